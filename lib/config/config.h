@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The values of an endpoint's settings. They are checked when loaded, and never change. */
+#ifndef CONFIG_CONFIG_H
+#define CONFIG_CONFIG_H
+
+#include "os/error.h"
+
+#define PATH_COUNT (MEMTUG_PATH_COPY + 1)
+
+enum huge_policy {
+	HUGE_NEVER,
+	HUGE_TRY,
+	HUGE_ALWAYS,
+};
+
+/* At least one path, each at most once, best first. */
+struct path_order {
+	unsigned int count;
+	enum memtug_path path[PATH_COUNT];
+};
+
+struct config {
+	struct path_order paths;
+	uint64_t inline_threshold;
+	uint64_t eager_threshold;
+	uint64_t single_copy_threshold;
+	uint64_t fast_box_threshold;
+	uint64_t fast_box_count;
+	uint64_t fast_box_size;
+	uint64_t credits;
+	uint64_t max_requests;
+	uint64_t max_fragments;
+	uint64_t max_peers;
+	uint64_t max_regions;
+	uint64_t map_alignment;
+	enum huge_policy huge_rings;
+	char *socket_dir; /* null for abstract sockets */
+	struct log log;
+};
+
+/* @options is the caller's own struct, or null. Release with config_release(). */
+int config_load(struct config *config, const struct memtug_options *options);
+void config_release(struct config *config);
+
+/* The body of memtug_endpoint_setting(). */
+int config_describe(struct config *config, unsigned int index, struct memtug_setting_info *info);
+
+static inline bool config_allows(const struct config *config, enum memtug_path path)
+{
+	for (unsigned int i = 0; i < config->paths.count; i++)
+		if (config->paths.path[i] == path)
+			return true;
+	return false;
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * memtug: messages and get/put between the processes of a Linux node, with one copy or none.
+ *
+ * These rules hold for every call:
+ *
+ * - It returns 0, a count, or a negative errno. After a failure, memtug_last_error() says why.
+ *   A call that fails has changed nothing, unless its description says otherwise.
+ * - A null handle or result pointer is -EINVAL. A null data pointer with a length is -EFAULT.
+ *   Calls that release a handle accept null.
+ * - A struct whose first member is @size is set up as { .size = sizeof(s) }. Zero is the default
+ *   of every other member. A struct from a newer header is accepted if the members this library
+ *   does not know are zero, and is -E2BIG otherwise. Unknown flags are -EINVAL.
+ * - An endpoint and everything made from it belong to one thread at a time, and to the process
+ *   that opened it. Different endpoints are independent.
+ * - The library never prints, exits, installs a signal handler or starts a thread.
+ */
+#ifndef MEMTUG_H
+#define MEMTUG_H
+
+#include <memtug/base.h>
+#include <memtug/completion.h>
+#include <memtug/endpoint.h>
+#include <memtug/message.h>
+#include <memtug/region.h>
+#include <memtug/remote.h>
+#include <memtug/settings.h>
+
+#endif

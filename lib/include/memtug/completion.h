@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* How an operation reports its end. Include <memtug.h>, not this file. */
+#ifndef MEMTUG_COMPLETION_H
+#define MEMTUG_COMPLETION_H
+
+#include <memtug/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * DOC: Completion
+ *
+ * A call that starts an operation takes two optional arguments, @op and @request, which say how to
+ * report its end: to a request, a counter, a callback, or any mix of them. With none,
+ * memtug_peer_flush() reports it.
+ *
+ * If the call returns 0, the operation ends exactly once, perhaps before the call returns. Until
+ * then its data buffers are the library's; arrays that describe them are copied. If the call
+ * returns an error, the operation is over and nothing else reports it. -EAGAIN means that
+ * max_requests are in use and that nothing was done: make progress, free requests, and try again.
+ *
+ * The end of a send or a put frees its buffer. Only a flush or a fence says that a put is visible.
+ */
+
+/**
+ * typedef memtug_done_fn - Called from progress, or from close, when an operation has ended.
+ * @status: 0 or a negative errno.
+ * @arg: &memtug_op.arg.
+ *
+ * It may call what a handler may: see memtug_handler_fn.
+ */
+typedef void (*memtug_done_fn)(int status, void *arg);
+
+/**
+ * struct memtug_op - Options of one operation.
+ * @size: sizeof(struct memtug_op).
+ * @flags: None is defined.
+ * @counter: Counts the operation's end. It must belong to the same endpoint.
+ * @done: Called after the operation's end, and never by the call that starts it.
+ * @arg: Passed to @done.
+ */
+struct memtug_op {
+	uint32_t size;
+	uint32_t flags;
+	struct memtug_counter *counter;
+	memtug_done_fn done;
+	void *arg;
+};
+
+/**
+ * memtug_request_status() - Look at a request without making progress.
+ * @request: The request.
+ *
+ * Return: -EINPROGRESS, or how the operation ended.
+ */
+MEMTUG_API int memtug_request_status(const struct memtug_request *request);
+
+/**
+ * memtug_request_wait() - Make progress until a request's operation has ended.
+ * @request: The request. It still has to be freed.
+ * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
+ *
+ * Return: How the operation ended; -ETIMEDOUT, which leaves it running; or -EDEADLK if a handler
+ * or a callback would have to wait.
+ */
+MEMTUG_API int memtug_request_wait(struct memtug_request *request, int timeout_ms);
+
+/**
+ * memtug_request_free() - Release a request.
+ * @request: The request. If its operation has not ended, it goes on as if it never had one.
+ */
+MEMTUG_API void memtug_request_free(struct memtug_request *request);
+
+/**
+ * memtug_counter_create() - Make a counter of operations that have ended, starting at 0.
+ * @endpoint: The endpoint whose operations it will count.
+ * @counter: Receives the handle. Release it with memtug_counter_destroy().
+ *
+ * Return: 0 or -ENOMEM.
+ */
+MEMTUG_API int memtug_counter_create(struct memtug_endpoint *endpoint,
+				     struct memtug_counter **counter);
+
+/**
+ * memtug_counter_destroy() - Release a counter. Operations that name it go on.
+ * @counter: The counter.
+ */
+MEMTUG_API void memtug_counter_destroy(struct memtug_counter *counter);
+
+/**
+ * memtug_counter_read() - Look at a counter without making progress.
+ * @counter: The counter.
+ * @ended: Receives how many operations have ended, well or not. May be null.
+ * @failed: Receives how many of those failed. May be null.
+ *
+ * Return: 0, or the error of the first operation that failed.
+ */
+MEMTUG_API int memtug_counter_read(const struct memtug_counter *counter, uint64_t *ended,
+				   uint64_t *failed);
+
+/**
+ * memtug_counter_wait() - Make progress until some number of operations have ended.
+ * @counter: The counter.
+ * @ended: The count to reach.
+ * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
+ *
+ * Return: As memtug_counter_read() once the count is reached; -ETIMEDOUT; -EDEADLK if a handler or
+ * a callback would have to wait; or -ECANCELED if the endpoint closed short of the count.
+ */
+MEMTUG_API int memtug_counter_wait(struct memtug_counter *counter, uint64_t ended, int timeout_ms);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

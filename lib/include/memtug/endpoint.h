@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Endpoints, their peers and progress. Include <memtug.h>, not this file. */
+#ifndef MEMTUG_ENDPOINT_H
+#define MEMTUG_ENDPOINT_H
+
+#include <memtug/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* No address is longer. One that names shared memory alone takes less than 64 bytes. */
+#define MEMTUG_ADDRESS_MAX 256
+
+struct memtug_options;
+
+/**
+ * memtug_endpoint_open() - Open an endpoint, which peers on this node can connect to.
+ * @options: Null for the defaults.
+ * @endpoint: Receives the handle. Release it with memtug_endpoint_close().
+ *
+ * Return: 0, -EINVAL for a bad setting, or the error of the file or resource that failed.
+ */
+MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
+				    struct memtug_endpoint **endpoint);
+
+/**
+ * memtug_endpoint_close() - Close an endpoint without waiting for anything.
+ * @endpoint: The endpoint.
+ *
+ * Messages whose sends have completed are still delivered. Every other operation ends with
+ * -ECANCELED, so call memtug_endpoint_flush() first to lose none. The endpoint's peers, regions,
+ * remotes and allocated memory go with it. Requests and counters can still be read, and are
+ * released by their own calls, before or after this one.
+ *
+ * In a forked child this does nothing, and the parent's endpoint is unharmed.
+ *
+ * Return: 0, or -EDEADLK from a handler or a completion callback.
+ */
+MEMTUG_API int memtug_endpoint_close(struct memtug_endpoint *endpoint);
+
+/**
+ * memtug_endpoint_address() - Get the bytes that let a peer connect.
+ * @endpoint: The endpoint.
+ * @address: Receives them. Copy them to the peer by any means.
+ * @size: The room at @address. MEMTUG_ADDRESS_MAX is always enough.
+ *
+ * The address holds a secret. Any process of the same user that has it can connect.
+ *
+ * Return: The address's length, or -ENOBUFS if @size is too small.
+ */
+MEMTUG_API int memtug_endpoint_address(const struct memtug_endpoint *endpoint, void *address,
+				       size_t size);
+
+/**
+ * memtug_endpoint_progress() - Do a bounded amount of work, shared fairly among the peers.
+ * @endpoint: The endpoint.
+ *
+ * Runs handlers and completion callbacks, moves queued operations on, serves peers on the copy
+ * path, accepts connections and notices peers that have gone. It never waits. A peer's failure
+ * goes to the operations that involve that peer, not to this call.
+ *
+ * Return: How many things it did, 0 if idle, or -EDEADLK from a handler or a completion callback.
+ */
+MEMTUG_API int memtug_endpoint_progress(struct memtug_endpoint *endpoint);
+
+/**
+ * memtug_endpoint_flush() - Like memtug_peer_flush(), for every peer.
+ * @endpoint: The endpoint.
+ * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
+ *
+ * Return: As memtug_peer_flush(). If several peers have an error to report, each call takes one.
+ */
+MEMTUG_API int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms);
+
+/**
+ * memtug_peer_add() - Get the handle of the endpoint at an address.
+ * @endpoint: The local endpoint.
+ * @address: From memtug_endpoint_address(); @endpoint's own will do.
+ * @size: At least the address's length. Bytes after it are ignored.
+ * @peer: Receives the handle. One address always gives one handle, which is also the one that
+ *        handlers see. It lasts until memtug_peer_remove() or the endpoint's close.
+ *
+ * This contacts nobody: the connection is made on first use.
+ *
+ * Return: 0, -EBADMSG if the bytes are damaged or are no address, or -EPROTONOSUPPORT if the two
+ * libraries have no version in common.
+ */
+MEMTUG_API int memtug_peer_add(struct memtug_endpoint *endpoint, const void *address, size_t size,
+			       struct memtug_peer **peer);
+
+/**
+ * memtug_peer_remove() - Release the handle of a peer that has failed, and its remotes.
+ * @peer: The peer. Messages from it that still wait for a handler are dropped.
+ *
+ * Return: 0, -EBUSY while memtug_peer_status() is 0, or -EDEADLK from a handler or a callback.
+ */
+MEMTUG_API int memtug_peer_remove(struct memtug_peer *peer);
+
+/**
+ * memtug_peer_connect() - Connect now, and make progress until the peer has answered.
+ * @peer: The peer. It answers from its own progress.
+ * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
+ *
+ * No other call needs this. It moves the cost, and any error, to a time of the caller's choice.
+ *
+ * Return: 0, -ETIMEDOUT, -EDEADLK from a handler or a callback, or memtug_peer_status().
+ */
+MEMTUG_API int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms);
+
+/**
+ * memtug_peer_status() - Whether a peer has failed.
+ * @peer: The peer.
+ *
+ * A failure is final, and is the result of every later operation on the peer. A stopped or slow
+ * peer has not failed. By the time a peer that has gone is reported here, what it sent has been
+ * delivered, unless it waits for a handler to be set.
+ *
+ * Return:
+ * * 0 - It has not.
+ * * -ECONNRESET - It closed its endpoint, exited or called exec.
+ * * -ECONNREFUSED - Nothing listens at its address.
+ * * -ENETUNREACH - It listens in a directory, and socket_dir is not set here.
+ * * -EACCES - It belongs to another user, or refused the address's secret.
+ * * -EUSERS - One of the two endpoints has max_peers connections already.
+ * * -EPROTO - It wrote something that makes no sense.
+ * * Another errno - A resource ran out, such as memory or descriptors.
+ */
+MEMTUG_API int memtug_peer_status(const struct memtug_peer *peer);
+
+/**
+ * memtug_peer_flush() - Make progress until every operation started on a peer has ended.
+ * @peer: The peer.
+ * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
+ *
+ * Afterwards gets have their data, puts are visible at the target, messages no longer depend on
+ * this endpoint, and completion callbacks have run. Handlers need not have.
+ *
+ * Return: 0; -ETIMEDOUT, which leaves the operations running; -EDEADLK from a handler or a
+ * callback; or the first error, since the last flush, of an operation that had no request,
+ * counter or callback to report it to.
+ */
+MEMTUG_API int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms);
+
+/**
+ * memtug_peer_fence() - Order later operations on a peer after the earlier gets and puts.
+ * @peer: The peer.
+ *
+ * Gets and puts started before the fence take effect before any get, put or message started after
+ * it, whatever paths they take. So a message sent after a put and a fence finds the data in place.
+ * Without a fence only messages are ordered, among themselves. This call does not wait.
+ *
+ * Return: 0, -EAGAIN if max_requests are in use, or memtug_peer_status().
+ */
+MEMTUG_API int memtug_peer_fence(struct memtug_peer *peer);
+
+/**
+ * memtug_peer_set_context() - Keep a pointer of the caller's with a peer.
+ * @peer: The peer.
+ * @context: Any pointer.
+ */
+MEMTUG_API void memtug_peer_set_context(struct memtug_peer *peer, void *context);
+
+/**
+ * memtug_peer_context() - Get the pointer kept with a peer.
+ * @peer: The peer.
+ *
+ * Return: What memtug_peer_set_context() set, or null.
+ */
+MEMTUG_API void *memtug_peer_context(const struct memtug_peer *peer);
+
+#define MEMTUG_PEER_CONNECTED (1u << 0) /* both sides have completed the handshake */
+#define MEMTUG_PEER_FAST_SEND (1u << 1) /* messages to it go through a fast box */
+#define MEMTUG_PEER_FAST_RECEIVE (1u << 2) /* messages from it do */
+
+/**
+ * struct memtug_peer_info - The state of a connection.
+ * @size: sizeof(struct memtug_peer_info).
+ * @flags: MEMTUG_PEER_* bits.
+ * @pending: How many operations on the peer have not ended.
+ */
+struct memtug_peer_info {
+	uint32_t size;
+	uint32_t flags;
+	uint64_t pending;
+};
+
+/**
+ * memtug_peer_query() - Report the state of a connection.
+ * @peer: The peer.
+ * @info: Filled in.
+ *
+ * Return: 0 or -EINVAL.
+ */
+MEMTUG_API int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *info);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

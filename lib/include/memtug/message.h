@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Active messages. Include <memtug.h>, not this file. */
+#ifndef MEMTUG_MESSAGE_H
+#define MEMTUG_MESSAGE_H
+
+#include <memtug/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Handler ids run from 0 to MEMTUG_AM_IDS - 1. Any other is -EINVAL. */
+#define MEMTUG_AM_IDS 256
+
+struct memtug_op;
+
+/**
+ * typedef memtug_handler_fn - Called from progress with one whole message.
+ * @peer: The sender, ready for a reply whether or not it was ever added.
+ * @data: The payload: read-only, aligned to 8 bytes, and valid until the handler returns. It may
+ *        lie in the sender's memory, so copy a value before checking it if the sender is suspect.
+ * @length: Its length, which may be 0.
+ * @arg: As given to memtug_am_set_handler().
+ *
+ * One peer's messages arrive once each and in the order sent, whichever calls sent them.
+ *
+ * A handler may make any call that does not wait: it may send, get, put, fence, register, open
+ * remotes, set handlers and free requests. Progress, flush, connect, memtug_peer_remove(), closing
+ * the endpoint, and a wait that is not already over return -EDEADLK. Since it cannot make progress,
+ * a handler must not retry after -EAGAIN: it should reply with memtug_am_send(), which queues.
+ */
+typedef void (*memtug_handler_fn)(struct memtug_peer *peer, const void *data, uint64_t length,
+				  void *arg);
+
+/**
+ * memtug_am_set_handler() - Say what to do with the messages that carry an id.
+ * @endpoint: The endpoint.
+ * @id: The id.
+ * @handler: The function, or null for none.
+ * @arg: Passed to @handler.
+ *
+ * A message with no handler is not dropped. It waits for one, with everything that its sender sent
+ * after it, and a warning is logged.
+ *
+ * Return: 0 or -EINVAL.
+ */
+MEMTUG_API int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
+				     memtug_handler_fn handler, void *arg);
+
+/**
+ * memtug_am_send() - Send a message of any length, queueing it if it cannot go yet.
+ * @peer: The receiver.
+ * @id: The handler to run there.
+ * @data: The payload, which must stay as it is until the operation ends.
+ * @length: Its length.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null. Release it with memtug_request_free().
+ *
+ * The send ends when the message no longer depends on this endpoint. That needs progress on both
+ * sides if the message is long or the receiver is behind.
+ *
+ * Return: 0, -EAGAIN if max_requests are in use, or memtug_peer_status().
+ */
+MEMTUG_API int memtug_am_send(struct memtug_peer *peer, unsigned int id, const void *data,
+			      uint64_t length, const struct memtug_op *op,
+			      struct memtug_request **request);
+
+/**
+ * memtug_am_try_send() - Send a short message now or not at all. It takes no request.
+ * @peer: The receiver.
+ * @id: The handler to run there.
+ * @data: The payload, free for reuse on return.
+ * @length: Its length, at most memtug_am_limit().
+ *
+ * Return:
+ * * 0 - It is sent.
+ * * -EAGAIN - There is no room, or earlier operations are queued. Make progress and try again.
+ * * -EMSGSIZE - It is too long.
+ * * -EBUSY - A reservation is open on @peer.
+ * * Another errno - memtug_peer_status().
+ */
+MEMTUG_API int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, const void *data,
+				  uint64_t length);
+
+/**
+ * memtug_am_limit() - The longest message that can be sent at once or built in place.
+ * @endpoint: The sender.
+ *
+ * Return: The eager_threshold setting.
+ */
+MEMTUG_API uint64_t memtug_am_limit(const struct memtug_endpoint *endpoint);
+
+/**
+ * memtug_am_reserve() - Get room to build a message where the receiver will read it.
+ * @peer: The receiver.
+ * @length: The most that the message may take, at most memtug_am_limit().
+ * @data: Receives the room's address, aligned to 8 bytes.
+ *
+ * End the reservation soon, with memtug_am_commit() or memtug_am_abort(): until then nothing else
+ * is sent to @peer.
+ *
+ * Return: As memtug_am_try_send().
+ */
+MEMTUG_API int memtug_am_reserve(struct memtug_peer *peer, uint64_t length, void **data);
+
+/**
+ * memtug_am_commit() - Send the message built in the reserved room.
+ * @peer: The receiver.
+ * @id: The handler to run there.
+ * @length: How much of the room the message takes.
+ *
+ * Return: 0; -EINVAL if nothing is reserved or @id is bad, or -EMSGSIZE if @length is more than
+ * was reserved, which leave the reservation open; or memtug_peer_status(), which ends it.
+ */
+MEMTUG_API int memtug_am_commit(struct memtug_peer *peer, unsigned int id, uint64_t length);
+
+/**
+ * memtug_am_abort() - End a reservation, if there is one, and send nothing.
+ * @peer: The receiver.
+ */
+MEMTUG_API void memtug_am_abort(struct memtug_peer *peer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

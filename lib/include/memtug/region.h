@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Memory that peers may reach. Include <memtug.h>, not this file. */
+#ifndef MEMTUG_REGION_H
+#define MEMTUG_REGION_H
+
+#include <memtug/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* No key is longer. */
+#define MEMTUG_KEY_MAX 256
+
+#define MEMTUG_ACCESS_READ (1u << 0) /* peers may get */
+#define MEMTUG_ACCESS_WRITE (1u << 1) /* peers may put */
+
+/**
+ * memtug_region_register() - Let the peers that are given a key get from or put to some memory.
+ * @endpoint: The owner.
+ * @address: The first byte. Any memory will do; that from memtug_memory_alloc() is the fastest.
+ * @length: How many bytes, at least 1.
+ * @access: MEMTUG_ACCESS_* bits, at least one.
+ * @region: Receives the handle. Release it with memtug_region_deregister().
+ *
+ * This faults the pages in. They must stay mapped until the region is deregistered. If the module
+ * refuses them, the call still succeeds and peers use other paths.
+ *
+ * The library keeps its own operations within the bytes and rights given here. That guards against
+ * mistakes, not against a hostile peer: the mapped path exposes whole pages, or a whole arena of
+ * the allocator, and a peer that can use cma can reach all of this process anyway.
+ *
+ * Return: 0, -EINVAL, -EOVERFLOW if the range wraps, -EFAULT if part of it is not mapped or its
+ * protection forbids @access, -ENOSPC at max_regions, or -ENOMEM.
+ */
+MEMTUG_API int memtug_region_register(struct memtug_endpoint *endpoint, void *address,
+				      uint64_t length, unsigned int access,
+				      struct memtug_region **region);
+
+/**
+ * memtug_region_deregister() - Withdraw a region. Its keys give -ESTALE from then on.
+ * @region: The region.
+ *
+ * This never waits for a peer. The module cuts off a copy in progress, but nothing can stop a put
+ * that has begun by cma or into allocator memory: agree with the peers before reusing the memory.
+ */
+MEMTUG_API void memtug_region_deregister(struct memtug_region *region);
+
+/**
+ * memtug_region_key() - Get the bytes that let a peer open a region.
+ * @region: The region.
+ * @key: Receives them. They are a secret; copy them to the peer by any means.
+ * @size: The room at @key. MEMTUG_KEY_MAX is always enough.
+ *
+ * Return: The key's length, or -ENOBUFS if @size is too small.
+ */
+MEMTUG_API int memtug_region_key(const struct memtug_region *region, void *key, size_t size);
+
+#define MEMTUG_MEMORY_HUGE (1u << 0) /* reserved huge pages, or failure */
+#define MEMTUG_MEMORY_TRY_HUGE (1u << 1) /* huge pages if there are any */
+
+/**
+ * memtug_memory_alloc() - Allocate memory that peers can map, with or without the module.
+ * @endpoint: The owner.
+ * @length: How many bytes, at least 1. It is rounded up to whole pages.
+ * @flags: At most one MEMTUG_MEMORY_* flag.
+ * @address: Receives the address of zeroed, page-aligned memory, which is all there: touching it
+ *           cannot fail. A forked child shares it. Release it with memtug_memory_free().
+ *
+ * Return: 0, -EINVAL, or -ENOMEM.
+ */
+MEMTUG_API int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length,
+				   unsigned int flags, void **address);
+
+/**
+ * memtug_memory_free() - Give allocated memory back to the system.
+ * @endpoint: The owner.
+ * @address: From memtug_memory_alloc(), or null.
+ *
+ * Return: 0, -EINVAL if @address is no such allocation, or -EBUSY while a region lies in it.
+ */
+MEMTUG_API int memtug_memory_free(struct memtug_endpoint *endpoint, void *address);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

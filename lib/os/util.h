@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Compiler hints and arithmetic that every layer uses. */
+#ifndef OS_UTIL_H
+#define OS_UTIL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CACHE_LINE 64
+
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+#define noinline __attribute__((__noinline__))
+#define force_inline inline __attribute__((__always_inline__))
+#define printf_like(text, first) __attribute__((__format__(printf, text, first)))
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
+#define container_of(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+/* @unit is a power of two. */
+static inline uint64_t align_down(uint64_t value, uint64_t unit)
+{
+	return value & ~(unit - 1);
+}
+
+static inline uint64_t align_up(uint64_t value, uint64_t unit)
+{
+	return align_down(value + unit - 1, unit);
+}
+
+/* Whether @length bytes at @offset lie within @size bytes. Nothing here can overflow. */
+static inline bool range_within(uint64_t offset, uint64_t length, uint64_t size)
+{
+	return length <= size && offset <= size - length;
+}
+
+#endif
