@@ -6,6 +6,7 @@
 #include "os/error.h"
 
 #define PATH_COUNT (MEMTUG_PATH_COPY + 1)
+#define SETTINGS_MAX 64
 
 enum huge_policy {
 	HUGE_NEVER,
@@ -17,6 +18,7 @@ enum huge_policy {
 struct path_order {
 	unsigned int count;
 	enum memtug_path path[PATH_COUNT];
+	bool automatic; /* given as "auto" */
 };
 
 struct config {
@@ -36,9 +38,16 @@ struct config {
 	enum huge_policy huge_rings;
 	char *socket_dir; /* null for abstract sockets */
 	struct log log;
+
+	/* Private to this layer. */
+	unsigned char source[SETTINGS_MAX]; /* enum source, by row of the table */
+	char *description; /* the strings that config_describe() last handed out */
 };
 
-/* @options is the caller's own struct, or null. Release with config_release(). */
+/*
+ * @options is the caller's own struct, or null. Release with config_release(), which is harmless
+ * after a failure and on a zeroed struct.
+ */
 int config_load(struct config *config, const struct memtug_options *options);
 void config_release(struct config *config);
 

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Every setting. To add one, give it a member in struct config, a row here and a row in
+ * Documentation/settings.md.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/setting.h"
+#include "config/text.h"
+#include "os/abi.h"
+
+#define KIB (UINT64_C(1) << 10)
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+
+#define MEMBER(member) #member, offsetof(struct config, member)
+
+static const char *const huge_policies[] = { "never", "try", "always", NULL };
+static const char *const log_levels[] = { "none", "error", "warning", "info", "debug", NULL };
+
+static const struct setting settings[] = {
+	{ MEMBER(paths), &setting_paths, "auto",
+	  .help = "The paths for get, put and long messages, best first. One name forces it." },
+	{ MEMBER(inline_threshold), &setting_size, "1K", .min = 0, .max = 16 * KIB,
+	  .help = "Messages up to this long travel inside the ring, where it has room." },
+	{ MEMBER(eager_threshold), &setting_size, "32K", .min = KIB, .max = 16 * MIB,
+	  .help = "The size of a fragment, and the longest message that goes in one piece." },
+	{ MEMBER(single_copy_threshold), &setting_size, "4M", .min = KIB, .max = UINT64_MAX,
+	  .unlimited = "never",
+	  .help = "From this length, a message of several fragments is fetched with one copy." },
+	{ MEMBER(fast_box_threshold), &setting_count, "16", .min = 1, .max = GIB,
+	  .help = "How many messages to a peer within about 100 ms earn it a fast box." },
+	{ MEMBER(fast_box_count), &setting_count, "16", .min = 0, .max = 1024,
+	  .help = "How many peers can have a fast box at once." },
+	{ MEMBER(fast_box_size), &setting_size, "64K", .min = 4 * KIB, .max = 16 * MIB,
+	  .power_of_two = true, .help = "The size of each fast box." },
+	{ MEMBER(credits), &setting_count, "16", .min = 1, .max = 4096,
+	  .help = "How many fragments can be in flight to one peer." },
+	{ MEMBER(max_requests), &setting_count, "1M", .min = 1, .max = GIB,
+	  .help = "How far the pool of requests can grow." },
+	{ MEMBER(max_fragments), &setting_count, "512", .min = 1, .max = MIB,
+	  .help = "How far the pool of fragments can grow." },
+	{ MEMBER(max_peers), &setting_count, "4096", .min = 1, .max = 65536,
+	  .help = "How many connections the endpoint can have." },
+	{ MEMBER(max_regions), &setting_count, "64K", .min = 1, .max = 16 * MIB,
+	  .help = "How many regions can be registered at once." },
+	{ MEMBER(map_alignment), &setting_size, "2M", .min = 4 * KIB, .max = GIB,
+	  .power_of_two = true,
+	  .help = "Mappings of a peer's allocator memory widen to this, so neighbours share one." },
+	{ MEMBER(huge_rings), &setting_choice, "never", .choices = huge_policies,
+	  .help = "Whether rings lie in reserved huge pages." },
+	{ MEMBER(socket_dir), &setting_directory, "",
+	  .help = "Where to listen for other network namespaces. Empty means abstract sockets." },
+	{ "log_level", offsetof(struct config, log.level), &setting_choice, "warning",
+	  .choices = log_levels,
+	  .help = "The least important messages that reach the log callback." },
+};
+
+_Static_assert(ARRAY_SIZE(settings) <= SETTINGS_MAX, "config.source has no room for every row");
+
+const struct setting *setting_at(unsigned int index)
+{
+	return index < ARRAY_SIZE(settings) ? &settings[index] : NULL;
+}
+
+int setting_find(const char *name)
+{
+	for (unsigned int i = 0; i < ARRAY_SIZE(settings); i++)
+		if (text_is(name, settings[i].name))
+			return (int)i;
+	return -ENOENT;
+}
+
+/* Makes config->description the setting's value, a null byte, and its range. */
+static int describe(struct config *config, const struct setting *setting)
+{
+	size_t length;
+	char *text;
+	FILE *out = open_memstream(&text, &length);
+
+	if (!out)
+		return fail_errno("describing a setting");
+	setting->type->print(setting, setting_member(setting, config), out);
+	fputc('\0', out);
+	setting->type->print_range(setting, out);
+	if (text_stream_close(out, &text))
+		return fail(-ENOMEM, "no memory to describe a setting");
+	free(config->description);
+	config->description = text;
+	return 0;
+}
+
+int config_describe(struct config *config, unsigned int index, struct memtug_setting_info *info)
+{
+	static const char *const sources[] = { "default", "file", "environment", "options" };
+	const struct setting *setting = setting_at(index);
+	struct memtug_setting_info row;
+	int err;
+
+	if (!setting)
+		return fail(-ENOENT, "there are only %zu settings", ARRAY_SIZE(settings));
+	err = describe(config, setting);
+	if (err)
+		return err;
+	row = (struct memtug_setting_info){
+		.name = setting->name,
+		.help = setting->help,
+		.value = config->description,
+		.default_value = setting->default_value,
+		.range = config->description + strlen(config->description) + 1,
+		.source = sources[config->source[index]],
+	};
+	return abi_write(info, &row, sizeof(row), size_through(struct memtug_setting_info, source));
+}
