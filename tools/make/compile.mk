@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# How user-space C is compiled. CFLAGS, CPPFLAGS and LDFLAGS are the user's to set.
+
+CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
+PKG_CONFIG ?= pkg-config
+LIBURING ?= $(shell $(PKG_CONFIG) --exists liburing 2>/dev/null && echo 1)
+
+ifeq ($(LIBURING),1)
+uring_cflags := -DHAVE_LIBURING $(shell $(PKG_CONFIG) --cflags liburing)
+uring_libs := $(shell $(PKG_CONFIG) --libs liburing)
+endif
+
+warnings := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wundef -Wvla -Wformat=2 \
+	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wwrite-strings \
+	$(if $(filter 1,$(WERROR)),-Werror)
+sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+
+# The preprocessor flags of a source file. Its include path holds only what it may use.
+uapi_users := lib/% selftests/module/% selftests/unit/% tools/examples/% tools/bench/%
+cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) \
+	$(if $(filter selftests/module/%,$1),,-Ilib/include) \
+	$(if $(filter $(uapi_users),$1),-Iuapi) \
+	$(if $(filter lib/% selftests/unit/%,$1),-Ilib) \
+	$(if $(filter selftests/%,$1),-isystem $(harness))
+
+compile = $(CC) $(call cppflags,$<) $(CPPFLAGS) $(warnings) $(sanitize) -pthread $(own_cflags) \
+	$(CFLAGS) -MMD -MP -c $< -o $@
+link = $(CC) $(sanitize) -pthread $(CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o,$^)
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
+
+# A recipe's first line: makes the target's folder and, unless V=1 or -s, names the step.
+Q := $(if $(filter 1,$(V)),,@)
+silent := $(findstring s,$(firstword -$(MAKEFLAGS)))
+step = @mkdir -p $(@D) $(if $(Q),$(if $(silent),,&& printf '  %-7s %s\n' $1 $@))
+
+# A recipe that touches its target only when the text changes.
+remember = @mkdir -p $(@D) && echo '$(subst ','\'',$1)' >$@.$$$$ && \
+	if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
+
+$(BUILD)/obj/flags: FORCE
+	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(warnings) $(sanitize) $(uring_libs))
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags
+	$(call step,CC)
+	$(Q)$(compile)
+
+-include $(wildcard $(BUILD)/obj*/*/*/*.d)

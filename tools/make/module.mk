@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The kernel module. Kbuild writes beside its sources, so each kernel gets a tree of links to them.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+KO ?= $(BUILD)/memtug.ko
+
+module_sources := $(wildcard kmod kmod/* kmod/*/* uapi/linux/*)
+module_tree := $(BUILD)/kmod/$(firstword $(shell echo '$(realpath $(KDIR))' | cksum))
+
+.PHONY: module
+# The lock lets several guests start at once.
+module:
+	@test -e '$(KDIR)/Makefile' || { echo "No kernel headers in $(KDIR): install the" \
+		"headers of your kernel, or name their folder with KDIR=" >&2; exit 1; }
+	@mkdir -p $(module_tree)
+	$(Q)flock $(module_tree) $(MAKE) module-locked
+
+.PHONY: module-locked
+module-locked: $(module_tree)/kmod/memtug.ko
+	$(Q)cp $< $(KO)
+	@$(if $(silent),:,echo "The module is $(KO)")
+
+$(module_tree)/kmod/memtug.ko: $(module_sources) $(wildcard $(KDIR)/Module.symvers)
+	$(Q)find $(module_tree) -xtype l -delete
+	$(Q)cp -rsf $(CURDIR)/kmod $(CURDIR)/uapi $(module_tree)
+	$(Q)$(MAKE) -C $(KDIR) M=$(abspath $(@D)) modules
+	@touch $@

@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The command-line tool, the examples, and the helper programs of the demo and the benchmark.
+
+needs_uring := $(if $(uring_libs),,tools/examples/uring.c selftests/module/uring_test.c)
+
+tool_sources := $(wildcard tools/memtug/*.c)
+demo_sources := $(wildcard tools/demo/*.c)
+example_sources := $(filter-out $(needs_uring),$(wildcard tools/examples/*.c))
+
+tool := $(if $(tool_sources),$(BUILD)/bin/memtug)
+demo := $(if $(demo_sources),$(BUILD)/libexec/memtug-demo)
+examples := $(example_sources:tools/examples/%.c=$(BUILD)/examples/%)
+yardsticks := $(patsubst tools/bench/%.c,$(BUILD)/libexec/%,$(wildcard tools/bench/*.c))
+uapi_examples := $(filter %/ioctl %/uring,$(examples))
+programs := $(tool) $(demo) $(examples) $(yardsticks)
+
+all: $(programs)
+
+$(BUILD)/bin/memtug: $(call objects,$(tool_sources))
+$(examples): $(BUILD)/examples/%: $(BUILD)/obj/tools/examples/%.o
+$(yardsticks): $(BUILD)/libexec/%: $(BUILD)/obj/tools/bench/%.o
+
+$(tool) $(filter-out $(uapi_examples),$(examples)): $(shared_lib)
+	$(call step,LD)
+	$(Q)$(call link_memtug,..)
+
+# The demo is copied to where an unprivileged user can run it, so it carries the library.
+$(BUILD)/libexec/memtug-demo: $(call objects,$(demo_sources)) $(static_lib)
+	$(call step,LD)
+	$(Q)$(link) $(static_lib) $(uring_libs)
+
+$(uapi_examples) $(yardsticks):
+	$(call step,LD)
+	$(Q)$(link) $(uring_libs) -lm

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The selftests, laid out under $(BUILD)/selftests as the kernel's run_kselftest.sh expects.
+# The harness comes from Debian's Linux 6.12 source, or from the tree that LINUX_SOURCE names.
+
+linux := $(BUILD)/linux
+harness := $(linux)/tools/testing/selftests
+test_dir := $(BUILD)/selftests
+
+# Given a suite: its test programs, its scripts, and the sources that its programs share.
+suite_programs = $(patsubst %.c,$(BUILD)/%, \
+	$(filter-out $(needs_uring),$(wildcard selftests/$1/*_test.c)))
+suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
+suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))
+
+SUITES ?= module lib unit tools
+abi32 := $(if $(and $(filter module,$(SUITES)),$(wildcard selftests/module/abi_test.c), \
+	$(filter 1,$(ABI32))),$(test_dir)/module/abi32_test)
+tests := $(foreach s,$(SUITES),$(call suite_programs,$s) $(call suite_scripts,$s)) $(abi32)
+test_scripts := $(addprefix $(BUILD)/,$(wildcard $(SUITES:%=selftests/%/*.sh)))
+test_runner := $(addprefix $(test_dir)/,run_kselftest.sh kselftest-list.txt $(SUITES:=/settings))
+
+.PHONY: selftests
+selftests: $(tests) $(test_scripts) $(test_runner) $(uapi_examples) \
+	$(if $(filter-out module,$(SUITES)),all)
+
+$(linux): FORCE
+	@mkdir -p $(@D)
+	@source=$(or $(abspath $(LINUX_SOURCE)),$$(tools/vm/kernel source)) && \
+		{ test "$$(readlink $@)" = "$$source" || ln -sfn "$$source" $@; }
+
+$(call objects,$(wildcard selftests/*/*.c)): | $(linux)
+
+define suite_rules
+$(call suite_programs,$1): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(call suite_support,$1)) $2
+	$$(call step,LD)
+	$$(Q)$3
+endef
+
+$(eval $(call suite_rules,module,,$$(link) $$(uring_libs)))
+$(eval $(call suite_rules,unit,$(lib_objects),$$(link) $$(uring_libs)))
+$(eval $(call suite_rules,lib,$(shared_lib),$$(call link_memtug,../..)))
+$(eval $(call suite_rules,tools,$(shared_lib),$$(call link_memtug,../..)))
+
+# x86's asm/ headers serve both word sizes, but Debian keeps them in the 64-bit folder.
+$(BUILD)/obj32/%.o: private own_cflags := -m32 -idirafter /usr/include/x86_64-linux-gnu
+$(BUILD)/obj32/%.o: %.c $(BUILD)/obj/flags | $(linux)
+	$(call step,CC)
+	$(Q)$(compile)
+
+$(test_dir)/module/abi32_test: \
+	$(patsubst %.c,$(BUILD)/obj32/%.o,selftests/module/abi_test.c $(call suite_support,module))
+	$(call step,LD)
+	$(Q)$(link) -m32
+
+$(test_scripts): $(BUILD)/%: %
+	$(Q)install -D $< $@
+
+$(test_dir)/%/settings: selftests/settings
+	$(Q)install -D -m 644 $< $@
+
+$(test_dir)/run_kselftest.sh: | $(linux)
+	$(call step,GEN)
+	$(Q)cp -r $(harness)/kselftest $(harness)/run_kselftest.sh $(@D)
+
+$(test_dir)/kselftest-list.txt: FORCE
+	@mkdir -p $(@D)
+	@printf '%s\n' $(subst /,:,$(sort $(tests:$(test_dir)/%=%))) >$@
