@@ -17,6 +17,7 @@ include tools/make/programs.mk
 include tools/make/module.mk
 include tools/make/selftests.mk
 include tools/make/install.mk
+include tools/make/lint.mk
 
 clean:
 	rm -rf $(BUILD)

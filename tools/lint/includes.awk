@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Holds a C file's includes to the architecture. Run from the top of the tree.
+
+function complain(why)
+{
+	printf "%s:%d: %s\n", FILENAME, FNR, why
+	failed = 1
+}
+
+BEGIN {
+	# Lowest first: a layer may include its own headers and those of the layers before it.
+	count = split("include os config shm ring copy region link endpoint tagged job group", names)
+	for (i = 1; i <= count; i++)
+		rank[names[i]] = i
+	rank["memtug"] = rank["include"]
+	uapi_users = "^(kmod|uapi|lib/copy|selftests/(module|unit))/|" \
+		     "^tools/(examples/(ioctl|uring)|bench/module-costs)[.]c$"
+}
+
+FNR == 1 {
+	split(FILENAME, path, "/")
+	layer = path[1] == "lib" ? path[2] : ""
+	if (layer != "" && !(layer in rank))
+		complain("lib/" layer " has no place in the layer order of tools/lint/includes.awk")
+}
+
+/^[ \t]*#[ \t]*include/ && match($0, /["<][^">]*/) {
+	header = substr($0, RSTART + 1, RLENGTH - 1)
+	folder = split(header, part, "/") > 1 ? part[1] : ""
+	if (header ~ /(^|\/)\.\.\// && path[1] != "kmod")
+		complain("includes by a relative path, which gets round the include rules")
+	else if (header == "linux/memtug.h" && FILENAME !~ uapi_users)
+		complain("uses the module's interface directly; that is lib/copy's job")
+	else if (layer in rank && folder in rank && rank[folder] > rank[layer])
+		complain("layer " layer " includes the higher layer " folder)
+	else if (path[1] == "tools" && folder in rank && rank[folder] > rank["include"])
+		complain("tools use the library's public headers only")
+}
+
+END {
+	exit failed
+}

@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Lint. A stamp records each clean file, so a second run checks only what changed.
+
+lint_dir := $(BUILD)/lint
+lint_rules := $(wildcard .clang-* selftests/.clang-* tools/lint/*)
+FILES ?= $(shell find . -path ./.git -prune -o -path ./build -prune -o -path ./$(BUILD) -prune \
+	-o -type f ! -name '*~' ! -name compile_commands.json -printf '%P\n')
+lint_module := $(if $(filter kmod/% uapi/%,$(FILES)),$(if $(wildcard kmod/Kbuild),6.1 6.12))
+parallel = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: lint lint-files format
+
+lint:
+	@tools/ci/deps lint
+	@$(MAKE) -k $(parallel) -Otarget lint-files
+
+lint-files: $(lint_module:%=$(lint_dir)/sparse-%) $(FILES:%=$(lint_dir)/%.ok)
+	@:
+
+$(lint_dir)/%.ok: % $(lint_rules) | $(linux)
+	$(call step,LINT)
+	$(Q)tools/lint/file $(linux) $< $(call cppflags,$<) $(warnings)
+	$(if $(filter %.c,$(filter-out kmod/%,$<)),@$(CC) $(call cppflags,$<) -MM -MP -MT $@ $< >$@.d)
+	@touch $@
+
+$(lint_dir)/sparse-%: $(module_sources) tools/lint/module
+	$(call step,SPARSE)
+	$(Q)tools/lint/module $* $@.build
+	@touch $@
+
+format:
+	clang-format -i $(filter %.c %.h,$(FILES))
+
+-include $(wildcard $(lint_dir)/*/*/*.ok.d)
