@@ -21,7 +21,8 @@
  *
  * A region ends at the first of: MEMTUG_IOC_DEREGISTER; the last close of the descriptor that
  * registered it; the end of the owner's address space, by exit or exec, whoever still has the
- * descriptor; the end of the one copy that a single-use region allows.
+ * descriptor; the end of the one copy that a single-use region allows. Each returns the region's
+ * charge before it completes.
  */
 
 /**
@@ -111,7 +112,8 @@
  * @user_mappings: out: mappings that the caller's user has now
  * @user_pinned_bytes: out: memory that the caller's user has pinned now, in whole pages
  *
- * For these caps, everyone inside a user namespace that an ordinary user made counts as that user.
+ * Charges go to the real user of the call that makes them. For these caps, everyone inside a user
+ * namespace that an ordinary user made counts as that user.
  */
 struct memtug_ioc_info {
 	__u32 size;
@@ -259,7 +261,8 @@ struct memtug_ioc_query {
  * destination, and leaves unspecified bytes in it.
  *
  * Single use: the first copy to pass the checks spends the cookie, even if it then stops short. All
- * others get ENOENT. A refused copy spends nothing. The region has ended when that copy returns.
+ * others get ENOENT. A refused copy spends nothing, on either side. The region has ended when the
+ * copy that spent it returns.
  */
 struct memtug_ioc_copy {
 	__u32 size;

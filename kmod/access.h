@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Who may use a region, and for what. A policy does not change once made.
+ */
+#ifndef MEMTUG_ACCESS_H
+#define MEMTUG_ACCESS_H
+
+#include <linux/cred.h>
+#include <linux/memtug.h>
+
+/* Ids are the kernel's, so they compare across user namespaces. */
+struct memtug_policy {
+	u32 flags; /* MEMTUG_REGION_* */
+	kuid_t owner;
+	kuid_t user; /* invalid unless granted */
+	kgid_t group; /* likewise */
+};
+
+int memtug_policy_init(struct memtug_policy *policy, const struct memtug_ioc_register *request);
+int memtug_policy_check(const struct memtug_policy *policy, u32 rights);
+
+#endif

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Counts of what each user and the whole node hold, and the limits on them.
+ */
+#ifndef MEMTUG_ACCOUNT_H
+#define MEMTUG_ACCOUNT_H
+
+#include <linux/cred.h>
+#include <linux/hashtable.h>
+#include <linux/spinlock.h>
+
+struct memtug_usage {
+	u64 regions;
+	u64 mappings;
+	u64 pinned_bytes;
+};
+
+struct memtug_ledger {
+	/* Module parameters, which change at any time. Lowering one takes nothing away. */
+	struct memtug_usage node_cap;
+	struct memtug_usage user_cap;
+
+	spinlock_t lock; /* guards all that follows, and each charge's subtotal */
+	struct memtug_usage node;
+	DECLARE_HASHTABLE(accounts, 6);
+};
+
+/* A receipt. It can be returned by any task, whatever has become of the one that was charged. */
+struct memtug_charge {
+	struct memtug_usage amount;
+	struct memtug_usage *subtotal; /* a further tally with no cap; must outlive the charge */
+	struct memtug_account *account; /* NULL when nothing is charged */
+	const struct cred *cred;
+};
+
+extern struct memtug_ledger memtug_ledger;
+
+int memtug_charge(struct memtug_ledger *ledger, struct memtug_charge *charge);
+void memtug_uncharge(struct memtug_ledger *ledger, struct memtug_charge *charge);
+struct memtug_usage memtug_usage_read(struct memtug_ledger *ledger,
+				      const struct memtug_usage *usage);
+struct memtug_usage memtug_usage_of_caller(struct memtug_ledger *ledger);
+
+#endif

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Copies by cookie.
+ */
+#ifndef MEMTUG_COPY_H
+#define MEMTUG_COPY_H
+
+#include <linux/memtug.h>
+
+struct memtug_client;
+
+void memtug_copy(struct memtug_client *client, struct memtug_ioc_copy *request);
+
+#endif

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * memtug: copies and mappings between processes, by cookie. This file has the device and the
+ * module's parameters. Documentation/module-design.md has the objects and the lock order.
+ */
+#include <linux/miscdevice.h>
+#include <linux/mm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/module.h>
+
+#include "client.h"
+#include "ioctl.h"
+
+/* Stands for a share of RAM until the module has loaded. */
+#define CAP_UNSET U64_MAX
+
+struct memtug_ledger memtug_ledger = {
+	.node_cap = { .regions = 1 << 22, .mappings = U64_MAX, .pinned_bytes = CAP_UNSET },
+	.user_cap = { .regions = 1 << 20, .mappings = 1 << 18, .pinned_bytes = CAP_UNSET },
+	.lock = __SPIN_LOCK_UNLOCKED(memtug_ledger.lock),
+};
+
+module_param_named(max_regions, memtug_ledger.node_cap.regions, ullong, 0644);
+MODULE_PARM_DESC(max_regions, "Most regions on the node");
+module_param_named(max_pinned_bytes, memtug_ledger.node_cap.pinned_bytes, ullong, 0644);
+MODULE_PARM_DESC(max_pinned_bytes, "Most pinned memory on the node (default: half of RAM)");
+module_param_named(max_user_regions, memtug_ledger.user_cap.regions, ullong, 0644);
+MODULE_PARM_DESC(max_user_regions, "Most regions for one user");
+module_param_named(max_user_mappings, memtug_ledger.user_cap.mappings, ullong, 0644);
+MODULE_PARM_DESC(max_user_mappings, "Most mappings for one user");
+module_param_named(max_user_pinned_bytes, memtug_ledger.user_cap.pinned_bytes, ullong, 0644);
+MODULE_PARM_DESC(max_user_pinned_bytes, "Most pinned memory for one user (default: 1/4 of RAM)");
+
+static int device_open(struct inode *inode, struct file *file)
+{
+	struct memtug_client *client = memtug_client_open();
+
+	if (IS_ERR(client))
+		return PTR_ERR(client);
+	file->private_data = client;
+	return nonseekable_open(inode, file);
+}
+
+static int device_release(struct inode *inode, struct file *file)
+{
+	memtug_client_close(file->private_data);
+	return 0;
+}
+
+static void device_show_fdinfo(struct seq_file *out, struct file *file)
+{
+	memtug_client_show(file->private_data, out);
+}
+
+static const struct file_operations device_fops = {
+	.owner = THIS_MODULE,
+	.open = device_open,
+	.release = device_release,
+	.unlocked_ioctl = memtug_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+	.show_fdinfo = device_show_fdinfo,
+};
+
+static struct miscdevice device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "memtug",
+	.fops = &device_fops,
+	.mode = 0666, /* opening it grants nothing */
+};
+
+static void __init default_to_share_of_ram(u64 *cap, unsigned int divisor)
+{
+	if (*cap == CAP_UNSET)
+		*cap = (u64)(totalram_pages() / divisor) << PAGE_SHIFT;
+}
+
+static int __init memtug_init(void)
+{
+	int err;
+
+	default_to_share_of_ram(&memtug_ledger.node_cap.pinned_bytes, 2);
+	default_to_share_of_ram(&memtug_ledger.user_cap.pinned_bytes, 4);
+
+	err = memtug_regions_init();
+	if (err)
+		return err;
+	err = misc_register(&device);
+	if (err)
+		memtug_regions_exit();
+	return err;
+}
+
+static void __exit memtug_exit(void)
+{
+	misc_deregister(&device);
+	/* Notifier callbacks may still be running, and spaces are freed by one. */
+	mmu_notifier_synchronize();
+	memtug_regions_exit();
+}
+
+module_init(memtug_init);
+module_exit(memtug_exit);
+
+MODULE_DESCRIPTION("Single-copy and mapped data transfer between processes");
+MODULE_LICENSE("GPL");

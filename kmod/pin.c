@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Pinning. Either all of a region's pages are pinned, in the order of its vector, or none is.
+ * Pinning runs in the owner before the region is published; unpinning, in whoever ends it.
+ */
+#include <linux/hugetlb_inline.h>
+#include <linux/magic.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "pin.h"
+#include "space.h"
+
+/* Pages handled between chances to reschedule, or to die. */
+#define PIN_BATCH 4096UL
+
+/* Does the owner itself have this access to @vma, which may be NULL, and can we share it? */
+int memtug_vma_check(const struct vm_area_struct *vma, bool write)
+{
+	if (!vma || !(vma->vm_flags & VM_READ))
+		return -ENXIO;
+	if (vma->vm_flags & (VM_IO | VM_PFNMAP))
+		return -EMEDIUMTYPE;
+	return write && !(vma->vm_flags & VM_WRITE) ? -EROFS : 0;
+}
+
+static bool maps_memory_file(struct vm_area_struct *vma)
+{
+	const struct inode *inode = file_inode(vma->vm_file);
+
+	return is_vm_hugetlb_page(vma) ||
+	       (S_ISREG(inode->i_mode) && inode->i_sb->s_magic == TMPFS_MAGIC);
+}
+
+/*
+ * Private memory is pinned for writing even if holders may only read it. Before Linux 6.2 a read
+ * pin can land on the zero page or the page cache, which the owner's next store then replaces.
+ */
+static unsigned int pin_flags(struct vm_area_struct *vma, bool write)
+{
+	if (vma->vm_flags & VM_SHARED)
+		return write ? FOLL_WRITE : 0;
+	if (vma->vm_flags & VM_WRITE)
+		return FOLL_WRITE;
+	if ((vma->vm_flags & VM_MAYWRITE) && !is_vm_hugetlb_page(vma))
+		return FOLL_WRITE | FOLL_FORCE;
+	return 0;
+}
+
+/* Decides how to pin at @start, and lowers @count to the pages for which that holds. */
+static int plan_batch(unsigned long start, bool write, unsigned long *count, unsigned int *flags)
+{
+	struct vm_area_struct *vma;
+	int err;
+
+	if (mmap_read_lock_killable(current->mm))
+		return -EINTR;
+	vma = vma_lookup(current->mm, start);
+	err = memtug_vma_check(vma, write);
+	if (!err && write && (vma->vm_flags & VM_SHARED) && !maps_memory_file(vma))
+		err = -EMEDIUMTYPE;
+	if (!err) {
+		*count = min(*count, (vma->vm_end - start) >> PAGE_SHIFT);
+		*flags = pin_flags(vma, write) | FOLL_LONGTERM;
+	}
+	mmap_read_unlock(current->mm);
+	return err;
+}
+
+/*
+ * A file system does not expect stores to a page that it has written back. The VMA was checked, but
+ * another thread may have replaced it since, and kernels before 6.5 do not refuse such pins.
+ */
+static bool are_safe_to_write(struct page **pages, unsigned long count)
+{
+	unsigned long i;
+
+	for (i = 0; i < count; i++) {
+		struct folio *folio = page_folio(pages[i]);
+
+		if (!folio_test_anon(folio) && !folio_test_swapbacked(folio) &&
+		    !folio_test_hugetlb(folio))
+			return false;
+	}
+	return true;
+}
+
+static int pin_error(long result)
+{
+	if (fatal_signal_pending(current))
+		return -EINTR;
+	if (result == -ENOMEM || result == -EAGAIN)
+		return -ENOMEM;
+	return result == -EOPNOTSUPP ? -EMEDIUMTYPE : -ENXIO;
+}
+
+/* Pins from one to @count pages. Returns how many, or an error. */
+static long pin_batch(u64 start, unsigned long count, bool write, struct page **pages)
+{
+	unsigned int flags;
+	long pinned;
+	int err;
+
+	if (start > ULONG_MAX)
+		return -ENXIO;
+	err = plan_batch(untagged_addr((unsigned long)start), write, &count, &flags);
+	if (err)
+		return err;
+
+	pinned = pin_user_pages_fast(start, count, flags, pages);
+	if (pinned <= 0)
+		return pin_error(pinned);
+	if (write && !are_safe_to_write(pages, pinned)) {
+		unpin_user_pages(pages, pinned);
+		return -EMEDIUMTYPE;
+	}
+	return pinned;
+}
+
+/* Advances @pinned, which counts for the whole region, even on failure. */
+static int pin_segment(struct memtug_region *region, const struct memtug_segment *segment,
+		       unsigned long *pinned)
+{
+	bool write = memtug_region_has(region, MEMTUG_REGION_WRITE);
+	unsigned long left = memtug_range_pages(segment->address, segment->length);
+	u64 start = round_down(segment->address, PAGE_SIZE);
+
+	while (left) {
+		long count = pin_batch(start, min(left, PIN_BATCH), write, region->pages + *pinned);
+
+		if (count < 0)
+			return count;
+		*pinned += count;
+		left -= count;
+		start += (u64)count << PAGE_SHIFT;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		cond_resched();
+	}
+	return 0;
+}
+
+static void release_pages_array(struct page **pages, unsigned long count, bool dirty)
+{
+	unsigned long done;
+
+	for (done = 0; done < count; done += PIN_BATCH) {
+		unpin_user_pages_dirty_lock(pages + done, min(count - done, PIN_BATCH), dirty);
+		cond_resched();
+	}
+	kvfree(pages);
+}
+
+/* The region has been charged, which bounds its number of pages. */
+int memtug_pin(struct memtug_region *region)
+{
+	const struct memtug_vec *vec = &region->vec;
+	unsigned long pinned = 0;
+	unsigned int i;
+	int err = 0;
+
+	region->pages = kvmalloc_array(vec->nr_pages, sizeof(*region->pages),
+				       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!region->pages)
+		return -ENOMEM;
+
+	for (i = 0; i < vec->nr_segments && !err; i++)
+		err = pin_segment(region, &vec->segments[i], &pinned);
+	if (err)
+		release_pages_array(region->pages, pinned, false);
+	else
+		atomic64_add(pinned, &region->space->mm->pinned_vm);
+	return err;
+}
+
+void memtug_unpin(struct memtug_region *region)
+{
+	release_pages_array(region->pages, region->vec.nr_pages,
+			    memtug_region_has(region, MEMTUG_REGION_WRITE));
+	atomic64_sub(region->vec.nr_pages, &region->space->mm->pinned_vm);
+}

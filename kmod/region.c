@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The life of a region.
+ *
+ * Several things may end a region at once. All go through memtug_region_end(), which cannot fail,
+ * and which takes the region out of the cookie table and its lists last of all. So whoever no longer
+ * finds it there knows that its memory is out of reach, and whoever does waits on its lock.
+ */
+#include <linux/sched.h>
+#include <linux/slab.h>
+
+#include "client.h"
+#include "pin.h"
+#include "region.h"
+#include "space.h"
+#include "window.h"
+
+static struct memtug_cookie_table cookies;
+static atomic64_t last_id;
+
+/* Lets a copy spend two single-use regions, or neither. */
+static DEFINE_SPINLOCK(spend_lock);
+
+int memtug_regions_init(void)
+{
+	return memtug_cookie_table_init(&cookies);
+}
+
+void memtug_regions_exit(void)
+{
+	memtug_cookie_table_destroy(&cookies);
+}
+
+void memtug_region_list_init(struct memtug_region_list *list)
+{
+	spin_lock_init(&list->lock);
+	INIT_LIST_HEAD(&list->links);
+}
+
+static void link_add(struct memtug_region_link *link, struct memtug_region *region,
+		     struct memtug_region_list *list)
+{
+	link->region = region;
+	link->list = list;
+	spin_lock(&list->lock);
+	list_add_tail(&link->node, &list->links);
+	spin_unlock(&list->lock);
+}
+
+static void link_del(struct memtug_region_link *link)
+{
+	spin_lock(&link->list->lock);
+	list_del(&link->node);
+	spin_unlock(&link->list->lock);
+}
+
+static struct memtug_region *list_get_first(struct memtug_region_list *list)
+{
+	struct memtug_region_link *link;
+	struct memtug_region *region = NULL;
+
+	spin_lock(&list->lock);
+	link = list_first_entry_or_null(&list->links, struct memtug_region_link, node);
+	if (link) {
+		region = link->region;
+		kref_get(&region->ref);
+	}
+	spin_unlock(&list->lock);
+	return region;
+}
+
+/* Ends every region on @list. Nothing may be adding to it. */
+void memtug_region_list_end(struct memtug_region_list *list)
+{
+	struct memtug_region *region;
+
+	while ((region = list_get_first(list))) {
+		memtug_region_end(region);
+		memtug_region_put(region);
+		cond_resched();
+	}
+}
+
+static void region_free(struct kref *ref)
+{
+	struct memtug_region *region = container_of(ref, struct memtug_region, ref);
+
+	memtug_space_put(region->space);
+	kvfree_rcu(region, rcu);
+}
+
+void memtug_region_put(struct memtug_region *region)
+{
+	kref_put(&region->ref, region_free);
+}
+
+static struct memtug_region *region_alloc(unsigned int nr_segments)
+{
+	struct memtug_region *region;
+
+	region = kvzalloc(struct_size(region, segments, nr_segments), GFP_KERNEL_ACCOUNT);
+	if (!region)
+		return NULL;
+	region->vec.segments = region->segments;
+	kref_init(&region->ref);
+	mutex_init(&region->lock);
+	INIT_LIST_HEAD(&region->windows);
+	return region;
+}
+
+static int region_describe(struct memtug_region *region, const struct memtug_ioc_register *request)
+{
+	int err;
+
+	err = memtug_policy_init(&region->policy, request);
+	if (err)
+		return err;
+	err = memtug_vec_import(&region->vec, request->iov, request->nr_iov);
+	if (err)
+		return err;
+	return region->vec.length ? 0 : -EINVAL;
+}
+
+static int region_acquire(struct memtug_region *region, struct memtug_client *client)
+{
+	struct memtug_space *space;
+	int err;
+
+	space = memtug_client_get_space(client);
+	if (IS_ERR(space))
+		return PTR_ERR(space);
+	region->space = space;
+
+	region->charge.amount.regions = 1;
+	region->charge.amount.pinned_bytes = min(region->vec.nr_pages, U64_MAX >> PAGE_SHIFT)
+					     << PAGE_SHIFT;
+	region->charge.subtotal = &client->usage;
+	err = memtug_charge(&memtug_ledger, &region->charge);
+	if (err)
+		return err;
+
+	err = memtug_pin(region);
+	if (err)
+		memtug_uncharge(&memtug_ledger, &region->charge);
+	return err;
+}
+
+/* Takes the reference that memtug_region_end() drops. */
+static int region_publish(struct memtug_region *region, struct memtug_client *client)
+{
+	int err;
+
+	region->id = atomic64_inc_return(&last_id);
+	kref_get(&region->ref);
+	link_add(&region->client_link, region, &client->regions);
+	link_add(&region->space_link, region, &region->space->regions);
+
+	err = memtug_cookie_add(&cookies, &region->cookie);
+	if (err)
+		memtug_region_end(region);
+	return err;
+}
+
+/* Registers memory of the caller. Returns the region with a reference for the caller to put. */
+struct memtug_region *memtug_region_create(struct memtug_client *client,
+					   const struct memtug_ioc_register *request)
+{
+	struct memtug_region *region;
+	int err;
+
+	if (request->reserved)
+		return ERR_PTR(-EINVAL);
+	if (request->nr_iov > MEMTUG_MAX_IOV)
+		return ERR_PTR(-EMSGSIZE);
+	region = region_alloc(request->nr_iov);
+	if (!region)
+		return ERR_PTR(-ENOMEM);
+
+	err = region_describe(region, request);
+	if (!err)
+		err = region_acquire(region, client);
+	if (!err)
+		err = region_publish(region, client);
+	if (err) {
+		memtug_region_put(region);
+		return ERR_PTR(err);
+	}
+	return region;
+}
+
+static struct memtug_region *region_find(u64 value)
+{
+	struct memtug_region *region = NULL;
+	struct memtug_cookie *cookie;
+
+	rcu_read_lock();
+	cookie = memtug_cookie_find(&cookies, value);
+	if (cookie) {
+		region = container_of(cookie, struct memtug_region, cookie);
+		if (!kref_get_unless_zero(&region->ref))
+			region = NULL;
+	}
+	rcu_read_unlock();
+	return region;
+}
+
+/* Returns the region with a reference, if the caller may use it with @rights. */
+struct memtug_region *memtug_region_get(u64 cookie, u32 rights)
+{
+	struct memtug_region *region = region_find(cookie);
+	int err = -ENOENT;
+
+	if (!region)
+		return ERR_PTR(err);
+	if (!READ_ONCE(region->spent) && !memtug_region_has_ended(region))
+		err = memtug_policy_check(&region->policy, rights);
+	if (err) {
+		memtug_region_put(region);
+		return ERR_PTR(err);
+	}
+	return region;
+}
+
+/* Spends whichever of the two are single-use. They may be the same. The caller then ends them. */
+int memtug_region_spend(struct memtug_region *region, struct memtug_region *other)
+{
+	int err = -ENOENT;
+
+	spin_lock(&spend_lock);
+	if (!region->spent && !other->spent) {
+		WRITE_ONCE(region->spent, memtug_region_has(region, MEMTUG_REGION_SINGLE_USE));
+		WRITE_ONCE(other->spent, memtug_region_has(other, MEMTUG_REGION_SINGLE_USE));
+		err = 0;
+	}
+	spin_unlock(&spend_lock);
+	return err;
+}
+
+static void close_gate(struct memtug_region *region)
+{
+	atomic_add(MEMTUG_GATE_CLOSED, &region->gate);
+	wait_var_event(&region->gate, atomic_read_acquire(&region->gate) == MEMTUG_GATE_CLOSED);
+}
+
+/* On return nothing reaches the region's memory. The caller holds a reference. */
+void memtug_region_end(struct memtug_region *region)
+{
+	mutex_lock(&region->lock);
+	if (memtug_region_has_ended(region)) {
+		mutex_unlock(&region->lock);
+		return;
+	}
+	close_gate(region);
+	memtug_windows_revoke(region);
+	memtug_unpin(region);
+	memtug_uncharge(&memtug_ledger, &region->charge);
+
+	memtug_cookie_remove(&cookies, &region->cookie);
+	link_del(&region->space_link);
+	link_del(&region->client_link);
+	mutex_unlock(&region->lock);
+	memtug_region_put(region);
+}
+
+int memtug_region_deregister(u64 cookie)
+{
+	struct memtug_region *region = region_find(cookie);
+	int err = -EPERM;
+
+	if (!region)
+		return -ENOENT;
+	if (region->space->mm == current->mm) {
+		memtug_region_end(region);
+		err = 0;
+	}
+	memtug_region_put(region);
+	return err;
+}

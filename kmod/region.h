@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Regions. A reference keeps the struct, never the memory: that is reached only inside the gate, or
+ * through a window that is on the region's list.
+ */
+#ifndef MEMTUG_REGION_H
+#define MEMTUG_REGION_H
+
+#include <linux/kref.h>
+#include <linux/mutex.h>
+#include <linux/wait_bit.h>
+
+#include "access.h"
+#include "account.h"
+#include "cookie.h"
+#include "vec.h"
+
+/* Added to the gate's count of copies when the region ends. */
+#define MEMTUG_GATE_CLOSED INT_MIN
+
+struct memtug_client;
+struct memtug_space;
+
+/* The regions that end together with a descriptor, or with an address space. */
+struct memtug_region_list {
+	spinlock_t lock; /* guards the links */
+	struct list_head links;
+};
+
+struct memtug_region_link {
+	struct list_head node;
+	struct memtug_region_list *list;
+	struct memtug_region *region;
+};
+
+struct memtug_region {
+	/* Fixed once the cookie is published. */
+	struct memtug_cookie cookie;
+	struct memtug_policy policy;
+	struct memtug_vec vec;
+	struct page **pages; /* freed when the region ends */
+	struct memtug_space *space;
+	u64 id;
+
+	struct kref ref;
+	atomic_t gate;
+	bool spent;
+
+	struct mutex lock; /* held all through ending; guards what follows */
+	struct list_head windows;
+	struct memtug_charge charge;
+	struct memtug_region_link client_link;
+	struct memtug_region_link space_link;
+
+	struct rcu_head rcu;
+	struct memtug_segment segments[];
+};
+
+int memtug_regions_init(void);
+void memtug_regions_exit(void);
+
+struct memtug_region *memtug_region_create(struct memtug_client *client,
+					   const struct memtug_ioc_register *request);
+struct memtug_region *memtug_region_get(u64 cookie, u32 rights);
+void memtug_region_put(struct memtug_region *region);
+int memtug_region_spend(struct memtug_region *region, struct memtug_region *other);
+void memtug_region_end(struct memtug_region *region);
+int memtug_region_deregister(u64 cookie);
+
+void memtug_region_list_init(struct memtug_region_list *list);
+void memtug_region_list_end(struct memtug_region_list *list);
+
+static inline bool memtug_region_has(const struct memtug_region *region, u32 flag)
+{
+	return region->policy.flags & flag;
+}
+
+static inline bool memtug_region_has_ended(const struct memtug_region *region)
+{
+	return atomic_read(&region->gate) < 0;
+}
+
+/*
+ * Lets the caller touch the region's memory, unless it has ended. The owner waits for whoever is
+ * inside, so they can neither sleep nor lose the CPU there.
+ */
+static inline bool memtug_region_enter(struct memtug_region *region)
+{
+	preempt_disable();
+	if (atomic_inc_unless_negative(&region->gate))
+		return true;
+	preempt_enable();
+	return false;
+}
+
+static inline void memtug_region_leave(struct memtug_region *region)
+{
+	bool last = atomic_dec_return(&region->gate) == MEMTUG_GATE_CLOSED;
+
+	preempt_enable();
+	if (last)
+		wake_up_var(&region->gate);
+}
+
+#endif

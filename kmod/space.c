@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Address spaces. Each has one MMU notifier, however many regions and mappings it has, which ends
+ * its regions at exit or exec and passes changes of its page tables on to watchers.
+ *
+ * The notifier runs in reclaim, so nothing may allocate under watchers_lock.
+ */
+#include <linux/hashtable.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "space.h"
+
+/* A task inside memtug_space_zap(). */
+struct zapper {
+	struct list_head node;
+	struct task_struct *task;
+};
+
+static DEFINE_HASHTABLE(spaces, 8);
+static DEFINE_SPINLOCK(spaces_lock);
+
+/*
+ * Lockdep sees all MMU notifiers as one lock, so a zap from inside ours looks like recursion.
+ * Holding the outer one as a subclass says what memtug_space_zap() ensures, that the inner call
+ * takes none of our sleeping locks, and leaves every other check on. The core does not export that
+ * lock, but it is the last one taken.
+ */
+static void set_notifier_subclass(int subclass)
+{
+#ifdef CONFIG_LOCKDEP
+	struct lockdep_map *map;
+
+	if (!debug_locks || !current->lockdep_depth)
+		return;
+	map = current->held_locks[current->lockdep_depth - 1].instance;
+	if (strcmp(map->name, "mmu_notifier_invalidate_range_start"))
+		return;
+	lock_map_release(map);
+	lock_acquire_exclusive(map, subclass, 0, NULL, _THIS_IP_);
+#endif
+}
+
+static void tell_watchers(struct memtug_space *space, const struct mmu_notifier_range *range)
+{
+	struct interval_tree_node *node;
+
+	down_read(&space->watchers_lock);
+	for (node = interval_tree_iter_first(&space->watchers, range->start, range->end - 1); node;
+	     node = interval_tree_iter_next(node, range->start, range->end - 1)) {
+		struct memtug_watcher *watcher = container_of(node, struct memtug_watcher, node);
+
+		watcher->changing(watcher, range);
+	}
+	up_read(&space->watchers_lock);
+}
+
+static bool caller_is_zapping(struct memtug_space *space)
+{
+	struct zapper *zapper;
+
+	lockdep_assert_held(&space->lock);
+	list_for_each_entry(zapper, &space->zappers, node) {
+		if (zapper->task == current)
+			return true;
+	}
+	return false;
+}
+
+static int space_change_start(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
+{
+	struct memtug_space *space = container_of(notifier, struct memtug_space, notifier);
+	bool nested;
+
+	spin_lock(&space->lock);
+	nested = caller_is_zapping(space);
+	spin_unlock(&space->lock);
+
+	/* Only the OOM reaper may not block, and it leaves our mappings alone. */
+	if (nested || !mmu_notifier_range_blockable(range) || range->start >= range->end ||
+	    RB_EMPTY_ROOT(&space->watchers.rb_root))
+		return 0;
+
+	set_notifier_subclass(SINGLE_DEPTH_NESTING);
+	tell_watchers(space, range);
+	set_notifier_subclass(0);
+	return 0;
+}
+
+static void space_release(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	struct memtug_space *space = container_of(notifier, struct memtug_space, notifier);
+	const struct mmu_notifier_range everything = {
+		.mm = mm,
+		.end = ULONG_MAX,
+		.flags = MMU_NOTIFIER_RANGE_BLOCKABLE,
+		.event = MMU_NOTIFY_RELEASE,
+	};
+
+	memtug_region_list_end(&space->regions);
+	tell_watchers(space, &everything);
+}
+
+static void space_free(struct mmu_notifier *notifier)
+{
+	kfree(container_of(notifier, struct memtug_space, notifier));
+}
+
+static const struct mmu_notifier_ops space_ops = {
+	.invalidate_range_start = space_change_start,
+	.release = space_release,
+	.free_notifier = space_free,
+};
+
+static int subscribe(struct mmu_notifier *notifier, const struct mmu_notifier_ops *ops)
+{
+	int err;
+
+	notifier->ops = ops;
+	if (mmap_write_lock_killable(current->mm))
+		return -EINTR;
+	err = __mmu_notifier_register(notifier, current->mm);
+	mmap_write_unlock(current->mm);
+
+	/* Any signal interrupts this, and only fatal ones may fail a call. */
+	return err == -EINTR ? -ERESTARTNOINTR : err;
+}
+
+static struct memtug_space *space_create(void)
+{
+	struct memtug_space *space;
+	int err;
+
+	space = kzalloc(sizeof(*space), GFP_KERNEL_ACCOUNT);
+	if (!space)
+		return ERR_PTR(-ENOMEM);
+	kref_init(&space->ref);
+	space->mm = current->mm;
+	memtug_region_list_init(&space->regions);
+	init_rwsem(&space->watchers_lock);
+	space->watchers = RB_ROOT_CACHED;
+	spin_lock_init(&space->lock);
+	INIT_LIST_HEAD(&space->zappers);
+
+	err = subscribe(&space->notifier, &space_ops);
+	if (err) {
+		kfree(space);
+		return ERR_PTR(err);
+	}
+	return space;
+}
+
+/* Returns the caller's space with a reference. If it has none, @fresh (or NULL) becomes that. */
+static struct memtug_space *find_or_add(struct memtug_space *fresh)
+{
+	unsigned long key = (unsigned long)current->mm;
+	struct memtug_space *space;
+
+	spin_lock(&spaces_lock);
+	hash_for_each_possible(spaces, space, node, key) {
+		if (space->mm == current->mm && kref_get_unless_zero(&space->ref))
+			break;
+	}
+	if (!space && fresh)
+		hash_add(spaces, &fresh->node, key);
+	spin_unlock(&spaces_lock);
+	return space ?: fresh;
+}
+
+struct memtug_space *memtug_space_get_current(void)
+{
+	struct memtug_space *space = find_or_add(NULL), *fresh;
+
+	if (space)
+		return space;
+	fresh = space_create();
+	if (IS_ERR(fresh))
+		return fresh;
+	space = find_or_add(fresh);
+	if (space != fresh)
+		memtug_space_put(fresh);
+	return space;
+}
+
+static void space_destroy(struct kref *ref)
+{
+	struct memtug_space *space = container_of(ref, struct memtug_space, ref);
+
+	spin_lock(&spaces_lock);
+	hash_del(&space->node);
+	spin_unlock(&spaces_lock);
+
+	/* Unlike mmu_notifier_unregister() this does not wait, so a callback may get here. */
+	mmu_notifier_put(&space->notifier);
+}
+
+void memtug_space_put(struct memtug_space *space)
+{
+	if (space)
+		kref_put(&space->ref, space_destroy);
+}
+
+void memtug_space_watch(struct memtug_space *space, struct memtug_watcher *watcher,
+			unsigned long start, unsigned long length)
+{
+	watcher->node.start = start;
+	watcher->node.last = start + length - 1;
+	down_write(&space->watchers_lock);
+	interval_tree_insert(&watcher->node, &space->watchers);
+	up_write(&space->watchers_lock);
+}
+
+/* On return the watcher's callback is not running. */
+void memtug_space_unwatch(struct memtug_space *space, struct memtug_watcher *watcher)
+{
+	down_write(&space->watchers_lock);
+	interval_tree_remove(&watcher->node, &space->watchers);
+	up_write(&space->watchers_lock);
+}
+
+/*
+ * Removes page table entries of one of our mappings in @space. That calls our notifier again, which
+ * would deadlock on the locks the caller holds, so watchers are not told. None needs to be: the
+ * page tables stay, and a mapping is never itself mapped.
+ */
+void memtug_space_zap(struct memtug_space *space, struct vm_area_struct *vma, unsigned long start,
+		      unsigned long length)
+{
+	struct zapper zapper = { .task = current };
+
+	spin_lock(&space->lock);
+	list_add(&zapper.node, &space->zappers);
+	spin_unlock(&space->lock);
+
+	zap_special_vma_range(vma, start, length);
+
+	spin_lock(&space->lock);
+	list_del(&zapper.node);
+	spin_unlock(&space->lock);
+}

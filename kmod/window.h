@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A window is one mapping of a region in a holder's address space. Positions in it are page indices.
+ */
+#ifndef MEMTUG_WINDOW_H
+#define MEMTUG_WINDOW_H
+
+#include "region.h"
+#include "space.h"
+
+/* The pages from @first up to, but not including, @end. */
+struct memtug_span {
+	pgoff_t first;
+	pgoff_t end;
+};
+
+struct memtug_window {
+	/* Fixed before the first fault. */
+	struct memtug_region *region;
+	struct memtug_client *client;
+	struct memtug_space *holder;
+	struct memtug_charge charge;
+	struct memtug_watcher holder_watcher;
+	unsigned long start; /* in the holder */
+	pgoff_t nr_pages; /* not counting the status page, which follows them */
+	pgoff_t region_page; /* of the first page, in the region's array */
+	bool writable;
+	bool mapped;
+	struct page *scratch; /* NULL if faults raise SIGBUS */
+	struct memtug_ioc_map_status *status; /* likewise */
+
+	struct list_head region_node; /* under the region's lock */
+
+	struct mutex lock; /* guards the page table entries, the status and what follows */
+	struct vm_area_struct *vma; /* while set, it and its page tables exist */
+	struct memtug_span present; /* covers every entry but the status page's */
+	struct memtug_span scratched; /* covers every scratch entry */
+	bool revoked;
+};
+
+extern const struct vm_operations_struct memtug_window_vm_ops;
+
+int memtug_window_map(struct memtug_client *client, struct memtug_ioc_map *request);
+int memtug_window_reset(u64 address);
+void memtug_window_zap(struct memtug_window *window, struct memtug_span span);
+void memtug_windows_revoke(struct memtug_region *region);
+
+static inline bool memtug_span_is_empty(struct memtug_span span)
+{
+	return span.first >= span.end;
+}
+
+static inline struct memtug_span memtug_span_page(pgoff_t index)
+{
+	return (struct memtug_span){ index, index + 1 };
+}
+
+static inline struct memtug_span memtug_span_overlap(struct memtug_span a, struct memtug_span b)
+{
+	return (struct memtug_span){ max(a.first, b.first), min(a.end, b.end) };
+}
+
+/* The least span that covers both. @b is not empty. */
+static inline struct memtug_span memtug_span_hull(struct memtug_span a, struct memtug_span b)
+{
+	if (memtug_span_is_empty(a))
+		return b;
+	return (struct memtug_span){ min(a.first, b.first), max(a.end, b.end) };
+}
+
+static inline unsigned long memtug_window_address(const struct memtug_window *window, pgoff_t index)
+{
+	return window->start + (index << PAGE_SHIFT);
+}
+
+#endif
