@@ -2,6 +2,8 @@
 # Everything is built under $(BUILD). "make help" lists the targets; tools/make/ has the rules.
 
 BUILD ?= build
+# One spelling, since it is part of every target's name and of the recorded dependencies.
+override BUILD := $(patsubst $(CURDIR)/%,%,$(abspath $(BUILD)))
 PREFIX ?= /usr/local
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -18,6 +20,26 @@ include tools/make/module.mk
 include tools/make/selftests.mk
 include tools/make/install.mk
 include tools/make/lint.mk
+include tools/make/check.mk
 
 clean:
 	rm -rf $(BUILD)
+
+define help_text
+make                    the library, the tool and the examples, in $(BUILD)/
+make module             $(BUILD)/memtug.ko for the running kernel, or for KDIR=FOLDER
+make demo               move and check data between two processes, with and without the module
+make bench              memtug beside the machine's limits
+make check              lint and every test, on the host and in guests; JOBS="..." picks some
+make lint               style and static checks; FILES="..." picks some
+make format             apply clang-format; FILES="..." picks some
+make selftests          the test programs, in $(BUILD)/selftests/; SUITES="..." picks some
+make install            the library, headers and tool; honours PREFIX, LIBDIR and DESTDIR
+make install-selftests  the tests, in PREFIX/libexec/memtug/
+make clean              remove $(BUILD)/
+
+Options: BUILD=FOLDER, V=1, WERROR=1, LIBURING=0, SANITIZE=address,undefined, CC, CFLAGS, LDFLAGS
+endef
+
+help:
+	@:$(info $(help_text))

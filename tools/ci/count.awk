@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Usage: awk -f count.awk [-v brief=1] LOG...
+# Counts the logs that tap.sh writes, one a job, lists skips and failures (unless brief), and ends
+# with "N passed, N failed, N skipped". Only what proves that it ran to its end can pass:
+#  - a program must print one plan, keep to it, and exit with a status that agrees;
+#  - a log must end with "#= 0", its job's status, and hold at least one program;
+#  - given both stock kernels' logs, a module test must pass or fail in some guest. Until the debug
+#    kernel's log is given too, a test whose reason says "debug kernel" is excused.
+
+function fail(what, detail)
+{
+	failures[++failed] = job ": " what detail
+}
+
+# The last lines that the test printed, which say why it failed.
+function context(    i, text)
+{
+	for (i = (lines > 25 ? lines - 24 : 1); i <= lines; i++)
+		text = text "\n    " line[i]
+	return text
+}
+
+function skip(test, why,    key)
+{
+	key = test ": " (why == "" ? "no reason given" : why)
+	if (!(key in skipped_in))
+		skips[++skip_kinds] = key
+	skipped_in[key] = skipped_in[key] " " job
+	skipped++
+	if (test ~ /^module\//)
+		excuse[test] = excuse[test] " " why
+}
+
+function result(    test, directive)
+{
+	results++
+	test = $0
+	sub(/^(not )?ok *[0-9]* *(- )?/, "", test)
+	if (match(test, / *# */)) {
+		directive = substr(test, RSTART + RLENGTH)
+		test = substr(test, 1, RSTART - 1)
+	}
+	test = test == program ? test : program " " test
+	if ($1 == "not" || toupper(directive) ~ /^XPASS/) {
+		fail(test, context())
+		program_failed = ran[test] = 1
+	} else if (toupper(directive) ~ /^(SKIP|XFAIL)/) {
+		sub(/^[A-Za-z]* */, "", directive)
+		skip(test, directive)
+	} else {
+		passed++
+		ran[test] = 1
+	}
+	lines = 0
+}
+
+function end_program(status)
+{
+	if (status == "")
+		fail(program ": never finished", context())
+	else if (plans != 1 || planned != results)
+		fail(program ": " results " results for " (plans == 1 ? "a plan of " planned : \
+		     plans " plans") ", status " status, context())
+	else if (!program_failed && status != 0 && !(status == 4 && skipped > skipped_before))
+		fail(program ": status " status, context())
+	else if (!results && skipped == skipped_before)
+		fail(program ": has no tests", context())
+	program = ""
+	lines = 0
+}
+
+function read_line()
+{
+	if (/^#> /) {
+		if (program != "")
+			end_program("")
+		program = substr($0, 4)
+		programs++
+		plans = results = program_failed = lines = 0
+		skipped_before = skipped
+	} else if (/^#= [0-9]+$/) {
+		job_status = $2
+	} else if (program != "" && /^#< [0-9]+$/) {
+		end_program($2)
+	} else if (program != "" && /^(not )?ok( |$)/) {
+		result()
+	} else if (program != "" && /^1\.\.[0-9]+/) {
+		plans++
+		planned = substr($1, 4) + 0
+		if (!planned && sub(/^[^#]*# *SKIP */, ""))
+			skip(program, $0)
+	} else if (program != "" && /^Bail out!/) {
+		fail(program ": " $0, context())
+		program_failed = 1
+	} else if (NF) {
+		line[++lines] = $0
+	}
+}
+
+function read_log(file)
+{
+	job = file
+	gsub(/^.*\/|\.log$/, "", job)
+	jobs[job] = 1
+	job_status = "none"
+	programs = lines = 0
+	while ((getline <file) > 0)
+		read_line()
+	close(file)
+	if (program != "")
+		end_program("")
+	if (job_status != 0 || !programs)
+		fail("the job " (programs ? "ended" : "ran nothing") ", status " job_status, context())
+}
+
+function find_unrun_tests(    test)
+{
+	job = "guests"
+	for (test in excuse)
+		if (!(test in ran) && ("guest-debug" in jobs || excuse[test] !~ /debug kernel/))
+			fail(test ": ran in no guest:" excuse[test])
+}
+
+BEGIN {
+	for (i = 1; i < ARGC; i++)
+		read_log(ARGV[i])
+	if ("guest-6.1" in jobs && "guest-6.12" in jobs)
+		find_unrun_tests()
+	for (i = 1; i <= skip_kinds && !brief; i++)
+		print "SKIP " skips[i] " [" substr(skipped_in[skips[i]], 2) "]"
+	for (i = 1; i <= failed && !brief; i++)
+		print "FAIL " failures[i]
+	printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped
+	exit failed || !passed
+}

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The targets that run things. Each first installs what it lacks, and only then builds, in a second
+# make that sees the new packages.
+
+# Longest first, since they run side by side.
+JOBS ?= guest-6.1 guest-6.12 sanitized host runner lint demo install counter
+
+.PHONY: check demo bench
+check demo bench: export MEMTUG_BUILD := $(abspath $(BUILD))
+
+check:
+	@tools/ci/deps lint test
+	@for kernel in source 6.1 6.12; do tools/vm/kernel $$kernel >/dev/null || exit; done
+	@tools/ci/check $(JOBS)
+
+demo:
+	@tools/ci/deps build $(if $(wildcard /dev/memtug),,guest)
+	@$(MAKE) -s $(parallel) all
+	@tools/demo/run
+
+bench:
+	@tools/ci/deps build
+	@$(MAKE) -s $(parallel) all
+	@tools/bench/run
