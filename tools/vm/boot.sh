@@ -6,7 +6,9 @@
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 PATH=$PATH:/usr/sbin:/sbin
-qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -nic none -no-reboot)
+# The default machine routes interrupts by an ACPI loop that takes the debug kernel minutes.
+qemu=(qemu-system-x86_64 -machine 'q35,sata=off,smbus=off' -nodefaults -no-user-config
+	-display none -nic none -no-reboot)
 
 # add_module KERNEL NAME: copy it to modules/, numbered after what it needs, unless built in.
 add_module()
