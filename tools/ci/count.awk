@@ -12,11 +12,14 @@ function fail(what, detail)
 	failures[++failed] = job ": " what detail
 }
 
-# The last lines that the test printed, which say why it failed.
+# What the test printed, which says why it failed; of a long text, the start and the end.
 function context(    i, text)
 {
-	for (i = (lines > 25 ? lines - 24 : 1); i <= lines; i++)
-		text = text "\n    " line[i]
+	for (i = 1; i <= lines; i++)
+		if (i <= 20 || i > lines - 15)
+			text = text "\n    " line[i]
+		else if (i == 21)
+			text = text "\n    [more in the log]"
 	return text
 }
 
