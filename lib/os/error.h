@@ -22,6 +22,11 @@ void error_set(int cause, const char *format, ...) printf_like(2, 3) __attribute
 /* Sets the error text and yields @err. The arguments may include memtug_last_error(). */
 #define fail(err, ...) (error_set(0, __VA_ARGS__), (err))
 
+static inline int fail_null(const char *what)
+{
+	return fail(-EINVAL, "the %s is null", what);
+}
+
 /* What a negative errno means. Unlike strerror(), safe in any thread. */
 const char *error_name(int err);
 

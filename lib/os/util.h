@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define CACHE_LINE 64
 
@@ -16,7 +17,7 @@
 #define printf_like(text, first) __attribute__((__format__(printf, text, first)))
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
-#define container_of(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
@@ -43,6 +44,19 @@ static inline uint64_t align_up(uint64_t value, uint64_t unit)
 static inline bool range_within(uint64_t offset, uint64_t length, uint64_t size)
 {
 	return length <= size && offset <= size - length;
+}
+
+/*
+ * Copies the first @size of the @length bytes at @shared, which a peer may be changing. The barrier
+ * keeps the compiler from going back to them later. Returns false if they are too few.
+ */
+static inline bool read_once(void *copy, size_t size, const void *shared, uint64_t length)
+{
+	if (length < size)
+		return false;
+	memcpy(copy, shared, size);
+	__asm__ volatile("" : : "r"(copy) : "memory");
+	return true;
 }
 
 #endif

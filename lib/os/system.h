@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Small services of the kernel that libc wraps badly or not at all. */
+#ifndef OS_SYSTEM_H
+#define OS_SYSTEM_H
+
+#include <sys/types.h>
+#include <unistd.h>
+
+#include "os/fd.h"
+#include "os/util.h"
+
+static inline uint64_t page_size(void)
+{
+	return (uint64_t)getpagesize();
+}
+
+/* Fills at most 256 bytes with values fit for secrets. */
+int random_fill(void *buffer, size_t size);
+
+/* A descriptor that polls readable once the process has exited, or -errno. */
+int process_watch(pid_t pid);
+
+/* Whether @uid, as a socket reported it, is certainly the user that this process runs as. */
+bool user_is_ours(uid_t uid);
+
+/* The size of the default huge page, or 0 if there is none. */
+uint64_t memory_huge_size(void);
+
+/* How much more memory and swap the node can give; UINT64_MAX if unknown. */
+uint64_t memory_available(void);
+
+/* Faults a range in, and so finds out whether it is all there and allows reading or writing. */
+int memory_probe(void *address, uint64_t length, bool write);
+
+#endif
