@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Shared memory: a sealed memfd that its owner maps whole, and the views that peers take of it.
+ *
+ * A segment has no name in any file system, so nothing outlives the processes that use it. It is
+ * sealed against shrinking, and its owner backs each part before use, so no access raises SIGBUS.
+ */
+#ifndef SHM_SEGMENT_H
+#define SHM_SEGMENT_H
+
+#include <sys/types.h>
+
+#include "os/util.h"
+
+enum segment_flags {
+	SEGMENT_PEERS_WRITE = 1 << 0, /* otherwise the kernel lets peers map it read-only */
+	SEGMENT_INHERIT = 1 << 1, /* a forked child keeps the mapping */
+	SEGMENT_HUGE = 1 << 2,
+	SEGMENT_TRY_HUGE = 1 << 3,
+};
+
+/* Names a segment to a peer. */
+struct segment_id {
+	uint64_t inode; /* 0 for no segment */
+	int32_t fd;
+	uint32_t serial; /* descriptors and inodes are reused, but this is not */
+};
+
+/* All zeroes is a segment that does not exist. */
+struct segment {
+	char *base;
+	uint64_t size;
+	uint64_t page; /* the unit in which it is backed and mapped */
+	struct segment_id id;
+};
+
+/* A mapping of part of a peer's segment. All zeroes is none. */
+struct view {
+	char *base;
+	uint64_t offset;
+	uint64_t size;
+	bool huge;
+};
+
+int segment_create(struct segment *segment, const char *name, uint64_t size, unsigned int flags);
+void segment_destroy(struct segment *segment);
+
+/* Gives a range its memory. */
+int segment_back(const struct segment *segment, uint64_t offset, uint64_t length);
+
+/* Takes the memory of whole pages back; they read as zeroes after. Needs SEGMENT_PEERS_WRITE. */
+void segment_discard(const struct segment *segment, uint64_t offset, uint64_t length);
+
+/* Opens another process's segment with no help from it, where /proc allows. Returns a descriptor. */
+int segment_borrow(pid_t pid, const struct segment_id *id);
+
+static inline bool segment_id_equal(const struct segment_id *a, const struct segment_id *b)
+{
+	return a->inode == b->inode && a->serial == b->serial;
+}
+
+/* As the alignment of a view: all of the segment. */
+#define VIEW_WHOLE (UINT64_C(1) << 62)
+
+/*
+ * Maps at least @length bytes at @offset, widened to multiples of @alignment within the segment.
+ * @fd comes from a peer, so it is -EPROTO unless it is a sealed segment that holds the range.
+ */
+int view_map(struct view *view, int fd, uint64_t offset, uint64_t length, uint64_t alignment,
+	     bool write);
+void view_unmap(struct view *view);
+
+#endif

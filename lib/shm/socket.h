@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The Unix sockets over which peers pass segments. All are non-blocking and keep packet bounds.
+ *
+ * An endpoint listens under a name made from its id: an abstract one, which leaves nothing behind,
+ * or a file in a directory, which crosses network namespaces.
+ */
+#ifndef SHM_SOCKET_H
+#define SHM_SOCKET_H
+
+#include <sys/types.h>
+
+#include "os/util.h"
+
+#define SOCKET_ABSTRACT (-1) /* in place of a directory's descriptor */
+#define SOCKET_FDS_MAX 3
+
+struct socket_fds {
+	unsigned int count;
+	int fd[SOCKET_FDS_MAX];
+};
+
+/* Opens a directory for sockets, and clears it of those whose processes have died. */
+int socket_open_directory(const char *path);
+
+/* These three return a descriptor. The last two return -EAGAIN to be called again later. */
+int socket_listen(int directory, uint64_t id);
+int socket_connect(int directory, uint64_t id);
+int socket_accept(int listener);
+
+/* Refuses new and waiting connections and closes *@listener, even if a forked child shares it. */
+void socket_unlisten(int *listener, int directory, uint64_t id);
+
+/* Ends the connection and closes *@fd, even if a forked child shares it. */
+void socket_close(int *fd);
+
+/* The pid of the other end, or 0 if it is not visible here; -EACCES if it is another user. */
+pid_t socket_peer(int fd);
+
+/* Returns 0, -EAGAIN if the kernel lacks room for now, or -EPIPE. */
+int socket_send(int fd, const void *data, size_t size, const struct socket_fds *fds);
+
+/*
+ * Returns the packet's length, with the rest of @data zeroed; -EAGAIN if there is none; -EMFILE,
+ * leaving the packet, if its descriptors do not fit for now; or -EPIPE once all has been read.
+ */
+int socket_receive(int fd, void *data, size_t size, struct socket_fds *fds);
+
+void socket_fds_close(struct socket_fds *fds);
+
+#endif
