@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The allocator of shareable memory.
+ *
+ * Blocks are whole pages of an arena, which is a segment that peers may map and write. Small blocks
+ * share arenas, to spare descriptors and mappings. Only allocated pages take memory. The
+ * book-keeping is private, so that nothing a peer writes can damage it.
+ */
+#ifndef REGION_HEAP_H
+#define REGION_HEAP_H
+
+#include "os/list.h"
+#include "shm/segment.h"
+
+struct arena {
+	struct list node;
+	struct segment segment;
+	uint64_t used; /* bytes */
+	bool shared;
+	unsigned char taken[]; /* in a shared arena, a flag for each page */
+};
+
+struct block {
+	char *start;
+	uint64_t length;
+	struct arena *arena;
+	uint64_t regions; /* how many lie in it */
+};
+
+struct heap {
+	struct list arenas;
+	void *blocks; /* a search tree */
+};
+
+void heap_init(struct heap *heap);
+void heap_destroy(struct heap *heap);
+
+/* @flags are those of memtug_memory_alloc(). */
+int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **address);
+int heap_free(struct heap *heap, void *address);
+
+/* The block that holds the whole range, or null. */
+struct block *heap_find(const struct heap *heap, void *address, uint64_t length);
+
+/* The descriptor of an arena, or -1. */
+int heap_lend(const struct heap *heap, const struct segment_id *id);
+
+#endif

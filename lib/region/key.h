@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What an owner tells a peer about a region: enough for every path. New fields go at the end. */
+#ifndef REGION_KEY_H
+#define REGION_KEY_H
+
+#include "shm/segment.h"
+
+#define KEY_MAPPABLE (1u << 0) /* the cookie has the right to map */
+
+struct key {
+	uint64_t endpoint; /* the owner's id */
+	uint64_t address;
+	uint64_t length;
+
+	/* While the region is registered, its slot in the owner's table holds its token. */
+	uint64_t token;
+	uint64_t table_address;
+	struct segment_id table;
+	uint32_t slot;
+
+	uint16_t access;
+	uint16_t flags; /* unknown ones are ignored */
+
+	struct segment_id arena; /* if it lies in allocator memory */
+	uint64_t arena_offset;
+
+	uint64_t cookie; /* if the module has it */
+	int32_t cookie_error; /* otherwise, why not */
+	uint32_t reserved;
+};
+
+_Static_assert(sizeof(struct key) == 104, "a key has no padding");
+
+#endif

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Registering regions, and their keys. */
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "os/blob.h"
+#include "os/system.h"
+#include "region/registry.h"
+
+#define ACCESS_ALL (MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE)
+
+void registry_init(struct registry *registry, const struct config *config,
+		   const struct device *device, uint64_t endpoint)
+{
+	*registry = (struct registry){ .config = config, .device = device, .endpoint = endpoint };
+	heap_init(&registry->heap);
+}
+
+static void destroy_table(struct registry *registry)
+{
+	segment_destroy(&registry->table);
+	slots_destroy(&registry->slots);
+	free(registry->by_slot);
+	registry->by_slot = NULL;
+}
+
+void registry_destroy(struct registry *registry)
+{
+	for (uint32_t slot = 0; slot < registry->slots.made; slot++)
+		memtug_region_deregister(registry->by_slot[slot]);
+	destroy_table(registry);
+	heap_destroy(&registry->heap);
+}
+
+static int create_table(struct registry *registry)
+{
+	uint32_t cap = registry->config->max_regions;
+	uint64_t size = 0;
+	int err = random_fill(&registry->last_token, sizeof(registry->last_token));
+
+	if (err)
+		return err;
+	/* Counting up from here never comes to 0, which is an empty slot. */
+	registry->last_token >>= 1;
+	registry->by_slot = calloc(cap, sizeof(struct memtug_region *));
+	if (!registry->by_slot)
+		return fail(-ENOMEM, "no memory for the table of regions");
+	err = slots_init(&registry->slots, &registry->table, &size, sizeof(uint64_t), cap);
+	if (!err)
+		err = segment_create(&registry->table, "memtug-regions", size, 0);
+	if (err)
+		destroy_table(registry);
+	return err;
+}
+
+static int take_slot(struct registry *registry)
+{
+	int slot = registry->by_slot ? 0 : create_table(registry);
+
+	if (!slot)
+		slot = slots_get(&registry->slots);
+	if (slot == -ENOSPC)
+		return fail(slot, "max_regions (%u) are registered already", registry->slots.cap);
+	return slot;
+}
+
+/* Sequentially consistent, so that the owner's next writes cannot be seen under the old token. */
+static void set_token(const struct registry *registry, uint32_t slot, uint64_t token)
+{
+	atomic_store((_Atomic uint64_t *)slots_address(&registry->slots, slot), token);
+	atomic_thread_fence(memory_order_release);
+}
+
+static int check_range(const void *address, uint64_t length, unsigned int access)
+{
+	if (!access || (access & ~ACCESS_ALL))
+		return fail(-EINVAL, "access %#x is not READ, WRITE or both", access);
+	if (!length)
+		return fail(-EINVAL, "a region cannot be empty");
+	if (!address)
+		return fail(-EFAULT, "the region's address is null");
+	if (length > UINTPTR_MAX - (uintptr_t)address)
+		return fail(-EOVERFLOW, "%ju bytes at %p wrap around", (uintmax_t)length, address);
+	return 0;
+}
+
+/* The module's refusal is no error, since other paths remain. The key tells peers why. */
+static void offer_to_module(const struct registry *registry, struct key *key, void *address)
+{
+	bool mappable = registry->device->can_map && (key->access & MEMTUG_ACCESS_READ) &&
+			config_allows(registry->config, MEMTUG_PATH_MAPPED);
+
+	key->cookie_error = device_register(registry->device, address, key->length, key->access,
+					    mappable, &key->cookie);
+	if (key->cookie && mappable)
+		key->flags |= KEY_MAPPABLE;
+	if (key->cookie_error && registry->device->fd >= 0)
+		log_print(&registry->config->log, MEMTUG_LOG_INFO,
+			  "the module refused %ju bytes at %p: %s", (uintmax_t)key->length, address,
+			  device_explain(key->cookie_error));
+}
+
+static void publish(struct registry *registry, struct memtug_region *region, uint32_t slot)
+{
+	struct key *key = &region->key;
+
+	if (region->block) {
+		const struct segment *arena = &region->block->arena->segment;
+
+		region->block->regions++;
+		key->arena = arena->id;
+		key->arena_offset = key->address - (uintptr_t)arena->base;
+	}
+	key->endpoint = registry->endpoint;
+	key->token = ++registry->last_token;
+	key->table_address = (uintptr_t)registry->table.base;
+	key->table = registry->table.id;
+	key->slot = slot;
+	region->registry = registry;
+	registry->by_slot[slot] = region;
+	set_token(registry, slot, key->token);
+}
+
+int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
+		 struct memtug_region **result)
+{
+	struct memtug_region *region;
+	struct block *block;
+	int slot, err = check_range(address, length, access);
+
+	if (err)
+		return err;
+	block = heap_find(&registry->heap, address, length);
+	/* On the copy path a bad page would be a fault in the owner, at a time of the peer's choice. */
+	err = block ? 0 : memory_probe(address, length, access & MEMTUG_ACCESS_WRITE);
+	if (err)
+		return err;
+	region = calloc(1, sizeof(*region));
+	if (!region)
+		return fail(-ENOMEM, "no memory for a region");
+	slot = take_slot(registry);
+	if (slot < 0) {
+		free(region);
+		return slot;
+	}
+	region->block = block;
+	region->key =
+		(struct key){ .address = (uintptr_t)address, .length = length, .access = access };
+	offer_to_module(registry, &region->key, address);
+	publish(registry, region, slot);
+	*result = region;
+	return 0;
+}
+
+void memtug_region_deregister(struct memtug_region *region)
+{
+	struct registry *registry;
+
+	if (!region)
+		return;
+	registry = region->registry;
+	set_token(registry, region->key.slot, 0);
+	if (region->key.cookie)
+		device_deregister(registry->device, region->key.cookie);
+	if (region->block)
+		region->block->regions--;
+	registry->by_slot[region->key.slot] = NULL;
+	slots_put(&registry->slots, region->key.slot);
+	free(region);
+}
+
+int memtug_region_key(const struct memtug_region *region, void *key, size_t size)
+{
+	if (!region)
+		return fail_null("region");
+	return blob_pack(BLOB_KEY, &region->key, sizeof(region->key), key, size);
+}
+
+int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
+		     unsigned int access, char **address)
+{
+	const struct memtug_region *region = NULL;
+
+	if (ref->slot < registry->slots.made)
+		region = registry->by_slot[ref->slot];
+	if (!region || region->key.token != ref->token)
+		return -ESTALE;
+	if (!(region->key.access & access))
+		return -EACCES;
+	if (!range_within(ref->offset, length, region->key.length))
+		return -ERANGE;
+	*address = (char *)(uintptr_t)(region->key.address + ref->offset);
+	return 0;
+}
+
+int registry_lend(const struct registry *registry, const struct segment_id *id)
+{
+	if (registry->table.base && segment_id_equal(&registry->table.id, id))
+		return registry->table.id.fd;
+	return heap_lend(&registry->heap, id);
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The owner's side of regions.
+ *
+ * Only the module can take memory back from a peer. So that the other paths still notice a region
+ * that has gone, each has a slot in a table that peers can read, holding a token that is never
+ * used again.
+ */
+#ifndef REGION_REGISTRY_H
+#define REGION_REGISTRY_H
+
+#include "config/config.h"
+#include "copy/device.h"
+#include "region/heap.h"
+#include "region/key.h"
+#include "shm/slots.h"
+
+struct memtug_region {
+	struct key key;
+	struct registry *registry;
+	struct block *block; /* if it lies in allocator memory */
+};
+
+struct registry {
+	const struct config *config;
+	const struct device *device;
+	uint64_t endpoint;
+	uint64_t last_token;
+	struct heap heap;
+	struct segment table; /* made with the first region */
+	struct slots slots;
+	struct memtug_region **by_slot;
+};
+
+void registry_init(struct registry *registry, const struct config *config,
+		   const struct device *device, uint64_t endpoint);
+void registry_destroy(struct registry *registry);
+
+/* As memtug_region_register(). Release with memtug_region_deregister(). */
+int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
+		 struct memtug_region **region);
+
+/* A peer's request on the copy path. Every field is suspect. */
+struct region_ref {
+	uint64_t token;
+	uint64_t offset;
+	uint32_t slot;
+	uint32_t reserved;
+};
+
+/* Finds @length bytes that allow @access. Returns 0, -ESTALE, -EACCES or -ERANGE. */
+int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
+		     unsigned int access, char **address);
+
+/* The descriptor of the table or of an arena, or -1. */
+int registry_lend(const struct registry *registry, const struct segment_id *id);
+
+#endif
