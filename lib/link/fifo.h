@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A link's two streams of records.
+ *
+ * To write: reserve, fill, then commit or abort. A reserve returns null if there is no room now or
+ * the link has failed. To read: peek, use, then consume. A record stays where it is until consumed.
+ *
+ * Cost rule: on a fast box, a record that fits the ring takes no lock, fence, atomic
+ * read-modify-write, allocation or system call on either side.
+ */
+#ifndef LINK_FIFO_H
+#define LINK_FIFO_H
+
+#include "link/link.h"
+
+/* The longest payload that fits any ring. */
+#define FIFO_CONTROL_MAX (LANE_CELLS / 2 * RING_CELL - RING_HEADER)
+
+/* The fast path. If it gives room, commit with ring_commit() on the link's tx. */
+static force_inline void *fifo_reserve_fast(struct link *link, uint64_t length)
+{
+	return likely(length < link->fast_below) ? ring_reserve(&link->tx, length) : NULL;
+}
+
+/* For at most eager_threshold bytes, in the ring or in a fragment as the settings say. */
+void *fifo_reserve(struct link *link, uint64_t length);
+
+/* For at most FIFO_CONTROL_MAX bytes, always in the ring. */
+void *fifo_reserve_control(struct link *link, uint32_t length);
+
+/*
+ * For a piece of a stream: lowers *@length to what one record takes, but not below
+ * FIFO_CONTROL_MAX. It falls back on the ring when other peers have all the fragments.
+ */
+void *fifo_reserve_part(struct link *link, uint64_t *length);
+
+/* Whether @length bytes take a fragment, and none will come back from this peer. */
+bool fifo_starved(const struct link *link, uint64_t length);
+
+void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length);
+void fifo_abort(struct link *link);
+
+/* Keeps what was reserved safe across progress calls, until the commit or abort. */
+static inline void fifo_hold(struct link *link)
+{
+	link->reserved = true;
+}
+
+/* What fifo_peek() gives for a record that was this layer's own. Consume it like any other. */
+#define RECORD_NOTHING RING_PAD
+
+struct fifo_record {
+	struct ring_record ring;
+	bool in_fragment;
+};
+
+/* Returns whether there is a record. One that makes no sense fails the link. */
+bool fifo_peek(struct link *link, struct fifo_record *record);
+
+void fifo_return_credit(struct link *link);
+
+/* Consumes a record of a user's kind that ring_peek() found on the link's rx. */
+static force_inline void fifo_consume_inline(struct link *link, const struct ring_record *record)
+{
+	ring_consume(&link->rx, record);
+	if (unlikely(!ring_before(link->rx.tail, link->return_at)))
+		fifo_return_credit(link);
+}
+
+void fifo_consume(struct link *link, const struct fifo_record *record);
+
+/* Drops whatever has not been read, and whatever may still come. */
+void fifo_stop_reading(struct link *link);
+
+static inline bool fifo_boxed(const struct link *link)
+{
+	return link->tx.mask >= LANE_CELLS;
+}
+
+/* The rest is for this layer. */
+void fifo_init(struct link *link);
+int fifo_open(struct link *link);
+void fifo_release(struct link *link);
+void fifo_start_reading(struct link *link, const struct hello *hello, struct doorbell *bell);
+
+/* Takes the credit that the peer has returned. */
+void fifo_refresh(struct link *link);
+
+/* Once a period: demotes a peer that has gone quiet. */
+void fifo_review_box(struct link *link);
+
+#endif

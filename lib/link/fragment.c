@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Lending fragments to peers, and taking them back. */
+#include "link/fifo.h"
+#include "link/fragment.h"
+
+#define SWEEP_MAX 16 /* peers that one search for a free fragment looks at */
+
+static void release_oldest(struct link *link)
+{
+	struct link_host *host = link->host;
+
+	slots_put(&host->fragments, link->oldest_fragment);
+	link->oldest_fragment = host->fragment[link->oldest_fragment].next;
+	if (!--link->fragments)
+		list_remove(&link->holder);
+}
+
+void fragment_reclaim(struct link *link)
+{
+	const struct fragment *fragment = link->host->fragment;
+
+	while (link->fragments &&
+	       !ring_before(link->credited, fragment[link->oldest_fragment].until))
+		release_oldest(link);
+}
+
+/* Before the pool grows, look for fragments that other peers have finished with. */
+static void sweep(struct link_host *host)
+{
+	const struct list *last = host->holders.prev;
+
+	for (int i = 0; i < SWEEP_MAX && !list_empty(&host->holders); i++) {
+		struct list *node = host->holders.next;
+
+		list_append(&host->holders, node);
+		fifo_refresh(container_of(node, struct link, holder));
+		if (host->fragments.idle || node == last)
+			break;
+	}
+}
+
+int fragment_get(struct link *link)
+{
+	struct link_host *host = link->host;
+	int slot;
+
+	if (link->fragments >= host->config->credits) {
+		fifo_refresh(link);
+		if (link->fragments >= host->config->credits)
+			return NO_SLOT;
+	}
+	if (!host->fragments.idle)
+		sweep(host);
+	slot = link->error ? NO_SLOT : slots_get(&host->fragments);
+	return slot < 0 ? NO_SLOT : slot;
+}
+
+void fragment_sent(struct link *link, int slot)
+{
+	struct link_host *host = link->host;
+
+	host->fragment[slot].until = link->tx.head;
+	if (link->fragments++)
+		host->fragment[link->newest_fragment].next = slot;
+	else
+		link->oldest_fragment = slot;
+	link->newest_fragment = slot;
+	list_include(&host->holders, &link->holder);
+}
+
+void fragment_release_all(struct link *link)
+{
+	while (link->fragments)
+		release_oldest(link);
+}

@@ -1,0 +1,346 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * What a link says on its socket.
+ *
+ * Each side sends one hello, which hands over its segment and proves that it knows the other's
+ * address. Before that, each checks the other's user.
+ *
+ * Two sides may call each other at once. The hellos are the same whichever socket carries them, so
+ * both count, and the call of the lower id is kept. The other side may see its own call closed
+ * before it has accepted that one. A peer may also call, send and exit before we have looked. So a
+ * link that has heard nothing believes in its peer's end only after it has admitted every caller.
+ */
+#include <inttypes.h>
+#include <limits.h>
+
+#include "link/fifo.h"
+#include "link/handshake.h"
+#include "os/system.h"
+
+#define PACKETS_MAX 8 /* read from one socket at one look */
+
+static void drop_watch(struct link_watch *watch)
+{
+	link_host_unwatch(watch->link->host, watch->fd);
+	fd_close(&watch->fd);
+}
+
+/* Takes @fd, in place of the one it had. */
+static int set_watch(struct link_watch *watch, int fd)
+{
+	drop_watch(watch);
+	watch->fd = fd;
+	return link_host_watch(watch->link->host, fd, watch);
+}
+
+static void mark_gone(struct link *link)
+{
+	/* The socket stays open: its close tells a living peer that we have finished reading. */
+	link_host_unwatch(link->host, link->socket.fd);
+	drop_watch(&link->process);
+	list_remove(&link->unsent);
+	link->gone = true;
+	if (link->heard && !link->deaf)
+		link_activate(link);
+	else
+		link_finish(link, true);
+}
+
+/* Whether a peer that cannot be reached is certain to have left no hello at our own door. */
+static bool certainly_silent(struct link *link)
+{
+	bool thorough = false;
+
+	if (!link->heard)
+		handshake_admit(link->host, UINT_MAX, &thorough);
+	return thorough && !link->heard;
+}
+
+static int dial(struct link *link)
+{
+	bool in_directory = link->address.flags & ADDRESS_IN_DIRECTORY;
+	int err, fd;
+	pid_t pid;
+
+	if (in_directory && link->host->directory == SOCKET_ABSTRACT)
+		return fail(-ENETUNREACH,
+			    "the peer listens in a directory, and socket_dir is not set");
+	fd = socket_connect(in_directory ? link->host->directory : SOCKET_ABSTRACT,
+			    link->address.id);
+	if (fd < 0)
+		return fd;
+	err = set_watch(&link->socket, fd);
+	if (err)
+		return err;
+	pid = socket_peer(fd);
+	if (pid <= 0)
+		return pid;
+	link->pid = pid;
+	/* A child of the peer may keep its listener open, and then no hello and no reset would come. */
+	fd = process_watch(pid);
+	if (fd == -ESRCH)
+		return fail(-ECONNREFUSED,
+			    "the process that listened at the peer's address has gone");
+	return fd < 0 ? 0 : set_watch(&link->process, fd);
+}
+
+/* Returns 0 if the link has a socket now. */
+static int call(struct link *link)
+{
+	int err = dial(link);
+
+	if (err == -ECONNREFUSED) {
+		drop_watch(&link->socket);
+		if (!certainly_silent(link))
+			return link->heard ? 0 : -EAGAIN;
+	}
+	if (err && err != -EAGAIN)
+		link_fail(link, err);
+	return err;
+}
+
+static struct hello make_hello(const struct link *link)
+{
+	return (struct hello){
+		.sender = link->host->address,
+		.secret = { link->address.secret[0], link->address.secret[1] },
+		.lane = slots_offset(&link->host->lanes, link->lane_slot),
+		.bell_bit = BELL_FIRST_LANE + link->lane_slot,
+		.layout = link_layout(&link->address),
+	};
+}
+
+static int send_packet(struct link *link, const struct packet *packet, const struct socket_fds *fds)
+{
+	int err = socket_send(link->socket.fd, packet, sizeof(*packet), fds);
+
+	if (!err && link->peer_bell)
+		doorbell_ring(link->peer_bell, BELL_SOCKETS);
+	return err;
+}
+
+static int greet(struct link *link)
+{
+	const struct link_host *host = link->host;
+	struct packet packet = { .type = PACKET_HELLO, .hello = make_hello(link) };
+	struct socket_fds fds = {
+		.count = host->process < 0 ? HELLO_PROCESS : HELLO_PROCESS + 1,
+		.fd = { host->segment.id.fd, host->bell_segment.id.fd, host->process },
+	};
+	int err = send_packet(link, &packet, &fds);
+
+	link->greeted = !err;
+	return err;
+}
+
+static int lend(struct link *link)
+{
+	struct packet packet = { .type = PACKET_LEND, .segment = link->owed };
+	int fd = link->host->ops->lend(link->host, &link->owed);
+	struct socket_fds fds = { .count = fd >= 0, .fd = { fd } };
+	int err = send_packet(link, &packet, &fds);
+
+	if (!err)
+		link->owed.inode = 0;
+	return err;
+}
+
+static int ask(struct link *link)
+{
+	struct packet packet = { .type = PACKET_ASK, .segment = link->wanted };
+	int err = send_packet(link, &packet, NULL);
+
+	link->asked = !err;
+	return err;
+}
+
+void handshake_flush(struct link *link)
+{
+	int err = link->socket.fd < 0 ? call(link) : 0;
+
+	if (link->error || link->gone)
+		return;
+	if (!err && !link->greeted)
+		err = greet(link);
+	/* Until its hello the peer has proved nothing, and it is not settled which socket stays. */
+	if (!err && link->heard && link->owed.inode)
+		err = lend(link);
+	if (!err && link->heard && link->wanted.inode && !link->asked)
+		err = ask(link);
+	/* The poller reports -EPIPE in its own time, after the packets that came before it. */
+	if (err == -EAGAIN)
+		list_append(&link->host->unsent, &link->unsent);
+}
+
+int handshake_check(const struct link_host *host, const struct packet *packet,
+		    const struct socket_fds *fds)
+{
+	const struct hello *hello = &packet->hello;
+
+	if (packet->type != PACKET_HELLO || fds->count < HELLO_PROCESS)
+		return fail(-EPROTO, "the peer did not start with a hello");
+	if (!secret_equal(hello->secret, host->address.secret))
+		return fail(-EACCES, "the peer does not know this endpoint's secret");
+	if (!hello->layout || hello->layout != link_layout(&hello->sender))
+		return fail(-EPROTONOSUPPORT, "the peer chose layout %u", hello->layout);
+	return 0;
+}
+
+static int take_hello(struct link *link, const struct hello *hello, struct socket_fds *fds)
+{
+	int err = view_map(&link->segment, fds->fd[HELLO_SEGMENT], hello->lane, sizeof(struct lane),
+			   VIEW_WHOLE, false);
+
+	if (!err)
+		err = view_map(&link->bell, fds->fd[HELLO_DOORBELL], 0,
+			       doorbell_size((uint64_t)hello->bell_bit + 1), VIEW_WHOLE, true);
+	if (!err && hello->lane % _Alignof(struct lane))
+		err = fail(-EPROTO, "the peer's lane is not aligned");
+	if (!err && fds->count > HELLO_PROCESS)
+		err = set_watch(&link->process, fds->fd[--fds->count]);
+	if (err)
+		return err;
+	fifo_start_reading(link, hello, (struct doorbell *)link->bell.base);
+	log_print(&link->host->config->log, MEMTUG_LOG_DEBUG, "peer %016" PRIx64 ": connected",
+		  link->address.id);
+	return 0;
+}
+
+int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *hello,
+		     struct socket_fds *fds)
+{
+	int err;
+
+	if (link->error)
+		return link_error(link);
+	if (link->heard || link_is_self(link))
+		return fail(-EPROTO, "the peer is connected already");
+	err = link->lane ? 0 : fifo_open(link);
+	if (!err)
+		err = take_hello(link, hello, fds);
+	if (err) {
+		link_fail(link, err);
+		return err;
+	}
+	link->pid = pid;
+	if (link->greeted && link->host->address.id < link->address.id)
+		socket_close(&fd);
+	else
+		err = set_watch(&link->socket, fd);
+	if (err)
+		link_fail(link, err);
+	else
+		handshake_flush(link);
+	return 0;
+}
+
+static int take_reply(struct link *link, const struct packet *packet, struct socket_fds *fds)
+{
+	int err = packet->error;
+
+	if (packet->type == PACKET_REFUSE) {
+		if (err != -EACCES && err != -EUSERS && err != -EPROTONOSUPPORT && err != -ENOMEM)
+			err = -ECONNREFUSED;
+		return fail(err, "the peer refused the connection: %s",
+			    err == -EUSERS ? "it has max_peers already" :
+					     error_name(packet->error));
+	}
+	err = handshake_check(link->host, packet, fds);
+	if (err)
+		return err;
+	if (packet->hello.sender.id != link->address.id ||
+	    !secret_equal(packet->hello.sender.secret, link->address.secret))
+		return fail(-EACCES, "another endpoint answered at the peer's address");
+	return take_hello(link, &packet->hello, fds);
+}
+
+static int take_packet(struct link *link, const struct packet *packet, struct socket_fds *fds)
+{
+	/* If two calls crossed, this can overtake the hello, which is on the other socket. */
+	if (packet->type == PACKET_ASK && !link->owed.inode) {
+		link->owed = packet->segment;
+		return 0;
+	}
+	if (!link->heard)
+		return take_reply(link, packet, fds);
+	if (packet->type == PACKET_LEND && link->asked) {
+		struct segment_id id = link->wanted;
+
+		link->wanted.inode = 0;
+		link->asked = false;
+		link->host->ops->borrowed(link, &id, fds->count ? fds->fd[0] : -1);
+		return 0;
+	}
+	return fail(-EPROTO, "the peer sent a packet of type %u out of turn", packet->type);
+}
+
+/* Returns 1 if it read a packet, or what socket_receive() said. */
+static int read_packet(struct link *link)
+{
+	struct socket_fds fds;
+	struct packet packet;
+	int err = socket_receive(link->socket.fd, &packet, sizeof(packet), &fds);
+
+	if (err < 0)
+		return err;
+	err = link->error ? 0 : take_packet(link, &packet, &fds);
+	socket_fds_close(&fds);
+	if (err)
+		link_fail(link, err);
+	else if (!link->error)
+		handshake_flush(link);
+	return 1;
+}
+
+int handshake_serve(struct link_watch *watch)
+{
+	struct link *link = watch->link;
+	bool exited = watch == &link->process;
+	int result, packets = 0;
+
+	if (link->gone)
+		return 0;
+	do
+		result = read_packet(link);
+	while (result > 0 && ++packets < PACKETS_MAX && !link->gone);
+	if (link->gone || (result != -EPIPE && !exited))
+		return packets;
+	if (!link->heard && !link->error && (result == -EMFILE || !certainly_silent(link)))
+		return packets;
+	mark_gone(link);
+	return packets + 1;
+}
+
+static void connect_self(struct link *link)
+{
+	struct link_host *host = link->host;
+	struct hello hello = make_hello(link);
+
+	link->pid = getpid();
+	link->greeted = true;
+	fifo_start_reading(link, &hello, host->bell);
+}
+
+int link_connect(struct link *link)
+{
+	int err;
+
+	if (link->lane || link->error)
+		return link_error(link);
+	err = fifo_open(link);
+	if (err)
+		link_fail(link, err);
+	else if (link_is_self(link))
+		connect_self(link);
+	else
+		handshake_flush(link);
+	return link_error(link);
+}
+
+void link_ask(struct link *link, const struct segment_id *id)
+{
+	if (link->wanted.inode || link->error || link->gone)
+		return;
+	link->wanted = *id;
+	handshake_flush(link);
+}

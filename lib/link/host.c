@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The resources that an endpoint's links share, and the periodic work on them. */
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "link/fifo.h"
+#include "link/handshake.h"
+#include "os/system.h"
+#include "shm/socket.h"
+
+#define EVENTS_MAX 64 /* sockets served by one look */
+#define SCAN_MAX 32 /* lanes visited by one tick's slow scan */
+#define PERIOD_NS (100 * NS_PER_MS)
+
+static unsigned int huge_flags(enum huge_policy policy)
+{
+	if (policy == HUGE_NEVER)
+		return 0;
+	return policy == HUGE_TRY ? SEGMENT_TRY_HUGE : SEGMENT_HUGE;
+}
+
+static int init_pools(struct link_host *host)
+{
+	const struct config *config = host->config;
+	uint64_t size = 0;
+	int err;
+
+	err = slots_init(&host->lanes, &host->segment, &size, sizeof(struct lane),
+			 config->max_peers);
+	if (err)
+		return err;
+	err = slots_init(&host->boxes, &host->segment, &size, config->fast_box_size,
+			 config->fast_box_count);
+	if (err)
+		return err;
+	err = slots_init(&host->fragments, &host->segment, &size,
+			 align_up(config->eager_threshold, CACHE_LINE), config->max_fragments);
+	if (err)
+		return err;
+	host->by_lane = calloc(config->max_peers, sizeof(struct link *));
+	host->fragment = calloc(config->max_fragments, sizeof(*host->fragment));
+	if (!host->by_lane || !host->fragment)
+		return fail(-ENOMEM, "no memory for the endpoint's tables");
+	err = segment_create(&host->segment, "memtug-fifo", size, huge_flags(config->huge_rings));
+	if (err && config->huge_rings == HUGE_ALWAYS)
+		return fail(err, "huge_rings: %s", memtug_last_error());
+	return err;
+}
+
+static int init_doorbell(struct link_host *host)
+{
+	uint64_t size = doorbell_size(BELL_FIRST_LANE + host->config->max_peers);
+	int err = segment_create(&host->bell_segment, "memtug-bell", size, SEGMENT_PEERS_WRITE);
+
+	if (err)
+		return err;
+	host->bell = (struct doorbell *)host->bell_segment.base;
+	return segment_back(&host->bell_segment, 0, size);
+}
+
+static int init_sockets(struct link_host *host)
+{
+	int err = random_fill(&host->address, offsetof(struct address, features));
+
+	if (err)
+		return err;
+	host->address.oldest_layout = LAYOUT_OLDEST;
+	host->address.newest_layout = LAYOUT_NEWEST;
+	if (host->config->socket_dir) {
+		int directory = socket_open_directory(host->config->socket_dir);
+
+		if (directory < 0)
+			return directory;
+		host->directory = directory;
+		host->address.flags |= ADDRESS_IN_DIRECTORY;
+	}
+	host->poller = epoll_create1(EPOLL_CLOEXEC);
+	if (host->poller < 0)
+		return fail_errno("epoll_create1");
+	host->listener = socket_listen(host->directory, host->address.id);
+	if (host->listener < 0)
+		return host->listener;
+	/* Without one, peers still see the socket close, unless a forked child keeps it open. */
+	host->process = process_watch(getpid());
+	return link_host_watch(host, host->listener, NULL);
+}
+
+int link_host_init(struct link_host *host, const struct config *config, const struct link_ops *ops)
+{
+	int err;
+
+	*host = (struct link_host){
+		.config = config,
+		.ops = ops,
+		.period_start = clock_coarse(),
+		.directory = SOCKET_ABSTRACT,
+		.listener = -1,
+		.poller = -1,
+		.process = -1,
+	};
+	list_init(&host->active);
+	list_init(&host->changed);
+	list_init(&host->all);
+	list_init(&host->boxed);
+	list_init(&host->holders);
+	list_init(&host->unsent);
+	list_init(&host->callers);
+	err = init_pools(host);
+	if (!err)
+		err = init_doorbell(host);
+	if (!err)
+		err = init_sockets(host);
+	if (err)
+		link_host_destroy(host);
+	return err;
+}
+
+void link_host_destroy(struct link_host *host)
+{
+	handshake_drop_callers(host);
+	socket_unlisten(&host->listener, host->directory, host->address.id);
+	fd_close(&host->directory);
+	fd_close(&host->poller);
+	fd_close(&host->process);
+	segment_destroy(&host->bell_segment);
+	segment_destroy(&host->segment);
+	slots_destroy(&host->fragments);
+	slots_destroy(&host->boxes);
+	slots_destroy(&host->lanes);
+	free(host->fragment);
+	free(host->by_lane);
+}
+
+int link_host_watch(struct link_host *host, int fd, struct link_watch *watch)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+
+	if (epoll_ctl(host->poller, EPOLL_CTL_ADD, fd, &event))
+		return fail_errno("watching a descriptor");
+	return 0;
+}
+
+/* Closing is not enough while a forked child, or a packet in flight, holds the same file. */
+void link_host_unwatch(struct link_host *host, int fd)
+{
+	if (fd >= 0)
+		epoll_ctl(host->poller, EPOLL_CTL_DEL, fd, NULL);
+}
+
+int link_host_check_sockets(struct link_host *host)
+{
+	struct epoll_event events[EVENTS_MAX];
+	int count = epoll_wait(host->poller, events, EVENTS_MAX, 0);
+	bool callers = false;
+	int done = 0;
+
+	host->idle = 0;
+	for (int i = 0; i < count; i++) {
+		if (events[i].data.ptr)
+			done += handshake_serve(events[i].data.ptr);
+		else
+			callers = true;
+	}
+	if (callers)
+		done += handshake_admit(host, EVENTS_MAX, NULL);
+	for (int i = 0; i < EVENTS_MAX && !list_empty(&host->unsent); i++) {
+		struct link *link = container_of(list_pop(&host->unsent), struct link, unsent);
+
+		handshake_flush(link);
+		if (list_linked(&link->unsent))
+			break;
+	}
+	return done;
+}
+
+static void activate_lane(struct link_host *host, uint32_t lane)
+{
+	if (host->by_lane[lane])
+		link_activate(host->by_lane[lane]);
+}
+
+/* A peer may not have our doorbell yet, or another may have wiped it. So visit all, slowly. */
+static void slow_scan(struct link_host *host)
+{
+	for (uint32_t i = 0; i < min_u64(host->lanes.made, SCAN_MAX); i++) {
+		host->scanned = (host->scanned + 1) % host->lanes.made;
+		activate_lane(host, host->scanned);
+	}
+}
+
+int link_host_tick(struct link_host *host, uint64_t now)
+{
+	host->ticked = now;
+	slow_scan(host);
+	if (now - host->period_start >= PERIOD_NS) {
+		host->period_start = now;
+		list_for_each(node, &host->boxed)
+			fifo_review_box(container_of(node, struct link, boxed));
+	}
+	return link_host_check_sockets(host);
+}
+
+struct answer {
+	struct link_host *host;
+	bool sockets;
+};
+
+static void answer_bit(void *arg, uint32_t bit)
+{
+	struct answer *answer = arg;
+
+	if (bit == BELL_SOCKETS)
+		answer->sockets = true;
+	else
+		activate_lane(answer->host, bit - BELL_FIRST_LANE);
+}
+
+int link_host_answer(struct link_host *host)
+{
+	struct answer answer = { .host = host };
+
+	doorbell_answer(host->bell, BELL_FIRST_LANE + host->lanes.made, answer_bit, &answer);
+	return answer.sockets ? link_host_check_sockets(host) : 0;
+}

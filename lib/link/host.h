@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What an endpoint's links share: its address, its segment and doorbell, and its sockets.
+ *
+ * The host never runs the user's code. It puts links on two lists, and the layer above works them
+ * off: @active, those that may have records, and @changed, those that have failed.
+ */
+#ifndef LINK_HOST_H
+#define LINK_HOST_H
+
+#include "config/config.h"
+#include "link/layout.h"
+#include "os/clock.h"
+#include "os/list.h"
+#include "ring/doorbell.h"
+#include "shm/slots.h"
+
+struct link;
+struct link_host;
+
+struct link_ops {
+	/* Allocates a zeroed link, inside whatever the layer above keeps for a peer. */
+	struct link *(*create)(struct link_host *host, uint64_t id);
+	/* The descriptor of a segment that peers may map, or -1. It stays the callee's. */
+	int (*lend)(struct link_host *host, const struct segment_id *id);
+	/* The answer to link_ask(): a descriptor, which stays the caller's, or -1. */
+	void (*borrowed)(struct link *link, const struct segment_id *id, int fd);
+};
+
+struct fragment {
+	uint32_t next; /* the one sent after it to the same peer */
+	uint32_t until; /* it is free once the peer has consumed this position */
+};
+
+struct link_host {
+	struct list active;
+	struct list changed;
+	struct doorbell *bell;
+	uint64_t ticked; /* the coarse time of the last look at the sockets */
+	uint32_t idle; /* progress calls in a row that found nothing */
+	uint32_t unheard; /* links that wait for a hello */
+
+	const struct config *config;
+	const struct link_ops *ops;
+	struct address address;
+	struct segment segment;
+	struct segment bell_segment;
+	struct slots lanes;
+	struct slots boxes;
+	struct slots fragments;
+	struct fragment *fragment; /* by slot */
+	struct link **by_lane;
+	void *by_id; /* a search tree */
+	struct list all;
+	struct list boxed; /* links that have a fast box */
+	struct list holders; /* links that have fragments */
+	struct list unsent; /* links with a packet that the kernel had no room for */
+	struct list callers; /* accepted sockets whose hello has not come */
+
+	uint32_t scanned; /* the next lane for the slow scan */
+	uint64_t period_start; /* traffic is counted by periods, to find the busy peers */
+	int directory;
+	int listener;
+	int poller;
+	int process;
+};
+
+int link_host_init(struct link_host *host, const struct config *config, const struct link_ops *ops);
+
+/* Every link must have been destroyed. */
+void link_host_destroy(struct link_host *host);
+
+/* Has the poller watch @fd, on behalf of @watch or, if that is null, of new connections. */
+struct link_watch;
+int link_host_watch(struct link_host *host, int fd, struct link_watch *watch);
+void link_host_unwatch(struct link_host *host, int fd);
+
+/* These three return how many things happened on the sockets. */
+int link_host_check_sockets(struct link_host *host);
+int link_host_tick(struct link_host *host, uint64_t now);
+int link_host_answer(struct link_host *host);
+
+/*
+ * Brings the two lists up to date. The sockets cost a system call, so they get one look a scheduler
+ * tick. Going by the clock, not by a count of calls, serves a program that seldom makes progress.
+ */
+static force_inline int link_host_poll(struct link_host *host)
+{
+	uint64_t now = clock_coarse();
+	int events = 0;
+
+	if (unlikely(now != host->ticked))
+		events = link_host_tick(host, now);
+	if (doorbell_rung(host->bell))
+		events += link_host_answer(host);
+	return events;
+}
+
+/* With nothing else to do, look at the sockets sooner: much sooner during a handshake. */
+static force_inline int link_host_idle(struct link_host *host)
+{
+	if (likely(++host->idle < (host->unheard ? 64 : 8192)))
+		return 0;
+	return link_host_check_sockets(host);
+}
+
+#endif

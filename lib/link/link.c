@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* How a link is found, and how it ends. */
+#include <inttypes.h>
+#include <poll.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "link/fifo.h"
+#include "link/handshake.h"
+#include "os/system.h"
+#include "shm/socket.h"
+
+static const char gone_reason[] = "the peer has closed its endpoint, exited or called exec";
+
+static int compare_ids(const void *a, const void *b)
+{
+	uint64_t x = ((const struct address *)a)->id, y = ((const struct address *)b)->id;
+
+	return (x > y) - (x < y);
+}
+
+static void init(struct link *link, struct link_host *host, const struct address *address)
+{
+	link->host = host;
+	link->address = *address;
+	link->socket = (struct link_watch){ link, -1 };
+	link->process = (struct link_watch){ link, -1 };
+	list_init(&link->active);
+	list_init(&link->unsent);
+	list_init(&link->changed);
+	list_init(&link->all);
+	list_append(&host->all, &link->all);
+	fifo_init(link);
+}
+
+int link_find(struct link_host *host, const struct address *address, struct link **link)
+{
+	const struct address **entry;
+
+	if (!link_layout(address))
+		return fail(-EPROTONOSUPPORT, "the peer speaks layouts %u to %u, and we %u to %u",
+			    address->oldest_layout, address->newest_layout, LAYOUT_OLDEST,
+			    LAYOUT_NEWEST);
+	entry = tsearch(address, &host->by_id, compare_ids);
+	if (!entry)
+		return fail(-ENOMEM, "no memory for a peer");
+	if (*entry != address) {
+		*link = container_of(*entry, struct link, address);
+		if (!secret_equal((*entry)->secret, address->secret))
+			return fail(-EBADMSG, "the address has the wrong secret");
+		return 0;
+	}
+	*link = host->ops->create(host, address->id);
+	if (!*link) {
+		tdelete(address, &host->by_id, compare_ids);
+		return fail(-ENOMEM, "no memory for a peer");
+	}
+	init(*link, host, address);
+	*entry = &(*link)->address;
+	return 0;
+}
+
+static void release(struct link *link)
+{
+	link_host_unwatch(link->host, link->socket.fd);
+	link_host_unwatch(link->host, link->process.fd);
+	socket_close(&link->socket.fd);
+	fd_close(&link->process.fd);
+	fifo_release(link);
+	view_unmap(&link->segment);
+	view_unmap(&link->bell);
+	list_remove(&link->active);
+}
+
+static void set_error(struct link *link, int err, const char *reason, enum memtug_log_level level)
+{
+	list_include(&link->host->changed, &link->changed);
+	if (link->error)
+		return;
+	link->error = err;
+	link->reason = strdup(reason);
+	link->fast_below = 0;
+	list_remove(&link->unsent);
+	if (link->lane && !link->heard)
+		link->host->unheard--;
+	log_print(&link->host->config->log, level, "peer %016" PRIx64 ": %s", link->address.id,
+		  reason);
+}
+
+void link_close(struct link *link)
+{
+	fifo_stop_reading(link);
+	set_error(link, -ECANCELED, "the endpoint is closing", MEMTUG_LOG_DEBUG);
+	link->gone = true;
+	release(link);
+}
+
+void link_destroy(struct link *link)
+{
+	link_close(link);
+	list_remove(&link->changed);
+	list_remove(&link->all);
+	tdelete(&link->address, &link->host->by_id, compare_ids);
+	free(link->reason);
+}
+
+void link_fail(struct link *link, int err)
+{
+	fifo_stop_reading(link);
+	set_error(link, err, memtug_last_error(), MEMTUG_LOG_ERROR);
+	/* The peer reads what is left and closes its end. Only one that was greeted can be reading. */
+	if (link->greeted && link->socket.fd >= 0)
+		shutdown(link->socket.fd, SHUT_WR);
+	else
+		link->gone = true;
+}
+
+void link_finish(struct link *link, bool drained)
+{
+	if (drained)
+		fifo_stop_reading(link);
+	if (drained || !link->error)
+		set_error(link, -ECONNRESET, gone_reason, MEMTUG_LOG_INFO);
+}
+
+bool link_settle(struct link *link)
+{
+	if (!link->gone || !link->deaf || link->reserved)
+		return false;
+	release(link);
+	return true;
+}
+
+int link_error(const struct link *link)
+{
+	if (!link->error)
+		return 0;
+	return fail(link->error, "%s", link->reason ? link->reason : error_name(link->error));
+}
+
+int link_probe(struct link *link)
+{
+	struct pollfd fds[] = {
+		{ .fd = link->socket.fd, .events = POLLRDHUP },
+		{ .fd = link->process.fd, .events = POLLIN },
+	};
+
+	if (!link->error && !link->gone && poll(fds, ARRAY_SIZE(fds), 0) > 0)
+		handshake_serve(fds[1].revents ? &link->process : &link->socket);
+	if (link->error)
+		return link_error(link);
+	if (link->gone)
+		return fail(-ECONNRESET, "%s", gone_reason);
+	link->probed = clock_coarse();
+	return 0;
+}

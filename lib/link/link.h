@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The connection to one peer: a stream of records each way, and a socket to set it up and to show
+ * when the peer has gone.
+ *
+ * A link may write once it has @greeted the peer, and read once it has @heard from it. Neither waits
+ * for the other, so a first message costs no round trip and survives its sender.
+ *
+ * It ends in one of two ways. If the peer goes, the link is @gone: the layer above reads what is
+ * left, then calls link_finish(). If this side gives up, link_fail() stops reading at once. Either
+ * way @error is set, and the link is put on the host's changed list. Its lane, box and fragments
+ * are reused only when the peer has gone, since until then the peer may still be reading them.
+ */
+#ifndef LINK_LINK_H
+#define LINK_LINK_H
+
+#include "link/host.h"
+
+#define NO_SLOT (-1)
+
+/* What the poller reports for a descriptor of a link. */
+struct link_watch {
+	struct link *link;
+	int fd;
+};
+
+struct link {
+	struct ring_writer tx;
+	uint32_t fast_below; /* shorter payloads go straight into a fast box; 0 if there is none */
+	int error;
+	struct ring_reader rx;
+	uint32_t return_at; /* the position at which credit is next returned */
+	bool rx_fast; /* the peer writes to a fast box, and does not ring */
+	bool gone;
+	bool reserved; /* the user is building a record, so its room must stay as it is */
+	struct lane *lane;
+	struct list active;
+
+	struct link_host *host;
+	const struct lane *peer_lane;
+	struct doorbell *peer_bell;
+	uint32_t peer_bell_bit;
+	uint32_t credited; /* how far the peer has read, as last seen */
+
+	int lane_slot;
+	int box_slot; /* kept after a demotion, until the peer has left the box */
+	uint32_t switched; /* the position at which tx last changed rings */
+	bool leaving; /* the peer is not yet known to have got there */
+	uint32_t traffic; /* on the lane, records this period; in a box, where the period began */
+	uint64_t traffic_period;
+	unsigned int quiet_periods;
+	struct list boxed;
+
+	int fragment_slot; /* of the record being built */
+	uint32_t fragments; /* sent and not yet read; they are chained from oldest to newest */
+	uint32_t oldest_fragment;
+	uint32_t newest_fragment;
+	struct list holder;
+
+	struct address address;
+	struct link_watch socket;
+	struct link_watch process;
+	pid_t pid; /* 0 if the peer is not visible from this pid namespace */
+	bool greeted;
+	bool heard;
+	bool deaf; /* nothing more will be read */
+	bool asked; /* the request for @wanted has been sent */
+	struct segment_id wanted;
+	struct segment_id owed;
+	struct view segment;
+	struct view bell;
+	uint64_t probed; /* the coarse time of the last link_check() that asked the kernel */
+	char *reason; /* for @error */
+	struct list unsent;
+	struct list changed;
+	struct list all;
+};
+
+/* Finds or makes the link to an address. It contacts nobody. */
+int link_find(struct link_host *host, const struct address *address, struct link **link);
+
+/* For an endpoint that is closing: ends the link, and releases what it holds. */
+void link_close(struct link *link);
+
+/* Closes the link and forgets it. The caller frees it. */
+void link_destroy(struct link *link);
+
+/* Starts to connect, unless that has been done. Returns link_error(). */
+int link_connect(struct link *link);
+
+/* Asks the peer for a segment. One request is out at a time, and others meanwhile are dropped. */
+void link_ask(struct link *link, const struct segment_id *id);
+
+/* Gives up on the peer, with memtug_last_error() as the reason. */
+void link_fail(struct link *link, int err);
+
+/* Reports a peer that has gone. Unless its records have been @drained, they can still be read. */
+void link_finish(struct link *link, bool drained);
+
+/* Releases what a failed link holds, and returns true, if nobody can be using it any more. */
+bool link_settle(struct link *link);
+
+/* Returns @error, and makes its reason the text of memtug_last_error(). */
+int link_error(const struct link *link);
+
+/* Like link_error(), but asks the kernel whether the peer is still there. It reads no record. */
+int link_probe(struct link *link);
+
+/* Like link_probe(), but asks once a scheduler tick. */
+static inline int link_check(struct link *link)
+{
+	if (likely(link->probed == clock_coarse() && !link->error))
+		return 0;
+	return link_probe(link);
+}
+
+static inline void link_activate(struct link *link)
+{
+	list_include(&link->host->active, &link->active);
+}
+
+static inline bool link_is_self(const struct link *link)
+{
+	return link->address.id == link->host->address.id;
+}
+
+/* The newest layout that this library and the one at @address both speak, or 0. */
+static inline unsigned int link_layout(const struct address *address)
+{
+	unsigned int layout = min_u64(LAYOUT_NEWEST, address->newest_layout);
+
+	return layout >= max_u64(LAYOUT_OLDEST, address->oldest_layout) ? layout : 0;
+}
+
+/* Takes the same time wherever two secrets differ. */
+static inline bool secret_equal(const uint64_t a[2], const uint64_t b[2])
+{
+	return !((a[0] ^ b[0]) | (a[1] ^ b[1]));
+}
+
+#endif

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Reading a link's records.
+ *
+ * The peer can change its segment at any moment. So each offset and length is copied out once,
+ * and checked against the view before use.
+ */
+#include "link/fifo.h"
+
+/* Stands in for the ring of a link with nothing to read, so that polling needs no other test. */
+static const _Alignas(RING_CELL) char silence[RING_CELL];
+
+/* A link to this endpoint itself reads the segment that it writes. */
+static struct view source(const struct link *link)
+{
+	const struct segment *own = &link->host->segment;
+
+	return link_is_self(link) ? (struct view){ .base = own->base, .size = own->size } :
+				    link->segment;
+}
+
+void fifo_return_credit(struct link *link)
+{
+	if (link->deaf)
+		return;
+	atomic_store_explicit(&link->lane->consumed, link->rx.tail, memory_order_release);
+	link->return_at = link->rx.tail + (link->rx.mask + 1) / 4;
+}
+
+void fifo_start_reading(struct link *link, const struct hello *hello, struct doorbell *bell)
+{
+	link->peer_lane = (const struct lane *)(source(link).base + hello->lane);
+	link->peer_bell = bell;
+	link->peer_bell_bit = hello->bell_bit;
+	link->rx = (struct ring_reader){ link->peer_lane->cells, LANE_CELLS - 1, FIRST_POSITION };
+	link->heard = true;
+	link->host->unheard--;
+	fifo_return_credit(link);
+	link_activate(link);
+	/* What was written before now went out with no bell. */
+	if (link->tx.head != FIRST_POSITION)
+		doorbell_ring(bell, hello->bell_bit);
+}
+
+void fifo_stop_reading(struct link *link)
+{
+	link->rx = (struct ring_reader){ .cells = silence, .tail = 1 };
+	link->rx_fast = false;
+	link->deaf = true;
+}
+
+static bool follow_switch(struct link *link, struct ring_record *record)
+{
+	struct view view = source(link);
+	struct ring_switch to;
+
+	if (!read_once(&to, sizeof(to), record->data, record->length))
+		return false;
+	if (to.cells < RING_CELLS_MIN || to.cells > BOX_CELLS_MAX || (to.cells & (to.cells - 1)) ||
+	    to.offset % RING_CELL ||
+	    !range_within(to.offset, (uint64_t)to.cells * RING_CELL, view.size))
+		return false;
+	ring_consume(&link->rx, record);
+	link->rx.cells = view.base + to.offset;
+	link->rx.mask = to.cells - 1;
+	link->rx_fast = to.fast;
+	fifo_return_credit(link);
+	*record = (struct ring_record){ .kind = RECORD_NOTHING };
+	return true;
+}
+
+static bool follow_fragment(const struct link *link, struct ring_record *record)
+{
+	struct view view = source(link);
+	struct fragment_ref ref;
+
+	if (!read_once(&ref, sizeof(ref), record->data, record->length))
+		return false;
+	if (ref.offset % CACHE_LINE || ref.length > UINT32_MAX ||
+	    !range_within(ref.offset, ref.length, view.size))
+		return false;
+	record->kind &= ~RECORD_IN_FRAGMENT;
+	record->data = view.base + ref.offset;
+	record->length = ref.length;
+	return record->kind >= RECORD_FIRST_USER;
+}
+
+bool fifo_peek(struct link *link, struct fifo_record *record)
+{
+	int found = ring_peek(&link->rx, &record->ring);
+	bool good = found > 0;
+
+	if (!found)
+		return false;
+	record->in_fragment = record->ring.kind & RECORD_IN_FRAGMENT;
+	if (good && record->in_fragment)
+		good = follow_fragment(link, &record->ring);
+	else if (good && record->ring.kind == RECORD_SWITCH)
+		good = follow_switch(link, &record->ring);
+	if (!good)
+		link_fail(link,
+			  fail(-EPROTO, "the peer wrote a record that lies outside its memory"));
+	return good;
+}
+
+void fifo_consume(struct link *link, const struct fifo_record *record)
+{
+	fifo_consume_inline(link, &record->ring);
+	/* The peer may be waiting for this very fragment. */
+	if (record->in_fragment)
+		fifo_return_credit(link);
+}

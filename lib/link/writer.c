@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Writing a link's records, and moving a busy peer between its lane and a fast box.
+ *
+ * The writer alone decides where the stream runs, and says so with a switch record in the stream
+ * itself, so order is kept. It enters a ring only after credit shows that the reader has left it.
+ */
+#include <inttypes.h>
+
+#include "link/fifo.h"
+#include "link/fragment.h"
+
+#define QUIET_PERIODS 2 /* with less than fast_box_threshold cells each, before a demotion */
+
+void fifo_init(struct link *link)
+{
+	link->lane_slot = NO_SLOT;
+	link->box_slot = NO_SLOT;
+	link->fragment_slot = NO_SLOT;
+	list_init(&link->boxed);
+	list_init(&link->holder);
+	fifo_stop_reading(link);
+	link->deaf = false;
+}
+
+int fifo_open(struct link *link)
+{
+	struct link_host *host = link->host;
+	int slot = slots_get(&host->lanes);
+
+	if (slot == -ENOSPC)
+		return fail(-EUSERS, "this endpoint has max_peers (%u) connections already",
+			    host->lanes.cap);
+	if (slot < 0)
+		return slot;
+	link->lane_slot = slot;
+	link->lane = slots_address(&host->lanes, slot);
+	link->credited = FIRST_POSITION;
+	atomic_store_explicit(&link->lane->consumed, FIRST_POSITION, memory_order_relaxed);
+	ring_writer_init(&link->tx, link->lane->cells, LANE_CELLS, FIRST_POSITION);
+	host->by_lane[slot] = link;
+	host->unheard++;
+	return 0;
+}
+
+static void release_box(struct link *link)
+{
+	slots_put(&link->host->boxes, link->box_slot);
+	link->box_slot = NO_SLOT;
+	list_remove(&link->boxed);
+}
+
+void fifo_release(struct link *link)
+{
+	if (!link->lane)
+		return;
+	link->reserved = false;
+	fifo_abort(link);
+	fragment_release_all(link);
+	if (link->box_slot != NO_SLOT)
+		release_box(link);
+	link->host->by_lane[link->lane_slot] = NULL;
+	slots_put(&link->host->lanes, link->lane_slot);
+	link->tx = (struct ring_writer){ 0 };
+	link->lane = NULL;
+	link->peer_lane = NULL;
+	link->peer_bell = NULL;
+}
+
+void fifo_refresh(struct link *link)
+{
+	uint32_t consumed;
+
+	if (!link->heard || link->error)
+		return;
+	consumed = atomic_load_explicit(&link->peer_lane->consumed, memory_order_acquire);
+	if (consumed - link->credited > link->tx.head - link->credited) {
+		link_fail(link, fail(-EPROTO, "the peer returned credit that it never had"));
+		return;
+	}
+	link->credited = consumed;
+	ring_credit(&link->tx, consumed);
+	fragment_reclaim(link);
+	if (link->leaving && !ring_before(consumed, link->switched)) {
+		link->leaving = false;
+		if (!fifo_boxed(link))
+			release_box(link);
+	}
+}
+
+static void ring_bell(const struct link *link)
+{
+	if (link->peer_bell)
+		doorbell_ring(link->peer_bell, link->peer_bell_bit);
+}
+
+static uint32_t inline_limit(const struct link *link)
+{
+	return min_u64(min_u64(link->host->config->inline_threshold,
+			       link->host->config->eager_threshold),
+		       ring_max_length(&link->tx));
+}
+
+/* @record has been reserved in the present ring. */
+static void switch_ring(struct link *link, struct ring_switch *record, char *cells, uint32_t count)
+{
+	struct ring_writer next;
+
+	ring_writer_init(&next, cells, count, link->tx.head + ring_cells(sizeof(*record)));
+	*record = (struct ring_switch){
+		.offset = cells - link->host->segment.base,
+		.cells = count,
+		.fast = count > LANE_CELLS,
+	};
+	ring_commit(&link->tx, RECORD_SWITCH, 0, sizeof(*record));
+	ring_bell(link);
+	link->tx = next;
+	link->switched = next.head;
+	link->leaving = true;
+	link->fast_below = fifo_boxed(link) ? inline_limit(link) + 1 : 0;
+	link->traffic = fifo_boxed(link) ? next.head : 0;
+	link->quiet_periods = 0;
+	log_print(&link->host->config->log, MEMTUG_LOG_DEBUG, "peer %016" PRIx64 ": sending by %s",
+		  link->address.id, fifo_boxed(link) ? "fast box" : "lane");
+}
+
+static void promote(struct link *link)
+{
+	struct link_host *host = link->host;
+	struct ring_switch *record;
+	int slot;
+
+	fifo_refresh(link);
+	record = ring_reserve(&link->tx, sizeof(*record));
+	if (!record || link->error || link->box_slot != NO_SLOT)
+		return;
+	slot = slots_get(&host->boxes);
+	if (slot < 0) {
+		link->traffic = 0;
+		return;
+	}
+	link->box_slot = slot;
+	list_append(&host->boxed, &link->boxed);
+	switch_ring(link, record, slots_address(&host->boxes, slot),
+		    host->config->fast_box_size / RING_CELL);
+}
+
+void fifo_review_box(struct link *link)
+{
+	struct ring_switch *record;
+
+	fifo_refresh(link);
+	if (!fifo_boxed(link) || link->error)
+		return;
+	if (link->tx.head - link->traffic < link->host->config->fast_box_threshold)
+		link->quiet_periods++;
+	else
+		link->quiet_periods = 0;
+	link->traffic = link->tx.head;
+	if (link->quiet_periods < QUIET_PERIODS || link->leaving || link->reserved)
+		return;
+	record = ring_reserve(&link->tx, sizeof(*record));
+	if (record)
+		switch_ring(link, record, link->lane->cells, LANE_CELLS);
+}
+
+/* Returns whether the link can be written, which fixes the ring for the record to come. */
+static bool prepare(struct link *link)
+{
+	if (unlikely(!link->greeted))
+		link_connect(link);
+	if (unlikely(!link->greeted || link->error))
+		return false;
+	if (!fifo_boxed(link) && link->traffic >= link->host->config->fast_box_threshold)
+		promote(link);
+	return !link->error;
+}
+
+static void *reserve_cells(struct link *link, uint32_t length)
+{
+	void *room = ring_reserve(&link->tx, length);
+
+	if (likely(room))
+		return room;
+	fifo_refresh(link);
+	if (link->error)
+		return NULL;
+	/* The reader must pass a pad, or its cells would never come back as credit. */
+	if (ring_wrap(&link->tx, length) && !fifo_boxed(link))
+		ring_bell(link);
+	return ring_reserve(&link->tx, length);
+}
+
+static void *reserve_fragment(struct link *link)
+{
+	if (!reserve_cells(link, sizeof(struct fragment_ref)))
+		return NULL;
+	link->fragment_slot = fragment_get(link);
+	if (link->fragment_slot == NO_SLOT)
+		return NULL;
+	return slots_address(&link->host->fragments, link->fragment_slot);
+}
+
+void *fifo_reserve(struct link *link, uint64_t length)
+{
+	if (!prepare(link))
+		return NULL;
+	return length <= inline_limit(link) ? reserve_cells(link, length) : reserve_fragment(link);
+}
+
+void *fifo_reserve_control(struct link *link, uint32_t length)
+{
+	return prepare(link) ? reserve_cells(link, length) : NULL;
+}
+
+bool fifo_starved(const struct link *link, uint64_t length)
+{
+	return link->greeted && !link->error && !link->fragments && length > inline_limit(link);
+}
+
+void *fifo_reserve_part(struct link *link, uint64_t *length)
+{
+	void *room;
+
+	*length = min_u64(*length, link->host->config->eager_threshold);
+	room = fifo_reserve(link, *length);
+	if (room || !fifo_starved(link, *length))
+		return room;
+	*length = min_u64(*length, ring_max_length(&link->tx));
+	return reserve_cells(link, *length);
+}
+
+static void commit_fragment(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
+{
+	struct fragment_ref *ref = ring_room(&link->tx);
+
+	ref->offset = slots_offset(&link->host->fragments, link->fragment_slot);
+	ref->length = length;
+	ring_commit(&link->tx, kind | RECORD_IN_FRAGMENT, id, sizeof(*ref));
+	fragment_sent(link, link->fragment_slot);
+	link->fragment_slot = NO_SLOT;
+}
+
+void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
+{
+	link->reserved = false;
+	if (link->fragment_slot == NO_SLOT)
+		ring_commit(&link->tx, kind, id, length);
+	else
+		commit_fragment(link, kind, id, length);
+	if (fifo_boxed(link))
+		return;
+	ring_bell(link);
+	if (link->traffic_period != link->host->period_start) {
+		link->traffic_period = link->host->period_start;
+		link->traffic = 0;
+	}
+	link->traffic++;
+}
+
+void fifo_abort(struct link *link)
+{
+	if (link->fragment_slot != NO_SLOT)
+		slots_put(&link->host->fragments, link->fragment_slot);
+	link->fragment_slot = NO_SLOT;
+	/* The reservation may be all that kept a failed link from settling. */
+	if (link->reserved && link->error)
+		list_include(&link->host->changed, &link->changed);
+	link->reserved = false;
+}
