@@ -48,6 +48,7 @@ MEMTUG_API const char *memtug_path_name(int path);
  * * 0 - It is open.
  * * -EBADMSG - The bytes are damaged or are no key.
  * * -EPROTONOSUPPORT - The two libraries have no version in common.
+ * * -EAGAIN - The peer has too many connections waiting. Make progress and try again.
  * * -EXDEV - The key is another endpoint's.
  * * -ESTALE - The region is deregistered. Some paths find that out only on use.
  * * -EOPNOTSUPP - No path that the paths setting allows works; memtug_last_error() says why.
@@ -78,7 +79,8 @@ MEMTUG_API uint64_t memtug_remote_length(const struct memtug_remote *remote);
  * A path that fails is given up for that peer or region and direction, and the transfer goes on by
  * the next, so the answer can change.
  *
- * Return: A value of &enum memtug_path, -EACCES if the region lacks @access, or -EOPNOTSUPP.
+ * Return: A value of &enum memtug_path, -EACCES if the region lacks @access, -ESTALE if it is
+ * known to have gone, or -EOPNOTSUPP.
  */
 MEMTUG_API int memtug_remote_path(struct memtug_remote *remote, unsigned int access);
 

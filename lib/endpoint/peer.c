@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Peers: their handles, and what becomes of their operations when they fail. */
+#include <stdlib.h>
+
+#include "endpoint/inbox.h"
+#include "endpoint/relay.h"
+#include "endpoint/request.h"
+#include "os/abi.h"
+#include "os/blob.h"
+
+static struct memtug_endpoint *host_endpoint(struct link_host *host)
+{
+	return container_of(host, struct memtug_endpoint, host);
+}
+
+static void ask(struct owner *owner, const struct segment_id *id)
+{
+	link_ask(&container_of(owner, struct memtug_peer, owner)->link, id);
+}
+
+static struct link *create(struct link_host *host, uint64_t id)
+{
+	struct memtug_peer *peer = calloc(1, sizeof(*peer));
+
+	if (!peer)
+		return NULL;
+	peer->endpoint = host_endpoint(host);
+	list_init(&peer->queue);
+	list_init(&peer->sending);
+	list_init(&peer->faulty);
+	list_init(&peer->remotes);
+	owner_init(&peer->owner, &peer->endpoint->holder, id, ask);
+	return &peer->link;
+}
+
+static int lend(struct link_host *host, const struct segment_id *id)
+{
+	return registry_lend(&host_endpoint(host)->registry, id);
+}
+
+static void borrowed(struct link *link, const struct segment_id *id, int fd)
+{
+	owner_lent(&link_peer(link)->owner, id, fd);
+}
+
+const struct link_ops peer_link_ops = { create, lend, borrowed };
+
+int memtug_peer_add(struct memtug_endpoint *endpoint, const void *blob, size_t size,
+		    struct memtug_peer **peer)
+{
+	struct address address;
+	struct link *link;
+	int err;
+
+	if (!endpoint || !peer)
+		return fail_null("endpoint or the result pointer");
+	if (endpoint->closed)
+		return fail(-ECANCELED, "the endpoint is closing");
+	err = blob_unpack(BLOB_ADDRESS, &address, sizeof(address), blob, size);
+	if (!err)
+		err = link_find(&endpoint->host, &address, &link);
+	if (err)
+		return err;
+	*peer = link_peer(link);
+	(*peer)->known = true;
+	return 0;
+}
+
+void peer_cancel(struct memtug_peer *peer)
+{
+	int err = peer->link.error;
+
+	relay_cancel(peer, err);
+	while (!list_empty(&peer->queue))
+		request_end(container_of(list_pop(&peer->queue), struct memtug_request, node), err);
+	/* A peer that has gone may have left the rest of a message in its ring. */
+	if (peer->inbox && (peer->inbox->fetching || peer->link.deaf))
+		inbox_free(peer);
+	list_remove(&peer->sending);
+	owner_forget(&peer->owner);
+}
+
+/* Takes back all that the user has of a failed peer. */
+static void disown(struct memtug_peer *peer)
+{
+	fifo_abort(&peer->link);
+	fifo_stop_reading(&peer->link);
+	peer_cancel(peer);
+	requests_disown(peer);
+	list_for_each(node, &peer->remotes)
+		remote_put(container_of(node, struct memtug_remote, node));
+	list_remove(&peer->faulty);
+	peer->flush_error = 0;
+	peer->context = NULL;
+	peer->known = false;
+}
+
+void peer_destroy(struct memtug_peer *peer)
+{
+	disown(peer);
+	owner_destroy(&peer->owner);
+	link_destroy(&peer->link);
+	free(peer);
+}
+
+void peer_clear_up(struct memtug_peer *peer)
+{
+	peer_cancel(peer);
+	if (link_settle(&peer->link) && !peer->known)
+		peer_destroy(peer);
+}
+
+int memtug_peer_remove(struct memtug_peer *peer)
+{
+	if (!peer)
+		return 0;
+	if (peer->endpoint->in_callback)
+		return fail_in_callback();
+	if (!peer->link.error)
+		return fail(-EBUSY, "the peer has not failed");
+	/* If the peer may still be reading our memory, it lingers until it has closed its end. */
+	disown(peer);
+	peer_clear_up(peer);
+	return 0;
+}
+
+int memtug_peer_status(const struct memtug_peer *peer)
+{
+	return peer ? link_error(&peer->link) : fail_null("peer");
+}
+
+void memtug_peer_set_context(struct memtug_peer *peer, void *context)
+{
+	if (peer)
+		peer->context = context;
+}
+
+void *memtug_peer_context(const struct memtug_peer *peer)
+{
+	return peer ? peer->context : NULL;
+}
+
+int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *info)
+{
+	struct memtug_peer_info result = { 0 };
+
+	if (!peer)
+		return fail_null("peer");
+	if (peer->link.greeted && peer->link.heard && !peer->link.error)
+		result.flags |= MEMTUG_PEER_CONNECTED;
+	if (peer->link.fast_below)
+		result.flags |= MEMTUG_PEER_FAST_SEND;
+	if (peer->link.rx_fast)
+		result.flags |= MEMTUG_PEER_FAST_RECEIVE;
+	result.pending = peer->pending;
+	return abi_write(info, &result, sizeof(result),
+			 size_through(struct memtug_peer_info, pending));
+}
+
+bool peer_send_control(struct memtug_peer *peer, uint8_t kind, uint8_t id, const void *data,
+		       uint32_t length)
+{
+	void *room = fifo_reserve_control(&peer->link, length);
+
+	if (!room)
+		return false;
+	memcpy(room, data, length);
+	fifo_commit(&peer->link, kind, id, length);
+	return true;
+}
+
+int peer_reach(struct memtug_peer *peer, struct reach *reach, const struct key *key, bool brief)
+{
+	struct link *link = &peer->link;
+	int err;
+
+	if (key->endpoint != link->address.id)
+		return fail(-EXDEV, "the key belongs to another endpoint than this peer");
+	err = link_connect(link);
+	if (err)
+		return err;
+	/* The pid comes with the socket, and the peer's backlog had no room for that. */
+	if (link->socket.fd < 0 && !link_is_self(link))
+		return -EAGAIN;
+	peer->owner.pid = link->pid;
+	return reach_open(reach, &peer->owner, key, brief);
+}
+
+int peer_blame(struct memtug_peer *peer, int err)
+{
+	char text[ERROR_TEXT_MAX];
+	int gone;
+
+	if (err != -ESTALE && err != -EOPNOTSUPP)
+		return err;
+	memcpy(text, memtug_last_error(), sizeof(text));
+	gone = link_probe(&peer->link);
+	return gone ? gone : fail(err, "%s", text);
+}

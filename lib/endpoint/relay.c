@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The copy path, on the side that gets or puts. */
+#include <stdlib.h>
+
+#include "endpoint/relay.h"
+
+struct relay *relay_of(struct memtug_peer *peer)
+{
+	if (!peer->relay)
+		peer->relay = calloc(1, sizeof(*peer->relay));
+	return peer->relay;
+}
+
+static struct region_ref next_ref(const struct transfer *transfer)
+{
+	return (struct region_ref){
+		.token = transfer->reach->key.token,
+		.offset = transfer->walk.piece.offset,
+		.slot = transfer->reach->key.slot,
+	};
+}
+
+static void expect(struct relay *relay, struct transfer *transfer, void *buffer, uint64_t length)
+{
+	relay->asks[relay->asks_sent++ % ASKS_MAX] = (struct ask){ transfer, buffer, length };
+	transfer->outstanding++;
+}
+
+/* These two return how far they got in the present piece, and 0 if there is no room. */
+static uint64_t send_get(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+{
+	const struct memtug_piece *piece = &transfer->walk.piece;
+	struct get_record get = { next_ref(transfer), piece->length };
+
+	if (!peer_send_control(peer, RECORD_GET, 0, &get, sizeof(get)))
+		return 0;
+	expect(peer->relay, transfer, piece->buffer, piece->length);
+	budget_spend(budget, sizeof(get));
+	return piece->length;
+}
+
+static uint64_t send_put(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+{
+	const struct memtug_piece *piece = &transfer->walk.piece;
+	struct region_ref ref = next_ref(transfer);
+	uint64_t size = sizeof(ref) + piece->length;
+	char *room = fifo_reserve_part(&peer->link, &size);
+	uint64_t length = size - sizeof(ref);
+	bool last;
+
+	if (!room)
+		return 0;
+	last = walk_ends_after(&transfer->walk, length);
+	memcpy(room, &ref, sizeof(ref));
+	memcpy(room + sizeof(ref), piece->buffer, length);
+	fifo_commit(&peer->link, RECORD_PUT, last ? PUT_LAST : 0, size);
+	if (last)
+		expect(peer->relay, transfer, NULL, 0);
+	budget_spend(budget, size);
+	return length;
+}
+
+int relay_issue(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+{
+	const struct relay *relay = relay_of(peer);
+
+	if (!relay)
+		return fail(-ENOMEM, "no memory for the copy path");
+	while (!walk_done(&transfer->walk) && !transfer->status && *budget > 0 &&
+	       relay->asks_sent - relay->asks_answered < ASKS_MAX) {
+		uint64_t length = transfer->write ? send_put(peer, transfer, budget) :
+						    send_get(peer, transfer, budget);
+
+		if (!length)
+			break;
+		walk_advance(&transfer->walk, length);
+	}
+	return 0;
+}
+
+static struct ask *oldest_ask(struct relay *relay)
+{
+	if (!relay || relay->asks_answered == relay->asks_sent)
+		return NULL;
+	return &relay->asks[relay->asks_answered % ASKS_MAX];
+}
+
+static void answered(struct relay *relay, int status)
+{
+	transfer_part_back(relay->asks[relay->asks_answered++ % ASKS_MAX].transfer, status);
+}
+
+enum verdict relay_take_data(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct ask *ask = oldest_ask(peer->relay);
+
+	if (!ask || !record->length || record->length > ask->length)
+		return VERDICT_CORRUPT;
+	memcpy(ask->buffer, record->data, record->length);
+	ask->buffer += record->length;
+	ask->length -= record->length;
+	if (!ask->length)
+		answered(peer->relay, 0);
+	return VERDICT_DONE;
+}
+
+enum verdict relay_take_status(struct memtug_peer *peer, const struct ring_record *record)
+{
+	const struct ask *ask = oldest_ask(peer->relay);
+	int32_t status;
+
+	if (!ask || !read_once(&status, sizeof(status), record->data, record->length))
+		return VERDICT_CORRUPT;
+	if (status ? status != -ESTALE && status != -EACCES && status != -ERANGE : ask->length != 0)
+		return VERDICT_CORRUPT;
+	answered(peer->relay, status);
+	return VERDICT_DONE;
+}
+
+void relay_cancel(struct memtug_peer *peer, int err)
+{
+	while (oldest_ask(peer->relay))
+		answered(peer->relay, err);
+	free(peer->relay);
+	peer->relay = NULL;
+}

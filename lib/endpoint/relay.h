@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The copy path: gets and puts as records, which the owner's progress serves.
+ *
+ * Each side keeps what it has asked, and what it must answer, in rings of ASKS_MAX. So serving a
+ * peer takes no request, and cannot be starved by the user's own operations.
+ */
+#ifndef ENDPOINT_RELAY_H
+#define ENDPOINT_RELAY_H
+
+#include "endpoint/protocol.h"
+#include "endpoint/transfer.h"
+
+struct ask {
+	struct transfer *transfer;
+	char *buffer;
+	uint64_t length; /* still to come; 0 for a put, which waits for a status */
+};
+
+struct answer {
+	struct get_record get; /* what is left to send; with length 0, send @status instead */
+	int32_t status;
+};
+
+/* The counts run freely, and index the rings modulo ASKS_MAX. */
+struct relay {
+	struct ask asks[ASKS_MAX];
+	uint32_t asks_sent;
+	uint32_t asks_answered;
+	struct answer answers[ASKS_MAX];
+	uint32_t answers_due;
+	uint32_t answers_sent;
+	int put_status; /* of the put that is coming in */
+};
+
+/* The peer's relay, made on first use; null if there is no memory. */
+struct relay *relay_of(struct memtug_peer *peer);
+
+/* The side that asks. */
+int relay_issue(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget);
+enum verdict relay_take_data(struct memtug_peer *peer, const struct ring_record *record);
+enum verdict relay_take_status(struct memtug_peer *peer, const struct ring_record *record);
+
+/* Gives up on every answer, and frees the relay. */
+void relay_cancel(struct memtug_peer *peer, int err);
+
+/* The side that owns the region. relay_answer() returns whether nothing more is due. */
+enum verdict relay_take_get(struct memtug_peer *peer, const struct ring_record *record);
+enum verdict relay_take_put(struct memtug_peer *peer, const struct ring_record *record);
+bool relay_answer(struct memtug_peer *peer, int64_t *budget);
+
+#endif

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The user's handle on a peer's region. */
+#include <stdlib.h>
+
+#include "endpoint/endpoint.h"
+#include "os/blob.h"
+
+/* A region is of use if either of the directions that it allows has a path. */
+static int find_a_path(struct reach *reach)
+{
+	int path = -EOPNOTSUPP;
+
+	if (reach->key.access & MEMTUG_ACCESS_READ)
+		path = reach_path(reach, false);
+	if (path == -EOPNOTSUPP && (reach->key.access & MEMTUG_ACCESS_WRITE))
+		path = reach_path(reach, true);
+	if (path < 0)
+		reach_close(reach);
+	return path < 0 ? path : 0;
+}
+
+int memtug_remote_open(struct memtug_peer *peer, const void *blob, size_t size,
+		       struct memtug_remote **result)
+{
+	struct memtug_remote *remote;
+	struct key key;
+	int err;
+
+	if (!peer || !result)
+		return fail_null("peer or the result pointer");
+	err = blob_unpack(BLOB_KEY, &key, sizeof(key), blob, size);
+	if (err)
+		return err;
+	remote = malloc(sizeof(*remote));
+	if (!remote)
+		return fail(-ENOMEM, "no memory for a remote");
+	err = peer_reach(peer, &remote->reach, &key, false);
+	if (!err)
+		err = find_a_path(&remote->reach);
+	if (err) {
+		free(remote);
+		return peer_blame(peer, err);
+	}
+	remote->peer = peer;
+	remote->users = 1;
+	list_init(&remote->node);
+	list_append(&peer->remotes, &remote->node);
+	*result = remote;
+	return 0;
+}
+
+void remote_put(struct memtug_remote *remote)
+{
+	struct memtug_peer *peer = remote->peer;
+
+	if (--remote->users)
+		return;
+	reach_close(&remote->reach);
+	list_remove(&remote->node);
+	free(remote);
+	if (peer->link.error)
+		owner_forget(&peer->owner);
+}
+
+void memtug_remote_close(struct memtug_remote *remote)
+{
+	if (remote)
+		remote_put(remote);
+}
+
+uint64_t memtug_remote_length(const struct memtug_remote *remote)
+{
+	return remote ? remote->reach.key.length : 0;
+}
+
+static int check_direction(const struct memtug_remote *remote, unsigned int access)
+{
+	if (!remote)
+		return fail_null("remote");
+	if (access != MEMTUG_ACCESS_READ && access != MEMTUG_ACCESS_WRITE)
+		return fail(-EINVAL, "access %#x is not one of READ and WRITE", access);
+	if (!(remote->reach.key.access & access))
+		return fail(-EACCES, "the region was not registered for %s",
+			    access == MEMTUG_ACCESS_READ ? "get" : "put");
+	return 0;
+}
+
+int memtug_remote_path(struct memtug_remote *remote, unsigned int access)
+{
+	int err = check_direction(remote, access);
+
+	return err ? err : reach_path(&remote->reach, access == MEMTUG_ACCESS_WRITE);
+}
+
+const char *memtug_remote_obstacle(struct memtug_remote *remote, unsigned int access, int path)
+{
+	char *text;
+
+	if (check_direction(remote, access))
+		return memtug_last_error();
+	if (!memtug_path_name(path))
+		return "there is no such path";
+	text = remote->peer->endpoint->obstacle;
+	if (reach_obstacle(&remote->reach, access == MEMTUG_ACCESS_WRITE, path, text,
+			   ERROR_TEXT_MAX))
+		return text;
+	return NULL;
+}
+
+int memtug_remote_check(struct memtug_remote *remote)
+{
+	int err;
+
+	if (!remote)
+		return fail_null("remote");
+	atomic_thread_fence(memory_order_seq_cst);
+	err = reach_check(&remote->reach);
+	return err ? peer_blame(remote->peer, err) : link_check(&remote->peer->link);
+}
+
+int memtug_remote_pointer(struct memtug_remote *remote, void **address)
+{
+	int err = check_direction(remote, MEMTUG_ACCESS_READ);
+	const char *obstacle;
+
+	if (err)
+		return err;
+	if (!address)
+		return fail_null("result pointer");
+	obstacle = memtug_remote_obstacle(remote, MEMTUG_ACCESS_READ, MEMTUG_PATH_MAPPED);
+	err = memtug_remote_check(remote);
+	if (err)
+		return err;
+	if (remote->reach.mapped == -EINPROGRESS)
+		return -EAGAIN;
+	if (obstacle)
+		return fail(-EOPNOTSUPP, "the region cannot be mapped: %s", obstacle);
+	*address = remote->reach.address;
+	return 0;
+}

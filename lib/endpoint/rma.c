@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The user's gets, puts and fences.
+ *
+ * On a single-copy path a transfer runs within its call, past any queued messages, and so needs
+ * nothing of the owner. Only a fence that is still in the queue holds it back.
+ *
+ * Cost rule: a contiguous transfer with no request takes no allocation, and at most one system
+ * call on device, two on cma and none on mapped, apart from a look at the peer once a tick.
+ */
+#include "copy/cma.h"
+#include "endpoint/request.h"
+
+static void end_request(struct transfer *transfer)
+{
+	request_end(container_of(transfer, struct memtug_request, transfer), transfer->status);
+}
+
+static enum step step_transfer(struct memtug_request *request, int64_t *budget)
+{
+	if (!transfer_step(request->peer, &request->transfer, budget))
+		return STEP_BLOCKED;
+	list_remove(&request->node);
+	request->peer->transfers_out++;
+	transfer_issued(&request->transfer);
+	return STEP_LEFT;
+}
+
+static void release_transfer(struct memtug_request *request)
+{
+	request->peer->transfers--;
+	if (request->transfer.issued)
+		request->peer->transfers_out--;
+	walk_release(&request->transfer.walk);
+	remote_put(request->remote);
+}
+
+static const struct request_type transfer_type = { step_transfer, release_transfer };
+
+static int queue_transfer(struct memtug_remote *remote, bool write, struct walk *walk,
+			  struct report *report)
+{
+	struct memtug_peer *peer = remote->peer;
+	int err = report_need_request(report, peer->endpoint);
+
+	if (err)
+		return err;
+	err = walk_keep(walk);
+	if (err)
+		return report_drop(report, err);
+	report->request->transfer = (struct transfer){
+		.reach = &remote->reach,
+		.walk = *walk,
+		.write = write,
+		.end = end_request,
+	};
+	report->request->remote = remote;
+	remote->users++;
+	peer->transfers++;
+	report_queue(report, peer, &transfer_type);
+	return 0;
+}
+
+static force_inline int admit(struct memtug_remote *remote, bool write)
+{
+	struct link *link = &remote->peer->link;
+
+	if (unlikely(!(remote->reach.key.access &
+		       (write ? MEMTUG_ACCESS_WRITE : MEMTUG_ACCESS_READ))))
+		return fail(-EACCES, "the region was not registered for %s", write ? "put" : "get");
+	/* A mapped arena outlives its owner, so nothing else would tell a caller that makes no progress. */
+	if (remote->reach.address)
+		return link_check(link);
+	return unlikely(link->error) ? link_error(link) : 0;
+}
+
+static noinline int run_walk(struct memtug_remote *remote, bool write, struct walk *walk,
+			     struct report *report)
+{
+	struct memtug_peer *peer = remote->peer;
+	int64_t budget = INT64_MAX;
+	int result = peer->fences ? 0 : transfer_direct(&remote->reach, write, walk, &budget);
+
+	if (result < 0)
+		return report_drop(report, peer_blame(peer, result));
+	if (!walk_done(walk))
+		return queue_transfer(remote, write, walk, report);
+	report_finish(report, peer);
+	return 0;
+}
+
+static int start_walk(struct memtug_remote *remote, bool write, struct walk *walk,
+		      const struct memtug_op *op, struct memtug_request **request)
+{
+	struct report report;
+	int err = admit(remote, write);
+
+	if (!err)
+		err = report_begin(&report, remote->peer->endpoint, op, request);
+	return err ? err : run_walk(remote, write, walk, &report);
+}
+
+static force_inline int start_piece(struct memtug_remote *remote, bool write,
+				    const struct memtug_piece *piece, const struct memtug_op *op,
+				    struct memtug_request **request)
+{
+	struct report report;
+	struct walk walk;
+	int result;
+
+	if (unlikely(!remote))
+		return fail_null("remote");
+	result = walk_check_piece(piece, remote->reach.key.length);
+	if (!result)
+		result = admit(remote, write);
+	if (!result)
+		result = report_begin(&report, remote->peer->endpoint, op, request);
+	if (unlikely(result))
+		return result;
+	if (likely(piece->length - 1 < MOVE_MAX && !remote->peer->fences)) {
+		result = reach_move(&remote->reach, write, piece, 1);
+		if (likely(!result)) {
+			report_finish(&report, remote->peer);
+			return 0;
+		}
+		if (result < 0)
+			return report_drop(&report, peer_blame(remote->peer, result));
+	}
+	walk_one(&walk, piece);
+	return run_walk(remote, write, &walk, &report);
+}
+
+int memtug_get(struct memtug_remote *remote, uint64_t offset, void *buffer, uint64_t length,
+	       const struct memtug_op *op, struct memtug_request **request)
+{
+	struct memtug_piece piece = { buffer, offset, length };
+
+	return start_piece(remote, false, &piece, op, request);
+}
+
+int memtug_put(struct memtug_remote *remote, uint64_t offset, const void *buffer, uint64_t length,
+	       const struct memtug_op *op, struct memtug_request **request)
+{
+	struct memtug_piece piece = { (void *)buffer, offset, length };
+
+	return start_piece(remote, true, &piece, op, request);
+}
+
+static int start_vector(struct memtug_remote *remote, bool write, const struct memtug_piece *pieces,
+			size_t count, const struct memtug_op *op, struct memtug_request **request)
+{
+	struct walk walk;
+	int err;
+
+	if (!remote)
+		return fail_null("remote");
+	err = walk_vector(&walk, pieces, count, remote->reach.key.length);
+	return err ? err : start_walk(remote, write, &walk, op, request);
+}
+
+int memtug_get_vector(struct memtug_remote *remote, const struct memtug_piece *pieces, size_t count,
+		      const struct memtug_op *op, struct memtug_request **request)
+{
+	return start_vector(remote, false, pieces, count, op, request);
+}
+
+int memtug_put_vector(struct memtug_remote *remote, const struct memtug_piece *pieces, size_t count,
+		      const struct memtug_op *op, struct memtug_request **request)
+{
+	return start_vector(remote, true, pieces, count, op, request);
+}
+
+static int start_strided(struct memtug_remote *remote, bool write, const struct memtug_piece *block,
+			 const struct memtug_stride *strides, size_t count,
+			 const struct memtug_op *op, struct memtug_request **request)
+{
+	struct walk walk;
+	int err;
+
+	if (!remote)
+		return fail_null("remote");
+	err = walk_strided(&walk, block, strides, count, remote->reach.key.length);
+	return err ? err : start_walk(remote, write, &walk, op, request);
+}
+
+int memtug_get_strided(struct memtug_remote *remote, const struct memtug_piece *block,
+		       const struct memtug_stride *strides, size_t count,
+		       const struct memtug_op *op, struct memtug_request **request)
+{
+	return start_strided(remote, false, block, strides, count, op, request);
+}
+
+int memtug_put_strided(struct memtug_remote *remote, const struct memtug_piece *block,
+		       const struct memtug_stride *strides, size_t count,
+		       const struct memtug_op *op, struct memtug_request **request)
+{
+	return start_strided(remote, true, block, strides, count, op, request);
+}
+
+/* At the head of the queue, every earlier transfer has left it, and no later one has started. */
+static enum step step_fence(struct memtug_request *request, int64_t *budget)
+{
+	if (request->peer->transfers_out)
+		return STEP_BLOCKED;
+	atomic_thread_fence(memory_order_seq_cst);
+	budget_spend(budget, 0);
+	request_end(request, 0);
+	return STEP_LEFT;
+}
+
+static void release_fence(struct memtug_request *request)
+{
+	request->peer->fences--;
+}
+
+static const struct request_type fence_type = { step_fence, release_fence };
+
+int memtug_peer_fence(struct memtug_peer *peer)
+{
+	struct report report = { 0 };
+	int err;
+
+	if (!peer)
+		return fail_null("peer");
+	if (peer->link.error)
+		return link_error(&peer->link);
+	if (!peer->transfers) {
+		atomic_thread_fence(memory_order_seq_cst);
+		return 0;
+	}
+	err = report_need_request(&report, peer->endpoint);
+	if (err)
+		return err;
+	peer->fences++;
+	report_queue(&report, peer, &fence_type);
+	return 0;
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The copy path, on the side that owns the region.
+ *
+ * The region is looked up afresh for each record, since it may be deregistered between two.
+ */
+#include "endpoint/relay.h"
+
+static enum verdict owe(struct memtug_peer *peer, const struct answer *answer)
+{
+	struct relay *relay = peer->relay;
+
+	if (relay->answers_due - relay->answers_sent == ASKS_MAX)
+		return VERDICT_CORRUPT;
+	relay->answers[relay->answers_due++ % ASKS_MAX] = *answer;
+	peer_wants_to_send(peer);
+	return VERDICT_DONE;
+}
+
+enum verdict relay_take_get(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct answer answer = { 0 };
+
+	if (!read_once(&answer.get, sizeof(answer.get), record->data, record->length) ||
+	    !answer.get.length)
+		return VERDICT_CORRUPT;
+	return relay_of(peer) ? owe(peer, &answer) : VERDICT_WAIT;
+}
+
+enum verdict relay_take_put(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct relay *relay = relay_of(peer);
+	struct answer answer = { 0 };
+	struct region_ref ref;
+	uint64_t length;
+	char *target;
+
+	if (!read_once(&ref, sizeof(ref), record->data, record->length))
+		return VERDICT_CORRUPT;
+	if (!relay)
+		return VERDICT_WAIT;
+	length = record->length - sizeof(ref);
+	if (!relay->put_status)
+		relay->put_status = registry_resolve(&peer->endpoint->registry, &ref, length,
+						     MEMTUG_ACCESS_WRITE, &target);
+	if (!relay->put_status)
+		memcpy(target, (const char *)record->data + sizeof(ref), length);
+	if (record->id != PUT_LAST)
+		return VERDICT_DONE;
+	answer.status = relay->put_status;
+	relay->put_status = 0;
+	return owe(peer, &answer);
+}
+
+/* Sends one record of data, or finds out that a status is due. Returns false if there is no room. */
+static bool send_data(struct memtug_peer *peer, struct answer *answer, int64_t *budget)
+{
+	uint64_t length = answer->get.length;
+	char *source;
+	void *room;
+
+	answer->status = registry_resolve(&peer->endpoint->registry, &answer->get.ref, length,
+					  MEMTUG_ACCESS_READ, &source);
+	if (answer->status) {
+		answer->get.length = 0;
+		return true;
+	}
+	room = fifo_reserve_part(&peer->link, &length);
+	if (!room)
+		return false;
+	memcpy(room, source, length);
+	fifo_commit(&peer->link, RECORD_DATA, 0, length);
+	budget_spend(budget, length);
+	answer->get.ref.offset += length;
+	answer->get.length -= length;
+	if (!answer->get.length)
+		peer->relay->answers_sent++;
+	return true;
+}
+
+static bool send_status(struct memtug_peer *peer, const struct answer *answer, int64_t *budget)
+{
+	if (!peer_send_control(peer, RECORD_STATUS, 0, &answer->status, sizeof(answer->status)))
+		return false;
+	budget_spend(budget, sizeof(answer->status));
+	peer->relay->answers_sent++;
+	return true;
+}
+
+bool relay_answer(struct memtug_peer *peer, int64_t *budget)
+{
+	struct relay *relay = peer->relay;
+
+	while (relay && relay->answers_sent != relay->answers_due) {
+		struct answer *answer = &relay->answers[relay->answers_sent % ASKS_MAX];
+
+		if (*budget <= 0 || !(answer->get.length ? send_data(peer, answer, budget) :
+							   send_status(peer, answer, budget)))
+			return false;
+	}
+	return true;
+}

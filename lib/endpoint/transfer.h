@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * One get or put, on whichever paths it takes. It serves the user's calls and the fetching of long
+ * messages alike.
+ */
+#ifndef ENDPOINT_TRANSFER_H
+#define ENDPOINT_TRANSFER_H
+
+#include "endpoint/endpoint.h"
+#include "endpoint/walk.h"
+
+struct transfer {
+	struct reach *reach;
+	struct walk walk;
+	bool write;
+	bool relayed; /* it has come down to the copy path, and stays there */
+	bool issued; /* there is nothing more to start */
+	uint32_t outstanding; /* parts that were started and have yet to come back */
+	int status;
+	/* Called once it is issued and nothing is outstanding. */
+	void (*end)(struct transfer *transfer);
+};
+
+/* Moves @walk on by single-copy paths. Returns 0, or what reach_move() stopped it with. */
+int transfer_direct(struct reach *reach, bool write, struct walk *walk, int64_t *budget);
+
+/* Starts as much as it can, and returns whether that was all. Then call transfer_issued(). */
+bool transfer_step(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget);
+
+/* Each of these may end the transfer. */
+void transfer_issued(struct transfer *transfer);
+void transfer_part_back(struct transfer *transfer, int status);
+
+#endif
