@@ -16,11 +16,6 @@ struct inbox {
 	struct transfer transfer;
 };
 
-static inline bool inbox_whole(const struct inbox *inbox)
-{
-	return inbox && inbox->filled == inbox->length;
-}
-
 enum verdict inbox_take_begin(struct memtug_peer *peer, const struct ring_record *record);
 enum verdict inbox_take_part(struct memtug_peer *peer, const struct ring_record *record);
 enum verdict inbox_take_offer(struct memtug_peer *peer, const struct ring_record *record);

@@ -72,7 +72,7 @@ void peer_cancel(struct memtug_peer *peer)
 
 	relay_cancel(peer, err);
 	while (!list_empty(&peer->queue))
-		request_end(container_of(list_pop(&peer->queue), struct memtug_request, node), err);
+		request_end(request_of(list_pop(&peer->queue)), err);
 	/* A peer that has gone may have left the rest of a message in its ring. */
 	if (peer->inbox && (peer->inbox->fetching || peer->link.deaf))
 		inbox_free(peer);

@@ -75,7 +75,7 @@ static noinline enum flow receive_any(struct memtug_peer *peer)
 	const struct inbox *inbox = peer->inbox;
 	struct fifo_record record;
 
-	if (inbox_whole(inbox)) {
+	if (inbox && inbox->filled == inbox->length) {
 		if (deliver(peer, inbox->id, inbox->data, inbox->length) == VERDICT_WAIT)
 			return FLOW_STALLED;
 		inbox_free(peer);
@@ -158,8 +158,7 @@ static force_inline int receive(struct memtug_endpoint *endpoint)
 static bool work_queue(struct memtug_peer *peer, int64_t *budget)
 {
 	while (!list_empty(&peer->queue)) {
-		struct memtug_request *request = container_of(peer->queue.next,
-							      struct memtug_request, node);
+		struct memtug_request *request = request_of(peer->queue.next);
 
 		if (*budget <= 0 || request->type->step(request, budget) == STEP_BLOCKED)
 			return false;

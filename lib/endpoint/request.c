@@ -6,27 +6,33 @@
 #include "endpoint/request.h"
 #include "os/abi.h"
 
-int report_need_request(struct report *report, struct memtug_endpoint *endpoint)
+static int grow_pool(struct memtug_endpoint *endpoint)
 {
 	struct memtug_request *request;
 
+	if (endpoint->requests == endpoint->config.max_requests)
+		return -EAGAIN;
+	request = malloc(sizeof(*request));
+	if (!request)
+		return fail(-ENOMEM, "no memory for a request");
+	request->endpoint = endpoint;
+	list_init(&request->node);
+	list_append(&endpoint->spare_requests, &request->node);
+	endpoint->requests++;
+	return 0;
+}
+
+int report_need_request(struct report *report, struct memtug_endpoint *endpoint)
+{
+	int err;
+
 	if (report->request)
 		return 0;
-	if (!list_empty(&endpoint->spare_requests)) {
-		request = container_of(list_pop(&endpoint->spare_requests), struct memtug_request,
-				       node);
-	} else if (endpoint->requests == endpoint->config.max_requests) {
-		return -EAGAIN;
-	} else {
-		request = malloc(sizeof(*request));
-		if (!request)
-			return fail(-ENOMEM, "no memory for a request");
-		list_init(&request->node);
-		request->endpoint = endpoint;
-		endpoint->requests++;
-	}
+	err = list_empty(&endpoint->spare_requests) ? grow_pool(endpoint) : 0;
+	if (err)
+		return err;
+	report->request = request_of(list_pop(&endpoint->spare_requests));
 	endpoint->users++;
-	report->request = request;
 	return 0;
 }
 
@@ -42,8 +48,7 @@ static void recycle(struct memtug_request *request)
 void requests_free_spare(struct memtug_endpoint *endpoint)
 {
 	while (!list_empty(&endpoint->spare_requests))
-		free(container_of(list_pop(&endpoint->spare_requests), struct memtug_request,
-				  node));
+		free(request_of(list_pop(&endpoint->spare_requests)));
 }
 
 int report_prepare(struct report *report, struct memtug_endpoint *endpoint,
@@ -154,8 +159,7 @@ int requests_call_back(struct memtug_endpoint *endpoint, unsigned int budget)
 	unsigned int count = 0;
 
 	for (; count < budget && !list_empty(&endpoint->ended); count++) {
-		struct memtug_request *request = container_of(list_pop(&endpoint->ended),
-							      struct memtug_request, node);
+		struct memtug_request *request = request_of(list_pop(&endpoint->ended));
 
 		request->done(status_error(request->status), request->arg);
 		retire(request);
@@ -166,7 +170,7 @@ int requests_call_back(struct memtug_endpoint *endpoint, unsigned int budget)
 void requests_disown(struct memtug_peer *peer)
 {
 	list_for_each(node, &peer->endpoint->ended) {
-		struct memtug_request *request = container_of(node, struct memtug_request, node);
+		struct memtug_request *request = request_of(node);
 
 		if (request->peer == peer) {
 			request->peer = NULL;

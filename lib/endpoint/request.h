@@ -58,6 +58,11 @@ struct memtug_request {
 	};
 };
 
+static inline struct memtug_request *request_of(struct list *node)
+{
+	return container_of(node, struct memtug_request, node);
+}
+
 int report_prepare(struct report *report, struct memtug_endpoint *endpoint,
 		   const struct memtug_op *op);
 void report_deliver(struct report *report, struct memtug_peer *peer);

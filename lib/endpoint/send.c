@@ -244,8 +244,7 @@ static const struct request_type message_type = { step_message, release_message 
 
 enum verdict send_take_taken(struct memtug_peer *peer, const struct ring_record *record)
 {
-	struct memtug_request *request = container_of(peer->queue.next, struct memtug_request,
-						      node);
+	struct memtug_request *request = request_of(peer->queue.next);
 	int32_t status;
 
 	if (list_empty(&peer->queue) || request->type != &message_type ||

@@ -32,6 +32,7 @@ struct owner {
 	struct view table;
 	struct segment_id table_id; /* set once the table has been looked for */
 	struct list waiting; /* reaches that need a descriptor from the owner */
+
 	/* Requests one. The answer comes to owner_lent(), and requests until then may be dropped. */
 	void (*ask)(struct owner *owner, const struct segment_id *id);
 };

@@ -55,10 +55,8 @@ static int create_table(struct registry *registry)
 
 static int take_slot(struct registry *registry)
 {
-	int slot = registry->by_slot ? 0 : create_table(registry);
+	int slot = slots_get(&registry->slots);
 
-	if (!slot)
-		slot = slots_get(&registry->slots);
 	if (slot == -ENOSPC)
 		return fail(slot, "max_regions (%u) are registered already", registry->slots.cap);
 	return slot;
@@ -128,6 +126,8 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 	struct block *block;
 	int slot, err = check_range(address, length, access);
 
+	if (!err && !registry->by_slot)
+		err = create_table(registry);
 	if (err)
 		return err;
 	block = heap_find(&registry->heap, address, length);

@@ -38,7 +38,7 @@ void registry_destroy(struct registry *registry);
 
 /* As memtug_region_register(). Release with memtug_region_deregister(). */
 int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
-		 struct memtug_region **region);
+		 struct memtug_region **result);
 
 /* A peer's request on the copy path. Every field is suspect. */
 struct region_ref {

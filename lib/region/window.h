@@ -47,10 +47,10 @@ void windows_forget(struct windows *windows, uint64_t owner);
  * Each gives a window that holds @key's region, and the region's address in it. Release it with
  * window_put(). With @fd at -1, an arena that has no window yet is -ENOENT.
  */
-int window_of_arena(struct windows *windows, const struct key *key, int fd, struct window **window,
+int window_of_arena(struct windows *windows, const struct key *key, int fd, struct window **result,
 		    char **address);
 int window_of_module(struct windows *windows, const struct key *key, const struct device *device,
-		     struct window **window, char **address);
+		     struct window **result, char **address);
 
 void window_put(struct windows *windows, struct window *window);
 

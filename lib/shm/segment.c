@@ -20,6 +20,8 @@
 /* A signal undoes a whole fallocate, so a timer could starve a long one for ever. */
 #define BACK_STEP (UINT64_C(2) << 20)
 
+static atomic_uint serial;
+
 static int open_memfd(const char *name, bool huge)
 {
 	unsigned int flags = MFD_CLOEXEC | MFD_ALLOW_SEALING | (huge ? MFD_HUGETLB : 0);
@@ -45,7 +47,6 @@ static int set_size(int fd, uint64_t size)
 static int map_and_seal(struct segment *segment, int fd, unsigned int flags)
 {
 	int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
-	static _Atomic uint32_t serial;
 	struct stat status;
 	void *base;
 	int err;
