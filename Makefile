@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Everything is built under $(BUILD). "make help" lists the targets; tools/make/ has the rules.
 
-BUILD ?= build
+BUILD = build
 # One spelling, since it is part of every target's name and of the recorded dependencies.
 override BUILD := $(patsubst $(CURDIR)/%,%,$(abspath $(BUILD)))
+ifneq ($(wildcard $(BUILD)/tools/make)$(filter $(BUILD:%/=%)/%,$(CURDIR)),)
+$(error BUILD must be a folder of its own, since "make clean" removes it)
+endif
 PREFIX ?= /usr/local
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory

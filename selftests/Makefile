@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The targets that kselftest users know, passed on to the top-level Makefile.
 
-BUILD ?= build
+BUILD = build
 
 .PHONY: all run_tests install
 

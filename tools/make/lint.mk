@@ -3,7 +3,7 @@
 
 lint_dir := $(BUILD)/lint
 lint_rules := $(wildcard .clang-* selftests/.clang-* tools/lint/*)
-FILES ?= $(shell find . -path ./.git -prune -o -path ./build -prune -o -path ./$(BUILD) -prune \
+FILES = $(shell find . -path ./.git -prune -o -path ./build -prune -o -path ./$(BUILD) -prune \
 	-o -type f ! -name '*~' ! -name compile_commands.json -printf '%P\n')
 lint_module := $(if $(filter kmod/% uapi/%,$(FILES)),$(if $(wildcard kmod/Kbuild),6.1 6.12))
 parallel = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -23,7 +23,7 @@ $(lint_dir)/%.ok: % $(lint_rules) | $(linux)
 	$(if $(filter %.c,$(filter-out kmod/%,$<)),@$(CC) $(call cppflags,$<) -MM -MP -MT $@ $< >$@.d)
 	@touch $@
 
-$(lint_dir)/sparse-%: $(module_sources) tools/lint/module
+$(lint_dir)/sparse-%: $(wildcard kmod kmod/* kmod/*/* uapi/linux/*) tools/lint/module
 	$(call step,SPARSE)
 	$(Q)tools/lint/module $* $@.build
 	@touch $@

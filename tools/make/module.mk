@@ -2,12 +2,12 @@
 # The kernel module. Kbuild writes beside its sources, so each kernel gets a tree of links to them.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
-KO ?= $(BUILD)/memtug.ko
+KO = $(BUILD)/memtug.ko
 
-module_sources := $(wildcard kmod kmod/* kmod/*/* uapi/linux/*)
 module_tree := $(BUILD)/kmod/$(firstword $(shell echo '$(realpath $(KDIR))' | cksum))
 
-.PHONY: module
+.PHONY: module module-locked
+
 # The lock lets several guests start at once.
 module:
 	@test -e '$(KDIR)/Makefile' || { echo "No kernel headers in $(KDIR): install the" \
@@ -15,13 +15,9 @@ module:
 	@mkdir -p $(module_tree)
 	$(Q)flock $(module_tree) $(MAKE) module-locked
 
-.PHONY: module-locked
-module-locked: $(module_tree)/kmod/memtug.ko
-	$(Q)cp $< $(KO)
-	@$(if $(silent),:,echo "The module is $(KO)")
-
-$(module_tree)/kmod/memtug.ko: $(module_sources) $(wildcard $(KDIR)/Module.symvers)
+module-locked:
 	$(Q)find $(module_tree) -xtype l -delete
 	$(Q)cp -rsf $(CURDIR)/kmod $(CURDIR)/uapi $(module_tree)
-	$(Q)$(MAKE) -C $(KDIR) M=$(abspath $(@D)) modules
-	@touch $@
+	$(Q)$(MAKE) -C $(KDIR) M=$(abspath $(module_tree))/kmod modules
+	$(Q)cp $(module_tree)/kmod/memtug.ko $(KO)
+	@$(if $(silent),:,echo "The module is $(KO)")

@@ -12,7 +12,7 @@ suite_programs = $(patsubst %.c,$(BUILD)/%, \
 suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
 suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))
 
-SUITES ?= module lib unit tools
+SUITES = module lib unit tools
 abi32 := $(if $(and $(filter module,$(SUITES)),$(wildcard selftests/module/abi_test.c), \
 	$(filter 1,$(ABI32))),$(test_dir)/module/abi32_test)
 tests := $(foreach s,$(SUITES),$(call suite_programs,$s) $(call suite_scripts,$s)) $(abi32)
@@ -23,10 +23,9 @@ test_runner := $(addprefix $(test_dir)/,run_kselftest.sh kselftest-list.txt $(SU
 selftests: $(tests) $(test_scripts) $(test_runner) $(uapi_examples) \
 	$(if $(filter-out module,$(SUITES)),all)
 
-$(linux): FORCE
+$(linux): $(if $(LINUX_SOURCE)$(if $(wildcard $(harness)/*.h),,missing),FORCE)
 	@mkdir -p $(@D)
-	@source=$(or $(abspath $(LINUX_SOURCE)),$$(tools/vm/kernel source)) && \
-		{ test "$$(readlink $@)" = "$$source" || ln -sfn "$$source" $@; }
+	@source=$(or $(abspath $(LINUX_SOURCE)),$$(tools/vm/kernel source)) && ln -sfn "$$source" $@
 
 $(call objects,$(wildcard selftests/*/*.c)): | $(linux)
 
