@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the commands share. Results go to standard output, and all else to standard error. */
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+static const char *const units[] = { "", "K", "M", "G", "T" };
+
+/* One write, so that the lines of two ranks do not mix. */
+static printf_like(1, 0) void print_line(const char *format, va_list args)
+{
+	char text[1024];
+
+	vsnprintf(text, sizeof(text), format, args);
+	fprintf(stderr, "memtug: %s\n", text);
+}
+
+void complain(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line(format, args);
+	va_end(args);
+}
+
+_Noreturn void bad_usage(const char *command, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line(format, args);
+	va_end(args);
+	fprintf(stderr, "Try 'memtug %s%s--help'.\n", command, *command ? " " : "");
+	exit(STATUS_USAGE);
+}
+
+int next_option(int argc, char **argv, const struct option *options)
+{
+	int option = getopt_long(argc, argv, ":h", options, NULL);
+
+	if (option == ':')
+		bad_usage(argv[0], "%s needs a value", argv[optind - 1]);
+	if (option != '?')
+		return option;
+	if (optopt && strncmp(argv[optind - 1], "--", 2) != 0)
+		bad_usage(argv[0], "unknown option -%c", optopt);
+	bad_usage(argv[0], "unknown option %s", argv[optind - 1]);
+}
+
+void print_log(enum memtug_log_level level, const char *text, void *arg)
+{
+	static const char *const levels[] = { "log", "error", "warning", "info", "debug" };
+
+	complain("%s: %s", levels[level < ARRAY_SIZE(levels) ? level : 0], text);
+}
+
+struct memtug_endpoint *open_endpoint(const char *const *settings)
+{
+	struct memtug_options options = {
+		.size = sizeof(options),
+		.settings = settings,
+		.log = print_log,
+	};
+	struct memtug_endpoint *endpoint;
+	int err = memtug_endpoint_open(&options, &endpoint);
+
+	if (!err)
+		return endpoint;
+	complain("%s", memtug_last_error());
+	/* Short of a resource, only a setting or a file that one names can be at fault. */
+	exit(err == -ENOMEM || err == -EMFILE || err == -ENFILE ? STATUS_FAILED : STATUS_USAGE);
+}
+
+const char *setting_value(struct memtug_endpoint *endpoint, const char *name)
+{
+	struct memtug_setting_info setting = { .size = sizeof(setting) };
+
+	for (unsigned int i = 0; !memtug_endpoint_setting(endpoint, i, &setting); i++)
+		if (!strcmp(setting.name, name))
+			return setting.value;
+	return "";
+}
+
+bool parse_size(const char *text, uint64_t *size)
+{
+	uint64_t count, unit = 1;
+	char *rest;
+
+	if (!isdigit((unsigned char)*text))
+		return false;
+	errno = 0;
+	count = strtoull(text, &rest, strncasecmp(text, "0x", 2) ? 10 : 16);
+	if (errno)
+		return false;
+	rest += strspn(rest, " ");
+	for (size_t i = 1; i < ARRAY_SIZE(units); i++) {
+		if (toupper((unsigned char)*rest) == *units[i]) {
+			unit <<= 10 * i;
+			rest += tolower((unsigned char)rest[1]) == 'i' ? 2 : 1;
+			break;
+		}
+	}
+	return (!*rest || !strcasecmp(rest, "B")) && !__builtin_mul_overflow(count, unit, size);
+}
+
+const char *format_size(uint64_t size, struct size_text *buffer)
+{
+	size_t unit = 0;
+
+	for (; size && size % 1024 == 0 && unit + 1 < ARRAY_SIZE(units); unit++)
+		size /= 1024;
+	snprintf(buffer->text, sizeof(buffer->text), "%" PRIu64 "%s", size, units[unit]);
+	return buffer->text;
+}
+
+void json_string(const char *before, const char *name, const char *value)
+{
+	printf("%s\"%s\":%s", before, name, value ? "\"" : "null");
+	if (!value)
+		return;
+	for (; *value; value++) {
+		if ((unsigned char)*value < ' ')
+			printf("\\u%04x", *value);
+		else
+			printf("%s%c", *value == '"' || *value == '\\' ? "\\" : "", *value);
+	}
+	putchar('"');
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the commands share: exit codes, messages, sizes and JSON. */
+#ifndef CLI_H
+#define CLI_H
+
+#include <getopt.h>
+#include <memtug.h>
+#include <stdbool.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
+#define printf_like(text, first) __attribute__((__format__(printf, text, first)))
+
+enum status {
+	STATUS_OK,
+	STATUS_FAILED, /* a process died, data was wrong, or a resource ran out */
+	STATUS_USAGE, /* a bad argument or setting */
+	STATUS_UNAVAILABLE, /* no allowed path works here */
+};
+
+struct size_text {
+	char text[32];
+};
+
+/* Each command takes the arguments from its own name on. */
+enum status info_main(int argc, char **argv);
+enum status bench_main(int argc, char **argv);
+
+/* Prints a line on standard error. */
+void complain(const char *format, ...) printf_like(1, 2);
+
+/* Prints a line on standard error, points to @command's help, and exits. */
+_Noreturn void bad_usage(const char *command, const char *format, ...) printf_like(2, 3);
+
+/* getopt_long() with -h as the one short option. It exits on an option that it cannot take. */
+int next_option(int argc, char **argv, const struct option *options);
+
+/* A memtug_log_fn that prints on standard error. */
+void print_log(enum memtug_log_level level, const char *text, void *arg);
+
+/* Opens an endpoint, which prints any warnings about the settings. Exits if that fails. */
+struct memtug_endpoint *open_endpoint(const char *const *settings);
+
+/* The value of a setting that exists. It lasts until the next look at a setting. */
+const char *setting_value(struct memtug_endpoint *endpoint, const char *name);
+
+/* Reads 4096, 4K, 4 KiB and the like. */
+bool parse_size(const char *text, uint64_t *size);
+const char *format_size(uint64_t size, struct size_text *buffer);
+
+/* Prints @before, then "@name":"@value", or "@name":null. */
+void json_string(const char *before, const char *name, const char *value);
+
+#endif

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The memtug command: picks a subcommand. Like all of them, it uses the public API only. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli.h"
+
+static const struct command {
+	const char *name;
+	enum status (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ "info", info_main, "show the module, the paths that work here, and the settings" },
+	{ "bench", bench_main, "measure messages, get or put between two processes" },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: memtug COMMAND [OPTION...]\n"
+	      "       memtug --help | --version\n\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].summary);
+	fputs("\nEach command has its own --help.\n"
+	      "Exit status: 0 success, 1 failure, 2 a bad argument or setting,\n"
+	      "3 no allowed path works here.\n",
+	      out);
+}
+
+static enum status dispatch(int argc, char **argv)
+{
+	if (argc < 1) {
+		print_help(stderr);
+		return STATUS_USAGE;
+	}
+	if (!strcmp(*argv, "--help") || !strcmp(*argv, "-h") || !strcmp(*argv, "help")) {
+		print_help(stdout);
+		return STATUS_OK;
+	}
+	if (!strcmp(*argv, "--version")) {
+		printf("memtug %s\n", memtug_version());
+		return STATUS_OK;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcmp(*argv, commands[i].name))
+			return commands[i].run(argc, argv);
+	bad_usage("", "unknown %s %s", **argv == '-' ? "option" : "command", *argv);
+}
+
+int main(int argc, char **argv)
+{
+	enum status status = dispatch(argc - 1, argv + 1);
+
+	if (fflush(stdout) || ferror(stdout)) {
+		complain("cannot write to standard output");
+		return STATUS_FAILED;
+	}
+	return status;
+}
