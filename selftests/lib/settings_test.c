@@ -1,0 +1,410 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Settings: their sources, their spellings, the file's format, and what is said about mistakes. */
+#include <limits.h>
+#include <memtug.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "kselftest_harness.h"
+
+/* The harness makes the functions of a fixture global. */
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+
+#define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define WRITE_FILE(literal) ASSERT_TRUE(write_file(self, literal, sizeof(literal) - 1))
+#define EXPECT_IN(part, text) EXPECT_NE(NULL, strstr(text, part)) TH_LOG("in: %s", text)
+
+FIXTURE(settings)
+{
+	struct memtug_options options;
+	struct memtug_endpoint *endpoint;
+	struct memtug_setting_info row;
+	char file[64];
+	char warnings[2048];
+};
+
+#define STATE FIXTURE_DATA(settings)
+
+static void note_warning(enum memtug_log_level level, const char *text, void *arg)
+{
+	STATE *self = arg;
+	size_t used = strlen(self->warnings);
+
+	if (level == MEMTUG_LOG_WARNING)
+		snprintf(self->warnings + used, sizeof(self->warnings) - used, "%s\n", text);
+}
+
+FIXTURE_SETUP(settings)
+{
+	ASSERT_EQ(0, clearenv());
+	self->options = (struct memtug_options){
+		.size = sizeof(self->options),
+		.settings_file = "",
+		.log = note_warning,
+		.log_arg = self,
+	};
+}
+
+FIXTURE_TEARDOWN(settings)
+{
+	memtug_endpoint_close(self->endpoint);
+}
+
+static int reopen(STATE *self, const char *const *settings)
+{
+	memtug_endpoint_close(self->endpoint);
+	self->endpoint = NULL;
+	self->warnings[0] = '\0';
+	self->options.settings = settings;
+	return memtug_endpoint_open(&self->options, &self->endpoint);
+}
+
+static int read_row(STATE *self, unsigned int index)
+{
+	self->row.size = sizeof(self->row);
+	return memtug_endpoint_setting(self->endpoint, index, &self->row);
+}
+
+/* Leaves the rest of the setting in self->row. */
+static const char *value_of(STATE *self, const char *name)
+{
+	for (unsigned int i = 0; !read_row(self, i); i++)
+		if (!strcmp(self->row.name, name))
+			return self->row.value;
+	return "(no such setting)";
+}
+
+/* A memfd, so that a test that dies leaves no file. */
+static bool write_file(STATE *self, const void *bytes, size_t length)
+{
+	int fd = memfd_create("settings", 0);
+
+	snprintf(self->file, sizeof(self->file), "/proc/self/fd/%d", fd);
+	self->options.settings_file = self->file;
+	return write(fd, bytes, length) == (ssize_t)length;
+}
+
+TEST_F(settings, every_default_is_in_force_and_reads_back)
+{
+	char entry[128], value[64];
+	unsigned int index;
+
+	ASSERT_EQ(0, reopen(self, NULL));
+	for (index = 0; !read_row(self, index); index++) {
+		EXPECT_STREQ("default", self->row.source);
+		EXPECT_STREQ(self->row.default_value, self->row.value);
+		EXPECT_TRUE(*self->row.help && *self->row.range);
+		snprintf(value, sizeof(value), "%s", self->row.value);
+		snprintf(entry, sizeof(entry), "%s=%s", self->row.name, value);
+		ASSERT_EQ(0, reopen(self, LIST(entry)));
+		ASSERT_EQ(0, read_row(self, index));
+		EXPECT_STREQ("options", self->row.source);
+		EXPECT_STREQ(value, self->row.value);
+		ASSERT_EQ(0, reopen(self, NULL));
+	}
+	EXPECT_LE(16, index);
+	EXPECT_EQ(-ENOENT, read_row(self, index));
+}
+
+TEST_F(settings, options_beat_variables_and_variables_beat_the_file)
+{
+	WRITE_FILE("credits=1\nmax_peers=1\nmax_regions=1\n");
+	setenv("MEMTUG_CREDITS", "2", 1);
+	setenv("MEMTUG_MAX_PEERS", "2", 1);
+	ASSERT_EQ(0, reopen(self, LIST("credits=4", "credits=3")));
+	EXPECT_STREQ("3", value_of(self, "credits"));
+	EXPECT_STREQ("options", self->row.source);
+	EXPECT_STREQ("2", value_of(self, "max_peers"));
+	EXPECT_STREQ("environment", self->row.source);
+	EXPECT_STREQ("1", value_of(self, "max_regions"));
+	EXPECT_STREQ("file", self->row.source);
+	EXPECT_STREQ("", self->warnings);
+}
+
+TEST_F(settings, a_size_has_many_spellings)
+{
+	static const char *const entries[] = {
+		"eager_threshold=65536",
+		"eager_threshold=64K",
+		"eager_threshold=64k",
+		"eager_threshold=64 KiB",
+		"eager_threshold=64kib",
+		"eager_threshold=64KB",
+		"eager_threshold=64Ki",
+		"eager_threshold=65536 B",
+		"eager_threshold=0x10000",
+		"eager_threshold=64.0K",
+		"eager_threshold=\"64 KiB\"",
+		"eager_threshold='64K'",
+		"eager_threshold=\u201c64\u00a0KiB\u201d",
+		" Eager-Threshold\t= 64K \r\n",
+		"export MEMTUG_EAGER_THRESHOLD=64K",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
+		ASSERT_EQ(0, reopen(self, LIST(entries[i])))
+		TH_LOG("%s", memtug_last_error());
+		EXPECT_EQ(65536, memtug_am_limit(self->endpoint)) TH_LOG("from %s", entries[i]);
+	}
+}
+
+TEST_F(settings, values_are_shown_in_one_form)
+{
+	static const char *const cases[][3] = {
+		{ "eager_threshold", "1.5M", "1536K" },
+		{ "eager_threshold", "1.25 MiB", "1280K" },
+		{ "eager_threshold", "1025", "1025" },
+		{ "inline_threshold", "0", "0" },
+		{ "single_copy_threshold", "NEVER", "never" },
+		{ "single_copy_threshold", "5120g", "5T" },
+		{ "credits", "4K", "4096" },
+		{ "paths", "AUTO", "auto" },
+		{ "paths", "Copy", "copy" },
+		{ "paths", "copy , CMA mapped", "copy,cma,mapped" },
+		{ "huge_rings", "Try", "try" },
+		{ "log_level", "'DEBUG'", "debug" },
+	};
+	char entry[128];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		snprintf(entry, sizeof(entry), "%s=%s", cases[i][0], cases[i][1]);
+		ASSERT_EQ(0, reopen(self, LIST(entry)))
+		TH_LOG("%s", memtug_last_error());
+		EXPECT_STREQ(cases[i][2], value_of(self, cases[i][0]));
+	}
+}
+
+TEST_F(settings, a_bad_value_is_refused_with_its_name_and_the_reason)
+{
+	static const char *const cases[][3] = {
+		{ "credits", "", "not a number" },
+		{ "credits", "many", "not a number" },
+		{ "credits", "1e3", "not a number" },
+		{ "credits", "1 024", "not a number" },
+		{ "credits", "0x", "not a number" },
+		{ "credits", "8 # eight", "not a number" },
+		{ "credits", "-1", "negative" },
+		{ "credits", "1,024", "ambiguous" },
+		{ "credits", "1.024", "ambiguous" },
+		{ "credits", "010", "ambiguous" },
+		{ "credits", "1.5", "not a whole number" },
+		{ "credits", "0", "1 to 4096" },
+		{ "credits", "4097", "1 to 4096" },
+		{ "credits", "never", "not a number" },
+		{ "credits", "\"8", "quote" },
+		{ "credits", "'8'8", "quote" },
+		{ "eager_threshold", "1,5M", "ambiguous" },
+		{ "eager_threshold", "64KK", "not a number" },
+		{ "single_copy_threshold", "18446744073709551616", "too large" },
+		{ "single_copy_threshold", "16777217T", "too large" },
+		{ "fast_box_size", "48K", "not a power of two" },
+		{ "paths", "", "not a list" },
+		{ "paths", "cmacopy", "not a list" },
+		{ "paths", "auto,copy", "not a list" },
+		{ "paths", "cma,,copy", "not a list" },
+		{ "paths", "cma,copy,cma", "cma twice" },
+		{ "huge_rings", "nev", "never, try or always" },
+		{ "socket_dir", "a\nb", "a\\x0ab" },
+	};
+	char entry[128];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		snprintf(entry, sizeof(entry), "%s=%s", cases[i][0], cases[i][1]);
+		EXPECT_EQ(-EINVAL, reopen(self, LIST(entry))) TH_LOG("from %s", entry);
+		EXPECT_IN(cases[i][0], memtug_last_error());
+		EXPECT_IN(cases[i][2], memtug_last_error());
+	}
+}
+
+TEST_F(settings, a_long_bad_value_does_not_crowd_out_the_reason)
+{
+	static char entry[2 * PATH_MAX] = "socket_dir=";
+
+	memset(entry + strlen(entry), 'x', PATH_MAX);
+	EXPECT_EQ(-EINVAL, reopen(self, LIST(entry)));
+	EXPECT_IN("xxx...\" is too long", memtug_last_error());
+}
+
+TEST_F(settings, an_error_says_where_the_value_stands)
+{
+	char place[128];
+
+	EXPECT_EQ(-EINVAL, reopen(self, LIST("credits=x")));
+	EXPECT_IN("options: credits", memtug_last_error());
+	setenv("MEMTUG_CREDITS", "x", 1);
+	EXPECT_EQ(-EINVAL, reopen(self, NULL));
+	EXPECT_IN("variable MEMTUG_CREDITS", memtug_last_error());
+	unsetenv("MEMTUG_CREDITS");
+	/* Overriding the value does not excuse it. */
+	WRITE_FILE("# one\r\n\r\nmax_peers = 3\rcredits = x\n");
+	EXPECT_EQ(-EINVAL, reopen(self, LIST("credits=1")));
+	snprintf(place, sizeof(place), "%s:4: credits", self->file);
+	EXPECT_IN(place, memtug_last_error());
+}
+
+TEST_F(settings, a_file_from_another_system_is_read)
+{
+	WRITE_FILE("\ufeffCREDITS = 7\r\n"
+		   "\t# max_peers = 1\r\n"
+		   "; max_peers = 2\r\n"
+		   "  \r\n"
+		   "Eager_Threshold = \"64 KiB\" # it's \"large\"\r\n"
+		   "paths = cma, copy ; no module\r\n"
+		   "max_regions=9");
+	ASSERT_EQ(0, reopen(self, NULL));
+	EXPECT_STREQ("7", value_of(self, "credits"));
+	EXPECT_STREQ("4096", value_of(self, "max_peers"));
+	EXPECT_STREQ("64K", value_of(self, "eager_threshold"));
+	EXPECT_STREQ("cma,copy", value_of(self, "paths"));
+	EXPECT_STREQ("9", value_of(self, "max_regions"));
+	EXPECT_STREQ("", self->warnings);
+}
+
+TEST_F(settings, utf16_is_read_in_either_byte_order)
+{
+	uint16_t text[] = u"\ufeff# \U0001f600\r\ncredits =\u00a0\u201c7\u201d\r\n";
+
+	for (int pass = 0; pass < 2; pass++) {
+		ASSERT_TRUE(write_file(self, text, sizeof(text) - sizeof(*text)));
+		ASSERT_EQ(0, reopen(self, NULL));
+		EXPECT_STREQ("7", value_of(self, "credits"));
+		for (size_t i = 0; i < ARRAY_SIZE(text); i++)
+			text[i] = __builtin_bswap16(text[i]);
+	}
+}
+
+TEST_F(settings, a_directory_keeps_its_case_and_its_odd_characters)
+{
+	char directory[] = "/tmp/Memtug #1 = it's XXXXXX", line[128], shown[64];
+
+	ASSERT_NE(NULL, mkdtemp(directory));
+	snprintf(shown, sizeof(shown), "\"%s\"", directory);
+	snprintf(line, sizeof(line), "socket_dir = %s # shared\n", shown);
+	EXPECT_TRUE(write_file(self, line, strlen(line)));
+	EXPECT_EQ(0, reopen(self, NULL));
+	EXPECT_STREQ(shown, value_of(self, "socket_dir"));
+	EXPECT_EQ(0, reopen(self, LIST("socket_dir=")));
+	EXPECT_STREQ("", value_of(self, "socket_dir"));
+	EXPECT_EQ(0, rmdir(directory));
+}
+
+TEST_F(settings, a_line_of_another_form_is_an_error)
+{
+	static const char *const lines[] = { "credits", "credits 7", "[memtug]", "= 7",
+					     "max peers = 7" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
+		ASSERT_TRUE(write_file(self, lines[i], strlen(lines[i])));
+		EXPECT_EQ(-EINVAL, reopen(self, NULL));
+		EXPECT_IN(lines[i], memtug_last_error());
+		EXPECT_IN(":1: ", memtug_last_error());
+	}
+}
+
+TEST_F(settings, a_file_that_cannot_be_read_is_an_error)
+{
+	WRITE_FILE("credits=7\0credits=8");
+	EXPECT_EQ(-EINVAL, reopen(self, NULL));
+	EXPECT_IN("null bytes", memtug_last_error());
+	self->options.settings_file = "/dev/zero";
+	EXPECT_EQ(-EFBIG, reopen(self, NULL));
+	self->options.settings_file = "/";
+	EXPECT_EQ(-EISDIR, reopen(self, NULL));
+	self->options.settings_file = "/proc/self/no.conf";
+	EXPECT_EQ(-ENOENT, reopen(self, NULL));
+	EXPECT_IN("/proc/self/no.conf", memtug_last_error());
+}
+
+TEST_F(settings, a_variable_names_the_file_unless_the_options_do)
+{
+	WRITE_FILE("credits=7");
+	setenv("MEMTUG_SETTINGS_FILE", self->file, 1);
+	self->options.settings_file = NULL;
+	ASSERT_EQ(0, reopen(self, NULL));
+	EXPECT_STREQ("7", value_of(self, "credits"));
+	EXPECT_STREQ("", self->warnings);
+	self->options.settings_file = "";
+	ASSERT_EQ(0, reopen(self, NULL));
+	EXPECT_STREQ("16", value_of(self, "credits"));
+}
+
+TEST_F(settings, variables_in_any_case_count_and_empty_ones_do_not)
+{
+	WRITE_FILE("credits=7");
+	setenv("MEMTUG_CREDITS", "", 1);
+	setenv("memtug_Max_Peers", "\"5\"\r", 1);
+	ASSERT_EQ(0, reopen(self, NULL));
+	EXPECT_STREQ("7", value_of(self, "credits"));
+	EXPECT_STREQ("5", value_of(self, "max_peers"));
+}
+
+TEST_F(settings, an_unknown_name_is_a_warning)
+{
+	WRITE_FILE("\ncredit = 'anything");
+	setenv("MEMTUG_PATH", "cma", 1);
+	ASSERT_EQ(0, reopen(self, LIST("colour=red", "credits=7")));
+	EXPECT_IN(":2: unknown setting \"credit\"", self->warnings);
+	EXPECT_IN("MEMTUG_PATH: unknown setting", self->warnings);
+	EXPECT_IN("options: unknown setting \"colour\"", self->warnings);
+	EXPECT_STREQ("7", value_of(self, "credits"));
+}
+
+TEST_F(settings, variables_of_the_tests_and_the_build_are_not_unknown)
+{
+	setenv("MEMTUG_TEST_SCALE", "5", 1);
+	setenv("MEMTUG_VM_KVM", "0", 1);
+	setenv("MEMTUG_CACHE", "/x", 1);
+	setenv("MEMTUG_BUILD", "/x", 1);
+	ASSERT_EQ(0, reopen(self, NULL));
+	EXPECT_STREQ("", self->warnings);
+}
+
+TEST_F(settings, a_repeated_line_wins_with_a_warning)
+{
+	WRITE_FILE("credits=7\ncredits=8\n");
+	ASSERT_EQ(0, reopen(self, NULL));
+	EXPECT_STREQ("8", value_of(self, "credits"));
+	EXPECT_IN(":2: credits is set twice", self->warnings);
+}
+
+TEST_F(settings, warnings_obey_the_log_level_wherever_it_is_set)
+{
+	WRITE_FILE("colour=red\nlog_level=error\n");
+	ASSERT_EQ(0, reopen(self, LIST("shape=round")));
+	EXPECT_STREQ("", self->warnings);
+	ASSERT_EQ(0, reopen(self, LIST("log_level=warning")));
+	EXPECT_IN("colour", self->warnings);
+	WRITE_FILE("colour=red\n");
+	ASSERT_EQ(0, reopen(self, LIST("log_level=none")));
+	EXPECT_STREQ("", self->warnings);
+}
+
+TEST_F(settings, bad_structs_are_refused)
+{
+	struct {
+		struct memtug_options known;
+		uint64_t newer;
+	} longer = { .known = { .size = sizeof(longer), .settings_file = "" }, .newer = 1 };
+
+	EXPECT_EQ(-E2BIG, memtug_endpoint_open(&longer.known, &self->endpoint));
+	longer.newer = 0;
+	ASSERT_EQ(0, memtug_endpoint_open(&longer.known, &self->endpoint));
+	EXPECT_EQ(-EINVAL, memtug_endpoint_setting(self->endpoint, 0, NULL));
+	EXPECT_EQ(-EINVAL, memtug_endpoint_setting(self->endpoint, 0, &self->row));
+	self->options.flags = 1;
+	EXPECT_EQ(-EINVAL, reopen(self, NULL));
+	self->options = (struct memtug_options){};
+	EXPECT_EQ(-EINVAL, reopen(self, NULL));
+}
+
+TEST(paths_have_names)
+{
+	EXPECT_STREQ("mapped", memtug_path_name(MEMTUG_PATH_MAPPED));
+	EXPECT_STREQ("device", memtug_path_name(MEMTUG_PATH_DEVICE));
+	EXPECT_STREQ("cma", memtug_path_name(MEMTUG_PATH_CMA));
+	EXPECT_STREQ("copy", memtug_path_name(MEMTUG_PATH_COPY));
+	EXPECT_EQ(NULL, memtug_path_name(MEMTUG_PATH_COPY + 1));
+	EXPECT_EQ(NULL, memtug_path_name(-1));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,165 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# memtug bench: its output, its errors, and how a run ends. No figure is judged.
+
+# shellcheck source=selftests/tools/common.sh
+. "$(dirname "$0")/common.sh"
+
+# measures TEST SIZE UNIT PATH [OPTION...]
+measures()
+{
+	exits 0 "${launcher[@]}" "$memtug" bench "$1" --size "$2" --json "${@:5}"
+	json ".test == \"$1\" and .size == $2 and .unit == \"$3\" and .path == \"$4\""
+	json '.quartiles[0] <= .median and .median <= .quartiles[1] and .median > 0'
+	is_empty err
+}
+launcher=()
+
+moves_by()
+{
+	measures get 4096 ns "$1" --path "$@"
+	measures put 70001 ns "$1" --path "$@"
+}
+
+# refuses PATTERN ARGUMENT...
+refuses()
+{
+	exits 2 "$memtug" bench "${@:2}"
+	has err "$1"
+	is_empty out
+}
+
+test_messages()
+{
+	measures fifo-latency 8 ns fifo
+	measures fifo-latency 0 ns fifo --ranks 2
+	measures fifo-rate 8 Mmsg/s fifo
+	measures fifo-rate 70001 Mmsg/s fifo
+}
+
+test_the_mapped_path_defaults_to_shared_memory()
+{
+	moves_by mapped
+	json '.memory == "shared"'
+}
+
+test_the_module_paths()
+{
+	have_module || skip "the module is not loaded"
+	moves_by device
+	moves_by mapped --memory malloc
+}
+
+test_the_cma_path()
+{
+	MEMTUG_PATHS=cma "$memtug" info >out || (($? != 3)) || skip "cma is denied here"
+	moves_by cma
+}
+
+test_the_copy_path()
+{
+	moves_by copy
+}
+
+test_one_cpu_is_enough()
+{
+	local cpus
+
+	cpus=$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)
+	launcher=(taskset -c "${cpus%%[,-]*}")
+	measures fifo-latency 8 ns fifo
+	measures get 4096 ns mapped --memory shared
+	measures put 4096 ns copy --path copy
+	json '.cpus == 1'
+}
+
+test_sizes_take_units()
+{
+	for size in 64K '64 KiB' 64kb 0x10000; do
+		exits 0 "$memtug" bench get --size "$size" --memory SHARED
+		has out '^ +64K +mapped +[0-9.]+ ns '
+	done
+}
+
+test_no_size_means_a_sweep()
+{
+	need_jq
+	exits 0 "$memtug" bench fifo-rate --json
+	[[ $(jq .size out | xargs) == '8 64 256 1024 4096 16384 65536 262144 1048576' ]]
+}
+
+test_bad_arguments_are_named()
+{
+	refuses 'name a test: fifo-latency'
+	refuses 'unknown test got' got
+	refuses 'unexpected argument put' get put
+	refuses '--size needs a value' get --size
+	refuses 'unknown option -x' get -x
+	for size in '' -1 1,024 4Q 4KK 99999999999999999999 16777216T; do
+		refuses '--size: .* is not a size' get --size "$size"
+	done
+	refuses 'do not fit' get --size 4096T
+	refuses '--path: "knem"' get --path knem
+	refuses '--memory: "stack"' get --memory stack
+	refuses '--ranks' get --ranks 3
+	refuses '--conduit' get --conduit provider=tcp
+	MEMTUG_CREDITS=none refuses MEMTUG_CREDITS get
+}
+
+test_a_forced_path_that_cannot_work_says_why()
+{
+	! have_module || skip "the module is loaded"
+	for test in get fifo-latency; do
+		exits 3 "$memtug" bench "$test" --path device
+		has err 'module|/dev/memtug'
+		is_empty out
+	done
+	exits 3 "$memtug" bench put --path mapped --memory malloc
+	has err 'malloc memory'
+}
+
+has_two_ranks()
+{
+	mapfile -t ranks < <(grep -ls "^PPid:.$parent\$" /proc/[0-9]*/status | cut -d/ -f3)
+	((${#ranks[@]} == 2))
+}
+
+has_ended()
+{
+	! grep -qs '^State:.[^Z]' "/proc/$1/status"
+}
+
+# The run cannot finish by itself: its output goes to a FIFO that is full.
+start_endless_run()
+{
+	mkfifo pipe
+	exec 3<>pipe
+	dd if=/dev/zero of=pipe bs=4096 oflag=nonblock 2>/dev/null || true
+	"$memtug" bench fifo-latency >pipe 2>err 3>&- &
+	parent=$!
+	eventually has_two_ranks
+}
+
+test_a_killed_rank_ends_the_run_even_if_the_other_is_stopped()
+{
+	local status=0
+
+	start_endless_run
+	kill -STOP "${ranks[0]}"
+	kill -KILL "${ranks[1]}"
+	eventually has_ended "$parent"
+	wait "$parent" || status=$?
+	((status == 1))
+	has err 'rank [01] was killed by signal 9'
+	has_ended "${ranks[0]}"
+}
+
+test_the_ranks_die_with_their_parent()
+{
+	start_endless_run
+	kill -KILL "$parent"
+	eventually has_ended "${ranks[0]}"
+	eventually has_ended "${ranks[1]}"
+}
+
+run_tests
