@@ -35,6 +35,7 @@ test_messages()
 	measures fifo-latency 0 ns fifo --ranks 2
 	measures fifo-rate 8 Mmsg/s fifo
 	measures fifo-rate 70001 Mmsg/s fifo
+	MEMTUG_SINGLE_COPY_THRESHOLD=64K measures fifo-latency 70001 ns fetch
 }
 
 test_the_mapped_path_defaults_to_shared_memory()

@@ -112,18 +112,16 @@ static uint64_t choose_count(struct stream *stream, batch_fn *batch)
 	return count;
 }
 
-/* A path carries only a message that the receiver fetches. */
-static const char *carrier(struct window *window)
+/* The library does not say which path a fetch takes, so none is claimed. */
+static const char *carrier(struct memtug_endpoint *endpoint, uint64_t size)
 {
-	struct memtug_endpoint *endpoint = window->rank->endpoint;
-	int path = window_path(window, MEMTUG_ACCESS_READ);
-	uint64_t threshold = UINT64_MAX;
+	uint64_t threshold;
 
-	if (path == MEMTUG_PATH_COPY || window->size <= memtug_am_limit(endpoint) ||
+	if (size <= memtug_am_limit(endpoint) ||
 	    !parse_size(setting_value(endpoint, "single_copy_threshold"), &threshold) ||
-	    window->size < threshold)
+	    size < threshold || !strncmp(setting_value(endpoint, "paths"), "copy", 4))
 		return "fifo";
-	return memtug_path_name(path);
+	return "fetch";
 }
 
 static void measure(struct window *window, batch_fn *batch, int messages, struct samples *samples)
@@ -137,7 +135,8 @@ static void measure(struct window *window, batch_fn *batch, int messages, struct
 	};
 	uint64_t count;
 
-	samples->path = carrier(window);
+	samples->path = carrier(rank->endpoint, window->size);
+	/* The region has served to show that a forced path works. */
 	window_withdraw(window);
 	rank_check(rank, memtug_am_set_handler(rank->endpoint, MESSAGE_ID, on_message, &stream),
 		   "set a handler");
