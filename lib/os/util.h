@@ -16,7 +16,10 @@
 #define force_inline inline __attribute__((__always_inline__))
 #define printf_like(text, first) __attribute__((__format__(printf, text, first)))
 
+#ifndef ARRAY_SIZE
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
+#endif
+
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b)

@@ -11,8 +11,7 @@
 #include "os/system.h"
 #include "region/reach.h"
 
-void owner_init(struct owner *owner, struct holder *holder, uint64_t id,
-		void (*ask)(struct owner *owner, const struct segment_id *id))
+void owner_init(struct owner *owner, struct holder *holder, uint64_t id, owner_ask_fn ask)
 {
 	*owner = (struct owner){ .holder = holder, .id = id, .ask = ask };
 	owner->cma[false] = UNPROBED;

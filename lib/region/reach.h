@@ -23,6 +23,11 @@ struct holder {
 
 #define UNPROBED 1 /* in place of 0 or an errno */
 
+struct owner;
+
+/* Requests a descriptor. The answer comes to owner_lent(); requests until then may be dropped. */
+typedef void (*owner_ask_fn)(struct owner *owner, const struct segment_id *id);
+
 /* What it knows about one peer. Arrays of two are indexed by "write". */
 struct owner {
 	struct holder *holder;
@@ -32,9 +37,7 @@ struct owner {
 	struct view table;
 	struct segment_id table_id; /* set once the table has been looked for */
 	struct list waiting; /* reaches that need a descriptor from the owner */
-
-	/* Requests one. The answer comes to owner_lent(), and requests until then may be dropped. */
-	void (*ask)(struct owner *owner, const struct segment_id *id);
+	owner_ask_fn ask;
 };
 
 /* And about one region. */
@@ -43,7 +46,7 @@ struct reach {
 	struct owner *owner;
 	char *address; /* on the mapped path */
 	struct window *window;
-	const _Atomic uint64_t *token; /* its slot, if the owner's table is mapped */
+	const atomic_uint_least64_t *token; /* its slot, if the owner's table is mapped */
 	int mapped; /* -EINPROGRESS while it is on the waiting list */
 	int device;
 	bool stale;
@@ -51,8 +54,7 @@ struct reach {
 	struct list waiting;
 };
 
-void owner_init(struct owner *owner, struct holder *holder, uint64_t id,
-		void (*ask)(struct owner *owner, const struct segment_id *id));
+void owner_init(struct owner *owner, struct holder *holder, uint64_t id, owner_ask_fn ask);
 void owner_lent(struct owner *owner, const struct segment_id *id, int fd);
 
 /* The peer has failed: stops waiting for it, and drops what is cached. */

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Hellos, addresses and keys that are well formed but wrong, or from another release. */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "kselftest_harness.h"
+#include "os/blob.h"
+#include "os/system.h"
+#include "shm/socket.h"
+#include "trio.h"
+
+FIXTURE(handshake)
+{
+	struct trio trio;
+	struct packet hello; /* a good one from the rogue, for the test to break */
+	struct socket_fds fds;
+	struct address address; /* the victim's */
+};
+
+FIXTURE_SETUP(handshake)
+{
+	const struct link_host *rogue;
+
+	ASSERT_EQ(0, trio_open(&self->trio));
+	rogue = &self->trio.rogue.endpoint->host;
+	self->address = self->trio.victim->host.address;
+	self->hello.type = PACKET_HELLO;
+	self->hello.hello = (struct hello){
+		.sender = rogue->address,
+		.secret = { self->address.secret[0], self->address.secret[1] },
+		.bell_bit = BELL_FIRST_LANE,
+		.layout = LAYOUT_NEWEST,
+	};
+	self->fds = (struct socket_fds){ 2, { rogue->segment.id.fd, rogue->bell_segment.id.fd } };
+}
+
+FIXTURE_TEARDOWN(handshake)
+{
+	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.bystander));
+	trio_close(&self->trio);
+}
+
+/* Sends the hello. Returns 0 if a hello comes back, or the error with which it is refused. */
+static int knock(FIXTURE_DATA(handshake) *self)
+{
+	int fd = socket_connect(SOCKET_ABSTRACT, self->address.id);
+	struct socket_fds fds = { 0 };
+	struct packet reply;
+	int err = fd < 0 ? fd : socket_send(fd, &self->hello, sizeof(self->hello), &self->fds);
+
+	link_host_check_sockets(&self->trio.victim->host);
+	if (!err)
+		err = socket_receive(fd, &reply, sizeof(reply), &fds);
+	socket_fds_close(&fds);
+	socket_close(&fd);
+	if (err < 0)
+		return err;
+	return reply.type == PACKET_HELLO ? 0 : reply.error;
+}
+
+TEST_F(handshake, a_good_hello_is_answered)
+{
+	EXPECT_EQ(0, knock(self));
+}
+
+TEST_F(handshake, the_public_name_is_not_enough)
+{
+	self->hello.hello.secret[1] ^= 1;
+	EXPECT_EQ(-EACCES, knock(self));
+	EXPECT_EQ(0, memtug_peer_status(self->trio.rogue.from_victim));
+}
+
+TEST_F(handshake, a_caller_cannot_pose_as_a_known_peer)
+{
+	self->hello.hello.sender.secret[0] ^= 1;
+	EXPECT_EQ(-EBADMSG, knock(self));
+	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.rogue));
+}
+
+TEST_F(handshake, a_second_hello_leaves_the_first_connection_alone)
+{
+	ASSERT_EQ(0, trio_connect(&self->trio, &self->trio.rogue));
+	EXPECT_EQ(-EPROTO, knock(self));
+	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.rogue));
+}
+
+TEST_F(handshake, a_hello_needs_its_descriptors)
+{
+	self->fds.count = 1;
+	EXPECT_EQ(-EPROTO, knock(self));
+}
+
+TEST_F(handshake, a_segment_that_could_shrink_is_refused)
+{
+	int fd = memfd_create("unsealed", MFD_ALLOW_SEALING);
+
+	ASSERT_EQ(0, ftruncate(fd, 1 << 20));
+	self->fds.fd[HELLO_SEGMENT] = fd;
+	EXPECT_EQ(-EPROTO, knock(self));
+	close(fd);
+}
+
+TEST_F(handshake, a_lane_past_the_end_is_refused)
+{
+	self->hello.hello.lane = self->trio.rogue.endpoint->host.segment.size - 128;
+	EXPECT_EQ(-EPROTO, knock(self));
+}
+
+TEST_F(handshake, a_lane_that_is_not_aligned_is_refused)
+{
+	self->hello.hello.lane = 2;
+	EXPECT_EQ(-EPROTO, knock(self));
+}
+
+TEST_F(handshake, a_bit_past_the_doorbell_is_refused)
+{
+	self->hello.hello.bell_bit = UINT32_MAX;
+	EXPECT_EQ(-EPROTO, knock(self));
+}
+
+TEST_F(handshake, a_newer_peer_is_met_on_the_common_layout)
+{
+	self->hello.hello.sender.id++;
+	self->hello.hello.sender.newest_layout = LAYOUT_NEWEST + 3;
+	self->hello.hello.sender.features = UINT32_MAX;
+	EXPECT_EQ(0, knock(self));
+}
+
+TEST_F(handshake, a_layout_from_the_future_is_refused)
+{
+	self->hello.hello.sender.newest_layout = LAYOUT_NEWEST + 1;
+	self->hello.hello.layout = LAYOUT_NEWEST + 1;
+	EXPECT_EQ(-EPROTONOSUPPORT, knock(self));
+}
+
+/* Has a new endpoint add the victim by an address with @body. */
+static int add_as(FIXTURE_DATA(handshake) *self, const void *body, size_t size, uint8_t format)
+{
+	struct party *party = &self->trio.rogue;
+	struct blob_header header;
+	char blob[MEMTUG_ADDRESS_MAX];
+
+	blob_pack(BLOB_ADDRESS, body, size, blob, sizeof(blob));
+	blob[offsetof(struct blob_header, format)] = format;
+	header.checksum = blob_checksum(blob, sizeof(header) + size);
+	memcpy(blob, &header.checksum, sizeof(header.checksum));
+	memtug_endpoint_close(party->endpoint);
+	return memtug_endpoint_open(NULL, &party->endpoint) ?:
+		       memtug_peer_add(party->endpoint, blob, sizeof(blob), &party->to_victim);
+}
+
+TEST_F(handshake, an_address_with_the_wrong_secret_is_refused)
+{
+	self->address.secret[0] ^= 1;
+	ASSERT_EQ(0, add_as(self, &self->address, sizeof(self->address), BLOB_FORMAT));
+	ASSERT_EQ(0, memtug_am_try_send(self->trio.rogue.to_victim, TRIO_ID, "x", 1));
+	EXPECT_EQ(-EACCES, trio_failure(&self->trio, self->trio.rogue.to_victim));
+	EXPECT_EQ(0, self->trio.received);
+}
+
+TEST_F(handshake, an_address_with_more_fields_is_read)
+{
+	struct {
+		struct address address;
+		uint64_t more[4];
+	} longer = { self->address, { 1, 2, 3, 4 } };
+
+	longer.address.newest_layout += 5;
+	ASSERT_EQ(0, add_as(self, &longer, sizeof(longer), BLOB_FORMAT));
+	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.rogue));
+}
+
+TEST_F(handshake, an_address_with_no_common_layout_is_refused)
+{
+	self->address.oldest_layout = LAYOUT_NEWEST + 1;
+	self->address.newest_layout = LAYOUT_NEWEST + 2;
+	EXPECT_EQ(-EPROTONOSUPPORT,
+		  add_as(self, &self->address, sizeof(self->address), BLOB_FORMAT));
+}
+
+TEST_F(handshake, an_address_in_a_newer_format_is_refused)
+{
+	EXPECT_EQ(-EPROTONOSUPPORT,
+		  add_as(self, &self->address, sizeof(self->address), BLOB_FORMAT + 1));
+}
+
+/* Each order in which two endpoints that call each other at once can look at their sockets. */
+TEST_F(handshake, crossed_calls_keep_one_socket_in_every_order)
+{
+	for (unsigned int order = 0; order < 64; order++) {
+		struct trio trio;
+
+		ASSERT_EQ(0, trio_open(&trio));
+		ASSERT_EQ(0, link_connect(&trio.rogue.from_victim->link));
+		ASSERT_EQ(0, memtug_am_try_send(trio.rogue.to_victim, TRIO_ID, "x", 1));
+		for (unsigned int step = 0; step < 10; step++) {
+			bool victim = step < 6 ? order >> step & 1 : step & 1;
+
+			link_host_check_sockets(victim ? &trio.victim->host :
+							 &trio.rogue.endpoint->host);
+		}
+		trio_progress(&trio);
+		EXPECT_EQ(1, trio.received);
+		EXPECT_TRUE(trio_delivers(&trio, &trio.rogue));
+		/* Only the two ends of one socket see each other close. */
+		memtug_endpoint_close(trio.rogue.endpoint);
+		trio.rogue.endpoint = NULL;
+		EXPECT_EQ(0, memtug_peer_status(trio.rogue.from_victim));
+		EXPECT_EQ(-ECONNRESET, trio_failure(&trio, trio.rogue.from_victim));
+		trio_close(&trio);
+	}
+}
+
+TEST_HARNESS_MAIN
