@@ -14,6 +14,8 @@ endif
 warnings := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wundef -Wvla -Wformat=2 \
 	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wwrite-strings \
 	$(if $(filter 1,$(WERROR)),-Werror)
+# The harness's fixture macros define global functions with no prototype.
+file_warnings = $(warnings) $(if $(filter %_test.c,$1),-Wno-missing-prototypes)
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 
@@ -25,8 +27,8 @@ cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) \
 	$(if $(filter lib/% selftests/unit/%,$1),-Ilib) \
 	$(if $(filter selftests/%,$1),-isystem $(harness))
 
-compile = $(CC) $(call cppflags,$<) $(CPPFLAGS) $(warnings) $(sanitize) -pthread $(own_cflags) \
-	$(CFLAGS) -MMD -MP -c $< -o $@
+compile = $(CC) $(call cppflags,$<) $(CPPFLAGS) $(call file_warnings,$<) $(sanitize) -pthread \
+	$(own_cflags) $(CFLAGS) -MMD -MP -c $< -o $@
 link = $(CC) $(sanitize) -pthread $(CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o,$^)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
 

@@ -19,7 +19,7 @@ lint-files: $(lint_module:%=$(lint_dir)/sparse-%) $(FILES:%=$(lint_dir)/%.ok)
 
 $(lint_dir)/%.ok: % $(lint_rules) | $(linux)
 	$(call step,LINT)
-	$(Q)tools/lint/file $(linux) $< $(call cppflags,$<) $(warnings)
+	$(Q)tools/lint/file $(linux) $< $(call cppflags,$<) $(call file_warnings,$<)
 	$(if $(filter %.c,$(filter-out kmod/%,$<)),@$(CC) $(call cppflags,$<) -MM -MP -MT $@ $< >$@.d)
 	@touch $@
 
