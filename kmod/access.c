@@ -40,16 +40,8 @@ int memtug_policy_init(struct memtug_policy *policy, const struct memtug_ioc_reg
 	return 0;
 }
 
-static bool caller_is_granted(const struct memtug_policy *policy)
+bool memtug_policy_grants_caller(const struct memtug_policy *policy)
 {
 	return uid_eq(current_euid(), policy->user) ||
 	       (gid_valid(policy->group) && in_egroup_p(policy->group));
-}
-
-/* May the caller use the region, with all of the MEMTUG_REGION_* bits in @rights? */
-int memtug_policy_check(const struct memtug_policy *policy, u32 rights)
-{
-	if (!uid_eq(current_euid(), policy->owner) && !caller_is_granted(policy))
-		return -EPERM;
-	return rights & ~policy->flags ? -EACCES : 0;
 }

@@ -17,6 +17,14 @@ struct memtug_policy {
 };
 
 int memtug_policy_init(struct memtug_policy *policy, const struct memtug_ioc_register *request);
-int memtug_policy_check(const struct memtug_policy *policy, u32 rights);
+bool memtug_policy_grants_caller(const struct memtug_policy *policy);
+
+/* May the caller use the region, with all of the MEMTUG_REGION_* bits in @rights? */
+static inline int memtug_policy_check(const struct memtug_policy *policy, u32 rights)
+{
+	if (!uid_eq(current_euid(), policy->owner) && !memtug_policy_grants_caller(policy))
+		return -EPERM;
+	return rights & ~policy->flags ? -EACCES : 0;
+}
 
 #endif

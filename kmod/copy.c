@@ -67,15 +67,28 @@ static size_t chunk_span(const struct chunk *chunk, size_t at)
 	return min_t(size_t, chunk->length - at, PAGE_SIZE - offset_in_page(chunk->offset + at));
 }
 
-/* Returns the bytes moved. copy_from_user() will not do: it zeroes what it fails to copy. */
-static size_t move_user_bytes(void *kernel, void __user *user, size_t length, bool to_user)
+/*
+ * Moves bytes within one page, and returns how many. copy_from_user() will not do, as it zeroes what
+ * it fails to copy; nor is there a kernel object here for the usercopy hardening to check.
+ */
+static __always_inline size_t move_user_bytes(struct page *page, size_t offset, void __user *user,
+					      size_t length, bool to_user)
 {
+	void *kernel;
+	size_t left;
+
 	if (!access_ok(user, length))
 		return 0;
-	if (to_user)
-		return length - __copy_to_user_inatomic(user, kernel, length);
-	barrier_nospec();
-	return length - __copy_from_user_inatomic(kernel, user, length);
+	kernel = kmap_local_page(page);
+	if (to_user) {
+		left = raw_copy_to_user(user, kernel + offset, length);
+	} else {
+		barrier_nospec();
+		left = raw_copy_from_user(kernel + offset, user, length);
+		flush_dcache_page(page);
+	}
+	kunmap_local(kernel);
+	return length - left;
 }
 
 /* Moves the chunk, or as much of it as the local side has present. */
@@ -86,13 +99,11 @@ static size_t move_user_chunk(const struct chunk *chunk, struct side *local)
 	pagefault_disable();
 	do {
 		void __user *user = memtug_user_ptr(memtug_cursor_address(&local->cursor));
-		void *kernel = chunk_map(chunk, done);
 
 		length = min_t(u64, chunk_span(chunk, done), memtug_cursor_span(&local->cursor));
-		moved = move_user_bytes(kernel, user, length, local->write);
-		kunmap_local(kernel);
-		if (!local->write)
-			flush_dcache_page(chunk_page(chunk, done));
+		moved = move_user_bytes(chunk_page(chunk, done),
+					offset_in_page(chunk->offset + done), user, length,
+					local->write);
 		memtug_cursor_advance(&local->cursor, moved);
 		done += moved;
 	} while (moved == length && done < chunk->length);
@@ -243,8 +254,8 @@ static int run(struct transfer *transfer, const struct memtug_ioc_copy *request,
 	if (err || !request->length)
 		return err;
 
-	transfer->remote.cursor = memtug_vec_seek(remote, request->offset);
-	transfer->local.cursor = memtug_vec_seek(local, request->local_offset);
+	transfer->remote.cursor = memtug_vec_seek(remote, request->offset + request->copied);
+	transfer->local.cursor = memtug_vec_seek(local, request->local_offset + request->copied);
 	return run_spending(transfer);
 }
 
@@ -315,13 +326,13 @@ static int check_request(const struct memtug_ioc_copy *request)
 	}
 }
 
-/* Carries out @request and sets its result and count. */
-void memtug_copy(struct memtug_client *client, struct memtug_ioc_copy *request)
+/* Carries on from @request->copied. */
+static noinline void copy_in_full(struct memtug_ioc_copy *request)
 {
 	struct transfer transfer = {
 		.remote.write = request->flags & MEMTUG_COPY_PUT,
 		.local.write = request->flags & MEMTUG_COPY_GET,
-		.left = request->length,
+		.left = request->length - request->copied,
 	};
 	int err;
 
@@ -339,4 +350,68 @@ void memtug_copy(struct memtug_client *client, struct memtug_ioc_copy *request)
 	}
 	request->result = err;
 	request->copied = request->length - transfer.left;
+}
+
+static __always_inline size_t move_plain(const struct memtug_region *region,
+					 const struct memtug_ioc_copy *request, bool to_user)
+{
+	u64 start = offset_in_page(region->segments[0].address) + request->offset;
+	struct page **page = region->pages + (start >> PAGE_SHIFT);
+	void __user *user = memtug_user_ptr(request->local);
+	size_t offset = offset_in_page(start), left = request->length, length, moved;
+
+	pagefault_disable();
+	do {
+		length = min_t(size_t, left, PAGE_SIZE - offset);
+		moved = move_user_bytes(*page++, offset, user, length, to_user);
+		user += moved;
+		left -= moved;
+		offset = 0;
+	} while (left && moved == length);
+	pagefault_enable();
+	return request->length - left;
+}
+
+/*
+ * The common case: one chunk, between a plain buffer that is present and the first range of a pinned
+ * region. It runs under RCU and takes no reference. It reports no errors, but returns the bytes it
+ * moved and leaves the rest to copy_in_full().
+ */
+static __always_inline size_t copy_quickly(const struct memtug_ioc_copy *request, bool get)
+{
+	struct memtug_region *region;
+	size_t moved = 0;
+	u64 end;
+
+	if (request->nr_iov || request->local_offset || request->length - 1 >= CHUNK_BYTES ||
+	    check_add_overflow(request->local, request->length, &end))
+		return 0;
+
+	rcu_read_lock();
+	region = memtug_region_find_rcu(request->cookie);
+	if (region && !is_single_use(region) &&
+	    !memtug_policy_check(&region->policy, get ? MEMTUG_REGION_READ : MEMTUG_REGION_WRITE) &&
+	    !memtug_range_check(request->offset, request->length, region->segments[0].length) &&
+	    memtug_region_enter(region)) {
+		moved = move_plain(region, request, get);
+		memtug_region_leave(region);
+	}
+	rcu_read_unlock();
+	return moved;
+}
+
+/* Carries out @request and sets its result and count. */
+void memtug_copy(struct memtug_client *client, struct memtug_ioc_copy *request)
+{
+	size_t moved = 0;
+
+	if (request->flags == MEMTUG_COPY_GET)
+		moved = copy_quickly(request, true);
+	else if (request->flags == MEMTUG_COPY_PUT)
+		moved = copy_quickly(request, false);
+
+	request->copied = moved;
+	request->result = 0;
+	if (!moved || moved < request->length)
+		copy_in_full(request);
 }

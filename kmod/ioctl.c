@@ -28,6 +28,7 @@ static_assert(sizeof(struct memtug_ioc_map_status) == 24);
 static_assert(sizeof(struct memtug_ioc_map_reset) == 16);
 
 union argument {
+	u32 size;
 	struct memtug_ioc_info info;
 	struct memtug_ioc_register reg;
 	struct memtug_ioc_deregister dereg;
@@ -116,9 +117,15 @@ static int do_query(struct call *call)
 /* Writes only the outcome, since the copy's own destination may be the rest of the struct. */
 static int respond_copy(struct memtug_ioc_copy __user *user, const struct memtug_ioc_copy *copy)
 {
-	if (put_user(copy->result, &user->result) || put_user(copy->copied, &user->copied))
+	if (!user_write_access_begin(user, sizeof(*user)))
 		return -EFAULT;
+	unsafe_put_user(copy->result, &user->result, fault);
+	unsafe_put_user(copy->copied, &user->copied, fault);
+	user_write_access_end();
 	return 0;
+fault:
+	user_write_access_end();
+	return -EFAULT;
 }
 
 static int do_copy(struct call *call)
@@ -230,6 +237,10 @@ static const struct command commands[] = {
 static int read_argument(struct call *call)
 {
 	u32 size;
+
+	/* Nearly every caller's struct has our size, and then one access will do. */
+	if (!_copy_from_user(&call->arg, call->user, call->size) && call->arg.size == call->size)
+		return 0;
 
 	if (get_user(size, (u32 __user *)call->user))
 		return -EFAULT;

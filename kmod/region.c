@@ -188,18 +188,22 @@ struct memtug_region *memtug_region_create(struct memtug_client *client,
 	return region;
 }
 
-static struct memtug_region *region_find(u64 value)
+/* The caller holds rcu_read_lock(), and has yet to check the policy. */
+struct memtug_region *memtug_region_find_rcu(u64 value)
 {
-	struct memtug_region *region = NULL;
-	struct memtug_cookie *cookie;
+	struct memtug_cookie *cookie = memtug_cookie_find(&cookies, value);
+
+	return cookie ? container_of(cookie, struct memtug_region, cookie) : NULL;
+}
+
+static struct memtug_region *region_find(u64 cookie)
+{
+	struct memtug_region *region;
 
 	rcu_read_lock();
-	cookie = memtug_cookie_find(&cookies, value);
-	if (cookie) {
-		region = container_of(cookie, struct memtug_region, cookie);
-		if (!kref_get_unless_zero(&region->ref))
-			region = NULL;
-	}
+	region = memtug_region_find_rcu(cookie);
+	if (region && !kref_get_unless_zero(&region->ref))
+		region = NULL;
 	rcu_read_unlock();
 	return region;
 }

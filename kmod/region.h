@@ -61,6 +61,7 @@ void memtug_regions_exit(void);
 
 struct memtug_region *memtug_region_create(struct memtug_client *client,
 					   const struct memtug_ioc_register *request);
+struct memtug_region *memtug_region_find_rcu(u64 value);
 struct memtug_region *memtug_region_get(u64 cookie, u32 rights);
 void memtug_region_put(struct memtug_region *region);
 int memtug_region_spend(struct memtug_region *region, struct memtug_region *other);
