@@ -5,12 +5,16 @@
  *
  * The notifier runs in reclaim, so nothing may allocate under watchers_lock.
  */
+#include <linux/delay.h>
+#include <linux/fs.h>
 #include <linux/hashtable.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
 #include "compat.h"
 #include "space.h"
+
+#define SUBSCRIBER_WAIT_MS 20
 
 /* A task inside memtug_space_zap(). */
 struct zapper {
@@ -220,6 +224,24 @@ void memtug_space_unwatch(struct memtug_space *space, struct memtug_watcher *wat
 }
 
 /*
+ * Subscribing to an address space takes all its mmap and reverse-mapping locks, so that nobody gets
+ * the end of a change without its start. A zap must therefore hold one of them, and takes that of
+ * its window's private mapping. It cannot simply wait: the subscriber may be stuck behind a lock
+ * that our caller holds. In that case it cannot finish either, and going on is safe.
+ */
+static bool exclude_subscribers(struct address_space *mapping)
+{
+	unsigned long deadline = jiffies + msecs_to_jiffies(SUBSCRIBER_WAIT_MS);
+
+	while (!down_read_trylock(&mapping->i_mmap_rwsem)) {
+		if (time_after(jiffies, deadline))
+			return false;
+		usleep_range(50, 100);
+	}
+	return true;
+}
+
+/*
  * Removes page table entries of one of our mappings in @space. That calls our notifier again, which
  * would deadlock on the locks the caller holds, so watchers are not told. None needs to be: the
  * page tables stay, and a mapping is never itself mapped.
@@ -227,7 +249,9 @@ void memtug_space_unwatch(struct memtug_space *space, struct memtug_watcher *wat
 void memtug_space_zap(struct memtug_space *space, struct vm_area_struct *vma, unsigned long start,
 		      unsigned long length)
 {
+	struct address_space *mapping = vma->vm_file->f_mapping;
 	struct zapper zapper = { .task = current };
+	bool locked = exclude_subscribers(mapping);
 
 	spin_lock(&space->lock);
 	list_add(&zapper.node, &space->zappers);
@@ -238,4 +262,7 @@ void memtug_space_zap(struct memtug_space *space, struct vm_area_struct *vma, un
 	spin_lock(&space->lock);
 	list_del(&zapper.node);
 	spin_unlock(&space->lock);
+
+	if (locked)
+		i_mmap_unlock_read(mapping);
 }

@@ -250,6 +250,11 @@ static int window_mmap(struct memtug_window *window, struct memtug_ioc_map *requ
 		window_free(window);
 		return -ENOMEM;
 	}
+	address_space_init_once(&window->mapping);
+	window->mapping.host = file_inode(file);
+	window->mapping.a_ops = file->f_mapping->a_ops;
+	file->f_mapping = &window->mapping;
+
 	start = vm_mmap(file, request->map_address, window_length(window), prot, flags, 0);
 	request->map_address = start;
 	request->map_length = window_length(window);

@@ -5,6 +5,8 @@
 #ifndef MEMTUG_WINDOW_H
 #define MEMTUG_WINDOW_H
 
+#include <linux/fs.h>
+
 #include "region.h"
 #include "space.h"
 
@@ -21,6 +23,7 @@ struct memtug_window {
 	struct memtug_space *holder;
 	struct memtug_charge charge;
 	struct memtug_watcher holder_watcher;
+	struct address_space mapping; /* anonymous files would otherwise share one */
 	unsigned long start; /* in the holder */
 	pgoff_t nr_pages; /* not counting the status page, which follows them */
 	pgoff_t region_page; /* of the first page, in the region's array */
