@@ -2,7 +2,6 @@
 /* Opening and closing an endpoint, and the calls that only pass through it to a lower layer. */
 #include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "endpoint/request.h"
 #include "os/blob.h"
@@ -47,7 +46,6 @@ int memtug_endpoint_open(const struct memtug_options *options, struct memtug_end
 	list_init(&endpoint->faulty);
 	list_init(&endpoint->spare_requests);
 	endpoint->users = 1;
-	endpoint->pid = getpid();
 	*result = endpoint;
 	return 0;
 }
@@ -62,8 +60,7 @@ void endpoint_put(struct memtug_endpoint *endpoint)
 
 int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 {
-	/* A child shares the parent's sockets and poller, so it must not shut them down. */
-	if (!endpoint || endpoint->pid != getpid())
+	if (!endpoint || registry_inherited(&endpoint->registry))
 		return 0;
 	if (endpoint->in_callback)
 		return fail_in_callback();
@@ -120,7 +117,6 @@ int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length, unsig
 
 int memtug_memory_free(struct memtug_endpoint *endpoint, void *address)
 {
-	if (!endpoint)
-		return fail_null("endpoint");
-	return address ? heap_free(&endpoint->registry.heap, address) : 0;
+	return endpoint ? registry_free_memory(&endpoint->registry, address) :
+			  fail_null("endpoint");
 }

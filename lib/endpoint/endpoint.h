@@ -32,12 +32,12 @@ struct memtug_endpoint {
 	struct list spare_requests;
 	uint64_t requests; /* made so far, spare or not */
 	uint64_t users; /* the handle itself, requests in use and counters: they outlive a close */
-	pid_t pid;
 	struct config config;
 	struct device device;
 	struct registry registry;
 	struct holder holder;
 	struct handler handlers[MEMTUG_AM_IDS];
+	bool warned[MEMTUG_AM_IDS]; /* of a message that waits for the handler */
 	char obstacle[ERROR_TEXT_MAX];
 };
 
@@ -56,7 +56,6 @@ struct memtug_peer {
 	struct relay *relay; /* the copy path, once it is used */
 	bool owes_taken; /* the peer waits to hear how its offer ended: @taken */
 	int32_t taken;
-	bool warned; /* of the message that waits for a handler */
 	int flush_error;
 	struct list sending;
 	struct list faulty;

@@ -112,7 +112,7 @@ void peer_clear_up(struct memtug_peer *peer)
 
 int memtug_peer_remove(struct memtug_peer *peer)
 {
-	if (!peer)
+	if (!peer || registry_inherited(&peer->endpoint->registry))
 		return 0;
 	if (peer->endpoint->in_callback)
 		return fail_in_callback();

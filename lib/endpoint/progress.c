@@ -21,10 +21,10 @@ static enum verdict deliver(struct memtug_peer *peer, uint8_t id, const void *da
 	const struct handler *handler = &peer->endpoint->handlers[id];
 
 	if (!handler->fn) {
-		if (!peer->warned)
+		if (!peer->endpoint->warned[id])
 			log_print(&peer->endpoint->config.log, MEMTUG_LOG_WARNING,
 				  "a message waits for a handler with id %u", id);
-		peer->warned = true;
+		peer->endpoint->warned[id] = true;
 		return VERDICT_WAIT;
 	}
 	peer->known = true;
@@ -241,5 +241,6 @@ int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
 	if (id >= MEMTUG_AM_IDS)
 		return fail(-EINVAL, "handler id %u is not below %u", id, MEMTUG_AM_IDS);
 	endpoint->handlers[id] = (struct handler){ handler, arg };
+	endpoint->warned[id] = false;
 	return 0;
 }

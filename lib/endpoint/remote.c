@@ -64,7 +64,7 @@ void remote_put(struct memtug_remote *remote)
 
 void memtug_remote_close(struct memtug_remote *remote)
 {
-	if (remote)
+	if (remote && !registry_inherited(&remote->peer->endpoint->registry))
 		remote_put(remote);
 }
 

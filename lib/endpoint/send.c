@@ -87,7 +87,9 @@ static int check_immediate(struct memtug_peer *peer, uint64_t length)
 
 static int no_room(const struct memtug_peer *peer)
 {
-	return peer->link.error ? link_error(&peer->link) : -EAGAIN;
+	int err = link_refusal(&peer->link);
+
+	return err ? err : -EAGAIN;
 }
 
 static noinline int try_send_slowly(struct memtug_peer *peer, unsigned int id, const void *data,
@@ -237,7 +239,7 @@ static enum step step_message(struct memtug_request *request, int64_t *budget)
 
 static void release_message(struct memtug_request *request)
 {
-	memtug_region_deregister(request->message.region);
+	registry_remove(request->message.region);
 }
 
 static const struct request_type message_type = { step_message, release_message };

@@ -83,6 +83,9 @@ int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
 	if (!peer)
 		return fail_null("peer");
 	err = drain(peer->endpoint, &peer->pending, timeout_ms);
+	/* A peer that has gone may have had all that was sent, so it is the next send that fails. */
+	if (peer->link.fast_below)
+		link_check(&peer->link);
 	return err ? err : take_flush_error(peer);
 }
 
@@ -116,5 +119,5 @@ int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms)
 	err = link_connect(&peer->link);
 	if (!err && !handshake_over(&peer->link))
 		err = endpoint_wait(peer->endpoint, timeout_ms, handshake_over, &peer->link);
-	return err ? err : link_error(&peer->link);
+	return err ? err : link_check(&peer->link);
 }

@@ -12,7 +12,8 @@
  *   of every other member. A struct from a newer header is accepted if the members this library
  *   does not know are zero, and is -E2BIG otherwise. Unknown flags are -EINVAL.
  * - An endpoint and everything made from it belong to one thread at a time, and to the process
- *   that opened it. Different endpoints are independent.
+ *   that opened it. Different endpoints are independent. A forked child must not use its parent's
+ *   handles, but releasing them is harmless: it leaves the parent as it was.
  * - The library never prints, exits, installs a signal handler or starts a thread.
  */
 #ifndef MEMTUG_H

@@ -40,6 +40,7 @@ static void mark_gone(struct link *link)
 	drop_watch(&link->process);
 	list_remove(&link->unsent);
 	link->gone = true;
+	link->fast_below = 0;
 	if (link->heard && !link->deaf)
 		link_activate(link);
 	else
@@ -326,7 +327,7 @@ int link_connect(struct link *link)
 	int err;
 
 	if (link->lane || link->error)
-		return link_error(link);
+		return link_refusal(link);
 	err = fifo_open(link);
 	if (err)
 		link_fail(link, err);
@@ -334,7 +335,7 @@ int link_connect(struct link *link)
 		connect_self(link);
 	else
 		handshake_flush(link);
-	return link_error(link);
+	return link_refusal(link);
 }
 
 void link_ask(struct link *link, const struct segment_id *id)

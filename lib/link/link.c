@@ -140,6 +140,11 @@ int link_error(const struct link *link)
 	return fail(link->error, "%s", link->reason ? link->reason : error_name(link->error));
 }
 
+int link_refusal(const struct link *link)
+{
+	return link->gone && !link->error ? fail(-ECONNRESET, "%s", gone_reason) : link_error(link);
+}
+
 int link_probe(struct link *link)
 {
 	struct pollfd fds[] = {
@@ -149,10 +154,6 @@ int link_probe(struct link *link)
 
 	if (!link->error && !link->gone && poll(fds, ARRAY_SIZE(fds), 0) > 0)
 		handshake_serve(fds[1].revents ? &link->process : &link->socket);
-	if (link->error)
-		return link_error(link);
-	if (link->gone)
-		return fail(-ECONNRESET, "%s", gone_reason);
 	link->probed = clock_coarse();
-	return 0;
+	return link_refusal(link);
 }

@@ -85,7 +85,7 @@ void link_close(struct link *link);
 /* Closes the link and forgets it. The caller frees it. */
 void link_destroy(struct link *link);
 
-/* Starts to connect, unless that has been done. Returns link_error(). */
+/* Starts to connect, unless that has been done. Returns link_refusal(). */
 int link_connect(struct link *link);
 
 /* Asks the peer for a segment. One request is out at a time, and others meanwhile are dropped. */
@@ -103,13 +103,19 @@ bool link_settle(struct link *link);
 /* Returns @error, and makes its reason the text of memtug_last_error(). */
 int link_error(const struct link *link);
 
-/* Like link_error(), but asks the kernel whether the peer is still there. It reads no record. */
+/* Why nothing new can be started: link_error(), or that the peer has gone. Otherwise 0. */
+int link_refusal(const struct link *link);
+
+/* Like link_refusal(), but asks the kernel whether the peer is still there. It reads no record. */
 int link_probe(struct link *link);
 
 /* Like link_probe(), but asks once a scheduler tick. */
 static inline int link_check(struct link *link)
 {
-	if (likely(link->probed == clock_coarse() && !link->error))
+	uint64_t now = clock_coarse();
+
+	if (likely((link->probed == now || link->host->ticked == now) && !link->error &&
+		   !link->gone))
 		return 0;
 	return link_probe(link);
 }

@@ -150,7 +150,7 @@ void fifo_review_box(struct link *link)
 	struct ring_switch *record;
 
 	fifo_refresh(link);
-	if (!fifo_boxed(link) || link->error)
+	if (!fifo_boxed(link) || link->error || link->gone)
 		return;
 	if (link->tx.head - link->traffic < link->host->config->fast_box_threshold)
 		link->quiet_periods++;
@@ -169,7 +169,10 @@ static bool prepare(struct link *link)
 {
 	if (unlikely(!link->greeted))
 		link_connect(link);
-	if (unlikely(!link->greeted || link->error))
+	if (unlikely(!link->greeted || link->error || link->gone))
+		return false;
+	/* A sender that seldom writes may never make progress. One on a fast box soon has to. */
+	if (!fifo_boxed(link) && link_check(link))
 		return false;
 	if (!fifo_boxed(link) && link->traffic >= link->host->config->fast_box_threshold)
 		promote(link);
@@ -215,7 +218,8 @@ void *fifo_reserve_control(struct link *link, uint32_t length)
 
 bool fifo_starved(const struct link *link, uint64_t length)
 {
-	return link->greeted && !link->error && !link->fragments && length > inline_limit(link);
+	return link->greeted && !link->error && !link->gone && !link->fragments &&
+	       length > inline_limit(link);
 }
 
 void *fifo_reserve_part(struct link *link, uint64_t *length)

@@ -180,27 +180,17 @@ int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **ad
 
 struct block *heap_find(const struct heap *heap, void *address, uint64_t length)
 {
-	struct block wanted = { .start = address, .length = 1 };
+	struct block wanted = { .start = address, .length = length };
 	struct block **found = tfind(&wanted, &heap->blocks, compare_blocks);
 
-	if (!found || !range_within((uintptr_t)address - (uintptr_t)(*found)->start, length,
-				    (*found)->length))
-		return NULL;
-	return *found;
+	return found ? *found : NULL;
 }
 
-int heap_free(struct heap *heap, void *address)
+void heap_free(struct heap *heap, struct block *block)
 {
-	struct block *block = heap_find(heap, address, 1);
-
-	if (!block || block->start != address)
-		return fail(-EINVAL, "%p is not an allocation of this endpoint", address);
-	if (block->regions)
-		return fail(-EBUSY, "the allocation at %p still has a region in it", address);
 	tdelete(block, &heap->blocks, compare_blocks);
 	unplace(heap, block);
 	free(block);
-	return 0;
 }
 
 int heap_lend(const struct heap *heap, const struct segment_id *id)

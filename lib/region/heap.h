@@ -37,10 +37,15 @@ void heap_destroy(struct heap *heap);
 
 /* @flags are those of memtug_memory_alloc(). */
 int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **address);
-int heap_free(struct heap *heap, void *address);
+void heap_free(struct heap *heap, struct block *block);
 
-/* The block that holds the whole range, or null. */
+/* Some block that the range meets, or null. */
 struct block *heap_find(const struct heap *heap, void *address, uint64_t length);
+
+static inline bool block_holds(const struct block *block, uint64_t address, uint64_t length)
+{
+	return range_within(address - (uintptr_t)block->start, length, block->length);
+}
 
 /* The descriptor of an arena, or -1. */
 int heap_lend(const struct heap *heap, const struct segment_id *id);

@@ -13,6 +13,8 @@ void registry_init(struct registry *registry, const struct config *config,
 		   const struct device *device, uint64_t endpoint)
 {
 	*registry = (struct registry){ .config = config, .device = device, .endpoint = endpoint };
+	registry->pid = getpid();
+	list_init(&registry->straddlers);
 	heap_init(&registry->heap);
 }
 
@@ -27,7 +29,7 @@ static void destroy_table(struct registry *registry)
 void registry_destroy(struct registry *registry)
 {
 	for (uint32_t slot = 0; slot < registry->slots.made; slot++)
-		memtug_region_deregister(registry->by_slot[slot]);
+		registry_remove(registry->by_slot[slot]);
 	destroy_table(registry);
 	heap_destroy(&registry->heap);
 }
@@ -98,17 +100,26 @@ static void offer_to_module(const struct registry *registry, struct key *key, vo
 			  device_explain(key->cookie_error));
 }
 
+static void locate(struct registry *registry, struct memtug_region *region, void *address)
+{
+	struct key *key = &region->key;
+	struct block *block = heap_find(&registry->heap, address, key->length);
+
+	list_init(&region->straddling);
+	if (block && block_holds(block, key->address, key->length)) {
+		region->block = block;
+		block->regions++;
+		key->arena = block->arena->segment.id;
+		key->arena_offset = key->address - (uintptr_t)block->arena->segment.base;
+	} else if (block) {
+		list_append(&registry->straddlers, &region->straddling);
+	}
+}
+
 static void publish(struct registry *registry, struct memtug_region *region, uint32_t slot)
 {
 	struct key *key = &region->key;
 
-	if (region->block) {
-		const struct segment *arena = &region->block->arena->segment;
-
-		region->block->regions++;
-		key->arena = arena->id;
-		key->arena_offset = key->address - (uintptr_t)arena->base;
-	}
 	key->endpoint = registry->endpoint;
 	key->token = ++registry->last_token;
 	key->table_address = (uintptr_t)registry->table.base;
@@ -123,16 +134,14 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 		 struct memtug_region **result)
 {
 	struct memtug_region *region;
-	struct block *block;
 	int slot, err = check_range(address, length, access);
 
 	if (!err && !registry->by_slot)
 		err = create_table(registry);
 	if (err)
 		return err;
-	block = heap_find(&registry->heap, address, length);
 	/* On the copy path a bad page would be a fault in the owner, at a time of the peer's choice. */
-	err = block ? 0 : memory_probe(address, length, access & MEMTUG_ACCESS_WRITE);
+	err = memory_probe(address, length, access & MEMTUG_ACCESS_WRITE);
 	if (err)
 		return err;
 	region = calloc(1, sizeof(*region));
@@ -143,16 +152,16 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 		free(region);
 		return slot;
 	}
-	region->block = block;
 	region->key =
 		(struct key){ .address = (uintptr_t)address, .length = length, .access = access };
+	locate(registry, region, address);
 	offer_to_module(registry, &region->key, address);
 	publish(registry, region, slot);
 	*result = region;
 	return 0;
 }
 
-void memtug_region_deregister(struct memtug_region *region)
+void registry_remove(struct memtug_region *region)
 {
 	struct registry *registry;
 
@@ -164,9 +173,42 @@ void memtug_region_deregister(struct memtug_region *region)
 		device_deregister(registry->device, region->key.cookie);
 	if (region->block)
 		region->block->regions--;
+	list_remove(&region->straddling);
 	registry->by_slot[region->key.slot] = NULL;
 	slots_put(&registry->slots, region->key.slot);
 	free(region);
+}
+
+void memtug_region_deregister(struct memtug_region *region)
+{
+	if (region && !registry_inherited(region->registry))
+		registry_remove(region);
+}
+
+static bool straddled(const struct registry *registry, const struct block *block)
+{
+	list_for_each(node, &registry->straddlers) {
+		const struct key *key = &container_of(node, struct memtug_region, straddling)->key;
+
+		if (key->address < (uintptr_t)block->start + block->length &&
+		    key->address + key->length > (uintptr_t)block->start)
+			return true;
+	}
+	return false;
+}
+
+int registry_free_memory(struct registry *registry, void *address)
+{
+	struct block *block = heap_find(&registry->heap, address, 1);
+
+	if (!address || registry_inherited(registry))
+		return 0;
+	if (!block || block->start != address)
+		return fail(-EINVAL, "%p is not an allocation of this endpoint", address);
+	if (block->regions || straddled(registry, block))
+		return fail(-EBUSY, "the allocation at %p still has a region in it", address);
+	heap_free(&registry->heap, block);
+	return 0;
 }
 
 int memtug_region_key(const struct memtug_region *region, void *key, size_t size)

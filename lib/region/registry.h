@@ -9,6 +9,8 @@
 #ifndef REGION_REGISTRY_H
 #define REGION_REGISTRY_H
 
+#include <unistd.h>
+
 #include "config/config.h"
 #include "copy/device.h"
 #include "region/heap.h"
@@ -18,15 +20,18 @@
 struct memtug_region {
 	struct key key;
 	struct registry *registry;
-	struct block *block; /* if it lies in allocator memory */
+	struct block *block; /* if it lies within one of the allocator's */
+	struct list straddling; /* on the registry's list if it lies partly in one */
 };
 
 struct registry {
 	const struct config *config;
 	const struct device *device;
 	uint64_t endpoint;
+	pid_t pid;
 	uint64_t last_token;
 	struct heap heap;
+	struct list straddlers;
 	struct segment table; /* made with the first region */
 	struct slots slots;
 	struct memtug_region **by_slot;
@@ -36,9 +41,19 @@ void registry_init(struct registry *registry, const struct config *config,
 		   const struct device *device, uint64_t endpoint);
 void registry_destroy(struct registry *registry);
 
-/* As memtug_region_register(). Release with memtug_region_deregister(). */
+/* Whether this is a forked child, whose clean-up must leave what it shares with its parent alone. */
+static inline bool registry_inherited(const struct registry *registry)
+{
+	return registry->pid != getpid();
+}
+
+/* As memtug_region_register(). Release with registry_remove(). */
 int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
 		 struct memtug_region **result);
+void registry_remove(struct memtug_region *region);
+
+/* As memtug_memory_free(). */
+int registry_free_memory(struct registry *registry, void *address);
 
 /* A peer's request on the copy path. Every field is suspect. */
 struct region_ref {

@@ -33,8 +33,6 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
  * remotes and allocated memory go with it. Requests and counters can still be read, and are
  * released by their own calls, before or after this one.
  *
- * In a forked child this does nothing, and the parent's endpoint is unharmed.
- *
  * Return: 0, or -EDEADLK from a handler or a completion callback.
  */
 MEMTUG_API int memtug_endpoint_close(struct memtug_endpoint *endpoint);
