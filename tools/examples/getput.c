@@ -10,7 +10,7 @@
 
 #define WORD "memtug"
 
-/* All that a peer needs. Here fork() hands it over; a pipe, a file or a message would do too. */
+/* All that a peer needs. Here a pipe hands it over; a file or a message would do too. */
 struct invitation {
 	char address[MEMTUG_ADDRESS_MAX];
 	char key[MEMTUG_KEY_MAX];
@@ -23,16 +23,19 @@ static int check(int result)
 	return result;
 }
 
-static int visit(const struct invitation *invitation)
+static int visit(int from_owner)
 {
 	struct memtug_endpoint *endpoint;
+	struct invitation invitation;
 	struct memtug_remote *remote;
 	struct memtug_peer *owner;
 	char word[sizeof(WORD)];
 
+	if (read(from_owner, &invitation, sizeof(invitation)) != sizeof(invitation))
+		errx(1, "no invitation came");
 	check(memtug_endpoint_open(NULL, &endpoint));
-	check(memtug_peer_add(endpoint, invitation->address, MEMTUG_ADDRESS_MAX, &owner));
-	check(memtug_remote_open(owner, invitation->key, MEMTUG_KEY_MAX, &remote));
+	check(memtug_peer_add(endpoint, invitation.address, MEMTUG_ADDRESS_MAX, &owner));
+	check(memtug_remote_open(owner, invitation.key, MEMTUG_KEY_MAX, &remote));
 
 	check(memtug_get(remote, 0, word, sizeof(word), NULL, NULL));
 	check(memtug_peer_flush(owner, MEMTUG_FOREVER));
@@ -46,14 +49,13 @@ static int visit(const struct invitation *invitation)
 	return memtug_endpoint_close(endpoint);
 }
 
-int main(void)
+static int own(int to_visitor)
 {
 	struct memtug_endpoint *endpoint;
-	struct invitation invitation;
+	struct invitation invitation = {};
 	struct memtug_region *region;
 	int status = 1;
 	void *memory;
-	pid_t child;
 
 	check(memtug_endpoint_open(NULL, &endpoint));
 	/* Any memory can be registered. The allocator's can be mapped even without the module. */
@@ -63,16 +65,24 @@ int main(void)
 				     MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region));
 	check(memtug_endpoint_address(endpoint, invitation.address, MEMTUG_ADDRESS_MAX));
 	check(memtug_region_key(region, invitation.key, MEMTUG_KEY_MAX));
+	if (write(to_visitor, &invitation, sizeof(invitation)) != sizeof(invitation))
+		err(1, "write");
 
-	child = fork();
-	if (child < 0)
-		err(1, "fork");
-	if (!child)
-		return visit(&invitation);
 	/* Progress accepts the connection, and serves the copy path if no better one works. */
-	while (!waitpid(child, &status, WNOHANG))
+	while (!waitpid(-1, &status, WNOHANG))
 		check(memtug_endpoint_progress(endpoint));
 	printf("the owner now has \"%s\"\n", (const char *)memory);
 	memtug_endpoint_close(endpoint);
 	return status != 0;
+}
+
+int main(void)
+{
+	int ends[2];
+	pid_t child = pipe(ends) ? -1 : fork();
+
+	if (child < 0)
+		err(1, "cannot start a child");
+	close(ends[child ? 0 : 1]);
+	return child ? own(ends[1]) : visit(ends[0]);
 }

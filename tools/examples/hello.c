@@ -5,36 +5,37 @@
 #include <stdio.h>
 #include <unistd.h>
 
+static struct memtug_endpoint *receiver, *sender;
+static int received;
+
 static void check(int result)
 {
 	if (result < 0)
 		errx(1, "%s", memtug_last_error());
 }
 
-static void print(struct memtug_peer *peer, const void *data, uint64_t length, void *count)
+static void print(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
 	printf("%.*s\n", (int)length, (const char *)data);
-	++*(int *)count;
+	received++;
 }
 
 int main(void)
 {
-	struct memtug_endpoint *endpoint;
-	struct memtug_peer *parent;
 	char address[MEMTUG_ADDRESS_MAX];
-	int count = 0;
+	struct memtug_peer *peer;
 
-	check(memtug_endpoint_open(NULL, &endpoint));
-	check(memtug_endpoint_address(endpoint, address, sizeof(address)));
-	if (fork()) {
-		check(memtug_am_set_handler(endpoint, 0, print, &count));
-		while (!count)
-			check(memtug_endpoint_progress(endpoint));
-	} else {
-		check(memtug_endpoint_open(NULL, &endpoint));
-		check(memtug_peer_add(endpoint, address, sizeof(address), &parent));
-		check(memtug_am_send(parent, 0, "hello", 5, NULL, NULL));
-		check(memtug_peer_flush(parent, MEMTUG_FOREVER));
+	check(memtug_endpoint_open(NULL, &receiver));
+	check(memtug_endpoint_address(receiver, address, sizeof(address)));
+	if (fork() == 0) {
+		check(memtug_endpoint_open(NULL, &sender));
+		check(memtug_peer_add(sender, address, sizeof(address), &peer));
+		check(memtug_am_send(peer, 0, "hello", 5, NULL, NULL));
+		check(memtug_peer_flush(peer, MEMTUG_FOREVER));
+		return memtug_endpoint_close(sender);
 	}
-	return memtug_endpoint_close(endpoint);
+	check(memtug_am_set_handler(receiver, 0, print, NULL));
+	while (!received)
+		check(memtug_endpoint_progress(receiver));
+	return memtug_endpoint_close(receiver);
 }

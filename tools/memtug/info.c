@@ -20,8 +20,8 @@ struct probe {
 	char obstacle[PATHS][REASON_MAX];
 };
 
+/* It lies in shared memory, where the origin adds the probes. */
 struct report {
-	struct memtug_endpoint *endpoint;
 	struct memtug_module_info module;
 	char module_error[REASON_MAX];
 	struct probe probes[MEMORY_KINDS * 2];
@@ -126,7 +126,7 @@ static void print_probe(const struct probe *probe)
 			printf("      not %s: %s\n", memtug_path_name(path), probe->obstacle[path]);
 }
 
-static void print_text(const struct report *report)
+static void print_text(const struct report *report, struct memtug_endpoint *endpoint)
 {
 	struct memtug_setting_info setting = { .size = sizeof(setting) };
 
@@ -136,7 +136,7 @@ static void print_text(const struct report *report)
 	for (size_t i = 0; i < report->probed; i++)
 		print_probe(&report->probes[i]);
 	puts("\nSettings:");
-	for (unsigned int i = 0; !memtug_endpoint_setting(report->endpoint, i, &setting); i++)
+	for (unsigned int i = 0; !memtug_endpoint_setting(endpoint, i, &setting); i++)
 		printf("  %-22s %-12s %s\n", setting.name, *setting.value ? setting.value : "\"\"",
 		       setting.source);
 }
@@ -179,7 +179,7 @@ static void print_probe_json(const char *before, const struct probe *probe)
 	printf("}}");
 }
 
-static void print_json(const struct report *report)
+static void print_json(const struct report *report, struct memtug_endpoint *endpoint)
 {
 	struct memtug_setting_info setting = { .size = sizeof(setting) };
 
@@ -190,7 +190,7 @@ static void print_json(const struct report *report)
 	for (size_t i = 0; i < report->probed; i++)
 		print_probe_json(i ? ",{" : "{", &report->probes[i]);
 	printf("],\"settings\":[");
-	for (unsigned int i = 0; !memtug_endpoint_setting(report->endpoint, i, &setting); i++) {
+	for (unsigned int i = 0; !memtug_endpoint_setting(endpoint, i, &setting); i++) {
 		json_string(i ? ",{" : "{", "name", setting.name);
 		json_string(",", "value", setting.value);
 		json_string(",", "source", setting.source);
@@ -202,21 +202,24 @@ static void print_json(const struct report *report)
 	puts("]}");
 }
 
-static enum status show(void (*print)(const struct report *report))
+static enum status show(bool json)
 {
 	struct report *report = shared_alloc(sizeof(*report));
+	struct memtug_endpoint *endpoint = open_endpoint(NULL);
 	enum status status;
 
-	report->endpoint = open_endpoint(NULL);
 	report->module.size = sizeof(report->module);
 	if (memtug_module_query(&report->module))
 		snprintf(report->module_error, REASON_MAX, "%s", memtug_last_error());
 	status = ranks_run(NULL, run_probes, report);
-	print(report);
+	if (json)
+		print_json(report, endpoint);
+	else
+		print_text(report, endpoint);
 	for (size_t i = 0; !status && i < report->probed; i++)
 		if (report->probes[i].path < 0)
 			status = STATUS_UNAVAILABLE;
-	memtug_endpoint_close(report->endpoint);
+	memtug_endpoint_close(endpoint);
 	return status;
 }
 
@@ -239,5 +242,5 @@ enum status info_main(int argc, char **argv)
 	}
 	if (optind < argc)
 		bad_usage("info", "unexpected argument %s", argv[optind]);
-	return show(json ? print_json : print_text);
+	return show(json);
 }
