@@ -9,8 +9,8 @@
 measures()
 {
 	exits 0 "${launcher[@]}" "$memtug" bench "$1" --size "$2" --json "${@:5}"
-	json ".test == \"$1\" and .size == $2 and .unit == \"$3\" and .path == \"$4\""
-	json '.quartiles[0] <= .median and .median <= .quartiles[1] and .median > 0'
+	json ".test == \"$1\" and .size == $2 and .unit == \"$3\" and .path == \"$4\" and
+		.quartiles[0] <= .median and .median <= .quartiles[1] and .median > 0"
 	is_empty err
 }
 launcher=()
@@ -163,4 +163,25 @@ test_the_ranks_die_with_their_parent()
 	eventually has_ended "${ranks[1]}"
 }
 
-run_tests
+# Stand-ins with known figures: in the first two rounds, the CPUs share a core at one end.
+test_the_comparison_repeats_rounds_and_judges_ratios()
+{
+	[[ ${MEMTUG_TEST_SOURCE-} ]] || skip "MEMTUG_TEST_SOURCE does not name the source tree"
+	mkdir bin libexec
+	printf '%s\n' 300 25 100 100 100 >line_ns
+	cat >libexec/limits <<-'EOF'
+		#!/bin/sh
+		echo "line_ns=$(head -n 1 line_ns) wake_ns=9 ring_M=400.0" && sed -i 1d line_ns
+		echo '  1048576   - (    -)   - (    -)  10.00 ( 3.00)   4.00 ( 5.00)   6.00 ( 7.00)'
+	EOF
+	printf '%s\n' '#!/bin/sh' "echo '{\"median\":120.0}'" >bin/memtug
+	chmod +x bin/memtug libexec/limits
+	./bin/memtug >out || skip "the temporary folder cannot hold programs"
+	MEMTUG_BUILD=. exits 0 "$MEMTUG_TEST_SOURCE/tools/bench/run" --rounds 2 --no-guest
+	has out 'shared a core: 2'
+	has out '^fifo-latency.* 1.20 +<= 1.25 +met$'
+	has out '^fifo-rate.* 0.30 +>= 0.4 +MISSED$'
+	has out '^get, 1 MiB.* 104858.0 mapped copy'
+}
+
+run_tests "$@"

@@ -73,11 +73,13 @@ eventually()
 	done
 }
 
+# run_tests [NAME...]
 run_tests()
 {
 	local tests number=0 failed=0 status test scratch
 
-	mapfile -t tests < <(compgen -A function test_)
+	tests=("${@/#/test_}")
+	(($#)) || mapfile -t tests < <(compgen -A function test_)
 	printf 'TAP version 13\n1..%d\n' ${#tests[@]}
 	for test in "${tests[@]}"; do
 		scratch=$(mktemp -d -t memtug-test.XXXXXX) || exit

@@ -61,4 +61,4 @@ test_the_examples_print_what_they_moved()
 	done
 }
 
-run_tests
+run_tests "$@"

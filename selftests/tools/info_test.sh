@@ -99,4 +99,4 @@ test_the_manual_lists_the_settings_as_the_library_does()
 		diff - rows
 }
 
-run_tests
+run_tests "$@"
