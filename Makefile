@@ -34,6 +34,7 @@ make module             $(BUILD)/memtug.ko for the running kernel, or for KDIR=F
 make demo               move and check data between two processes, with and without the module
 make bench              memtug beside the machine's limits
 make check              lint and every test, on the host and in guests; JOBS="..." picks some
+make check-debug        KUnit and the module's tests on a kernel with KASAN, lockdep and kmemleak
 make lint               style and static checks; FILES="..." picks some
 make format             apply clang-format; FILES="..." picks some
 make selftests          the test programs, in $(BUILD)/selftests/; SUITES="..." picks some

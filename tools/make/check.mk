@@ -5,13 +5,18 @@
 # Longest first, since they run side by side.
 JOBS = guest-6.1 guest-6.12 sanitized host runner lint demo install counter
 
-.PHONY: check demo bench
-check demo bench: export MEMTUG_BUILD := $(abspath $(BUILD))
+.PHONY: check check-debug demo bench
+check check-debug demo bench: export MEMTUG_BUILD := $(abspath $(BUILD))
 
 check:
 	@tools/ci/deps lint test
 	@for kernel in source 6.1 6.12; do tools/vm/kernel $$kernel >/dev/null || exit; done
 	@tools/ci/check $(JOBS)
+
+check-debug:
+	@tools/ci/deps debug
+	@tools/vm/kernel debug >/dev/null
+	@tools/ci/check guest-debug
 
 demo:
 	@tools/ci/deps build $(if $(wildcard /dev/memtug),,guest)
@@ -19,6 +24,6 @@ demo:
 	@tools/demo/run
 
 bench:
-	@tools/ci/deps build
+	@tools/ci/deps build guest
 	@$(MAKE) -s $(parallel) all
 	@tools/bench/run
