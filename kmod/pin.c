@@ -62,7 +62,7 @@ static int plan_batch(unsigned long start, bool write, unsigned long *count, uns
 		err = -EMEDIUMTYPE;
 	if (!err) {
 		*count = min(*count, (vma->vm_end - start) >> PAGE_SHIFT);
-		*flags = pin_flags(vma, write) | FOLL_LONGTERM;
+		*flags = pin_flags(vma, write);
 	}
 	mmap_read_unlock(current->mm);
 	return err;
@@ -95,6 +95,21 @@ static int pin_error(long result)
 	return result == -EOPNOTSUPP ? -EMEDIUMTYPE : -ENXIO;
 }
 
+/*
+ * Before Linux 6.2 a long-term pin waits for an absent page with the mmap lock held, unkillably, and
+ * fails where userfaultfd would supply it. So absent pages are first faulted in the ordinary way.
+ */
+static long pin_pages(unsigned long start, unsigned long count, unsigned int flags,
+		      struct page **pages)
+{
+	long got = pin_user_pages_fast(start, count, flags | FOLL_LONGTERM | FOLL_NOFAULT, pages);
+
+	if (got > 0)
+		return got;
+	got = get_user_pages_unlocked(start, count, NULL, flags);
+	return got > 0 ? pin_user_pages_fast(start, got, flags | FOLL_LONGTERM, pages) : got;
+}
+
 /* Pins from one to @count pages. Returns how many, or an error. */
 static long pin_batch(u64 start, unsigned long count, bool write, struct page **pages)
 {
@@ -108,7 +123,7 @@ static long pin_batch(u64 start, unsigned long count, bool write, struct page **
 	if (err)
 		return err;
 
-	pinned = pin_user_pages_fast(start, count, flags, pages);
+	pinned = pin_pages(start, count, flags, pages);
 	if (pinned <= 0)
 		return pin_error(pinned);
 	if (write && !are_safe_to_write(pages, pinned)) {
