@@ -119,7 +119,8 @@ TEST_F(corrupt, more_data_than_asked_for)
 	struct memtug_request *request;
 	struct memtug_region *region;
 	struct memtug_remote *remote;
-	char key[MEMTUG_KEY_MAX], lure[512];
+	static char lure[512];
+	char key[MEMTUG_KEY_MAX];
 
 	memset(lure, 0xff, sizeof(lure));
 	ASSERT_EQ(0, memtug_region_register(self->trio.rogue.endpoint, lure, sizeof(lure),
