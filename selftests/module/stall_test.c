@@ -145,6 +145,27 @@ TEST_F(region, a_peer_stuck_on_its_iovecs_does_not_delay_deregistration)
 	EXPECT_TRUE(child_kill(&peer));
 }
 
+TEST_F(region, a_stuck_registration_hinders_nobody_and_can_be_killed)
+{
+	struct stall stall;
+	struct child other;
+
+	NEED_STALLS();
+	in_child(&other) {
+		char *mem = memory_fresh(AREA);
+
+		stall_start(&stall, mem + AREA / 2, AREA / 2);
+		stall_send(&stall, &other);
+		region_register(self->fd, RIGHTS_RW, mem, AREA);
+	}
+	stall_receive(&stall, &other);
+	stall_await(&stall);
+	EXPECT_EQ(0, region_deregister(self->fd, self->cookie));
+	EXPECT_LT(0, region_register(self->fd, self->kind | RIGHTS_RW, self->mem, AREA));
+	EXPECT_TRUE(child_kill(&other));
+	EXPECT_TRUE(usage_is(self->fd, 1, 0, CHARGE(AREA)));
+}
+
 TEST_F(region, a_stopped_peer_does_not_delay_deregistration)
 {
 	char *mem = memory_filled(MIB, SEED_OTHER);
