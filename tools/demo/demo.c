@@ -22,6 +22,10 @@
 #define PATIENCE_S 120
 #define MESSAGE_ID 0
 
+#define ASK_KEY "may I have a key?"
+#define ASK_CHECK "please check my put"
+#define CHECKED "every byte of it is right"
+
 /* What the data of each transfer is made from. */
 enum {
 	GET_SEED = 1,
@@ -121,11 +125,13 @@ static void send_text(const struct side *side, const char *text)
 	send_bytes(side, text, strlen(text));
 }
 
-static void receive_text(struct side *side)
+static void receive_text(struct side *side, const char *expected)
 {
 	const char *text = receive(side);
 
 	printf("%-8s received \"%s\"\n", side->role, text);
+	if (strcmp(text, expected) != 0)
+		errx(1, "the %s expected \"%s\"", side->role, expected);
 }
 
 /* The address is a secret, so the file is private; and it appears whole or not at all. */
@@ -174,13 +180,13 @@ static void be_owner(struct side *side, const char *file)
 	check(memtug_region_register(side->endpoint, side->data, BYTES,
 				     MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region));
 	leave_address(side, file);
-	receive_text(side);
+	receive_text(side, ASK_KEY);
 	unlink(file);
 	send_bytes(side, key, check(memtug_region_key(region, key, sizeof(key))));
-	receive_text(side);
+	receive_text(side, ASK_CHECK);
 	verify(side, PUT_SEED);
 	memtug_region_deregister(region);
-	send_text(side, "every byte of it is right");
+	send_text(side, CHECKED);
 }
 
 static void print_path(struct memtug_remote *remote, unsigned int access, const char *what)
@@ -208,7 +214,7 @@ static void be_visitor(struct side *side, const char *file)
 	const char *key;
 
 	find_owner(side, file);
-	send_text(side, "may I have a key?");
+	send_text(side, ASK_KEY);
 	key = receive(side);
 	check(memtug_remote_open(side->peer, key, MEMTUG_KEY_MAX, &remote));
 	puts("visitor  received a key to 1 MiB of malloc memory");
@@ -223,8 +229,8 @@ static void be_visitor(struct side *side, const char *file)
 	flush(side);
 	print_path(remote, MEMTUG_ACCESS_WRITE, "put other data there");
 	memtug_remote_close(remote);
-	send_text(side, "please check my put");
-	receive_text(side);
+	send_text(side, ASK_CHECK);
+	receive_text(side, CHECKED);
 }
 
 int main(int argc, char **argv)
