@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Counts descriptors, mappings and pins through /proc, and runs the leak checker. */
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+#include "census.h"
+
+static bool heap_unchecked;
+
+long directory_entries(const char *path)
+{
+	DIR *directory = opendir(path);
+	struct dirent *entry;
+	long count = 0;
+
+	CHECK(directory);
+	while ((entry = readdir(directory)))
+		count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+	closedir(directory);
+	return count;
+}
+
+long proc_number(const char *path, const char *name)
+{
+	FILE *file = fopen(path, "re");
+	size_t length = strlen(name);
+	char line[256];
+	long value = -1;
+
+	CHECK(file);
+	while (value < 0 && fgets(line, sizeof(line), file))
+		if (!strncmp(line, name, length) && line[length] == ':')
+			value = strtol(line + length + 1, NULL, 10);
+	fclose(file);
+	CHECK(value >= 0);
+	return value;
+}
+
+long process_status(const char *name)
+{
+	return proc_number("/proc/self/status", name);
+}
+
+static long count_mappings(void)
+{
+	FILE *file = fopen("/proc/self/maps", "re");
+	char line[512];
+	long count = 0;
+
+	CHECK(file);
+	while (fgets(line, sizeof(line), file))
+		count += strstr(line, " /memfd:") || strstr(line, " /dev/memtug") ||
+			 strstr(line, " anon_inode:");
+	fclose(file);
+	return count;
+}
+
+struct census census_take(void)
+{
+	return (struct census){
+		.descriptors = directory_entries("/proc/self/fd"),
+		.mappings = count_mappings(),
+		.pinned_kib = process_status("VmPin"),
+	};
+}
+
+bool census_matches(const struct census *before)
+{
+	struct census now = census_take();
+
+	if (!memcmp(&now, before, sizeof(now)))
+		return true;
+	fprintf(stderr, "# left behind: %ld descriptors, %ld mappings, %ld KiB pinned\n",
+		now.descriptors - before->descriptors, now.mappings - before->mappings,
+		now.pinned_kib - before->pinned_kib);
+	return false;
+}
+
+void forgo_heap_check(void)
+{
+	heap_unchecked = true;
+}
+
+/* The harness leaves by _exit(), so the check that runs at exit never would. */
+bool heap_leaks(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+	return !heap_unchecked && __lsan_do_recoverable_leak_check();
+#else
+	return false;
+#endif
+}

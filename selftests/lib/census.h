@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What a process holds of the things that the library could leave behind. */
+#ifndef SELFTESTS_CENSUS_H
+#define SELFTESTS_CENSUS_H
+
+#include "check.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
+
+struct census {
+	long descriptors;
+	long mappings; /* of a memfd, the module or an io_uring */
+	long pinned_kib;
+};
+
+struct census census_take(void);
+
+/* Whether the process holds just what it did. Reports any difference. */
+bool census_matches(const struct census *before);
+
+/* Whether the leak checker, in a build that has one, finds lost memory. It reports what. */
+bool heap_leaks(void);
+void forgo_heap_check(void);
+
+/* The number after "@name:" in a file of /proc, and in /proc/self/status. */
+long proc_number(const char *path, const char *name);
+long process_status(const char *name);
+
+long directory_entries(const char *path);
+
+#endif

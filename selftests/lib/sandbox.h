@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The restrictions that containers and batch systems put on a process. None can be undone. */
+#ifndef SELFTESTS_SANDBOX_H
+#define SELFTESTS_SANDBOX_H
+
+#include "node.h"
+
+/* Make a system call fail with @error in the node's process, and in its later children. */
+void node_deny(struct node *node, long call, int error);
+void node_deny_cma(struct node *node);
+
+/* Drop root for @uid, and stay dumpable as a program started by that user would be. */
+void node_become(struct node *node, uid_t uid);
+
+/* Give up any capabilities, so that root meets the limits and checks that other users do. */
+void drop_capabilities(void);
+
+/* Two ids that no account should have. */
+#define FIRST_USER 61901
+#define SECOND_USER 61902
+
+/* Null if node_become(), or unshare() of a user namespace with @flags, works; or else why not. */
+const char *users_obstacle(void);
+const char *namespace_obstacle(int flags);
+
+/* Null if a parent may trace its child, or else why not. */
+const char *ptrace_obstacle(void);
+
+/* unshare(CLONE_NEWUSER | @flags), as that namespace's root unless @unmapped. */
+void enter_namespaces(int flags, bool unmapped);
+
+/* Set the soft limit, and return the old one. */
+uint64_t set_limit(int resource, uint64_t value);
+
+/* One directory for the test, which any user may write to. The fixture removes it. */
+const char *temporary_directory(void);
+void remove_temporary_directory(void);
+
+#endif
