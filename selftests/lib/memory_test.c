@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The allocator of shareable memory. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "harness.h"
+
+FIXTURE(memory)
+{
+	struct node *node;
+	struct memtug_endpoint *endpoint;
+};
+
+FIXTURE_SETUP(memory)
+{
+	test_begin();
+	self->node = node_open("paths=mapped");
+	self->endpoint = self->node->endpoint;
+}
+
+CHECKED_TEARDOWN(memory)
+
+static unsigned char *allocate(FIXTURE_DATA(memory) *self, uint64_t length, unsigned int flags)
+{
+	void *block;
+
+	MUST(memtug_memory_alloc(self->endpoint, length, flags, &block));
+	CHECK_EQ(0, (uintptr_t)block % page_size());
+	return block;
+}
+
+/* How many bytes the kernel has allocated to this process's memfds, mapped or not. */
+static uint64_t backed(void)
+{
+	uint64_t bytes = 0;
+	struct stat status;
+
+	for (int fd = 0; fd < 256; fd++)
+		if (fcntl(fd, F_GET_SEALS) >= 0 && !fstat(fd, &status) && !status.st_nlink)
+			bytes += status.st_blocks * 512;
+	return bytes;
+}
+
+/* Have another endpoint read and write a region in @block by the mapped path alone. */
+static void expect_mappable(FIXTURE_DATA(memory) *self, unsigned char *block, uint64_t length)
+{
+	struct target target = { .owner = self->node, .model = block };
+	struct node *other = node_open("paths=mapped");
+	struct memtug_region *region;
+	struct memtug_remote *remote;
+
+	memcpy(block, noise(1), length);
+	MUST(memtug_region_register(self->endpoint, block, length, READ_WRITE, &region));
+	target.key = key_of(region);
+	remote = target_open(other, &target);
+	MUST(target_get(remote, &target, 0, length));
+	MUST(memtug_put(remote, 0, noise(2), length, NULL, NULL));
+	MUST(flush(peer_of(other, self->node)));
+	CHECK(same(noise(2), block, length));
+	memtug_region_deregister(region);
+	node_close(other);
+}
+
+TEST_F(memory, is_zeroed_whole_pages_that_are_all_there)
+{
+	uint64_t before = backed();
+	unsigned char *byte = allocate(self, 1, 0), *block = allocate(self, MIB + 1, 0);
+
+	EXPECT_GE(backed(), before + MIB + 2 * page_size());
+	EXPECT_TRUE(all_zero(byte, page_size()));
+	memset(byte, 1, page_size());
+	EXPECT_TRUE(all_zero(block, MIB + page_size()));
+	expect_mappable(self, block, MIB + page_size());
+}
+
+TEST_F(memory, bad_arguments_get_specific_errors)
+{
+	unsigned int both = MEMTUG_MEMORY_HUGE | MEMTUG_MEMORY_TRY_HUGE;
+	unsigned char *block = allocate(self, 2 * page_size(), 0);
+	struct census before = census_take();
+	void *result = NULL;
+
+	EXPECT_EQ(-EINVAL, memtug_memory_alloc(self->endpoint, 0, 0, &result));
+	EXPECT_EQ(-EINVAL, memtug_memory_alloc(self->endpoint, 1, both, &result));
+	EXPECT_EQ(-EINVAL, memtug_memory_alloc(self->endpoint, 1, 4, &result));
+	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_MAX, 0, &result));
+	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_MAX - MIB, 0, &result));
+	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_C(1) << 60, 0, &result));
+	EXPECT_NULL(result);
+	EXPECT_TRUE(census_matches(&before));
+
+	EXPECT_EQ(0, memtug_memory_free(self->endpoint, NULL));
+	EXPECT_EQ(-EINVAL, memtug_memory_free(self->endpoint, scratch(1)));
+	EXPECT_EQ(-EINVAL, memtug_memory_free(self->endpoint, block + 1));
+	EXPECT_EQ(-EINVAL, memtug_memory_free(self->endpoint, block + page_size()));
+	EXPECT_EQ(-EINVAL, memtug_memory_free(node_open("")->endpoint, block));
+	EXPECT_EQ(0, memtug_memory_free(self->endpoint, block));
+	EXPECT_EQ(-EINVAL, memtug_memory_free(self->endpoint, block));
+}
+
+TEST_F(memory, cannot_be_freed_under_a_region)
+{
+	unsigned char *block = allocate(self, 64 * KIB, 0), *neighbour = allocate(self, 1, 0);
+	struct memtug_region *first, *second;
+
+	ASSERT_EQ(0, memtug_region_register(self->endpoint, block, 1, READ_WRITE, &first));
+	ASSERT_EQ(0, memtug_region_register(self->endpoint, block + 64 * KIB - 1, 1, READ_WRITE,
+					    &second));
+	EXPECT_EQ(0, memtug_memory_free(self->endpoint, neighbour));
+	memtug_region_deregister(first);
+	EXPECT_EQ(-EBUSY, memtug_memory_free(self->endpoint, block));
+	memtug_region_deregister(second);
+	EXPECT_EQ(0, memtug_memory_free(self->endpoint, block));
+}
+
+TEST_F(memory, cannot_be_freed_under_a_region_that_spans_two_allocations)
+{
+	unsigned char *first = allocate(self, 1, 0), *second = allocate(self, 1, 0);
+	struct memtug_region *region;
+
+	SKIP_IF(second != first + page_size() ? "the allocations are not neighbours" : NULL);
+	ASSERT_EQ(0, memtug_region_register(self->endpoint, first, 2 * page_size(), READ_WRITE,
+					    &region));
+	EXPECT_EQ(-EBUSY, memtug_memory_free(self->endpoint, first));
+	EXPECT_EQ(-EBUSY, memtug_memory_free(self->endpoint, second));
+}
+
+TEST_F(memory, goes_back_to_the_system_when_freed)
+{
+	unsigned char *kept = allocate(self, 1, 0), *block = allocate(self, 16 * MIB, 0);
+	uint64_t before = backed();
+
+	ASSERT_EQ(0, memtug_memory_free(self->endpoint, block));
+	EXPECT_LE(backed(), before - 14 * MIB);
+	EXPECT_EQ(0, *kept);
+}
+
+TEST_F(memory, blocks_never_overlap_and_come_back_zeroed)
+{
+	struct {
+		unsigned char *bytes;
+		uint64_t length;
+	} blocks[50] = {};
+	uint64_t state = 3;
+
+	for (uint64_t step = scaled(2000, 200); step; step--) {
+		uint64_t i = random_next(&state) % ARRAY_SIZE(blocks);
+
+		CHECK(same(noise(i), blocks[i].bytes, blocks[i].length));
+		MUST(memtug_memory_free(self->endpoint, blocks[i].bytes));
+		blocks[i].length = 1 + random_next(&state) % (step % 100 ? 40 * KIB : 3 * MIB);
+		blocks[i].bytes = allocate(self, blocks[i].length, 0);
+		CHECK(all_zero(blocks[i].bytes, blocks[i].length));
+		memcpy(blocks[i].bytes, noise(i), blocks[i].length);
+	}
+}
+
+TEST_F(memory, many_blocks_take_few_descriptors)
+{
+	long before = census_take().descriptors;
+
+	for (uint64_t i = scaled(2000, 200); i; i--)
+		allocate(self, 1, 0);
+	EXPECT_LE(census_take().descriptors, before + 8);
+}
+
+/* A peer that has mapped the first block must not take its mapping for a later one's. */
+TEST_F(memory, a_peer_reaches_the_new_block_after_the_old_one_is_freed)
+{
+	struct node *other = node_open("paths=mapped");
+
+	for (uint64_t round = 0; round < 6; round++) {
+		uint64_t length = round % 2 ? 70 * MIB : 64 * KIB;
+		unsigned char *block = allocate(self, length, 0);
+		struct target target = { .owner = self->node, .model = block + length - 999 };
+		struct memtug_region *region;
+
+		memcpy(target.model, noise(round), 999);
+		MUST(memtug_region_register(self->endpoint, target.model, 999, READ_WRITE,
+					    &region));
+		target.key = key_of(region);
+		EXPECT_EQ(0, target_get(target_open(other, &target), &target, 0, 999));
+		memtug_region_deregister(region);
+		ASSERT_EQ(0, memtug_memory_free(self->endpoint, block));
+	}
+}
+
+static void write_noise(struct node *node, void *block)
+{
+	memcpy(block, noise(1), 1000);
+}
+
+TEST_F(memory, is_shared_with_a_forked_child)
+{
+	unsigned char *block = allocate(self, 1000, 0);
+
+	node_call(node_fork(), write_noise, block);
+	EXPECT_TRUE(same(noise(1), block, 1000));
+}
+
+TEST_F(memory, trying_for_huge_pages_always_succeeds)
+{
+	unsigned char *block = allocate(self, 3 * MIB, MEMTUG_MEMORY_TRY_HUGE);
+
+	EXPECT_TRUE(all_zero(block, 3 * MIB));
+	expect_mappable(self, block + 5000, 2 * MIB);
+	EXPECT_EQ(0, memtug_memory_free(self->endpoint, block));
+}
+
+TEST_F(memory, insisting_on_huge_pages_gives_them_or_fails)
+{
+	void *probe = mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
+	void *block;
+
+	if (probe == MAP_FAILED) {
+		EXPECT_EQ(-ENOMEM,
+			  memtug_memory_alloc(self->endpoint, 3 * MIB, MEMTUG_MEMORY_HUGE, &block));
+		EXPECT_TRUE(strstr(memtug_last_error(), "huge"));
+		return;
+	}
+	munmap(probe, 4 * MIB);
+	block = allocate(self, 3 * MIB, MEMTUG_MEMORY_HUGE);
+	EXPECT_TRUE(all_zero(block, 3 * MIB));
+	EXPECT_GE(process_status("HugetlbPages"), 3 * 1024);
+	expect_mappable(self, (unsigned char *)block + 2 * MIB - 5000, 64 * KIB);
+	EXPECT_EQ(0, memtug_memory_free(self->endpoint, block));
+	EXPECT_EQ(0, process_status("HugetlbPages"));
+}
+
+TEST_HARNESS_MAIN
