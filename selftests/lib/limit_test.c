@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Running out of descriptors, address space or heap at every point of a short job. Each call must
+ * work or give an error, the job must never hang or crash, and nothing may be left behind.
+ */
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "harness.h"
+
+#define LENGTH (100 * KIB)
+
+/* While positive, counts allocations down. The one that takes it to zero fails. */
+static long heap_fuse;
+
+#ifdef __SANITIZE_ADDRESS__
+#define NEXT(name) __asm__("__interceptor_" #name)
+#else
+#define NEXT(name) __asm__("__libc_" #name)
+#endif
+
+void *next_malloc(size_t size) NEXT(malloc);
+void *next_calloc(size_t count, size_t size) NEXT(calloc);
+void *next_realloc(void *old, size_t size) NEXT(realloc);
+
+/* The sanitizer allocates before it is ready to check anything. */
+#define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
+
+static UNCHECKED bool fuse_blows(void)
+{
+	if (heap_fuse <= 0 || --heap_fuse)
+		return false;
+	errno = ENOMEM;
+	return true;
+}
+
+UNCHECKED void *malloc(size_t size)
+{
+	return fuse_blows() ? NULL : next_malloc(size);
+}
+
+UNCHECKED void *calloc(size_t nmemb, size_t size)
+{
+	return fuse_blows() ? NULL : next_calloc(nmemb, size);
+}
+
+UNCHECKED void *realloc(void *ptr, size_t size)
+{
+	return fuse_blows() ? NULL : next_realloc(ptr, size);
+}
+
+FIXTURE(limit)
+{
+	struct node *node; /* the one that runs short */
+	struct node *other;
+	struct target *targets[2];
+	unsigned char *buffer;
+	const char *settings;
+	int64_t relief; /* when to lift the limit, if the job is still waiting */
+	int resource;
+	uint64_t plenty;
+};
+
+FIXTURE_SETUP(limit)
+{
+	test_begin();
+	self->node = node_local();
+	self->other = node_spawn("single_copy_threshold=64K");
+	self->targets[0] = target_create(self->other, FROM_MALLOC, LENGTH, READ_WRITE);
+	self->targets[1] = target_create(self->other, FROM_ALLOCATOR, LENGTH, READ_WRITE);
+	self->buffer = scratch(LENGTH);
+	self->settings = "single_copy_threshold=64K max_peers=8 max_fragments=8 max_regions=64";
+}
+
+CHECKED_TEARDOWN(limit)
+
+static void relieve(FIXTURE_DATA(limit) *self)
+{
+	if (self->plenty)
+		set_limit(self->resource, self->plenty);
+}
+
+/* The library may wait for a resource to come back, so after a while it does. */
+static bool settled(FIXTURE_DATA(limit) *self, bool done)
+{
+	if (now_ms() > self->relief)
+		relieve(self);
+	return done;
+}
+
+static int await_flush(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
+{
+	int result;
+
+	WAIT_UNTIL(settled(self, (result = memtug_peer_flush(peer, 0)) != -ETIMEDOUT));
+	return result;
+}
+
+static int transfer(FIXTURE_DATA(limit) *self, struct memtug_peer *peer, struct target *target)
+{
+	struct memtug_piece pieces[] = { { self->buffer, 0, 8 },
+					 { self->buffer + 8, 8, LENGTH - 8 } };
+	struct memtug_piece block = { target->model, 0, LENGTH / 4 };
+	struct memtug_stride stride = { 2, LENGTH / 2, LENGTH / 2 };
+	struct memtug_remote *remote;
+	int err;
+
+	memset(self->buffer, 0, LENGTH);
+	err = memtug_remote_open(peer, target->key.bytes, target->key.size, &remote);
+	err = err ?: memtug_get_vector(remote, pieces, 2, NULL, NULL);
+	err = err ?: memtug_peer_fence(peer);
+	err = err ?: memtug_put_strided(remote, &block, &stride, 1, NULL, NULL);
+	err = err ?: await_flush(self, peer);
+	CHECK(err || same(target->model, self->buffer, LENGTH));
+	return err;
+}
+
+struct replies {
+	struct node *to;
+	int status;
+};
+
+/* One comes in parts. The other is offered, and its sender hears if there is no room for it. */
+static void reply_twice(struct node *node, void *arg)
+{
+	struct replies *replies = arg;
+	struct memtug_peer *peer = peer_of(node, replies->to);
+	int err = stream_post(peer, 60 * KIB, NULL, NULL);
+
+	err = err ?: stream_post(peer, LENGTH, NULL, NULL);
+	replies->status = err ?: flush(peer);
+}
+
+static int converse(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
+{
+	struct replies *replies = shared(sizeof(*replies));
+	int err = stream_post(peer, LENGTH, NULL, NULL);
+
+	err = err ?: await_flush(self, peer);
+	if (err)
+		return err;
+	*replies = (struct replies){ self->node, -EINPROGRESS };
+	node_post(self->other, reply_twice, replies);
+	WAIT_UNTIL(settled(self, replies->status != -EINPROGRESS));
+	if (!replies->status)
+		WAIT_UNTIL(stream_received(peer) == 2 || memtug_peer_status(peer));
+	return memtug_peer_status(peer) ?: replies->status;
+}
+
+static int offer(struct memtug_endpoint *endpoint, void *buffer)
+{
+	struct memtug_counter *counter = NULL;
+	struct memtug_region *region;
+	void *block;
+	int err;
+
+	err = memtug_memory_alloc(endpoint, LENGTH, 0, &block);
+	err = err ?: memtug_region_register(endpoint, block, LENGTH, READ_WRITE, &region);
+	err = err ?: memtug_region_register(endpoint, buffer, LENGTH, READ_WRITE, &region);
+	err = err ?: memtug_counter_create(endpoint, &counter);
+	memtug_counter_destroy(counter);
+	return err;
+}
+
+/* Returns the job's first error, having checked that it is @error. */
+static int run_job(FIXTURE_DATA(limit) *self, int error)
+{
+	const struct blob *address = &self->other->address;
+	struct memtug_peer *peer;
+	int err;
+
+	self->relief = now_ms() + 40;
+	err = node_start(self->node, self->settings);
+	err = err ?: offer(self->node->endpoint, self->buffer);
+	err = err ?: memtug_peer_add(self->node->endpoint, address->bytes, address->size, &peer);
+	err = err ?: transfer(self, peer, self->targets[0]);
+	err = err ?: transfer(self, peer, self->targets[1]);
+	err = err ?: converse(self, peer);
+	if (err)
+		CHECK_EQ(error, err);
+	node_close(self->node);
+	relieve(self);
+	return err;
+}
+
+TEST_F(limit, any_one_allocation_may_fail)
+{
+	static const char *const paths[] = { "auto", "copy" };
+	struct census before = census_take();
+	unsigned int failures = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		self->settings = text("%s paths=%s", self->settings, paths[i]);
+		for (long nth = 1, left = 0; !left; nth++) {
+			heap_fuse = nth;
+			failures += run_job(self, -ENOMEM) != 0;
+			left = heap_fuse;
+			heap_fuse = 0;
+			ASSERT_TRUE(census_matches(&before)) TH_LOG("At allocation %ld", nth);
+		}
+	}
+	EXPECT_GT(failures, 10);
+	EXPECT_TRUE(target_intact(self->targets[0]) && target_intact(self->targets[1]));
+}
+
+TEST_F(limit, descriptors_may_run_out_anywhere)
+{
+	int lowest = dup(STDERR_FILENO), result = 0;
+	struct census before;
+
+	close(lowest);
+	before = census_take();
+	self->resource = RLIMIT_NOFILE;
+	for (int room = 0; room <= 20; room++) {
+		self->plenty = set_limit(RLIMIT_NOFILE, lowest + room);
+		result = run_job(self, -EMFILE);
+		EXPECT_TRUE(room || result);
+		ASSERT_TRUE(census_matches(&before)) TH_LOG("With room for %d", room);
+	}
+	EXPECT_EQ(0, result);
+}
+
+TEST_F(limit, address_space_may_run_out_anywhere)
+{
+	struct census before = census_take();
+	int result = 0;
+
+	SKIP_IF(SANITIZED ? "the sanitizer cannot run short of address space" : NULL);
+	self->resource = RLIMIT_AS;
+	for (uint64_t room = 0; room < 4 * GIB; room += room / 4 + 512 * KIB) {
+		self->plenty = set_limit(RLIMIT_AS, process_status("VmSize") * KIB + room);
+		result = run_job(self, -ENOMEM);
+		EXPECT_TRUE(room || result);
+		ASSERT_TRUE(census_matches(&before)) TH_LOG("With room for %ju", room);
+	}
+	EXPECT_EQ(0, result);
+}
+
+TEST_F(limit, a_limit_on_file_size_is_an_error_and_no_signal)
+{
+	struct node *node = node_open("");
+	uint64_t plenty = set_limit(RLIMIT_FSIZE, 64 * KIB);
+	void *block;
+	int opened = node_start(self->node, "");
+	int allocated = memtug_memory_alloc(node->endpoint, MIB, 0, &block);
+
+	set_limit(RLIMIT_FSIZE, plenty);
+	EXPECT_EQ(-ENOMEM, opened);
+	EXPECT_EQ(-ENOMEM, allocated);
+	EXPECT_TRUE(strstr(memtug_last_error(), "RLIMIT_FSIZE"));
+}
+
+TEST_F(limit, a_caller_waits_while_the_receiver_has_no_descriptor_to_spare)
+{
+	struct node *node = node_open("");
+	int lowest = dup(STDERR_FILENO);
+
+	close(lowest);
+	node_pause(node);
+	node_send(self->other, node, 1, 8);
+	node->paused = false;
+	for (int room = 0; !node->received; room++) {
+		uint64_t plenty = set_limit(RLIMIT_NOFILE, lowest + room);
+
+		tick_for(25);
+		set_limit(RLIMIT_NOFILE, plenty);
+		ASSERT_LT(room, 100);
+		EXPECT_TRUE(room || !node->received);
+	}
+	node_deliver(node, self->other, 8);
+}
+
+/* The kernel caps a user's descriptors in flight at the sender's RLIMIT_NOFILE. */
+static void greet_all(struct node *node, void *arg)
+{
+	struct node **nodes = arg;
+
+	drop_capabilities();
+	set_limit(RLIMIT_NOFILE, 100);
+	while (*nodes)
+		stream_send(peer_of(node, *nodes++), 8);
+}
+
+TEST_F(limit, connections_wait_while_too_many_descriptors_are_in_flight)
+{
+	struct node **nodes = shared(41 * sizeof(*nodes));
+
+	for (int i = 0; i < 40; i++) {
+		nodes[i] = node_open("max_peers=8");
+		nodes[i]->paused = true;
+	}
+	node_call(self->other, greet_all, nodes);
+	for (int i = 0; i < 40; i++)
+		nodes[i]->paused = false;
+	for (int i = 0; i < 40; i++)
+		WAIT_UNTIL(nodes[i]->received);
+	node_flush(self->other);
+	EXPECT_EQ(0, self->other->logged[MEMTUG_LOG_ERROR]);
+}
+
+TEST_HARNESS_MAIN
