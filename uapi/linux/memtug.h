@@ -64,11 +64,13 @@
  * EMEDIUMTYPE  The owner's memory is of a kind that cannot be shared this way: a device or PFN
  *              mapping (memtug's own included), or, to pin for writing, a shared mapping of a
  *              file outside tmpfs and hugetlbfs.
+ * ECONNREFUSED The owner of a live region is not dumpable (see PR_SET_DUMPABLE).
  * EDQUOT       The user's pinned memory would exceed RLIMIT_MEMLOCK.
  * ENOSPC       Pinned memory would exceed the administrator's cap for the user or the node.
  * EMFILE       Regions or mappings would exceed the administrator's cap on their number.
+ * ESHUTDOWN    The administrator is draining the module: no new descriptors or regions.
  * ENOMEM       Out of memory or address space.
- * EINTR        Cut short by a fatal signal.
+ * EINTR        Cut short by a fatal signal, or by cancelling an io_uring command.
  * ECANCELED    Not attempted, because an earlier entry of the batch failed.
  * ============ ================================================================================
  */
@@ -93,6 +95,10 @@
 #define MEMTUG_FEATURE_PINNED (1ULL << 0)
 /* Mappings, with or without scratch pages. */
 #define MEMTUG_FEATURE_MAP (1ULL << 1)
+/* Live regions, for copies and mappings. */
+#define MEMTUG_FEATURE_LIVE (1ULL << 2)
+/* Copies as io_uring commands. The caller may still be denied io_uring itself. */
+#define MEMTUG_FEATURE_URING (1ULL << 3)
 
 /**
  * struct memtug_ioc_info - argument of MEMTUG_IOC_INFO
@@ -155,6 +161,11 @@ struct memtug_ioc_iovec {
 #define MEMTUG_REGION_GRANT_USER (1U << 4)
 /* The cookie also works for members of the group @gid. */
 #define MEMTUG_REGION_GRANT_GROUP (1U << 5)
+/* Pin nothing, and reach whatever the owner has at those addresses at the time of each access. */
+#define MEMTUG_REGION_LIVE (1U << 6)
+
+/* The length of a live range at address 0 that covers everything, so that offsets are addresses. */
+#define MEMTUG_REGION_WHOLE_SPACE (~0ULL)
 
 /**
  * struct memtug_ioc_register - argument of MEMTUG_IOC_REGISTER
@@ -167,12 +178,17 @@ struct memtug_ioc_iovec {
  * @reserved: zero
  * @cookie: out: the region's name
  *
- * Faults the pages in and pins them. The region keeps those pages whatever the owner later unmaps,
- * maps or protects. They stay the owner's pages across fork. The memory must be readable, and with
- * MEMTUG_REGION_WRITE writable.
+ * By default the pages are faulted in and pinned. The region keeps them whatever the owner later
+ * unmaps, maps or protects, and they stay the owner's pages across fork. The memory must be
+ * readable, and with MEMTUG_REGION_WRITE writable. Each range is charged for every page it touches,
+ * even if another range pins the same page. CAP_IPC_LOCK in the initial user namespace lifts
+ * RLIMIT_MEMLOCK, but not the caps.
  *
- * Each range is charged for every page it touches, even if another range pins the same page.
- * CAP_IPC_LOCK in the initial user namespace lifts RLIMIT_MEMLOCK, but not the caps.
+ * With MEMTUG_REGION_LIVE the memory is not looked at, and need not exist. Each access has the
+ * rights that both the region and the owner's own mapping then give, protection keys aside, and
+ * faults the owner's page in if need be. Where that is not possible, a copy stops with ENXIO, EROFS
+ * or EMEDIUMTYPE. While the owner is not dumpable, copies of at least one byte stop with
+ * ECONNREFUSED and mappings gain no pages, though they keep those they have.
  */
 struct memtug_ioc_register {
 	__u32 size;
@@ -319,8 +335,8 @@ struct memtug_ioc_batch {
  * @flags: MEMTUG_MAP_* bits
  * @cookie: a region with MEMTUG_REGION_MAP
  * @offset: the first byte of the region to map, at any alignment
- * @length: bytes to map, at least one; they may run from one range of the region into the next
- *          only where the first ends and the next starts on a page boundary
+ * @length: bytes to map, at least one; they may run from one range into the next only in a pinned
+ *          region, and only where the first ends and the next starts on a page boundary
  * @map_address: in: zero, or a page-aligned hint or fixed address; out: the start of the mapping
  * @map_length: out: its size: the pages that hold the bytes, then with SCRATCH one status page
  * @address: out: where the byte at @offset is
@@ -334,6 +350,12 @@ struct memtug_ioc_batch {
  * When the region ends the mapping is revoked, and touching it raises SIGBUS. With SCRATCH the
  * access goes to a scratch page instead, which belongs to this mapping alone and holds zeroes or
  * whatever was stored through the mapping to any scratch page.
+ *
+ * A mapping of a live region may cover holes, but not addresses beyond all of user space (ENXIO).
+ * It follows each change that the owner makes, by the time the owner's call returns. An access that
+ * a copy would stop at raises SIGBUS or gets a scratch page, as above. The kernel does not announce
+ * new memory, so such a scratch page stays until MEMTUG_IOC_MAP_RESET, or until it is dropped a
+ * few hundredths of a second later. The next access then finds what the owner has put there.
  */
 struct memtug_ioc_map {
 	__u32 size;
@@ -386,6 +408,28 @@ struct memtug_ioc_map_reset {
 	__u32 size;
 	__u32 flags;
 	__aligned_u64 address;
+};
+
+/**
+ * struct memtug_ioc_uring - a copy as an io_uring command
+ * @copy: address of a &struct memtug_ioc_copy
+ * @reserved: zero
+ *
+ * This goes in the cmd field of an IORING_OP_URING_CMD entry of ordinary size, whose fd is the
+ * device, whose cmd_op is MEMTUG_IOC_COPY (else ENOTTY) and whose uring_cmd_flags are zero.
+ *
+ * The copy is the ioctl's in every respect. The completion's res is 0 or its negative errno, and the
+ * struct's result and count are written before that is posted. The struct, its iovecs and its
+ * buffers must stay valid and unchanged until then.
+ *
+ * A short copy runs during submission, and may wait there for page faults. A long one runs in an
+ * io_uring worker, so commands complete in any order unless they are linked. Cancelling a command,
+ * or closing the ring, stops a running copy with EINTR at its next chunk. One that had not started
+ * completes with io_uring's own ECANCELED, and its struct is not written.
+ */
+struct memtug_ioc_uring {
+	__aligned_u64 copy;
+	__aligned_u64 reserved;
 };
 
 #endif /* _UAPI_LINUX_MEMTUG_H */
