@@ -9,7 +9,9 @@
 
 #define MEMTUG_REGION_FLAGS                                                                        \
 	(MEMTUG_REGION_READ | MEMTUG_REGION_WRITE | MEMTUG_REGION_MAP | MEMTUG_REGION_SINGLE_USE | \
-	 MEMTUG_REGION_GRANT_USER | MEMTUG_REGION_GRANT_GROUP)
+	 MEMTUG_REGION_GRANT_USER | MEMTUG_REGION_GRANT_GROUP | MEMTUG_REGION_LIVE)
+
+bool memtug_allow_grants = true;
 
 static bool flags_are_valid(u32 flags)
 {
@@ -37,11 +39,13 @@ int memtug_policy_init(struct memtug_policy *policy, const struct memtug_ioc_reg
 		return -EINVAL;
 	if (to_group ? !gid_valid(policy->group) : request->gid)
 		return -EINVAL;
-	return 0;
+	return (to_user || to_group) && !READ_ONCE(memtug_allow_grants) ? -EPERM : 0;
 }
 
 bool memtug_policy_grants_caller(const struct memtug_policy *policy)
 {
+	if (!READ_ONCE(memtug_allow_grants))
+		return false;
 	return uid_eq(current_euid(), policy->user) ||
 	       (gid_valid(policy->group) && in_egroup_p(policy->group));
 }

@@ -16,6 +16,9 @@ struct memtug_policy {
 	kgid_t group; /* likewise */
 };
 
+/* A module parameter. Clearing it suspends the grants already made, too. */
+extern bool memtug_allow_grants;
+
 int memtug_policy_init(struct memtug_policy *policy, const struct memtug_ioc_register *request);
 bool memtug_policy_grants_caller(const struct memtug_policy *policy);
 

@@ -10,6 +10,7 @@
 
 #include "account.h"
 #include "region.h"
+#include "stats.h"
 
 struct seq_file;
 
@@ -17,8 +18,12 @@ struct memtug_client {
 	struct kref ref; /* the file's, and one for each mapping, which may outlive it */
 	struct memtug_region_list regions;
 	struct memtug_usage usage; /* under the ledger's lock */
+	struct memtug_stats __percpu *stats;
 	struct memtug_space *recent_space;
 };
+
+/* A module parameter: refuse new descriptors and regions. */
+extern bool memtug_draining;
 
 struct memtug_client *memtug_client_open(void);
 void memtug_client_close(struct memtug_client *client);

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Every difference between kernels. The other files are written for the newest interface, and this
- * one supplies it where probe.sh found an older one.
+ * one supplies it where probe.sh found an older one, or clears a feature bit where there is none.
  */
 #ifndef MEMTUG_COMPAT_H
 #define MEMTUG_COMPAT_H
 
+#include <linux/memtug.h>
 #include <linux/mm.h>
+#include <linux/sched/coredump.h>
+#include <linux/sched/mm.h>
 
 #include "probes.h"
 
@@ -23,6 +26,45 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, u
 
 #ifndef MEMTUG_HAVE_ZAP_SPECIAL_VMA_RANGE
 #define zap_special_vma_range zap_vma_ptes
+#endif
+
+static inline long memtug_gup_remote(struct mm_struct *mm, unsigned long start, unsigned long count,
+				     unsigned int flags, struct page **pages, int *locked)
+{
+#ifdef MEMTUG_HAVE_GUP_WITHOUT_VMAS
+	return get_user_pages_remote(mm, start, count, flags, pages, locked);
+#else
+	return get_user_pages_remote(mm, start, count, flags, pages, NULL, locked);
+#endif
+}
+
+/* From Linux 7.2 a module cannot tell whether a process is dumpable. */
+#ifdef MEMTUG_HAVE_LIVE
+#define MEMTUG_LIVE_FEATURE MEMTUG_FEATURE_LIVE
+#define memtug_mm_is_dumpable(mm) (get_dumpable(mm) == SUID_DUMP_USER)
+#else
+#define MEMTUG_LIVE_FEATURE 0
+#define memtug_mm_is_dumpable(mm) false
+#define mmput_async(mm) WARN_ON_ONCE(mm)
+#endif
+
+#ifdef CONFIG_IO_URING
+#if defined(MEMTUG_HAVE_URING_CMD_HEADER)
+#include <linux/io_uring/cmd.h>
+#define memtug_uring_payload(command) ((const void *)(command)->sqe->cmd)
+#elif defined(MEMTUG_HAVE_URING_CMD_SQE)
+#include <linux/io_uring.h>
+#define memtug_uring_payload(command) ((const void *)(command)->sqe->cmd)
+#elif defined(MEMTUG_HAVE_URING_CMD_POINTER)
+#include <linux/io_uring.h>
+#define memtug_uring_payload(command) ((command)->cmd)
+#endif
+#endif
+
+#ifdef memtug_uring_payload
+#define MEMTUG_URING_FEATURE MEMTUG_FEATURE_URING
+#else
+#define MEMTUG_URING_FEATURE 0
 #endif
 
 #endif

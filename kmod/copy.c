@@ -15,8 +15,10 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "client.h"
 #include "copy.h"
-#include "region.h"
+#include "live.h"
+#include "trace.h"
 
 #define CHUNK_PAGES 32
 #define CHUNK_BYTES (CHUNK_PAGES * PAGE_SIZE)
@@ -33,6 +35,7 @@ struct transfer {
 	struct side remote;
 	struct side local;
 	u64 left;
+	bool cancellable;
 };
 
 /* The next bytes of a region, in consecutive elements of an array of pages. */
@@ -40,15 +43,42 @@ struct chunk {
 	struct page **pages;
 	size_t offset; /* from the start of the first page */
 	size_t length;
+	unsigned long nr_held;
+	struct page *held[CHUNK_PAGES]; /* what a live region's owner has there now */
 };
 
+/* Finds from one to @most bytes. After this for a side that is written, do not sleep. */
 static int chunk_get(struct chunk *chunk, const struct side *side, u64 most)
 {
-	chunk->offset = offset_in_page(memtug_cursor_address(&side->cursor));
+	u64 address = memtug_cursor_address(&side->cursor);
+	struct memtug_region *region = side->region;
+	long got;
+
 	most = min(most, memtug_cursor_span(&side->cursor));
+	chunk->offset = offset_in_page(address);
 	chunk->length = min_t(u64, most, CHUNK_BYTES - chunk->offset);
-	chunk->pages = side->region->pages + memtug_cursor_page(&side->cursor);
+	chunk->nr_held = 0;
+	if (region->pages) {
+		chunk->pages = region->pages + memtug_cursor_page(&side->cursor);
+		return 0;
+	}
+
+	got = memtug_live_get_pages(region->space, address - chunk->offset,
+				    memtug_range_pages(address, chunk->length), side->write,
+				    chunk->held);
+	if (got < 0)
+		return memtug_region_has_ended(region) ? -ENOENT : got;
+	chunk->pages = chunk->held;
+	chunk->nr_held = got;
+	chunk->length = min_t(size_t, chunk->length, got * PAGE_SIZE - chunk->offset);
 	return 0;
+}
+
+static void chunk_put(struct chunk *chunk, const struct side *side)
+{
+	if (chunk->nr_held)
+		memtug_live_put_pages(side->region->space, chunk->nr_held, side->write,
+				      chunk->held);
 }
 
 static struct page *chunk_page(const struct chunk *chunk, size_t at)
@@ -127,7 +157,7 @@ static int fault_in_local(const struct side *local, u64 left)
 	return 0;
 }
 
-static int step_with_user(struct transfer *transfer)
+static noinline_for_stack int step_with_user(struct transfer *transfer)
 {
 	struct side *remote = &transfer->remote;
 	struct chunk chunk;
@@ -137,10 +167,13 @@ static int step_with_user(struct transfer *transfer)
 	err = chunk_get(&chunk, remote, transfer->left);
 	if (err)
 		return err;
-	if (!memtug_region_enter(remote->region))
+	if (!memtug_region_enter(remote->region)) {
+		chunk_put(&chunk, remote);
 		return -ENOENT;
+	}
 	moved = move_user_chunk(&chunk, &transfer->local);
 	memtug_region_leave(remote->region);
+	chunk_put(&chunk, remote);
 
 	memtug_cursor_advance(&remote->cursor, moved);
 	transfer->left -= moved;
@@ -180,7 +213,7 @@ static int move_chunk_gated(struct memtug_region *target, const struct chunk *to
 	return err;
 }
 
-static int step_with_region(struct transfer *transfer)
+static noinline_for_stack int step_with_region(struct transfer *transfer)
 {
 	struct side *target = transfer->remote.write ? &transfer->remote : &transfer->local;
 	struct side *source = transfer->remote.write ? &transfer->local : &transfer->remote;
@@ -191,8 +224,11 @@ static int step_with_region(struct transfer *transfer)
 	if (err)
 		return err;
 	err = chunk_get(&to, target, from.length);
-	if (!err)
+	if (!err) {
 		err = move_chunk_gated(target->region, &to, source->region, &from);
+		chunk_put(&to, target);
+	}
+	chunk_put(&from, source);
 	if (err)
 		return err;
 
@@ -200,6 +236,13 @@ static int step_with_region(struct transfer *transfer)
 	memtug_cursor_advance(&target->cursor, to.length);
 	transfer->left -= to.length;
 	return 0;
+}
+
+/* io_uring cancels a worker's command with this flag. A stop or a freeze does not set it. */
+static bool must_stop(const struct transfer *transfer)
+{
+	return fatal_signal_pending(current) ||
+	       (transfer->cancellable && test_thread_flag(TIF_NOTIFY_SIGNAL));
 }
 
 static int run_steps(struct transfer *transfer)
@@ -210,7 +253,7 @@ static int run_steps(struct transfer *transfer)
 
 		if (!transfer->left)
 			return 0;
-		if (fatal_signal_pending(current))
+		if (must_stop(transfer))
 			return -EINTR;
 		if (err)
 			return err;
@@ -326,14 +369,23 @@ static int check_request(const struct memtug_ioc_copy *request)
 	}
 }
 
+static void count_copy(struct memtug_client *client, u64 bytes)
+{
+	memtug_stats_add(client->stats, MEMTUG_STAT_COPIES, 1);
+	memtug_stats_add(client->stats, MEMTUG_STAT_COPIED_BYTES, bytes);
+}
+
 /* Carries on from @request->copied. */
-static noinline void copy_in_full(struct memtug_ioc_copy *request)
+static noinline void copy_in_full(struct memtug_client *client, struct memtug_ioc_copy *request,
+				  bool cancellable)
 {
 	struct transfer transfer = {
 		.remote.write = request->flags & MEMTUG_COPY_PUT,
 		.local.write = request->flags & MEMTUG_COPY_GET,
 		.left = request->length - request->copied,
+		.cancellable = cancellable,
 	};
+	u64 id = 0;
 	int err;
 
 	err = check_request(request);
@@ -346,10 +398,15 @@ static noinline void copy_in_full(struct memtug_ioc_copy *request)
 			err = run_with_iovecs(&transfer, request);
 		else
 			err = run_with_buffer(&transfer, request);
+		id = transfer.remote.region->id;
 		memtug_region_put(transfer.remote.region);
 	}
 	request->result = err;
 	request->copied = request->length - transfer.left;
+
+	if (!err || request->copied)
+		count_copy(client, request->copied);
+	trace_memtug_copy(id, request->flags, request->length, request->copied, err);
 }
 
 static __always_inline size_t move_plain(const struct memtug_region *region,
@@ -383,13 +440,14 @@ static __always_inline size_t copy_quickly(const struct memtug_ioc_copy *request
 	size_t moved = 0;
 	u64 end;
 
-	if (request->nr_iov || request->local_offset || request->length - 1 >= CHUNK_BYTES ||
+	if (trace_memtug_copy_enabled() || request->nr_iov || request->local_offset ||
+	    request->length - 1 >= CHUNK_BYTES ||
 	    check_add_overflow(request->local, request->length, &end))
 		return 0;
 
 	rcu_read_lock();
 	region = memtug_region_find_rcu(request->cookie);
-	if (region && !is_single_use(region) &&
+	if (region && !memtug_region_has(region, MEMTUG_REGION_SINGLE_USE | MEMTUG_REGION_LIVE) &&
 	    !memtug_policy_check(&region->policy, get ? MEMTUG_REGION_READ : MEMTUG_REGION_WRITE) &&
 	    !memtug_range_check(request->offset, request->length, region->segments[0].length) &&
 	    memtug_region_enter(region)) {
@@ -412,6 +470,15 @@ void memtug_copy(struct memtug_client *client, struct memtug_ioc_copy *request)
 
 	request->copied = moved;
 	request->result = 0;
-	if (!moved || moved < request->length)
-		copy_in_full(request);
+	if (moved && moved == request->length)
+		count_copy(client, moved);
+	else
+		copy_in_full(client, request, false);
+}
+
+/* Likewise, in an io_uring worker, where the copy can be cancelled. */
+void memtug_copy_in_worker(struct memtug_client *client, struct memtug_ioc_copy *request)
+{
+	request->copied = 0;
+	copy_in_full(client, request, true);
 }

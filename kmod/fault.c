@@ -7,14 +7,13 @@
  */
 #include <linux/mm.h>
 
-#include "window.h"
+#include "client.h"
+#include "fault.h"
+#include "live.h"
+#include "trace.h"
 
-struct fill {
-	struct memtug_window *window;
-	struct vm_area_struct *vma;
-	pgoff_t index; /* the page that was touched */
-	struct memtug_span span; /* around it, with no entries, in one page table */
-};
+/* Nothing tells us when an owner fills a hole, so the scratch page over it is dropped this soon. */
+#define SCRATCH_LIFETIME_MS 20
 
 static pgoff_t index_of(const struct memtug_window *window, unsigned long address)
 {
@@ -23,7 +22,7 @@ static pgoff_t index_of(const struct memtug_window *window, unsigned long addres
 
 static int avoid_entry(pte_t *pte, unsigned long address, void *data)
 {
-	struct fill *fill = data;
+	struct memtug_fill *fill = data;
 	pgoff_t index = index_of(fill->window, address);
 
 	if (pte_none(ptep_get(pte)))
@@ -36,18 +35,21 @@ static int avoid_entry(pte_t *pte, unsigned long address, void *data)
 }
 
 /* Allocates the page table, and finds the run of empty entries in it that is worth filling. */
-static int prepare(struct fill *fill)
+int memtug_fill_prepare(struct memtug_fill *fill)
 {
 	struct memtug_window *window = fill->window;
 	unsigned long address = memtug_window_address(window, fill->index);
-	unsigned long start = max(address & PMD_MASK, window->start);
-	unsigned long end = pmd_addr_end(address, memtug_window_address(window, window->nr_pages));
+	unsigned long block = min_t(unsigned long, PMD_SIZE, MEMTUG_SURVEY_PAGES *PAGE_SIZE);
+	unsigned long base = round_down(address, block);
+	unsigned long start = max(base, window->start);
+	unsigned long end = min(base + block, memtug_window_address(window, window->nr_pages));
 
 	fill->span = (struct memtug_span){ index_of(window, start), index_of(window, end) };
 	return apply_to_page_range(fill->vma->vm_mm, start, end - start, avoid_entry, fill);
 }
 
-static vm_fault_t insert(const struct fill *fill, pgoff_t index, struct page *page, bool writable)
+static vm_fault_t insert(const struct memtug_fill *fill, pgoff_t index, struct page *page,
+			 bool writable)
 {
 	vm_flags_t flags = fill->vma->vm_flags & ~(writable ? 0 : VM_WRITE);
 
@@ -56,7 +58,7 @@ static vm_fault_t insert(const struct fill *fill, pgoff_t index, struct page *pa
 }
 
 /* Makes the entries about to be inserted known to whoever zaps. */
-static void note_entries(const struct fill *fill)
+static void note_entries(const struct memtug_fill *fill)
 {
 	struct memtug_window *window = fill->window;
 
@@ -65,12 +67,14 @@ static void note_entries(const struct fill *fill)
 	window->present = memtug_span_hull(window->present, fill->span);
 }
 
-static vm_fault_t fill_scratch(const struct fill *fill)
+/* Answers an access that cannot succeed for @reason. The caller holds the window's lock. */
+vm_fault_t memtug_fill_scratch(const struct memtug_fill *fill, int reason)
 {
 	struct memtug_window *window = fill->window;
-	pgoff_t index;
+	pgoff_t index, count = window->scratch ? fill->span.end - fill->span.first : 0;
 
-	if (!window->scratch)
+	trace_memtug_fault(window->region->id, fill->index, count, reason);
+	if (!count)
 		return VM_FAULT_SIGBUS;
 	note_entries(fill);
 	window->scratched = memtug_span_hull(window->scratched, fill->span);
@@ -80,30 +84,56 @@ static vm_fault_t fill_scratch(const struct fill *fill)
 	smp_wmb();
 	for (index = fill->span.first; index < fill->span.end; index++)
 		insert(fill, index, window->scratch, true);
+
+	memtug_stats_add(window->client->stats, MEMTUG_STAT_SCRATCH_FAULTS, 1);
+	if (reason != -ENOENT)
+		queue_delayed_work(system_long_wq, &window->scratch_expiry,
+				   msecs_to_jiffies(SCRATCH_LIFETIME_MS));
 	return VM_FAULT_NOPAGE;
 }
 
-static vm_fault_t fill_pinned(const struct fill *fill)
+/*
+ * Fills the span from @pages, starting at element @first. Each is as writable as the VMA, unless the
+ * bitmap @writable says otherwise. The caller holds the window's lock.
+ */
+void memtug_fill_pages(const struct memtug_fill *fill, struct page **pages,
+		       const unsigned long *writable, unsigned long first)
 {
 	struct memtug_window *window = fill->window;
-	struct page **pages = window->region->pages + window->region_page;
-	pgoff_t index;
+	pgoff_t i, count = fill->span.end - fill->span.first;
 
 	note_entries(fill);
-	for (index = fill->span.first; index < fill->span.end; index++)
-		insert(fill, index, pages[index], true);
-	return VM_FAULT_NOPAGE;
+	for (i = 0; i < count; i++)
+		insert(fill, fill->span.first + i, pages[first + i],
+		       !writable || test_bit(first + i, writable));
+
+	memtug_stats_add(window->client->stats, MEMTUG_STAT_FAULTS, 1);
+	trace_memtug_fault(window->region->id, fill->index, count, 0);
+}
+
+static vm_fault_t pinned_fault(const struct memtug_fill *fill)
+{
+	struct memtug_window *window = fill->window;
+	vm_fault_t ret = VM_FAULT_NOPAGE;
+
+	mutex_lock(&window->lock);
+	if (window->revoked)
+		ret = memtug_fill_scratch(fill, -ENOENT);
+	else
+		memtug_fill_pages(fill, window->region->pages, NULL,
+				  window->region_page + fill->span.first);
+	mutex_unlock(&window->lock);
+	return ret;
 }
 
 static vm_fault_t window_fault(struct vm_fault *vmf)
 {
 	struct memtug_window *window = vmf->vma->vm_private_data;
-	struct fill fill = {
+	struct memtug_fill fill = {
 		.window = window,
 		.vma = vmf->vma,
 		.index = index_of(window, vmf->address),
 	};
-	vm_fault_t ret;
 
 	/* The status page lasts as long as the VMA, so nobody needs to zap it. */
 	if (fill.index == window->nr_pages) {
@@ -111,13 +141,11 @@ static vm_fault_t window_fault(struct vm_fault *vmf)
 			return VM_FAULT_SIGBUS;
 		return insert(&fill, fill.index, virt_to_page(window->status), false);
 	}
-	if (prepare(&fill))
+	if (memtug_fill_prepare(&fill))
 		return VM_FAULT_OOM;
-
-	mutex_lock(&window->lock);
-	ret = window->revoked ? fill_scratch(&fill) : fill_pinned(&fill);
-	mutex_unlock(&window->lock);
-	return ret;
+	if (memtug_window_is_live(window))
+		return memtug_mirror_fault(&fill, vmf->flags);
+	return pinned_fault(&fill);
 }
 
 /* The core must never make an entry writable. Remove it, and the store faults afresh. */
@@ -129,7 +157,7 @@ static vm_fault_t window_pfn_mkwrite(struct vm_fault *vmf)
 	if (index == window->nr_pages)
 		return VM_FAULT_SIGBUS;
 	mutex_lock(&window->lock);
-	memtug_window_zap(window, memtug_span_page(index));
+	memtug_window_zap(window, memtug_mirror_ahead(window, index));
 	mutex_unlock(&window->lock);
 	return VM_FAULT_NOPAGE;
 }

@@ -6,9 +6,11 @@
 #include <linux/memtug.h>
 #include <linux/nospec.h>
 #include <linux/sched/signal.h>
+#include <linux/sizes.h>
 #include <linux/uaccess.h>
 
 #include "client.h"
+#include "compat.h"
 #include "copy.h"
 #include "ioctl.h"
 #include "window.h"
@@ -26,6 +28,7 @@ static_assert(sizeof(struct memtug_ioc_batch) == 32);
 static_assert(sizeof(struct memtug_ioc_map) == 64);
 static_assert(sizeof(struct memtug_ioc_map_status) == 24);
 static_assert(sizeof(struct memtug_ioc_map_reset) == 16);
+static_assert(sizeof(struct memtug_ioc_uring) == 16);
 
 union argument {
 	u32 size;
@@ -61,7 +64,8 @@ static int do_info(struct call *call)
 		.size = call->arg.info.size,
 		.abi_version = MEMTUG_ABI_VERSION,
 		.page_size = PAGE_SIZE,
-		.features = MEMTUG_FEATURE_PINNED | MEMTUG_FEATURE_MAP,
+		.features = MEMTUG_FEATURE_PINNED | MEMTUG_FEATURE_MAP | MEMTUG_LIVE_FEATURE |
+			    MEMTUG_URING_FEATURE,
 		.max_iov = MEMTUG_MAX_IOV,
 		.max_batch = MEMTUG_MAX_BATCH,
 		.max_regions = READ_ONCE(memtug_ledger.node_cap.regions),
@@ -234,7 +238,7 @@ static const struct command commands[] = {
 	COMMAND(MAP_RESET, reset, do_map_reset),
 };
 
-static int read_argument(struct call *call)
+static __always_inline int read_argument(struct call *call)
 {
 	u32 size;
 
@@ -266,3 +270,40 @@ long memtug_ioctl(struct file *file, unsigned int command, unsigned long argumen
 	call.size = entry->size;
 	return read_argument(&call) ?: entry->run(&call);
 }
+
+#if MEMTUG_URING_FEATURE
+
+/* About what a hand-over to a worker costs. Longer copies would hold up the submitter. */
+#define URING_INLINE_BYTES SZ_128K
+/* The rest of a command's flags are io_uring's own. */
+#define URING_USER_FLAGS GENMASK(23, 0)
+
+/*
+ * Completes every command before it returns, so none is left over when a ring or a process goes.
+ * -EAGAIN has io_uring issue the command again from a worker, in the submitter's address space.
+ */
+int memtug_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags)
+{
+	const struct memtug_ioc_uring *payload = memtug_uring_payload(command);
+	struct call call = {
+		.client = command->file->private_data,
+		.user = memtug_user_ptr(READ_ONCE(payload->copy)),
+		.size = sizeof(call.arg.copy),
+	};
+	int err;
+
+	if (command->cmd_op != MEMTUG_IOC_COPY)
+		return -ENOTTY;
+	if (READ_ONCE(payload->reserved) || (command->flags & URING_USER_FLAGS))
+		return -EINVAL;
+	err = read_argument(&call);
+	if (err)
+		return err;
+
+	if (issue_flags & IO_URING_F_NONBLOCK)
+		return call.arg.copy.length > URING_INLINE_BYTES ? -EAGAIN : do_copy(&call);
+	memtug_copy_in_worker(call.client, &call.arg.copy);
+	return respond_copy(call.user, &call.arg.copy) ?: call.arg.copy.result;
+}
+
+#endif

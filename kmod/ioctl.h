@@ -7,6 +7,9 @@
 
 #include <linux/fs.h>
 
+struct io_uring_cmd;
+
 long memtug_ioctl(struct file *file, unsigned int command, unsigned long argument);
+int memtug_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags);
 
 #endif

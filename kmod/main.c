@@ -9,6 +9,7 @@
 #include <linux/module.h>
 
 #include "client.h"
+#include "compat.h"
 #include "ioctl.h"
 
 /* Stands for a share of RAM until the module has loaded. */
@@ -30,6 +31,10 @@ module_param_named(max_user_mappings, memtug_ledger.user_cap.mappings, ullong, 0
 MODULE_PARM_DESC(max_user_mappings, "Most mappings for one user");
 module_param_named(max_user_pinned_bytes, memtug_ledger.user_cap.pinned_bytes, ullong, 0644);
 MODULE_PARM_DESC(max_user_pinned_bytes, "Most pinned memory for one user (default: 1/4 of RAM)");
+module_param_named(allow_grants, memtug_allow_grants, bool, 0644);
+MODULE_PARM_DESC(allow_grants, "Let owners offer regions to other users and groups");
+module_param_named(drain, memtug_draining, bool, 0644);
+MODULE_PARM_DESC(drain, "Refuse new descriptors and regions, so that the module can be unloaded");
 
 static int device_open(struct inode *inode, struct file *file)
 {
@@ -58,6 +63,9 @@ static const struct file_operations device_fops = {
 	.release = device_release,
 	.unlocked_ioctl = memtug_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
+#if MEMTUG_URING_FEATURE
+	.uring_cmd = memtug_uring_cmd,
+#endif
 	.show_fdinfo = device_show_fdinfo,
 };
 
@@ -65,6 +73,7 @@ static struct miscdevice device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = "memtug",
 	.fops = &device_fops,
+	.groups = memtug_sysfs_groups,
 	.mode = 0666, /* opening it grants nothing */
 };
 

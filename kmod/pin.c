@@ -7,7 +7,6 @@
 #include <linux/magic.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
-#include <linux/uaccess.h>
 
 #include "pin.h"
 #include "space.h"
@@ -86,13 +85,14 @@ static bool are_safe_to_write(struct page **pages, unsigned long count)
 	return true;
 }
 
-static int pin_error(long result)
+/* Translates the failure of a look-up in a VMA that passed memtug_vma_check(). */
+int memtug_gup_error(long result)
 {
 	if (fatal_signal_pending(current))
 		return -EINTR;
 	if (result == -ENOMEM || result == -EAGAIN)
 		return -ENOMEM;
-	return result == -EOPNOTSUPP ? -EMEDIUMTYPE : -ENXIO;
+	return result == -EFAULT || result == -EHWPOISON ? -ENXIO : -EMEDIUMTYPE;
 }
 
 /*
@@ -119,13 +119,13 @@ static long pin_batch(u64 start, unsigned long count, bool write, struct page **
 
 	if (start > ULONG_MAX)
 		return -ENXIO;
-	err = plan_batch(untagged_addr((unsigned long)start), write, &count, &flags);
+	err = plan_batch(start, write, &count, &flags);
 	if (err)
 		return err;
 
 	pinned = pin_pages(start, count, flags, pages);
 	if (pinned <= 0)
-		return pin_error(pinned);
+		return memtug_gup_error(pinned);
 	if (write && !are_safe_to_write(pages, pinned)) {
 		unpin_user_pages(pages, pinned);
 		return -EMEDIUMTYPE;

@@ -8,11 +8,14 @@
  */
 #include <linux/sched.h>
 #include <linux/slab.h>
+#include <linux/uaccess.h>
 
 #include "client.h"
+#include "compat.h"
 #include "pin.h"
 #include "region.h"
 #include "space.h"
+#include "trace.h"
 #include "window.h"
 
 static struct memtug_cookie_table cookies;
@@ -108,6 +111,17 @@ static struct memtug_region *region_alloc(unsigned int nr_segments)
 	return region;
 }
 
+/* Only the owner knows which bits of its pointers are tags. */
+static void strip_tags(struct memtug_vec *vec)
+{
+	struct memtug_segment *segment;
+
+	for (segment = vec->segments; segment < vec->segments + vec->nr_segments; segment++) {
+		if (access_ok(memtug_user_ptr(segment->address), 1))
+			segment->address = untagged_addr((unsigned long)segment->address);
+	}
+}
+
 static int region_describe(struct memtug_region *region, const struct memtug_ioc_register *request)
 {
 	int err;
@@ -115,14 +129,18 @@ static int region_describe(struct memtug_region *region, const struct memtug_ioc
 	err = memtug_policy_init(&region->policy, request);
 	if (err)
 		return err;
+	if (memtug_region_has(region, MEMTUG_REGION_LIVE) && !MEMTUG_LIVE_FEATURE)
+		return -EOPNOTSUPP;
 	err = memtug_vec_import(&region->vec, request->iov, request->nr_iov);
 	if (err)
 		return err;
+	strip_tags(&region->vec);
 	return region->vec.length ? 0 : -EINVAL;
 }
 
 static int region_acquire(struct memtug_region *region, struct memtug_client *client)
 {
+	u64 pages = memtug_region_has(region, MEMTUG_REGION_LIVE) ? 0 : region->vec.nr_pages;
 	struct memtug_space *space;
 	int err;
 
@@ -132,11 +150,10 @@ static int region_acquire(struct memtug_region *region, struct memtug_client *cl
 	region->space = space;
 
 	region->charge.amount.regions = 1;
-	region->charge.amount.pinned_bytes = min(region->vec.nr_pages, U64_MAX >> PAGE_SHIFT)
-					     << PAGE_SHIFT;
+	region->charge.amount.pinned_bytes = min(pages, U64_MAX >> PAGE_SHIFT) << PAGE_SHIFT;
 	region->charge.subtotal = &client->usage;
 	err = memtug_charge(&memtug_ledger, &region->charge);
-	if (err)
+	if (err || !pages)
 		return err;
 
 	err = memtug_pin(region);
@@ -151,6 +168,8 @@ static int region_publish(struct memtug_region *region, struct memtug_client *cl
 	int err;
 
 	region->id = atomic64_inc_return(&last_id);
+	trace_memtug_register(region->id, region->policy.flags, region->vec.length,
+			      region->charge.amount.pinned_bytes);
 	kref_get(&region->ref);
 	link_add(&region->client_link, region, &client->regions);
 	link_add(&region->space_link, region, &region->space->regions);
@@ -168,6 +187,8 @@ struct memtug_region *memtug_region_create(struct memtug_client *client,
 	struct memtug_region *region;
 	int err;
 
+	if (READ_ONCE(memtug_draining))
+		return ERR_PTR(-ESHUTDOWN);
 	if (request->reserved)
 		return ERR_PTR(-EINVAL);
 	if (request->nr_iov > MEMTUG_MAX_IOV)
@@ -256,8 +277,10 @@ void memtug_region_end(struct memtug_region *region)
 	}
 	close_gate(region);
 	memtug_windows_revoke(region);
-	memtug_unpin(region);
+	if (region->pages)
+		memtug_unpin(region);
 	memtug_uncharge(&memtug_ledger, &region->charge);
+	trace_memtug_end(region->id);
 
 	memtug_cookie_remove(&cookies, &region->cookie);
 	link_del(&region->space_link);

@@ -38,7 +38,7 @@ struct memtug_region {
 	struct memtug_cookie cookie;
 	struct memtug_policy policy;
 	struct memtug_vec vec;
-	struct page **pages; /* freed when the region ends */
+	struct page **pages; /* NULL if live; freed when the region ends */
 	struct memtug_space *space;
 	u64 id;
 

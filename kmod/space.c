@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Address spaces. Each has one MMU notifier, however many regions and mappings it has, which ends
- * its regions at exit or exec and passes changes of its page tables on to watchers.
+ * Address spaces. Each is subscribed to once, however many regions and mappings it has. The
+ * notifier ends its regions at exit or exec, and passes changes of its page tables on to watchers.
  *
  * The notifier runs in reclaim, so nothing may allocate under watchers_lock.
  */
@@ -63,33 +63,58 @@ static void tell_watchers(struct memtug_space *space, const struct mmu_notifier_
 static bool caller_is_zapping(struct memtug_space *space)
 {
 	struct zapper *zapper;
+	bool found = false;
 
-	lockdep_assert_held(&space->lock);
-	list_for_each_entry(zapper, &space->zappers, node) {
-		if (zapper->task == current)
-			return true;
-	}
-	return false;
+	/* The caller sees its own entry without the lock. */
+	if (list_empty(&space->zappers))
+		return false;
+	spin_lock(&space->lock);
+	list_for_each_entry(zapper, &space->zappers, node)
+		found |= zapper->task == current;
+	spin_unlock(&space->lock);
+	return found;
 }
 
 static int space_change_start(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
 {
 	struct memtug_space *space = container_of(notifier, struct memtug_space, notifier);
-	bool nested;
 
-	spin_lock(&space->lock);
-	nested = caller_is_zapping(space);
-	spin_unlock(&space->lock);
+	/* First, so that a fault either sees this change or has its watcher found below. */
+	memtug_change_start(&space->changes, range,
+			    (struct memtug_extent){ range->start, range->end });
 
-	/* Only the OOM reaper may not block, and it leaves our mappings alone. */
-	if (nested || !mmu_notifier_range_blockable(range) || range->start >= range->end ||
-	    RB_EMPTY_ROOT(&space->watchers.rb_root))
+	if (RB_EMPTY_ROOT(&space->watchers.rb_root) || range->start >= range->end ||
+	    !mmu_notifier_range_blockable(range) || caller_is_zapping(space))
 		return 0;
 
 	set_notifier_subclass(SINGLE_DEPTH_NESTING);
 	tell_watchers(space, range);
 	set_notifier_subclass(0);
 	return 0;
+}
+
+static void space_change_end(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
+{
+	memtug_change_end(&container_of(notifier, struct memtug_space, notifier)->changes, range);
+}
+
+/*
+ * The OOM reaper may not block, so it cannot have windows zapped and must leave watched memory for
+ * the victim's exit. This takes a second notifier, as one that may refuse cannot be told of ends.
+ */
+static int reaper_start(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
+{
+	struct memtug_space *space = container_of(notifier, struct memtug_space, reaper_notifier);
+	bool watched;
+
+	if (mmu_notifier_range_blockable(range))
+		return 0;
+	WRITE_ONCE(space->reaped, true);
+	if (!down_read_trylock(&space->watchers_lock))
+		return -EAGAIN;
+	watched = interval_tree_iter_first(&space->watchers, range->start, range->end - 1);
+	up_read(&space->watchers_lock);
+	return watched ? -EAGAIN : 0;
 }
 
 static void space_release(struct mmu_notifier *notifier, struct mm_struct *mm)
@@ -106,26 +131,46 @@ static void space_release(struct mmu_notifier *notifier, struct mm_struct *mm)
 	tell_watchers(space, &everything);
 }
 
+static void subscription_gone(struct memtug_space *space)
+{
+	if (atomic_dec_and_test(&space->subscriptions))
+		kfree(space);
+}
+
 static void space_free(struct mmu_notifier *notifier)
 {
-	kfree(container_of(notifier, struct memtug_space, notifier));
+	subscription_gone(container_of(notifier, struct memtug_space, notifier));
+}
+
+static void reaper_free(struct mmu_notifier *notifier)
+{
+	subscription_gone(container_of(notifier, struct memtug_space, reaper_notifier));
 }
 
 static const struct mmu_notifier_ops space_ops = {
 	.invalidate_range_start = space_change_start,
+	.invalidate_range_end = space_change_end,
 	.release = space_release,
 	.free_notifier = space_free,
 };
 
-static int subscribe(struct mmu_notifier *notifier, const struct mmu_notifier_ops *ops)
+static const struct mmu_notifier_ops reaper_ops = {
+	.invalidate_range_start = reaper_start,
+	.free_notifier = reaper_free,
+};
+
+static int subscribe(struct memtug_space *space, struct mmu_notifier *notifier,
+		     const struct mmu_notifier_ops *ops)
 {
 	int err;
 
 	notifier->ops = ops;
-	if (mmap_write_lock_killable(current->mm))
+	if (mmap_write_lock_killable(space->mm))
 		return -EINTR;
-	err = __mmu_notifier_register(notifier, current->mm);
-	mmap_write_unlock(current->mm);
+	err = __mmu_notifier_register(notifier, space->mm);
+	mmap_write_unlock(space->mm);
+	if (!err)
+		atomic_inc(&space->subscriptions);
 
 	/* Any signal interrupts this, and only fatal ones may fail a call. */
 	return err == -EINTR ? -ERESTARTNOINTR : err;
@@ -142,14 +187,20 @@ static struct memtug_space *space_create(void)
 	kref_init(&space->ref);
 	space->mm = current->mm;
 	memtug_region_list_init(&space->regions);
+	memtug_changes_init(&space->changes);
 	init_rwsem(&space->watchers_lock);
 	space->watchers = RB_ROOT_CACHED;
 	spin_lock_init(&space->lock);
 	INIT_LIST_HEAD(&space->zappers);
 
-	err = subscribe(&space->notifier, &space_ops);
+	err = subscribe(space, &space->notifier, &space_ops);
 	if (err) {
 		kfree(space);
+		return ERR_PTR(err);
+	}
+	err = subscribe(space, &space->reaper_notifier, &reaper_ops);
+	if (err) {
+		mmu_notifier_put(&space->notifier);
 		return ERR_PTR(err);
 	}
 	return space;
@@ -196,6 +247,7 @@ static void space_destroy(struct kref *ref)
 	spin_unlock(&spaces_lock);
 
 	/* Unlike mmu_notifier_unregister() this does not wait, so a callback may get here. */
+	mmu_notifier_put(&space->reaper_notifier);
 	mmu_notifier_put(&space->notifier);
 }
 

@@ -10,6 +10,7 @@
 #include <linux/mmu_notifier.h>
 #include <linux/rwsem.h>
 
+#include "change.h"
 #include "region.h"
 
 struct memtug_space {
@@ -17,13 +18,18 @@ struct memtug_space {
 	struct hlist_node node;
 	struct mm_struct *mm; /* held by mmgrab() only */
 	struct mmu_notifier notifier;
+	struct mmu_notifier reaper_notifier;
+	atomic_t subscriptions; /* the last one to go frees the space */
 	struct memtug_region_list regions;
+	struct memtug_changes changes;
+	bool reaped; /* the OOM reaper has been here: watchers that come later miss changes */
 
 	struct rw_semaphore watchers_lock;
 	struct rb_root_cached watchers;
 
 	spinlock_t lock; /* guards all that follows */
 	struct list_head zappers;
+	unsigned int visitors;
 };
 
 /* Is told before the page tables of a range change, or go. @changing may sleep but not allocate. */

@@ -17,6 +17,7 @@
 
 #include "client.h"
 #include "compat.h"
+#include "trace.h"
 #include "window.h"
 
 #define MEMTUG_MAP_FLAGS (MEMTUG_MAP_WRITE | MEMTUG_MAP_SCRATCH | MEMTUG_MAP_FIXED)
@@ -54,6 +55,16 @@ static void holder_changing(struct memtug_watcher *watcher, const struct mmu_not
 	mutex_unlock(&window->lock);
 }
 
+static void owner_changing(struct memtug_watcher *watcher, const struct mmu_notifier_range *range)
+{
+	struct memtug_window *window = container_of(watcher, struct memtug_window, owner_watcher);
+	struct memtug_extent extent = { range->start, range->end };
+
+	mutex_lock(&window->lock);
+	memtug_window_zap(window, memtug_window_owner_span(window, extent));
+	mutex_unlock(&window->lock);
+}
+
 void memtug_windows_revoke(struct memtug_region *region)
 {
 	struct memtug_window *window;
@@ -81,6 +92,11 @@ static void clear_scratch(struct memtug_window *window)
 	mutex_unlock(&window->lock);
 }
 
+static void expire_scratch(struct work_struct *work)
+{
+	clear_scratch(container_of(work, struct memtug_window, scratch_expiry.work));
+}
+
 int memtug_window_reset(u64 address)
 {
 	struct memtug_window *window = NULL;
@@ -103,6 +119,10 @@ int memtug_window_reset(u64 address)
 /* Copes with a window at any stage of its making. No mm lock is held. */
 static void window_free(struct memtug_window *window)
 {
+	if (memtug_window_is_live(window))
+		cancel_delayed_work_sync(&window->scratch_expiry);
+	if (window->owner_watcher.changing)
+		memtug_space_unwatch(window->region->space, &window->owner_watcher);
 	if (window->mapped)
 		memtug_space_unwatch(window->holder, &window->holder_watcher);
 
@@ -165,8 +185,27 @@ static struct memtug_window *window_alloc(struct memtug_client *client,
 	window->region = region;
 	window->client = memtug_client_get(client);
 	INIT_LIST_HEAD(&window->region_node);
+	INIT_DELAYED_WORK(&window->scratch_expiry, expire_scratch);
 	mutex_init(&window->lock);
 	return window;
+}
+
+static int place_pinned(struct memtug_window *window, struct memtug_cursor cursor, u64 length)
+{
+	window->region_page = memtug_cursor_page(&cursor);
+	return memtug_cursor_is_seamless(cursor, length) ? 0 : -EXDEV;
+}
+
+static int place_live(struct memtug_window *window, struct memtug_cursor cursor, u64 length)
+{
+	u64 address = memtug_cursor_address(&cursor);
+
+	if (length > memtug_cursor_span(&cursor))
+		return -EXDEV;
+	if (memtug_range_check(address, length, TASK_SIZE_MAX))
+		return -ENXIO;
+	window->owner_start = address & PAGE_MASK;
+	return 0;
 }
 
 /* Chooses the pages to show, and sets @request->address to the first byte's place in them. */
@@ -180,12 +219,15 @@ static int window_place(struct memtug_window *window, struct memtug_ioc_map *req
 	if (err)
 		return err;
 	cursor = memtug_vec_seek(vec, request->offset);
-	if (!memtug_cursor_is_seamless(cursor, request->length))
-		return -EXDEV;
+	if (memtug_window_is_live(window))
+		err = place_live(window, cursor, request->length);
+	else
+		err = place_pinned(window, cursor, request->length);
+	if (err)
+		return err;
 
 	request->address = offset_in_page(memtug_cursor_address(&cursor));
 	window->nr_pages = memtug_range_pages(request->address, request->length);
-	window->region_page = memtug_cursor_page(&cursor);
 	window->writable = request->flags & MEMTUG_MAP_WRITE;
 	return 0;
 }
@@ -212,6 +254,16 @@ static int window_acquire(struct memtug_window *window, bool scratch)
 	window->scratch = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
 	window->status = (void *)get_zeroed_page(GFP_KERNEL_ACCOUNT);
 	return window->scratch && window->status ? 0 : -ENOMEM;
+}
+
+static int watch_owner(struct memtug_window *window)
+{
+	struct memtug_space *owner = window->region->space;
+
+	window->owner_watcher.changing = owner_changing;
+	memtug_space_watch(owner, &window->owner_watcher, window->owner_start,
+			   window->nr_pages << PAGE_SHIFT);
+	return READ_ONCE(owner->reaped) ? -ENOENT : 0;
 }
 
 static int window_attach(struct memtug_window *window)
@@ -297,11 +349,14 @@ int memtug_window_map(struct memtug_client *client, struct memtug_ioc_map *reque
 	err = window_place(window, request);
 	if (!err)
 		err = window_acquire(window, request->flags & MEMTUG_MAP_SCRATCH);
+	if (!err && memtug_window_is_live(window))
+		err = watch_owner(window);
 	if (!err)
 		err = window_attach(window);
 	if (err) {
 		window_free(window);
 		return err;
 	}
+	trace_memtug_map(region->id, request->flags, request->offset, request->length);
 	return window_mmap(window, request);
 }

@@ -6,6 +6,7 @@
 #define MEMTUG_WINDOW_H
 
 #include <linux/fs.h>
+#include <linux/workqueue.h>
 
 #include "region.h"
 #include "space.h"
@@ -14,6 +15,13 @@
 struct memtug_span {
 	pgoff_t first;
 	pgoff_t end;
+};
+
+/* The error that a task's fault on a page met after it had dropped the mmap lock. */
+struct memtug_verdict {
+	const struct task_struct *task; /* only compared; NULL if there is none */
+	pgoff_t index;
+	int error;
 };
 
 struct memtug_window {
@@ -26,7 +34,10 @@ struct memtug_window {
 	struct address_space mapping; /* anonymous files would otherwise share one */
 	unsigned long start; /* in the holder */
 	pgoff_t nr_pages; /* not counting the status page, which follows them */
-	pgoff_t region_page; /* of the first page, in the region's array */
+	pgoff_t region_page; /* pinned: where the first page is in the region's array */
+	unsigned long owner_start; /* live: where it is in the owner */
+	struct memtug_watcher owner_watcher; /* live */
+	struct delayed_work scratch_expiry; /* live */
 	bool writable;
 	bool mapped;
 	struct page *scratch; /* NULL if faults raise SIGBUS */
@@ -38,6 +49,8 @@ struct memtug_window {
 	struct vm_area_struct *vma; /* while set, it and its page tables exist */
 	struct memtug_span present; /* covers every entry but the status page's */
 	struct memtug_span scratched; /* covers every scratch entry */
+	struct memtug_span last_filled; /* live */
+	struct memtug_verdict verdict; /* live */
 	bool revoked;
 };
 
@@ -74,6 +87,21 @@ static inline struct memtug_span memtug_span_hull(struct memtug_span a, struct m
 static inline unsigned long memtug_window_address(const struct memtug_window *window, pgoff_t index)
 {
 	return window->start + (index << PAGE_SHIFT);
+}
+
+static inline bool memtug_window_is_live(const struct memtug_window *window)
+{
+	return memtug_region_has(window->region, MEMTUG_REGION_LIVE);
+}
+
+/* The pages of a live window that show any of @extent, which overlaps it in the owner. */
+static inline struct memtug_span memtug_window_owner_span(const struct memtug_window *window,
+							  struct memtug_extent extent)
+{
+	unsigned long start = max(extent.start, window->owner_start) - window->owner_start;
+	unsigned long end = min(extent.end - window->owner_start, window->nr_pages << PAGE_SHIFT);
+
+	return (struct memtug_span){ PFN_DOWN(start), PFN_UP(end) };
 }
 
 #endif

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Keeps a fault from mapping a page that its owner is giving up.
+ *
+ * A look-up is cut back by each change that was under way when it began, or that starts before it
+ * ends. What is left of it was stable throughout.
+ *
+ * The kernel's interval notifiers do this with one sequence number for a whole range. Then an owner
+ * that is busy in one part of a window starves faults in all the rest, and they wait for it
+ * unkillably. Here only a change of the very page makes a fault wait, or try again.
+ */
+#include <linux/minmax.h>
+#include <linux/mm.h>
+#include <linux/sched.h>
+
+#include "change.h"
+
+void memtug_changes_init(struct memtug_changes *changes)
+{
+	*changes = (struct memtug_changes){};
+	spin_lock_init(&changes->lock);
+	INIT_LIST_HEAD(&changes->lookups);
+	init_waitqueue_head(&changes->ended);
+}
+
+static void cut_back(struct memtug_lookup *lookup, struct memtug_extent changed)
+{
+	struct memtug_extent *extent = &lookup->extent;
+
+	if (changed.start >= changed.end)
+		return;
+	if (changed.end <= lookup->address)
+		extent->start = max(extent->start, PAGE_ALIGN(changed.end));
+	else if (changed.start >= lookup->address + PAGE_SIZE)
+		extent->end = min(extent->end, changed.start & PAGE_MASK);
+	else
+		extent->start = extent->end = lookup->address;
+}
+
+static void cut_back_by_all(struct memtug_changes *changes, struct memtug_lookup *lookup)
+{
+	unsigned int i;
+
+	for (i = 0; i < changes->nr_slots; i++)
+		cut_back(lookup, changes->slots[i].extent);
+	cut_back(lookup, changes->overflow);
+}
+
+static void widen(struct memtug_extent *hull, struct memtug_extent extent)
+{
+	hull->start = hull->end ? min(hull->start, extent.start) : extent.start;
+	hull->end = max(hull->end, extent.end);
+}
+
+/* @key tells this change from the others that are under way. */
+void memtug_change_start(struct memtug_changes *changes, const void *key,
+			 struct memtug_extent extent)
+{
+	struct memtug_lookup *lookup;
+
+	spin_lock(&changes->lock);
+	changes->count++;
+	if (changes->nr_slots < MEMTUG_CHANGE_SLOTS)
+		changes->slots[changes->nr_slots++] = (struct memtug_change){ key, extent };
+	else
+		widen(&changes->overflow, extent);
+
+	list_for_each_entry(lookup, &changes->lookups, node)
+		cut_back(lookup, extent);
+	spin_unlock(&changes->lock);
+}
+
+void memtug_change_end(struct memtug_changes *changes, const void *key)
+{
+	unsigned int i;
+
+	spin_lock(&changes->lock);
+	for (i = 0; i < changes->nr_slots; i++) {
+		if (changes->slots[i].key == key) {
+			changes->slots[i] = changes->slots[--changes->nr_slots];
+			break;
+		}
+	}
+	if (changes->count)
+		changes->count--;
+	if (changes->count == changes->nr_slots)
+		changes->overflow = (struct memtug_extent){};
+
+	/* A waiter queues itself before it takes the lock to test. */
+	if (waitqueue_active(&changes->ended))
+		wake_up_all(&changes->ended);
+	spin_unlock(&changes->lock);
+}
+
+/* @address is page-aligned and inside @extent. */
+void memtug_lookup_begin(struct memtug_changes *changes, struct memtug_lookup *lookup,
+			 unsigned long address, struct memtug_extent extent)
+{
+	lookup->address = address;
+	lookup->extent = extent;
+
+	spin_lock(&changes->lock);
+	cut_back_by_all(changes, lookup);
+	list_add(&lookup->node, &changes->lookups);
+	spin_unlock(&changes->lock);
+}
+
+/* Returns the part of the look-up that holds good until the next change starts. */
+struct memtug_extent memtug_lookup_end(struct memtug_changes *changes, struct memtug_lookup *lookup)
+{
+	spin_lock(&changes->lock);
+	list_del(&lookup->node);
+	spin_unlock(&changes->lock);
+	return lookup->extent;
+}
+
+static bool page_is_stable(struct memtug_changes *changes, unsigned long address)
+{
+	struct memtug_lookup lookup = {
+		.address = address,
+		.extent = { address, address + PAGE_SIZE },
+	};
+
+	spin_lock(&changes->lock);
+	cut_back_by_all(changes, &lookup);
+	spin_unlock(&changes->lock);
+	return lookup.extent.start < lookup.extent.end;
+}
+
+/* Waits until the page at @address is not being changed. The caller holds no lock. */
+int memtug_changes_wait(struct memtug_changes *changes, unsigned long address)
+{
+	return wait_event_killable(changes->ended, page_is_stable(changes, address)) ? -EINTR : 0;
+}
