@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Which look-ups a change of the page tables spoils. Each look-up is of pages 10 to 19, for page 15.
+ */
+#include <kunit/test.h>
+#include <linux/mm.h>
+
+#include "change.h"
+
+struct fixture {
+	struct memtug_changes changes;
+	struct memtug_lookup lookup;
+	char keys[MEMTUG_CHANGE_SLOTS + 2];
+};
+
+static int make_changes(struct kunit *test)
+{
+	struct fixture *f = kunit_kzalloc(test, sizeof(*f), GFP_KERNEL);
+
+	KUNIT_ASSERT_NOT_NULL(test, f);
+	memtug_changes_init(&f->changes);
+	test->priv = f;
+	return 0;
+}
+
+static struct memtug_extent pages(unsigned long first, unsigned long end)
+{
+	return (struct memtug_extent){ first * PAGE_SIZE, end * PAGE_SIZE };
+}
+
+static void start(struct fixture *f, unsigned int key, unsigned long first, unsigned long end)
+{
+	memtug_change_start(&f->changes, &f->keys[key], pages(first, end));
+}
+
+static void finish(struct fixture *f, unsigned int key)
+{
+	memtug_change_end(&f->changes, &f->keys[key]);
+}
+
+static void look(struct fixture *f)
+{
+	memtug_lookup_begin(&f->changes, &f->lookup, 15 * PAGE_SIZE, pages(10, 20));
+}
+
+static void expect_left(struct kunit *test, unsigned long first, unsigned long end)
+{
+	struct fixture *f = test->priv;
+	struct memtug_extent left = memtug_lookup_end(&f->changes, &f->lookup);
+
+	KUNIT_EXPECT_EQ(test, left.start, first * PAGE_SIZE);
+	KUNIT_EXPECT_EQ(test, left.end, end * PAGE_SIZE);
+}
+
+static void changes_on_both_sides_spare_the_page(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	start(f, 0, 0, 15);
+	start(f, 1, 16, 30);
+	look(f);
+	expect_left(test, 15, 16);
+	KUNIT_EXPECT_EQ(test, memtug_changes_wait(&f->changes, 15 * PAGE_SIZE), 0);
+}
+
+static void a_change_counts_if_it_overlaps_in_time(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	start(f, 0, 15, 16);
+	start(f, 1, 11, 12);
+	finish(f, 0);
+	look(f);
+	finish(f, 1);
+	start(f, 2, 18, 19);
+	finish(f, 2);
+	expect_left(test, 12, 18);
+
+	look(f);
+	expect_left(test, 10, 20);
+}
+
+static void a_change_of_the_page_leaves_nothing(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	look(f);
+	start(f, 0, 15, 16);
+	finish(f, 0);
+	expect_left(test, 15, 15);
+}
+
+static void changes_beyond_the_slots_still_count(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	unsigned int key;
+
+	for (key = 0; key < MEMTUG_CHANGE_SLOTS; key++)
+		start(f, key, 100, 101);
+	start(f, MEMTUG_CHANGE_SLOTS, 17, 18);
+	start(f, MEMTUG_CHANGE_SLOTS + 1, 40, 41);
+	finish(f, 0);
+	finish(f, MEMTUG_CHANGE_SLOTS + 1);
+	look(f);
+	expect_left(test, 10, 17);
+
+	finish(f, MEMTUG_CHANGE_SLOTS);
+	look(f);
+	expect_left(test, 10, 20);
+}
+
+static struct kunit_case change_cases[] = {
+	KUNIT_CASE(changes_on_both_sides_spare_the_page),
+	KUNIT_CASE(a_change_counts_if_it_overlaps_in_time),
+	KUNIT_CASE(a_change_of_the_page_leaves_nothing),
+	KUNIT_CASE(changes_beyond_the_slots_still_count),
+	{},
+};
+
+static struct kunit_suite change_suite = {
+	.name = "memtug_change",
+	.init = make_changes,
+	.test_cases = change_cases,
+};
+
+kunit_test_suite(change_suite);
