@@ -29,20 +29,21 @@ static DEFINE_SPINLOCK(spaces_lock);
  * Lockdep sees all MMU notifiers as one lock, so a zap from inside ours looks like recursion.
  * Holding the outer one as a subclass says what memtug_space_zap() ensures, that the inner call
  * takes none of our sleeping locks, and leaves every other check on. The core does not export that
- * lock, but it is the last one taken.
+ * lock, so it is found by name.
  */
 static void set_notifier_subclass(int subclass)
 {
 #ifdef CONFIG_LOCKDEP
-	struct lockdep_map *map;
+	int depth = debug_locks ? current->lockdep_depth : 0;
 
-	if (!debug_locks || !current->lockdep_depth)
-		return;
-	map = current->held_locks[current->lockdep_depth - 1].instance;
-	if (strcmp(map->name, "mmu_notifier_invalidate_range_start"))
-		return;
-	lock_map_release(map);
-	lock_acquire_exclusive(map, subclass, 0, NULL, _THIS_IP_);
+	while (depth--) {
+		struct lockdep_map *map = current->held_locks[depth].instance;
+
+		if (!strcmp(map->name, "mmu_notifier_invalidate_range_start")) {
+			lock_set_subclass(map, subclass, _THIS_IP_);
+			return;
+		}
+	}
 #endif
 }
 
