@@ -44,7 +44,7 @@ static inline long memtug_gup_remote(struct mm_struct *mm, unsigned long start, 
 #define memtug_mm_is_dumpable(mm) (get_dumpable(mm) == SUID_DUMP_USER)
 #else
 #define MEMTUG_LIVE_FEATURE 0
-#define memtug_mm_is_dumpable(mm) false
+#define memtug_mm_is_dumpable(mm) ((void)(mm), false)
 #define mmput_async(mm) WARN_ON_ONCE(mm)
 #endif
 

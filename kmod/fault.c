@@ -39,7 +39,7 @@ int memtug_fill_prepare(struct memtug_fill *fill)
 {
 	struct memtug_window *window = fill->window;
 	unsigned long address = memtug_window_address(window, fill->index);
-	unsigned long block = min_t(unsigned long, PMD_SIZE, MEMTUG_SURVEY_PAGES *PAGE_SIZE);
+	unsigned long block = min_t(unsigned long, PMD_SIZE, MEMTUG_SURVEY_PAGES << PAGE_SHIFT);
 	unsigned long base = round_down(address, block);
 	unsigned long start = max(base, window->start);
 	unsigned long end = min(base + block, memtug_window_address(window, window->nr_pages));
