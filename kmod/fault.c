@@ -148,7 +148,7 @@ static vm_fault_t window_fault(struct vm_fault *vmf)
 	return pinned_fault(&fill);
 }
 
-/* The core must never make an entry writable. Remove it, and the store faults afresh. */
+/* The core must never make an entry writable. Remove it, and fault as if it had not been there. */
 static vm_fault_t window_pfn_mkwrite(struct vm_fault *vmf)
 {
 	struct memtug_window *window = vmf->vma->vm_private_data;
@@ -159,7 +159,9 @@ static vm_fault_t window_pfn_mkwrite(struct vm_fault *vmf)
 	mutex_lock(&window->lock);
 	memtug_window_zap(window, memtug_mirror_ahead(window, index));
 	mutex_unlock(&window->lock);
-	return VM_FAULT_NOPAGE;
+
+	/* After a bare VM_FAULT_RETRY the core would go on to change the entry. */
+	return window_fault(vmf) | VM_FAULT_NOPAGE;
 }
 
 static int window_may_split(struct vm_area_struct *vma, unsigned long address)
