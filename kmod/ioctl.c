@@ -275,8 +275,21 @@ long memtug_ioctl(struct file *file, unsigned int command, unsigned long argumen
 
 /* About what a hand-over to a worker costs. Longer copies would hold up the submitter. */
 #define URING_INLINE_BYTES SZ_128K
-/* The rest of a command's flags are io_uring's own. */
+/* The top eight of a command's flags are the kernel's, and io_uring uses them from the top down. */
 #define URING_USER_FLAGS GENMASK(23, 0)
+#define URING_PAYLOAD_SAVED BIT(24)
+
+/* Linux 6.12 leaves a reissued command pointing at its slot in the ring, which may have been reused. */
+static const struct memtug_ioc_uring *saved_payload(struct io_uring_cmd *command)
+{
+	BUILD_BUG_ON(sizeof(struct memtug_ioc_uring) > sizeof(command->pdu));
+	if (!(command->flags & URING_PAYLOAD_SAVED)) {
+		memcpy(command->pdu, memtug_uring_payload(command),
+		       sizeof(struct memtug_ioc_uring));
+		command->flags |= URING_PAYLOAD_SAVED;
+	}
+	return (const void *)command->pdu;
+}
 
 /*
  * Completes every command before it returns, so none is left over when a ring or a process goes.
@@ -284,17 +297,17 @@ long memtug_ioctl(struct file *file, unsigned int command, unsigned long argumen
  */
 int memtug_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags)
 {
-	const struct memtug_ioc_uring *payload = memtug_uring_payload(command);
+	const struct memtug_ioc_uring *payload = saved_payload(command);
 	struct call call = {
 		.client = command->file->private_data,
-		.user = memtug_user_ptr(READ_ONCE(payload->copy)),
+		.user = memtug_user_ptr(payload->copy),
 		.size = sizeof(call.arg.copy),
 	};
 	int err;
 
 	if (command->cmd_op != MEMTUG_IOC_COPY)
 		return -ENOTTY;
-	if (READ_ONCE(payload->reserved) || (command->flags & URING_USER_FLAGS))
+	if (payload->reserved || (command->flags & URING_USER_FLAGS))
 		return -EINVAL;
 	err = read_argument(&call);
 	if (err)

@@ -426,6 +426,9 @@ struct memtug_ioc_map_reset {
  * io_uring worker, so commands complete in any order unless they are linked. Cancelling a command,
  * or closing the ring, stops a running copy with EINTR at its next chunk. One that had not started
  * completes with io_uring's own ECANCELED, and its struct is not written.
+ *
+ * Set IOSQE_ASYNC on an entry that waits for a link or a drain. Otherwise Linux 6.12 reads it from
+ * the ring only when its turn comes, by which time its slot may have been reused.
  */
 struct memtug_ioc_uring {
 	__aligned_u64 copy;
