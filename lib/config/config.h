@@ -26,6 +26,8 @@ struct config {
 	uint64_t inline_threshold;
 	uint64_t eager_threshold;
 	uint64_t single_copy_threshold;
+	uint64_t async_threshold;
+	uint64_t registration_cache;
 	uint64_t fast_box_threshold;
 	uint64_t fast_box_count;
 	uint64_t fast_box_size;

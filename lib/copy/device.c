@@ -1,22 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The ioctls of /dev/memtug. */
 #include <fcntl.h>
-#include <linux/memtug.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "copy/device.h"
+#include "copy/command.h"
 #include "os/abi.h"
 #include "os/error.h"
 #include "os/system.h"
 
 static int call(int fd, unsigned long command, void *argument)
 {
-	if (likely(!ioctl(fd, command, argument)))
-		return 0;
-	return errno == ENOENT ? -ESTALE : -errno;
+	return likely(!ioctl(fd, command, argument)) ? 0 : command_status(-errno);
 }
 
 static int open_and_ask(struct memtug_ioc_info *info)
@@ -38,14 +35,30 @@ static int open_and_ask(struct memtug_ioc_info *info)
 void device_open(struct device *device)
 {
 	struct memtug_ioc_info info;
+	int fd = open_and_ask(&info);
+	uint64_t features = fd < 0 ? 0 : info.features;
 
-	device->fd = open_and_ask(&info);
-	device->can_map = device->fd >= 0 && (info.features & MEMTUG_FEATURE_MAP);
+	*device = (struct device){
+		.fd = fd,
+		.can_map = features & MEMTUG_FEATURE_MAP,
+		.can_follow = features & MEMTUG_FEATURE_LIVE,
+		.can_queue = features & MEMTUG_FEATURE_URING,
+	};
 }
 
-void device_close(struct device *device)
+void device_close(struct device *device, int why)
 {
 	fd_close(&device->fd);
+	*device = (struct device){ .fd = why };
+}
+
+bool device_draining(void)
+{
+	int fd = open(MEMTUG_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+	bool draining = fd < 0 && errno == ESHUTDOWN;
+
+	fd_close(&fd);
+	return draining;
 }
 
 const char *device_explain(int err)
@@ -57,6 +70,10 @@ const char *device_explain(int err)
 		return "the module has another ABI version";
 	case -ECANCELED:
 		return "the paths setting leaves the module out";
+	case -ESHUTDOWN:
+		return "the administrator is draining the module";
+	case -ECONNREFUSED:
+		return "the owner is not dumpable";
 	case -EDQUOT:
 		return "pinning would exceed RLIMIT_MEMLOCK";
 	case -ENOSPC:
@@ -100,15 +117,16 @@ int memtug_module_query(struct memtug_module_info *info)
 			 size_through(struct memtug_module_info, pin_limit));
 }
 
-int device_register(const struct device *device, void *address, uint64_t length,
-		    unsigned int access, bool mappable, uint64_t *cookie)
+int device_register(const struct device *device, uint64_t address, uint64_t length,
+		    unsigned int access, unsigned int flags, uint64_t *cookie)
 {
-	struct memtug_ioc_iovec range = { (uintptr_t)address, length };
+	struct memtug_ioc_iovec range = { address, length };
 	struct memtug_ioc_register request = {
 		.size = sizeof(request),
 		.flags = (access & MEMTUG_ACCESS_READ ? MEMTUG_REGION_READ : 0) |
 			 (access & MEMTUG_ACCESS_WRITE ? MEMTUG_REGION_WRITE : 0) |
-			 (mappable ? MEMTUG_REGION_MAP : 0),
+			 (flags & DEVICE_MAPPABLE ? MEMTUG_REGION_MAP : 0) |
+			 (flags & DEVICE_LIVE ? MEMTUG_REGION_LIVE : 0),
 		.iov = (uintptr_t)&range,
 		.nr_iov = 1,
 	};
@@ -132,20 +150,7 @@ int device_probe(const struct device *device, uint64_t cookie)
 	return call(device->fd, MEMTUG_IOC_QUERY, &request);
 }
 
-static struct memtug_ioc_copy make_copy(uint64_t cookie, bool write,
-					const struct memtug_piece *piece)
-{
-	return (struct memtug_ioc_copy){
-		.size = sizeof(struct memtug_ioc_copy),
-		.flags = write ? MEMTUG_COPY_PUT : MEMTUG_COPY_GET,
-		.cookie = cookie,
-		.offset = piece->offset,
-		.length = piece->length,
-		.local = (uintptr_t)piece->buffer,
-	};
-}
-
-static noinline int move_batch(int fd, uint64_t cookie, bool write,
+static noinline int move_batch(int fd, const struct device_target *target, bool write,
 			       const struct memtug_piece *pieces, unsigned int count)
 {
 	struct memtug_ioc_copy entries[PIECES_MAX];
@@ -158,18 +163,19 @@ static noinline int move_batch(int fd, uint64_t cookie, bool write,
 	};
 
 	for (unsigned int i = 0; i < count; i++)
-		entries[i] = make_copy(cookie, write, &pieces[i]);
+		entries[i] = command_copy(target, write, &pieces[i]);
 	return call(fd, MEMTUG_IOC_BATCH, &batch);
 }
 
-int device_move(const struct device *device, uint64_t cookie, bool write,
+int device_move(const struct device *device, const struct device_target *target, bool write,
 		const struct memtug_piece *pieces, unsigned int count)
 {
-	struct memtug_ioc_copy copy = make_copy(cookie, write, pieces);
-	int err = count == 1 ? call(device->fd, MEMTUG_IOC_COPY, &copy) :
-			       move_batch(device->fd, cookie, write, pieces, count);
+	struct memtug_ioc_copy copy;
 
-	return err == -ENXIO || err == -EROFS ? -EFAULT : err;
+	if (count != 1)
+		return move_batch(device->fd, target, write, pieces, count);
+	copy = command_copy(target, write, pieces);
+	return call(device->fd, MEMTUG_IOC_COPY, &copy);
 }
 
 int device_map(const struct device *device, uint64_t cookie, uint64_t length, bool write,
@@ -201,11 +207,14 @@ void device_unmap(struct device_mapping *mapping)
 	memset(mapping, 0, sizeof(*mapping));
 }
 
-bool device_mapping_good(const struct device_mapping *mapping)
+int device_mapping_check(const struct device_mapping *mapping)
 {
 	const struct memtug_ioc_map_status *status = mapping->status;
+	bool faulted;
 
 	atomic_thread_fence(memory_order_acquire);
-	return !__atomic_load_n(&status->faults, __ATOMIC_RELAXED) &&
-	       !__atomic_load_n(&status->revoked, __ATOMIC_RELAXED);
+	faulted = __atomic_load_n(&status->faults, __ATOMIC_ACQUIRE);
+	if (__atomic_load_n(&status->revoked, __ATOMIC_RELAXED))
+		return -ESTALE;
+	return faulted ? -ENXIO : 0;
 }

@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "endpoint/background.h"
+#include "endpoint/inbox.h"
 #include "endpoint/request.h"
 #include "os/blob.h"
 
@@ -46,6 +48,7 @@ int memtug_endpoint_open(const struct memtug_options *options, struct memtug_end
 	list_init(&endpoint->faulty);
 	list_init(&endpoint->spare_requests);
 	endpoint->users = 1;
+	endpoint->chores_due = clock_coarse() + CHORES_NS;
 	*result = endpoint;
 	return 0;
 }
@@ -66,6 +69,7 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 		return fail_in_callback();
 	endpoint->closed = true;
 	endpoint->in_callback = true;
+	uring_cancel(&endpoint->uring);
 	/* The callbacks still find every handle in place, and every new operation fails. */
 	list_for_each(node, &endpoint->host.all) {
 		struct link *link = container_of(node, struct link, all);
@@ -73,13 +77,18 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 		link_close(link);
 		peer_cancel(link_peer(link));
 	}
+	list_for_each(node, &endpoint->host.all)
+		background_wait(endpoint,
+				&container_of(node, struct memtug_peer, link.all)->transfers);
 	while (requests_call_back(endpoint, INT_MAX))
 		;
 	list_for_each(node, &endpoint->host.all)
 		peer_destroy(link_peer(container_of(node, struct link, all)));
 	link_host_destroy(&endpoint->host);
 	registry_destroy(&endpoint->registry);
-	device_close(&endpoint->device);
+	inbox_drop_spare(endpoint);
+	uring_destroy(&endpoint->uring);
+	device_close(&endpoint->device, -ECANCELED);
 	config_release(&endpoint->config);
 	endpoint_put(endpoint);
 	return 0;

@@ -13,12 +13,20 @@
 #ifndef ENDPOINT_ENDPOINT_H
 #define ENDPOINT_ENDPOINT_H
 
+#include "copy/uring.h"
 #include "link/fifo.h"
 #include "region/reach.h"
 
 struct handler {
 	memtug_handler_fn fn;
 	void *arg;
+};
+
+/* Kept from the last long message, so that the next takes no page faults. */
+struct spare_buffer {
+	char *data;
+	uint64_t size;
+	bool used; /* since the last chores */
 };
 
 struct memtug_endpoint {
@@ -29,6 +37,9 @@ struct memtug_endpoint {
 	struct list ended; /* requests whose callbacks have yet to run */
 	struct list faulty; /* peers that have an error for the next flush */
 	uint64_t pending; /* operations that have not ended, or not had their callback */
+	uint64_t chores_due;
+	struct uring uring;
+	struct spare_buffer spare;
 	struct list spare_requests;
 	uint64_t requests; /* made so far, spare or not */
 	uint64_t users; /* the handle itself, requests in use and counters: they outlive a close */
@@ -106,6 +117,10 @@ static inline int fail_in_callback(void)
 {
 	return fail(-EDEADLK, "a handler or a callback cannot wait, make progress or close");
 }
+
+/* chores.c */
+#define CHORES_NS (1000 * NS_PER_MS)
+void endpoint_do_chores(struct memtug_endpoint *endpoint);
 
 /* peer.c */
 extern const struct link_ops peer_link_ops;

@@ -10,17 +10,48 @@
 #include "endpoint/inbox.h"
 #include "endpoint/protocol.h"
 
+void inbox_drop_spare(struct memtug_endpoint *endpoint)
+{
+	free(endpoint->spare.data);
+	endpoint->spare = (struct spare_buffer){ 0 };
+}
+
+static void take_buffer(struct inbox *inbox, struct spare_buffer *spare)
+{
+	if (inbox->length <= spare->size) {
+		inbox->data = spare->data;
+		inbox->size = spare->size;
+		*spare = (struct spare_buffer){ 0 };
+	} else if (inbox->length <= PTRDIFF_MAX) {
+		inbox->data = malloc(inbox->length);
+		inbox->size = inbox->length;
+	}
+}
+
+/* The larger one stays, but only for as long as messages come that are near its size. */
+static void return_buffer(const struct inbox *inbox, struct spare_buffer *spare)
+{
+	if (inbox->size <= spare->size) {
+		free(inbox->data);
+		return;
+	}
+	free(spare->data);
+	*spare = (struct spare_buffer){ inbox->data, inbox->size,
+					inbox->length >= inbox->size / 4 };
+}
+
 static int inbox_create(struct memtug_peer *peer, uint8_t id, uint64_t length)
 {
 	struct inbox *inbox = malloc(sizeof(*inbox));
-	char *data = length <= PTRDIFF_MAX ? malloc(length) : NULL;
 
-	if (!inbox || !data) {
+	if (inbox) {
+		*inbox = (struct inbox){ .peer = peer, .length = length, .id = id };
+		take_buffer(inbox, &peer->endpoint->spare);
+	}
+	if (!inbox || !inbox->data) {
 		free(inbox);
-		free(data);
 		return fail(-ENOMEM, "no memory for a message of %ju bytes", (uintmax_t)length);
 	}
-	*inbox = (struct inbox){ .peer = peer, .data = data, .length = length, .id = id };
 	peer->inbox = inbox;
 	return 0;
 }
@@ -33,7 +64,7 @@ void inbox_free(struct memtug_peer *peer)
 		return;
 	if (inbox->fetching)
 		reach_close(&inbox->reach);
-	free(inbox->data);
+	return_buffer(inbox, &peer->endpoint->spare);
 	free(inbox);
 	peer->inbox = NULL;
 }

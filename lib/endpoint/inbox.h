@@ -8,6 +8,7 @@
 struct inbox {
 	struct memtug_peer *peer;
 	char *data;
+	uint64_t size; /* of @data */
 	uint64_t length;
 	uint64_t filled; /* it is whole when this is @length */
 	uint8_t id;
@@ -25,5 +26,7 @@ bool inbox_fetch(struct memtug_peer *peer, int64_t *budget);
 
 /* No part of a fetch may be outstanding. */
 void inbox_free(struct memtug_peer *peer);
+
+void inbox_drop_spare(struct memtug_endpoint *endpoint);
 
 #endif

@@ -2,6 +2,7 @@
 /* Peers: their handles, and what becomes of their operations when they fail. */
 #include <stdlib.h>
 
+#include "endpoint/background.h"
 #include "endpoint/inbox.h"
 #include "endpoint/relay.h"
 #include "endpoint/request.h"
@@ -86,6 +87,7 @@ static void disown(struct memtug_peer *peer)
 	fifo_abort(&peer->link);
 	fifo_stop_reading(&peer->link);
 	peer_cancel(peer);
+	background_wait(peer->endpoint, &peer->transfers);
 	requests_disown(peer);
 	list_for_each(node, &peer->remotes)
 		remote_put(container_of(node, struct memtug_remote, node));

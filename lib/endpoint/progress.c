@@ -7,6 +7,7 @@
  *
  * Cost rule: polling follows the active peers, not the connected ones.
  */
+#include "endpoint/background.h"
 #include "endpoint/inbox.h"
 #include "endpoint/relay.h"
 #include "endpoint/request.h"
@@ -219,7 +220,11 @@ int memtug_endpoint_progress(struct memtug_endpoint *endpoint)
 		return fail_in_callback();
 	endpoint->in_callback = true;
 	count = link_host_poll(&endpoint->host);
+	if (unlikely(endpoint->host.ticked >= endpoint->chores_due))
+		endpoint_do_chores(endpoint);
 	count += receive(endpoint);
+	if (unlikely(endpoint->uring.busy))
+		count += background_run(endpoint);
 	if (!list_empty(&endpoint->sending))
 		count += send_queued(endpoint);
 	if (unlikely(!list_empty(&endpoint->host.changed)))

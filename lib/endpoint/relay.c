@@ -104,6 +104,11 @@ enum verdict relay_take_data(struct memtug_peer *peer, const struct ring_record 
 	return VERDICT_DONE;
 }
 
+static bool is_refusal(int32_t status)
+{
+	return status == -ESTALE || status == -EACCES || status == -ERANGE || status == -EFAULT;
+}
+
 enum verdict relay_take_status(struct memtug_peer *peer, const struct ring_record *record)
 {
 	const struct ask *ask = oldest_ask(peer->relay);
@@ -111,7 +116,7 @@ enum verdict relay_take_status(struct memtug_peer *peer, const struct ring_recor
 
 	if (!ask || !read_once(&status, sizeof(status), record->data, record->length))
 		return VERDICT_CORRUPT;
-	if (status ? status != -ESTALE && status != -EACCES && status != -ERANGE : ask->length != 0)
+	if (status ? !is_refusal(status) : ask->length != 0)
 		return VERDICT_CORRUPT;
 	answered(peer->relay, status);
 	return VERDICT_DONE;

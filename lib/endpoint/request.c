@@ -64,10 +64,11 @@ int report_prepare(struct report *report, struct memtug_endpoint *endpoint,
 		op = &copy;
 	}
 	if (op) {
-		if (op->flags)
+		if (op->flags & ~MEMTUG_OP_BACKGROUND)
 			return fail(-EINVAL, "operation flags %#x are unknown", op->flags);
 		if (op->counter && op->counter->endpoint != endpoint)
 			return fail(-EINVAL, "the counter belongs to another endpoint");
+		report->flags = op->flags;
 		report->counter = op->counter;
 		report->done = op->done;
 		report->arg = op->arg;
@@ -82,8 +83,7 @@ int report_drop(struct report *report, int err)
 	return err;
 }
 
-static struct memtug_request *start(struct report *report, struct memtug_peer *peer,
-				    const struct request_type *type)
+void report_start(struct report *report, struct memtug_peer *peer, const struct request_type *type)
 {
 	struct memtug_request *request = report->request;
 
@@ -98,23 +98,25 @@ static struct memtug_request *start(struct report *report, struct memtug_peer *p
 	peer->endpoint->pending++;
 	if (report->handle)
 		*report->handle = request;
-	return request;
 }
 
 void report_deliver(struct report *report, struct memtug_peer *peer)
 {
-	if (report->request)
-		request_end(start(report, peer, NULL), 0);
-	else
+	if (report->request) {
+		report_start(report, peer, NULL);
+		request_end(report->request, 0);
+	} else {
 		counter_add(report->counter, 0);
+	}
 }
 
 void report_queue(struct report *report, struct memtug_peer *peer, const struct request_type *type)
 {
-	struct memtug_request *request = start(report, peer, type);
+	struct memtug_request *request = report->request;
 	bool first = list_empty(&peer->queue);
 	int64_t budget = BUDGET;
 
+	report_start(report, peer, type);
 	list_append(&peer->queue, &request->node);
 	if (first && !peer->link.reserved && type->step(request, &budget) == STEP_LEFT)
 		return;

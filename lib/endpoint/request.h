@@ -16,6 +16,7 @@ struct report {
 	void *arg;
 	struct memtug_request **handle;
 	struct memtug_request *request;
+	unsigned int flags;
 };
 
 enum step {
@@ -67,7 +68,7 @@ int report_prepare(struct report *report, struct memtug_endpoint *endpoint,
 		   const struct memtug_op *op);
 void report_deliver(struct report *report, struct memtug_peer *peer);
 
-/* Checks the user's arguments. Follow it with exactly one of finish, queue and drop. */
+/* Checks the user's arguments. Follow it with exactly one of finish, start, queue and drop. */
 static force_inline int report_begin(struct report *report, struct memtug_endpoint *endpoint,
 				     const struct memtug_op *op, struct memtug_request **handle)
 {
@@ -87,6 +88,9 @@ int report_drop(struct report *report, int err);
 
 /* Makes sure that @report has a request. On failure there is nothing to drop. */
 int report_need_request(struct report *report, struct memtug_endpoint *endpoint);
+
+/* Makes the report's request a pending one, that is in no queue. */
+void report_start(struct report *report, struct memtug_peer *peer, const struct request_type *type);
 
 /* Queues the report's request, whose own part has been filled in, and moves it on if it is first. */
 void report_queue(struct report *report, struct memtug_peer *peer, const struct request_type *type);

@@ -9,11 +9,39 @@
  * call on device, two on cma and none on mapped, apart from a look at the peer once a tick.
  */
 #include "copy/cma.h"
+#include "endpoint/background.h"
 #include "endpoint/request.h"
+
+static const struct request_type fence_type;
+
+/*
+ * It goes back ahead of every fence, since all of them came after it. But it must not break into
+ * whatever else is at the head of the queue, which may be half sent.
+ */
+static void requeue(struct memtug_request *request)
+{
+	struct memtug_peer *peer = request->peer;
+	struct list *before = peer->queue.next;
+
+	if (!list_empty(&peer->queue) && request_of(before)->type != &fence_type)
+		before = before->next;
+	request->transfer.redo = false;
+	request->transfer.issued = false;
+	peer->transfers_out--;
+	list_append(before, &request->node);
+	peer_wants_to_send(peer);
+}
 
 static void end_request(struct transfer *transfer)
 {
-	request_end(container_of(transfer, struct memtug_request, transfer), transfer->status);
+	struct memtug_request *request = container_of(transfer, struct memtug_request, transfer);
+
+	if (transfer->status || !transfer->redo)
+		request_end(request, peer_blame(request->peer, transfer->status));
+	else if (request->peer->link.error)
+		request_end(request, request->peer->link.error);
+	else
+		requeue(request);
 }
 
 static enum step step_transfer(struct memtug_request *request, int64_t *budget)
@@ -37,8 +65,9 @@ static void release_transfer(struct memtug_request *request)
 
 static const struct request_type transfer_type = { step_transfer, release_transfer };
 
-static int queue_transfer(struct memtug_remote *remote, bool write, struct walk *walk,
-			  struct report *report)
+/* Gives the report a request that holds the transfer. On failure there is nothing to drop. */
+static int make_request(struct memtug_remote *remote, bool write, struct walk *walk,
+			struct report *report)
 {
 	struct memtug_peer *peer = remote->peer;
 	int err = report_need_request(report, peer->endpoint);
@@ -57,7 +86,34 @@ static int queue_transfer(struct memtug_remote *remote, bool write, struct walk 
 	report->request->remote = remote;
 	remote->users++;
 	peer->transfers++;
-	report_queue(report, peer, &transfer_type);
+	return 0;
+}
+
+static int queue_transfer(struct memtug_remote *remote, bool write, struct walk *walk,
+			  struct report *report)
+{
+	int err = make_request(remote, write, walk, report);
+
+	if (!err)
+		report_queue(report, remote->peer, &transfer_type);
+	return err;
+}
+
+static int start_in_background(struct memtug_remote *remote, bool write, struct walk *walk,
+			       struct report *report)
+{
+	struct memtug_peer *peer = remote->peer;
+	int err = make_request(remote, write, walk, report);
+
+	if (err)
+		return err;
+	report_start(report, peer, &transfer_type);
+	background_start(peer->endpoint, &report->request->transfer);
+	peer->transfers_out++;
+	transfer_issued(&report->request->transfer);
+	/* Those that the user has marked wait for the next progress call, and share its system call. */
+	if (!(report->flags & MEMTUG_OP_BACKGROUND))
+		background_run(peer->endpoint);
 	return 0;
 }
 
@@ -79,8 +135,13 @@ static noinline int run_walk(struct memtug_remote *remote, bool write, struct wa
 {
 	struct memtug_peer *peer = remote->peer;
 	int64_t budget = INT64_MAX;
-	int result = peer->fences ? 0 : transfer_direct(&remote->reach, write, walk, &budget);
+	int result = 0;
 
+	if (!peer->fences) {
+		if (background_suits(remote, write, walk, report->flags & MEMTUG_OP_BACKGROUND))
+			return start_in_background(remote, write, walk, report);
+		result = transfer_direct(&remote->reach, write, walk, &budget);
+	}
 	if (result < 0)
 		return report_drop(report, peer_blame(peer, result));
 	if (!walk_done(walk))
@@ -117,7 +178,8 @@ static force_inline int start_piece(struct memtug_remote *remote, bool write,
 		result = report_begin(&report, remote->peer->endpoint, op, request);
 	if (unlikely(result))
 		return result;
-	if (likely(piece->length - 1 < MOVE_MAX && !remote->peer->fences)) {
+	if (likely(piece->length - 1 < MOVE_MAX && !remote->peer->fences && !report.flags &&
+		   piece->length < remote->peer->endpoint->config.async_threshold)) {
 		result = reach_move(&remote->reach, write, piece, 1);
 		if (likely(!result)) {
 			report_finish(&report, remote->peer);

@@ -211,8 +211,8 @@ static int prepare_offer(struct memtug_endpoint *endpoint, struct outgoing *mess
 
 	if (message->region || !worth_offering(&endpoint->config, message->length))
 		return 0;
-	err = registry_add(&endpoint->registry, (void *)message->data, message->length,
-			   MEMTUG_ACCESS_READ, &message->region);
+	err = registry_add_buffer(&endpoint->registry, message->data, message->length,
+				  &message->region);
 	return err == -EFAULT ? err : 0;
 }
 

@@ -24,6 +24,10 @@ enum verdict relay_take_get(struct memtug_peer *peer, const struct ring_record *
 	if (!read_once(&answer.get, sizeof(answer.get), record->data, record->length) ||
 	    !answer.get.length)
 		return VERDICT_CORRUPT;
+	answer.status = registry_recheck(&peer->endpoint->registry, &answer.get.ref,
+					 answer.get.length);
+	if (answer.status)
+		answer.get.length = 0;
 	return relay_of(peer) ? owe(peer, &answer) : VERDICT_WAIT;
 }
 

@@ -38,7 +38,7 @@ bool transfer_step(struct memtug_peer *peer, struct transfer *transfer, int64_t 
 		result = relay_issue(peer, transfer, budget);
 	}
 	if (result < 0)
-		note(transfer, peer_blame(peer, result));
+		note(transfer, result);
 	return transfer->status || walk_done(&transfer->walk);
 }
 

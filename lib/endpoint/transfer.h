@@ -14,6 +14,7 @@ struct transfer {
 	struct walk walk;
 	bool write;
 	bool relayed; /* it has come down to the copy path, and stays there */
+	bool redo; /* the io_uring could not finish it */
 	bool issued; /* there is nothing more to start */
 	uint32_t outstanding; /* parts that were started and have yet to come back */
 	int status;

@@ -14,7 +14,8 @@
  * - An endpoint and everything made from it belong to one thread at a time, and to the process
  *   that opened it. Different endpoints are independent. A forked child must not use its parent's
  *   handles, but releasing them is harmless: it leaves the parent as it was.
- * - The library never prints, exits, installs a signal handler or starts a thread.
+ * - The library never prints, exits, installs a signal handler or starts a thread. For background
+ *   copies the kernel may add io_uring workers to the process: see async_threshold.
  */
 #ifndef MEMTUG_H
 #define MEMTUG_H

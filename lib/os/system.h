@@ -29,7 +29,10 @@ uint64_t memory_huge_size(void);
 /* How much more memory and swap the node can give; UINT64_MAX if unknown. */
 uint64_t memory_available(void);
 
-/* Faults a range in, and so finds out whether it is all there and allows reading or writing. */
+/* Device or PFN memory, such as a mapping through the module: only this process can copy it. */
+#define MEMORY_UNPINNABLE 1
+
+/* Faults a range in, to see that it is all there and allows the access. Returns 0 or the above. */
 int memory_probe(void *address, uint64_t length, bool write);
 
 #endif

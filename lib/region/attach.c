@@ -78,7 +78,8 @@ int reach_open(struct reach *reach, struct owner *owner, const struct key *key, 
 		int fd = borrow(owner, &key->table);
 
 		owner->table_id = key->table;
-		map_table(owner, fd);
+		if (map_table(owner, fd))
+			owner->ask(owner, &owner->table_id);
 		fd_close(&fd);
 	}
 	find_token(reach);
@@ -117,8 +118,10 @@ static int map_by_module(struct reach *reach)
 {
 	struct holder *holder = reach->owner->holder;
 
-	/* Mapping pinned pages for a single pass over them costs more than the module's own copy. */
-	if (!(reach->key.flags & KEY_MAPPABLE) || !holder->device->can_map || reach->brief)
+	if (!(reach->key.flags & KEY_MAPPABLE) || !holder->device->can_map)
+		return -EMEDIUMTYPE;
+	/* A mapping for a single pass costs more than the module's own copy. */
+	if (reach->brief && !(reach->key.flags & KEY_LASTING))
 		return -EMEDIUMTYPE;
 	return window_of_module(&holder->windows, &reach->key, holder->device, &reach->window,
 				&reach->address);

@@ -6,6 +6,8 @@
 #include "shm/segment.h"
 
 #define KEY_MAPPABLE (1u << 0) /* the cookie has the right to map */
+#define KEY_LASTING (1u << 1) /* it covers whole pages, and may come again in other keys */
+#define KEY_UNPINNABLE (1u << 2) /* the kernel cannot reach this memory for another process */
 
 struct key {
 	uint64_t endpoint; /* the owner's id */
@@ -26,7 +28,7 @@ struct key {
 
 	uint64_t cookie; /* if the module has it */
 	int32_t cookie_error; /* otherwise, why not */
-	uint32_t reserved;
+	uint32_t cookie_offset; /* where in the module's region this one starts */
 };
 
 _Static_assert(sizeof(struct key) == 104, "a key has no padding");

@@ -6,6 +6,8 @@
 #include "copy/cma.h"
 #include "region/reach.h"
 
+static const char hole_reason[] = "the owner has unmapped part of the region, or is not dumpable";
+
 static int fail_stale(struct reach *reach)
 {
 	reach->stale = true;
@@ -19,15 +21,13 @@ static force_inline bool token_good(const struct reach *reach)
 	       atomic_load_explicit(reach->token, memory_order_acquire) == reach->key.token;
 }
 
-static force_inline bool window_good(const struct reach *reach)
-{
-	return !reach->window || !reach->window->mapping.base ||
-	       device_mapping_good(&reach->window->mapping);
-}
-
 int reach_check(struct reach *reach)
 {
-	return !reach->stale && token_good(reach) && window_good(reach) ? 0 : fail_stale(reach);
+	int err = reach->stale || !token_good(reach) ? -ESTALE : window_check(reach->window);
+
+	if (err == -ENXIO)
+		return fail(-EFAULT, "%s", hole_reason);
+	return err ? fail_stale(reach) : 0;
 }
 
 static struct cma_target cma_target(const struct reach *reach)
@@ -76,6 +76,8 @@ static force_inline int path_state(struct reach *reach, bool write, enum memtug_
 			reach->device = probe_device(reach);
 		return reach->device;
 	case MEMTUG_PATH_CMA:
+		if (unlikely(reach->key.flags & KEY_UNPINNABLE))
+			return -EMEDIUMTYPE;
 		if (unlikely(reach->owner->cma[write] == UNPROBED))
 			reach->owner->cma[write] = probe_cma(reach, write);
 		return reach->owner->cma[write];
@@ -89,9 +91,11 @@ static void explain_module(const struct reach *reach, int err, char *text, size_
 	const struct device *device = reach->owner->holder->device;
 
 	if (device->fd < 0)
-		snprintf(text, size, "%s", device_explain(device->fd));
+		snprintf(text, size, "%s%s", device->fd == -ENODEV ? "" : "cannot use the module: ",
+			 device_explain(device->fd));
 	else if (!reach->key.cookie)
-		snprintf(text, size, "at the owner, %s", device_explain(reach->key.cookie_error));
+		snprintf(text, size, "the owner could not use the module: %s",
+			 device_explain(reach->key.cookie_error));
 	else
 		snprintf(text, size, "the module refused: %s", device_explain(err));
 }
@@ -104,6 +108,8 @@ static void explain_mapped(const struct reach *reach, char *text, size_t size)
 	explain_module(reach, reach->mapped, module, sizeof(module));
 	if (reach->mapped == -EINPROGRESS)
 		snprintf(text, size, "the owner has yet to make progress and hand its memory over");
+	else if (reach->mapped == -ENXIO)
+		snprintf(text, size, "%s", hole_reason);
 	else if (key->arena.inode)
 		snprintf(text, size, "mapping the owner's memory failed: %s",
 			 error_name(reach->mapped));
@@ -111,8 +117,7 @@ static void explain_mapped(const struct reach *reach, char *text, size_t size)
 		snprintf(text, size,
 			 "the region is write-only, or the owner's paths leave mapped out");
 	else
-		snprintf(text, size, "the memory is not from memtug_memory_alloc(), and %s",
-			 module);
+		snprintf(text, size, "the memory is not from memtug_memory_alloc(); %s", module);
 }
 
 bool reach_obstacle(struct reach *reach, bool write, enum memtug_path path, char *text, size_t size)
@@ -130,6 +135,8 @@ bool reach_obstacle(struct reach *reach, bool write, enum memtug_path path, char
 		explain_mapped(reach, text, size);
 	else if (path == MEMTUG_PATH_DEVICE)
 		explain_module(reach, err, text, size);
+	else if (err == -EMEDIUMTYPE)
+		snprintf(text, size, "the kernel cannot pin this kind of memory");
 	else if (!reach->owner->pid)
 		snprintf(text, size, "the owner is not visible from this pid namespace");
 	else
@@ -145,7 +152,9 @@ static noinline int fail_pathless(struct reach *reach, bool write)
 
 	if (reach->owner->pid && reach->owner->cma[write] == -ESRCH)
 		return fail_stale(reach);
-	error_set(0, "no path can %s the region", write ? "put to" : "get from");
+	if (reach->mapped == -ENXIO)
+		return fail(-EFAULT, "%s", hole_reason);
+	error_set(0, "no path reaches the region");
 	for (unsigned int i = 0; i < order->count; i++)
 		if (reach_obstacle(reach, write, order->path[i], why, sizeof(why)))
 			error_set(0, "%s; %s: %s", memtug_last_error(),
@@ -179,6 +188,11 @@ int reach_path(struct reach *reach, bool write)
 	return choose(reach, write);
 }
 
+bool reach_has_device(struct reach *reach)
+{
+	return !path_state(reach, false, MEMTUG_PATH_DEVICE) && !reach->stale && token_good(reach);
+}
+
 static int move_mapped(const struct reach *reach, bool write, const struct memtug_piece *pieces,
 		       unsigned int count)
 {
@@ -191,7 +205,15 @@ static int move_mapped(const struct reach *reach, bool write, const struct memtu
 	/* Stores must have met their pages before the module's count of faults says anything. */
 	if (write && reach->window && reach->window->mapping.base)
 		atomic_thread_fence(memory_order_seq_cst);
-	return token_good(reach) && window_good(reach) ? 0 : -ESTALE;
+	return token_good(reach) ? window_check(reach->window) : -ESTALE;
+}
+
+static force_inline int move_device(const struct reach *reach, bool write,
+				    const struct memtug_piece *pieces, unsigned int count)
+{
+	struct device_target target = reach_device_target(reach);
+
+	return device_move(reach->owner->holder->device, &target, write, pieces, count);
 }
 
 static noinline int move_cma(const struct reach *reach, bool write,
@@ -206,7 +228,9 @@ static noinline void demote(struct reach *reach, bool write, enum memtug_path pa
 {
 	char why[ERROR_TEXT_MAX];
 
-	if (path == MEMTUG_PATH_DEVICE)
+	if (path == MEMTUG_PATH_MAPPED)
+		reach->mapped = err;
+	else if (path == MEMTUG_PATH_DEVICE)
 		reach->device = err;
 	else
 		reach->owner->cma[write] = err;
@@ -227,8 +251,7 @@ int reach_move(struct reach *reach, bool write, const struct memtug_piece *piece
 			err = reach->mapped ? REACH_LATER :
 					      move_mapped(reach, write, pieces, count);
 		else if (path == MEMTUG_PATH_DEVICE)
-			err = device_move(reach->owner->holder->device, reach->key.cookie, write,
-					  pieces, count);
+			err = move_device(reach, write, pieces, count);
 		else if (path == MEMTUG_PATH_CMA)
 			err = move_cma(reach, write, pieces, count);
 		else

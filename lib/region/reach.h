@@ -76,6 +76,14 @@ int reach_check(struct reach *reach);
 /* Returns the path to use, -ESTALE, or -EOPNOTSUPP. */
 int reach_path(struct reach *reach, bool write);
 
+/* Whether the device path works, wherever it stands in the order. */
+bool reach_has_device(struct reach *reach);
+
+static inline struct device_target reach_device_target(const struct reach *reach)
+{
+	return (struct device_target){ reach->key.cookie, reach->key.cookie_offset };
+}
+
 /* Returns false if nothing stands in the path's way, and otherwise says what does. */
 bool reach_obstacle(struct reach *reach, bool write, enum memtug_path path, char *text,
 		    size_t size);

@@ -2,6 +2,7 @@
 /* Registering regions, and their keys. */
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 #include "os/blob.h"
 #include "os/system.h"
@@ -15,6 +16,7 @@ void registry_init(struct registry *registry, const struct config *config,
 	*registry = (struct registry){ .config = config, .device = device, .endpoint = endpoint };
 	registry->pid = getpid();
 	list_init(&registry->straddlers);
+	leases_init(&registry->leases, device, config->registration_cache);
 	heap_init(&registry->heap);
 }
 
@@ -30,6 +32,7 @@ void registry_destroy(struct registry *registry)
 {
 	for (uint32_t slot = 0; slot < registry->slots.made; slot++)
 		registry_remove(registry->by_slot[slot]);
+	leases_trim(&registry->leases, 0);
 	destroy_table(registry);
 	heap_destroy(&registry->heap);
 }
@@ -84,20 +87,49 @@ static int check_range(const void *address, uint64_t length, unsigned int access
 	return 0;
 }
 
-/* The module's refusal is no error, since other paths remain. The key tells peers why. */
-static void offer_to_module(const struct registry *registry, struct key *key, void *address)
+static unsigned int module_flags(const struct registry *registry, unsigned int access)
 {
-	bool mappable = registry->device->can_map && (key->access & MEMTUG_ACCESS_READ) &&
-			config_allows(registry->config, MEMTUG_PATH_MAPPED);
+	if (registry->device->can_map && (access & MEMTUG_ACCESS_READ) &&
+	    config_allows(registry->config, MEMTUG_PATH_MAPPED))
+		return DEVICE_MAPPABLE;
+	return 0;
+}
 
-	key->cookie_error = device_register(registry->device, address, key->length, key->access,
-					    mappable, &key->cookie);
-	if (key->cookie && mappable)
-		key->flags |= KEY_MAPPABLE;
-	if (key->cookie_error && registry->device->fd >= 0)
+/* The module serves no live region of a process that is not dumpable. */
+static bool live_works(const struct registry *registry)
+{
+	return registry->device->can_follow && prctl(PR_GET_DUMPABLE) == 1;
+}
+
+/*
+ * Pinned pages copy fastest, and a live region needs no allowance. The module's refusal of both is
+ * no error, since other paths remain: the key tells peers why.
+ */
+static void offer_to_module(const struct registry *registry, struct key *key)
+{
+	const struct device *device = registry->device;
+	unsigned int flags = module_flags(registry, key->access);
+	int err = device_register(device, key->address, key->length, key->access, flags,
+				  &key->cookie);
+
+	if (err && live_works(registry))
+		err = device_register(device, key->address, key->length, key->access,
+				      flags | DEVICE_LIVE, &key->cookie);
+	if (err && device->fd >= 0)
 		log_print(&registry->config->log, MEMTUG_LOG_INFO,
-			  "the module refused %ju bytes at %p: %s", (uintmax_t)key->length, address,
-			  device_explain(key->cookie_error));
+			  "the module refused %ju bytes at %#jx: %s", (uintmax_t)key->length,
+			  (uintmax_t)key->address, device_explain(err));
+	key->cookie_error = err;
+}
+
+static void use_lease(const struct registry *registry, struct memtug_region *region,
+		      struct lease *lease)
+{
+	region->lease = lease;
+	region->key.cookie = lease->cookie;
+	region->key.cookie_offset = region->key.address - lease->range[0];
+	if (registry->leases.idle_max)
+		region->key.flags |= KEY_LASTING;
 }
 
 static void locate(struct registry *registry, struct memtug_region *region, void *address)
@@ -116,34 +148,31 @@ static void locate(struct registry *registry, struct memtug_region *region, void
 	}
 }
 
-static void publish(struct registry *registry, struct memtug_region *region, uint32_t slot)
+static void publish(struct registry *registry, struct memtug_region *region)
 {
 	struct key *key = &region->key;
 
+	if (key->cookie && module_flags(registry, key->access))
+		key->flags |= KEY_MAPPABLE;
+	registry->cookies += !!key->cookie;
 	key->endpoint = registry->endpoint;
 	key->token = ++registry->last_token;
 	key->table_address = (uintptr_t)registry->table.base;
 	key->table = registry->table.id;
-	key->slot = slot;
 	region->registry = registry;
-	registry->by_slot[slot] = region;
-	set_token(registry, slot, key->token);
+	registry->by_slot[key->slot] = region;
+	set_token(registry, key->slot, key->token);
 }
 
-int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
-		 struct memtug_region **result)
+/* Makes a region that has its slot, and is not yet published. */
+static int create(struct registry *registry, void *address, uint64_t length, unsigned int access,
+		  struct memtug_region **result)
 {
 	struct memtug_region *region;
-	int slot, err = check_range(address, length, access);
+	int slot = registry->by_slot ? 0 : create_table(registry);
 
-	if (!err && !registry->by_slot)
-		err = create_table(registry);
-	if (err)
-		return err;
-	/* On the copy path a bad page would be a fault in the owner, at a time of the peer's choice. */
-	err = memory_probe(address, length, access & MEMTUG_ACCESS_WRITE);
-	if (err)
-		return err;
+	if (slot < 0)
+		return slot;
 	region = calloc(1, sizeof(*region));
 	if (!region)
 		return fail(-ENOMEM, "no memory for a region");
@@ -152,12 +181,65 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 		free(region);
 		return slot;
 	}
-	region->key =
-		(struct key){ .address = (uintptr_t)address, .length = length, .access = access };
+	region->key = (struct key){
+		.address = (uintptr_t)address,
+		.length = length,
+		.slot = slot,
+		.access = access,
+	};
 	locate(registry, region, address);
-	offer_to_module(registry, &region->key, address);
-	publish(registry, region, slot);
 	*result = region;
+	return 0;
+}
+
+int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
+		 struct memtug_region **result)
+{
+	int kind, err = check_range(address, length, access);
+
+	if (err)
+		return err;
+	/* On the copy path a bad page would be a fault in the owner, at a time of the peer's choice. */
+	kind = memory_probe(address, length, access & MEMTUG_ACCESS_WRITE);
+	err = kind < 0 ? kind : create(registry, address, length, access, result);
+	if (err)
+		return err;
+	if (kind == MEMORY_UNPINNABLE) {
+		(*result)->key.flags |= KEY_UNPINNABLE;
+		(*result)->key.cookie_error = -EMEDIUMTYPE;
+	} else {
+		offer_to_module(registry, &(*result)->key);
+	}
+	publish(registry, *result);
+	return 0;
+}
+
+/* A buffer that is in the cache, or the allocator's, costs no system call. */
+int registry_add_buffer(struct registry *registry, const void *address, uint64_t length,
+			struct memtug_region **result)
+{
+	struct lease *lease = lease_find(&registry->leases, (uintptr_t)address, length);
+	int err = 0;
+
+	if (!lease && !heap_find(&registry->heap, (void *)address, length))
+		err = memory_probe((void *)address, length, false);
+	if (err == MEMORY_UNPINNABLE)
+		return -EMEDIUMTYPE;
+	if (!err && !lease && live_works(registry))
+		lease = lease_create(&registry->leases, (uintptr_t)address, length,
+				     module_flags(registry, MEMTUG_ACCESS_READ));
+	if (!err)
+		err = create(registry, (void *)address, length, MEMTUG_ACCESS_READ, result);
+	if (err) {
+		if (lease)
+			lease_put(&registry->leases, lease);
+		return err;
+	}
+	if (lease)
+		use_lease(registry, *result, lease);
+	else
+		offer_to_module(registry, &(*result)->key);
+	publish(registry, *result);
 	return 0;
 }
 
@@ -169,8 +251,11 @@ void registry_remove(struct memtug_region *region)
 		return;
 	registry = region->registry;
 	set_token(registry, region->key.slot, 0);
-	if (region->key.cookie)
+	if (region->lease)
+		lease_put(&registry->leases, region->lease);
+	else if (region->key.cookie)
 		device_deregister(registry->device, region->key.cookie);
+	registry->cookies -= !!region->key.cookie;
 	if (region->block)
 		region->block->regions--;
 	list_remove(&region->straddling);
@@ -233,6 +318,16 @@ int registry_resolve(const struct registry *registry, const struct region_ref *r
 		return -ERANGE;
 	*address = (char *)(uintptr_t)(region->key.address + ref->offset);
 	return 0;
+}
+
+int registry_recheck(const struct registry *registry, const struct region_ref *ref, uint64_t length)
+{
+	char *address;
+
+	if (registry_resolve(registry, ref, length, MEMTUG_ACCESS_READ, &address) ||
+	    !registry->by_slot[ref->slot]->lease)
+		return 0;
+	return memory_probe(address, length, false) == -EFAULT ? -EFAULT : 0;
 }
 
 int registry_lend(const struct registry *registry, const struct segment_id *id)

@@ -15,12 +15,14 @@
 #include "copy/device.h"
 #include "region/heap.h"
 #include "region/key.h"
+#include "region/lease.h"
 #include "shm/slots.h"
 
 struct memtug_region {
 	struct key key;
 	struct registry *registry;
 	struct block *block; /* if it lies within one of the allocator's */
+	struct lease *lease; /* if its cookie comes from the cache */
 	struct list straddling; /* on the registry's list if it lies partly in one */
 };
 
@@ -30,6 +32,8 @@ struct registry {
 	uint64_t endpoint;
 	pid_t pid;
 	uint64_t last_token;
+	uint64_t cookies; /* regions that have one */
+	struct leases leases;
 	struct heap heap;
 	struct list straddlers;
 	struct segment table; /* made with the first region */
@@ -50,6 +54,11 @@ static inline bool registry_inherited(const struct registry *registry)
 /* As memtug_region_register(). Release with registry_remove(). */
 int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
 		 struct memtug_region **result);
+
+/* The same for the buffer of a long message: read-only, and through the registration cache. */
+int registry_add_buffer(struct registry *registry, const void *address, uint64_t length,
+			struct memtug_region **result);
+
 void registry_remove(struct memtug_region *region);
 
 /* As memtug_memory_free(). */
@@ -66,6 +75,13 @@ struct region_ref {
 /* Finds @length bytes that allow @access. Returns 0, -ESTALE, -EACCES or -ERANGE. */
 int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
 		     unsigned int access, char **address);
+
+/*
+ * Before the owner itself copies from a region: a buffer from the cache may have been unmapped since
+ * it was last looked at. Returns -EFAULT if so, and leaves other errors to registry_resolve().
+ */
+int registry_recheck(const struct registry *registry, const struct region_ref *ref,
+		     uint64_t length);
 
 /* The descriptor of the table or of an arena, or -1. */
 int registry_lend(const struct registry *registry, const struct segment_id *id);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "os/error.h"
+#include "os/system.h"
 #include "region/window.h"
 
 #define IDLE_MAX 64
@@ -26,10 +27,17 @@ static void wake(struct windows *windows, struct window *window)
 	list_remove(&window->idle);
 }
 
+static void unlist(struct windows *windows, struct window *window)
+{
+	if (window->listed)
+		tdelete(&window->name, &windows->tree, compare_names);
+	window->listed = false;
+}
+
 static void destroy(struct windows *windows, struct window *window)
 {
 	wake(windows, window);
-	tdelete(&window->name, &windows->tree, compare_names);
+	unlist(windows, window);
 	view_unmap(&window->view);
 	device_unmap(&window->mapping);
 	free(window);
@@ -45,24 +53,43 @@ void windows_forget(struct windows *windows, uint64_t owner)
 	}
 }
 
+void windows_forget_module(struct windows *windows)
+{
+	list_for_each(node, &windows->idle) {
+		struct window *window = container_of(node, struct window, idle);
+
+		if (window->name.of_module)
+			destroy(windows, window);
+	}
+}
+
+/* One that has met a scratch page can vouch for nothing after, so it gets no new users. */
+static struct window *find(struct windows *windows, const struct window_name *name)
+{
+	struct window_name **found = tfind(name, &windows->tree, compare_names);
+	struct window *window = found ? container_of(*found, struct window, name) : NULL;
+
+	if (!window || !window_check(window))
+		return window;
+	if (window->users)
+		unlist(windows, window);
+	else
+		destroy(windows, window);
+	return NULL;
+}
+
 /* Returns the window of that name with one more user. A new one maps nothing yet. */
 static struct window *get(struct windows *windows, const struct window_name *name)
 {
-	struct window_name **found = tfind(name, &windows->tree, compare_names);
-	struct window *window;
+	struct window *window = find(windows, name);
 
-	if (found) {
-		window = container_of(*found, struct window, name);
-	} else {
+	if (!window) {
 		window = calloc(1, sizeof(*window));
 		if (!window)
 			return NULL;
 		window->name = *name;
 		list_init(&window->idle);
-		if (!tsearch(&window->name, &windows->tree, compare_names)) {
-			free(window);
-			return NULL;
-		}
+		window->listed = tsearch(&window->name, &windows->tree, compare_names);
 	}
 	wake(windows, window);
 	window->users++;
@@ -73,7 +100,7 @@ static struct window *get(struct windows *windows, const struct window_name *nam
 static bool worth_keeping(const struct window *window)
 {
 	if (window->mapping.base)
-		return device_mapping_good(&window->mapping);
+		return !window_check(window);
 	return window->view.base && !window->view.huge;
 }
 
@@ -125,10 +152,11 @@ int window_of_arena(struct windows *windows, const struct key *key, int fd, stru
 int window_of_module(struct windows *windows, const struct key *key, const struct device *device,
 		     struct window **result, char **address)
 {
+	uint64_t end = key->cookie_offset + key->length;
 	struct window_name name = {
 		.owner = key->endpoint,
 		.object = key->cookie,
-		.end = key->length,
+		.end = key->flags & KEY_LASTING ? align_up(end, page_size()) : end,
 		.of_module = true,
 		.writable = !!(key->access & MEMTUG_ACCESS_WRITE),
 	};
@@ -144,6 +172,6 @@ int window_of_module(struct windows *windows, const struct key *key, const struc
 		return err;
 	}
 	*result = window;
-	*address = window->mapping.data;
+	*address = window->mapping.data + key->cookie_offset;
 	return 0;
 }

@@ -28,6 +28,7 @@ struct window {
 	struct view view;
 	struct device_mapping mapping;
 	uint64_t users;
+	bool listed; /* it can be found by name */
 	struct list idle;
 };
 
@@ -40,8 +41,9 @@ struct windows {
 
 void windows_init(struct windows *windows, uint64_t alignment);
 
-/* Unmaps the windows onto one endpoint that nobody uses. */
+/* Each unmaps windows that nobody uses: those onto one endpoint, or those through the module. */
 void windows_forget(struct windows *windows, uint64_t owner);
+void windows_forget_module(struct windows *windows);
 
 /*
  * Each gives a window that holds @key's region, and the region's address in it. Release it with
@@ -51,6 +53,12 @@ int window_of_arena(struct windows *windows, const struct key *key, int fd, stru
 		    char **address);
 int window_of_module(struct windows *windows, const struct key *key, const struct device *device,
 		     struct window **result, char **address);
+
+/* As device_mapping_check(). An arena's window cannot fail. */
+static inline int window_check(const struct window *window)
+{
+	return window && window->mapping.base ? device_mapping_check(&window->mapping) : 0;
+}
 
 void window_put(struct windows *windows, struct window *window);
 

@@ -49,7 +49,8 @@ MEMTUG_API const char *memtug_last_error(void);
  * @features: MEMTUG_FEATURE_* bits, as in <linux/memtug.h>.
  * @max_regions: How many regions may be registered.
  * @max_mappings: How many mappings may exist.
- * @pin_limit: How many bytes may be pinned; UINT64_MAX for no limit.
+ * @pin_limit: How many bytes may be pinned: the lower of the administrator's cap and
+ *             RLIMIT_MEMLOCK, which CAP_IPC_LOCK lifts.
  */
 struct memtug_module_info {
 	uint32_t size;

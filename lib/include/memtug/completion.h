@@ -33,10 +33,18 @@ extern "C" {
  */
 typedef void (*memtug_done_fn)(int status, void *arg);
 
+/*
+ * A hint for a get or a put: have the module do the copy, through io_uring, even if it is short or
+ * the region is mapped. Such operations start together at the next progress call, with one system
+ * call. Long ones then run in kernel workers while the caller computes. If that cannot be done,
+ * the operation runs as usual, and memtug_endpoint_background_obstacle() says why.
+ */
+#define MEMTUG_OP_BACKGROUND (1u << 0)
+
 /**
  * struct memtug_op - Options of one operation.
  * @size: sizeof(struct memtug_op).
- * @flags: None is defined.
+ * @flags: MEMTUG_OP_* bits.
  * @counter: Counts the operation's end. It must belong to the same endpoint.
  * @done: Called after the operation's end, and never by the call that starts it.
  * @arg: Passed to @done.
@@ -48,6 +56,15 @@ struct memtug_op {
 	memtug_done_fn done;
 	void *arg;
 };
+
+/**
+ * memtug_endpoint_background_obstacle() - Why copies cannot run in the background.
+ * @endpoint: The endpoint.
+ *
+ * Return: One line for a person to read, valid until the next call on the endpoint; or null if
+ * they can, on regions that the device path reaches.
+ */
+MEMTUG_API const char *memtug_endpoint_background_obstacle(struct memtug_endpoint *endpoint);
 
 /**
  * memtug_request_status() - Look at a request without making progress.

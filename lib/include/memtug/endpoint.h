@@ -25,7 +25,7 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
 				    struct memtug_endpoint **endpoint);
 
 /**
- * memtug_endpoint_close() - Close an endpoint without waiting for anything.
+ * memtug_endpoint_close() - Close an endpoint without waiting for any peer.
  * @endpoint: The endpoint.
  *
  * Messages whose sends have completed are still delivered. Every other operation ends with

@@ -59,8 +59,10 @@ MEMTUG_API int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned 
  * The send ends when the message no longer depends on this endpoint. That needs progress on both
  * sides if the message is long or the receiver is behind.
  *
- * A message of single_copy_threshold or more can also end with -EFAULT for a bad address, or with
- * -ENOMEM if the receiver has no room for it. It is then not delivered, and later ones are.
+ * A message of single_copy_threshold or more is read from @data by the receiver. With the module,
+ * the receiver can go on reading those pages' addresses until they leave the registration cache.
+ * Such a send can also end with -EFAULT for a bad address, or with -ENOMEM if the receiver has no
+ * room for it. It is then not delivered, and later ones are.
  *
  * Return: 0, -EAGAIN if max_requests are in use, -EOVERFLOW if the addresses wrap, or
  * memtug_peer_status().

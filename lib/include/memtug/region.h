@@ -18,13 +18,15 @@ extern "C" {
 /**
  * memtug_region_register() - Let the peers that are given a key get from or put to some memory.
  * @endpoint: The owner.
- * @address: The first byte. Any memory will do; that from memtug_memory_alloc() is the fastest.
+ * @address: The first byte. Any memory will do. That from memtug_memory_alloc() is the fastest,
+ *           and device memory or a pointer to a peer's region may take the copy path.
  * @length: How many bytes, at least 1.
  * @access: MEMTUG_ACCESS_* bits, at least one.
  * @region: Receives the handle. Release it with memtug_region_deregister().
  *
- * This faults the pages in. They must stay mapped until the region is deregistered. If the module
- * refuses them, the call still succeeds and peers use other paths.
+ * This faults the pages in. They must stay mapped until the region is deregistered. The module pins
+ * them if RLIMIT_MEMLOCK allows, and otherwise follows their addresses. If it refuses both, the
+ * call still succeeds and peers use other paths.
  *
  * The library keeps its own operations within the bytes and rights given here. That guards against
  * mistakes, not against a hostile peer: the mapped path exposes whole pages, or a whole arena of

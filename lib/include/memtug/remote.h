@@ -13,7 +13,8 @@ struct memtug_op;
 
 /**
  * enum memtug_path - A way to move data. The paths setting gives the order in which they are tried.
- * @MEMTUG_PATH_MAPPED: A memcpy through a mapping. Needs allocator memory, or the module.
+ * @MEMTUG_PATH_MAPPED: A memcpy through a mapping. Needs allocator memory, or the module and a
+ *                      region that may be read.
  * @MEMTUG_PATH_DEVICE: A copy by the module.
  * @MEMTUG_PATH_CMA: A copy by cross-memory attach. Needs ptrace rights and a visible pid.
  * @MEMTUG_PATH_COPY: Two copies, through shared memory. Needs progress by the owner.
@@ -114,7 +115,8 @@ MEMTUG_API int memtug_remote_pointer(struct memtug_remote *remote, void **addres
  * memtug_remote_check() - Whether the accesses so far through a remote's pointer reached the region.
  * @remote: The remote.
  *
- * Return: 0 if they did, -ESTALE if the region may have gone first, or memtug_peer_status().
+ * Return: 0 if they did, -ESTALE if the region may have gone first, -EFAULT if the owner had
+ * unmapped part of it, or memtug_peer_status().
  */
 MEMTUG_API int memtug_remote_check(struct memtug_remote *remote);
 

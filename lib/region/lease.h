@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The registration cache: live regions of the module, kept for the buffers of long messages.
+ *
+ * A live region follows whatever its addresses hold, so an entry cannot go stale, and nothing has
+ * to watch malloc or munmap. Sending from a buffer again gives the receiver the same cookie, and so
+ * the mapping that it already has.
+ *
+ * An entry is read-only, and serves only the very pages that it was made for. Handing out a larger
+ * one's cookie would let a peer reach addresses that were never offered to it.
+ */
+#ifndef REGION_LEASE_H
+#define REGION_LEASE_H
+
+#include "copy/device.h"
+#include "os/list.h"
+
+struct lease {
+	uint64_t range[2]; /* of whole pages; compared as bytes */
+	uint64_t cookie;
+	uint64_t users;
+	struct list idle;
+};
+
+struct leases {
+	const struct device *device;
+	void *tree;
+	struct list idle; /* oldest first */
+	uint64_t idle_count;
+	uint64_t idle_max;
+};
+
+void leases_init(struct leases *leases, const struct device *device, uint64_t idle_max);
+
+/* Withdraws the oldest of those that are not in use, until at most @keep are left. */
+void leases_trim(struct leases *leases, uint64_t keep);
+
+/* Each returns an entry to release with lease_put(), or null. */
+struct lease *lease_find(struct leases *leases, uint64_t address, uint64_t length);
+struct lease *lease_create(struct leases *leases, uint64_t address, uint64_t length,
+			   unsigned int flags);
+
+void lease_put(struct leases *leases, struct lease *lease);
+
+#endif
