@@ -9,6 +9,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 #define LAYOUT(name, bytes, last, last_offset)                               \
 	_Static_assert(sizeof(struct name) == (bytes) &&                     \
@@ -25,10 +26,11 @@ LAYOUT(memtug_ioc_batch, 32, nr_failed, 28);
 LAYOUT(memtug_ioc_map, 64, status, 56);
 LAYOUT(memtug_ioc_map_status, 24, reserved, 20);
 LAYOUT(memtug_ioc_map_reset, 16, address, 8);
+LAYOUT(memtug_ioc_uring, 16, reserved, 8);
 
 #define KNOWN_REGION_FLAGS                                                  \
 	(RIGHTS_ALL | MEMTUG_REGION_SINGLE_USE | MEMTUG_REGION_GRANT_USER | \
-	 MEMTUG_REGION_GRANT_GROUP | (1U << 6))
+	 MEMTUG_REGION_GRANT_GROUP | MEMTUG_REGION_LIVE)
 #define KNOWN_COPY_FLAGS \
 	(MEMTUG_COPY_GET | MEMTUG_COPY_PUT | MEMTUG_COPY_IOVEC | MEMTUG_COPY_REGION)
 #define KNOWN_MAP_FLAGS (MEMTUG_MAP_WRITE | MEMTUG_MAP_SCRATCH | MEMTUG_MAP_FIXED)
@@ -331,6 +333,19 @@ TEST_F(region, data_moves_by_every_command)
 	EXPECT_EQ(0, try_read(map.mem));
 	EXPECT_FALSE(map_was_good(&map, 0));
 	EXPECT_EQ(1, map.status->revoked);
+}
+
+TEST_F(region, data_moves_by_io_uring)
+{
+	struct memtug_ioc_copy copy = copy_request(MEMTUG_COPY_GET, self->cookie, 0,
+						   to_u64(self->buf), AREA);
+	struct ring ring;
+
+	NEED_RINGS();
+	ASSERT_EQ(0, ring_open(&ring, 0));
+	EXPECT_EQ(0, ring_copy(&ring, self->fd, &copy));
+	EXPECT_EQ(AREA, copy.copied);
+	EXPECT_TRUE(pattern_holds(self->buf, AREA, SEED_OWNER, 0));
 }
 
 TEST_HARNESS_MAIN

@@ -3,6 +3,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 #define PIECE 4
 

@@ -5,6 +5,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 /* @len bytes went from the region at @offset to the buffer at @at, and nothing else changed. */
 static bool got_exactly(FIXTURE_DATA(region) *self, size_t offset, size_t at, size_t len)

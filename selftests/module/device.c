@@ -191,15 +191,20 @@ struct memtug_ioc_map map_request(uint32_t flags, uint64_t cookie, uint64_t offs
 	};
 }
 
+struct mapping mapping_from(const struct memtug_ioc_map *answer)
+{
+	return (struct mapping){
+		.mem = to_pointer(answer->address),
+		.status = (void *)to_pointer(answer->status),
+		.start = to_pointer(answer->map_address),
+		.size = answer->map_length,
+	};
+}
+
 int map_run(int fd, struct memtug_ioc_map request, struct mapping *mapping)
 {
 	int ret = device_call(fd, MEMTUG_IOC_MAP, &request);
-	struct mapping made = {
-		.mem = to_pointer(request.address),
-		.status = (void *)to_pointer(request.status),
-		.start = to_pointer(request.map_address),
-		.size = request.map_length,
-	};
+	struct mapping made = mapping_from(&request);
 
 	if (ret)
 		return ret;

@@ -82,6 +82,8 @@ struct mapping {
 	size_t size;
 };
 
+struct mapping mapping_from(const struct memtug_ioc_map *answer);
+
 /* @mapping may be NULL, to unmap again at once. */
 int map_run(int fd, struct memtug_ioc_map request, struct mapping *mapping);
 int map_try(int fd, uint32_t flags, uint64_t cookie, uint64_t offset, uint64_t len);

@@ -24,6 +24,7 @@
 #include "env.h"
 #include "memory.h"
 #include "node.h"
+#include "ring.h"
 #include "user.h"
 
 #undef TEST_TIMEOUT_DEFAULT
@@ -52,11 +53,12 @@ FIXTURE_VARIANT(region)
 	uint64_t feature;
 };
 
-#define RUN_ON_PINNED_REGIONS               \
-	FIXTURE_VARIANT_ADD(region, pinned) \
-	{                                   \
-		0, MEMTUG_FEATURE_PINNED    \
-	}
+/* clang-format off */
+#define RUN_ON_PINNED_REGIONS \
+	FIXTURE_VARIANT_ADD(region, pinned) { 0, MEMTUG_FEATURE_PINNED }
+#define RUN_ON_LIVE_REGIONS \
+	FIXTURE_VARIANT_ADD(region, live) { MEMTUG_REGION_LIVE, MEMTUG_FEATURE_LIVE }
+/* clang-format on */
 
 /* A skip must not hide a check that has already failed. */
 #define SKIP_UNLESS(condition, reason)                \
@@ -71,6 +73,7 @@ FIXTURE_VARIANT(region)
 #define NEED_ROOT() SKIP_UNLESS(started_by_root(), "needs root")
 #define NEED_CONTAINERS() SKIP_UNLESS(containers_work(), "needs unprivileged user namespaces")
 #define NEED_STALLS() SKIP_UNLESS(stalls_work(), "needs userfaultfd for kernel faults, so root")
+#define NEED_RINGS() SKIP_UNLESS(rings_work(&self->info), "io_uring is denied or unsupported")
 #define NEED_NODE() \
 	SKIP_UNLESS(node_is_ours(), "disturbs the node: needs root and MEMTUG_TEST_DISRUPTIVE=1")
 

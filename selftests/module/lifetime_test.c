@@ -5,6 +5,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 /* A region, and a mapping through which all of it has been written. */
 struct held {

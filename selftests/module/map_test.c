@@ -7,6 +7,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 static int map_at(FIXTURE_DATA(region) *self, uint32_t flags, uint64_t address,
 		  struct mapping *mapping)
@@ -77,7 +78,7 @@ TEST_F(region, a_mapping_is_the_pages_that_hold_its_bytes)
 	EXPECT_TRUE(eventually(usage_is(self->fd, 2, 0, CHARGE(AREA + 7 * PAGE))));
 }
 
-TEST_F(region, a_mapping_joins_ranges_only_at_page_boundaries)
+TEST_F(region, a_mapping_joins_only_pinned_ranges_and_only_at_page_boundaries)
 {
 	const struct memtug_ioc_iovec iov[] = {
 		range(self->mem + 4 * PAGE + 10, PAGE - 10),
@@ -88,9 +89,13 @@ TEST_F(region, a_mapping_joins_ranges_only_at_page_boundaries)
 	int64_t cookie = register_run(self->fd, register_request(self->kind | RIGHTS_ALL, iov, 4));
 	struct mapping map;
 
-	ASSERT_EQ(0, map_run(self->fd, map_request(0, cookie, 0, 2 * PAGE - 5), &map));
-	EXPECT_TRUE(pattern_holds(map.mem, PAGE - 10, SEED_OWNER, 4 * PAGE + 10));
-	EXPECT_TRUE(pattern_holds(map.mem + PAGE - 10, PAGE + 5, SEED_PEER, 0));
+	if (self->kind == MEMTUG_REGION_LIVE) {
+		EXPECT_REFUSED(EXDEV, map_try(self->fd, 0, cookie, 0, 2 * PAGE - 5));
+	} else {
+		ASSERT_EQ(0, map_run(self->fd, map_request(0, cookie, 0, 2 * PAGE - 5), &map));
+		EXPECT_TRUE(pattern_holds(map.mem, PAGE - 10, SEED_OWNER, 4 * PAGE + 10));
+		EXPECT_TRUE(pattern_holds(map.mem + PAGE - 10, PAGE + 5, SEED_PEER, 0));
+	}
 	ASSERT_EQ(0, map_run(self->fd, map_request(0, cookie, 3 * PAGE - 5, 10), &map));
 	EXPECT_TRUE(pattern_holds(map.mem, 10, SEED_OWNER, 2 * PAGE + 1));
 

@@ -77,6 +77,15 @@ static char *map_anonymous(void *at, size_t len, int prot, int flags)
 	return mem;
 }
 
+char *memory_of_file(int file, size_t len, int prot, int flags)
+{
+	char *mem = mmap(NULL, len, prot, flags, file, 0);
+
+	if (mem == MAP_FAILED)
+		die("cannot map a file");
+	return mem;
+}
+
 static char *map_guarded(size_t len, size_t align)
 {
 	char *mem = map_anonymous(NULL, len + align + PAGE, PROT_NONE, MAP_PRIVATE);
@@ -198,7 +207,7 @@ static void on_fault(int number)
 	signal(number, SIG_DFL);
 }
 
-static int try_access(char *mem, const char *value)
+int try_copy(void *to, const void *from, size_t len)
 {
 	static bool installed;
 	sigjmp_buf here;
@@ -214,12 +223,10 @@ static int try_access(char *mem, const char *value)
 	number = sigsetjmp(here, 0);
 	if (!number) {
 		landing = &here;
-		__atomic_signal_fence(__ATOMIC_SEQ_CST);
-		if (value)
-			__atomic_store_n(mem, *value, __ATOMIC_RELAXED);
-		else
-			__atomic_load_n(mem, __ATOMIC_RELAXED);
-		__atomic_signal_fence(__ATOMIC_SEQ_CST);
+		/* The compiler must neither drop the access nor move it. */
+		asm volatile("" : : "r"(to), "r"(from) : "memory");
+		memcpy(to, from, len);
+		asm volatile("" : : : "memory");
 	}
 	landing = NULL;
 	return number;
@@ -227,12 +234,14 @@ static int try_access(char *mem, const char *value)
 
 int try_read(const void *mem)
 {
-	return try_access((char *)mem, NULL);
+	char byte;
+
+	return try_copy(&byte, mem, 1);
 }
 
 int try_write(void *mem, char value)
 {
-	return try_access(mem, &value);
+	return try_copy(mem, &value, 1);
 }
 
 long faults_taken(void)

@@ -47,6 +47,9 @@ void *memory_shared(size_t len);
 /* A memfd of @len bytes that holds a pattern. */
 int memory_file(size_t len, uint64_t seed);
 
+/* Map a file from its start. */
+char *memory_of_file(int file, size_t len, int prot, int flags);
+
 /* Put a new private mapping, filled with a pattern, at @mem. */
 void memory_replace(void *mem, size_t len, uint64_t seed);
 
@@ -62,7 +65,8 @@ bool memory_has_flag(const void *mem, const char *flag);
 /* Move the pages to a NUMA node. Returns whether all of them are now there. */
 bool memory_migrate(void *mem, size_t len, int node);
 
-/* Touch one byte. Return 0, or the signal that the access raised. */
+/* Return 0, or the signal that the access raised. */
+int try_copy(void *to, const void *from, size_t len);
 int try_read(const void *mem);
 int try_write(void *mem, char value);
 

@@ -6,15 +6,6 @@
 
 RUN_ON_PINNED_REGIONS;
 
-static char *map_file(int file, size_t len, int prot, int flags)
-{
-	char *mem = mmap(NULL, len, prot, flags, file, 0);
-
-	if (mem == MAP_FAILED)
-		die("cannot map a file");
-	return mem;
-}
-
 TEST_F(region, a_hole_is_refused)
 {
 	char *mem = memory_filled(AREA, SEED_OTHER);
@@ -23,6 +14,13 @@ TEST_F(region, a_hole_is_refused)
 	EXPECT_REFUSED(ENXIO, region_register(self->fd, MEMTUG_REGION_READ, mem, AREA));
 	EXPECT_REFUSED(ENXIO, region_register(self->fd, RIGHTS_RW, mem, AREA - 2 * PAGE + 1));
 	EXPECT_REFUSED(ENXIO, region_register(self->fd, RIGHTS_RW, NULL, 1));
+}
+
+TEST_F(region, kernel_memory_is_refused)
+{
+	const struct memtug_ioc_iovec iov = { KERNEL_ADDRESS, PAGE };
+
+	EXPECT_REFUSED(ENXIO, register_run(self->fd, register_request(RIGHTS_RW, &iov, 1)));
 }
 
 TEST_F(region, a_bad_last_range_releases_the_others)
@@ -48,7 +46,7 @@ TEST_F(region, memory_the_owner_cannot_read_is_refused)
 
 TEST_F(region, memory_past_the_end_of_a_file_is_refused)
 {
-	char *mem = map_file(memory_file(PAGE, SEED_OTHER), 2 * PAGE, PROT_READ, MAP_SHARED);
+	char *mem = memory_of_file(memory_file(PAGE, SEED_OTHER), 2 * PAGE, PROT_READ, MAP_SHARED);
 
 	EXPECT_REFUSED(ENXIO, region_register(self->fd, MEMTUG_REGION_READ, mem, PAGE + 1));
 }
@@ -72,7 +70,7 @@ TEST_F(region, a_sealed_file_is_pinned_for_reading_alone)
 	char *mem;
 
 	ASSERT_EQ(0, fcntl(file, F_ADD_SEALS, F_SEAL_FUTURE_WRITE));
-	mem = map_file(file, AREA, PROT_READ, MAP_SHARED);
+	mem = memory_of_file(file, AREA, PROT_READ, MAP_SHARED);
 	EXPECT_REFUSED(EROFS, region_register(self->fd, RIGHTS_RW, mem, AREA));
 	cookie = region_make(self->fd, MEMTUG_REGION_READ, mem, AREA);
 	EXPECT_TRUE(region_holds(self->fd, cookie, 0, AREA, SEED_OTHER, 0));
@@ -107,7 +105,7 @@ TEST_F(region, an_ordinary_file_is_not_pinned_for_writing)
 	file = open("/tmp/file", O_RDWR | O_CREAT, 0600);
 	ASSERT_EQ((ssize_t)AREA, write(file, self->mem, AREA));
 
-	mem = map_file(file, AREA, PROT_READ | PROT_WRITE, MAP_SHARED);
+	mem = memory_of_file(file, AREA, PROT_READ | PROT_WRITE, MAP_SHARED);
 	EXPECT_REFUSED(EMEDIUMTYPE, region_register(self->fd, RIGHTS_RW, mem, AREA));
 	cookie = region_make(self->fd, MEMTUG_REGION_READ, mem, AREA);
 	EXPECT_TRUE(region_holds(self->fd, cookie, 0, AREA, SEED_OWNER, 0));
@@ -116,8 +114,8 @@ TEST_F(region, an_ordinary_file_is_not_pinned_for_writing)
 TEST_F(region, a_put_reaches_a_shared_file_and_spares_a_private_one)
 {
 	int file = memory_file(AREA, SEED_OTHER);
-	char *shared = map_file(file, AREA, PROT_READ | PROT_WRITE, MAP_SHARED);
-	char *private = map_file(file, AREA, PROT_READ | PROT_WRITE, MAP_PRIVATE);
+	char *shared = memory_of_file(file, AREA, PROT_READ | PROT_WRITE, MAP_SHARED);
+	char *private = memory_of_file(file, AREA, PROT_READ | PROT_WRITE, MAP_PRIVATE);
 	uint64_t cookie = region_make(self->fd, RIGHTS_RW, private, AREA);
 
 	ASSERT_EQ(0, region_put(self->fd, cookie, 0, self->buf, AREA));
@@ -147,7 +145,7 @@ TEST_F(region, the_pages_outlast_the_owners_mapping)
 TEST_F(region, the_pages_outlast_truncation_of_their_file)
 {
 	int file = memory_file(AREA, SEED_OTHER);
-	char *mem = map_file(file, AREA, PROT_READ | PROT_WRITE, MAP_SHARED);
+	char *mem = memory_of_file(file, AREA, PROT_READ | PROT_WRITE, MAP_SHARED);
 	uint64_t cookie = region_make(self->fd, RIGHTS_RW, mem, AREA);
 
 	ASSERT_EQ(0, ftruncate(file, 0));
@@ -164,7 +162,7 @@ TEST_F(region, a_put_survives_reclaim_after_deregistration)
 	char *mem;
 
 	ASSERT_EQ(0, ftruncate(file, AREA));
-	mem = map_file(file, AREA, PROT_READ | PROT_WRITE, MAP_SHARED);
+	mem = memory_of_file(file, AREA, PROT_READ | PROT_WRITE, MAP_SHARED);
 	cookie = region_make(self->fd, RIGHTS_RW, mem, AREA);
 	madvise(mem, AREA, MADV_PAGEOUT);
 	ASSERT_EQ(0, region_put(self->fd, cookie, 0, self->buf, AREA));

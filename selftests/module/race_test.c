@@ -8,6 +8,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 #define NR_RACERS 4
 
@@ -150,6 +151,42 @@ TEST_F(region, deregistration_races_with_copies_mapping_and_unmapping)
 	STORE(race->over, true);
 	for (int way = 0; way < NR_RACERS; way++)
 		EXPECT_EQ(0, child_wait(&peers[way]));
+}
+
+/* The kernel moves a mapping's entries before it asks the driver, and then moves them back. */
+TEST_F(region, deregistration_races_with_attempts_to_move_a_mapping)
+{
+	const int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
+	struct race *race = race_new(self);
+	struct child holder;
+
+	in_child(&holder) {
+		for (;;) {
+			struct mapping map = map_make(self->fd, 0, child_step(&holder, 0), AREA);
+			char *elsewhere = memory_fresh(AREA);
+
+			while (LOAD(race->cookies[0])) {
+				try_read(map.mem);
+				ASSERT_EQ(MAP_FAILED,
+					  mremap(map.start, AREA, AREA, flags, elsewhere));
+				COUNT(race->successes);
+			}
+			for (size_t at = 0; at < AREA; at += PAGE)
+				EXPECT_EQ(SIGBUS, try_read(map.mem + at));
+			map_remove(&map);
+		}
+	}
+	child_receive(&holder);
+	for (unsigned int round = 0; round < scaled(100); round++) {
+		STORE(race->cookies[0],
+		      region_make(self->fd, self->kind | RIGHTS_ALL, self->mem, AREA));
+		child_send(&holder, race->cookies[0]);
+		ASSERT_TRUE(race_advances(race, 1));
+		ASSERT_EQ(0, region_deregister(self->fd, race->cookies[0]));
+		STORE(race->cookies[0], 0);
+		child_receive(&holder);
+	}
+	EXPECT_TRUE(child_kill(&holder));
 }
 
 static void map_everyone_for_ever(struct race *race, int rank, const struct child *parent)

@@ -3,6 +3,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 static int64_t register_ranges(FIXTURE_DATA(region) *self, const struct memtug_ioc_iovec *iov,
 			       uint32_t nr_iov)
@@ -123,13 +124,6 @@ TEST_F(region, lengths_that_overflow_are_refused)
 	EXPECT_REFUSED(EOVERFLOW, register_ranges(self, wraps, ARRAY_SIZE(wraps)));
 	EXPECT_REFUSED(EOVERFLOW, register_ranges(self, wraps + 1, 1));
 	EXPECT_REFUSED(EOVERFLOW, register_ranges(self, &at_the_top, 1));
-}
-
-TEST_F(region, kernel_memory_is_refused)
-{
-	const struct memtug_ioc_iovec iov[] = { range(self->mem, PAGE), { KERNEL_ADDRESS, PAGE } };
-
-	EXPECT_REFUSED(ENXIO, register_ranges(self, iov, ARRAY_SIZE(iov)));
 }
 
 TEST_F(region, an_unreadable_array_is_refused)

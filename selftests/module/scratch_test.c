@@ -3,6 +3,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 static struct mapping scratch_mapping(FIXTURE_DATA(region) *self, uint32_t flags)
 {

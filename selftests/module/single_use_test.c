@@ -5,6 +5,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 static uint64_t single_use(FIXTURE_DATA(region) *self, uint32_t rights, char *mem)
 {

@@ -8,6 +8,7 @@
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
 
 /* Start a peer that copies the whole region, and gets stuck half way through its own buffer. */
 static void stick_peer(FIXTURE_DATA(region) *self, struct child *peer, struct stall *stall,
