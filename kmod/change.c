@@ -7,8 +7,10 @@
  *
  * The kernel's interval notifiers do this with one sequence number for a whole range. Then an owner
  * that is busy in one part of a window starves faults in all the rest, and they wait for it
- * unkillably. Here only a change of the very page makes a fault wait, or try again.
+ * unkillably. Here only a change of the very page makes a fault try again. It waits for such a
+ * change too, and now and then for two on either side of it that share a bucket.
  */
+#include <linux/hash.h>
 #include <linux/minmax.h>
 #include <linux/mm.h>
 #include <linux/sched.h>
@@ -17,7 +19,7 @@
 
 void memtug_changes_init(struct memtug_changes *changes)
 {
-	*changes = (struct memtug_changes){};
+	memset(changes->buckets, 0, sizeof(changes->buckets));
 	spin_lock_init(&changes->lock);
 	INIT_LIST_HEAD(&changes->lookups);
 	init_waitqueue_head(&changes->ended);
@@ -41,29 +43,29 @@ static void cut_back_by_all(struct memtug_changes *changes, struct memtug_lookup
 {
 	unsigned int i;
 
-	for (i = 0; i < changes->nr_slots; i++)
-		cut_back(lookup, changes->slots[i].extent);
-	cut_back(lookup, changes->overflow);
+	for (i = 0; i < ARRAY_SIZE(changes->buckets); i++) {
+		if (changes->buckets[i].count)
+			cut_back(lookup, changes->buckets[i].hull);
+	}
 }
 
-static void widen(struct memtug_extent *hull, struct memtug_extent extent)
+static struct memtug_change_bucket *bucket_of(struct memtug_changes *changes, const void *key)
 {
-	hull->start = hull->end ? min(hull->start, extent.start) : extent.start;
-	hull->end = max(hull->end, extent.end);
+	return &changes->buckets[hash_ptr(key, MEMTUG_CHANGE_HASH_BITS)];
 }
 
-/* @key tells this change from the others that are under way. */
+/* The end of the change must come with the same @key. */
 void memtug_change_start(struct memtug_changes *changes, const void *key,
 			 struct memtug_extent extent)
 {
+	struct memtug_change_bucket *bucket = bucket_of(changes, key);
 	struct memtug_lookup *lookup;
 
 	spin_lock(&changes->lock);
-	changes->count++;
-	if (changes->nr_slots < MEMTUG_CHANGE_SLOTS)
-		changes->slots[changes->nr_slots++] = (struct memtug_change){ key, extent };
-	else
-		widen(&changes->overflow, extent);
+	if (!bucket->count++)
+		bucket->hull = extent;
+	bucket->hull.start = min(bucket->hull.start, extent.start);
+	bucket->hull.end = max(bucket->hull.end, extent.end);
 
 	list_for_each_entry(lookup, &changes->lookups, node)
 		cut_back(lookup, extent);
@@ -72,19 +74,11 @@ void memtug_change_start(struct memtug_changes *changes, const void *key,
 
 void memtug_change_end(struct memtug_changes *changes, const void *key)
 {
-	unsigned int i;
+	struct memtug_change_bucket *bucket = bucket_of(changes, key);
 
 	spin_lock(&changes->lock);
-	for (i = 0; i < changes->nr_slots; i++) {
-		if (changes->slots[i].key == key) {
-			changes->slots[i] = changes->slots[--changes->nr_slots];
-			break;
-		}
-	}
-	if (changes->count)
-		changes->count--;
-	if (changes->count == changes->nr_slots)
-		changes->overflow = (struct memtug_extent){};
+	if (bucket->count)
+		bucket->count--;
 
 	/* A waiter queues itself before it takes the lock to test. */
 	if (waitqueue_active(&changes->ended))

@@ -9,7 +9,7 @@
 #include <linux/spinlock.h>
 #include <linux/wait.h>
 
-#define MEMTUG_CHANGE_SLOTS 8
+#define MEMTUG_CHANGE_HASH_BITS 6
 
 /* The addresses from @start up to, but not including, @end. */
 struct memtug_extent {
@@ -17,17 +17,15 @@ struct memtug_extent {
 	unsigned long end;
 };
 
-struct memtug_change {
-	const void *key;
-	struct memtug_extent extent;
+/* The changes under way whose keys hash alike. */
+struct memtug_change_bucket {
+	unsigned int count;
+	struct memtug_extent hull; /* of all since the count was last 0 */
 };
 
 struct memtug_changes {
 	spinlock_t lock; /* guards all that follows, and the extent of each look-up */
-	unsigned int count;
-	unsigned int nr_slots;
-	struct memtug_change slots[MEMTUG_CHANGE_SLOTS];
-	struct memtug_extent overflow; /* covers those that found no slot */
+	struct memtug_change_bucket buckets[1 << MEMTUG_CHANGE_HASH_BITS];
 	struct list_head lookups;
 	wait_queue_head_t ended;
 };

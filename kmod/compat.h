@@ -38,6 +38,16 @@ static inline long memtug_gup_remote(struct mm_struct *mm, unsigned long start, 
 #endif
 }
 
+static inline long memtug_pin_remote(struct mm_struct *mm, unsigned long start, unsigned long count,
+				     unsigned int flags, struct page **pages, int *locked)
+{
+#ifdef MEMTUG_HAVE_PIN_WITHOUT_VMAS
+	return pin_user_pages_remote(mm, start, count, flags, pages, locked);
+#else
+	return pin_user_pages_remote(mm, start, count, flags, pages, NULL, locked);
+#endif
+}
+
 /* From Linux 7.2 a module cannot tell whether a process is dumpable. */
 #ifdef MEMTUG_HAVE_LIVE
 #define MEMTUG_LIVE_FEATURE MEMTUG_FEATURE_LIVE
@@ -59,6 +69,14 @@ static inline long memtug_gup_remote(struct mm_struct *mm, unsigned long start, 
 #include <linux/io_uring.h>
 #define memtug_uring_payload(command) ((command)->cmd)
 #endif
+#endif
+
+/* Linux 6.12 reads a linked or drained command from the ring only when its turn comes. */
+#ifdef MEMTUG_HAVE_URING_USER_DATA
+#define memtug_uring_is_stale(command) \
+	(READ_ONCE((command)->sqe->user_data) != cmd_to_io_kiocb(command)->cqe.user_data)
+#else
+#define memtug_uring_is_stale(command) ((void)(command), false)
 #endif
 
 #ifdef memtug_uring_payload

@@ -10,6 +10,7 @@
 #include "copy.h"
 #include "trace.h"
 #include "transfer.h"
+#include "visit.h"
 
 #define INLINE_SEGMENTS 8
 
@@ -179,7 +180,8 @@ static __always_inline size_t copy_quickly(const struct memtug_ioc_copy *request
 	    !memtug_policy_check(&region->policy, get ? MEMTUG_REGION_READ : MEMTUG_REGION_WRITE) &&
 	    !memtug_range_check(request->offset, request->length, region->segments[0].length) &&
 	    memtug_region_enter(region)) {
-		moved = move_plain(region, request, get);
+		if (!memtug_space_seems_dead(region->space))
+			moved = move_plain(region, request, get);
 		memtug_region_leave(region);
 	}
 	rcu_read_unlock();

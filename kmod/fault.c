@@ -79,6 +79,9 @@ vm_fault_t memtug_fill_scratch(const struct memtug_fill *fill, int reason)
 	note_entries(fill);
 	window->scratched = memtug_span_hull(window->scratched, fill->span);
 
+	/* A fault can learn of the owner's death before the region has ended. */
+	if (reason == -ENOENT)
+		WRITE_ONCE(window->status->revoked, 1);
 	WRITE_ONCE(window->status->faults, window->status->faults + 1);
 	/* A thread that reaches the scratch page must then see the new count. */
 	smp_wmb();
@@ -87,7 +90,7 @@ vm_fault_t memtug_fill_scratch(const struct memtug_fill *fill, int reason)
 
 	memtug_stats_add(window->client->stats, MEMTUG_STAT_SCRATCH_FAULTS, 1);
 	if (reason != -ENOENT)
-		queue_delayed_work(system_long_wq, &window->scratch_expiry,
+		queue_delayed_work(memtug_workqueue, &window->scratch_expiry,
 				   msecs_to_jiffies(SCRATCH_LIFETIME_MS));
 	return VM_FAULT_NOPAGE;
 }
@@ -135,6 +138,9 @@ static vm_fault_t window_fault(struct vm_fault *vmf)
 		.index = index_of(window, vmf->address),
 	};
 
+	/* A refused mremap() that runs out of memory can leave a second VMA, which nobody watches. */
+	if (fill.vma->vm_start != window->start)
+		return VM_FAULT_SIGBUS;
 	/* The status page lasts as long as the VMA, so nobody needs to zap it. */
 	if (fill.index == window->nr_pages) {
 		if (vmf->flags & FAULT_FLAG_WRITE)
@@ -154,7 +160,7 @@ static vm_fault_t window_pfn_mkwrite(struct vm_fault *vmf)
 	struct memtug_window *window = vmf->vma->vm_private_data;
 	pgoff_t index = index_of(window, vmf->address);
 
-	if (index == window->nr_pages)
+	if (vmf->vma->vm_start != window->start || index == window->nr_pages)
 		return VM_FAULT_SIGBUS;
 	mutex_lock(&window->lock);
 	memtug_window_zap(window, memtug_mirror_ahead(window, index));

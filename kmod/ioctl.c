@@ -280,15 +280,14 @@ long memtug_ioctl(struct file *file, unsigned int command, unsigned long argumen
 #define URING_PAYLOAD_SAVED BIT(24)
 
 /* Linux 6.12 leaves a reissued command pointing at its slot in the ring, which may have been reused. */
-static const struct memtug_ioc_uring *saved_payload(struct io_uring_cmd *command)
+static int save_payload(struct io_uring_cmd *command)
 {
 	BUILD_BUG_ON(sizeof(struct memtug_ioc_uring) > sizeof(command->pdu));
-	if (!(command->flags & URING_PAYLOAD_SAVED)) {
-		memcpy(command->pdu, memtug_uring_payload(command),
-		       sizeof(struct memtug_ioc_uring));
-		command->flags |= URING_PAYLOAD_SAVED;
-	}
-	return (const void *)command->pdu;
+	if (command->flags & URING_PAYLOAD_SAVED)
+		return 0;
+	memcpy(command->pdu, memtug_uring_payload(command), sizeof(struct memtug_ioc_uring));
+	command->flags |= URING_PAYLOAD_SAVED;
+	return memtug_uring_is_stale(command) ? -ESTALE : 0;
 }
 
 /*
@@ -297,18 +296,21 @@ static const struct memtug_ioc_uring *saved_payload(struct io_uring_cmd *command
  */
 int memtug_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags)
 {
-	const struct memtug_ioc_uring *payload = saved_payload(command);
+	const struct memtug_ioc_uring *payload = (const void *)command->pdu;
 	struct call call = {
 		.client = command->file->private_data,
-		.user = memtug_user_ptr(payload->copy),
 		.size = sizeof(call.arg.copy),
 	};
 	int err;
 
 	if (command->cmd_op != MEMTUG_IOC_COPY)
 		return -ENOTTY;
+	err = save_payload(command);
+	if (err)
+		return err;
 	if (payload->reserved || (command->flags & URING_USER_FLAGS))
 		return -EINVAL;
+	call.user = memtug_user_ptr(payload->copy);
 	err = read_argument(&call);
 	if (err)
 		return err;

@@ -7,13 +7,13 @@
 
 #include <linux/bitmap.h>
 
-#include "space.h"
+#include "visit.h"
 
 #define MEMTUG_SURVEY_PAGES 512
 
 /* The owner's present pages around one address. It holds no reference on them. */
 struct memtug_survey {
-	struct memtug_space *space;
+	struct memtug_region *region;
 	unsigned long address;
 	bool write; /* the page at @address has to be writable */
 	bool may_write; /* the others are wanted writable where they are */
@@ -25,12 +25,9 @@ struct memtug_survey {
 	struct memtug_lookup lookup;
 };
 
-int memtug_live_visit(struct memtug_space *space);
-void memtug_live_leave(struct memtug_space *space);
-
-long memtug_live_get_pages(struct memtug_space *space, u64 address, unsigned long count, bool write,
-			   struct page **pages);
-void memtug_live_put_pages(struct memtug_space *space, unsigned long count, bool write,
+long memtug_live_get_pages(struct memtug_region *region, u64 address, unsigned long count,
+			   bool write, struct page **pages);
+void memtug_live_put_pages(struct memtug_region *region, unsigned long count, bool write,
 			   struct page **pages);
 
 int memtug_survey_begin(struct memtug_survey *survey);

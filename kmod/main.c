@@ -5,12 +5,12 @@
  */
 #include <linux/miscdevice.h>
 #include <linux/mm.h>
-#include <linux/mmu_notifier.h>
 #include <linux/module.h>
 
 #include "client.h"
 #include "compat.h"
 #include "ioctl.h"
+#include "space.h"
 
 /* Stands for a share of RAM until the module has loaded. */
 #define CAP_UNSET U64_MAX
@@ -93,17 +93,25 @@ static int __init memtug_init(void)
 	err = memtug_regions_init();
 	if (err)
 		return err;
+	err = memtug_spaces_init();
+	if (err)
+		goto exit_regions;
 	err = misc_register(&device);
 	if (err)
-		memtug_regions_exit();
+		goto exit_spaces;
+	return 0;
+
+exit_spaces:
+	memtug_spaces_exit();
+exit_regions:
+	memtug_regions_exit();
 	return err;
 }
 
 static void __exit memtug_exit(void)
 {
 	misc_deregister(&device);
-	/* Notifier callbacks may still be running, and spaces are freed by one. */
-	mmu_notifier_synchronize();
+	memtug_spaces_exit();
 	memtug_regions_exit();
 }
 

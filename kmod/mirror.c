@@ -75,7 +75,7 @@ static int install(struct memtug_fill *fill, struct memtug_survey *survey)
 /* With the holder's mmap lock held. -EAGAIN says that waiting may help. */
 static int try_quickly(struct memtug_fill *fill, struct memtug_survey *survey, bool can_wait)
 {
-	struct mm_struct *owner = survey->space->mm;
+	struct mm_struct *owner = survey->region->space->mm;
 	bool foreign = owner != fill->vma->vm_mm;
 	int err;
 
@@ -139,7 +139,7 @@ static void wait_and_install(struct memtug_fill *fill, struct memtug_survey *sur
 	aim(survey, fill);
 	err = memtug_survey_fault_in(survey, to_extent(window, ahead));
 	/* The holder can keep its own mmap lock for long, and must not keep the owner alive so. */
-	memtug_live_leave(survey->space);
+	memtug_visit_end(survey->region->space);
 	leave_verdict(fill, err);
 	if (!err)
 		install_late(fill, survey, file);
@@ -187,7 +187,7 @@ static vm_fault_t fault_visiting(struct memtug_fill *fill, struct memtug_survey 
 	bool can_wait = (flags & FAULT_FLAG_ALLOW_RETRY) && !(flags & FAULT_FLAG_RETRY_NOWAIT);
 	int err;
 
-	err = known_error(fill, flags) ?: memtug_live_visit(survey->space);
+	err = known_error(fill, flags) ?: memtug_visit_begin(survey->region->space);
 	if (err)
 		return refuse(fill, err);
 
@@ -196,7 +196,7 @@ static vm_fault_t fault_visiting(struct memtug_fill *fill, struct memtug_survey 
 		wait_and_install(fill, survey);
 		return VM_FAULT_RETRY;
 	}
-	memtug_live_leave(survey->space);
+	memtug_visit_end(survey->region->space);
 
 	if (err != -EAGAIN)
 		return err ? refuse(fill, err) : VM_FAULT_NOPAGE;
@@ -209,7 +209,7 @@ static vm_fault_t fault_visiting(struct memtug_fill *fill, struct memtug_survey 
 vm_fault_t memtug_mirror_fault(struct memtug_fill *fill, unsigned int flags)
 {
 	struct memtug_survey survey = {
-		.space = fill->window->region->space,
+		.region = fill->window->region,
 		.write = flags & FAULT_FLAG_WRITE,
 	};
 	vm_fault_t ret;

@@ -44,11 +44,13 @@ fi
 	probe VM_FLAGS_MOD mm.h 'vm_flags_mod(p, 0, 0)'
 	probe ZAP_SPECIAL_VMA_RANGE mm.h 'zap_special_vma_range(p, 0, 0)'
 	probe GUP_WITHOUT_VMAS mm.h 'get_user_pages_remote(p, 0, 0, 0, p, p)'
+	probe PIN_WITHOUT_VMAS mm.h 'pin_user_pages_remote(p, 0, 0, 0, p, p)'
 	if exported mmput_async; then
 		probe LIVE sched/coredump.h '*(int *)p = get_dumpable(p) == SUID_DUMP_USER'
 	fi
 	command='struct io_uring_cmd *c = p; c->flags = !c'
 	probe URING_CMD_HEADER io_uring/cmd.h "$command->sqe"
+	probe URING_USER_DATA io_uring/cmd.h "$command->sqe + cmd_to_io_kiocb(c)->cqe.user_data"
 	probe URING_CMD_SQE io_uring.h "$command->sqe"
 	probe URING_CMD_POINTER io_uring.h "$command->cmd"
 } >"$output.tmp"

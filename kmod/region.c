@@ -16,6 +16,7 @@
 #include "region.h"
 #include "space.h"
 #include "trace.h"
+#include "visit.h"
 #include "window.h"
 
 static struct memtug_cookie_table cookies;
@@ -237,7 +238,8 @@ struct memtug_region *memtug_region_get(u64 cookie, u32 rights)
 
 	if (!region)
 		return ERR_PTR(err);
-	if (!READ_ONCE(region->spent) && !memtug_region_has_ended(region))
+	if (!READ_ONCE(region->spent) && !memtug_region_has_ended(region) &&
+	    !memtug_space_is_dead(region->space))
 		err = memtug_policy_check(&region->policy, rights);
 	if (err) {
 		memtug_region_put(region);

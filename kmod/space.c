@@ -13,6 +13,7 @@
 
 #include "compat.h"
 #include "space.h"
+#include "visit.h"
 
 #define SUBSCRIBER_WAIT_MS 20
 
@@ -22,6 +23,9 @@ struct zapper {
 	struct task_struct *task;
 };
 
+struct workqueue_struct *memtug_workqueue;
+
+static atomic_t nr_spaces;
 static DEFINE_HASHTABLE(spaces, 8);
 static DEFINE_SPINLOCK(spaces_lock);
 
@@ -81,7 +85,7 @@ static int space_change_start(struct mmu_notifier *notifier, const struct mmu_no
 	struct memtug_space *space = container_of(notifier, struct memtug_space, notifier);
 
 	/* First, so that a fault either sees this change or has its watcher found below. */
-	memtug_change_start(&space->changes, range,
+	memtug_change_start(&space->changes, current,
 			    (struct memtug_extent){ range->start, range->end });
 
 	if (RB_EMPTY_ROOT(&space->watchers.rb_root) || range->start >= range->end ||
@@ -96,7 +100,7 @@ static int space_change_start(struct mmu_notifier *notifier, const struct mmu_no
 
 static void space_change_end(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
 {
-	memtug_change_end(&container_of(notifier, struct memtug_space, notifier)->changes, range);
+	memtug_change_end(&container_of(notifier, struct memtug_space, notifier)->changes, current);
 }
 
 /*
@@ -134,8 +138,11 @@ static void space_release(struct mmu_notifier *notifier, struct mm_struct *mm)
 
 static void subscription_gone(struct memtug_space *space)
 {
-	if (atomic_dec_and_test(&space->subscriptions))
-		kfree(space);
+	if (!atomic_dec_and_test(&space->subscriptions))
+		return;
+	kfree(space);
+	if (atomic_dec_and_test(&nr_spaces))
+		wake_up_var(&nr_spaces);
 }
 
 static void space_free(struct mmu_notifier *notifier)
@@ -193,12 +200,14 @@ static struct memtug_space *space_create(void)
 	space->watchers = RB_ROOT_CACHED;
 	spin_lock_init(&space->lock);
 	INIT_LIST_HEAD(&space->zappers);
+	INIT_DELAYED_WORK(&space->vigil, memtug_visit_vigil);
 
 	err = subscribe(space, &space->notifier, &space_ops);
 	if (err) {
 		kfree(space);
 		return ERR_PTR(err);
 	}
+	atomic_inc(&nr_spaces);
 	err = subscribe(space, &space->reaper_notifier, &reaper_ops);
 	if (err) {
 		mmu_notifier_put(&space->notifier);
@@ -318,4 +327,21 @@ void memtug_space_zap(struct memtug_space *space, struct vm_area_struct *vma, un
 
 	if (locked)
 		i_mmap_unlock_read(mapping);
+}
+
+int memtug_spaces_init(void)
+{
+	memtug_workqueue = alloc_workqueue("memtug", WQ_UNBOUND, 0);
+	return memtug_workqueue ? 0 : -ENOMEM;
+}
+
+/*
+ * Spaces are freed by SRCU callbacks, which mmu_notifier_synchronize() does not wait for. Those run
+ * with bottom halves off, so an RCU grace period sees the last one out of the module's code.
+ */
+void memtug_spaces_exit(void)
+{
+	wait_var_event(&nr_spaces, !atomic_read(&nr_spaces));
+	synchronize_rcu();
+	destroy_workqueue(memtug_workqueue);
 }

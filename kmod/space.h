@@ -9,6 +9,7 @@
 #include <linux/kref.h>
 #include <linux/mmu_notifier.h>
 #include <linux/rwsem.h>
+#include <linux/workqueue.h>
 
 #include "change.h"
 #include "region.h"
@@ -30,6 +31,8 @@ struct memtug_space {
 	spinlock_t lock; /* guards all that follows */
 	struct list_head zappers;
 	unsigned int visitors;
+	bool dead; /* the visitors held the last reference, and have given it up */
+	struct delayed_work vigil; /* holds a reference while it is queued or running */
 };
 
 /* Is told before the page tables of a range change, or go. @changing may sleep but not allocate. */
@@ -37,6 +40,11 @@ struct memtug_watcher {
 	struct interval_tree_node node;
 	void (*changing)(struct memtug_watcher *watcher, const struct mmu_notifier_range *range);
 };
+
+extern struct workqueue_struct *memtug_workqueue;
+
+int memtug_spaces_init(void);
+void memtug_spaces_exit(void);
 
 struct memtug_space *memtug_space_get_current(void);
 void memtug_space_put(struct memtug_space *space);

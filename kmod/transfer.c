@@ -21,6 +21,11 @@ struct chunk {
 	struct page *held[MEMTUG_CHUNK_PAGES]; /* what a live region's owner has there now */
 };
 
+static bool is_gone(const struct memtug_region *region)
+{
+	return memtug_region_has_ended(region) || memtug_space_is_dead(region->space);
+}
+
 /* Finds from one to @most bytes. After this for a side that is written, do not sleep. */
 static int chunk_get(struct chunk *chunk, const struct memtug_side *side, u64 most)
 {
@@ -28,6 +33,8 @@ static int chunk_get(struct chunk *chunk, const struct memtug_side *side, u64 mo
 	struct memtug_region *region = side->region;
 	long got;
 
+	if (is_gone(region))
+		return -ENOENT;
 	most = min(most, memtug_cursor_span(&side->cursor));
 	chunk->offset = offset_in_page(address);
 	chunk->length = min_t(u64, most, MEMTUG_CHUNK_BYTES - chunk->offset);
@@ -37,11 +44,11 @@ static int chunk_get(struct chunk *chunk, const struct memtug_side *side, u64 mo
 		return 0;
 	}
 
-	got = memtug_live_get_pages(region->space, address - chunk->offset,
+	got = memtug_live_get_pages(region, address - chunk->offset,
 				    memtug_range_pages(address, chunk->length), side->write,
 				    chunk->held);
 	if (got < 0)
-		return memtug_region_has_ended(region) ? -ENOENT : got;
+		return is_gone(region) ? -ENOENT : got;
 	chunk->pages = chunk->held;
 	chunk->nr_held = got;
 	chunk->length = min_t(size_t, chunk->length, got * PAGE_SIZE - chunk->offset);
@@ -51,8 +58,7 @@ static int chunk_get(struct chunk *chunk, const struct memtug_side *side, u64 mo
 static void chunk_put(struct chunk *chunk, const struct memtug_side *side)
 {
 	if (chunk->nr_held)
-		memtug_live_put_pages(side->region->space, chunk->nr_held, side->write,
-				      chunk->held);
+		memtug_live_put_pages(side->region, chunk->nr_held, side->write, chunk->held);
 }
 
 static struct page *chunk_page(const struct chunk *chunk, size_t at)
@@ -205,7 +211,7 @@ static int run_steps(struct memtug_transfer *transfer)
 			return 0;
 		if (must_stop(transfer))
 			return -EINTR;
-		if (err)
+		if (err && err != -EAGAIN)
 			return err;
 		cond_resched();
 	}

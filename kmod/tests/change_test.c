@@ -10,7 +10,6 @@
 struct fixture {
 	struct memtug_changes changes;
 	struct memtug_lookup lookup;
-	char keys[MEMTUG_CHANGE_SLOTS + 2];
 };
 
 static int make_changes(struct kunit *test)
@@ -28,14 +27,20 @@ static struct memtug_extent pages(unsigned long first, unsigned long end)
 	return (struct memtug_extent){ first * PAGE_SIZE, end * PAGE_SIZE };
 }
 
+/* Small numbers land in different buckets. */
+static const void *key_of(unsigned long number)
+{
+	return (const void *)number;
+}
+
 static void start(struct fixture *f, unsigned int key, unsigned long first, unsigned long end)
 {
-	memtug_change_start(&f->changes, &f->keys[key], pages(first, end));
+	memtug_change_start(&f->changes, key_of(key), pages(first, end));
 }
 
 static void finish(struct fixture *f, unsigned int key)
 {
-	memtug_change_end(&f->changes, &f->keys[key]);
+	memtug_change_end(&f->changes, key_of(key));
 }
 
 static void look(struct fixture *f)
@@ -90,30 +95,27 @@ static void a_change_of_the_page_leaves_nothing(struct kunit *test)
 	expect_left(test, 15, 15);
 }
 
-static void changes_beyond_the_slots_still_count(struct kunit *test)
+static void changes_in_one_bucket_count_until_the_last_ends(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	unsigned int key;
 
-	for (key = 0; key < MEMTUG_CHANGE_SLOTS; key++)
-		start(f, key, 100, 101);
-	start(f, MEMTUG_CHANGE_SLOTS, 17, 18);
-	start(f, MEMTUG_CHANGE_SLOTS + 1, 40, 41);
+	start(f, 0, 17, 18);
+	start(f, 0, 40, 41);
 	finish(f, 0);
-	finish(f, MEMTUG_CHANGE_SLOTS + 1);
 	look(f);
 	expect_left(test, 10, 17);
 
-	finish(f, MEMTUG_CHANGE_SLOTS);
+	finish(f, 0);
+	start(f, 0, 11, 12);
 	look(f);
-	expect_left(test, 10, 20);
+	expect_left(test, 12, 20);
 }
 
 static struct kunit_case change_cases[] = {
 	KUNIT_CASE(changes_on_both_sides_spare_the_page),
 	KUNIT_CASE(a_change_counts_if_it_overlaps_in_time),
 	KUNIT_CASE(a_change_of_the_page_leaves_nothing),
-	KUNIT_CASE(changes_beyond_the_slots_still_count),
+	KUNIT_CASE(changes_in_one_bucket_count_until_the_last_ends),
 	{},
 };
 

@@ -23,6 +23,10 @@
  * registered it; the end of the owner's address space, by exit or exec, whoever still has the
  * descriptor; the end of the one copy that a single-use region allows. Each returns the region's
  * charge before it completes.
+ *
+ * One thing can lag. If the owner exits or execs while a holder is looking up a page of one of its
+ * live regions, new copies are refused at once, but mappings are revoked and charges returned only
+ * within a few hundredths of a second.
  */
 
 /**
@@ -71,6 +75,7 @@
  * ESHUTDOWN    The administrator is draining the module: no new descriptors or regions.
  * ENOMEM       Out of memory or address space.
  * EINTR        Cut short by a fatal signal, or by cancelling an io_uring command.
+ * ESTALE       An io_uring entry was overwritten before the kernel read it.
  * ECANCELED    Not attempted, because an earlier entry of the batch failed.
  * ============ ================================================================================
  */
@@ -208,8 +213,9 @@ struct memtug_ioc_register {
  * @cookie: the region
  *
  * Any thread of the owning address space may call this, through any descriptor. Everyone else gets
- * EPERM, a forked child included. Copies under way stop with ENOENT and mappings are revoked; no
- * holder can delay this by more than one bounded chunk of a copy.
+ * EPERM, a forked child included. Copies under way stop with ENOENT and mappings are revoked. This
+ * waits for one bounded chunk of each copy and does bounded work for each mapping; it never waits
+ * for a holder that is stopped, or stuck in a fault.
  *
  * When the owner gets 0 or ENOENT, no copy and no mapping reaches the pages through this cookie
  * any more, and their charge has been returned.
@@ -428,7 +434,8 @@ struct memtug_ioc_map_reset {
  * completes with io_uring's own ECANCELED, and its struct is not written.
  *
  * Set IOSQE_ASYNC on an entry that waits for a link or a drain. Otherwise Linux 6.12 reads it from
- * the ring only when its turn comes, by which time its slot may have been reused.
+ * the ring only when its turn comes, by which time its slot may have been reused. The module
+ * then fails the command with ESTALE, but can tell only if the slot's user_data has changed.
  */
 struct memtug_ioc_uring {
 	__aligned_u64 copy;
