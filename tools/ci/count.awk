@@ -23,13 +23,11 @@ function context(    i, text)
 	return text
 }
 
-function skip(test, why,    key)
+function skip(test, why)
 {
-	key = test ": " (why == "" ? "no reason given" : why)
-	if (!(key in skipped_in))
-		skips[++skip_kinds] = key
-	skipped_in[key] = skipped_in[key] " " job
-	skipped++
+	skip_test[++skipped] = test
+	skip_job[skipped] = job
+	skip_reason[skipped] = why == "" ? "no reason given" : why
 	if (test ~ /^module\//)
 		excuse[test] = excuse[test] " " why
 }
@@ -124,13 +122,32 @@ function find_unrun_tests(    test)
 			fail(test ": ran in no guest:" excuse[test])
 }
 
+# A test that ran nowhere is named. The rest are only counted, by job and reason, lest they hide it.
+function list_skips(    i, key, keys, order, count, where)
+{
+	for (i = 1; i <= skipped; i++) {
+		if (skip_test[i] in ran)
+			key = "in " skip_job[i] ", but run by another job: " skip_reason[i]
+		else
+			key = skip_test[i] ": " skip_reason[i]
+		if (!count[key]++)
+			order[++keys] = key
+		if (!(skip_test[i] in ran))
+			where[key] = where[key] " " skip_job[i]
+	}
+	for (i = 1; i <= keys; i++) {
+		key = order[i]
+		print "SKIP " (key in where ? key " [" substr(where[key], 2) "]" : count[key] " " key)
+	}
+}
+
 BEGIN {
 	for (i = 1; i < ARGC; i++)
 		read_log(ARGV[i])
 	if ("guest-6.1" in jobs && "guest-6.12" in jobs)
 		find_unrun_tests()
-	for (i = 1; i <= skip_kinds && !brief; i++)
-		print "SKIP " skips[i] " [" substr(skipped_in[skips[i]], 2) "]"
+	if (!brief)
+		list_skips()
 	for (i = 1; i <= failed && !brief; i++)
 		print "FAIL " failures[i]
 	printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped
