@@ -67,6 +67,7 @@ struct memtug_peer {
 	struct relay *relay; /* the copy path, once it is used */
 	bool owes_taken; /* the peer waits to hear how its offer ended: @taken */
 	int32_t taken;
+	unsigned int first_source; /* which kind of traffic to it goes first */
 	int flush_error;
 	struct list sending;
 	struct list faulty;

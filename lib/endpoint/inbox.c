@@ -106,6 +106,9 @@ static void end_fetch(struct transfer *transfer)
 {
 	struct inbox *inbox = container_of(transfer, struct inbox, transfer);
 
+	/* With no token to read, only the socket shows that the sender has taken its buffer back. */
+	if (!transfer->status && !transfer->relayed && !inbox->reach.token)
+		transfer->status = link_probe(&inbox->peer->link);
 	reach_close(&inbox->reach);
 	inbox->fetching = false;
 	inbox->filled = inbox->length;

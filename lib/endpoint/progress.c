@@ -155,7 +155,9 @@ static force_inline int receive(struct memtug_endpoint *endpoint)
 	return count;
 }
 
-/* Returns whether the queue is empty. */
+/* Sends what it can to a peer, and returns whether it has nothing more. */
+typedef bool (*source_fn)(struct memtug_peer *peer, int64_t *budget);
+
 static bool work_queue(struct memtug_peer *peer, int64_t *budget)
 {
 	while (!list_empty(&peer->queue)) {
@@ -167,22 +169,31 @@ static bool work_queue(struct memtug_peer *peer, int64_t *budget)
 	return true;
 }
 
-/* The three sources have a budget each, so that a flood from one does not stop the others. */
+/*
+ * Three sources share the ring and the credit. Each has a budget of its own, and the one that sent
+ * last goes last next time, so that a flood from one does not stop the others.
+ */
 static bool send_to(struct memtug_peer *peer)
 {
-	int64_t answers = BUDGET, fetch = BUDGET, queue = BUDGET;
-	bool done = peer->link.error;
+	static const source_fn sources[] = { relay_answer, inbox_fetch, work_queue };
+	unsigned int first = peer->first_source;
+	bool done = true, sent = false;
 
-	if (!done && !peer->link.reserved) {
-		done = relay_answer(peer, &answers);
-		done &= inbox_fetch(peer, &fetch);
-		done &= work_queue(peer, &queue);
+	for (unsigned int i = 0; i < ARRAY_SIZE(sources) && !peer->link.reserved; i++) {
+		unsigned int source = (first + i) % ARRAY_SIZE(sources);
+		int64_t budget = BUDGET;
+
+		done &= peer->link.error || sources[source](peer, &budget);
+		if (budget < BUDGET) {
+			peer->first_source = source + 1;
+			sent = true;
+		}
 	}
-	if (done)
+	if (done && !peer->link.reserved)
 		list_remove(&peer->sending);
 	else
 		list_append(&peer->endpoint->sending, &peer->sending);
-	return answers + fetch + queue < 3 * BUDGET;
+	return sent;
 }
 
 static noinline int send_queued(struct memtug_endpoint *endpoint)

@@ -286,6 +286,9 @@ int memtug_peer_fence(struct memtug_peer *peer)
 		return fail_null("peer");
 	if (peer->link.error)
 		return link_error(&peer->link);
+	/* The reserved message has its place already, ahead of this fence. */
+	if (peer->link.reserved)
+		return fail(-EBUSY, "a reservation is open on the peer");
 	if (!peer->transfers) {
 		atomic_thread_fence(memory_order_seq_cst);
 		return 0;

@@ -47,19 +47,28 @@ int endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms, bool (*over)
 	}
 }
 
-static bool is_zero(const void *count)
+static bool peer_flushed(const void *peer)
 {
-	return !*(const uint64_t *)count;
+	return !((const struct memtug_peer *)peer)->pending;
 }
 
-static int drain(struct memtug_endpoint *endpoint, const uint64_t *pending, int timeout_ms)
+/* A close comes next, and a peer that never heard how its operation ended would count it as lost. */
+static bool endpoint_flushed(const void *arg)
+{
+	const struct memtug_endpoint *endpoint = arg;
+
+	return !endpoint->pending && list_empty(&endpoint->sending);
+}
+
+static force_inline int drain(struct memtug_endpoint *endpoint, int timeout_ms,
+			      bool (*flushed)(const void *arg), const void *arg)
 {
 	int err = 0;
 
 	if (endpoint->in_callback)
 		return fail_in_callback();
-	if (*pending)
-		err = endpoint_wait(endpoint, timeout_ms, is_zero, pending);
+	if (!flushed(arg))
+		err = endpoint_wait(endpoint, timeout_ms, flushed, arg);
 	/* A put through a mapping is plain stores, which may still be in this CPU's buffer. */
 	atomic_thread_fence(memory_order_seq_cst);
 	return err;
@@ -82,7 +91,7 @@ int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
 
 	if (!peer)
 		return fail_null("peer");
-	err = drain(peer->endpoint, &peer->pending, timeout_ms);
+	err = drain(peer->endpoint, timeout_ms, peer_flushed, peer);
 	/* A peer that has gone may have had all that was sent, so it is the next send that fails. */
 	if (peer->link.fast_below)
 		link_check(&peer->link);
@@ -95,7 +104,7 @@ int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms)
 
 	if (!endpoint)
 		return fail_null("endpoint");
-	err = drain(endpoint, &endpoint->pending, timeout_ms);
+	err = drain(endpoint, timeout_ms, endpoint_flushed, endpoint);
 	if (err || list_empty(&endpoint->faulty))
 		return err;
 	return take_flush_error(container_of(endpoint->faulty.next, struct memtug_peer, faulty));

@@ -28,15 +28,24 @@ void fragment_reclaim(struct link *link)
 static void sweep(struct link_host *host)
 {
 	const struct list *last = host->holders.prev;
+	uint32_t idle = host->fragments.idle;
 
 	for (int i = 0; i < SWEEP_MAX && !list_empty(&host->holders); i++) {
 		struct list *node = host->holders.next;
 
 		list_append(&host->holders, node);
 		fifo_refresh(container_of(node, struct link, holder));
-		if (host->fragments.idle || node == last)
+		if (host->fragments.idle > idle || node == last)
 			break;
 	}
+}
+
+/* The last eighth of the pool is for peers that have no fragment, so that stopped ones leave some. */
+static bool pool_too_low(const struct link *link)
+{
+	const struct slots *pool = &link->host->fragments;
+
+	return link->fragments && pool->cap - pool->made + pool->idle <= pool->cap / 8;
 }
 
 int fragment_get(struct link *link)
@@ -49,9 +58,9 @@ int fragment_get(struct link *link)
 		if (link->fragments >= host->config->credits)
 			return NO_SLOT;
 	}
-	if (!host->fragments.idle)
+	if (!host->fragments.idle || pool_too_low(link))
 		sweep(host);
-	slot = link->error ? NO_SLOT : slots_get(&host->fragments);
+	slot = link->error || pool_too_low(link) ? NO_SLOT : slots_get(&host->fragments);
 	return slot < 0 ? NO_SLOT : slot;
 }
 

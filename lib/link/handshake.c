@@ -88,15 +88,16 @@ static int dial(struct link *link)
 /* Returns 0 if the link has a socket now. */
 static int call(struct link *link)
 {
+	char reason[ERROR_TEXT_MAX];
 	int err = dial(link);
 
-	if (err == -ECONNREFUSED) {
-		drop_watch(&link->socket);
-		if (!certainly_silent(link))
-			return link->heard ? 0 : -EAGAIN;
-	}
-	if (err && err != -EAGAIN)
-		link_fail(link, err);
+	if (!err || err == -EAGAIN)
+		return err;
+	memcpy(reason, memtug_last_error(), sizeof(reason));
+	drop_watch(&link->socket);
+	if (!certainly_silent(link))
+		return link->heard ? 0 : -EAGAIN;
+	link_fail(link, fail(err, "%s", reason));
 	return err;
 }
 

@@ -212,8 +212,10 @@ static force_inline int move_device(const struct reach *reach, bool write,
 				    const struct memtug_piece *pieces, unsigned int count)
 {
 	struct device_target target = reach_device_target(reach);
+	int err = device_move(reach->owner->holder->device, &target, write, pieces, count);
 
-	return device_move(reach->owner->holder->device, &target, write, pieces, count);
+	/* A cookie from the registration cache outlasts its region. */
+	return err || token_good(reach) ? err : -ESTALE;
 }
 
 static noinline int move_cma(const struct reach *reach, bool write,

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -157,8 +158,13 @@ int socket_connect(int directory, uint64_t id)
 
 int socket_accept(int listener)
 {
+	struct pollfd waiting = { .fd = listener, .events = POLLIN };
+	int fd;
+
 	fd_private_begin();
-	return fd_private_end(accept4(listener, NULL, NULL, SOCKET_FLAGS));
+	fd = fd_private_end(accept4(listener, NULL, NULL, SOCKET_FLAGS));
+	/* A full table of descriptors is reported even if nobody is calling. */
+	return fd < 0 && fd != -EAGAIN && !poll(&waiting, 1, 0) ? -EAGAIN : fd;
 }
 
 void socket_unlisten(int *listener, int directory, uint64_t id)

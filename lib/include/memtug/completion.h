@@ -19,7 +19,8 @@ extern "C" {
  * If the call returns 0, the operation ends exactly once, perhaps before the call returns. Until
  * then its data buffers are the library's; arrays that describe them are copied. If the call
  * returns an error, the operation is over and nothing else reports it. -EAGAIN means that
- * max_requests are in use and that nothing was done: make progress, free requests, and try again.
+ * max_requests are in use: make progress, free requests, and repeat the call. No message has been
+ * sent then, though a transfer whose path failed half-way may have moved some bytes.
  *
  * The end of a send or a put frees its buffer. Only a flush or a fence says that a put is visible.
  */

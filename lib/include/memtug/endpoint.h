@@ -67,6 +67,9 @@ MEMTUG_API int memtug_endpoint_progress(struct memtug_endpoint *endpoint);
  * @endpoint: The endpoint.
  * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
  *
+ * It also finishes the answers that this endpoint owes to its peers' operations, so that closing it
+ * next fails nothing that has taken effect.
+ *
  * Return: As memtug_peer_flush(). If several peers have an error to report, each call takes one.
  */
 MEMTUG_API int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms);
@@ -112,7 +115,8 @@ MEMTUG_API int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms);
  *
  * A failure is final, and is the result of every later operation on the peer. A stopped or slow
  * peer has not failed. By the time a peer that has gone is reported here, what it sent has been
- * delivered, unless it waits for a handler to be set.
+ * delivered, unless it waits for a handler to be set. Calls that start operations may return
+ * -ECONNRESET before that: make progress until it shows here too.
  *
  * Return:
  * * 0 - It has not.
@@ -148,7 +152,8 @@ MEMTUG_API int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms);
  * it, whatever paths they take. So a message sent after a put and a fence finds the data in place.
  * Without a fence only messages are ordered, among themselves. This call does not wait.
  *
- * Return: 0, -EAGAIN if max_requests are in use, or memtug_peer_status().
+ * Return: 0, -EAGAIN if max_requests are in use, -EBUSY while a reservation is open on @peer, or
+ * memtug_peer_status().
  */
 MEMTUG_API int memtug_peer_fence(struct memtug_peer *peer);
 

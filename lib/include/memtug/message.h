@@ -59,10 +59,12 @@ MEMTUG_API int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned 
  * The send ends when the message no longer depends on this endpoint. That needs progress on both
  * sides if the message is long or the receiver is behind.
  *
- * A message of single_copy_threshold or more is read from @data by the receiver. With the module,
- * the receiver can go on reading those pages' addresses until they leave the registration cache.
- * Such a send can also end with -EFAULT for a bad address, or with -ENOMEM if the receiver has no
- * room for it. It is then not delivered, and later ones are.
+ * A message of single_copy_threshold or more is read from @data by the receiver, unless the paths
+ * setting starts with copy or max_regions are in use. With the module, the receiver can go on
+ * reading those pages' addresses until they leave the registration cache. Such a send can also end
+ * with -EFAULT for a bad address, -ENOMEM if the receiver has no room for it, or -EIO if the read
+ * failed otherwise. It is then not delivered, and later ones are. A receiver with no room for any
+ * other message fails the connection.
  *
  * Return: 0, -EAGAIN if max_requests are in use, -EOVERFLOW if the addresses wrap, or
  * memtug_peer_status().
@@ -103,7 +105,7 @@ MEMTUG_API uint64_t memtug_am_limit(const struct memtug_endpoint *endpoint);
  * @data: Receives the room's address, aligned to 8 bytes.
  *
  * End the reservation soon, with memtug_am_commit() or memtug_am_abort(): until then nothing else
- * is sent to @peer.
+ * is sent to @peer, and no long message is fetched from it.
  *
  * Return: As memtug_am_try_send().
  */

@@ -123,7 +123,8 @@ MEMTUG_API int memtug_remote_check(struct memtug_remote *remote);
 /**
  * DOC: Get and put
  *
- * Except on the copy path, and behind a fence that is waiting, these need nothing of the owner.
+ * Except on the copy path these need nothing of the owner. One that has to wait for a fence, or
+ * that io_uring hands back, queues behind earlier messages, and those may.
  * The local buffer need not be registered, and must not overlap the bytes it is copied to or from.
  * A length of 0 succeeds and moves nothing. @op and @request are as for memtug_am_send().
  *
