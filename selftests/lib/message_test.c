@@ -114,63 +114,59 @@ TEST_F(message, the_buffer_is_free_once_the_send_has_ended)
 	await_all(self);
 }
 
-struct mimicry {
-	const void *expected;
-	uint64_t length;
-	uint64_t received;
-};
-
-static void expect_exactly(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
-{
-	struct mimicry *mimicry = arg;
-
-	CHECK_EQ(mimicry->length, length);
-	CHECK(same(mimicry->expected, data, length));
-	mimicry->received++;
-}
-
-/* Send one message, and let the receiver look at whatever lies after it in the ring. */
-static void send_and_linger(struct memtug_peer *peer, struct mimicry *mimicry, const void *data,
-			    uint64_t length)
-{
-	*mimicry = (struct mimicry){ .expected = data, .length = length };
-	MUST(memtug_am_send(peer, 0, data, length, NULL, NULL));
-	WAIT_UNTIL(mimicry->received);
-	tick();
-	CHECK_EQ(1, mimicry->received);
-}
-
-/*
- * Whatever the format, a record that is built in place has its header just before it. Send those
- * very bytes at every offset, also with each word counted up as a later lap's stamp would be.
- */
-TEST_F(message, payloads_that_look_like_headers_are_only_payloads)
-{
-	struct mimicry mimicry = { .expected = noise(0), .length = 8 };
-	uint32_t forged[224], header[2];
-	uint64_t state = 2;
-	void *room;
-
-	for (unsigned int id = 0; id < MEMTUG_AM_IDS; id++)
-		MUST(memtug_am_set_handler(self->receiver->endpoint, id, expect_exactly, &mimicry));
-	for (uint64_t round = scaled(3000, 200); round; round--) {
-		uint32_t step = round % 3 ? 1u << random_next(&state) % 32 : 0;
-
-		mimicry = (struct mimicry){ .expected = noise(0), .length = 8 };
-		WAIT_UNTIL(!memtug_am_reserve(self->peer, 8, &room));
-		memcpy(room, noise(0), 8);
-		MUST(memtug_am_commit(self->peer, 0, 8));
-		memcpy(header, (char *)room - sizeof(header), sizeof(header));
-		WAIT_UNTIL(mimicry.received);
-		for (size_t i = 0; i < ARRAY_SIZE(forged); i++)
-			forged[i] = round % 17 ? header[i % 2] + (i % 2 == round % 2) * step : ~0u;
-		send_and_linger(self->peer, &mimicry, forged, random_next(&state) % sizeof(forged));
-	}
-	EXPECT_EQ(0, memtug_peer_status(peer_of(self->receiver, self->sender)));
-}
-
 /* The rest need no more than one choice of settings. */
 PLAIN_FIXTURE(send)
+
+static void ignore(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+{
+}
+
+/* Send one short message, and let the receiver look at whatever lies after it in the ring. */
+static void send_and_linger(struct node *from, struct node *to)
+{
+	node_deliver(from, to, 8);
+	tick();
+	CHECK_EQ(stream_sent(peer_of(from, to)), to->received);
+}
+
+/* A record's header is the word before its room, and counts the ring's 64-byte cells. */
+static uint64_t next_header(struct memtug_peer *peer)
+{
+	void *room;
+
+	WAIT_UNTIL(!memtug_am_reserve(peer, 8, &room));
+	memcpy(room, stream_payload(peer, 8), 8);
+	MUST(memtug_am_commit(peer, STREAM_ID, 8));
+	stream_count(peer);
+	return ((uint64_t *)room)[-1] + 1;
+}
+
+/* Start each cell of a payload with the header that a message there would have @later cells on. */
+static void plant_headers(struct memtug_peer *peer, uint32_t later, uint64_t committed)
+{
+	uint64_t header = next_header(peer), *room;
+
+	WAIT_UNTIL(!memtug_am_reserve(peer, 400, (void **)&room));
+	for (uint32_t cell = 1; cell <= 6; cell++)
+		room[cell * 8 - 1] = header >> 32 << 32 | (uint32_t)(header + cell + later);
+	MUST(memtug_am_commit(peer, 0, committed));
+}
+
+TEST_F(send, payloads_that_look_like_headers_are_only_payloads)
+{
+	static const char *const settings[] = { "fast_box_count=0", "fast_box_size=4K" };
+
+	for (uint32_t i = 0, lap = 16; i < ARRAY_SIZE(settings); i++, lap *= 4) {
+		struct node *a = node_open(settings[i]), *b = node_open("");
+
+		MUST(memtug_am_set_handler(b->endpoint, 0, ignore, NULL));
+		for (uint32_t round = 0; round < 60; round++) {
+			plant_headers(peer_of(a, b), round % 3 * lap, round % 2 ? 400 : 8);
+			for (uint32_t cell = 0; cell < lap + 8; cell++)
+				send_and_linger(a, b);
+		}
+	}
+}
 
 TEST_F(send, an_empty_message_needs_no_buffer)
 {

@@ -23,7 +23,7 @@ FIXTURE_VARIANT_ADD(reserve, fragment){ 32 * KIB, false };
 FIXTURE_SETUP(reserve)
 {
 	test_begin();
-	self->sender = node_open(variant->fast ? "" : "fast_box_count=0");
+	self->sender = node_open(variant->fast ? "" : "fast_box_count=0 max_fragments=24");
 	self->receiver = node_open("");
 	self->peer = connected(self->sender, self->receiver);
 	if (variant->fast)
