@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -47,18 +48,42 @@ long process_status(const char *name)
 	return proc_number("/proc/self/status", name);
 }
 
-static long count_mappings(void)
+long file_mentions(const char *path, const char *word)
 {
-	FILE *file = fopen("/proc/self/maps", "re");
+	FILE *file = fopen(path, "re");
 	char line[512];
 	long count = 0;
 
 	CHECK(file);
 	while (fgets(line, sizeof(line), file))
-		count += strstr(line, " /memfd:") || strstr(line, " /dev/memtug") ||
-			 strstr(line, " anon_inode:");
+		count += !!strstr(line, word);
 	fclose(file);
 	return count;
+}
+
+static long count_mappings(void)
+{
+	static const char maps[] = "/proc/self/maps";
+
+	return file_mentions(maps, " /memfd:") + file_mentions(maps, " /dev/memtug") +
+	       file_mentions(maps, " anon_inode:");
+}
+
+long module_count(const char *name)
+{
+	struct stat device, file;
+	char path[64], field[64];
+	long sum = 0;
+
+	SYS(stat("/dev/memtug", &device));
+	snprintf(field, sizeof(field), "memtug-%s", name);
+	for (int fd = 0; fd < 128; fd++) {
+		if (fstat(fd, &file) || file.st_rdev != device.st_rdev)
+			continue;
+		snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
+		sum += strcmp(name, "descriptors") ? proc_number(path, field) : 1;
+	}
+	return sum;
 }
 
 struct census census_take(void)

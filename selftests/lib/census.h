@@ -30,6 +30,12 @@ void forgo_heap_check(void);
 long proc_number(const char *path, const char *name);
 long process_status(const char *name);
 
+/* The sum of "memtug-@name" over the fdinfo of this process, or for "descriptors" their number. */
+long module_count(const char *name);
+
+/* How many lines of a file hold @word. */
+long file_mentions(const char *path, const char *word);
+
 long directory_entries(const char *path);
 
 #endif

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Start-up and the handshake, on abstract sockets and in a directory. */
-#include <sched.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "harness.h"
+#include "trace.h"
 
 FIXTURE(connect)
 {
@@ -163,8 +162,7 @@ static void live(struct node *node, void *arg)
 	struct scene *scene = arg;
 	void *block;
 
-	SYS(ptrace(PTRACE_TRACEME, 0, NULL, NULL));
-	SYS(kill(getpid(), SIGSTOP));
+	trace_me();
 	MUST(node_start(node, scene->settings));
 	if (!scene->answers)
 		stream_send(peer_of(node, scene->survivor), 8);
@@ -176,14 +174,6 @@ static void live(struct node *node, void *arg)
 	pause();
 }
 
-static void next_stop(struct node *victim)
-{
-	int status;
-
-	SYS(waitpid(victim->pid, &status, 0));
-	CHECK(WIFSTOPPED(status));
-}
-
 /* Let the victim make @calls system calls while the survivor runs, and kill it. */
 static void kill_after(struct scene *scene, unsigned int calls)
 {
@@ -192,10 +182,9 @@ static void kill_after(struct scene *scene, unsigned int calls)
 	int result;
 
 	node_post(victim, live, scene);
-	next_stop(victim);
+	trace_attach(victim);
 	for (unsigned int stop = 0; stop < 2 * calls && !scene->done; stop++) {
-		SYS(ptrace(PTRACE_SYSCALL, victim->pid, NULL, NULL));
-		next_stop(victim);
+		trace_step(victim);
 		if (scene->answers && victim->address.size && !peer)
 			stream_send(peer = peer_of(survivor, victim), 8);
 		MUST(memtug_endpoint_progress(survivor->endpoint));
@@ -210,24 +199,13 @@ static void kill_after(struct scene *scene, unsigned int calls)
 	MUST(memtug_peer_remove(peer));
 }
 
-/* Tracer and tracee take turns, which is slow across virtual CPUs. */
-static void stay_on_one_cpu(void)
-{
-	cpu_set_t cpus;
-
-	CPU_ZERO(&cpus);
-	CPU_SET(sched_getcpu(), &cpus);
-	sched_setaffinity(0, sizeof(cpus), &cpus);
-}
-
 TEST_F(connect, a_process_killed_at_any_step_leaves_nothing_and_stops_no_later_start)
 {
 	struct node *survivor = node_open(self->settings);
 	unsigned int stride = 100 / scaled(100, 20);
 	struct census before = census_take();
 
-	SKIP_IF(ptrace_obstacle());
-	stay_on_one_cpu();
+	SKIP_IF(trace_prepare());
 	for (int answers = 0; answers < 2; answers++) {
 		struct scene *scene = shared(sizeof(*scene));
 

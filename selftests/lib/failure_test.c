@@ -15,12 +15,13 @@ FIXTURE(death)
 };
 
 ROUTE_VARIANTS(death);
+MODULE_ROUTE_VARIANTS(death);
 
 FIXTURE_SETUP(death)
 {
 	test_begin();
 	SKIP_IF(route_obstacle(&variant->route));
-	ends_open(&self->ends, &variant->route, "");
+	ends_open(&self->ends, &variant->route);
 	self->target = target_create(self->ends.owner, variant->route.memory, LENGTH, READ_WRITE);
 	self->remote = ends_reach(&self->ends, self->target);
 }
@@ -169,7 +170,7 @@ TEST_F(failure, every_queued_send_ends_when_the_receiver_dies)
 	memtug_counter_read(op.counter, NULL, &failed);
 	EXPECT_EQ(100, failed);
 	EXPECT_EQ(-ECONNRESET, memtug_endpoint_flush(node->endpoint, MEMTUG_FOREVER));
-	node_deliver(node, node_open(""), MIB);
+	EXPECT_EQ(16, stream_fill(connected(node, node_open("")), 32 * KIB));
 	memtug_counter_destroy(op.counter);
 }
 

@@ -52,20 +52,26 @@
 		.route = { __VA_ARGS__ } \
 	}
 
-#define ROUTE_VARIANTS(name)                                                              \
-	FIXTURE_VARIANT(name)                                                             \
-	{                                                                                 \
-		struct route route;                                                       \
-	};                                                                                \
-	ROUTE_VARIANT(name, mapped_allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, false); \
-	ROUTE_VARIANT(name, mapped_malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC, false);       \
-	ROUTE_VARIANT(name, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, false);              \
-	ROUTE_VARIANT(name, cma, MEMTUG_PATH_CMA, FROM_MALLOC, false);                    \
-	ROUTE_VARIANT(name, copy, MEMTUG_PATH_COPY, FROM_MALLOC, false)
+#define ROUTE_VARIANTS(name)                                                                   \
+	FIXTURE_VARIANT(name)                                                                  \
+	{                                                                                      \
+		struct route route;                                                            \
+	};                                                                                     \
+	ROUTE_VARIANT(name, mapped_allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, TWIST_NONE); \
+	ROUTE_VARIANT(name, mapped_malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_NONE);       \
+	ROUTE_VARIANT(name, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_NONE);              \
+	ROUTE_VARIANT(name, cma, MEMTUG_PATH_CMA, FROM_MALLOC, TWIST_NONE);                    \
+	ROUTE_VARIANT(name, copy, MEMTUG_PATH_COPY, FROM_MALLOC, TWIST_NONE)
 
-/* More of them, in which the endpoint is its own peer. */
-#define OWN_ROUTE_VARIANTS(name)                                                \
-	ROUTE_VARIANT(name, own_mapped, MEMTUG_PATH_MAPPED, FROM_MALLOC, true); \
-	ROUTE_VARIANT(name, own_copy, MEMTUG_PATH_COPY, FROM_MALLOC, true)
+/* More of them, for the module's other ways. */
+#define MODULE_ROUTE_VARIANTS(name)                                                    \
+	ROUTE_VARIANT(name, mapped_live, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_LIVE); \
+	ROUTE_VARIANT(name, device_live, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_LIVE); \
+	ROUTE_VARIANT(name, device_background, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_BACKGROUND)
+
+/* And those in which the endpoint is its own peer. */
+#define OWN_ROUTE_VARIANTS(name)                                                     \
+	ROUTE_VARIANT(name, own_mapped, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_OWN); \
+	ROUTE_VARIANT(name, own_copy, MEMTUG_PATH_COPY, FROM_MALLOC, TWIST_OWN)
 
 #endif

@@ -6,8 +6,6 @@
  * then a tail of its own. Every byte is really moved. The period divides no power of two and the
  * tail starts before the kernel's limit for one call, so a slip at either shows in the data.
  */
-#include <sys/resource.h>
-
 #include "harness.h"
 
 #define LENGTH (2 * GIB + 1)
@@ -45,21 +43,11 @@ static const char *memory_obstacle(void)
 	return available < 2 * LENGTH ? "needs 4 GiB of available memory" : NULL;
 }
 
-static const char *pin_obstacle(void)
-{
-	struct memtug_module_info info = { .size = sizeof(info) };
-
-	/* Only root may. Every alias is charged, though they are all the same few pages. */
-	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
-	MUST(memtug_module_query(&info));
-	return info.pin_limit > LENGTH ? NULL : "needs to pin more than 2 GiB";
-}
-
 static const char *size_obstacle(const struct route *route)
 {
 	if (route->memory == FROM_ALLOCATOR)
 		return short_run_obstacle() ?: memory_obstacle();
-	return route->path < MEMTUG_PATH_CMA ? pin_obstacle() : short_run_obstacle();
+	return route->path < MEMTUG_PATH_CMA ? NULL : short_run_obstacle();
 }
 
 FIXTURE_SETUP(large)
@@ -67,7 +55,7 @@ FIXTURE_SETUP(large)
 	test_begin();
 	SKIP_IF(route_obstacle(&variant->route));
 	SKIP_IF(size_obstacle(&variant->route));
-	ends_open(&self->ends, &variant->route, "");
+	ends_open(&self->ends, &variant->route);
 }
 
 CHECKED_TEARDOWN(large)

@@ -103,7 +103,7 @@ TEST_F(path, a_forced_path_that_cannot_work_says_why)
 	ASSERT_EQ(0, node_start(owner, ""));
 	target = target_create(owner, FROM_MALLOC, LENGTH, READ_WRITE);
 	EXPECT_EQ(-EOPNOTSUPP, try_open(node_open("paths=device"), target));
-	EXPECT_TRUE(strstr(memtug_last_error(), "device"));
+	EXPECT_TRUE(strstr(memtug_last_error(), "module"));
 	EXPECT_EQ(-EOPNOTSUPP, try_open(node_open("paths=mapped"), target));
 	EXPECT_TRUE(strstr(memtug_last_error(), "allocator") ||
 		    strstr(memtug_last_error(), "memtug_memory_alloc"));
@@ -297,6 +297,60 @@ TEST_F(path, a_get_that_waits_for_the_handover_ends_if_the_region_or_its_owner_g
 	}
 }
 
+TEST_F(path, a_put_on_its_way_by_copy_does_not_land_in_the_regions_successor)
+{
+	struct node *node = node_open("paths=copy"), *owner = node_open("");
+	struct target *old = target_create(owner, FROM_MALLOC, LENGTH, READ_WRITE), *successor;
+	struct memtug_peer *peer = connected(node, owner);
+
+	ASSERT_EQ(0, memtug_put(target_open(node, old), 0, noise(1), 100, NULL, NULL));
+	target_deregister(old);
+	successor = target_create(owner, FROM_MALLOC, LENGTH, READ_WRITE);
+	EXPECT_EQ(-ESTALE, flush(peer));
+	EXPECT_TRUE(target_intact(old) && target_intact(successor));
+}
+
+struct blind {
+	struct target *target;
+	struct memtug_remote *remotes[2];
+};
+
+static void open_twice(struct node *node, void *arg)
+{
+	struct blind *blind = arg;
+
+	for (int i = 0; i < 2; i++) {
+		blind->remotes[i] = target_open(node, blind->target);
+		MUST(target_put(blind->remotes[i], blind->target, 0, 8));
+	}
+}
+
+static void expect_stale(struct node *node, void *arg)
+{
+	struct blind *blind = arg;
+
+	CHECK_EQ(-ESTALE, target_get(blind->remotes[0], blind->target, 0, LENGTH));
+	CHECK_EQ(-ESTALE, target_put(blind->remotes[1], blind->target, 0, LENGTH));
+}
+
+/* With no /proc and an owner that makes no progress, cma is all that the initiator has. */
+TEST_F(path, cma_alone_finds_that_a_region_was_withdrawn)
+{
+	struct blind *blind = shared(sizeof(*blind));
+	struct node *node;
+
+	SKIP_IF(cma_obstacle());
+	blind->target = spawn_target(FROM_MALLOC);
+	node_pause(blind->target->owner);
+	node = node_spawn("paths=cma");
+	node_deny(node, SYS_openat, ENOENT);
+	node_call(node, open_twice, blind);
+	target_deregister(blind->target);
+	node_call(node, expect_stale, blind);
+	EXPECT_TRUE(target_intact(blind->target));
+	node_kill(node);
+}
+
 FIXTURE(kernel)
 {
 	struct ends ends;
@@ -309,8 +363,8 @@ FIXTURE_VARIANT(kernel)
 	struct route route;
 };
 
-ROUTE_VARIANT(kernel, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, false);
-ROUTE_VARIANT(kernel, cma, MEMTUG_PATH_CMA, FROM_MALLOC, false);
+ROUTE_VARIANT(kernel, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_NONE);
+ROUTE_VARIANT(kernel, cma, MEMTUG_PATH_CMA, FROM_MALLOC, TWIST_NONE);
 
 FIXTURE_SETUP(kernel)
 {

@@ -12,6 +12,10 @@
 #define PIECES 6
 #define GETS_MAX 16
 
+/* With tiny rings every kilobyte waits for the scheduler, so a busy node plays fewer steps. */
+#define PLAY_MS 4000
+#define BACKLOG_MAX 48
+
 struct job {
 	struct node *nodes[RANKS];
 	struct target *targets[RANKS][RANKS]; /* by user, then by owner */
@@ -132,6 +136,7 @@ static void transfer(struct player *player)
 	struct memtug_op op = { .size = sizeof(op), .counter = player->counter };
 	struct get *get = &player->gets[below(player, GETS_MAX)];
 
+	op.flags = below(player, 4) ? 0 : MEMTUG_OP_BACKGROUND;
 	player->counted++;
 	if (below(player, 2)) {
 		shape(player, NULL, (unsigned char *)noise(player->state), &op);
@@ -205,6 +210,7 @@ static void play(struct node *node, void *arg)
 {
 	struct player player = { .node = node };
 	struct memtug_remote *remotes[RANKS];
+	int64_t end = now_ms() + PLAY_MS;
 	struct job *job = arg;
 	unsigned int rank = 0;
 
@@ -217,12 +223,13 @@ static void play(struct node *node, void *arg)
 	for (int to = 0; to < RANKS; to++)
 		remotes[to] = target_open(node, job->targets[rank][to]);
 
-	for (uint64_t steps = scaled(3000, 100); steps; steps--) {
+	for (uint64_t steps = scaled(3000, 100); steps && now_ms() < end; steps--) {
 		uint64_t to = below(&player, RANKS);
 
 		player.peer = peer_of(node, job->nodes[to]);
 		player.target = job->targets[rank][to];
 		player.remote = &remotes[to];
+		WAIT_UNTIL(peer_info(player.peer).pending < BACKLOG_MAX);
 		step(&player);
 		job->sent[rank][to] = stream_sent(player.peer);
 	}
@@ -245,6 +252,8 @@ static const char *odd_settings(uint64_t *state)
 		{ "credits", "1", "2", "5", "64" },
 		{ "max_requests", "1", "3", "40", "1M" },
 		{ "max_fragments", "1", "3", "10", "512" },
+		{ "async_threshold", "1", "10K", "100K", "never" },
+		{ "registration_cache", "0", "1", "3", "64" },
 		{ "map_alignment", "4K", "64K", "2M", "1G" },
 	};
 	const char *settings = "";
@@ -284,6 +293,8 @@ TEST_F(random, every_byte_of_a_mix_of_operations_is_right)
 		const char *settings = odd_settings(&state);
 
 		TH_LOG("Rank %d:%s", rank, settings);
+		if (rank == RANKS - 1)
+			forbid_pins();
 		job->nodes[rank] = node_spawn(settings);
 		for (int user = 0; user < RANKS; user++)
 			job->targets[user][rank] = target_create(job->nodes[rank],

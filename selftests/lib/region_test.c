@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Registering and withdrawing regions, and their keys. */
 #include <fcntl.h>
-#include <sys/resource.h>
 
 #include "harness.h"
 
@@ -140,6 +139,21 @@ TEST_F(region, a_shared_file_mapping_takes_puts)
 	close(fd);
 }
 
+/* The kernel can neither pin nor populate such a mapping of the module's. */
+TEST_F(region, a_mapping_of_a_peers_region_can_be_offered_in_turn)
+{
+	struct target *target = target_create(node_spawn(""), FROM_MALLOC, 64 * KIB, READ_WRITE);
+	struct memtug_remote *remote = target_open(self->owner, target);
+	void *pointer;
+
+	SKIP_IF(module_obstacle());
+	WAIT_UNTIL(memtug_remote_pointer(remote, &pointer) != -EAGAIN);
+	ASSERT_EQ(0, memtug_remote_pointer(remote, &pointer));
+	ASSERT_EQ(0, enrol(self, pointer, 64 * KIB, READ_WRITE));
+	EXPECT_TRUE(holds(self, self->region, target->model));
+	memtug_region_deregister(self->region);
+}
+
 TEST_F(region, overlapping_regions_are_independent)
 {
 	unsigned char *bytes = noise_copy(1, 64 * KIB);
@@ -192,8 +206,7 @@ TEST_F(region, registration_succeeds_when_nothing_may_be_pinned)
 {
 	struct target *target;
 
-	set_limit(RLIMIT_MEMLOCK, 0);
-	drop_capabilities();
+	forbid_pins();
 	target = target_create(node_spawn(""), FROM_MALLOC, MIB, READ_WRITE);
 	target_exercise(self->initiator, target_open(self->initiator, target), target);
 }

@@ -88,8 +88,9 @@ FIXTURE_VARIANT(pointer)
 	struct route route;
 };
 
-ROUTE_VARIANT(pointer, allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, false);
-ROUTE_VARIANT(pointer, malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC, false);
+ROUTE_VARIANT(pointer, allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, TWIST_NONE);
+ROUTE_VARIANT(pointer, malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_NONE);
+ROUTE_VARIANT(pointer, live, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_LIVE);
 
 static unsigned char *pointer_of(struct memtug_remote *remote)
 {
@@ -103,7 +104,7 @@ FIXTURE_SETUP(pointer)
 {
 	test_begin();
 	SKIP_IF(route_obstacle(&variant->route));
-	ends_open(&self->ends, &variant->route, "");
+	ends_open(&self->ends, &variant->route);
 	self->target = target_create(self->ends.owner, variant->route.memory, LENGTH, READ_WRITE);
 	self->remote = ends_reach(&self->ends, self->target);
 	self->bytes = pointer_of(self->remote);
@@ -199,6 +200,17 @@ TEST_F(pointer, may_be_the_local_buffer_of_a_transfer_by_any_path)
 		memcpy(self->target->model, far->model, LENGTH);
 		EXPECT_TRUE(target_intact(self->target));
 	}
+}
+
+TEST_F(pointer, may_be_the_payload_of_a_long_message)
+{
+	struct node *sender = node_open("single_copy_threshold=64K"), *receiver = node_open("");
+	struct memtug_peer *peer = peer_of(sender, receiver);
+
+	memcpy(self->bytes, stream_payload(peer, LENGTH), LENGTH);
+	ASSERT_EQ(0, memtug_am_send(peer, STREAM_ID, self->bytes, LENGTH, NULL, NULL));
+	ASSERT_EQ(0, flush(peer));
+	WAIT_UNTIL(receiver->received);
 }
 
 TEST_HARNESS_MAIN

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -83,6 +82,12 @@ void drop_capabilities(void)
 	SYS(syscall(SYS_capset, &header, none));
 }
 
+void forbid_pins(void)
+{
+	drop_capabilities();
+	set_limit(RLIMIT_MEMLOCK, 0);
+}
+
 static int write_file(const char *path, const char *content)
 {
 	int fd = open(path, O_WRONLY | O_CLOEXEC);
@@ -111,7 +116,7 @@ void enter_namespaces(int flags, bool unmapped)
 	SYS(prctl(PR_SET_PDEATHSIG, SIGKILL));
 }
 
-static const char *try_in_child(int (*attempt)(int), int arg, const char *need)
+const char *try_in_child(int (*attempt)(int), int arg, const char *need)
 {
 	pid_t pid = (pid_t)SYS(fork());
 	int status;
@@ -131,16 +136,6 @@ const char *users_obstacle(void)
 const char *namespace_obstacle(int flags)
 {
 	return try_in_child(try_enter, flags, "user namespaces");
-}
-
-static int try_trace(int unused)
-{
-	return (int)ptrace(PTRACE_TRACEME, 0, NULL, NULL);
-}
-
-const char *ptrace_obstacle(void)
-{
-	return try_in_child(try_trace, 0, "ptrace");
 }
 
 uint64_t set_limit(int resource, uint64_t value)

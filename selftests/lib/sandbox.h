@@ -15,6 +15,9 @@ void node_become(struct node *node, uid_t uid);
 /* Give up any capabilities, so that root meets the limits and checks that other users do. */
 void drop_capabilities(void);
 
+/* Leave this process and its later children nothing to pin, so that their regions are live. */
+void forbid_pins(void);
+
 /* Two ids that no account should have. */
 #define FIRST_USER 61901
 #define SECOND_USER 61902
@@ -23,8 +26,8 @@ void drop_capabilities(void);
 const char *users_obstacle(void);
 const char *namespace_obstacle(int flags);
 
-/* Null if a parent may trace its child, or else why not. */
-const char *ptrace_obstacle(void);
+/* Null if @attempt returns 0 in a child, or else a reason to skip that names @need. */
+const char *try_in_child(int (*attempt)(int), int arg, const char *need);
 
 /* unshare(CLONE_NEWUSER | @flags), as that namespace's root unless @unmapped. */
 void enter_namespaces(int flags, bool unmapped);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "noise.h"
+#include "sandbox.h"
 #include "stream.h"
 #include "target.h"
 
@@ -186,10 +187,24 @@ const char *cma_obstacle(void)
 	return error ? text("needs cross-memory attach: %s", strerror(error)) : NULL;
 }
 
+const char *background_obstacle(void)
+{
+	struct memtug_endpoint *endpoint;
+	const char *why;
+
+	MUST(memtug_endpoint_open(NULL, &endpoint));
+	why = memtug_endpoint_background_obstacle(endpoint);
+	why = why ? text("needs background copies: %s", why) : NULL;
+	MUST(memtug_endpoint_close(endpoint));
+	return why;
+}
+
 const char *route_obstacle(const struct route *route)
 {
-	if (route->own)
+	if (route->twist == TWIST_OWN)
 		return NULL;
+	if (route->twist == TWIST_BACKGROUND)
+		return background_obstacle();
 	if (route->path == MEMTUG_PATH_CMA)
 		return cma_obstacle();
 	if (route->path == MEMTUG_PATH_DEVICE ||
@@ -198,12 +213,17 @@ const char *route_obstacle(const struct route *route)
 	return NULL;
 }
 
-void ends_open(struct ends *ends, const struct route *route, const char *settings)
+void ends_open(struct ends *ends, const struct route *route)
 {
-	settings = text("paths=%s %s", memtug_path_name(route->path), settings);
+	const char *settings = text("paths=%s %s", memtug_path_name(route->path),
+				    route->twist == TWIST_BACKGROUND ? "async_threshold=1" : "");
+	bool own = route->twist == TWIST_OWN;
+
+	if (route->twist == TWIST_LIVE)
+		forbid_pins();
 	ends->route = *route;
-	ends->owner = route->own ? node_open(settings) : node_spawn(settings);
-	ends->initiator = route->own ? ends->owner : node_open(settings);
+	ends->owner = own ? node_open(settings) : node_spawn(settings);
+	ends->initiator = own ? ends->owner : node_open(settings);
 	ends->peer = connected(ends->initiator, ends->owner);
 }
 

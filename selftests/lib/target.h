@@ -55,10 +55,17 @@ int node_exercise(struct node *from, struct target *target);
 
 struct blob key_of(const struct memtug_region *region);
 
+enum twist {
+	TWIST_NONE,
+	TWIST_OWN, /* the peer is the endpoint itself */
+	TWIST_LIVE, /* the owner can pin nothing */
+	TWIST_BACKGROUND, /* every contiguous transfer is an io_uring command */
+};
+
 struct route {
 	enum memtug_path path;
 	enum memory memory;
-	bool own; /* the peer is the endpoint itself */
+	enum twist twist;
 };
 
 /* The two ends of a route. The initiator is a local node. */
@@ -72,10 +79,11 @@ struct ends {
 /* Null if the thing works here, or else why not. */
 const char *module_obstacle(void);
 const char *cma_obstacle(void);
+const char *background_obstacle(void);
 const char *route_obstacle(const struct route *route);
 
-/* Open and connect both ends, with the route's path forced and with @settings besides. */
-void ends_open(struct ends *ends, const struct route *route, const char *settings);
+/* Open and connect both ends, with the route's path forced. */
+void ends_open(struct ends *ends, const struct route *route);
 
 /* Open a remote, and check that it takes the route's path. */
 struct memtug_remote *ends_reach(const struct ends *ends, const struct target *target);

@@ -13,13 +13,14 @@ FIXTURE(transfer)
 };
 
 ROUTE_VARIANTS(transfer);
+MODULE_ROUTE_VARIANTS(transfer);
 OWN_ROUTE_VARIANTS(transfer);
 
 FIXTURE_SETUP(transfer)
 {
 	test_begin();
 	SKIP_IF(route_obstacle(&variant->route));
-	ends_open(&self->ends, &variant->route, "");
+	ends_open(&self->ends, &variant->route);
 	self->target = target_create(self->ends.owner, variant->route.memory, LENGTH, READ_WRITE);
 	self->remote = ends_reach(&self->ends, self->target);
 	self->buffer = scratch(LENGTH);
@@ -301,7 +302,8 @@ TEST_F(transfer, a_write_only_region_refuses_gets)
 	void *pointer;
 
 	/* The module maps nothing that may not be read. */
-	if (route->path == MEMTUG_PATH_MAPPED && route->memory == FROM_MALLOC && !route->own) {
+	if (route->path == MEMTUG_PATH_MAPPED && route->memory == FROM_MALLOC &&
+	    route->twist != TWIST_OWN) {
 		EXPECT_EQ(-EOPNOTSUPP, memtug_remote_open(self->ends.peer, target->key.bytes,
 							  target->key.size, &remote));
 		return;
@@ -354,13 +356,13 @@ TEST_F(transfer, the_owner_may_be_busy_elsewhere_except_on_the_copy_path)
 	struct memtug_remote *remote;
 	int expected = variant->route.path == MEMTUG_PATH_COPY ? -ETIMEDOUT : 0;
 
-	if (!variant->route.own)
+	if (variant->route.twist != TWIST_OWN)
 		node_stop(self->ends.owner);
 	remote = target_open(self->ends.initiator, self->target);
 	ASSERT_EQ(0, memtug_get(remote, 0, self->buffer, LENGTH, NULL, NULL));
 	ASSERT_EQ(0, memtug_peer_fence(self->ends.peer));
 	ASSERT_EQ(0, memtug_put(remote, 0, noise(1), LENGTH, NULL, NULL));
-	if (!variant->route.own) {
+	if (variant->route.twist != TWIST_OWN) {
 		EXPECT_EQ(expected,
 			  memtug_peer_flush(self->ends.peer, expected ? 20 : PATIENCE_MS));
 		node_continue(self->ends.owner);
