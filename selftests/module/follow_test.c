@@ -238,6 +238,26 @@ TEST_F(region, huge_pages_collapse_and_split)
 	EXPECT_TRUE(peer_writes(HUGE_SIZE - AREA, AREA));
 }
 
+/* Breaking copy-on-write would take a huge page from a pool that may have none to spare. */
+TEST_F(region, a_peers_load_does_not_copy_a_forked_hugetlb_page)
+{
+	long long free_pages;
+	struct child child;
+
+	NEED_NODE();
+	peer_start(&peer);
+	mem = node_hugetlb_memory(HUGE_SIZE);
+	SKIP_UNLESS(mem, "the kernel gave no hugetlb pages of 2 MiB");
+	watch(self, mem, AREA);
+	in_child(&child)
+		child_idle();
+	free_pages = file_number("HugePages_Free", "/proc/meminfo");
+	EXPECT_PEER_READS(0, AREA, SEED_OWNER);
+	EXPECT_EQ(free_pages, file_number("HugePages_Free", "/proc/meminfo"));
+	EXPECT_TRUE(peer_writes(0, AREA));
+	EXPECT_TRUE(child_kill(&child));
+}
+
 static bool try_swap_out(void)
 {
 	/* Reclaim passes over pages in another CPU's batches. Any migration empties those. */

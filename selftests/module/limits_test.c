@@ -189,43 +189,84 @@ static bool cgroup_enter(void)
 	return entered;
 }
 
-/* Both are in batches of pages, so the test asks for several megabytes. */
+/* Both are counted in batches of pages, so the tests deal in megabytes. */
 static long long cgroup_kernel_bytes(void)
 {
 	return file_number(NULL, CGROUP "/memory.current") -
 	       file_number("anon", CGROUP "/memory.stat");
 }
 
-TEST_F(region, kernel_memory_counts_against_the_cgroup)
+/* How much kernel memory a child in a cgroup of its own is charged for @work; -1 with no cgroups. */
+static long long charged_for(void (*work)(FIXTURE_DATA(region) *self, uint64_t cookie),
+			     FIXTURE_DATA(region) *self, uint64_t cookie)
 {
-	const size_t ranges = 1024, regions = 128;
-	struct memtug_ioc_iovec *iov = (void *)memory_fresh(ranges * sizeof(*iov));
 	long long grown = -1;
 	struct child member;
 
-	NEED_NODE();
-	for (size_t i = 0; i < ranges; i++)
-		iov[i] = range(self->mem, 1);
-	ASSERT_EQ(0, node_set(PARAMETER("max_pinned_bytes"), 1024 * MIB));
-	ASSERT_EQ(0, node_set(PARAMETER("max_user_pinned_bytes"), 1024 * MIB));
 	in_child(&member) {
 		if (cgroup_enter()) {
-			capabilities_enable(true);
 			grown = -cgroup_kernel_bytes();
-			for (size_t i = 0; i < regions; i++)
-				EXPECT_LT(0, register_run(self->fd, register_request(RIGHTS_RW, iov,
-										     ranges)));
+			work(self, cookie);
 			grown += cgroup_kernel_bytes();
 		}
 		child_send(&member, grown);
 	}
 	grown = (long long)child_receive(&member);
-	EXPECT_EQ(0, child_wait(&member));
+	child_wait(&member);
 	as_root()
 		rmdir(CGROUP);
-	SKIP_UNLESS(grown != -1, "needs the memory controller of cgroup2 on " CGROUP_ROOT);
+	return grown;
+}
+
+#define NO_CGROUPS "needs the memory controller of cgroup2 on " CGROUP_ROOT
+#define NR_RANGES 1024
+#define NR_REGIONS 128
+#define NR_TABLES 512
+
+static void register_many_ranges(FIXTURE_DATA(region) *self, uint64_t unused)
+{
+	static struct memtug_ioc_iovec iov[NR_RANGES];
+	const uint32_t flags = MEMTUG_REGION_LIVE | RIGHTS_RW;
+
+	for (size_t i = 0; i < NR_RANGES; i++)
+		iov[i] = range(self->mem, 1);
+	for (size_t i = 0; i < NR_REGIONS; i++)
+		if (register_run(self->fd, register_request(flags, iov, NR_RANGES)) < 0)
+			die("MEMTUG_IOC_REGISTER");
+}
+
+TEST_F(region, kernel_memory_counts_against_the_cgroup)
+{
+	long long charged;
+
+	NEED_NODE();
+	SKIP_UNLESS(self->info.features & MEMTUG_FEATURE_LIVE, "this kernel lacks live regions");
+	charged = charged_for(register_many_ranges, self, 0);
+	SKIP_UNLESS(charged != -1, NO_CGROUPS);
 	/* However a region is stored, a range takes an address and a length. */
-	EXPECT_LT((long long)(ranges * regions * sizeof(*iov)), grown);
+	EXPECT_LT((long long)sizeof(struct memtug_ioc_iovec) * NR_RANGES * NR_REGIONS, charged);
+}
+
+static void get_from_each_table(FIXTURE_DATA(region) *self, uint64_t cookie)
+{
+	for (size_t i = 0; i < NR_TABLES; i++)
+		if (region_get(self->fd, cookie, i * HUGE_SIZE, self->buf, 1))
+			die("MEMTUG_IOC_COPY");
+}
+
+/* Otherwise a holder over its limit would be put to sleep with the owner's mmap lock held. */
+TEST_F(region, a_holder_is_not_charged_for_the_owners_page_tables)
+{
+	const size_t len = NR_TABLES * HUGE_SIZE;
+	long long charged;
+	uint64_t cookie;
+
+	NEED_NODE();
+	SKIP_UNLESS(self->info.features & MEMTUG_FEATURE_LIVE, "this kernel lacks live regions");
+	cookie = region_make(self->fd, MEMTUG_REGION_LIVE | RIGHTS_RW, memory_fresh(len), len);
+	charged = charged_for(get_from_each_table, self, cookie);
+	SKIP_UNLESS(charged != -1, NO_CGROUPS);
+	EXPECT_GT((long long)(NR_TABLES * PAGE / 2), charged);
 }
 
 TEST_HARNESS_MAIN

@@ -339,6 +339,70 @@ TEST_F(region, a_peer_stuck_on_the_owners_page_is_freed_by_the_owners_death)
 	EXPECT_EQ(-ENOENT, peer_does(&peer, GETS, 0, 1, SEED_ZEROES));
 }
 
+/* The sleeping peer keeps the dead owner's address space, which must not keep its regions. */
+TEST_F(region, a_peer_stuck_on_the_owners_page_does_not_keep_its_regions_alive)
+{
+	struct mapping map;
+	struct child owner;
+	struct stall stall;
+	struct peer peer;
+	uint64_t pinned;
+
+	NEED_STALLS();
+	peer_start(&peer);
+	in_child(&owner) {
+		stall_start(&stall, memory_fresh(AREA), AREA);
+		stall_send(&stall, &owner);
+		child_send(&owner, region_make(self->fd, LIVE_ALL, stall.mem, AREA));
+		child_step(&owner, region_make(self->fd, RIGHTS_ALL, self->mem, AREA));
+	}
+	stall_receive(&stall, &owner);
+	peer_hold(&peer, child_receive(&owner), AREA);
+	pinned = child_receive(&owner);
+	map = map_make(self->fd, 0, pinned, AREA);
+	ASSERT_EQ(0, try_read(map.mem));
+	peer_begin(&peer, GETS, 0, AREA, SEED_ZEROES);
+	stall_await(&stall);
+
+	EXPECT_TRUE(child_kill(&owner));
+	EXPECT_REFUSED(ENOENT, region_get(self->fd, pinned, 0, self->buf, AREA));
+	EXPECT_TRUE(eventually(usage_is(self->fd, 1, 2, 0)));
+	EXPECT_EQ(SIGBUS, try_read(map.mem));
+	EXPECT_TRUE(child_kill(&peer.child));
+}
+
+TEST_F(region, a_copy_that_wakes_after_deregistration_says_that_the_region_has_ended)
+{
+	struct stall stall;
+	struct peer peer;
+
+	NEED_STALLS();
+	EXPECT_EQ(0, region_deregister(self->fd, stick_in_owner(self->fd, &peer, &stall, GETS)));
+	ASSERT_EQ(0, mprotect(stall.mem, AREA, PROT_NONE));
+	stall_end(&stall);
+	EXPECT_EQ(-ENOENT, peer_finish(&peer));
+}
+
+TEST_F(region, a_copy_that_wakes_after_deregistration_faults_nothing_in)
+{
+	struct stall stall;
+	struct child peer;
+
+	NEED_STALLS();
+	in_child(&peer) {
+		stall_start(&stall, memory_fresh(AREA), AREA);
+		stall_send(&stall, &peer);
+		EXPECT_EQ(-ENOENT, region_put(self->fd, self->cookie, 0, stall.mem, AREA));
+	}
+	stall_receive(&stall, &peer);
+	stall_await(&stall);
+	EXPECT_EQ(0, region_deregister(self->fd, self->cookie));
+	ASSERT_EQ(0, madvise(self->mem, AREA, MADV_DONTNEED));
+	stall_end(&stall);
+	EXPECT_EQ(0, child_wait(&peer));
+	EXPECT_EQ(0, memory_smaps(self->mem, "Rss"));
+}
+
 TEST_F(region, an_owner_busy_with_other_pages_does_not_starve_a_fault)
 {
 	struct child owner;

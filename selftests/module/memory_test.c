@@ -161,17 +161,11 @@ TEST_F(region, transparent_huge_pages_work_and_stay_huge)
 
 TEST_F(region, hugetlb_pages_work)
 {
-	const char *pool = "/proc/sys/vm/nr_hugepages";
 	char *mem;
 
 	NEED_NODE();
-	SKIP_UNLESS(file_number("Hugepagesize", "/proc/meminfo") * KIB == HUGE_SIZE,
-		    "needs hugetlb pages of 2 MiB");
-	/* Two for the region, and two for a fork to copy them to. */
-	ASSERT_EQ(0, node_set(pool, file_number(NULL, "%s", pool) + 4));
-	mem = mmap(NULL, 2 * HUGE_SIZE, PROT_READ | PROT_WRITE,
-		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
-	SKIP_UNLESS(mem != MAP_FAILED, "the kernel gave no hugetlb pages");
+	mem = node_hugetlb_memory(2 * HUGE_SIZE);
+	SKIP_UNLESS(mem, "the kernel gave no hugetlb pages of 2 MiB");
 	pattern_fill(mem, 2 * HUGE_SIZE, SEED_OTHER, 0);
 	check_huge_pages(_metadata, self, mem);
 }

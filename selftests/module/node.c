@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -111,6 +112,19 @@ long long node_pinned_pages(void)
 bool node_pins_return_to(long long baseline)
 {
 	return eventually(node_pinned_pages() <= baseline);
+}
+
+char *node_hugetlb_memory(size_t len)
+{
+	const char *pool = "/proc/sys/vm/nr_hugepages";
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB;
+	char *mem;
+
+	if (file_number("Hugepagesize", "/proc/meminfo") * KIB != HUGE_SIZE ||
+	    node_set(pool, file_number(NULL, "%s", pool) + (long long)(2 * len / HUGE_SIZE)))
+		return NULL;
+	mem = mmap(NULL, len, PROT_READ | PROT_WRITE, flags, -1, 0);
+	return mem == MAP_FAILED ? NULL : mem;
 }
 
 void node_compact(void)

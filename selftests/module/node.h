@@ -4,6 +4,7 @@
 #define SELFTESTS_MODULE_NODE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #define MODULE_DIR "/sys/module/memtug"
 #define PARAMETER(name) MODULE_DIR "/parameters/" name
@@ -23,6 +24,9 @@ long long node_pinned_pages(void);
 
 /* Whether that count comes back down to @baseline. Direct I/O pins pages for a moment too. */
 bool node_pins_return_to(long long baseline);
+
+/* Private hugetlb memory, from a pool grown by enough to copy it once; NULL if there is none. */
+char *node_hugetlb_memory(size_t len);
 
 /* Compact all memory, which migrates pages. */
 void node_compact(void);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What the module costs in page faults, and how its costs grow with the number of regions.
+ * What the module costs for a get and in page faults, and how its costs grow with its regions.
  *
  * Run it through tools/bench/module-costs, in a guest whose nanoseconds count instructions. On
  * hardware the same figures are times, and cache misses then count too. It prints one line for each
@@ -17,12 +17,14 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #define MIB (1UL << 20)
 #define TOUCHED_MIB 64
+#define GET_BYTES 4096
 #define SAMPLES 1001
 #define FEW 10
 #define MANY_COOKIES 100000
@@ -226,6 +228,72 @@ static void measure_first_touch(const char *kind_name, __u32 kind)
 
 static struct {
 	int fd;
+	pid_t owner;
+	struct memtug_ioc_copy copy;
+	struct iovec local, remote;
+} transfer;
+
+static long sample_get(void)
+{
+	long start = nanoseconds();
+
+	must(!ioctl(transfer.fd, MEMTUG_IOC_COPY, &transfer.copy), "get");
+	return nanoseconds() - start;
+}
+
+static long sample_cma(void)
+{
+	long start = nanoseconds();
+
+	must(process_vm_readv(transfer.owner, &transfer.local, 1, &transfer.remote, 1, 0) ==
+		     GET_BYTES,
+	     "process_vm_readv");
+	return nanoseconds() - start;
+}
+
+static void report_get(const char *way, long (*sample)(void))
+{
+	char *buf = memset(transfer.local.iov_base, 0, GET_BYTES);
+	long cost = median_cost(sample);
+
+	must(!memchr(buf, 0, GET_BYTES), "wrong data");
+	printf("4 KiB get by %s: %ld\n", way, cost);
+}
+
+/* Bare system calls, between aligned buffers of two processes. These figures have no limit. */
+static void measure_get(void)
+{
+	struct partner owner;
+
+	transfer.fd = open_device();
+	transfer.remote = (struct iovec){ resident_memory(GET_BYTES), GET_BYTES };
+	if (partner_start(&owner)) {
+		char *mem = memset(transfer.remote.iov_base, 2, GET_BYTES);
+
+		send_word(&owner, offer(transfer.fd, MAPPABLE, mem, GET_BYTES));
+		send_word(&owner,
+			  offer(transfer.fd, MAPPABLE | MEMTUG_REGION_LIVE, mem, GET_BYTES));
+		receive_word(&owner);
+	}
+	transfer.owner = owner.pid;
+	transfer.local = (struct iovec){ resident_memory(GET_BYTES), GET_BYTES };
+	transfer.copy = (struct memtug_ioc_copy){
+		.size = sizeof(transfer.copy),
+		.flags = MEMTUG_COPY_GET,
+		.length = GET_BYTES,
+		.local = (uintptr_t)transfer.local.iov_base,
+	};
+	transfer.copy.cookie = receive_word(&owner);
+	report_get("ioctl, pinned region", sample_get);
+	transfer.copy.cookie = receive_word(&owner);
+	report_get("ioctl, live region", sample_get);
+	report_get("process_vm_readv", sample_cma);
+	partner_stop(&owner);
+	close(transfer.fd);
+}
+
+static struct {
+	int fd;
 	int count;
 	__u64 cookies[MANY_COOKIES];
 } regions;
@@ -308,6 +376,7 @@ static void measure_munmap(const char *what, bool mapped)
 int main(void)
 {
 	page = sysconf(_SC_PAGESIZE);
+	measure_get();
 	measure_first_touch("pinned", 0);
 	measure_first_touch("live", MEMTUG_REGION_LIVE);
 	measure_look_up();
