@@ -58,28 +58,14 @@ static inline long memtug_pin_remote(struct mm_struct *mm, unsigned long start, 
 #define mmput_async(mm) WARN_ON_ONCE(mm)
 #endif
 
-#ifdef CONFIG_IO_URING
-#if defined(MEMTUG_HAVE_URING_CMD_HEADER)
+#if defined(CONFIG_IO_URING) && defined(MEMTUG_HAVE_URING_USER_DATA) && \
+	(defined(MEMTUG_HAVE_URING_CMD_HEADER) || defined(MEMTUG_HAVE_URING_CMD))
+#include <linux/io_uring_types.h>
+#ifdef MEMTUG_HAVE_URING_CMD_HEADER
 #include <linux/io_uring/cmd.h>
-#define memtug_uring_payload(command) ((const void *)(command)->sqe->cmd)
-#elif defined(MEMTUG_HAVE_URING_CMD_SQE)
-#include <linux/io_uring.h>
-#define memtug_uring_payload(command) ((const void *)(command)->sqe->cmd)
-#elif defined(MEMTUG_HAVE_URING_CMD_POINTER)
-#include <linux/io_uring.h>
-#define memtug_uring_payload(command) ((command)->cmd)
-#endif
-#endif
-
-/* Linux 6.12 reads a linked or drained command from the ring only when its turn comes. */
-#ifdef MEMTUG_HAVE_URING_USER_DATA
-#define memtug_uring_is_stale(command) \
-	(READ_ONCE((command)->sqe->user_data) != cmd_to_io_kiocb(command)->cqe.user_data)
 #else
-#define memtug_uring_is_stale(command) ((void)(command), false)
+#include <linux/io_uring.h>
 #endif
-
-#ifdef memtug_uring_payload
 #define MEMTUG_URING_FEATURE MEMTUG_FEATURE_URING
 #else
 #define MEMTUG_URING_FEATURE 0

@@ -28,7 +28,6 @@ static_assert(sizeof(struct memtug_ioc_batch) == 32);
 static_assert(sizeof(struct memtug_ioc_map) == 64);
 static_assert(sizeof(struct memtug_ioc_map_status) == 24);
 static_assert(sizeof(struct memtug_ioc_map_reset) == 16);
-static_assert(sizeof(struct memtug_ioc_uring) == 16);
 
 union argument {
 	u32 size;
@@ -275,42 +274,29 @@ long memtug_ioctl(struct file *file, unsigned int command, unsigned long argumen
 
 /* About what a hand-over to a worker costs. Longer copies would hold up the submitter. */
 #define URING_INLINE_BYTES SZ_128K
-/* The top eight of a command's flags are the kernel's, and io_uring uses them from the top down. */
+/* The rest of a command's flags are io_uring's own. */
 #define URING_USER_FLAGS GENMASK(23, 0)
-#define URING_PAYLOAD_SAVED BIT(24)
-
-/* Linux 6.12 leaves a reissued command pointing at its slot in the ring, which may have been reused. */
-static int save_payload(struct io_uring_cmd *command)
-{
-	BUILD_BUG_ON(sizeof(struct memtug_ioc_uring) > sizeof(command->pdu));
-	if (command->flags & URING_PAYLOAD_SAVED)
-		return 0;
-	memcpy(command->pdu, memtug_uring_payload(command), sizeof(struct memtug_ioc_uring));
-	command->flags |= URING_PAYLOAD_SAVED;
-	return memtug_uring_is_stale(command) ? -ESTALE : 0;
-}
 
 /*
  * Completes every command before it returns, so none is left over when a ring or a process goes.
  * -EAGAIN has io_uring issue the command again from a worker, in the submitter's address space.
+ *
+ * It uses only fields that io_uring captured at submission, never the entry itself: Linux 6.12
+ * leaves a linked or reissued command pointing into the ring, at a slot that may have been reused.
  */
 int memtug_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags)
 {
-	const struct memtug_ioc_uring *payload = (const void *)command->pdu;
 	struct call call = {
 		.client = command->file->private_data,
+		.user = memtug_user_ptr(cmd_to_io_kiocb(command)->cqe.user_data),
 		.size = sizeof(call.arg.copy),
 	};
 	int err;
 
 	if (command->cmd_op != MEMTUG_IOC_COPY)
 		return -ENOTTY;
-	err = save_payload(command);
-	if (err)
-		return err;
-	if (payload->reserved || (command->flags & URING_USER_FLAGS))
+	if (command->flags & URING_USER_FLAGS)
 		return -EINVAL;
-	call.user = memtug_user_ptr(payload->copy);
 	err = read_argument(&call);
 	if (err)
 		return err;

@@ -48,10 +48,8 @@ fi
 	if exported mmput_async; then
 		probe LIVE sched/coredump.h '*(int *)p = get_dumpable(p) == SUID_DUMP_USER'
 	fi
-	command='struct io_uring_cmd *c = p; c->flags = !c'
-	probe URING_CMD_HEADER io_uring/cmd.h "$command->sqe"
-	probe URING_USER_DATA io_uring/cmd.h "$command->sqe + cmd_to_io_kiocb(c)->cqe.user_data"
-	probe URING_CMD_SQE io_uring.h "$command->sqe"
-	probe URING_CMD_POINTER io_uring.h "$command->cmd"
+	probe URING_CMD io_uring.h '((struct io_uring_cmd *)p)->flags = 0'
+	probe URING_CMD_HEADER io_uring/cmd.h '((struct io_uring_cmd *)p)->flags = 0'
+	probe URING_USER_DATA io_uring_types.h 'cmd_to_io_kiocb(p)->cqe.user_data = 0'
 } >"$output.tmp"
 mv "$output.tmp" "$output"

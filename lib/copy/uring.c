@@ -16,7 +16,7 @@
 #define SLOTS (DEPTH - 1) /* one entry is kept for cancelling */
 #define WAIT_MS 10
 
-/* The kernel reads and writes @copy until the command completes. */
+/* The module finds @copy by the entry's user data, so it comes first, and uses it until the end. */
 struct slot {
 	struct memtug_ioc_copy copy;
 	void *tag;
@@ -69,7 +69,6 @@ bool uring_queue(struct uring *uring, const struct device *device,
 {
 	struct uring_state *state = uring->state;
 	struct slot *slot = state->idle[SLOTS - uring->busy - 1];
-	struct memtug_ioc_uring command = { .copy = (uintptr_t)&slot->copy };
 	struct io_uring_sqe *entry = io_uring_get_sqe(&state->ring);
 
 	if (!entry)
@@ -80,7 +79,6 @@ bool uring_queue(struct uring *uring, const struct device *device,
 	entry->opcode = IORING_OP_URING_CMD;
 	entry->fd = device->fd;
 	entry->cmd_op = MEMTUG_IOC_COPY;
-	memcpy((char *)entry + offsetof(struct io_uring_sqe, cmd), &command, sizeof(command));
 	enqueue(state, entry, slot);
 	return true;
 }

@@ -26,7 +26,6 @@ LAYOUT(memtug_ioc_batch, 32, nr_failed, 28);
 LAYOUT(memtug_ioc_map, 64, status, 56);
 LAYOUT(memtug_ioc_map_status, 24, reserved, 20);
 LAYOUT(memtug_ioc_map_reset, 16, address, 8);
-LAYOUT(memtug_ioc_uring, 16, reserved, 8);
 
 #define KNOWN_REGION_FLAGS                                                  \
 	(RIGHTS_ALL | MEMTUG_REGION_SINGLE_USE | MEMTUG_REGION_GRANT_USER | \

@@ -64,14 +64,12 @@ struct io_uring_sqe *ring_queue(struct ring *ring)
 
 struct io_uring_sqe *ring_queue_copy(struct ring *ring, int device, struct memtug_ioc_copy *copy)
 {
-	const struct memtug_ioc_uring command = { .copy = to_u64(copy) };
 	struct io_uring_sqe *entry = ring_queue(ring);
 
 	entry->opcode = IORING_OP_URING_CMD;
 	entry->fd = device;
 	entry->cmd_op = MEMTUG_IOC_COPY;
 	entry->user_data = to_u64(copy);
-	memcpy((char *)entry + offsetof(struct io_uring_sqe, cmd), &command, sizeof(command));
 	return entry;
 }
 

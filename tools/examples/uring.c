@@ -12,7 +12,6 @@
 #include <liburing.h>
 #include <linux/memtug.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,11 +66,10 @@ static void run_owner(int channel)
 	free(words);
 }
 
-/* The entry only points at @copy, which must stay as it is until the completion arrives. */
+/* The entry's user data points at @copy, which must stay as it is until the completion arrives. */
 static void queue_get(struct io_uring *ring, int device, struct memtug_ioc_copy *copy, __u64 cookie,
 		      size_t first, uint32_t *to, size_t count)
 {
-	const struct memtug_ioc_uring command = { .copy = (uintptr_t)copy };
 	struct io_uring_sqe *entry = io_uring_get_sqe(ring);
 
 	*copy = (struct memtug_ioc_copy){
@@ -84,7 +82,6 @@ static void queue_get(struct io_uring *ring, int device, struct memtug_ioc_copy 
 	};
 	io_uring_prep_rw(IORING_OP_URING_CMD, entry, device, NULL, 0, 0);
 	entry->cmd_op = MEMTUG_IOC_COPY;
-	memcpy((char *)entry + offsetof(struct io_uring_sqe, cmd), &command, sizeof(command));
 	io_uring_sqe_set_data(entry, copy);
 }
 

@@ -75,7 +75,6 @@
  * ESHUTDOWN    The administrator is draining the module: no new descriptors or regions.
  * ENOMEM       Out of memory or address space.
  * EINTR        Cut short by a fatal signal, or by cancelling an io_uring command.
- * ESTALE       An io_uring entry was overwritten before the kernel read it.
  * ECANCELED    Not attempted, because an earlier entry of the batch failed.
  * ============ ================================================================================
  */
@@ -417,12 +416,13 @@ struct memtug_ioc_map_reset {
 };
 
 /**
- * struct memtug_ioc_uring - a copy as an io_uring command
- * @copy: address of a &struct memtug_ioc_copy
- * @reserved: zero
+ * DOC: Copies through io_uring
  *
- * This goes in the cmd field of an IORING_OP_URING_CMD entry of ordinary size, whose fd is the
- * device, whose cmd_op is MEMTUG_IOC_COPY (else ENOTTY) and whose uring_cmd_flags are zero.
+ * Submit an IORING_OP_URING_CMD entry of any size whose fd is the device, whose cmd_op is
+ * MEMTUG_IOC_COPY (else ENOTTY), whose uring_cmd_flags are zero, and whose user_data is the address
+ * of a &struct memtug_ioc_copy. The completion brings that address back, so embed the struct in
+ * whatever else belongs to the request. The entry's cmd field is ignored: some kernels read it only
+ * after its slot may have been reused.
  *
  * The copy is the ioctl's in every respect. The completion's res is 0 or its negative errno, and the
  * struct's result and count are written before that is posted. The struct, its iovecs and its
@@ -432,14 +432,6 @@ struct memtug_ioc_map_reset {
  * io_uring worker, so commands complete in any order unless they are linked. Cancelling a command,
  * or closing the ring, stops a running copy with EINTR at its next chunk. One that had not started
  * completes with io_uring's own ECANCELED, and its struct is not written.
- *
- * Set IOSQE_ASYNC on an entry that waits for a link or a drain. Otherwise Linux 6.12 reads it from
- * the ring only when its turn comes, by which time its slot may have been reused. The module
- * then fails the command with ESTALE, but can tell only if the slot's user_data has changed.
  */
-struct memtug_ioc_uring {
-	__aligned_u64 copy;
-	__aligned_u64 reserved;
-};
 
 #endif /* _UAPI_LINUX_MEMTUG_H */
