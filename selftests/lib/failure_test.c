@@ -155,7 +155,7 @@ TEST_F(failure, a_peer_killed_while_sending_loses_no_completed_send_and_harms_no
 
 TEST_F(failure, every_queued_send_ends_when_the_receiver_dies)
 {
-	struct node *victim = node_spawn(""), *node = node_open("max_fragments=16");
+	struct node *victim = node_spawn(""), *node = node_open("max_fragments=4");
 	struct memtug_peer *peer = connected(node, victim);
 	struct memtug_op op = { .size = sizeof(op) };
 	uint64_t failed;
@@ -170,7 +170,7 @@ TEST_F(failure, every_queued_send_ends_when_the_receiver_dies)
 	memtug_counter_read(op.counter, NULL, &failed);
 	EXPECT_EQ(100, failed);
 	EXPECT_EQ(-ECONNRESET, memtug_endpoint_flush(node->endpoint, MEMTUG_FOREVER));
-	EXPECT_EQ(16, stream_fill(connected(node, node_open("")), 32 * KIB));
+	EXPECT_EQ(4, stream_fill(connected(node, node_open("")), 32 * KIB));
 	memtug_counter_destroy(op.counter);
 }
 
