@@ -36,9 +36,8 @@ FIXTURE_SETUP(fence)
 
 	test_begin();
 	self->initiator = node_open("paths=mapped,copy");
-	/* Where the module is loaded, keep it from making malloc memory mappable. */
-	node_deny(self->initiator, SYS_ioctl, EPERM);
-	self->owner = node_open("");
+	/* This also keeps the module, where it is loaded, from making malloc memory mappable. */
+	self->owner = node_open("paths=copy");
 	self->peer = connected(self->initiator, self->owner);
 	self->slow = target_create(self->owner, FROM_MALLOC, LENGTH, READ_WRITE);
 	self->quick = target_create(self->owner, FROM_ALLOCATOR, LENGTH, READ_WRITE);
