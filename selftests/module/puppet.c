@@ -95,7 +95,7 @@ static int copy_in_ring(struct memtug_ioc_copy *copy, uint8_t flags)
 	if (my_ring.fd < 0 && ring_open(&my_ring, 0))
 		die("io_uring_setup");
 	ring_queue_copy(&my_ring, my_device, copy)->flags = flags;
-	return ring_wait(&my_ring).res;
+	return ring_wait(&my_ring);
 }
 
 static int move_bytes(const struct order *order, void *to, const void *from)

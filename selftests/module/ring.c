@@ -99,18 +99,18 @@ bool ring_peek(struct ring *ring, struct io_uring_cqe *completion)
 	return true;
 }
 
-struct io_uring_cqe ring_wait(struct ring *ring)
+int ring_wait(struct ring *ring)
 {
 	struct io_uring_cqe completion;
 
 	do
 		ring_submit(ring, 1);
 	while (!ring_peek(ring, &completion));
-	return completion;
+	return completion.res;
 }
 
 int ring_copy(struct ring *ring, int device, struct memtug_ioc_copy *copy)
 {
 	ring_queue_copy(ring, device, copy);
-	return ring_wait(ring).res;
+	return ring_wait(ring);
 }

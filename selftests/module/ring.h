@@ -39,8 +39,8 @@ int ring_submit(struct ring *ring, unsigned int completions);
 /* Take a completion if there is one, with no system call. */
 bool ring_peek(struct ring *ring, struct io_uring_cqe *completion);
 
-/* Submit what is queued, and wait for one completion. */
-struct io_uring_cqe ring_wait(struct ring *ring);
+/* Submit what is queued, and wait for one completion. Returns its result. */
+int ring_wait(struct ring *ring);
 
 /* Queue a copy and wait for it. Returns the completion's result. */
 int ring_copy(struct ring *ring, int device, struct memtug_ioc_copy *copy);

@@ -199,7 +199,7 @@ static int get_by_io_uring(struct attempt *attempt)
 	/* Let io_uring make its own allocations first. */
 	ring_copy(&ring, attempt->fd, NULL);
 	ring_queue_copy(&ring, attempt->fd, &copy);
-	return judge_get(attempt, &copy, ARMED(attempt, ring_wait(&ring).res));
+	return judge_get(attempt, &copy, ARMED(attempt, ring_wait(&ring)));
 }
 
 static int read_and_unmap(int ret, const struct mapping *map)

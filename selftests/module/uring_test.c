@@ -53,7 +53,7 @@ static bool flight_ended_with(const struct flight *flight, int result)
 #define EXPECT_LANDS(flight, result)                               \
 	do {                                                       \
 		stall_end(&(flight).stall);                        \
-		EXPECT_EQ(result, ring_wait(&(flight).ring).res);  \
+		EXPECT_EQ(result, ring_wait(&(flight).ring));      \
 		EXPECT_TRUE(flight_ended_with(&(flight), result)); \
 	} while (0)
 
@@ -160,7 +160,7 @@ TEST_F(region, linked_commands_of_every_form_run_in_order_and_stop_at_a_failure)
 	for (size_t i = 0; i < ARRAY_SIZE(copies); i++)
 		ring_queue_copy(&ring, self->fd, &copies[i])->flags = IOSQE_IO_LINK;
 	for (size_t i = 0; i < ARRAY_SIZE(copies); i++)
-		EXPECT_EQ(results[i], ring_wait(&ring).res);
+		EXPECT_EQ(results[i], ring_wait(&ring));
 	EXPECT_TRUE(pattern_holds(self->buf, 100, SEED_OTHER, LONG - 100));
 	EXPECT_TRUE(pattern_holds_around(self->buf, AREA, SEED_PEER, 0, 100));
 }
@@ -187,8 +187,8 @@ TEST_F(region, a_linked_command_runs_as_submitted_after_its_entry_is_reused)
 
 	memset(entry, 0xff, sizeof(*entry));
 	ASSERT_EQ(1, write(ends[1], "", 1));
-	EXPECT_EQ(1, ring_wait(&ring).res);
-	EXPECT_EQ(0, ring_wait(&ring).res);
+	EXPECT_EQ(1, ring_wait(&ring));
+	EXPECT_EQ(0, ring_wait(&ring));
 	EXPECT_TRUE(pattern_holds(self->buf, AREA, SEED_OWNER, 0));
 }
 
@@ -200,9 +200,9 @@ TEST_F(region, malformed_commands_are_refused)
 	NEED_RINGS();
 	ASSERT_EQ(0, ring_open(&ring, 0));
 	ring_queue_copy(&ring, self->fd, &copy)->cmd_op = MEMTUG_IOC_BATCH;
-	EXPECT_REFUSED(ENOTTY, ring_wait(&ring).res);
+	EXPECT_REFUSED(ENOTTY, ring_wait(&ring));
 	ring_queue_copy(&ring, self->fd, &copy)->uring_cmd_flags = 1U << 20;
-	EXPECT_REFUSED(EINVAL, ring_wait(&ring).res);
+	EXPECT_REFUSED(EINVAL, ring_wait(&ring));
 	EXPECT_REFUSED(EFAULT, ring_copy(&ring, self->fd, NULL));
 	copy.size--;
 	EXPECT_REFUSED(EINVAL, ring_copy(&ring, self->fd, &copy));
@@ -318,9 +318,9 @@ TEST_F(region, a_running_copy_can_be_cancelled)
 	cancel = ring_queue(&flight.ring);
 	cancel->opcode = IORING_OP_ASYNC_CANCEL;
 	cancel->addr = to_u64(&flight.copy);
-	first = ring_wait(&flight.ring).res;
+	first = ring_wait(&flight.ring);
 	stall_end(&flight.stall);
-	second = ring_wait(&flight.ring).res;
+	second = ring_wait(&flight.ring);
 	EXPECT_TRUE((first == -EALREADY && second == -EINTR) ||
 		    (first == -EINTR && second == -EALREADY))
 	TH_LOG("the completions are %d and %d", first, second);
@@ -376,7 +376,7 @@ TEST_F(region, a_caller_can_exit_or_exec_with_copies_running)
 			flight_prepare(&flight, cookie, 0);
 			for (int i = 0; i < 32; i++)
 				ring_queue_copy(&flight.ring, self->fd, &flight.copy);
-			EXPECT_EQ(0, ring_wait(&flight.ring).res);
+			EXPECT_EQ(0, ring_wait(&flight.ring));
 			if (round % 2)
 				child_exec_idle(&caller, self->fd);
 		}
