@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What repeated operations cost in system calls and page faults, which no load can change. */
+#include <linux/mempolicy.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -48,6 +49,8 @@ static void set_up(struct node *child, void *arg)
 {
 	struct bench *bench = arg;
 
+	/* With no policy, NUMA balancing unmaps pages now and then to see who touches them. */
+	syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0);
 	forbid_pins();
 	MUST(node_start(child, bench->settings));
 	bench->owner = node_open(bench->settings);
