@@ -26,13 +26,13 @@ TEST_F(hint, is_ignored_where_it_cannot_be_taken_and_the_reason_can_be_asked)
 		ASSERT_EQ(0, memtug_get(target_open(node, target), 0, buffer, 999, &marked, NULL));
 		ASSERT_EQ(0, flush(peer_of(node, target->owner)));
 		EXPECT_TRUE(same(target->model, buffer, 999));
-		EXPECT_TRUE(strstr(memtug_endpoint_background_obstacle(node->endpoint),
-				   settings[i][1]));
+		EXPECT_NE(NULL, strstr(memtug_endpoint_background_obstacle(node->endpoint),
+				       settings[i][1]));
 	}
 	if (module_obstacle())
 		CHECK(strstr(memtug_endpoint_background_obstacle(node_open("")->endpoint),
 			     "module"));
-	EXPECT_TRUE(memtug_endpoint_background_obstacle(NULL));
+	EXPECT_NE(NULL, memtug_endpoint_background_obstacle(NULL));
 }
 
 FIXTURE(background)

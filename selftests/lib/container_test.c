@@ -139,7 +139,7 @@ TEST_F(container, an_abstract_socket_in_another_network_namespace_is_explained)
 	struct node *inside = spawn_contained("", 1);
 
 	EXPECT_EQ(-ECONNREFUSED, node_refusal(node_open(""), inside));
-	EXPECT_TRUE(strstr(memtug_last_error(), "socket_dir"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "socket_dir"));
 }
 
 static void enter_unmapped(struct node *node, void *arg)

@@ -25,9 +25,9 @@ TEST_F(endpoint, a_failed_open_says_why)
 	struct node *node = node_local();
 
 	EXPECT_EQ(-EINVAL, node_start(node, "credits=many"));
-	EXPECT_TRUE(strstr(memtug_last_error(), "credits"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "credits"));
 	EXPECT_EQ(-ENOENT, node_start(node, text("socket_dir=%s/missing", temporary_directory())));
-	EXPECT_TRUE(strstr(memtug_last_error(), "missing"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "missing"));
 	EXPECT_NULL(node->endpoint);
 }
 

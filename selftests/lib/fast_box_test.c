@@ -151,7 +151,7 @@ TEST_F(fast_box, rings_use_huge_pages_as_asked)
 	node_deliver(a, b, MIB);
 	if (result) {
 		EXPECT_EQ(-ENOMEM, result);
-		EXPECT_TRUE(strstr(memtug_last_error(), "huge"));
+		EXPECT_NE(NULL, strstr(memtug_last_error(), "huge"));
 		return;
 	}
 	stream_promote(insists, b);

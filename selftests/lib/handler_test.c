@@ -77,7 +77,7 @@ TEST_F(handler, a_message_of_any_size_waits_for_its_handler_with_all_that_follow
 		send_other(self, lengths[i]);
 		stream_send(self->peer, 8);
 		WAIT_UNTIL(self->receiver->logged[MEMTUG_LOG_WARNING] > warnings);
-		EXPECT_TRUE(strstr(self->receiver->last_log, "200"));
+		EXPECT_NE(NULL, strstr(self->receiver->last_log, "200"));
 		node_deliver(third, self->receiver, 8);
 		tick_for(5);
 		EXPECT_EQ(2 * i + 1, self->receiver->received);

@@ -137,7 +137,7 @@ TEST_F(large, two_gibibytes_and_a_byte_are_got_and_put)
 	ASSERT_EQ(0, memtug_put(remote, 0, near.bytes, LENGTH, NULL, NULL));
 	ASSERT_EQ(0, memtug_peer_flush(self->ends.peer, MEMTUG_FOREVER));
 	node_call(self->ends.owner, verify, far);
-	EXPECT_EQ(variant->route.path, memtug_remote_path(remote, MEMTUG_ACCESS_WRITE));
+	EXPECT_EQ((int)variant->route.path, memtug_remote_path(remote, MEMTUG_ACCESS_WRITE));
 	node_call(self->ends.owner, withdraw, far);
 	munmap(near.bytes, SPAN);
 }

@@ -247,7 +247,7 @@ TEST_F(limit, a_limit_on_file_size_is_an_error_and_no_signal)
 	set_limit(RLIMIT_FSIZE, plenty);
 	EXPECT_EQ(-ENOMEM, opened);
 	EXPECT_EQ(-ENOMEM, allocated);
-	EXPECT_TRUE(strstr(memtug_last_error(), "RLIMIT_FSIZE"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "RLIMIT_FSIZE"));
 }
 
 TEST_F(limit, a_caller_waits_while_the_receiver_has_no_descriptor_to_spare)

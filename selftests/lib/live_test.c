@@ -81,7 +81,7 @@ TEST_F(live, a_region_stays_with_its_owner_across_a_fork)
 	memcpy(target.bytes, noise(2), LENGTH);
 	memcpy(target.model, noise(2), LENGTH);
 	EXPECT_EQ(0, target_get(remote, &target, 0, LENGTH));
-	EXPECT_EQ(variant->path, memtug_remote_path(remote, MEMTUG_ACCESS_READ));
+	EXPECT_EQ((int)variant->path, memtug_remote_path(remote, MEMTUG_ACCESS_READ));
 }
 
 TEST_F(live, a_hole_in_a_region_is_an_error_and_never_wrong_data)

@@ -216,7 +216,7 @@ TEST_F(memory, insisting_on_huge_pages_gives_them_or_fails)
 	if (probe == MAP_FAILED) {
 		EXPECT_EQ(-ENOMEM,
 			  memtug_memory_alloc(self->endpoint, 3 * MIB, MEMTUG_MEMORY_HUGE, &block));
-		EXPECT_TRUE(strstr(memtug_last_error(), "huge"));
+		EXPECT_NE(NULL, strstr(memtug_last_error(), "huge"));
 		return;
 	}
 	munmap(probe, 4 * MIB);

@@ -66,7 +66,7 @@ TEST_F(path, the_setting_gives_the_order_and_leaves_others_out)
 
 	remote = exercised(node_open("paths=copy"), target);
 	EXPECT_EQ(-EOPNOTSUPP, memtug_remote_pointer(remote, &pointer));
-	EXPECT_TRUE(strstr(memtug_last_error(), "paths"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "paths"));
 }
 
 TEST_F(path, allocator_memory_can_be_reached_by_cma)
@@ -103,13 +103,13 @@ TEST_F(path, a_forced_path_that_cannot_work_says_why)
 	ASSERT_EQ(0, node_start(owner, ""));
 	target = target_create(owner, FROM_MALLOC, LENGTH, READ_WRITE);
 	EXPECT_EQ(-EOPNOTSUPP, try_open(node_open("paths=device"), target));
-	EXPECT_TRUE(strstr(memtug_last_error(), "module"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "module"));
 	EXPECT_EQ(-EOPNOTSUPP, try_open(node_open("paths=mapped"), target));
 	EXPECT_TRUE(strstr(memtug_last_error(), "allocator") ||
 		    strstr(memtug_last_error(), "memtug_memory_alloc"));
 	node_deny_cma(node_local());
 	EXPECT_EQ(-EOPNOTSUPP, try_open(node_open("paths=cma"), target));
-	EXPECT_TRUE(strstr(memtug_last_error(), "cma"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "cma"));
 	exercised(node_open(""), target);
 }
 
@@ -171,7 +171,7 @@ TEST_F(path, a_forced_path_that_fails_later_is_an_error_and_the_peer_lives)
 	remote = exercised(node, target);
 	node_deny_cma(node);
 	EXPECT_EQ(-EOPNOTSUPP, target_get(remote, target, 0, LENGTH));
-	EXPECT_TRUE(strstr(memtug_last_error(), "seccomp"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "seccomp"));
 	EXPECT_EQ(-EOPNOTSUPP, target_put(remote, target, 0, LENGTH));
 	EXPECT_EQ(-EOPNOTSUPP, memtug_remote_path(remote, GET));
 	node_deliver(node, target->owner, 8);
@@ -395,8 +395,8 @@ TEST_F(kernel, a_bad_local_address_is_an_error_that_costs_no_path)
 	EXPECT_EQ(-EFAULT, memtug_put(remote, 0, (void *)-65536L, 8, NULL, NULL) ?: flush(peer));
 	EXPECT_TRUE(target_intact(self->target));
 	target_exercise(self->ends.initiator, remote, self->target);
-	EXPECT_EQ(variant->route.path, memtug_remote_path(remote, GET));
-	EXPECT_EQ(variant->route.path, memtug_remote_path(remote, PUT));
+	EXPECT_EQ((int)variant->route.path, memtug_remote_path(remote, GET));
+	EXPECT_EQ((int)variant->route.path, memtug_remote_path(remote, PUT));
 }
 
 TEST_HARNESS_MAIN

@@ -268,7 +268,7 @@ TEST_F(peer, max_peers_refuses_the_next_connection_in_either_direction)
 	memtug_peer_connect(peer, 0);
 	EXPECT_EQ(-EUSERS, failure_of(peer));
 	EXPECT_EQ(-EUSERS, stream_post(peer_of(full, d), 8, NULL, NULL));
-	EXPECT_TRUE(strstr(memtug_last_error(), "max_peers"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "max_peers"));
 	node_deliver(self->a, full, 8);
 	node_deliver(full, self->b, 8);
 }

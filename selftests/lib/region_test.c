@@ -182,7 +182,7 @@ TEST_F(region, max_regions_is_a_cap_on_those_registered_now)
 		regions[i] = self->region;
 	}
 	EXPECT_EQ(-ENOSPC, enrol(self, bytes, 1, READ_WRITE));
-	EXPECT_TRUE(strstr(memtug_last_error(), "max_regions"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "max_regions"));
 	for (int i = 0; i < 3000; i += 111)
 		CHECK(holds(self, regions[i], noise(1) + i));
 	memtug_region_deregister(regions[1500]);

@@ -70,9 +70,9 @@ TEST_F(key, questions_about_no_such_access_or_path_are_refused)
 
 	EXPECT_EQ(-EINVAL, memtug_remote_path(remote, 0));
 	EXPECT_EQ(-EINVAL, memtug_remote_path(remote, READ_WRITE));
-	EXPECT_TRUE(memtug_remote_obstacle(remote, 0, MEMTUG_PATH_COPY));
-	EXPECT_TRUE(memtug_remote_obstacle(remote, MEMTUG_ACCESS_READ, MEMTUG_PATH_COPY + 1));
-	EXPECT_TRUE(memtug_remote_obstacle(remote, MEMTUG_ACCESS_READ, -1));
+	EXPECT_NE(NULL, memtug_remote_obstacle(remote, 0, MEMTUG_PATH_COPY));
+	EXPECT_NE(NULL, memtug_remote_obstacle(remote, MEMTUG_ACCESS_READ, MEMTUG_PATH_COPY + 1));
+	EXPECT_NE(NULL, memtug_remote_obstacle(remote, MEMTUG_ACCESS_READ, -1));
 }
 
 FIXTURE(pointer)

@@ -110,7 +110,7 @@ TEST_F(socket, a_peer_in_a_directory_is_alone_in_being_out_of_reach_without_one)
 	struct node *inside = node_open(self->settings), *node = node_open(""), *other;
 
 	EXPECT_EQ(-ENETUNREACH, memtug_peer_connect(peer_of(node, inside), MEMTUG_FOREVER));
-	EXPECT_TRUE(strstr(memtug_last_error(), "socket_dir"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "socket_dir"));
 	other = node_open("");
 	node_deliver(node, other, 8);
 	node_deliver(inside, other, 8);

@@ -19,7 +19,7 @@ lint-files: $(lint_module:%=$(lint_dir)/sparse-%) $(FILES:%=$(lint_dir)/%.ok)
 
 $(lint_dir)/%.ok: % $(lint_rules) | $(linux)
 	$(call step,LINT)
-	$(Q)tools/lint/file $(linux) $< $(call cppflags,$<) $(call file_warnings,$<)
+	$(Q)tools/lint/file $(linux) $< $(call cppflags,$<) $(call file_warnings,$<) -Werror
 	$(if $(filter %.c,$(filter-out kmod/%,$<)),@$(CC) $(call cppflags,$<) -MM -MP -MT $@ $< >$@.d)
 	@touch $@
 
