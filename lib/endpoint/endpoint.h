@@ -119,6 +119,23 @@ static inline int fail_in_callback(void)
 	return fail(-EDEADLK, "a handler or a callback cannot wait, make progress or close");
 }
 
+static inline int fail_handler_id(unsigned int id)
+{
+	return fail(-EINVAL, "handler id %u is not below %u", id, MEMTUG_AM_IDS);
+}
+
+static inline int fail_reserved(void)
+{
+	return fail(-EBUSY, "a reservation is open on the peer");
+}
+
+static force_inline int remote_check_right(const struct memtug_remote *remote, bool write)
+{
+	if (likely(remote->reach.key.access & (write ? MEMTUG_ACCESS_WRITE : MEMTUG_ACCESS_READ)))
+		return 0;
+	return fail(-EACCES, "the region was not registered for %s", write ? "put" : "get");
+}
+
 /* chores.c */
 #define CHORES_NS (1000 * NS_PER_MS)
 void endpoint_do_chores(struct memtug_endpoint *endpoint);

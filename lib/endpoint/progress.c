@@ -255,7 +255,7 @@ int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
 	if (!endpoint)
 		return fail_null("endpoint");
 	if (id >= MEMTUG_AM_IDS)
-		return fail(-EINVAL, "handler id %u is not below %u", id, MEMTUG_AM_IDS);
+		return fail_handler_id(id);
 	endpoint->handlers[id] = (struct handler){ handler, arg };
 	endpoint->warned[id] = false;
 	return 0;

@@ -79,10 +79,7 @@ static int check_direction(const struct memtug_remote *remote, unsigned int acce
 		return fail_null("remote");
 	if (access != MEMTUG_ACCESS_READ && access != MEMTUG_ACCESS_WRITE)
 		return fail(-EINVAL, "access %#x is not one of READ and WRITE", access);
-	if (!(remote->reach.key.access & access))
-		return fail(-EACCES, "the region was not registered for %s",
-			    access == MEMTUG_ACCESS_READ ? "get" : "put");
-	return 0;
+	return remote_check_right(remote, access == MEMTUG_ACCESS_WRITE);
 }
 
 int memtug_remote_path(struct memtug_remote *remote, unsigned int access)

@@ -120,10 +120,10 @@ static int start_in_background(struct memtug_remote *remote, bool write, struct 
 static force_inline int admit(struct memtug_remote *remote, bool write)
 {
 	struct link *link = &remote->peer->link;
+	int err = remote_check_right(remote, write);
 
-	if (unlikely(!(remote->reach.key.access &
-		       (write ? MEMTUG_ACCESS_WRITE : MEMTUG_ACCESS_READ))))
-		return fail(-EACCES, "the region was not registered for %s", write ? "put" : "get");
+	if (err)
+		return err;
 	/* A mapped arena outlives its owner, so nothing else would tell a caller that makes no progress. */
 	if (remote->reach.address)
 		return link_check(link);
@@ -288,7 +288,7 @@ int memtug_peer_fence(struct memtug_peer *peer)
 		return link_error(&peer->link);
 	/* The reserved message has its place already, ahead of this fence. */
 	if (peer->link.reserved)
-		return fail(-EBUSY, "a reservation is open on the peer");
+		return fail_reserved();
 	if (!peer->transfers) {
 		atomic_thread_fence(memory_order_seq_cst);
 		return 0;

@@ -10,6 +10,8 @@
 #include "endpoint/request.h"
 #include "endpoint/send.h"
 
+_Static_assert(sizeof(struct key) <= FIFO_CONTROL_MAX, "an offer fits any ring");
+
 /* A call to memcpy() would cost as much as all the rest of a short send. */
 static force_inline void copy_payload(char *to, const char *from, uint64_t length)
 {
@@ -54,7 +56,7 @@ static int check_id(const struct memtug_peer *peer, unsigned int id)
 	if (!peer)
 		return fail_null("peer");
 	if (id >= MEMTUG_AM_IDS)
-		return fail(-EINVAL, "handler id %u is not below %u", id, MEMTUG_AM_IDS);
+		return fail_handler_id(id);
 	return 0;
 }
 
@@ -81,7 +83,7 @@ static int check_immediate(struct memtug_peer *peer, uint64_t length)
 	if (peer->link.error)
 		return link_error(&peer->link);
 	if (peer->link.reserved)
-		return fail(-EBUSY, "a reservation is open on the peer");
+		return fail_reserved();
 	return list_empty(&peer->queue) ? 0 : -EAGAIN;
 }
 
@@ -164,34 +166,30 @@ static bool worth_offering(const struct config *config, uint64_t length)
 	       config->paths.path[0] != MEMTUG_PATH_COPY;
 }
 
-/* Sends the first record of a long message, or all of a short one. Returns 0 or -EAGAIN. */
-static int announce(struct memtug_peer *peer, struct outgoing *message)
+/* Sends the first record of a long message, or all of a short one, if there is room. */
+static bool announce(struct memtug_peer *peer, struct outgoing *message)
 {
 	struct link *link = &peer->link;
 
 	if (message->region)
 		return peer_send_control(peer, RECORD_OFFER, message->id, &message->region->key,
-					 sizeof(message->region->key)) ?
-			       0 :
-			       -EAGAIN;
+					 sizeof(message->region->key));
 	if (message->length <= peer->endpoint->config.eager_threshold) {
 		if (send_whole(link, message->id, message->data, message->length)) {
 			message->sent = message->length;
-			return 0;
+			return true;
 		}
 		/* Room will come, unless it is fragments that are wanted and other peers have them. */
 		if (!fifo_starved(link, message->length))
-			return -EAGAIN;
+			return false;
 	}
 	return peer_send_control(peer, RECORD_BEGIN, message->id, &message->length,
-				 sizeof(message->length)) ?
-		       0 :
-		       -EAGAIN;
+				 sizeof(message->length));
 }
 
 static void send_parts(struct link *link, struct outgoing *message, int64_t *budget)
 {
-	while (message->sent<message->length && * budget> 0) {
+	while (*budget > 0 && message->sent < message->length) {
 		uint64_t length = message->length - message->sent;
 		void *room = fifo_reserve_part(link, &length);
 
@@ -224,7 +222,7 @@ static enum step step_message(struct memtug_request *request, int64_t *budget)
 
 	if (!message->announced) {
 		err = prepare_offer(peer->endpoint, message);
-		if (!err && announce(peer, message))
+		if (!err && !announce(peer, message))
 			return STEP_BLOCKED;
 		message->announced = true;
 		budget_spend(budget, message->sent);
