@@ -11,15 +11,16 @@
  * - A struct whose first member is @size is set up as { .size = sizeof(s) }. Zero is the default
  *   of every other member. A struct from a newer header is accepted if the members this library
  *   does not know are zero, and is -E2BIG otherwise. Unknown flags are -EINVAL.
- * - An endpoint and everything made from it belong to one thread at a time, and to the process
- *   that opened it. Different endpoints are independent. A forked child must not use its parent's
- *   handles, but releasing them is harmless: it leaves the parent as it was.
- * - The library never prints, exits, installs a signal handler or starts a thread. For background
- *   copies the kernel may add io_uring workers to the process: see async_threshold.
+ * - An endpoint and everything made from it belong to one thread at a time, unless it is opened
+ *   with MEMTUG_ENDPOINT_SHARED. Different endpoints are independent. A forked child must not use
+ *   its parent's handles, but releasing them is harmless: it leaves the parent as it was.
+ * - The library never prints, exits or installs a signal handler, and starts a thread only if asked.
+ *   For background copies the kernel may add io_uring workers to the process: see async_threshold.
  */
 #ifndef MEMTUG_H
 #define MEMTUG_H
 
+#include <memtug/atomic.h>
 #include <memtug/base.h>
 #include <memtug/completion.h>
 #include <memtug/endpoint.h>
@@ -27,5 +28,6 @@
 #include <memtug/region.h>
 #include <memtug/remote.h>
 #include <memtug/settings.h>
+#include <memtug/tagged.h>
 
 #endif

@@ -19,6 +19,7 @@ extern "C" {
 /* A time-out that never ends. A time-out of 0 makes one progress call. */
 #define MEMTUG_FOREVER (-1)
 
+struct memtug_claim;
 struct memtug_counter;
 struct memtug_endpoint;
 struct memtug_peer;

@@ -42,6 +42,14 @@ typedef void (*memtug_done_fn)(int status, void *arg);
  */
 #define MEMTUG_OP_BACKGROUND (1u << 0)
 
+/* For a tagged send: &memtug_op.immediate travels with the message, to the receiver's envelope. */
+#define MEMTUG_OP_IMMEDIATE (1u << 1)
+
+/* For a tagged send: it ends only once a receive has matched it. */
+#define MEMTUG_OP_SYNC (1u << 2)
+
+struct memtug_envelope;
+
 /**
  * struct memtug_op - Options of one operation.
  * @size: sizeof(struct memtug_op).
@@ -49,6 +57,12 @@ typedef void (*memtug_done_fn)(int status, void *arg);
  * @counter: Counts the operation's end. It must belong to the same endpoint.
  * @done: Called after the operation's end, and never by the call that starts it.
  * @arg: Passed to @done.
+ * @immediate: See MEMTUG_OP_IMMEDIATE.
+ * @envelope: For a receive or a probe. If not null, it is filled in before the end is reported.
+ * @space: For tagged messages: which of MEMTUG_TAG_SPACES separate sets of tags to use.
+ * @reserved: Zero.
+ *
+ * An operation ignores the flags and members that are for other kinds.
  */
 struct memtug_op {
 	uint32_t size;
@@ -56,6 +70,10 @@ struct memtug_op {
 	struct memtug_counter *counter;
 	memtug_done_fn done;
 	void *arg;
+	uint64_t immediate;
+	struct memtug_envelope *envelope;
+	uint32_t space;
+	uint32_t reserved;
 };
 
 /**
@@ -84,6 +102,19 @@ MEMTUG_API int memtug_request_status(const struct memtug_request *request);
  * or a callback would have to wait.
  */
 MEMTUG_API int memtug_request_wait(struct memtug_request *request, int timeout_ms);
+
+/**
+ * memtug_request_cancel() - Ask that a send or a receive end with -ECANCELED, having done nothing.
+ * @request: The request. It still has to be freed.
+ *
+ * A receive that has not matched, and a send of which nothing has gone, end within the call. A
+ * tagged send that waits for its receive is withdrawn by the receiver's progress, unless it matches
+ * first. The request's status tells which.
+ *
+ * Return: 0 if it is cancelled or may yet be; -EALREADY if it has ended or gone too far; or
+ * -EOPNOTSUPP for any other kind of operation.
+ */
+MEMTUG_API int memtug_request_cancel(struct memtug_request *request);
 
 /**
  * memtug_request_free() - Release a request.

@@ -25,13 +25,16 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
 				    struct memtug_endpoint **endpoint);
 
 /**
- * memtug_endpoint_close() - Close an endpoint without waiting for any peer.
+ * memtug_endpoint_close() - Close an endpoint.
  * @endpoint: The endpoint.
  *
  * Messages whose sends have completed are still delivered. Every other operation ends with
  * -ECANCELED, so call memtug_endpoint_flush() first to lose none. The endpoint's peers, regions,
  * remotes and allocated memory go with it. Requests and counters can still be read, and are
  * released by their own calls, before or after this one.
+ *
+ * This waits for a peer in one case: if that is in the middle of writing a chunk of a long message
+ * to a receive buffer, until the chunk has landed or the peer has died. See sender_help.
  *
  * Return: 0, or -EDEADLK from a handler or a completion callback.
  */
@@ -63,6 +66,66 @@ MEMTUG_API int memtug_endpoint_address(const struct memtug_endpoint *endpoint, v
 MEMTUG_API int memtug_endpoint_progress(struct memtug_endpoint *endpoint);
 
 /**
+ * memtug_endpoint_wait() - Make progress until that has done something.
+ * @endpoint: The endpoint.
+ * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
+ *
+ * Like every call that waits, it spins for up to spin_us and then sleeps. A signal does not end it.
+ * On a shared endpoint, another thread's progress counts only if it comes after this call began:
+ * to wait for a condition, have a callback change a word and use memtug_word_wait().
+ *
+ * Return: 0, -ETIMEDOUT, or -EDEADLK from a handler or a callback.
+ */
+MEMTUG_API int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms);
+
+/**
+ * memtug_endpoint_fd() - Get a descriptor for an event loop to wait on.
+ * @endpoint: The endpoint.
+ *
+ * After memtug_endpoint_arm() it polls readable when progress has work, and about once a second for
+ * housekeeping. Give it to poll, epoll or io_uring; do not read or close it.
+ *
+ * Return: The descriptor, the same each time, or -EMFILE and the like.
+ */
+MEMTUG_API int memtug_endpoint_fd(struct memtug_endpoint *endpoint);
+
+/**
+ * memtug_endpoint_arm() - Get ready to sleep on the endpoint's descriptor.
+ * @endpoint: The endpoint.
+ *
+ * Make this the thread's last call on the endpoint before it sleeps, and progress its first after.
+ * It runs no handler or callback.
+ *
+ * Return: 0 if the caller may sleep; -EAGAIN if it must make progress and try again; -EDEADLK from
+ * a handler or a callback; or an error of memtug_endpoint_fd().
+ */
+MEMTUG_API int memtug_endpoint_arm(struct memtug_endpoint *endpoint);
+
+/**
+ * typedef memtug_failure_fn - Called from progress, once for each peer that fails.
+ * @peer: The peer. All that it sent has been delivered, as for memtug_peer_status().
+ * @status: Its memtug_peer_status(), which memtug_last_error() explains.
+ * @arg: As given to memtug_endpoint_set_failure_handler().
+ *
+ * It may call what a handler may: see memtug_handler_fn.
+ */
+typedef void (*memtug_failure_fn)(struct memtug_peer *peer, int status, void *arg);
+
+/**
+ * memtug_endpoint_set_failure_handler() - Say what to do when a peer fails.
+ * @endpoint: The endpoint.
+ * @handler: The function, or null for none.
+ * @arg: Passed to @handler.
+ *
+ * Only a peer whose handle the program has been given is reported, and only once the two have
+ * started to connect. A peer that closes its endpoint in good order is reported too.
+ *
+ * Return: 0 or -EINVAL.
+ */
+MEMTUG_API int memtug_endpoint_set_failure_handler(struct memtug_endpoint *endpoint,
+						   memtug_failure_fn handler, void *arg);
+
+/**
  * memtug_endpoint_flush() - Like memtug_peer_flush(), for every peer.
  * @endpoint: The endpoint.
  * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
@@ -92,9 +155,10 @@ MEMTUG_API int memtug_peer_add(struct memtug_endpoint *endpoint, const void *add
 
 /**
  * memtug_peer_remove() - Release the handle of a peer that has failed, and its remotes.
- * @peer: The peer. Messages from it that still wait for a handler are dropped.
+ * @peer: The peer. Messages from it that still wait for a handler or a receive are dropped.
  *
- * Return: 0, -EBUSY while memtug_peer_status() is 0, or -EDEADLK from a handler or a callback.
+ * Return: 0; -EBUSY while memtug_peer_status() is 0, or while the peer may still be writing to a
+ * receive buffer; or -EDEADLK from a handler or a callback.
  */
 MEMTUG_API int memtug_peer_remove(struct memtug_peer *peer);
 
@@ -136,7 +200,8 @@ MEMTUG_API int memtug_peer_status(const struct memtug_peer *peer);
  * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
  *
  * Afterwards gets have their data, puts are visible at the target, messages no longer depend on
- * this endpoint, and completion callbacks have run. Handlers need not have.
+ * this endpoint, and completion callbacks have run. Handlers need not have. Receives are not waited
+ * for.
  *
  * Return: 0; -ETIMEDOUT, which leaves the operations running; -EDEADLK from a handler or a
  * callback; or the first error, since the last flush, of an operation that had no request,

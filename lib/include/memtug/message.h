@@ -48,6 +48,30 @@ MEMTUG_API int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned 
 				     memtug_handler_fn handler, void *arg);
 
 /**
+ * memtug_am_set_in_place() - Let a handler read long messages in their senders' buffers.
+ * @endpoint: The endpoint.
+ * @id: The handler's id.
+ * @in_place: Non-zero to allow it. It is off at first.
+ *
+ * A message that is offered for a single copy then takes none, if its buffer can be mapped and is
+ * aligned to 8 bytes. Its send ends after the handler returns. Should the sender close or die while
+ * the handler runs, the payload may turn into meaningless bytes: see memtug_am_check().
+ *
+ * Return: 0 or -EINVAL.
+ */
+MEMTUG_API int memtug_am_set_in_place(struct memtug_endpoint *endpoint, unsigned int id,
+				      int in_place);
+
+/**
+ * memtug_am_check() - From a handler: whether what it has read so far was the message.
+ * @peer: The handler's peer.
+ *
+ * Return: 1 if it was, and lies in the sender's buffer; 0 if it was, and is a copy; -ESTALE if the
+ * sender may have taken the buffer back; or -EFAULT if it had unmapped part of it.
+ */
+MEMTUG_API int memtug_am_check(struct memtug_peer *peer);
+
+/**
  * memtug_am_send() - Send a message of any length, queueing it if it cannot go yet.
  * @peer: The receiver.
  * @id: The handler to run there.

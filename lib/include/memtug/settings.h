@@ -31,10 +31,23 @@ enum memtug_log_level {
  */
 typedef void (*memtug_log_fn)(enum memtug_log_level level, const char *text, void *arg);
 
+/*
+ * Any thread may use the endpoint and what is made from it, at any time, under one lock. Handlers and
+ * callbacks run one at a time, with the lock released, in whichever thread makes progress. A handle
+ * must still not be released while another thread uses it.
+ */
+#define MEMTUG_ENDPOINT_SHARED (1u << 0)
+
+/*
+ * The endpoint is shared, and has a thread that makes progress whenever the program has made none
+ * for a millisecond. That thread blocks every signal, and runs handlers and callbacks.
+ */
+#define MEMTUG_ENDPOINT_PROGRESS_THREAD (1u << 1)
+
 /**
  * struct memtug_options - How to open an endpoint.
  * @size: sizeof(struct memtug_options).
- * @flags: None is defined.
+ * @flags: MEMTUG_ENDPOINT_* bits.
  * @settings: Strings of the form "name=value", ending with a null pointer.
  * @settings_file: The file to read. By default the one that MEMTUG_SETTINGS_FILE names, or else
  *                 /etc/memtug.conf if it exists. "" reads none.

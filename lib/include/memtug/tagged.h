@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Tagged messages. Include <memtug.h>, not this file. */
+#ifndef MEMTUG_TAGGED_H
+#define MEMTUG_TAGGED_H
+
+#include <sys/uio.h>
+
+#include <memtug/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct memtug_op;
+
+/**
+ * DOC: Matching
+ *
+ * A receive matches a message if both are in the same space, the receive names its sender or no
+ * peer, and their tags are equal in every bit that the receive does not ignore. A message goes to
+ * the oldest receive that matches it, and a receive takes the oldest message that it matches. One
+ * peer's messages arrive in the order sent, though their receives may end in another.
+ *
+ * A message that finds no receive is kept. Once such messages take more than unexpected_limit,
+ * their senders send envelopes only and keep the data. No order of receives can deadlock.
+ */
+
+/* &memtug_op.space is below this. Users of one endpoint can each have all 64 bits of the tag. */
+#define MEMTUG_TAG_SPACES 16
+
+#define MEMTUG_ENVELOPE_IMMEDIATE (1u << 0) /* the sender gave immediate data */
+
+/**
+ * struct memtug_envelope - What a receive or a probe has found.
+ * @size: sizeof(struct memtug_envelope).
+ * @flags: MEMTUG_ENVELOPE_* bits.
+ * @peer: The sender, whether or not it was ever added. Null if it has been removed since.
+ * @tag: The tag as sent.
+ * @immediate: The sender's &memtug_op.immediate, or 0.
+ * @length: The length as sent.
+ * @received: How many bytes are in the buffer. 0 for a probe, or if the data was lost.
+ * @path: The &enum memtug_path by which most of them came.
+ * @reserved: Zero.
+ *
+ * A receive that ends with no message leaves the envelope as it was.
+ */
+struct memtug_envelope {
+	uint32_t size;
+	uint32_t flags;
+	struct memtug_peer *peer;
+	uint64_t tag;
+	uint64_t immediate;
+	uint64_t length;
+	uint64_t received;
+	uint32_t path;
+	uint32_t reserved;
+};
+
+/**
+ * memtug_tag_send() - Start to send a message of any length.
+ * @peer: The receiver.
+ * @tag: Any 64 bits.
+ * @data: The payload, which must stay as it is until the operation ends.
+ * @length: Its length.
+ * @op: Options, or null. MEMTUG_OP_IMMEDIATE, MEMTUG_OP_SYNC and the space apply.
+ * @request: Receives a request, or is null. Release it with memtug_request_free().
+ *
+ * The send ends when the message no longer depends on this endpoint. A long one, and any one past
+ * the receiver's unexpected_limit, depends on it until a receive has taken the data. Later messages
+ * do not wait for that. The send ends with -EFAULT if a kernel path finds a bad address in @data.
+ * It succeeds even if its receive is too short or has a bad buffer.
+ *
+ * Return: 0, -EAGAIN if max_requests are in use, -EOVERFLOW if the addresses wrap, or
+ * memtug_peer_status().
+ */
+MEMTUG_API int memtug_tag_send(struct memtug_peer *peer, uint64_t tag, const void *data,
+			       uint64_t length, const struct memtug_op *op,
+			       struct memtug_request **request);
+
+/**
+ * memtug_tag_send_vector() - Start to send the bytes of several buffers as one message.
+ * @peer: The receiver.
+ * @tag: Any 64 bits.
+ * @iov: The buffers, in order. Empty ones are skipped.
+ * @count: How many.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * The bytes of more than one buffer always take the copy path.
+ *
+ * Return: As memtug_tag_send().
+ */
+MEMTUG_API int memtug_tag_send_vector(struct memtug_peer *peer, uint64_t tag,
+				      const struct iovec *iov, size_t count,
+				      const struct memtug_op *op, struct memtug_request **request);
+
+/**
+ * memtug_tag_try_send() - Send a short message now or not at all. It takes no request.
+ * @peer: The receiver.
+ * @tag: Any 64 bits.
+ * @data: The payload, free for reuse on return.
+ * @length: Its length, at most memtug_am_limit().
+ * @op: Null, or options with no counter, no callback and no MEMTUG_OP_SYNC.
+ *
+ * Return: As memtug_am_try_send(). It is also -EAGAIN while the receiver is past its
+ * unexpected_limit, which lasts until that has posted receives.
+ */
+MEMTUG_API int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const void *data,
+				   uint64_t length, const struct memtug_op *op);
+
+/**
+ * memtug_tag_receive() - Post a receive.
+ * @endpoint: The receiver.
+ * @source: The sender, or null for any.
+ * @tag: The tag to match.
+ * @ignore: The bits of the tag that need not match.
+ * @buffer: Where the payload goes. It is the library's until the operation ends.
+ * @length: The room there.
+ * @op: Options, or null. The space and the envelope apply.
+ * @request: Receives a request, or is null.
+ *
+ * No flush waits for a receive, so it needs a request, a counter or a callback. It ends with:
+ *
+ * * 0 - The message is in @buffer.
+ * * -EMSGSIZE - The message was longer. @buffer holds its start, and the rest is dropped.
+ * * -ECANCELED - It was cancelled, or the endpoint closed.
+ * * -EFAULT - A kernel path found a bad address in @buffer. The message is dropped.
+ * * -EREMOTEIO - A kernel path found one in the sender's buffer.
+ * * Another errno - memtug_peer_status() of @source, or of the peer that had yet to hand over the
+ *   data of the message that matched. No other failure of a peer ends a receive from any source.
+ *
+ * Return: 0, -EAGAIN if max_requests are in use, -EOVERFLOW if the addresses wrap, or
+ * memtug_peer_status() if @source has failed and left no message that matches.
+ */
+MEMTUG_API int memtug_tag_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				  uint64_t tag, uint64_t ignore, void *buffer, uint64_t length,
+				  const struct memtug_op *op, struct memtug_request **request);
+
+/**
+ * memtug_tag_receive_vector() - Post a receive that fills several buffers in turn.
+ * @endpoint: The receiver.
+ * @source: The sender, or null for any.
+ * @tag: The tag to match.
+ * @ignore: The bits of the tag that need not match.
+ * @iov: The buffers. Empty ones are skipped.
+ * @count: How many.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * Return: As memtug_tag_receive().
+ */
+MEMTUG_API int memtug_tag_receive_vector(struct memtug_endpoint *endpoint,
+					 struct memtug_peer *source, uint64_t tag, uint64_t ignore,
+					 const struct iovec *iov, size_t count,
+					 const struct memtug_op *op,
+					 struct memtug_request **request);
+
+/**
+ * DOC: Blocking calls
+ *
+ * These start an operation and make progress until it ends. Their @op may have no counter and no
+ * callback. They return how it ended, an error of the call that starts it, -EDEADLK from a handler
+ * or a callback, or one of these when the time is up:
+ *
+ * * -ETIMEDOUT - The operation has been withdrawn, and nothing was sent or received.
+ * * -EINPROGRESS - It is too late for that, since the peer may be using the buffer. The operation
+ *   goes on, and *@request is its request. If @request is null, the call instead waits on until
+ *   the operation has ended or been withdrawn.
+ */
+
+/**
+ * memtug_tag_send_wait() - Send a message, and wait until its buffer is free.
+ * @peer: The receiver.
+ * @tag: Any 64 bits.
+ * @data: The payload.
+ * @length: Its length.
+ * @op: Options, or null.
+ * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
+ * @request: Receives a request only with -EINPROGRESS. May be null.
+ *
+ * Return: See "Blocking calls".
+ */
+MEMTUG_API int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *data,
+				    uint64_t length, const struct memtug_op *op, int timeout_ms,
+				    struct memtug_request **request);
+
+/**
+ * memtug_tag_receive_wait() - Wait for a message, and receive it.
+ * @endpoint: The receiver.
+ * @source: The sender, or null for any.
+ * @tag: The tag to match.
+ * @ignore: The bits of the tag that need not match.
+ * @buffer: Where the payload goes.
+ * @length: The room there.
+ * @op: Options, or null.
+ * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
+ * @request: Receives a request only with -EINPROGRESS. May be null.
+ *
+ * Return: See "Blocking calls".
+ */
+MEMTUG_API int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				       uint64_t tag, uint64_t ignore, void *buffer, uint64_t length,
+				       const struct memtug_op *op, int timeout_ms,
+				       struct memtug_request **request);
+
+/**
+ * memtug_tag_probe() - Find the message that a receive would take, and perhaps claim it.
+ * @endpoint: The receiver.
+ * @source: The sender, or null for any.
+ * @tag: The tag to match.
+ * @ignore: The bits of the tag that need not match.
+ * @op: Null, or options with no counter and no callback. Its envelope is filled in.
+ * @timeout_ms: How long to wait for one, or MEMTUG_FOREVER.
+ * @claim: Null to leave the message where it is. Otherwise it receives the message, which nothing
+ *         else can match then. Give it to memtug_claim_receive(); it goes when the endpoint closes.
+ *
+ * Return: 0; -ETIMEDOUT; -EDEADLK if a handler or a callback would have to wait; or
+ * memtug_peer_status() if @source has failed and left no message that matches.
+ */
+MEMTUG_API int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				uint64_t tag, uint64_t ignore, const struct memtug_op *op,
+				int timeout_ms, struct memtug_claim **claim);
+
+/**
+ * memtug_claim_receive() - Receive a message that a probe has claimed.
+ * @claim: The message. The handle is spent if the call returns 0.
+ * @buffer: Where the payload goes.
+ * @length: The room there.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * The operation ends as one from memtug_tag_receive() does. It may have no request, counter or
+ * callback only if @length is 0, which is how to drop the message.
+ *
+ * Return: 0, -EAGAIN if max_requests are in use, or -EOVERFLOW if the addresses wrap.
+ */
+MEMTUG_API int memtug_claim_receive(struct memtug_claim *claim, void *buffer, uint64_t length,
+				    const struct memtug_op *op, struct memtug_request **request);
+
+/**
+ * memtug_claim_receive_vector() - Receive a claimed message into several buffers.
+ * @claim: The message. The handle is spent if the call returns 0.
+ * @iov: The buffers. Empty ones are skipped.
+ * @count: How many.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * Return: As memtug_claim_receive().
+ */
+MEMTUG_API int memtug_claim_receive_vector(struct memtug_claim *claim, const struct iovec *iov,
+					   size_t count, const struct memtug_op *op,
+					   struct memtug_request **request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
