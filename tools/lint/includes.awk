@@ -13,6 +13,7 @@ BEGIN {
 	for (i = 1; i <= count; i++)
 		rank[names[i]] = i
 	rank["memtug"] = rank["include"]
+	public_users = "^(tools|lib/(provider|xpmem))/"
 	uapi_users = "^(kmod|uapi|lib/copy|selftests/(module|unit))/|" \
 		     "^tools/(examples/(ioctl|uring)|bench/module-costs)[.]c$"
 }
@@ -20,7 +21,7 @@ BEGIN {
 FNR == 1 {
 	split(FILENAME, path, "/")
 	layer = path[1] == "lib" ? path[2] : ""
-	if (layer != "" && !(layer in rank))
+	if (layer != "" && !(layer in rank) && FILENAME !~ public_users)
 		complain("lib/" layer " has no place in the layer order of tools/lint/includes.awk")
 }
 
@@ -33,8 +34,8 @@ FNR == 1 {
 		complain("uses the module's interface directly; that is lib/copy's job")
 	else if (layer in rank && folder in rank && rank[folder] > rank[layer])
 		complain("layer " layer " includes the higher layer " folder)
-	else if (path[1] == "tools" && folder in rank && rank[folder] > rank["include"])
-		complain("tools use the library's public headers only")
+	else if (FILENAME ~ public_users && folder in rank && rank[folder] > rank["include"])
+		complain("may use the library's public headers only")
 }
 
 END {
