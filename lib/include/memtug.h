@@ -24,6 +24,7 @@
 #include <memtug/base.h>
 #include <memtug/completion.h>
 #include <memtug/endpoint.h>
+#include <memtug/job.h>
 #include <memtug/message.h>
 #include <memtug/region.h>
 #include <memtug/remote.h>

@@ -22,6 +22,7 @@ extern "C" {
 struct memtug_claim;
 struct memtug_counter;
 struct memtug_endpoint;
+struct memtug_job;
 struct memtug_peer;
 struct memtug_region;
 struct memtug_remote;
