@@ -22,12 +22,15 @@
 
 #include <memtug/atomic.h>
 #include <memtug/base.h>
+#include <memtug/collective.h>
 #include <memtug/completion.h>
 #include <memtug/endpoint.h>
+#include <memtug/group.h>
 #include <memtug/job.h>
 #include <memtug/message.h>
 #include <memtug/region.h>
 #include <memtug/remote.h>
+#include <memtug/segment.h>
 #include <memtug/settings.h>
 #include <memtug/tagged.h>
 

@@ -22,11 +22,13 @@ extern "C" {
 struct memtug_claim;
 struct memtug_counter;
 struct memtug_endpoint;
+struct memtug_group;
 struct memtug_job;
 struct memtug_peer;
 struct memtug_region;
 struct memtug_remote;
 struct memtug_request;
+struct memtug_segment;
 
 /**
  * memtug_version() - The version of the library in use.

@@ -75,6 +75,54 @@ MEMTUG_API int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t le
 				   unsigned int flags, void **address);
 
 /**
+ * enum memtug_numa_policy - Which NUMA nodes give an allocation its pages.
+ * @MEMTUG_NUMA_DEFAULT: As the calling thread's own policy says.
+ * @MEMTUG_NUMA_LOCAL: The calling thread's node while it has room, whatever that policy says.
+ * @MEMTUG_NUMA_PREFERRED: The one listed node while it has room.
+ * @MEMTUG_NUMA_BIND: The listed nodes only.
+ * @MEMTUG_NUMA_INTERLEAVE: The listed nodes in turn, or all that are allowed if none is listed.
+ */
+enum memtug_numa_policy {
+	MEMTUG_NUMA_DEFAULT,
+	MEMTUG_NUMA_LOCAL,
+	MEMTUG_NUMA_PREFERRED,
+	MEMTUG_NUMA_BIND,
+	MEMTUG_NUMA_INTERLEAVE,
+};
+
+/**
+ * struct memtug_memory_options - What kind of memory to allocate.
+ * @size: sizeof(struct memtug_memory_options).
+ * @flags: At most one MEMTUG_MEMORY_* flag.
+ * @policy: A value of &enum memtug_numa_policy.
+ * @node_count: How many NUMA nodes are listed.
+ * @nodes: Their numbers.
+ */
+struct memtug_memory_options {
+	uint32_t size;
+	uint32_t flags;
+	uint32_t policy;
+	uint32_t node_count;
+	const int *nodes;
+};
+
+/**
+ * memtug_memory_alloc_with() - Like memtug_memory_alloc(), with a NUMA policy.
+ * @endpoint: The owner.
+ * @length: How many bytes, at least 1.
+ * @options: Null for the defaults.
+ * @address: Receives the address. Release it with memtug_memory_free().
+ *
+ * An allocation with a policy takes a descriptor of its own.
+ *
+ * Return: 0; -EINVAL, also for a node that this process cannot use; -ENOMEM, also if the nodes of
+ * MEMTUG_NUMA_BIND lack the room; or -EPERM or -ENOSYS where the kernel refuses to set policies.
+ */
+MEMTUG_API int memtug_memory_alloc_with(struct memtug_endpoint *endpoint, uint64_t length,
+					const struct memtug_memory_options *options,
+					void **address);
+
+/**
  * memtug_memory_free() - Give allocated memory back to the system.
  * @endpoint: The owner.
  * @address: From memtug_memory_alloc(), or null.
