@@ -39,6 +39,13 @@ struct config {
 	uint64_t map_alignment;
 	enum huge_policy huge_rings;
 	char *socket_dir; /* null for abstract sockets */
+	char *conduits; /* these three are null if not set */
+	char *node;
+	char *job_key;
+	uint64_t conduit_timeout; /* in ms; UINT64_MAX for never */
+	uint64_t conduit_window;
+	uint64_t conduit_cache;
+	uint64_t rma_threshold;
 	struct log log;
 
 	/* Private to this layer. */

@@ -50,6 +50,11 @@ extern const struct setting_type setting_count; /* uint64_t */
 extern const struct setting_type setting_choice; /* an enum */
 extern const struct setting_type setting_paths; /* struct path_order */
 extern const struct setting_type setting_directory; /* char *, null when empty */
+extern const struct setting_type setting_text; /* the same */
+extern const struct setting_type setting_conduits; /* the same */
+
+void setting_text_print(const struct setting *setting, const void *member, FILE *out);
+void setting_text_release(void *member);
 
 /* Null past the last row. */
 const struct setting *setting_at(unsigned int index);

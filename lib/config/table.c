@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/attributes.h"
 #include "config/setting.h"
 #include "config/text.h"
 #include "os/abi.h"
@@ -57,6 +58,20 @@ static const struct setting settings[] = {
 	  .help = "Whether rings lie in reserved huge pages." },
 	{ MEMBER(socket_dir), &setting_directory, "",
 	  .help = "Where to listen for other network namespaces. Empty means abstract sockets." },
+	{ MEMBER(conduits), &setting_conduits, "",
+	  .help = "The conduits that an endpoint opens at once, separated by spaces." },
+	{ MEMBER(node), &setting_text, "",
+	  .help = "Only endpoints that agree in this share memory. The word alone matches nobody." },
+	{ MEMBER(job_key), &setting_text, "", .help = "What traffic from other nodes must carry." },
+	{ MEMBER(conduit_timeout), &setting_count, "30000", .min = 100, .max = UINT64_MAX,
+	  .unlimited = "never",
+	  .help = "After how many milliseconds of silence a peer on another node has failed." },
+	{ MEMBER(conduit_window), &setting_size, "512K", .min = WINDOW_MIN, .max = WINDOW_MAX,
+	  .help = "How much each peer may send through a conduit ahead of what has been read." },
+	{ MEMBER(conduit_cache), &setting_size, "1G", .min = 0, .max = 1024 * GIB,
+	  .help = "How much memory of regions and the allocator stays registered with a conduit." },
+	{ MEMBER(rma_threshold), &setting_size, "128K", .min = KIB, .max = UINT64_MAX,
+	  .unlimited = "never", .help = "From this length, data crosses a conduit by RMA." },
 	{ "log_level", offsetof(struct config, log.level), &setting_choice, "warning",
 	  .choices = log_levels,
 	  .help = "The least important messages that reach the log callback." },

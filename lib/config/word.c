@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Settings that are not numbers: one of several words, a list of paths, or a directory. */
+/* Settings that are not numbers: one of several words, a list of paths, or text. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -109,15 +109,15 @@ static void paths_print_range(const struct setting *setting, FILE *out)
 
 const struct setting_type setting_paths = { paths_parse, paths_print, paths_print_range, NULL };
 
-static void directory_release(void *member)
+void setting_text_release(void *member)
 {
-	char **directory = member;
+	char **text = member;
 
-	free(*directory);
-	*directory = NULL;
+	free(*text);
+	*text = NULL;
 }
 
-static int directory_parse(const struct setting *setting, const char *text, void *member)
+static int text_parse(const struct setting *setting, const char *text, void *member)
 {
 	char *copy = NULL;
 
@@ -131,16 +131,16 @@ static int directory_parse(const struct setting *setting, const char *text, void
 		if (!copy)
 			return fail(-ENOMEM, "does not fit in memory");
 	}
-	directory_release(member);
+	setting_text_release(member);
 	*(char **)member = copy;
 	return 0;
 }
 
-static void directory_print(const struct setting *setting, const void *member, FILE *out)
+void setting_text_print(const struct setting *setting, const void *member, FILE *out)
 {
-	const char *directory = *(char *const *)member;
+	const char *text = *(char *const *)member;
 
-	text_print_value(directory ? directory : "", out);
+	text_print_value(text ? text : "", out);
 }
 
 static void directory_print_range(const struct setting *setting, FILE *out)
@@ -148,5 +148,13 @@ static void directory_print_range(const struct setting *setting, FILE *out)
 	fputs("a directory, or nothing", out);
 }
 
-const struct setting_type setting_directory = { directory_parse, directory_print,
-						directory_print_range, directory_release };
+const struct setting_type setting_directory = { text_parse, setting_text_print,
+						directory_print_range, setting_text_release };
+
+static void text_print_range(const struct setting *setting, FILE *out)
+{
+	fputs("any text, or nothing", out);
+}
+
+const struct setting_type setting_text = { text_parse, setting_text_print, text_print_range,
+					   setting_text_release };

@@ -24,6 +24,7 @@
 #include <memtug/base.h>
 #include <memtug/collective.h>
 #include <memtug/completion.h>
+#include <memtug/conduit.h>
 #include <memtug/endpoint.h>
 #include <memtug/group.h>
 #include <memtug/job.h>

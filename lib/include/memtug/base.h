@@ -20,6 +20,7 @@ extern "C" {
 #define MEMTUG_FOREVER (-1)
 
 struct memtug_claim;
+struct memtug_conduit;
 struct memtug_counter;
 struct memtug_endpoint;
 struct memtug_group;

@@ -61,6 +61,8 @@ struct memtug_envelope;
  * @envelope: For a receive or a probe. If not null, it is filled in before the end is reported.
  * @space: For tagged messages: which of MEMTUG_TAG_SPACES separate sets of tags to use.
  * @reserved: Zero.
+ * @conduit: For a send to another node: the conduit to take, if it reaches the peer. Messages stay
+ *           in order whichever they name.
  *
  * An operation ignores the flags and members that are for other kinds.
  */
@@ -74,6 +76,7 @@ struct memtug_op {
 	struct memtug_envelope *envelope;
 	uint32_t space;
 	uint32_t reserved;
+	struct memtug_conduit *conduit;
 };
 
 /**
