@@ -14,6 +14,25 @@ enum huge_policy {
 	HUGE_ALWAYS,
 };
 
+/* In the order in which a join looks for them. */
+enum launcher {
+	LAUNCHER_AUTO,
+	LAUNCHER_MEMTUG,
+	LAUNCHER_TORCHRUN,
+	LAUNCHER_PMIX,
+	LAUNCHER_SLURM,
+	LAUNCHER_NONE,
+};
+
+extern const char *const launcher_names[];
+
+enum ptracer {
+	PTRACER_AUTO,
+	PTRACER_NONE,
+	PTRACER_PARENT,
+	PTRACER_ANY,
+};
+
 /* At least one path, each at most once, best first. */
 struct path_order {
 	unsigned int count;
@@ -46,6 +65,9 @@ struct config {
 	uint64_t conduit_window;
 	uint64_t conduit_cache;
 	uint64_t rma_threshold;
+	enum launcher launcher;
+	uint64_t join_timeout; /* seconds */
+	enum ptracer ptracer;
 	struct log log;
 
 	/* Private to this layer. */

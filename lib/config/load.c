@@ -29,9 +29,10 @@ struct loader {
 	FILE *warnings; /* one a line */
 };
 
-/* Variables that are not settings: the file's name, and those of the tests and the build. */
+/* Variables that are not settings: the file's name, the launcher's, the tests' and the build's. */
 static const char *const other_variables[] = {
 	FILE_VARIABLE, PREFIX "TEST_", PREFIX "BUILD", PREFIX "CACHE", PREFIX "VM_",
+	PREFIX "JOB=", PREFIX "RANK=", PREFIX "SIZE=", PREFIX "RUN_",
 };
 
 static int bad_value(const struct loader *loader, const struct setting *setting, const char *value,

@@ -18,6 +18,10 @@
 #define MEMBER(member) #member, offsetof(struct config, member)
 
 static const char *const huge_policies[] = { "never", "try", "always", NULL };
+static const char *const ptracers[] = { "auto", "none", "parent", "any", NULL };
+const char *const launcher_names[] = {
+	"auto", "memtug", "torchrun", "pmix", "slurm", "none", NULL
+};
 static const char *const log_levels[] = { "none", "error", "warning", "info", "debug", NULL };
 
 static const struct setting settings[] = {
@@ -72,6 +76,12 @@ static const struct setting settings[] = {
 	  .help = "How much memory of regions and the allocator stays registered with a conduit." },
 	{ MEMBER(rma_threshold), &setting_size, "128K", .min = KIB, .max = UINT64_MAX,
 	  .unlimited = "never", .help = "From this length, data crosses a conduit by RMA." },
+	{ MEMBER(launcher), &setting_choice, "auto", .choices = launcher_names,
+	  .help = "Whose variables a join goes by. With none, the process is a job of one." },
+	{ MEMBER(join_timeout), &setting_count, "300", .min = 1, .max = UINT64_MAX,
+	  .unlimited = "never", .help = "How many seconds a join waits for the other ranks." },
+	{ MEMBER(ptracer), &setting_choice, "auto", .choices = ptracers,
+	  .help = "Whose descendants Yama lets use cma on this process. auto means memtug run." },
 	{ "log_level", offsetof(struct config, log.level), &setting_choice, "warning",
 	  .choices = log_levels,
 	  .help = "The least important messages that reach the log callback." },

@@ -21,7 +21,7 @@ sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 
 # The preprocessor flags of a source file. Its include path holds only what it may use.
 uapi_users := lib/% selftests/module/% selftests/unit/% tools/examples/% tools/bench/%
-cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) \
+cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(cppflags_$1) \
 	$(if $(filter selftests/module/%,$1),,-Ilib/include) \
 	$(if $(filter $(uapi_users),$1),-Iuapi) \
 	$(if $(filter lib/% selftests/unit/%,$1),-Ilib) \

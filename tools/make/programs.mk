@@ -22,7 +22,7 @@ $(yardsticks): $(BUILD)/libexec/%: $(BUILD)/obj/tools/bench/%.o
 
 $(tool) $(filter-out $(uapi_examples),$(examples)): $(shared_lib)
 	$(call step,LD)
-	$(Q)$(call link_memtug,..)
+	$(Q)$(call link_memtug,..) $(own_libs)
 
 # The demo is copied to where an unprivileged user can run it, so it carries the library.
 $(BUILD)/libexec/memtug-demo: $(call objects,$(demo_sources)) $(static_lib)

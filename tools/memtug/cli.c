@@ -41,9 +41,9 @@ _Noreturn void bad_usage(const char *command, const char *format, ...)
 	exit(STATUS_USAGE);
 }
 
-int next_option(int argc, char **argv, const struct option *options)
+int next_option_of(int argc, char **argv, const char *letters, const struct option *options)
 {
-	int option = getopt_long(argc, argv, ":h", options, NULL);
+	int option = getopt_long(argc, argv, letters, options, NULL);
 
 	if (option == ':')
 		bad_usage(argv[0], "%s needs a value", argv[optind - 1]);
@@ -52,6 +52,11 @@ int next_option(int argc, char **argv, const struct option *options)
 	if (optopt && strncmp(argv[optind - 1], "--", 2) != 0)
 		bad_usage(argv[0], "unknown option -%c", optopt);
 	bad_usage(argv[0], "unknown option %s", argv[optind - 1]);
+}
+
+int next_option(int argc, char **argv, const struct option *options)
+{
+	return next_option_of(argc, argv, ":h", options);
 }
 
 void print_log(enum memtug_log_level level, const char *text, void *arg)

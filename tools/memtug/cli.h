@@ -23,6 +23,7 @@ struct size_text {
 
 /* Each command takes the arguments from its own name on. */
 enum status info_main(int argc, char **argv);
+enum status run_main(int argc, char **argv);
 enum status bench_main(int argc, char **argv);
 
 /* Prints a line on standard error. */
@@ -33,6 +34,9 @@ _Noreturn void bad_usage(const char *command, const char *format, ...) printf_li
 
 /* getopt_long() with -h as the one short option. It exits on an option that it cannot take. */
 int next_option(int argc, char **argv, const struct option *options);
+
+/* The same with getopt's string of short options, which must ask for ':' to be returned. */
+int next_option_of(int argc, char **argv, const char *letters, const struct option *options);
 
 /* A memtug_log_fn that prints on standard error. */
 void print_log(enum memtug_log_level level, const char *text, void *arg);

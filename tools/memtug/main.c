@@ -11,6 +11,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "info", info_main, "show the module, the paths that work here, and the settings" },
+	{ "run", run_main, "start the ranks of a job on this node" },
 	{ "bench", bench_main, "measure messages, get or put between two processes" },
 };
 

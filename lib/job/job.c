@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A job's handle, and the questions that it answers. */
+#include <stdlib.h>
+
+#include "copy/yama.h"
+#include "endpoint/endpoint.h"
+#include "job/join.h"
+#include "os/abi.h"
+
+uint64_t job_deadline(const struct memtug_job *job)
+{
+	uint64_t seconds = job->endpoint->config.join_timeout;
+
+	return seconds > UINT32_MAX ? UINT64_MAX : clock_now() + seconds * 1000 * NS_PER_MS;
+}
+
+static int read_options(struct memtug_job_options *known, const struct memtug_job_options *options)
+{
+	int err = abi_read(known, sizeof(*known), options,
+			   size_through(struct memtug_job_options, ranks));
+
+	if (err)
+		return err;
+	if (known->flags)
+		return fail(-EINVAL, "the job's options have unknown flags %#x", known->flags);
+	if (!known->allgather && (known->rank || known->ranks))
+		return fail(-EINVAL, "the options give a rank or a size, but no allgather");
+	if (known->allgather &&
+	    (known->rank < 0 || known->rank >= known->ranks || known->ranks > MEMTUG_RANKS_MAX))
+		return fail(-EINVAL, "there is no rank %d of %d", known->rank, known->ranks);
+	return 0;
+}
+
+static int join(struct memtug_job *job, const struct memtug_job_options *options)
+{
+	int err = memtug_endpoint_open(options->endpoint, &job->endpoint);
+
+	if (!err)
+		yama_permit(&job->endpoint->config);
+	if (!options->allgather)
+		return err ? err : launcher_join(job);
+	job->launcher = "callback";
+	job->rank = options->rank;
+	job->ranks = options->ranks;
+	return exchange_join(job, options->allgather, options->allgather_arg, err);
+}
+
+int memtug_job_join(const struct memtug_job_options *options, struct memtug_job **result)
+{
+	struct memtug_job_options known;
+	char reason[ERROR_TEXT_MAX];
+	struct memtug_job *job;
+	int err;
+
+	if (!result)
+		return fail_null("result pointer");
+	err = read_options(&known, options);
+	if (err)
+		return err;
+	job = calloc(1, sizeof(*job));
+	if (!job)
+		return fail(-ENOMEM, "no memory for a job");
+	job->nodes.count = 1;
+	err = join(job, &known);
+	if (err) {
+		memcpy(reason, memtug_last_error(), sizeof(reason));
+		memtug_job_leave(job);
+		return fail(err, "%s", reason);
+	}
+	job->id = roster_id(&job->roster);
+	*result = job;
+	return 0;
+}
+
+int memtug_job_leave(struct memtug_job *job)
+{
+	int err;
+
+	if (!job || (job->endpoint && registry_inherited(&job->endpoint->registry)))
+		return 0;
+	err = memtug_endpoint_close(job->endpoint);
+	if (err)
+		return err;
+	roster_unmap(&job->roster);
+	nodes_destroy(&job->nodes);
+	free(job);
+	return 0;
+}
+
+struct memtug_endpoint *memtug_job_endpoint(const struct memtug_job *job)
+{
+	return job ? job->endpoint : NULL;
+}
+
+const char *memtug_job_launcher(const struct memtug_job *job)
+{
+	return job ? job->launcher : NULL;
+}
+
+int memtug_job_rank(const struct memtug_job *job)
+{
+	return job ? job->rank : fail_null("job");
+}
+
+int memtug_job_size(const struct memtug_job *job)
+{
+	return job ? job->ranks : fail_null("job");
+}
+
+int memtug_job_nodes(const struct memtug_job *job)
+{
+	return job ? job->nodes.count : fail_null("job");
+}
+
+static int check_rank(const struct memtug_job *job, int rank)
+{
+	if (!job)
+		return fail_null("job");
+	if (rank < 0 || rank >= job->ranks)
+		return fail(-EINVAL, "a job of %d has no rank %d", job->ranks, rank);
+	return 0;
+}
+
+int memtug_job_peer(struct memtug_job *job, int rank, struct memtug_peer **peer)
+{
+	char address[MEMTUG_ADDRESS_MAX];
+	int err = check_rank(job, rank);
+
+	if (err)
+		return err;
+	read_once(address, sizeof(address), roster_address(&job->roster, rank), sizeof(address));
+	return memtug_peer_add(job->endpoint, address, sizeof(address), peer);
+}
+
+int memtug_job_rank_of(const struct memtug_job *job, const struct memtug_peer *peer)
+{
+	int rank = -ENOENT;
+
+	if (!job || !peer)
+		return fail_null("job or the peer");
+	if (peer->endpoint == job->endpoint)
+		rank = roster_find(&job->roster, peer->link.address.id);
+	return rank < 0 ? fail(rank, "the peer is not of this job") : rank;
+}
+
+static int node_size(const struct memtug_job *job, int node)
+{
+	const int *start = job->nodes.start;
+
+	return start ? start[node + 1] - start[node] : job->ranks;
+}
+
+int memtug_job_locate(const struct memtug_job *job, int rank, struct memtug_rank_info *info)
+{
+	struct memtug_rank_info result = { .local_rank = rank };
+	int err = check_rank(job, rank);
+
+	if (err)
+		return err;
+	if (job->nodes.place) {
+		result.node = job->nodes.place[rank].node;
+		result.local_rank = job->nodes.place[rank].local_rank;
+	}
+	result.local_size = node_size(job, result.node);
+	return abi_write(info, &result, sizeof(result),
+			 size_through(struct memtug_rank_info, local_size));
+}
+
+int memtug_job_node_rank(const struct memtug_job *job, int node, int local_rank)
+{
+	if (!job)
+		return fail_null("job");
+	if (node < 0 || node >= job->nodes.count)
+		return fail(-EINVAL, "a job on %d nodes has no node %d", job->nodes.count, node);
+	if (local_rank < 0 || local_rank >= node_size(job, node))
+		return fail(-EINVAL, "node %d has no local rank %d", node, local_rank);
+	return job->nodes.member ? job->nodes.member[job->nodes.start[node] + local_rank] :
+				   local_rank;
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A job, as this layer and the group layer see it.
+ *
+ * Nothing in it changes after the join, so any thread may read it with no lock. What it holds for
+ * each rank is in the roster; peers are made by the endpoint, when they are first asked for.
+ */
+#ifndef JOB_JOB_H
+#define JOB_JOB_H
+
+#include "job/node.h"
+#include "job/roster.h"
+
+struct memtug_job {
+	struct memtug_endpoint *endpoint;
+	int rank;
+	int ranks;
+	uint64_t id; /* random, not secret, and the same on every rank */
+	void *groups; /* the group layer's own; null at first */
+	const char *launcher;
+	struct roster roster;
+	struct nodes nodes;
+};
+
+#endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Which ranks of a job share a node. */
+#ifndef JOB_NODE_H
+#define JOB_NODE_H
+
+#include "os/error.h"
+
+struct place {
+	int node;
+	int local_rank;
+};
+
+/* A job on one node needs no tables, and has none. */
+struct nodes {
+	int count;
+	struct place *place; /* by rank */
+	int *member; /* the ranks, node by node */
+	int *start; /* by node, and one more: where its ranks start in @member */
+};
+
+/* Equal for two endpoints that can reach each other through shared memory. */
+uint64_t job_node(const struct memtug_endpoint *endpoint);
+
+/* @id holds job_node() of each rank. Release with nodes_destroy(), even after a failure. */
+int nodes_init(struct nodes *nodes, const uint64_t *id, int ranks);
+void nodes_destroy(struct nodes *nodes);
+
+#endif

@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Joining through PMIx, as mpirun and srun --mpi=pmix offer it: an allgather made of put, fence and
+ * get.
+ *
+ * libpmix is loaded by the first such join, and stays. It counts its users, so an MPI library in
+ * the same process is not disturbed. We use it during the join only, which leaves no thread of its
+ * running. One lock lets one thread join at a time.
+ */
+#include "job/join.h"
+
+#ifdef HAVE_PMIX
+
+#include <dlfcn.h>
+#include <pmix.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#define LIBRARY "libpmix.so.2"
+
+/* The header's macros call into the library by name, so only these are used. */
+static struct {
+	typeof(PMIx_Init) *init;
+	typeof(PMIx_Finalize) *finalize;
+	typeof(PMIx_Put) *put;
+	typeof(PMIx_Commit) *commit;
+	typeof(PMIx_Fence_nb) *fence;
+	typeof(PMIx_Get) *get;
+	typeof(PMIx_Error_string) *error_string;
+} pmix;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static unsigned int rounds; /* each has a key of its own, since values are cached */
+
+struct session {
+	pmix_proc_t self;
+	int ranks;
+	uint64_t deadline;
+};
+
+/* The callback may come after a time-out, so whichever side is the last frees this. */
+struct fence {
+	pmix_info_t collect;
+	pmix_status_t status;
+	sem_t done;
+	atomic_int users;
+};
+
+static bool find(void *library, const char *name, void *pointer)
+{
+	void *function = dlsym(library, name);
+
+	memcpy(pointer, &function, sizeof(function));
+	return function;
+}
+
+static int load(void)
+{
+	void *library;
+
+	if (pmix.init)
+		return 0;
+	library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+	if (library && find(library, "PMIx_Finalize", &pmix.finalize) &&
+	    find(library, "PMIx_Put", &pmix.put) && find(library, "PMIx_Commit", &pmix.commit) &&
+	    find(library, "PMIx_Fence_nb", &pmix.fence) && find(library, "PMIx_Get", &pmix.get) &&
+	    find(library, "PMIx_Error_string", &pmix.error_string) &&
+	    find(library, "PMIx_Init", &pmix.init))
+		return 0;
+	return fail(-ELIBACC, "a PMIx launcher started this process, but PMIx does not load: %s",
+		    dlerror());
+}
+
+static int check(pmix_status_t status, const char *call)
+{
+	if (status == PMIX_SUCCESS)
+		return 0;
+	return fail(status == PMIX_ERR_TIMEOUT ? -ETIMEDOUT : -ECOMM, "%s failed: %s", call,
+		    pmix.error_string(status));
+}
+
+static void fence_put(struct fence *fence)
+{
+	if (--fence->users)
+		return;
+	sem_destroy(&fence->done);
+	free(fence);
+}
+
+static void fence_ended(pmix_status_t status, void *arg)
+{
+	struct fence *fence = arg;
+
+	fence->status = status;
+	sem_post(&fence->done);
+	fence_put(fence);
+}
+
+/* Not every server honours PMIX_TIMEOUT, so the time is kept here. */
+static int fence_wait(struct fence *fence, uint64_t deadline)
+{
+	struct timespec end = {
+		.tv_sec = (time_t)min_u64(deadline / (1000 * NS_PER_MS), INT32_MAX),
+		.tv_nsec = (long)(deadline % (1000 * NS_PER_MS)),
+	};
+
+	while (sem_clockwait(&fence->done, CLOCK_MONOTONIC, &end))
+		if (errno != EINTR)
+			return fail(-ETIMEDOUT,
+				    "join_timeout has passed, and PMIx still waits for a rank");
+	return check(fence->status, "PMIx_Fence");
+}
+
+static int fence_all(const struct session *session)
+{
+	struct fence *fence = malloc(sizeof(*fence));
+	pmix_status_t status;
+	int err;
+
+	if (!fence)
+		return fail(-ENOMEM, "no memory for a PMIx fence");
+	*fence = (struct fence){
+		.collect = { .key = PMIX_COLLECT_DATA, .value = { PMIX_BOOL, .data.flag = true } },
+		.users = 2,
+	};
+	sem_init(&fence->done, 0, 0);
+	status = pmix.fence(NULL, 0, &fence->collect, 1, fence_ended, fence);
+	if (status != PMIX_SUCCESS)
+		fence_ended(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, fence);
+	err = fence_wait(fence, session->deadline);
+	fence_put(fence);
+	return err;
+}
+
+/* Reads a value that is a number or a run of bytes, and must have this type and size. */
+static int fetch(const struct session *session, pmix_rank_t rank, const char *key,
+		 pmix_data_type_t type, void *result, size_t size)
+{
+	pmix_proc_t owner = session->self;
+	pmix_value_t *value;
+	bool bytes;
+	int err;
+
+	owner.rank = rank;
+	err = check(pmix.get(&owner, key, NULL, 0, &value), "PMIx_Get");
+	if (err)
+		return err;
+	bytes = value->type == PMIX_BYTE_OBJECT;
+	if (value->type == type && (!bytes || value->data.bo.size == size))
+		memcpy(result, bytes ? (void *)value->data.bo.bytes : &value->data, size);
+	else
+		err = fail(-EPROTO, "PMIx's value of %s has the wrong type or size", key);
+	if (bytes)
+		free(value->data.bo.bytes);
+	free(value);
+	return err;
+}
+
+static int allgather(const void *mine, void *all, size_t size, void *arg)
+{
+	pmix_value_t value = { PMIX_BYTE_OBJECT, .data.bo = { (char *)mine, size } };
+	const struct session *session = arg;
+	pmix_key_t key;
+	int err;
+
+	snprintf(key, sizeof(key), "memtug.%u", rounds++);
+	err = check(pmix.put(PMIX_GLOBAL, key, &value), "PMIx_Put");
+	if (!err)
+		err = check(pmix.commit(), "PMIx_Commit");
+	if (!err)
+		err = fence_all(session);
+	for (int rank = 0; !err && rank < session->ranks; rank++)
+		err = fetch(session, rank, key, PMIX_BYTE_OBJECT, (char *)all + rank * size, size);
+	return err;
+}
+
+static int join(struct memtug_job *job, struct session *session)
+{
+	uint32_t ranks;
+	int err = fetch(session, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, &ranks,
+			sizeof(ranks));
+
+	if (err)
+		return err;
+	if (ranks > MEMTUG_RANKS_MAX || session->self.rank >= ranks)
+		return fail(-EINVAL, "PMIx says that this is rank %u of %u", session->self.rank,
+			    ranks);
+	session->ranks = (int)ranks;
+	job->ranks = (int)ranks;
+	job->rank = (int)session->self.rank;
+	return exchange_join(job, allgather, session, 0);
+}
+
+int pmix_join(struct memtug_job *job)
+{
+	struct session session = { .deadline = job_deadline(job) };
+	int err;
+
+	pthread_mutex_lock(&lock);
+	err = load();
+	if (!err)
+		err = check(pmix.init(&session.self, NULL, 0), "PMIx_Init");
+	if (!err) {
+		err = join(job, &session);
+		pmix.finalize(NULL, 0);
+	}
+	pthread_mutex_unlock(&lock);
+	return err;
+}
+
+#else
+
+int pmix_join(struct memtug_job *job)
+{
+	return fail(-ELIBACC,
+		    "a PMIx launcher started this process, but the library was built without PMIx");
+}
+
+#endif
