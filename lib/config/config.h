@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The values of an endpoint's settings. They are checked when loaded, and never change. */
+/* The values of an endpoint's settings, checked when loaded. Only a join changes any later. */
 #ifndef CONFIG_CONFIG_H
 #define CONFIG_CONFIG_H
 
@@ -67,6 +67,7 @@ struct config {
 	uint64_t rma_threshold;
 	enum launcher launcher;
 	uint64_t join_timeout; /* seconds */
+	uint64_t job_memory;
 	enum ptracer ptracer;
 	struct log log;
 
@@ -81,6 +82,9 @@ struct config {
  */
 int config_load(struct config *config, const struct memtug_options *options);
 void config_release(struct config *config);
+
+/* Whether no source gave a value for @member, which points into @config. */
+bool config_is_default(const struct config *config, const void *member);
 
 /* The body of memtug_endpoint_setting(). */
 int config_describe(struct config *config, unsigned int index, struct memtug_setting_info *info);

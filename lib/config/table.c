@@ -80,6 +80,9 @@ static const struct setting settings[] = {
 	  .help = "Whose variables a join goes by. With none, the process is a job of one." },
 	{ MEMBER(join_timeout), &setting_count, "300", .min = 1, .max = UINT64_MAX,
 	  .unlimited = "never", .help = "How many seconds a join waits for the other ranks." },
+	{ MEMBER(job_memory), &setting_size, "128M", .min = 0, .max = UINT64_MAX,
+	  .unlimited = "unlimited",
+	  .help = "The shared memory for messages that a job's ranks on one node divide up." },
 	{ MEMBER(ptracer), &setting_choice, "auto", .choices = ptracers,
 	  .help = "Whose descendants Yama lets use cma on this process. auto means memtug run." },
 	{ "log_level", offsetof(struct config, log.level), &setting_choice, "warning",
@@ -100,6 +103,14 @@ int setting_find(const char *name)
 		if (text_is(name, settings[i].name))
 			return (int)i;
 	return -ENOENT;
+}
+
+bool config_is_default(const struct config *config, const void *member)
+{
+	for (unsigned int i = 0; i < ARRAY_SIZE(settings); i++)
+		if ((const char *)config + settings[i].offset == member)
+			return config->source[i] == SOURCE_DEFAULT;
+	return false;
 }
 
 /* Makes config->description the setting's value, a null byte, and its range. */

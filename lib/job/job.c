@@ -14,6 +14,18 @@ uint64_t job_deadline(const struct memtug_job *job)
 	return seconds > UINT32_MAX ? UINT64_MAX : clock_now() + seconds * 1000 * NS_PER_MS;
 }
 
+static struct place place_of(const struct memtug_job *job, int rank)
+{
+	return job->nodes.place ? job->nodes.place[rank] : (struct place){ .local_rank = rank };
+}
+
+static int node_size(const struct memtug_job *job, int node)
+{
+	const int *start = job->nodes.start;
+
+	return start ? start[node + 1] - start[node] : job->ranks;
+}
+
 static int read_options(struct memtug_job_options *known, const struct memtug_job_options *options)
 {
 	int err = abi_read(known, sizeof(*known), options,
@@ -68,6 +80,7 @@ int memtug_job_join(const struct memtug_job_options *options, struct memtug_job 
 		return fail(err, "%s", reason);
 	}
 	job->id = roster_id(&job->roster);
+	budget_apply(job->endpoint, node_size(job, place_of(job, job->rank).node));
 	*result = job;
 	return 0;
 }
@@ -143,24 +156,15 @@ int memtug_job_rank_of(const struct memtug_job *job, const struct memtug_peer *p
 	return rank < 0 ? fail(rank, "the peer is not of this job") : rank;
 }
 
-static int node_size(const struct memtug_job *job, int node)
-{
-	const int *start = job->nodes.start;
-
-	return start ? start[node + 1] - start[node] : job->ranks;
-}
-
 int memtug_job_locate(const struct memtug_job *job, int rank, struct memtug_rank_info *info)
 {
-	struct memtug_rank_info result = { .local_rank = rank };
+	struct memtug_rank_info result = { 0 };
 	int err = check_rank(job, rank);
 
 	if (err)
 		return err;
-	if (job->nodes.place) {
-		result.node = job->nodes.place[rank].node;
-		result.local_rank = job->nodes.place[rank].local_rank;
-	}
+	result.node = place_of(job, rank).node;
+	result.local_rank = place_of(job, rank).local_rank;
 	result.local_size = node_size(job, result.node);
 	return abi_write(info, &result, sizeof(result),
 			 size_through(struct memtug_rank_info, local_size));

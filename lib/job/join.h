@@ -30,6 +30,9 @@ int meeting_join(struct memtug_job *job, const struct launch *launch);
  */
 int exchange_join(struct memtug_job *job, memtug_allgather_fn allgather, void *arg, int err);
 
+/* budget.c: may lower the fast_box_count and max_fragments of an endpoint that has just joined. */
+void budget_apply(struct memtug_endpoint *endpoint, int local_ranks);
+
 /* pmix.c */
 int pmix_join(struct memtug_job *job);
 

@@ -126,9 +126,12 @@ static int fence_all(const struct session *session)
 	};
 	sem_init(&fence->done, 0, 0);
 	status = pmix.fence(NULL, 0, &fence->collect, 1, fence_ended, fence);
-	if (status != PMIX_SUCCESS)
-		fence_ended(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, fence);
-	err = fence_wait(fence, session->deadline);
+	if (status == PMIX_SUCCESS) {
+		err = fence_wait(fence, session->deadline);
+	} else {
+		fence->users--; /* there will be no callback */
+		err = status == PMIX_OPERATION_SUCCEEDED ? 0 : check(status, "PMIx_Fence");
+	}
 	fence_put(fence);
 	return err;
 }

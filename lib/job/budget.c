@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Keeps the pools of a node's ranks within job_memory.
+ *
+ * An endpoint's defaults suit a few ranks. With hundreds, a burst to every peer would have each
+ * take all its fast boxes and fragments. Lanes cannot be rationed, so they come off the share first.
+ */
+#include "endpoint/endpoint.h"
+#include "job/join.h"
+#include "os/system.h"
+
+#define OTHER_PAGES 4 /* the doorbell, the ends of the pools, and a part of the roster */
+
+/* Whatever the share: a box for the busiest peer, and enough fragments to keep a pipeline going. */
+#define BOXES_MIN 1
+#define FRAGMENTS_MIN 4
+
+/* Returns the most that the pool can now take. A cap that the user has chosen stays. */
+static uint64_t ration(struct config *config, uint64_t *setting, struct slots *pool, uint64_t bytes,
+		       uint32_t least)
+{
+	if (config_is_default(config, setting)) {
+		pool->cap = min_u64(pool->cap,
+				    max_u64(bytes / pool->stride, max_u64(least, pool->made)));
+		*setting = pool->cap;
+	}
+	return pool->cap * pool->stride;
+}
+
+void budget_apply(struct memtug_endpoint *endpoint, int local_ranks)
+{
+	struct config *config = &endpoint->config;
+	struct link_host *host = &endpoint->host;
+	uint64_t left = config->job_memory / local_ranks;
+
+	left -= min_u64(left, local_ranks * host->lanes.stride + OTHER_PAGES * page_size());
+	left -= min_u64(left,
+			ration(config, &config->fast_box_count, &host->boxes, left / 3, BOXES_MIN));
+	ration(config, &config->max_fragments, &host->fragments, left, FRAGMENTS_MIN);
+}
