@@ -33,6 +33,11 @@ enum ptracer {
 	PTRACER_ANY,
 };
 
+enum toggle {
+	TOGGLE_OFF,
+	TOGGLE_ON,
+};
+
 /* At least one path, each at most once, best first. */
 struct path_order {
 	unsigned int count;
@@ -45,6 +50,12 @@ struct config {
 	uint64_t inline_threshold;
 	uint64_t eager_threshold;
 	uint64_t single_copy_threshold;
+	uint64_t mapped_threshold;
+	uint64_t streaming_threshold;
+	uint64_t piece_size;
+	uint64_t unexpected_limit;
+	enum toggle sender_help;
+	uint64_t spin_us;
 	uint64_t async_threshold;
 	uint64_t registration_cache;
 	uint64_t fast_box_threshold;
@@ -70,6 +81,7 @@ struct config {
 	uint64_t job_memory;
 	enum ptracer ptracer;
 	struct log log;
+	unsigned int flags; /* of the options */
 
 	/* Private to this layer. */
 	unsigned char source[SETTINGS_MAX]; /* enum source, by row of the table */

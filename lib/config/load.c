@@ -289,8 +289,9 @@ int config_load(struct config *config, const struct memtug_options *options)
 		       size_through(struct memtug_options, log_arg));
 	if (err)
 		return err;
-	if (known.flags)
+	if (known.flags & ~(MEMTUG_ENDPOINT_SHARED | MEMTUG_ENDPOINT_PROGRESS_THREAD))
 		return fail(-EINVAL, "the options have unknown flags %#x", known.flags);
+	config->flags = known.flags;
 	config->log.fn = known.log;
 	config->log.arg = known.log_arg;
 	err = load(config, &known);

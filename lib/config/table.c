@@ -22,6 +22,7 @@ static const char *const ptracers[] = { "auto", "none", "parent", "any", NULL };
 const char *const launcher_names[] = {
 	"auto", "memtug", "torchrun", "pmix", "slurm", "none", NULL
 };
+static const char *const toggles[] = { "off", "on", NULL };
 static const char *const log_levels[] = { "none", "error", "warning", "info", "debug", NULL };
 
 static const struct setting settings[] = {
@@ -31,9 +32,25 @@ static const struct setting settings[] = {
 	  .help = "Messages up to this long travel inside the ring, where it has room." },
 	{ MEMBER(eager_threshold), &setting_size, "32K", .min = KIB, .max = 16 * MIB,
 	  .help = "The size of a fragment, and the longest message that goes in one piece." },
-	{ MEMBER(single_copy_threshold), &setting_size, "4M", .min = KIB, .max = UINT64_MAX,
+	{ MEMBER(single_copy_threshold), &setting_size, "128K", .min = KIB, .max = UINT64_MAX,
 	  .unlimited = "never",
-	  .help = "From this length, a message of several fragments is fetched with one copy." },
+	  .help = "From this length, a message of several fragments is offered for a single copy." },
+	{ MEMBER(mapped_threshold), &setting_size, "32K", .min = KIB, .max = UINT64_MAX,
+	  .unlimited = "never",
+	  .help = "From this length, so is a tagged message that lies in allocator memory." },
+	{ MEMBER(streaming_threshold), &setting_size, "16M", .min = KIB, .max = UINT64_MAX,
+	  .unlimited = "never",
+	  .help = "From this length, an offered message is written with non-temporal stores." },
+	{ MEMBER(piece_size), &setting_size, "16K", .min = KIB, .max = 16 * MIB,
+	  .help = "The longest piece of a message in the copy pipeline, up to eager_threshold." },
+	{ MEMBER(unexpected_limit), &setting_size, "16M", .min = 0, .max = UINT64_MAX,
+	  .unlimited = "none",
+	  .help = "How much memory messages with no receive take before senders keep their data." },
+	{ MEMBER(sender_help), &setting_choice, "on", .choices = toggles,
+	  .help = "Whether a long message's sender writes part of it to the receive buffer." },
+	{ MEMBER(spin_us), &setting_count, "100", .min = 0, .max = UINT64_MAX,
+	  .unlimited = "forever",
+	  .help = "How many microseconds a wait spins before it sleeps, if the CPU is free." },
 	{ MEMBER(async_threshold), &setting_size, "4M", .min = 1, .max = UINT64_MAX,
 	  .unlimited = "never",
 	  .help = "From this length, a get or put on the device path runs in an io_uring worker." },

@@ -207,13 +207,19 @@ void device_unmap(struct device_mapping *mapping)
 	memset(mapping, 0, sizeof(*mapping));
 }
 
+bool device_mapping_faulted(const struct device_mapping *mapping)
+{
+	const struct memtug_ioc_map_status *status = mapping->status;
+
+	atomic_thread_fence(memory_order_acquire);
+	return __atomic_load_n(&status->faults, __ATOMIC_ACQUIRE);
+}
+
 int device_mapping_check(const struct device_mapping *mapping)
 {
 	const struct memtug_ioc_map_status *status = mapping->status;
-	bool faulted;
+	bool faulted = device_mapping_faulted(mapping);
 
-	atomic_thread_fence(memory_order_acquire);
-	faulted = __atomic_load_n(&status->faults, __ATOMIC_ACQUIRE);
 	if (__atomic_load_n(&status->revoked, __ATOMIC_RELAXED))
 		return -ESTALE;
 	return faulted ? -ENXIO : 0;

@@ -67,5 +67,6 @@ void device_unmap(struct device_mapping *mapping);
  * -ENXIO if an access met a hole. Neither error ever clears. Stores need a full fence first.
  */
 int device_mapping_check(const struct device_mapping *mapping);
+bool device_mapping_faulted(const struct device_mapping *mapping);
 
 #endif

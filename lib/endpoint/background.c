@@ -67,6 +67,7 @@ const char *memtug_endpoint_background_obstacle(struct memtug_endpoint *endpoint
 
 	if (!endpoint)
 		return "the endpoint is null";
+	guard_endpoint(endpoint);
 	err = room(endpoint);
 	if (err >= 0)
 		return NULL;
@@ -78,7 +79,6 @@ const char *memtug_endpoint_background_obstacle(struct memtug_endpoint *endpoint
 		return "this library was built without liburing";
 	if (!endpoint->device.can_queue)
 		return "the module has no io_uring commands on this kernel";
-	snprintf(endpoint->obstacle, sizeof(endpoint->obstacle), "io_uring is not available: %s",
-		 error_name(err));
-	return endpoint->obstacle;
+	snprintf(obstacle_text(), ERROR_TEXT_MAX, "io_uring is not available: %s", error_name(err));
+	return obstacle_text();
 }

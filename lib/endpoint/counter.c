@@ -15,29 +15,31 @@ int memtug_counter_create(struct memtug_endpoint *endpoint, struct memtug_counte
 	if (!counter)
 		return fail(-ENOMEM, "no memory for a counter");
 	*counter = (struct memtug_counter){ .endpoint = endpoint, .users = 1 };
+	guard_endpoint(endpoint);
 	endpoint->users++;
 	*result = counter;
 	return 0;
 }
 
-void counter_put(struct memtug_counter *counter)
+void counter_free(struct memtug_counter *counter)
 {
-	if (--counter->users)
-		return;
 	endpoint_put(counter->endpoint);
 	free(counter);
 }
 
 void memtug_counter_destroy(struct memtug_counter *counter)
 {
-	if (counter)
-		counter_put(counter);
+	if (!counter || endpoint_lock_is_lost(counter->endpoint))
+		return;
+	guard_endpoint(counter->endpoint);
+	counter_put(counter);
 }
 
 int memtug_counter_read(const struct memtug_counter *counter, uint64_t *ended, uint64_t *failed)
 {
 	if (!counter)
 		return fail_null("counter");
+	guard_endpoint(counter->endpoint);
 	if (ended)
 		*ended = counter->ended;
 	if (failed)
@@ -64,6 +66,7 @@ int memtug_counter_wait(struct memtug_counter *counter, uint64_t ended, int time
 
 	if (!counter)
 		return fail_null("counter");
+	guard_endpoint(counter->endpoint);
 	if (!reached(&goal))
 		err = counter->endpoint->closed ?
 			      fail(-ECANCELED, "the endpoint closed short of the count") :

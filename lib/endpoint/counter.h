@@ -20,7 +20,13 @@ static inline struct memtug_counter *counter_get(struct memtug_counter *counter)
 	return counter;
 }
 
-void counter_put(struct memtug_counter *counter);
+void counter_free(struct memtug_counter *counter);
+
+static inline void counter_put(struct memtug_counter *counter)
+{
+	if (!--counter->users)
+		counter_free(counter);
+}
 
 static inline void counter_add(struct memtug_counter *counter, int status)
 {

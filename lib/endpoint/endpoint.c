@@ -3,7 +3,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "copy/yama.h"
 #include "endpoint/background.h"
+#include "endpoint/hooks.h"
 #include "endpoint/inbox.h"
 #include "endpoint/request.h"
 #include "os/blob.h"
@@ -42,35 +44,71 @@ int memtug_endpoint_open(const struct memtug_options *options, struct memtug_end
 		free(endpoint);
 		return err;
 	}
+	yama_permit(&endpoint->config);
 	init_regions(endpoint);
 	list_init(&endpoint->sending);
 	list_init(&endpoint->ended);
 	list_init(&endpoint->faulty);
+	list_init(&endpoint->clients);
+	list_init(&endpoint->busy_clients);
 	list_init(&endpoint->spare_requests);
 	endpoint->users = 1;
 	endpoint->chores_due = clock_coarse() + CHORES_NS;
+	err = tagged_open(endpoint);
+	if (!err && endpoint->config.flags)
+		err = sharing_create(endpoint);
+	if (!err && (endpoint->config.flags & MEMTUG_ENDPOINT_PROGRESS_THREAD))
+		err = thread_start(endpoint);
+	if (err) {
+		memtug_endpoint_close(endpoint);
+		return err;
+	}
 	*result = endpoint;
 	return 0;
 }
 
-void endpoint_put(struct memtug_endpoint *endpoint)
+void endpoint_free(struct memtug_endpoint *endpoint)
 {
-	if (--endpoint->users)
-		return;
-	requests_free_spare(endpoint);
+	requests_free_all(endpoint);
+	sharing_destroy(endpoint->sharing);
 	free(endpoint);
 }
 
-int memtug_endpoint_close(struct memtug_endpoint *endpoint)
+int endpoint_quiesce(struct memtug_endpoint *endpoint)
 {
-	if (!endpoint || registry_inherited(&endpoint->registry))
-		return 0;
-	if (endpoint->in_callback)
+	if (endpoint_called_back(endpoint))
 		return fail_in_callback();
+	while (endpoint->in_callback)
+		sharing_follow(endpoint, UINT64_MAX);
+	return 0;
+}
+
+/* A write by cross-memory attach or into an arena cannot be revoked, and the buffer is the user's. */
+static void wait_for_helpers(struct link_host *host)
+{
+	list_for_each(node, &host->all) {
+		while (fetches_in_danger(container_of(node, struct memtug_peer, link.all))) {
+			usleep(100);
+			link_host_check_sockets(host);
+		}
+	}
+}
+
+static void call_everybody_back(struct memtug_endpoint *endpoint)
+{
+	while (requests_call_back(endpoint, INT_MAX))
+		;
+}
+
+/* The callbacks still find every handle in place, and every new operation fails. */
+static void cancel_everything(struct memtug_endpoint *endpoint)
+{
+	wait_for_helpers(&endpoint->host);
 	endpoint->closed = true;
 	endpoint->in_callback = true;
+	if (endpoint->sharing)
+		endpoint->sharing->runner = pthread_self();
 	uring_cancel(&endpoint->uring);
-	/* The callbacks still find every handle in place, and every new operation fails. */
 	list_for_each(node, &endpoint->host.all) {
 		struct link *link = container_of(node, struct link, all);
 
@@ -80,10 +118,32 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 	list_for_each(node, &endpoint->host.all)
 		background_wait(endpoint,
 				&container_of(node, struct memtug_peer, link.all)->transfers);
-	while (requests_call_back(endpoint, INT_MAX))
-		;
+	tagged_cancel(endpoint);
+	call_everybody_back(endpoint);
+	clients_close(endpoint);
+	call_everybody_back(endpoint);
+}
+
+static int check_not_called_back(struct memtug_endpoint *endpoint)
+{
+	guard_endpoint(endpoint);
+	return endpoint_called_back(endpoint) ? fail_in_callback() : 0;
+}
+
+int memtug_endpoint_close(struct memtug_endpoint *endpoint)
+{
+	if (!endpoint || registry_inherited(&endpoint->registry))
+		return 0;
+	if (check_not_called_back(endpoint))
+		return -EDEADLK;
+	thread_stop(endpoint);
+	guard_endpoint(endpoint);
+	endpoint_quiesce(endpoint);
+	cancel_everything(endpoint);
 	list_for_each(node, &endpoint->host.all)
 		peer_destroy(link_peer(container_of(node, struct link, all)));
+	tagged_close(endpoint);
+	link_host_disarm(&endpoint->host);
 	link_host_destroy(&endpoint->host);
 	registry_destroy(&endpoint->registry);
 	inbox_drop_spare(endpoint);
@@ -98,6 +158,7 @@ int memtug_endpoint_address(const struct memtug_endpoint *endpoint, void *addres
 {
 	if (!endpoint)
 		return fail_null("endpoint");
+	guard_endpoint(endpoint);
 	return blob_pack(BLOB_ADDRESS, &endpoint->host.address, sizeof(endpoint->host.address),
 			 address, size);
 }
@@ -105,7 +166,21 @@ int memtug_endpoint_address(const struct memtug_endpoint *endpoint, void *addres
 int memtug_endpoint_setting(struct memtug_endpoint *endpoint, unsigned int index,
 			    struct memtug_setting_info *info)
 {
-	return endpoint ? config_describe(&endpoint->config, index, info) : fail_null("endpoint");
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint);
+	return config_describe(&endpoint->config, index, info);
+}
+
+int memtug_endpoint_set_failure_handler(struct memtug_endpoint *endpoint, memtug_failure_fn handler,
+					void *arg)
+{
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint);
+	endpoint->on_failure = handler;
+	endpoint->failure_arg = arg;
+	return 0;
 }
 
 int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint64_t length,
@@ -113,7 +188,16 @@ int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint
 {
 	if (!endpoint || !region)
 		return fail_null("endpoint or the result pointer");
+	guard_endpoint(endpoint);
 	return registry_add(&endpoint->registry, address, length, access, region);
+}
+
+void memtug_region_deregister(struct memtug_region *region)
+{
+	if (!region || registry_inherited(region->registry))
+		return;
+	guard_endpoint(container_of(region->registry, struct memtug_endpoint, registry));
+	registry_remove(region);
 }
 
 int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length, unsigned int flags,
@@ -121,11 +205,16 @@ int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length, unsig
 {
 	if (!endpoint || !address)
 		return fail_null("endpoint or the result pointer");
+	guard_endpoint(endpoint);
 	return heap_alloc(&endpoint->registry.heap, length, flags, address);
 }
 
 int memtug_memory_free(struct memtug_endpoint *endpoint, void *address)
 {
-	return endpoint ? registry_free_memory(&endpoint->registry, address) :
-			  fail_null("endpoint");
+	if (!endpoint)
+		return fail_null("endpoint");
+	if (endpoint_lock_is_lost(endpoint))
+		return 0;
+	guard_endpoint(endpoint);
+	return registry_free_memory(&endpoint->registry, address);
 }

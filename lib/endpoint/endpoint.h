@@ -2,9 +2,10 @@
 /*
  * Endpoints and peers, as the files of this layer share them.
  *
- * Nothing here takes a lock: an endpoint belongs to one thread at a time. The user's code runs only
- * from progress and from close, with @in_callback set. It may start operations, so nothing that it
- * could be holding is freed under it: a failure only marks a link, and progress clears up later.
+ * Every public call opens with guard_endpoint(), which does nothing unless the endpoint is shared.
+ * The user's code runs only from progress and from close, with @in_callback set. It may start
+ * operations, so nothing that it could be holding is freed under it: a failure only marks a link,
+ * and progress clears up later.
  *
  * A peer's operations that cannot finish at once wait in one queue, in the order started. What the
  * peer itself has asked for is answered from elsewhere, ahead of that queue, so two peers whose
@@ -14,7 +15,11 @@
 #define ENDPOINT_ENDPOINT_H
 
 #include "copy/uring.h"
+#include "endpoint/client.h"
+#include "endpoint/gauge.h"
+#include "endpoint/sharing.h"
 #include "link/fifo.h"
+#include "os/fd.h"
 #include "region/reach.h"
 
 struct handler {
@@ -29,48 +34,95 @@ struct spare_buffer {
 	bool used; /* since the last chores */
 };
 
+/* What the last yields showed about the CPU: see wait.c. */
+struct pacing {
+	unsigned int crowding;
+	unsigned int hogged;
+	long switches;
+};
+
 struct memtug_endpoint {
 	struct link_host host;
+	struct sharing *sharing; /* null unless threads may share it */
 	bool in_callback;
 	bool closed;
+	bool cut_short; /* a progress call has left some peers for the next */
 	struct list sending; /* peers that have something to send */
 	struct list ended; /* requests whose callbacks have yet to run */
-	struct list faulty; /* peers that have an error for the next flush */
-	uint64_t pending; /* operations that have not ended, or not had their callback */
+	struct list busy_clients;
+	uint64_t pending; /* operations on peers that have not ended, or not had their callback */
+	uint64_t events; /* changes whenever something happens that a thread may be waiting for */
+	uint64_t fruitful_runs; /* progress calls that did something */
 	uint64_t chores_due;
-	struct uring uring;
-	struct spare_buffer spare;
+	struct tagged *tagged;
 	struct list spare_requests;
-	uint64_t requests; /* made so far, spare or not */
 	uint64_t users; /* the handle itself, requests in use and counters: they outlive a close */
+	struct uring uring;
+	unsigned int watchers; /* clients and waits that look at words which peers write */
+	unsigned int pollers; /* waits among those for a word that anybody may write */
+	struct pacing pacing;
 	struct config config;
+
+	struct memtug_request **request_table; /* all that were made, spare or not */
+	uint64_t requests;
+	uint64_t offers_made;
+	struct list faulty; /* peers that have an error for the next flush */
+	struct list clients;
+	memtug_failure_fn on_failure;
+	void *failure_arg;
+	struct spare_buffer spare;
+	struct gauge gauge;
 	struct device device;
 	struct registry registry;
 	struct holder holder;
 	struct handler handlers[MEMTUG_AM_IDS];
+	bool in_place[MEMTUG_AM_IDS];
 	bool warned[MEMTUG_AM_IDS]; /* of a message that waits for the handler */
-	char obstacle[ERROR_TEXT_MAX];
+};
+
+/* A peer's offered messages, by state: see fetch.h. */
+struct fetches {
+	struct list offered; /* they have no buffer yet */
+	struct list started; /* the first is being chosen for, or is shared */
+	struct list pulls; /* in the order asked */
+	struct list reachable; /* pulls that this side could copy for itself */
+	struct list answers; /* ended, but the peer has yet to be told */
+	uint64_t silent_since; /* when pushes were first found wanting, or 0 */
+	uint32_t serial; /* of the last invitation */
+};
+
+/* A tagged message that is coming in parts, to a receive or else to the unexpected queue. */
+struct tagged_arrival {
+	struct memtug_request *receive;
+	struct memtug_claim *message;
+	uint64_t filled;
+	uint64_t length;
 };
 
 struct memtug_peer {
 	struct link link;
 	struct list queue;
 	struct memtug_endpoint *endpoint;
-	struct inbox *inbox; /* a long message on its way in */
+	struct inbox *inbox; /* a long active message on its way in */
+	struct tagged_arrival arrival;
 	bool known; /* the user has the handle, so it is theirs to remove */
+	bool mourned; /* its failure has been reported */
 	void *context;
 	uint64_t reserved_length;
 	uint64_t pending;
-	uint64_t transfers; /* gets and puts among those */
+	uint64_t transfers; /* gets, puts and atomics among those */
 	uint64_t transfers_out; /* of which, those that have left the queue */
 	uint64_t fences; /* in the queue */
 	struct relay *relay; /* the copy path, once it is used */
-	bool owes_taken; /* the peer waits to hear how its offer ended: @taken */
-	int32_t taken;
+	struct fetches fetches;
+	struct list offers; /* tagged sends that wait for their receive */
+	struct list duties; /* offers for which there is something to send */
+	struct assist *assist; /* the offer that this side is helping to copy */
 	unsigned int first_source; /* which kind of traffic to it goes first */
 	int flush_error;
 	struct list sending;
 	struct list faulty;
+	struct list throttled;
 	struct list remotes;
 	struct owner owner;
 };
@@ -88,6 +140,7 @@ struct memtug_remote {
  */
 #define BUDGET (INT64_C(512) << 10)
 #define STEP_COST 4096
+#define PEERS_MAX 64 /* in one stage of a progress call */
 
 static inline void budget_spend(int64_t *budget, uint64_t bytes)
 {
@@ -111,8 +164,82 @@ static inline void peer_wants_to_send(struct memtug_peer *peer)
 	list_include(&peer->endpoint->sending, &peer->sending);
 }
 
+static force_inline struct memtug_endpoint *endpoint_lock(const struct memtug_endpoint *endpoint)
+{
+	if (likely(!endpoint->sharing))
+		return NULL;
+	sharing_lock((struct memtug_endpoint *)endpoint);
+	return (struct memtug_endpoint *)endpoint;
+}
+
+static force_inline void endpoint_unlock(struct memtug_endpoint *const *locked)
+{
+	if (unlikely(*locked))
+		sharing_unlock(*locked);
+}
+
+/* Holds a shared endpoint's lock until the end of the scope. */
+#define guard_endpoint(endpoint)             \
+	struct memtug_endpoint *const locked \
+		__attribute__((cleanup(endpoint_unlock), unused)) = endpoint_lock(endpoint)
+
+/* These two go around the user's code, and around a sleep. */
+static force_inline unsigned int endpoint_release(struct memtug_endpoint *endpoint)
+{
+	return unlikely(endpoint->sharing) ? sharing_release(endpoint) : 0;
+}
+
+static force_inline void endpoint_resume(struct memtug_endpoint *endpoint, unsigned int depth)
+{
+	if (unlikely(depth))
+		sharing_resume(endpoint, depth);
+}
+
+/* Whether the caller is a handler or a callback, as opposed to another thread that runs one. */
+static inline bool endpoint_called_back(const struct memtug_endpoint *endpoint)
+{
+	return endpoint->in_callback &&
+	       (!endpoint->sharing || pthread_equal(endpoint->sharing->runner, pthread_self()));
+}
+
+static inline bool endpoint_in_own_thread(const struct memtug_endpoint *endpoint)
+{
+	return endpoint->sharing->has_thread &&
+	       pthread_equal(endpoint->sharing->thread, pthread_self());
+}
+
+/* Whether this is a forked child, in which a thread that is not there may hold the lock. */
+static inline bool endpoint_lock_is_lost(const struct memtug_endpoint *endpoint)
+{
+	return unlikely(endpoint->sharing) && endpoint->sharing->generation != fork_generation();
+}
+
+static inline void endpoint_disarm(struct memtug_endpoint *endpoint)
+{
+	if (endpoint->sharing)
+		sharing_disarm(endpoint);
+	else
+		link_host_disarm(&endpoint->host);
+}
+
 /* endpoint.c */
-void endpoint_put(struct memtug_endpoint *endpoint);
+void endpoint_free(struct memtug_endpoint *endpoint);
+
+/* A shared endpoint is freed by the unlock that follows. */
+static inline void endpoint_put(struct memtug_endpoint *endpoint)
+{
+	if (unlikely(!--endpoint->users) && !endpoint->sharing)
+		endpoint_free(endpoint);
+}
+
+/* Waits until no other thread is in progress. Returns -EDEADLK if this one is. */
+int endpoint_quiesce(struct memtug_endpoint *endpoint);
+
+/* progress.c: the body of a progress call. The caller holds the lock, and is no callback. */
+int endpoint_progress(struct memtug_endpoint *endpoint);
+
+/* The same, when nobody else is in progress, without disarming. */
+int endpoint_run(struct memtug_endpoint *endpoint);
 
 static inline int fail_in_callback(void)
 {
@@ -147,7 +274,7 @@ void peer_destroy(struct memtug_peer *peer);
 /* Ends every operation of a peer whose link has failed. */
 void peer_cancel(struct memtug_peer *peer);
 
-/* Cancels, releases what can be, and frees a peer that nobody knows. */
+/* Cancels, reports the failure, releases what can be, and frees a peer that nobody knows. */
 void peer_clear_up(struct memtug_peer *peer);
 
 /* Sends a record of at most FIFO_CONTROL_MAX bytes, if there is room. */
@@ -163,7 +290,13 @@ int peer_blame(struct memtug_peer *peer, int err);
 /* remote.c */
 void remote_put(struct memtug_remote *remote);
 
-/* wait.c: makes progress until @over says so. Returns 0, -ETIMEDOUT or -EDEADLK. */
+/* For text that a call hands out: this thread's own, of ERROR_TEXT_MAX bytes. */
+char *obstacle_text(void);
+
+/*
+ * wait.c: makes progress, and sleeps, until @over says so. That runs with the lock held, which the
+ * caller must have taken. Returns 0, -ETIMEDOUT or -EDEADLK.
+ */
 int endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms, bool (*over)(const void *arg),
 		  const void *arg);
 

@@ -1,30 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A long message on its way in: put together from parts, or fetched from the sender's buffer. */
+/* A long active message on its way in: put together from parts, fetched, or read in place. */
 #ifndef ENDPOINT_INBOX_H
 #define ENDPOINT_INBOX_H
 
-#include "endpoint/transfer.h"
+#include "endpoint/fetch.h"
 
 struct inbox {
 	struct memtug_peer *peer;
-	char *data;
-	uint64_t size; /* of @data */
-	uint64_t length;
-	uint64_t filled; /* it is whole when this is @length */
+	struct buffer buffer;
+	uint64_t size; /* of the allocation behind @buffer, or 0 if that is the sender's */
+	uint64_t filled; /* it is whole when this is the buffer's length */
+	struct fetch *fetch;
 	uint8_t id;
-	bool fetching;
-	struct reach reach;
-	struct transfer transfer;
 };
 
 enum verdict inbox_take_begin(struct memtug_peer *peer, const struct ring_record *record);
 enum verdict inbox_take_part(struct memtug_peer *peer, const struct ring_record *record);
 enum verdict inbox_take_offer(struct memtug_peer *peer, const struct ring_record *record);
 
-/* Moves a fetch on, and tells the sender of its end. Returns whether nothing more is to be sent. */
-bool inbox_fetch(struct memtug_peer *peer, int64_t *budget);
+/* Returns 0 unless the message lies in a buffer that its sender may have taken back. */
+int inbox_check(const struct inbox *inbox);
 
-/* No part of a fetch may be outstanding. */
+/* It must not be in the middle of a fetch. */
 void inbox_free(struct memtug_peer *peer);
 
 void inbox_drop_spare(struct memtug_endpoint *endpoint);

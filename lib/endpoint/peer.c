@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "endpoint/background.h"
+#include "endpoint/hooks.h"
 #include "endpoint/inbox.h"
+#include "endpoint/offer.h"
 #include "endpoint/relay.h"
-#include "endpoint/request.h"
 #include "os/abi.h"
 #include "os/blob.h"
 
@@ -29,7 +30,15 @@ static struct link *create(struct link_host *host, uint64_t id)
 	list_init(&peer->queue);
 	list_init(&peer->sending);
 	list_init(&peer->faulty);
+	list_init(&peer->throttled);
 	list_init(&peer->remotes);
+	list_init(&peer->offers);
+	list_init(&peer->duties);
+	list_init(&peer->fetches.offered);
+	list_init(&peer->fetches.started);
+	list_init(&peer->fetches.pulls);
+	list_init(&peer->fetches.reachable);
+	list_init(&peer->fetches.answers);
 	owner_init(&peer->owner, &peer->endpoint->holder, id, ask);
 	return &peer->link;
 }
@@ -55,6 +64,7 @@ int memtug_peer_add(struct memtug_endpoint *endpoint, const void *blob, size_t s
 
 	if (!endpoint || !peer)
 		return fail_null("endpoint or the result pointer");
+	guard_endpoint(endpoint);
 	if (endpoint->closed)
 		return fail(-ECANCELED, "the endpoint is closing");
 	err = blob_unpack(BLOB_ADDRESS, &address, sizeof(address), blob, size);
@@ -74,9 +84,13 @@ void peer_cancel(struct memtug_peer *peer)
 	relay_cancel(peer, err);
 	while (!list_empty(&peer->queue))
 		request_end(request_of(list_pop(&peer->queue)), err);
+	while (!list_empty(&peer->offers))
+		request_end(request_of(list_pop(&peer->offers)), err);
+	fetches_cancel(peer);
 	/* A peer that has gone may have left the rest of a message in its ring. */
-	if (peer->inbox && (peer->inbox->fetching || peer->link.deaf))
+	if (peer->inbox && !peer->inbox->fetch && peer->link.deaf)
 		inbox_free(peer);
+	tagged_peer_failed(peer);
 	list_remove(&peer->sending);
 	owner_forget(&peer->owner);
 }
@@ -89,6 +103,7 @@ static void disown(struct memtug_peer *peer)
 	peer_cancel(peer);
 	background_wait(peer->endpoint, &peer->transfers);
 	requests_disown(peer);
+	tagged_peer_removed(peer);
 	list_for_each(node, &peer->remotes)
 		remote_put(container_of(node, struct memtug_remote, node));
 	list_remove(&peer->faulty);
@@ -105,21 +120,53 @@ void peer_destroy(struct memtug_peer *peer)
 	free(peer);
 }
 
+static void mourn(struct memtug_peer *peer)
+{
+	struct memtug_endpoint *endpoint = peer->endpoint;
+	memtug_failure_fn handler = endpoint->on_failure;
+	void *arg = endpoint->failure_arg;
+	unsigned int depth;
+	int status;
+
+	peer->mourned = true;
+	clients_peer_failed(peer);
+	if (!handler || !peer->known)
+		return;
+	status = link_error(&peer->link);
+	depth = endpoint_release(endpoint);
+	handler(peer, status, arg);
+	endpoint_resume(endpoint, depth);
+}
+
 void peer_clear_up(struct memtug_peer *peer)
 {
 	peer_cancel(peer);
-	if (link_settle(&peer->link) && !peer->known)
+	if (!peer->mourned)
+		mourn(peer);
+	/* The peer may have been found gone while the handler ran. It is on the list again if so. */
+	if (list_empty(&peer->fetches.started) && link_settle(&peer->link) && !peer->known)
 		peer_destroy(peer);
 }
 
 int memtug_peer_remove(struct memtug_peer *peer)
 {
+	struct memtug_endpoint *endpoint;
+	int err;
+
 	if (!peer || registry_inherited(&peer->endpoint->registry))
 		return 0;
-	if (peer->endpoint->in_callback)
-		return fail_in_callback();
+	endpoint = peer->endpoint;
+	guard_endpoint(endpoint);
+	err = endpoint_quiesce(endpoint);
+	if (err)
+		return err;
 	if (!peer->link.error)
 		return fail(-EBUSY, "the peer has not failed");
+	if (fetches_in_danger(peer))
+		return fail(-EBUSY, "the peer may still be writing to a receive buffer");
+	if (!peer->mourned)
+		clients_peer_failed(peer);
+	peer->mourned = true;
 	/* If the peer may still be reading our memory, it lingers until it has closed its end. */
 	disown(peer);
 	peer_clear_up(peer);
@@ -128,18 +175,21 @@ int memtug_peer_remove(struct memtug_peer *peer)
 
 int memtug_peer_status(const struct memtug_peer *peer)
 {
-	return peer ? link_error(&peer->link) : fail_null("peer");
+	if (!peer)
+		return fail_null("peer");
+	guard_endpoint(peer->endpoint);
+	return link_error(&peer->link);
 }
 
 void memtug_peer_set_context(struct memtug_peer *peer, void *context)
 {
 	if (peer)
-		peer->context = context;
+		__atomic_store_n(&peer->context, context, __ATOMIC_RELEASE);
 }
 
 void *memtug_peer_context(const struct memtug_peer *peer)
 {
-	return peer ? peer->context : NULL;
+	return peer ? __atomic_load_n(&peer->context, __ATOMIC_ACQUIRE) : NULL;
 }
 
 int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *info)
@@ -148,6 +198,7 @@ int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *i
 
 	if (!peer)
 		return fail_null("peer");
+	guard_endpoint(peer->endpoint);
 	if (peer->link.greeted && peer->link.heard && !peer->link.error)
 		result.flags |= MEMTUG_PEER_CONNECTED;
 	if (peer->link.fast_below)

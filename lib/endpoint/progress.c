@@ -8,20 +8,20 @@
  * Cost rule: polling follows the active peers, not the connected ones.
  */
 #include "endpoint/background.h"
+#include "endpoint/hooks.h"
 #include "endpoint/inbox.h"
+#include "endpoint/offer.h"
 #include "endpoint/relay.h"
-#include "endpoint/request.h"
-#include "endpoint/send.h"
 
-#define PEERS_MAX 64 /* in one stage */
 #define RECORDS_MAX 64 /* from one peer */
 #define CALLBACKS_MAX 256
 
 static enum verdict deliver(struct memtug_peer *peer, uint8_t id, const void *data, uint64_t length)
 {
-	const struct handler *handler = &peer->endpoint->handlers[id];
+	struct handler handler = peer->endpoint->handlers[id];
+	unsigned int depth;
 
-	if (!handler->fn) {
+	if (!handler.fn) {
 		if (!peer->endpoint->warned[id])
 			log_print(&peer->endpoint->config.log, MEMTUG_LOG_WARNING,
 				  "a message waits for a handler with id %u", id);
@@ -29,7 +29,9 @@ static enum verdict deliver(struct memtug_peer *peer, uint8_t id, const void *da
 		return VERDICT_WAIT;
 	}
 	peer->known = true;
-	handler->fn(peer, data, length, handler->arg);
+	depth = endpoint_release(peer->endpoint);
+	handler.fn(peer, data, length, handler.arg);
+	endpoint_resume(peer->endpoint, depth);
 	return VERDICT_DONE;
 }
 
@@ -46,9 +48,19 @@ static const struct {
 	[RECORD_BEGIN] = { inbox_take_begin, true },
 	[RECORD_PART] = { inbox_take_part, true },
 	[RECORD_OFFER] = { inbox_take_offer, false },
-	[RECORD_TAKEN] = { send_take_taken, false },
+	[RECORD_TAGGED] = { tagged_take_whole, true },
+	[RECORD_TAGGED_BEGIN] = { tagged_take_begin, true },
+	[RECORD_TAGGED_PART] = { tagged_take_part, true },
+	[RECORD_TAGGED_OFFER] = { tagged_take_offer, false },
+	[RECORD_INVITE] = { assist_take_invite, false },
+	[RECORD_PULL] = { offer_take_pull, false },
+	[RECORD_TAKEN] = { offer_take_taken, false },
+	[RECORD_PUSH] = { pull_take_push, false },
+	[RECORD_PUSH_END] = { pull_take_end, false },
+	[RECORD_WITHDRAW] = { fetch_take_withdraw, false },
 	[RECORD_GET] = { relay_take_get, false },
 	[RECORD_PUT] = { relay_take_put, false },
+	[RECORD_ATOMIC] = { relay_take_atomic, false },
 	[RECORD_DATA] = { relay_take_data, false },
 	[RECORD_STATUS] = { relay_take_status, false },
 };
@@ -70,35 +82,44 @@ enum flow {
 	FLOW_STALLED,
 };
 
+static enum flow deliver_inbox(struct memtug_peer *peer)
+{
+	const struct inbox *inbox = peer->inbox;
+
+	if (!inbox_check(inbox) &&
+	    deliver(peer, inbox->id, inbox->buffer.base, inbox->buffer.length) == VERDICT_WAIT)
+		return FLOW_STALLED;
+	inbox_free(peer);
+	return FLOW_MORE;
+}
+
+static noinline enum flow refuse(struct memtug_peer *peer, enum verdict verdict, uint8_t kind)
+{
+	if (verdict == VERDICT_WAIT)
+		return FLOW_STALLED;
+	link_fail(&peer->link, fail(-EPROTO, "the peer sent a bad record of kind %u", kind));
+	return FLOW_EMPTY;
+}
+
 /* Takes one thing of any kind from the peer. */
 static noinline enum flow receive_any(struct memtug_peer *peer)
 {
-	const struct inbox *inbox = peer->inbox;
 	struct fifo_record record;
+	enum verdict verdict;
 
-	if (inbox && inbox->filled == inbox->length) {
-		if (deliver(peer, inbox->id, inbox->data, inbox->length) == VERDICT_WAIT)
-			return FLOW_STALLED;
-		inbox_free(peer);
-		return FLOW_MORE;
-	}
+	if (peer->inbox && peer->inbox->filled == peer->inbox->buffer.length)
+		return deliver_inbox(peer);
 	if (!fifo_peek(&peer->link, &record))
 		return FLOW_EMPTY;
-	switch (take(peer, &record.ring)) {
-	case VERDICT_DONE:
-		fifo_consume(&peer->link, &record);
-		return FLOW_MORE;
-	case VERDICT_WAIT:
-		return FLOW_STALLED;
-	default:
-		link_fail(&peer->link,
-			  fail(-EPROTO, "the peer sent a bad record of kind %u", record.ring.kind));
-		return FLOW_EMPTY;
-	}
+	verdict = take(peer, &record.ring);
+	if (verdict != VERDICT_DONE)
+		return refuse(peer, verdict, record.ring.kind);
+	fifo_consume(&peer->link, &record);
+	return FLOW_MORE;
 }
 
 static force_inline enum flow receive_one(struct memtug_endpoint *endpoint,
-					  struct memtug_peer *peer)
+					  struct memtug_peer *peer, bool shared)
 {
 	struct ring_record record;
 	const struct handler *handler;
@@ -110,15 +131,24 @@ static force_inline enum flow receive_one(struct memtug_endpoint *endpoint,
 	if (!found)
 		return FLOW_EMPTY;
 	handler = &endpoint->handlers[record.id];
-	if (unlikely(found < 0 || record.kind != RECORD_MESSAGE || !handler->fn))
+	if (!shared && found > 0 && record.kind == RECORD_MESSAGE && handler->fn) {
+		peer->known = true;
+		handler->fn(peer, record.data, record.length, handler->arg);
+	} else if (found > 0 && record.kind == RECORD_TAGGED) {
+		struct ring_record copy = record;
+		enum verdict verdict = tagged_take_whole(peer, &copy);
+
+		if (unlikely(verdict != VERDICT_DONE))
+			return refuse(peer, verdict, RECORD_TAGGED);
+	} else {
 		return receive_any(peer);
-	peer->known = true;
-	handler->fn(peer, record.data, record.length, handler->arg);
+	}
 	fifo_consume_inline(&peer->link, &record);
 	return FLOW_MORE;
 }
 
-static force_inline int receive_from(struct memtug_endpoint *endpoint, struct link *link)
+static force_inline int receive_from(struct memtug_endpoint *endpoint, struct link *link,
+				     bool shared)
 {
 	/* Only a ring that is found empty after its writer is known to have gone is drained. */
 	bool gone = link->gone;
@@ -126,7 +156,7 @@ static force_inline int receive_from(struct memtug_endpoint *endpoint, struct li
 	int count;
 
 	for (count = 0; count < RECORDS_MAX; count++) {
-		flow = receive_one(endpoint, link_peer(link));
+		flow = receive_one(endpoint, link_peer(link), shared);
 		if (flow != FLOW_MORE)
 			break;
 	}
@@ -139,19 +169,22 @@ static force_inline int receive_from(struct memtug_endpoint *endpoint, struct li
 	return count;
 }
 
-static force_inline int receive(struct memtug_endpoint *endpoint)
+static force_inline int receive(struct memtug_endpoint *endpoint, bool shared)
 {
 	struct list *active = &endpoint->host.active;
 	const struct list *last = active->prev;
 	int count = 0;
 
-	for (int i = 0; i < PEERS_MAX && !list_empty(active); i++) {
+	for (int i = 0; i < PEERS_MAX; i++) {
 		struct list *node = active->next;
 
-		count += receive_from(endpoint, container_of(node, struct link, active));
+		if (node == active)
+			return count;
+		count += receive_from(endpoint, container_of(node, struct link, active), shared);
 		if (node == last)
-			break;
+			return count;
 	}
+	endpoint->cut_short = true;
 	return count;
 }
 
@@ -170,12 +203,12 @@ static bool work_queue(struct memtug_peer *peer, int64_t *budget)
 }
 
 /*
- * Three sources share the ring and the credit. Each has a budget of its own, and the one that sent
+ * Four sources share the ring and the credit. Each has a budget of its own, and the one that sent
  * last goes last next time, so that a flood from one does not stop the others.
  */
 static bool send_to(struct memtug_peer *peer)
 {
-	static const source_fn sources[] = { relay_answer, inbox_fetch, work_queue };
+	static const source_fn sources[] = { relay_answer, fetches_work, offers_work, work_queue };
 	unsigned int first = peer->first_source;
 	bool done = true, sent = false;
 
@@ -206,8 +239,9 @@ static noinline int send_queued(struct memtug_endpoint *endpoint)
 
 		count += send_to(container_of(node, struct memtug_peer, sending));
 		if (node == last)
-			break;
+			return count;
 	}
+	endpoint->cut_short = true;
 	return count;
 }
 
@@ -221,32 +255,94 @@ static noinline int clear_up(struct link_host *host)
 	return count;
 }
 
-int memtug_endpoint_progress(struct memtug_endpoint *endpoint)
+static force_inline int run(struct memtug_endpoint *endpoint, bool shared)
 {
+	struct link_host *host = &endpoint->host;
 	int count;
 
-	if (unlikely(!endpoint))
-		return fail_null("endpoint");
-	if (unlikely(endpoint->in_callback))
-		return fail_in_callback();
 	endpoint->in_callback = true;
-	count = link_host_poll(&endpoint->host);
-	if (unlikely(endpoint->host.ticked >= endpoint->chores_due))
+	count = link_host_poll(host);
+	if (unlikely(host->ticked >= endpoint->chores_due))
 		endpoint_do_chores(endpoint);
-	count += receive(endpoint);
+	count += receive(endpoint, shared);
 	if (unlikely(endpoint->uring.busy))
 		count += background_run(endpoint);
 	if (!list_empty(&endpoint->sending))
 		count += send_queued(endpoint);
-	if (unlikely(!list_empty(&endpoint->host.changed)))
-		count += clear_up(&endpoint->host);
+	if (unlikely(!list_empty(&host->changed)))
+		count += clear_up(host);
 	if (!list_empty(&endpoint->ended))
 		count += requests_call_back(endpoint, CALLBACKS_MAX);
+	if (!list_empty(&endpoint->busy_clients))
+		count += clients_progress(endpoint);
+	if (unlikely(!list_empty(&host->blocked)))
+		count += fifo_review_blocked(host);
 	endpoint->in_callback = false;
-	if (!count)
-		return link_host_idle(&endpoint->host);
-	endpoint->host.idle = 0;
+	if (count)
+		host->idle = 0;
+	else
+		count = link_host_idle(host);
+	endpoint->fruitful_runs += !!count;
 	return count;
+}
+
+static noinline int run_shared(struct memtug_endpoint *endpoint)
+{
+	int count;
+
+	endpoint->sharing->runner = pthread_self();
+	count = run(endpoint, true);
+	/* Threads may also be waiting for a run that dropped the lock to be over. It did something. */
+	endpoint->events += count;
+	return count;
+}
+
+static noinline int run_alone(struct memtug_endpoint *endpoint)
+{
+	return run(endpoint, false);
+}
+
+int endpoint_run(struct memtug_endpoint *endpoint)
+{
+	return endpoint->sharing ? run_shared(endpoint) : run_alone(endpoint);
+}
+
+static noinline int progress_shared(struct memtug_endpoint *endpoint)
+{
+	struct sharing *sharing = endpoint->sharing;
+
+	sharing->calls += !endpoint_in_own_thread(endpoint);
+	if (sharing->lent && pthread_equal(sharing->borrower, pthread_self()))
+		sharing->lent = false;
+	if (endpoint->in_callback)
+		return 0;
+	if (link_host_armed(&endpoint->host))
+		sharing_disarm(endpoint);
+	return run_shared(endpoint);
+}
+
+int endpoint_progress(struct memtug_endpoint *endpoint)
+{
+	if (unlikely(endpoint->sharing))
+		return progress_shared(endpoint);
+	if (unlikely(link_host_armed(&endpoint->host)))
+		link_host_disarm(&endpoint->host);
+	return run_alone(endpoint);
+}
+
+static noinline int progress_checked(struct memtug_endpoint *endpoint)
+{
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint);
+	return endpoint_called_back(endpoint) ? fail_in_callback() : endpoint_progress(endpoint);
+}
+
+int memtug_endpoint_progress(struct memtug_endpoint *endpoint)
+{
+	if (unlikely(!endpoint || endpoint->sharing || endpoint->in_callback))
+		return progress_checked(endpoint);
+	return endpoint_progress(endpoint);
 }
 
 int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
@@ -256,7 +352,20 @@ int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
 		return fail_null("endpoint");
 	if (id >= MEMTUG_AM_IDS)
 		return fail_handler_id(id);
+	guard_endpoint(endpoint);
 	endpoint->handlers[id] = (struct handler){ handler, arg };
 	endpoint->warned[id] = false;
+	endpoint->events++;
+	return 0;
+}
+
+int memtug_am_set_in_place(struct memtug_endpoint *endpoint, unsigned int id, int in_place)
+{
+	if (!endpoint)
+		return fail_null("endpoint");
+	if (id >= MEMTUG_AM_IDS)
+		return fail_handler_id(id);
+	guard_endpoint(endpoint);
+	endpoint->in_place[id] = in_place;
 	return 0;
 }

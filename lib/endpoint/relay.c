@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The copy path, on the side that gets or puts. */
+/* The copy path, on the side that asks. */
 #include <stdlib.h>
 
 #include "endpoint/relay.h"
@@ -75,6 +75,30 @@ int relay_issue(struct memtug_peer *peer, struct transfer *transfer, int64_t *bu
 			break;
 		walk_advance(&transfer->walk, length);
 	}
+	return 0;
+}
+
+int relay_issue_flag(struct memtug_peer *peer, struct transfer *transfer)
+{
+	const struct flag *flag = &transfer->flag;
+	const struct key *key = &flag->remote->reach.key;
+	struct atomic_record record = {
+		.ref = { .token = key->token, .offset = flag->update.offset, .slot = key->slot },
+		.operand = flag->update.operand,
+		.compare = flag->update.compare,
+		.op = flag->update.op,
+		.width = flag->update.width,
+	};
+	uint8_t id = (flag->fetched ? ATOMIC_FETCH : 0) |
+		     (transfer->relayed ? ATOMIC_AFTER_PUT : 0);
+	struct relay *relay = relay_of(peer);
+
+	if (!relay)
+		return fail(-ENOMEM, "no memory for the copy path");
+	if (relay->asks_sent - relay->asks_answered == ASKS_MAX ||
+	    !peer_send_control(peer, RECORD_ATOMIC, id, &record, sizeof(record)))
+		return REACH_LATER;
+	expect(relay, transfer, flag->fetched, flag->fetched ? record.width : 0);
 	return 0;
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The copy path: gets and puts as records, which the owner's progress serves.
+ * The copy path: gets, puts and atomics as records, which the owner's progress serves.
  *
  * Each side keeps what it has asked, and what it must answer, in rings of ASKS_MAX. So serving a
  * peer takes no request, and cannot be starved by the user's own operations.
@@ -20,6 +20,8 @@ struct ask {
 struct answer {
 	struct get_record get; /* what is left to send; with length 0, send @status instead */
 	int32_t status;
+	uint32_t width; /* unless 0, send this much of @fetched instead */
+	uint64_t fetched;
 };
 
 /* The counts run freely, and index the rings modulo ASKS_MAX. */
@@ -31,6 +33,7 @@ struct relay {
 	uint32_t answers_due;
 	uint32_t answers_sent;
 	int put_status; /* of the put that is coming in */
+	int last_put_status;
 };
 
 /* The peer's relay, made on first use; null if there is no memory. */
@@ -38,6 +41,9 @@ struct relay *relay_of(struct memtug_peer *peer);
 
 /* The side that asks. */
 int relay_issue(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget);
+
+/* Returns 0, REACH_LATER if there is no room, or an error. */
+int relay_issue_flag(struct memtug_peer *peer, struct transfer *transfer);
 enum verdict relay_take_data(struct memtug_peer *peer, const struct ring_record *record);
 enum verdict relay_take_status(struct memtug_peer *peer, const struct ring_record *record);
 
@@ -47,6 +53,7 @@ void relay_cancel(struct memtug_peer *peer, int err);
 /* The side that owns the region. relay_answer() returns whether nothing more is due. */
 enum verdict relay_take_get(struct memtug_peer *peer, const struct ring_record *record);
 enum verdict relay_take_put(struct memtug_peer *peer, const struct ring_record *record);
+enum verdict relay_take_atomic(struct memtug_peer *peer, const struct ring_record *record);
 bool relay_answer(struct memtug_peer *peer, int64_t *budget);
 
 #endif

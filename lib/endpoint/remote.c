@@ -31,6 +31,7 @@ int memtug_remote_open(struct memtug_peer *peer, const void *blob, size_t size,
 	err = blob_unpack(BLOB_KEY, &key, sizeof(key), blob, size);
 	if (err)
 		return err;
+	guard_endpoint(peer->endpoint);
 	remote = malloc(sizeof(*remote));
 	if (!remote)
 		return fail(-ENOMEM, "no memory for a remote");
@@ -64,8 +65,10 @@ void remote_put(struct memtug_remote *remote)
 
 void memtug_remote_close(struct memtug_remote *remote)
 {
-	if (remote && !registry_inherited(&remote->peer->endpoint->registry))
-		remote_put(remote);
+	if (!remote || registry_inherited(&remote->peer->endpoint->registry))
+		return;
+	guard_endpoint(remote->peer->endpoint);
+	remote_put(remote);
 }
 
 uint64_t memtug_remote_length(const struct memtug_remote *remote)
@@ -86,18 +89,28 @@ int memtug_remote_path(struct memtug_remote *remote, unsigned int access)
 {
 	int err = check_direction(remote, access);
 
-	return err ? err : reach_path(&remote->reach, access == MEMTUG_ACCESS_WRITE);
+	if (err)
+		return err;
+	guard_endpoint(remote->peer->endpoint);
+	return reach_path(&remote->reach, access == MEMTUG_ACCESS_WRITE);
+}
+
+char *obstacle_text(void)
+{
+	static _Thread_local char text[ERROR_TEXT_MAX];
+
+	return text;
 }
 
 const char *memtug_remote_obstacle(struct memtug_remote *remote, unsigned int access, int path)
 {
-	char *text;
+	char *text = obstacle_text();
 
 	if (check_direction(remote, access))
 		return memtug_last_error();
 	if (!memtug_path_name(path))
 		return "there is no such path";
-	text = remote->peer->endpoint->obstacle;
+	guard_endpoint(remote->peer->endpoint);
 	if (reach_obstacle(&remote->reach, access == MEMTUG_ACCESS_WRITE, path, text,
 			   ERROR_TEXT_MAX))
 		return text;
@@ -110,6 +123,7 @@ int memtug_remote_check(struct memtug_remote *remote)
 
 	if (!remote)
 		return fail_null("remote");
+	guard_endpoint(remote->peer->endpoint);
 	atomic_thread_fence(memory_order_seq_cst);
 	err = reach_check(&remote->reach);
 	return err ? peer_blame(remote->peer, err) : link_check(&remote->peer->link);
@@ -124,6 +138,7 @@ int memtug_remote_pointer(struct memtug_remote *remote, void **address)
 		return err;
 	if (!address)
 		return fail_null("result pointer");
+	guard_endpoint(remote->peer->endpoint);
 	obstacle = memtug_remote_obstacle(remote, MEMTUG_ACCESS_READ, MEMTUG_PATH_MAPPED);
 	err = memtug_remote_check(remote);
 	if (err)

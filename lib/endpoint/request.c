@@ -2,78 +2,75 @@
 /* The pool of requests, and the reporting of an operation's end. */
 #include <stdlib.h>
 
-#include "endpoint/counter.h"
 #include "endpoint/request.h"
 #include "os/abi.h"
 
-static int grow_pool(struct memtug_endpoint *endpoint)
+static int grow_table(struct memtug_endpoint *endpoint)
+{
+	uint64_t count = endpoint->requests;
+	struct memtug_request **table;
+
+	/* Its size is the next power of two. */
+	if (count & (count - 1))
+		return 0;
+	table = reallocarray(endpoint->request_table, max_u64(2 * count, 1),
+			     sizeof(struct memtug_request *));
+	if (!table)
+		return -ENOMEM;
+	endpoint->request_table = table;
+	return 0;
+}
+
+int requests_grow(struct memtug_endpoint *endpoint)
 {
 	struct memtug_request *request;
 
 	if (endpoint->requests == endpoint->config.max_requests)
 		return -EAGAIN;
-	request = malloc(sizeof(*request));
+	request = grow_table(endpoint) ? NULL : malloc(sizeof(*request));
 	if (!request)
 		return fail(-ENOMEM, "no memory for a request");
 	request->endpoint = endpoint;
+	request->offer = 0;
+	request->index = endpoint->requests;
 	list_init(&request->node);
 	list_append(&endpoint->spare_requests, &request->node);
-	endpoint->requests++;
+	endpoint->request_table[endpoint->requests++] = request;
 	return 0;
 }
 
-int report_need_request(struct report *report, struct memtug_endpoint *endpoint)
-{
-	int err;
-
-	if (report->request)
-		return 0;
-	err = list_empty(&endpoint->spare_requests) ? grow_pool(endpoint) : 0;
-	if (err)
-		return err;
-	report->request = request_of(list_pop(&endpoint->spare_requests));
-	endpoint->users++;
-	return 0;
-}
-
-static void recycle(struct memtug_request *request)
+static force_inline void recycle(struct memtug_request *request)
 {
 	struct memtug_endpoint *endpoint = request->endpoint;
 
 	/* At the front, since it is the likeliest to be cached. */
-	list_append(endpoint->spare_requests.next, &request->node);
+	list_insert(endpoint->spare_requests.next, &request->node);
 	endpoint_put(endpoint);
 }
 
-void requests_free_spare(struct memtug_endpoint *endpoint)
+void requests_free_all(struct memtug_endpoint *endpoint)
 {
-	while (!list_empty(&endpoint->spare_requests))
-		free(request_of(list_pop(&endpoint->spare_requests)));
+	for (uint64_t i = 0; i < endpoint->requests; i++)
+		free(endpoint->request_table[i]);
+	free(endpoint->request_table);
 }
 
-int report_prepare(struct report *report, struct memtug_endpoint *endpoint,
-		   const struct memtug_op *op)
+int op_read(struct memtug_op *copy, const struct memtug_endpoint *endpoint,
+	    const struct memtug_op *op)
 {
-	struct memtug_op copy;
+	int err = abi_read(copy, sizeof(*copy), op, size_through(struct memtug_op, arg));
 
-	if (op && op->size != sizeof(copy)) {
-		int err = abi_read(&copy, sizeof(copy), op, size_through(struct memtug_op, arg));
-
-		if (err)
-			return err;
-		op = &copy;
-	}
-	if (op) {
-		if (op->flags & ~MEMTUG_OP_BACKGROUND)
-			return fail(-EINVAL, "operation flags %#x are unknown", op->flags);
-		if (op->counter && op->counter->endpoint != endpoint)
-			return fail(-EINVAL, "the counter belongs to another endpoint");
-		report->flags = op->flags;
-		report->counter = op->counter;
-		report->done = op->done;
-		report->arg = op->arg;
-	}
-	return report->handle || report->done ? report_need_request(report, endpoint) : 0;
+	if (err)
+		return err;
+	if ((copy->flags & ~OP_FLAGS) || copy->reserved)
+		return fail(-EINVAL, "operation flags %#x are unknown, or a reserved member is set",
+			    copy->flags);
+	if (copy->space >= MEMTUG_TAG_SPACES)
+		return fail(-EINVAL, "tag space %u is not below %u", copy->space,
+			    MEMTUG_TAG_SPACES);
+	if (copy->counter && copy->counter->endpoint != endpoint)
+		return fail(-EINVAL, "the counter belongs to another endpoint");
+	return 0;
 }
 
 int report_drop(struct report *report, int err)
@@ -81,33 +78,6 @@ int report_drop(struct report *report, int err)
 	if (report->request)
 		recycle(report->request);
 	return err;
-}
-
-void report_start(struct report *report, struct memtug_peer *peer, const struct request_type *type)
-{
-	struct memtug_request *request = report->request;
-
-	request->peer = peer;
-	request->type = type;
-	request->status = -EINPROGRESS;
-	request->held = report->handle;
-	request->counter = counter_get(report->counter);
-	request->done = report->done;
-	request->arg = report->arg;
-	peer->pending++;
-	peer->endpoint->pending++;
-	if (report->handle)
-		*report->handle = request;
-}
-
-void report_deliver(struct report *report, struct memtug_peer *peer)
-{
-	if (report->request) {
-		report_start(report, peer, NULL);
-		request_end(report->request, 0);
-	} else {
-		counter_add(report->counter, 0);
-	}
 }
 
 void report_queue(struct report *report, struct memtug_peer *peer, const struct request_type *type)
@@ -124,13 +94,13 @@ void report_queue(struct report *report, struct memtug_peer *peer, const struct 
 }
 
 /* The request's end has been reported in every way. */
-static void retire(struct memtug_request *request)
+static force_inline void retire(struct memtug_request *request)
 {
 	if (request->peer)
 		request->peer->pending--;
-	request->endpoint->pending--;
-	request->peer = NULL;
-	request->done = NULL;
+	request->endpoint->pending -= request->flushable;
+	request->endpoint->events++;
+	request->live = false;
 	if (!request->held)
 		recycle(request);
 }
@@ -146,14 +116,17 @@ void request_end(struct memtug_request *request, int status)
 	if (request->counter) {
 		counter_add(request->counter, status);
 		counter_put(request->counter);
-	} else if (status && !request->held && !request->done && !peer->flush_error) {
+	} else if (unlikely(status) && peer && !request->held && !request->done &&
+		   !peer->flush_error) {
 		peer->flush_error = status;
 		list_append(&peer->endpoint->faulty, &peer->faulty);
 	}
-	if (request->done)
-		list_append(&peer->endpoint->ended, &request->node);
-	else
+	if (!request->done) {
 		retire(request);
+		return;
+	}
+	list_insert(&request->endpoint->ended, &request->node);
+	request->endpoint->events++;
 }
 
 int requests_call_back(struct memtug_endpoint *endpoint, unsigned int budget)
@@ -162,8 +135,11 @@ int requests_call_back(struct memtug_endpoint *endpoint, unsigned int budget)
 
 	for (; count < budget && !list_empty(&endpoint->ended); count++) {
 		struct memtug_request *request = request_of(list_pop(&endpoint->ended));
+		int status = request->status ? status_error(request->status) : 0;
+		unsigned int depth = endpoint_release(endpoint);
 
-		request->done(status_error(request->status), request->arg);
+		request->done(status, request->arg);
+		endpoint_resume(endpoint, depth);
 		retire(request);
 	}
 	return (int)count;
@@ -188,7 +164,12 @@ int status_error(int status)
 	case -EINPROGRESS:
 		return status;
 	case -ECANCELED:
-		return fail(status, "the endpoint closed before the operation ended");
+		return fail(status,
+			    "the operation was cancelled, or the endpoint closed before it ended");
+	case -EMSGSIZE:
+		return fail(status, "the message was longer than the receive's buffer");
+	case -EREMOTEIO:
+		return fail(status, "the sender's buffer has a bad address");
 	case -ECONNRESET:
 		return fail(status, "the peer went before the operation ended");
 	case -ESTALE:
@@ -203,7 +184,10 @@ int status_error(int status)
 
 int memtug_request_status(const struct memtug_request *request)
 {
-	return request ? status_error(request->status) : fail_null("request");
+	if (!request)
+		return fail_null("request");
+	guard_endpoint(request->endpoint);
+	return status_error(request->status);
 }
 
 static bool has_ended(const void *request)
@@ -211,22 +195,46 @@ static bool has_ended(const void *request)
 	return ((const struct memtug_request *)request)->status != -EINPROGRESS;
 }
 
+int request_wait(struct memtug_request *request, int timeout_ms)
+{
+	int err = has_ended(request) ?
+			  0 :
+			  endpoint_wait(request->endpoint, timeout_ms, has_ended, request);
+
+	return err ? err : status_error(request->status);
+}
+
 int memtug_request_wait(struct memtug_request *request, int timeout_ms)
 {
-	int err;
-
 	if (!request)
 		return fail_null("request");
-	err = has_ended(request) ? 0 :
-				   endpoint_wait(request->endpoint, timeout_ms, has_ended, request);
-	return err ? err : status_error(request->status);
+	guard_endpoint(request->endpoint);
+	return request_wait(request, timeout_ms);
+}
+
+int memtug_request_cancel(struct memtug_request *request)
+{
+	if (!request)
+		return fail_null("request");
+	guard_endpoint(request->endpoint);
+	if (has_ended(request))
+		return fail(-EALREADY, "the operation has ended");
+	if (!request->type->cancel)
+		return fail(-EOPNOTSUPP, "only sends and receives can be cancelled");
+	return request->type->cancel(request);
+}
+
+void request_free(struct memtug_request *request)
+{
+	request->held = false;
+	if (!request->live)
+		recycle(request);
 }
 
 void memtug_request_free(struct memtug_request *request)
 {
-	if (!request)
+	if (!request || endpoint_lock_is_lost(request->endpoint))
 		return;
-	request->held = false;
-	if (!request->peer && !request->done)
-		recycle(request);
+	guard_endpoint(request->endpoint);
+	request_free(request);
 }

@@ -8,6 +8,8 @@
 #ifndef ENDPOINT_REQUEST_H
 #define ENDPOINT_REQUEST_H
 
+#include "endpoint/buffer.h"
+#include "endpoint/counter.h"
 #include "endpoint/transfer.h"
 
 struct report {
@@ -17,6 +19,9 @@ struct report {
 	struct memtug_request **handle;
 	struct memtug_request *request;
 	unsigned int flags;
+	unsigned int space;
+	uint64_t immediate;
+	struct memtug_envelope *envelope;
 };
 
 enum step {
@@ -29,29 +34,66 @@ struct request_type {
 	enum step (*step)(struct memtug_request *request, int64_t *budget);
 	/* Lets go of what the request holds, as it ends. */
 	void (*release)(struct memtug_request *request);
+	/* As memtug_request_cancel(), for one that has not ended. Null if it cannot be. */
+	int (*cancel)(struct memtug_request *request);
 };
 
+/* A message that could not be sent within its call. */
 struct outgoing {
-	const char *data;
-	uint64_t length;
+	struct buffer buffer;
 	uint64_t sent;
-	struct memtug_region *region; /* if it is to be offered */
-	uint8_t id;
+	uint64_t tag;
+	uint64_t immediate;
+	uint8_t id; /* of its first record */
+	bool sync;
 	bool announced; /* its begin or its offer has gone */
+
+	/* If it is offered. */
+	bool matched;
+	bool withdrawn; /* the user has asked for that */
+	bool cut; /* the pushes are to stop, and the send to end with @outcome */
+	int32_t outcome;
+	uint64_t pulled;
+	struct memtug_region *region;
+	struct list duty;
+};
+
+/* What a tagged receive is looking for. The bits of @tag that are in @ignore are 0. */
+struct pattern {
+	struct memtug_peer *source;
+	uint64_t tag;
+	uint64_t ignore;
+};
+
+struct incoming {
+	struct pattern pattern;
+	struct buffer buffer;
+	struct memtug_envelope *envelope;
+	struct entry *entry; /* in its space's index */
+	uint64_t order;
+	uint64_t length; /* of its message */
+	unsigned int space;
+	bool matched;
 };
 
 struct memtug_request {
-	struct list node; /* in its peer's queue, the ended list or the pool */
+	struct list node; /* in the list that it waits in, the ended list or the pool */
 	struct memtug_endpoint *endpoint;
-	struct memtug_peer *peer; /* null once it no longer counts as pending */
+	struct memtug_peer *peer; /* whose flush waits for it, if any */
 	const struct request_type *type;
 	int status;
 	bool held; /* the user has the handle */
+	bool live; /* its end has yet to be reported in some way */
+	bool flushable; /* the endpoint's flush waits for it */
 	struct memtug_counter *counter;
 	memtug_done_fn done;
 	void *arg;
+	uint64_t offer; /* the id of its offer, or 0 */
+	uint32_t index; /* in the endpoint's table */
 	union {
 		struct outgoing message;
+		struct incoming receive;
+		void *owner; /* for a client's */
 		struct {
 			struct transfer transfer;
 			struct memtug_remote *remote;
@@ -64,38 +106,115 @@ static inline struct memtug_request *request_of(struct list *node)
 	return container_of(node, struct memtug_request, node);
 }
 
-int report_prepare(struct report *report, struct memtug_endpoint *endpoint,
-		   const struct memtug_op *op);
-void report_deliver(struct report *report, struct memtug_peer *peer);
+int op_read(struct memtug_op *copy, const struct memtug_endpoint *endpoint,
+	    const struct memtug_op *op);
+int requests_grow(struct memtug_endpoint *endpoint);
+void request_end(struct memtug_request *request, int status);
+
+#define OP_FLAGS (MEMTUG_OP_BACKGROUND | MEMTUG_OP_IMMEDIATE | MEMTUG_OP_SYNC)
+
+static force_inline bool op_is_plain(const struct memtug_op *op,
+				     const struct memtug_endpoint *endpoint)
+{
+	return op->size == sizeof(*op) && !(op->flags & ~OP_FLAGS) && !op->reserved &&
+	       op->space < MEMTUG_TAG_SPACES && (!op->counter || op->counter->endpoint == endpoint);
+}
+
+static force_inline void report_copy_op(struct report *report, const struct memtug_op *op)
+{
+	report->flags = op->flags;
+	report->counter = op->counter;
+	report->done = op->done;
+	report->arg = op->arg;
+	report->space = op->space;
+	report->immediate = op->immediate;
+	report->envelope = op->envelope;
+}
+
+/* Checks the user's arguments, and takes nothing. */
+static force_inline int report_init(struct report *report, const struct memtug_endpoint *endpoint,
+				    const struct memtug_op *op, struct memtug_request **handle)
+{
+	*report = (struct report){ .handle = handle };
+	if (!op)
+		return 0;
+	if (unlikely(!op_is_plain(op, endpoint))) {
+		struct memtug_op copy;
+		int err = op_read(&copy, endpoint, op);
+
+		if (!err)
+			report_copy_op(report, &copy);
+		return err;
+	}
+	report_copy_op(report, op);
+	return 0;
+}
+
+/* Makes sure that @report has a request. On failure there is nothing to drop. */
+static force_inline int report_need_request(struct report *report, struct memtug_endpoint *endpoint)
+{
+	if (report->request)
+		return 0;
+	if (unlikely(list_empty(&endpoint->spare_requests))) {
+		int err = requests_grow(endpoint);
+
+		if (err)
+			return err;
+	}
+	report->request = request_of(list_pop(&endpoint->spare_requests));
+	endpoint->users++;
+	return 0;
+}
 
 /* Checks the user's arguments. Follow it with exactly one of finish, start, queue and drop. */
 static force_inline int report_begin(struct report *report, struct memtug_endpoint *endpoint,
 				     const struct memtug_op *op, struct memtug_request **handle)
 {
-	*report = (struct report){ .handle = handle };
-	return op || handle ? report_prepare(report, endpoint, op) : 0;
-}
+	int err = report_init(report, endpoint, op, handle);
 
-/* The operation has succeeded within its call. */
-static force_inline void report_finish(struct report *report, struct memtug_peer *peer)
-{
-	if (report->request || report->counter)
-		report_deliver(report, peer);
+	return !err && (handle || report->done) ? report_need_request(report, endpoint) : err;
 }
 
 /* The operation has failed within its call. Returns @err. */
 int report_drop(struct report *report, int err);
 
-/* Makes sure that @report has a request. On failure there is nothing to drop. */
-int report_need_request(struct report *report, struct memtug_endpoint *endpoint);
+/* Makes the report's request a live one, that is in no list. No flush waits for one with no peer. */
+static force_inline void report_start(struct report *report, struct memtug_peer *peer,
+				      const struct request_type *type)
+{
+	struct memtug_request *request = report->request;
 
-/* Makes the report's request a pending one, that is in no queue. */
-void report_start(struct report *report, struct memtug_peer *peer, const struct request_type *type);
+	request->peer = peer;
+	request->type = type;
+	request->status = -EINPROGRESS;
+	request->held = report->handle;
+	request->live = true;
+	request->flushable = peer;
+	request->counter = counter_get(report->counter);
+	request->done = report->done;
+	request->arg = report->arg;
+	if (peer) {
+		peer->pending++;
+		peer->endpoint->pending++;
+	}
+	if (report->handle)
+		*report->handle = request;
+}
+
+/* The operation has succeeded within its call. */
+static force_inline void report_finish(struct report *report, struct memtug_peer *peer)
+{
+	if (report->request) {
+		report_start(report, peer, NULL);
+		request_end(report->request, 0);
+	} else if (report->counter) {
+		counter_add(report->counter, 0);
+		peer->endpoint->events++;
+	}
+}
 
 /* Queues the report's request, whose own part has been filled in, and moves it on if it is first. */
 void report_queue(struct report *report, struct memtug_peer *peer, const struct request_type *type);
-
-void request_end(struct memtug_request *request, int status);
 
 /* Runs up to @budget callbacks, and returns how many. */
 int requests_call_back(struct memtug_endpoint *endpoint, unsigned int budget);
@@ -103,7 +222,11 @@ int requests_call_back(struct memtug_endpoint *endpoint, unsigned int budget);
 /* Lets the callbacks that are due run without their peer. */
 void requests_disown(struct memtug_peer *peer);
 
-void requests_free_spare(struct memtug_endpoint *endpoint);
+void requests_free_all(struct memtug_endpoint *endpoint);
+
+/* The bodies of memtug_request_wait() and memtug_request_free(), for a caller with the lock. */
+int request_wait(struct memtug_request *request, int timeout_ms);
+void request_free(struct memtug_request *request);
 
 /* Returns @status, with a text to match. */
 int status_error(int status);

@@ -10,7 +10,7 @@
  */
 #include "copy/cma.h"
 #include "endpoint/background.h"
-#include "endpoint/request.h"
+#include "endpoint/rma.h"
 
 static const struct request_type fence_type;
 
@@ -61,9 +61,12 @@ static void release_transfer(struct memtug_request *request)
 		request->peer->transfers_out--;
 	walk_release(&request->transfer.walk);
 	remote_put(request->remote);
+	if (request->transfer.flag.remote)
+		remote_put(request->transfer.flag.remote);
 }
 
-static const struct request_type transfer_type = { step_transfer, release_transfer };
+static const struct request_type transfer_type = { .step = step_transfer,
+						   .release = release_transfer };
 
 /* Gives the report a request that holds the transfer. On failure there is nothing to drop. */
 static int make_request(struct memtug_remote *remote, bool write, struct walk *walk,
@@ -89,14 +92,20 @@ static int make_request(struct memtug_remote *remote, bool write, struct walk *w
 	return 0;
 }
 
-static int queue_transfer(struct memtug_remote *remote, bool write, struct walk *walk,
-			  struct report *report)
+int rma_queue(struct memtug_remote *remote, bool write, struct walk *walk, const struct flag *flag,
+	      struct report *report)
 {
 	int err = make_request(remote, write, walk, report);
 
-	if (!err)
-		report_queue(report, remote->peer, &transfer_type);
-	return err;
+	if (err)
+		return err;
+	if (flag) {
+		report->request->transfer.flag = *flag;
+		report->request->transfer.flag_due = true;
+		flag->remote->users++;
+	}
+	report_queue(report, remote->peer, &transfer_type);
+	return 0;
 }
 
 static int start_in_background(struct memtug_remote *remote, bool write, struct walk *walk,
@@ -117,19 +126,6 @@ static int start_in_background(struct memtug_remote *remote, bool write, struct 
 	return 0;
 }
 
-static force_inline int admit(struct memtug_remote *remote, bool write)
-{
-	struct link *link = &remote->peer->link;
-	int err = remote_check_right(remote, write);
-
-	if (err)
-		return err;
-	/* A mapped arena outlives its owner, so nothing else would tell a caller that makes no progress. */
-	if (remote->reach.address)
-		return link_check(link);
-	return unlikely(link->error) ? link_error(link) : 0;
-}
-
 static noinline int run_walk(struct memtug_remote *remote, bool write, struct walk *walk,
 			     struct report *report)
 {
@@ -145,7 +141,7 @@ static noinline int run_walk(struct memtug_remote *remote, bool write, struct wa
 	if (result < 0)
 		return report_drop(report, peer_blame(peer, result));
 	if (!walk_done(walk))
-		return queue_transfer(remote, write, walk, report);
+		return rma_queue(remote, write, walk, NULL, report);
 	report_finish(report, peer);
 	return 0;
 }
@@ -154,8 +150,10 @@ static int start_walk(struct memtug_remote *remote, bool write, struct walk *wal
 		      const struct memtug_op *op, struct memtug_request **request)
 {
 	struct report report;
-	int err = admit(remote, write);
+	int err;
 
+	guard_endpoint(remote->peer->endpoint);
+	err = rma_admit(remote, write);
 	if (!err)
 		err = report_begin(&report, remote->peer->endpoint, op, request);
 	return err ? err : run_walk(remote, write, walk, &report);
@@ -171,14 +169,16 @@ static force_inline int start_piece(struct memtug_remote *remote, bool write,
 
 	if (unlikely(!remote))
 		return fail_null("remote");
+	guard_endpoint(remote->peer->endpoint);
 	result = walk_check_piece(piece, remote->reach.key.length);
 	if (!result)
-		result = admit(remote, write);
+		result = rma_admit(remote, write);
 	if (!result)
 		result = report_begin(&report, remote->peer->endpoint, op, request);
 	if (unlikely(result))
 		return result;
-	if (likely(piece->length - 1 < MOVE_MAX && !remote->peer->fences && !report.flags &&
+	if (likely(piece->length - 1 < MOVE_MAX && !remote->peer->fences &&
+		   !(report.flags & MEMTUG_OP_BACKGROUND) &&
 		   piece->length < remote->peer->endpoint->config.async_threshold)) {
 		result = reach_move(&remote->reach, write, piece, 1);
 		if (likely(!result)) {
@@ -275,7 +275,7 @@ static void release_fence(struct memtug_request *request)
 	request->peer->fences--;
 }
 
-static const struct request_type fence_type = { step_fence, release_fence };
+static const struct request_type fence_type = { .step = step_fence, .release = release_fence };
 
 int memtug_peer_fence(struct memtug_peer *peer)
 {
@@ -284,6 +284,7 @@ int memtug_peer_fence(struct memtug_peer *peer)
 
 	if (!peer)
 		return fail_null("peer");
+	guard_endpoint(peer->endpoint);
 	if (peer->link.error)
 		return link_error(&peer->link);
 	/* The reserved message has its place already, ahead of this fence. */

@@ -3,30 +3,11 @@
  * Sending active messages.
  *
  * A message goes whole if it fits a fragment, and otherwise in parts. From single_copy_threshold up
- * it is offered instead, as a region for the receiver to get. It holds the head of the queue until
+ * it is offered instead, for the receiver to fetch. It holds the head of the queue until
  * it has been taken, which is what keeps later messages behind it.
  */
-#include "endpoint/protocol.h"
-#include "endpoint/request.h"
+#include "endpoint/offer.h"
 #include "endpoint/send.h"
-
-_Static_assert(sizeof(struct key) <= FIFO_CONTROL_MAX, "an offer fits any ring");
-
-/* A call to memcpy() would cost as much as all the rest of a short send. */
-static force_inline void copy_payload(char *to, const char *from, uint64_t length)
-{
-	if (length - 8 <= 8) {
-		memcpy(to, from, 8);
-		memcpy(to + length - 8, from + length - 8, 8);
-	} else if (length) {
-		memcpy(to, from, length);
-	}
-}
-
-static force_inline bool nothing_ahead(const struct memtug_peer *peer)
-{
-	return list_empty(&peer->queue) && !peer->link.reserved;
-}
 
 static force_inline bool send_fast(struct link *link, unsigned int id, const void *data,
 				   uint64_t length)
@@ -36,7 +17,7 @@ static force_inline bool send_fast(struct link *link, unsigned int id, const voi
 	if (unlikely(!room))
 		return false;
 	copy_payload(room, data, length);
-	ring_commit(&link->tx, RECORD_MESSAGE, id, length);
+	fifo_commit_fast(link, RECORD_MESSAGE, id, length);
 	return true;
 }
 
@@ -73,7 +54,7 @@ uint64_t memtug_am_limit(const struct memtug_endpoint *endpoint)
 	return endpoint ? endpoint->config.eager_threshold : 0;
 }
 
-static int check_immediate(struct memtug_peer *peer, uint64_t length)
+int send_check_immediate(struct memtug_peer *peer, uint64_t length)
 {
 	uint64_t limit = peer->endpoint->config.eager_threshold;
 
@@ -87,11 +68,14 @@ static int check_immediate(struct memtug_peer *peer, uint64_t length)
 	return list_empty(&peer->queue) ? 0 : -EAGAIN;
 }
 
-static int no_room(const struct memtug_peer *peer)
+int send_no_room(struct memtug_peer *peer)
 {
 	int err = link_refusal(&peer->link);
 
-	return err ? err : -EAGAIN;
+	if (err)
+		return err;
+	fifo_block(&peer->link);
+	return -EAGAIN;
 }
 
 static noinline int try_send_slowly(struct memtug_peer *peer, unsigned int id, const void *data,
@@ -99,17 +83,19 @@ static noinline int try_send_slowly(struct memtug_peer *peer, unsigned int id, c
 {
 	int err = check_message(peer, id, data, length);
 
-	if (!err)
-		err = check_immediate(peer, length);
 	if (err)
 		return err;
-	return send_whole(&peer->link, id, data, length) ? 0 : no_room(peer);
+	guard_endpoint(peer->endpoint);
+	err = send_check_immediate(peer, length);
+	if (err)
+		return err;
+	return send_whole(&peer->link, id, data, length) ? 0 : send_no_room(peer);
 }
 
 int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, const void *data, uint64_t length)
 {
-	if (likely(peer && id < MEMTUG_AM_IDS && (data || !length) && nothing_ahead(peer) &&
-		   send_fast(&peer->link, id, data, length)))
+	if (likely(peer && id < MEMTUG_AM_IDS && (data || !length) && !peer->endpoint->sharing &&
+		   send_may_go_now(peer) && send_fast(&peer->link, id, data, length)))
 		return 0;
 	return try_send_slowly(peer, id, data, length);
 }
@@ -121,14 +107,15 @@ int memtug_am_reserve(struct memtug_peer *peer, uint64_t length, void **data)
 
 	if (!peer || !data)
 		return fail_null("peer or the result pointer");
-	err = check_immediate(peer, length);
+	guard_endpoint(peer->endpoint);
+	err = send_check_immediate(peer, length);
 	if (err)
 		return err;
 	room = fifo_reserve_fast(&peer->link, length);
 	if (!room)
 		room = fifo_reserve(&peer->link, length);
 	if (!room)
-		return no_room(peer);
+		return send_no_room(peer);
 	fifo_hold(&peer->link);
 	peer->reserved_length = length;
 	*data = room;
@@ -141,6 +128,7 @@ int memtug_am_commit(struct memtug_peer *peer, unsigned int id, uint64_t length)
 
 	if (err)
 		return err;
+	guard_endpoint(peer->endpoint);
 	if (!peer->link.reserved)
 		return fail(-EINVAL, "nothing is reserved on the peer");
 	if (length > peer->reserved_length)
@@ -156,130 +144,113 @@ int memtug_am_commit(struct memtug_peer *peer, unsigned int id, uint64_t length)
 
 void memtug_am_abort(struct memtug_peer *peer)
 {
-	if (peer)
-		fifo_abort(&peer->link);
+	if (!peer)
+		return;
+	guard_endpoint(peer->endpoint);
+	fifo_abort(&peer->link);
 }
 
-static bool worth_offering(const struct config *config, uint64_t length)
+static bool send_offer(struct memtug_request *request)
 {
-	return length > config->eager_threshold && length >= config->single_copy_threshold &&
-	       config->paths.path[0] != MEMTUG_PATH_COPY;
+	struct offer_record record;
+	uint32_t length = offer_describe(request, &record);
+
+	if (!peer_send_control(request->peer, RECORD_OFFER, request->message.id, &record, length))
+		return false;
+	offer_made(request);
+	return true;
 }
 
 /* Sends the first record of a long message, or all of a short one, if there is room. */
-static bool announce(struct memtug_peer *peer, struct outgoing *message)
+static bool announce(struct memtug_request *request)
 {
-	struct link *link = &peer->link;
+	struct outgoing *message = &request->message;
+	const struct buffer *buffer = &message->buffer;
+	struct memtug_peer *peer = request->peer;
 
 	if (message->region)
-		return peer_send_control(peer, RECORD_OFFER, message->id, &message->region->key,
-					 sizeof(message->region->key));
-	if (message->length <= peer->endpoint->config.eager_threshold) {
-		if (send_whole(link, message->id, message->data, message->length)) {
-			message->sent = message->length;
+		return send_offer(request);
+	if (buffer->length <= peer->endpoint->config.eager_threshold) {
+		if (send_whole(&peer->link, message->id, buffer->base, buffer->length)) {
+			message->sent = buffer->length;
 			return true;
 		}
 		/* Room will come, unless it is fragments that are wanted and other peers have them. */
-		if (!fifo_starved(link, message->length))
+		if (!fifo_starved(&peer->link, buffer->length))
 			return false;
 	}
-	return peer_send_control(peer, RECORD_BEGIN, message->id, &message->length,
-				 sizeof(message->length));
+	return peer_send_control(peer, RECORD_BEGIN, message->id, &buffer->length,
+				 sizeof(buffer->length));
 }
 
-static void send_parts(struct link *link, struct outgoing *message, int64_t *budget)
+enum step send_parts(struct memtug_request *request, uint8_t kind, int64_t *budget)
 {
-	while (*budget > 0 && message->sent < message->length) {
-		uint64_t length = message->length - message->sent;
-		void *room = fifo_reserve_part(link, &length);
+	struct outgoing *message = &request->message;
+	uint64_t length = message->buffer.length;
 
-		if (!room)
-			return;
-		memcpy(room, message->data + message->sent, length);
-		fifo_commit(link, RECORD_PART, 0, length);
-		message->sent += length;
-		budget_spend(budget, length);
-	}
+	while (message->sent < length)
+		if (*budget <= 0 ||
+		    !outgoing_send_part(request->peer, message, length, kind, budget))
+			return STEP_BLOCKED;
+	request_end(request, 0);
+	return STEP_LEFT;
 }
 
 /* Only the message at the head of the queue is registered. One that cannot be goes in parts. */
-static int prepare_offer(struct memtug_endpoint *endpoint, struct outgoing *message)
-{
-	int err;
-
-	if (message->region || !worth_offering(&endpoint->config, message->length))
-		return 0;
-	err = registry_add_buffer(&endpoint->registry, message->data, message->length,
-				  &message->region);
-	return err == -EFAULT ? err : 0;
-}
-
 static enum step step_message(struct memtug_request *request, int64_t *budget)
 {
 	struct outgoing *message = &request->message;
-	struct memtug_peer *peer = request->peer;
-	int err = 0;
 
 	if (!message->announced) {
-		err = prepare_offer(peer->endpoint, message);
-		if (!err && !announce(peer, message))
+		if (offer_wants_key(&request->endpoint->config, message->buffer.length) &&
+		    offer_register(request, BUFFER_PROBED)) {
+			budget_spend(budget, 0);
+			request_end(request, -EFAULT);
+			return STEP_LEFT;
+		}
+		if (!announce(request))
 			return STEP_BLOCKED;
 		message->announced = true;
 		budget_spend(budget, message->sent);
 	}
-	if (!err && !message->region)
-		send_parts(&peer->link, message, budget);
-	if (!err && message->sent < message->length)
-		return STEP_BLOCKED;
-	request_end(request, err);
-	return STEP_LEFT;
+	return request->offer ? STEP_BLOCKED : send_parts(request, RECORD_PART, budget);
 }
 
-static void release_message(struct memtug_request *request)
+int send_cancel(struct memtug_request *request)
 {
-	registry_remove(request->message.region);
+	if (request->message.announced)
+		return fail(-EALREADY, "part of the message has been sent");
+	request_end(request, -ECANCELED);
+	return 0;
 }
 
-static const struct request_type message_type = { step_message, release_message };
-
-enum verdict send_take_taken(struct memtug_peer *peer, const struct ring_record *record)
-{
-	struct memtug_request *request = request_of(peer->queue.next);
-	int32_t status;
-
-	if (list_empty(&peer->queue) || request->type != &message_type ||
-	    !request->message.region || !request->message.announced ||
-	    !read_once(&status, sizeof(status), record->data, record->length))
-		return VERDICT_CORRUPT;
-	request_end(request, !status || status == -ENOMEM || status == -EFAULT ? status : -EIO);
-	return VERDICT_DONE;
-}
+static const struct request_type message_type = { step_message, offer_release, send_cancel };
 
 int memtug_am_send(struct memtug_peer *peer, unsigned int id, const void *data, uint64_t length,
 		   const struct memtug_op *op, struct memtug_request **request)
 {
+	struct buffer buffer;
 	struct report report;
-	int err = check_message(peer, id, data, length);
+	int err = buffer_init(&buffer, data, length);
 
-	if (!err && length > UINTPTR_MAX - (uintptr_t)data)
-		err = fail(-EOVERFLOW, "%ju bytes at %p wrap around", (uintmax_t)length, data);
 	if (!err)
-		err = report_begin(&report, peer->endpoint, op, request);
+		err = check_id(peer, id);
 	if (unlikely(err))
 		return err;
-	if (nothing_ahead(peer) && (send_fast(&peer->link, id, data, length) ||
-				    (length <= peer->endpoint->config.eager_threshold &&
-				     send_whole(&peer->link, id, data, length)))) {
+	guard_endpoint(peer->endpoint);
+	err = report_begin(&report, peer->endpoint, op, request);
+	if (unlikely(err))
+		return err;
+	if (send_may_go_now(peer) && (send_fast(&peer->link, id, data, length) ||
+				      (length <= peer->endpoint->config.eager_threshold &&
+				       send_whole(&peer->link, id, data, length)))) {
 		report_finish(&report, peer);
 		return 0;
 	}
-	err = link_connect(&peer->link);
-	if (err)
-		return report_drop(&report, err);
-	err = report_need_request(&report, peer->endpoint);
+	err = send_prepare_to_queue(peer, &report);
 	if (err)
 		return err;
-	report.request->message = (struct outgoing){ .data = data, .length = length, .id = id };
+	report.request->message = (struct outgoing){ .buffer = buffer, .id = id };
 	report_queue(&report, peer, &message_type);
 	return 0;
 }

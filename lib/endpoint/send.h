@@ -1,11 +1,33 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The sending of active messages, for the rest of this layer. */
+/* What the sending of tagged messages shares with that of active ones. */
 #ifndef ENDPOINT_SEND_H
 #define ENDPOINT_SEND_H
 
-#include "endpoint/endpoint.h"
+#include "endpoint/request.h"
 
-/* The receiver has finished with the message that was offered to it. */
-enum verdict send_take_taken(struct memtug_peer *peer, const struct ring_record *record);
+static force_inline bool send_may_go_now(const struct memtug_peer *peer)
+{
+	return list_empty(&peer->queue) && !peer->link.reserved;
+}
+
+/* Whether a message that will not be queued may be tried. Returns 0 or the error for the user. */
+int send_check_immediate(struct memtug_peer *peer, uint64_t length);
+
+/* The error for the user after that has found no room. */
+int send_no_room(struct memtug_peer *peer);
+
+/* Connects, and gives the report a request. On failure there is nothing to drop. */
+static inline int send_prepare_to_queue(struct memtug_peer *peer, struct report *report)
+{
+	int err = link_connect(&peer->link);
+
+	return err ? report_drop(report, err) : report_need_request(report, peer->endpoint);
+}
+
+/* The step of a message whose begin has gone. */
+enum step send_parts(struct memtug_request *request, uint8_t kind, int64_t *budget);
+
+/* Cancels a message of which nothing has gone. */
+int send_cancel(struct memtug_request *request);
 
 #endif

@@ -5,6 +5,7 @@
  * The region is looked up afresh for each record, since it may be deregistered between two.
  */
 #include "endpoint/relay.h"
+#include "region/word.h"
 
 static enum verdict owe(struct memtug_peer *peer, const struct answer *answer)
 {
@@ -24,10 +25,6 @@ enum verdict relay_take_get(struct memtug_peer *peer, const struct ring_record *
 	if (!read_once(&answer.get, sizeof(answer.get), record->data, record->length) ||
 	    !answer.get.length)
 		return VERDICT_CORRUPT;
-	answer.status = registry_recheck(&peer->endpoint->registry, &answer.get.ref,
-					 answer.get.length);
-	if (answer.status)
-		answer.get.length = 0;
 	return relay_of(peer) ? owe(peer, &answer) : VERDICT_WAIT;
 }
 
@@ -52,7 +49,45 @@ enum verdict relay_take_put(struct memtug_peer *peer, const struct ring_record *
 	if (record->id != PUT_LAST)
 		return VERDICT_DONE;
 	answer.status = relay->put_status;
+	relay->last_put_status = relay->put_status;
 	relay->put_status = 0;
+	return owe(peer, &answer);
+}
+
+static int resolve_word(struct memtug_peer *peer, const struct atomic_record *atomic, uint8_t id,
+			char **word)
+{
+	const struct registry *registry = &peer->endpoint->registry;
+	int err = id & ATOMIC_AFTER_PUT ? peer->relay->last_put_status : 0;
+
+	if (!err && (id & ATOMIC_FETCH))
+		err = registry_resolve(registry, &atomic->ref, atomic->width, MEMTUG_ACCESS_READ,
+				       word);
+	if (err)
+		return err;
+	return registry_resolve(registry, &atomic->ref, atomic->width, MEMTUG_ACCESS_WRITE, word);
+}
+
+enum verdict relay_take_atomic(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct answer answer = { 0 };
+	struct atomic_record atomic;
+	struct memtug_update update;
+	char *word;
+
+	if (!read_once(&atomic, sizeof(atomic), record->data, record->length))
+		return VERDICT_CORRUPT;
+	if (!relay_of(peer))
+		return VERDICT_WAIT;
+	answer.status = resolve_word(peer, &atomic, record->id, &word);
+	if (answer.status)
+		return owe(peer, &answer);
+	update = (struct memtug_update){ 0, atomic.operand, atomic.compare, atomic.op,
+					 atomic.width };
+	if (!word_update_valid(&update, (uintptr_t)word))
+		return VERDICT_CORRUPT;
+	word_update(word, &update, &answer.fetched);
+	answer.width = record->id & ATOMIC_FETCH ? update.width : 0;
 	return owe(peer, &answer);
 }
 
@@ -82,9 +117,12 @@ static bool send_data(struct memtug_peer *peer, struct answer *answer, int64_t *
 	return true;
 }
 
-static bool send_status(struct memtug_peer *peer, const struct answer *answer, int64_t *budget)
+static bool send_result(struct memtug_peer *peer, const struct answer *answer, int64_t *budget)
 {
-	if (!peer_send_control(peer, RECORD_STATUS, 0, &answer->status, sizeof(answer->status)))
+	if (answer->width ?
+		    !peer_send_control(peer, RECORD_DATA, 0, &answer->fetched, answer->width) :
+		    !peer_send_control(peer, RECORD_STATUS, 0, &answer->status,
+				       sizeof(answer->status)))
 		return false;
 	budget_spend(budget, sizeof(answer->status));
 	peer->relay->answers_sent++;
@@ -99,7 +137,7 @@ bool relay_answer(struct memtug_peer *peer, int64_t *budget)
 		struct answer *answer = &relay->answers[relay->answers_sent % ASKS_MAX];
 
 		if (*budget <= 0 || !(answer->get.length ? send_data(peer, answer, budget) :
-							   send_status(peer, answer, budget)))
+							   send_result(peer, answer, budget)))
 			return false;
 	}
 	return true;

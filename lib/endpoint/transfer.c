@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Driving one get or put along the best path that works. */
+/* Driving one get, put or atomic along the best path that works. */
 #include "copy/cma.h"
 #include "endpoint/relay.h"
 
@@ -27,19 +27,50 @@ static void note(struct transfer *transfer, int status)
 		transfer->status = status;
 }
 
-bool transfer_step(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+int flag_apply(struct memtug_peer *peer, const struct flag *flag)
+{
+	int result = reach_update(&flag->remote->reach, &flag->update, flag->fetched);
+
+	if (!result)
+		link_nudge(&peer->link, SLEEP_WATCHING);
+	return result;
+}
+
+static int step_data(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
 {
 	int result = REACH_BY_COPY;
 
 	if (!transfer->relayed)
 		result = transfer_direct(transfer->reach, transfer->write, &transfer->walk, budget);
-	if (result == REACH_BY_COPY) {
-		transfer->relayed = true;
-		result = relay_issue(peer, transfer, budget);
+	if (result != REACH_BY_COPY)
+		return result;
+	transfer->relayed = true;
+	return relay_issue(peer, transfer, budget);
+}
+
+/* After data that the owner has yet to copy, the flag must go the same way. */
+static int step_flag(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+{
+	int result = transfer->relayed ? REACH_BY_COPY : flag_apply(peer, &transfer->flag);
+
+	if (result == REACH_BY_COPY)
+		result = relay_issue_flag(peer, transfer);
+	if (!result) {
+		transfer->flag_due = false;
+		budget_spend(budget, 0);
 	}
+	return result;
+}
+
+bool transfer_step(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+{
+	int result = walk_done(&transfer->walk) ? 0 : step_data(peer, transfer, budget);
+
+	if (result >= 0 && transfer->flag_due && !transfer->status && walk_done(&transfer->walk))
+		result = step_flag(peer, transfer, budget);
 	if (result < 0)
 		note(transfer, result);
-	return transfer->status || walk_done(&transfer->walk);
+	return transfer->status || (walk_done(&transfer->walk) && !transfer->flag_due);
 }
 
 static void end_if_over(struct transfer *transfer)

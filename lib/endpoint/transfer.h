@@ -1,17 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * One get or put, on whichever paths it takes. It serves the user's calls and the fetching of long
- * messages alike.
- */
+/* One get, put or atomic, on whichever paths it takes. A put may have an atomic to follow it. */
 #ifndef ENDPOINT_TRANSFER_H
 #define ENDPOINT_TRANSFER_H
 
 #include "endpoint/endpoint.h"
 #include "endpoint/walk.h"
 
+/* An atomic that has been checked. */
+struct flag {
+	struct memtug_remote *remote;
+	struct memtug_update update;
+	void *fetched;
+};
+
+/* Makes it through a mapping. Returns what reach_update() does. */
+int flag_apply(struct memtug_peer *peer, const struct flag *flag);
+
 struct transfer {
 	struct reach *reach;
 	struct walk walk;
+	struct flag flag;
+	bool flag_due;
 	bool write;
 	bool relayed; /* it has come down to the copy path, and stays there */
 	bool redo; /* the io_uring could not finish it */

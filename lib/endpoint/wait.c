@@ -1,132 +1,319 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The calls that wait.
+ * Waiting, and the descriptor for those who wait elsewhere.
  *
- * A wait spins at first, since an answer is usually microseconds away. Then it yields, in case the
- * peer needs this core, and at last it naps between progress calls.
+ * A wait spins at first, since an answer is usually microseconds away. It yields between bursts of
+ * spinning, which also shows whether other threads want the CPU. If they do it stops spinning, and
+ * otherwise it goes on for spin_us. Then it sleeps until a peer wakes it.
  */
 #include <sched.h>
+#include <sys/resource.h>
 
-#include "endpoint/request.h"
+#include "endpoint/endpoint.h"
 
-#define SPINS 1024 /* idle progress calls before the first yield */
-#define YIELD_NS (2 * NS_PER_MS) /* idle time before the first nap */
-#define NAP_MAX_NS NS_PER_MS
+#define BURST 256 /* idle progress calls between two yields: a few microseconds */
+#define SWITCH_NS 2000 /* a yield that is quicker has run nobody else */
+#define CROWDED 2 /* yields in a row that did */
+#define CROWDED_YIELDS 2 /* in one wait: a hand-over is cheaper than a sleep, if it comes soon */
+#define HOG_NS NS_PER_MS /* to a thread that keeps the CPU this long, a sleeper gets back sooner */
+#define HOG_WAITS 16
+#define POLL_MS 10 /* for what wakes nobody: a store to a word */
+#define BACKGROUND_MS 1 /* and the end of a copy in an io_uring worker */
 
-static void rest(uint64_t idle_ns)
+#define NEVER UINT64_MAX
+
+struct waiter {
+	int timeout_ms;
+	bool (*over)(const void *arg);
+	const void *arg;
+	uint64_t deadline; /* 0 until the clock has been read */
+	uint64_t idle_since; /* likewise */
+	unsigned int yields;
+};
+
+static bool expired(struct waiter *waiter, uint64_t now)
 {
-	/* A nap of a sixteenth adds little to a wait that has been this long already. */
-	struct timespec nap = { .tv_nsec = (long)min_u64(idle_ns / 16, NAP_MAX_NS) };
+	if (!waiter->deadline)
+		waiter->deadline = waiter->timeout_ms < 0 ? NEVER :
+							    now + waiter->timeout_ms * NS_PER_MS;
+	return now >= waiter->deadline;
+}
 
-	if (idle_ns < YIELD_NS)
-		sched_yield();
+static bool others_ran(struct pacing *pacing)
+{
+	long before = pacing->switches;
+	struct rusage usage;
+
+	if (getrusage(RUSAGE_THREAD, &usage))
+		return true;
+	pacing->switches = usage.ru_nivcsw;
+	return pacing->switches != before;
+}
+
+static void yield(struct memtug_endpoint *endpoint, uint64_t now)
+{
+	struct pacing *pacing = &endpoint->pacing;
+	unsigned int depth = endpoint_release(endpoint);
+	uint64_t took;
+
+	sched_yield();
+	took = clock_now() - now;
+	endpoint_resume(endpoint, depth);
+	if (took < SWITCH_NS || !others_ran(pacing))
+		pacing->crowding = 0;
+	else if (pacing->crowding < CROWDED)
+		pacing->crowding++;
+	else if (took >= HOG_NS)
+		pacing->hogged = HOG_WAITS;
+	endpoint->host.sleep.crowded = pacing->crowding == CROWDED;
+}
+
+static bool should_sleep(struct memtug_endpoint *endpoint, const struct waiter *waiter,
+			 uint64_t now)
+{
+	struct pacing *pacing = &endpoint->pacing;
+
+	if (endpoint->config.spin_us == UINT64_MAX)
+		return false;
+	if (pacing->hogged) {
+		pacing->hogged--;
+		return true;
+	}
+	return (now - waiter->idle_since) / 1000 >= endpoint->config.spin_us ||
+	       (endpoint->host.sleep.crowded && waiter->yields >= CROWDED_YIELDS);
+}
+
+static uint64_t length_of(const struct list *list)
+{
+	uint64_t length = 0;
+
+	list_for_each(node, list)
+		length++;
+	return length;
+}
+
+/* Arms the endpoint and looks for work once more. Returns whether there was none. */
+static bool arm(struct memtug_endpoint *endpoint)
+{
+	struct link_host *host = &endpoint->host;
+	uint32_t reasons = endpoint->watchers ? SLEEP_WATCHING : 0;
+	int count = link_host_check_sockets(host);
+	uint64_t peers;
+
+	link_host_unkick(host);
+	link_host_arm(host, reasons | (list_empty(&endpoint->sending) ? 0 : SLEEP_CREDIT));
+	count += endpoint_run(endpoint);
+	/* One run looks at only so many. */
+	peers = length_of(&host->active) + length_of(&endpoint->sending);
+	for (uint64_t seen = 0; !count && seen < peers && endpoint->cut_short; seen += PEERS_MAX)
+		count = endpoint_run(endpoint);
+	endpoint->cut_short = false;
+	if (!count && link_host_armed(host))
+		return true;
+	endpoint_disarm(endpoint);
+	return false;
+}
+
+static int sleep_limit_ms(const struct memtug_endpoint *endpoint, uint64_t now, uint64_t deadline)
+{
+	uint64_t limit = link_host_sleep_limit_ms(&endpoint->host);
+
+	if (endpoint->uring.busy)
+		limit = min_u64(limit, BACKGROUND_MS);
+	list_for_each(node, &endpoint->busy_clients) {
+		const struct endpoint_client *client = container_of(node, struct endpoint_client,
+								    busy);
+
+		if (client->deadline)
+			deadline = min_u64(deadline, client->deadline);
+	}
+	return (int)min_u64(limit, deadline > now ? (deadline - now - 1) / NS_PER_MS + 1 : 0);
+}
+
+static void sleep_in_poller(struct memtug_endpoint *endpoint, int limit_ms)
+{
+	struct sharing *sharing = endpoint->sharing;
+	bool choked = endpoint->host.choked;
+	unsigned int depth;
+
+	if (sharing)
+		sharing->sleeping = sharing->just_armed = true;
+	depth = endpoint_release(endpoint);
+	if (choked)
+		usleep(1000);
 	else
-		nanosleep(&nap, NULL);
+		link_host_sleep(&endpoint->host, limit_ms);
+	endpoint_resume(endpoint, depth);
+	if (sharing)
+		sharing->sleeping = false;
+}
+
+static void doze(struct memtug_endpoint *endpoint, struct waiter *waiter, uint64_t now)
+{
+	int limit_ms;
+
+	if (!arm(endpoint)) {
+		waiter->idle_since = 0;
+		return;
+	}
+	limit_ms = sleep_limit_ms(endpoint, now, waiter->deadline);
+	/* A nap of an eighth adds little to a wait that has been this long already. */
+	if (endpoint->pollers)
+		limit_ms = (int)min_u64(min_u64(limit_ms, POLL_MS),
+					(now - waiter->idle_since) / 8 / NS_PER_MS + 1);
+	if (!waiter->over(waiter->arg))
+		sleep_in_poller(endpoint, limit_ms);
+	endpoint_disarm(endpoint);
+}
+
+/* Lets some time pass, after progress has found nothing. Returns false if the time is up. */
+static noinline bool rest(struct memtug_endpoint *endpoint, struct waiter *waiter)
+{
+	uint64_t now = clock_now();
+
+	if (expired(waiter, now))
+		return false;
+	if (!waiter->idle_since) {
+		waiter->idle_since = now;
+		waiter->yields = 0;
+	}
+	if (endpoint->in_callback) {
+		sharing_follow(endpoint, waiter->deadline);
+	} else if (should_sleep(endpoint, waiter, now)) {
+		doze(endpoint, waiter, now);
+	} else {
+		waiter->yields++;
+		yield(endpoint, now);
+	}
+	/* A follower's word may have changed, with no other sign. */
+	if (endpoint->sharing && endpoint->watchers)
+		sharing_stir(endpoint->sharing);
+	return true;
+}
+
+static force_inline unsigned int burst(const struct memtug_endpoint *endpoint)
+{
+	return endpoint->host.sleep.crowded || !endpoint->config.spin_us ? 1 : BURST;
+}
+
+static force_inline int lead(struct memtug_endpoint *endpoint, struct waiter *waiter, bool shared)
+{
+	unsigned int calls = 0;
+
+	for (;;) {
+		int count = endpoint_progress(endpoint);
+
+		if (waiter->over(waiter->arg))
+			return 0;
+		if (!waiter->timeout_ms)
+			return -ETIMEDOUT;
+		if (count) {
+			calls = 0;
+			waiter->idle_since = 0;
+			if (waiter->timeout_ms > 0 && expired(waiter, clock_now()))
+				return -ETIMEDOUT;
+		} else if (++calls >= burst(endpoint)) {
+			calls = 0;
+			if (!rest(endpoint, waiter))
+				return -ETIMEDOUT;
+			if (waiter->over(waiter->arg))
+				return 0;
+		}
+		if (shared)
+			sharing_give_way(endpoint);
+	}
+}
+
+/* A follower makes no progress after its first, since that would wake the leader for nothing. */
+static noinline int wait_shared(struct memtug_endpoint *endpoint, struct waiter *waiter)
+{
+	struct sharing *sharing = endpoint->sharing;
+	int err;
+
+	if (sharing->led && !endpoint_in_own_thread(endpoint))
+		endpoint_progress(endpoint);
+	while (sharing->led) {
+		if (waiter->over(waiter->arg))
+			return 0;
+		if (expired(waiter, clock_now()))
+			return -ETIMEDOUT;
+		sharing_follow(endpoint, waiter->deadline);
+	}
+	sharing->led = true;
+	err = lead(endpoint, waiter, true);
+	sharing->led = false;
+	sharing_stir(sharing);
+	return err;
 }
 
 int endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms, bool (*over)(const void *arg),
 		  const void *arg)
 {
-	uint64_t start = timeout_ms > 0 ? clock_now() : 0, idle_since = 0;
-	unsigned int spins = 0;
+	struct waiter waiter = { .timeout_ms = timeout_ms, .over = over, .arg = arg };
 
-	for (;;) {
-		int count = memtug_endpoint_progress(endpoint);
-
-		if (count < 0 || over(arg))
-			return count < 0 ? count : 0;
-		if (!timeout_ms || (timeout_ms > 0 && (count || spins == SPINS) &&
-				    clock_now() - start >= timeout_ms * NS_PER_MS))
-			return -ETIMEDOUT;
-		if (count)
-			spins = 0;
-		else if (spins == SPINS)
-			rest(clock_now() - idle_since);
-		else if (++spins == SPINS)
-			idle_since = clock_now();
-	}
-}
-
-static bool peer_flushed(const void *peer)
-{
-	return !((const struct memtug_peer *)peer)->pending;
-}
-
-/* A close comes next, and a peer that never heard how its operation ended would count it as lost. */
-static bool endpoint_flushed(const void *arg)
-{
-	const struct memtug_endpoint *endpoint = arg;
-
-	return !endpoint->pending && list_empty(&endpoint->sending);
-}
-
-static force_inline int drain(struct memtug_endpoint *endpoint, int timeout_ms,
-			      bool (*flushed)(const void *arg), const void *arg)
-{
-	int err = 0;
-
-	if (endpoint->in_callback)
+	if (endpoint_called_back(endpoint))
 		return fail_in_callback();
-	if (!flushed(arg))
-		err = endpoint_wait(endpoint, timeout_ms, flushed, arg);
-	/* A put through a mapping is plain stores, which may still be in this CPU's buffer. */
-	atomic_thread_fence(memory_order_seq_cst);
-	return err;
+	return likely(!endpoint->sharing) ? lead(endpoint, &waiter, false) :
+					    wait_shared(endpoint, &waiter);
 }
 
-static int take_flush_error(struct memtug_peer *peer)
+struct mark {
+	const struct memtug_endpoint *endpoint;
+	uint64_t runs;
+};
+
+static bool something_done(const void *arg)
 {
-	int err = peer->flush_error;
+	const struct mark *mark = arg;
 
-	if (!err)
-		return 0;
-	peer->flush_error = 0;
-	list_remove(&peer->faulty);
-	return err == peer->link.error ? link_error(&peer->link) : status_error(err);
+	return mark->endpoint->fruitful_runs != mark->runs;
 }
 
-int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
+int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms)
 {
-	int err;
-
-	if (!peer)
-		return fail_null("peer");
-	err = drain(peer->endpoint, timeout_ms, peer_flushed, peer);
-	/* A peer that has gone may have had all that was sent, so it is the next send that fails. */
-	if (peer->link.fast_below)
-		link_check(&peer->link);
-	return err ? err : take_flush_error(peer);
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint);
+	return endpoint_wait(endpoint, timeout_ms, something_done,
+			     &(struct mark){ endpoint, endpoint->fruitful_runs });
 }
 
-int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms)
+static int set_timer(struct memtug_endpoint *endpoint)
+{
+	int limit_ms = sleep_limit_ms(endpoint, clock_now(), NEVER);
+
+	return link_host_set_timer(&endpoint->host, limit_ms ? limit_ms : 1);
+}
+
+int memtug_endpoint_fd(struct memtug_endpoint *endpoint)
 {
 	int err;
 
 	if (!endpoint)
 		return fail_null("endpoint");
-	err = drain(endpoint, timeout_ms, endpoint_flushed, endpoint);
-	if (err || list_empty(&endpoint->faulty))
-		return err;
-	return take_flush_error(container_of(endpoint->faulty.next, struct memtug_peer, faulty));
+	guard_endpoint(endpoint);
+	err = set_timer(endpoint);
+	return err ? err : endpoint->host.poller;
 }
 
-static bool handshake_over(const void *arg)
+int memtug_endpoint_arm(struct memtug_endpoint *endpoint)
 {
-	const struct link *link = arg;
+	struct sharing *sharing;
 
-	return link->error || (link->greeted && link->heard);
-}
-
-int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms)
-{
-	int err;
-
-	if (!peer)
-		return fail_null("peer");
-	if (peer->endpoint->in_callback)
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint);
+	sharing = endpoint->sharing;
+	if (endpoint_called_back(endpoint))
 		return fail_in_callback();
-	err = link_connect(&peer->link);
-	if (!err && !handshake_over(&peer->link))
-		err = endpoint_wait(peer->endpoint, timeout_ms, handshake_over, &peer->link);
-	return err ? err : link_check(&peer->link);
+	/* Another thread may be in a handler, or asleep with the endpoint armed for both. */
+	if (endpoint->in_callback)
+		return -EAGAIN;
+	if (!(sharing && sharing->sleeping) && !arm(endpoint))
+		return -EAGAIN;
+	if (sharing) {
+		sharing->lent = sharing->just_armed = true;
+		sharing->borrower = pthread_self();
+	}
+	return set_timer(endpoint);
 }

@@ -114,6 +114,7 @@ int handshake_admit(struct link_host *host, unsigned int budget, bool *thorough)
 			break;
 		connected += hear_all(host, &starved);
 	}
+	host->choked |= starved || (err && err != -EAGAIN);
 	if (thorough)
 		*thorough = err == -EAGAIN && !starved;
 	return connected;

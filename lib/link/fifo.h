@@ -11,15 +11,25 @@
 #ifndef LINK_FIFO_H
 #define LINK_FIFO_H
 
-#include "link/link.h"
+#include "link/sleep.h"
 
 /* The longest payload that fits any ring. */
 #define FIFO_CONTROL_MAX (LANE_CELLS / 2 * RING_CELL - RING_HEADER)
 
-/* The fast path. If it gives room, commit with ring_commit() on the link's tx. */
+/* A record may be this much longer than eager_threshold, for what goes with its payload. */
+#define FIFO_TRAILER_MAX 16
+
+/* The fast path. If it gives room, commit with fifo_commit_fast(). */
 static force_inline void *fifo_reserve_fast(struct link *link, uint64_t length)
 {
 	return likely(length < link->fast_below) ? ring_reserve(&link->tx, length) : NULL;
+}
+
+static force_inline void fifo_commit_fast(struct link *link, uint8_t kind, uint8_t id,
+					  uint32_t length)
+{
+	ring_commit(&link->tx, kind, id, length);
+	link_nudge(link, SLEEP_RECORDS);
 }
 
 /* For at most eager_threshold bytes, in the ring or in a fragment as the settings say. */
@@ -77,14 +87,23 @@ static inline bool fifo_boxed(const struct link *link)
 	return link->tx.mask >= LANE_CELLS;
 }
 
+/* Sets the peer's @throttled, by the time that it next takes credit. */
+void fifo_throttle(struct link *link, bool throttle);
+
+/* Takes the credit that the peer has returned. */
+void fifo_refresh(struct link *link);
+
+/* The user has been refused room, and may sleep until there is some. */
+void fifo_block(struct link *link);
+
+/* Returns how many of those links are worth trying again. */
+int fifo_review_blocked(struct link_host *host);
+
 /* The rest is for this layer. */
 void fifo_init(struct link *link);
 int fifo_open(struct link *link);
 void fifo_release(struct link *link);
 void fifo_start_reading(struct link *link, const struct hello *hello, struct doorbell *bell);
-
-/* Takes the credit that the peer has returned. */
-void fifo_refresh(struct link *link);
 
 /* Once a period: demotes a peer that has gone quiet. */
 void fifo_review_box(struct link *link);

@@ -132,6 +132,9 @@ static int greet(struct link *link)
 	int err = send_packet(link, &packet, &fds);
 
 	link->greeted = !err;
+	/* Until the peer has this, it writes without ringing or waking. */
+	if (link->heard)
+		link_activate(link);
 	return err;
 }
 
@@ -276,7 +279,7 @@ static int take_packet(struct link *link, const struct packet *packet, struct so
 	return fail(-EPROTO, "the peer sent a packet of type %u out of turn", packet->type);
 }
 
-/* Returns 1 if it read a packet, or what socket_receive() said. */
+/* Returns 1 if it read a packet, 0 for a mere wake-up, or what socket_receive() said. */
 static int read_packet(struct link *link)
 {
 	struct socket_fds fds;
@@ -285,6 +288,11 @@ static int read_packet(struct link *link)
 
 	if (err < 0)
 		return err;
+	if (packet.type == PACKET_WAKE) {
+		socket_fds_close(&fds);
+		link_activate(link);
+		return 0;
+	}
 	err = link->error ? 0 : take_packet(link, &packet, &fds);
 	socket_fds_close(&fds);
 	if (err)
@@ -298,13 +306,15 @@ int handshake_serve(struct link_watch *watch)
 {
 	struct link *link = watch->link;
 	bool exited = watch == &link->process;
-	int result, packets = 0;
+	int result = 0, packets = 0;
 
 	if (link->gone)
 		return 0;
-	do
+	for (int i = 0; i < PACKETS_MAX && result >= 0 && !link->gone; i++) {
 		result = read_packet(link);
-	while (result > 0 && ++packets < PACKETS_MAX && !link->gone);
+		packets += result > 0;
+	}
+	link->host->choked |= result == -EMFILE;
 	if (link->gone || (result != -EPIPE && !exited))
 		return packets;
 	if (!link->heard && !link->error && (result == -EMFILE || !certainly_silent(link)))

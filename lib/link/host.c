@@ -5,6 +5,7 @@
 
 #include "link/fifo.h"
 #include "link/handshake.h"
+#include "link/sleep.h"
 #include "os/system.h"
 #include "shm/socket.h"
 
@@ -22,7 +23,7 @@ static unsigned int huge_flags(enum huge_policy policy)
 static int init_pools(struct link_host *host)
 {
 	const struct config *config = host->config;
-	uint64_t size = 0;
+	uint64_t size = sizeof(struct presence);
 	int err;
 
 	err = slots_init(&host->lanes, &host->segment, &size, sizeof(struct lane),
@@ -34,7 +35,8 @@ static int init_pools(struct link_host *host)
 	if (err)
 		return err;
 	err = slots_init(&host->fragments, &host->segment, &size,
-			 align_up(config->eager_threshold, CACHE_LINE), config->max_fragments);
+			 align_up(config->eager_threshold + FIFO_TRAILER_MAX, CACHE_LINE),
+			 config->max_fragments);
 	if (err)
 		return err;
 	host->by_lane = calloc(config->max_peers, sizeof(struct link *));
@@ -44,7 +46,7 @@ static int init_pools(struct link_host *host)
 	err = segment_create(&host->segment, "memtug-fifo", size, huge_flags(config->huge_rings));
 	if (err && config->huge_rings == HUGE_ALWAYS)
 		return fail(err, "huge_rings: %s", memtug_last_error());
-	return err;
+	return err ? err : segment_back(&host->segment, 0, sizeof(struct presence));
 }
 
 static int init_doorbell(struct link_host *host)
@@ -97,9 +99,11 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 		.listener = -1,
 		.poller = -1,
 		.process = -1,
+		.sleep = { .kicker = -1, .timer = -1 },
 	};
 	list_init(&host->active);
 	list_init(&host->changed);
+	list_init(&host->blocked);
 	list_init(&host->all);
 	list_init(&host->boxed);
 	list_init(&host->holders);
@@ -112,6 +116,8 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 		err = init_sockets(host);
 	if (err)
 		link_host_destroy(host);
+	else
+		sleep_init(host);
 	return err;
 }
 
@@ -119,6 +125,7 @@ void link_host_destroy(struct link_host *host)
 {
 	handshake_drop_callers(host);
 	socket_unlisten(&host->listener, host->directory, host->address.id);
+	sleep_destroy(host);
 	fd_close(&host->directory);
 	fd_close(&host->poller);
 	fd_close(&host->process);
@@ -155,11 +162,16 @@ int link_host_check_sockets(struct link_host *host)
 	int done = 0;
 
 	host->idle = 0;
+	host->choked = false;
 	for (int i = 0; i < count; i++) {
-		if (events[i].data.ptr)
-			done += handshake_serve(events[i].data.ptr);
-		else
+		void *watch = events[i].data.ptr;
+
+		if (!watch)
 			callers = true;
+		else if (watch == &host->sleep.timer)
+			sleep_clear_timer(host);
+		else if (watch != &host->sleep.kicker)
+			done += handshake_serve(watch);
 	}
 	if (callers)
 		done += handshake_admit(host, EVENTS_MAX, NULL);
@@ -179,10 +191,9 @@ static void activate_lane(struct link_host *host, uint32_t lane)
 		link_activate(host->by_lane[lane]);
 }
 
-/* A peer may not have our doorbell yet, or another may have wiped it. So visit all, slowly. */
-static void slow_scan(struct link_host *host)
+void link_host_scan(struct link_host *host, uint32_t lanes)
 {
-	for (uint32_t i = 0; i < min_u64(host->lanes.made, SCAN_MAX); i++) {
+	for (uint32_t i = 0; i < min_u64(host->lanes.made, lanes); i++) {
 		host->scanned = (host->scanned + 1) % host->lanes.made;
 		activate_lane(host, host->scanned);
 	}
@@ -191,7 +202,8 @@ static void slow_scan(struct link_host *host)
 int link_host_tick(struct link_host *host, uint64_t now)
 {
 	host->ticked = now;
-	slow_scan(host);
+	/* A peer may not have our doorbell yet, or another may have wiped it. So visit all, slowly. */
+	link_host_scan(host, SCAN_MAX);
 	if (now - host->period_start >= PERIOD_NS) {
 		host->period_start = now;
 		list_for_each(node, &host->boxed)

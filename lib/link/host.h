@@ -32,14 +32,33 @@ struct fragment {
 	uint32_t until; /* it is free once the peer has consumed this position */
 };
 
+/* See link/sleep.h. */
+struct sleep {
+	uint32_t state; /* as published */
+	uint32_t epoch;
+	unsigned int traffic;
+	bool enrolled; /* a peer's membarrier reaches this process */
+	bool can_barrier;
+	bool unfenced; /* peers may have seen a state of 0 since the last membarrier */
+	bool crowded; /* set from above: other threads want this CPU */
+	bool kicked;
+	int kicker;
+	int timer;
+	int period_ms;
+	uint64_t scanned; /* when all lanes were last looked at */
+};
+
 struct link_host {
 	struct list active;
 	struct list changed;
+	struct list blocked; /* links on which the user was refused room */
 	struct doorbell *bell;
 	uint64_t ticked; /* the coarse time of the last look at the sockets */
 	uint32_t idle; /* progress calls in a row that found nothing */
 	uint32_t unheard; /* links that wait for a hello */
 
+	struct sleep sleep;
+	bool choked; /* a socket is readable, but cannot be served for now */
 	const struct config *config;
 	const struct link_ops *ops;
 	struct address address;
@@ -75,6 +94,9 @@ struct link_watch;
 int link_host_watch(struct link_host *host, int fd, struct link_watch *watch);
 void link_host_unwatch(struct link_host *host, int fd);
 
+/* Has the next progress call look at up to @lanes lanes, whether or not their bell has rung. */
+void link_host_scan(struct link_host *host, uint32_t lanes);
+
 /* These three return how many things happened on the sockets. */
 int link_host_check_sockets(struct link_host *host);
 int link_host_tick(struct link_host *host, uint64_t now);
@@ -96,10 +118,12 @@ static force_inline int link_host_poll(struct link_host *host)
 	return events;
 }
 
+#define IDLE_CALLS_MAX 8192
+
 /* With nothing else to do, look at the sockets sooner: much sooner during a handshake. */
 static force_inline int link_host_idle(struct link_host *host)
 {
-	if (likely(++host->idle < (host->unheard ? 64 : 8192)))
+	if (likely(++host->idle < (host->unheard ? 64 : IDLE_CALLS_MAX)))
 		return 0;
 	return link_host_check_sockets(host);
 }

@@ -35,9 +35,23 @@ struct address {
 #define LANE_CELLS RING_CELLS_MIN
 #define BOX_CELLS_MAX (1u << 24)
 
+/* Bits of an endpoint's state: see link/sleep.h. */
+#define SLEEP_FENCE (1u << 0) /* fence before believing the other bits */
+#define SLEEP_RECORDS (1u << 1) /* it is asleep, and wants waking for a record */
+#define SLEEP_CREDIT (1u << 2) /* and for any change to the head of a lane */
+#define SLEEP_WATCHING (1u << 3) /* and for a change to a word that it may be watching */
+#define SLEEP_EPOCH (1u << 8) /* the bits from here up tell one sleep from the next */
+
+/* At the start of the segment. Lines are prefetched in pairs, so it has a pair to itself. */
+struct presence {
+	_Alignas(2 * CACHE_LINE) _Atomic uint32_t state;
+};
+
 struct lane {
-	/* How far this side has read. Lines are prefetched in pairs, so it has a pair to itself. */
-	_Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed;
+	_Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed; /* how far this side has read */
+	_Atomic uint32_t throttle; /* it has no room for payload that it has not asked for */
+	_Atomic uint64_t fetching; /* its claims on a message from the peer: see ring/claim.h */
+	_Atomic uint64_t helping; /* and on one to the peer */
 	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
 };
 
@@ -66,6 +80,7 @@ enum packet_type {
 	PACKET_REFUSE, /* in place of a hello */
 	PACKET_ASK, /* for a segment of the region layer */
 	PACKET_LEND, /* the answer; carries the descriptor unless the segment has gone */
+	PACKET_WAKE, /* only its type is sent */
 };
 
 enum hello_fd {

@@ -72,6 +72,7 @@ static void release(struct link *link)
 	view_unmap(&link->segment);
 	view_unmap(&link->bell);
 	list_remove(&link->active);
+	list_remove(&link->blocked);
 }
 
 static void set_error(struct link *link, int err, const char *reason, enum memtug_log_level level)

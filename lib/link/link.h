@@ -28,11 +28,13 @@ struct link {
 	struct ring_writer tx;
 	uint32_t fast_below; /* shorter payloads go straight into a fast box; 0 if there is none */
 	int error;
+	const _Atomic uint32_t *attention; /* while this is 0, the peer needs no waking */
 	struct ring_reader rx;
 	uint32_t return_at; /* the position at which credit is next returned */
 	bool rx_fast; /* the peer writes to a fast box, and does not ring */
 	bool gone;
 	bool reserved; /* the user is building a record, so its room must stay as it is */
+	bool throttled; /* the peer wants no payload that it has not asked for, as last seen */
 	struct lane *lane;
 	struct list active;
 
@@ -41,6 +43,12 @@ struct link {
 	struct doorbell *peer_bell;
 	uint32_t peer_bell_bit;
 	uint32_t credited; /* how far the peer has read, as last seen */
+	const struct presence *presence;
+	uint32_t woken; /* the peer's state when it was last sent a wake-up */
+	uint64_t listened; /* the coarse time of the last look for its hello */
+	struct list blocked;
+	uint32_t blocked_at; /* @credited and @throttled when it went on that list */
+	bool blocked_throttled;
 
 	int lane_slot;
 	int box_slot; /* kept after a demotion, until the peer has left the box */

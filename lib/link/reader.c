@@ -19,12 +19,29 @@ static struct view source(const struct link *link)
 				    link->segment;
 }
 
+static void publish_credit(struct link *link)
+{
+	atomic_store_explicit(&link->lane->consumed, link->rx.tail, memory_order_release);
+	link->return_at = link->rx.tail + (link->rx.mask + 1) / 4;
+}
+
 void fifo_return_credit(struct link *link)
 {
 	if (link->deaf)
 		return;
-	atomic_store_explicit(&link->lane->consumed, link->rx.tail, memory_order_release);
-	link->return_at = link->rx.tail + (link->rx.mask + 1) / 4;
+	if (link->rx_fast)
+		sleep_count_traffic(link->host,
+				    ring_before(link->rx.tail, link->return_at) ? 1 : 8);
+	publish_credit(link);
+	link_nudge(link, SLEEP_CREDIT);
+}
+
+void fifo_throttle(struct link *link, bool throttle)
+{
+	if (link->deaf)
+		return;
+	atomic_store_explicit(&link->lane->throttle, throttle, memory_order_relaxed);
+	link_nudge(link, SLEEP_CREDIT);
 }
 
 void fifo_start_reading(struct link *link, const struct hello *hello, struct doorbell *bell)
@@ -35,7 +52,8 @@ void fifo_start_reading(struct link *link, const struct hello *hello, struct doo
 	link->rx = (struct ring_reader){ link->peer_lane->cells, LANE_CELLS - 1, FIRST_POSITION };
 	link->heard = true;
 	link->host->unheard--;
-	fifo_return_credit(link);
+	sleep_watch(link, (const struct presence *)source(link).base);
+	publish_credit(link);
 	link_activate(link);
 	/* What was written before now went out with no bell. */
 	if (link->tx.head != FIRST_POSITION)

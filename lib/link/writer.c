@@ -19,6 +19,8 @@ void fifo_init(struct link *link)
 	link->fragment_slot = NO_SLOT;
 	list_init(&link->boxed);
 	list_init(&link->holder);
+	list_init(&link->blocked);
+	sleep_watch(link, NULL);
 	fifo_stop_reading(link);
 	link->deaf = false;
 }
@@ -37,6 +39,9 @@ int fifo_open(struct link *link)
 	link->lane = slots_address(&host->lanes, slot);
 	link->credited = FIRST_POSITION;
 	atomic_store_explicit(&link->lane->consumed, FIRST_POSITION, memory_order_relaxed);
+	atomic_store_explicit(&link->lane->throttle, 0, memory_order_relaxed);
+	atomic_store_explicit(&link->lane->fetching, 0, memory_order_relaxed);
+	atomic_store_explicit(&link->lane->helping, 0, memory_order_relaxed);
 	ring_writer_init(&link->tx, link->lane->cells, LANE_CELLS, FIRST_POSITION);
 	host->by_lane[slot] = link;
 	host->unheard++;
@@ -65,6 +70,7 @@ void fifo_release(struct link *link)
 	link->lane = NULL;
 	link->peer_lane = NULL;
 	link->peer_bell = NULL;
+	sleep_watch(link, NULL);
 }
 
 void fifo_refresh(struct link *link)
@@ -78,6 +84,9 @@ void fifo_refresh(struct link *link)
 		link_fail(link, fail(-EPROTO, "the peer returned credit that it never had"));
 		return;
 	}
+	link->throttled = atomic_load_explicit(&link->peer_lane->throttle, memory_order_relaxed);
+	if (consumed != link->credited && link->fragments)
+		sleep_count_traffic(link->host, 1);
 	link->credited = consumed;
 	ring_credit(&link->tx, consumed);
 	fragment_reclaim(link);
@@ -88,10 +97,36 @@ void fifo_refresh(struct link *link)
 	}
 }
 
-static void ring_bell(const struct link *link)
+void fifo_block(struct link *link)
 {
-	if (link->peer_bell)
+	link->blocked_at = link->credited;
+	link->blocked_throttled = link->throttled;
+	list_include(&link->host->blocked, &link->blocked);
+}
+
+int fifo_review_blocked(struct link_host *host)
+{
+	int count = 0;
+
+	list_for_each(node, &host->blocked) {
+		struct link *link = container_of(node, struct link, blocked);
+
+		fifo_refresh(link);
+		if (link->credited != link->blocked_at || link->error ||
+		    link->throttled != link->blocked_throttled) {
+			list_remove(node);
+			count++;
+		}
+	}
+	return count;
+}
+
+/* Tells the peer of what has just been written to the present ring. */
+static void announce(struct link *link)
+{
+	if (link->peer_bell && !fifo_boxed(link))
 		doorbell_ring(link->peer_bell, link->peer_bell_bit);
+	link_nudge(link, SLEEP_RECORDS);
 }
 
 static uint32_t inline_limit(const struct link *link)
@@ -113,7 +148,8 @@ static void switch_ring(struct link *link, struct ring_switch *record, char *cel
 		.fast = count > LANE_CELLS,
 	};
 	ring_commit(&link->tx, RECORD_SWITCH, 0, sizeof(*record));
-	ring_bell(link);
+	if (link->peer_bell)
+		doorbell_ring(link->peer_bell, link->peer_bell_bit);
 	link->tx = next;
 	link->switched = next.head;
 	link->leaving = true;
@@ -122,6 +158,7 @@ static void switch_ring(struct link *link, struct ring_switch *record, char *cel
 	link->quiet_periods = 0;
 	log_print(&link->host->config->log, MEMTUG_LOG_DEBUG, "peer %016" PRIx64 ": sending by %s",
 		  link->address.id, fifo_boxed(link) ? "fast box" : "lane");
+	link_nudge(link, SLEEP_RECORDS);
 }
 
 static void promote(struct link *link)
@@ -189,8 +226,8 @@ static void *reserve_cells(struct link *link, uint32_t length)
 	if (link->error)
 		return NULL;
 	/* The reader must pass a pad, or its cells would never come back as credit. */
-	if (ring_wrap(&link->tx, length) && !fifo_boxed(link))
-		ring_bell(link);
+	if (ring_wrap(&link->tx, length))
+		announce(link);
 	return ring_reserve(&link->tx, length);
 }
 
@@ -252,9 +289,9 @@ void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 		ring_commit(&link->tx, kind, id, length);
 	else
 		commit_fragment(link, kind, id, length);
+	announce(link);
 	if (fifo_boxed(link))
 		return;
-	ring_bell(link);
 	if (link->traffic_period != link->host->period_start) {
 		link->traffic_period = link->host->period_start;
 		link->traffic = 0;

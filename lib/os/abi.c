@@ -26,6 +26,13 @@ static int stated_size(const void *user, size_t first_size)
 	return (int)size;
 }
 
+int abi_check(const void *user, size_t first_size)
+{
+	int stated = stated_size(user, first_size);
+
+	return stated < 0 ? stated : 0;
+}
+
 int abi_read(void *to, size_t size, const void *from, size_t first_size)
 {
 	int stated;

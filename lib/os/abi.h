@@ -14,6 +14,9 @@
  */
 int abi_read(void *to, size_t size, const void *from, size_t first_size);
 
+/* Checks the size member of a struct that is to be filled in later. */
+int abi_check(const void *user, size_t first_size);
+
 /* Fills the caller's struct from the @size bytes at @from, leaving its size member alone. */
 int abi_write(void *to, const void *from, size_t size, size_t first_size);
 

@@ -21,6 +21,12 @@ static inline uint64_t clock_now(void)
 	return clock_read(CLOCK_MONOTONIC);
 }
 
+static inline struct timespec clock_timespec(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / (1000 * NS_PER_MS)),
+				  (long)(ns % (1000 * NS_PER_MS)) };
+}
+
 /* Changes once a scheduler tick, 1 to 10 ms, and is cheap enough for every progress call. */
 static inline uint64_t clock_coarse(void)
 {

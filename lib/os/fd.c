@@ -12,6 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool *marked; /* by descriptor; freed when none is */
 static size_t size;
 static size_t count;
+static unsigned int generation;
 
 static void take_lock(void)
 {
@@ -36,8 +37,14 @@ static void close_locked(int fd)
 	size = 0;
 }
 
+unsigned int fork_generation(void)
+{
+	return generation;
+}
+
 static void close_in_child(void)
 {
+	generation++;
 	for (size_t fd = 0; fd < size; fd++)
 		if (marked[fd])
 			close_locked((int)fd);

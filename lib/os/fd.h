@@ -18,4 +18,7 @@ int fd_private_end(int fd);
 /* Closes *@fd, marked or not, unless it is negative, and sets it to -1. */
 void fd_close(int *fd);
 
+/* Differs in a forked child from what it was in the parent, once that has marked a descriptor. */
+unsigned int fork_generation(void);
+
 #endif

@@ -34,21 +34,27 @@ static inline void list_remove(struct list *node)
 	list_init(node);
 }
 
-/* Puts @node last, taking it off any list it is on. */
-static inline void list_append(struct list *head, struct list *node)
+/* Puts @node, which is on no list, before @head: so last, if that is a list's head. */
+static inline void list_insert(struct list *head, struct list *node)
 {
-	list_remove(node);
 	node->prev = head->prev;
 	node->next = head;
 	head->prev->next = node;
 	head->prev = node;
 }
 
+/* Puts @node last, taking it off any list it is on. */
+static inline void list_append(struct list *head, struct list *node)
+{
+	list_remove(node);
+	list_insert(head, node);
+}
+
 /* Puts @node last unless it is there already. */
 static inline void list_include(struct list *head, struct list *node)
 {
 	if (!list_linked(node))
-		list_append(head, node);
+		list_insert(head, node);
 }
 
 /* Takes the first node off a list that is not empty. */

@@ -10,14 +10,17 @@ static int compare_ranges(const void *a, const void *b)
 {
 	const struct lease *x = a, *y = b;
 
+	if (x->access != y->access)
+		return x->access < y->access ? -1 : 1;
 	return memcmp(x->range, y->range, sizeof(x->range));
 }
 
-static struct lease for_pages(uint64_t address, uint64_t length)
+static struct lease for_pages(uint64_t address, uint64_t length, unsigned int access)
 {
 	return (struct lease){
 		.range = { align_down(address, page_size()),
 			   align_up(address + length, page_size()) },
+		.access = access,
 		.users = 1,
 	};
 }
@@ -41,9 +44,10 @@ void leases_trim(struct leases *leases, uint64_t keep)
 		destroy(leases, container_of(list_pop(&leases->idle), struct lease, idle));
 }
 
-struct lease *lease_find(struct leases *leases, uint64_t address, uint64_t length)
+struct lease *lease_find(struct leases *leases, uint64_t address, uint64_t length,
+			 unsigned int access)
 {
-	struct lease wanted = for_pages(address, length);
+	struct lease wanted = for_pages(address, length, access);
 	struct lease **found = tfind(&wanted, &leases->tree, compare_ranges);
 
 	if (!found)
@@ -56,16 +60,16 @@ struct lease *lease_find(struct leases *leases, uint64_t address, uint64_t lengt
 }
 
 struct lease *lease_create(struct leases *leases, uint64_t address, uint64_t length,
-			   unsigned int flags)
+			   unsigned int access, unsigned int flags)
 {
 	struct lease *lease = malloc(sizeof(*lease));
 
 	if (!lease)
 		return NULL;
-	*lease = for_pages(address, length);
+	*lease = for_pages(address, length, access);
 	list_init(&lease->idle);
 	if (device_register(leases->device, lease->range[0], lease->range[1] - lease->range[0],
-			    MEMTUG_ACCESS_READ, flags | DEVICE_LIVE, &lease->cookie)) {
+			    access, flags | DEVICE_LIVE, &lease->cookie)) {
 		free(lease);
 		return NULL;
 	}

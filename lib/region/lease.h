@@ -6,7 +6,7 @@
  * to watch malloc or munmap. Sending from a buffer again gives the receiver the same cookie, and so
  * the mapping that it already has.
  *
- * An entry is read-only, and serves only the very pages that it was made for. Handing out a larger
+ * An entry serves only the very pages and rights that it was made for. Handing out a larger
  * one's cookie would let a peer reach addresses that were never offered to it.
  */
 #ifndef REGION_LEASE_H
@@ -16,7 +16,8 @@
 #include "os/list.h"
 
 struct lease {
-	uint64_t range[2]; /* of whole pages; compared as bytes */
+	uint64_t range[2]; /* of whole pages */
+	unsigned int access;
 	uint64_t cookie;
 	uint64_t users;
 	struct list idle;
@@ -36,9 +37,10 @@ void leases_init(struct leases *leases, const struct device *device, uint64_t id
 void leases_trim(struct leases *leases, uint64_t keep);
 
 /* Each returns an entry to release with lease_put(), or null. */
-struct lease *lease_find(struct leases *leases, uint64_t address, uint64_t length);
+struct lease *lease_find(struct leases *leases, uint64_t address, uint64_t length,
+			 unsigned int access);
 struct lease *lease_create(struct leases *leases, uint64_t address, uint64_t length,
-			   unsigned int flags);
+			   unsigned int access, unsigned int flags);
 
 void lease_put(struct leases *leases, struct lease *lease);
 

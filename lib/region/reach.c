@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #include "copy/cma.h"
+#include "copy/stream.h"
 #include "region/reach.h"
+#include "region/word.h"
 
 static const char hole_reason[] = "the owner has unmapped part of the region, or is not dumpable";
 
@@ -198,9 +200,12 @@ static int move_mapped(const struct reach *reach, bool write, const struct memtu
 {
 	for (const struct memtug_piece *piece = pieces; piece < pieces + count; piece++) {
 		char *remote = reach->address + piece->offset;
+		char *to = write ? remote : piece->buffer, *from = write ? piece->buffer : remote;
 
-		memmove(write ? remote : piece->buffer, write ? piece->buffer : remote,
-			piece->length);
+		if (unlikely(reach->streaming))
+			copy_streaming(to, from, piece->length);
+		else
+			memmove(to, from, piece->length);
 	}
 	/* Stores must have met their pages before the module's count of faults says anything. */
 	if (write && reach->window && reach->window->mapping.base)
@@ -258,6 +263,7 @@ int reach_move(struct reach *reach, bool write, const struct memtug_piece *piece
 			err = move_cma(reach, write, pieces, count);
 		else
 			return path < 0 ? path : REACH_BY_COPY;
+		reach->used = path;
 		if (likely(err >= 0))
 			return err;
 		if (err == -ESTALE)
@@ -267,4 +273,29 @@ int reach_move(struct reach *reach, bool write, const struct memtug_piece *piece
 				    "the local buffer, or the owner's memory, has a bad address");
 		demote(reach, write, path, err);
 	}
+}
+
+int reach_atomic_path(struct reach *reach)
+{
+	bool mapped = config_allows(reach->owner->holder->config, MEMTUG_PATH_MAPPED) &&
+		      !path_state(reach, true, MEMTUG_PATH_MAPPED);
+	int err = mapped ? window_check(reach->window) : 0;
+
+	if (unlikely(reach->stale || !token_good(reach) || err == -ESTALE))
+		return fail_stale(reach);
+	if (unlikely(err))
+		demote(reach, true, MEMTUG_PATH_MAPPED, err);
+	return mapped && !err ? MEMTUG_PATH_MAPPED : MEMTUG_PATH_COPY;
+}
+
+/* Unlike a copy, an atomic that may have missed cannot be made again by another path. */
+int reach_update(struct reach *reach, const struct memtug_update *update, void *fetched)
+{
+	int path = reach_atomic_path(reach);
+
+	if (unlikely(path != MEMTUG_PATH_MAPPED))
+		return path < 0 ? path : REACH_BY_COPY;
+	word_update(reach->address + update->offset, update, fetched);
+	/* An owner that sees the change may deregister at once, so the token proves nothing now. */
+	return likely(!window_faulted(reach->window)) ? 0 : reach_check(reach);
 }

@@ -51,6 +51,8 @@ struct reach {
 	int device;
 	bool stale;
 	bool brief; /* it serves one transfer, which the copy path may always finish */
+	enum memtug_path used; /* by the last move */
+	bool streaming; /* the mapped path uses non-temporal stores */
 	struct list waiting;
 };
 
@@ -94,5 +96,11 @@ bool reach_obstacle(struct reach *reach, bool write, enum memtug_path path, char
 /* Moves up to PIECES_MAX checked pieces, of MOVE_MAX bytes in all. Returns 0 or the above. */
 int reach_move(struct reach *reach, bool write, const struct memtug_piece *pieces,
 	       unsigned int count);
+
+/* Returns MEMTUG_PATH_MAPPED or MEMTUG_PATH_COPY for an atomic, or -ESTALE. */
+int reach_atomic_path(struct reach *reach);
+
+/* Makes a checked atomic through a mapping. Returns 0, REACH_BY_COPY or an error. */
+int reach_update(struct reach *reach, const struct memtug_update *update, void *fetched);
 
 #endif

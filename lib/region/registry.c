@@ -215,21 +215,23 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 }
 
 /* A buffer that is in the cache, or the allocator's, costs no system call. */
-int registry_add_buffer(struct registry *registry, const void *address, uint64_t length,
-			struct memtug_region **result)
+int registry_add_buffer(struct registry *registry, void *address, uint64_t length,
+			unsigned int flags, struct memtug_region **result)
 {
-	struct lease *lease = lease_find(&registry->leases, (uintptr_t)address, length);
+	unsigned int access = flags & BUFFER_WRITABLE ? ACCESS_ALL : MEMTUG_ACCESS_READ;
+	struct lease *lease = lease_find(&registry->leases, (uintptr_t)address, length, access);
 	int err = 0;
 
-	if (!lease && !heap_find(&registry->heap, (void *)address, length))
-		err = memory_probe((void *)address, length, false);
+	if (!lease && ((flags & BUFFER_PROBED) || registry->device->fd >= 0) &&
+	    !heap_find(&registry->heap, address, length))
+		err = memory_probe(address, length, flags & BUFFER_WRITABLE);
 	if (err == MEMORY_UNPINNABLE)
 		return -EMEDIUMTYPE;
 	if (!err && !lease && live_works(registry))
-		lease = lease_create(&registry->leases, (uintptr_t)address, length,
-				     module_flags(registry, MEMTUG_ACCESS_READ));
+		lease = lease_create(&registry->leases, (uintptr_t)address, length, access,
+				     module_flags(registry, access));
 	if (!err)
-		err = create(registry, (void *)address, length, MEMTUG_ACCESS_READ, result);
+		err = create(registry, address, length, access, result);
 	if (err) {
 		if (lease)
 			lease_put(&registry->leases, lease);
@@ -262,12 +264,6 @@ void registry_remove(struct memtug_region *region)
 	registry->by_slot[region->key.slot] = NULL;
 	slots_put(&registry->slots, region->key.slot);
 	free(region);
-}
-
-void memtug_region_deregister(struct memtug_region *region)
-{
-	if (region && !registry_inherited(region->registry))
-		registry_remove(region);
 }
 
 static bool straddled(const struct registry *registry, const struct block *block)
@@ -318,16 +314,6 @@ int registry_resolve(const struct registry *registry, const struct region_ref *r
 		return -ERANGE;
 	*address = (char *)(uintptr_t)(region->key.address + ref->offset);
 	return 0;
-}
-
-int registry_recheck(const struct registry *registry, const struct region_ref *ref, uint64_t length)
-{
-	char *address;
-
-	if (registry_resolve(registry, ref, length, MEMTUG_ACCESS_READ, &address) ||
-	    !registry->by_slot[ref->slot]->lease)
-		return 0;
-	return memory_probe(address, length, false) == -EFAULT ? -EFAULT : 0;
 }
 
 int registry_lend(const struct registry *registry, const struct segment_id *id)

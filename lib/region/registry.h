@@ -55,9 +55,12 @@ static inline bool registry_inherited(const struct registry *registry)
 int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
 		 struct memtug_region **result);
 
-/* The same for the buffer of a long message: read-only, and through the registration cache. */
-int registry_add_buffer(struct registry *registry, const void *address, uint64_t length,
-			struct memtug_region **result);
+#define BUFFER_WRITABLE (1u << 0) /* otherwise peers may only read it */
+#define BUFFER_PROBED (1u << 1) /* check its pages, even if the module is not to have them */
+
+/* The same for the buffer of a long message, through the registration cache. */
+int registry_add_buffer(struct registry *registry, void *address, uint64_t length,
+			unsigned int flags, struct memtug_region **result);
 
 void registry_remove(struct memtug_region *region);
 
@@ -75,13 +78,6 @@ struct region_ref {
 /* Finds @length bytes that allow @access. Returns 0, -ESTALE, -EACCES or -ERANGE. */
 int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
 		     unsigned int access, char **address);
-
-/*
- * Before the owner itself copies from a region: a buffer from the cache may have been unmapped since
- * it was last looked at. Returns -EFAULT if so, and leaves other errors to registry_resolve().
- */
-int registry_recheck(const struct registry *registry, const struct region_ref *ref,
-		     uint64_t length);
 
 /* The descriptor of the table or of an arena, or -1. */
 int registry_lend(const struct registry *registry, const struct segment_id *id);

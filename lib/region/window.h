@@ -60,6 +60,12 @@ static inline int window_check(const struct window *window)
 	return window && window->mapping.base ? device_mapping_check(&window->mapping) : 0;
 }
 
+/* Whether any access has met a scratch page, whatever has become of the region since. */
+static inline bool window_faulted(const struct window *window)
+{
+	return window && window->mapping.base && device_mapping_faulted(&window->mapping);
+}
+
 void window_put(struct windows *windows, struct window *window);
 
 #endif

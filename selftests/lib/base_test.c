@@ -197,7 +197,7 @@ TEST_F(base, options_may_come_from_a_newer_header)
 	EXPECT_EQ(0, memtug_endpoint_close(endpoint));
 	options.more = 1;
 	EXPECT_EQ(-E2BIG, memtug_endpoint_open(&options.known, &endpoint));
-	options.known = (struct memtug_options){ .size = sizeof(options.known), .flags = 1 };
+	options.known = (struct memtug_options){ .size = sizeof(options.known), .flags = 1u << 31 };
 	EXPECT_EQ(-EINVAL, memtug_endpoint_open(&options.known, &endpoint));
 	options.known = (struct memtug_options){};
 	EXPECT_EQ(-EINVAL, memtug_endpoint_open(&options.known, &endpoint));

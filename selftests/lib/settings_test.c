@@ -391,7 +391,7 @@ TEST_F(settings, bad_structs_are_refused)
 	ASSERT_EQ(0, memtug_endpoint_open(&longer.known, &self->endpoint));
 	EXPECT_EQ(-EINVAL, memtug_endpoint_setting(self->endpoint, 0, NULL));
 	EXPECT_EQ(-EINVAL, memtug_endpoint_setting(self->endpoint, 0, &self->row));
-	self->options.flags = 1;
+	self->options.flags = 1u << 31;
 	EXPECT_EQ(-EINVAL, reopen(self, NULL));
 	self->options = (struct memtug_options){};
 	EXPECT_EQ(-EINVAL, reopen(self, NULL));

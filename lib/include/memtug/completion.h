@@ -22,7 +22,7 @@ extern "C" {
  * max_requests are in use: make progress, free requests, and repeat the call. No message has been
  * sent then, though a transfer whose path failed half-way may have moved some bytes.
  *
- * The end of a send or a put frees its buffer. Only a flush or a fence says that a put is visible.
+ * The end of a send frees its buffer. The end of a put also means that its bytes are in the region.
  */
 
 /**
@@ -83,7 +83,7 @@ struct memtug_op {
  * memtug_endpoint_background_obstacle() - Why copies cannot run in the background.
  * @endpoint: The endpoint.
  *
- * Return: One line for a person to read, valid until the next call on the endpoint; or null if
+ * Return: One line for a person to read, valid until the thread's next call; or null if
  * they can, on regions that the device path reaches.
  */
 MEMTUG_API const char *memtug_endpoint_background_obstacle(struct memtug_endpoint *endpoint);

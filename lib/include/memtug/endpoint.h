@@ -94,9 +94,9 @@ MEMTUG_API int memtug_endpoint_fd(struct memtug_endpoint *endpoint);
  * @endpoint: The endpoint.
  *
  * Make this the thread's last call on the endpoint before it sleeps, and progress its first after.
- * It runs no handler or callback.
+ * It makes progress itself, to be sure that no work came before it.
  *
- * Return: 0 if the caller may sleep; -EAGAIN if it must make progress and try again; -EDEADLK from
+ * Return: 0 if the caller may sleep; -EAGAIN if there was work, so that it must try again; -EDEADLK from
  * a handler or a callback; or an error of memtug_endpoint_fd().
  */
 MEMTUG_API int memtug_endpoint_arm(struct memtug_endpoint *endpoint);

@@ -91,7 +91,7 @@ MEMTUG_API int memtug_remote_path(struct memtug_remote *remote, unsigned int acc
  * @access: As for memtug_remote_path().
  * @path: A value of &enum memtug_path.
  *
- * Return: One line for a person to read, valid until the next call on the endpoint; or null if
+ * Return: One line for a person to read, valid until the thread's next call; or null if
  * nothing stands in the path's way.
  */
 MEMTUG_API const char *memtug_remote_obstacle(struct memtug_remote *remote, unsigned int access,

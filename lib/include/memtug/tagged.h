@@ -102,8 +102,9 @@ MEMTUG_API int memtug_tag_send_vector(struct memtug_peer *peer, uint64_t tag,
  * @length: Its length, at most memtug_am_limit().
  * @op: Null, or options with no counter, no callback and no MEMTUG_OP_SYNC.
  *
- * Return: As memtug_am_try_send(). It is also -EAGAIN while the receiver is past its
- * unexpected_limit, which lasts until that has posted receives.
+ * Return: As memtug_am_try_send(), or -ENOBUFS while the receiver is past its unexpected_limit. That
+ * lasts until it has posted receives, so a caller that must not wait for those has to use
+ * memtug_tag_send().
  */
 MEMTUG_API int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const void *data,
 				   uint64_t length, const struct memtug_op *op);

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A fetch in which both sides copy, on the sender's side. The receiver's is in share.c.
+ *
+ * Help is optional, so whatever goes wrong here just ends it. A chunk is claimed, copied and
+ * released within one call: the receiver never waits for a sender that has left the library.
+ */
+#include <stdlib.h>
+
+#include "endpoint/offer.h"
+
+void assist_stop(struct memtug_peer *peer)
+{
+	if (!peer->assist)
+		return;
+	reach_close(&peer->assist->target);
+	free(peer->assist);
+	peer->assist = NULL;
+}
+
+static void start(struct memtug_request *request, const struct invite_record *invite)
+{
+	struct memtug_peer *peer = request->peer;
+	struct assist *assist = malloc(sizeof(*assist));
+
+	if (!assist || peer_reach(peer, &assist->target, &invite->key, true)) {
+		free(assist);
+		return;
+	}
+	assist->request = request;
+	assist->chunk = invite->chunk;
+	assist->claims = (struct claims){
+		.own = &peer->link.lane->helping,
+		.other = &peer->link.peer_lane->fetching,
+		.serial = invite->serial,
+		.total = (invite->key.length - 1) / invite->chunk + 1,
+	};
+	assist->target.streaming = invite->streaming;
+	peer->assist = assist;
+	peer_wants_to_send(peer);
+}
+
+enum verdict assist_take_invite(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct memtug_request *request;
+	struct invite_record invite;
+
+	if (!read_once(&invite, sizeof(invite), record->data, record->length))
+		return VERDICT_CORRUPT;
+	request = offer_find(peer, invite.id);
+	if (!request || !request->message.region || request->message.pulled || !invite.key.length ||
+	    invite.key.length > request->message.buffer.length || !invite.chunk ||
+	    invite.key.length / invite.chunk >= CLAIM_CHUNKS_MAX ||
+	    !(invite.key.access & MEMTUG_ACCESS_WRITE))
+		return VERDICT_CORRUPT;
+	request->message.matched = true;
+	assist_stop(peer);
+	if (peer->endpoint->config.sender_help && invite.chunk <= CHUNK_MAX &&
+	    peer->link.peer_lane && !link_is_self(&peer->link))
+		start(request, &invite);
+	return VERDICT_DONE;
+}
+
+/* Returns whether it copied a chunk. */
+static bool copy_chunk(struct memtug_peer *peer, struct assist *assist, int64_t *budget)
+{
+	uint64_t offset = (assist->claims.total - assist->claims.done - 1) * assist->chunk;
+	struct memtug_piece piece = {
+		.buffer = assist->request->message.buffer.base + offset,
+		.offset = offset,
+		.length = min_u64(assist->chunk, assist->target.key.length - offset),
+	};
+	bool landed = claim_back(&assist->claims) && !reach_move(&assist->target, true, &piece, 1);
+
+	claim_release(&assist->claims, landed);
+	link_nudge(&peer->link, SLEEP_CREDIT);
+	if (landed)
+		budget_spend(budget, piece.length);
+	return landed;
+}
+
+void assist_work(struct memtug_peer *peer, int64_t *budget)
+{
+	struct assist *assist = peer->assist;
+	int path = reach_path(&assist->target, true);
+
+	if (path == MEMTUG_PATH_MAPPED && assist->target.mapped == -EINPROGRESS)
+		return;
+	while (path >= 0 && path != MEMTUG_PATH_COPY && !peer->link.gone &&
+	       assist->claims.done < assist->claims.total) {
+		if (*budget <= 0)
+			return;
+		if (!copy_chunk(peer, assist, budget))
+			break;
+	}
+	assist_stop(peer);
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What lets threads share an endpoint: one lock, which every public call takes.
+ *
+ * The lock is recursive, so that upper layers can use public calls. It is dropped entirely around the
+ * user's handlers and callbacks, and while a thread sleeps. A handler may already start any operation,
+ * so another thread that does so meanwhile breaks nothing. Only one thread at a time is in progress.
+ *
+ * Of the threads that wait, one leads: it makes progress, and sleeps on the poller. The rest follow,
+ * on a condition variable. Whoever unlocks after changing something wakes both kinds.
+ *
+ * Lock order: this lock, then the one in os/fd.c.
+ */
+#ifndef ENDPOINT_SHARING_H
+#define ENDPOINT_SHARING_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "os/util.h"
+
+struct memtug_endpoint;
+
+struct sharing {
+	pthread_mutex_t mutex;
+	pthread_cond_t stirred;
+	_Atomic(pthread_t) holder;
+	atomic_uint contenders;
+	unsigned int depth;
+	unsigned int generation; /* of forks, when it was made */
+	pthread_t runner; /* the thread that is in progress */
+	uint64_t events_seen;
+	uint64_t calls; /* of progress, by the program's own threads */
+	unsigned int followers;
+	bool led;
+	bool sleeping; /* the leader is in the poller */
+	bool just_armed; /* by this holder, so that its unlock does not undo that */
+	bool lent; /* @borrower has armed it, to sleep on the descriptor */
+	pthread_t borrower;
+	bool has_thread;
+	bool stopping;
+	pthread_t thread;
+};
+
+int sharing_create(struct memtug_endpoint *endpoint);
+void sharing_destroy(struct sharing *sharing);
+
+void sharing_lock(struct memtug_endpoint *endpoint);
+
+/* Frees the endpoint if the last of its users has gone. */
+void sharing_unlock(struct memtug_endpoint *endpoint);
+
+/* Drops every level of the lock, and takes them again. */
+unsigned int sharing_release(struct memtug_endpoint *endpoint);
+void sharing_resume(struct memtug_endpoint *endpoint, unsigned int depth);
+
+/* Lets in any thread that is waiting for the lock. */
+void sharing_give_way(struct memtug_endpoint *endpoint);
+
+/* Waits, unlocked, until something may have changed or the monotonic time is @until_ns. */
+void sharing_follow(struct memtug_endpoint *endpoint, uint64_t until_ns);
+void sharing_stir(struct sharing *sharing);
+
+/* Disarms the endpoint, and wakes any other thread that counts on its being armed. */
+void sharing_disarm(struct memtug_endpoint *endpoint);
+
+/* thread.c: the progress thread. The caller of the second must not hold the lock. */
+int thread_start(struct memtug_endpoint *endpoint);
+void thread_stop(struct memtug_endpoint *endpoint);
+
+#endif

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Going to sleep, and waking a peer that has. */
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include "link/sleep.h"
+#include "os/barrier.h"
+#include "os/system.h"
+#include "shm/socket.h"
+
+#define HEAVY_TRAFFIC 32 /* since the last sleep: enough saved fences to pay for a membarrier */
+#define RETRY_MS 1
+#define HOUSEKEEPING_MS 1000
+
+/* Stands in for the state of a peer whose own word must not be trusted without a fence. */
+static const _Atomic uint32_t always_fence = SLEEP_FENCE;
+
+static void set_state(struct link_host *host, uint32_t state)
+{
+	struct presence *presence = (struct presence *)host->segment.base;
+
+	host->sleep.state = state;
+	atomic_store_explicit(&presence->state, state, memory_order_release);
+}
+
+void sleep_init(struct link_host *host)
+{
+	host->sleep.enrolled = barrier_enrol();
+	host->sleep.can_barrier = host->sleep.enrolled;
+	set_state(host, SLEEP_FENCE);
+}
+
+void sleep_destroy(struct link_host *host)
+{
+	fd_close(&host->sleep.kicker);
+	fd_close(&host->sleep.timer);
+}
+
+void sleep_watch(struct link *link, const struct presence *presence)
+{
+	link->presence = presence;
+	link->attention = presence && link->host->sleep.enrolled ? &presence->state : &always_fence;
+}
+
+void sleep_count_traffic(struct link_host *host, unsigned int weight)
+{
+	struct sleep *sleep = &host->sleep;
+
+	if (sleep->state != SLEEP_FENCE || !sleep->can_barrier || sleep->crowded)
+		return;
+	sleep->traffic += weight;
+	if (sleep->traffic < HEAVY_TRAFFIC)
+		return;
+	sleep->unfenced = true;
+	set_state(host, 0);
+}
+
+/*
+ * Until its hello is read, the peer's state is out of sight. But a peer that has yet to answer has
+ * our hello to wake it, and reads our lane after. So it is enough to look for the answer now.
+ */
+static void listen_for_hello(struct link *link, uint32_t reason)
+{
+	uint64_t now = clock_coarse();
+
+	/* Atomics need no answer, so there may be any number. A word's watcher polls as well. */
+	if (reason == SLEEP_WATCHING && link->listened == now)
+		return;
+	link->listened = now;
+	link_host_check_sockets(link->host);
+}
+
+void link_wake(struct link *link, uint32_t reason)
+{
+	uint32_t state, type = PACKET_WAKE;
+
+	atomic_thread_fence(memory_order_seq_cst);
+	if (unlikely(!link->presence) && link->greeted && !link->error && !link->gone)
+		listen_for_hello(link, reason);
+	if (!link->presence)
+		return;
+	state = atomic_load_explicit(&link->presence->state, memory_order_relaxed);
+	if (!(state & reason) || state == link->woken || link->error || link->gone)
+		return;
+	link->woken = state;
+	/* If the socket is full, it is readable already. */
+	if (link_is_self(link))
+		link_host_kick(link->host);
+	else
+		socket_send(link->socket.fd, &type, sizeof(type), NULL);
+}
+
+void link_host_arm(struct link_host *host, uint32_t reasons)
+{
+	struct sleep *sleep = &host->sleep;
+	uint64_t now = clock_coarse();
+
+	/* Any peer can wipe the doorbell, and the slow scan does not run while we sleep. */
+	if (now - sleep->scanned >= HOUSEKEEPING_MS / 2 * NS_PER_MS) {
+		sleep->scanned = now;
+		link_host_scan(host, UINT32_MAX);
+	}
+	if (!list_empty(&host->blocked))
+		reasons |= SLEEP_CREDIT;
+	sleep->traffic = 0;
+	sleep->epoch += SLEEP_EPOCH;
+	set_state(host, sleep->epoch | SLEEP_FENCE | SLEEP_RECORDS | reasons);
+	atomic_thread_fence(memory_order_seq_cst);
+	if (!sleep->unfenced)
+		return;
+	/* A seccomp filter has come since the start. Time drains a store buffer too, just once. */
+	if (!barrier_everywhere()) {
+		sleep->can_barrier = false;
+		usleep(RETRY_MS * 1000);
+	}
+	sleep->unfenced = false;
+}
+
+void link_host_disarm(struct link_host *host)
+{
+	set_state(host, SLEEP_FENCE);
+	/* If there turn out to be no records, it was some other packet that ended the sleep. */
+	host->idle = IDLE_CALLS_MAX;
+}
+
+int link_host_sleep_limit_ms(const struct link_host *host)
+{
+	return list_empty(&host->unsent) ? HOUSEKEEPING_MS : RETRY_MS;
+}
+
+void link_host_sleep(const struct link_host *host, int timeout_ms)
+{
+	struct epoll_event event;
+
+	epoll_wait(host->poller, &event, 1, timeout_ms);
+}
+
+static int watch_own(struct link_host *host, int fd, int *member)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = member };
+	int err;
+
+	if (fd < 0)
+		return fail_errno("making a descriptor to sleep on");
+	if (epoll_ctl(host->poller, EPOLL_CTL_ADD, fd, &event)) {
+		err = fail_errno("watching a descriptor");
+		close(fd);
+		return err;
+	}
+	*member = fd;
+	return 0;
+}
+
+int link_host_add_kicker(struct link_host *host)
+{
+	return watch_own(host, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), &host->sleep.kicker);
+}
+
+void link_host_kick(struct link_host *host)
+{
+	if (host->sleep.kicker >= 0 && !host->sleep.kicked)
+		host->sleep.kicked = !eventfd_write(host->sleep.kicker, 1);
+}
+
+void link_host_unkick(struct link_host *host)
+{
+	eventfd_t count;
+
+	if (host->sleep.kicked)
+		eventfd_read(host->sleep.kicker, &count);
+	host->sleep.kicked = false;
+}
+
+int link_host_set_timer(struct link_host *host, int period_ms)
+{
+	struct timespec period = clock_timespec(period_ms * NS_PER_MS);
+	struct sleep *sleep = &host->sleep;
+	int err = 0;
+
+	if (period_ms == sleep->period_ms)
+		return 0;
+	if (sleep->timer < 0)
+		err = watch_own(host, timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+				&sleep->timer);
+	if (err)
+		return err;
+	if (timerfd_settime(sleep->timer, 0, &(struct itimerspec){ period, period }, NULL))
+		return fail_errno("setting a timer");
+	sleep->period_ms = period_ms;
+	return 0;
+}
+
+void sleep_clear_timer(const struct link_host *host)
+{
+	eventfd_t expirations;
+
+	eventfd_read(host->sleep.timer, &expirations);
+}

@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Bringing a message and its receive together, whichever came first.
+ *
+ * A record for which there is no memory stays in the ring, and is tried again.
+ *
+ * Cost rule: a whole message that matches the first posted receive takes no allocation and no hash.
+ */
+#include "endpoint/hooks.h"
+#include "tagged/tagged.h"
+
+static force_inline void fill(struct memtug_envelope *envelope, struct memtug_peer *peer,
+			      const struct label *label)
+{
+	uint32_t size = envelope->size;
+
+	*envelope = (struct memtug_envelope){
+		.size = size,
+		.flags = label->id & TAGGED_IMMEDIATE ? MEMTUG_ENVELOPE_IMMEDIATE : 0,
+		.peer = peer,
+		.tag = label->tag,
+		.immediate = label->immediate,
+		.length = label->length,
+		.path = MEMTUG_PATH_COPY,
+	};
+	if (unlikely(size > sizeof(*envelope)))
+		memset(envelope + 1, 0, size - sizeof(*envelope));
+}
+
+void envelope_fill(struct memtug_envelope *envelope, struct memtug_peer *peer,
+		   const struct label *label)
+{
+	fill(envelope, peer, label);
+}
+
+static force_inline void match(struct memtug_request *request, struct memtug_peer *peer,
+			       const struct label *label)
+{
+	struct incoming *receive = &request->receive;
+
+	receive->matched = true;
+	receive->length = label->length;
+	if (receive->envelope)
+		fill(receive->envelope, peer, label);
+}
+
+/* For a receive that stays live after its match. */
+static void unpost(struct space *space, struct memtug_request *request)
+{
+	list_remove(&request->node);
+	if (request->receive.entry)
+		posted_unindex(&space->posted, request);
+}
+
+/* The buffer has all of the message that fits. */
+static force_inline void finish(struct memtug_request *request)
+{
+	const struct incoming *receive = &request->receive;
+
+	if (receive->envelope)
+		receive->envelope->received = min_u64(receive->length, receive->buffer.length);
+	request_end(request, receive->length > receive->buffer.length ? -EMSGSIZE : 0);
+}
+
+static force_inline void store(const struct buffer *buffer, const void *data, uint64_t length)
+{
+	if (likely(!buffer->runs))
+		copy_payload(buffer->base, data, min_u64(length, buffer->length));
+	else
+		buffer_write(buffer, 0, data, length, false);
+}
+
+/* Finds the label's space, and the receive that waits for it or else null. */
+static force_inline enum verdict look_up(struct memtug_peer *peer, const struct label *label,
+					 struct space **space, struct memtug_request **request)
+{
+	if (unlikely(label_space(label) >= SPACES || peer->arrival.length))
+		return VERDICT_CORRUPT;
+	*space = space_get(peer->endpoint->tagged, label_space(label));
+	if (unlikely(!*space))
+		return VERDICT_WAIT;
+	*request = posted_find(&(*space)->posted, peer, label->tag);
+	peer->known = true;
+	return VERDICT_DONE;
+}
+
+static noinline enum verdict keep_whole(struct memtug_peer *peer, struct space *space,
+					struct label label, const void *data)
+{
+	struct memtug_claim *message = unexpected_add(peer, &space->unexpected, &label, NULL);
+
+	if (!message)
+		return VERDICT_WAIT;
+	memcpy(message->data, data, label.length);
+	return VERDICT_DONE;
+}
+
+static force_inline uint64_t read_word(const char *shared)
+{
+	uint64_t word;
+
+	memcpy(&word, shared, sizeof(word));
+	__asm__("" : "+r"(word));
+	return word;
+}
+
+enum verdict tagged_take_whole(struct memtug_peer *peer, const struct ring_record *record)
+{
+	const char *end = (const char *)record->data + record->length;
+	uint32_t trailer = record->id & TAGGED_IMMEDIATE ? 16 : 8;
+	struct label label = { .length = record->length - trailer, .id = record->id };
+	struct memtug_request *request;
+	enum verdict verdict;
+	struct space *space;
+
+	if (unlikely(record->length < trailer))
+		return VERDICT_CORRUPT;
+	label.tag = read_word(end - 8);
+	if (record->id & TAGGED_IMMEDIATE)
+		label.immediate = read_word(end - 16);
+	verdict = look_up(peer, &label, &space, &request);
+	if (unlikely(verdict != VERDICT_DONE))
+		return verdict;
+	if (unlikely(!request))
+		return keep_whole(peer, space, label, record->data);
+	match(request, peer, &label);
+	store(&request->receive.buffer, record->data, label.length);
+	finish(request);
+	return VERDICT_DONE;
+}
+
+enum verdict tagged_take_begin(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct tagged_arrival arrival = { 0 };
+	struct tagged_record begin;
+	enum verdict verdict;
+	struct space *space;
+	struct label label;
+
+	if (!read_once(&begin, sizeof(begin), record->data, record->length) || !begin.length ||
+	    begin.length > TAGGED_PARTS_MAX)
+		return VERDICT_CORRUPT;
+	label = (struct label){ begin.tag, begin.immediate, begin.length, record->id };
+	verdict = look_up(peer, &label, &space, &arrival.receive);
+	if (verdict != VERDICT_DONE)
+		return verdict;
+	if (arrival.receive) {
+		unpost(space, arrival.receive);
+		match(arrival.receive, peer, &label);
+	} else {
+		arrival.message = unexpected_add(peer, &space->unexpected, &label, NULL);
+		if (!arrival.message)
+			return VERDICT_WAIT;
+	}
+	arrival.length = begin.length;
+	peer->arrival = arrival;
+	return VERDICT_DONE;
+}
+
+enum verdict tagged_take_part(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct tagged_arrival *arrival = &peer->arrival;
+
+	if (!record->length || record->length > arrival->length - arrival->filled)
+		return VERDICT_CORRUPT;
+	if (arrival->receive)
+		buffer_write(&arrival->receive->receive.buffer, arrival->filled, record->data,
+			     record->length, false);
+	else if (arrival->message)
+		memcpy(arrival->message->data + arrival->filled, record->data, record->length);
+	arrival->filled += record->length;
+	if (arrival->filled < arrival->length)
+		return VERDICT_DONE;
+	if (arrival->receive)
+		finish(arrival->receive);
+	*arrival = (struct tagged_arrival){ 0 };
+	return VERDICT_DONE;
+}
+
+void arrival_abort(struct memtug_peer *peer)
+{
+	if (peer->arrival.receive)
+		request_end(peer->arrival.receive, peer->link.error);
+	if (peer->arrival.message)
+		peer->arrival.message->status = peer->link.error;
+	peer->arrival = (struct tagged_arrival){ 0 };
+}
+
+static void end_fetch(void *owner, const struct fetch *fetch, int status)
+{
+	struct memtug_request *request = owner;
+
+	if (status) {
+		request_end(request, status);
+		return;
+	}
+	if (request->receive.envelope)
+		request->receive.envelope->path = fetch->path;
+	finish(request);
+}
+
+static void start_fetch(struct memtug_request *request, struct fetch *fetch)
+{
+	fetch_own(fetch, end_fetch, request);
+	fetch_start(fetch, &request->receive.buffer);
+}
+
+/* An offer that has no receive was withdrawn, or else its sender has failed. */
+static void end_offer(void *owner, const struct fetch *fetch, int status)
+{
+	struct memtug_claim *message = owner;
+
+	message->fetch = NULL;
+	message->status = status;
+	if (!fetch->peer->link.error)
+		unexpected_free(message);
+}
+
+enum verdict tagged_take_offer(struct memtug_peer *peer, const struct ring_record *record)
+{
+	size_t skip = offsetof(struct tagged_offer_record, offer);
+	struct memtug_request *request;
+	struct memtug_claim *message;
+	struct tagged_record head;
+	enum verdict verdict;
+	struct space *space;
+	struct fetch *fetch;
+	struct label label;
+
+	if (!read_once(&head, skip, record->data, record->length))
+		return VERDICT_CORRUPT;
+	label = (struct label){ .tag = head.tag, .immediate = head.immediate, .id = record->id };
+	verdict = look_up(peer, &label, &space, &request);
+	if (verdict == VERDICT_DONE)
+		verdict = fetch_create(peer, (const char *)record->data + skip,
+				       record->length - skip, &fetch);
+	if (verdict != VERDICT_DONE)
+		return verdict;
+	label.length = fetch->offered;
+	if (request) {
+		unpost(space, request);
+		match(request, peer, &label);
+		start_fetch(request, fetch);
+		return VERDICT_DONE;
+	}
+	message = unexpected_add(peer, &space->unexpected, &label, fetch);
+	if (!message) {
+		fetch_forget(fetch);
+		return VERDICT_WAIT;
+	}
+	fetch_own(fetch, end_offer, message);
+	return VERDICT_DONE;
+}
+
+void receive_take(struct memtug_request *request, struct memtug_claim *message)
+{
+	struct tagged_arrival *arrival = message->peer ? &message->peer->arrival : NULL;
+	const struct buffer *buffer = &request->receive.buffer;
+
+	match(request, message->peer, &message->label);
+	if (message->status) {
+		request_end(request, message->status);
+	} else if (message->fetch) {
+		start_fetch(request, message->fetch);
+	} else if (arrival && arrival->message == message) {
+		store(buffer, message->data, arrival->filled);
+		arrival->message = NULL;
+		arrival->receive = request;
+	} else {
+		store(buffer, message->data, message->label.length);
+		finish(request);
+	}
+	unexpected_free(message);
+}
+
+int own_tag_drop(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
+		 uint64_t ignore)
+{
+	struct pattern pattern = { source, tag & ~ignore, ignore };
+	struct memtug_claim *message;
+	struct space *space;
+	int count = 0;
+
+	guard_endpoint(endpoint);
+	space = endpoint->tagged->spaces[OWN_SPACE];
+	for (; space && (message = unexpected_find(&space->unexpected, &pattern)); count++) {
+		if (message->fetch)
+			fetch_answer(message->fetch, 0);
+		if (message->peer->arrival.message == message)
+			message->peer->arrival.message = NULL;
+		unexpected_free(message);
+	}
+	return count;
+}
