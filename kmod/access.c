@@ -7,9 +7,11 @@
 
 #include "access.h"
 
+#define MEMTUG_REGION_GRANTS \
+	(MEMTUG_REGION_GRANT_USER | MEMTUG_REGION_GRANT_GROUP | MEMTUG_REGION_GRANT_ANYONE)
 #define MEMTUG_REGION_FLAGS                                                                        \
 	(MEMTUG_REGION_READ | MEMTUG_REGION_WRITE | MEMTUG_REGION_MAP | MEMTUG_REGION_SINGLE_USE | \
-	 MEMTUG_REGION_GRANT_USER | MEMTUG_REGION_GRANT_GROUP | MEMTUG_REGION_LIVE)
+	 MEMTUG_REGION_GRANTS | MEMTUG_REGION_GRANT_READ_ONLY | MEMTUG_REGION_LIVE)
 
 bool memtug_allow_grants = true;
 
@@ -39,13 +41,26 @@ int memtug_policy_init(struct memtug_policy *policy, const struct memtug_ioc_reg
 		return -EINVAL;
 	if (to_group ? !gid_valid(policy->group) : request->gid)
 		return -EINVAL;
-	return (to_user || to_group) && !READ_ONCE(memtug_allow_grants) ? -EPERM : 0;
+	return (request->flags & MEMTUG_REGION_GRANTS) && !READ_ONCE(memtug_allow_grants) ? -EPERM :
+											    0;
 }
 
-bool memtug_policy_grants_caller(const struct memtug_policy *policy)
+static bool grants_caller(const struct memtug_policy *policy)
 {
 	if (!READ_ONCE(memtug_allow_grants))
 		return false;
+	if (policy->flags & MEMTUG_REGION_GRANT_ANYONE)
+		return true;
 	return uid_eq(current_euid(), policy->user) ||
 	       (gid_valid(policy->group) && in_egroup_p(policy->group));
+}
+
+/* memtug_policy_check() for a caller that is not the owner's user. */
+int memtug_policy_check_grant(const struct memtug_policy *policy, u32 rights)
+{
+	u32 withheld = policy->flags & MEMTUG_REGION_GRANT_READ_ONLY ? MEMTUG_REGION_WRITE : 0;
+
+	if (!grants_caller(policy))
+		return -EPERM;
+	return rights & (~policy->flags | withheld) ? -EACCES : 0;
 }

@@ -20,13 +20,13 @@ struct memtug_policy {
 extern bool memtug_allow_grants;
 
 int memtug_policy_init(struct memtug_policy *policy, const struct memtug_ioc_register *request);
-bool memtug_policy_grants_caller(const struct memtug_policy *policy);
+int memtug_policy_check_grant(const struct memtug_policy *policy, u32 rights);
 
 /* May the caller use the region, with all of the MEMTUG_REGION_* bits in @rights? */
 static inline int memtug_policy_check(const struct memtug_policy *policy, u32 rights)
 {
-	if (!uid_eq(current_euid(), policy->owner) && !memtug_policy_grants_caller(policy))
-		return -EPERM;
+	if (!uid_eq(current_euid(), policy->owner))
+		return memtug_policy_check_grant(policy, rights);
 	return rights & ~policy->flags ? -EACCES : 0;
 }
 

@@ -28,6 +28,7 @@ static_assert(sizeof(struct memtug_ioc_batch) == 32);
 static_assert(sizeof(struct memtug_ioc_map) == 64);
 static_assert(sizeof(struct memtug_ioc_map_status) == 24);
 static_assert(sizeof(struct memtug_ioc_map_reset) == 16);
+static_assert(sizeof(struct memtug_ioc_map_query) == 32);
 
 union argument {
 	u32 size;
@@ -39,6 +40,7 @@ union argument {
 	struct memtug_ioc_batch batch;
 	struct memtug_ioc_map map;
 	struct memtug_ioc_map_reset reset;
+	struct memtug_ioc_map_query map_query;
 };
 
 struct call {
@@ -112,6 +114,8 @@ static int do_query(struct call *call)
 	query->length = region->vec.length;
 	query->id = region->id;
 	query->region_flags = region->policy.flags;
+	if (memtug_policy_check(&region->policy, MEMTUG_REGION_WRITE))
+		query->region_flags &= ~MEMTUG_REGION_WRITE;
 	query->page_offset = offset_in_page(region->segments[0].address);
 	memtug_region_put(region);
 	return respond(call);
@@ -218,6 +222,13 @@ static int do_map_reset(struct call *call)
 	return call->arg.reset.flags ? -EINVAL : memtug_window_reset(call->arg.reset.address);
 }
 
+static int do_map_query(struct call *call)
+{
+	if (call->arg.map_query.flags)
+		return -EINVAL;
+	return memtug_window_query(&call->arg.map_query) ?: respond(call);
+}
+
 struct command {
 	size_t size;
 	int (*run)(struct call *call);
@@ -235,6 +246,7 @@ static const struct command commands[] = {
 	COMMAND(BATCH, batch, do_batch),
 	COMMAND(MAP, map, do_map),
 	COMMAND(MAP_RESET, reset, do_map_reset),
+	COMMAND(MAP_QUERY, map_query, do_map_query),
 };
 
 static __always_inline int read_argument(struct call *call)

@@ -97,17 +97,37 @@ static void expire_scratch(struct work_struct *work)
 	clear_scratch(container_of(work, struct memtug_window, scratch_expiry.work));
 }
 
+/* The caller's own window at @address, or NULL. It lasts while the caller holds its mmap lock. */
+static struct memtug_window *window_at(u64 address)
+{
+	struct vm_area_struct *vma = vma_lookup(current->mm, min_t(u64, address, ULONG_MAX));
+
+	return vma && vma->vm_ops == &memtug_window_vm_ops ? vma->vm_private_data : NULL;
+}
+
+int memtug_window_query(struct memtug_ioc_map_query *query)
+{
+	struct memtug_window *window;
+
+	if (mmap_read_lock_killable(current->mm))
+		return -EINTR;
+	window = window_at(query->address);
+	if (window) {
+		query->map_address = window->start;
+		query->map_length = window_length(window);
+	}
+	mmap_read_unlock(current->mm);
+	return window ? 0 : -EINVAL;
+}
+
 int memtug_window_reset(u64 address)
 {
-	struct memtug_window *window = NULL;
-	struct vm_area_struct *vma;
+	struct memtug_window *window;
 	int err = -EINVAL;
 
 	if (mmap_read_lock_killable(current->mm))
 		return -EINTR;
-	vma = vma_lookup(current->mm, min_t(u64, address, ULONG_MAX));
-	if (vma && vma->vm_ops == &memtug_window_vm_ops)
-		window = vma->vm_private_data;
+	window = window_at(address);
 	if (window && window->status) {
 		clear_scratch(window);
 		err = 0;

@@ -57,6 +57,7 @@ struct memtug_window {
 extern const struct vm_operations_struct memtug_window_vm_ops;
 
 int memtug_window_map(struct memtug_client *client, struct memtug_ioc_map *request);
+int memtug_window_query(struct memtug_ioc_map_query *query);
 int memtug_window_reset(u64 address);
 void memtug_window_zap(struct memtug_window *window, struct memtug_span span);
 void memtug_windows_revoke(struct memtug_region *region);

@@ -26,10 +26,12 @@ LAYOUT(memtug_ioc_batch, 32, nr_failed, 28);
 LAYOUT(memtug_ioc_map, 64, status, 56);
 LAYOUT(memtug_ioc_map_status, 24, reserved, 20);
 LAYOUT(memtug_ioc_map_reset, 16, address, 8);
+LAYOUT(memtug_ioc_map_query, 32, map_length, 24);
 
-#define KNOWN_REGION_FLAGS                                                  \
-	(RIGHTS_ALL | MEMTUG_REGION_SINGLE_USE | MEMTUG_REGION_GRANT_USER | \
-	 MEMTUG_REGION_GRANT_GROUP | MEMTUG_REGION_LIVE)
+#define KNOWN_REGION_FLAGS                                                             \
+	(RIGHTS_ALL | MEMTUG_REGION_SINGLE_USE | MEMTUG_REGION_GRANT_USER |            \
+	 MEMTUG_REGION_GRANT_GROUP | MEMTUG_REGION_LIVE | MEMTUG_REGION_GRANT_ANYONE | \
+	 MEMTUG_REGION_GRANT_READ_ONLY)
 #define KNOWN_COPY_FLAGS \
 	(MEMTUG_COPY_GET | MEMTUG_COPY_PUT | MEMTUG_COPY_IOVEC | MEMTUG_COPY_REGION)
 #define KNOWN_MAP_FLAGS (MEMTUG_MAP_WRITE | MEMTUG_MAP_SCRATCH | MEMTUG_MAP_FIXED)
@@ -51,6 +53,7 @@ static const struct command {
 	  true },
 	{ "MAP", MEMTUG_IOC_MAP, sizeof(struct memtug_ioc_map), KNOWN_MAP_FLAGS, true },
 	{ "MAP_RESET", MEMTUG_IOC_MAP_RESET, sizeof(struct memtug_ioc_map_reset), 0, false },
+	{ "MAP_QUERY", MEMTUG_IOC_MAP_QUERY, sizeof(struct memtug_ioc_map_query), 0, true },
 };
 
 #define for_each_command(command)                                                                 \
@@ -69,6 +72,7 @@ union request {
 	struct memtug_ioc_batch batch;
 	struct memtug_ioc_map map;
 	struct memtug_ioc_map_reset reset;
+	struct memtug_ioc_map_query map_query;
 };
 
 /* A request that would succeed, with rubbish in its out fields, at the start of two zero pages. */
@@ -110,6 +114,9 @@ static union request *good_request(FIXTURE_DATA(region) *self, const struct comm
 	case MEMTUG_IOC_MAP_RESET:
 		request->reset.address =
 			to_u64(map_make(self->fd, MEMTUG_MAP_SCRATCH, self->cookie, AREA).mem);
+		break;
+	case MEMTUG_IOC_MAP_QUERY:
+		request->map_query.address = to_u64(map_make(self->fd, 0, self->cookie, AREA).mem);
 		break;
 	}
 	return request;

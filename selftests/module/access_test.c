@@ -166,6 +166,46 @@ TEST_F(region, a_grant_adds_no_right)
 	EXPECT_UNTOUCHED();
 }
 
+TEST_F(region, a_grant_to_anyone_lets_a_stranger_use_the_region_but_not_end_it)
+{
+	uint32_t flags = self->kind | RIGHTS_ALL | MEMTUG_REGION_GRANT_ANYONE;
+	uint64_t cookie = region_make(self->fd, flags, self->mem, AREA);
+	struct child stranger;
+
+	NEED_ROOT();
+	in_child(&stranger) {
+		become(STRANGER);
+		EXPECT_TRUE(all_give(self, cookie, 0));
+		EXPECT_EQ(-EPERM, region_deregister(self->fd, cookie));
+	}
+	EXPECT_EQ(0, child_wait(&stranger));
+}
+
+TEST_F(region, a_read_only_grant_leaves_writing_to_the_owners_user)
+{
+	static const int results[NR_OPERATIONS] = {
+		[PUT] = -EACCES, [AS_TARGET] = -EACCES, [MAP_WRITE] = -EACCES
+	};
+	uint32_t flags = self->kind | RIGHTS_ALL | MEMTUG_REGION_GRANT_ANYONE |
+			 MEMTUG_REGION_GRANT_READ_ONLY;
+	uint64_t cookie = region_make(self->fd, flags, self->mem, AREA);
+	struct memtug_ioc_query query;
+	struct child stranger;
+
+	NEED_ROOT();
+	in_child(&stranger) {
+		become(STRANGER);
+		for (enum operation operation = QUERY; operation < NR_OPERATIONS; operation++)
+			EXPECT_EQ(results[operation], attempt(self, cookie, operation));
+		ASSERT_EQ(0, region_query(self->fd, cookie, &query));
+		EXPECT_EQ(flags & ~MEMTUG_REGION_WRITE, query.region_flags);
+	}
+	EXPECT_EQ(0, child_wait(&stranger));
+	EXPECT_TRUE(all_give(self, cookie, 0));
+	ASSERT_EQ(0, region_query(self->fd, cookie, &query));
+	EXPECT_EQ(flags, query.region_flags);
+}
+
 TEST_F(region, a_grant_must_name_someone)
 {
 	uint32_t flags = self->kind | RIGHTS_RW;

@@ -192,7 +192,9 @@ TEST_F(region, grants_can_be_forbidden_and_that_binds_existing_ones)
 	const uint32_t to_user = self->kind | RIGHTS_ALL | MEMTUG_REGION_GRANT_USER;
 	const uint32_t to_group = self->kind | RIGHTS_ALL | MEMTUG_REGION_GRANT_GROUP;
 	const uid_t friend = user_id(FRIEND);
+	const uint32_t to_anyone = self->kind | RIGHTS_ALL | MEMTUG_REGION_GRANT_ANYONE;
 	int64_t cookie = region_register_for(self->fd, to_user, self->mem, AREA, friend);
+	uint64_t public = region_make(self->fd, to_anyone, self->mem, AREA);
 	struct child holder;
 
 	NEED_NODE();
@@ -202,6 +204,7 @@ TEST_F(region, grants_can_be_forbidden_and_that_binds_existing_ones)
 		child_step(&holder, 0);
 		EXPECT_REFUSED(EPERM, region_get(self->fd, cookie, 0, self->buf, AREA));
 		EXPECT_REFUSED(EPERM, map_try(self->fd, 0, cookie, 0, AREA));
+		EXPECT_REFUSED(EPERM, region_get(self->fd, public, 0, self->buf, AREA));
 	}
 	child_receive(&holder);
 	ASSERT_EQ(0, node_set(PARAMETER("allow_grants"), 0));
@@ -210,6 +213,7 @@ TEST_F(region, grants_can_be_forbidden_and_that_binds_existing_ones)
 
 	EXPECT_REFUSED(EPERM, region_register_for(self->fd, to_user, self->mem, AREA, friend));
 	EXPECT_REFUSED(EPERM, region_register_for(self->fd, to_group, self->mem, AREA, friend));
+	EXPECT_REFUSED(EPERM, region_register(self->fd, to_anyone, self->mem, AREA));
 	EXPECT_TRUE(region_holds(self->fd, cookie, 0, AREA, SEED_OWNER, 0));
 	EXPECT_LT(0, region_register(self->fd, self->kind | RIGHTS_ALL, self->mem, AREA));
 }

@@ -321,4 +321,19 @@ TEST_F(region, a_revoked_mapping_raises_sigbus_and_spares_the_owner)
 	EXPECT_TRUE(pattern_holds(bystander.mem, AREA, SEED_OWNER, 0));
 }
 
+TEST_F(region, a_query_finds_the_mapping_around_an_address)
+{
+	struct mapping map = map_make(self->fd, MEMTUG_MAP_SCRATCH, self->cookie, AREA);
+	struct memtug_ioc_map_query query = { .size = sizeof(query), .address = to_u64(self->mem) };
+
+	EXPECT_EQ(-EINVAL, device_call(self->fd, MEMTUG_IOC_MAP_QUERY, &query));
+	ASSERT_EQ(0, region_deregister(self->fd, self->cookie));
+	query.address = to_u64(map.start + map.size - 1);
+	ASSERT_EQ(0, device_call(self->fd, MEMTUG_IOC_MAP_QUERY, &query));
+	EXPECT_EQ(to_u64(map.start), query.map_address);
+	EXPECT_EQ(map.size, query.map_length);
+	map_remove(&map);
+	EXPECT_EQ(-EINVAL, device_call(self->fd, MEMTUG_IOC_MAP_QUERY, &query));
+}
+
 TEST_HARNESS_MAIN

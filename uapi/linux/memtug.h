@@ -14,7 +14,7 @@
  * A region is a list of ranges of one address space, its owner. It is addressed by offset, as if
  * the ranges were laid end to end, and named by a cookie: 63 random bits, never zero. Whoever knows
  * the cookie is a holder, and may use it through any descriptor, provided that its effective user
- * is the one that registered the region or one that the region names. Root is no exception.
+ * is the one that registered the region or one that the region is granted to. Root is no exception.
  *
  * A descriptor carries no rights. A process that inherits one, is sent one or keeps one across
  * exec can register its own memory and use the cookies it knows, and nothing more.
@@ -94,6 +94,7 @@
 #define MEMTUG_IOC_BATCH _IO(MEMTUG_IOC_TYPE, 5)
 #define MEMTUG_IOC_MAP _IO(MEMTUG_IOC_TYPE, 6)
 #define MEMTUG_IOC_MAP_RESET _IO(MEMTUG_IOC_TYPE, 7)
+#define MEMTUG_IOC_MAP_QUERY _IO(MEMTUG_IOC_TYPE, 8)
 
 /* Pinned regions, and every form of copy by ioctl. */
 #define MEMTUG_FEATURE_PINNED (1ULL << 0)
@@ -167,6 +168,10 @@ struct memtug_ioc_iovec {
 #define MEMTUG_REGION_GRANT_GROUP (1U << 5)
 /* Pin nothing, and reach whatever the owner has at those addresses at the time of each access. */
 #define MEMTUG_REGION_LIVE (1U << 6)
+/* The cookie works for every user. */
+#define MEMTUG_REGION_GRANT_ANYONE (1U << 7)
+/* The grants do not include MEMTUG_REGION_WRITE: only the owner's user has that right. */
+#define MEMTUG_REGION_GRANT_READ_ONLY (1U << 8)
 
 /* The length of a live range at address 0 that covers everything, so that offsets are addresses. */
 #define MEMTUG_REGION_WHOLE_SPACE (~0ULL)
@@ -232,7 +237,8 @@ struct memtug_ioc_deregister {
  * @cookie: the region; a query does not spend a single-use cookie
  * @length: out: the region's size in bytes
  * @id: out: a serial number that stands for the region in traces, and is no secret
- * @region_flags: out: the MEMTUG_REGION_* bits it was registered with
+ * @region_flags: out: the MEMTUG_REGION_* bits it was registered with, less any right that only
+ *                the owner's user has and the caller therefore lacks
  * @page_offset: out: where in its page the region's first byte lies
  */
 struct memtug_ioc_query {
@@ -413,6 +419,22 @@ struct memtug_ioc_map_reset {
 	__u32 size;
 	__u32 flags;
 	__aligned_u64 address;
+};
+
+/**
+ * struct memtug_ioc_map_query - argument of MEMTUG_IOC_MAP_QUERY
+ * @size: sizeof(struct memtug_ioc_map_query)
+ * @flags: zero
+ * @address: any address inside a mapping that the caller made, revoked or not, else EINVAL
+ * @map_address: out: the start of that mapping
+ * @map_length: out: its size, as MEMTUG_IOC_MAP gave it
+ */
+struct memtug_ioc_map_query {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 address;
+	__aligned_u64 map_address;
+	__aligned_u64 map_length;
 };
 
 /**
