@@ -14,12 +14,24 @@
 
 #define INLINE_SEGMENTS 8
 
-static int run(struct memtug_transfer *transfer, const struct memtug_ioc_copy *request,
+static u64 bytes_from(const struct memtug_vec *vec, u64 offset)
+{
+	return vec->length - min(offset, vec->length);
+}
+
+static int run(struct memtug_transfer *transfer, struct memtug_ioc_copy *request,
 	       const struct memtug_vec *local)
 {
 	const struct memtug_vec *remote = &transfer->remote.region->vec;
 	int err;
 
+	if (transfer->clip) {
+		request->length = min3(request->length, bytes_from(remote, request->offset),
+				       bytes_from(local, request->local_offset));
+		transfer->left = request->length;
+		if (!transfer->left)
+			return memtug_transfer_run(transfer);
+	}
 	err = memtug_range_check(request->offset, request->length, remote->length);
 	if (!err)
 		err = memtug_range_check(request->local_offset, request->length, local->length);
@@ -38,7 +50,7 @@ static int side_get_region(struct memtug_side *side, u64 cookie)
 	return PTR_ERR_OR_ZERO(side->region);
 }
 
-static int run_with_buffer(struct memtug_transfer *transfer, const struct memtug_ioc_copy *request)
+static int run_with_buffer(struct memtug_transfer *transfer, struct memtug_ioc_copy *request)
 {
 	struct memtug_segment segment;
 	struct memtug_vec vec = { .segments = &segment };
@@ -48,7 +60,7 @@ static int run_with_buffer(struct memtug_transfer *transfer, const struct memtug
 }
 
 static noinline_for_stack int run_with_iovecs(struct memtug_transfer *transfer,
-					      const struct memtug_ioc_copy *request)
+					      struct memtug_ioc_copy *request)
 {
 	struct memtug_segment segments[INLINE_SEGMENTS];
 	struct memtug_vec vec = { .segments = segments };
@@ -68,7 +80,7 @@ static noinline_for_stack int run_with_iovecs(struct memtug_transfer *transfer,
 	return err;
 }
 
-static int run_with_region(struct memtug_transfer *transfer, const struct memtug_ioc_copy *request)
+static int run_with_region(struct memtug_transfer *transfer, struct memtug_ioc_copy *request)
 {
 	int err = side_get_region(&transfer->local, request->local);
 
@@ -104,20 +116,27 @@ static void count_copy(struct memtug_client *client, u64 bytes)
 	memtug_stats_add(client->stats, MEMTUG_STAT_COPIED_BYTES, bytes);
 }
 
-/* Carries on from @request->copied. */
-static noinline void copy_in_full(struct memtug_client *client, struct memtug_ioc_copy *request,
-				  bool cancellable)
+enum copy_mode {
+	COPY_EXACT,
+	COPY_CANCELLABLE,
+	COPY_CLIPPED,
+};
+
+/* Carries on from @request->copied. Returns whether the transfer began. */
+static noinline bool copy_in_full(struct memtug_client *client, struct memtug_ioc_copy *request,
+				  enum copy_mode mode)
 {
 	struct memtug_transfer transfer = {
 		.remote.write = request->flags & MEMTUG_COPY_PUT,
 		.local.write = request->flags & MEMTUG_COPY_GET,
 		.left = request->length - request->copied,
-		.cancellable = cancellable,
+		.cancellable = mode == COPY_CANCELLABLE,
+		.clip = mode == COPY_CLIPPED,
 	};
 	u64 id = 0;
 	int err;
 
-	err = check_request(request);
+	err = transfer.clip ? 0 : check_request(request);
 	if (!err)
 		err = side_get_region(&transfer.remote, request->cookie);
 	if (!err) {
@@ -136,6 +155,7 @@ static noinline void copy_in_full(struct memtug_client *client, struct memtug_io
 	if (!err || request->copied)
 		count_copy(client, request->copied);
 	trace_memtug_copy(id, request->flags, request->length, request->copied, err);
+	return transfer.begun;
 }
 
 static __always_inline size_t move_plain(const struct memtug_region *region,
@@ -203,12 +223,23 @@ void memtug_copy(struct memtug_client *client, struct memtug_ioc_copy *request)
 	if (moved && moved == request->length)
 		count_copy(client, moved);
 	else
-		copy_in_full(client, request, false);
+		copy_in_full(client, request, COPY_EXACT);
 }
 
 /* Likewise, in an io_uring worker, where the copy can be cancelled. */
 void memtug_copy_in_worker(struct memtug_client *client, struct memtug_ioc_copy *request)
 {
 	request->copied = 0;
-	copy_in_full(client, request, true);
+	copy_in_full(client, request, COPY_CANCELLABLE);
+}
+
+/*
+ * A copy by KNEM's rules: it shortens the length to what both sides hold, and spends a single-use
+ * region even if that is nothing. The caller vouches for the flags and bounds the number of iovecs.
+ * Returns false if the copy was refused, and true if it ran, whatever its result.
+ */
+bool memtug_copy_clipped(struct memtug_client *client, struct memtug_ioc_copy *request)
+{
+	request->copied = 0;
+	return copy_in_full(client, request, COPY_CLIPPED);
 }

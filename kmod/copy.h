@@ -11,5 +11,6 @@ struct memtug_client;
 
 void memtug_copy(struct memtug_client *client, struct memtug_ioc_copy *request);
 void memtug_copy_in_worker(struct memtug_client *client, struct memtug_ioc_copy *request);
+bool memtug_copy_clipped(struct memtug_client *client, struct memtug_ioc_copy *request);
 
 #endif

@@ -10,6 +10,7 @@
 #include "client.h"
 #include "compat.h"
 #include "ioctl.h"
+#include "knem.h"
 #include "space.h"
 
 /* Stands for a share of RAM until the module has loaded. */
@@ -35,6 +36,8 @@ module_param_named(allow_grants, memtug_allow_grants, bool, 0644);
 MODULE_PARM_DESC(allow_grants, "Let owners offer regions to other users and groups");
 module_param_named(drain, memtug_draining, bool, 0644);
 MODULE_PARM_DESC(drain, "Refuse new descriptors and regions, so that the module can be unloaded");
+module_param_cb(knem, &memtug_knem_param_ops, &memtug_knem_enabled, 0644);
+MODULE_PARM_DESC(knem, "Provide /dev/knem, for programs that were built for KNEM");
 
 static int device_open(struct inode *inode, struct file *file)
 {
@@ -99,8 +102,13 @@ static int __init memtug_init(void)
 	err = misc_register(&device);
 	if (err)
 		goto exit_spaces;
+	err = memtug_knem_init();
+	if (err)
+		goto deregister;
 	return 0;
 
+deregister:
+	misc_deregister(&device);
 exit_spaces:
 	memtug_spaces_exit();
 exit_regions:
@@ -110,6 +118,7 @@ exit_regions:
 
 static void __exit memtug_exit(void)
 {
+	memtug_knem_exit();
 	misc_deregister(&device);
 	memtug_spaces_exit();
 	memtug_regions_exit();

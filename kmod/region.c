@@ -123,20 +123,30 @@ static void strip_tags(struct memtug_vec *vec)
 	}
 }
 
-static int region_describe(struct memtug_region *region, const struct memtug_ioc_register *request)
+/*
+ * Describes ranges of the caller, which may be empty, and takes nothing yet. The caller bounds
+ * @nr_iov, and puts the region whether or not it goes on to register it.
+ */
+struct memtug_region *memtug_region_describe(const struct memtug_policy *policy, u64 iov,
+					     unsigned int nr_iov)
 {
+	struct memtug_region *region;
 	int err;
 
-	err = memtug_policy_init(&region->policy, request);
-	if (err)
-		return err;
-	if (memtug_region_has(region, MEMTUG_REGION_LIVE) && !MEMTUG_LIVE_FEATURE)
-		return -EOPNOTSUPP;
-	err = memtug_vec_import(&region->vec, request->iov, request->nr_iov);
-	if (err)
-		return err;
+	if ((policy->flags & MEMTUG_REGION_LIVE) && !MEMTUG_LIVE_FEATURE)
+		return ERR_PTR(-EOPNOTSUPP);
+	/* Queries and short copies read the first segment, even of an empty region. */
+	region = region_alloc(nr_iov ?: 1);
+	if (!region)
+		return ERR_PTR(-ENOMEM);
+	region->policy = *policy;
+	err = memtug_vec_import(&region->vec, iov, nr_iov);
+	if (err) {
+		memtug_region_put(region);
+		return ERR_PTR(err);
+	}
 	strip_tags(&region->vec);
-	return region->vec.length ? 0 : -EINVAL;
+	return region;
 }
 
 static int region_acquire(struct memtug_region *region, struct memtug_client *client)
@@ -181,28 +191,34 @@ static int region_publish(struct memtug_region *region, struct memtug_client *cl
 	return err;
 }
 
-/* Registers memory of the caller. Returns the region with a reference for the caller to put. */
+/* Charges for a region that was just described, pins it and gives it a cookie. Try only once. */
+int memtug_region_register(struct memtug_region *region, struct memtug_client *client)
+{
+	if (READ_ONCE(memtug_draining))
+		return -ESHUTDOWN;
+	return region_acquire(region, client) ?: region_publish(region, client);
+}
+
+/* Checks @request and does both steps. Returns the region with a reference for the caller to put. */
 struct memtug_region *memtug_region_create(struct memtug_client *client,
 					   const struct memtug_ioc_register *request)
 {
 	struct memtug_region *region;
+	struct memtug_policy policy;
 	int err;
 
-	if (READ_ONCE(memtug_draining))
-		return ERR_PTR(-ESHUTDOWN);
 	if (request->reserved)
 		return ERR_PTR(-EINVAL);
 	if (request->nr_iov > MEMTUG_MAX_IOV)
 		return ERR_PTR(-EMSGSIZE);
-	region = region_alloc(request->nr_iov);
-	if (!region)
-		return ERR_PTR(-ENOMEM);
+	err = memtug_policy_init(&policy, request);
+	if (err)
+		return ERR_PTR(err);
+	region = memtug_region_describe(&policy, request->iov, request->nr_iov);
+	if (IS_ERR(region))
+		return region;
 
-	err = region_describe(region, request);
-	if (!err)
-		err = region_acquire(region, client);
-	if (!err)
-		err = region_publish(region, client);
+	err = region->vec.length ? memtug_region_register(region, client) : -EINVAL;
 	if (err) {
 		memtug_region_put(region);
 		return ERR_PTR(err);

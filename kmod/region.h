@@ -38,7 +38,7 @@ struct memtug_region {
 	struct memtug_cookie cookie;
 	struct memtug_policy policy;
 	struct memtug_vec vec;
-	struct page **pages; /* NULL if live; freed when the region ends */
+	struct page **pages; /* NULL if live or empty; freed when the region ends */
 	struct memtug_space *space;
 	u64 id;
 
@@ -59,6 +59,9 @@ struct memtug_region {
 int memtug_regions_init(void);
 void memtug_regions_exit(void);
 
+struct memtug_region *memtug_region_describe(const struct memtug_policy *policy, u64 iov,
+					     unsigned int nr_iov);
+int memtug_region_register(struct memtug_region *region, struct memtug_client *client);
 struct memtug_region *memtug_region_create(struct memtug_client *client,
 					   const struct memtug_ioc_register *request);
 struct memtug_region *memtug_region_find_rcu(u64 value);

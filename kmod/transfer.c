@@ -234,7 +234,8 @@ int memtug_transfer_run(struct memtug_transfer *transfer)
 		if (err)
 			return err;
 	}
-	err = run_steps(transfer);
+	transfer->begun = true;
+	err = transfer->left ? run_steps(transfer) : 0;
 	if (is_single_use(region))
 		memtug_region_end(region);
 	if (is_single_use(other))

@@ -27,6 +27,8 @@ struct memtug_transfer {
 	struct memtug_side local;
 	u64 left;
 	bool cancellable;
+	bool clip; /* where a side has fewer than @left bytes, move those instead of failing */
+	bool begun; /* it was not refused, and has spent any single-use region */
 };
 
 int memtug_transfer_run(struct memtug_transfer *transfer);
