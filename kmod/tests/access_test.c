@@ -19,6 +19,7 @@ enum {
 #define MAPS MEMTUG_REGION_MAP
 #define TO_USER MEMTUG_REGION_GRANT_USER
 #define TO_GROUP MEMTUG_REGION_GRANT_GROUP
+#define TO_ANYONE MEMTUG_REGION_GRANT_ANYONE
 
 static int make_policy(struct kunit *test, struct memtug_policy *policy, u32 flags)
 {
@@ -34,17 +35,17 @@ static int make_policy(struct kunit *test, struct memtug_policy *policy, u32 fla
 
 static void only_the_owner_and_those_named_get_in(struct kunit *test)
 {
-	static const u32 grants[] = { 0, TO_USER, TO_GROUP, TO_USER | TO_GROUP };
+	static const u32 grants[] = { 0, TO_USER, TO_GROUP, TO_USER | TO_GROUP, TO_ANYONE };
 	static const struct {
 		uid_t uid;
 		gid_t gid;
 		bool allowed[ARRAY_SIZE(grants)];
 	} callers[] = {
-		{ OWNER, OTHERS, { true, true, true, true } },
-		{ FRIEND, OTHERS, { false, true, false, true } },
-		{ STRANGER, TEAM, { false, false, true, true } },
-		{ STRANGER, OTHERS, { false, false, false, false } },
-		{ ROOT, ROOT, { false, false, false, false } },
+		{ OWNER, OTHERS, { true, true, true, true, true } },
+		{ FRIEND, OTHERS, { false, true, false, true, true } },
+		{ STRANGER, TEAM, { false, false, true, true, true } },
+		{ STRANGER, OTHERS, { false, false, false, false, true } },
+		{ ROOT, ROOT, { false, false, false, false, true } },
 	};
 	struct memtug_policy policy;
 	unsigned int grant, i;
