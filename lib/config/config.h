@@ -38,6 +38,13 @@ enum toggle {
 	TOGGLE_ON,
 };
 
+/* Each includes those before it. */
+enum export_users {
+	EXPORT_OWNER,
+	EXPORT_GROUP,
+	EXPORT_ANYONE,
+};
+
 /* At least one path, each at most once, best first. */
 struct path_order {
 	unsigned int count;
@@ -68,6 +75,7 @@ struct config {
 	uint64_t max_regions;
 	uint64_t map_alignment;
 	enum huge_policy huge_rings;
+	enum export_users export_users;
 	char *socket_dir; /* null for abstract sockets */
 	char *conduits; /* these three are null if not set */
 	char *node;

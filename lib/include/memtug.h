@@ -26,6 +26,7 @@
 #include <memtug/completion.h>
 #include <memtug/conduit.h>
 #include <memtug/endpoint.h>
+#include <memtug/export.h>
 #include <memtug/group.h>
 #include <memtug/job.h>
 #include <memtug/message.h>

@@ -22,6 +22,7 @@ extern "C" {
 struct memtug_claim;
 struct memtug_conduit;
 struct memtug_counter;
+struct memtug_device;
 struct memtug_endpoint;
 struct memtug_group;
 struct memtug_job;
