@@ -18,6 +18,7 @@ all:
 
 include tools/make/compile.mk
 include tools/make/library.mk
+include tools/make/xpmem.mk
 include tools/make/programs.mk
 include tools/make/launch.mk
 include tools/make/module.mk

@@ -24,5 +24,5 @@ install-selftests: all selftests
 	install -d '$(DESTDIR)$(TESTDIR)'
 	cp -RP --remove-destination $(addprefix $(BUILD)/,selftests bin lib libexec examples) \
 		'$(DESTDIR)$(TESTDIR)'
-	rm -r $(foreach f,libmemtug.a pkgconfig,'$(DESTDIR)$(TESTDIR)/lib/$f')
+	rm -r $(foreach f,libmemtug.a pkgconfig memtug/pkgconfig,'$(DESTDIR)$(TESTDIR)/lib/$f')
 	chmod -R a+rX '$(DESTDIR)$(TESTDIR)'
