@@ -12,7 +12,7 @@ suite_programs = $(patsubst %.c,$(BUILD)/%, \
 suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
 suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))
 
-SUITES = module lib unit tools
+SUITES = module compat lib unit tools
 abi32 := $(if $(and $(filter module,$(SUITES)),$(wildcard selftests/module/abi_test.c), \
 	$(filter 1,$(ABI32))),$(test_dir)/module/abi32_test)
 tests := $(foreach s,$(SUITES),$(call suite_programs,$s) $(call suite_scripts,$s)) $(abi32)
@@ -29,6 +29,17 @@ $(linux): $(if $(LINUX_SOURCE)$(if $(wildcard $(harness)/*.h),,missing),FORCE)
 
 $(call objects,$(wildcard selftests/*/*.c)): | $(linux)
 
+# The compat suite is a client of XPMEM and KNEM, on the module suite's fixture.
+compat_sources := $(wildcard selftests/compat/*.c)
+compat_headers := $(BUILD)/obj/compat-headers
+link_xpmem = -L$(xpmem_dir) -lxpmem -Wl,-rpath,'$$ORIGIN/../../lib/memtug'
+$(foreach f,$(compat_sources), \
+	$(eval cppflags_$f := -Iuapi -Iselftests/module -I$(compat_headers)))
+$(call objects,$(compat_sources)) $(compat_sources:%=$(BUILD)/lint/%.ok): $(compat_headers)/origin.h
+
+$(compat_headers)/origin.h: FORCE
+	@tools/ci/headers $(@D)
+
 define suite_rules
 $(call suite_programs,$1): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(call suite_support,$1)) $2
 	$$(call step,LD)
@@ -36,6 +47,8 @@ $(call suite_programs,$1): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(call su
 endef
 
 $(eval $(call suite_rules,module,,$$(link) $$(uring_libs)))
+$(eval $(call suite_rules,compat,$(call objects,$(call suite_support,module)) $(xpmem_lib), \
+	$$(call link_memtug,../..) $$(link_xpmem)))
 $(eval $(call suite_rules,unit,$(lib_objects),$$(link) $$(uring_libs)))
 $(eval $(call suite_rules,lib,$(shared_lib),$$(call link_memtug,../..)))
 $(eval $(call suite_rules,tools,$(shared_lib),$$(call link_memtug,../..)))
