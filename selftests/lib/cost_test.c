@@ -240,8 +240,9 @@ TEST_F(cost, a_long_message_from_the_same_malloc_buffer_takes_no_call_and_no_fau
 	EXPECT_EQ(0, cost.faults);
 
 	/* It is the cache that saves them: otherwise each is registered, copied and withdrawn. */
-	cost = measure(self->bench, "single_copy_threshold=64K registration_cache=0", FROM_MALLOC,
-		       send_a_long_one);
+	cost = measure(self->bench,
+		       "single_copy_threshold=64K registration_cache=0 paths=device sender_help=off",
+		       FROM_MALLOC, send_a_long_one);
 	EXPECT_EQ(3 * REPEATS, cost.ioctls);
 }
 
