@@ -33,6 +33,7 @@ void budget_apply(struct memtug_endpoint *endpoint, int local_ranks)
 	struct link_host *host = &endpoint->host;
 	uint64_t left = config->job_memory / local_ranks;
 
+	guard_endpoint(endpoint);
 	left -= min_u64(left, local_ranks * host->lanes.stride + OTHER_PAGES * page_size());
 	left -= min_u64(left,
 			ration(config, &config->fast_box_count, &host->boxes, left / 3, BOXES_MIN));

@@ -2,7 +2,6 @@
 /* A job's handle, and the questions that it answers. */
 #include <stdlib.h>
 
-#include "copy/yama.h"
 #include "endpoint/endpoint.h"
 #include "job/join.h"
 #include "os/abi.h"
@@ -47,8 +46,6 @@ static int join(struct memtug_job *job, const struct memtug_job_options *options
 {
 	int err = memtug_endpoint_open(options->endpoint, &job->endpoint);
 
-	if (!err)
-		yama_permit(&job->endpoint->config);
 	if (!options->allgather)
 		return err ? err : launcher_join(job);
 	job->launcher = "callback";
@@ -94,6 +91,8 @@ int memtug_job_leave(struct memtug_job *job)
 	err = memtug_endpoint_close(job->endpoint);
 	if (err)
 		return err;
+	if (job->release_launcher)
+		job->release_launcher();
 	roster_unmap(&job->roster);
 	nodes_destroy(&job->nodes);
 	free(job);

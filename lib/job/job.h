@@ -18,6 +18,7 @@ struct memtug_job {
 	uint64_t id; /* random, not secret, and the same on every rank */
 	void *groups; /* the group layer's own; null at first */
 	const char *launcher;
+	void (*release_launcher)(void); /* optional */
 	struct roster roster;
 	struct nodes nodes;
 };

@@ -3,9 +3,12 @@
  * Joining through PMIx, as mpirun and srun --mpi=pmix offer it: an allgather made of put, fence and
  * get.
  *
- * libpmix is loaded by the first such join, and stays. It counts its users, so an MPI library in
- * the same process is not disturbed. We use it during the join only, which leaves no thread of its
- * running. One lock lets one thread join at a time.
+ * libpmix is loaded by the first such join, and stays. It counts its users, so an MPI library can
+ * share it. But once the count has fallen to zero, version 4 forgets what MPI_Init() needs; and
+ * mpirun fails a process that exits before it has. So we hold one count while a job is open, and
+ * until exit if the program has MPI.
+ *
+ * One lock guards everything here, and is held throughout a join.
  */
 #include "job/join.h"
 
@@ -15,7 +18,9 @@
 #include <pmix.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #define LIBRARY "libpmix.so.2"
 
@@ -31,10 +36,12 @@ static struct {
 } pmix;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pmix_proc_t self;
+static pid_t holder; /* the process that holds the count, or 0 */
+static unsigned int jobs;
 static unsigned int rounds; /* each has a key of its own, since values are cached */
 
 struct session {
-	pmix_proc_t self;
 	int ranks;
 	uint64_t deadline;
 };
@@ -55,6 +62,28 @@ static bool find(void *library, const char *name, void *pointer)
 	return function;
 }
 
+static void finalize(void)
+{
+	if (holder != getpid())
+		return;
+	pmix.finalize(NULL, 0);
+	holder = 0;
+}
+
+static void finalize_at_exit(void)
+{
+	if (pthread_mutex_trylock(&lock))
+		return;
+	finalize();
+	pthread_mutex_unlock(&lock);
+}
+
+static void finalize_if_unused(void)
+{
+	if (!jobs && !dlsym(RTLD_DEFAULT, "MPI_Init"))
+		finalize();
+}
+
 static int load(void)
 {
 	void *library;
@@ -67,7 +96,7 @@ static int load(void)
 	    find(library, "PMIx_Fence_nb", &pmix.fence) && find(library, "PMIx_Get", &pmix.get) &&
 	    find(library, "PMIx_Error_string", &pmix.error_string) &&
 	    find(library, "PMIx_Init", &pmix.init))
-		return 0;
+		return atexit(finalize_at_exit) ? fail(-ENOMEM, "no room for an exit handler") : 0;
 	return fail(-ELIBACC, "a PMIx launcher started this process, but PMIx does not load: %s",
 		    dlerror());
 }
@@ -78,6 +107,25 @@ static int check(pmix_status_t status, const char *call)
 		return 0;
 	return fail(status == PMIX_ERR_TIMEOUT ? -ETIMEDOUT : -ECOMM, "%s failed: %s", call,
 		    pmix.error_string(status));
+}
+
+/* It starts a thread, which must not take the program's signals. */
+static int initialize(void)
+{
+	sigset_t all, before;
+	int err = load();
+
+	if (err || holder == getpid())
+		return err;
+	if (holder)
+		return fail(-ECOMM, "a forked child cannot use its parent's connection to PMIx");
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	err = check(pmix.init(&self, NULL, 0), "PMIx_Init");
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!err)
+		holder = getpid();
+	return err;
 }
 
 static void fence_put(struct fence *fence)
@@ -137,10 +185,10 @@ static int fence_all(const struct session *session)
 }
 
 /* Reads a value that is a number or a run of bytes, and must have this type and size. */
-static int fetch(const struct session *session, pmix_rank_t rank, const char *key,
-		 pmix_data_type_t type, void *result, size_t size)
+static int fetch(pmix_rank_t rank, const char *key, pmix_data_type_t type, void *result,
+		 size_t size)
 {
-	pmix_proc_t owner = session->self;
+	pmix_proc_t owner = self;
 	pmix_value_t *value;
 	bool bytes;
 	int err;
@@ -174,25 +222,31 @@ static int allgather(const void *mine, void *all, size_t size, void *arg)
 	if (!err)
 		err = fence_all(session);
 	for (int rank = 0; !err && rank < session->ranks; rank++)
-		err = fetch(session, rank, key, PMIX_BYTE_OBJECT, (char *)all + rank * size, size);
+		err = fetch(rank, key, PMIX_BYTE_OBJECT, (char *)all + rank * size, size);
 	return err;
 }
 
 static int join(struct memtug_job *job, struct session *session)
 {
 	uint32_t ranks;
-	int err = fetch(session, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, &ranks,
-			sizeof(ranks));
+	int err = fetch(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, &ranks, sizeof(ranks));
 
 	if (err)
 		return err;
-	if (ranks > MEMTUG_RANKS_MAX || session->self.rank >= ranks)
-		return fail(-EINVAL, "PMIx says that this is rank %u of %u", session->self.rank,
-			    ranks);
+	if (ranks > MEMTUG_RANKS_MAX || self.rank >= ranks)
+		return fail(-EINVAL, "PMIx says that this is rank %u of %u", self.rank, ranks);
 	session->ranks = (int)ranks;
 	job->ranks = (int)ranks;
-	job->rank = (int)session->self.rank;
+	job->rank = (int)self.rank;
 	return exchange_join(job, allgather, session, 0);
+}
+
+static void release(void)
+{
+	pthread_mutex_lock(&lock);
+	jobs--;
+	finalize_if_unused();
+	pthread_mutex_unlock(&lock);
 }
 
 int pmix_join(struct memtug_job *job)
@@ -201,12 +255,11 @@ int pmix_join(struct memtug_job *job)
 	int err;
 
 	pthread_mutex_lock(&lock);
-	err = load();
-	if (!err)
-		err = check(pmix.init(&session.self, NULL, 0), "PMIx_Init");
+	err = initialize();
 	if (!err) {
+		jobs++;
+		job->release_launcher = release;
 		err = join(job, &session);
-		pmix.finalize(NULL, 0);
 	}
 	pthread_mutex_unlock(&lock);
 	return err;

@@ -62,10 +62,12 @@ struct memtug_job_options {
  *
  * Return:
  * * 0 - Done. No connection has been made yet.
- * * -ETIMEDOUT - A rank did not come within join_timeout. memtug_last_error() names it.
- * * -ECONNRESET - The rank that was gathering the addresses has gone.
+ * * -ETIMEDOUT - A rank did not come within join_timeout.
+ * * -ECONNRESET - A rank ended, or gave up, before all had come.
  * * -EINVAL - The options or the launcher's variables make no sense, or the ranks disagree.
- * * -EACCES - Another user holds the job's meeting place.
+ * * -EACCES - Rank 0 belongs to another user.
+ * * -EADDRINUSE - Another process is rank 0 of a job with the same identity.
+ * * -ELIBACC, -ECOMM - PMIx is needed, and is missing or has failed.
  * * -ENETUNREACH - The job spans nodes, and there is no way to meet or to reach them.
  * * Another errno - From memtug_endpoint_open(), the callback, or a rank that failed to start.
  */
