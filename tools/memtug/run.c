@@ -129,6 +129,18 @@ static void take_signals(struct run *run)
 	signal(SIGCHLD, SIG_DFL);
 }
 
+/* Lets a blocked signal have its usual effect, so that the shell sees what became of the job. */
+static void succumb(int signal)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, signal);
+	raise(signal);
+	sigprocmask(SIG_UNBLOCK, &set, NULL);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
 /* Returns the keeper's wait status. */
 static int attend(const struct run *run, pid_t keeper, int pipe)
 {
@@ -142,22 +154,9 @@ static int attend(const struct run *run, pid_t keeper, int pipe)
 			continue;
 		notice = run_notice(&info);
 		if (write(pipe, &notice, sizeof(notice)) > 0 && notice.signal == SIGTSTP)
-			raise(SIGSTOP);
+			succumb(SIGTSTP);
 	}
 	return status;
-}
-
-/* A shell stops its script or loop only if the command died of the interrupt. */
-static void die_if_interrupted(int status)
-{
-	sigset_t set;
-
-	if (status != RUN_SIGNALLED + SIGINT)
-		return;
-	sigemptyset(&set);
-	sigaddset(&set, SIGINT);
-	raise(SIGINT);
-	sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
 static int launch(struct run *run)
@@ -185,7 +184,9 @@ static int launch(struct run *run)
 	if (status == RUN_FAILED)
 		children_sweep(&inherited);
 	free(inherited.pid);
-	die_if_interrupted(status);
+	/* A shell stops its script or loop only if the command died of the interrupt. */
+	if (status == RUN_SIGNALLED + SIGINT)
+		succumb(SIGINT);
 	return status;
 }
 

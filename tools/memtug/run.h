@@ -68,6 +68,9 @@ struct children {
 /* This process's children, adopted or not, dead or alive. Free @pid. */
 struct children children_list(void);
 
+/* Sends SIGTERM to the children that are not in @told, which then lists all. Returns how many. */
+size_t children_terminate(struct children *told);
+
 /* Kills and reaps all descendants but @spared and theirs, then removes the sockets that they left. */
 void children_sweep(const struct children *spared);
 

@@ -49,6 +49,18 @@ static bool holds(const struct children *children, pid_t pid)
 	return false;
 }
 
+size_t children_terminate(struct children *told)
+{
+	struct children children = children_list();
+
+	for (size_t i = 0; i < children.count; i++)
+		if (!holds(told, children.pid[i]) && !kill(children.pid[i], SIGTERM))
+			kill(children.pid[i], SIGCONT);
+	free(told->pid);
+	*told = children;
+	return children.count;
+}
+
 /* Returns how many it ended. A set-id child may be out of our reach. */
 static size_t end_generation(const struct children *spared)
 {

@@ -29,6 +29,7 @@ struct keeper {
 	const struct run *run;
 	struct plan *plan;
 	int front; /* -1 once it has died */
+	pid_t group; /* the front's; 0 if it lies outside our pid namespace, and we stay in it */
 	int watch[2]; /* its write end closes when a rank ends, which fails a join in progress */
 	pid_t *pid; /* by rank; 0 once reaped */
 	int started;
@@ -84,6 +85,8 @@ static int become_rank(const struct keeper *keeper, int rank, pid_t parent)
 
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
 		return RUN_FAILED;
+	if (keeper->group)
+		setpgid(0, keeper->group);
 	if (rank && (close(STDIN_FILENO) || open("/dev/null", O_RDONLY) < 0))
 		run_die("/dev/null");
 	export("MEMTUG_RANK", "%d", rank);
@@ -210,11 +213,12 @@ static void pass_on(struct keeper *keeper, struct notice notice)
 	sigaddset(&keeper->sent, notice.signal);
 }
 
-static void hear_front(struct keeper *keeper)
+static void hear_front(struct keeper *keeper, bool starting)
 {
 	struct notice notice;
 
 	if (read(keeper->front, &notice, sizeof(notice)) > 0) {
+		notice.delivered &= !starting;
 		pass_on(keeper, notice);
 		return;
 	}
@@ -249,33 +253,31 @@ static bool serve(struct keeper *keeper)
 		return false;
 	poll(fds, ARRAY_SIZE(fds), (int)left);
 	if (fds[0].revents)
-		hear_front(keeper);
+		hear_front(keeper, false);
 	if (fds[1].revents)
 		hear_signal(keeper);
 	return true;
 }
 
-static size_t signal_orphans(int signal)
+/* What the ranks started gets the same grace as they do. */
+static void end_orphans(struct keeper *keeper)
 {
-	struct children orphans = children_list();
+	struct children told = { 0 };
 
-	for (size_t i = 0; i < orphans.count; i++)
-		kill(orphans.pid[i], signal);
-	free(orphans.pid);
-	return orphans.count;
+	end_job(keeper);
+	while (children_terminate(&told) && serve(keeper))
+		;
+	free(told.pid);
 }
 
-/* What the ranks started gets the same grace as they do. */
 static void clear_up(struct keeper *keeper)
 {
-	if (keeper->running && keeper->front >= 0)
+	if (!keeper->running)
+		end_orphans(keeper);
+	else if (keeper->front >= 0)
 		complain("killing %d of the ranks, which outlasted SIGTERM", keeper->running);
+	/* The sweep would find them too, but it needs /proc. */
 	signal_ranks(keeper, SIGKILL);
-	if (!keeper->running && signal_orphans(SIGTERM)) {
-		end_job(keeper);
-		while (signal_orphans(SIGCONT) && serve(keeper))
-			;
-	}
 	children_sweep(&(struct children){ 0 });
 }
 
@@ -287,13 +289,18 @@ int keeper_main(const struct run *run, int front)
 	keeper.pid = calloc(run->ranks, sizeof(*keeper.pid));
 	if (!keeper.pid || prctl(PR_SET_CHILD_SUBREAPER, 1))
 		run_die("cannot set up the launcher");
+	keeper.group = getpgrp();
+	if (keeper.group)
+		setpgid(0, 0);
 	describe_job(&keeper);
 	while (keeper.started < run->ranks && !keeper.ending) {
 		start_rank(&keeper);
 		if (run->verbose && !keeper.ending)
 			show_rank(&keeper, keeper.started - 1);
 	}
-	setpgid(0, 0);
+	/* A terminal gave its signals only to the ranks that existed then. */
+	while (keeper.front >= 0 && poll(&(struct pollfd){ front, POLLIN, 0 }, 1, 0) > 0)
+		hear_front(&keeper, true);
 	while (keeper.running && serve(&keeper))
 		;
 	if (keeper.failures > REPORTS_MAX)
