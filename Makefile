@@ -20,9 +20,9 @@ include tools/make/compile.mk
 include tools/make/library.mk
 include tools/make/xpmem.mk
 include tools/make/programs.mk
-include tools/make/launch.mk
 include tools/make/module.mk
 include tools/make/selftests.mk
+include tools/make/launch.mk
 include tools/make/install.mk
 include tools/make/lint.mk
 include tools/make/check.mk

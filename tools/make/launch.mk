@@ -19,3 +19,11 @@ $(call objects,lib/job/pmix.c tools/memtug/run_bind.c): $(BUILD)/obj/launch-flag
 
 $(BUILD)/obj/launch-flags: FORCE
 	$(call remember,$(cppflags_lib/job/pmix.c) $(cppflags_tools/memtug/run_bind.c))
+
+# What the tests of launchers start.
+test_rank := $(BUILD)/selftests/tools/rank
+selftests: $(if $(filter tools,$(SUITES)),$(test_rank))
+
+$(test_rank): $(call objects,selftests/programs/rank.c) $(shared_lib)
+	$(call step,LD)
+	$(Q)$(call link_memtug,../..)

@@ -1,0 +1,332 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A job's calls, and joining through the program's own allgather. */
+#include <pthread.h>
+#include <sched.h>
+
+#include "harness.h"
+#include "member.h"
+
+#define RANKS_MAX 5
+
+/* An allgather in shared memory. */
+struct board {
+	pthread_barrier_t barrier;
+	int ranks;
+	char block[RANKS_MAX][MEMTUG_ADDRESS_MAX];
+};
+
+struct seat {
+	struct board *board;
+	int index;
+	int calls;
+	int failing_call; /* counted from 1 */
+};
+
+static int allgather(const void *mine, void *all, size_t size, void *arg)
+{
+	struct seat *seat = arg;
+	struct board *board = seat->board;
+
+	CHECK(size && size <= MEMTUG_ADDRESS_MAX);
+	if (++seat->calls == seat->failing_call)
+		return -ENOLINK;
+	memcpy(board->block[seat->index], mine, size);
+	pthread_barrier_wait(&board->barrier);
+	for (int i = 0; i < board->ranks; i++)
+		memcpy((char *)all + i * size, board->block[i], size);
+	pthread_barrier_wait(&board->barrier);
+	return 0;
+}
+
+static struct seat *seat_of(const struct member *member)
+{
+	return member->options.allgather_arg;
+}
+
+static void seat_all(struct member **members, int ranks)
+{
+	struct board *board = shared(sizeof(*board));
+	pthread_barrierattr_t attributes;
+
+	pthread_barrierattr_init(&attributes);
+	pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(&board->barrier, &attributes, ranks);
+	board->ranks = ranks;
+	for (int rank = 0; rank < ranks; rank++) {
+		struct memtug_job_options *options;
+
+		if (!members[rank])
+			members[rank] = member_fork("");
+		options = &members[rank]->options;
+		options->allgather = allgather;
+		options->allgather_arg = shared(sizeof(struct seat));
+		options->rank = rank;
+		options->ranks = ranks;
+		*seat_of(members[rank]) = (struct seat){ .board = board, .index = rank };
+	}
+}
+
+static void start_all(struct member **members, int ranks)
+{
+	for (int rank = 0; rank < ranks; rank++)
+		member_start(members[rank]);
+}
+
+static struct memtug_job *join_alone(void)
+{
+	static const char *const settings[] = { "launcher=none", NULL };
+	struct memtug_options endpoint = { .size = sizeof(endpoint), .settings = settings };
+	struct memtug_job_options options = { .size = sizeof(options), .endpoint = &endpoint };
+	struct memtug_job *job;
+
+	MUST(memtug_job_join(&options, &job));
+	return job;
+}
+
+PLAIN_FIXTURE(job)
+
+TEST_F(job, a_program_run_alone_is_a_job_of_one)
+{
+	struct member *member = member_fork("");
+
+	members_join_and_work(&member, 1);
+	EXPECT_STREQ("none", member->launcher);
+}
+
+TEST_F(job, bad_options_are_refused)
+{
+	static const struct memtug_job_options bad[] = {
+		{ .flags = 1 },
+		{ .rank = 1 },
+		{ .ranks = 1 },
+		{ .allgather = allgather },
+		{ .allgather = allgather, .rank = -1, .ranks = 2 },
+		{ .allgather = allgather, .rank = 2, .ranks = 2 },
+		{ .allgather = allgather, .ranks = MEMTUG_RANKS_MAX + 1 },
+	};
+	struct memtug_job_options options = { .size = 4 };
+	struct memtug_job *job = NULL;
+
+	EXPECT_EQ(-EINVAL, memtug_job_join(NULL, NULL));
+	EXPECT_EQ(-EINVAL, memtug_job_join(&options, &job));
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+		options = bad[i];
+		options.size = sizeof(options);
+		EXPECT_EQ(-EINVAL, memtug_job_join(&options, &job));
+	}
+	EXPECT_EQ(NULL, job);
+}
+
+TEST_F(job, bad_questions_are_refused)
+{
+	struct memtug_rank_info info = { .size = sizeof(info) };
+	struct memtug_job *job = join_alone();
+	struct memtug_peer *peer;
+
+	EXPECT_EQ(-EINVAL, memtug_job_peer(job, -1, &peer));
+	EXPECT_EQ(-EINVAL, memtug_job_peer(job, 1, &peer));
+	EXPECT_EQ(-EINVAL, memtug_job_peer(job, 0, NULL));
+	EXPECT_EQ(-EINVAL, memtug_job_peer(NULL, 0, &peer));
+	EXPECT_EQ(-EINVAL, memtug_job_locate(job, 1, &info));
+	EXPECT_EQ(-EINVAL, memtug_job_locate(job, 0, NULL));
+	EXPECT_EQ(-EINVAL, memtug_job_node_rank(job, 1, 0));
+	EXPECT_EQ(-EINVAL, memtug_job_node_rank(job, 0, 1));
+	EXPECT_EQ(-EINVAL, memtug_job_node_rank(job, 0, -1));
+	EXPECT_EQ(-EINVAL, memtug_job_node_rank(NULL, 0, 0));
+	EXPECT_EQ(-EINVAL, memtug_job_rank_of(job, NULL));
+	EXPECT_EQ(-EINVAL, memtug_job_rank(NULL));
+	EXPECT_EQ(-EINVAL, memtug_job_size(NULL));
+	EXPECT_EQ(-EINVAL, memtug_job_nodes(NULL));
+	EXPECT_EQ(NULL, memtug_job_endpoint(NULL));
+	EXPECT_EQ(NULL, memtug_job_launcher(NULL));
+	EXPECT_EQ(0, memtug_job_leave(NULL));
+	EXPECT_EQ(0, memtug_job_leave(job));
+}
+
+TEST_F(job, a_stranger_has_no_rank)
+{
+	struct memtug_job *job = join_alone();
+	struct node *stranger = node_open("");
+	struct memtug_peer *peer;
+	struct blob own;
+
+	MUST(memtug_peer_add(memtug_job_endpoint(job), stranger->address.bytes,
+			     stranger->address.size, &peer));
+	EXPECT_EQ(-ENOENT, memtug_job_rank_of(job, peer));
+	/* Nor has another endpoint's handle of a rank. */
+	own.size = MUST(
+		memtug_endpoint_address(memtug_job_endpoint(job), own.bytes, sizeof(own.bytes)));
+	MUST(memtug_peer_add(stranger->endpoint, own.bytes, own.size, &peer));
+	EXPECT_EQ(-ENOENT, memtug_job_rank_of(job, peer));
+	MUST(memtug_job_leave(job));
+}
+
+static void try_to_leave(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+{
+	struct member *member = arg;
+
+	member->result = memtug_job_leave(member->job);
+}
+
+TEST_F(job, neither_a_handler_nor_a_forked_child_can_end_it)
+{
+	struct member member = { .job = join_alone() };
+	struct memtug_endpoint *endpoint = memtug_job_endpoint(member.job);
+	struct memtug_peer *peer;
+	int status;
+
+	if (!SYS(fork()))
+		_exit(-memtug_job_leave(member.job));
+	SYS(wait(&status));
+	EXPECT_EQ(0, status);
+	MUST(memtug_am_set_handler(endpoint, 0, try_to_leave, &member));
+	MUST(memtug_job_peer(member.job, 0, &peer));
+	MUST(memtug_am_send(peer, 0, NULL, 0, NULL, NULL));
+	while (!member.result)
+		MUST(memtug_endpoint_wait(endpoint, PATIENCE_MS));
+	EXPECT_EQ(-EDEADLK, member.result);
+	EXPECT_EQ(0, memtug_job_rank_of(member.job, peer));
+	MUST(memtug_job_leave(member.job));
+}
+
+/* @arg is the member. Its token lists the node of each rank, as decimal digits from the right. */
+static void check_places(struct node *node, void *arg)
+{
+	const struct member *member = arg;
+	int sizes[RANKS_MAX] = { 0 }, seen[RANKS_MAX] = { 0 }, nodes = 0;
+	uint64_t digits = member->token;
+
+	for (int rank = 0; rank < member->size; rank++, digits /= 10)
+		nodes += !sizes[digits % 10]++;
+	CHECK_EQ(nodes, memtug_job_nodes(member->job));
+	digits = member->token;
+	for (int rank = 0; rank < member->size; rank++, digits /= 10) {
+		struct memtug_rank_info info = { .size = sizeof(info) };
+
+		MUST(memtug_job_locate(member->job, rank, &info));
+		CHECK_EQ(digits % 10, info.node);
+		CHECK_EQ(seen[info.node]++, info.local_rank);
+		CHECK_EQ(sizes[info.node], info.local_size);
+		CHECK_EQ(rank, memtug_job_node_rank(member->job, info.node, info.local_rank));
+		CHECK_EQ(-EINVAL, memtug_job_node_rank(member->job, info.node, info.local_size));
+	}
+}
+
+static void join_at_places(struct member **members, int ranks, uint64_t digits)
+{
+	seat_all(members, ranks);
+	start_all(members, ranks);
+	for (int rank = 0; rank < ranks; rank++) {
+		if (member_result(members[rank]))
+			FAIL("Rank %d did not join: %s", rank, members[rank]->error);
+		CHECK_EQ(seat_of(members[0])->calls, seat_of(members[rank])->calls);
+		members[rank]->token = digits;
+		node_call(members[rank]->node, check_places, members[rank]);
+	}
+}
+
+TEST_F(job, a_callback_is_preferred_to_any_launcher)
+{
+	struct member *members[3] = { member_of("other", 4, 9, "") };
+
+	join_at_places(members, 3, 0);
+	members_work(members, 3);
+	EXPECT_STREQ("callback", members[0]->launcher);
+}
+
+TEST_F(job, the_error_of_each_call_back_is_returned)
+{
+	struct member *members[2] = {};
+
+	seat_all(members, 2);
+	for (int call = 1; call <= 2; call++) {
+		for (int rank = 0; rank < 2; rank++) {
+			seat_of(members[rank])->calls = 0;
+			seat_of(members[rank])->failing_call = call;
+		}
+		start_all(members, 2);
+		CHECK_FAILED(members[0], -ENOLINK, "allgather");
+		CHECK_FAILED(members[1], -ENOLINK, "allgather");
+	}
+}
+
+TEST_F(job, a_rank_that_cannot_open_its_endpoint_tells_the_others)
+{
+	struct member *members[3] = { [1] = member_fork("MEMTUG_CREDITS=0") };
+
+	seat_all(members, 3);
+	start_all(members, 3);
+	CHECK_FAILED(members[0], -EINVAL,
+		     "rank 1 failed to start: environment variable MEMTUG_CRE");
+	CHECK_FAILED(members[1], -EINVAL, "credits");
+	CHECK_FAILED(members[2], -EINVAL, "rank 1 failed to start");
+}
+
+TEST_F(job, an_allgather_in_another_order_is_noticed)
+{
+	struct member *members[2] = {};
+
+	seat_all(members, 2);
+	seat_of(members[0])->index = 1;
+	seat_of(members[1])->index = 0;
+	start_all(members, 2);
+	CHECK_FAILED(members[0], -EINVAL, "block 0 of 2 came from a process that is rank 1");
+	CHECK_FAILED(members[1], -EINVAL, "block 0 of 2");
+}
+
+static void read_pools(struct node *node, void *arg)
+{
+	struct memtug_setting_info info = { .size = sizeof(info) };
+	struct member *member = arg;
+	const char *pools = "";
+
+	for (int i = 0; !memtug_endpoint_setting(memtug_job_endpoint(member->job), i, &info); i++)
+		if (!strcmp(info.name, "fast_box_count") || !strcmp(info.name, "max_fragments"))
+			pools = text("%s%s%s", pools, *pools ? " " : "", info.value);
+	snprintf(member->error, sizeof(member->error), "%s", pools);
+}
+
+TEST_F(job, job_memory_lowers_the_pools_that_are_not_set)
+{
+	static const char *const cases[][2] = {
+		{ "MEMTUG_JOB_MEMORY=unlimited", "16 512" },
+		{ "MEMTUG_JOB_MEMORY=0", "1 4" },
+		{ "MEMTUG_JOB_MEMORY=0 MEMTUG_MAX_FRAGMENTS=512", "1 512" },
+		/* A quarter is just under 48 slots of 1 MiB, and a third of that is for boxes. */
+		{ "MEMTUG_JOB_MEMORY=192M MEMTUG_FAST_BOX_SIZE=1M MEMTUG_EAGER_THRESHOLD=1M",
+		  "15 32" },
+	};
+	struct member *members[ARRAY_SIZE(cases)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		members[i] = member_fork(cases[i][0]);
+	join_at_places(members, ARRAY_SIZE(cases), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		node_call(members[i]->node, read_pools, members[i]);
+		EXPECT_STREQ(cases[i][1], members[i]->error);
+	}
+	members_work(members, ARRAY_SIZE(cases));
+}
+
+static int gather_nothing(const void *mine, void *all, size_t size, void *result)
+{
+	return *(int *)result;
+}
+
+TEST_F(job, a_callback_that_breaks_its_contract_is_noticed)
+{
+	int result = 0;
+	struct memtug_job_options options = {
+		.size = sizeof(options),
+		.allgather = gather_nothing,
+		.allgather_arg = &result,
+		.ranks = 1,
+	};
+	struct memtug_job *job;
+
+	EXPECT_EQ(-EPROTONOSUPPORT, memtug_job_join(&options, &job));
+	result = 1;
+	EXPECT_EQ(-EINVAL, memtug_job_join(&options, &job));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,362 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Ranks that meet by their launcher's variables, and what can go wrong meanwhile. */
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "harness.h"
+#include "member.h"
+#include "trace.h"
+
+#define HURRY "MEMTUG_JOIN_TIMEOUT=1"
+
+/* In these, a later value of a variable replaces an earlier one. */
+static const char *torchrun(int rank, int size, const char *more)
+{
+	return text("TORCHELASTIC_RUN_ID=none TORCHELASTIC_RESTART_COUNT=0 MASTER_ADDR=127.0.0.1 "
+		    "MASTER_PORT=29500 RANK=%d WORLD_SIZE=%d LOCAL_WORLD_SIZE=%d "
+		    "TORCHELASTIC_ERROR_FILE=/tmp/run%d/attempt_0/%d/error.json %s",
+		    rank, size, size, getpid(), rank, more);
+}
+
+static const char *slurm(int rank, int size, const char *more)
+{
+	return text("SLURM_JOB_ID=%d SLURM_STEP_ID=0 SLURM_PROCID=%d SLURM_STEP_NUM_TASKS=%d "
+		    "SLURM_STEP_NUM_NODES=1 %s",
+		    getpid(), rank, size, more);
+}
+
+PLAIN_FIXTURE(launcher)
+
+/* Rank 1 of each job waits at its meeting place while the other jobs come and go. */
+static void run_side_by_side(const char *(*variables)(int, int, const char *),
+			     const char *const *differences, int jobs, const char *launcher)
+{
+	struct member *(*members)[2] = scratch(jobs * sizeof(*members));
+
+	for (int job = 0; job < jobs; job++) {
+		for (int rank = 0; rank < 2; rank++)
+			members[job][rank] = member_fork(variables(rank, 2, differences[job]));
+		member_start(members[job][1]);
+	}
+	for (int job = jobs - 1; job >= 0; job--) {
+		member_start(members[job][0]);
+		members_work(members[job], 2);
+		CHECK(!strcmp(launcher, members[job][0]->launcher));
+	}
+}
+
+TEST_F(launcher, slurm_keeps_steps_jobs_and_restarts_apart)
+{
+	const char *const differences[] = { "", "SLURM_STEP_ID=1", "SLURM_RESTART_COUNT=1",
+					    text("SLURM_JOB_ID=%d0000000", getpid()),
+					    "SLURM_CLUSTER_NAME=other" };
+
+	run_side_by_side(slurm, differences, ARRAY_SIZE(differences), "slurm");
+}
+
+TEST_F(launcher, torchrun_keeps_runs_and_restarts_apart)
+{
+	const char *const differences[] = {
+		"", "MASTER_PORT=29501", "TORCHELASTIC_RESTART_COUNT=1", "TORCHELASTIC_RUN_ID=b",
+		text("TORCHELASTIC_ERROR_FILE=/tmp/other%d/attempt_0/0/error.json", getpid())
+	};
+
+	run_side_by_side(torchrun, differences, ARRAY_SIZE(differences), "torchrun");
+}
+
+static const char *launcher_of(const char *variables)
+{
+	struct member *member = member_fork(variables);
+
+	members_join_and_work(&member, 1);
+	return member->launcher;
+}
+
+TEST_F(launcher, the_inner_launcher_counts_unless_the_setting_says)
+{
+	const char *both = torchrun(0, 1, slurm(0, 1, ""));
+
+	EXPECT_STREQ("torchrun", launcher_of(both));
+	EXPECT_STREQ("slurm", launcher_of(text("%s MEMTUG_LAUNCHER=slurm", both)));
+	EXPECT_STREQ("none", launcher_of(slurm(3, 4, "MEMTUG_LAUNCHER=none")));
+	EXPECT_STREQ("memtug",
+		     launcher_of(text("%s MEMTUG_JOB=a MEMTUG_RANK=0 MEMTUG_SIZE=1", both)));
+}
+
+TEST_F(launcher, a_batch_script_or_an_interactive_shell_is_no_step)
+{
+	EXPECT_STREQ("none", launcher_of("SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=8"));
+	EXPECT_STREQ("none", launcher_of(slurm(0, 8, "SLURM_STEP_ID=4294967290")));
+	EXPECT_STREQ("none", launcher_of(slurm(0, 8, "SLURM_STEP_ID=-6")));
+}
+
+static void check_refused(const char *variables, int err, const char *words)
+{
+	struct member *member = member_fork(variables);
+
+	member_start(member);
+	CHECK_FAILED(member, err, words);
+	node_exit(member->node);
+}
+
+TEST_F(launcher, bad_variables_are_named)
+{
+	check_refused("MEMTUG_RANK=0 MEMTUG_SIZE=2", -EINVAL, "MEMTUG_JOB is not set");
+	check_refused("MEMTUG_JOB=a MEMTUG_SIZE=2", -EINVAL, "MEMTUG_RANK is not set");
+	check_refused(slurm(2, 2, ""), -EINVAL, "SLURM_PROCID is \"2\", not a number from 0 to 1");
+	check_refused(slurm(-1, 2, ""), -EINVAL, "SLURM_PROCID");
+	check_refused(slurm(0, 0, ""), -EINVAL, "SLURM_STEP_NUM_TASKS");
+	check_refused(torchrun(0, 2, "WORLD_SIZE=2x"), -EINVAL, "WORLD_SIZE");
+	check_refused(torchrun(0, 2, "RANK=18446744073709551616"), -EINVAL, "RANK");
+	check_refused("MEMTUG_LAUNCHER=slurm", -EINVAL, "launcher is slurm");
+}
+
+TEST_F(launcher, several_nodes_need_pmix_or_a_callback)
+{
+	check_refused(slurm(0, 2, "SLURM_STEP_NUM_NODES=2"), -ENETUNREACH, "--mpi=pmix");
+	check_refused(torchrun(0, 2, "LOCAL_WORLD_SIZE=1"), -ENETUNREACH, "allgather");
+}
+
+FIXTURE(meeting)
+{
+	const char *variables;
+};
+
+FIXTURE_VARIANT(meeting)
+{
+	bool in_directory;
+};
+
+FIXTURE_VARIANT_ADD(meeting, abstract){ false };
+FIXTURE_VARIANT_ADD(meeting, directory){ true };
+
+FIXTURE_SETUP(meeting)
+{
+	test_begin();
+	self->variables = variant->in_directory ?
+				  text("MEMTUG_SOCKET_DIR=%s", temporary_directory()) :
+				  "";
+}
+
+CHECKED_TEARDOWN(meeting)
+
+static void fork_job(struct member **members, int size, const char *variables)
+{
+	for (int rank = 0; rank < size; rank++)
+		members[rank] = member_of("job", rank, size, variables);
+}
+
+/* Starts a join, and returns once it is certain to have come as far as it can without the rest. */
+static void start_and_settle(struct member *member)
+{
+	const char *maps = text("/proc/%d/maps", member->node->pid);
+	const char *sleep = text("/proc/%d/stat", member->node->pid);
+
+	member_start(member);
+	WAIT_UNTIL(file_mentions(maps, "memtug-roster") && file_mentions(sleep, ") S "));
+}
+
+static void join_again_and_again(struct node *node, void *arg)
+{
+	struct member *member = arg;
+
+	for (uint64_t i = scaled(50, 5); i; i--) {
+		member_join(node, member);
+		if (member->result)
+			return;
+		member_leave(node, member);
+	}
+	member_join(node, member);
+}
+
+TEST_F(meeting, joins_in_a_row_do_not_mix)
+{
+	struct member *members[3];
+
+	fork_job(members, 3, self->variables);
+	for (int rank = 2; rank >= 0; rank--)
+		node_post(members[rank]->node, join_again_and_again, members[rank]);
+	members_work(members, 3);
+	EXPECT_EQ(0, directory_entries(temporary_directory()));
+}
+
+TEST_F(launcher, a_time_out_names_who_is_missing)
+{
+	struct member *no_root = member_of("a", 1, 2, HURRY);
+	struct member *no_others = member_of("b", 0, 2, HURRY);
+	struct member *patient = member_of("c", 0, 4, ""), *hasty = member_of("c", 1, 4, HURRY);
+
+	start_and_settle(patient);
+	member_start(no_root);
+	member_start(no_others);
+	member_start(hasty);
+	CHECK_FAILED(no_root, -ETIMEDOUT, "rank 0 has not joined");
+	CHECK_FAILED(no_others, -ETIMEDOUT, "rank 1 has not joined");
+	CHECK_FAILED(hasty, -ETIMEDOUT, "join_timeout");
+	/* On a busy machine rank 0 may not have run in that second. */
+	if (!strstr(hasty->error, "rank 0 does not answer"))
+		CHECK_FAILED(hasty, -ETIMEDOUT, "rank 2 and 1 more have not joined");
+	node_kill(patient->node);
+}
+
+TEST_F(meeting, the_death_of_rank_0_wakes_those_who_wait)
+{
+	struct member *members[3];
+
+	fork_job(members, 3, self->variables);
+	start_and_settle(members[0]);
+	start_and_settle(members[1]);
+	node_kill(members[0]->node);
+	CHECK_FAILED(members[1], -ECONNRESET, "rank 0 ended");
+}
+
+TEST_F(meeting, ranks_that_disagree_all_hear_of_it)
+{
+	struct member *twin = member_of("job", 1, 3, self->variables);
+	struct member *larger = member_of("job", 2, 4, self->variables);
+	struct member *members[3];
+
+	fork_job(members, 3, self->variables);
+	for (int round = 0; round < 2; round++) {
+		const char *words = round ? "rank 2 says that the job has 4 ranks" :
+					    "two processes say that they are rank 1";
+		struct member *odd = round ? larger : twin;
+
+		start_and_settle(members[0]);
+		start_and_settle(members[1]);
+		member_start(odd);
+		CHECK_FAILED(odd, -EINVAL, words);
+		CHECK_FAILED(members[0], -EINVAL, words);
+		CHECK_FAILED(members[1], -EINVAL, words);
+	}
+}
+
+TEST_F(meeting, a_second_rank_0_does_not_disturb_the_first)
+{
+	struct member *twin = member_of("job", 0, 2, self->variables);
+	struct member *members[2];
+
+	fork_job(members, 2, self->variables);
+	start_and_settle(members[0]);
+	member_start(twin);
+	CHECK_FAILED(twin, -EADDRINUSE, "another process is rank 0");
+	member_start(members[1]);
+	members_work(members, 2);
+}
+
+TEST_F(meeting, another_user_is_kept_out)
+{
+	struct member *stranger, *members[2];
+
+	SKIP_IF(users_obstacle());
+	stranger = member_of("job", 1, 2, self->variables);
+	fork_job(members, 2, self->variables);
+	node_become(stranger->node, SECOND_USER);
+	node_become(members[0]->node, FIRST_USER);
+	node_become(members[1]->node, FIRST_USER);
+	start_and_settle(members[0]);
+	member_start(stranger);
+	CHECK_FAILED(stranger, -EACCES, "another user holds");
+	member_start(members[1]);
+	members_work(members, 2);
+}
+
+static void isolate(struct node *node, void *flags)
+{
+	enter_namespaces(*(int *)flags, false);
+}
+
+TEST_F(meeting, each_rank_may_have_namespaces_of_its_own)
+{
+	int flags = CLONE_NEWIPC | CLONE_NEWUTS | (variant->in_directory ? CLONE_NEWNET : 0);
+	struct member *members[3];
+
+	SKIP_IF(namespace_obstacle(flags));
+	fork_job(members, 3, self->variables);
+	for (int rank = 0; rank < 3; rank++)
+		node_call(members[rank]->node, isolate, &flags);
+	members_join_and_work(members, 3);
+}
+
+static void allow_descriptors(struct node *node, void *count)
+{
+	set_limit(RLIMIT_NOFILE, *(int *)count);
+}
+
+/* Whichever descriptor is the one too many, the error says so and nothing leaks. */
+TEST_F(meeting, running_out_of_descriptors_is_an_error)
+{
+	int *limit = shared(sizeof(*limit));
+	struct member *members[2];
+
+	for (int poor = 0; poor < 2; poor++) {
+		members[poor] = member_of("job", poor, 2, self->variables);
+		for (*limit = 3, members[poor]->result = -1; members[poor]->result; ++*limit) {
+			members[!poor] = member_of("job", !poor, 2, self->variables);
+			member_start(members[!poor]);
+			node_call(members[poor]->node, allow_descriptors, limit);
+			member_start(members[poor]);
+			if (member_result(members[poor]))
+				CHECK_FAILED(members[poor], -EMFILE, "");
+			node_kill(members[!poor]->node);
+		}
+		node_call(members[poor]->node, member_leave, members[poor]);
+		*limit = 1024;
+		node_call(members[poor]->node, allow_descriptors, limit);
+	}
+}
+
+static void join_traced(struct node *node, void *member)
+{
+	trace_me();
+	member_join(node, member);
+	syscall(SYS_getpgid, 0);
+}
+
+/* Returns false if the join was over before its @step-th system call. */
+static bool kill_at_step(struct member *victim, int step)
+{
+	long call = -1;
+
+	node_post(victim->node, join_traced, victim);
+	trace_attach(victim->node);
+	while (step && call != SYS_getpgid) {
+		call = trace_step(victim->node);
+		step -= call >= 0;
+	}
+	node_kill(victim->node);
+	return call != SYS_getpgid;
+}
+
+/* The survivor joins, fails or still waits. Its launcher then ends it, and starts the job again. */
+static void kill_at_each_step(int victim, const char *variables)
+{
+	struct member *doomed[2], *restarted[2];
+	int stride = (int)(100 / scaled(100, 10));
+	bool more = true;
+
+	fork_job(restarted, 2, variables);
+	for (int step = 1; more; step += stride) {
+		fork_job(doomed, 2, variables);
+		member_start(doomed[!victim]);
+		more = kill_at_step(doomed[victim], step);
+		node_kill(doomed[!victim]->node);
+		members_join_and_work(restarted, 2);
+		CHECK_EQ(0, directory_entries(temporary_directory()));
+	}
+}
+
+TEST_F(meeting, the_next_start_works_after_rank_0_dies_at_any_step)
+{
+	SKIP_IF(trace_prepare());
+	kill_at_each_step(0, self->variables);
+}
+
+TEST_F(meeting, the_next_start_works_after_another_rank_dies_at_any_step)
+{
+	SKIP_IF(trace_prepare());
+	kill_at_each_step(1, self->variables);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,72 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Joining through PMIx, under Open MPI's mpirun on this node.
+# shellcheck disable=SC2016
+
+# shellcheck source=selftests/tools/common.sh
+. "$(dirname "$0")/common.sh"
+
+export rank=$built/selftests/tools/rank
+
+# under_mpirun STATUS ARGUMENT...
+under_mpirun()
+{
+	grep -qs libpmix.so "$built/lib/libmemtug.so" || skip "the library was built without PMIx"
+	command -v mpirun.openmpi >/dev/null || skip "Open MPI is not installed"
+	# libpmix loses memory of its own.
+	TMPDIR=$PWD ASAN_OPTIONS=detect_leaks=0 OMPI_MCA_plm_rsh_agent=false \
+		exits "$1" mpirun.openmpi --allow-run-as-root --oversubscribe --host localhost \
+		--mca oob_tcp_if_include lo "${@:2}"
+}
+
+test_the_library_does_not_link_pmix()
+{
+	ldd "$built/lib/libmemtug.so" >out
+	! grep -E 'pmix|hwloc' out || fail "it does"
+}
+
+test_ranks_join_several_times_and_from_several_programs()
+{
+	under_mpirun 0 -n 3 sh -ec '"$rank" join ring leave join all leave; "$rank" join ring'
+	[[ $(sort out | uniq -c | xargs) == "$(printf '2 rank %d of 3 by pmix\n' 0 1 2 | xargs)" ]]
+}
+
+test_a_program_may_use_mpi_afterwards()
+{
+	command -v mpicc.openmpi >/dev/null || skip "Open MPI's headers are not installed"
+	[[ ${MEMTUG_TEST_SOURCE-} ]] || skip "needs the source tree, in MEMTUG_TEST_SOURCE"
+	! grep -q '__[at]san_init' "$rank" || skip "would need the sanitizer's flags"
+	mpicc.openmpi -I"$MEMTUG_TEST_SOURCE/lib/include" -x c - -o both -L"$built/lib" -lmemtug \
+		-Wl,-rpath,"$built/lib" <<-'END'
+			#include <memtug.h>
+			#include <mpi.h>
+			int main(void)
+			{
+				struct memtug_job *job;
+
+				return memtug_job_join(0, &job) || memtug_job_leave(job) || MPI_Init(0, 0) ||
+				       memtug_job_join(0, &job) || MPI_Finalize();
+			}
+		END
+	under_mpirun 0 --mca pml ob1 --mca btl self,vader -n 2 ./both
+}
+
+test_memtug_run_within_mpirun_makes_jobs_of_its_own()
+{
+	under_mpirun 0 -n 2 "$memtug" run -n 3 "$rank" join ring leave
+	[[ $(grep -c 'of 3 by memtug' out) == 6 ]]
+}
+
+test_a_rank_that_stays_away_is_a_time_out()
+{
+	MEMTUG_JOIN_TIMEOUT=1 under_mpirun 1 -n 1 "$rank" join : -n 1 sleep 900
+	has err 'join_timeout has passed'
+}
+
+test_variables_with_no_server_are_an_error()
+{
+	TMPDIR=$PWD ASAN_OPTIONS=detect_leaks=0 PMIX_NAMESPACE=none PMIX_RANK=0 exits 1 "$rank" join
+	has err 'PMIx_Init failed|built without PMIx'
+}
+
+run_tests "$@"
