@@ -34,8 +34,9 @@ static int arena_create(struct heap *heap, uint64_t size, unsigned int flags, bo
 
 	if (!arena)
 		return fail(-ENOMEM, "no memory for an arena");
-	err = segment_create(&arena->segment, "memtug-memory", size,
-			     flags | SEGMENT_PEERS_WRITE | SEGMENT_INHERIT);
+	arena->sealed = !(flags & SEGMENT_PEERS_WRITE);
+	err = segment_create(&arena->segment, arena->sealed ? "memtug-board" : "memtug-memory",
+			     size, flags);
 	if (err) {
 		free(arena);
 		return err;
@@ -53,7 +54,7 @@ static int arena_create(struct heap *heap, uint64_t size, unsigned int flags, bo
  */
 static void discard(const struct arena *arena, uint64_t offset, uint64_t length)
 {
-	if (arena->segment.page == page_size())
+	if (arena->segment.page == page_size() && !arena->sealed)
 		segment_discard(&arena->segment, offset, length);
 }
 
@@ -96,11 +97,15 @@ static bool place_in(struct arena *arena, struct block *block)
 	return true;
 }
 
-static int place(struct heap *heap, struct block *block, unsigned int flags)
+static int place(struct heap *heap, struct block *block, const struct block_kind *kind)
 {
-	bool shared = !flags && block->length <= SHARED_MAX;
+	bool shared = !kind->flags && !kind->policy && !kind->movable && !kind->sealed &&
+		      block->length <= SHARED_MAX;
+	unsigned int flags = kind->sealed ? 0 : SEGMENT_PEERS_WRITE | SEGMENT_INHERIT;
 	int err;
 
+	if (kind->flags)
+		flags |= kind->flags == MEMTUG_MEMORY_HUGE ? SEGMENT_HUGE : SEGMENT_TRY_HUGE;
 	if (shared) {
 		list_for_each(node, &heap->arenas)
 			if (place_in(container_of(node, struct arena, node), block))
@@ -128,7 +133,7 @@ static void unplace(struct heap *heap, const struct block *block)
 		arena_destroy(arena);
 }
 
-static int fill(struct heap *heap, struct block *block)
+static int fill(struct heap *heap, struct block *block, const struct numa_policy *policy)
 {
 	const struct segment *segment = &block->arena->segment;
 	uint64_t offset = block->start - segment->base;
@@ -142,15 +147,16 @@ static int fill(struct heap *heap, struct block *block)
 	/* A peer with an old pointer may have written here since the last block was freed. */
 	if (block->arena->shared)
 		discard(block->arena, offset, block->length);
-	err = segment_back(segment, offset, block->length);
+	err = policy ? numa_back(segment, policy) : segment_back(segment, offset, block->length);
 	if (!err && !tsearch(block, &heap->blocks, compare_blocks))
 		err = fail(-ENOMEM, "no memory to record a block");
 	return err;
 }
 
-int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **address)
+int heap_alloc_kind(struct heap *heap, uint64_t length, const struct block_kind *kind,
+		    void **address)
 {
-	unsigned int huge = flags == MEMTUG_MEMORY_HUGE ? SEGMENT_HUGE : SEGMENT_TRY_HUGE;
+	unsigned int flags = kind->flags;
 	struct block *block;
 	int err;
 
@@ -163,10 +169,10 @@ int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **ad
 	if (!block)
 		return fail(-ENOMEM, "cannot allocate %ju bytes", (uintmax_t)length);
 	block->length = align_up(length, page_size());
-	err = place(heap, block, flags ? huge : 0);
+	err = place(heap, block, kind);
 	if (!err) {
 		block->arena->used += block->length;
-		err = fill(heap, block);
+		err = fill(heap, block, kind->policy);
 		if (err)
 			unplace(heap, block);
 	}
@@ -176,6 +182,41 @@ int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **ad
 	}
 	*address = block->start;
 	return 0;
+}
+
+int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **address)
+{
+	return heap_alloc_kind(heap, length, &(struct block_kind){ .flags = flags }, address);
+}
+
+int heap_move(struct heap *heap, struct block *block, void *address)
+{
+	struct block moved = *block, **entry;
+	int err;
+
+	/* Only adding to the tree can fail, so a stand-in takes the new place first. */
+	moved.start = address;
+	entry = tsearch(&moved, &heap->blocks, compare_blocks);
+	if (!entry)
+		return fail(-ENOMEM, "no memory to record a block");
+	err = mapping_move(&block->arena->segment.base, block->length, address);
+	tdelete(err ? &moved : block, &heap->blocks, compare_blocks);
+	if (err)
+		return err;
+	block->start = address;
+	entry = tfind(&moved, &heap->blocks, compare_blocks);
+	*entry = block;
+	return 0;
+}
+
+void heap_trim(struct heap *heap)
+{
+	list_for_each(node, &heap->arenas) {
+		struct arena *arena = container_of(node, struct arena, node);
+
+		if (!arena->used)
+			arena_destroy(arena);
+	}
 }
 
 struct block *heap_find(const struct heap *heap, void *address, uint64_t length)

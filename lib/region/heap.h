@@ -10,6 +10,7 @@
 #define REGION_HEAP_H
 
 #include "os/list.h"
+#include "shm/numa.h"
 #include "shm/segment.h"
 
 struct arena {
@@ -17,6 +18,7 @@ struct arena {
 	struct segment segment;
 	uint64_t used; /* bytes */
 	bool shared;
+	bool sealed;
 	unsigned char taken[]; /* in a shared arena, a flag for each page */
 };
 
@@ -32,12 +34,28 @@ struct heap {
 	void *blocks; /* a search tree */
 };
 
+/* What a block is to be like. With anything set, it has an arena to itself. */
+struct block_kind {
+	unsigned int flags; /* those of memtug_memory_alloc() */
+	const struct numa_policy *policy;
+	bool movable;
+	bool sealed; /* peers can only read it, and what they have mapped outlasts its release */
+};
+
 void heap_init(struct heap *heap);
 void heap_destroy(struct heap *heap);
 
 /* @flags are those of memtug_memory_alloc(). */
 int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **address);
+int heap_alloc_kind(struct heap *heap, uint64_t length, const struct block_kind *kind,
+		    void **address);
 void heap_free(struct heap *heap, struct block *block);
+
+/* Moves a movable block that has no region over addresses that the caller has reserved. */
+int heap_move(struct heap *heap, struct block *block, void *address);
+
+/* Lets go of the empty arena that is kept for the next allocation. */
+void heap_trim(struct heap *heap);
 
 /* Some block that the range meets, or null. */
 struct block *heap_find(const struct heap *heap, void *address, uint64_t length);

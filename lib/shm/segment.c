@@ -193,3 +193,11 @@ void view_unmap(struct view *view)
 		munmap(view->base, view->size);
 	memset(view, 0, sizeof(*view));
 }
+
+int mapping_move(char **base, uint64_t size, void *to)
+{
+	if (mremap(*base, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) == MAP_FAILED)
+		return fail_errno("moving shared memory");
+	*base = to;
+	return 0;
+}

@@ -70,4 +70,7 @@ int view_map(struct view *view, int fd, uint64_t offset, uint64_t length, uint64
 	     bool write);
 void view_unmap(struct view *view);
 
+/* Moves the whole of a segment or a view, whose base is at @base, over the mapping at @to. */
+int mapping_move(char **base, uint64_t size, void *to);
+
 #endif
