@@ -25,6 +25,10 @@ enum launcher {
 };
 
 extern const char *const launcher_names[];
+extern const char *const reduce_kernel_names[];
+
+#define GROUP_BUFFER_MIN (UINT64_C(8) << 10)
+#define GROUP_BUFFER_MAX (UINT64_C(64) << 20)
 
 enum ptracer {
 	PTRACER_AUTO,
@@ -84,6 +88,10 @@ struct config {
 	uint64_t conduit_window;
 	uint64_t conduit_cache;
 	uint64_t rma_threshold;
+	uint64_t group_timeout; /* in ms; UINT64_MAX for never */
+	uint64_t group_buffer_size;
+	uint64_t group_map_threshold;
+	unsigned int reduce_kernels; /* an index of reduce_kernel_names */
 	enum launcher launcher;
 	uint64_t join_timeout; /* seconds */
 	uint64_t job_memory;

@@ -24,6 +24,7 @@ const char *const launcher_names[] = {
 };
 static const char *const toggles[] = { "off", "on", NULL };
 static const char *const export_users[] = { "owner", "group", "anyone", NULL };
+const char *const reduce_kernel_names[] = { "auto", "avx512", "avx2", "neon", "scalar", NULL };
 static const char *const log_levels[] = { "none", "error", "warning", "info", "debug", NULL };
 
 static const struct setting settings[] = {
@@ -96,6 +97,17 @@ static const struct setting settings[] = {
 	  .help = "How much memory of regions and the allocator stays registered with a conduit." },
 	{ MEMBER(rma_threshold), &setting_size, "128K", .min = KIB, .max = UINT64_MAX,
 	  .unlimited = "never", .help = "From this length, data crosses a conduit by RMA." },
+	{ MEMBER(group_timeout), &setting_count, "never", .min = 1, .max = UINT64_MAX,
+	  .unlimited = "never",
+	  .help = "After how many milliseconds of waiting for a member a collective fails." },
+	{ MEMBER(group_buffer_size), &setting_size, "256K", .min = GROUP_BUFFER_MIN,
+	  .max = GROUP_BUFFER_MAX, .power_of_two = true,
+	  .help = "The size of each of a member's two buffers for a group's collectives." },
+	{ MEMBER(group_map_threshold), &setting_size, "64K", .min = 1, .max = UINT64_MAX,
+	  .unlimited = "never",
+	  .help = "From this length, a collective reads send buffers in place if it can map them." },
+	{ MEMBER(reduce_kernels), &setting_choice, "auto", .choices = reduce_kernel_names,
+	  .help = "The instructions that reductions use. auto means the best that the CPU has." },
 	{ MEMBER(launcher), &setting_choice, "auto", .choices = launcher_names,
 	  .help = "Whose variables a join goes by. With none, the process is a job of one." },
 	{ MEMBER(join_timeout), &setting_count, "300", .min = 1, .max = UINT64_MAX,

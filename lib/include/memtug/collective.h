@@ -223,7 +223,7 @@ enum memtug_collective_kind {
  * typedef memtug_combine_fn - A user's reduction: sets each left[i] to left[i] OP right[i].
  * @left: What the lower ranks have given.
  * @right: What the next ranks give. It does not overlap @left.
- * @count: How many elements. They are any part of the buffers, and as well aligned as those.
+ * @count: How many elements, from any part of the buffers. They keep an alignment of up to 32.
  * @arg: &memtug_collective.combine_arg.
  *
  * OP must be associative, and need not be commutative. The function must not call the library.

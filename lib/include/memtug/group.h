@@ -19,8 +19,8 @@ extern "C" {
  * and the receive buffers hold nothing of use. memtug_group_shrink() makes a new group of the
  * survivors. A member that had finished before the fault came meets it in its next collective.
  *
- * * -ECONNRESET - A member has died or closed its endpoint. Other errors of memtug_peer_status()
- *   are passed on too.
+ * * -ECONNRESET - A member has died, closed its endpoint, or cannot be reached.
+ * * -EPROTO - A member has written something that makes no sense.
  * * -ETIME - A member has waited for longer than its time-out.
  * * -EBADE - The members disagree on the kind of collective, its count, type, operation or root.
  * * -EINVAL, -EFAULT, -EOVERFLOW, -ENOMEM - This member's arguments are bad, or its memory ran out.
@@ -211,7 +211,7 @@ MEMTUG_API int memtug_group_member(const struct memtug_group *group, int rank,
 				   struct memtug_member_info *info);
 
 #define MEMTUG_GROUP_TREE (1u << 0) /* flags go by the tree, not from each member to every other */
-#define MEMTUG_GROUP_CROWDED (1u << 1) /* members outnumber their CPUs, so waits do not spin */
+#define MEMTUG_GROUP_CROWDED (1u << 1) /* members outnumber their CPUs, so waits give way at once */
 
 /**
  * struct memtug_group_info - How a group works, as this member sees it.

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A member's own part of a segment, and addresses for parts. */
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "group/part.h"
+#include "os/abi.h"
+#include "os/system.h"
+
+#define CONTROL_DEFAULT 4096
+#define LENGTH_MAX ((uint64_t)PTRDIFF_MAX / 4)
+
+/* How far below the kernel's own choice a proposal may lie. */
+#define PROPOSAL_RANGE (sizeof(void *) > 4 ? UINT64_C(1) << 34 : UINT64_C(1) << 28)
+
+static bool is_alignment(uint64_t value)
+{
+	return !(value & (value - 1)) && value <= PART_ALIGNMENT_MAX;
+}
+
+bool shape_is_sound(const struct shape *shape)
+{
+	return shape->size && shape->size <= 2 * LENGTH_MAX + PART_ALIGNMENT_MAX &&
+	       !(shape->size % page_size()) && shape->alignment >= page_size() &&
+	       is_alignment(shape->alignment) && shape->length <= shape->control_offset &&
+	       range_within(shape->control_offset, shape->control_length, shape->size);
+}
+
+static void *reserve(uint64_t address, uint64_t size)
+{
+	void *room = mmap((void *)(uintptr_t)address, size, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	return room == MAP_FAILED ? NULL : room;
+}
+
+void *reserve_aligned(const struct shape *shape)
+{
+	char *room = reserve(0, shape->size + shape->alignment);
+	uint64_t before = -(uintptr_t)room & (shape->alignment - 1);
+
+	if (!room)
+		return NULL;
+	if (before)
+		munmap(room, before);
+	munmap(room + before + shape->size, shape->alignment - before);
+	return room + before;
+}
+
+void *reserve_at(const struct shape *shape, uint64_t address)
+{
+	void *room = reserve(address, shape->size);
+
+	if (!room || (uintptr_t)room == address)
+		return room;
+	munmap(room, shape->size);
+	return NULL;
+}
+
+/* Members that were forked from one process have the same gaps, and fill them from the top. */
+uint64_t propose_ceiling(void)
+{
+	void *room = reserve(0, page_size());
+	uint64_t drop = 0;
+
+	if (room)
+		munmap(room, page_size());
+	random_fill(&drop, sizeof(drop));
+	return (uintptr_t)room - drop % PROPOSAL_RANGE;
+}
+
+int part_move(struct memtug_endpoint *endpoint, struct own_part *part, void *to)
+{
+	struct heap *heap = &endpoint->registry.heap;
+	int err = heap_move(heap, heap_find(heap, part->base, 1), to);
+
+	if (!err)
+		part->base = to;
+	return err;
+}
+
+static int read_shape(uint64_t length, const struct memtug_segment_options *options,
+		      struct shape *shape)
+{
+	if (options->flags & ~MEMTUG_SEGMENT_SAME_ADDRESS)
+		return fail(-EINVAL, "segment flags %#x are unknown", options->flags);
+	if (!is_alignment(options->alignment))
+		return fail(-EINVAL, "alignment %ju is not a power of two up to 1 GiB",
+			    (uintmax_t)options->alignment);
+	if (length > LENGTH_MAX || options->control_length > LENGTH_MAX)
+		return fail(-ENOMEM, "the part is more than can be mapped");
+	*shape = (struct shape){
+		.alignment = max_u64(options->alignment, page_size()),
+		.length = length,
+		.control_offset = align_up(length, page_size()),
+		.control_length = options->control_length ?: CONTROL_DEFAULT,
+	};
+	return 0;
+}
+
+static int allocate(struct memtug_endpoint *endpoint, const struct memtug_segment_options *options,
+		    struct own_part *part)
+{
+	struct heap *heap = &endpoint->registry.heap;
+	struct shape *shape = &part->shape;
+	struct block_kind kind = { .movable = options->flags || shape->alignment > page_size() };
+	struct numa_policy policy;
+	const struct block *block;
+	void *base;
+	int err = numa_read_options(options->memory, &kind.flags, &policy);
+
+	if (err)
+		return err;
+	kind.policy = policy.mode ? &policy : NULL;
+	err = heap_alloc_kind(heap, shape->control_offset + shape->control_length, &kind, &base);
+	if (err)
+		return err;
+	block = heap_find(heap, base, 1);
+	part->base = base;
+	shape->size = block->length;
+	shape->alignment = max_u64(shape->alignment, block->arena->segment.page);
+	return 0;
+}
+
+static int align(struct memtug_endpoint *endpoint, struct own_part *part)
+{
+	void *room;
+	int err;
+
+	if (!((uintptr_t)part->base & (part->shape.alignment - 1)))
+		return 0;
+	room = reserve_aligned(&part->shape);
+	if (!room)
+		return fail(-ENOMEM, "no addresses are left for the part");
+	err = part_move(endpoint, part, room);
+	if (err)
+		munmap(room, part->shape.size);
+	return err;
+}
+
+int part_create(struct memtug_endpoint *endpoint, uint64_t length,
+		const struct memtug_segment_options *given, uint32_t *flags,
+		struct own_part **result)
+{
+	struct memtug_segment_options options;
+	struct own_part *part;
+	int err = abi_read(&options, sizeof(options), given,
+			   size_through(struct memtug_segment_options, memory));
+
+	if (err)
+		return err;
+	*flags = options.flags;
+	part = calloc(1, sizeof(*part));
+	if (!part)
+		return fail(-ENOMEM, "no memory for a segment");
+	part->users = 1;
+	err = read_shape(length, &options, &part->shape) ?:
+		      allocate(endpoint, &options, part) ?:
+							   align(endpoint, part);
+	if (err)
+		part_put(endpoint, part);
+	else
+		*result = part;
+	return err;
+}
+
+int part_put(struct memtug_endpoint *endpoint, struct own_part *part)
+{
+	int err;
+
+	if (!part || --part->users)
+		return 0;
+	err = registry_free_memory(&endpoint->registry, part->base);
+	/* A closing endpoint is about to free the regions and the memory anyway. */
+	if (err && !endpoint->closed) {
+		part->users++;
+		return err;
+	}
+	heap_trim(&endpoint->registry.heap);
+	free(part);
+	return 0;
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The parts of segments: a member's own, and putting parts at chosen addresses.
+ *
+ * A part is one block of the allocator: the data area, and then the control area on a page of its
+ * own. If it needs more than a page's alignment, or a chosen address, it has an arena to itself. Its
+ * mappings are made as usual, and then moved over addresses that were reserved for them.
+ */
+#ifndef GROUP_PART_H
+#define GROUP_PART_H
+
+#include "endpoint/endpoint.h"
+
+#define PART_ALIGNMENT_MAX (UINT64_C(1) << 30)
+
+struct shape {
+	uint64_t size; /* of the block */
+	uint64_t alignment;
+	uint64_t length;
+	uint64_t control_offset;
+	uint64_t control_length;
+};
+
+struct own_part {
+	struct shape shape;
+	char *base;
+	uint64_t users; /* segments */
+};
+
+/* Checks the user's @options, which may be null. Release the part with part_put(). */
+int part_create(struct memtug_endpoint *endpoint, uint64_t length,
+		const struct memtug_segment_options *options, uint32_t *flags,
+		struct own_part **result);
+
+/* Returns -EBUSY, and keeps the part, if this is its last user and a region lies in it. */
+int part_put(struct memtug_endpoint *endpoint, struct own_part *part);
+
+int part_move(struct memtug_endpoint *endpoint, struct own_part *part, void *to);
+
+bool shape_is_sound(const struct shape *shape);
+
+/* Each reserves addresses for a part, or returns null. Release them with munmap() or a move. */
+void *reserve_aligned(const struct shape *shape);
+void *reserve_at(const struct shape *shape, uint64_t address);
+
+/* An address below which this process, and probably the others, have room. */
+uint64_t propose_ceiling(void);
+
+#endif

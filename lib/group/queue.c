@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A group's queue of collectives: starting them, waiting for them and ending them.
+ *
+ * A blocking call lives on its caller's stack. It first runs by itself, polling nothing but flags,
+ * since the others are usually a cache miss away. Only if that takes long does it join the queue,
+ * and leave the rest to the endpoint's progress and sleep.
+ */
+#include <stdlib.h>
+
+#include "endpoint/request.h"
+#include "group/call.h"
+#include "group/courier.h"
+#include "group/doom.h"
+
+static struct call *oldest(const struct memtug_group *group)
+{
+	return container_of(group->calls.next, struct call, node);
+}
+
+static force_inline void conclude(struct call *call, int status)
+{
+	struct memtug_group *group = call->group;
+
+	group->ended++;
+	if (likely(!status)) {
+		atomic_store_explicit(&group->board->finished, group->ended, memory_order_release);
+		group->succeeded++;
+		group->mapped += call->mapped;
+	} else {
+		courier_dismiss(group);
+	}
+	if (call->mapped || call->offered)
+		offers_release(call);
+	if (call->gathered)
+		free(call->gathered);
+}
+
+static void end(struct call *call, int status)
+{
+	list_remove(&call->node);
+	conclude(call, status);
+	call->status = status;
+	call->group->endpoint->events++;
+	if (call->request) {
+		request_end(call->request, status);
+		free(call);
+	}
+}
+
+static int check_time(struct call *call)
+{
+	struct memtug_group *group = call->group;
+	int rank, timeout_ms = group->heritage.timeout_ms;
+	uint64_t now;
+
+	if (timeout_ms == MEMTUG_FOREVER)
+		return 0;
+	now = clock_now();
+	if (!call->deadline)
+		call->deadline = now + timeout_ms * NS_PER_MS;
+	if (now < call->deadline)
+		return 0;
+	rank = call_laggard(call);
+	return group_break(group, fail(-ETIME, "waited %d ms for member %d", timeout_ms, rank),
+			   rank);
+}
+
+bool calls_progress(struct memtug_group *group)
+{
+	struct call *call = oldest(group);
+	enum phase phase = call->phase;
+	int result = call_step(call);
+
+	if (result == -EINPROGRESS)
+		result = group_check(group) ?: check_time(call) ?: -EINPROGRESS;
+	if (result == -EINPROGRESS)
+		return call->phase != phase;
+	if (result != CALL_MORE)
+		end(call, result);
+	return true;
+}
+
+uint64_t calls_deadline(const struct memtug_group *group)
+{
+	return oldest(group)->deadline ?: UINT64_MAX;
+}
+
+void calls_end(struct memtug_group *group)
+{
+	list_for_each(node, &group->calls) {
+		struct call *call = container_of(node, struct call, node);
+		bool waited_for = !call->request;
+
+		end(call, -ECANCELED);
+		if (waited_for)
+			call->group = NULL;
+	}
+}
+
+static void enqueue(struct call *call)
+{
+	call->status = -EINPROGRESS;
+	list_init(&call->node);
+	list_append(&call->group->calls, &call->node);
+	groups_add_busy(call->group);
+}
+
+static bool has_ended(const void *call)
+{
+	return ((const struct call *)call)->status != -EINPROGRESS;
+}
+
+static noinline int wait_in_queue(struct call *call)
+{
+	struct memtug_group *group = call->group;
+
+	enqueue(call);
+	groups_wait(group, MEMTUG_FOREVER, has_ended, call);
+	if (!call->group)
+		return fail(call->status, "the group was destroyed before the collective ended");
+	return call->status ? fail(call->status, "%s", group->reason) : 0;
+}
+
+int call_run(struct call *call)
+{
+	struct memtug_group *group = call->group;
+	int result, polls = group->polls;
+
+	if (group->started++ != group->ended)
+		return wait_in_queue(call);
+	while ((result = call_step(call)) == CALL_MORE || result == -EINPROGRESS) {
+		if (result == CALL_MORE)
+			polls = group->polls;
+		else if (polls-- <= 0 || call->phase == PHASE_LEAD)
+			return wait_in_queue(call);
+	}
+	conclude(call, result);
+	return result;
+}
+
+int call_start(const struct call *model, const struct memtug_op *op,
+	       struct memtug_request **request)
+{
+	struct memtug_group *group = model->group;
+	struct report report;
+	struct call *call;
+	int err = report_begin(&report, group->endpoint, op, request);
+
+	if (!err && !report.request && !report.counter)
+		err = fail(-EINVAL, "a collective needs a request, a counter or a callback");
+	if (!err)
+		err = report_need_request(&report, group->endpoint);
+	if (err)
+		return err;
+	call = malloc(sizeof(*call));
+	if (!call)
+		return report_drop(&report, fail(-ENOMEM, "no memory for a collective"));
+	*call = *model;
+	call->request = report.request;
+	report_start(&report, NULL, NULL);
+	enqueue(call);
+	/* The others need not wait for this member's next progress call to get its first part. */
+	if (group->started++ == group->ended)
+		calls_progress(group);
+	return 0;
+}

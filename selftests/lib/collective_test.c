@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Every collective, on groups of every size, on every path, and in made-up topologies. */
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "drill.h"
+#include "harness.h"
+
+/* Small buffers, so that short collectives take many rounds and every method. */
+#define SMALL "group_buffer_size=8K group_map_threshold=600"
+
+FIXTURE(path){};
+
+FIXTURE_VARIANT(path)
+{
+	int size;
+	struct route route;
+};
+
+#define PATH_VARIANT(ranks, label, ...)                      \
+	FIXTURE_VARIANT_ADD(path, label##_##ranks)           \
+	{                                                    \
+		.size = (ranks), .route = { __VA_ARGS__, 0 } \
+	}
+
+#define PATH_VARIANTS(ranks)                                                       \
+	PATH_VARIANT(ranks, mapped_allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR); \
+	PATH_VARIANT(ranks, mapped_malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC);       \
+	PATH_VARIANT(ranks, device, MEMTUG_PATH_DEVICE, FROM_MALLOC);              \
+	PATH_VARIANT(ranks, cma, MEMTUG_PATH_CMA, FROM_MALLOC);                    \
+	PATH_VARIANT(ranks, copy, MEMTUG_PATH_COPY, FROM_ALLOCATOR)
+
+PATH_VARIANTS(1);
+PATH_VARIANTS(2);
+PATH_VARIANTS(3);
+PATH_VARIANTS(7);
+PATH_VARIANTS(16);
+PATH_VARIANTS(64);
+
+FIXTURE_SETUP(path)
+{
+	test_begin();
+	SKIP_IF(route_obstacle(&variant->route) ?: team_obstacle(variant->size));
+}
+
+CHECKED_TEARDOWN(path)
+
+static void drill_lengths(struct mate *mate)
+{
+	const struct route *route = mate->team->arg;
+	struct memtug_endpoint *allocator = route->memory == FROM_ALLOCATOR ? mate->endpoint : NULL;
+	bool maps = route->path == MEMTUG_PATH_MAPPED && mate->size > 1;
+
+	drill_all(mate->group, 1, NULL);
+	if (mate->size < 16 && scaled(100, 1) >= 100) {
+		drill_all(mate->group, 0, NULL);
+		drill_all(mate->group, 8, allocator);
+		drill_all(mate->group, 9, NULL);
+	}
+	CHECK_EQ(0, group_info(mate->group).mapped);
+	drill_all(mate->group, mate->size < 16 ? 5001 : 151, allocator);
+	/* Twice each, less the barriers and the all-to-all in place. */
+	CHECK_EQ(maps ? 2 * DRILL_KINDS - 3 : 0, group_info(mate->group).mapped);
+}
+
+TEST_F(path, every_collective_gives_the_right_result)
+{
+	struct team team = {
+		.size = variant->size,
+		.settings = text("paths=%s " SMALL, memtug_path_name(variant->route.path)),
+		.arg = &variant->route,
+	};
+
+	team_run(&team, drill_lengths);
+}
+
+FIXTURE(topology){};
+
+FIXTURE_VARIANT(topology)
+{
+	int size;
+	int nodes;
+	struct memtug_place (*place)(int rank);
+};
+
+/* Two packages of two NUMA nodes, whose ranks alternate as under round-robin binding. */
+static struct memtug_place place_scattered(int rank)
+{
+	return (struct memtug_place){ .package = rank % 2, .numa = rank % 4, .cache = rank % 4 };
+}
+
+static struct memtug_place place_alone(int rank)
+{
+	return (struct memtug_place){ .node = 100 - rank };
+}
+
+FIXTURE_VARIANT_ADD(topology, two_packages){ 7, 1, place_scattered };
+FIXTURE_VARIANT_ADD(topology, two_nodes){ 5, 2, place_in_threes };
+FIXTURE_VARIANT_ADD(topology, interleaved_nodes){ 7, 3, place_round_robin };
+FIXTURE_VARIANT_ADD(topology, six_nodes){ 16, 6, place_in_threes };
+FIXTURE_VARIANT_ADD(topology, a_node_each){ 9, 9, place_alone };
+
+FIXTURE_SETUP(topology)
+{
+	test_begin();
+	SKIP_IF(team_obstacle(variant->size));
+}
+
+CHECKED_TEARDOWN(topology)
+
+static void drill_in_order(struct mate *mate, uint64_t count, struct memtug_endpoint *allocator)
+{
+	for (int kind = MEMTUG_REDUCE; kind <= MEMTUG_REDUCE_SCATTER; kind++)
+		MUST(drill_run(&(struct drill){ .group = mate->group,
+						.kind = kind,
+						.count = count,
+						.root = mate->size - 1,
+						.in_place = count % 2,
+						.ordered = true,
+						.allocator = allocator }));
+}
+
+static void drill_topology(struct mate *mate)
+{
+	const FIXTURE_VARIANT(topology) *variant = mate->team->arg;
+
+	CHECK_EQ(variant->nodes, group_info(mate->group).nodes);
+	CHECK(group_info(mate->group).flags & MEMTUG_GROUP_TREE);
+	drill_all(mate->group, 1, NULL);
+	drill_all(mate->group, 10, NULL);
+	drill_all(mate->group, scaled(2500, 1100), mate->endpoint);
+	for (int root = 0; root < mate->size; root++)
+		for (int kind = MEMTUG_BROADCAST; kind <= MEMTUG_REDUCE; kind++)
+			MUST(drill_run(&(struct drill){
+				.group = mate->group, .kind = kind, .count = 3, .root = root }));
+	drill_in_order(mate, 2, NULL);
+	drill_in_order(mate, 1201, mate->endpoint);
+}
+
+TEST_F(topology, every_collective_gives_the_right_result)
+{
+	struct team team = {
+		.size = variant->size, .settings = SMALL, .place = variant->place, .arg = variant
+	};
+
+	team_run(&team, drill_topology);
+}
+
+PLAIN_FIXTURE(collective)
+
+static void drill_defaults(struct mate *mate)
+{
+	uint64_t count = scaled(300001, 70001);
+
+	drill_all(mate->group, count, NULL);
+	drill_all(mate->group, count + 1, mate->endpoint);
+	drill_in_order(mate, count / 4, mate->endpoint);
+	drill_in_order(mate, count / 4 + 1, NULL);
+}
+
+TEST_F(collective, long_buffers_work_with_the_default_settings)
+{
+	team_run(&(struct team){ .size = 3 }, drill_defaults);
+}
+
+TEST_F(collective, long_buffers_cross_nodes)
+{
+	team_run(&(struct team){ .size = 4, .place = place_in_threes }, drill_defaults);
+}
+
+static void drill_mixed(struct mate *mate)
+{
+	drill_all(mate->group, 5000, mate->rank == 1 ? NULL : mate->endpoint);
+	CHECK(group_info(mate->group).mapped > 0);
+}
+
+TEST_F(collective, members_may_differ_in_their_kind_of_memory)
+{
+	team_run(&(struct team){ .size = 3, .settings = SMALL }, drill_mixed);
+}
+
+static void differ_in_settings(int rank)
+{
+	SYS(setenv("MEMTUG_PATHS", rank == 2 ? "copy" : "auto", 1));
+	SYS(setenv("MEMTUG_GROUP_BUFFER_SIZE", rank ? "16K" : "1M", 1));
+	SYS(setenv("MEMTUG_GROUP_MAP_THRESHOLD", text("%d", 100 << rank), 1));
+}
+
+static void drill_unmapped(struct mate *mate)
+{
+	drill_all(mate->group, 70, mate->endpoint);
+	drill_all(mate->group, 9001, mate->endpoint);
+	CHECK_EQ(0, group_info(mate->group).mapped);
+}
+
+TEST_F(collective, members_may_differ_in_their_settings_and_one_may_refuse_to_map)
+{
+	team_run(&(struct team){ .size = 3, .before_joining = differ_in_settings }, drill_unmapped);
+}
+
+static void hide_descriptors(int rank)
+{
+	drop_capabilities();
+	SYS(prctl(PR_SET_DUMPABLE, 0));
+}
+
+static void drill_hidden(struct mate *mate)
+{
+	drill_all(mate->group, 5000, mate->endpoint);
+	CHECK(group_info(mate->group).mapped > 0);
+	SYS(prctl(PR_SET_DUMPABLE, 1));
+}
+
+TEST_F(collective, memory_is_mapped_even_where_proc_hides_descriptors)
+{
+	team_run(&(struct team){ .size = 3, .settings = SMALL, .before_joining = hide_descriptors },
+		 drill_hidden);
+}
+
+#define BEYOND_32_BITS (4 * GIB + 4 * MIB)
+#define TILE (4 * MIB)
+
+/* One tile of memory, again and again, and then a tile of its own. */
+static char *tiled_buffer(void)
+{
+	char *buffer = map_pages(BEYOND_32_BITS, PROT_NONE);
+	int fd = (int)SYS(memfd_create("tiles", 0));
+
+	SYS(ftruncate(fd, 2 * TILE));
+	for (uint64_t at = 0; at < BEYOND_32_BITS; at += TILE)
+		SYS(mmap(buffer + at, TILE, PROT_READ | PROT_WRITE,
+			 MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, at < 4 * GIB ? 0 : TILE));
+	close(fd);
+	return buffer;
+}
+
+static void reduce_beyond_32_bits(struct mate *mate)
+{
+	char *send = tiled_buffer(), *receive = mate->rank ? NULL : tiled_buffer();
+
+	memset(send, 1 + mate->rank, TILE);
+	memset(send + 4 * GIB, 20 + mate->rank, TILE);
+	MUST(memtug_reduce(mate->group, send, receive, BEYOND_32_BITS - 1, MEMTUG_UINT8, MEMTUG_SUM,
+			   0));
+	SYS(munmap(send, BEYOND_32_BITS));
+	if (!receive)
+		return;
+	CHECK(receive[0] == 3 && same(receive, receive + 1, TILE - 1));
+	CHECK(receive[4 * GIB] == 41 && same(receive + 4 * GIB, receive + 4 * GIB + 1, TILE - 2));
+	CHECK_EQ(0, receive[BEYOND_32_BITS - 1]);
+	SYS(munmap(receive, BEYOND_32_BITS));
+}
+
+TEST_F(collective, a_count_may_need_more_than_32_bits)
+{
+	SKIP_IF(scaled(100, 1) < 100 || SANITIZED ? "it is too slow for this run" : NULL);
+	team_run(&(struct team){ .size = 2, .settings = "group_buffer_size=4M" },
+		 reduce_beyond_32_bits);
+}
+
+static void drill_once(struct mate *mate)
+{
+	MUST(drill_run(
+		&(struct drill){ .group = mate->group, .kind = MEMTUG_ALLREDUCE, .count = 300 }));
+	MUST(drill_run(
+		&(struct drill){ .group = mate->group, .kind = MEMTUG_ALLTOALL, .count = 1 }));
+}
+
+static struct memtug_place place_in_hundreds(int rank)
+{
+	return (struct memtug_place){ .node = rank < 270 ? rank / 10 : -1, .numa = rank % 2 };
+}
+
+TEST_F(collective, three_hundred_ranks_overflow_no_table)
+{
+	SKIP_IF(team_obstacle(300) ?: SANITIZED ? "it takes too much memory in this build" : NULL);
+	team_run(&(struct team){ .size = 300, .settings = SMALL, .place = place_in_hundreds },
+		 drill_once);
+}
+
+TEST_HARNESS_MAIN
