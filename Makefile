@@ -20,6 +20,7 @@ include tools/make/compile.mk
 include tools/make/library.mk
 include tools/make/xpmem.mk
 include tools/make/programs.mk
+include tools/make/provider.mk
 include tools/make/module.mk
 include tools/make/selftests.mk
 include tools/make/launch.mk
@@ -44,7 +45,7 @@ make install            the library, headers and tool; honours PREFIX, LIBDIR an
 make install-selftests  the tests, in PREFIX/libexec/memtug/
 make clean              remove $(BUILD)/
 
-Options: BUILD=FOLDER, V=1, WERROR=1, LIBURING=0, PMIX=0, HWLOC=0,
+Options: BUILD=FOLDER, V=1, WERROR=1, LIBURING=0, PMIX=0, HWLOC=0, PROVIDER=0,
          SANITIZE=address,undefined, CC, CFLAGS, LDFLAGS
 endef
 

@@ -12,7 +12,7 @@ suite_programs = $(patsubst %.c,$(BUILD)/%, \
 suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
 suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))
 
-SUITES = module compat lib unit tools
+SUITES = module compat lib unit tools $(provider_suites)
 abi32 := $(if $(and $(filter module,$(SUITES)),$(wildcard selftests/module/abi_test.c), \
 	$(filter 1,$(ABI32))),$(test_dir)/module/abi32_test)
 tests := $(foreach s,$(SUITES),$(call suite_programs,$s) $(call suite_scripts,$s)) $(abi32)
@@ -52,6 +52,8 @@ $(eval $(call suite_rules,compat,$(call objects,$(call suite_support,module)) $(
 $(eval $(call suite_rules,unit,$(lib_objects),$$(link) $$(uring_libs)))
 $(eval $(call suite_rules,lib,$(shared_lib),$$(call link_memtug,../..)))
 $(eval $(call suite_rules,tools,$(shared_lib),$$(call link_memtug,../..)))
+$(eval $(call suite_rules,provider,$(call objects,selftests/lib/check.c) $(shared_lib) $(provider),\
+	$$(call link_memtug,../..) $$(fabric_libs)))
 
 # x86's asm/ headers serve both word sizes, but Debian keeps them in the 64-bit folder.
 $(BUILD)/obj32/%.o: private own_cflags := -m32 -idirafter /usr/include/x86_64-linux-gnu
@@ -64,7 +66,7 @@ $(test_dir)/module/abi32_test: \
 	$(call step,LD)
 	$(Q)$(link) -m32
 
-$(test_scripts): $(BUILD)/%: %
+$(BUILD)/selftests/%.sh: selftests/%.sh
 	$(Q)install -D $< $@
 
 $(test_dir)/%/settings: selftests/settings

@@ -24,6 +24,7 @@ struct size_text {
 /* Each command takes the arguments from its own name on. */
 enum status info_main(int argc, char **argv);
 enum status run_main(int argc, char **argv);
+enum status exec_main(int argc, char **argv);
 enum status bench_main(int argc, char **argv);
 
 /* Prints a line on standard error. */

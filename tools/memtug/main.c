@@ -12,6 +12,7 @@ static const struct command {
 } commands[] = {
 	{ "info", info_main, "show the module, the paths that work here, and the settings" },
 	{ "run", run_main, "start the ranks of a job on this node" },
+	{ "exec", exec_main, "run mpirun, or any command, with MPI on the libfabric provider" },
 	{ "bench", bench_main, "measure messages, get or put between two processes" },
 };
 

@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Opening, binding, enabling and closing endpoints. */
+#include <rdma/fi_cm.h>
+#include <rdma/fi_collective.h>
+
+#include "access.h"
+#include "av.h"
+#include "control.h"
+#include "launch.h"
+#include "message.h"
+#include "mr.h"
+
+/* How long closing waits for injected operations, since the program has no way to. */
+#define LINGER_MS 2000
+
+static void bind_side(struct side *side, struct cq *cq, uint64_t flags)
+{
+	side->cq = cq;
+	side->forced = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
+	cq->wait.users++;
+}
+
+static int bind_cq(struct endpoint *endpoint, struct cq *cq, uint64_t flags)
+{
+	if (cq->wait.domain != endpoint->domain)
+		return -FI_EDOMAIN;
+	if (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION) ||
+	    !(flags & (FI_TRANSMIT | FI_RECV)))
+		return -FI_EBADFLAGS;
+	if ((flags & FI_TRANSMIT && endpoint->tx.cq) || (flags & FI_RECV && endpoint->rx.cq))
+		return -FI_EINVAL;
+	if (flags & FI_TRANSMIT)
+		bind_side(&endpoint->tx, cq, flags);
+	if (flags & FI_RECV)
+		bind_side(&endpoint->rx, cq, flags);
+	return 0;
+}
+
+/* Peers' accesses count only with FI_RMA_EVENT, which is not offered. Programs name them anyway. */
+static int bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
+{
+	static const uint64_t bits[TRANSFER_KINDS] = { FI_SEND, FI_RECV, FI_READ, FI_WRITE };
+	const uint64_t local = FI_SEND | FI_RECV | FI_READ | FI_WRITE;
+
+	if (counter->wait.domain != endpoint->domain)
+		return -FI_EDOMAIN;
+	if (flags & ~(local | FI_REMOTE_READ | FI_REMOTE_WRITE))
+		return -FI_EBADFLAGS;
+	if (flags && !(flags & local))
+		return -FI_ENOSYS;
+	for (int i = 0; i < TRANSFER_KINDS; i++)
+		if (flags & bits[i] && endpoint->counters[i])
+			return -FI_EINVAL;
+	for (int i = 0; i < TRANSFER_KINDS; i++) {
+		if (flags & bits[i]) {
+			endpoint->counters[i] = counter;
+			counter->wait.users++;
+		}
+	}
+	return 0;
+}
+
+static int bind_any(struct endpoint *endpoint, struct fid *other, uint64_t flags)
+{
+	if (endpoint->enabled)
+		return -FI_EOPBADSTATE;
+	switch (other->fclass) {
+	case FI_CLASS_AV:
+		return av_attach(other, endpoint);
+	case FI_CLASS_CQ:
+		return bind_cq(endpoint, (struct cq *)other, flags);
+	case FI_CLASS_CNTR:
+		return bind_counter(endpoint, (struct counter *)other, flags);
+	case FI_CLASS_EQ:
+		return 0;
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct endpoint *endpoint = (struct endpoint *)fid;
+	int err;
+
+	if (!other)
+		return -FI_EINVAL;
+	domain_lock(endpoint->domain);
+	err = bind_any(endpoint, other, flags);
+	domain_unlock(endpoint->domain);
+	return err;
+}
+
+static int enable(struct endpoint *endpoint)
+{
+	struct counter **counters = endpoint->counters;
+	bool reports_tx = endpoint->tx.cq || counters[TRANSFER_SEND] || counters[TRANSFER_READ] ||
+			  counters[TRANSFER_WRITE];
+	bool reports_rx = endpoint->rx.cq || counters[TRANSFER_RECEIVE];
+
+	if (!endpoint->av)
+		return -FI_ENOAV;
+	if ((endpoint->caps & (FI_SEND | FI_READ | FI_WRITE) && !reports_tx) ||
+	    (endpoint->caps & FI_RECV && !reports_rx))
+		return -FI_ENOCQ;
+	endpoint->enabled = true;
+	if (endpoint->caps & (FI_MSG | FI_TAGGED))
+		launch_tell_witness();
+	return 0;
+}
+
+static int default_flags(struct endpoint *endpoint, bool set, uint64_t *flags)
+{
+	uint64_t way = flags ? *flags & (FI_TRANSMIT | FI_RECV) : 0;
+	struct side *side = way == FI_TRANSMIT ? &endpoint->tx : &endpoint->rx;
+
+	if (way != FI_TRANSMIT && way != FI_RECV)
+		return -FI_EINVAL;
+	if (!set)
+		*flags = side->flags;
+	else if (*flags & ~(way | (way == FI_TRANSMIT ? TX_FLAGS : RX_FLAGS)))
+		return -FI_EBADFLAGS;
+	else
+		side->flags = *flags & ~way;
+	return 0;
+}
+
+static int endpoint_control(struct fid *fid, int command, void *arg)
+{
+	struct endpoint *endpoint = (struct endpoint *)fid;
+	int err = -FI_ENOSYS;
+
+	domain_lock(endpoint->domain);
+	if (command == FI_ENABLE)
+		err = enable(endpoint);
+	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
+		err = default_flags(endpoint, command == FI_SETOPSFLAG, arg);
+	domain_unlock_quietly(endpoint->domain);
+	return err;
+}
+
+static int endpoint_getname(struct fid *fid, void *buffer, size_t *size)
+{
+	struct endpoint *endpoint = (struct endpoint *)fid;
+	char name[MEMTUG_ADDRESS_MAX] = { 0 };
+	size_t room = *size;
+
+	domain_lock(endpoint->domain);
+	memtug_endpoint_address(endpoint->core, name, sizeof(name));
+	domain_unlock_quietly(endpoint->domain);
+	*size = parameters.name_size;
+	if (room)
+		memcpy(buffer, name, room < *size ? room : *size);
+	return room < *size ? -FI_ETOOSMALL : 0;
+}
+
+static void linger(struct endpoint *endpoint)
+{
+	int64_t deadline = deadline_after(LINGER_MS);
+
+	while (endpoint->injected && remaining_ms(deadline))
+		memtug_endpoint_wait(endpoint->core, remaining_ms(deadline));
+}
+
+static void unbind_all(struct endpoint *endpoint)
+{
+	av_detach(endpoint);
+	if (endpoint->tx.cq)
+		endpoint->tx.cq->wait.users--;
+	if (endpoint->rx.cq)
+		endpoint->rx.cq->wait.users--;
+	for (int i = 0; i < TRANSFER_KINDS; i++)
+		if (endpoint->counters[i])
+			endpoint->counters[i]->wait.users--;
+}
+
+static int endpoint_close(struct fid *fid)
+{
+	struct endpoint *endpoint = (struct endpoint *)fid;
+	struct domain *domain = endpoint->domain;
+	struct contact *contact;
+
+	domain_lock(domain);
+	linger(endpoint);
+	endpoint->closing = true;
+	LIST_REMOVE(endpoint, link);
+	LIST_FOREACH(contact, &endpoint->contacts, link)
+		control_give_up(contact, -FI_ECANCELED);
+	mr_withdraw_all(endpoint);
+	memtug_endpoint_close(endpoint->core);
+	contacts_free(endpoint);
+	unbind_all(endpoint);
+	domain->users--;
+	domain_unlock(domain);
+	free(endpoint);
+	return 0;
+}
+
+static int no_option_to_get(struct fid *fid, int level, int name, void *value, size_t *size)
+{
+	return -FI_ENOPROTOOPT;
+}
+
+static int no_option_to_set(struct fid *fid, int level, int name, const void *value, size_t size)
+{
+	return -FI_ENOPROTOOPT;
+}
+
+static struct fi_ops endpoint_fid_ops = FID_OPS(endpoint_close, endpoint_bind, endpoint_control);
+
+static struct fi_ops_ep endpoint_ops = {
+	.size = sizeof(endpoint_ops),
+	.cancel = message_cancel,
+	.getopt = no_option_to_get,
+	.setopt = no_option_to_set,
+	.tx_ctx = REFUSE,
+	.rx_ctx = REFUSE,
+	.rx_size_left = REFUSE,
+	.tx_size_left = REFUSE,
+};
+
+static struct fi_ops_cm cm_ops = {
+	.size = sizeof(cm_ops),
+	.setname = REFUSE,
+	.getname = endpoint_getname,
+	.getpeer = REFUSE,
+	.connect = REFUSE,
+	.listen = REFUSE,
+	.accept = REFUSE,
+	.reject = REFUSE,
+	.shutdown = REFUSE,
+	.join = REFUSE,
+};
+
+static struct fi_ops_collective collective_ops = {
+	.size = offsetof(struct fi_ops_collective, msg) + sizeof(collective_ops.msg),
+	.barrier = REFUSE,
+	.broadcast = REFUSE,
+	.alltoall = REFUSE,
+	.allreduce = REFUSE,
+	.allgather = REFUSE,
+	.reduce_scatter = REFUSE,
+	.reduce = REFUSE,
+	.scatter = REFUSE,
+	.gather = REFUSE,
+	.msg = REFUSE,
+};
+
+static int join_domain(struct endpoint *endpoint)
+{
+	struct domain *domain = endpoint->domain;
+	int err;
+
+	domain_lock(domain);
+	err = wait_watch(domain, endpoint->core);
+	if (!err) {
+		LIST_INSERT_HEAD(&domain->endpoints, endpoint, link);
+		domain->users++;
+	}
+	domain_unlock(domain);
+	return err;
+}
+
+static int start(struct endpoint *endpoint)
+{
+	int err = launch_open(&endpoint->core);
+
+	if (err)
+		return err;
+	err = control_init(endpoint) ?: join_domain(endpoint);
+	if (err)
+		memtug_endpoint_close(endpoint->core);
+	return err;
+}
+
+int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,
+		  void *context)
+{
+	struct endpoint *endpoint;
+	int err;
+
+	if (!info || !info_fits(info))
+		return -FI_EINVAL;
+	endpoint = calloc(1, sizeof(*endpoint));
+	if (!endpoint)
+		return -FI_ENOMEM;
+	endpoint->fid = (struct fid_ep){
+		.fid = { FI_CLASS_EP, context, &endpoint_fid_ops },
+		.ops = &endpoint_ops,
+		.cm = &cm_ops,
+		.msg = &msg_ops,
+		.rma = &rma_ops,
+		.tagged = &tagged_ops,
+		.atomic = &atomic_ops,
+		.collective = &collective_ops,
+	};
+	endpoint->domain = (struct domain *)fid;
+	endpoint->caps = info_caps(info);
+	endpoint->tx.flags = info->tx_attr ? info->tx_attr->op_flags : 0;
+	endpoint->rx.flags = info->rx_attr ? info->rx_attr->op_flags : 0;
+	TAILQ_INIT(&endpoint->receives);
+	err = start(endpoint);
+	if (err)
+		free(endpoint);
+	else
+		*result = &endpoint->fid;
+	return err;
+}

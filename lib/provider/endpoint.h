@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint, and the queues and counters that it reports to. */
+#ifndef PROVIDER_ENDPOINT_H
+#define PROVIDER_ENDPOINT_H
+
+#include "wait.h"
+
+TAILQ_HEAD(operations, operation);
+
+/* Its entries are the operations that have ended, so it never overflows and never allocates. */
+struct cq {
+	struct fid_cq fid;
+	struct operations entries;
+	size_t entry_size;
+	struct waitable wait;
+};
+
+struct counter {
+	struct fid_cntr fid;
+	uint64_t value;
+	uint64_t errors;
+	bool changed; /* since the program last looked */
+	struct waitable wait;
+};
+
+enum transfer {
+	TRANSFER_SEND,
+	TRANSFER_RECEIVE,
+	TRANSFER_READ,
+	TRANSFER_WRITE,
+	TRANSFER_KINDS,
+};
+
+/* The transmitting or the receiving half of an endpoint. */
+struct side {
+	struct cq *cq;
+	uint64_t flags; /* of the calls that take none */
+	uint64_t forced; /* added to those of every call: FI_COMPLETION, unless it is selective */
+};
+
+struct endpoint {
+	struct fid_ep fid;
+	struct domain *domain;
+	struct memtug_endpoint *core;
+	bool enabled;
+	uint64_t caps;
+	struct contact **table; /* by fi_addr_t */
+	size_t table_size;
+	struct side tx, rx;
+	struct counter *counters[TRANSFER_KINDS];
+	struct operations receives; /* those that fi_cancel() may find */
+	LIST_ENTRY(endpoint) link;
+
+	bool closing; /* operations end unreported */
+	size_t injected; /* operations that the program takes for done, and that have not ended */
+	struct av *av;
+	LIST_HEAD(, contact) contacts;
+	LIST_HEAD(, exposure) exposures;
+};
+
+/* Returns how much it did. */
+static inline int domain_progress(struct domain *domain)
+{
+	struct endpoint *endpoint;
+	int count = 0;
+
+	LIST_FOREACH(endpoint, &domain->endpoints, link)
+		count += memtug_endpoint_progress(endpoint->core);
+	return count;
+}
+
+/* The flags of a call that takes none. */
+static inline uint64_t tx_flags(const struct fid_ep *fid)
+{
+	const struct side *side = &((const struct endpoint *)fid)->tx;
+
+	return side->flags | side->forced;
+}
+
+static inline uint64_t rx_flags(const struct fid_ep *fid)
+{
+	const struct side *side = &((const struct endpoint *)fid)->rx;
+
+	return side->flags | side->forced;
+}
+
+static inline void counter_count(struct counter *counter, bool failed)
+{
+	if (!counter)
+		return;
+	++*(failed ? &counter->errors : &counter->value);
+	counter->changed = true;
+	waitable_changed(&counter->wait);
+}
+
+int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,
+		  void *context);
+int cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **result, void *context);
+int counter_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid_cntr **result,
+		 void *context);
+
+bool cq_has_news(struct fid *fid);
+bool counter_has_news(struct fid *fid);
+
+#endif

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * What the launcher's variables say about the job. An endpoint's name is published before any peer
+ * is known, so nothing else can tell whether it needs a conduit.
+ */
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "launch.h"
+
+/* Not 1: programs read until a queue is empty, and the last such read is no sign of idleness. */
+#define YIELD_IF_CROWDED 8
+#define YIELD_IF_UNKNOWN 1024
+
+#define CPUS_MAX 8192
+
+struct launch launch;
+
+/* The innermost launcher comes first, since mpirun may run inside a Slurm allocation. */
+static const struct {
+	const char *ranks;
+	const char *local_ranks;
+} launchers[] = {
+	{ "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE" },
+	{ "PMI_SIZE", "MPI_LOCALNRANKS" },
+	{ "WORLD_SIZE", "LOCAL_WORLD_SIZE" },
+	/* A list such as "4(x2),3", which starts with the fullest node. */
+	{ "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE" },
+};
+
+static long number(const char *name)
+{
+	return strtol(getenv(name) ?: "", NULL, 10);
+}
+
+/* A rank may be bound to one core. Its launcher has all that the ranks share. */
+static int count_cpus(void)
+{
+	cpu_set_t own[CPUS_MAX / CPU_SETSIZE], parents[ARRAY_SIZE(own)];
+
+	if (sched_getaffinity(0, sizeof(own), own))
+		return CPUS_MAX;
+	if (!sched_getaffinity(getppid(), sizeof(parents), parents))
+		CPU_OR_S(sizeof(own), own, own, parents);
+	return CPU_COUNT_S(sizeof(own), own);
+}
+
+static void survey(void)
+{
+	launch.yield_after = YIELD_IF_UNKNOWN;
+	for (size_t i = 0; i < ARRAY_SIZE(launchers); i++) {
+		long ranks = number(launchers[i].ranks), local = number(launchers[i].local_ranks);
+
+		if (ranks > 0 && local > 0) {
+			launch.spans_nodes = ranks > local;
+			launch.yield_after = local > count_cpus() ? YIELD_IF_CROWDED : 0;
+			break;
+		}
+	}
+	if (number("OMPI_MCA_mpi_oversubscribe") > 0)
+		launch.yield_after = YIELD_IF_CROWDED;
+	if (parameters.yield_after >= 0)
+		launch.yield_after = parameters.yield_after;
+}
+
+void launch_survey(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, survey);
+}
+
+static void forward_log(enum memtug_log_level level, const char *text, void *arg)
+{
+	FI_LOG(&provider, level <= MEMTUG_LOG_WARNING ? FI_LOG_WARN : FI_LOG_INFO, FI_LOG_EP_CTRL,
+	       "%s\n", text);
+}
+
+static int check_name(const struct memtug_endpoint *core)
+{
+	char name[MEMTUG_ADDRESS_MAX];
+	int length = memtug_endpoint_address(core, name, sizeof(name));
+
+	if (length <= (int)parameters.name_size)
+		return length < 0 ? length : 0;
+	FI_WARN(&provider, FI_LOG_EP_CTRL,
+		"the address takes %d bytes; open fewer conduits, or raise FI_MEMTUG_NAME_SIZE\n",
+		length);
+	return -FI_EOVERFLOW;
+}
+
+static bool is_default(struct memtug_endpoint *core, const char *name)
+{
+	struct memtug_setting_info info = { .size = sizeof(info) };
+
+	for (unsigned int i = 0; !memtug_endpoint_setting(core, i, &info); i++)
+		if (!strcmp(info.name, name))
+			return !strcmp(info.source, "default");
+	return false;
+}
+
+/* Adds to @settings what a job on several nodes needs, and the user has not set. */
+static bool add_network(struct memtug_endpoint *core, const char **settings, char *key, size_t size)
+{
+	/* Open MPI makes this up for each job, for transports that need a key. */
+	const char *given = getenv("OMPI_MCA_orte_precondition_transports");
+	size_t count = 0;
+
+	if (is_default(core, "conduits"))
+		settings[count++] = "conduits=auto";
+	if (given && is_default(core, "job_key")) {
+		snprintf(key, size, "job_key=%s", given);
+		settings[count++] = key;
+	}
+	return count;
+}
+
+int launch_open(struct memtug_endpoint **core)
+{
+	/* A receive or a reply that was refused for want of a request could deadlock the job. */
+	const char *settings[4] = { "max_requests=1G" };
+	struct memtug_options options = {
+		.size = sizeof(options),
+		.settings = settings,
+		.log = forward_log,
+	};
+	int err = memtug_endpoint_open(&options, core);
+	char key[128];
+
+	/* Only an open endpoint can tell what the user has set. */
+	if (!err && launch.spans_nodes && add_network(*core, settings + 1, key, sizeof(key))) {
+		memtug_endpoint_close(*core);
+		err = memtug_endpoint_open(&options, core);
+	}
+	if (err)
+		return log_failure("cannot open an endpoint", err);
+	err = check_name(*core);
+	if (err)
+		memtug_endpoint_close(*core);
+	return err;
+}
+
+/* On another node nothing listens, and after the first few ranks the socket is full. Both are fine. */
+void launch_tell_witness(void)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	size_t length = parameters.witness ? strlen(parameters.witness) : 0;
+	int fd;
+
+	if (!length || length >= sizeof(address.sun_path))
+		return;
+	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0)
+		return;
+	memcpy(address.sun_path + 1, parameters.witness, length);
+	sendto(fd, "", 1, 0, (struct sockaddr *)&address,
+	       offsetof(struct sockaddr_un, sun_path) + 1 + length);
+	close(fd);
+}

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Memory registration. The program chooses the keys, and addresses are offsets.
+ *
+ * Registered memory belongs to a domain, but a memtug region to an endpoint. The region is made when
+ * a peer first asks that endpoint for it. So the local buffers that programs register out of habit
+ * cost no pin and no fault.
+ */
+#include <search.h>
+
+#include "mr.h"
+
+#define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+struct mr {
+	struct fid_mr fid;
+	struct domain *domain;
+	struct iovec memory;
+	unsigned int access; /* MEMTUG_ACCESS_* bits; with none it is not in the domain's tree */
+	LIST_HEAD(, exposure) exposures;
+};
+
+struct exposure {
+	struct endpoint *endpoint;
+	struct memtug_region *region;
+	LIST_ENTRY(exposure) of_mr;
+	LIST_ENTRY(exposure) of_endpoint;
+};
+
+static int compare_keys(const void *a, const void *b)
+{
+	uint64_t x = ((const struct fid_mr *)a)->key, y = ((const struct fid_mr *)b)->key;
+
+	return (x > y) - (x < y);
+}
+
+static int add_exposure(struct mr *mr, struct endpoint *endpoint, struct exposure **result)
+{
+	struct exposure *exposure = malloc(sizeof(*exposure));
+	int err;
+
+	if (!exposure)
+		return -FI_ENOMEM;
+	err = memtug_region_register(endpoint->core, mr->memory.iov_base, mr->memory.iov_len,
+				     mr->access, &exposure->region);
+	if (err) {
+		free(exposure);
+		log_failure("cannot let a peer reach registered memory", err);
+		return err;
+	}
+	exposure->endpoint = endpoint;
+	LIST_INSERT_HEAD(&mr->exposures, exposure, of_mr);
+	LIST_INSERT_HEAD(&endpoint->exposures, exposure, of_endpoint);
+	*result = exposure;
+	return 0;
+}
+
+int mr_expose(struct endpoint *endpoint, uint64_t key, void *bytes, size_t size)
+{
+	struct mr **found = tfind(&(struct fid_mr){ .key = key }, &endpoint->domain->mrs,
+				  compare_keys);
+	struct exposure *exposure;
+	int err;
+
+	if (!found)
+		return -ESTALE;
+	if (!(*found)->memory.iov_len || !(endpoint->caps & REMOTE_ACCESS))
+		return -FI_EACCES;
+	exposure = LIST_FIRST(&(*found)->exposures);
+	while (exposure && exposure->endpoint != endpoint)
+		exposure = LIST_NEXT(exposure, of_mr);
+	err = exposure ? 0 : add_exposure(*found, endpoint, &exposure);
+	return err ?: memtug_region_key(exposure->region, bytes, size);
+}
+
+static void withdraw(struct exposure *exposure)
+{
+	memtug_region_deregister(exposure->region);
+	LIST_REMOVE(exposure, of_mr);
+	LIST_REMOVE(exposure, of_endpoint);
+	free(exposure);
+}
+
+void mr_withdraw_all(struct endpoint *endpoint)
+{
+	struct exposure *exposure, *next;
+
+	for (exposure = LIST_FIRST(&endpoint->exposures); exposure; exposure = next) {
+		next = LIST_NEXT(exposure, of_endpoint);
+		withdraw(exposure);
+	}
+}
+
+static int mr_close(struct fid *fid)
+{
+	struct mr *mr = (struct mr *)fid;
+	struct domain *domain = mr->domain;
+	struct exposure *exposure, *next;
+
+	domain_lock(domain);
+	for (exposure = LIST_FIRST(&mr->exposures); exposure; exposure = next) {
+		next = LIST_NEXT(exposure, of_mr);
+		withdraw(exposure);
+	}
+	if (mr->access)
+		tdelete(mr, &domain->mrs, compare_keys);
+	domain->users--;
+	domain_unlock(domain);
+	free(mr);
+	return 0;
+}
+
+static struct fi_ops mr_fid_ops = FID_OPS(mr_close, REFUSE, REFUSE);
+
+static int publish(struct mr *mr)
+{
+	struct domain *domain = mr->domain;
+	struct mr **found = &mr;
+	int err;
+
+	domain_lock(domain);
+	if (mr->access)
+		found = tsearch(mr, &domain->mrs, compare_keys);
+	err = !found ? -FI_ENOMEM : *found != mr ? -FI_ENOKEY : 0;
+	domain->users += !err;
+	domain_unlock_quietly(domain);
+	return err;
+}
+
+static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
+		   uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
+		   void *context)
+{
+	struct mr *mr;
+	int err;
+
+	if (fid->fclass != FI_CLASS_DOMAIN || !iov || count != 1 || offset ||
+	    (iov->iov_len && !iov->iov_base) ||
+	    iov->iov_len > UINTPTR_MAX - (uintptr_t)iov->iov_base)
+		return -FI_EINVAL;
+	if (flags)
+		return -FI_EBADFLAGS;
+	if (key == FI_KEY_NOTAVAIL && access & REMOTE_ACCESS)
+		return -FI_EKEYREJECTED;
+	mr = calloc(1, sizeof(*mr));
+	if (!mr)
+		return -FI_ENOMEM;
+	mr->fid.fid = (struct fid){ FI_CLASS_MR, context, &mr_fid_ops };
+	mr->fid.mem_desc = mr;
+	mr->fid.key = key;
+	mr->domain = (struct domain *)fid;
+	mr->memory = *iov;
+	mr->access = (access & FI_REMOTE_READ ? MEMTUG_ACCESS_READ : 0) |
+		     (access & FI_REMOTE_WRITE ? MEMTUG_ACCESS_WRITE : 0);
+	err = publish(mr);
+	if (err)
+		free(mr);
+	else
+		*result = &mr->fid;
+	return err;
+}
+
+static int mr_reg(struct fid *fid, const void *buffer, size_t length, uint64_t access,
+		  uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
+		  void *context)
+{
+	return mr_regv(fid, &(struct iovec){ (void *)buffer, length }, 1, access, offset, key,
+		       flags, result, context);
+}
+
+/* Without FI_HMEM, libfabric has a provider ignore the members that name a device. */
+static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+		      struct fid_mr **result)
+{
+	if (!attr)
+		return -FI_EINVAL;
+	if (attr->auth_key_size)
+		return -FI_ENOSYS;
+	return mr_regv(fid, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
+		       attr->requested_key, flags, result, attr->context);
+}
+
+struct fi_ops_mr mr_ops = {
+	.size = sizeof(mr_ops),
+	.reg = mr_reg,
+	.regv = mr_regv,
+	.regattr = mr_regattr,
+};

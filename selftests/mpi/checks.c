@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Usage: checks [--multiple] GROUP.... Rank 0 prints "passed GROUP" for each. */
+#include <stdio.h>
+
+#include "checks.h"
+
+#define GUARD_BYTE 0xa5
+
+int rank, ranks, left, right;
+
+_Noreturn void fail(const char *file, int line, const char *what)
+{
+	fprintf(stderr, "%s:%d: rank %d: expected %s\n", file, line, rank, what);
+	MPI_Abort(WORLD, 1);
+	abort();
+}
+
+int scaled(int count, int least)
+{
+	long result = count * strtol(getenv("MEMTUG_TEST_SCALE") ?: "100", NULL, 10) / 100;
+
+	return result > least ? (int)result : least;
+}
+
+void *allocate(size_t size)
+{
+	void *memory = calloc(1, size);
+
+	CHECK(memory);
+	return memory;
+}
+
+static uint64_t word_at(size_t offset, int seed)
+{
+	return (offset + 1 + ((uint64_t)seed << 32)) * UINT64_C(0x9e3779b97f4a7c15) ^ (seed + 1);
+}
+
+void fill(void *buffer, size_t length, int seed)
+{
+	for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
+		uint64_t word = word_at(at, seed);
+
+		memcpy((char *)buffer + at, &word, sizeof(word));
+	}
+	memset((char *)buffer + length, GUARD_BYTE, GUARD);
+}
+
+void erase(void *buffer, size_t length)
+{
+	memset(buffer, GUARD_BYTE, length + GUARD);
+}
+
+bool holds(const void *buffer, size_t length, int seed)
+{
+	const unsigned char *bytes = buffer;
+	size_t at = 0;
+	uint64_t word;
+
+	for (; word = word_at(at, seed), at + sizeof(word) <= length; at += sizeof(word))
+		if (memcmp(bytes + at, &word, sizeof(word)))
+			return false;
+	for (size_t i = 0; i < GUARD; i++)
+		if (bytes[length + i] != GUARD_BYTE)
+			return false;
+	return !memcmp(bytes + at, &word, length - at);
+}
+
+int count_of(const MPI_Status *status)
+{
+	int count;
+
+	MPI_Get_count(status, MPI_BYTE, &count);
+	return count;
+}
+
+static const struct {
+	const char *name;
+	void (*run)(void);
+} groups[] = {
+	{ "sizes", check_sizes },
+	{ "order", check_order },
+	{ "wildcards", check_wildcards },
+	{ "probes", check_probes },
+	{ "cancellation", check_cancellation },
+	{ "truncation", check_truncation },
+	{ "synchronous", check_synchronous },
+	{ "floods", check_floods },
+	{ "collectives", check_collectives },
+	{ "windows", check_windows },
+	{ "atomics", check_atomics },
+	{ "passive", check_passive },
+	{ "threads", check_threads },
+};
+
+static void run(const char *name)
+{
+	size_t i = 0;
+
+	while (strcmp(groups[i].name, name))
+		CHECK(++i < sizeof(groups) / sizeof(*groups));
+	groups[i].run();
+	MPI_Barrier(WORLD);
+	if (!rank)
+		printf("passed %s\n", name);
+	fflush(stdout);
+}
+
+int main(int argc, char **argv)
+{
+	bool multiple = argc > 1 && !strcmp(argv[1], "--multiple");
+	int wanted = multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, level;
+
+	MPI_Init_thread(&argc, &argv, wanted, &level);
+	MPI_Comm_rank(WORLD, &rank);
+	MPI_Comm_size(WORLD, &ranks);
+	CHECK(level >= wanted && ranks >= 2);
+	left = (rank + ranks - 1) % ranks;
+	right = (rank + 1) % ranks;
+	for (int i = 1 + multiple; i < argc; i++)
+		run(argv[i]);
+	MPI_Finalize();
+	return 0;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* An ordinary MPI program that checks every byte it receives. It knows nothing of memtug. */
+#ifndef SELFTESTS_MPI_CHECKS_H
+#define SELFTESTS_MPI_CHECKS_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WORLD MPI_COMM_WORLD
+#define KIB 1024
+#define MIB (KIB * KIB)
+
+#define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
+
+/* There are at least two ranks, in a ring. */
+extern int rank, ranks, left, right;
+
+_Noreturn void fail(const char *file, int line, const char *what);
+
+/* MEMTUG_TEST_SCALE per cent of @count, and at least @least. */
+int scaled(int count, int least);
+
+/* Zeroed. */
+void *allocate(size_t size);
+
+/* Bytes that depend on @seed and on their place, followed by a guard, for which there must be room. */
+#define GUARD 8
+void fill(void *buffer, size_t length, int seed);
+void erase(void *buffer, size_t length);
+bool holds(const void *buffer, size_t length, int seed);
+
+int count_of(const MPI_Status *status);
+
+void check_sizes(void);
+void check_order(void);
+void check_wildcards(void);
+void check_probes(void);
+void check_cancellation(void);
+void check_truncation(void);
+void check_synchronous(void);
+void check_floods(void);
+void check_collectives(void);
+void check_windows(void);
+void check_atomics(void);
+void check_passive(void);
+void check_threads(void);
+
+#endif

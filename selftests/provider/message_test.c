@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Messages, and their entries: what Open MPI does not use, or does not look at. */
+#include "harness.h"
+
+#define ANY FI_ADDR_UNSPEC
+
+PAIR_FIXTURE(message);
+
+static void send_with(struct party *party, void *data, size_t length, void *context, uint64_t flags)
+{
+	struct fi_msg_tagged msg = { .msg_iov = &(struct iovec){ data, length },
+				     .iov_count = 1,
+				     .context = context };
+
+	MUST(fi_tsendmsg(party->ep, &msg, flags));
+}
+
+static ssize_t look(struct party *party, uint64_t tag, char *buffer, void *context, uint64_t flags)
+{
+	struct fi_msg_tagged msg = { .msg_iov = &(struct iovec){ buffer, buffer ? 8 : 0 },
+				     .iov_count = 1,
+				     .addr = ANY,
+				     .tag = tag,
+				     .context = context };
+
+	return fi_trecvmsg(party->ep, &msg, flags);
+}
+
+TEST_F(message, an_entry_has_the_tag_data_length_and_source)
+{
+	struct fi_cq_err_entry entry;
+	fi_addr_t source;
+	char text[16];
+
+	party_pair(A, B);
+	MUST(fi_trecv(B->ep, text, sizeof(text), NULL, ANY, 0, UINT64_MAX, CONTEXT(1)));
+	MUST(fi_tsenddata(A->ep, "hello", 6, NULL, UINT64_MAX - 1, PEER, UINT64_MAX, CONTEXT(2)));
+	entry = party_expect_from(B, CONTEXT(1), 0, &source);
+	EXPECT_EQ(FI_TAGGED | FI_RECV | FI_REMOTE_CQ_DATA, entry.flags);
+	EXPECT_TRUE(entry.len == 6 && entry.tag == UINT64_MAX && entry.data == UINT64_MAX - 1);
+	EXPECT_EQ(PEER, source);
+	EXPECT_STREQ("hello", text);
+	EXPECT_EQ(FI_TAGGED | FI_SEND, party_expect(A, CONTEXT(2), 0).flags);
+
+	MUST(fi_av_remove(B->av, &source, 1, 0));
+	MUST(fi_inject(A->ep, "", 1, PEER));
+	MUST(fi_recv(B->ep, text, sizeof(text), NULL, ANY, CONTEXT(3)));
+	EXPECT_EQ(FI_MSG | FI_RECV, party_expect_from(B, CONTEXT(3), 0, &source).flags);
+	EXPECT_EQ(FI_ADDR_NOTAVAIL, source);
+}
+
+TEST_F(message, plain_and_tagged_ones_do_not_match)
+{
+	char plain[8], tagged[8];
+
+	party_pair(A, B);
+	MUST(fi_trecv(B->ep, tagged, sizeof(tagged), NULL, ANY, 0, UINT64_MAX, CONTEXT(1)));
+	MUST(fi_inject(A->ep, "plain", 6, PEER));
+	party_expect_nothing(B);
+	MUST(fi_recv(B->ep, plain, sizeof(plain), NULL, PEER, CONTEXT(2)));
+	party_expect(B, CONTEXT(2), 0);
+	EXPECT_STREQ("plain", plain);
+}
+
+TEST_F(message, vectors_are_gathered_scattered_and_cut_short)
+{
+	char head[4] = "", tail[4] = "";
+	struct iovec out[5] = { { (char *)"ab", 2 }, { NULL, 0 }, { (char *)"cdefghij", 8 } };
+	struct iovec in[] = { { head, 3 }, { tail, 3 } };
+	struct fi_cq_err_entry entry;
+
+	party_pair(A, B);
+	EXPECT_EQ(-FI_EINVAL, fi_sendv(A->ep, out, NULL, 5, PEER, NULL));
+	MUST(fi_sendv(A->ep, out, NULL, 3, PEER, NULL));
+	MUST(fi_recvv(B->ep, in, NULL, 2, ANY, CONTEXT(1)));
+	entry = party_expect(B, CONTEXT(1), FI_ETRUNC);
+	EXPECT_TRUE(entry.len == 6 && entry.olen == 4);
+	EXPECT_TRUE(!strcmp(head, "abc") && !strcmp(tail, "def"));
+	EXPECT_TRUE(fi_cntr_read(B->received) == 0 && fi_cntr_readerr(B->received) == 1);
+}
+
+TEST_F(message, selective_completion_hides_successes_from_the_queue_alone)
+{
+	A->cq_flags = FI_SELECTIVE_COMPLETION;
+	party_pair(A, B);
+	send_with(A, NULL, 0, CONTEXT(1), 0);
+	send_with(A, NULL, 0, CONTEXT(2), FI_COMPLETION);
+	party_expect(A, CONTEXT(2), 0);
+	EXPECT_EQ(2, fi_cntr_read(A->sent));
+
+	MUST(fi_recv(A->ep, NULL, 0, NULL, ANY, CONTEXT(3)));
+	MUST(fi_cancel(&A->ep->fid, CONTEXT(4)));
+	party_expect_nothing(A);
+	MUST(fi_cancel(&A->ep->fid, CONTEXT(3)));
+	party_expect(A, CONTEXT(3), FI_ECANCELED);
+}
+
+TEST_F(message, a_send_waits_for_delivery_or_for_a_match_if_asked)
+{
+	party_pair(A, B);
+	A->other = NULL;
+	send_with(A, NULL, 0, CONTEXT(1), FI_DELIVERY_COMPLETE);
+	send_with(A, NULL, 0, CONTEXT(2), FI_MATCH_COMPLETE);
+	party_expect_nothing(A);
+	A->other = B;
+	party_expect(A, CONTEXT(1), 0);
+	party_expect_nothing(A);
+	MUST(look(B, 0, NULL, NULL, 0));
+	MUST(look(B, 0, NULL, NULL, 0));
+	party_expect(A, CONTEXT(2), 0);
+}
+
+TEST_F(message, peeks_find_claim_and_discard)
+{
+	struct fi_context first, second;
+	char text[8];
+
+	party_pair(A, B);
+	MUST(fi_tinject(A->ep, "one", 4, PEER, 5));
+	MUST(fi_tinject(A->ep, "two", 4, PEER, 5));
+	MUST(fi_tinject(A->ep, "three", 6, PEER, 5));
+	party_settle(B);
+	MUST(look(B, 6, NULL, CONTEXT(1), FI_PEEK));
+	party_expect(B, CONTEXT(1), FI_ENOMSG);
+	MUST(look(B, 5, NULL, CONTEXT(2), FI_PEEK | FI_DISCARD));
+	EXPECT_EQ(4, party_expect(B, CONTEXT(2), 0).len);
+	MUST(look(B, 5, NULL, &first, FI_PEEK | FI_CLAIM));
+	MUST(look(B, 5, NULL, &second, FI_PEEK | FI_CLAIM));
+	party_expect(B, &first, 0);
+	EXPECT_EQ(6, party_expect(B, &second, 0).len);
+	MUST(look(B, 5, NULL, &second, FI_CLAIM | FI_DISCARD));
+	party_expect(B, &second, 0);
+	MUST(look(B, 5, text, &first, FI_CLAIM));
+	party_expect(B, &first, 0);
+	EXPECT_STREQ("two", text);
+	EXPECT_EQ(-FI_EINVAL, look(B, 5, text, &first, FI_CLAIM));
+	EXPECT_EQ(-FI_EBADFLAGS, look(B, 5, NULL, &first, FI_DISCARD));
+	MUST(look(B, 5, NULL, CONTEXT(3), FI_PEEK));
+	party_expect(B, CONTEXT(3), FI_ENOMSG);
+}
+
+TEST_F(message, injection_is_pushed_back_by_a_full_ring_but_not_by_missing_receives)
+{
+	enum {
+		COUNT = 500
+	};
+	uint64_t data[4096 / sizeof(uint64_t) + 1] = { 0 }, pushed_back = 0;
+
+	setenv("MEMTUG_UNEXPECTED_LIMIT", "64K", 1);
+	party_pair(A, B);
+	EXPECT_EQ(-FI_EMSGSIZE, fi_inject(A->ep, data, 4097, PEER));
+	while (*data < COUNT) {
+		ssize_t err = fi_inject(A->ep, data, 4096, PEER);
+
+		ASSERT_TRUE(!err || (err == -FI_EAGAIN && ++pushed_back < 10 * COUNT));
+		*data += !err;
+		if (err)
+			party_settle(B);
+	}
+	EXPECT_NE(0, pushed_back);
+	for (uint64_t i = 0; i < COUNT; i++) {
+		MUST(fi_recv(B->ep, data, sizeof(data), NULL, PEER, NULL));
+		party_expect(B, NULL, 0);
+		ASSERT_EQ(i, *data);
+	}
+	party_expect_nothing(A);
+	EXPECT_EQ(COUNT, fi_cntr_read(A->sent));
+}
+
+TEST_F(message, a_queue_outgrows_its_size_in_order)
+{
+	party_pair(A, B);
+	for (uintptr_t i = 0; i < 3000; i++) {
+		MUST(fi_recv(B->ep, NULL, 0, NULL, ANY, CONTEXT(i)));
+		MUST(fi_send(A->ep, NULL, 0, NULL, PEER, NULL));
+	}
+	while (fi_cntr_read(B->received) < 3000)
+		fi_cntr_read(A->sent);
+	for (uintptr_t i = 0; i < 3000; i++)
+		party_expect(B, CONTEXT(i), 0);
+}
+
+TEST_F(message, a_peer_that_goes_fails_what_involves_it)
+{
+	party_pair(A, B);
+	send_with(A, NULL, 0, CONTEXT(1), FI_DELIVERY_COMPLETE);
+	party_expect(A, CONTEXT(1), 0);
+	MUST(fi_recv(A->ep, NULL, 0, NULL, ANY, CONTEXT(2)));
+	MUST(fi_recv(A->ep, NULL, 0, NULL, PEER, CONTEXT(3)));
+	send_with(A, NULL, 0, CONTEXT(3), FI_DELIVERY_COMPLETE);
+	MUST(fi_read(A->ep, self, 1, NULL, PEER, 0, 0, CONTEXT(3)));
+	party_close(B);
+	for (int i = 0; i < 3; i++)
+		party_expect(A, CONTEXT(3), FI_ECONNRESET);
+	party_expect_nothing(A);
+	EXPECT_EQ(-FI_ECONNRESET, fi_inject(A->ep, "", 1, PEER));
+	MUST(fi_av_remove(A->av, &(fi_addr_t){ PEER }, 1, 0));
+}
+
+TEST_HARNESS_MAIN

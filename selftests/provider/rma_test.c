@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0
+/* RMA, atomics and keys. A reaches B's memory. */
+#include "harness.h"
+
+#define KEY 0x1234567890
+
+PAIR_FIXTURE(rma);
+
+static void write_text(struct party *party, const char *text, uint64_t offset, uint64_t key,
+		       int err)
+{
+	MUST(fi_write(party->ep, text, strlen(text), NULL, PEER, offset, key, CONTEXT(1)));
+	CHECK_EQ(FI_RMA | FI_WRITE, party_expect(party, CONTEXT(1), err).flags);
+}
+
+static void move_vectors(struct party *a, struct party *b)
+{
+	struct iovec out[] = { { (char *)"ab", 2 }, { (char *)"cde", 3 } };
+	char memory[] = "........", head[4] = "", tail[4] = "";
+	struct iovec in[] = { { head, 3 }, { tail, 3 } };
+	struct fid_mr *mr;
+
+	party_pair(a, b);
+	mr = party_register(b, memory, 8, READ_WRITE, KEY);
+	MUST(fi_writev(a->ep, out, NULL, 2, PEER, 2, KEY, CONTEXT(1)));
+	party_expect(a, CONTEXT(1), 0);
+	CHECK(!strcmp(memory, "..abcde."));
+	MUST(fi_readv(a->ep, in, NULL, 2, PEER, 1, KEY, CONTEXT(2)));
+	CHECK_EQ(FI_RMA | FI_READ, party_expect(a, CONTEXT(2), 0).flags);
+	CHECK(!strcmp(head, ".ab") && !strcmp(tail, "cde"));
+	CHECK_EQ(2, fi_cntr_read(a->sent));
+	MUST(fi_close(&mr->fid));
+}
+
+TEST_F(rma, vectors_move_by_the_best_path)
+{
+	move_vectors(A, B);
+}
+
+TEST_F(rma, vectors_move_by_the_copy_path)
+{
+	setenv("MEMTUG_PATHS", "copy", 1);
+	move_vectors(A, B);
+}
+
+TEST_F(rma, an_injected_write_keeps_its_data_while_it_waits_for_the_key)
+{
+	char memory[8] = "", text[] = "hello";
+	struct fi_cq_err_entry entry;
+	fi_addr_t source;
+	struct fid_mr *mr;
+
+	party_pair(A, B);
+	mr = party_register(B, memory, sizeof(memory), FI_REMOTE_WRITE, KEY);
+	MUST(fi_inject_writedata(A->ep, text, 5, 77, PEER, 0, KEY));
+	memset(text, 'x', 5);
+	entry = party_expect_from(B, NULL, 0, &source);
+	EXPECT_EQ(FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, entry.flags);
+	EXPECT_TRUE(entry.data == 77 && entry.len == 5 && source == PEER);
+	EXPECT_STREQ("hello", memory);
+	party_expect_nothing(A);
+	MUST(fi_close(&mr->fid));
+}
+
+TEST_F(rma, bounds_rights_and_keys_are_enforced)
+{
+	char memory[] = "........";
+	struct fid_mr *mr, *twin;
+
+	party_pair(A, B);
+	mr = party_register(B, memory, 4, FI_REMOTE_WRITE, KEY);
+	EXPECT_EQ(-FI_ENOKEY, fi_mr_reg(B->domain, memory, 8, READ_WRITE, 0, KEY, 0, &twin, NULL));
+	write_text(A, "ab", 0, KEY + 1, FI_EKEYREJECTED);
+	write_text(A, "ab", 3, KEY, FI_EACCES);
+	write_text(A, "ab", UINT64_MAX, KEY, FI_EACCES);
+	MUST(fi_read(A->ep, memory + 4, 1, NULL, PEER, 0, KEY, CONTEXT(2)));
+	party_expect(A, CONTEXT(2), FI_EACCES);
+	MUST(fi_writedata(A->ep, "ab", 2, NULL, 1, PEER, 3, KEY, CONTEXT(3)));
+	party_expect(A, CONTEXT(3), FI_EACCES);
+	party_expect_nothing(B);
+	write_text(A, "ab", 2, KEY, 0);
+	MUST(fi_close(&mr->fid));
+	write_text(A, "cd", 0, KEY, FI_EKEYREJECTED);
+	EXPECT_STREQ("..ab....", memory);
+	EXPECT_EQ(6, fi_cntr_readerr(A->sent));
+}
+
+static void reuse_a_key(struct party *a, struct party *b)
+{
+	char memory[3][8] = { "....", "....", "......" };
+
+	party_pair(a, b);
+	for (int i = 0; i < 3; i++) {
+		size_t length = strlen(memory[i]);
+		struct fid_mr *mr = party_register(b, memory[i], length, READ_WRITE, KEY);
+
+		write_text(a, (const char *[]){ "ab", "cd", "ef" }[i], length - 2, KEY, 0);
+		MUST(fi_close(&mr->fid));
+	}
+	CHECK(!strcmp(memory[0], "..ab") && !strcmp(memory[1], "..cd"));
+	CHECK(!strcmp(memory[2], "....ef"));
+}
+
+TEST_F(rma, a_key_that_is_used_again_reaches_the_new_memory)
+{
+	reuse_a_key(A, B);
+}
+
+TEST_F(rma, a_key_that_is_used_again_reaches_the_new_memory_by_the_copy_path)
+{
+	setenv("MEMTUG_PATHS", "copy", 1);
+	reuse_a_key(A, B);
+}
+
+TEST_F(rma, more_keys_work_than_are_cached)
+{
+	enum {
+		COUNT = 300
+	};
+	char memory[2 * COUNT + 1] = "";
+	struct fid_mr *mrs[COUNT];
+
+	party_pair(A, B);
+	for (int i = 0; i < COUNT; i++)
+		mrs[i] = party_register(B, memory + 2 * i, 2, READ_WRITE, i);
+	for (int i = 0; i < 2 * COUNT; i++)
+		write_text(A, "x", i / COUNT, i % COUNT, 0);
+	EXPECT_EQ(2 * COUNT, strspn(memory, "x"));
+	for (int i = 0; i < COUNT; i++)
+		MUST(fi_close(&mrs[i]->fid));
+}
+
+TEST_F(rma, each_atomic_changes_each_element_and_fetches_the_old_one)
+{
+	static const struct {
+		enum fi_op op;
+		uint32_t after[2];
+	} cases[] = {
+		{ FI_SUM, { 22, 0 } },		{ FI_BAND, { 8, 1 } },
+		{ FI_BOR, { 14, UINT32_MAX } }, { FI_BXOR, { 6, UINT32_MAX - 1 } },
+		{ FI_ATOMIC_WRITE, { 10, 1 } }, { FI_ATOMIC_READ, { 12, UINT32_MAX } },
+	};
+	const uint32_t before[4] = { 7, 12, UINT32_MAX, 7 }, operands[2] = { 10, 1 };
+	uint32_t memory[4], old[2];
+	struct fi_ioc results[] = { { &old[1], 1 }, { &old[0], 1 } };
+	struct fid_mr *mr;
+
+	party_pair(A, B);
+	mr = party_register(B, memory, sizeof(memory), READ_WRITE, KEY);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		memcpy(memory, before, sizeof(memory));
+		memset(old, 0, sizeof(old));
+		MUST(fi_fetch_atomicv(A->ep, &(struct fi_ioc){ (void *)operands, 2 }, NULL, 1,
+				      results, NULL, 2, PEER, 4, KEY, FI_UINT32, cases[i].op,
+				      NULL));
+		EXPECT_EQ(FI_ATOMIC | FI_READ, party_expect(A, NULL, 0).flags);
+		EXPECT_TRUE(memory[1] == cases[i].after[0] && memory[2] == cases[i].after[1]);
+		EXPECT_TRUE(memory[0] == 7 && memory[3] == 7);
+		EXPECT_TRUE(old[1] == 12 && old[0] == UINT32_MAX);
+	}
+	MUST(fi_close(&mr->fid));
+}
+
+TEST_F(rma, a_swap_compares_and_a_refused_atomic_changes_nothing)
+{
+	const int64_t values[2] = { -1, -2 }, expected[2] = { 0, INT64_MIN };
+	int64_t memory[2] = { INT64_MAX, INT64_MIN }, old[2];
+	struct fid_mr *mr;
+	size_t count;
+
+	party_pair(A, B);
+	mr = party_register(B, memory, sizeof(memory), READ_WRITE, KEY);
+	MUST(fi_compare_atomic(A->ep, values, 2, NULL, expected, NULL, old, NULL, PEER, 0, KEY,
+			       FI_INT64, FI_CSWAP, NULL));
+	party_expect(A, NULL, 0);
+	EXPECT_TRUE(old[0] == INT64_MAX && old[1] == INT64_MIN);
+
+	MUST(fi_atomic(A->ep, values, 2, NULL, PEER, 8, KEY, FI_INT64, FI_SUM, NULL));
+	party_expect(A, NULL, FI_EACCES);
+	MUST(fi_inject_atomic(A->ep, values, 1, PEER, 4, KEY, FI_INT64, FI_SUM));
+	party_expect(A, NULL, FI_EINVAL);
+	EXPECT_EQ(-FI_EOPNOTSUPP,
+		  fi_inject_atomic(A->ep, values, 1, PEER, 0, KEY, FI_DOUBLE, FI_SUM));
+	EXPECT_EQ(-FI_EOPNOTSUPP, fi_atomicvalid(A->ep, FI_INT64, FI_MAX, &count));
+	EXPECT_EQ(-FI_EOPNOTSUPP, fi_atomicvalid(A->ep, FI_INT16, FI_SUM, &count));
+	MUST(fi_atomicvalid(A->ep, FI_INT64, FI_SUM, &count));
+	EXPECT_EQ(-FI_EMSGSIZE,
+		  fi_atomic(A->ep, values, count + 1, NULL, PEER, 0, KEY, FI_INT64, FI_SUM, NULL));
+	EXPECT_TRUE(memory[0] == INT64_MAX && memory[1] == -2);
+	MUST(fi_close(&mr->fid));
+}
+
+/* B is never polled, but its domain is thread-safe. */
+TEST_F(rma, an_idle_poll_serves_the_other_domains_of_the_process)
+{
+	char memory[4] = "";
+	struct fid_mr *mr;
+
+	B->threading = FI_THREAD_SAFE;
+	party_pair(A, B);
+	A->other = NULL;
+	mr = party_register(B, memory, sizeof(memory), READ_WRITE, KEY);
+	write_text(A, "ab", 0, KEY, 0);
+	EXPECT_STREQ("ab", memory);
+	MUST(fi_close(&mr->fid));
+}
+
+TEST_F(rma, closing_drops_operations_that_wait_for_a_key)
+{
+	party_pair(A, B);
+	MUST(fi_write(A->ep, "ab", 2, NULL, PEER, 0, KEY, NULL));
+	MUST(fi_close(&A->ep->fid));
+	EXPECT_EQ(-FI_EAGAIN, fi_cq_read(A->cq, NULL, 0));
+	MUST(fi_endpoint(A->domain, A->info, &A->ep, NULL));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The libfabric provider, if libfabric's headers are installed. PROVIDER=0 leaves it out.
+
+fabric_cflags := $(shell $(PKG_CONFIG) --cflags libfabric 2>/dev/null)
+fabric_libs := $(shell $(PKG_CONFIG) --libs libfabric 2>/dev/null)
+# Not every distribution installs the header that providers need.
+PROVIDER ?= $(if $(fabric_libs),$(shell $(CC) $(fabric_cflags) $(CPPFLAGS) -E -xc /dev/null \
+	-include rdma/providers/fi_log.h >/dev/null 2>&1 && echo 1))
+provider := $(if $(filter 1,$(PROVIDER)),$(BUILD)/lib/libfabric/libmemtug-fi.so)
+
+provider_sources := $(wildcard lib/provider/*.c)
+provider_objects := $(call objects,$(provider_sources))
+$(foreach f,$(provider_sources),$(eval cppflags_$f := $(fabric_cflags)))
+
+all: $(provider)
+
+$(provider_objects): private own_cflags := -fPIC -fvisibility=hidden -fno-plt
+
+# libfabric unloads its providers at exit, when other threads may still be inside one.
+$(BUILD)/lib/libfabric/libmemtug-fi.so: $(provider_objects) $(shared_lib)
+	$(call step,LD)
+	$(Q)$(call link_memtug,../..) $(fabric_libs) -shared -Wl,-rpath,'$$ORIGIN/..' \
+		-Wl,-z,defs,-z,relro,-z,nodelete
+
+# The suites that test it. The one for MPI also needs Open MPI's headers.
+ompi_libs := $(shell $(PKG_CONFIG) --libs ompi-c 2>/dev/null)
+ompi_cflags := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags ompi-c 2>/dev/null))
+provider_suites := $(if $(provider),provider $(if $(ompi_libs),mpi))
+
+$(foreach f,$(wildcard selftests/provider/*.c),\
+	$(eval cppflags_$f := $(fabric_cflags) -Iselftests/lib))
+$(foreach f,$(wildcard selftests/mpi/*.c),$(eval cppflags_$f := $(ompi_cflags)))
+
+$(BUILD)/selftests/mpi/mpi_test.sh: $(BUILD)/selftests/mpi/checks $(BUILD)/selftests/tools/common.sh
+$(BUILD)/selftests/mpi/checks: $(call objects,$(wildcard selftests/mpi/*.c))
+	$(call step,LD)
+	$(Q)$(link) $(ompi_libs)
+
+.PHONY: install-provider
+install: $(if $(provider),install-provider)
+
+install-provider: $(provider)
+	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)/libfabric' $(provider)
