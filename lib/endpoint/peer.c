@@ -77,15 +77,25 @@ int memtug_peer_add(struct memtug_endpoint *endpoint, const void *blob, size_t s
 	return 0;
 }
 
+/* An offer that has been cut has its outcome, and only waited to tell the peer. */
+static void end_all(struct list *requests, int err)
+{
+	while (!list_empty(requests)) {
+		struct memtug_request *request = request_of(list_pop(requests));
+
+		request_end(request, request->offer && request->message.cut ?
+					     request->message.outcome :
+					     err);
+	}
+}
+
 void peer_cancel(struct memtug_peer *peer)
 {
 	int err = peer->link.error;
 
 	relay_cancel(peer, err);
-	while (!list_empty(&peer->queue))
-		request_end(request_of(list_pop(&peer->queue)), err);
-	while (!list_empty(&peer->offers))
-		request_end(request_of(list_pop(&peer->offers)), err);
+	end_all(&peer->queue, err);
+	end_all(&peer->offers, err);
 	fetches_cancel(peer);
 	/* A peer that has gone may have left the rest of a message in its ring. */
 	if (peer->inbox && !peer->inbox->fetch && peer->link.deaf)

@@ -211,6 +211,13 @@ static int take_hello(struct link *link, const struct hello *hello, struct socke
 	return 0;
 }
 
+/* What was written while the peer's hello lay unread has woken nobody. */
+static void wake_late(struct link *link)
+{
+	if (link->tx.head != FIRST_POSITION)
+		link_nudge(link, SLEEP_RECORDS);
+}
+
 int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *hello,
 		     struct socket_fds *fds)
 {
@@ -220,6 +227,7 @@ int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *h
 		return link_error(link);
 	if (link->heard || link_is_self(link))
 		return fail(-EPROTO, "the peer is connected already");
+	sleep_interrupt(link->host);
 	err = link->lane ? 0 : fifo_open(link);
 	if (!err)
 		err = take_hello(link, hello, fds);
@@ -236,6 +244,7 @@ int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *h
 		link_fail(link, err);
 	else
 		handshake_flush(link);
+	wake_late(link);
 	return 0;
 }
 
@@ -256,7 +265,10 @@ static int take_reply(struct link *link, const struct packet *packet, struct soc
 	if (packet->hello.sender.id != link->address.id ||
 	    !secret_equal(packet->hello.sender.secret, link->address.secret))
 		return fail(-EACCES, "another endpoint answered at the peer's address");
-	return take_hello(link, &packet->hello, fds);
+	err = take_hello(link, &packet->hello, fds);
+	if (!err)
+		wake_late(link);
+	return err;
 }
 
 static int take_packet(struct link *link, const struct packet *packet, struct socket_fds *fds)
@@ -310,6 +322,7 @@ int handshake_serve(struct link_watch *watch)
 
 	if (link->gone)
 		return 0;
+	sleep_interrupt(link->host);
 	for (int i = 0; i < PACKETS_MAX && result >= 0 && !link->gone; i++) {
 		result = read_packet(link);
 		packets += result > 0;

@@ -124,6 +124,14 @@ void link_host_disarm(struct link_host *host)
 	host->idle = IDLE_CALLS_MAX;
 }
 
+void sleep_interrupt(struct link_host *host)
+{
+	if (!link_host_armed(host))
+		return;
+	link_host_disarm(host);
+	link_host_kick(host);
+}
+
 int link_host_sleep_limit_ms(const struct link_host *host)
 {
 	return list_empty(&host->unsent) ? HOUSEKEEPING_MS : RETRY_MS;

@@ -54,6 +54,9 @@ void sleep_init(struct link_host *host);
 void sleep_destroy(struct link_host *host);
 void sleep_clear_timer(const struct link_host *host);
 
+/* Call before reading a socket: what is taken from it can no longer wake whoever armed the host. */
+void sleep_interrupt(struct link_host *host);
+
 /* Starts or stops watching the state of the link's peer. Null stands for one not yet heard. */
 void sleep_watch(struct link *link, const struct presence *presence);
 
