@@ -88,13 +88,16 @@ static int hear(struct link_host *host, struct caller *caller)
 	return !err;
 }
 
-static int hear_all(struct link_host *host, bool *starved)
+/* Hears the callers that come after @last on the list. */
+static int hear_after(struct link_host *host, struct list *last, bool *starved)
 {
 	int connected = 0;
 
-	list_for_each(node, &host->callers) {
-		int result = hear(host, container_of(node, struct caller, node));
+	for (struct list *node = last->next, *next; node != &host->callers; node = next) {
+		int result;
 
+		next = node->next;
+		result = hear(host, container_of(node, struct caller, node));
 		*starved |= result == -EMFILE;
 		connected += result > 0;
 	}
@@ -104,15 +107,17 @@ static int hear_all(struct link_host *host, bool *starved)
 int handshake_admit(struct link_host *host, unsigned int budget, bool *thorough)
 {
 	bool starved = false;
-	int connected = hear_all(host, &starved);
+	int connected = hear_after(host, &host->callers, &starved);
 	int err = 0;
 
 	/* Hear each as it comes: a socket with no room for its hello's descriptors is no use. */
 	while (budget-- && !starved) {
+		struct list *last = host->callers.prev;
+
 		err = accept_one(host);
 		if (err)
 			break;
-		connected += hear_all(host, &starved);
+		connected += hear_after(host, last, &starved);
 	}
 	host->choked |= starved || (err && err != -EAGAIN);
 	if (thorough)
