@@ -75,21 +75,24 @@ static void remove_file(int directory, uint64_t id)
  * Connecting with the wrong type disturbs nobody. It gives EPROTOTYPE while a socket is bound to
  * the file, listening yet or not, and ECONNREFUSED once it has gone.
  */
+static void remove_if_dead(int directory, uint64_t id)
+{
+	int fd = open_socket(SOCK_DGRAM, directory, id, false);
+
+	if (fd == -ECONNREFUSED)
+		remove_file(directory, id);
+	fd_close(&fd);
+}
+
 static void remove_if_stale(int directory, const char *name)
 {
 	struct stat status;
-	uint64_t id;
-	int fd;
 
 	if (strlen(name) != NAME_SIZE - 1 || strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
 		return;
 	if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISSOCK(status.st_mode))
 		return;
-	id = strtoull(name + strlen(NAME_PREFIX), NULL, 16);
-	fd = open_socket(SOCK_DGRAM, directory, id, false);
-	if (fd == -ECONNREFUSED)
-		remove_file(directory, id);
-	fd_close(&fd);
+	remove_if_dead(directory, strtoull(name + strlen(NAME_PREFIX), NULL, 16));
 }
 
 /* On a file system that other nodes share, their live sockets would look stale from here. */
@@ -133,6 +136,11 @@ int socket_listen(int directory, uint64_t id)
 {
 	int fd = open_socket(SOCK_SEQPACKET, directory, id, true);
 
+	/* A job's name comes back when it restarts, and the sweep on opening can miss its file. */
+	if (fd == -EADDRINUSE && directory != SOCKET_ABSTRACT) {
+		remove_if_dead(directory, id);
+		fd = open_socket(SOCK_SEQPACKET, directory, id, true);
+	}
 	if (fd >= 0)
 		return fd;
 	return fail(fd, "cannot listen %s: %s",

@@ -329,6 +329,24 @@ static bool kill_at_step(struct member *victim, int step)
 	return call != SYS_getpgid;
 }
 
+/* Too late, that is, for the new rank 0 to clear its socket away while opening its endpoint. */
+TEST_F(meeting, the_next_start_works_if_the_old_rank_0_dies_late)
+{
+	struct member *old = member_of("job", 0, 2, self->variables), *members[2];
+
+	SKIP_IF(trace_prepare());
+	fork_job(members, 2, self->variables);
+	start_and_settle(old);
+	node_post(members[0]->node, join_traced, members[0]);
+	trace_attach(members[0]->node);
+	while (trace_step(members[0]->node) != SYS_listen)
+		;
+	node_kill(old->node);
+	trace_detach(members[0]->node);
+	member_start(members[1]);
+	members_work(members, 2);
+}
+
 /* The survivor joins, fails or still waits. Its launcher then ends it, and starts the job again. */
 static void kill_at_each_step(int victim, const char *variables)
 {

@@ -41,7 +41,7 @@ test_300_ranks_overflow_no_table()
 	((descriptors > 300))
 }
 
-# Where the stack and the heap begin varies, and with it the average by up to a page.
+# Where the stack and the heap begin varies, and with it the average by a KiB or so.
 test_a_rank_of_1024_in_a_ring_is_no_larger_than_one_of_64()
 {
 	local few
@@ -49,7 +49,7 @@ test_a_rank_of_1024_in_a_ring_is_no_larger_than_one_of_64()
 	job 64 ring
 	few=("$descriptors" "$each")
 	job 1024 ring
-	((descriptors <= few[0] && each <= few[1] + 4))
+	((descriptors <= few[0] && each <= few[1] + 2))
 }
 
 run_tests "$@"
