@@ -45,7 +45,7 @@ make install            the library, headers and tool; honours PREFIX, LIBDIR an
 make install-selftests  the tests, in PREFIX/libexec/memtug/
 make clean              remove $(BUILD)/
 
-Options: BUILD=FOLDER, V=1, WERROR=1, LIBURING=0, PMIX=0, HWLOC=0, PROVIDER=0,
+Options: BUILD=FOLDER, V=1, WERROR=1, LIBURING=0, LIBFABRIC=0, PMIX=0, HWLOC=0, PROVIDER=0,
          SANITIZE=address,undefined, CC, CFLAGS, LDFLAGS
 endef
 

@@ -5,6 +5,7 @@
 
 #include "copy/yama.h"
 #include "endpoint/background.h"
+#include "endpoint/bulk.h"
 #include "endpoint/hooks.h"
 #include "endpoint/inbox.h"
 #include "endpoint/request.h"
@@ -50,11 +51,14 @@ int memtug_endpoint_open(const struct memtug_options *options, struct memtug_end
 	list_init(&endpoint->ended);
 	list_init(&endpoint->faulty);
 	list_init(&endpoint->clients);
+	list_init(&endpoint->bulk_puts);
 	list_init(&endpoint->busy_clients);
 	list_init(&endpoint->spare_requests);
 	endpoint->users = 1;
 	endpoint->chores_due = clock_coarse() + CHORES_NS;
 	err = tagged_open(endpoint);
+	if (!err)
+		err = conduits_open(endpoint);
 	if (!err && endpoint->config.flags)
 		err = sharing_create(endpoint);
 	if (!err && (endpoint->config.flags & MEMTUG_ENDPOINT_PROGRESS_THREAD))
@@ -104,6 +108,8 @@ static void call_everybody_back(struct memtug_endpoint *endpoint)
 static void cancel_everything(struct memtug_endpoint *endpoint)
 {
 	wait_for_helpers(&endpoint->host);
+	if (endpoint->host.net)
+		net_leave(endpoint->host.net);
 	endpoint->closed = true;
 	endpoint->in_callback = true;
 	if (endpoint->sharing)
@@ -145,6 +151,7 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 	tagged_close(endpoint);
 	link_host_disarm(&endpoint->host);
 	link_host_destroy(&endpoint->host);
+	endpoint->registry.net = NULL;
 	registry_destroy(&endpoint->registry);
 	inbox_drop_spare(endpoint);
 	uring_destroy(&endpoint->uring);
@@ -159,8 +166,8 @@ int memtug_endpoint_address(const struct memtug_endpoint *endpoint, void *addres
 	if (!endpoint)
 		return fail_null("endpoint");
 	guard_endpoint(endpoint);
-	return blob_pack(BLOB_ADDRESS, &endpoint->host.address, sizeof(endpoint->host.address),
-			 address, size);
+	return blob_pack(BLOB_ADDRESS, &endpoint->host.contact,
+			 contact_size(&endpoint->host.contact), address, size);
 }
 
 int memtug_endpoint_setting(struct memtug_endpoint *endpoint, unsigned int index,
@@ -194,9 +201,13 @@ int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint
 
 void memtug_region_deregister(struct memtug_region *region)
 {
+	struct memtug_endpoint *endpoint;
+
 	if (!region || registry_inherited(region->registry))
 		return;
-	guard_endpoint(container_of(region->registry, struct memtug_endpoint, registry));
+	endpoint = container_of(region->registry, struct memtug_endpoint, registry);
+	guard_endpoint(endpoint);
+	bulk_stop_puts(endpoint, region);
 	registry_remove(region);
 }
 

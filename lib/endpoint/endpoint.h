@@ -68,6 +68,7 @@ struct memtug_endpoint {
 	uint64_t offers_made;
 	struct list faulty; /* peers that have an error for the next flush */
 	struct list clients;
+	struct list bulk_puts; /* from other nodes, being read into regions */
 	memtug_failure_fn on_failure;
 	void *failure_arg;
 	struct spare_buffer spare;
@@ -86,6 +87,7 @@ struct fetches {
 	struct list started; /* the first is being chosen for, or is shared */
 	struct list pulls; /* in the order asked */
 	struct list reachable; /* pulls that this side could copy for itself */
+	struct list hauls; /* being read from another node */
 	struct list answers; /* ended, but the peer has yet to be told */
 	uint64_t silent_since; /* when pushes were first found wanting, or 0 */
 	uint32_t serial; /* of the last invitation */
@@ -266,6 +268,12 @@ static force_inline int remote_check_right(const struct memtug_remote *remote, b
 /* chores.c */
 #define CHORES_NS (1000 * NS_PER_MS)
 void endpoint_do_chores(struct memtug_endpoint *endpoint);
+
+/* conduit.c: opens those that the settings name. */
+int conduits_open(struct memtug_endpoint *endpoint);
+
+/* The number by which a link knows a conduit of the endpoint's, or -EINVAL. */
+int conduit_via(const struct memtug_endpoint *endpoint, const struct memtug_conduit *conduit);
 
 /* peer.c */
 extern const struct link_ops peer_link_ops;

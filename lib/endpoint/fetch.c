@@ -7,7 +7,7 @@
 enum verdict fetch_create(struct memtug_peer *peer, const void *data, uint64_t length,
 			  struct fetch **result)
 {
-	bool keyed = length >= sizeof(struct offer_record);
+	bool keyed = length >= sizeof(struct offer_record) && !peer->link.far;
 	struct offer_record offer;
 	struct fetch *fetch;
 
@@ -28,6 +28,10 @@ enum verdict fetch_create(struct memtug_peer *peer, const void *data, uint64_t l
 	};
 	if (keyed)
 		fetch->source->key = offer.key;
+	if (peer->link.far)
+		read_once(&fetch->grant, sizeof(fetch->grant),
+			  (const char *)data + offsetof(struct offer_record, grant),
+			  length - offsetof(struct offer_record, grant));
 	list_init(&fetch->node);
 	list_init(&fetch->pull);
 	list_append(&peer->fetches.offered, &fetch->node);
@@ -180,6 +184,8 @@ static void choose(struct fetch *fetch)
 {
 	int path = fetch_reach(fetch) ? reach_path(fetch->source, false) : MEMTUG_PATH_COPY;
 
+	if (fetch->grant.conduit && haul_begin(fetch))
+		return;
 	if (path < 0 || path == MEMTUG_PATH_COPY) {
 		fetch->keyed = false;
 		fetch->state = FETCH_TO_PULL;
@@ -292,6 +298,7 @@ void fetches_cancel(struct memtug_peer *peer)
 
 	cancel_all(&fetches->started, fetches_in_danger(peer) ? fetches->started.next : NULL, err);
 	cancel_all(&fetches->offered, NULL, err);
+	hauls_cancel(peer);
 	while (!list_empty(&fetches->answers))
 		fetch_put(fetch_of(list_pop(&fetches->answers)));
 	while (!list_empty(&fetches->pulls)) {

@@ -10,6 +10,8 @@
  * silent, the receiver copies from the back meanwhile. Only the receiver writes, so nothing is
  * claimed. A shared copy that fails starts again in this way.
  *
+ * From another node it is hauled, by RMA, if the offer has a grant, and otherwise pulled.
+ *
  * Invariant: @end is called exactly once, and only when the sender cannot write to the buffer.
  */
 #ifndef ENDPOINT_FETCH_H
@@ -26,6 +28,7 @@ enum fetch_state {
 	FETCH_STARTED,
 	FETCH_SHARED,
 	FETCH_CLOSING, /* the shared copy has failed, and waits for the sender's last chunk */
+	FETCH_HAULED,
 	FETCH_TO_PULL,
 	FETCH_PULLED,
 	FETCH_ENDED,
@@ -60,6 +63,8 @@ struct fetch {
 	struct claims claims;
 	struct memtug_region *region; /* of the buffer, if the sender has been invited */
 	uint64_t started; /* the time, if it is to be measured */
+	struct grant grant; /* its conduit is 0 if there is none */
+	struct haul *haul;
 	struct reach source[]; /* one, if it is keyed */
 };
 
@@ -117,6 +122,10 @@ bool pull_begin(struct fetch *fetch);
 void pull_unaided(struct memtug_peer *peer, int64_t *budget);
 enum verdict pull_take_push(struct memtug_peer *peer, const struct ring_record *record);
 enum verdict pull_take_end(struct memtug_peer *peer, const struct ring_record *record);
+
+/* haul.c: the first returns false if RMA cannot be used. */
+bool haul_begin(struct fetch *fetch);
+void hauls_cancel(struct memtug_peer *peer);
 
 static inline struct fetch *fetch_of(struct list *node)
 {

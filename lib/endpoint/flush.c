@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Waiting for a peer: for the operations on it, or for its hello. */
 #include "endpoint/request.h"
+#include "link/far.h"
 
-static bool peer_flushed(const void *peer)
+static bool peer_flushed(const void *arg)
 {
-	return !((const struct memtug_peer *)peer)->pending;
+	const struct memtug_peer *peer = arg;
+
+	return !peer->pending && link_settled(&peer->link);
 }
 
 /* A close comes next, and a peer that never heard how its operation ended would count it as lost. */
@@ -12,7 +15,8 @@ static bool endpoint_flushed(const void *arg)
 {
 	const struct memtug_endpoint *endpoint = arg;
 
-	return !endpoint->pending && list_empty(&endpoint->sending);
+	return !endpoint->pending && list_empty(&endpoint->sending) &&
+	       list_empty(&endpoint->bulk_puts) && link_host_settled(&endpoint->host);
 }
 
 static force_inline int drain(struct memtug_endpoint *endpoint, int timeout_ms,

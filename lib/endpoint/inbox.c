@@ -116,11 +116,12 @@ enum verdict inbox_take_offer(struct memtug_peer *peer, const struct ring_record
 				fetch_create(peer, record->data, record->length, &fetch);
 	if (verdict != VERDICT_DONE)
 		return verdict;
-	if (!fetch->keyed || !fetch->offered) {
+	if (!(fetch->keyed || fetch->grant.conduit) || !fetch->offered) {
 		fetch_forget(fetch);
 		return VERDICT_CORRUPT;
 	}
-	if (peer->endpoint->in_place[record->id] && !(fetch->source->key.address % 8))
+	if (fetch->keyed && peer->endpoint->in_place[record->id] &&
+	    !(fetch->source->key.address % 8))
 		in_place = fetch_in_place(fetch);
 	if (inbox_create(peer, record->id, fetch->offered,
 			 (uintptr_t)in_place % 8 ? NULL : in_place)) {

@@ -1,10 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Making offers, and pushing what the receiver pulls. */
 #include "endpoint/offer.h"
+#include "link/far.h"
 
 #define PIECE_MIN (UINT64_C(4) << 10)
 
 _Static_assert(sizeof(struct tagged_offer_record) <= FIFO_CONTROL_MAX, "an offer fits any ring");
+
+static void grant(struct memtug_peer *peer, struct outgoing *message)
+{
+	struct net_span span = registry_span(&peer->endpoint->registry, message->buffer.base,
+					     message->buffer.length);
+
+	if (!message->pin && peer->link.far->channel)
+		message->pin = channel_grant(peer->link.far->channel, &span, message->via,
+					     &message->grant);
+}
 
 int offer_register(struct memtug_request *request, unsigned int flags)
 {
@@ -13,6 +24,10 @@ int offer_register(struct memtug_request *request, unsigned int flags)
 
 	if (message->region || message->buffer.runs)
 		return 0;
+	if (request->peer->link.far) {
+		grant(request->peer, message);
+		return 0;
+	}
 	err = registry_add_buffer(&request->endpoint->registry, message->buffer.base,
 				  message->buffer.length, flags, &message->region);
 	return err == -EFAULT ? err : 0;
@@ -30,6 +45,10 @@ uint32_t offer_describe(struct memtug_request *request, struct offer_record *rec
 
 	record->id = next_id(request);
 	record->length = message->buffer.length;
+	if (message->pin) {
+		record->grant = message->grant;
+		return offsetof(struct offer_record, grant) + sizeof(record->grant);
+	}
 	if (!message->region)
 		return offsetof(struct offer_record, key);
 	record->key = message->region->key;
@@ -82,6 +101,8 @@ void offer_release(struct memtug_request *request)
 	if (peer->assist && peer->assist->request == request)
 		assist_stop(peer);
 	registry_remove(request->message.region);
+	if (request->message.pin)
+		net_unpin(peer->link.host->net, request->message.pin);
 	buffer_release(&request->message.buffer);
 }
 
@@ -95,8 +116,9 @@ bool outgoing_send_part(struct memtug_peer *peer, struct outgoing *message, uint
 			uint8_t kind, int64_t *budget)
 {
 	uint64_t size = min_u64(length - message->sent,
-				piece_size(&peer->endpoint->config, length));
-	void *room = fifo_reserve_part(&peer->link, &size);
+				peer->link.far ? length :
+						 piece_size(&peer->endpoint->config, length));
+	void *room = fifo_reserve_part(link_via(&peer->link, message->via), &size);
 
 	if (!room)
 		return false;

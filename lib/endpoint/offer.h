@@ -13,8 +13,12 @@
 #include "ring/claim.h"
 
 /* Whether a message of several fragments is worth a key, and so a single copy. */
-static inline bool offer_wants_key(const struct config *config, uint64_t length)
+static inline bool offer_wants_key(const struct memtug_peer *peer, uint64_t length)
 {
+	const struct config *config = &peer->endpoint->config;
+
+	if (peer->link.far)
+		return length > config->eager_threshold && length >= config->rma_threshold;
 	return length > config->eager_threshold && length >= config->single_copy_threshold &&
 	       config->paths.path[0] != MEMTUG_PATH_COPY;
 }

@@ -38,6 +38,7 @@ static struct link *create(struct link_host *host, uint64_t id)
 	list_init(&peer->fetches.started);
 	list_init(&peer->fetches.pulls);
 	list_init(&peer->fetches.reachable);
+	list_init(&peer->fetches.hauls);
 	list_init(&peer->fetches.answers);
 	owner_init(&peer->owner, &peer->endpoint->holder, id, ask);
 	return &peer->link;
@@ -58,7 +59,7 @@ const struct link_ops peer_link_ops = { create, lend, borrowed };
 int memtug_peer_add(struct memtug_endpoint *endpoint, const void *blob, size_t size,
 		    struct memtug_peer **peer)
 {
-	struct address address;
+	struct contact contact;
 	struct link *link;
 	int err;
 
@@ -67,9 +68,9 @@ int memtug_peer_add(struct memtug_endpoint *endpoint, const void *blob, size_t s
 	guard_endpoint(endpoint);
 	if (endpoint->closed)
 		return fail(-ECANCELED, "the endpoint is closing");
-	err = blob_unpack(BLOB_ADDRESS, &address, sizeof(address), blob, size);
+	err = blob_unpack(BLOB_ADDRESS, &contact, sizeof(contact), blob, size);
 	if (!err)
-		err = link_find(&endpoint->host, &address, &link);
+		err = link_find_contact(&endpoint->host, &contact, &link);
 	if (err)
 		return err;
 	*peer = link_peer(link);
@@ -100,6 +101,13 @@ void peer_cancel(struct memtug_peer *peer)
 	/* A peer that has gone may have left the rest of a message in its ring. */
 	if (peer->inbox && !peer->inbox->fetch && peer->link.deaf)
 		inbox_free(peer);
+	/* Sends to another node end before they arrive, so only a flush can say that some did not. */
+	if (peer->link.far && peer->link.far->lost && !peer->flush_error) {
+		peer->flush_error = err;
+		list_append(&peer->endpoint->faulty, &peer->faulty);
+	}
+	if (peer->link.far)
+		peer->link.far->lost = false;
 	tagged_peer_failed(peer);
 	list_remove(&peer->sending);
 	owner_forget(&peer->owner);
@@ -243,9 +251,10 @@ int peer_reach(struct memtug_peer *peer, struct reach *reach, const struct key *
 	if (err)
 		return err;
 	/* The pid comes with the socket, and the peer's backlog had no room for that. */
-	if (link->socket.fd < 0 && !link_is_self(link))
+	if (link->socket.fd < 0 && !link_is_self(link) && !link->far)
 		return -EAGAIN;
 	peer->owner.pid = link->pid;
+	peer->owner.far = link->far;
 	return reach_open(reach, &peer->owner, key, brief);
 }
 

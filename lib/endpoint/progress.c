@@ -63,6 +63,8 @@ static const struct {
 	[RECORD_ATOMIC] = { relay_take_atomic, false },
 	[RECORD_DATA] = { relay_take_data, false },
 	[RECORD_STATUS] = { relay_take_status, false },
+	[RECORD_GRANT] = { bulk_take_grant, false },
+	[RECORD_GRANTED_PUT] = { bulk_take_put, false },
 };
 
 static enum verdict take(struct memtug_peer *peer, const struct ring_record *record)

@@ -34,11 +34,18 @@ enum record_kind {
 	RECORD_ATOMIC, /* struct atomic_record, answered like a get if it fetches; id ATOMIC_* */
 	RECORD_DATA,
 	RECORD_STATUS, /* int32_t */
+
+	/* The same between nodes, with the data by RMA: see endpoint/bulk.h. */
+	RECORD_GRANT, /* struct grant: answers a get with id GET_GRANT */
+	RECORD_GRANTED_PUT, /* struct granted_put_record, answered by a status */
 };
 
 #define TAGGED_IMMEDIATE 0x80
 
 #define PUT_LAST 1
+
+#define GET_GRANT 1
+#define GET_CHECK 2 /* answered by a status alone */
 
 #define ATOMIC_FETCH (1u << 0)
 #define ATOMIC_AFTER_PUT (1u << 1) /* it fails if the put before it did */
@@ -55,7 +62,11 @@ enum record_kind {
 struct offer_record {
 	uint64_t id;
 	uint64_t length;
-	struct key key; /* left out if the data can only be pulled */
+	/* Left out if the data can only be pulled. */
+	union {
+		struct key key;
+		struct grant grant; /* to another node */
+	};
 };
 
 struct tagged_record {
@@ -92,6 +103,11 @@ struct taken_record {
 struct get_record {
 	struct region_ref ref;
 	uint64_t length;
+};
+
+struct granted_put_record {
+	struct get_record get;
+	struct grant grant;
 };
 
 struct atomic_record {

@@ -6,8 +6,10 @@
 
 struct relay *relay_of(struct memtug_peer *peer)
 {
-	if (!peer->relay)
-		peer->relay = calloc(1, sizeof(*peer->relay));
+	if (!peer->relay && (peer->relay = calloc(1, sizeof(*peer->relay)))) {
+		peer->relay->bulk.peer = peer;
+		list_init(&peer->relay->bulk.putting);
+	}
 	return peer->relay;
 }
 
@@ -20,21 +22,30 @@ static struct region_ref next_ref(const struct transfer *transfer)
 	};
 }
 
-static void expect(struct relay *relay, struct transfer *transfer, void *buffer, uint64_t length)
+struct get_record relay_next_piece(const struct transfer *transfer)
 {
-	relay->asks[relay->asks_sent++ % ASKS_MAX] = (struct ask){ transfer, buffer, length };
+	return (struct get_record){ next_ref(transfer), transfer->walk.piece.length };
+}
+
+struct ask *relay_expect(struct relay *relay, struct transfer *transfer, void *buffer,
+			 uint64_t length)
+{
+	struct ask *ask = &relay->asks[relay->asks_sent++ % ASKS_MAX];
+
+	*ask = (struct ask){ transfer, buffer, length, false };
 	transfer->outstanding++;
+	return ask;
 }
 
 /* These two return how far they got in the present piece, and 0 if there is no room. */
 static uint64_t send_get(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
 {
 	const struct memtug_piece *piece = &transfer->walk.piece;
-	struct get_record get = { next_ref(transfer), piece->length };
+	struct get_record get = relay_next_piece(transfer);
 
 	if (!peer_send_control(peer, RECORD_GET, 0, &get, sizeof(get)))
 		return 0;
-	expect(peer->relay, transfer, piece->buffer, piece->length);
+	relay_expect(peer->relay, transfer, piece->buffer, piece->length);
 	budget_spend(budget, sizeof(get));
 	return piece->length;
 }
@@ -55,8 +66,26 @@ static uint64_t send_put(struct memtug_peer *peer, struct transfer *transfer, in
 	memcpy(room + sizeof(ref), piece->buffer, length);
 	fifo_commit(&peer->link, RECORD_PUT, last ? PUT_LAST : 0, size);
 	if (last)
-		expect(peer->relay, transfer, NULL, 0);
+		relay_expect(peer->relay, transfer, NULL, 0);
 	budget_spend(budget, size);
+	return length;
+}
+
+/* Returns whether the transfer has got any further. */
+static bool issue_some(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+{
+	uint64_t length;
+
+	if (bulk_suits(peer, transfer)) {
+		if (!bulk_step(peer, transfer))
+			return false;
+		budget_spend(budget, 0);
+		return true;
+	}
+	length = transfer->write ? send_put(peer, transfer, budget) :
+				   send_get(peer, transfer, budget);
+	if (length)
+		walk_advance(&transfer->walk, length);
 	return length;
 }
 
@@ -67,14 +96,9 @@ int relay_issue(struct memtug_peer *peer, struct transfer *transfer, int64_t *bu
 	if (!relay)
 		return fail(-ENOMEM, "no memory for the copy path");
 	while (!walk_done(&transfer->walk) && !transfer->status && *budget > 0 &&
-	       relay->asks_sent - relay->asks_answered < ASKS_MAX) {
-		uint64_t length = transfer->write ? send_put(peer, transfer, budget) :
-						    send_get(peer, transfer, budget);
-
-		if (!length)
-			break;
-		walk_advance(&transfer->walk, length);
-	}
+	       relay->asks_sent - relay->asks_answered < ASKS_MAX &&
+	       issue_some(peer, transfer, budget))
+		;
 	return 0;
 }
 
@@ -98,11 +122,11 @@ int relay_issue_flag(struct memtug_peer *peer, struct transfer *transfer)
 	if (relay->asks_sent - relay->asks_answered == ASKS_MAX ||
 	    !peer_send_control(peer, RECORD_ATOMIC, id, &record, sizeof(record)))
 		return REACH_LATER;
-	expect(relay, transfer, flag->fetched, flag->fetched ? record.width : 0);
+	relay_expect(relay, transfer, flag->fetched, flag->fetched ? record.width : 0);
 	return 0;
 }
 
-static struct ask *oldest_ask(struct relay *relay)
+struct ask *relay_oldest_ask(struct relay *relay)
 {
 	if (!relay || relay->asks_answered == relay->asks_sent)
 		return NULL;
@@ -111,12 +135,16 @@ static struct ask *oldest_ask(struct relay *relay)
 
 static void answered(struct relay *relay, int status)
 {
-	transfer_part_back(relay->asks[relay->asks_answered++ % ASKS_MAX].transfer, status);
+	const struct ask *ask = &relay->asks[relay->asks_answered++ % ASKS_MAX];
+
+	if (ask->bulk)
+		bulk_answered(&relay->bulk, status);
+	transfer_part_back(ask->transfer, ask->bulk && status == BULK_DECLINED ? 0 : status);
 }
 
 enum verdict relay_take_data(struct memtug_peer *peer, const struct ring_record *record)
 {
-	struct ask *ask = oldest_ask(peer->relay);
+	struct ask *ask = relay_oldest_ask(peer->relay);
 
 	if (!ask || !record->length || record->length > ask->length)
 		return VERDICT_CORRUPT;
@@ -135,12 +163,13 @@ static bool is_refusal(int32_t status)
 
 enum verdict relay_take_status(struct memtug_peer *peer, const struct ring_record *record)
 {
-	const struct ask *ask = oldest_ask(peer->relay);
+	const struct ask *ask = relay_oldest_ask(peer->relay);
 	int32_t status;
 
 	if (!ask || !read_once(&status, sizeof(status), record->data, record->length))
 		return VERDICT_CORRUPT;
-	if (status ? !is_refusal(status) : ask->length != 0)
+	if (status ? !is_refusal(status) && !(ask->bulk && status == BULK_DECLINED) :
+		     ask->length || (ask->bulk && !ask->transfer->write))
 		return VERDICT_CORRUPT;
 	answered(peer->relay, status);
 	return VERDICT_DONE;
@@ -148,7 +177,9 @@ enum verdict relay_take_status(struct memtug_peer *peer, const struct ring_recor
 
 void relay_cancel(struct memtug_peer *peer, int err)
 {
-	while (oldest_ask(peer->relay))
+	if (peer->relay)
+		bulk_cancel(&peer->relay->bulk, err);
+	while (relay_oldest_ask(peer->relay))
 		answered(peer->relay, err);
 	free(peer->relay);
 	peer->relay = NULL;

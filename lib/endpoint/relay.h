@@ -8,13 +8,13 @@
 #ifndef ENDPOINT_RELAY_H
 #define ENDPOINT_RELAY_H
 
-#include "endpoint/protocol.h"
-#include "endpoint/transfer.h"
+#include "endpoint/bulk.h"
 
 struct ask {
 	struct transfer *transfer;
 	char *buffer;
 	uint64_t length; /* still to come; 0 for a put, which waits for a status */
+	bool bulk;
 };
 
 struct answer {
@@ -22,6 +22,7 @@ struct answer {
 	int32_t status;
 	uint32_t width; /* unless 0, send this much of @fetched instead */
 	uint64_t fetched;
+	bool grant; /* send one for @get, not its data */
 };
 
 /* The counts run freely, and index the rings modulo ASKS_MAX. */
@@ -34,6 +35,7 @@ struct relay {
 	uint32_t answers_sent;
 	int put_status; /* of the put that is coming in */
 	int last_put_status;
+	struct bulk bulk;
 };
 
 /* The peer's relay, made on first use; null if there is no memory. */
@@ -55,5 +57,12 @@ enum verdict relay_take_get(struct memtug_peer *peer, const struct ring_record *
 enum verdict relay_take_put(struct memtug_peer *peer, const struct ring_record *record);
 enum verdict relay_take_atomic(struct memtug_peer *peer, const struct ring_record *record);
 bool relay_answer(struct memtug_peer *peer, int64_t *budget);
+
+/* For bulk.c. */
+struct get_record relay_next_piece(const struct transfer *transfer);
+struct ask *relay_expect(struct relay *relay, struct transfer *transfer, void *buffer,
+			 uint64_t length);
+struct ask *relay_oldest_ask(struct relay *relay);
+enum verdict relay_owe(struct memtug_peer *peer, const struct answer *answer);
 
 #endif

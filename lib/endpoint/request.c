@@ -70,7 +70,7 @@ int op_read(struct memtug_op *copy, const struct memtug_endpoint *endpoint,
 			    MEMTUG_TAG_SPACES);
 	if (copy->counter && copy->counter->endpoint != endpoint)
 		return fail(-EINVAL, "the counter belongs to another endpoint");
-	return 0;
+	return copy->conduit ? conduit_via(endpoint, copy->conduit) : 0;
 }
 
 int report_drop(struct report *report, int err)

@@ -19,7 +19,8 @@ struct report {
 	struct memtug_request **handle;
 	struct memtug_request *request;
 	unsigned int flags;
-	unsigned int space;
+	uint16_t space;
+	uint8_t via; /* the number of the conduit that was named, or 0 */
 	uint64_t immediate;
 	struct memtug_envelope *envelope;
 };
@@ -45,6 +46,7 @@ struct outgoing {
 	uint64_t tag;
 	uint64_t immediate;
 	uint8_t id; /* of its first record */
+	uint8_t via;
 	bool sync;
 	bool announced; /* its begin or its offer has gone */
 
@@ -55,6 +57,8 @@ struct outgoing {
 	int32_t outcome;
 	uint64_t pulled;
 	struct memtug_region *region;
+	struct pin *pin; /* in place of @region, for another node */
+	struct grant grant;
 	struct list duty;
 };
 
@@ -106,6 +110,7 @@ static inline struct memtug_request *request_of(struct list *node)
 	return container_of(node, struct memtug_request, node);
 }
 
+/* Returns the number of the conduit that @op names, 0, or an error. */
 int op_read(struct memtug_op *copy, const struct memtug_endpoint *endpoint,
 	    const struct memtug_op *op);
 int requests_grow(struct memtug_endpoint *endpoint);
@@ -117,7 +122,8 @@ static force_inline bool op_is_plain(const struct memtug_op *op,
 				     const struct memtug_endpoint *endpoint)
 {
 	return op->size == sizeof(*op) && !(op->flags & ~OP_FLAGS) && !op->reserved &&
-	       op->space < MEMTUG_TAG_SPACES && (!op->counter || op->counter->endpoint == endpoint);
+	       !op->conduit && op->space < MEMTUG_TAG_SPACES &&
+	       (!op->counter || op->counter->endpoint == endpoint);
 }
 
 static force_inline void report_copy_op(struct report *report, const struct memtug_op *op)
@@ -140,11 +146,13 @@ static force_inline int report_init(struct report *report, const struct memtug_e
 		return 0;
 	if (unlikely(!op_is_plain(op, endpoint))) {
 		struct memtug_op copy;
-		int err = op_read(&copy, endpoint, op);
+		int via = op_read(&copy, endpoint, op);
 
-		if (!err)
-			report_copy_op(report, &copy);
-		return err;
+		if (via < 0)
+			return via;
+		report_copy_op(report, &copy);
+		report->via = via;
+		return 0;
 	}
 	report_copy_op(report, op);
 	return 0;

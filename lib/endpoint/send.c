@@ -21,9 +21,10 @@ static force_inline bool send_fast(struct link *link, unsigned int id, const voi
 	return true;
 }
 
-static bool send_whole(struct link *link, unsigned int id, const void *data, uint64_t length)
+static bool send_whole(struct link *link, unsigned int id, const void *data, uint64_t length,
+		       uint8_t via)
 {
-	void *room = fifo_reserve(link, length);
+	void *room = fifo_reserve(link_via(link, via), length);
 
 	if (!room)
 		return false;
@@ -89,7 +90,7 @@ static noinline int try_send_slowly(struct memtug_peer *peer, unsigned int id, c
 	err = send_check_immediate(peer, length);
 	if (err)
 		return err;
-	return send_whole(&peer->link, id, data, length) ? 0 : send_no_room(peer);
+	return send_whole(&peer->link, id, data, length, 0) ? 0 : send_no_room(peer);
 }
 
 int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, const void *data, uint64_t length)
@@ -168,10 +169,12 @@ static bool announce(struct memtug_request *request)
 	const struct buffer *buffer = &message->buffer;
 	struct memtug_peer *peer = request->peer;
 
-	if (message->region)
+	link_via(&peer->link, message->via);
+	if (message->region || message->pin)
 		return send_offer(request);
 	if (buffer->length <= peer->endpoint->config.eager_threshold) {
-		if (send_whole(&peer->link, message->id, buffer->base, buffer->length)) {
+		if (send_whole(&peer->link, message->id, buffer->base, buffer->length,
+			       message->via)) {
 			message->sent = buffer->length;
 			return true;
 		}
@@ -202,7 +205,7 @@ static enum step step_message(struct memtug_request *request, int64_t *budget)
 	struct outgoing *message = &request->message;
 
 	if (!message->announced) {
-		if (offer_wants_key(&request->endpoint->config, message->buffer.length) &&
+		if (offer_wants_key(request->peer, message->buffer.length) &&
 		    offer_register(request, BUFFER_PROBED)) {
 			budget_spend(budget, 0);
 			request_end(request, -EFAULT);
@@ -243,14 +246,15 @@ int memtug_am_send(struct memtug_peer *peer, unsigned int id, const void *data, 
 		return err;
 	if (send_may_go_now(peer) && (send_fast(&peer->link, id, data, length) ||
 				      (length <= peer->endpoint->config.eager_threshold &&
-				       send_whole(&peer->link, id, data, length)))) {
+				       send_whole(&peer->link, id, data, length, report.via)))) {
 		report_finish(&report, peer);
 		return 0;
 	}
 	err = send_prepare_to_queue(peer, &report);
 	if (err)
 		return err;
-	report.request->message = (struct outgoing){ .buffer = buffer, .id = id };
+	report.request->message =
+		(struct outgoing){ .buffer = buffer, .id = id, .via = report.via };
 	report_queue(&report, peer, &message_type);
 	return 0;
 }

@@ -7,7 +7,7 @@
 #include "endpoint/relay.h"
 #include "region/word.h"
 
-static enum verdict owe(struct memtug_peer *peer, const struct answer *answer)
+enum verdict relay_owe(struct memtug_peer *peer, const struct answer *answer)
 {
 	struct relay *relay = peer->relay;
 
@@ -21,11 +21,21 @@ static enum verdict owe(struct memtug_peer *peer, const struct answer *answer)
 enum verdict relay_take_get(struct memtug_peer *peer, const struct ring_record *record)
 {
 	struct answer answer = { 0 };
+	char *source;
 
 	if (!read_once(&answer.get, sizeof(answer.get), record->data, record->length) ||
 	    !answer.get.length)
 		return VERDICT_CORRUPT;
-	return relay_of(peer) ? owe(peer, &answer) : VERDICT_WAIT;
+	if (!relay_of(peer))
+		return VERDICT_WAIT;
+	bulk_end_grant(&peer->relay->bulk);
+	answer.grant = peer->link.far && record->id == GET_GRANT;
+	if (record->id == GET_CHECK) {
+		answer.status = registry_resolve(&peer->endpoint->registry, &answer.get.ref,
+						 answer.get.length, MEMTUG_ACCESS_READ, &source);
+		answer.get.length = 0;
+	}
+	return relay_owe(peer, &answer);
 }
 
 enum verdict relay_take_put(struct memtug_peer *peer, const struct ring_record *record)
@@ -51,7 +61,7 @@ enum verdict relay_take_put(struct memtug_peer *peer, const struct ring_record *
 	answer.status = relay->put_status;
 	relay->last_put_status = relay->put_status;
 	relay->put_status = 0;
-	return owe(peer, &answer);
+	return relay_owe(peer, &answer);
 }
 
 static int resolve_word(struct memtug_peer *peer, const struct atomic_record *atomic, uint8_t id,
@@ -81,14 +91,14 @@ enum verdict relay_take_atomic(struct memtug_peer *peer, const struct ring_recor
 		return VERDICT_WAIT;
 	answer.status = resolve_word(peer, &atomic, record->id, &word);
 	if (answer.status)
-		return owe(peer, &answer);
+		return relay_owe(peer, &answer);
 	update = (struct memtug_update){ 0, atomic.operand, atomic.compare, atomic.op,
 					 atomic.width };
 	if (!word_update_valid(&update, (uintptr_t)word))
 		return VERDICT_CORRUPT;
 	word_update(word, &update, &answer.fetched);
 	answer.width = record->id & ATOMIC_FETCH ? update.width : 0;
-	return owe(peer, &answer);
+	return relay_owe(peer, &answer);
 }
 
 /* Sends one record of data, or finds out that a status is due. Returns false if there is no room. */
@@ -129,6 +139,18 @@ static bool send_result(struct memtug_peer *peer, const struct answer *answer, i
 	return true;
 }
 
+static bool send_some(struct memtug_peer *peer, struct answer *answer, int64_t *budget)
+{
+	if (!answer->get.length)
+		return send_result(peer, answer, budget);
+	if (!answer->grant)
+		return send_data(peer, answer, budget);
+	if (!bulk_send_grant(peer, answer))
+		return false;
+	budget_spend(budget, 0);
+	return true;
+}
+
 bool relay_answer(struct memtug_peer *peer, int64_t *budget)
 {
 	struct relay *relay = peer->relay;
@@ -136,8 +158,10 @@ bool relay_answer(struct memtug_peer *peer, int64_t *budget)
 	while (relay && relay->answers_sent != relay->answers_due) {
 		struct answer *answer = &relay->answers[relay->answers_sent % ASKS_MAX];
 
-		if (*budget <= 0 || !(answer->get.length ? send_data(peer, answer, budget) :
-							   send_result(peer, answer, budget)))
+		/* The end of its read brings us back. */
+		if (answer == relay->bulk.put_answer)
+			break;
+		if (*budget <= 0 || !send_some(peer, answer, budget))
 			return false;
 	}
 	return true;

@@ -16,6 +16,14 @@ struct flag {
 /* Makes it through a mapping. Returns what reach_update() does. */
 int flag_apply(struct memtug_peer *peer, const struct flag *flag);
 
+/* How the present piece stands with RMA: see bulk.h. */
+enum bulk_state {
+	BULK_READY,
+	BULK_OUT,
+	BULK_MOVED,
+	BULK_OFF,
+};
+
 struct transfer {
 	struct reach *reach;
 	struct walk walk;
@@ -25,6 +33,7 @@ struct transfer {
 	bool relayed; /* it has come down to the copy path, and stays there */
 	bool redo; /* the io_uring could not finish it */
 	bool issued; /* there is nothing more to start */
+	enum bulk_state bulk;
 	uint32_t outstanding; /* parts that were started and have yet to come back */
 	int status;
 	/* Called once it is issued and nothing is outstanding. */

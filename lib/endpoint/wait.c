@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 
 #include "endpoint/endpoint.h"
+#include "link/far.h"
 
 #define BURST 256 /* idle progress calls between two yields: a few microseconds */
 #define SWITCH_NS 2000 /* a yield that is quicker has run nobody else */
@@ -108,7 +109,7 @@ static bool arm(struct memtug_endpoint *endpoint)
 	for (uint64_t seen = 0; !count && seen < peers && endpoint->cut_short; seen += PEERS_MAX)
 		count = endpoint_run(endpoint);
 	endpoint->cut_short = false;
-	if (!count && link_host_armed(host))
+	if (!count && link_host_armed(host) && link_host_arm_net(host))
 		return true;
 	endpoint_disarm(endpoint);
 	return false;

@@ -60,7 +60,7 @@ static int fill_card(struct exchange *exchange, struct card *card)
 		return length;
 	card->length = length;
 	card->id = endpoint->host.address.id;
-	card->node = job_node(endpoint);
+	card->node = endpoint->host.contact.node;
 	return card->rank ? 0 : random_fill(card->key, sizeof(card->key));
 }
 
@@ -113,9 +113,16 @@ static int first_elsewhere(const struct exchange *exchange)
 
 static int reach_other_nodes(const struct exchange *exchange, const uint64_t key[2])
 {
-	return fail(-ENETUNREACH,
-		    "ranks 0 and %d share neither a network namespace nor a socket_dir on one node",
-		    first_elsewhere(exchange));
+	struct memtug_endpoint *endpoint = exchange->job->endpoint;
+	struct memtug_conduit *conduit;
+	int err = memtug_endpoint_set_job_key(endpoint, key, 2 * sizeof(*key));
+
+	if (!err && memtug_endpoint_conduit(endpoint, 0, &conduit))
+		err = memtug_conduit_open(endpoint, NULL, NULL);
+	if (err)
+		return fail(-ENETUNREACH, "ranks 0 and %d are on different nodes: %s",
+			    first_elsewhere(exchange), memtug_last_error());
+	return 0;
 }
 
 static int span_nodes(struct exchange *exchange)

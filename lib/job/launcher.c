@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 #include "endpoint/endpoint.h"
-#include "job/hash.h"
+#include "os/hash.h"
 #include "job/join.h"
 
 /* Slurm's batch scripts and interactive shells have no step id, or a negative one, or one past this. */

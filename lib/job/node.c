@@ -1,39 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What counts as a node, and the tables of a job that spans several. */
-#include <fcntl.h>
+/* The tables of a job that spans several. */
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "endpoint/endpoint.h"
-#include "job/hash.h"
 #include "job/node.h"
-
-/* Containers have host names of their own, so that is only for a process with no /proc. */
-static uint64_t kernel_id(void)
-{
-	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-	char name[64] = "";
-
-	if (fd < 0 || read(fd, name, sizeof(name)) <= 0)
-		gethostname(name, sizeof(name));
-	if (fd >= 0)
-		close(fd);
-	return hash_more(HASH_START, name, sizeof(name));
-}
-
-uint64_t job_node(const struct memtug_endpoint *endpoint)
-{
-	const char *directory = endpoint->config.socket_dir;
-	uint64_t file[2] = { 0 };
-	struct stat status;
-
-	if (!stat(directory ? directory : "/proc/thread-self/ns/net", &status)) {
-		file[0] = status.st_dev;
-		file[1] = status.st_ino;
-	}
-	return hash_more(kernel_id(), file, sizeof(file));
-}
+#include "os/error.h"
 
 static int compare_ranks(const void *a, const void *b, void *ids)
 {

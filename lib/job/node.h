@@ -18,10 +18,7 @@ struct nodes {
 	int *start; /* by node, and one more: where its ranks start in @member */
 };
 
-/* Equal for two endpoints that can reach each other through shared memory. */
-uint64_t job_node(const struct memtug_endpoint *endpoint);
-
-/* @id holds job_node() of each rank. Release with nodes_destroy(), even after a failure. */
+/* @id holds the node of each rank. Release with nodes_destroy(), even after a failure. */
 int nodes_init(struct nodes *nodes, const uint64_t *id, int ranks);
 void nodes_destroy(struct nodes *nodes);
 

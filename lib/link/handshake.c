@@ -13,7 +13,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "link/fifo.h"
+#include "link/far.h"
 #include "link/handshake.h"
 #include "os/system.h"
 
@@ -225,6 +225,8 @@ int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *h
 
 	if (link->error)
 		return link_error(link);
+	if (link->far)
+		return fail(-ENETUNREACH, "the peer's address says that it is on another node");
 	if (link->heard || link_is_self(link))
 		return fail(-EPROTO, "the peer is connected already");
 	sleep_interrupt(link->host);
@@ -350,7 +352,9 @@ int link_connect(struct link *link)
 {
 	int err;
 
-	if (link->lane || link->error)
+	if (link->far)
+		far_connect(link);
+	if (link->lane || link->far || link->error)
 		return link_refusal(link);
 	err = fifo_open(link);
 	if (err)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "link/fifo.h"
+#include "link/far.h"
 #include "link/handshake.h"
 #include "link/sleep.h"
 #include "os/system.h"
@@ -76,6 +76,8 @@ static int init_sockets(struct link_host *host)
 		host->directory = directory;
 		host->address.flags |= ADDRESS_IN_DIRECTORY;
 	}
+	memcpy(&host->contact, &host->address, sizeof(host->address));
+	host->contact.node = contact_node(host->config, host->directory, host->address.id);
 	host->poller = epoll_create1(EPOLL_CLOEXEC);
 	if (host->poller < 0)
 		return fail_errno("epoll_create1");
@@ -95,6 +97,7 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 		.config = config,
 		.ops = ops,
 		.period_start = clock_coarse(),
+		.net_countdown = 1,
 		.directory = SOCKET_ABSTRACT,
 		.listener = -1,
 		.poller = -1,
@@ -126,6 +129,8 @@ void link_host_destroy(struct link_host *host)
 	handshake_drop_callers(host);
 	socket_unlisten(&host->listener, host->directory, host->address.id);
 	sleep_destroy(host);
+	if (host->net)
+		net_destroy(host->net);
 	fd_close(&host->directory);
 	fd_close(&host->poller);
 	fd_close(&host->process);
@@ -168,6 +173,8 @@ int link_host_check_sockets(struct link_host *host)
 
 		if (!watch)
 			callers = true;
+		else if (watch == &host->net)
+			host->net_countdown = 1;
 		else if (watch == &host->sleep.timer)
 			sleep_clear_timer(host);
 		else if (watch != &host->sleep.kicker)
@@ -202,6 +209,7 @@ void link_host_scan(struct link_host *host, uint32_t lanes)
 int link_host_tick(struct link_host *host, uint64_t now)
 {
 	host->ticked = now;
+	host->net_countdown = 1;
 	/* A peer may not have our doorbell yet, or another may have wiped it. So visit all, slowly. */
 	link_host_scan(host, SCAN_MAX);
 	if (now - host->period_start >= PERIOD_NS) {

@@ -10,6 +10,7 @@
 
 #include "config/config.h"
 #include "link/layout.h"
+#include "net/contact.h"
 #include "os/clock.h"
 #include "os/list.h"
 #include "ring/doorbell.h"
@@ -17,6 +18,7 @@
 
 struct link;
 struct link_host;
+struct net;
 
 struct link_ops {
 	/* Allocates a zeroed link, inside whatever the layer above keeps for a peer. */
@@ -56,12 +58,16 @@ struct link_host {
 	uint64_t ticked; /* the coarse time of the last look at the sockets */
 	uint32_t idle; /* progress calls in a row that found nothing */
 	uint32_t unheard; /* links that wait for a hello */
+	uint32_t net_countdown; /* progress calls until the next poll of @net; never 0 */
+	uint32_t net_quiet; /* polls in a row that found nothing */
+	struct net *net; /* null until conduits are asked about */
 
 	struct sleep sleep;
 	bool choked; /* a socket is readable, but cannot be served for now */
 	const struct config *config;
 	const struct link_ops *ops;
 	struct address address;
+	struct contact contact; /* @address, the node and the conduits */
 	struct segment segment;
 	struct segment bell_segment;
 	struct slots lanes;
@@ -102,6 +108,9 @@ int link_host_check_sockets(struct link_host *host);
 int link_host_tick(struct link_host *host, uint64_t now);
 int link_host_answer(struct link_host *host);
 
+/* And this one, on the conduits. */
+int link_host_poll_net(struct link_host *host);
+
 /*
  * Brings the two lists up to date. The sockets cost a system call, so they get one look a scheduler
  * tick. Going by the clock, not by a count of calls, serves a program that seldom makes progress.
@@ -115,6 +124,8 @@ static force_inline int link_host_poll(struct link_host *host)
 		events = link_host_tick(host, now);
 	if (doorbell_rung(host->bell))
 		events += link_host_answer(host);
+	if (unlikely(!--host->net_countdown))
+		events += link_host_poll_net(host);
 	return events;
 }
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "link/fifo.h"
+#include "link/far.h"
 #include "link/handshake.h"
 #include "os/system.h"
 #include "shm/socket.h"
@@ -69,6 +69,8 @@ static void release(struct link *link)
 	socket_close(&link->socket.fd);
 	fd_close(&link->process.fd);
 	fifo_release(link);
+	if (link->far)
+		far_release(link);
 	view_unmap(&link->segment);
 	view_unmap(&link->bell);
 	list_remove(&link->active);
@@ -105,12 +107,15 @@ void link_destroy(struct link *link)
 	list_remove(&link->all);
 	tdelete(&link->address, &link->host->by_id, compare_ids);
 	free(link->reason);
+	free(link->far);
 }
 
 void link_fail(struct link *link, int err)
 {
 	fifo_stop_reading(link);
 	set_error(link, err, memtug_last_error(), MEMTUG_LOG_ERROR);
+	if (link->far)
+		far_fail(link, err);
 	/* The peer reads what is left and closes its end. Only one that was greeted can be reading. */
 	if (link->greeted && link->socket.fd >= 0)
 		shutdown(link->socket.fd, SHUT_WR);
@@ -118,12 +123,23 @@ void link_fail(struct link *link, int err)
 		link->gone = true;
 }
 
+static int fail_gone(const struct link *link)
+{
+	const struct far *far = link->far;
+
+	return far && far->error ? fail(far->error, "%s", channel_reason(far->channel)) :
+				   fail(-ECONNRESET, "%s", gone_reason);
+}
+
 void link_finish(struct link *link, bool drained)
 {
+	int err = link->error ? link->error : fail_gone(link);
+
 	if (drained)
 		fifo_stop_reading(link);
 	if (drained || !link->error)
-		set_error(link, -ECONNRESET, gone_reason, MEMTUG_LOG_INFO);
+		set_error(link, err, memtug_last_error(),
+			  err == -ECONNRESET ? MEMTUG_LOG_INFO : MEMTUG_LOG_ERROR);
 }
 
 bool link_settle(struct link *link)
@@ -143,7 +159,7 @@ int link_error(const struct link *link)
 
 int link_refusal(const struct link *link)
 {
-	return link->gone && !link->error ? fail(-ECONNRESET, "%s", gone_reason) : link_error(link);
+	return link->gone && !link->error ? fail_gone(link) : link_error(link);
 }
 
 int link_probe(struct link *link)
@@ -153,7 +169,7 @@ int link_probe(struct link *link)
 		{ .fd = link->process.fd, .events = POLLIN },
 	};
 
-	if (!link->error && !link->gone && poll(fds, ARRAY_SIZE(fds), 0) > 0)
+	if (!link->error && !link->gone && !link->far && poll(fds, ARRAY_SIZE(fds), 0) > 0)
 		handshake_serve(fds[1].revents ? &link->process : &link->socket);
 	link->probed = clock_coarse();
 	return link_refusal(link);

@@ -35,7 +35,9 @@ struct link {
 	bool gone;
 	bool reserved; /* the user is building a record, so its room must stay as it is */
 	bool throttled; /* the peer wants no payload that it has not asked for, as last seen */
+	uint8_t via; /* the conduit that the next reserve names, or 0 */
 	struct lane *lane;
+	struct far *far; /* null unless the peer is on another node: see link/far.h */
 	struct list active;
 
 	struct link_host *host;
@@ -131,6 +133,18 @@ static inline int link_check(struct link *link)
 static inline void link_activate(struct link *link)
 {
 	list_include(&link->host->active, &link->active);
+}
+
+static inline bool link_is_local(const struct link *link)
+{
+	return !link->far;
+}
+
+/* Names the conduit for the next reserve. */
+static inline struct link *link_via(struct link *link, uint8_t via)
+{
+	link->via = via;
+	return link;
 }
 
 static inline bool link_is_self(const struct link *link)

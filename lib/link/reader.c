@@ -5,7 +5,7 @@
  * The peer can change its segment at any moment. So each offset and length is copied out once,
  * and checked against the view before use.
  */
-#include "link/fifo.h"
+#include "link/far.h"
 
 /* Stands in for the ring of a link with nothing to read, so that polling needs no other test. */
 static const _Alignas(RING_CELL) char silence[RING_CELL];
@@ -40,6 +40,10 @@ void fifo_throttle(struct link *link, bool throttle)
 {
 	if (link->deaf)
 		return;
+	if (link->far) {
+		far_throttle(link, throttle);
+		return;
+	}
 	atomic_store_explicit(&link->lane->throttle, throttle, memory_order_relaxed);
 	link_nudge(link, SLEEP_CREDIT);
 }
@@ -103,7 +107,7 @@ static bool follow_fragment(const struct link *link, struct ring_record *record)
 	return record->kind >= RECORD_FIRST_USER;
 }
 
-bool fifo_peek(struct link *link, struct fifo_record *record)
+static bool peek_shared(struct link *link, struct fifo_record *record)
 {
 	int found = ring_peek(&link->rx, &record->ring);
 	bool good = found > 0;
@@ -121,8 +125,17 @@ bool fifo_peek(struct link *link, struct fifo_record *record)
 	return good;
 }
 
+bool fifo_peek(struct link *link, struct fifo_record *record)
+{
+	return link->far ? far_peek(link, record) : peek_shared(link, record);
+}
+
 void fifo_consume(struct link *link, const struct fifo_record *record)
 {
+	if (link->far) {
+		far_consume(link);
+		return;
+	}
 	fifo_consume_inline(link, &record->ring);
 	/* The peer may be waiting for this very fragment. */
 	if (record->in_fragment)

@@ -103,6 +103,7 @@ void link_host_arm(struct link_host *host, uint32_t reasons)
 	}
 	if (!list_empty(&host->blocked))
 		reasons |= SLEEP_CREDIT;
+	host->net_countdown = 1;
 	sleep->traffic = 0;
 	sleep->epoch += SLEEP_EPOCH;
 	set_state(host, sleep->epoch | SLEEP_FENCE | SLEEP_RECORDS | reasons);
@@ -122,6 +123,7 @@ void link_host_disarm(struct link_host *host)
 	set_state(host, SLEEP_FENCE);
 	/* If there turn out to be no records, it was some other packet that ended the sleep. */
 	host->idle = IDLE_CALLS_MAX;
+	host->net_countdown = 1;
 }
 
 void sleep_interrupt(struct link_host *host)

@@ -7,7 +7,7 @@
  */
 #include <inttypes.h>
 
-#include "link/fifo.h"
+#include "link/far.h"
 #include "link/fragment.h"
 
 #define QUIET_PERIODS 2 /* with less than fast_box_threshold cells each, before a demotion */
@@ -77,7 +77,7 @@ void fifo_refresh(struct link *link)
 {
 	uint32_t consumed;
 
-	if (!link->heard || link->error)
+	if (!link->peer_lane || link->error)
 		return;
 	consumed = atomic_load_explicit(&link->peer_lane->consumed, memory_order_acquire);
 	if (consumed - link->credited > link->tx.head - link->credited) {
@@ -243,6 +243,8 @@ static void *reserve_fragment(struct link *link)
 
 void *fifo_reserve(struct link *link, uint64_t length)
 {
+	if (link->far)
+		return far_reserve(link, length);
 	if (!prepare(link))
 		return NULL;
 	return length <= inline_limit(link) ? reserve_cells(link, length) : reserve_fragment(link);
@@ -250,12 +252,14 @@ void *fifo_reserve(struct link *link, uint64_t length)
 
 void *fifo_reserve_control(struct link *link, uint32_t length)
 {
+	if (link->far)
+		return far_reserve(link, length);
 	return prepare(link) ? reserve_cells(link, length) : NULL;
 }
 
 bool fifo_starved(const struct link *link, uint64_t length)
 {
-	return link->greeted && !link->error && !link->gone && !link->fragments &&
+	return link->greeted && !link->error && !link->gone && !link->fragments && !link->far &&
 	       length > inline_limit(link);
 }
 
@@ -263,7 +267,7 @@ void *fifo_reserve_part(struct link *link, uint64_t *length)
 {
 	void *room;
 
-	*length = min_u64(*length, link->host->config->eager_threshold);
+	*length = min_u64(*length, link->far ? FAR_PART_MAX : link->host->config->eager_threshold);
 	room = fifo_reserve(link, *length);
 	if (room || !fifo_starved(link, *length))
 		return room;
@@ -285,6 +289,10 @@ static void commit_fragment(struct link *link, uint8_t kind, uint8_t id, uint64_
 void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 {
 	link->reserved = false;
+	if (link->far) {
+		far_commit(link, kind, id, length);
+		return;
+	}
 	if (link->fragment_slot == NO_SLOT)
 		ring_commit(&link->tx, kind, id, length);
 	else
@@ -301,6 +309,8 @@ void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 
 void fifo_abort(struct link *link)
 {
+	if (link->far)
+		far_abort(link);
 	if (link->fragment_slot != NO_SLOT)
 		slots_put(&link->host->fragments, link->fragment_slot);
 	link->fragment_slot = NO_SLOT;

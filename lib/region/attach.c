@@ -74,6 +74,10 @@ int reach_open(struct reach *reach, struct owner *owner, const struct key *key, 
 		.brief = brief,
 	};
 	list_init(&reach->waiting);
+	if (owner->far) {
+		reach->mapped = reach->device = owner->cma[false] = owner->cma[true] = -EREMOTE;
+		return 0;
+	}
 	if (!owner->table_id.inode && !is_self(owner)) {
 		int fd = borrow(owner, &key->table);
 

@@ -126,6 +126,10 @@ bool reach_obstacle(struct reach *reach, bool write, enum memtug_path path, char
 {
 	int err;
 
+	if (reach->owner->far) {
+		snprintf(text, size, "the owner is on another node");
+		return path != MEMTUG_PATH_COPY;
+	}
 	if (!config_allows(reach->owner->holder->config, path)) {
 		snprintf(text, size, "the paths setting leaves it out");
 		return true;
@@ -167,7 +171,7 @@ static noinline int fail_pathless(struct reach *reach, bool write)
 static force_inline int choose(struct reach *reach, bool write)
 {
 	const struct path_order *order = &reach->owner->holder->config->paths;
-	int path = reach->brief ? MEMTUG_PATH_COPY : -EOPNOTSUPP;
+	int path = reach->brief || reach->owner->far ? MEMTUG_PATH_COPY : -EOPNOTSUPP;
 
 	for (unsigned int i = 0; i < order->count; i++) {
 		if (!path_state(reach, write, order->path[i])) {

@@ -33,6 +33,7 @@ struct owner {
 	struct holder *holder;
 	uint64_t id;
 	pid_t pid;
+	bool far; /* it is on another node, so only the copy path leads there */
 	int cma[2];
 	struct view table;
 	struct segment_id table_id; /* set once the table has been looked for */

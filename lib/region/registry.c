@@ -211,6 +211,7 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 		offer_to_module(registry, &(*result)->key);
 	}
 	publish(registry, *result);
+	span_add_region(*result);
 	return 0;
 }
 
@@ -253,6 +254,7 @@ void registry_remove(struct memtug_region *region)
 		return;
 	registry = region->registry;
 	set_token(registry, region->key.slot, 0);
+	span_remove_region(region);
 	if (region->lease)
 		lease_put(&registry->leases, region->lease);
 	else if (region->key.cookie)
@@ -288,6 +290,8 @@ int registry_free_memory(struct registry *registry, void *address)
 		return fail(-EINVAL, "%p is not an allocation of this endpoint", address);
 	if (block->regions || straddled(registry, block))
 		return fail(-EBUSY, "the allocation at %p still has a region in it", address);
+	if (registry->net)
+		net_forget(registry->net, block->start, block->length);
 	heap_free(&registry->heap, block);
 	return 0;
 }

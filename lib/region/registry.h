@@ -13,6 +13,7 @@
 
 #include "config/config.h"
 #include "copy/device.h"
+#include "net/net.h"
 #include "region/heap.h"
 #include "region/key.h"
 #include "region/lease.h"
@@ -24,6 +25,8 @@ struct memtug_region {
 	struct block *block; /* if it lies within one of the allocator's */
 	struct lease *lease; /* if its cookie comes from the cache */
 	struct list straddling; /* on the registry's list if it lies partly in one */
+	bool steady; /* the user keeps its pages mapped, so a conduit may cache their registration */
+	bool indexed;
 };
 
 struct registry {
@@ -36,6 +39,8 @@ struct registry {
 	struct leases leases;
 	struct heap heap;
 	struct list straddlers;
+	struct net *net; /* null until there is one */
+	void *steady; /* a search tree of steady regions, of which no two overlap */
 	struct segment table; /* made with the first region */
 	struct slots slots;
 	struct memtug_region **by_slot;
@@ -63,6 +68,12 @@ int registry_add_buffer(struct registry *registry, void *address, uint64_t lengt
 			unsigned int flags, struct memtug_region **result);
 
 void registry_remove(struct memtug_region *region);
+
+/* span.c: some memory, with what surrounds it for a conduit's cache. */
+struct net_span registry_span(const struct registry *registry, void *start, uint64_t length);
+struct net_span region_span(const struct memtug_region *region, void *start, uint64_t length);
+void span_add_region(struct memtug_region *region);
+void span_remove_region(struct memtug_region *region);
 
 /* As memtug_memory_free(). */
 int registry_free_memory(struct registry *registry, void *address);

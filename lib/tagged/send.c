@@ -54,7 +54,7 @@ static force_inline bool send_fast(struct memtug_peer *peer, uint64_t tag, const
 static bool send_whole(struct link *link, const struct outgoing *message)
 {
 	uint64_t size = record_size(message->buffer.length, message->id);
-	char *room = fifo_reserve(link, size);
+	char *room = fifo_reserve(link_via(link, message->via), size);
 
 	if (!room)
 		return false;
@@ -72,14 +72,15 @@ static bool throttled(struct link *link)
 	return link->throttled;
 }
 
-static bool wants_key(struct memtug_endpoint *endpoint, const struct buffer *buffer)
+static bool wants_key(const struct memtug_peer *peer, const struct buffer *buffer)
 {
+	const struct memtug_endpoint *endpoint = peer->endpoint;
 	const struct config *config = &endpoint->config;
 
 	if (buffer->runs)
 		return false;
-	return offer_wants_key(config, buffer->length) ||
-	       (buffer->length >= config->mapped_threshold &&
+	return offer_wants_key(peer, buffer->length) ||
+	       (!peer->link.far && buffer->length >= config->mapped_threshold &&
 		config->paths.path[0] == MEMTUG_PATH_MAPPED &&
 		heap_find(&endpoint->registry.heap, buffer->base, buffer->length));
 }
@@ -91,12 +92,13 @@ static bool must_offer(struct memtug_peer *peer, const struct outgoing *message)
 
 	return message->sync || throttled(&peer->link) || length > TAGGED_PARTS_MAX ||
 	       (length > config->eager_threshold && length >= config->single_copy_threshold) ||
-	       wants_key(peer->endpoint, &message->buffer);
+	       wants_key(peer, &message->buffer);
 }
 
 static bool fits_whole(const struct memtug_peer *peer, const struct outgoing *message)
 {
-	return message->buffer.length <= min_u64(WHOLE_MAX, peer->endpoint->config.eager_threshold);
+	return message->buffer.length <= peer->endpoint->config.eager_threshold &&
+	       (message->buffer.length <= WHOLE_MAX || peer->link.far);
 }
 
 static enum step step_offer(struct memtug_request *request, int64_t *budget)
@@ -106,12 +108,13 @@ static enum step step_offer(struct memtug_request *request, int64_t *budget)
 	struct memtug_peer *peer = request->peer;
 	uint32_t size = offsetof(struct tagged_offer_record, offer);
 
-	if (wants_key(peer->endpoint, &message->buffer) && offer_register(request, 0)) {
+	if (wants_key(peer, &message->buffer) && offer_register(request, 0)) {
 		budget_spend(budget, 0);
 		request_end(request, -EFAULT);
 		return STEP_LEFT;
 	}
 	size += offer_describe(request, &record.offer);
+	link_via(&peer->link, message->via);
 	if (!peer_send_control(peer, RECORD_TAGGED_OFFER, message->id, &record, size))
 		return STEP_BLOCKED;
 	offer_made(request);
@@ -135,6 +138,7 @@ static bool announce(struct memtug_peer *peer, struct outgoing *message)
 		    !fifo_starved(&peer->link, record_size(begin.length, message->id)))
 			return false;
 	}
+	link_via(&peer->link, message->via);
 	return peer_send_control(peer, RECORD_TAGGED_BEGIN, message->id, &begin, sizeof(begin));
 }
 
@@ -168,6 +172,7 @@ static struct outgoing describe(uint64_t tag, const struct buffer *buffer,
 		.tag = tag,
 		.immediate = report->flags & MEMTUG_OP_IMMEDIATE ? report->immediate : 0,
 		.id = id_of(report),
+		.via = report->via,
 		.sync = report->flags & MEMTUG_OP_SYNC,
 	};
 }

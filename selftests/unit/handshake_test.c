@@ -162,8 +162,9 @@ TEST_F(handshake, an_address_with_more_fields_is_read)
 {
 	struct {
 		struct address address;
+		uint64_t node;
 		uint64_t more[4];
-	} longer = { self->address, { 1, 2, 3, 4 } };
+	} longer = { self->address, contact_place(), { 1, 2, 3, 4 } };
 
 	longer.address.newest_layout += 5;
 	ASSERT_EQ(0, add_as(self, &longer, sizeof(longer), BLOB_FORMAT));

@@ -9,7 +9,7 @@ function complain(why)
 
 BEGIN {
 	# Lowest first: a layer may include its own headers and those of the layers before it.
-	count = split("include os config shm ring copy ofi region link endpoint tagged job group", names)
+	count = split("include os config shm ring copy net ofi region link endpoint tagged job group", names)
 	for (i = 1; i <= count; i++)
 		rank[names[i]] = i
 	rank["memtug"] = rank["include"]

@@ -11,6 +11,15 @@ uring_cflags := -DHAVE_LIBURING $(shell $(PKG_CONFIG) --cflags liburing)
 uring_libs := $(shell $(PKG_CONFIG) --libs liburing)
 endif
 
+# The library loads libfabric on demand, so it needs the headers alone.
+LIBFABRIC ?= $(shell $(PKG_CONFIG) --exists 'libfabric >= 1.9' 2>/dev/null && echo 1)
+
+ifeq ($(LIBFABRIC),1)
+fabric_cflags := -DHAVE_LIBFABRIC $(shell $(PKG_CONFIG) --cflags-only-I libfabric)
+else
+needs_fabric := $(wildcard lib/ofi/*.c)
+endif
+
 warnings := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wundef -Wvla -Wformat=2 \
 	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wwrite-strings \
 	$(if $(filter 1,$(WERROR)),-Werror)
@@ -21,7 +30,7 @@ sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 
 # The preprocessor flags of a source file. Its include path holds only what it may use.
 uapi_users := lib/% selftests/module/% selftests/unit/% tools/examples/% tools/bench/%
-cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(cppflags_$1) \
+cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(fabric_cflags) $(cppflags_$1) \
 	$(if $(filter selftests/module/%,$1),,-Ilib/include) \
 	$(if $(filter $(uapi_users),$1),-Iuapi) \
 	$(if $(filter lib/% selftests/unit/%,$1),-Ilib) \
@@ -42,7 +51,8 @@ remember = @mkdir -p $(@D) && echo '$(subst ','\'',$1)' >$@.$$$$ && \
 	if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
 
 $(BUILD)/obj/flags: FORCE
-	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(warnings) $(sanitize) $(uring_libs))
+	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(warnings) $(sanitize) $(uring_libs) \
+		$(fabric_cflags))
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags
 	$(call step,CC)

@@ -12,7 +12,7 @@ suite_programs = $(patsubst %.c,$(BUILD)/%, \
 suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
 suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))
 
-SUITES = module compat lib unit tools $(provider_suites)
+SUITES = module compat lib conduit unit tools $(provider_suites)
 abi32 := $(if $(and $(filter module,$(SUITES)),$(wildcard selftests/module/abi_test.c), \
 	$(filter 1,$(ABI32))),$(test_dir)/module/abi32_test)
 tests := $(foreach s,$(SUITES),$(call suite_programs,$s) $(call suite_scripts,$s)) $(abi32)
@@ -40,6 +40,9 @@ $(call objects,$(compat_sources)) $(compat_sources:%=$(BUILD)/lint/%.ok): $(comp
 $(compat_headers)/origin.h: FORCE
 	@tools/ci/headers $(@D)
 
+# The conduit suite runs on the host alone, with the lib suite's support code.
+$(foreach f,$(wildcard selftests/conduit/*.c),$(eval cppflags_$f := -Iselftests/lib))
+
 define suite_rules
 $(call suite_programs,$1): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(call suite_support,$1)) $2
 	$$(call step,LD)
@@ -51,6 +54,8 @@ $(eval $(call suite_rules,compat,$(call objects,$(call suite_support,module)) $(
 	$$(call link_memtug,../..) $$(link_xpmem)))
 $(eval $(call suite_rules,unit,$(lib_objects),$$(link) $$(uring_libs)))
 $(eval $(call suite_rules,lib,$(shared_lib),$$(call link_memtug,../..)))
+$(eval $(call suite_rules,conduit,$(call objects,$(call suite_support,lib)) $(shared_lib), \
+	$$(call link_memtug,../..)))
 $(eval $(call suite_rules,tools,$(shared_lib),$$(call link_memtug,../..)))
 $(eval $(call suite_rules,provider,$(call objects,selftests/lib/check.c) $(shared_lib) $(provider),\
 	$$(call link_memtug,../..) $$(fabric_libs)))

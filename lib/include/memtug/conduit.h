@@ -30,7 +30,7 @@ extern "C" {
 
 /**
  * enum memtug_transport_kind - What a transport runs on.
- * @MEMTUG_TRANSPORT_LOCAL: This node alone: a loopback interface, or libfabric's shared memory.
+ * @MEMTUG_TRANSPORT_LOCAL: The loopback interface, which reaches no other machine.
  * @MEMTUG_TRANSPORT_ETHERNET: The kernel's IP sockets.
  * @MEMTUG_TRANSPORT_FABRIC: A card that the provider drives itself, such as InfiniBand or EFA.
  */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* FNV-1a, to give a job or a node a name of fixed length. It hides nothing. */
-#ifndef JOB_HASH_H
-#define JOB_HASH_H
+#ifndef OS_HASH_H
+#define OS_HASH_H
 
 #include "os/util.h"
 

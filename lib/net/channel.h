@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Nets, channels and routes, as the files of this layer share them.
+ *
+ * A route joins one conduit of ours to one of the peer's, and has a window of its own each way.
+ * Records take it only once the peer has answered on it. The functions here expect the lock held.
+ *
+ * Times are on the net's clock, which stands still while the process is stopped: so a process that
+ * resumes does not find that all its peers have been silent.
+ */
+#ifndef NET_CHANNEL_H
+#define NET_CHANNEL_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "net/driver.h"
+#include "os/clock.h"
+
+#define TICK_NS (20 * NS_PER_MS) /* how often time-outs and late acknowledgements are seen to */
+
+struct net {
+	pthread_mutex_t lock;
+	const struct driver *driver;
+	struct driver_setup setup;
+	struct contact *contact;
+	uint64_t job_key;
+	uint64_t timeout; /* in ns, as all times here */
+	uint64_t clock;
+	uint64_t ticked; /* the coarse time at which @clock was last moved on */
+	struct list conduits; /* highest priority first */
+	uint8_t last_number;
+
+	void *by_id; /* a search tree of channels */
+	struct channel *recent;
+	uint64_t channel_count;
+	struct list channels;
+	struct list news;
+	struct list waiting; /* channels with something that could not be sent yet */
+	struct list unsettled; /* channels with records that have not been acknowledged */
+	struct list reads;
+	struct list finished;
+
+	int alarm; /* a timer in the poller */
+	bool alarm_set;
+	bool armed; /* the layer above may be asleep */
+	atomic_bool polled; /* by that layer, since the keeper last looked */
+	int keeper_stop; /* an eventfd, while there is a keeper */
+	pthread_t keeper;
+};
+
+enum route_state {
+	ROUTE_CALLING,
+	ROUTE_UP,
+	ROUTE_RETIRED, /* one of its conduits is closing, so it carries only what that takes */
+};
+
+struct route {
+	struct list node;
+	struct channel *channel;
+	struct memtug_conduit *conduit;
+	struct port_address address;
+	uint8_t far; /* the peer's number for its conduit */
+	enum route_state state;
+	uint8_t owed; /* the type of a frame that is due, or 0 */
+	bool greeted; /* the peer may know of it */
+	bool withdrawn; /* the peer has said that it is done with it */
+	bool no_rma;
+	uint64_t born;
+	uint64_t heard;
+	uint64_t spoke;
+	uint64_t blocked; /* the real time since which the provider has had no room, or 0 */
+	uint64_t retry;
+
+	uint32_t window; /* the peer's */
+	uint32_t spent;
+	uint32_t credited;
+	uint32_t sent_until; /* the sequence number after the last that it carried */
+	uint32_t consumed;
+	uint32_t returned;
+	uint64_t held; /* the cost of what has come and not been read */
+};
+
+struct channel {
+	struct contact contact;
+	struct net *net;
+	void *user;
+	struct list routes;
+	uint64_t heartbeat;
+	uint64_t routed; /* when it was made, or last had a route that was up */
+	bool connected;
+	bool throttled;
+	bool lost;
+	int error;
+	char *reason;
+
+	struct list outbox;
+	uint32_t next; /* the sequence number to send */
+	uint32_t acked;
+	uint32_t records_until; /* the number after the last record, as opposed to note */
+	uint32_t synced_until; /* and after the last that a prompt answer was asked for */
+	uint64_t acked_at;
+
+	struct list early; /* what waits for its other parts or for its turn, in order */
+	struct list inbox;
+	uint32_t expected;
+	uint32_t told; /* @expected, as last sent */
+
+	struct list node;
+	struct list news;
+	struct list waiting;
+	struct list unsettled;
+};
+
+#define conduit_of(entry) container_of(entry, struct memtug_conduit, node)
+#define channel_of(entry) container_of(entry, struct channel, node)
+#define route_of(entry) container_of(entry, struct route, node)
+#define parcel_of(entry) container_of(entry, struct parcel, node)
+
+static inline void net_unlock(struct net **net)
+{
+	pthread_mutex_unlock(&(*net)->lock);
+}
+
+static inline struct net *net_lock(struct net *net)
+{
+	pthread_mutex_lock(&net->lock);
+	return net;
+}
+
+/* Holds the lock to the end of the block. */
+#define net_guard(which) \
+	struct net *guarded __attribute__((cleanup(net_unlock), unused)) = net_lock(which)
+
+static inline void channel_announce(struct channel *channel)
+{
+	list_include(&channel->net->news, &channel->news);
+}
+
+static inline uint32_t parcel_cost(const struct parcel *parcel)
+{
+	return RECORD_COST + parcel->length;
+}
+
+/* channel.c */
+struct channel *channel_find(struct net *net, uint64_t id);
+struct channel *channel_create(struct net *net, const struct contact *contact);
+void channel_free(struct channel *channel);
+void channel_tick(struct channel *channel);
+void parcels_free(struct list *parcels);
+
+/* Both take memtug_last_error() as the reason. Only the second tells the peer. */
+void channel_end(struct channel *channel, int err);
+void channel_fail(struct channel *channel, int err);
+
+/* route.c */
+struct route *route_find(const struct channel *channel, const struct memtug_conduit *conduit,
+			 uint8_t far);
+struct route *route_create(struct channel *channel, struct memtug_conduit *conduit,
+			   const struct net_card *card);
+void route_destroy(struct route *route);
+void route_retire(struct route *route);
+bool conduits_reach(const struct net *net, const struct contact *contact);
+
+/* The route for a record, or null if that has yet to answer. It calls the peer as needed. */
+struct route *route_choose(struct channel *channel, uint8_t via);
+
+/* outbound.c */
+void route_owe(struct route *route, enum frame_type type);
+void route_abort(struct route *route, int err);
+void channel_note(struct channel *channel, enum note note, uint8_t id, const void *data,
+		  uint32_t length);
+
+/* Sends what it can, and keeps the channel on the wait list if that is not all. */
+void channel_pump(struct channel *channel);
+
+/* read.c */
+void reads_pump(struct net *net);
+void reads_tick(struct net *net);
+void reads_abandon(struct net *net, const struct route *route);
+
+/* poll.c */
+int net_serve(struct net *net);
+int keeper_start(struct net *net);
+void keeper_stop(struct net *net); /* without the lock */
+
+#endif

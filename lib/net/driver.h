@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What carries a net's frames. Every call, in either direction, is made under the net's lock. */
+#ifndef NET_DRIVER_H
+#define NET_DRIVER_H
+
+#include <sys/uio.h>
+
+#include "config/attributes.h"
+#include "net/net.h"
+
+/* The driver allocates it, inside whatever it keeps for a conduit. */
+struct memtug_conduit {
+	/* The driver fills these in, but for the card's number and the counts that the net keeps. */
+	struct net_card card;
+	struct memtug_conduit_info info;
+	uint32_t frame_max;
+	bool rma;
+
+	struct net *net;
+	struct list node;
+	bool closing;
+};
+
+/* The far end of a route, as the driver knows it. */
+struct port_address {
+	uint64_t handle;
+	uint32_t sends; /* that have not completed */
+};
+
+struct driver_setup {
+	const struct config *config;
+	int poller; /* an epoll set, for the descriptors that show work */
+	void *state; /* the driver's; null at first */
+};
+
+struct driver {
+	int (*transport)(struct driver_setup *setup, unsigned int index,
+			 struct memtug_transport_info *info);
+	int (*open)(struct driver_setup *setup, const struct attributes *attributes,
+		    struct memtug_conduit **conduit);
+	void (*close)(struct memtug_conduit *conduit);
+	void (*release)(struct driver_setup *setup);
+
+	int (*resolve)(struct memtug_conduit *conduit, const struct net_card *card,
+		       struct port_address *address);
+	void (*unresolve)(struct memtug_conduit *conduit, struct port_address *address);
+
+	/* Takes a copy of a header and a payload, as one frame. Returns 0, -EAGAIN or an error. */
+	int (*send)(struct memtug_conduit *conduit, struct port_address *to,
+		    const struct iovec parts[2]);
+
+	/* Makes the calls below for what has happened, and returns how many things that was. */
+	int (*poll)(struct memtug_conduit *conduit);
+
+	/* Returns for how many ns the poller can be trusted to show new work. */
+	uint64_t (*arm)(struct memtug_conduit *conduit);
+
+	/* For a peer to read if @grant is given, and otherwise to read into. A pin outlives a close. */
+	int (*pin)(struct memtug_conduit *conduit, const struct net_span *span, struct grant *grant,
+		   struct pin **pin);
+	void (*unpin)(struct pin *pin);
+	void (*forget)(struct memtug_conduit *conduit, void *hull, uint64_t length);
+
+	/* Starts on the next piece, and sets @read's posted. Returns 0, -EAGAIN or an error. */
+	int (*read)(struct memtug_conduit *conduit, const struct port_address *from,
+		    struct net_read *read);
+
+	/* Stops every read of the conduit. None is reported after this. */
+	void (*stop_reads)(struct memtug_conduit *conduit);
+};
+
+/* A frame has come. It may be any bytes at all, at any alignment. */
+void net_received(struct memtug_conduit *conduit, const void *bytes, size_t length);
+
+/* A frame will not arrive. memtug_last_error() says why. */
+void net_send_failed(struct port_address *to);
+
+void net_read_piece_ended(struct net_read *read, int status);
+
+#endif

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What crosses a conduit. Each frame is one reliable datagram, in the sender's byte order.
+ *
+ * The provider delivers frames, but in no order that holds across conduits. So records and notes are
+ * numbered, in one sequence for each peer. Nothing is ever sent twice: an acknowledgement only tells
+ * the sender that it may close, and that the way is still open.
+ */
+#ifndef NET_FRAME_H
+#define NET_FRAME_H
+
+#include "net/contact.h"
+
+#define NET_VERSION 1
+#define FRAME_MAX 16384 /* what providers commonly send without a rendezvous of their own */
+#define RECORD_MAX ((16u << 20) + 4096) /* the largest eager_threshold, and headers */
+#define RECORD_COST 128 /* of the window, besides its length */
+
+enum frame_type {
+	FRAME_HELLO = 1, /* struct greeting: opens a route */
+	FRAME_WELCOME, /* the same, in answer */
+	FRAME_ABORT, /* the sender has given up; @id is a positive errno */
+	FRAME_ACK, /* the header alone; also the heartbeat */
+	FRAME_RECORD, /* a whole one */
+	FRAME_PART, /* struct frame_part, then that part of a record */
+	FRAME_NOTE, /* @kind is an enum note */
+};
+
+/* Notes take effect when all before them has arrived, read or not, and need no credit. */
+enum note {
+	NOTE_THROTTLE = 1, /* @id says whether it is on */
+	NOTE_SYNC, /* asks for an acknowledgement at once */
+	NOTE_BYE, /* the endpoint is closing */
+	NOTE_WITHDRAW, /* conduit @id is closing; the cards that remain follow */
+	NOTE_WITHDRAWN, /* the answer: no record will come to conduit @id after this */
+};
+
+struct frame {
+	uint64_t key; /* the job's, mixed with the receiver's secret */
+	uint64_t sender;
+	uint32_t sequence;
+	uint32_t acked; /* the first of the receiver's sequence that has not arrived */
+	uint32_t credit; /* the cost of all the records from this route that have been read */
+	uint8_t type;
+	uint8_t conduit; /* the sender's number for it */
+	uint8_t kind;
+	uint8_t id;
+};
+
+struct frame_part {
+	uint32_t length; /* of the record */
+	uint32_t offset;
+};
+
+/* A later version may add to the end, and must still speak to this one. */
+struct greeting {
+	uint32_t version;
+	uint32_t window;
+	uint64_t timeout_ms;
+	struct contact contact;
+};
+
+/* Lets a peer read some memory by RMA. */
+struct grant {
+	uint64_t key;
+	uint64_t address; /* of the first byte, as the provider counts */
+	uint32_t conduit; /* the owner's number for it */
+	uint32_t reserved;
+};
+
+_Static_assert(sizeof(struct frame) == 32, "a frame has no padding, and leaves room to inject");
+
+/* Numbers start just short of their wrap, so that every connection exercises it. */
+#define FIRST_SEQUENCE (UINT32_MAX - 255)
+
+static inline bool serial_before(uint32_t a, uint32_t b)
+{
+	return (int32_t)(a - b) < 0;
+}
+
+static inline uint64_t frame_key(const struct contact *receiver, uint64_t job_key)
+{
+	return receiver->secret[0] ^ receiver->secret[1] ^ job_key;
+}
+
+#endif

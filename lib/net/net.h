@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An endpoint's conduits, and a channel through them to each peer on another node: a stream of
+ * records each way, in one order however many conduits carry it.
+ *
+ * The layer above polls, and then takes the news. Between its polls a thread, the keeper, may do the
+ * same work, so every call here takes the net's lock. That is a leaf: it is held across calls into
+ * the driver, and never across a call upwards.
+ */
+#ifndef NET_NET_H
+#define NET_NET_H
+
+#include "net/frame.h"
+#include "os/list.h"
+
+struct channel;
+struct driver;
+struct net;
+struct pin;
+struct route;
+
+/* @contact is the endpoint's own. The net adds and removes its cards. */
+int net_create(struct net **net, const struct config *config, const struct driver *driver,
+	       struct contact *contact);
+
+/* Says goodbye to every peer, and waits until what was sent has arrived or cannot. */
+void net_leave(struct net *net);
+
+/* Every pin and read must have been released. */
+void net_destroy(struct net *net);
+
+int net_set_job_key(struct net *net, const void *key, size_t size);
+
+/* The bodies of the calls in <memtug/conduit.h>. */
+int net_transport(struct net *net, unsigned int index, struct memtug_transport_info *info);
+int net_open(struct net *net, const char *text, size_t length, struct memtug_conduit **conduit);
+void net_close(struct memtug_conduit *conduit);
+struct memtug_conduit *net_conduit(struct net *net, unsigned int index);
+void net_query(struct memtug_conduit *conduit, struct memtug_conduit_info *info);
+
+/* These two read what never changes, and take no lock. */
+struct contact *conduit_owner(const struct memtug_conduit *conduit);
+uint8_t conduit_number(const struct memtug_conduit *conduit);
+
+/* What a poll found. */
+#define NET_NEWS 1 /* call net_news() and net_finished() */
+#define NET_BUSY 2 /* something is under way, so poll again soon */
+
+unsigned int net_poll(struct net *net);
+
+/* After net_arm() has returned true, this polls readable when net_poll() has work. */
+int net_fd(const struct net *net);
+bool net_arm(struct net *net);
+
+struct channel_news {
+	struct channel *channel;
+	void *user; /* null if the peer made first contact, until channel_adopt() */
+	bool connected;
+	bool readable;
+	bool throttled;
+	bool lost; /* records that were sent may not have arrived */
+	int error; /* final; nothing more will arrive, and channel_reason() says why */
+};
+
+/* Takes a channel on which something has changed. Returns false if there is none. */
+bool net_news(struct net *net, struct channel_news *news);
+
+/* Finds or makes the channel to @contact, and starts to connect. Release with channel_destroy(). */
+int channel_open(struct net *net, const struct contact *contact, void *user,
+		 struct channel **channel);
+void channel_adopt(struct channel *channel, void *user);
+void channel_destroy(struct channel *channel);
+
+/* Whether a conduit of this net and a card of @contact have a protocol in common. */
+bool net_reaches(struct net *net, const struct contact *contact);
+
+void channel_contact(struct channel *channel, struct contact *contact);
+const char *channel_reason(const struct channel *channel);
+struct memtug_conduit *channel_conduit(struct channel *channel);
+
+/* Gives up on the peer, with memtug_last_error() as the reason, and tells it so. */
+void channel_abort(struct channel *channel, int err);
+
+struct parcel {
+	struct list node;
+	struct route *route; /* whose window it takes; null if none yet, or none any more */
+	uint32_t sequence;
+	uint32_t length;
+	uint32_t moved; /* bytes sent, or received */
+	uint8_t via; /* the number of the conduit that the sender named, or 0 */
+	bool note;
+	uint8_t kind;
+	uint8_t id;
+	_Alignas(8) char data[];
+};
+
+/* Room for a record, or null if there is none now. Commit it, or free() it. */
+struct parcel *channel_reserve(struct channel *channel, uint64_t length, uint8_t via);
+void channel_commit(struct channel *channel, struct parcel *parcel);
+
+/* The next record, or null. It stays until it is consumed. That returns whether more wait. */
+struct parcel *channel_peek(struct channel *channel);
+bool channel_consume(struct channel *channel);
+
+void channel_throttle(struct channel *channel, bool on);
+
+/* Whether every record sent has arrived, or never will. If not, these hurry the answer up. */
+bool channel_settled(struct channel *channel);
+bool net_settled(struct net *net);
+
+/* Memory in a transfer. Unless null, @hull surrounds it and stays mapped until net_forget(). */
+struct net_span {
+	void *start;
+	uint64_t length;
+	void *hull;
+	uint64_t hull_length;
+};
+
+/* Lets the peer read @span. Returns null if RMA cannot be used. Release with net_unpin(). */
+struct pin *channel_grant(struct channel *channel, const struct net_span *span, uint8_t via,
+			  struct grant *grant);
+void net_unpin(struct net *net, struct pin *pin);
+void net_forget(struct net *net, void *hull, uint64_t length);
+
+struct net_read {
+	/* The caller's. */
+	struct grant grant;
+	struct net_span span;
+	void (*end)(struct net_read *read); /* for whoever takes it from net_finished() */
+	int status; /* once finished. After a failure, any of the bytes may have changed. */
+
+	struct list node;
+	struct route *route;
+	struct pin *pin;
+	uint64_t moved;
+	uint64_t posted; /* the length of the piece that the provider has */
+	uint64_t since; /* when it last got on */
+	void *context[8]; /* the provider's */
+};
+
+/* Whether a read could start. It may fail even so. */
+bool channel_can_read(struct channel *channel);
+
+/* Starts to read, or returns false. The read then comes out of net_finished(), or is cancelled. */
+bool channel_read(struct channel *channel, struct net_read *read);
+struct net_read *net_finished(struct net *net);
+
+/* On return nothing writes to its buffer any more. Other reads may fail for it. */
+void net_cancel_read(struct net *net, struct net_read *read);
+
+#endif

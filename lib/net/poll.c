@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Polling and sleeping, and the keeper.
+ *
+ * Most providers do nothing unless polled, so a peer could not tell a program that computes from one
+ * that is dead. The keeper polls in its stead. It takes the lock only after a whole tick in which the
+ * layer above has not polled, and what it finds waits as news.
+ */
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include "net/channel.h"
+#include "os/fd.h"
+
+#define RETRIES_MAX 64 /* channels on the wait list that one poll tries */
+#define LEAP_MAX_NS (250 * NS_PER_MS) /* a longer gap between ticks means that we were stopped */
+#define RETRY_SLEEP_NS NS_PER_MS
+
+static void tick(struct net *net, uint64_t now)
+{
+	net->clock += min_u64(now - net->ticked, LEAP_MAX_NS);
+	net->ticked = now;
+	list_for_each(node, &net->channels)
+		channel_tick(channel_of(node));
+	reads_tick(net);
+}
+
+static void retry(struct net *net)
+{
+	const struct list *last = net->waiting.prev;
+
+	for (int i = 0; i < RETRIES_MAX && !list_empty(&net->waiting); i++) {
+		struct list *node = net->waiting.next;
+
+		channel_pump(container_of(node, struct channel, waiting));
+		if (node == last)
+			break;
+	}
+}
+
+int net_serve(struct net *net)
+{
+	uint64_t now = clock_coarse();
+	int events = 0;
+
+	list_for_each(node, &net->conduits)
+		events += net->driver->poll(conduit_of(node));
+	retry(net);
+	reads_pump(net);
+	if (now - net->ticked >= TICK_NS)
+		tick(net, now);
+	return events;
+}
+
+static bool has_news(const struct net *net)
+{
+	return !list_empty(&net->news) || !list_empty(&net->finished);
+}
+
+/* Setting it also takes back a ring that has not been heard. 0 sets none. */
+static void set_alarm(struct net *net, uint64_t ns)
+{
+	const struct itimerspec in = { .it_value.tv_nsec = (long)ns };
+
+	if (ns || net->alarm_set)
+		timerfd_settime(net->alarm, 0, &in, NULL);
+	net->alarm_set = ns;
+}
+
+unsigned int net_poll(struct net *net)
+{
+	net_guard(net);
+	int events;
+
+	atomic_store_explicit(&net->polled, true, memory_order_relaxed);
+	net->armed = false;
+	set_alarm(net, 0);
+	events = net_serve(net);
+	return (has_news(net) ? NET_NEWS : 0) |
+	       (events || !list_empty(&net->reads) || !list_empty(&net->waiting) ? NET_BUSY : 0);
+}
+
+int net_fd(const struct net *net)
+{
+	return net->setup.poller;
+}
+
+/* No descriptor says when a provider has room again. */
+static uint64_t until_retry(const struct net *net)
+{
+	uint64_t now = clock_now(), ns = UINT64_MAX;
+
+	list_for_each(node, &net->reads)
+		if (!container_of(node, struct net_read, node)->posted)
+			return RETRY_SLEEP_NS;
+	list_for_each(node, &net->waiting) {
+		list_for_each(entry, &container_of(node, struct channel, waiting)->routes) {
+			const struct route *route = route_of(entry);
+
+			if (route->blocked)
+				ns = min_u64(ns, max_u64(route->retry, now + RETRY_SLEEP_NS) - now);
+		}
+	}
+	return ns;
+}
+
+/* For how long the poller shows all that there is to do. Past a tick, the keeper sees to it. */
+static uint64_t prepare_sleep(struct net *net)
+{
+	uint64_t ns = until_retry(net);
+
+	list_for_each(node, &net->conduits)
+		ns = min_u64(ns, net->driver->arm(conduit_of(node)));
+	return ns;
+}
+
+static bool arm(struct net *net)
+{
+	uint64_t ns = has_news(net) ? 0 : prepare_sleep(net);
+
+	if (ns)
+		set_alarm(net, ns < TICK_NS ? ns : 0);
+	return ns;
+}
+
+bool net_arm(struct net *net)
+{
+	net_guard(net);
+	bool armed = arm(net);
+
+	/* Another thread may be asleep from before, until the next poll. */
+	net->armed |= armed;
+	return armed;
+}
+
+/* Returns for how many ms to wait on the poller, or -1 to leave that to the layer above. */
+static int stand_in(struct net *net)
+{
+	net_guard(net);
+
+	net_serve(net);
+	if (!net->armed) {
+		set_alarm(net, 0);
+		return (int)(align_up(min_u64(prepare_sleep(net), TICK_NS), 1 << 20) / NS_PER_MS);
+	}
+	if (!arm(net))
+		set_alarm(net, 1);
+	return -1;
+}
+
+static void *keep(void *arg)
+{
+	struct net *net = arg;
+	struct pollfd fds[] = {
+		{ .fd = net->keeper_stop, .events = POLLIN },
+		{ .fd = net->setup.poller, .events = POLLIN },
+	};
+
+	pthread_setname_np(pthread_self(), "memtug-keeper");
+	while (!fds[0].revents) {
+		int ms = atomic_exchange(&net->polled, false) ? -1 : stand_in(net);
+
+		poll(fds, ms < 0 ? 1 : 2, ms < 0 ? (int)(TICK_NS / NS_PER_MS) : ms);
+	}
+	return NULL;
+}
+
+int keeper_start(struct net *net)
+{
+	sigset_t all, before;
+	int err;
+
+	if (net->keeper_stop >= 0)
+		return 0;
+	net->keeper_stop = eventfd(0, EFD_CLOEXEC);
+	if (net->keeper_stop < 0)
+		return fail_errno("eventfd");
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	err = -pthread_create(&net->keeper, NULL, keep, net);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!err)
+		return 0;
+	fd_close(&net->keeper_stop);
+	return fail(err, "cannot start the conduits' thread: %s", error_name(err));
+}
+
+void keeper_stop(struct net *net)
+{
+	if (net->keeper_stop < 0)
+		return;
+	eventfd_write(net->keeper_stop, 1);
+	pthread_join(net->keeper, NULL);
+	fd_close(&net->keeper_stop);
+}

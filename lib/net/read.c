@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * RMA. The side whose memory is to be written always starts it, as a read.
+ *
+ * So no peer is ever given the right to write, and a buffer can always be taken back, by stopping
+ * the conduit's reads. A read may fail for any reason: its caller then moves the bytes as records.
+ */
+#include "net/channel.h"
+
+#define STALL_MAX_NS (10000 * NS_PER_MS)
+
+#define read_of(entry) container_of(entry, struct net_read, node)
+
+struct pin *channel_grant(struct channel *channel, const struct net_span *span, uint8_t via,
+			  struct grant *grant)
+{
+	net_guard(channel->net);
+	const struct route *route = route_choose(channel, via);
+	struct pin *pin;
+
+	if (!route || !route->conduit->rma)
+		return NULL;
+	*grant = (struct grant){ .conduit = route->conduit->card.number };
+	return channel->net->driver->pin(route->conduit, span, grant, &pin) ? NULL : pin;
+}
+
+void net_unpin(struct net *net, struct pin *pin)
+{
+	net_guard(net);
+
+	net->driver->unpin(pin);
+}
+
+void net_forget(struct net *net, void *hull, uint64_t length)
+{
+	net_guard(net);
+
+	list_for_each(node, &net->conduits)
+		net->driver->forget(conduit_of(node), hull, length);
+}
+
+static void finish(struct net_read *read, int status)
+{
+	struct net *net = read->route->channel->net;
+
+	if (read->pin)
+		net->driver->unpin(read->pin);
+	read->pin = NULL;
+	read->route = NULL;
+	read->posted = 0;
+	read->status = status;
+	list_append(&net->finished, &read->node);
+}
+
+static void post(struct net_read *read)
+{
+	struct route *route = read->route;
+	int err = route->channel->net->driver->read(route->conduit, &route->address, read);
+
+	if (err == -EAGAIN) {
+		route->conduit->info.retries++;
+	} else if (err) {
+		route->no_rma |= err != -ECANCELED;
+		finish(read, err);
+	}
+}
+
+void net_read_piece_ended(struct net_read *read, int status)
+{
+	if (!status) {
+		read->route->conduit->info.rma_bytes += read->posted;
+		read->moved += read->posted;
+		read->since = read->route->channel->net->clock;
+	}
+	read->posted = 0;
+	if (status || read->moved == read->span.length)
+		finish(read, status);
+}
+
+void reads_pump(struct net *net)
+{
+	list_for_each(node, &net->reads)
+		if (!read_of(node)->posted)
+			post(read_of(node));
+}
+
+/* No provider can cancel one read alone. */
+static void stop(struct net_read *read)
+{
+	struct memtug_conduit *conduit = read->route->conduit;
+	struct net *net = conduit->net;
+
+	if (!read->posted) {
+		finish(read, -ECANCELED);
+		return;
+	}
+	net->driver->stop_reads(conduit);
+	list_for_each(node, &net->reads)
+		if (read_of(node)->route->conduit == conduit && read_of(node)->posted)
+			finish(read_of(node), -ECANCELED);
+}
+
+void reads_abandon(struct net *net, const struct route *route)
+{
+	for (struct list *node = net->reads.next; node != &net->reads;) {
+		if (read_of(node)->route == route) {
+			stop(read_of(node));
+			node = &net->reads;
+		}
+		node = node->next;
+	}
+}
+
+/* Later reads may be queued behind the oldest, so only that can be said to have stalled. */
+void reads_tick(struct net *net)
+{
+	struct net_read *oldest = list_empty(&net->reads) ? NULL : read_of(net->reads.next);
+
+	list_for_each(node, &net->reads)
+		if (read_of(node) != oldest)
+			read_of(node)->since = net->clock;
+	if (!oldest || net->clock - oldest->since <= min_u64(net->timeout, STALL_MAX_NS))
+		return;
+	oldest->route->no_rma = true;
+	reads_abandon(net, oldest->route);
+}
+
+static struct route *route_to(const struct channel *channel, uint32_t far)
+{
+	list_for_each(node, &channel->routes) {
+		struct route *route = route_of(node);
+
+		if (route->state == ROUTE_UP && route->conduit->rma && !route->no_rma &&
+		    (!far || route->far == far) && !channel->error)
+			return route;
+	}
+	return NULL;
+}
+
+bool channel_can_read(struct channel *channel)
+{
+	net_guard(channel->net);
+
+	return route_to(channel, 0);
+}
+
+bool channel_read(struct channel *channel, struct net_read *read)
+{
+	struct net *net = channel->net;
+
+	net_guard(net);
+	read->route = route_to(channel, read->grant.conduit);
+	if (!read->route || net->driver->pin(read->route->conduit, &read->span, NULL, &read->pin))
+		return false;
+	read->moved = 0;
+	read->posted = 0;
+	read->since = net->clock;
+	list_init(&read->node);
+	list_append(&net->reads, &read->node);
+	post(read);
+	return true;
+}
+
+struct net_read *net_finished(struct net *net)
+{
+	net_guard(net);
+
+	return list_empty(&net->finished) ? NULL : read_of(list_pop(&net->finished));
+}
+
+void net_cancel_read(struct net *net, struct net_read *read)
+{
+	net_guard(net);
+
+	if (read->route)
+		stop(read);
+	list_remove(&read->node);
+}
