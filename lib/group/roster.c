@@ -10,7 +10,7 @@ static bool shares_memory(const struct memtug_group *group, int rank)
 {
 	const struct memtug_peer *peer = group->members[rank].peer;
 
-	return rank == group->rank || peer;
+	return rank == group->rank || (peer && link_is_local(&peer->link));
 }
 
 void roster_profile(const struct memtug_group *group, struct profile *profile)

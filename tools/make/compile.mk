@@ -15,7 +15,7 @@ endif
 LIBFABRIC ?= $(shell $(PKG_CONFIG) --exists 'libfabric >= 1.9' 2>/dev/null && echo 1)
 
 ifeq ($(LIBFABRIC),1)
-fabric_cflags := -DHAVE_LIBFABRIC $(shell $(PKG_CONFIG) --cflags-only-I libfabric)
+ofi_cflags := -DHAVE_LIBFABRIC $(shell $(PKG_CONFIG) --cflags-only-I libfabric)
 else
 needs_fabric := $(wildcard lib/ofi/*.c)
 endif
@@ -30,7 +30,7 @@ sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 
 # The preprocessor flags of a source file. Its include path holds only what it may use.
 uapi_users := lib/% selftests/module/% selftests/unit/% tools/examples/% tools/bench/%
-cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(fabric_cflags) $(cppflags_$1) \
+cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(ofi_cflags) $(cppflags_$1) \
 	$(if $(filter selftests/module/%,$1),,-Ilib/include) \
 	$(if $(filter $(uapi_users),$1),-Iuapi) \
 	$(if $(filter lib/% selftests/unit/%,$1),-Ilib) \
@@ -52,7 +52,7 @@ remember = @mkdir -p $(@D) && echo '$(subst ','\'',$1)' >$@.$$$$ && \
 
 $(BUILD)/obj/flags: FORCE
 	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(warnings) $(sanitize) $(uring_libs) \
-		$(fabric_cflags))
+		$(ofi_cflags))
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags
 	$(call step,CC)
