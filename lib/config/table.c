@@ -57,7 +57,7 @@ static const struct setting settings[] = {
 	  .unlimited = "never",
 	  .help = "From this length, a get or put on the device path runs in an io_uring worker." },
 	{ MEMBER(registration_cache), &setting_count, "64", .min = 0, .max = 65536,
-	  .help = "How many message buffers stay readable by their receivers. 0 withdraws each." },
+	  .help = "How many message buffers stay within reach of their peers. 0 withdraws each." },
 	{ MEMBER(fast_box_threshold), &setting_count, "16", .min = 1, .max = GIB,
 	  .help = "How many messages to a peer within about 100 ms earn it a fast box." },
 	{ MEMBER(fast_box_count), &setting_count, "16", .min = 0, .max = 1024,

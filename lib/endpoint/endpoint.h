@@ -89,6 +89,7 @@ struct fetches {
 	struct list reachable; /* pulls that this side could copy for itself */
 	struct list hauls; /* being read from another node */
 	struct list answers; /* ended, but the peer has yet to be told */
+	void *by_id; /* a search tree of some that are offered */
 	uint64_t silent_since; /* when pushes were first found wanting, or 0 */
 	uint32_t serial; /* of the last invitation */
 };

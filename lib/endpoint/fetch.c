@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The life of a fetch, and the choice of a way for it. */
+#include <search.h>
 #include <stdlib.h>
 
 #include "endpoint/fetch.h"
@@ -37,6 +38,22 @@ enum verdict fetch_create(struct memtug_peer *peer, const void *data, uint64_t l
 	list_append(&peer->fetches.offered, &fetch->node);
 	*result = fetch;
 	return VERDICT_DONE;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	uint64_t x = ((const struct fetch *)a)->id, y = ((const struct fetch *)b)->id;
+
+	return (x > y) - (x < y);
+}
+
+/* Takes it off its list for the state. */
+static void unlist(struct fetch *fetch)
+{
+	if (fetch->indexed)
+		tdelete(fetch, &fetch->peer->fetches.by_id, compare_ids);
+	fetch->indexed = false;
+	list_remove(&fetch->node);
 }
 
 void fetch_forget(struct fetch *fetch)
@@ -136,7 +153,7 @@ static void retire(struct fetch *fetch, bool tell)
 {
 	struct memtug_peer *peer = fetch->peer;
 
-	list_remove(&fetch->node);
+	unlist(fetch);
 	fetch->state = FETCH_ENDED;
 	if (tell && !peer->link.error && !send_answer(fetch)) {
 		list_append(&peer->fetches.answers, &fetch->node);
@@ -171,7 +188,12 @@ static bool prefers_pipeline(struct fetch *fetch)
 {
 	struct memtug_endpoint *endpoint = fetch->peer->endpoint;
 
-	if (!endpoint->config.paths.automatic)
+	/*
+	 * A sender that has pushed everything takes its buffer back unasked. If the module still had
+	 * the buffer, only the token could tell a copy of our own that it came too late.
+	 */
+	if (!endpoint->config.paths.automatic ||
+	    (!fetch->source->token && fetch->source->key.cookie))
 		return false;
 	if (!endpoint->config.sender_help || fetch->buffer->runs)
 		return true;
@@ -228,7 +250,8 @@ void fetch_start(struct fetch *fetch, const struct buffer *buffer)
 		return;
 	}
 	fetch->state = FETCH_STARTED;
-	list_append(started, &fetch->node);
+	unlist(fetch);
+	list_insert(started, &fetch->node);
 	peer_wants_to_send(peer);
 	if (!first || peer->link.reserved || peer->link.error)
 		return;
@@ -256,22 +279,37 @@ bool fetches_work(struct memtug_peer *peer, int64_t *budget)
 	       list_empty(&fetches->reachable);
 }
 
-enum verdict fetch_take_withdraw(struct memtug_peer *peer, const struct ring_record *record)
+/* Few programs withdraw anything, so offers are indexed only then. The newest are the last to be. */
+static enum verdict index_offered(struct fetches *fetches)
 {
-	uint64_t id;
+	struct list *node = fetches->offered.prev;
 
-	if (!read_once(&id, sizeof(id), record->data, record->length))
-		return VERDICT_CORRUPT;
-	list_for_each(node, &peer->fetches.offered) {
-		struct fetch *fetch = fetch_of(node);
+	while (node != &fetches->offered && !fetch_of(node)->indexed)
+		node = node->prev;
+	for (node = node->next; node != &fetches->offered; node = node->next) {
+		struct fetch **found = tsearch(fetch_of(node), &fetches->by_id, compare_ids);
 
-		if (fetch->id == id && fetch->state == FETCH_OFFERED) {
-			fetch->answer = -ECANCELED;
-			fetch_finish(fetch, -ECANCELED, true);
-			break;
-		}
+		if (!found || *found != fetch_of(node))
+			return found ? VERDICT_CORRUPT : VERDICT_WAIT;
+		(*found)->indexed = true;
 	}
 	return VERDICT_DONE;
+}
+
+enum verdict fetch_take_withdraw(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct fetch wanted, **found;
+	enum verdict verdict;
+
+	if (!read_once(&wanted.id, sizeof(wanted.id), record->data, record->length))
+		return VERDICT_CORRUPT;
+	verdict = index_offered(&peer->fetches);
+	found = tfind(&wanted, &peer->fetches.by_id, compare_ids);
+	if (verdict == VERDICT_DONE && found && (*found)->state == FETCH_OFFERED) {
+		(*found)->answer = -ECANCELED;
+		fetch_finish(*found, -ECANCELED, true);
+	}
+	return verdict;
 }
 
 bool fetches_in_danger(struct memtug_peer *peer)

@@ -50,6 +50,7 @@ struct fetch {
 	enum fetch_state state;
 	int answer; /* for the sender */
 	enum memtug_path path;
+	bool indexed; /* by its id, while it is on the offered list */
 	bool keyed;
 	bool reached; /* @source is open */
 	bool suspect;

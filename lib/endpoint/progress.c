@@ -224,10 +224,12 @@ static bool send_to(struct memtug_peer *peer)
 			sent = true;
 		}
 	}
-	if (done && !peer->link.reserved)
+	if (done && !peer->link.reserved) {
 		list_remove(&peer->sending);
-	else
+		peer->endpoint->events++;
+	} else {
 		list_append(&peer->endpoint->sending, &peer->sending);
+	}
 	return sent;
 }
 
@@ -314,9 +316,11 @@ static noinline int progress_shared(struct memtug_endpoint *endpoint)
 	struct sharing *sharing = endpoint->sharing;
 
 	sharing->calls += !endpoint_in_own_thread(endpoint);
-	if (sharing->lent && pthread_equal(sharing->borrower, pthread_self()))
-		sharing->lent = false;
+	sharing_return(sharing);
 	if (endpoint->in_callback)
+		return 0;
+	/* Any work wakes a leader that sleeps. Only the progress thread has to make way. */
+	if (sharing->sleeping && link_host_armed(&endpoint->host) && !sharing->thread_leads)
 		return 0;
 	if (link_host_armed(&endpoint->host))
 		sharing_disarm(endpoint);

@@ -73,12 +73,16 @@ void sharing_stir(struct sharing *sharing)
 
 void sharing_disarm(struct memtug_endpoint *endpoint)
 {
-	const struct sharing *sharing = endpoint->sharing;
-
 	if (link_host_armed(&endpoint->host))
 		link_host_disarm(&endpoint->host);
-	if (sharing->sleeping || sharing->lent)
+	if (endpoint->sharing->sleeping)
 		link_host_kick(&endpoint->host);
+}
+
+void sharing_return(struct sharing *sharing)
+{
+	if (sharing->lent && pthread_equal(sharing->borrower, pthread_self()))
+		sharing->lent = sharing->owed = false;
 }
 
 /* Work that a sleeper has not allowed for, or that may already be done. */
@@ -91,30 +95,51 @@ static bool has_new_work(const struct memtug_endpoint *endpoint)
 	       !list_empty(&endpoint->busy_clients);
 }
 
-/* Before the lock is dropped in any way. A thread that only waits has made no work. */
-static void announce_changes(struct memtug_endpoint *endpoint, bool waiting)
+/* Before the lock is dropped in any way. A thread that is @idle has made no work. */
+static void announce_changes(struct memtug_endpoint *endpoint, bool idle)
 {
 	struct sharing *sharing = endpoint->sharing;
 	bool changed = endpoint->events != sharing->events_seen;
+	struct link_host *host = &endpoint->host;
 
 	sharing->events_seen = endpoint->events;
 	if (changed)
 		sharing_stir(sharing);
-	if (link_host_armed(&endpoint->host) && !sharing->just_armed &&
-	    (changed || (!waiting && has_new_work(endpoint))))
+	if (link_host_armed(host) && !sharing->just_armed &&
+	    (changed || (!idle && has_new_work(endpoint))))
 		sharing_disarm(endpoint);
 	sharing->just_armed = false;
+	if (sharing->lent && !endpoint->closed &&
+	    (changed || (!sharing->led && !link_host_armed(host)))) {
+		sharing->owed = true;
+		link_host_kick(host);
+	}
 }
 
-unsigned int sharing_release(struct memtug_endpoint *endpoint)
+void sharing_announce(struct memtug_endpoint *endpoint)
+{
+	announce_changes(endpoint, false);
+}
+
+static unsigned int release(struct memtug_endpoint *endpoint, bool idle)
 {
 	struct sharing *sharing = endpoint->sharing;
 	unsigned int depth = sharing->depth;
 
-	announce_changes(endpoint, false);
+	announce_changes(endpoint, idle);
 	set_holder(sharing, 0, 0);
 	pthread_mutex_unlock(&sharing->mutex);
 	return depth;
+}
+
+unsigned int sharing_release(struct memtug_endpoint *endpoint)
+{
+	return release(endpoint, false);
+}
+
+unsigned int sharing_release_idle(struct memtug_endpoint *endpoint)
+{
+	return release(endpoint, true);
 }
 
 void sharing_unlock(struct memtug_endpoint *endpoint)

@@ -7,7 +7,8 @@
  * so another thread that does so meanwhile breaks nothing. Only one thread at a time is in progress.
  *
  * Of the threads that wait, one leads: it makes progress, and sleeps on the poller. The rest follow,
- * on a condition variable. Whoever unlocks after changing something wakes both kinds.
+ * on a condition variable. Whoever unlocks after changing something wakes both kinds. A thread that
+ * sleeps on the descriptor, the borrower, is woken then too, and when nobody is left to lead.
  *
  * Lock order: this lock, then the one in os/fd.c.
  */
@@ -33,9 +34,11 @@ struct sharing {
 	uint64_t calls; /* of progress, by the program's own threads */
 	unsigned int followers;
 	bool led;
+	bool thread_leads; /* the leader is the progress thread */
 	bool sleeping; /* the leader is in the poller */
 	bool just_armed; /* by this holder, so that its unlock does not undo that */
 	bool lent; /* @borrower has armed it, to sleep on the descriptor */
+	bool owed; /* it has been kicked, and has yet to come back */
 	pthread_t borrower;
 	bool has_thread;
 	bool stopping;
@@ -54,6 +57,15 @@ void sharing_unlock(struct memtug_endpoint *endpoint);
 unsigned int sharing_release(struct memtug_endpoint *endpoint);
 void sharing_resume(struct memtug_endpoint *endpoint, unsigned int depth);
 
+/* Like sharing_release(), for a thread that has made no work since it was last resumed. */
+unsigned int sharing_release_idle(struct memtug_endpoint *endpoint);
+
+/* Does what an unlock would for the threads that wait. */
+void sharing_announce(struct memtug_endpoint *endpoint);
+
+/* The caller is back in the library, if it was the borrower. */
+void sharing_return(struct sharing *sharing);
+
 /* Lets in any thread that is waiting for the lock. */
 void sharing_give_way(struct memtug_endpoint *endpoint);
 
@@ -61,7 +73,7 @@ void sharing_give_way(struct memtug_endpoint *endpoint);
 void sharing_follow(struct memtug_endpoint *endpoint, uint64_t until_ns);
 void sharing_stir(struct sharing *sharing);
 
-/* Disarms the endpoint, and wakes any other thread that counts on its being armed. */
+/* Disarms the endpoint, and wakes the leader if that is asleep. */
 void sharing_disarm(struct memtug_endpoint *endpoint);
 
 /* thread.c: the progress thread. The caller of the second must not hold the lock. */

@@ -26,7 +26,7 @@ static bool not_needed(const void *arg)
 static void nap(struct memtug_endpoint *endpoint)
 {
 	struct timespec absence = clock_timespec(ABSENCE_NS);
-	unsigned int depth = sharing_release(endpoint);
+	unsigned int depth = sharing_release_idle(endpoint);
 
 	nanosleep(&absence, NULL);
 	sharing_resume(endpoint, depth);

@@ -93,6 +93,12 @@ static uint64_t length_of(const struct list *list)
 	return length;
 }
 
+/* The poller must stay readable until the borrower has seen it. */
+static bool owes_borrower(const struct memtug_endpoint *endpoint)
+{
+	return endpoint->sharing && endpoint->sharing->owed;
+}
+
 /* Arms the endpoint and looks for work once more. Returns whether there was none. */
 static bool arm(struct memtug_endpoint *endpoint)
 {
@@ -101,7 +107,8 @@ static bool arm(struct memtug_endpoint *endpoint)
 	int count = link_host_check_sockets(host);
 	uint64_t peers;
 
-	link_host_unkick(host);
+	if (!owes_borrower(endpoint))
+		link_host_unkick(host);
 	link_host_arm(host, reasons | (list_empty(&endpoint->sending) ? 0 : SLEEP_CREDIT));
 	count += endpoint_run(endpoint);
 	/* One run looks at only so many. */
@@ -134,7 +141,7 @@ static int sleep_limit_ms(const struct memtug_endpoint *endpoint, uint64_t now, 
 static void sleep_in_poller(struct memtug_endpoint *endpoint, int limit_ms)
 {
 	struct sharing *sharing = endpoint->sharing;
-	bool choked = endpoint->host.choked;
+	bool choked = endpoint->host.choked || owes_borrower(endpoint);
 	unsigned int depth;
 
 	if (sharing)
@@ -151,9 +158,13 @@ static void sleep_in_poller(struct memtug_endpoint *endpoint, int limit_ms)
 
 static void doze(struct memtug_endpoint *endpoint, struct waiter *waiter, uint64_t now)
 {
+	bool armed = arm(endpoint);
 	int limit_ms;
 
-	if (!arm(endpoint)) {
+	/* Not all that a follower may be waiting for counts as an event: a handshake does not. */
+	if (endpoint->sharing)
+		sharing_stir(endpoint->sharing);
+	if (!armed) {
 		waiter->idle_since = 0;
 		return;
 	}
@@ -231,8 +242,13 @@ static noinline int wait_shared(struct memtug_endpoint *endpoint, struct waiter 
 	struct sharing *sharing = endpoint->sharing;
 	int err;
 
-	if (sharing->led && !endpoint_in_own_thread(endpoint))
+	if (sharing->led && !endpoint_in_own_thread(endpoint)) {
+		/* The leader may have gone to sleep with no thought of this thread's word or work. */
+		if (endpoint->watchers)
+			sharing_disarm(endpoint);
+		sharing_announce(endpoint);
 		endpoint_progress(endpoint);
+	}
 	while (sharing->led) {
 		if (waiter->over(waiter->arg))
 			return 0;
@@ -241,6 +257,7 @@ static noinline int wait_shared(struct memtug_endpoint *endpoint, struct waiter 
 		sharing_follow(endpoint, waiter->deadline);
 	}
 	sharing->led = true;
+	sharing->thread_leads = endpoint_in_own_thread(endpoint);
 	err = lead(endpoint, waiter, true);
 	sharing->led = false;
 	sharing_stir(sharing);
@@ -307,14 +324,19 @@ int memtug_endpoint_arm(struct memtug_endpoint *endpoint)
 	sharing = endpoint->sharing;
 	if (endpoint_called_back(endpoint))
 		return fail_in_callback();
-	/* Another thread may be in a handler, or asleep with the endpoint armed for both. */
-	if (endpoint->in_callback)
+	if (!sharing)
+		return arm(endpoint) ? set_timer(endpoint) : -EAGAIN;
+	sharing_return(sharing);
+	if (sharing->lent)
+		return fail(-EBUSY, "another thread is asleep on the descriptor");
+	/* A leader arms the endpoint for both, and may have a kick of its own to come. */
+	if (sharing->led && !sharing->sleeping)
+		link_host_unkick(&endpoint->host);
+	if (!sharing->led && (endpoint->in_callback || !arm(endpoint)))
 		return -EAGAIN;
-	if (!(sharing && sharing->sleeping) && !arm(endpoint))
-		return -EAGAIN;
-	if (sharing) {
-		sharing->lent = sharing->just_armed = true;
-		sharing->borrower = pthread_self();
-	}
+	sharing->events_seen = endpoint->events;
+	sharing_stir(sharing);
+	sharing->lent = sharing->just_armed = true;
+	sharing->borrower = pthread_self();
 	return set_timer(endpoint);
 }

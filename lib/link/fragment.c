@@ -48,6 +48,15 @@ static bool pool_too_low(const struct link *link)
 	return link->fragments && pool->cap - pool->made + pool->idle <= pool->cap / 8;
 }
 
+bool fragment_available(struct link_host *host)
+{
+	const struct slots *pool = &host->fragments;
+
+	if (!pool->idle && pool->made == pool->cap)
+		sweep(host);
+	return pool->idle || pool->made < pool->cap;
+}
+
 int fragment_get(struct link *link)
 {
 	struct link_host *host = link->host;

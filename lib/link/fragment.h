@@ -13,6 +13,9 @@
 /* Returns a slot, or NO_SLOT. */
 int fragment_get(struct link *link);
 
+/* Whether a peer that has none could get one. */
+bool fragment_available(struct link_host *host);
+
 /* Lends @slot to the peer, until it has read everything written so far. */
 void fragment_sent(struct link *link, int slot);
 

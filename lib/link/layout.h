@@ -32,6 +32,7 @@ struct address {
 /* Positions start just short of their wrap, so that every connection exercises it. */
 #define FIRST_POSITION (UINT32_MAX - 255)
 
+#define FRAGMENT_MAX (UINT64_C(16) << 20) /* the highest eager_threshold */
 #define LANE_CELLS RING_CELLS_MIN
 #define BOX_CELLS_MAX (1u << 24)
 

@@ -51,6 +51,7 @@ struct link {
 	struct list blocked;
 	uint32_t blocked_at; /* @credited and @throttled when it went on that list */
 	bool blocked_throttled;
+	bool blocked_starved; /* other peers had every fragment */
 
 	int lane_slot;
 	int box_slot; /* kept after a demotion, until the peer has left the box */

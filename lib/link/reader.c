@@ -98,7 +98,7 @@ static bool follow_fragment(const struct link *link, struct ring_record *record)
 
 	if (!read_once(&ref, sizeof(ref), record->data, record->length))
 		return false;
-	if (ref.offset % CACHE_LINE || ref.length > UINT32_MAX ||
+	if (ref.offset % CACHE_LINE || ref.length > FRAGMENT_MAX + FIFO_TRAILER_MAX ||
 	    !range_within(ref.offset, ref.length, view.size))
 		return false;
 	record->kind &= ~RECORD_IN_FRAGMENT;

@@ -101,6 +101,7 @@ void fifo_block(struct link *link)
 {
 	link->blocked_at = link->credited;
 	link->blocked_throttled = link->throttled;
+	link->blocked_starved = !link->fragments && !fragment_available(link->host);
 	list_include(&link->host->blocked, &link->blocked);
 }
 
@@ -113,7 +114,8 @@ int fifo_review_blocked(struct link_host *host)
 
 		fifo_refresh(link);
 		if (link->credited != link->blocked_at || link->error ||
-		    link->throttled != link->blocked_throttled) {
+		    link->throttled != link->blocked_throttled ||
+		    (link->blocked_starved && fragment_available(host))) {
 			list_remove(node);
 			count++;
 		}

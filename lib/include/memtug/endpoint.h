@@ -97,7 +97,8 @@ MEMTUG_API int memtug_endpoint_fd(struct memtug_endpoint *endpoint);
  * It makes progress itself, to be sure that no work came before it.
  *
  * Return: 0 if the caller may sleep; -EAGAIN if there was work, so that it must try again; -EDEADLK from
- * a handler or a callback; or an error of memtug_endpoint_fd().
+ * a handler or a callback; -EBUSY if another thread has armed it and made no progress since; or an
+ * error of memtug_endpoint_fd().
  */
 MEMTUG_API int memtug_endpoint_arm(struct memtug_endpoint *endpoint);
 
