@@ -61,6 +61,14 @@ long file_mentions(const char *path, const char *word)
 	return count;
 }
 
+bool is_asleep(pid_t id)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", id);
+	return file_mentions(path, ") S ");
+}
+
 static long count_mappings(void)
 {
 	static const char maps[] = "/proc/self/maps";

@@ -5,7 +5,7 @@
 
 #include "check.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED true
 #else
 #define SANITIZED false
@@ -35,6 +35,9 @@ long module_count(const char *name);
 
 /* How many lines of a file hold @word. */
 long file_mentions(const char *path, const char *word);
+
+/* Whether a process or a thread is in an interruptible sleep. */
+bool is_asleep(pid_t id);
 
 long directory_entries(const char *path);
 

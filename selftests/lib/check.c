@@ -53,12 +53,22 @@ long check_system(const char *file, int line, const char *what, long result)
 	return result;
 }
 
-int64_t now_us(void)
+static int64_t clock_us(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int64_t now_us(void)
+{
+	return clock_us(CLOCK_MONOTONIC);
+}
+
+int64_t cpu_us(void)
+{
+	return clock_us(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 int64_t now_ms(void)

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)
@@ -29,6 +30,25 @@
 #define MUST(call) check_library(__FILE__, __LINE__, #call, (call))
 #define SYS(call) check_system(__FILE__, __LINE__, #call, (long)(call))
 
+/* Wait for another thread or process, doing @step between looks. */
+#define WAIT_WITH(step, condition)                                 \
+	do {                                                       \
+		int64_t give_up = now_ms() + PATIENCE_MS;          \
+		while (!(condition)) {                             \
+			if (now_ms() > give_up)                    \
+				FAIL("Gave up on %s", #condition); \
+			step;                                      \
+		}                                                  \
+	} while (0)
+
+/* Without any call into the library. */
+#define IDLE_UNTIL(condition) WAIT_WITH(usleep(100), condition)
+
+/* For words that threads or processes share. */
+#define LOAD(word) __atomic_load_n(&(word), __ATOMIC_SEQ_CST)
+#define STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_SEQ_CST)
+#define INCREMENT(word) __atomic_add_fetch(&(word), 1, __ATOMIC_SEQ_CST)
+
 void check_failed(const char *file, int line, const char *format, ...)
 	__attribute__((noreturn, format(printf, 3, 4)));
 void check_equal(const char *file, int line, const char *what, int64_t expected, int64_t seen);
@@ -37,6 +57,7 @@ long check_system(const char *file, int line, const char *what, long result);
 
 int64_t now_us(void);
 int64_t now_ms(void);
+int64_t cpu_us(void); /* of the whole process */
 size_t page_size(void);
 
 /* MEMTUG_TEST_SCALE per cent of @count, and at least @least. */

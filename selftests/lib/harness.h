@@ -6,9 +6,11 @@
 #include "kselftest_harness.h"
 
 #include "census.h"
+#include "errand.h"
 #include "fate.h"
 #include "noise.h"
 #include "sandbox.h"
+#include "sleeper.h"
 #include "stream.h"
 #include "target.h"
 
@@ -35,6 +37,22 @@
 			test_end();                    \
 		remove_temporary_directory();          \
 	}
+
+/* For tests with a sender and a receiver in the test's own process, which are connected. */
+#define PAIR_FIXTURE(name)                                       \
+	FIXTURE(name)                                            \
+	{                                                        \
+		struct node *from, *to;                          \
+		struct memtug_peer *peer; /* of @to, at @from */ \
+	};                                                       \
+	FIXTURE_SETUP(name)                                      \
+	{                                                        \
+		test_begin();                                    \
+		self->from = node_open("");                      \
+		self->to = node_open("");                        \
+		self->peer = connected(self->from, self->to);    \
+	}                                                        \
+	CHECKED_TEARDOWN(name)
 
 /* For tests that open their own nodes. */
 #define PLAIN_FIXTURE(name)   \

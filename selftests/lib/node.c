@@ -128,6 +128,7 @@ static void open_endpoint(struct node *node, void *arg)
 	const char *list[SETTINGS_MAX + 1] = {};
 	struct memtug_options options = {
 		.size = sizeof(options),
+		.flags = node->flags,
 		.settings = list,
 		.settings_file = "",
 		.log = take_log,
@@ -211,20 +212,21 @@ int node_start(struct node *node, const char *settings)
 	return start->result;
 }
 
-struct node *node_open(const char *settings)
+struct node *node_with(struct node *node, unsigned int flags, const char *settings)
 {
-	struct node *node = node_local();
-
+	node->flags = flags;
 	MUST(node_start(node, settings));
 	return node;
 }
 
+struct node *node_open(const char *settings)
+{
+	return node_with(node_local(), 0, settings);
+}
+
 struct node *node_spawn(const char *settings)
 {
-	struct node *node = node_fork();
-
-	MUST(node_start(node, settings));
-	return node;
+	return node_with(node_fork(), 0, settings);
 }
 
 void node_close(struct node *node)

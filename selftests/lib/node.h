@@ -26,6 +26,7 @@ typedef void node_fn(struct node *node, void *arg);
 
 struct node {
 	struct memtug_endpoint *endpoint;
+	unsigned int flags; /* MEMTUG_ENDPOINT_*, for node_start() */
 	struct blob address;
 	uint64_t received; /* stream messages, from all peers */
 	struct memtug_peer *last_sender;
@@ -49,6 +50,9 @@ struct node *node_spawn(const char *settings);
 struct node *node_local(void);
 struct node *node_fork(void);
 int node_start(struct node *node, const char *settings);
+
+/* Start @node with MEMTUG_ENDPOINT_* flags, and return it. */
+struct node *node_with(struct node *node, unsigned int flags, const char *settings);
 
 /* Close the endpoint. A child lives on. */
 void node_close(struct node *node);
@@ -80,15 +84,7 @@ struct memtug_peer_info peer_info(const struct memtug_peer *peer);
 void tick(void);
 void tick_for(int64_t ms);
 
-#define WAIT_UNTIL(condition)                                      \
-	do {                                                       \
-		int64_t deadline = now_ms() + PATIENCE_MS;         \
-		while (!(condition)) {                             \
-			if (now_ms() > deadline)                   \
-				FAIL("Gave up on %s", #condition); \
-			tick();                                    \
-		}                                                  \
-	} while (0)
+#define WAIT_UNTIL(condition) WAIT_WITH(tick(), condition)
 
 /* Like the library's own waits, but all local nodes make progress. finish() frees the request. */
 int flush(struct memtug_peer *peer);

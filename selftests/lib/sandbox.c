@@ -138,6 +138,15 @@ const char *namespace_obstacle(int flags)
 	return try_in_child(try_enter, flags, "user namespaces");
 }
 
+void use_one_cpu(void)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(sched_getcpu(), &cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
 uint64_t set_limit(int resource, uint64_t value)
 {
 	struct rlimit limit;

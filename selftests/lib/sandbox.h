@@ -32,6 +32,9 @@ const char *try_in_child(int (*attempt)(int), int arg, const char *need);
 /* unshare(CLONE_NEWUSER | @flags), as that namespace's root unless @unmapped. */
 void enter_namespaces(int flags, bool unmapped);
 
+/* Keep this process and its later children on the CPU that it is on. */
+void use_one_cpu(void);
+
 /* Set the soft limit, and return the old one. */
 uint64_t set_limit(int resource, uint64_t value);
 

@@ -49,7 +49,7 @@ void stream_receive(struct memtug_peer *peer, const void *data, uint64_t length,
 		FAIL("Message %ju, of %ju bytes, is wrong", stream->received, length);
 	stream->received++;
 	receiver->last_sender = peer;
-	receiver->received++;
+	__atomic_fetch_add(&receiver->received, 1, __ATOMIC_RELEASE);
 }
 
 uint64_t stream_sent(struct memtug_peer *peer)

@@ -76,6 +76,11 @@ void target_deregister(struct target *target)
 	node_call(target->owner, deregister, target);
 }
 
+uint64_t target_word(const struct target *target)
+{
+	return -(uintptr_t)target->bytes % 8;
+}
+
 static void compare(struct node *node, void *arg)
 {
 	struct target *target = arg;
@@ -213,9 +218,9 @@ const char *route_obstacle(const struct route *route)
 	return NULL;
 }
 
-void ends_open(struct ends *ends, const struct route *route)
+void ends_open_with(struct ends *ends, const struct route *route, const char *more_settings)
 {
-	const char *settings = text("paths=%s %s", memtug_path_name(route->path),
+	const char *settings = text("paths=%s %s %s", memtug_path_name(route->path), more_settings,
 				    route->twist == TWIST_BACKGROUND ? "async_threshold=1" : "");
 	bool own = route->twist == TWIST_OWN;
 
@@ -225,6 +230,11 @@ void ends_open(struct ends *ends, const struct route *route)
 	ends->owner = own ? node_open(settings) : node_spawn(settings);
 	ends->initiator = own ? ends->owner : node_open(settings);
 	ends->peer = connected(ends->initiator, ends->owner);
+}
+
+void ends_open(struct ends *ends, const struct route *route)
+{
+	ends_open_with(ends, route, "");
 }
 
 struct memtug_remote *ends_reach(const struct ends *ends, const struct target *target)

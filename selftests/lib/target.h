@@ -33,6 +33,9 @@ struct target *target_create(struct node *owner, enum memory memory, uint64_t le
 			     unsigned int access);
 void target_deregister(struct target *target);
 
+/* The offset of its first aligned word. */
+uint64_t target_word(const struct target *target);
+
 /* Whether the owner finds what the model says, and its guards untouched. */
 bool target_intact(struct target *target);
 
@@ -84,6 +87,7 @@ const char *route_obstacle(const struct route *route);
 
 /* Open and connect both ends, with the route's path forced. */
 void ends_open(struct ends *ends, const struct route *route);
+void ends_open_with(struct ends *ends, const struct route *route, const char *more_settings);
 
 /* Open a remote, and check that it takes the route's path. */
 struct memtug_remote *ends_reach(const struct ends *ends, const struct target *target);

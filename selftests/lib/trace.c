@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Following a child from one system call to the next. */
-#include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -16,12 +15,8 @@ static int try_trace(int unused)
 
 const char *trace_prepare(void)
 {
-	cpu_set_t cpus;
-
 	/* Tracer and tracee take turns, which is slow across virtual CPUs. */
-	CPU_ZERO(&cpus);
-	CPU_SET(sched_getcpu(), &cpus);
-	sched_setaffinity(0, sizeof(cpus), &cpus);
+	use_one_cpu();
 	return try_in_child(try_trace, 0, "ptrace");
 }
 
