@@ -231,6 +231,7 @@ static void greet_neighbour_and_hub(struct node *node, void *arg)
 	struct ring *ring = arg;
 
 	node_send(node, ring->next, 2, 2 * KIB);
+	SEND(node, ring->hub, .length = 100, .flags = MEMTUG_OP_SYNC);
 	node_send(node, ring->hub, 2, 100);
 }
 
@@ -250,6 +251,8 @@ TEST_F(crowd, three_hundred_ranks_talk_in_a_ring_and_to_one_hub)
 		node_send(hub, ranks[i], 20, 100);
 	}
 	WAIT_UNTIL(hub->received == 2 * count);
+	for (uint64_t i = count; i--;)
+		ASSERT_EQ(0, outcome(RECEIVE(hub, .peer = ranks[i], .length = 100)));
 	for (uint64_t i = 0; i < count; i++)
 		WAIT_UNTIL(ranks[i]->received == 22);
 	EXPECT_EQ(0, hub->logged[MEMTUG_LOG_ERROR] + hub->logged[MEMTUG_LOG_WARNING]);

@@ -112,6 +112,8 @@ static void work_together(struct node *node, struct node *owner)
 	expect_mapped(node, target_create(owner, FROM_ALLOCATOR, LENGTH, READ_WRITE));
 	node_deliver(node, owner, MIB);
 	node_deliver(owner, node, MIB);
+	node_tell(node, owner, 2 * MIB, FROM_MALLOC);
+	node_tell(owner, node, 2 * MIB, FROM_ALLOCATOR);
 }
 
 TEST_F(container, peers_with_equal_pids_connect_through_a_shared_directory)
@@ -178,6 +180,10 @@ static void use_everything(struct node *a, struct node *b)
 	node_send(a, b, 1000, 8);
 	node_deliver(a, b, NOISE_MAX);
 	node_deliver(b, a, NOISE_MAX);
+	for_each_size(size) {
+		node_tell(a, b, size, FROM_MALLOC);
+		node_tell(b, a, size, FROM_ALLOCATOR);
+	}
 	expect_mapped(a, target_create(b, FROM_ALLOCATOR, 2 * MIB, READ_WRITE));
 	expect_mapped(b, target_create(a, FROM_ALLOCATOR, 2 * MIB, READ_WRITE));
 	node_exercise(a, target_create(b, FROM_MALLOC, LENGTH, READ_WRITE));

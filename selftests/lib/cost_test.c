@@ -230,6 +230,44 @@ TEST_F(cost, short_messages_take_no_call_and_no_fault)
 	EXPECT_EQ(0, cost.faults);
 }
 
+static void tell(struct bench *bench, const void *data, void *buffer, uint64_t length)
+{
+	struct memtug_request *request;
+
+	MUST(memtug_tag_receive(bench->owner->endpoint, NULL, length, 0, buffer, length, NULL,
+				&request));
+	MUST(memtug_tag_send(bench->peer, length, data, length, NULL, NULL));
+	while (memtug_request_status(request) || peer_info(bench->peer).pending) {
+		MUST(memtug_endpoint_progress(bench->owner->endpoint));
+		MUST(memtug_endpoint_progress(bench->child->endpoint));
+	}
+	memtug_request_free(request);
+}
+
+static void tell_short_ones(struct bench *bench)
+{
+	for (int i = 0; i < 20; i++)
+		tell(bench, noise(0), bench->buffer, 8 << i % 12);
+}
+
+static void add_one(struct bench *bench)
+{
+	struct memtug_update update = { target_word(bench->target), 1, 0, MEMTUG_ATOMIC_ADD, 8 };
+
+	MUST(memtug_atomic(bench->remote, &update, bench->buffer, NULL, NULL));
+}
+
+TEST_F(cost, short_tagged_messages_and_mapped_atomics_take_no_call_and_no_fault)
+{
+	struct cost cost = measure(self->bench, "", FROM_MALLOC, tell_short_ones);
+
+	EXPECT_EQ(0, cost.calls);
+	EXPECT_EQ(0, cost.faults);
+	cost = measure(self->bench, "", FROM_ALLOCATOR, add_one);
+	EXPECT_EQ(0, cost.calls);
+	EXPECT_EQ(0, cost.faults);
+}
+
 TEST_F(cost, a_long_message_from_the_same_malloc_buffer_takes_no_call_and_no_fault)
 {
 	struct cost cost;
@@ -240,9 +278,10 @@ TEST_F(cost, a_long_message_from_the_same_malloc_buffer_takes_no_call_and_no_fau
 	EXPECT_EQ(0, cost.faults);
 
 	/* It is the cache that saves them: otherwise each is registered, copied and withdrawn. */
-	cost = measure(self->bench,
-		       "single_copy_threshold=64K registration_cache=0 paths=device sender_help=off",
-		       FROM_MALLOC, send_a_long_one);
+	cost = measure(
+		self->bench,
+		"single_copy_threshold=64K registration_cache=0 paths=device sender_help=off",
+		FROM_MALLOC, send_a_long_one);
 	EXPECT_EQ(3 * REPEATS, cost.ioctls);
 }
 

@@ -249,17 +249,21 @@ TEST_F(failure, a_peer_stopped_in_mid_send_for_ten_seconds_is_not_dead)
 	struct node *sleeper = node_spawn(""), *other = node_spawn(""), *node = node_open("");
 	struct flood *flood = start_flood(sleeper, node, MIB);
 	struct memtug_peer *peer = peer_of(node, sleeper);
+	struct errand *send, *receive;
 	uint64_t before;
 
 	WAIT_UNTIL(node->received >= 3);
+	send = SEND(node, sleeper, .flags = MEMTUG_OP_SYNC);
+	receive = RECEIVE(node, .peer = sleeper);
 	node_stop(sleeper);
 	before = flood->completed;
 	node_send(node, sleeper, 100, 20 * KIB);
 	for (int64_t end = now_ms() + (int64_t)scaled(10000, 1000); now_ms() < end; tick_for(200)) {
 		node_deliver(node, other, 100 * KIB);
-		node_deliver(other, node, 100 * KIB);
+		node_tell(other, node, MIB, FROM_MALLOC);
 	}
 	EXPECT_EQ(0, memtug_peer_status(peer));
+	EXPECT_TRUE(send->status == -EINPROGRESS && receive->status == -EINPROGRESS);
 	node_continue(sleeper);
 	WAIT_UNTIL(stream_received(peer) > before + 3 && sleeper->received == 100);
 	EXPECT_EQ(0, node->logged[MEMTUG_LOG_ERROR] + sleeper->logged[MEMTUG_LOG_ERROR]);

@@ -37,6 +37,22 @@ TEST_F(fork, a_child_that_closes_and_exits_leaves_its_parent_unharmed)
 	target_exercise(node, remote, theirs);
 }
 
+TEST_F(fork, a_child_that_closes_and_exits_leaves_its_parents_messages_waiting)
+{
+	struct node *other = node_spawn(""), *node = node_open(""), *child;
+	struct errand *sends[] = { SEND(node, other, .length = MIB, .memory = FROM_ALLOCATOR),
+				   SEND(other, node, .length = MIB) };
+
+	settle(node, other);
+	child = node_fork();
+	node_call(child, close_inherited, node);
+	node_kill(child);
+	for (int i = 0; i < 2; i++) {
+		EXPECT_EQ(0, outcome(RECEIVE(sends[i]->peer, .length = MIB)));
+		EXPECT_EQ(0, outcome(sends[i]));
+	}
+}
+
 struct estate {
 	struct node *parent;
 	struct target *target;
@@ -102,6 +118,7 @@ static void outlive(node_fn *birth, enum fate fate, bool answered)
 {
 	struct node *parent, *node;
 	struct memtug_peer *peer;
+	struct errand *receive;
 	int *fds = shared(2 * sizeof(*fds)), status;
 
 	SYS(prctl(PR_SET_CHILD_SUBREAPER, 1));
@@ -111,9 +128,11 @@ static void outlive(node_fn *birth, enum fate fate, bool answered)
 	peer = answered ? connected(node, parent) : peer_of(node, parent);
 	node_pause(parent);
 	stream_send(peer, MIB);
+	receive = RECEIVE(node, .peer = parent);
 	node_call(parent, birth, fds);
 	node_doom(parent, fate);
 	CHECK_EQ(-ECONNRESET, flush(peer));
+	CHECK_EQ(-ECONNRESET, outcome(receive));
 	node_kill(parent);
 	close(fds[0]);
 	close(fds[1]);

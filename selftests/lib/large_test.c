@@ -142,6 +142,39 @@ TEST_F(large, two_gibibytes_and_a_byte_are_got_and_put)
 	munmap(near.bytes, SPAN);
 }
 
+struct haul {
+	struct side side;
+	struct node *to;
+};
+
+static void send_it(struct node *node, void *arg)
+{
+	struct haul *haul = arg;
+
+	offer(node, &haul->side);
+	MUST(memtug_tag_send_wait(peer_of(node, haul->to), 0, haul->side.bytes, LENGTH, NULL,
+				  MEMTUG_FOREVER, NULL));
+	withdraw(node, &haul->side);
+}
+
+TEST_F(large, two_gibibytes_and_a_byte_are_sent_and_received)
+{
+	struct haul *haul = shared(sizeof(*haul));
+	struct memtug_envelope found = { .size = sizeof(found) };
+	struct memtug_op op = { .size = sizeof(op), .envelope = &found };
+	struct side near = { .bytes = map_aliases(), .seed = 10 };
+
+	haul->side = (struct side){ .memory = variant->route.memory, .seed = near.seed };
+	haul->to = self->ends.initiator;
+	node_post(self->ends.owner, send_it, haul);
+	ASSERT_EQ(0, memtug_tag_receive_wait(haul->to->endpoint, NULL, 0, 0, near.bytes,
+					     LENGTH + 100, &op, MEMTUG_FOREVER, NULL));
+	EXPECT_TRUE(found.length == LENGTH && found.received == LENGTH);
+	EXPECT_EQ(variant->route.path, found.path);
+	verify(NULL, &near);
+	munmap(near.bytes, SPAN);
+}
+
 PLAIN_FIXTURE(large_message)
 
 static void verify_message(struct memtug_peer *peer, const void *data, uint64_t length, void *node)

@@ -147,6 +147,53 @@ static int converse(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
 	return memtug_peer_status(peer) ?: replies->status;
 }
 
+struct letters {
+	struct node *to;
+	bool sent;
+};
+
+static void write_letters(struct node *node, void *arg)
+{
+	struct letters *letters = arg;
+	struct memtug_peer *peer = peer_of(node, letters->to);
+	struct memtug_request *request;
+
+	for (uint64_t length = 100; length <= LENGTH; length *= 32)
+		if (!memtug_tag_send(peer, length, noise(length), length, NULL, &request))
+			memtug_request_free(request);
+	if (!memtug_tag_receive(node->endpoint, peer, 0, 0, scratch(LENGTH), LENGTH, NULL,
+				&request))
+		memtug_request_free(request);
+	letters->sent = true;
+}
+
+static int await_request(FIXTURE_DATA(limit) *self, struct memtug_request *request)
+{
+	WAIT_UNTIL(settled(self, memtug_request_status(request) != -EINPROGRESS));
+	return finish(request);
+}
+
+/* The last is received first, so that the others are unexpected. Each mask is new. */
+static int correspond(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
+{
+	struct letters *letters = shared(sizeof(*letters));
+	struct iovec iov[] = { { self->buffer, 8 }, { self->buffer + 8, LENGTH - 8 } };
+	struct memtug_request *request;
+	int err = 0;
+
+	letters->to = self->node;
+	node_post(self->other, write_letters, letters);
+	WAIT_UNTIL(settled(self, letters->sent));
+	for (uint64_t length = LENGTH; length >= 100 && !err; length /= 32) {
+		err = memtug_tag_receive_vector(self->node->endpoint, peer, length, length << 32,
+						iov, 2, NULL, &request);
+		err = err ?: await_request(self, request);
+		CHECK(err || same(noise(length), self->buffer, length));
+	}
+	err = err ?: memtug_tag_send_vector(peer, 0, iov, 2, NULL, &request);
+	return err ?: await_request(self, request);
+}
+
 static int offer(struct memtug_endpoint *endpoint, void *buffer)
 {
 	struct memtug_counter *counter = NULL;
@@ -176,6 +223,7 @@ static int run_job(FIXTURE_DATA(limit) *self, int error)
 	err = err ?: transfer(self, peer, self->targets[0]);
 	err = err ?: transfer(self, peer, self->targets[1]);
 	err = err ?: converse(self, peer);
+	err = err ?: correspond(self, peer);
 	if (err)
 		CHECK_EQ(error, err);
 	node_close(self->node);

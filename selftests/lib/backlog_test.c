@@ -1,0 +1,342 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Long queues of receives and of unexpected messages: what they cost in time and in memory. */
+#include <malloc.h>
+
+#include "harness.h"
+
+#define DEEP 10000
+#define SHALLOW 50
+
+/* A search of the whole queue makes the deep run about a hundred times dearer. */
+#define RATIO_MAX 10
+
+FIXTURE(depth)
+{
+	struct node *from, *other, *to;
+	struct memtug_request **sends, **receives;
+};
+
+FIXTURE_VARIANT(depth)
+{
+	unsigned int shift; /* where in the tag the messages differ */
+	uint64_t ignore;
+	bool any_source;
+	uint32_t flags;
+};
+
+FIXTURE_VARIANT_ADD(depth, exact){ .shift = 0 };
+FIXTURE_VARIANT_ADD(depth, high_bits){ .shift = 50 };
+FIXTURE_VARIANT_ADD(depth, any_source){ .any_source = true };
+FIXTURE_VARIANT_ADD(depth, masked){ .shift = 32, .ignore = UINT32_MAX, .any_source = true };
+FIXTURE_VARIANT_ADD(depth, synchronous){ .flags = MEMTUG_OP_SYNC };
+
+FIXTURE_SETUP(depth)
+{
+	test_begin();
+	self->from = node_open("");
+	self->other = node_open("");
+	self->to = node_open("");
+	self->sends = scratch(2 * DEEP * sizeof(*self->sends));
+	self->receives = scratch(2 * DEEP * sizeof(*self->receives));
+}
+
+CHECKED_TEARDOWN(depth)
+
+struct run {
+	FIXTURE_DATA(depth) *self;
+	const FIXTURE_VARIANT(depth) * variant;
+	uint64_t count;
+};
+
+static void send_nth(const struct run *run, struct node *from, uint64_t slot, uint64_t number)
+{
+	struct memtug_op op = { .size = sizeof(op), .flags = run->variant->flags };
+	uint64_t tag = number << run->variant->shift | (slot & run->variant->ignore);
+
+	MUST(memtug_tag_send(peer_of(from, run->self->to), tag, NULL, 0, &op,
+			     &run->self->sends[slot]));
+}
+
+static void receive_nth(const struct run *run, struct node *from, uint64_t slot, uint64_t number)
+{
+	struct node *to = run->self->to;
+
+	MUST(memtug_tag_receive(to->endpoint, from ? peer_of(to, from) : NULL,
+				number << run->variant->shift, run->variant->ignore, NULL, 0, NULL,
+				&run->self->receives[slot]));
+}
+
+static struct node *source(const struct run *run)
+{
+	return run->variant->any_source ? NULL : run->self->from;
+}
+
+static void finish_all(const struct run *run, uint64_t count)
+{
+	for (uint64_t i = 0; i < count; i++) {
+		CHECK_EQ(0, finish(run->self->sends[i]));
+		CHECK_EQ(0, finish(run->self->receives[i]));
+	}
+}
+
+/* From the middle outwards, which is bad for a search from either end. */
+static uint64_t adverse(const struct run *run, uint64_t i)
+{
+	return i % 2 ? run->count / 2 - 1 - i / 2 : run->count / 2 + i / 2;
+}
+
+static void posted(const struct run *run)
+{
+	for (uint64_t i = 0; i < run->count; i++)
+		receive_nth(run, source(run), i, i);
+	for (uint64_t i = 0; i < run->count; i++)
+		send_nth(run, run->self->from, i, adverse(run, i));
+	finish_all(run, run->count);
+}
+
+static void unexpected(const struct run *run)
+{
+	for (uint64_t i = 0; i < run->count; i++)
+		send_nth(run, run->self->from, i, i);
+	node_deliver(run->self->from, run->self->to, 0);
+	for (uint64_t i = 0; i < run->count; i++) {
+		CHECK(!holds(run->self->to, (run->count + i % 2) << run->variant->shift,
+			     run->variant->ignore));
+		receive_nth(run, source(run), i, adverse(run, i));
+	}
+	finish_all(run, run->count);
+}
+
+/* One tag throughout, and the other peer's receives and then its messages are in the way. */
+static void behind_another_peer(const struct run *run)
+{
+	struct node *from = run->self->from, *other = run->self->other, *to = run->self->to;
+	uint64_t count = run->count;
+
+	for (uint64_t i = 0; i < 2 * count; i++)
+		receive_nth(run, i < count ? other : from, i, 1);
+	for (uint64_t i = 0; i < 2 * count; i++) {
+		if (i == count)
+			node_deliver(from, to, 0);
+		send_nth(run, i < count ? from : other, i, 1);
+	}
+	finish_all(run, 2 * count);
+	for (uint64_t i = 0; i < 2 * count; i++) {
+		send_nth(run, i < count ? other : from, i, 1);
+		if (i % count == count - 1)
+			node_deliver(i < count ? other : from, to, 0);
+	}
+	for (uint64_t i = 0; i < 2 * count; i++)
+		receive_nth(run, i < count ? from : other, i, 1);
+	finish_all(run, 2 * count);
+}
+
+static void cancel_all(const struct run *run, struct memtug_request **requests)
+{
+	for (uint64_t i = 0; i < run->count; i++)
+		CHECK_EQ(0, memtug_request_cancel(requests[adverse(run, i)]));
+	for (uint64_t i = 0; i < run->count; i++)
+		CHECK_EQ(-ECANCELED, finish(requests[i]));
+}
+
+static void cancelled(const struct run *run)
+{
+	for (uint64_t i = 0; i < run->count; i++)
+		receive_nth(run, source(run), i, 1);
+	cancel_all(run, run->self->receives);
+}
+
+static int64_t cost(struct run *run, void (*pattern)(const struct run *), uint64_t depth)
+{
+	int64_t start = cpu_us();
+
+	run->count = depth;
+	for (uint64_t done = 0; done < DEEP; done += depth)
+		pattern(run);
+	return cpu_us() - start;
+}
+
+/* The same number of messages either way. Noise can spoil a try, but cannot hide a search. */
+static bool stays_fast(struct run *run, void (*pattern)(const struct run *))
+{
+	cost(run, pattern, SHALLOW);
+	for (int try = 0; try < 5; try++) {
+		int64_t shallow = cost(run, pattern, SHALLOW), deep = cost(run, pattern, DEEP);
+
+		if (deep < RATIO_MAX * shallow)
+			return true;
+		fprintf(stderr, "# %jd us of CPU when deep, and %jd when shallow\n", deep, shallow);
+	}
+	return false;
+}
+
+TEST_F(depth, matching_stays_fast_with_ten_thousand_posted_or_unexpected)
+{
+	struct run run = { .self = self, .variant = variant };
+
+	EXPECT_TRUE(stays_fast(&run, posted));
+	EXPECT_TRUE(stays_fast(&run, unexpected));
+	EXPECT_TRUE(stays_fast(&run, cancelled));
+	if (!variant->any_source && !variant->shift)
+		EXPECT_TRUE(stays_fast(&run, behind_another_peer));
+}
+
+#define LIMIT MIB
+
+/* What is already on its way when the limit is reached: a ring, and a peer's credits. */
+#define OVERSHOOT (64 * KIB + 17 * 32 * KIB + 100 * KIB)
+
+FIXTURE(limit)
+{
+	struct node *from, *to;
+	struct memtug_peer *peer;
+};
+
+FIXTURE_SETUP(limit)
+{
+	test_begin();
+	self->from = node_open("");
+	self->to = node_open("unexpected_limit=1M");
+	self->peer = connected(self->from, self->to);
+}
+
+CHECKED_TEARDOWN(limit)
+
+/* Send eight times the limit, with tags from 0. Returns how many of the sends then have ended. */
+static uint64_t overfill(struct node *from, struct node *to, uint64_t length)
+{
+	uint64_t count = 8 * LIMIT / length, ended;
+	struct memtug_op op = { .size = sizeof(op) };
+
+	MUST(memtug_counter_create(from->endpoint, &op.counter));
+	for (uint64_t tag = 0; tag < count; tag++)
+		MUST(memtug_tag_send(peer_of(from, to), tag, errand_payload(tag, length, 0), length,
+				     &op, NULL));
+	settle(from, to);
+	MUST(memtug_counter_read(op.counter, &ended, NULL));
+	memtug_counter_destroy(op.counter);
+	return ended;
+}
+
+static void drain_backwards(struct node *from, struct node *to, uint64_t length)
+{
+	for (uint64_t tag = 8 * LIMIT / length; tag--;)
+		CHECK_EQ(0, outcome(RECEIVE(to, .peer = from, .tag = tag, .length = length)));
+	MUST(flush(peer_of(from, to)));
+}
+
+static int64_t heap_in_use(void)
+{
+	struct mallinfo2 info = mallinfo2();
+
+	return (int64_t)(info.uordblks + info.hblkhd);
+}
+
+TEST_F(limit, past_it_the_data_stays_with_the_sender_until_there_is_room_again)
+{
+	static const uint64_t lengths[] = { 1000, 20 * KIB, 100 * KIB, 20 * KIB };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+		int64_t before = heap_in_use();
+		uint64_t kept = lengths[i] * overfill(self->from, self->to, lengths[i]);
+
+		EXPECT_GE(kept, LIMIT / 2);
+		EXPECT_LE(kept, LIMIT + OVERSHOOT);
+		if (lengths[i] > KIB)
+			EXPECT_LE(heap_in_use() - before, (int64_t)(2 * LIMIT + OVERSHOOT));
+		drain_backwards(self->from, self->to, lengths[i]);
+		settle(self->from, self->to);
+	}
+}
+
+TEST_F(limit, it_is_one_for_all_peers_and_binds_those_that_come_later)
+{
+	struct node *late = node_open("");
+
+	overfill(self->from, self->to, 20 * KIB);
+	EXPECT_LE(20 * KIB * overfill(late, self->to, 20 * KIB), OVERSHOOT);
+	drain_backwards(self->from, self->to, 20 * KIB);
+	drain_backwards(late, self->to, 20 * KIB);
+	settle(late, self->to);
+	EXPECT_FALSE(lingers(SEND(late, self->to, .length = 20 * KIB), self->to));
+}
+
+TEST_F(limit, past_it_expected_and_active_messages_still_flow)
+{
+	overfill(self->from, self->to, 20 * KIB);
+	for_each_size(size) {
+		node_tell(self->from, self->to, size, FROM_MALLOC);
+		node_tell(self->to, self->from, size, FROM_MALLOC);
+		node_deliver(self->from, self->to, size);
+	}
+}
+
+TEST_F(limit, past_it_an_immediate_send_waits_for_receives)
+{
+	overfill(self->from, self->to, 20 * KIB);
+	EXPECT_EQ(-ENOBUFS, memtug_tag_try_send(self->peer, 0, noise(0), KIB, NULL));
+	drain_backwards(self->from, self->to, 20 * KIB);
+	WAIT_UNTIL(memtug_tag_try_send(self->peer, 0, noise(0), KIB, NULL) == 0);
+}
+
+TEST_F(limit, short_messages_count_towards_it)
+{
+	uint64_t count = 0;
+
+	for (int refusals = 0; refusals < 10; count++) {
+		ASSERT_LE(8 * count, LIMIT + OVERSHOOT);
+		if (memtug_tag_try_send(self->peer, 0, noise(0), 8, NULL)) {
+			settle(self->from, self->to);
+			refusals++;
+		} else {
+			refusals = 0;
+		}
+	}
+}
+
+TEST_F(limit, removing_a_peer_frees_what_its_messages_took)
+{
+	struct node *gone = node_open("");
+
+	overfill(gone, self->to, 20 * KIB);
+	node_close(gone);
+	ASSERT_EQ(-ECONNRESET, failure_of(peer_of(self->to, gone)));
+	ASSERT_EQ(0, memtug_peer_remove(peer_of(self->to, gone)));
+	settle(self->from, self->to);
+	EXPECT_GE(20 * KIB * overfill(self->from, self->to, 20 * KIB), LIMIT / 2);
+}
+
+TEST_F(limit, both_sides_send_far_more_than_it_before_either_receives)
+{
+	struct node *a = node_open("unexpected_limit=64K credits=2");
+	struct node *b = node_open("unexpected_limit=64K paths=copy");
+	uint64_t count = scaled(2000, 200);
+
+	for (uint64_t i = 1; i <= count; i++) {
+		SEND(a, b, .length = i * i % (40 * KIB), .immediate = i);
+		SEND(b, a, .length = i * i % (40 * KIB), .immediate = i);
+	}
+	settle(a, b);
+	for (uint64_t i = 1; i <= 2 * count; i++)
+		ASSERT_EQ((i - 1) % count + 1,
+			  immediate_of(RECEIVE(i > count ? a : b, .length = 40 * KIB)));
+}
+
+TEST_F(limit, a_hundred_thousand_sends_are_posted_and_the_last_is_received_first)
+{
+	uint64_t count = scaled(100000, 10000);
+	struct memtug_request *request;
+	char buffer[300];
+
+	for (uint64_t tag = 0; tag < count; tag++)
+		MUST(memtug_tag_send(self->peer, tag, noise(tag), sizeof(buffer), NULL, NULL));
+	for (uint64_t tag = count; tag--;) {
+		MUST(memtug_tag_receive(self->to->endpoint, NULL, tag, 0, buffer, sizeof(buffer),
+					NULL, &request));
+		ASSERT_EQ(0, finish(request));
+		ASSERT_TRUE(same(noise(tag), buffer, sizeof(buffer)));
+	}
+	EXPECT_EQ(0, flush(self->peer));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Tagged calls that block, and what is left when their time is up. */
+#include <sys/time.h>
+
+#include "harness.h"
+
+FIXTURE(blocking)
+{
+	struct node *child, *node;
+	struct memtug_peer *peer;
+	unsigned char *buffer;
+	struct memtug_request *request;
+};
+
+/* On the copy path a long message needs both sides, so either can hold it up. */
+FIXTURE_SETUP(blocking)
+{
+	test_begin();
+	self->child = node_spawn("paths=copy");
+	self->node = node_open("paths=copy");
+	self->peer = connected(self->node, self->child);
+	self->buffer = scratch(MIB);
+}
+
+CHECKED_TEARDOWN(blocking)
+
+static int send_within(FIXTURE_DATA(blocking) *self, uint64_t length, int timeout_ms,
+		       struct memtug_request **request)
+{
+	return memtug_tag_send_wait(self->peer, 0, errand_payload(0, length, 0), length, NULL,
+				    timeout_ms, request);
+}
+
+static int receive_within(FIXTURE_DATA(blocking) *self, uint64_t room, int timeout_ms,
+			  struct memtug_request **request)
+{
+	return memtug_tag_receive_wait(self->node->endpoint, self->peer, 0, 0, self->buffer, room,
+				       NULL, timeout_ms, request);
+}
+
+static void echo(struct node *node, void *count)
+{
+	struct memtug_envelope found = { .size = sizeof(found) };
+	struct memtug_op op = { .size = sizeof(op), .envelope = &found };
+	void *buffer = scratch(MIB);
+
+	for (intptr_t i = 0; i < (intptr_t)count; i++) {
+		MUST(memtug_tag_receive_wait(node->endpoint, NULL, 0, ANY_TAG, buffer, MIB, &op,
+					     MEMTUG_FOREVER, NULL));
+		MUST(memtug_tag_send_wait(found.peer, found.tag, buffer, found.length, NULL,
+					  MEMTUG_FOREVER, NULL));
+		memset(buffer, 0, found.length);
+	}
+}
+
+TEST_F(blocking, calls_return_how_the_operation_ended)
+{
+	node_post(self->child, echo, (void *)8);
+	for_each_size(size) {
+		for (uint64_t room = size - 1; room <= size; room++) {
+			ASSERT_EQ(0, send_within(self, size, PATIENCE_MS, &self->request));
+			EXPECT_EQ(room < size ? -EMSGSIZE : 0,
+				  receive_within(self, room, PATIENCE_MS, &self->request));
+			EXPECT_TRUE(same(errand_payload(0, size, 0), self->buffer, room));
+			EXPECT_EQ(NULL, self->request);
+		}
+	}
+}
+
+TEST_F(blocking, a_receive_that_times_out_is_withdrawn_and_not_before_its_time)
+{
+	int64_t start = now_us();
+
+	EXPECT_EQ(-ETIMEDOUT, receive_within(self, 8, 30, &self->request));
+	EXPECT_GE(now_us() - start, 30000);
+	EXPECT_EQ(-ETIMEDOUT, receive_within(self, 8, 0, NULL));
+	EXPECT_EQ(NULL, self->request);
+	SEND(self->child, self->node, .length = 8);
+	settle(self->child, self->node);
+	EXPECT_TRUE(all_zero(self->buffer, 8));
+	EXPECT_EQ(0, receive_within(self, 8, 0, NULL));
+	node_flush(self->node);
+}
+
+TEST_F(blocking, a_queued_send_that_times_out_is_never_sent)
+{
+	struct errand *receive = RECEIVE(self->child, .length = MIB);
+
+	node_stop(self->child);
+	while (stream_fill(self->peer, 8))
+		tick_for(1);
+	for_each_size(size) {
+		EXPECT_EQ(-ETIMEDOUT, send_within(self, size, 2, &self->request));
+		EXPECT_EQ(-ETIMEDOUT, send_within(self, size, 0, NULL));
+	}
+	node_continue(self->child);
+	EXPECT_TRUE(lingers(receive, self->node));
+	node_flush(self->node);
+}
+
+TEST_F(blocking, an_offered_send_that_times_out_is_withdrawn_or_handed_back)
+{
+	struct errand *receive;
+
+	EXPECT_EQ(-ETIMEDOUT, send_within(self, MIB, 5, NULL));
+	receive = RECEIVE(self->child, .length = MIB);
+	EXPECT_TRUE(lingers(receive, self->node));
+
+	node_stop(self->child);
+	ASSERT_EQ(-EINPROGRESS, send_within(self, MIB, 5, &self->request));
+	EXPECT_EQ(-EINPROGRESS, memtug_request_status(self->request));
+	node_continue(self->child);
+	EXPECT_EQ(0, finish(self->request));
+	EXPECT_EQ(0, outcome(receive));
+}
+
+TEST_F(blocking, a_send_that_is_handed_back_goes_on)
+{
+	node_stop(self->child);
+	ASSERT_EQ(-EINPROGRESS, send_within(self, MIB, 1, &self->request));
+	node_continue(self->child);
+	settle(self->node, self->child);
+	ASSERT_EQ(-EINPROGRESS, memtug_request_status(self->request));
+	EXPECT_EQ(0, outcome(RECEIVE(self->child, .length = MIB)));
+	EXPECT_EQ(0, finish(self->request));
+}
+
+static void dawdle(struct node *node, void *arg)
+{
+	usleep(50000);
+}
+
+TEST_F(blocking, a_receive_that_has_matched_is_handed_back_or_waited_for)
+{
+	for (int i = 0; i < 2; i++)
+		SEND(self->child, self->node, .length = MIB);
+	settle(self->child, self->node);
+	node_stop(self->child);
+	ASSERT_EQ(-EINPROGRESS, receive_within(self, MIB, 5, &self->request));
+	node_continue(self->child);
+	EXPECT_EQ(0, finish(self->request));
+	EXPECT_TRUE(same(errand_payload(0, MIB, 0), self->buffer, MIB));
+
+	memset(self->buffer, 0, MIB);
+	node_post(self->child, dawdle, NULL);
+	EXPECT_EQ(0, receive_within(self, MIB, 0, NULL));
+	EXPECT_TRUE(same(errand_payload(0, MIB, 0), self->buffer, MIB));
+}
+
+TEST_F(blocking, the_peers_death_ends_either_call)
+{
+	node_doom(self->child, FATE_KILLED);
+	EXPECT_EQ(-ECONNRESET, send_within(self, MIB, MEMTUG_FOREVER, NULL));
+	node_reap(self->child);
+
+	self->child = node_spawn("");
+	self->peer = connected(self->node, self->child);
+	node_doom(self->child, FATE_KILLED);
+	EXPECT_EQ(-ECONNRESET, receive_within(self, MIB, MEMTUG_FOREVER, NULL));
+	node_reap(self->child);
+	node_flush(self->node);
+}
+
+static void try_to_block(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+{
+	FIXTURE_DATA(blocking) *self = arg;
+	struct memtug_endpoint *endpoint = self->node->endpoint;
+	uint64_t word = 0, value = 0;
+
+	CHECK_EQ(-EDEADLK, send_within(self, MIB, MEMTUG_FOREVER, NULL));
+	CHECK_EQ(-EDEADLK, receive_within(self, 8, MEMTUG_FOREVER, NULL));
+	CHECK_EQ(-EDEADLK, memtug_tag_probe(endpoint, NULL, 0, 0, NULL, MEMTUG_FOREVER, NULL));
+	CHECK_EQ(-EDEADLK, memtug_endpoint_wait(endpoint, MEMTUG_FOREVER));
+	CHECK_EQ(-EDEADLK, memtug_endpoint_arm(endpoint));
+	CHECK_EQ(-EDEADLK, memtug_word_wait(endpoint, &word, 8, &value, MEMTUG_FOREVER));
+	word = 1;
+	CHECK_EQ(0, memtug_word_wait(endpoint, &word, 8, &value, MEMTUG_FOREVER));
+	CHECK_EQ(0, memtug_tag_probe(endpoint, NULL, 1, 0, NULL, MEMTUG_FOREVER, NULL));
+	MUST(memtug_tag_receive(endpoint, peer, 1, 0, self->buffer, MIB, NULL, &self->request));
+}
+
+static void call_handler(struct node *node, void *to)
+{
+	MUST(memtug_am_send(peer_of(node, to), 0, NULL, 0, NULL, NULL));
+}
+
+TEST_F(blocking, a_handler_may_probe_and_receive_but_not_wait)
+{
+	struct errand *stray = RECEIVE(self->child, .length = MIB);
+
+	ASSERT_EQ(0, memtug_am_set_handler(self->node->endpoint, 0, try_to_block, self));
+	SEND(self->child, self->node, .tag = 1, .length = MIB);
+	node_call(self->child, call_handler, self->node);
+	WAIT_UNTIL(self->request);
+	EXPECT_EQ(0, finish(self->request));
+	EXPECT_TRUE(same(errand_payload(1, MIB, 0), self->buffer, MIB));
+	SEND(self->child, self->node, .length = 8);
+	EXPECT_TRUE(lingers(stray, self->node));
+	EXPECT_TRUE(holds(self->node, 0, 0));
+}
+
+static void take_signal(int number)
+{
+}
+
+TEST_F(blocking, signals_neither_cut_a_call_short_nor_make_it_endless)
+{
+	struct sigaction action = { .sa_handler = take_signal };
+	struct itimerval often = { { 0, 2000 }, { 0, 2000 } }, never = {};
+	int64_t start = now_us();
+
+	SYS(sigaction(SIGALRM, &action, NULL));
+	SYS(setitimer(ITIMER_REAL, &often, NULL));
+	EXPECT_EQ(-ETIMEDOUT, receive_within(self, 8, 30, NULL));
+	EXPECT_EQ(-ETIMEDOUT, memtug_tag_probe(self->node->endpoint, NULL, 0, 0, NULL, 30, NULL));
+	EXPECT_GE(now_us() - start, 60000);
+	WAIT_UNTIL(memtug_endpoint_wait(self->node->endpoint, 30) == -ETIMEDOUT);
+	SYS(setitimer(ITIMER_REAL, &never, NULL));
+}
+
+static void flood(struct node *node, void *to)
+{
+	for (;;) {
+		stream_fill(peer_of(node, to), 8);
+		MUST(memtug_endpoint_progress(node->endpoint));
+	}
+}
+
+TEST_F(blocking, other_traffic_does_not_make_a_call_endless)
+{
+	node_post(self->child, flood, self->node);
+	WAIT_UNTIL(self->node->received);
+	EXPECT_EQ(-ETIMEDOUT, receive_within(self, 8, 10, NULL));
+	EXPECT_EQ(-ETIMEDOUT, memtug_tag_probe(self->node->endpoint, NULL, 0, 0, NULL, 10, NULL));
+	node_kill(self->child);
+}
+
+TEST_HARNESS_MAIN

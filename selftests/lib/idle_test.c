@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A process that waits takes no CPU. Other load can spoil a try, but cannot hide spinning. */
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+
+#include "harness.h"
+
+#define IDLE_MS 100
+#define TRIES 5
+#define RANKS 8
+
+struct rest {
+	struct node *node, *other;
+	struct memtug_peer *peer;
+	struct memtug_request *request;
+	struct memtug_counter *counter;
+	long wakes_max;
+};
+
+typedef void wait_fn(struct rest *rest);
+
+static long wakes(void)
+{
+	struct rusage usage;
+
+	SYS(getrusage(RUSAGE_SELF, &usage));
+	return usage.ru_nvcsw;
+}
+
+/* Whether waiting takes under 2% of a core, and is not a series of naps. */
+static bool rests(struct rest *rest, wait_fn *wait)
+{
+	for (int try = 0; try < TRIES; try++) {
+		int64_t cpu = cpu_us();
+		long woken = wakes();
+
+		wait(rest);
+		cpu = cpu_us() - cpu;
+		woken = wakes() - woken;
+		if (cpu < 1000 * IDLE_MS / 20 && woken <= (rest->wakes_max ?: 4))
+			return true;
+		fprintf(stderr, "# %jd us of CPU and %ld wake-ups\n", cpu, woken);
+	}
+	return false;
+}
+
+FIXTURE(loop)
+{
+	struct rest *rest;
+};
+
+HABIT_VARIANTS(loop);
+
+FIXTURE_SETUP(loop)
+{
+	test_begin();
+	SKIP_IF(habit_obstacle(&variant->habit));
+	self->rest = shared(sizeof(*self->rest));
+	self->rest->other = node_open("");
+	self->rest->node = sleeper_spawn(&variant->habit, "", self->rest->other);
+}
+
+CHECKED_TEARDOWN(loop)
+
+static void run_loop(struct rest *rest)
+{
+	for (int64_t end = now_ms() + IDLE_MS, left; (left = end - now_ms()) > 0;)
+		sleep_once(rest->node, (int)left);
+}
+
+static void check_loop(struct node *node, void *rest)
+{
+	CHECK(rests(rest, run_loop));
+}
+
+TEST_F(loop, takes_no_cpu_after_traffic_a_death_or_a_message_with_no_handler)
+{
+	struct rest *rest = self->rest;
+	struct node *victim = node_spawn("");
+
+	stream_promote(rest->other, rest->node);
+	settle(victim, rest->node);
+	node_kill(victim);
+	MUST(memtug_am_send(peer_of(rest->other, rest->node), 0, NULL, 0, NULL, NULL));
+	node_send(rest->other, rest->node, 5, 8);
+	node_call(rest->node, check_loop, rest);
+	node_call(rest->node, sleeper_rise, NULL);
+}
+
+FIXTURE(idle)
+{
+	struct rest rest;
+};
+
+FIXTURE_SETUP(idle)
+{
+	test_begin();
+	self->rest.other = node_spawn("paths=copy");
+	self->rest.node = node_open("");
+	self->rest.peer = connected(self->rest.node, self->rest.other);
+}
+
+CHECKED_TEARDOWN(idle)
+
+static void wait_for_request(struct rest *rest)
+{
+	CHECK_EQ(-ETIMEDOUT, memtug_request_wait(rest->request, IDLE_MS));
+}
+
+static void wait_for_counter(struct rest *rest)
+{
+	CHECK_EQ(-ETIMEDOUT, memtug_counter_wait(rest->counter, 1, IDLE_MS));
+}
+
+static void wait_for_flush(struct rest *rest)
+{
+	CHECK_EQ(-ETIMEDOUT, memtug_endpoint_flush(rest->node->endpoint, IDLE_MS));
+}
+
+static void wait_for_message(struct rest *rest)
+{
+	CHECK_EQ(-ETIMEDOUT,
+		 memtug_tag_probe(rest->node->endpoint, NULL, 9, 0, NULL, IDLE_MS, NULL));
+}
+
+static void wait_for_answer(struct rest *rest)
+{
+	CHECK_EQ(-ETIMEDOUT, memtug_peer_connect(rest->peer, IDLE_MS));
+}
+
+static void wait_for_word(struct rest *rest)
+{
+	uint64_t word = 0, value = 0;
+
+	CHECK_EQ(-ETIMEDOUT, memtug_word_wait(rest->node->endpoint, &word, 8, &value, IDLE_MS));
+}
+
+static void compute(struct rest *rest)
+{
+	usleep(1000 * IDLE_MS);
+}
+
+TEST_F(idle, every_wait_sleeps)
+{
+	struct rest *rest = &self->rest;
+
+	ASSERT_EQ(0, memtug_counter_create(rest->node->endpoint, &rest->counter));
+	EXPECT_TRUE(rests(rest, wait_for_counter));
+	memtug_counter_destroy(rest->counter);
+	EXPECT_TRUE(rests(rest, wait_for_message));
+	rest->request = SEND(rest->node, rest->other, .length = MIB)->request;
+	EXPECT_TRUE(rests(rest, wait_for_request));
+	rest->wakes_max = IDLE_MS / 2;
+	EXPECT_TRUE(rests(rest, wait_for_word));
+}
+
+TEST_F(idle, a_stopped_peer_keeps_nobody_awake)
+{
+	struct rest *rest = &self->rest;
+	struct node *deaf = node_open("");
+
+	SEND(rest->other, rest->node, .length = MIB);
+	settle(rest->other, rest->node);
+	node_stop(rest->other);
+	rest->request = RECEIVE(rest->node, .length = MIB)->request;
+	node_send(rest->node, rest->other, 100, 20 * KIB);
+	EXPECT_TRUE(rests(rest, wait_for_flush));
+	rest->peer = peer_of(rest->node, deaf);
+	EXPECT_TRUE(rests(rest, wait_for_answer));
+	node_kill(rest->other);
+}
+
+TEST_F(idle, the_progress_thread_sleeps)
+{
+	struct node *node = node_with(node_local(), MEMTUG_ENDPOINT_PROGRESS_THREAD, "");
+
+	node_tell(node, self->rest.other, MIB, FROM_MALLOC);
+	EXPECT_TRUE(rests(&self->rest, compute));
+	self->rest.node = node;
+	self->rest.wakes_max = 8;
+	EXPECT_TRUE(rests(&self->rest, wait_for_message));
+}
+
+TEST_F(idle, a_hundred_stalled_peers_keep_nobody_awake)
+{
+	struct node *node = self->rest.node;
+
+	for (int i = 0; i < 100; i++) {
+		struct node *peer = node_open("max_peers=2 max_fragments=2 fast_box_count=0");
+
+		MUST(memtug_am_send(connected(peer, node), 0, NULL, 0, NULL, NULL));
+		node_send(node, peer, 100, 8);
+		peer->paused = true;
+	}
+	EXPECT_TRUE(rests(&self->rest, wait_for_flush));
+}
+
+TEST_F(idle, a_setting_keeps_a_wait_awake)
+{
+	struct node *node = node_open("spin_us=forever");
+	long before;
+
+	WAIT_UNTIL(
+		(before = wakes(), memtug_endpoint_wait(node->endpoint, 20) && wakes() == before));
+}
+
+TEST_F(idle, the_descriptor_may_be_asked_for_again_after_a_shortage)
+{
+	struct memtug_endpoint *endpoint = self->rest.node->endpoint;
+	uint64_t plenty = set_limit(RLIMIT_NOFILE, 0);
+
+	EXPECT_EQ(-EMFILE, memtug_endpoint_fd(endpoint));
+	WAIT_UNTIL(memtug_endpoint_wait(endpoint, 2) == -ETIMEDOUT);
+	set_limit(RLIMIT_NOFILE, plenty);
+	EXPECT_LE(0, memtug_endpoint_fd(endpoint));
+}
+
+static bool is_readable(int fd)
+{
+	return SYS(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0));
+}
+
+TEST_F(idle, arming_refuses_while_there_is_work)
+{
+	struct node *node = self->rest.node;
+	int fd = MUST(memtug_endpoint_fd(node->endpoint));
+	struct errand *receive = RECEIVE(node, .tag = 1);
+
+	EXPECT_EQ(fd, memtug_endpoint_fd(node->endpoint));
+	EXPECT_EQ(FD_CLOEXEC, fcntl(fd, F_GETFD));
+	WAIT_UNTIL(!memtug_endpoint_arm(node->endpoint) && !is_readable(fd));
+
+	node->paused = true;
+	MUST(memtug_endpoint_progress(node->endpoint));
+	node_send(self->rest.other, node, 1, 8);
+	EXPECT_TRUE(memtug_endpoint_arm(node->endpoint) == -EAGAIN || is_readable(fd));
+	node->paused = false;
+	WAIT_UNTIL(node->received);
+
+	ASSERT_EQ(0, errand_cancel(receive));
+	EXPECT_TRUE(memtug_endpoint_arm(node->endpoint) == -EAGAIN || is_readable(fd));
+}
+
+PLAIN_FIXTURE(crowd)
+
+struct relay {
+	struct node *ranks[RANKS];
+	uint64_t laps;
+	int64_t cpu;
+};
+
+static void pass_the_token(struct node *node, void *arg)
+{
+	struct relay *relay = arg;
+	unsigned int rank = 0;
+	int64_t start = cpu_us();
+
+	while (relay->ranks[rank] != node)
+		rank++;
+	for (uint64_t lap = 0; lap < relay->laps + !rank; lap++) {
+		if (lap || rank)
+			MUST(memtug_tag_receive_wait(node->endpoint, NULL, 0, 0, NULL, 0, NULL,
+						     PATIENCE_MS, NULL));
+		if (!rank && lap == relay->laps / 2)
+			usleep(1000 * IDLE_MS);
+		if (lap < relay->laps)
+			MUST(memtug_tag_send_wait(peer_of(node, relay->ranks[(rank + 1) % RANKS]),
+						  0, NULL, 0, NULL, PATIENCE_MS, NULL));
+	}
+	__atomic_fetch_add(&relay->cpu, cpu_us() - start, __ATOMIC_RELAXED);
+}
+
+/* A rank that spun through its time slice would take a millisecond or more a hop. */
+TEST_F(crowd, eight_ranks_on_one_core_sleep_instead_of_spinning)
+{
+	struct relay *relay = shared(sizeof(*relay));
+
+	use_one_cpu();
+	relay->laps = 100;
+	for (int rank = 0; rank < RANKS; rank++)
+		relay->ranks[rank] = node_spawn("");
+	for (int rank = 0; rank < RANKS; rank++)
+		node_post(relay->ranks[rank], pass_the_token, relay);
+	for (int rank = 0; rank < RANKS; rank++)
+		node_wait(relay->ranks[rank]);
+	EXPECT_LT(relay->cpu / (int64_t)(relay->laps * RANKS), 400);
+}
+
+TEST_HARNESS_MAIN
