@@ -55,7 +55,7 @@ limited()
 	timeout --foreground -k 10 900 "$@"
 }
 
-# suite BUILD NAME: every test program of selftests/NAME; there must be one.
+# suite BUILD NAME [PROGRAM...]: every test program of selftests/NAME but those; there must be one.
 suite()
 {
 	local test tests
@@ -63,7 +63,7 @@ suite()
 	tests=$(sed -n "s/^$2://p" "$1/selftests/kselftest-list.txt")
 	[[ $tests ]] || step "$2/has_tests" false
 	for test in $tests; do
-		program "$2/$test" limited "$1/selftests/$2/$test"
+		[[ " ${*:3} " == *" $test "* ]] || program "$2/$test" limited "$1/selftests/$2/$test"
 	done
 }
 

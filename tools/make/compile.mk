@@ -27,6 +27,8 @@ warnings := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wundef -Wvla -Wformat=
 file_warnings = $(warnings) $(if $(filter %_test.c,$1),-Wno-missing-prototypes)
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
+# ThreadSanitizer ignores fences, and GCC says so. Ours order memory that other processes use.
+sanitize += $(if $(findstring thread,$(SANITIZE)),-Wno-tsan)
 
 # The preprocessor flags of a source file. Its include path holds only what it may use.
 uapi_users := lib/% selftests/module/% selftests/unit/% tools/examples/% tools/bench/%
