@@ -21,6 +21,7 @@ include tools/make/library.mk
 include tools/make/xpmem.mk
 include tools/make/programs.mk
 include tools/make/provider.mk
+include tools/make/bench.mk
 include tools/make/module.mk
 include tools/make/selftests.mk
 include tools/make/launch.mk
@@ -35,7 +36,7 @@ define help_text
 make                    the library, the tool and the examples, in $(BUILD)/
 make module             $(BUILD)/memtug.ko for the running kernel, or for KDIR=FOLDER
 make demo               move and check data between two processes, with and without the module
-make bench              memtug beside the machine's limits
+make bench              memtug beside its peers and the machine's limits; BENCH=--help lists options
 make check              lint and every test, on the host and in guests; JOBS="..." picks some
 make check-debug        KUnit and the module's tests on a kernel with KASAN, lockdep and kmemleak
 make lint               style and static checks; FILES="..." picks some

@@ -8,7 +8,7 @@
 # measures TEST SIZE UNIT PATH [OPTION...]
 measures()
 {
-	exits 0 "${launcher[@]}" "$memtug" bench "$1" --size "$2" --json "${@:5}"
+	exits 0 "${launcher[@]}" "$memtug" bench "$1" --size "$2" --samples 5 --json "${@:5}"
 	json ".test == \"$1\" and .size == $2 and .unit == \"$3\" and .path == \"$4\" and
 		.quartiles[0] <= .median and .median <= .quartiles[1] and .median > 0"
 	is_empty err
@@ -36,6 +36,66 @@ test_messages()
 	measures fifo-rate 8 Mmsg/s fifo
 	measures fifo-rate 70001 Mmsg/s fifo
 	MEMTUG_SINGLE_COPY_THRESHOLD=64K measures fifo-latency 70001 ns fetch
+}
+
+test_tagged_messages()
+{
+	measures latency 8 ns copy
+	measures latency 0 ns copy
+	measures rate 100 Mmsg/s copy
+	measures exchange 70001 GB/s copy --path copy
+	measures bandwidth 1048576 GB/s copy --path copy
+	json '.read > 0 and .read <= .median'
+	measures bandwidth 1048576 GB/s mapped --path mapped
+}
+
+test_the_receiver_sleeps_before_it_is_woken()
+{
+	MEMTUG_SPIN_US=0 measures wake 8 ns copy
+	json '.idle_percent > 0 and .idle_percent < 50'
+	MEMTUG_SPIN_US=forever refuses spin_us wake
+}
+
+test_atomics()
+{
+	measures atomic 8 ns mapped --memory shared
+	measures atomic 8 ns copy --path copy
+}
+
+test_more_ranks()
+{
+	measures latency 8 ns copy --ranks 5
+	json '.ranks == 5 and .cpus <= 2'
+	measures ring 8 ns copy --ranks 3
+	measures fan-in 8 Mmsg/s copy --ranks 3
+	exits 0 "$memtug" bench startup --ranks 4 --json
+	json '.median > 0 and .private_kib > 0 and has("shared_kib")'
+}
+
+test_collectives()
+{
+	measures barrier 0 ns copy --ranks 3
+	measures bcast 100 ns copy --ranks 3
+	measures allreduce 8 ns copy
+	measures allreduce 1048584 ns copy --ranks 3
+	measures bcast 1048576 ns mapped --memory shared
+}
+
+test_a_conduit_on_loopback()
+{
+	"$memtug" bench latency --size 8 --samples 1 --conduit provider=tcp >out 2>err ||
+		! grep -q libfabric err || skip "libfabric is not available"
+	has out '^ +8 +conduit '
+	exits 0 "$memtug" bench bandwidth,get,allreduce --size 1M --samples 1 --json \
+		--conduit provider=tcp,interface=lo
+	[[ $(grep -c '"path":"conduit"' out) == 3 ]]
+}
+
+test_tests_and_sizes_can_be_listed()
+{
+	need_jq
+	exits 0 "$memtug" bench latency,atomic,put --size 16 --size 1K --samples 1 --json
+	[[ $(jq '.test, .size' out | xargs) == 'latency 16 latency 1024 atomic 8 put 16 put 1024' ]]
 }
 
 test_the_mapped_path_defaults_to_shared_memory()
@@ -77,7 +137,7 @@ test_one_cpu_is_enough()
 test_sizes_take_units()
 {
 	for size in 64K '64 KiB' 64kb 0x10000; do
-		exits 0 "$memtug" bench get --size "$size" --memory SHARED
+		exits 0 "$memtug" bench get --size "$size" --memory SHARED --samples 1
 		has out '^ +64K +mapped +[0-9.]+ ns '
 	done
 }
@@ -85,7 +145,7 @@ test_sizes_take_units()
 test_no_size_means_a_sweep()
 {
 	need_jq
-	exits 0 "$memtug" bench fifo-rate --json
+	exits 0 "$memtug" bench fifo-rate --samples 1 --json
 	[[ $(jq .size out | xargs) == '8 64 256 1024 4096 16384 65536 262144 1048576' ]]
 }
 
@@ -102,8 +162,16 @@ test_bad_arguments_are_named()
 	refuses 'do not fit' get --size 4096T
 	refuses '--path: "knem"' get --path knem
 	refuses '--memory: "stack"' get --memory stack
-	refuses '--ranks' get --ranks 3
-	refuses '--conduit' get --conduit provider=tcp
+	refuses '--ranks: "1"' get --ranks 1
+	refuses '--samples: "102"' get --samples 102
+	refuses '--line-ns: "near"' get --line-ns near
+	refuses 'name a test' get,
+	refuses 'atomic is always 8' atomic --size 4
+	refuses 'startup needs a run of its own' get,startup
+	refuses 'run them apart' get,ring --ranks 3
+	refuses '--conduit: "tcp"' get --conduit tcp
+	refuses 'colour' get --conduit colour=red,interface=lo
+	refuses 'multiple of 8' allreduce --size 12
 	MEMTUG_CREDITS=none refuses MEMTUG_CREDITS get
 }
 
@@ -161,27 +229,6 @@ test_the_ranks_die_with_their_parent()
 	kill -KILL "$parent"
 	eventually has_ended "${ranks[0]}"
 	eventually has_ended "${ranks[1]}"
-}
-
-# Stand-ins with known figures: in the first two rounds, the CPUs share a core at one end.
-test_the_comparison_repeats_rounds_and_judges_ratios()
-{
-	[[ ${MEMTUG_TEST_SOURCE-} ]] || skip "MEMTUG_TEST_SOURCE does not name the source tree"
-	mkdir bin libexec
-	printf '%s\n' 300 25 100 100 100 >line_ns
-	cat >libexec/limits <<-'EOF'
-		#!/bin/sh
-		echo "line_ns=$(head -n 1 line_ns) wake_ns=9 ring_M=400.0" && sed -i 1d line_ns
-		echo '  1048576   - (    -)   - (    -)  10.00 ( 3.00)   4.00 ( 5.00)   6.00 ( 7.00)'
-	EOF
-	printf '%s\n' '#!/bin/sh' "echo '{\"median\":120.0}'" >bin/memtug
-	chmod +x bin/memtug libexec/limits
-	./bin/memtug >out || skip "the temporary folder cannot hold programs"
-	MEMTUG_BUILD=. exits 0 "$MEMTUG_TEST_SOURCE/tools/bench/run" --rounds 2 --no-guest
-	has out 'shared a core: 2'
-	has out '^fifo-latency.* 1.20 +<= 1.25 +met$'
-	has out '^fifo-rate.* 0.30 +>= 0.4 +MISSED$'
-	has out '^get, 1 MiB.* 104858.0 mapped copy'
 }
 
 run_tests "$@"

@@ -337,8 +337,9 @@ int main(int argc, char **argv)
 	private = map(LARGEST, MAP_PRIVATE);
 	become_two();
 	pin(&cpus);
-	memset(private, 1, LARGEST);
-	memset(shared, 1, 2 * LARGEST);
+	memset(private, 1, last);
+	memset(shared, 1, last);
+	memset(shared + LARGEST, 1, last);
 	measure_messages();
 	measure_bandwidth(first, last);
 	while (!me)

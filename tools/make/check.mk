@@ -24,6 +24,6 @@ demo:
 	@tools/demo/run
 
 bench:
-	@tools/ci/deps build guest
+	@tools/ci/deps guest bench
 	@$(MAKE) -s $(parallel) all
-	@tools/bench/run
+	@tools/bench/run $(BENCH)

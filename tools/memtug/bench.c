@@ -1,256 +1,160 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* memtug bench: the table of tests, the options, the sweep of sizes, and the report. */
+/* The command line of memtug bench, and of the programs that run its tests on other libraries. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "bench.h"
 
-#define MIB (UINT64_C(1) << 20)
-
-/* From this size on, one operation is so long that a few samples do. */
-#define LARGE (16 * MIB)
-#define LARGE_SAMPLES 9
-
-struct unit {
-	const char *name;
-	double (*from_time)(double ns, uint64_t size);
-};
-
-struct test {
-	const char *name;
-	bench_fn *run;
-	const struct unit *unit;
-	uint64_t sweep_end;
-	const char *summary;
-};
-
-struct bench {
-	const struct test *test;
-	bool sweep;
-	uint64_t size;
-	const char *path; /* null leaves it to the settings */
-	enum memory memory; /* MEMORY_KINDS until chosen */
-	bool json;
-};
-
-static double as_time(double ns, uint64_t size)
-{
-	return ns;
-}
-
-static double as_rate(double ns, uint64_t size)
-{
-	return 1e3 / ns;
-}
-
-static const struct unit time_unit = { "ns", as_time };
-static const struct unit rate_unit = { "Mmsg/s", as_rate };
-
-static const struct test tests[] = {
-	{ "fifo-latency", bench_fifo_latency, &time_unit, MIB, "half a round trip of a message" },
-	{ "fifo-rate", bench_fifo_rate, &rate_unit, MIB, "a one-way stream of messages" },
-	{ "get", bench_get, &time_unit, 64 * MIB, "one completed get, the owner idle" },
-	{ "put", bench_put, &time_unit, 64 * MIB, "one completed put, the owner idle" },
-};
+/* The subcommand to name in a complaint; empty in a program that has none. */
+static const char *command;
 
 static void print_help(void)
 {
-	puts("Usage: memtug bench TEST [OPTION...]\n\n"
-	     "Starts two processes on the first two CPUs that it may use, and prints the median\n"
-	     "of many short samples. Every transfer moves fresh data, and is checked.\n");
-	for (size_t i = 0; i < ARRAY_SIZE(tests); i++)
-		printf("  %-16s%s (%s)\n", tests[i].name, tests[i].summary, tests[i].unit->name);
+	printf("Usage: %s %s%sTEST[,TEST...] [OPTION...]\n\n"
+	       "Runs on the first CPUs that it may use, and prints the median of many short\n"
+	       "samples. Every transfer moves fresh data, and is checked.\n\n",
+	       program_invocation_short_name, command, *command ? " " : "");
+	for (size_t i = 0; test_at(i); i++)
+		printf("  %-16s%s (%s)\n", test_at(i)->name, test_at(i)->summary,
+		       unit_name(test_at(i)->unit));
 	puts("\n"
-	     "  --size BYTES    such as 8, 64K or 1MiB; by default a sweep of sizes\n"
-	     "  --path PATH     auto, or force mapped, device, cma or copy\n"
-	     "  --memory KIND   malloc, or shared for the library's allocator;\n"
-	     "                  by default malloc, but shared with --path mapped\n"
-	     "  --ranks N       how many processes; these tests take 2\n"
+	     "  --size BYTES    such as 8, 64K or 1MiB; may be repeated; by default a sweep\n"
+	     "  --memory KIND   malloc, or shared for the library's allocator\n"
+	     "  --ranks N       how many processes (2); in a test of two, the rest are\n"
+	     "                  connected to those two, and asleep\n"
+	     "  --samples N     how many for each figure (101, the most)\n"
+	     "  --line-ns N     measure only while a cache line crosses between the two\n"
+	     "                  CPUs in about N ns; for virtual CPUs, which move\n"
 	     "  --json          print one JSON object a line");
+	if (transport.has_paths)
+		puts("  --path PATH     auto, or force mapped, device, cma or copy;\n"
+		     "                  with mapped the memory is by default shared\n"
+		     "  --conduit ATTRIBUTES\n"
+		     "                  such as provider=tcp,interface=lo: the ranks act as if on\n"
+		     "                  different nodes; by default the interface is lo");
 }
 
-static int compare(const void *a, const void *b)
-{
-	double x = *(const double *)a, y = *(const double *)b;
-
-	return (x > y) - (x < y);
-}
-
-/* Four significant digits, and never an exponent. */
-static int decimals(double value)
-{
-	int places = 0;
-
-	for (; value < 1000 && places < 9; places++)
-		value *= 10;
-	return places;
-}
-
-static void print_heading(const struct bench *bench, const struct rank *rank)
-{
-	printf("%s, %s memory, %s: %s\n", bench->test->name, memory_names[bench->memory],
-	       rank->shares_cpu ? "one CPU" : "two CPUs", bench->test->summary);
-	printf("%10s  %-7s %10s %-7s %s\n", "size", "path", "median", "unit", "quartiles");
-}
-
-static void report(const struct bench *bench, const struct window *window, struct samples *samples)
-{
-	const struct unit *unit = bench->test->unit;
-	unsigned int count = samples->count;
-	double values[SAMPLES], median, low, high;
-	struct size_text size;
-	int places;
-
-	for (unsigned int i = 0; i < count; i++)
-		values[i] = unit->from_time(samples->ns[i], window->size);
-	qsort(values, count, sizeof(*values), compare);
-	low = values[count / 4];
-	median = values[count / 2];
-	high = values[count * 3 / 4];
-	places = decimals(median);
-	if (!bench->json) {
-		printf("%10s  %-7s %10.*f %-7s %.*f to %.*f\n", format_size(window->size, &size),
-		       samples->path, places, median, unit->name, places, low, places, high);
-		return;
-	}
-	json_string("{", "test", bench->test->name);
-	printf(",\"size\":%" PRIu64, window->size);
-	json_string(",", "path", samples->path);
-	printf(",\"median\":%.*f", places, median);
-	json_string(",", "unit", unit->name);
-	json_string(",", "memory", memory_names[bench->memory]);
-	printf(",\"quartiles\":[%.*f,%.*f],\"samples\":%u,\"ranks\":%d,\"cpus\":%d}\n", places, low,
-	       places, high, count, RANKS, window->rank->shares_cpu ? 1 : RANKS);
-}
-
-static void run_size(const struct bench *bench, struct rank *rank, uint64_t size)
-{
-	struct samples samples = { .count = size < LARGE ? SAMPLES : LARGE_SAMPLES };
-	struct window window;
-	int err = window_open(&window, rank, bench->memory, size);
-
-	if (err && rank->id == ORIGIN)
-		rank_fail(rank, STATUS_UNAVAILABLE, "%" PRIu64 " bytes of %s memory: %s", size,
-			  memory_names[bench->memory], memtug_last_error());
-	/* The owner cannot say why there is no path, so it waits here to be ended. */
-	rank_barrier(rank, WAIT_SERVING);
-	bench->test->run(&window, &samples);
-	if (rank->id == ORIGIN) {
-		if (size == bench->size && !bench->json)
-			print_heading(bench, rank);
-		report(bench, &window, &samples);
-		if (fflush(stdout))
-			rank_fail(rank, STATUS_FAILED, "cannot write to standard output");
-	}
-	window_close(&window);
-}
-
-static void run_rank(struct rank *rank, void *arg)
-{
-	const struct bench *bench = arg;
-
-	/* Yama would deny cma between the ranks. This lets in the parent's descendants only. */
-	prctl(PR_SET_PTRACER, getppid());
-	rank_barrier(rank, WAIT_SERVING);
-	run_size(bench, rank, bench->size);
-	for (uint64_t size = 64; bench->sweep && size <= bench->test->sweep_end; size *= 4)
-		run_size(bench, rank, size);
-}
-
-static const struct test *test_named(const char *name)
+static const struct test *test_argument(const char *name)
 {
 	char names[256] = "";
 
-	for (size_t i = 0; i < ARRAY_SIZE(tests); i++) {
+	if (name && test_named(name))
+		return test_named(name);
+	for (size_t i = 0; test_at(i); i++) {
 		size_t used = strlen(names);
 
-		if (name && !strcasecmp(name, tests[i].name))
-			return &tests[i];
-		snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "", tests[i].name);
+		snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "",
+			 test_at(i)->name);
 	}
-	if (!name)
-		bad_usage("bench", "name a test: %s", names);
-	bad_usage("bench", "unknown test %s; the tests are %s", name, names);
+	if (!name || !*name)
+		bad_usage(command, "name a test: %s", names);
+	bad_usage(command, "unknown test %s; the tests are %s", name, names);
 }
 
-static uint64_t size_option(const char *text)
+static void take_tests(struct bench *bench, char *list)
 {
-	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), size;
-
-	if (!parse_size(text, &size))
-		bad_usage("bench", "--size: \"%s\" is not a size such as 4096, 64K or 1MiB", text);
-	if (size > memory / RANKS)
-		bad_usage("bench", "--size: two buffers of %s do not fit in this machine", text);
-	return size;
+	do {
+		if (bench->test_count == LIST_MAX)
+			bad_usage(command, "there are more than %d tests", LIST_MAX);
+		bench->tests[bench->test_count++] = test_argument(strsep(&list, ","));
+	} while (list);
 }
 
-static const char *path_option(const char *text)
+static void take_size(struct bench *bench, const char *text)
 {
-	if (!strcasecmp(text, "auto"))
-		return "auto";
-	for (int path = 0; memtug_path_name(path); path++)
-		if (!strcasecmp(text, memtug_path_name(path)))
-			return memtug_path_name(path);
-	bad_usage("bench", "--path: \"%s\" is not auto, mapped, device, cma or copy", text);
+	if (bench->size_count == LIST_MAX)
+		bad_usage(command, "--size: there are more than %d", LIST_MAX);
+	if (!parse_size(text, &bench->sizes[bench->size_count++]))
+		bad_usage(command, "--size: \"%s\" is not a size such as 4096, 64K or 1MiB", text);
 }
 
 static enum memory memory_option(const char *text)
 {
-	for (enum memory memory = 0; memory < MEMORY_KINDS; memory++)
-		if (!strcasecmp(text, memory_names[memory]))
-			return memory;
-	bad_usage("bench", "--memory: \"%s\" is not malloc or shared", text);
+	if (!strcasecmp(text, memory_names[MEMORY_MALLOC]))
+		return MEMORY_MALLOC;
+	if (strcasecmp(text, memory_names[MEMORY_SHARED]))
+		bad_usage(command, "--memory: \"%s\" is not malloc or shared", text);
+	if (!transport.allocate)
+		bad_usage(command, "--memory: this library has no allocator");
+	return MEMORY_SHARED;
+}
+
+static unsigned int count_option(const char *name, const char *text, unsigned int least,
+				 unsigned int most)
+{
+	uint64_t count;
+
+	if (!parse_size(text, &count) || count < least || count > most)
+		bad_usage(command, "%s: \"%s\" is not a number from %u to %u", name, text, least,
+			  most);
+	return count;
 }
 
 static void take_option(struct bench *bench, int option, const char *value)
 {
-	uint64_t ranks;
-
+	if ((option == 'p' || option == 'c') && !transport.has_paths)
+		bad_usage(command, "--path and --conduit are for memtug only");
 	switch (option) {
 	case 's':
-		bench->size = size_option(value);
-		bench->sweep = false;
+		take_size(bench, value);
 		break;
 	case 'p':
-		bench->path = path_option(value);
+		bench->path = value;
 		break;
 	case 'm':
 		bench->memory = memory_option(value);
 		break;
 	case 'r':
-		if (!parse_size(value, &ranks) || ranks != RANKS)
-			bad_usage("bench", "--ranks: every test takes 2 ranks, not \"%s\"", value);
+		bench->plan.ranks = count_option("--ranks", value, PAIR, RANKS_MAX);
+		break;
+	case 'n':
+		bench->samples = count_option("--samples", value, 1, SAMPLES);
+		break;
+	case 'l':
+		bench->line_ns = count_option("--line-ns", value, 0, 1000000);
 		break;
 	case 'c':
-		bad_usage("bench", "--conduit: this version has no conduits to other nodes");
+		bench->conduit = value;
+		break;
 	default:
 		bench->json = true;
 		break;
 	}
 }
 
-static enum status run(struct bench *bench)
+static void check_size(const struct bench *bench, const struct test *test, uint64_t size)
 {
-	const char *settings[2] = {};
-	struct memtug_endpoint *endpoint;
-	char paths[32];
+	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	uint64_t ranks = test->flags & TEST_ALL_RANKS ? bench->plan.ranks : PAIR;
+	uint64_t buffers = test->buffers * (test->flags & TEST_BURSTS ? 2 * (ranks - 1) : ranks);
+	struct size_text text;
 
-	if (bench->path) {
-		snprintf(paths, sizeof(paths), "paths=%s", bench->path);
-		settings[0] = paths;
-	}
-	endpoint = open_endpoint(settings);
-	/* Without the module, nothing else can be mapped. */
-	if (bench->memory == MEMORY_KINDS)
-		bench->memory = strcmp(setting_value(endpoint, "paths"), "mapped") ? MEMORY_MALLOC :
-										     MEMORY_SHARED;
-	memtug_endpoint_close(endpoint);
-	return ranks_run(settings, run_rank, bench);
+	if (size > memory / buffers)
+		bad_usage(command, "--size: %" PRIu64 " buffers of %s do not fit in this machine",
+			  buffers, format_size(size, &text));
+	if (test->flags & TEST_DOUBLES && size % sizeof(double))
+		bad_usage(command, "--size: %s takes a multiple of 8", test->name);
+	if (test->flags & TEST_ONE_SIZE && size != test->sweep_end && bench->test_count == 1)
+		bad_usage(command, "--size: that of %s is always %" PRIu64, test->name,
+			  test->sweep_end);
+}
+
+static void check_test(const struct bench *bench, const struct test *test)
+{
+	const struct test *first = bench->tests[0];
+
+	if (test->flags & TEST_ALONE && bench->test_count > 1)
+		bad_usage(command, "%s needs a run of its own", test->name);
+	if ((test->flags ^ first->flags) & TEST_ALL_RANKS && bench->plan.ranks > PAIR)
+		bad_usage(command, "%s and %s use different numbers of ranks: run them apart",
+			  first->name, test->name);
+	for (unsigned int i = 0; i < bench->size_count; i++)
+		check_size(bench, test, bench->sizes[i]);
+	if (!bench->size_count)
+		check_size(bench, test, test->sweep_end);
 }
 
 enum status bench_main(int argc, char **argv)
@@ -260,14 +164,22 @@ enum status bench_main(int argc, char **argv)
 		{ "path", required_argument, NULL, 'p' },
 		{ "memory", required_argument, NULL, 'm' },
 		{ "ranks", required_argument, NULL, 'r' },
+		{ "samples", required_argument, NULL, 'n' },
+		{ "line-ns", required_argument, NULL, 'l' },
 		{ "conduit", required_argument, NULL, 'c' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{},
 	};
-	struct bench bench = { .sweep = true, .size = 8, .memory = MEMORY_KINDS };
+	struct bench bench = {
+		.samples = SAMPLES,
+		.memory = MEMORY_KINDS,
+		.plan.ranks = PAIR,
+		.report = bench_print,
+	};
 	int option;
 
+	command = argv[0];
 	while ((option = next_option(argc, argv, options)) >= 0) {
 		if (option == 'h') {
 			print_help();
@@ -275,8 +187,10 @@ enum status bench_main(int argc, char **argv)
 		}
 		take_option(&bench, option, optarg);
 	}
-	bench.test = test_named(argv[optind]);
+	take_tests(&bench, argv[optind]);
 	if (optind + 1 < argc)
-		bad_usage("bench", "unexpected argument %s", argv[optind + 1]);
-	return run(&bench);
+		bad_usage(command, "unexpected argument %s", argv[optind + 1]);
+	for (unsigned int i = 0; i < bench.test_count; i++)
+		check_test(&bench, bench.tests[i]);
+	return bench_run(&bench);
 }

@@ -1,24 +1,34 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The get and put tests. A sample is one operation and its flush, while the owner is idle. */
+/* The get, put and atomic tests. A sample is one operation and its flush, the owner being idle. */
+#include <string.h>
+
 #include "bench.h"
 
-/* The first transfers fault in the mappings and grow the pools. */
-#define WARM_UPS 2
-
-static void measure(struct window *window, unsigned int access, struct samples *samples)
+static const char *path_now(struct window *window, enum operation operation)
 {
-	const struct rank *rank = window->rank;
-	int path;
+	if (window->rank->id != ORIGIN || !transport.region_path)
+		return NULL;
+	return transport.region_path(window, operation);
+}
 
-	for (int i = 0; i < WARM_UPS; i++)
-		window_transfer(window, access, WAIT_SERVING);
-	path = window_path(window, access);
-	samples->path = memtug_path_name(path);
+static bool needs_owner(const char *path)
+{
+	return !path || !strcmp(path, "copy") || !strcmp(path, "conduit");
+}
+
+static void measure(struct window *window, enum operation operation, struct samples *samples)
+{
+	struct rank *rank = window->rank;
+	enum waiting owner;
+
+	for (unsigned int i = warm_ups(window->size); i; i--)
+		window_transfer(window, operation, WAIT_SERVING);
+	samples->path = path_now(window, operation);
+	owner = needs_owner(samples->path) ? WAIT_SERVING : WAIT_IDLE;
+	rank_broadcast(rank, ORIGIN, &owner, sizeof(owner));
 	for (unsigned int i = 0; i < samples->count; i++) {
-		samples->ns[i] = (double)window_transfer(window, access,
-							 path == MEMTUG_PATH_COPY ? WAIT_SERVING :
-										    WAIT_IDLE);
-		if (rank->id == ORIGIN && memtug_remote_path(window->remote, access) != path)
+		samples->ns[i] = (double)window_transfer(window, operation, owner);
+		if (samples->path && strcmp(path_now(window, operation), samples->path))
 			rank_fail(rank, STATUS_FAILED, "the %s path was given up during the test",
 				  samples->path);
 	}
@@ -26,10 +36,15 @@ static void measure(struct window *window, unsigned int access, struct samples *
 
 void bench_get(struct window *window, struct samples *samples)
 {
-	measure(window, MEMTUG_ACCESS_READ, samples);
+	measure(window, GET, samples);
 }
 
 void bench_put(struct window *window, struct samples *samples)
 {
-	measure(window, MEMTUG_ACCESS_WRITE, samples);
+	measure(window, PUT, samples);
+}
+
+void bench_atomic(struct window *window, struct samples *samples)
+{
+	measure(window, FETCH_ADD, samples);
 }

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the commands share. Results go to standard output, and all else to standard error. */
+/*
+ * What the commands share. Results go to standard output, and all else to standard error. The
+ * benchmarks of other libraries link this file too, so it makes no call into libmemtug.
+ */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -18,7 +21,7 @@ static printf_like(1, 0) void print_line(const char *format, va_list args)
 	char text[1024];
 
 	vsnprintf(text, sizeof(text), format, args);
-	fprintf(stderr, "memtug: %s\n", text);
+	fprintf(stderr, "%s: %s\n", program_invocation_short_name, text);
 }
 
 void complain(const char *format, ...)
@@ -37,7 +40,8 @@ _Noreturn void bad_usage(const char *command, const char *format, ...)
 	va_start(args, format);
 	print_line(format, args);
 	va_end(args);
-	fprintf(stderr, "Try 'memtug %s%s--help'.\n", command, *command ? " " : "");
+	fprintf(stderr, "Try '%s %s%s--help'.\n", program_invocation_short_name, command,
+		*command ? " " : "");
 	exit(STATUS_USAGE);
 }
 
@@ -64,33 +68,6 @@ void print_log(enum memtug_log_level level, const char *text, void *arg)
 	static const char *const levels[] = { "log", "error", "warning", "info", "debug" };
 
 	complain("%s: %s", levels[level < ARRAY_SIZE(levels) ? level : 0], text);
-}
-
-struct memtug_endpoint *open_endpoint(const char *const *settings)
-{
-	struct memtug_options options = {
-		.size = sizeof(options),
-		.settings = settings,
-		.log = print_log,
-	};
-	struct memtug_endpoint *endpoint;
-	int err = memtug_endpoint_open(&options, &endpoint);
-
-	if (!err)
-		return endpoint;
-	complain("%s", memtug_last_error());
-	/* Short of a resource, only a setting or a file that one names can be at fault. */
-	exit(err == -ENOMEM || err == -EMFILE || err == -ENFILE ? STATUS_FAILED : STATUS_USAGE);
-}
-
-const char *setting_value(struct memtug_endpoint *endpoint, const char *name)
-{
-	struct memtug_setting_info setting = { .size = sizeof(setting) };
-
-	for (unsigned int i = 0; !memtug_endpoint_setting(endpoint, i, &setting); i++)
-		if (!strcmp(setting.name, name))
-			return setting.value;
-	return "";
 }
 
 bool parse_size(const char *text, uint64_t *size)

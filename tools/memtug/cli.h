@@ -26,6 +26,7 @@ enum status info_main(int argc, char **argv);
 enum status run_main(int argc, char **argv);
 enum status exec_main(int argc, char **argv);
 enum status bench_main(int argc, char **argv);
+enum status tune_main(int argc, char **argv);
 
 /* Prints a line on standard error. */
 void complain(const char *format, ...) printf_like(1, 2);

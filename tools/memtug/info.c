@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "window.h"
+#include "transport_memtug.h"
 
 #define PATHS (MEMTUG_PATH_COPY + 1)
 #define REASON_MAX 512
@@ -51,14 +51,18 @@ static bool is_better(int path, int than, const char *order)
 	return path < than || (place && other && place < other);
 }
 
-static void note_obstacles(struct probe *probe, const struct window *window)
+static void note_path(struct probe *probe, const struct rank *rank)
 {
+	const struct port *port = rank->port;
+
+	probe->path = port_check(rank, memtug_remote_path(port->remote, probe->access),
+				 "find a path");
 	for (int path = 0; path < PATHS; path++) {
 		const char *obstacle;
 
-		if (!is_better(path, probe->path, setting_value(window->rank->endpoint, "paths")))
+		if (!is_better(path, probe->path, setting_value(port->endpoint, "paths")))
 			continue;
-		obstacle = memtug_remote_obstacle(window->remote, probe->access, path);
+		obstacle = memtug_remote_obstacle(port->remote, probe->access, path);
 		snprintf(probe->obstacle[path], REASON_MAX, "%s", obstacle ? obstacle : "");
 	}
 }
@@ -67,14 +71,15 @@ static void run_probe(struct rank *rank, struct probe *probe)
 {
 	struct window window;
 
-	probe->path = window_open(&window, rank, probe->memory, PROBE_SIZE);
+	window_open(&window, rank, probe->memory, PROBE_SIZE, 1);
+	probe->path = window_expose(&window);
 	if (probe->path < 0) {
 		snprintf(probe->error, REASON_MAX, "%s", memtug_last_error());
 	} else {
-		window_transfer(&window, probe->access, WAIT_SERVING);
-		probe->path = window_path(&window, probe->access);
+		window_transfer(&window, probe->access == MEMTUG_ACCESS_READ ? GET : PUT,
+				WAIT_SERVING);
 		if (rank->id == ORIGIN)
-			note_obstacles(probe, &window);
+			note_path(probe, rank);
 	}
 	window_close(&window);
 }
@@ -205,13 +210,14 @@ static void print_json(const struct report *report, struct memtug_endpoint *endp
 static enum status show(bool json)
 {
 	struct report *report = shared_alloc(sizeof(*report));
+	struct plan plan = { .ranks = PAIR, .measuring = PAIR, .body = run_probes, .arg = report };
 	struct memtug_endpoint *endpoint = open_endpoint(NULL);
 	enum status status;
 
 	report->module.size = sizeof(report->module);
 	if (memtug_module_query(&report->module))
 		snprintf(report->module_error, REASON_MAX, "%s", memtug_last_error());
-	status = ranks_run(NULL, run_probes, report);
+	status = ranks_run(&plan);
 	if (json)
 		print_json(report, endpoint);
 	else

@@ -13,7 +13,8 @@ static const struct command {
 	{ "info", info_main, "show the module, the paths that work here, and the settings" },
 	{ "run", run_main, "start the ranks of a job on this node" },
 	{ "exec", exec_main, "run mpirun, or any command, with MPI on the libfabric provider" },
-	{ "bench", bench_main, "measure messages, get or put between two processes" },
+	{ "bench", bench_main, "measure messages, get, put, atomics or collectives" },
+	{ "tune", tune_main, "measure the change-over points, and write a settings file" },
 };
 
 static void print_help(FILE *out)

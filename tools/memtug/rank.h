@@ -1,21 +1,45 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Two processes, connected to each other, under a parent that ends both if either fails. */
+/* The processes of a benchmark, and how they agree without the library under test. */
 #ifndef RANK_H
 #define RANK_H
 
 #include "cli.h"
 
-#define RANKS 2
+#define PAIR 2
+#define RANKS_MAX 4096
+
+/* The most that a rank can post or broadcast. */
+#define NOTICE_MAX 1024
 
 struct board;
+struct port;
+struct rank;
+
+struct plan {
+	unsigned int ranks;
+	unsigned int
+		measuring; /* the first so many run @body; the rest connect to them, and sleep */
+	void (*body)(struct rank *rank, void *arg);
+	void *arg;
+	const char *const *settings;
+	bool permits_cma;
+};
+
+struct usage {
+	uint64_t ns;
+	int64_t private_kib; /* this process's anonymous memory and page tables */
+	int64_t shared_kib; /* all shared memory on the node, mapped or not */
+};
 
 struct rank {
 	unsigned int id;
-	bool shares_cpu; /* so spinning would only keep the other rank waiting */
-	unsigned int idle_calls;
-	struct memtug_endpoint *endpoint;
-	struct memtug_peer *peer;
+	unsigned int cpus; /* how many the measuring ranks have between them */
+	bool shares_cpu; /* so spinning would only keep another rank waiting */
+	unsigned int barriers; /* passed so far */
+	const struct plan *plan;
 	struct board *board;
+	struct port *port; /* the transport's own state */
+	struct usage at_birth; /* before the transport was opened */
 };
 
 enum waiting {
@@ -23,33 +47,50 @@ enum waiting {
 	WAIT_SERVING, /* make progress */
 };
 
-/* Runs @body in each rank, pinned to the first CPUs that are allowed. Reports any failure. */
-enum status ranks_run(const char *const *settings, void (*body)(struct rank *, void *), void *arg);
-
-/* Ends the run. Only the first failure is shown: the other rank's is its echo. */
-_Noreturn void rank_fail(const struct rank *rank, enum status status, const char *format, ...)
-	printf_like(3, 4);
-
-/* Passes on the result of a library call, or ends the run if it is an error. */
-int rank_check(const struct rank *rank, int result, const char *doing);
-
-void rank_barrier(struct rank *rank, enum waiting waiting);
-
-/* Copies at most MEMTUG_KEY_MAX bytes from rank @root to the other. Both serve meanwhile. */
-void rank_broadcast(struct rank *rank, unsigned int root, void *data, size_t size);
-
-void rank_idle(struct rank *rank);
-
-/* One turn of a loop that waits for the library. */
-static inline void rank_progress(struct rank *rank)
-{
-	if (memtug_endpoint_progress(rank->endpoint) <= 0)
-		rank_idle(rank);
-}
-
-uint64_t now_ns(void);
+/* Forks the ranks, and ends them all if one fails. Reports any failure. */
+enum status ranks_run(const struct plan *plan);
 
 /* Zeroed memory that ranks started later share with this process. Exits on failure. */
 void *shared_alloc(size_t size);
+
+/* Gives a measuring rank a CPU of its own, the first that are allowed, if there are enough. */
+void rank_place(struct rank *rank);
+
+/* Opens the transport, runs the plan's body or sleeps, and closes it. */
+void rank_live(struct rank *rank);
+
+/* Ends the run. Only the first failure is shown: the others are its echo. */
+_Noreturn void rank_fail(const struct rank *rank, enum status status, const char *format, ...)
+	printf_like(3, 4);
+
+/* Zeroed memory, or the end of the run. */
+void *rank_calloc(const struct rank *rank, size_t count, size_t size);
+
+/* Sleeping ranks have nothing to do with one another. */
+static inline bool rank_talks_to(const struct rank *rank, unsigned int other)
+{
+	return other != rank->id &&
+	       (other < rank->plan->measuring || rank->id < rank->plan->measuring);
+}
+
+/* Every rank sleeps here until all have come. */
+void rank_meet_all(struct rank *rank);
+
+/* Leaves a notice, such as an address, for the others to read after the next barrier. */
+void rank_post(struct rank *rank, const void *data, size_t size);
+const void *rank_notice(const struct rank *rank, unsigned int from);
+
+/* These are among the measuring ranks. All serve during a broadcast. */
+void rank_barrier(struct rank *rank, enum waiting waiting);
+void rank_broadcast(struct rank *rank, unsigned int root, void *data, size_t size);
+
+/* Half a round trip of a cache line in ns, or 0 unless two ranks measure on two CPUs. */
+double rank_line_ns(struct rank *rank);
+
+/* Called by a loop that waits, when it has found nothing to do. */
+void rank_idle(const struct rank *rank);
+
+uint64_t now_ns(void);
+struct usage usage_now(void);
 
 #endif

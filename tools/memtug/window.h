@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A buffer in each rank. The owner's is a region, which the origin gets from and puts to. */
+/* Buffers in each rank. The owner's first can be a region, which the origin operates on. */
 #ifndef WINDOW_H
 #define WINDOW_H
 
@@ -12,8 +12,14 @@ enum {
 
 enum memory {
 	MEMORY_MALLOC,
-	MEMORY_SHARED, /* from memtug_memory_alloc() */
+	MEMORY_SHARED, /* from the library's allocator */
 	MEMORY_KINDS,
+};
+
+enum operation {
+	GET,
+	PUT,
+	FETCH_ADD,
 };
 
 extern const char *const memory_names[MEMORY_KINDS];
@@ -21,29 +27,31 @@ extern const char *const memory_names[MEMORY_KINDS];
 struct window {
 	struct rank *rank;
 	enum memory memory;
-	void *data;
-	uint64_t size;
+	unsigned char *data;
+	uint64_t size; /* of one buffer */
+	uint64_t stride; /* from one to the next */
 	uint64_t transfers;
-	struct memtug_region *region; /* in the owner */
-	struct memtug_remote *remote; /* in the origin */
+	bool exposed;
 };
 
-/*
- * Both ranks make each of these calls together, and get the same result.
- *
- * Opening returns 0, or -EOPNOTSUPP if no allowed path reaches the region; the origin's
- * memtug_last_error() then says why. Either way, close the window.
- */
-int window_open(struct window *window, struct rank *rank, enum memory memory, uint64_t size);
+static inline void *window_buffer(const struct window *window, unsigned int index)
+{
+	return window->data + index * window->stride;
+}
+
+/* The measuring ranks make each of these calls together. */
+void window_open(struct window *window, struct rank *rank, enum memory memory, uint64_t size,
+		 unsigned int buffers);
 void window_close(struct window *window);
 
-/* Withdraws the region and keeps the buffers. */
+/*
+ * Makes the region. Both ranks get 0, or -EOPNOTSUPP if no allowed path reaches it; the origin's
+ * memtug_last_error() then says why.
+ */
+int window_expose(struct window *window);
 void window_withdraw(struct window *window);
 
-/* The path that a transfer would take now. @access is MEMTUG_ACCESS_READ for a get. */
-int window_path(struct window *window, unsigned int access);
-
 /* Moves fresh data and checks it. In the origin, returns how long the move took in ns. */
-uint64_t window_transfer(struct window *window, unsigned int access, enum waiting owner);
+uint64_t window_transfer(struct window *window, enum operation operation, enum waiting owner);
 
 #endif

@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The programs that run the tests of memtug bench on other libraries. "make" leaves them out:
+# "make bench-peers" builds $(BUILD)/libexec/bench-NAME, which uses the system's library. With
+# CONDA=PREFIX, PEERS can also name conda/bench-NAME.
+
+peer_names := mpi ucx fabric
+package_mpi := ompi-c
+package_ucx := ucx
+package_fabric := libfabric
+
+method_sources := tools/bench/peers/main.c $(addprefix tools/memtug/,cli.c window.c rank.c \
+	rank_parent.c $(filter-out bench_fifo.c,$(notdir $(wildcard tools/memtug/bench*.c))))
+method_objects := $(call objects,$(method_sources))
+
+# $(call peer_flags,NAME,OPTION[,PREFIX])
+peer_flags = $(patsubst -I%,-isystem %,$(shell \
+	$(if $3,PKG_CONFIG_PATH=$3/lib/pkgconfig) $(PKG_CONFIG) $2 $(package_$1)))
+
+cppflags_tools/bench/peers/main.c := -Itools/memtug
+$(foreach name,$(peer_names),$(eval \
+	cppflags_tools/bench/peers/$(name).c = -Itools/memtug $$(call peer_flags,$(name),--cflags)))
+
+peer_inputs := $(method_objects) $(wildcard tools/memtug/*.h)
+link_peer = $(link) -std=gnu11 -D_GNU_SOURCE -Ilib/include -Itools/memtug $(CPPFLAGS) $(warnings) \
+	$< $(call peer_flags,$*,--cflags --libs,$1)
+
+$(BUILD)/libexec/bench-%: tools/bench/peers/%.c $(peer_inputs)
+	$(call step,LD)
+	$(Q)$(call link_peer)
+
+# With no headers of its own, conda's libfabric runs a program built with the system's.
+$(BUILD)/libexec/conda/bench-%: tools/bench/peers/%.c $(peer_inputs) $(BUILD)/obj/conda-prefix
+	$(call step,LD)
+	$(Q)$(call link_peer,$(CONDA)) -Wl,-rpath,$(CONDA)/lib
+
+$(BUILD)/obj/conda-prefix: FORCE
+	$(call remember,$(CONDA))
+
+.PHONY: bench-peers
+bench-peers: $(addprefix $(BUILD)/libexec/,$(or $(PEERS),$(peer_names:%=bench-%)))

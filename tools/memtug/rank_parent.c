@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Starts and watches the ranks. No wait of theirs needs a time-out: the parent ends the run when a
+ * rank dies, and the kernel ends the ranks when the parent does.
+ */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "rank_board.h"
+#include "transport.h"
+
+struct launch {
+	const struct plan *plan;
+	struct board *board;
+	pid_t parent;
+	unsigned int running;
+	pid_t pids[RANKS_MAX]; /* 0 unless started and not yet reaped */
+};
+
+void *shared_alloc(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (memory != MAP_FAILED)
+		return memory;
+	complain("cannot map shared memory: %s", strerror(errno));
+	exit(STATUS_FAILED);
+}
+
+static _Noreturn void be_rank(const struct launch *launch, unsigned int id)
+{
+	struct rank rank = { .id = id, .plan = launch->plan, .board = launch->board };
+	sigset_t none;
+
+	sigemptyset(&none);
+	signal(SIGTERM, SIG_DFL);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != launch->parent)
+		_exit(STATUS_FAILED);
+	/* Yama would deny cma between the ranks. This lets in the parent's descendants only. */
+	if (launch->plan->permits_cma)
+		prctl(PR_SET_PTRACER, launch->parent);
+	rank_place(&rank);
+	rank_meet_all(&rank);
+	rank.at_birth = usage_now();
+	rank_live(&rank);
+	exit(STATUS_OK);
+}
+
+/* Not SIGKILL, so that a rank killed from outside can be told from one that was ended here. */
+static void end_ranks(const struct launch *launch)
+{
+	for (unsigned int id = 0; id < launch->plan->ranks; id++) {
+		if (launch->pids[id] > 0) {
+			kill(launch->pids[id], SIGTERM);
+			kill(launch->pids[id], SIGCONT);
+		}
+	}
+}
+
+/* Waits for a rank to end. Returns its id, or -1 if none is left. */
+static int reap(struct launch *launch, int *how)
+{
+	while (launch->running) {
+		pid_t pid = wait(how);
+
+		if (pid < 0 && errno != EINTR)
+			break;
+		for (int id = 0; id < (int)launch->plan->ranks; id++) {
+			if (pid == launch->pids[id]) {
+				launch->pids[id] = 0;
+				launch->running--;
+				return id;
+			}
+		}
+	}
+	return -1;
+}
+
+static void report_death(int id, int how)
+{
+	if (!WIFSIGNALED(how))
+		complain("rank %d exited with status %d", id, WEXITSTATUS(how));
+	else if (WTERMSIG(how) != SIGPIPE) /* the reader has seen enough */
+		complain("rank %d was killed by signal %d (%s)", id, WTERMSIG(how),
+			 strsignal(WTERMSIG(how)));
+}
+
+static enum status watch(struct launch *launch, bool ending)
+{
+	const struct board *board = launch->board;
+	bool died = false;
+	int how = 0;
+
+	for (int id = reap(launch, &how); id >= 0; id = reap(launch, &how)) {
+		bool expected = WIFSIGNALED(how) ? ending && WTERMSIG(how) == SIGTERM :
+						   WEXITSTATUS(how) == board->status;
+
+		if (!how)
+			continue;
+		if (!expected)
+			report_death(id, how);
+		died |= !expected;
+		if (!ending)
+			end_ranks(launch);
+		ending = true;
+	}
+	if (died)
+		return STATUS_FAILED;
+	if (board->status)
+		complain("%s", board->failure);
+	return board->status;
+}
+
+enum status ranks_run(const struct plan *plan)
+{
+	struct launch launch = { plan, shared_alloc(board_size(plan->ranks)), .parent = getpid() };
+	enum status status;
+
+	launch.board->has_parent = true;
+	signal(SIGCHLD, SIG_DFL);
+	fflush(stdout);
+	for (unsigned int id = 0; id < plan->ranks; id++) {
+		pid_t pid = fork();
+
+		if (!pid)
+			be_rank(&launch, id);
+		if (pid < 0) {
+			complain("cannot start rank %u: %s", id, strerror(errno));
+			end_ranks(&launch);
+			watch(&launch, true);
+			exit(STATUS_FAILED);
+		}
+		launch.pids[id] = pid;
+		launch.running++;
+	}
+	status = watch(&launch, false);
+	munmap(launch.board, board_size(plan->ranks));
+	return status;
+}

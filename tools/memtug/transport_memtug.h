@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a rank holds of libmemtug, for the code that uses it directly. */
+#ifndef TRANSPORT_MEMTUG_H
+#define TRANSPORT_MEMTUG_H
+
+#include "bench.h"
+
+struct port {
+	struct memtug_job *job;
+	struct memtug_endpoint *endpoint;
+	struct memtug_group *group; /* of all ranks, once a test has needed it */
+	uint64_t inject_limit; /* the longest message that can go without a request */
+	uint64_t started; /* operations that name the counter */
+	struct memtug_op counted;
+	struct memtug_op watched;
+	const struct memtug_op *blocking; /* null, or @watched */
+	struct memtug_envelope envelope;
+	uint64_t mapped; /* collectives that had been, when the watch began */
+	unsigned int idle_calls;
+	struct memtug_region *region; /* in the owner */
+	struct memtug_remote *remote; /* in the origin */
+	struct memtug_peer *peers[]; /* by rank; null for those that it does not talk to */
+};
+
+extern const struct test fifo_tests[];
+
+_Noreturn void port_fail(const struct rank *rank, int err, const char *doing);
+void port_idle(struct rank *rank);
+
+/* Passes on the result of a library call, or ends the run if it is an error. */
+static inline int port_check(const struct rank *rank, int result, const char *doing)
+{
+	if (result < 0)
+		port_fail(rank, result, doing);
+	return result;
+}
+
+static inline void port_progress(struct rank *rank)
+{
+	if (memtug_endpoint_progress(rank->port->endpoint) <= 0)
+		port_idle(rank);
+}
+
+/* What to call @path between the first two ranks. */
+const char *port_path_name(const struct rank *rank, int path);
+
+/* These are as in struct transport. */
+enum status port_run(struct bench *bench);
+int port_expose(struct window *window);
+void port_withdraw(struct window *window);
+void port_operate(struct window *window, enum operation operation);
+const char *port_region_path(struct window *window, enum operation operation);
+
+#endif

@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * memtug tune: measures each way to move a message beside the others, and writes the settings that
+ * pick the fastest. Each setting is tuned with the choices before it in force.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "tune.h"
+
+#define ROUNDS 5
+
+/* A default stays unless it is slower than this at some size: less could be chance. */
+#define MARGIN 1.05
+
+static const struct knob knobs[] = {
+	{ "inline_threshold",
+	  UP_TO,
+	  { "16K", "0" },
+	  { "latency", "rate" },
+	  .sweep = { 64, 8 * KIB, 2 } },
+	{ "piece_size",
+	  ONE_OF,
+	  { "4K", "8K", "16K", "32K" },
+	  { "bandwidth" },
+	  .sweep = { 16 * KIB, 4 * MIB, 4 },
+	  .single_copy = "never" },
+	{ "paths",
+	  ONE_OF,
+	  { "auto", "device,mapped,cma,copy", "cma,mapped,device,copy" },
+	  { "bandwidth", "get" },
+	  .sweep = { 64 * KIB, 16 * MIB, 4 },
+	  .single_copy = "1K",
+	  .needs_module = true },
+	{ "single_copy_threshold",
+	  FROM,
+	  { "never", "1K" },
+	  { "bandwidth" },
+	  .sweep = { 64 * KIB, 16 * MIB, 2 } },
+	{ "mapped_threshold",
+	  FROM,
+	  { "never", "1K" },
+	  { "bandwidth" },
+	  .sweep = { 2 * KIB, 256 * KIB, 2 },
+	  .single_copy = "never",
+	  .memory = MEMORY_SHARED },
+	{ "streaming_threshold",
+	  FROM,
+	  { "never", "1K" },
+	  { "bandwidth" },
+	  .sweep = { MIB, 64 * MIB, 2 },
+	  .memory = MEMORY_SHARED },
+};
+
+/* A value of a setting, and the way that it takes at each size. */
+struct choice {
+	char value[SETTING_MAX];
+	unsigned int way[SIZES_MAX];
+};
+
+struct verdict {
+	char by_default[SETTING_MAX];
+	char chosen[SETTING_MAX]; /* empty if the setting does not apply */
+	double loss; /* of the default against the best choice, where that is greatest */
+	uint64_t loss_size;
+};
+
+static void print_help(void)
+{
+	puts("Usage: memtug tune [--output FILE] [--rounds N]\n\n"
+	     "Measures where one way to move a message overtakes another, on the first two CPUs\n"
+	     "that it may use, and prints a settings file. Its comments say how much slower\n"
+	     "each default is. It takes about half a minute, and needs an idle machine.\n\n"
+	     "  --output FILE  write the settings there too\n"
+	     "  --rounds N     how often to measure each way (5)");
+}
+
+/* Returns false if @value is none of the ways. */
+static bool make_choice(const struct costs *costs, const char *value, struct choice *choice)
+{
+	const struct knob *knob = costs->knob;
+	uint64_t threshold = UINT64_MAX;
+	unsigned int way = 0;
+
+	snprintf(choice->value, sizeof(choice->value), "%s", value);
+	if (knob->kind == ONE_OF) {
+		while (way < costs->ways && strcmp(value, knob->ways[way]))
+			way++;
+	} else if (!parse_size(value, &threshold)) {
+		threshold = UINT64_MAX;
+	}
+	for (unsigned int i = 0; i < costs->sizes; i++) {
+		if (knob->kind != ONE_OF)
+			way = costs->size[i] > threshold ||
+			      (costs->size[i] == threshold && knob->kind == FROM);
+		choice->way[i] = way;
+	}
+	return way < costs->ways;
+}
+
+/* The values worth having, and null after the last. */
+static const char *value_at(const struct costs *costs, unsigned int index, struct size_text *text)
+{
+	const struct knob *knob = costs->knob;
+
+	if (knob->kind == ONE_OF)
+		return index < costs->ways ? knob->ways[index] : NULL;
+	if (index < costs->sizes)
+		return format_size(costs->size[index], text);
+	return index == costs->sizes ? knob->ways[knob->kind == UP_TO] : NULL;
+}
+
+static double total_cost(const struct costs *costs, const struct choice *choice)
+{
+	double total = 0;
+
+	for (unsigned int i = 0; i < costs->sizes; i++)
+		total += costs->cost[choice->way[i]][i];
+	return total;
+}
+
+static void judge(const struct costs *costs, struct verdict *verdict)
+{
+	struct choice usual, best, choice;
+	struct size_text text;
+	const char *value;
+
+	if (!make_choice(costs, verdict->by_default, &usual)) {
+		complain("the default of %s is none of the values measured", costs->knob->name);
+		exit(STATUS_FAILED);
+	}
+	best = usual;
+	for (unsigned int i = 0; (value = value_at(costs, i, &text)); i++) {
+		make_choice(costs, value, &choice);
+		if (total_cost(costs, &choice) < total_cost(costs, &best))
+			best = choice;
+	}
+	verdict->loss = 1;
+	for (unsigned int i = 0; i < costs->sizes; i++) {
+		double loss = costs->cost[usual.way[i]][i] / costs->cost[best.way[i]][i];
+
+		if (loss > verdict->loss) {
+			verdict->loss = loss;
+			verdict->loss_size = costs->size[i];
+		}
+	}
+	strcpy(verdict->chosen, verdict->loss > MARGIN ? best.value : usual.value);
+}
+
+static void find_defaults(struct verdict *verdicts)
+{
+	struct memtug_setting_info setting = { .size = sizeof(setting) };
+	struct memtug_endpoint *endpoint = open_endpoint(NULL);
+
+	for (unsigned int i = 0; !memtug_endpoint_setting(endpoint, i, &setting); i++)
+		for (size_t k = 0; k < ARRAY_SIZE(knobs); k++)
+			if (!strcmp(setting.name, knobs[k].name))
+				snprintf(verdicts[k].by_default, SETTING_MAX, "%s",
+					 setting.default_value);
+	memtug_endpoint_close(endpoint);
+}
+
+static const char *value_in_force(const struct knob *tuned, const struct knob *knob,
+				  const struct verdict *verdict)
+{
+	if (tuned->single_copy && !strcmp(knob->name, "single_copy_threshold"))
+		return tuned->single_copy;
+	return *verdict->chosen ? verdict->chosen : verdict->by_default;
+}
+
+static enum status tune_knob(size_t index, struct verdict *verdicts, unsigned int rounds)
+{
+	char texts[ARRAY_SIZE(knobs)][2 * SETTING_MAX];
+	const char *settings[ARRAY_SIZE(knobs) + 1] = {};
+	struct costs costs = { .knob = &knobs[index] };
+	enum status status;
+
+	for (size_t k = 0; k < ARRAY_SIZE(knobs); k++) {
+		snprintf(texts[k], sizeof(texts[k]), "%s=%.*s", knobs[k].name, SETTING_MAX,
+			 value_in_force(costs.knob, &knobs[k], &verdicts[k]));
+		settings[k] = texts[k];
+	}
+	complain("measuring %s", knobs[index].name);
+	status = measure_costs(&costs, settings, index, rounds);
+	if (!status)
+		judge(&costs, &verdicts[index]);
+	return status;
+}
+
+static void print_settings(FILE *out, const struct verdict *verdicts, bool has_module)
+{
+	struct size_text size;
+	double worst = 1;
+
+	fprintf(out, "# From memtug tune, version %s, %s the module.\n", memtug_version(),
+		has_module ? "with" : "without");
+	for (size_t k = 0; k < ARRAY_SIZE(knobs); k++) {
+		const struct verdict *verdict = &verdicts[k];
+
+		if (!*verdict->chosen)
+			continue;
+		fprintf(out, "\n# The default, %s, ", verdict->by_default);
+		if (verdict->loss > 1)
+			fprintf(out, "takes up to %.1f%% longer than the best value, at %s.\n",
+				(verdict->loss - 1) * 100, format_size(verdict->loss_size, &size));
+		else
+			fputs("is the best value.\n", out);
+		fprintf(out, "%s = %s\n", knobs[k].name, verdict->chosen);
+		worst = MAX(worst, verdict->loss);
+	}
+	fprintf(out, "\n# The defaults are within %.1f%% of the best values.\n", (worst - 1) * 100);
+}
+
+static enum status cannot_write(const char *path)
+{
+	complain("cannot write to %s: %s", path, strerror(errno));
+	return STATUS_FAILED;
+}
+
+static enum status tune(const char *path, unsigned int rounds)
+{
+	struct memtug_module_info module = { .size = sizeof(module) };
+	struct verdict verdicts[ARRAY_SIZE(knobs)] = {};
+	bool has_module = !memtug_module_query(&module);
+	enum status status = STATUS_OK;
+	FILE *file;
+
+	/* Appending shows that it can be written, and leaves it whole if the run fails. */
+	if (path) {
+		file = fopen(path, "ae");
+		if (!file || fclose(file))
+			return cannot_write(path);
+	}
+	find_defaults(verdicts);
+	for (size_t k = 0; !status && k < ARRAY_SIZE(knobs); k++)
+		if (has_module || !knobs[k].needs_module)
+			status = tune_knob(k, verdicts, rounds);
+	if (status)
+		return status;
+	print_settings(stdout, verdicts, has_module);
+	if (!path)
+		return STATUS_OK;
+	file = fopen(path, "we");
+	if (file)
+		print_settings(file, verdicts, has_module);
+	return !file || fclose(file) ? cannot_write(path) : STATUS_OK;
+}
+
+enum status tune_main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "rounds", required_argument, NULL, 'r' },
+		{ "help", no_argument, NULL, 'h' },
+		{},
+	};
+	const char *path = NULL;
+	uint64_t rounds = ROUNDS;
+	int option;
+
+	while ((option = next_option(argc, argv, options)) >= 0) {
+		if (option == 'h') {
+			print_help();
+			return STATUS_OK;
+		}
+		if (option == 'o')
+			path = optarg;
+		else if (!parse_size(optarg, &rounds) || !rounds || rounds > ROUNDS_MAX)
+			bad_usage("tune", "--rounds: \"%s\" is not a number from 1 to %d", optarg,
+				  ROUNDS_MAX);
+	}
+	if (optind < argc)
+		bad_usage("tune", "unexpected argument %s", argv[optind]);
+	return tune(path, rounds);
+}
