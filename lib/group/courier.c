@@ -18,6 +18,7 @@ struct errand {
 struct courier {
 	struct memtug_endpoint *endpoint;
 	unsigned int users; /* the group, and each message until its callback */
+	bool failure_seen; /* by a callback */
 	unsigned int count;
 	struct errand errands[ERRANDS_MAX];
 	struct memtug_envelope envelope;
@@ -57,6 +58,7 @@ static void put(int status, void *arg)
 	struct courier *courier = arg;
 
 	guard_endpoint(courier->endpoint);
+	courier->failure_seen |= status;
 	if (--courier->users)
 		return;
 	free(courier->allocation);
@@ -163,7 +165,8 @@ int courier_laggard(const struct courier *courier)
 		const struct errand *errand = &courier->errands[i];
 		int status = status_of(errand);
 
-		if (status == -EINPROGRESS)
+		/* A doom that the member sent before it went says more, and its callback comes first. */
+		if (status == -EINPROGRESS || (status && !courier->failure_seen))
 			rank = errand->rank;
 		else if (status || brought_doom(courier, errand))
 			return -1;

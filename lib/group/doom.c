@@ -132,7 +132,7 @@ int group_check(struct memtug_group *group)
 		const struct seat *seat = &group->seats[i];
 
 		if (!seat->link && i != group->seat &&
-		    atomic_load(&seat->board->finished) <= group->ended)
+		    atomic_load(&seat->board->finished) != group->ended + 1)
 			err = group_break(group,
 					  fail(-ECONNRESET, "member %d %s", seat->rank,
 					       shared_reason(-ECONNRESET)),

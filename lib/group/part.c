@@ -10,8 +10,7 @@
 #define CONTROL_DEFAULT 4096
 #define LENGTH_MAX ((uint64_t)PTRDIFF_MAX / 4)
 
-/* How far below the kernel's own choice a proposal may lie. */
-#define PROPOSAL_RANGE (sizeof(void *) > 4 ? UINT64_C(1) << 34 : UINT64_C(1) << 28)
+#define PROPOSAL_GAP (sizeof(void *) > 4 ? UINT64_C(1) << 34 : UINT64_C(1) << 28)
 
 static bool is_alignment(uint64_t value)
 {
@@ -57,16 +56,18 @@ void *reserve_at(const struct shape *shape, uint64_t address)
 	return NULL;
 }
 
-/* Members that were forked from one process have the same gaps, and fill them from the top. */
+/* Processes fill their gaps from the top, so a random place in a wide one is probably free in all. */
 uint64_t propose_ceiling(void)
 {
-	void *room = reserve(0, page_size());
-	uint64_t drop = 0;
+	uint64_t gap = PROPOSAL_GAP, drop = 0;
+	void *room;
 
+	while (!(room = reserve(0, gap)) && gap > page_size())
+		gap /= 2;
 	if (room)
-		munmap(room, page_size());
+		munmap(room, gap);
 	random_fill(&drop, sizeof(drop));
-	return (uintptr_t)room - drop % PROPOSAL_RANGE;
+	return (uintptr_t)room + gap - drop % gap;
 }
 
 int part_move(struct memtug_endpoint *endpoint, struct own_part *part, void *to)

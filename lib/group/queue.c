@@ -139,6 +139,13 @@ int call_run(struct call *call)
 	return result;
 }
 
+static void release_nothing(struct memtug_request *request)
+{
+}
+
+/* One member cannot cancel a collective for all. */
+static const struct request_type collective_type = { .release = release_nothing };
+
 int call_start(const struct call *model, const struct memtug_op *op,
 	       struct memtug_request **request)
 {
@@ -158,7 +165,7 @@ int call_start(const struct call *model, const struct memtug_op *op,
 		return report_drop(&report, fail(-ENOMEM, "no memory for a collective"));
 	*call = *model;
 	call->request = report.request;
-	report_start(&report, NULL, NULL);
+	report_start(&report, NULL, &collective_type);
 	enqueue(call);
 	/* The others need not wait for this member's next progress call to get its first part. */
 	if (group->started++ == group->ended)

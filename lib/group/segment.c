@@ -47,6 +47,13 @@ struct assembly {
 	int rank; /* whose part is being mapped */
 };
 
+/* Some numbers are no errno, and some would tell the caller that the call goes on. */
+static bool is_plausible(int err)
+{
+	return err < 0 && err >= -EHWPOISON && err != -EINPROGRESS && err != -EAGAIN &&
+	       err != -ETIMEDOUT;
+}
+
 /* Tells all how this member has fared, and returns the first error of any. */
 static int confer(struct assembly *assembly, int err)
 {
@@ -65,7 +72,7 @@ static int confer(struct assembly *assembly, int err)
 		if (theirs && rank == assembly->group->rank)
 			return fail(err, "%s", text);
 		if (theirs)
-			return fail(theirs < 0 ? theirs : -EPROTO,
+			return fail(is_plausible(theirs) ? theirs : -EPROTO,
 				    "member %d could not make or map a part: %s", rank,
 				    error_name(theirs));
 	}
@@ -228,7 +235,8 @@ static int assemble(struct assembly *assembly, int err)
 
 	if (!err)
 		assembly->mine.shape = assembly->segment->own->shape;
-	assembly->mine.ceiling = propose_ceiling();
+	if (assembly->mine.flags & MEMTUG_SEGMENT_SAME_ADDRESS)
+		assembly->mine.ceiling = propose_ceiling();
 	err = confer(assembly, err) ?: read_shapes(assembly);
 	if (!err && (assembly->mine.flags & MEMTUG_SEGMENT_SAME_ADDRESS))
 		err = agree_on_addresses(assembly);

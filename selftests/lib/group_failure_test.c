@@ -1,0 +1,392 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Members that die, stall, leave or disagree, and what the others can do next. */
+#include "drill.h"
+#include "harness.h"
+
+#define SMALL "group_buffer_size=8K group_map_threshold=600"
+
+FIXTURE(broken)
+{
+	struct team team;
+};
+
+FIXTURE_VARIANT(broken)
+{
+	int size;
+	struct memtug_place (*place)(int rank);
+};
+
+static struct memtug_place place_in_a_chain(int rank)
+{
+	return (struct memtug_place){ .package = rank / 4, .numa = rank / 2, .cache = rank / 2 };
+}
+
+static struct memtug_place place_in_pairs(int rank)
+{
+	return (struct memtug_place){ .node = rank / 2 };
+}
+
+FIXTURE_VARIANT_ADD(broken, flat){ 3, NULL };
+FIXTURE_VARIANT_ADD(broken, tree){ 7, place_in_a_chain };
+FIXTURE_VARIANT_ADD(broken, nodes){ 7, place_in_pairs };
+
+FIXTURE_SETUP(broken)
+{
+	test_begin();
+	self->team = (struct team){ .size = variant->size, .settings = SMALL };
+	self->team.place = variant->place;
+}
+
+CHECKED_TEARDOWN(broken)
+
+static int drill_one(struct memtug_group *group, int kind, uint64_t count,
+		     struct memtug_endpoint *allocator)
+{
+	return drill_run(&(struct drill){
+		.group = group, .kind = kind, .count = count, .allocator = allocator });
+}
+
+/* Shrinks until @size members have got through a collective together. */
+static struct memtug_group *recover(struct memtug_group *group, int size)
+{
+	for (;;) {
+		struct memtug_group *survivors;
+
+		MUST(memtug_group_shrink(group, &survivors));
+		memtug_group_destroy(group);
+		group = survivors;
+		while (memtug_group_size(group) > size && !memtug_barrier(group))
+			;
+		if (memtug_group_size(group) <= size)
+			break;
+	}
+	CHECK_EQ(size, memtug_group_size(group));
+	MUST(drill_one(group, MEMTUG_ALLREDUCE, 1000, NULL));
+	return group;
+}
+
+static void die_while_awaited(struct mate *mate)
+{
+	int victim = *(const int *)mate->team->arg;
+	struct memtug_group *survivors;
+
+	if (mate->rank == victim) {
+		mate_meet(mate, mate->size);
+		mate_die(mate);
+	}
+	mate_meet(mate, mate->size);
+	CHECK_ERROR(-ECONNRESET, text("member %d", victim), memtug_barrier(mate->group));
+	CHECK_EQ(-ECONNRESET, drill_one(mate->group, MEMTUG_ALLTOALL, 1000, NULL));
+	CHECK_EQ(-ECONNRESET, memtug_group_status(mate->group));
+	survivors = recover(mate->group, mate->size - 1);
+	CHECK_EQ(mate->rank - (mate->rank > victim), memtug_group_rank(survivors));
+}
+
+TEST_F(broken, by_any_members_death_and_the_survivors_go_on)
+{
+	for (int victim = 0; victim < variant->size; victim += 1 + (victim > 2) * 2) {
+		self->team.arg = &victim;
+		team_run(&self->team, die_while_awaited);
+	}
+}
+
+/* No collective may claim success for a wrong result, however far it had got. */
+static void die_at_any_moment(struct mate *mate)
+{
+	uint64_t state = *(const uint64_t *)mate->team->arg;
+	int first = (int)(random_next(&state) % mate->size), err = 0;
+	int second = (first + 1 + (int)(random_next(&state) % 2)) % mate->size;
+	int64_t us = 1 + (int64_t)(random_next(&state) % 20000);
+
+	MUST(memtug_barrier(mate->group));
+	mate_meet(mate, mate->size);
+	/* The second dies while the rest are recovering, or near enough. */
+	if (mate->rank == first || mate->rank == second)
+		mate_die_in(mate, us + (mate->rank == second) * (random_next(&state) % 3000));
+	for (int i = 0; !err; i++)
+		err = drill_one(mate->group, i % DRILL_KINDS, 3000, i % 2 ? mate->endpoint : NULL);
+	CHECK_EQ(-ECONNRESET, err);
+	recover(mate->group, mate->size - 2);
+}
+
+TEST_F(broken, by_two_deaths_at_any_moment_and_the_survivors_agree)
+{
+	for (uint64_t seed = 0; seed < scaled(12, 2); seed++) {
+		self->team.arg = &seed;
+		team_run(&self->team, die_at_any_moment);
+	}
+}
+
+static void die_when_done(struct mate *mate)
+{
+	MUST(drill_one(mate->group, MEMTUG_ALLGATHER, 5000, mate->endpoint));
+	mate_die(mate);
+}
+
+TEST_F(broken, not_by_a_member_that_dies_as_soon_as_it_has_finished)
+{
+	for (uint64_t i = 0; i < scaled(5, 1); i++)
+		team_run(&self->team, die_when_done);
+}
+
+/* Only one member has a short time-out, and the late one comes after it has given up. */
+static void come_late(struct mate *mate)
+{
+	int late = *(const int *)mate->team->arg, impatient = late ? 0 : mate->size - 1;
+
+	if (mate->rank == impatient)
+		MUST(memtug_group_set_timeout(mate->group, 30));
+	if (mate->rank == late)
+		mate_meet(mate, 2);
+	CHECK_ERROR(-ETIME, "member", drill_one(mate->group, MEMTUG_ALLREDUCE, 1, NULL));
+	if (mate->rank == impatient)
+		mate_meet(mate, 2);
+	MUST(memtug_group_set_timeout(mate->group, PATIENCE_MS));
+	recover(mate->group, mate->size);
+}
+
+TEST_F(broken, by_one_members_time_out_even_for_the_late_one)
+{
+	int late = variant->size - 1;
+
+	self->team.arg = &late;
+	team_run(&self->team, come_late);
+}
+
+static void never_come(struct mate *mate)
+{
+	struct memtug_collective barrier = { .size = sizeof(barrier) };
+	struct memtug_request *request;
+	struct memtug_group *group;
+	int ranks[TEAM_MAX];
+
+	if (!mate->rank) {
+		mate_meet(mate, mate->size);
+		return;
+	}
+	MUST(memtug_group_set_timeout(mate->group, 30));
+	MUST(memtug_collective_start(mate->group, &barrier, NULL, &request));
+	CHECK_EQ(-ETIME, memtug_request_wait(request, MEMTUG_FOREVER));
+	memtug_request_free(request);
+	for (int i = 1; i < mate->size; i++)
+		ranks[i - 1] = i;
+	MUST(memtug_group_create(mate->job, ranks, mate->size - 1, NULL, &group));
+	MUST(drill_one(group, MEMTUG_ALLTOALL, 100, NULL));
+	mate_meet(mate, mate->size);
+}
+
+TEST_F(broken, by_a_stalled_leader_and_the_others_go_on_without_it)
+{
+	team_run(&self->team, never_come);
+}
+
+static void disagree_once(struct mate *mate, int odd, uint64_t count, int how)
+{
+	struct memtug_collective collective = {
+		.size = sizeof(collective),
+		.kind = how == 4 ? MEMTUG_REDUCE : MEMTUG_ALLREDUCE,
+		.send = noise(0),
+		.receive = scratch(2 * count * sizeof(int32_t) * mate->size),
+		.count = count,
+		.type = MEMTUG_INT32,
+	};
+	struct memtug_group *group;
+
+	if (mate->rank == odd) {
+		collective.kind = how == 0 ? MEMTUG_ALLGATHER :
+				  how == 5 ? MEMTUG_BARRIER :
+					     collective.kind;
+		collective.count += how == 1 ? count : 0;
+		collective.type = how == 2 ? MEMTUG_FLOAT : collective.type;
+		collective.reduction = how == 3 ? MEMTUG_MAX : MEMTUG_SUM;
+		collective.root = how == 4;
+	}
+	MUST(memtug_group_duplicate(mate->group, &group));
+	CHECK_EQ(-EBADE, memtug_collective_run(group, &collective));
+	CHECK(all_zero(collective.receive, count * sizeof(int32_t)));
+	CHECK_EQ(-EBADE, memtug_barrier(group));
+	memtug_group_destroy(group);
+}
+
+static void disagree(struct mate *mate)
+{
+	for (int how = 0; how < 6; how++) {
+		disagree_once(mate, how % mate->size, 1, how);
+		disagree_once(mate, mate->size - 1 - how % mate->size, 3000, how);
+	}
+	MUST(memtug_barrier(mate->group));
+}
+
+TEST_F(broken, by_members_that_disagree_on_kind_count_type_operation_or_root)
+{
+	noise(0);
+	team_run(&self->team, disagree);
+}
+
+static void destroy_early(struct mate *mate)
+{
+	MUST(memtug_barrier(mate->group));
+	if (mate->rank == mate->size - 2) {
+		memtug_group_destroy(mate->group);
+		/* What it has queued for other nodes still has to go. */
+		MUST(memtug_endpoint_flush(mate->endpoint, PATIENCE_MS));
+	} else {
+		CHECK_ERROR(-ECONNABORTED, "left", memtug_barrier(mate->group));
+	}
+	mate_meet(mate, mate->size);
+}
+
+TEST_F(broken, by_a_member_that_destroys_its_group_early)
+{
+	self->team.size -= variant->place == place_in_pairs;
+	team_run(&self->team, destroy_early);
+}
+
+PLAIN_FIXTURE(ending)
+
+static void say_how(struct mate *mate)
+{
+	struct memtug_segment *segment;
+	struct memtug_group *group;
+	double words[3] = {};
+
+	MUST(memtug_group_duplicate(mate->group, &group));
+	CHECK_EQ(-EBADE,
+		 mate->rank ? memtug_broadcast(group, words, 5, 1) :
+			      memtug_allreduce(group, words, words, 3, MEMTUG_DOUBLE, MEMTUG_MIN));
+	CHECK(strstr(memtug_last_error(), "allreduce(3 double, min)"));
+	CHECK(strstr(memtug_last_error(), "broadcast(5 uint8, root 1)"));
+	CHECK_ERROR(-EBADE, "the making of a segment",
+		    mate->rank ? memtug_group_duplicate(mate->group, &group) :
+				 memtug_segment_create(mate->group, 1, NULL, &segment));
+}
+
+TEST_F(ending, a_disagreement_is_put_into_words)
+{
+	team_run(&(struct team){ .size = 2 }, say_how);
+}
+
+static void miss_the_founding(struct mate *mate)
+{
+	struct memtug_group_options options = { .size = sizeof(options), .timeout_ms = 30 };
+	struct memtug_group *group;
+
+	if (mate->rank == 3)
+		mate_meet(mate, 4);
+	CHECK_EQ(-ETIME, memtug_group_create(mate->job, NULL, 0, &options, &group));
+	if (mate->rank != 3)
+		mate_meet(mate, 4);
+	MUST(memtug_group_create(mate->job, NULL, 0, NULL, &group));
+	MUST(memtug_barrier(group));
+}
+
+TEST_F(ending, making_a_group_times_out_on_all_and_can_be_repeated)
+{
+	team_run(&(struct team){ .size = 4, .ungrouped = true }, miss_the_founding);
+}
+
+static void time_out_by_setting(struct mate *mate)
+{
+	if (!mate->rank)
+		CHECK_ERROR(-ETIME, "20 ms for member 1",
+			    memtug_group_create(mate->job, NULL, 0, NULL, &mate->group));
+	mate_meet(mate, 2);
+}
+
+TEST_F(ending, the_setting_gives_the_default_time_out)
+{
+	team_run(&(struct team){ .size = 2, .settings = "group_timeout=20", .ungrouped = true },
+		 time_out_by_setting);
+}
+
+static void die_before_the_founding(struct mate *mate)
+{
+	mate_meet(mate, mate->size);
+	if (mate->rank == 3)
+		mate_die(mate);
+	CHECK_EQ(-ECONNRESET, memtug_group_create(mate->job, NULL, 0, NULL, &mate->group));
+}
+
+TEST_F(ending, making_a_group_with_a_dead_member_fails_on_all)
+{
+	team_run(&(struct team){ .size = 6, .ungrouped = true }, die_before_the_founding);
+}
+
+static void remove_the_dead(struct mate *mate)
+{
+	struct memtug_peer *peer = member_info(mate->group, 1).peer;
+	struct memtug_segment *segment;
+
+	MUST(memtug_segment_create(mate->group, 1, NULL, &segment));
+	*(char *)segment_part(segment, mate->rank).data = 9;
+	if (mate->rank)
+		mate_die(mate);
+	CHECK_EQ(-ECONNRESET, memtug_barrier(mate->group));
+	CHECK(!member_info(mate->group, 1).peer);
+	MUST(memtug_peer_remove(peer));
+	CHECK_EQ(9, *(char *)segment_part(segment, 1).data);
+	recover(mate->group, 1);
+	MUST(memtug_segment_destroy(segment));
+}
+
+TEST_F(ending, a_dead_members_peer_can_be_removed_and_its_part_stays)
+{
+	team_run(&(struct team){ .size = 2 }, remove_the_dead);
+}
+
+static void note_status(int status, void *arg)
+{
+	*(int *)arg = status;
+}
+
+/* Rank 0 has a mapped collective half done and two queued, and a region in its segment. */
+static void end_with_everything_open(struct mate *mate)
+{
+	bool by_close = mate->team->arg;
+	struct memtug_collective args = { .size = sizeof(args), .kind = MEMTUG_ALLREDUCE };
+	int status = 1;
+	struct memtug_op op = { .size = sizeof(op), .done = note_status, .arg = &status };
+	struct memtug_request *requests[2];
+	struct memtug_segment *segment;
+	struct memtug_region *region;
+
+	args.count = 100000;
+	MUST(memtug_segment_create(mate->group, args.count, NULL, &segment));
+	args.send = args.receive = segment_part(segment, mate->rank).data;
+	if (mate->rank) {
+		mate_meet(mate, 2);
+		CHECK_EQ(by_close ? -ECONNRESET : -ECONNABORTED,
+			 memtug_collective_run(mate->group, &args));
+		return;
+	}
+	MUST(memtug_region_register(mate->endpoint, args.receive, 1, READ_WRITE, &region));
+	MUST(memtug_collective_start(mate->group, &args, NULL, &requests[0]));
+	MUST(memtug_collective_start(mate->group, &args, &op, NULL));
+	MUST(memtug_collective_start(mate->group, &args, NULL, &requests[1]));
+	CHECK_EQ(-EOPNOTSUPP, memtug_request_cancel(requests[0]));
+	if (!by_close) {
+		memtug_group_destroy(mate->group);
+		MUST(memtug_endpoint_flush(mate->endpoint, PATIENCE_MS));
+	}
+	mate_leave(mate);
+	mate_meet(mate, 2);
+	CHECK_EQ(-ECANCELED, status);
+	for (int i = 0; i < 2; i++) {
+		CHECK_EQ(-ECANCELED, memtug_request_status(requests[i]));
+		memtug_request_free(requests[i]);
+	}
+}
+
+TEST_F(ending, closing_an_endpoint_ends_its_collectives_groups_and_segments)
+{
+	team_run(&(struct team){ .size = 2, .arg = "close" }, end_with_everything_open);
+	team_run(&(struct team){ .size = 2, .place = place_round_robin, .arg = "close" },
+		 end_with_everything_open);
+}
+
+TEST_F(ending, destroying_a_group_ends_its_collectives)
+{
+	team_run(&(struct team){ .size = 2 }, end_with_everything_open);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What reductions give: each type and operation, the order of operands, and bad arguments. */
+#include <math.h>
+
+#include "drill.h"
+#include "harness.h"
+
+#define COUNT 1500
+#define SMALL "group_buffer_size=8K group_map_threshold=600"
+
+PLAIN_FIXTURE(reduction)
+
+static const int widths[] = { 1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 2, 2 };
+
+/* Whole numbers that every type holds exactly, as it does their sums and products. */
+static void put(void *buffer, int index, int type, int64_t value)
+{
+	char *to = (char *)buffer + index * widths[type];
+	float single = (float)value;
+	uint32_t bits;
+
+	memcpy(&bits, &single, sizeof(bits));
+	if (type == MEMTUG_FLOAT)
+		*(float *)to = single;
+	else if (type == MEMTUG_DOUBLE)
+		*(double *)to = (double)value;
+	else if (type == MEMTUG_BFLOAT16)
+		*(uint16_t *)to = bits >> 16;
+	else if (type == MEMTUG_HALF)
+		*(uint16_t *)to =
+			value ? (bits >> 16 & 0x8000) | ((bits >> 13) - (112 << 10)) % 0x8000 : 0;
+	else if (widths[type] == 1)
+		*(uint8_t *)to = value;
+	else if (widths[type] == 2)
+		*(uint16_t *)to = value;
+	else if (widths[type] == 4)
+		*(uint32_t *)to = value;
+	else
+		*(uint64_t *)to = value;
+}
+
+static int64_t operand(int rank, int index)
+{
+	static const int values[] = { 1, -2, 3, -1, 2, -3, 1 };
+
+	return values[(rank * (index / 7 + 1) + index) % 7];
+}
+
+static int64_t apply(int64_t a, int64_t b, int type, int reduction)
+{
+	bool is_unsigned = type <= MEMTUG_INT64 && type % 2 == 0;
+	bool less = is_unsigned ? (uint64_t)a < (uint64_t)b : a < b;
+	int64_t results[] = { a + b, a * b, less ? a : b, less ? b : a, a & b, a | b, a ^ b };
+
+	return results[reduction];
+}
+
+static void check_pair(struct mate *mate, int type, int reduction, int count)
+{
+	static uint64_t send[COUNT], receive[COUNT], wanted[COUNT];
+
+	for (int i = 0; i < count; i++) {
+		int64_t result = operand(0, i);
+
+		for (int rank = 1; rank < mate->size; rank++)
+			result = apply(result, operand(rank, i), type, reduction);
+		put(wanted, i, type, result);
+		put(send, i, type, operand(mate->rank, i));
+	}
+	MUST(memtug_allreduce(mate->group, send, receive, count, type, reduction));
+	if (!same(wanted, receive, count * widths[type]))
+		FAIL("Type %d, reduction %d, count %d", type, reduction, count);
+}
+
+static void check_pairs(struct mate *mate)
+{
+	for (int type = 0; type < MEMTUG_OPAQUE; type++) {
+		for (int op = 0; op <= (type <= MEMTUG_INT64 ? MEMTUG_XOR : MEMTUG_MAX); op++) {
+			check_pair(mate, type, op, 3);
+			check_pair(mate, type, op, COUNT);
+		}
+	}
+}
+
+TEST_F(reduction, every_type_and_operation_works)
+{
+	team_run(&(struct team){ .size = 3, .settings = SMALL }, check_pairs);
+}
+
+TEST_F(reduction, every_type_and_operation_works_across_nodes)
+{
+	team_run(&(struct team){ .size = 4, .settings = SMALL, .place = place_round_robin },
+		 check_pairs);
+}
+
+static void check_scalar(struct mate *mate)
+{
+	CHECK(!strcmp("scalar", group_info(mate->group).kernels));
+	check_pair(mate, MEMTUG_HALF, MEMTUG_SUM, COUNT);
+}
+
+static void ask_for_foreign_kernels(struct mate *mate)
+{
+	CHECK_ERROR(-EINVAL, "cannot run",
+		    memtug_group_create(mate->job, NULL, 0, NULL, &mate->group));
+}
+
+TEST_F(reduction, the_setting_chooses_kernels_that_the_cpu_has)
+{
+#ifdef __aarch64__
+	const char *foreign = "reduce_kernels=avx2";
+#else
+	const char *foreign = "reduce_kernels=neon";
+#endif
+
+	team_run(&(struct team){ .size = 2, .settings = "reduce_kernels=scalar" }, check_scalar);
+	team_run(&(struct team){ .size = 1, .settings = foreign, .ungrouped = true },
+		 ask_for_foreign_kernels);
+}
+
+/* Adding 1 to 2,048 changes no half, and adding it to 256 no bfloat16. */
+static void add_ones(struct mate *mate)
+{
+	static uint16_t buffer[COUNT], wanted[COUNT];
+
+	for (int type = MEMTUG_HALF; type <= MEMTUG_BFLOAT16; type++) {
+		int big = type == MEMTUG_HALF ? 2048 : 256;
+
+		for (int count = 1; count <= COUNT; count += COUNT - 1) {
+			for (int i = 0; i < count; i++) {
+				put(buffer, i, type, mate->rank ? 1 : big);
+				put(wanted, i, type, big + mate->size - 1);
+			}
+			MUST(memtug_allreduce(mate->group, buffer, buffer, count, type,
+					      MEMTUG_SUM));
+			CHECK(same(wanted, buffer, count * sizeof(*buffer)));
+		}
+	}
+}
+
+static struct memtug_place place_one_apart(int rank)
+{
+	return (struct memtug_place){ .node = rank < 2 ? 0 : rank };
+}
+
+TEST_F(reduction, short_floats_are_accumulated_in_float)
+{
+	team_run(&(struct team){ .size = 5 }, add_ones);
+	team_run(&(struct team){ .size = 5, .place = place_one_apart }, add_ones);
+}
+
+/* Of such different sizes that any other order gives other bits. */
+static double awkward(int rank, int index)
+{
+	uint64_t state = rank * COUNT + index, bits = random_next(&state);
+
+	return ldexp((double)(int32_t)bits, (int)(bits >> 32 & 31));
+}
+
+static void sum_awkwardly(struct mate *mate)
+{
+	static double send[COUNT], receive[COUNT], wanted[COUNT];
+	double *mapped;
+
+	MUST(memtug_memory_alloc(mate->endpoint, sizeof(send), 0, (void **)&mapped));
+	for (int i = 0; i < COUNT; i++) {
+		send[i] = mapped[i] = awkward(mate->rank, i) / 3;
+		for (int rank = 0; rank < mate->size; rank++)
+			wanted[i] += awkward(rank, i) / 3;
+	}
+	for (int count = 4; count <= COUNT; count *= 7) {
+		MUST(memtug_allreduce(mate->group, send, receive, count, MEMTUG_DOUBLE,
+				      MEMTUG_SUM));
+		CHECK(same(wanted, receive, count * sizeof(double)));
+		MUST(memtug_allreduce(mate->group, mapped, receive, count, MEMTUG_DOUBLE,
+				      MEMTUG_SUM));
+		CHECK(same(wanted, receive, count * sizeof(double)));
+	}
+}
+
+static struct memtug_place place_by_parity(int rank)
+{
+	return (struct memtug_place){ .package = rank % 2, .numa = rank % 2, .cache = rank % 4 };
+}
+
+TEST_F(reduction, floats_are_summed_as_by_a_serial_loop_in_any_topology)
+{
+	team_run(&(struct team){ .size = 4, .settings = SMALL }, sum_awkwardly);
+	team_run(&(struct team){ .size = 7, .settings = SMALL, .place = place_by_parity },
+		 sum_awkwardly);
+}
+
+static void sum_into_the_record(struct mate *mate)
+{
+	double(*record)[COUNT] = (void *)mate->team->arg;
+
+	for (int i = 0; i < COUNT; i++)
+		record[mate->rank][i] = awkward(mate->rank, i) / 3;
+	/* The members come in another order each time. */
+	usleep(1000 * (getpid() * 7919 % 10));
+	MUST(memtug_allreduce(mate->group, record[mate->rank], record[mate->rank], COUNT,
+			      MEMTUG_DOUBLE, MEMTUG_SUM));
+}
+
+TEST_F(reduction, floats_are_the_same_on_every_rank_and_in_every_run_across_nodes)
+{
+	double(*record)[COUNT] = shared(sizeof(*record) * 14);
+	struct team team = { .size = 7, .place = place_one_apart, .arg = record };
+
+	team_run(&team, sum_into_the_record);
+	team.arg = record + 7;
+	team.settings = SMALL;
+	team_run(&team, sum_into_the_record);
+	for (int i = 1; i < 14; i++)
+		EXPECT_TRUE(same(record[0], record[i], sizeof(*record)));
+}
+
+/* Takes the first byte from the left, the last from the right, and sums those between. */
+static void splice(void *left, const void *right, uint64_t count, void *arg)
+{
+	uint32_t width = *(uint32_t *)arg;
+
+	for (uint64_t i = 0; i < count * width; i++) {
+		unsigned char *byte = (unsigned char *)left + i;
+
+		if (i % width)
+			*byte = ((const unsigned char *)right)[i] +
+				(i % width < width - 1 ? *byte : 0);
+	}
+}
+
+static void reduce_opaque(struct mate *mate)
+{
+	static const uint32_t sizes[] = { 3, 24, 1000, MEMTUG_WIDTH_MAX };
+
+	for (int i = 0; i < 4; i++) {
+		uint32_t width = sizes[i];
+		uint64_t count = 40000 / width, length = count * width;
+		unsigned char *buffer = noise_copy(mate->rank, length),
+			      *wanted = noise_copy(0, length);
+		struct memtug_collective collective = {
+			.size = sizeof(collective),
+			.kind = MEMTUG_ALLREDUCE,
+			.send = buffer,
+			.receive = buffer,
+			.count = count,
+			.type = MEMTUG_OPAQUE,
+			.reduction = MEMTUG_USER,
+			.width = width,
+			.combine = splice,
+			.combine_arg = &width,
+		};
+
+		for (int rank = 1; rank < mate->size; rank++)
+			splice(wanted, noise(rank), count, &width);
+		MUST(memtug_collective_run(mate->group, &collective));
+		CHECK(same(wanted, buffer, length));
+	}
+}
+
+TEST_F(reduction, a_users_function_gets_whole_elements_of_any_width_in_rank_order)
+{
+	noise(0);
+	team_run(&(struct team){ .size = 3, .settings = SMALL }, reduce_opaque);
+	team_run(&(struct team){ .size = 4, .settings = SMALL, .place = place_in_threes },
+		 reduce_opaque);
+	team_run(&(struct team){ .size = 4, .settings = SMALL, .place = place_round_robin },
+		 reduce_opaque);
+}
+
+static void refuse(struct mate *mate, const struct memtug_collective *bad, int err, const char *why)
+{
+	struct memtug_group *group;
+	int word = 0;
+
+	MUST(memtug_group_duplicate(mate->group, &group));
+	if (mate->rank)
+		CHECK_ERROR(-ECONNABORTED, "member 0",
+			    memtug_allreduce(group, &word, &word, 1, MEMTUG_INT32, MEMTUG_SUM));
+	else
+		CHECK_ERROR(err, why, memtug_collective_run(group, bad));
+	MUST(memtug_barrier(mate->group));
+	memtug_group_destroy(group);
+}
+
+#define REFUSE(err, why, ...)                        \
+	do {                                         \
+		struct memtug_collective bad = good; \
+		__VA_ARGS__;                         \
+		refuse(mate, &bad, err, why);        \
+	} while (0)
+
+static void pass_bad_arguments(struct mate *mate)
+{
+	int words[4] = {};
+	const struct memtug_collective good = {
+		.size = sizeof(good),
+		.kind = MEMTUG_ALLREDUCE,
+		.send = words,
+		.receive = words + 2,
+		.count = 2,
+		.type = MEMTUG_INT32,
+	};
+
+	REFUSE(-EINVAL, "size", bad.size = 4);
+	REFUSE(-EINVAL, "collective 9", bad.kind = MEMTUG_ALLTOALL + 1);
+	REFUSE(-EINVAL, "type -1", bad.type = -1);
+	REFUSE(-EINVAL, "reduction 8", bad.reduction = MEMTUG_USER + 1);
+	REFUSE(-EINVAL, "xor does not apply to float", bad.type = MEMTUG_FLOAT,
+	       bad.reduction = MEMTUG_XOR);
+	REFUSE(-EINVAL, "sum does not apply to opaque", bad.type = MEMTUG_OPAQUE, bad.width = 4);
+	REFUSE(-EINVAL, "width", bad.type = MEMTUG_OPAQUE, bad.width = MEMTUG_WIDTH_MAX + 1);
+	REFUSE(-EINVAL, "function", bad.reduction = MEMTUG_USER);
+	REFUSE(-EINVAL, "root 2", bad.kind = MEMTUG_REDUCE, bad.root = 2);
+	REFUSE(-EINVAL, "root -1", bad.kind = MEMTUG_GATHER, bad.root = -1);
+	REFUSE(-EINVAL, "overlap", bad.receive = words + 1);
+	REFUSE(-EINVAL, "overlap", bad.kind = MEMTUG_ALLGATHER, bad.send = words + 2,
+	       bad.receive = words);
+	REFUSE(-EFAULT, "send buffer", bad.send = NULL);
+	REFUSE(-EFAULT, "receive buffer", bad.receive = NULL);
+	REFUSE(-EOVERFLOW, "too many", bad.count = UINT64_C(1) << 62);
+	REFUSE(-EOVERFLOW, "wraps", bad.send = (void *)(UINTPTR_MAX - 3));
+}
+
+TEST_F(reduction, one_members_bad_arguments_are_an_error_on_all)
+{
+	team_run(&(struct team){ .size = 2 }, pass_bad_arguments);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Checks the AVX-512 kernels on a bare machine in Bochs, which emulates them. QEMU does not. */
+#include "fold_check.h"
+
+#define CONSOLE_PORT 0xe9
+#define SHUTDOWN_PORT 0x8900
+
+void start(void);
+
+void *memcpy(void *to, const void *from, size_t size)
+{
+	void *end = to;
+
+	__asm__ volatile("rep movsb" : "+D"(end), "+S"(from), "+c"(size) : : "memory");
+	return to;
+}
+
+void *memset(void *to, int byte, size_t size)
+{
+	void *end = to;
+
+	__asm__ volatile("rep stosb" : "+D"(end), "+c"(size) : "a"(byte) : "memory");
+	return to;
+}
+
+int memcmp(const void *a, const void *b, size_t size)
+{
+	const unsigned char *x = a, *y = b;
+
+	for (; size; size--, x++, y++)
+		if (*x != *y)
+			return *x - *y;
+	return 0;
+}
+
+int strcmp(const char *a, const char *b)
+{
+	while (*a && *a == *b)
+		a++, b++;
+	return (unsigned char)*a - (unsigned char)*b;
+}
+
+static void say(uint16_t port, const char *text)
+{
+	for (; *text; text++)
+		__asm__ volatile("outb %0, %1" : : "a"(*text), "d"(port));
+}
+
+static void say_digit(const char *name, unsigned int value)
+{
+	say(CONSOLE_PORT, name);
+	say(CONSOLE_PORT, (char[]){ "0123456789abcdef"[value % 16], 0 });
+}
+
+__attribute__((section(".entry"))) void start(void)
+{
+	const struct kernels *kernels;
+	struct fold bad;
+
+	__builtin_cpu_init();
+	kernels = kernels_find("auto");
+	/* Bochs 2.7 rounds ties away from zero in VCVTPS2PH, at every width. */
+	half_stand_in = kernels_find("avx2");
+	say(CONSOLE_PORT, kernels->name);
+	if (kernels_agree(kernels, &bad)) {
+		say(CONSOLE_PORT, " agrees with the reference\n");
+	} else {
+		say_digit(" differs for type ", bad.from);
+		say_digit(" to ", bad.to);
+		say_digit(", reduction ", bad.reduction);
+		say_digit(", inputs ", bad.inputs);
+		say(CONSOLE_PORT, "\n");
+	}
+	say(SHUTDOWN_PORT, "Shutdown");
+}
