@@ -9,7 +9,7 @@ test_help_and_version_go_to_standard_output()
 {
 	exits 0 "$memtug" --version
 	has out '^memtug [0-9]+\.[0-9]+\.[0-9]+$'
-	for command in '' info bench; do
+	for command in '' info bench tune; do
 		exits 0 "$memtug" ${command:+"$command"} --help
 		has out "^Usage: memtug $command"
 		is_empty err
@@ -34,6 +34,23 @@ test_lost_output_is_a_failure()
 	# shellcheck disable=SC2016 # the inner shell expands it
 	exits 1 sh -c '"$0" info >/dev/full' "$memtug"
 	has err 'cannot write'
+}
+
+test_the_job_key_is_not_shown()
+{
+	for option in '' --json; do
+		MEMTUG_JOB_KEY=sesame exits 0 "$memtug" info $option
+		has out 'job_key.*\(hidden\)'
+		! grep -q sesame out || fail "the key is shown"
+	done
+}
+
+test_transports_are_listed()
+{
+	"$memtug" info --transports >out 2>err || ! grep -q libfabric err || skip "$(<err)"
+	has out '^tcp[^ ]* +lo +local '
+	exits 0 "$memtug" info --transports --json
+	json 'any(.transports[]; .interface == "lo" and .kind == "local" and .obstacle == null)'
 }
 
 test_the_report_has_every_part()

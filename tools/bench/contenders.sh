@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# shellcheck shell=bash disable=SC2154 # tools/bench/measure sets the rest
+# shellcheck shell=bash disable=SC2154,SC2034 # tools/bench/measure sets and uses the rest
 # Who is measured, and how each is started. Each runs the tests of memtug bench, from one source.
 
 # conda-forge's builds if there are any, else the system's.

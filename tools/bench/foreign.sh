@@ -64,17 +64,24 @@ run_perftest()
 		}'
 }
 
-# run_pingpong latency|bandwidth PROVIDER. Both come from the mean time of half a round trip, which
-# it prints in microseconds. That includes connecting, so it needs many trips.
+# pingpong_us PROVIDER BYTES TRIPS: how long they took. It prints the mean of half a round trip.
+pingpong_us()
+{
+	client_and_server -B -P fi_pingpong -p "$1" -d lo -e rdm -S "$2" -I "$3" |
+		awk -v trips="$3" '$1 ~ /^[0-9]/ { print $7 * 2 * trips }'
+}
+
+# run_pingpong latency|bandwidth PROVIDER. Its time includes connecting, so that of a run of one
+# trip is taken off.
 run_pingpong()
 {
-	local size=8 trips=20000
+	local size=8 trips=20000 all first
 
 	[[ $1 == latency ]] || size=1048576 trips=1000
-	client_and_server -B -P fi_pingpong -p "$2" -d lo -e rdm -S $size -I $trips |
-		awk -v test="$1" -v size=$size '$1 ~ /^[0-9]/ {
-			value = test == "latency" ? $7 * 1000 : size / $7 / 1000
-			printf "{\"test\":\"%s\",\"size\":%d,\"median\":%s,\"mean\":%s,\"unit\":\"%s\"}\n",
-				test, size, value, value, test == "latency" ? "ns" : "GB/s"
-		}'
+	[[ ! $quick ]] || ((trips /= 10))
+	first=$(pingpong_us "$2" $size 1) && all=$(pingpong_us "$2" $size $((trips + 1))) || return
+	jq -cn --arg test "$1" "(($all - $first) * 1000 / 2 / $trips) as \$ns |
+		if \$test == \"latency\" then {mean: \$ns, unit: \"ns\"}
+		else {mean: ($size / \$ns), unit: \"GB/s\"} end |
+		{\$test, size: $size, median: .mean} + ."
 }

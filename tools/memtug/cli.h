@@ -28,6 +28,9 @@ enum status exec_main(int argc, char **argv);
 enum status bench_main(int argc, char **argv);
 enum status tune_main(int argc, char **argv);
 
+/* memtug info --transports */
+enum status show_transports(bool json);
+
 /* Prints a line on standard error. */
 void complain(const char *format, ...) printf_like(1, 2);
 

@@ -30,11 +30,12 @@ struct report {
 
 static void print_help(void)
 {
-	puts("Usage: memtug info [--json]\n\n"
+	puts("Usage: memtug info [--transports] [--json]\n\n"
 	     "Shows the version, the kernel module and its limits, and the settings in force.\n"
 	     "Starts two processes, gets and puts between them, and shows the path that each\n"
 	     "transfer took and what stood in the way of the better ones.\n\n"
-	     "  --json  print one JSON object");
+	     "  --transports  instead list what conduits to other nodes can be opened on\n"
+	     "  --json        print one JSON object");
 }
 
 static const char *operation_name(const struct probe *probe)
@@ -131,6 +132,12 @@ static void print_probe(const struct probe *probe)
 			printf("      not %s: %s\n", memtug_path_name(path), probe->obstacle[path]);
 }
 
+/* People paste this report into messages. */
+static const char *shown_value(const struct memtug_setting_info *setting)
+{
+	return *setting->value && !strcmp(setting->name, "job_key") ? "(hidden)" : setting->value;
+}
+
 static void print_text(const struct report *report, struct memtug_endpoint *endpoint)
 {
 	struct memtug_setting_info setting = { .size = sizeof(setting) };
@@ -142,8 +149,8 @@ static void print_text(const struct report *report, struct memtug_endpoint *endp
 		print_probe(&report->probes[i]);
 	puts("\nSettings:");
 	for (unsigned int i = 0; !memtug_endpoint_setting(endpoint, i, &setting); i++)
-		printf("  %-22s %-12s %s\n", setting.name, *setting.value ? setting.value : "\"\"",
-		       setting.source);
+		printf("  %-22s %-12s %s\n", setting.name,
+		       *setting.value ? shown_value(&setting) : "\"\"", setting.source);
 }
 
 static void print_module_json(const struct report *report)
@@ -197,7 +204,7 @@ static void print_json(const struct report *report, struct memtug_endpoint *endp
 	printf("],\"settings\":[");
 	for (unsigned int i = 0; !memtug_endpoint_setting(endpoint, i, &setting); i++) {
 		json_string(i ? ",{" : "{", "name", setting.name);
-		json_string(",", "value", setting.value);
+		json_string(",", "value", shown_value(&setting));
 		json_string(",", "source", setting.source);
 		json_string(",", "default", setting.default_value);
 		json_string(",", "range", setting.range);
@@ -232,11 +239,12 @@ static enum status show(bool json)
 enum status info_main(int argc, char **argv)
 {
 	static const struct option options[] = {
+		{ "transports", no_argument, NULL, 't' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{},
 	};
-	bool json = false;
+	bool json = false, transports = false;
 	int option;
 
 	while ((option = next_option(argc, argv, options)) >= 0) {
@@ -244,9 +252,10 @@ enum status info_main(int argc, char **argv)
 			print_help();
 			return STATUS_OK;
 		}
-		json = true;
+		json |= option == 'j';
+		transports |= option == 't';
 	}
 	if (optind < argc)
 		bad_usage("info", "unexpected argument %s", argv[optind]);
-	return show(json);
+	return transports ? show_transports(json) : show(json);
 }

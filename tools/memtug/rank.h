@@ -17,8 +17,7 @@ struct rank;
 
 struct plan {
 	unsigned int ranks;
-	unsigned int
-		measuring; /* the first so many run @body; the rest connect to them, and sleep */
+	unsigned int measuring; /* the first so many run @body; the rest connect, and sleep */
 	void (*body)(struct rank *rank, void *arg);
 	void *arg;
 	const char *const *settings;

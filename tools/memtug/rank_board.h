@@ -8,21 +8,23 @@
 #include "rank.h"
 
 /* Some CPUs fetch cache lines in pairs. */
-#define APART _Alignas(128)
+#define APART 128
 
 struct seat {
-	APART atomic_uint barriers;
-	APART atomic_uint line;
-	APART char notice[NOTICE_MAX];
+	_Alignas(APART) atomic_uint barriers;
+	_Alignas(APART) atomic_uint line;
+	_Alignas(APART) char notice[NOTICE_MAX];
 };
 
 struct board {
 	bool has_parent; /* which will print the failure */
 	atomic_int status; /* of the first failure */
 	char failure[768];
-	APART atomic_uint arrivals; /* at the meetings of all ranks */
+
+	_Alignas(APART) atomic_uint arrivals; /* at the meetings of all ranks */
 	atomic_uint meetings;
-	APART char broadcast[NOTICE_MAX];
+
+	_Alignas(APART) char broadcast[NOTICE_MAX];
 	struct seat seats[];
 };
 

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The start of each program that runs the tests of memtug bench on another library. */
+#include <string.h>
+
 #include "cli.h"
 
 int main(int argc, char **argv)
 {
-	static char no_command[] = "";
-
-	argv[0] = no_command;
+	/* There is no subcommand to name in a complaint. */
+	argv[0] += strlen(argv[0]);
 	return bench_main(argc, argv);
 }

@@ -118,7 +118,7 @@ static void map(struct rank *rank, void *address, uint64_t length)
 	};
 
 	check(rank, ucp_mem_map(port->context, &params, &port->memory), "map memory");
-#if UCP_API_VERSION >= UCP_VERSION(1, 15)
+#if UCP_API_MAJOR > 1 || UCP_API_MINOR >= 15
 	port->options.op_attr_mask = UCP_OP_ATTR_FIELD_MEMH;
 	port->options.memh = port->memory;
 #endif
