@@ -17,6 +17,8 @@ def with_extras:
 	(select(.shared_kib and .suite == "scale") | .test = "shared memory" | .unit = "MiB" |
 		.median = .shared_kib * .ranks / 1024);
 
+def middle: (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
+
 # One for each thing measured: the median of its rounds, and their quartiles.
 def figures:
 	(.contenders | map({(.name): .family}) | add) as $families |
@@ -24,7 +26,7 @@ def figures:
 	group_by([.suite, .test, .ranks, .size, .as, .memory]) |
 	map((map(.median) | sort) as $values | (length / 4 | floor) as $quarter |
 		.[0] | {suite, test, ranks, size, as: .as, memory, unit, path,
-			family: ($families[.contender] // ""), median: $values[$values | length / 2 | floor],
+			family: ($families[.contender] // ""), median: ($values | middle),
 			low: $values[$quarter], high: $values[-1 - $quarter]});
 
 # The figures that have every value of $wanted; an array there stands for any of its elements.

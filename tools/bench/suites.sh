@@ -68,6 +68,8 @@ suite_region()
 {
 	sizes '8 4K 64K 1M 16M' '8 1M'
 	job "$ours ucx ucx-nocma ucx:shared shm shm-nocma ompi ompi:shared" get,put,atomic "${at[@]}"
+	# Like the peers with CMA off, this needs the owner's progress.
+	as=copy job memtug get,put --path=copy "${at[@]}"
 }
 
 suite_collectives()

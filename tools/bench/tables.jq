@@ -33,7 +33,7 @@ def has_size: .size > 0 and (.suite | IN("startup", "wake") | not) and .unit != 
 def work_text($sizes):
 	[.test, (select(has_size) | $sizes), (select(.ranks != 2) | "\(.ranks) ranks"),
 		(select(.memory == "shared") | .memory),
-		(.as | select(IN("module", "device", "conduit", "idle-conduit")))] | join(", ");
+		(.as | select(IN("module", "device", "copy", "conduit", "idle-conduit")))] | join(", ");
 
 def target_text:
 	if .at_most then "≤ \(.at_most)" elif .at_least then "≥ \(.at_least)" else "no slower" end +
@@ -60,7 +60,7 @@ def ranges(rows):
 		(map(.ratio) | sort) as $ratios |
 		(map(.mine.size) | [min, max] | unique | map(size_text) | join(" to ")) as $sizes |
 		[(.[0].mine | (select(.suite == "startup").ranks = 2) // . | work_text($sizes)),
-			($ratios | .[0], .[length / 2 | floor], .[-1] | fixed(2)),
+			($ratios | .[0], middle, .[-1] | fixed(2)),
 			(., map(select(.verdict == "level")), map(select(.verdict == "MISSED")) |
 				length | tostring)]);
 

@@ -72,6 +72,6 @@ def peer_target:
 
 def against_peers:
 	. as $all |
-	[matching({as: ["memtug", "module", "device"]})] |
+	[matching({as: ["memtug", "module", "device", "copy"]})] |
 	sort_by([.suite != "small", .suite, .test, .as != "memtug", .as, .memory, .ranks, .size])[] |
 	judged(fastest_peer($all); peer_target);
