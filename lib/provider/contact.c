@@ -72,7 +72,7 @@ void contact_forget(struct contact *contact, uint64_t key)
 
 static int remember(struct contact *contact, uint64_t key, const void *bytes, size_t length)
 {
-	struct known_key *known = malloc(sizeof(*known) + length);
+	struct known_key *known = calloc(1, sizeof(*known) + length);
 	int err;
 
 	if (!known)

@@ -5,13 +5,16 @@
 
 #include "operation.h"
 
+TAILQ_HEAD(known_keys, known_key);
+
 struct contact {
 	struct memtug_peer *peer;
 	fi_addr_t index; /* one of its places in the table, or FI_ADDR_NOTAVAIL */
 	unsigned int places;
 	unsigned int key_count;
-	TAILQ_HEAD(known_keys, known_key) keys; /* the last used first */
+	struct known_keys keys; /* the last used first */
 	struct operations askers; /* those that wait for an answer, oldest first */
+
 	LIST_ENTRY(contact) link;
 };
 

@@ -12,8 +12,7 @@ static uint64_t read_field(struct counter *counter, const uint64_t *field)
 	idle = !domain_progress(domain) && !counter->changed;
 	counter->changed = false;
 	value = *field;
-	domain_unlock(domain);
-	poll_done(domain, idle);
+	waitable_end_poll(&counter->wait, idle);
 	return value;
 }
 

@@ -2,8 +2,9 @@
 /*
  * Completion queues. Errors keep their place among the other entries.
  *
- * Every read makes progress, even if it has entries to give: a program whose own operations all end
- * at once would otherwise never serve its peers.
+ * A read makes progress even if it has entries to give: a program whose own operations all end at once
+ * would otherwise never serve its peers. The read after a fruitful one does not, since programs read
+ * on until the queue is empty, and that would delay their reply to every message.
  */
 #include "operation.h"
 
@@ -31,24 +32,30 @@ static force_inline ssize_t take(struct cq *cq, char *buffer, size_t count, fi_a
 	return (ssize_t)taken;
 }
 
-static ssize_t cq_readfrom(struct fid_cq *fid, void *buffer, size_t count, fi_addr_t *sources)
+static force_inline ssize_t poll_queue(struct cq *cq, void *buffer, size_t count,
+				       fi_addr_t *sources)
 {
-	struct cq *cq = (struct cq *)fid;
 	struct domain *domain = cq->wait.domain;
 	ssize_t taken;
-	int work;
+	int work = 0;
 
 	domain_lock(domain);
-	work = domain_progress(domain);
+	if (!cq->fresh)
+		work = domain_progress(domain);
 	taken = take(cq, buffer, count, sources);
-	domain_unlock(domain);
-	poll_done(domain, taken < 0 && !work);
+	cq->fresh = !cq->fresh && taken > 0;
+	waitable_end_poll(&cq->wait, taken < 0 && !work);
 	return taken;
 }
 
 static ssize_t cq_read(struct fid_cq *fid, void *buffer, size_t count)
 {
-	return cq_readfrom(fid, buffer, count, NULL);
+	return poll_queue((struct cq *)fid, buffer, count, NULL);
+}
+
+static ssize_t cq_readfrom(struct fid_cq *fid, void *buffer, size_t count, fi_addr_t *sources)
+{
+	return poll_queue((struct cq *)fid, buffer, count, sources);
 }
 
 static int fabric_error(const struct operation *operation)

@@ -32,24 +32,13 @@ static void help_others(const struct domain *busy)
 	pthread_mutex_unlock(&domains_lock);
 }
 
-/* The count is the thread's, not the queue's: one busy queue among idle ones is a busy thread. */
-void poll_done(const struct domain *domain, bool idle)
+void domain_idle(const struct domain *domain, unsigned int polls)
 {
-	static __thread struct {
-		unsigned int help;
-		unsigned int yield;
-	} polls;
-
-	if (!idle) {
-		polls.yield = 0;
-		return;
-	}
-	if (++polls.help % HELP_AFTER == 0)
+	if (polls % HELP_AFTER == 0)
 		help_others(domain);
-	if (++polls.yield == launch.yield_after && launch.yield_after) {
-		polls.yield = 0;
+	if (launch.yield_after && polls % launch.yield_after < IDLE_STEP &&
+	    polls >= launch.yield_after)
 		sched_yield();
-	}
 }
 
 void domain_hold(struct domain *domain)
@@ -115,6 +104,22 @@ static struct fi_ops_domain domain_ops = {
 	.query_atomic = atomic_query,
 	.query_collective = REFUSE,
 };
+
+bool domain_suits(const struct fid_domain *fid, enum fi_threading threading)
+{
+	return fid->ops == &domain_ops && (((const struct domain *)fid)->threaded || !threading ||
+					   threading == FI_THREAD_DOMAIN);
+}
+
+void domain_describe(struct fid_domain *fid, struct fi_info *info)
+{
+	struct domain *domain = (struct domain *)fid;
+
+	info->fabric_attr->fabric = &domain->fabric->fid;
+	info->domain_attr->domain = fid;
+	if (!domain->threaded)
+		info->domain_attr->threading = FI_THREAD_DOMAIN;
+}
 
 int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **result,
 		void *context)

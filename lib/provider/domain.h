@@ -27,6 +27,7 @@ struct domain {
 	unsigned int users;
 	void *mrs; /* a tsearch() tree, by key */
 	int fd; /* an epoll set of the endpoints, or -1 until something can wait */
+
 	LIST_ENTRY(domain) link;
 };
 
@@ -56,13 +57,22 @@ static inline void domain_unlock(struct domain *domain)
 int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **result,
 		void *context);
 
+/* Whether an open domain is this provider's, and safe enough for @threading. */
+bool domain_suits(const struct fid_domain *fid, enum fi_threading threading);
+
+/* Makes @info refer to it. */
+void domain_describe(struct fid_domain *fid, struct fi_info *info);
+
 /* Counts an object that has been opened. It takes the lock. */
 void domain_hold(struct domain *domain);
 
 /* Uncounts one, unless it has @users of its own, which gives -FI_EBUSY. It takes the lock. */
 int domain_release(struct domain *domain, const unsigned int *users);
 
-/* Ends each poll, after the lock is dropped. A run of idle ones gives up the core. */
-void poll_done(const struct domain *domain, bool idle);
+/* Not 1: programs read until a queue is empty, and the last such read is no sign of idleness. */
+#define IDLE_STEP 8
+
+/* After each IDLE_STEP @polls in a row that have found nothing. The caller holds no lock. */
+void domain_idle(const struct domain *domain, unsigned int polls);
 
 #endif

@@ -116,12 +116,12 @@ static int default_flags(struct endpoint *endpoint, bool set, uint64_t *flags)
 
 	if (way != FI_TRANSMIT && way != FI_RECV)
 		return -FI_EINVAL;
-	if (!set)
-		*flags = side->flags;
-	else if (*flags & ~(way | (way == FI_TRANSMIT ? TX_FLAGS : RX_FLAGS)))
+	if (set && *flags & ~(way | (way == FI_TRANSMIT ? TX_FLAGS : RX_FLAGS)))
 		return -FI_EBADFLAGS;
-	else
+	if (set)
 		side->flags = *flags & ~way;
+	else
+		*flags = side->flags;
 	return 0;
 }
 

@@ -12,6 +12,7 @@ struct cq {
 	struct fid_cq fid;
 	struct operations entries;
 	size_t entry_size;
+	bool fresh; /* the last read made progress, and gave entries */
 	struct waitable wait;
 };
 
@@ -49,6 +50,7 @@ struct endpoint {
 	struct side tx, rx;
 	struct counter *counters[TRANSFER_KINDS];
 	struct operations receives; /* those that fi_cancel() may find */
+
 	LIST_ENTRY(endpoint) link;
 
 	bool closing; /* operations end unreported */

@@ -24,6 +24,7 @@ struct eq {
 	enum fi_wait_obj kind;
 	int fd;
 	pthread_mutex_t lock;
+
 	STAILQ_HEAD(, event) events;
 };
 

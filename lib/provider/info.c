@@ -6,7 +6,7 @@
  */
 #include <limits.h>
 
-#include "provider.h"
+#include "domain.h"
 
 #define MESSAGE_CAPS (FI_MSG | FI_TAGGED)
 #define MEMORY_CAPS (FI_RMA | FI_ATOMIC)
@@ -148,7 +148,6 @@ uint64_t info_caps(const struct fi_info *hints)
 
 static void follow_domain_hints(struct fi_domain_attr *domain, const struct fi_domain_attr *hints)
 {
-	domain->domain = hints->domain;
 	domain->threading = hints->threading ?: domain->threading;
 	domain->control_progress = hints->control_progress ?: domain->control_progress;
 	domain->resource_mgmt = hints->resource_mgmt ?: domain->resource_mgmt;
@@ -171,6 +170,10 @@ static int follow_hints(struct fi_info *info, const struct fi_info *hints)
 		info->ep_attr->mem_tag_format = hints->ep_attr->mem_tag_format;
 	if (hints->domain_attr)
 		follow_domain_hints(info->domain_attr, hints->domain_attr);
+	if (hints->fabric_attr)
+		info->fabric_attr->fabric = hints->fabric_attr->fabric;
+	if (hints->domain_attr && hints->domain_attr->domain)
+		domain_describe(hints->domain_attr->domain, info);
 	if (hints->dest_addr) {
 		info->dest_addr = malloc(hints->dest_addrlen);
 		if (!info->dest_addr)
@@ -198,6 +201,16 @@ static int describe(struct fi_info *info, const struct fi_info *hints)
 	return hints ? follow_hints(info, hints) : 0;
 }
 
+/* Open MPI 5 names the fabric and the domain that it has, so as to share them between its parts. */
+static bool opened_fit(const struct fi_info *hints)
+{
+	const struct fi_domain_attr *domain = hints->domain_attr;
+	const struct fi_fabric_attr *fabric = hints->fabric_attr;
+
+	return NEED(!fabric || !fabric->fabric || fabric_is_ours(fabric->fabric)) &&
+	       NEED(!domain || !domain->domain || domain_suits(domain->domain, domain->threading));
+}
+
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
 	     const struct fi_info *hints, struct fi_info **result)
 {
@@ -207,7 +220,7 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
 	int err;
 
 	if (!NEED(version >= FI_VERSION(1, 5)) || !NEED(!names_peer) ||
-	    (hints && !info_fits(hints)))
+	    (hints && !(info_fits(hints) && opened_fit(hints))))
 		return -FI_ENODATA;
 	info = fi_allocinfo();
 	if (!info)

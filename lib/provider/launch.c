@@ -12,9 +12,10 @@
 
 #include "launch.h"
 
-/* Not 1: programs read until a queue is empty, and the last such read is no sign of idleness. */
 #define YIELD_IF_CROWDED 8
-#define YIELD_IF_UNKNOWN 1024
+
+/* The launcher does not know of other jobs, of threads, or of nodes that are containers on one. */
+#define YIELD_OTHERWISE 1024
 
 #define CPUS_MAX 8192
 
@@ -51,13 +52,14 @@ static int count_cpus(void)
 
 static void survey(void)
 {
-	launch.yield_after = YIELD_IF_UNKNOWN;
+	launch.yield_after = YIELD_OTHERWISE;
 	for (size_t i = 0; i < ARRAY_SIZE(launchers); i++) {
 		long ranks = number(launchers[i].ranks), local = number(launchers[i].local_ranks);
 
 		if (ranks > 0 && local > 0) {
 			launch.spans_nodes = ranks > local;
-			launch.yield_after = local > count_cpus() ? YIELD_IF_CROWDED : 0;
+			if (local > count_cpus())
+				launch.yield_after = YIELD_IF_CROWDED;
 			break;
 		}
 	}

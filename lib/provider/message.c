@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* libfabric's eighteen calls for messages, each put in terms of a send or a receive. */
-#include "message.h"
+#include "send.h"
 
 #define SEND_FLAGS (TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA)
 #define RECEIVE_FLAGS (RX_FLAGS | FI_MORE)
@@ -56,7 +56,8 @@ static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov, void **
 static ssize_t tagged_send(struct fid_ep *fid, const void *buffer, size_t length, void *desc,
 			   fi_addr_t peer, uint64_t tag, void *context)
 {
-	return tagged_sendv(fid, ONE_IOV(buffer, length), NULL, 1, peer, tag, context);
+	return send_iov(fid, FI_TAGGED, ONE_IOV(buffer, length), 1, peer, tag, 0, context,
+			tx_flags(fid));
 }
 
 static ssize_t tagged_sendmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags)

@@ -18,8 +18,6 @@ static inline uint32_t space_of(uint64_t kind)
 	return kind == FI_MSG;
 }
 
-ssize_t message_send(struct fid_ep *fid, uint64_t kind, const struct fi_msg_tagged *msg,
-		     uint64_t flags);
 ssize_t message_receive(struct fid_ep *fid, uint64_t kind, const struct fi_msg_tagged *msg,
 			uint64_t flags);
 

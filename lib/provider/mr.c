@@ -23,6 +23,7 @@ struct mr {
 struct exposure {
 	struct endpoint *endpoint;
 	struct memtug_region *region;
+
 	LIST_ENTRY(exposure) of_mr;
 	LIST_ENTRY(exposure) of_endpoint;
 };

@@ -26,9 +26,10 @@ struct access {
 	struct iovec iov[IOV_LIMIT];
 };
 
+/* A send uses its first two cache lines, and a receive three. */
 struct operation {
-	TAILQ_ENTRY(operation)
-	link; /* among the receives, a contact's askers or a queue's entries */
+	/* Among the receives, a contact's askers or a queue's entries. */
+	_Alignas(64) TAILQ_ENTRY(operation) link;
 	struct fi_cq_tagged_entry entry; /* the other formats are prefixes of it */
 	fi_addr_t source;
 	int status; /* the first error of any part */
@@ -63,7 +64,7 @@ static inline struct operation *operation_new(struct endpoint *endpoint, enum tr
 	if (likely(operation))
 		endpoint->domain->spare = operation->next_spare;
 	else
-		operation = malloc(sizeof(*operation));
+		operation = aligned_alloc(_Alignof(struct operation), sizeof(*operation));
 	if (unlikely(!operation))
 		return NULL;
 	operation->entry = (struct fi_cq_tagged_entry){ .op_context = context, .flags = kind };

@@ -52,6 +52,11 @@ static struct fi_ops_fabric fabric_ops = {
 	.trywait = wait_try,
 };
 
+bool fabric_is_ours(const struct fid_fabric *fid)
+{
+	return fid->ops == &fabric_ops;
+}
+
 static int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **result, void *context)
 {
 	struct fabric *fabric;

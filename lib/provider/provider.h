@@ -63,6 +63,8 @@ ssize_t refuse(void);
 		.control = on_control, .ops_open = REFUSE,                         \
 	}
 
+bool fabric_is_ours(const struct fid_fabric *fid);
+
 /* Logs memtug_last_error(), and returns @err. */
 int log_failure(const char *what, int err);
 

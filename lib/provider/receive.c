@@ -26,7 +26,7 @@ static void received(int status, void *arg)
 		operation_free(endpoint->domain, operation);
 		return;
 	}
-	operation->status = status;
+	operation->status = status == -EMSGSIZE && operation->flags & FI_DISCARD ? 0 : status;
 	fill_entry(operation, operation->envelope.received);
 	operation_report(operation, &endpoint->rx);
 }
@@ -111,11 +111,6 @@ ssize_t message_receive(struct fid_ep *fid, uint64_t kind, const struct fi_msg_t
 	return err;
 }
 
-static int discard(struct memtug_claim *claim)
-{
-	return memtug_claim_receive(claim, NULL, 0, NULL, NULL);
-}
-
 static int peek(struct endpoint *endpoint, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	struct memtug_claim *claim = NULL;
@@ -133,7 +128,7 @@ static int peek(struct endpoint *endpoint, const struct fi_msg_tagged *msg, uint
 	err = memtug_tag_probe(endpoint->core, source, msg->tag, msg->ignore, &op, 0,
 			       flags & (FI_CLAIM | FI_DISCARD) ? &claim : NULL);
 	if (!err && flags & FI_DISCARD)
-		err = discard(claim);
+		err = memtug_claim_receive(claim, NULL, 0, NULL, NULL);
 	else if (flags & FI_CLAIM)
 		((struct fi_context *)msg->context)->internal[0] = claim;
 	operation->status = err == -ETIMEDOUT ? -FI_ENOMSG : err;
@@ -142,30 +137,24 @@ static int peek(struct endpoint *endpoint, const struct fi_msg_tagged *msg, uint
 	return 0;
 }
 
+/* To discard it is to receive none of it, which is then no error. */
 static int take_claimed(struct endpoint *endpoint, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	void **claim = &((struct fi_context *)msg->context)->internal[0];
+	size_t count = flags & FI_DISCARD ? 0 : msg->iov_count;
 	struct operation *operation;
 	struct memtug_op op;
 	int err;
 
-	if (!*claim || (!(flags & FI_DISCARD) && iov_length(msg->msg_iov, msg->iov_count) < 0))
+	if (!*claim || iov_length(msg->msg_iov, count) < 0)
 		return -FI_EINVAL;
 	operation = new_receive(endpoint, FI_TAGGED, msg, flags, &op);
 	if (!operation)
 		return -FI_ENOMEM;
-	if (flags & FI_DISCARD) {
-		operation->status = discard(*claim);
-		operation_post(operation, endpoint->rx.cq);
-		err = 0;
-	} else {
-		err = started(operation,
-			      memtug_claim_receive_vector(*claim, msg->msg_iov, msg->iov_count, &op,
-							  &operation->request));
-	}
+	err = memtug_claim_receive_vector(*claim, msg->msg_iov, count, &op, &operation->request);
 	if (!err)
 		*claim = NULL;
-	return err;
+	return started(operation, err);
 }
 
 ssize_t message_peek_or_claim(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags)

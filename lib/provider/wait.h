@@ -9,12 +9,14 @@
 struct sleeper {
 	struct waitable *waitable; /* null unless it is among the domain's sleepers */
 	int fd;
+
 	LIST_ENTRY(sleeper) link;
 };
 
 /* What a completion queue and a counter have in common. */
 struct waitable {
 	struct domain *domain;
+	unsigned int idle_polls; /* in a row */
 	unsigned int users;
 	enum fi_wait_obj kind;
 	struct sleeper own;
@@ -43,6 +45,18 @@ static inline void waitable_changed(struct waitable *waitable)
 {
 	if (unlikely(!LIST_EMPTY(&waitable->domain->sleepers)))
 		waitable_wake(waitable);
+}
+
+/* Drops the lock at the end of a poll. A run of idle ones gives up the core. */
+static inline void waitable_end_poll(struct waitable *waitable, bool idle)
+{
+	struct domain *domain = waitable->domain;
+	unsigned int polls = idle ? waitable->idle_polls + 1 : 0;
+
+	waitable->idle_polls = polls;
+	domain_unlock(domain);
+	if (unlikely(polls && polls % IDLE_STEP == 0))
+		domain_idle(domain, polls);
 }
 
 /*

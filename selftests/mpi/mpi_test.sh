@@ -99,4 +99,43 @@ test_exec_says_when_another_transport_was_chosen()
 	has err "$unused"
 }
 
+has_own_network()
+{
+	[[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/self/ns/net)" ]] &&
+		[[ $(<"/proc/$1/comm") == sleep ]]
+}
+
+# This network is one node. The other gets a bare environment from its agent, as it would from ssh.
+make_second_node()
+{
+	[[ ${MEMTUG_TEST_ISOLATED-} ]] || skip "cannot make network namespaces"
+	unshare --net --uts sleep 600 &
+	node=$!
+	trap 'ip link del near; kill "$node"' EXIT
+	eventually has_own_network "$node"
+	ip link add near type veth peer name far netns "$node" || skip "cannot make a veth pair"
+	ip address add 10.0.0.1/24 dev near
+	ip link set near up
+	nsenter -t "$node" -n -u sh -ec 'hostname far; ip link set lo up
+		ip address add 10.0.0.2/24 dev far; ip link set far up'
+	cat >agent <<-EOF
+		#!/bin/sh
+		shift
+		exec nsenter -t $node -n -u env -i PATH="$PATH" HOME="$PWD" TMPDIR="$PWD" sh -c "\$*"
+	EOF
+	chmod +x agent
+	mpirun+=(--mca plm_rsh_agent "$PWD/agent" --host '10.0.0.1:2,10.0.0.2:2')
+}
+
+test_two_nodes()
+{
+	make_second_node
+	launch=(-n 4)
+	# Each node has a core for each of its ranks, but they are the same cores.
+	export FI_MEMTUG_YIELD_AFTER=8 FI_OFI_RXM_MSG_RX_SIZE=128
+	MEMTUG_TEST_SCALE=25 passes --multiple "${two_sided[@]}" "${one_sided[@]}" threads
+	(($(awk '$1 == "near:" { print $2 }' /proc/net/dev) > 10000000)) ||
+		fail "the data did not cross the network"
+}
+
 run_tests "$@"

@@ -129,7 +129,7 @@ TEST_F(message, peeks_find_claim_and_discard)
 	party_expect(B, &first, 0);
 	EXPECT_EQ(6, party_expect(B, &second, 0).len);
 	MUST(look(B, 5, NULL, &second, FI_CLAIM | FI_DISCARD));
-	party_expect(B, &second, 0);
+	EXPECT_EQ(5, party_expect(B, &second, 0).tag);
 	MUST(look(B, 5, text, &first, FI_CLAIM));
 	party_expect(B, &first, 0);
 	EXPECT_STREQ("two", text);

@@ -52,6 +52,21 @@ TEST(only_the_kinds_of_transfer_that_were_asked_for_are_granted)
 	EXPECT_EQ(FI_TAGGED | FI_SEND | FI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM, caps);
 }
 
+TEST_F(setup, hints_can_name_an_open_domain_that_is_safe_enough)
+{
+	struct fi_info *hints = hints_new(), *info;
+
+	party_open(A);
+	hints->domain_attr->domain = A->domain;
+	MUST(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &info));
+	EXPECT_TRUE(info->domain_attr->domain == A->domain &&
+		    info->fabric_attr->fabric == A->fabric);
+	EXPECT_EQ(FI_THREAD_DOMAIN, info->domain_attr->threading);
+	fi_freeinfo(info);
+	hints->domain_attr->threading = FI_THREAD_SAFE;
+	EXPECT_EQ(-FI_ENODATA, try_hints(hints, NULL));
+}
+
 TEST_F(setup, what_is_not_offered_returns_enosys)
 {
 	struct fi_av_attr named = { .name = "shared" };

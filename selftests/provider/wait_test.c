@@ -178,7 +178,7 @@ TEST_F(wait, an_empty_poll_gives_up_the_core_when_ranks_outnumber_cores)
 	EXPECT_LE(400, yields_with(A, cores() + 1));
 }
 
-TEST_F(wait, a_rank_bound_to_a_core_of_its_own_keeps_it)
+TEST_F(wait, a_rank_bound_to_a_core_of_its_own_seldom_yields)
 {
 	int ranks = cores();
 	cpu_set_t one;
@@ -186,7 +186,7 @@ TEST_F(wait, a_rank_bound_to_a_core_of_its_own_keeps_it)
 	CPU_ZERO(&one);
 	CPU_SET(sched_getcpu(), &one);
 	SYS(sched_setaffinity(0, sizeof(one), &one));
-	EXPECT_EQ(0, yields_with(A, ranks));
+	EXPECT_GE(4, yields_with(A, ranks));
 }
 
 TEST_HARNESS_MAIN
