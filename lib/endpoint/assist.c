@@ -35,7 +35,7 @@ static void start(struct memtug_request *request, const struct invite_record *in
 		.serial = invite->serial,
 		.total = (invite->key.length - 1) / invite->chunk + 1,
 	};
-	assist->target.streaming = invite->streaming;
+	assist->streaming = invite->streaming;
 	peer->assist = assist;
 	peer_wants_to_send(peer);
 }
@@ -61,6 +61,21 @@ enum verdict assist_take_invite(struct memtug_peer *peer, const struct ring_reco
 	return VERDICT_DONE;
 }
 
+static bool write_piece(struct memtug_peer *peer, struct assist *assist,
+			const struct memtug_piece *piece)
+{
+	struct stores_trial trial = { .streaming = assist->streaming };
+
+	if (!assist->streaming && assist->target.address &&
+	    peer->endpoint->config.streaming_threshold != UINT64_MAX)
+		trial = stores_begin(&peer->assist_stores);
+	assist->target.streaming = trial.streaming;
+	if (reach_move(&assist->target, true, piece, 1))
+		return false;
+	stores_end(&peer->assist_stores, trial, piece->length);
+	return true;
+}
+
 /* Returns whether it copied a chunk. */
 static bool copy_chunk(struct memtug_peer *peer, struct assist *assist, int64_t *budget)
 {
@@ -70,7 +85,7 @@ static bool copy_chunk(struct memtug_peer *peer, struct assist *assist, int64_t 
 		.offset = offset,
 		.length = min_u64(assist->chunk, assist->target.key.length - offset),
 	};
-	bool landed = claim_back(&assist->claims) && !reach_move(&assist->target, true, &piece, 1);
+	bool landed = claim_back(&assist->claims) && write_piece(peer, assist, &piece);
 
 	claim_release(&assist->claims, landed);
 	link_nudge(&peer->link, SLEEP_CREDIT);

@@ -89,14 +89,23 @@ char *buffer_seek(const struct buffer *buffer, uint64_t offset, uint64_t *length
 	return run->base + (offset - run->start);
 }
 
-void buffer_read(const struct buffer *buffer, uint64_t offset, void *to, uint64_t length)
+static void copy(void *to, const void *from, uint64_t length, bool streaming)
+{
+	if (streaming)
+		copy_streaming(to, from, length);
+	else
+		memcpy(to, from, length);
+}
+
+void buffer_read(const struct buffer *buffer, uint64_t offset, void *to, uint64_t length,
+		 bool streaming)
 {
 	for (uint64_t done = 0, step; done < length; done += step) {
 		const char *from;
 
 		step = length - done;
 		from = buffer_seek(buffer, offset + done, &step);
-		memcpy((char *)to + done, from, step);
+		copy((char *)to + done, from, step, streaming);
 	}
 }
 
@@ -109,10 +118,7 @@ void buffer_write(const struct buffer *buffer, uint64_t offset, const void *from
 
 		step = length - done;
 		to = buffer_seek(buffer, offset + done, &step);
-		if (streaming)
-			copy_streaming(to, (const char *)from + done, step);
-		else
-			memcpy(to, (const char *)from + done, step);
+		copy(to, (const char *)from + done, step, streaming);
 	}
 }
 

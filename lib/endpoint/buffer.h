@@ -36,7 +36,8 @@ static inline void buffer_release(struct buffer *buffer)
 /* The address of the byte at @offset. Lowers *@length to what is contiguous from there. */
 char *buffer_seek(const struct buffer *buffer, uint64_t offset, uint64_t *length);
 
-void buffer_read(const struct buffer *buffer, uint64_t offset, void *to, uint64_t length);
+void buffer_read(const struct buffer *buffer, uint64_t offset, void *to, uint64_t length,
+		 bool streaming);
 
 /* Drops what lies beyond the buffer's end. */
 void buffer_write(const struct buffer *buffer, uint64_t offset, const void *from, uint64_t length,
@@ -45,15 +46,34 @@ void buffer_write(const struct buffer *buffer, uint64_t offset, const void *from
 /* Whether some of the first @length bytes are not there to be read, or written. */
 bool buffer_is_bad(const struct buffer *buffer, uint64_t length, bool write);
 
-/* A call to memcpy() would cost as much as all the rest of a short message. */
-static force_inline void copy_payload(char *to, const char *from, uint64_t length)
+/* For at most 64 bytes. A call to memcpy() would cost as much as all the rest of such a message. */
+static force_inline void copy_short(char *to, const char *from, uint64_t length)
 {
-	if (length - 8 <= 8) {
+	if (likely(length - 8 <= 8)) {
 		memcpy(to, from, 8);
 		memcpy(to + length - 8, from + length - 8, 8);
+	} else if (length > 32) {
+		memcpy(to, from, 32);
+		memcpy(to + length - 32, from + length - 32, 32);
+	} else if (length > 16) {
+		memcpy(to, from, 16);
+		memcpy(to + length - 16, from + length - 16, 16);
+	} else if (length >= 4) {
+		memcpy(to, from, 4);
+		memcpy(to + length - 4, from + length - 4, 4);
 	} else if (length) {
-		memcpy(to, from, length);
+		to[0] = from[0];
+		to[length / 2] = from[length / 2];
+		to[length - 1] = from[length - 1];
 	}
+}
+
+static force_inline void copy_payload(char *to, const char *from, uint64_t length)
+{
+	if (likely(length <= 64))
+		copy_short(to, from, length);
+	else
+		memcpy(to, from, length);
 }
 
 #endif

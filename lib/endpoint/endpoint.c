@@ -53,7 +53,6 @@ int memtug_endpoint_open(const struct memtug_options *options, struct memtug_end
 	list_init(&endpoint->clients);
 	list_init(&endpoint->bulk_puts);
 	list_init(&endpoint->busy_clients);
-	list_init(&endpoint->spare_requests);
 	endpoint->users = 1;
 	endpoint->chores_due = clock_coarse() + CHORES_NS;
 	err = tagged_open(endpoint);

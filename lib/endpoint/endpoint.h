@@ -18,6 +18,7 @@
 #include "endpoint/client.h"
 #include "endpoint/gauge.h"
 #include "endpoint/sharing.h"
+#include "endpoint/stores.h"
 #include "link/fifo.h"
 #include "os/fd.h"
 #include "region/reach.h"
@@ -55,7 +56,8 @@ struct memtug_endpoint {
 	uint64_t fruitful_runs; /* progress calls that did something */
 	uint64_t chores_due;
 	struct tagged *tagged;
-	struct list spare_requests;
+	struct memtug_request
+		*spare_requests; /* a stack, since the last is likeliest to be cached */
 	uint64_t users; /* the handle itself, requests in use and counters: they outlive a close */
 	struct uring uring;
 	unsigned int watchers; /* clients and waits that look at words which peers write */
@@ -121,6 +123,8 @@ struct memtug_peer {
 	struct list offers; /* tagged sends that wait for their receive */
 	struct list duties; /* offers for which there is something to send */
 	struct assist *assist; /* the offer that this side is helping to copy */
+	struct stores fragment_stores;
+	struct stores assist_stores;
 	unsigned int first_source; /* which kind of traffic to it goes first */
 	int flush_error;
 	struct list sending;

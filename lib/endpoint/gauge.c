@@ -26,14 +26,18 @@ bool gauge_prefers_pipeline(struct gauge *gauge, uint64_t length)
 	return turn % RETRY_TURNS ? faster : !faster;
 }
 
-/* Noise only ever adds time. So a cost falls at once, and rises slowly. */
-void gauge_record(struct gauge *gauge, uint64_t length, bool pipeline, uint64_t ns)
+/* Noise only ever adds time. So a cost falls at once, and rises more slowly. */
+void gauge_blend(uint32_t *cost, uint64_t length, uint64_t ns)
 {
-	uint32_t *cost = &class_of(gauge, length)->cost[pipeline];
-	uint64_t sample = min_u64(ns * 1024 / (length / 1024 + 1) + 1, UINT32_MAX);
+	uint64_t sample = min_u64(ns * 1024 / max_u64(length / 1024, 1) + 1, UINT32_MAX);
 
 	if (!*cost || sample < *cost)
 		*cost = sample;
 	else
-		*cost += min_u64(sample - *cost, *cost / 2) / 16;
+		*cost += min_u64(sample - *cost, *cost) / 4;
+}
+
+void gauge_record(struct gauge *gauge, uint64_t length, bool pipeline, uint64_t ns)
+{
+	gauge_blend(&class_of(gauge, length)->cost[pipeline], length, ns);
 }

@@ -22,4 +22,7 @@ struct gauge {
 bool gauge_prefers_pipeline(struct gauge *gauge, uint64_t length);
 void gauge_record(struct gauge *gauge, uint64_t length, bool pipeline, uint64_t ns);
 
+/* Adds a measurement to a cost in nanoseconds a MiB, which is 0 if it is the first. */
+void gauge_blend(uint32_t *cost, uint64_t length, uint64_t ns);
+
 #endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Making offers, and pushing what the receiver pulls. */
 #include "endpoint/offer.h"
+#include "endpoint/send.h"
 #include "link/far.h"
 
 #define PIECE_MIN (UINT64_C(4) << 10)
@@ -122,7 +123,7 @@ bool outgoing_send_part(struct memtug_peer *peer, struct outgoing *message, uint
 
 	if (!room)
 		return false;
-	buffer_read(&message->buffer, message->sent, room, size);
+	send_fill(peer, room, &message->buffer, message->sent, size);
 	fifo_commit(&peer->link, kind, 0, size);
 	message->sent += size;
 	budget_spend(budget, size);

@@ -60,6 +60,7 @@ struct assist {
 	struct memtug_request *request;
 	struct claims claims;
 	uint64_t chunk;
+	bool streaming; /* the receiver has asked for that */
 	struct reach target;
 };
 

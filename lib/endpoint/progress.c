@@ -120,33 +120,36 @@ static noinline enum flow receive_any(struct memtug_peer *peer)
 	return FLOW_MORE;
 }
 
-static force_inline enum flow receive_one(struct memtug_endpoint *endpoint,
-					  struct memtug_peer *peer, bool shared)
+/* Takes one thing, or a run of tagged messages, and adds how many to *@count. */
+static force_inline enum flow receive_some(struct memtug_endpoint *endpoint,
+					   struct memtug_peer *peer, bool shared, int *count)
 {
 	struct ring_record record;
 	const struct handler *handler;
-	int found;
+	enum flow flow;
 
-	if (unlikely(peer->inbox))
-		return receive_any(peer);
-	found = ring_peek(&peer->link.rx, &record);
-	if (!found)
-		return FLOW_EMPTY;
-	handler = &endpoint->handlers[record.id];
-	if (!shared && found > 0 && record.kind == RECORD_MESSAGE && handler->fn) {
-		peer->known = true;
-		handler->fn(peer, record.data, record.length, handler->arg);
-	} else if (found > 0 && record.kind == RECORD_TAGGED) {
-		struct ring_record copy = record;
-		enum verdict verdict = tagged_take_whole(peer, &copy);
+	if (likely(!peer->inbox)) {
+		int found = ring_peek(&peer->link.rx, &record);
 
-		if (unlikely(verdict != VERDICT_DONE))
-			return refuse(peer, verdict, RECORD_TAGGED);
-	} else {
-		return receive_any(peer);
+		if (!found)
+			return FLOW_EMPTY;
+		handler = &endpoint->handlers[record.id];
+		if (!shared && found > 0 && record.kind == RECORD_MESSAGE && handler->fn) {
+			peer->known = true;
+			handler->fn(peer, record.data, record.length, handler->arg);
+			fifo_consume_inline(&peer->link, &record);
+			++*count;
+			return FLOW_MORE;
+		}
+		found = record.kind == RECORD_TAGGED ? tagged_take_run(peer, RECORDS_MAX - *count) :
+						       0;
+		*count += found;
+		if (found)
+			return FLOW_MORE;
 	}
-	fifo_consume_inline(&peer->link, &record);
-	return FLOW_MORE;
+	flow = receive_any(peer);
+	*count += flow == FLOW_MORE;
+	return flow;
 }
 
 static force_inline int receive_from(struct memtug_endpoint *endpoint, struct link *link,
@@ -155,13 +158,10 @@ static force_inline int receive_from(struct memtug_endpoint *endpoint, struct li
 	/* Only a ring that is found empty after its writer is known to have gone is drained. */
 	bool gone = link->gone;
 	enum flow flow = FLOW_MORE;
-	int count;
+	int count = 0;
 
-	for (count = 0; count < RECORDS_MAX; count++) {
-		flow = receive_one(endpoint, link_peer(link), shared);
-		if (flow != FLOW_MORE)
-			break;
-	}
+	while (flow == FLOW_MORE && count < RECORDS_MAX)
+		flow = receive_some(endpoint, link_peer(link), shared, &count);
 	if (unlikely(gone) && flow != FLOW_MORE)
 		link_finish(link, flow == FLOW_EMPTY);
 	if (flow == FLOW_EMPTY && !link->rx_fast && gone == link->gone)

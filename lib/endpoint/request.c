@@ -33,19 +33,10 @@ int requests_grow(struct memtug_endpoint *endpoint)
 	request->endpoint = endpoint;
 	request->offer = 0;
 	request->index = endpoint->requests;
-	list_init(&request->node);
-	list_append(&endpoint->spare_requests, &request->node);
+	request->next_spare = endpoint->spare_requests;
+	endpoint->spare_requests = request;
 	endpoint->request_table[endpoint->requests++] = request;
 	return 0;
-}
-
-static force_inline void recycle(struct memtug_request *request)
-{
-	struct memtug_endpoint *endpoint = request->endpoint;
-
-	/* At the front, since it is the likeliest to be cached. */
-	list_insert(endpoint->spare_requests.next, &request->node);
-	endpoint_put(endpoint);
 }
 
 void requests_free_all(struct memtug_endpoint *endpoint)
@@ -76,7 +67,7 @@ int op_read(struct memtug_op *copy, const struct memtug_endpoint *endpoint,
 int report_drop(struct report *report, int err)
 {
 	if (report->request)
-		recycle(report->request);
+		request_recycle(report->request);
 	return err;
 }
 
@@ -102,7 +93,7 @@ static force_inline void retire(struct memtug_request *request)
 	request->endpoint->events++;
 	request->live = false;
 	if (!request->held)
-		recycle(request);
+		request_recycle(request);
 }
 
 void request_end(struct memtug_request *request, int status)
@@ -228,7 +219,7 @@ void request_free(struct memtug_request *request)
 {
 	request->held = false;
 	if (!request->live)
-		recycle(request);
+		request_recycle(request);
 }
 
 void memtug_request_free(struct memtug_request *request)

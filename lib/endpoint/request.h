@@ -74,14 +74,17 @@ struct incoming {
 	struct buffer buffer;
 	struct memtug_envelope *envelope;
 	struct entry *entry; /* in its space's index */
-	uint64_t order;
+	uint64_t order; /* among those in the index */
 	uint64_t length; /* of its message */
 	unsigned int space;
 	bool matched;
 };
 
 struct memtug_request {
-	struct list node; /* in the list that it waits in, the ended list or the pool */
+	union {
+		struct list node; /* in the list that it waits in, or the ended list */
+		struct memtug_request *next_spare;
+	};
 	struct memtug_endpoint *endpoint;
 	struct memtug_peer *peer; /* whose flush waits for it, if any */
 	const struct request_type *type;
@@ -158,19 +161,38 @@ static force_inline int report_init(struct report *report, const struct memtug_e
 	return 0;
 }
 
+/* There must be a spare one. */
+static force_inline struct memtug_request *request_take(struct memtug_endpoint *endpoint)
+{
+	struct memtug_request *request = endpoint->spare_requests;
+
+	endpoint->spare_requests = request->next_spare;
+	endpoint->users++;
+	return request;
+}
+
+static force_inline void request_recycle(struct memtug_request *request)
+{
+	struct memtug_endpoint *endpoint = request->endpoint;
+
+	request->next_spare = endpoint->spare_requests;
+	endpoint->spare_requests = request;
+	endpoint_put(endpoint);
+}
+
 /* Makes sure that @report has a request. On failure there is nothing to drop. */
 static force_inline int report_need_request(struct report *report, struct memtug_endpoint *endpoint)
 {
 	if (report->request)
 		return 0;
-	if (unlikely(list_empty(&endpoint->spare_requests))) {
+	if (unlikely(!endpoint->spare_requests)) {
 		int err = requests_grow(endpoint);
 
 		if (err)
 			return err;
 	}
-	report->request = request_of(list_pop(&endpoint->spare_requests));
-	endpoint->users++;
+	report->request = request_take(endpoint);
+	list_init(&report->request->node);
 	return 0;
 }
 
@@ -219,6 +241,29 @@ static force_inline void report_finish(struct report *report, struct memtug_peer
 		counter_add(report->counter, 0);
 		peer->endpoint->events++;
 	}
+}
+
+/*
+ * request_end() with status 0, within progress, for a request that is in a list, has no peer and has
+ * nothing to release.
+ */
+static force_inline void request_succeed(struct memtug_request *request)
+{
+	struct memtug_counter *counter = request->counter;
+
+	list_unlink(&request->node);
+	request->status = 0;
+	if (counter) {
+		counter_add(counter, 0);
+		counter_put(counter);
+	}
+	if (request->done) {
+		list_insert(&request->endpoint->ended, &request->node);
+		return;
+	}
+	request->live = false;
+	if (!request->held)
+		request_recycle(request);
 }
 
 /* Queues the report's request, whose own part has been filled in, and moves it on if it is first. */

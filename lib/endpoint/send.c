@@ -9,6 +9,18 @@
 #include "endpoint/offer.h"
 #include "endpoint/send.h"
 
+void send_fill(struct memtug_peer *peer, void *room, const struct buffer *buffer, uint64_t offset,
+	       uint64_t length)
+{
+	struct stores_trial trial = { 0 };
+
+	if (length >= STORES_MIN && peer->link.fragment_slot != NO_SLOT && !buffer->runs &&
+	    peer->endpoint->config.streaming_threshold != UINT64_MAX)
+		trial = stores_begin(&peer->fragment_stores);
+	buffer_read(buffer, offset, room, length, trial.streaming);
+	stores_end(&peer->fragment_stores, trial, length);
+}
+
 static force_inline bool send_fast(struct link *link, unsigned int id, const void *data,
 				   uint64_t length)
 {
@@ -28,7 +40,7 @@ static bool send_whole(struct link *link, unsigned int id, const void *data, uin
 
 	if (!room)
 		return false;
-	copy_payload(room, data, length);
+	send_fill(link_peer(link), room, &(struct buffer){ (char *)data, length, NULL }, 0, length);
 	fifo_commit(link, RECORD_MESSAGE, id, length);
 	return true;
 }

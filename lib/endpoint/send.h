@@ -10,6 +10,10 @@ static force_inline bool send_may_go_now(const struct memtug_peer *peer)
 	return list_empty(&peer->queue) && !peer->link.reserved;
 }
 
+/* Copies part of @buffer to room that has been reserved on the peer. */
+void send_fill(struct memtug_peer *peer, void *room, const struct buffer *buffer, uint64_t offset,
+	       uint64_t length);
+
 /* Whether a message that will not be queued may be tried. Returns 0 or the error for the user. */
 int send_check_immediate(struct memtug_peer *peer, uint64_t length);
 

@@ -5,6 +5,7 @@
  * The region is looked up afresh for each record, since it may be deregistered between two.
  */
 #include "endpoint/relay.h"
+#include "endpoint/send.h"
 #include "region/word.h"
 
 enum verdict relay_owe(struct memtug_peer *peer, const struct answer *answer)
@@ -117,7 +118,7 @@ static bool send_data(struct memtug_peer *peer, struct answer *answer, int64_t *
 	room = fifo_reserve_part(&peer->link, &length);
 	if (!room)
 		return false;
-	memcpy(room, source, length);
+	send_fill(peer, room, &(struct buffer){ source, length, NULL }, 0, length);
 	fifo_commit(&peer->link, RECORD_DATA, 0, length);
 	budget_spend(budget, length);
 	answer->get.ref.offset += length;

@@ -25,10 +25,41 @@ static force_inline void *fifo_reserve_fast(struct link *link, uint64_t length)
 	return likely(length < link->fast_below) ? ring_reserve(&link->tx, length) : NULL;
 }
 
+/*
+ * Each cell has to come from the other side's cache, and in a run of records neither side can keep
+ * enough of those transfers going by itself. A lone record is slower for it, since its reader's next
+ * look then misses. So both sides fetch ahead, but only once a run has begun.
+ */
+#define RUN_MIN 2
+#define WRITE_AHEAD 8
+#define READ_AHEAD 4
+
+static force_inline void fifo_write_ahead(struct link *link)
+{
+	const struct ring_writer *tx = &link->tx;
+
+	if (link->run_heard != link->rx.tail) {
+		link->run_heard = link->rx.tail;
+		link->run_start = tx->head;
+	} else if (tx->head - link->run_start >= RUN_MIN && tx->limit - tx->head > WRITE_AHEAD) {
+		prefetch_to_write(ring_header(tx->cells, tx->mask, tx->head + WRITE_AHEAD));
+	}
+}
+
+/* For a reader that is slower than its writer, and has found @taken records in a row. */
+static force_inline void fifo_read_ahead(const struct link *link, int taken)
+{
+	const struct ring_reader *rx = &link->rx;
+
+	if (taken >= RUN_MIN)
+		__builtin_prefetch(ring_header(rx->cells, rx->mask, rx->tail + READ_AHEAD));
+}
+
 static force_inline void fifo_commit_fast(struct link *link, uint8_t kind, uint8_t id,
 					  uint32_t length)
 {
 	ring_commit(&link->tx, kind, id, length);
+	fifo_write_ahead(link);
 	link_nudge(link, SLEEP_RECORDS);
 }
 

@@ -31,6 +31,8 @@ struct link {
 	const _Atomic uint32_t *attention; /* while this is 0, the peer needs no waking */
 	struct ring_reader rx;
 	uint32_t return_at; /* the position at which credit is next returned */
+	uint32_t run_heard; /* where rx stood, and */
+	uint32_t run_start; /* where tx stood, when the peer was last seen to have written */
 	bool rx_fast; /* the peer writes to a fast box, and does not ring */
 	bool gone;
 	bool reserved; /* the user is building a record, so its room must stay as it is */

@@ -26,20 +26,30 @@ static inline bool list_linked(const struct list *node)
 	return node->next != node;
 }
 
+/* Leaves @node fit only for list_insert() or list_init(). */
+static inline void list_unlink(const struct list *node)
+{
+	struct list *prev = node->prev, *next = node->next;
+
+	prev->next = next;
+	next->prev = prev;
+}
+
 /* Harmless on a node that is on no list. */
 static inline void list_remove(struct list *node)
 {
-	node->prev->next = node->next;
-	node->next->prev = node->prev;
+	list_unlink(node);
 	list_init(node);
 }
 
 /* Puts @node, which is on no list, before @head: so last, if that is a list's head. */
 static inline void list_insert(struct list *head, struct list *node)
 {
-	node->prev = head->prev;
+	struct list *prev = head->prev;
+
+	node->prev = prev;
 	node->next = head;
-	head->prev->next = node;
+	prev->next = node;
 	head->prev = node;
 }
 

@@ -24,6 +24,8 @@
 #define RING_CELLS_MIN 16
 #define RING_HEADER sizeof(uint64_t)
 
+#define RING_SHORT_MAX (RING_CELL - RING_HEADER) /* the longest payload of one cell */
+
 /* A record of this kind fills the ring to its end. Other kinds are the user's. */
 #define RING_PAD 0
 
@@ -144,6 +146,19 @@ static force_inline int ring_peek(const struct ring_reader *ring, struct ring_re
 	record->length = header >> 48;
 	record->cells = record->kind == RING_PAD ? room : ring_cells(record->length);
 	return likely(record->cells <= room) ? 1 : -1;
+}
+
+/* Like ring_peek(), but finds only a record of @kind that takes one cell. */
+static force_inline bool ring_peek_short(const struct ring_reader *ring, uint8_t kind,
+					 struct ring_record *record)
+{
+	_Atomic uint64_t *cell = ring_header(ring->cells, ring->mask, ring->tail);
+	uint64_t header = atomic_load_explicit(cell, memory_order_acquire);
+
+	*record = (struct ring_record){ (const void *)(cell + 1), header >> 48, 1, kind,
+					(uint8_t)(header >> 40) };
+	return (uint32_t)header == ring->tail && (uint8_t)(header >> 32) == kind &&
+	       record->length <= RING_SHORT_MAX;
 }
 
 static inline void ring_consume(struct ring_reader *ring, const struct ring_record *record)

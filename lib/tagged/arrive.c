@@ -95,29 +95,15 @@ static noinline enum verdict keep_whole(struct memtug_peer *peer, struct space *
 	return VERDICT_DONE;
 }
 
-static force_inline uint64_t read_word(const char *shared)
-{
-	uint64_t word;
-
-	memcpy(&word, shared, sizeof(word));
-	__asm__("" : "+r"(word));
-	return word;
-}
-
 enum verdict tagged_take_whole(struct memtug_peer *peer, const struct ring_record *record)
 {
-	const char *end = (const char *)record->data + record->length;
-	uint32_t trailer = record->id & TAGGED_IMMEDIATE ? 16 : 8;
-	struct label label = { .length = record->length - trailer, .id = record->id };
 	struct memtug_request *request;
 	enum verdict verdict;
 	struct space *space;
+	struct label label;
 
-	if (unlikely(record->length < trailer))
+	if (unlikely(!label_read(&label, record)))
 		return VERDICT_CORRUPT;
-	label.tag = read_word(end - 8);
-	if (record->id & TAGGED_IMMEDIATE)
-		label.immediate = read_word(end - 16);
 	verdict = look_up(peer, &label, &space, &request);
 	if (unlikely(verdict != VERDICT_DONE))
 		return verdict;
@@ -127,6 +113,42 @@ enum verdict tagged_take_whole(struct memtug_peer *peer, const struct ring_recor
 	store(&request->receive.buffer, record->data, label.length);
 	finish(request);
 	return VERDICT_DONE;
+}
+
+int tagged_take_run(struct memtug_peer *peer, int most)
+{
+	struct space *const *spaces = peer->endpoint->tagged->spaces;
+	struct link *link = &peer->link;
+	struct ring_record record;
+	int count = 0;
+
+	if (unlikely(peer->arrival.length))
+		return 0;
+	for (; count < most && ring_peek_short(&link->rx, RECORD_TAGGED, &record); count++) {
+		struct memtug_request *request;
+		struct incoming *receive;
+		struct label label;
+
+		if (unlikely(!label_read(&label, &record) || label_space(&label) >= SPACES ||
+			     !spaces[label_space(&label)]))
+			break;
+		request = posted_first(&spaces[label_space(&label)]->posted, peer, label.tag);
+		if (unlikely(!request))
+			break;
+		receive = &request->receive;
+		if (unlikely(receive->buffer.runs || label.length > receive->buffer.length))
+			break;
+		fifo_read_ahead(link, count);
+		copy_short(receive->buffer.base, record.data, label.length);
+		if (receive->envelope) {
+			fill(receive->envelope, peer, &label);
+			receive->envelope->received = label.length;
+		}
+		request_succeed(request);
+		fifo_consume_inline(link, &record);
+	}
+	peer->known |= count;
+	return count;
 }
 
 enum verdict tagged_take_begin(struct memtug_peer *peer, const struct ring_record *record)

@@ -2,13 +2,12 @@
 /* Sends and receives that wait, and what they leave behind when the time is up. */
 #include "tagged/tagged.h"
 
-static int check(const struct memtug_endpoint *endpoint, const struct memtug_op *op)
+static force_inline int check(struct report *report, const struct memtug_endpoint *endpoint,
+			      const struct memtug_op *op)
 {
-	struct report report;
-
 	if (endpoint_called_back(endpoint))
 		return fail_in_callback();
-	return report_init_unused(&report, endpoint, op);
+	return report_init_unused(report, endpoint, op);
 }
 
 static noinline int time_out(struct memtug_request *request, struct memtug_request **handle)
@@ -44,12 +43,13 @@ int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *dat
 			 const struct memtug_op *op, int timeout_ms, struct memtug_request **handle)
 {
 	struct memtug_request *request;
+	struct report report;
 	int err;
 
 	if (!peer)
 		return fail_null("peer");
 	guard_endpoint(peer->endpoint);
-	err = check(peer->endpoint, op);
+	err = check(&report, peer->endpoint, op);
 	if (!err)
 		err = memtug_tag_send(peer, tag, data, length, op, &request);
 	return err ? err : finish(request, timeout_ms, handle);
@@ -61,14 +61,22 @@ int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer
 			    struct memtug_request **handle)
 {
 	struct memtug_request *request;
+	struct report report;
+	struct buffer room;
 	int err;
 
 	if (!endpoint)
 		return fail_null("endpoint");
 	guard_endpoint(endpoint);
-	err = check(endpoint, op);
+	err = check(&report, endpoint, op);
 	if (!err)
-		err = memtug_tag_receive(endpoint, source, tag, ignore, buffer, length, op,
-					 &request);
+		err = buffer_init(&room, buffer, length);
+	if (err)
+		return err;
+	if (source && source->endpoint == endpoint && timeout_ms && !endpoint->sharing &&
+	    (!report.envelope || report.envelope->size == sizeof(*report.envelope)) &&
+	    receive_directly(&(struct pattern){ source, tag & ~ignore, ignore }, &room, &report))
+		return 0;
+	err = memtug_tag_receive(endpoint, source, tag, ignore, buffer, length, op, &request);
 	return err ? err : finish(request, timeout_ms, handle);
 }

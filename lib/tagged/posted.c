@@ -15,6 +15,7 @@ static bool add_to_index(struct posted *posted, struct memtug_request *request)
 
 	if (!shape)
 		return false;
+	receive->order = ++posted->order;
 	receive->entry = index_add(&posted->index, &receive->pattern, request);
 	shape->mark += !!receive->entry;
 	drop_shape_if_unused(&posted->shapes, shape);

@@ -73,8 +73,8 @@ static force_inline struct memtug_request *start(struct report *report, const st
 }
 
 /* @report has been initialised. If this fails, @buffer is still the caller's. */
-static force_inline int post(struct memtug_endpoint *endpoint, const struct pattern *pattern,
-			     const struct buffer *buffer, struct report *report)
+static int post(struct memtug_endpoint *endpoint, const struct pattern *pattern,
+		const struct buffer *buffer, struct report *report)
 {
 	struct memtug_claim *message = NULL;
 	struct memtug_request *request;
@@ -105,9 +105,9 @@ static force_inline int post(struct memtug_endpoint *endpoint, const struct patt
 	return 0;
 }
 
-int memtug_tag_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
-		       uint64_t ignore, void *data, uint64_t length, const struct memtug_op *op,
-		       struct memtug_request **request)
+static noinline int receive_slowly(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				   uint64_t tag, uint64_t ignore, void *data, uint64_t length,
+				   const struct memtug_op *op, struct memtug_request **request)
 {
 	struct pattern pattern = { source, tag & ~ignore, ignore };
 	struct buffer buffer;
@@ -121,6 +121,39 @@ int memtug_tag_receive(struct memtug_endpoint *endpoint, struct memtug_peer *sou
 	if (!err)
 		err = report_init(&report, endpoint, op, request);
 	return err ? err : post(endpoint, &pattern, &buffer, &report);
+}
+
+/* Whether nothing about a receive calls for more than putting it at the end of its queue. */
+static force_inline bool is_routine(const struct memtug_endpoint *endpoint,
+				    const struct memtug_peer *source, const struct memtug_op *op)
+{
+	return !endpoint->sharing && !endpoint->closed && endpoint->spare_requests &&
+	       (!source ||
+		(source->endpoint == endpoint && source->link.heard && !source->link.error)) &&
+	       op_is_plain(op, endpoint) &&
+	       (!op->envelope || op->envelope->size == sizeof(*op->envelope));
+}
+
+int memtug_tag_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
+		       uint64_t ignore, void *data, uint64_t length, const struct memtug_op *given,
+		       struct memtug_request **handle)
+{
+	static const struct memtug_op defaults = { .size = sizeof(defaults) };
+	const struct memtug_op *op = given ? given : &defaults;
+	struct report report = { .handle = handle };
+	struct space *space;
+
+	if (unlikely(!endpoint || !is_routine(endpoint, source, op) || !data ||
+		     (uintptr_t)data + length < length || !(op->counter || op->done || handle)))
+		return receive_slowly(endpoint, source, tag, ignore, data, length, given, handle);
+	space = endpoint->tagged->spaces[op->space];
+	if (unlikely(!space || !list_empty(&space->unexpected.messages)))
+		return receive_slowly(endpoint, source, tag, ignore, data, length, given, handle);
+	report_copy_op(&report, op);
+	report.request = request_take(endpoint);
+	report.request->receive.pattern = (struct pattern){ source, tag & ~ignore, ignore };
+	posted_add(&space->posted, start(&report, &(struct buffer){ data, length, NULL }));
+	return 0;
 }
 
 static int post_vector(struct memtug_endpoint *endpoint, const struct pattern *pattern,

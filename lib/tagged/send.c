@@ -51,6 +51,24 @@ static force_inline bool send_fast(struct memtug_peer *peer, uint64_t tag, const
 	return true;
 }
 
+/* The same, with every check, for the commonest message: one that takes one cell and no request. */
+static force_inline bool send_short(struct memtug_peer *peer, uint64_t tag, const void *data,
+				    uint64_t length, const struct memtug_op *op)
+{
+	struct report report = { 0 };
+
+	if (unlikely(!peer || peer->endpoint->sharing || !data || length > RING_SHORT_MAX - 16 ||
+		     (uintptr_t)data + length < length))
+		return false;
+	if (op) {
+		if (unlikely(!op_is_plain(op, peer->endpoint) || (op->flags & MEMTUG_OP_SYNC) ||
+			     op->done))
+			return false;
+		report_copy_op(&report, op);
+	}
+	return send_fast(peer, tag, data, length, &report);
+}
+
 static bool send_whole(struct link *link, const struct outgoing *message)
 {
 	uint64_t size = record_size(message->buffer.length, message->id);
@@ -58,7 +76,7 @@ static bool send_whole(struct link *link, const struct outgoing *message)
 
 	if (!room)
 		return false;
-	buffer_read(&message->buffer, 0, room, message->buffer.length);
+	send_fill(link_peer(link), room, &message->buffer, 0, message->buffer.length);
 	write_trailer(room + size, message->id, message->tag, message->immediate);
 	fifo_commit(link, RECORD_TAGGED, message->id, size);
 	return true;
@@ -199,8 +217,9 @@ static noinline int send_slowly(struct memtug_peer *peer, uint64_t tag, struct b
 	return err;
 }
 
-int memtug_tag_send(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
-		    const struct memtug_op *op, struct memtug_request **request)
+static noinline int send_buffer(struct memtug_peer *peer, uint64_t tag, const void *data,
+				uint64_t length, const struct memtug_op *op,
+				struct memtug_request **request)
 {
 	struct buffer buffer;
 	struct report report;
@@ -218,6 +237,16 @@ int memtug_tag_send(struct memtug_peer *peer, uint64_t tag, const void *data, ui
 		     !send_fast(peer, tag, data, length, &report)))
 		return send_slowly(peer, tag, buffer, report);
 	report_finish(&report, peer);
+	return 0;
+}
+
+int memtug_tag_send(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+		    const struct memtug_op *op, struct memtug_request **request)
+{
+	if (request || !send_short(peer, tag, data, length, op))
+		return send_buffer(peer, tag, data, length, op, request);
+	if (op && op->counter)
+		counter_add(op->counter, 0);
 	return 0;
 }
 
@@ -267,8 +296,8 @@ static noinline int try_slowly(struct memtug_peer *peer, struct outgoing message
 	return send_whole(&peer->link, &message) ? 0 : send_no_room(peer);
 }
 
-int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
-			const struct memtug_op *op)
+static noinline int try_buffer(struct memtug_peer *peer, uint64_t tag, const void *data,
+			       uint64_t length, const struct memtug_op *op)
 {
 	struct buffer buffer;
 	struct report report;
@@ -287,4 +316,15 @@ int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const void *data
 	if (likely(send_fast(peer, tag, data, length, &report)))
 		return 0;
 	return try_slowly(peer, describe(tag, &buffer, &report));
+}
+
+int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+			const struct memtug_op *op)
+{
+	/* Two copies of the fast path, so that the first need not look at options. */
+	if (op ? op->size == sizeof(*op) && !op->counter &&
+			    send_short(peer, tag, data, length, op) :
+		 send_short(peer, tag, data, length, NULL))
+		return 0;
+	return try_buffer(peer, tag, data, length, op);
 }

@@ -54,6 +54,7 @@ struct tagged {
 	struct list claimed;
 	struct list throttled; /* peers that have been told to keep their data */
 	uint64_t held; /* bytes that count against unexpected_limit */
+	unsigned int taken_at_once; /* see direct.c */
 };
 
 /* What a message says about itself. */
@@ -67,6 +68,33 @@ struct label {
 static force_inline unsigned int label_space(const struct label *label)
 {
 	return label->id & ~TAGGED_IMMEDIATE;
+}
+
+/* Like read_once(), but into a register. */
+static force_inline uint64_t read_word(const char *shared)
+{
+	uint64_t word;
+
+	memcpy(&word, shared, sizeof(word));
+	__asm__("" : "+r"(word));
+	return word;
+}
+
+/* Reads the label of a whole message. Returns false if the record is too short to have one. */
+static force_inline bool label_read(struct label *label, const struct ring_record *record)
+{
+	const char *end = (const char *)record->data + record->length;
+	uint32_t trailer = record->id & TAGGED_IMMEDIATE ? 16 : 8;
+
+	if (unlikely(record->length < trailer))
+		return false;
+	*label = (struct label){
+		.tag = read_word(end - 8),
+		.immediate = record->id & TAGGED_IMMEDIATE ? read_word(end - 16) : 0,
+		.length = record->length - trailer,
+		.id = record->id,
+	};
+	return true;
 }
 
 /* A message that has no receive yet. */
@@ -114,20 +142,29 @@ void posted_unindex(struct posted *posted, struct memtug_request *request);
 
 static force_inline void posted_add(struct posted *posted, struct memtug_request *request)
 {
-	request->receive.order = ++posted->order;
 	list_insert(&posted->fresh, &request->node);
 }
 
-/* The oldest receive that matches. It stays in the queue until it is started or ended. */
-static force_inline struct memtug_request *posted_find(struct posted *posted,
-						       struct memtug_peer *peer, uint64_t tag)
+/* The oldest receive, if it matches. */
+static force_inline struct memtug_request *posted_first(struct posted *posted,
+							const struct memtug_peer *peer,
+							uint64_t tag)
 {
 	struct memtug_request *first = request_of(posted->fresh.next);
 
 	if (likely(list_empty(&posted->indexed) && !list_empty(&posted->fresh) &&
 		   pattern_matches(&first->receive.pattern, peer, tag)))
 		return first;
-	return posted_search(posted, peer, tag);
+	return NULL;
+}
+
+/* The oldest receive that matches. It stays in the queue until it is started or ended. */
+static force_inline struct memtug_request *posted_find(struct posted *posted,
+						       struct memtug_peer *peer, uint64_t tag)
+{
+	struct memtug_request *first = posted_first(posted, peer, tag);
+
+	return first ? first : posted_search(posted, peer, tag);
 }
 
 /* unexpected.c: the first returns null if there is no memory. Without @fetch it has room for data. */
@@ -144,6 +181,10 @@ void envelope_fill(struct memtug_envelope *envelope, struct memtug_peer *peer,
 
 /* Ends the message that is coming in parts from a peer that has failed. */
 void arrival_abort(struct memtug_peer *peer);
+
+/* direct.c: for an endpoint that is not shared. Returns whether it has received a whole message. */
+bool receive_directly(const struct pattern *pattern, const struct buffer *buffer,
+		      const struct report *report);
 
 /* Like report_init(), for a call that reports through its result alone. */
 static force_inline int report_init_unused(struct report *report,
