@@ -3,19 +3,26 @@
 #include "endpoint/offer.h"
 #include "endpoint/send.h"
 #include "link/far.h"
+#include "os/system.h"
 
 #define PIECE_MIN (UINT64_C(4) << 10)
 
 _Static_assert(sizeof(struct tagged_offer_record) <= FIFO_CONTROL_MAX, "an offer fits any ring");
 
-static void grant(struct memtug_peer *peer, struct outgoing *message)
+/* A provider that met a bad address half-way would lose its place in the connection. */
+static int grant(struct memtug_peer *peer, struct outgoing *message)
 {
-	struct net_span span = registry_span(&peer->endpoint->registry, message->buffer.base,
-					     message->buffer.length);
+	struct channel *channel = peer->link.far->channel;
+	struct net_span span;
 
-	if (!message->pin && peer->link.far->channel)
-		message->pin = channel_grant(peer->link.far->channel, &span, message->via,
-					     &message->grant);
+	if (message->pin || !channel)
+		return 0;
+	span = registry_span(&peer->endpoint->registry, message->buffer.base,
+			     message->buffer.length);
+	message->pin = channel_grant(channel, &span, message->via, &message->grant);
+	if (message->pin && !span.hull && memory_probe(span.start, span.length, false) == -EFAULT)
+		return -EFAULT;
+	return 0;
 }
 
 int offer_register(struct memtug_request *request, unsigned int flags)
@@ -25,10 +32,8 @@ int offer_register(struct memtug_request *request, unsigned int flags)
 
 	if (message->region || message->buffer.runs)
 		return 0;
-	if (request->peer->link.far) {
-		grant(request->peer, message);
-		return 0;
-	}
+	if (request->peer->link.far)
+		return grant(request->peer, message);
 	err = registry_add_buffer(&request->endpoint->registry, message->buffer.base,
 				  message->buffer.length, flags, &message->region);
 	return err == -EFAULT ? err : 0;

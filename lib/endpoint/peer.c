@@ -102,12 +102,10 @@ void peer_cancel(struct memtug_peer *peer)
 	if (peer->inbox && !peer->inbox->fetch && peer->link.deaf)
 		inbox_free(peer);
 	/* Sends to another node end before they arrive, so only a flush can say that some did not. */
-	if (peer->link.far && peer->link.far->lost && !peer->flush_error) {
+	if (link_write_off(&peer->link) && !peer->flush_error) {
 		peer->flush_error = err;
 		list_append(&peer->endpoint->faulty, &peer->faulty);
 	}
-	if (peer->link.far)
-		peer->link.far->lost = false;
 	tagged_peer_failed(peer);
 	list_remove(&peer->sending);
 	owner_forget(&peer->owner);

@@ -163,7 +163,6 @@ static void take_news(struct link_host *host, const struct channel_news *news)
 	link->credited++;
 	if (news->error) {
 		link->far->error = news->error;
-		link->far->lost = news->lost;
 		link->gone = true;
 	}
 	show_records(link, news->readable);

@@ -19,7 +19,6 @@ struct far {
 	struct channel *channel; /* from first use until the link is released */
 	struct parcel *building;
 	bool throttling; /* as the peer was last told */
-	bool lost; /* records that were sent may not have arrived */
 	int error; /* why the peer has gone */
 };
 
@@ -29,10 +28,16 @@ int link_find_contact(struct link_host *host, const struct contact *contact, str
 /* Makes the host's net, unless it has one. */
 int link_host_need_net(struct link_host *host);
 
-/* Whether all that was sent has arrived, or never will. On one node it has. */
+/* Whether all that was sent has arrived, or is written off. On one node it has. */
 static inline bool link_settled(const struct link *link)
 {
 	return !link->far || !link->far->channel || channel_settled(link->far->channel);
+}
+
+/* For a link that has failed. Returns true, once, if records may not have arrived. */
+static inline bool link_write_off(const struct link *link)
+{
+	return link->far && link->far->channel && channel_write_off(link->far->channel);
 }
 
 static inline bool link_host_settled(const struct link_host *host)

@@ -75,12 +75,10 @@ void channel_end(struct channel *channel, int err)
 		return;
 	channel->error = err;
 	channel->reason = strdup(memtug_last_error());
-	channel->lost = list_linked(&channel->unsettled);
 	channel->net->channel_count--;
 	parcels_free(&channel->outbox);
 	parcels_free(&channel->early);
 	list_remove(&channel->waiting);
-	list_remove(&channel->unsettled);
 	channel_announce(channel);
 }
 
@@ -105,6 +103,7 @@ void channel_free(struct channel *channel)
 		route_destroy(route_of(node));
 	list_remove(&channel->node);
 	list_remove(&channel->news);
+	list_remove(&channel->unsettled);
 	tdelete(&channel->contact.id, &net->by_id, compare_ids);
 	net->recent = NULL;
 	free(channel->reason);
@@ -232,7 +231,6 @@ bool net_news(struct net *net, struct channel_news *news)
 		.connected = channel->connected,
 		.readable = !list_empty(&channel->inbox),
 		.throttled = channel->throttled,
-		.lost = channel->lost,
 		.error = channel->error,
 	};
 	return true;

@@ -90,7 +90,6 @@ struct channel {
 	uint64_t routed; /* when it was made, or last had a route that was up */
 	bool connected;
 	bool throttled;
-	bool lost;
 	int error;
 	char *reason;
 

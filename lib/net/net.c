@@ -240,10 +240,12 @@ static void cut(struct channel *channel, const struct memtug_conduit *conduit)
 	list_for_each(node, &channel->routes)
 		if (route_of(node)->conduit == conduit)
 			route_destroy(route_of(node));
+	channel_tick(channel);
 	channel_announce(channel);
 }
 
-void net_close(struct memtug_conduit *conduit)
+/* Returns whether it was the last. */
+static bool close_conduit(struct memtug_conduit *conduit)
 {
 	struct net *net = conduit->net;
 
@@ -258,6 +260,15 @@ void net_close(struct memtug_conduit *conduit)
 	list_for_each(node, &net->channels)
 		cut(channel_of(node), conduit);
 	net->driver->close(conduit);
+	return list_empty(&net->conduits);
+}
+
+void net_close(struct memtug_conduit *conduit)
+{
+	struct net *net = conduit->net;
+
+	if (close_conduit(conduit))
+		keeper_stop(net);
 }
 
 static bool owes_goodbye(const struct channel *channel, const void *start)

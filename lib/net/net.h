@@ -58,7 +58,6 @@ struct channel_news {
 	bool connected;
 	bool readable;
 	bool throttled;
-	bool lost; /* records that were sent may not have arrived */
 	int error; /* final; nothing more will arrive, and channel_reason() says why */
 };
 
@@ -104,9 +103,12 @@ bool channel_consume(struct channel *channel);
 
 void channel_throttle(struct channel *channel, bool on);
 
-/* Whether every record sent has arrived, or never will. If not, these hurry the answer up. */
+/* Whether every record sent has arrived, or is written off. If not, these hurry the answer up. */
 bool channel_settled(struct channel *channel);
 bool net_settled(struct net *net);
+
+/* For a channel that has ended. Returns true, once, if records may not have arrived. */
+bool channel_write_off(struct channel *channel);
 
 /* Memory in a transfer. Unless null, @hull surrounds it and stays mapped until net_forget(). */
 struct net_span {

@@ -264,11 +264,12 @@ void channel_commit(struct channel *channel, struct parcel *parcel)
 {
 	net_guard(channel->net);
 
+	if (channel->error != -ECONNRESET)
+		list_include(&channel->net->unsettled, &channel->unsettled);
 	if (channel->error) {
 		free(parcel);
 		return;
 	}
-	list_include(&channel->net->unsettled, &channel->unsettled);
 	list_append(&channel->outbox, &parcel->node);
 	channel_pump(channel);
 }
@@ -285,7 +286,8 @@ static bool hurry(struct channel *channel)
 {
 	if (!list_linked(&channel->unsettled))
 		return true;
-	if (list_empty(&channel->outbox) && channel->synced_until != channel->records_until) {
+	if (!channel->error && list_empty(&channel->outbox) &&
+	    channel->synced_until != channel->records_until) {
 		channel->synced_until = channel->records_until;
 		channel_note(channel, NOTE_SYNC, 0, NULL, 0);
 	}
@@ -306,4 +308,13 @@ bool net_settled(struct net *net)
 	list_for_each(node, &net->unsettled)
 		hurry(container_of(node, struct channel, unsettled));
 	return list_empty(&net->unsettled);
+}
+
+bool channel_write_off(struct channel *channel)
+{
+	net_guard(channel->net);
+	bool lost = list_linked(&channel->unsettled);
+
+	list_remove(&channel->unsettled);
+	return lost;
 }

@@ -121,7 +121,8 @@ void reads_tick(struct net *net)
 			read_of(node)->since = net->clock;
 	if (!oldest || net->clock - oldest->since <= min_u64(net->timeout, STALL_MAX_NS))
 		return;
-	oldest->route->no_rma = true;
+	/* If it never started, the next would not either. */
+	oldest->route->no_rma |= !oldest->posted;
 	reads_abandon(net, oldest->route);
 }
 

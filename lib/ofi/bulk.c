@@ -62,6 +62,8 @@ void bulk_stop(struct memtug_conduit *base)
 {
 	struct ofi_conduit *conduit = ofi_conduit(base);
 
+	if (conduit->reads && hangup_needed(conduit->transport))
+		hangup_reads(conduit);
 	libfabric_close(conduit->bulk.ep);
 	memory_revoke(conduit, FI_READ);
 	port_close(conduit, &conduit->bulk);

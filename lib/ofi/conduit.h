@@ -92,4 +92,7 @@ int bulk_read(struct memtug_conduit *base, const struct port_address *from, stru
 int bulk_poll(struct ofi_conduit *conduit);
 void bulk_stop(struct memtug_conduit *base);
 
+/* hangup.c */
+void hangup_reads(struct ofi_conduit *conduit);
+
 #endif

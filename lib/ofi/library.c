@@ -35,7 +35,7 @@ static void load(void)
 	void *handle = open_library();
 
 	if (!handle || !FIND(getinfo) || !FIND(dupinfo) || !FIND(freeinfo) || !FIND(fabric) ||
-	    !FIND(strerror))
+	    !FIND(strerror) || !FIND(version))
 		snprintf(obstacle, sizeof(obstacle), "cannot load libfabric: %s", dlerror());
 }
 

@@ -19,6 +19,7 @@ struct libfabric {
 	__typeof__(&fi_freeinfo) freeinfo;
 	__typeof__(&fi_fabric) fabric;
 	__typeof__(&fi_strerror) strerror;
+	__typeof__(&fi_version) version;
 };
 
 /* Valid once libfabric_load() has returned 0. */

@@ -66,6 +66,8 @@ void transport_locate(struct transport *transport)
 
 	if (node >= 0 && !getcpu(NULL, &here))
 		distance = read_number(column_of(node), NODES "/node%u/distance", here);
+	transport->is_bridge = read_number(0, "/sys/class/net/%s/bridge/stp_state",
+					   transport->about.interface) >= 0;
 	transport->about.numa_node = node;
 	transport->about.distance = distance < 0 ? 0 : distance;
 }

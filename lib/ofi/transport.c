@@ -117,6 +117,8 @@ static struct transport describe(struct fi_info *info)
 		.interface = info->domain_attr->name ?: "",
 		.network = info->fabric_attr->name ?: "",
 	};
+	if (hangup_needed(&transport) && !hangup_possible(&transport))
+		transport.about.flags = 0;
 	transport.about.kind = kind_of(&transport);
 	transport.about.priority = priorities[transport.about.kind];
 	transport.handicap = handicap_of(&transport);
@@ -171,7 +173,8 @@ static int compare(const void *left, const void *right)
 	const int differences[] = {
 		b->about.priority - a->about.priority,
 		(int)(a->handicap - b->handicap),
-		/* A card whose distance is unknown, such as a bridge, comes last. */
+		a->is_bridge - b->is_bridge,
+		/* A card whose distance is unknown comes last. */
 		(uint8_t)(a->about.distance - 1) - (uint8_t)(b->about.distance - 1),
 		!!ipv6_of(a->info) - !!ipv6_of(b->info),
 		(int)(a->order - b->order),

@@ -10,6 +10,7 @@ struct transport {
 	struct fi_info *info;
 	struct memtug_transport_info about; /* its strings lie in @info and @obstacle */
 	unsigned int handicap; /* among those of one kind, lower is better */
+	bool is_bridge; /* likelier to lead to containers than to other nodes */
 	unsigned int order; /* libfabric's own */
 	char obstacle[ERROR_TEXT_MAX / 2];
 };
@@ -28,7 +29,11 @@ bool transport_matches(const struct transport *transport, const struct attribute
 /* Whether one of the layers of its provider is in the list @names. */
 bool transport_uses(const struct transport *transport, const char *names);
 
-/* nearest.c: fills in @about's NUMA node and distance. */
+/* hangup.c: whether its reads can be stopped only by breaking their connections, and whether so. */
+bool hangup_needed(const struct transport *transport);
+bool hangup_possible(const struct transport *transport);
+
+/* nearest.c: fills in @is_bridge, and @about's NUMA node and distance. */
 void transport_locate(struct transport *transport);
 
 #endif

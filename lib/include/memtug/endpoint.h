@@ -33,8 +33,9 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
  * remotes and allocated memory go with it. Requests and counters can still be read, and are
  * released by their own calls, before or after this one.
  *
- * This waits for a peer in one case: if that is in the middle of writing a chunk of a long message
- * to a receive buffer, until the chunk has landed or the peer has died. See sender_help.
+ * This waits for a peer on this node in one case: if that is in the middle of writing a chunk of a long message
+ * to a receive buffer, until the chunk has landed or the peer has died. See sender_help. It
+ * also waits for peers on other nodes to have what was sent, for at most conduit_timeout.
  *
  * Return: 0, or -EDEADLK from a handler or a completion callback.
  */
@@ -178,16 +179,18 @@ MEMTUG_API int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms);
  * memtug_peer_status() - Whether a peer has failed.
  * @peer: The peer.
  *
- * A failure is final, and is the result of every later operation on the peer. A stopped or slow
- * peer has not failed. By the time a peer that has gone is reported here, what it sent has been
- * delivered, unless it waits for a handler to be set. Calls that start operations may return
- * -ECONNRESET before that: make progress until it shows here too.
+ * A failure is final, and is the result of every later operation on the peer. A slow peer has not
+ * failed, nor has a stopped one on this node. By the time a peer that has gone is reported here, what
+ * it sent has been delivered, unless it waits for a handler to be set. Calls that start operations may
+ * return the error before that: make progress until it shows here too.
  *
  * Return:
  * * 0 - It has not.
  * * -ECONNRESET - It closed its endpoint, exited or called exec.
  * * -ECONNREFUSED - Nothing listens at its address.
- * * -ENETUNREACH - It listens in a directory, and socket_dir is not set here.
+ * * -ENETUNREACH - It listens in a directory, and socket_dir is not set here; or it is on another
+ *   node, and no conduit reaches it.
+ * * -EHOSTUNREACH - It is on another node, and has been silent for conduit_timeout.
  * * -EACCES - It belongs to another user, or refused the address's secret.
  * * -EUSERS - One of the two endpoints has max_peers connections already.
  * * -EPROTO - It wrote something that makes no sense.
