@@ -4,7 +4,7 @@
 
 #include "pair.h"
 
-PAIR_FIXTURE(message)
+PROVIDER_FIXTURE(message)
 
 /* Both sides of what is injected, of a frame, of eager_threshold and of rma_threshold. */
 static const uint64_t lengths[] = {

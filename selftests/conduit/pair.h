@@ -20,7 +20,7 @@
 	PROVIDER_VARIANT(name, tcp, "tcp;ofi_rxm"); \
 	PROVIDER_VARIANT(name, udp, "udp;ofi_rxd")
 
-#define PAIR_FIXTURE(name)                                      \
+#define PROVIDER_FIXTURE(name)                                  \
 	FIXTURE(name)                                           \
 	{                                                       \
 		struct node *a;                                 \

@@ -2,7 +2,7 @@
 /* Get, put and atomics through a conduit, and what they register. */
 #include "pair.h"
 
-PAIR_FIXTURE(transfer)
+PROVIDER_FIXTURE(transfer)
 
 static uint64_t rma_bytes(struct node *node)
 {

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Frames that come out of order, lack the key, or make no sense. */
+#include "endpoint/protocol.h"
+#include "kselftest_harness.h"
+#include "net/channel.h"
+#include "wire.h"
+
+FIXTURE(frame)
+{
+	struct wire wire;
+	struct caller_state rogue;
+	struct caller_state bystander;
+	struct memtug_peer *peer; /* of the rogue */
+	char seen[64]; /* the payloads, end to end */
+};
+
+static void note_payload(struct memtug_peer *peer, const void *data, uint64_t length, void *seen)
+{
+	strncat(seen, data, min_u64(length, 8));
+}
+
+static void greet(struct caller_state *caller, const struct greeting *greeting, size_t length)
+{
+	struct frame frame = caller_frame(caller, FRAME_HELLO);
+
+	caller_send(caller, &frame, greeting, length);
+}
+
+static void join(struct caller_state *caller, struct wire *wire, uint64_t id)
+{
+	struct greeting greeting = caller_init(caller, wire, id);
+
+	greet(caller, &greeting, sizeof(greeting));
+}
+
+static struct frame message(const struct caller_state *caller, enum frame_type type, int ahead)
+{
+	struct frame frame = caller_frame(caller, type);
+
+	frame.kind = RECORD_MESSAGE;
+	frame.sequence += ahead;
+	return frame;
+}
+
+static void send_text(struct caller_state *caller, int ahead, const char *text)
+{
+	struct frame frame = message(caller, FRAME_RECORD, ahead);
+
+	caller_send(caller, &frame, text, strlen(text));
+}
+
+static void send_part(struct caller_state *caller, int ahead, uint32_t length, uint32_t offset,
+		      const char *text)
+{
+	struct frame frame = message(caller, FRAME_PART, ahead);
+	struct {
+		struct frame_part part;
+		char bytes[8];
+	} payload = { { length, offset }, "" };
+
+	strcpy(payload.bytes, text);
+	caller_send(caller, &frame, &payload, sizeof(payload.part) + strlen(text));
+}
+
+FIXTURE_SETUP(frame)
+{
+	ASSERT_EQ(0, wire_open(&self->wire, (const char *[]){ "conduit_timeout=never", NULL }));
+	ASSERT_EQ(0, memtug_am_set_handler(self->wire.endpoint, 0, note_payload, self->seen));
+	join(&self->rogue, &self->wire, 1);
+	join(&self->bystander, &self->wire, 2);
+	self->peer = caller_peer(&self->rogue);
+	ASSERT_EQ(0, memtug_peer_connect(self->peer, 0));
+}
+
+/* Whatever the rogue has done, the bystander is still heard. */
+FIXTURE_TEARDOWN(frame)
+{
+	self->seen[0] = 0;
+	send_text(&self->bystander, 0, "alive");
+	EXPECT_STREQ("alive", self->seen);
+	wire_close(&self->wire);
+}
+
+TEST_F(frame, records_and_their_parts_are_put_in_order)
+{
+	send_text(&self->rogue, 2, "g");
+	send_part(&self->rogue, 1, 5, 3, "ef");
+	send_text(&self->rogue, 3, "h");
+	EXPECT_STREQ("", self->seen);
+	send_text(&self->rogue, 0, "a");
+	EXPECT_STREQ("a", self->seen);
+	send_part(&self->rogue, 1, 5, 0, "bcd");
+	EXPECT_STREQ("abcdefgh", self->seen);
+}
+
+TEST_F(frame, what_lacks_the_key_or_a_route_is_dropped_and_harms_nobody)
+{
+	struct frame frames[3];
+
+	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
+		frames[i] = message(&self->rogue, FRAME_RECORD, 0);
+	frames[0].key ^= 1;
+	frames[1].sender = 99;
+	frames[2].conduit++;
+	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
+		caller_send(&self->rogue, &frames[i], "bad", 3);
+	frames[0].key ^= 1;
+	wire_feed(&self->wire, frames, sizeof(*frames) - 1);
+	EXPECT_EQ(4, self->wire.conduit->info.dropped);
+	send_text(&self->rogue, 0, "good");
+	EXPECT_STREQ("good", self->seen);
+}
+
+TEST_F(frame, a_bad_greeting_makes_no_peer)
+{
+	struct caller_state third;
+	struct greeting bad[5];
+
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		bad[i] = caller_init(&third, &self->wire, 3);
+	greet(&third, &bad[0], sizeof(*bad) - 1);
+	bad[0].version = 0;
+	bad[1].window = 0;
+	bad[2].contact.id++;
+	bad[3].contact.cards[0]++;
+	memset(bad[4].contact.cards + 1, 0xff, CARDS_SIZE - 1);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		greet(&third, &bad[i], sizeof(*bad));
+	EXPECT_EQ(6, self->wire.conduit->info.dropped);
+	EXPECT_EQ(2, self->wire.endpoint->host.net->channel_count);
+}
+
+#define FAILS_ITS_SENDER(name, ...)                                 \
+	TEST_F(frame, name##_fails_its_sender)                      \
+	{                                                           \
+		struct caller_state *rogue = &self->rogue;          \
+		__VA_ARGS__;                                        \
+		EXPECT_EQ(-EPROTO, memtug_peer_status(self->peer)); \
+	}
+
+/* A header that is in order but for what is added to it. */
+static void send_altered(struct caller_state *caller, enum frame_type type, struct frame change)
+{
+	struct frame frame = caller_frame(caller, type);
+
+	frame.acked += change.acked;
+	frame.credit += change.credit;
+	frame.kind = change.kind;
+	caller_send(caller, &frame, NULL, 0);
+}
+
+static void overrun(struct caller_state *caller)
+{
+	for (int ahead = 1; ahead < 4; ahead++)
+		send_part(caller, ahead, RECORD_MAX / 2, 0, "a");
+}
+
+#define ALTERED(type, ...) send_altered(rogue, type, (struct frame){ __VA_ARGS__ })
+
+FAILS_ITS_SENDER(an_unknown_type, ALTERED(99, 0))
+FAILS_ITS_SENDER(too_much_credit, ALTERED(FRAME_ACK, .credit = 1))
+FAILS_ITS_SENDER(acknowledging_too_much, ALTERED(FRAME_ACK, .acked = 1))
+FAILS_ITS_SENDER(an_unknown_note, ALTERED(FRAME_NOTE, .kind = 99))
+FAILS_ITS_SENDER(a_short_withdrawal, ALTERED(FRAME_NOTE, .kind = NOTE_WITHDRAW))
+FAILS_ITS_SENDER(a_part_with_no_header, ALTERED(FRAME_PART, .kind = RECORD_MESSAGE))
+FAILS_ITS_SENDER(a_record_of_shared_memory, ALTERED(FRAME_RECORD, .kind = RECORD_SWITCH))
+FAILS_ITS_SENDER(an_unknown_record, ALTERED(FRAME_RECORD, .kind = RECORD_IN_FRAGMENT | 2))
+FAILS_ITS_SENDER(a_grant_not_asked_for, ALTERED(FRAME_RECORD, .kind = RECORD_GRANT))
+FAILS_ITS_SENDER(a_short_put, ALTERED(FRAME_RECORD, .kind = RECORD_GRANTED_PUT))
+FAILS_ITS_SENDER(a_repeat, send_text(rogue, 0, "a"), send_text(rogue, 0, "a"))
+FAILS_ITS_SENDER(an_early_repeat, send_text(rogue, 1, "a"), send_text(rogue, 1, "a"))
+FAILS_ITS_SENDER(a_part_outside, send_part(rogue, 0, 4, UINT32_MAX, "ab"))
+FAILS_ITS_SENDER(a_huge_record, send_part(rogue, 0, RECORD_MAX + 1, 0, "a"))
+FAILS_ITS_SENDER(overrunning_the_window, overrun(rogue))
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A driver that takes every frame and has no RMA. */
+#include <stdlib.h>
+
+#include "link/far.h"
+#include "net/channel.h"
+#include "os/blob.h"
+#include "wire.h"
+
+static const struct net_card card = { .number = 1, .length = 4, .protocol = 7, .name = "wire" };
+
+static int open_conduit(struct driver_setup *setup, const struct attributes *attributes,
+			struct memtug_conduit **conduit)
+{
+	*conduit = malloc(sizeof(**conduit));
+	if (!*conduit)
+		return -ENOMEM;
+	**conduit = (struct memtug_conduit){ .card = card, .frame_max = FRAME_MAX };
+	return 0;
+}
+
+static void close_conduit(struct memtug_conduit *conduit)
+{
+	free(conduit);
+}
+
+static void release(struct driver_setup *setup)
+{
+}
+
+static int resolve(struct memtug_conduit *conduit, const struct net_card *name,
+		   struct port_address *address)
+{
+	return 0;
+}
+
+static void unresolve(struct memtug_conduit *conduit, struct port_address *address)
+{
+}
+
+static int send_frame(struct memtug_conduit *conduit, struct port_address *to,
+		      const struct iovec parts[2])
+{
+	return 0;
+}
+
+static int poll_conduit(struct memtug_conduit *conduit)
+{
+	return 0;
+}
+
+static uint64_t arm(struct memtug_conduit *conduit)
+{
+	return UINT64_MAX;
+}
+
+static void forget(struct memtug_conduit *conduit, void *hull, uint64_t length)
+{
+}
+
+static const struct driver driver = {
+	.open = open_conduit,
+	.close = close_conduit,
+	.release = release,
+	.resolve = resolve,
+	.unresolve = unresolve,
+	.send = send_frame,
+	.poll = poll_conduit,
+	.arm = arm,
+	.forget = forget,
+};
+
+int wire_open(struct wire *wire, const char *const *settings)
+{
+	const struct memtug_options options = {
+		.size = sizeof(options),
+		.settings = settings,
+		.settings_file = "",
+	};
+	struct link_host *host;
+	int err = memtug_endpoint_open(&options, &wire->endpoint);
+
+	if (err)
+		return err;
+	host = &wire->endpoint->host;
+	err = net_create(&host->net, host->config, &driver, &host->contact);
+	return err ? err : memtug_conduit_open(wire->endpoint, NULL, &wire->conduit);
+}
+
+static void fail_everybody(struct net *net)
+{
+	net_guard(net);
+
+	list_for_each(node, &net->channels)
+		channel_end(channel_of(node), -ECONNRESET);
+}
+
+void wire_close(struct wire *wire)
+{
+	fail_everybody(wire->endpoint->host.net);
+	memtug_endpoint_close(wire->endpoint);
+}
+
+static void receive(struct wire *wire, const void *bytes, size_t length)
+{
+	net_guard(wire->endpoint->host.net);
+
+	net_received(wire->conduit, bytes, length);
+}
+
+void wire_feed(struct wire *wire, const void *bytes, size_t length)
+{
+	receive(wire, bytes, length);
+	do
+		link_host_heat(&wire->endpoint->host);
+	while (memtug_endpoint_progress(wire->endpoint) > 0);
+}
+
+struct greeting caller_init(struct caller_state *caller, struct wire *wire, uint64_t id)
+{
+	*caller = (struct caller_state){
+		.wire = wire,
+		.contact = { id, { id, ~id }, wire->endpoint->host.contact.versions, id },
+		.sequence = FIRST_SEQUENCE,
+	};
+	contact_add(&caller->contact, &card);
+	return (struct greeting){ NET_VERSION, WINDOW_MIN, UINT64_MAX, caller->contact };
+}
+
+struct frame caller_frame(const struct caller_state *caller, enum frame_type type)
+{
+	return (struct frame){
+		.key = frame_key(&caller->wire->endpoint->host.contact, 0),
+		.sender = caller->contact.id,
+		.sequence = caller->sequence,
+		.acked = FIRST_SEQUENCE,
+		.type = type,
+		.conduit = card.number,
+	};
+}
+
+/* A copy of just that size lets the sanitizer see a read past it. */
+void caller_send(struct caller_state *caller, const struct frame *frame, const void *payload,
+		 size_t length)
+{
+	char *bytes = malloc(sizeof(*frame) + length);
+
+	memcpy(mempcpy(bytes, frame, sizeof(*frame)), length ? payload : "", length);
+	wire_feed(caller->wire, bytes, sizeof(*frame) + length);
+	free(bytes);
+}
+
+struct memtug_peer *caller_peer(const struct caller_state *caller)
+{
+	char address[MEMTUG_ADDRESS_MAX];
+	struct memtug_peer *peer = NULL;
+
+	blob_pack(BLOB_ADDRESS, &caller->contact, sizeof(caller->contact), address,
+		  sizeof(address));
+	memtug_peer_add(caller->wire->endpoint, address, sizeof(address), &peer);
+	return peer;
+}

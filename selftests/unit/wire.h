@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* An endpoint whose conduits lead nowhere, so that a test can play its peers frame by frame. */
+#ifndef SELFTESTS_WIRE_H
+#define SELFTESTS_WIRE_H
+
+#include "endpoint/endpoint.h"
+
+struct wire {
+	struct memtug_endpoint *endpoint;
+	struct memtug_conduit *conduit;
+};
+
+/* A peer that the test plays. */
+struct caller_state {
+	struct wire *wire;
+	struct contact contact;
+	uint32_t sequence; /* the next */
+};
+
+int wire_open(struct wire *wire, const char *const *settings);
+
+/* Every peer is first made to fail, since none would answer a goodbye. */
+void wire_close(struct wire *wire);
+
+/* Hands the endpoint any bytes as one frame, and makes progress until it is idle. */
+void wire_feed(struct wire *wire, const void *bytes, size_t length);
+
+/* Makes up a peer, and the greeting that it would send. */
+struct greeting caller_init(struct caller_state *caller, struct wire *wire, uint64_t id);
+
+/* A header that is in order for the caller's next record. */
+struct frame caller_frame(const struct caller_state *caller, enum frame_type type);
+
+void caller_send(struct caller_state *caller, const struct frame *frame, const void *payload,
+		 size_t length);
+
+/* The endpoint's handle of the caller. */
+struct memtug_peer *caller_peer(const struct caller_state *caller);
+
+#endif
