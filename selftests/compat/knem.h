@@ -2,8 +2,7 @@
 /*
  * A client of /dev/knem. Like the real ones, it leaves rubbish in whatever KNEM does not read.
  *
- * The module's fixture runs each test twice: where the regions can be pinned, and where
- * RLIMIT_MEMLOCK leaves them to be live.
+ * In the live variant of the module's fixture, RLIMIT_MEMLOCK leaves no room for pins.
  */
 #ifndef SELFTESTS_COMPAT_KNEM_H
 #define SELFTESTS_COMPAT_KNEM_H
@@ -12,9 +11,6 @@
 
 #include "fixture.h"
 #include "origin.h"
-
-RUN_ON_PINNED_REGIONS;
-RUN_ON_LIVE_REGIONS;
 
 #define KNEM_PATH "/dev/knem"
 #define PROT_RW (PROT_READ | PROT_WRITE)

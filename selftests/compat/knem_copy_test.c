@@ -2,6 +2,9 @@
 /* /dev/knem: every form of copy, where each ends, and how it reports. */
 #include "knem.h"
 
+RUN_ON_PINNED_REGIONS;
+RUN_ON_LIVE_REGIONS;
+
 /* More than the module's own interface takes. */
 #define MANY 3000
 

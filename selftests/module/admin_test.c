@@ -245,7 +245,7 @@ TEST_F(region, a_drained_module_can_be_replaced_and_starts_with_sane_caps)
 	ASSERT_EQ(0, node_set(PARAMETER("drain"), 1));
 	close(self->fd);
 	ASSERT_TRUE(eventually(module_is_idle()));
-	ASSERT_EQ(0, module_reload());
+	ASSERT_EQ(0, module_reload(""));
 
 	info = device_info(device_open());
 	EXPECT_GT(memory, info.max_pinned_bytes);

@@ -148,7 +148,7 @@ const char *module_file(void)
 	return getenv("MEMTUG_TEST_MODULE");
 }
 
-static int unload_and_load(void)
+static int unload_and_load(const char *parameters)
 {
 	int fd = open(module_file(), O_RDONLY | O_CLOEXEC);
 	int ret = 0;
@@ -156,17 +156,17 @@ static int unload_and_load(void)
 	if (fd < 0)
 		return -errno;
 	if (syscall(SYS_delete_module, "memtug", O_NONBLOCK) ||
-	    syscall(SYS_finit_module, fd, "", 0))
+	    syscall(SYS_finit_module, fd, parameters, 0))
 		ret = -errno;
 	close(fd);
 	return ret;
 }
 
-int module_reload(void)
+int module_reload(const char *parameters)
 {
 	int ret = 0;
 
 	as_root()
-		ret = unload_and_load();
+		ret = unload_and_load(parameters);
 	return ret;
 }

@@ -37,7 +37,7 @@ bool module_is_idle(void);
 /* The module's file, from MEMTUG_TEST_MODULE, or NULL. */
 const char *module_file(void);
 
-/* Unload the module and load that file. Returns 0 or -errno. */
-int module_reload(void);
+/* Unload the module and load that file, with @parameters. Returns 0 or -errno. */
+int module_reload(const char *parameters);
 
 #endif

@@ -242,10 +242,10 @@ TEST_F(region, the_module_unloads_after_all_are_killed)
 	NEED_NODE();
 	SKIP_UNLESS(module_file(), "MEMTUG_TEST_MODULE does not name the module's file");
 	ASSERT_TRUE(map_all_to_all_and_kill(self));
-	EXPECT_EQ(-EWOULDBLOCK, module_reload());
+	EXPECT_EQ(-EWOULDBLOCK, module_reload(""));
 	close(self->fd);
 	ASSERT_TRUE(eventually(module_is_idle()));
-	ASSERT_EQ(0, module_reload());
+	ASSERT_EQ(0, module_reload(""));
 	EXPECT_EQ(-ENOENT, region_query(device_open(), self->cookie, NULL));
 }
 
