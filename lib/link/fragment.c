@@ -4,6 +4,7 @@
 #include "link/fragment.h"
 
 #define SWEEP_MAX 16 /* peers that one search for a free fragment looks at */
+#define POOL_MIN 8 /* a look at credit is a cache miss, so it should free several fragments */
 
 static void release_oldest(struct link *link)
 {
@@ -57,6 +58,11 @@ bool fragment_available(struct link_host *host)
 	return pool->idle || pool->made < pool->cap;
 }
 
+static bool must_sweep(const struct slots *pool)
+{
+	return !pool->idle && pool->made >= min_u64(POOL_MIN, pool->cap);
+}
+
 int fragment_get(struct link *link)
 {
 	struct link_host *host = link->host;
@@ -67,7 +73,7 @@ int fragment_get(struct link *link)
 		if (link->fragments >= host->config->credits)
 			return NO_SLOT;
 	}
-	if (!host->fragments.idle || pool_too_low(link))
+	if (must_sweep(&host->fragments) || pool_too_low(link))
 		sweep(host);
 	slot = link->error || pool_too_low(link) ? NO_SLOT : slots_get(&host->fragments);
 	return slot < 0 ? NO_SLOT : slot;

@@ -7,6 +7,8 @@
  */
 #include "link/far.h"
 
+#define FRAGMENT_AHEAD 2048
+
 /* Stands in for the ring of a link with nothing to read, so that polling needs no other test. */
 static const _Alignas(RING_CELL) char silence[RING_CELL];
 
@@ -104,6 +106,9 @@ static bool follow_fragment(const struct link *link, struct ring_record *record)
 	record->kind &= ~RECORD_IN_FRAGMENT;
 	record->data = view.base + ref.offset;
 	record->length = ref.length;
+	/* The reader may look at its end first, and should not then wait for the start as well. */
+	for (uint64_t at = 0; at < min_u64(ref.length, FRAGMENT_AHEAD); at += CACHE_LINE)
+		__builtin_prefetch(view.base + ref.offset + at);
 	return record->kind >= RECORD_FIRST_USER;
 }
 
