@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Joining through an allgather: the program's own, or PMIx's.
+ * Joining through an allgather: the program's own, PMIx's, or one made of meetings.
  *
  * The ranks exchange cards, which show whether the job spans nodes. If so they open conduits, which
  * lengthens their addresses, and exchange cards again. Then they exchange addresses.
@@ -41,15 +41,6 @@ struct exchange {
 	char *addresses;
 	char address[MEMTUG_ADDRESS_MAX];
 };
-
-static int gather(const struct exchange *exchange, const void *mine, void *all, size_t size)
-{
-	int err;
-
-	error_set(0, "the allgather callback failed");
-	err = exchange->allgather(mine, all, size, exchange->arg);
-	return err > 0 ? fail(-EINVAL, "the allgather callback returned %d", err) : err;
-}
 
 static int fill_card(struct exchange *exchange, struct card *card)
 {
@@ -94,7 +85,7 @@ static int exchange_cards(struct exchange *exchange, int err)
 		snprintf(reason, sizeof(reason), "%s", memtug_last_error());
 		memcpy(card.reason, reason, strnlen(reason, sizeof(card.reason)));
 	}
-	err = gather(exchange, &card, exchange->cards, sizeof(card));
+	err = exchange->allgather(&card, exchange->cards, sizeof(card), exchange->arg);
 	if (card.error)
 		return fail(card.error, "%s", reason);
 	for (int rank = 0; !err && rank < job->ranks; rank++)
@@ -148,7 +139,7 @@ static int exchange_addresses(const struct exchange *exchange, struct roster_wri
 
 	for (int rank = 0; rank < ranks; rank++)
 		longest = max_u64(longest, cards[rank].length);
-	err = gather(exchange, exchange->address, exchange->addresses, longest);
+	err = exchange->allgather(exchange->address, exchange->addresses, longest, exchange->arg);
 	for (int rank = 0; !err && rank < ranks; rank++)
 		err = roster_add(writer, rank, cards[rank].id, exchange->addresses + rank * longest,
 				 cards[rank].length);

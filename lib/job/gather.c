@@ -83,6 +83,8 @@ static int enrol(struct gathering *gathering, const struct arrival *arrival)
 	if (arrival->rank < 0 || arrival->rank >= ranks || !arrival->length ||
 	    arrival->length > sizeof(arrival->address))
 		return fail(-EPROTO, "a rank's request to join makes no sense");
+	if (arrival->node != gathering->meeting->self.node)
+		roster_set_spans_nodes(&gathering->writer);
 	return roster_add(&gathering->writer, arrival->rank, arrival->id, arrival->address,
 			  arrival->length);
 }
@@ -181,15 +183,15 @@ static int open_doors(struct gathering *gathering)
 int meeting_gather(const struct meeting *meeting)
 {
 	struct gathering gathering = { .meeting = meeting, .listener = -1, .pipe = { -1, -1 } };
-	struct memtug_job *job = meeting->job;
-	int err = roster_create(&gathering.writer, &job->roster, job->ranks);
+	int ranks = meeting->self.ranks;
+	int err = roster_create(&gathering.writer, meeting->roster, ranks);
 
 	if (err)
 		return err;
 	err = enrol(&gathering, &meeting->self);
-	if (!err && job->ranks > 1)
+	if (!err && ranks > 1)
 		err = open_doors(&gathering);
-	while (!err && (roster_absence(&job->roster).count || gathering.owed))
+	while (!err && (roster_absence(meeting->roster).count || gathering.owed))
 		err = serve(&gathering);
 	roster_close(&gathering.writer, err);
 	socket_unlisten(&gathering.listener, meeting->directory, meeting->launch->name);

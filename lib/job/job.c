@@ -42,7 +42,17 @@ static int read_options(struct memtug_job_options *known, const struct memtug_jo
 	return 0;
 }
 
-static int join(struct memtug_job *job, const struct memtug_job_options *options)
+static int call_back(const void *mine, void *all, size_t size, void *arg)
+{
+	const struct memtug_job_options *options = arg;
+	int err = options->allgather(mine, all, size, options->allgather_arg);
+
+	if (err > 0)
+		return fail(-EINVAL, "the allgather callback returned %d", err);
+	return err ? fail(err, "the allgather callback failed: %s", error_name(err)) : 0;
+}
+
+static int join(struct memtug_job *job, struct memtug_job_options *options)
 {
 	int err = memtug_endpoint_open(options->endpoint, &job->endpoint);
 
@@ -51,7 +61,7 @@ static int join(struct memtug_job *job, const struct memtug_job_options *options
 	job->launcher = "callback";
 	job->rank = options->rank;
 	job->ranks = options->ranks;
-	return exchange_join(job, options->allgather, options->allgather_arg, err);
+	return exchange_join(job, call_back, options, err);
 }
 
 int memtug_job_join(const struct memtug_job_options *options, struct memtug_job **result)

@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 
 #include "endpoint/endpoint.h"
-#include "os/hash.h"
 #include "job/join.h"
+#include "os/hash.h"
 
 /* Slurm's batch scripts and interactive shells have no step id, or a negative one, or one past this. */
 #define SLURM_STEP_MAX 0xfffffff0ul

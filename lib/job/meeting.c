@@ -22,7 +22,7 @@ int meeting_poll(const struct meeting *meeting, struct pollfd *fds, int count, i
 
 int meeting_fail_absent(const struct meeting *meeting, int err, const char *what)
 {
-	struct absence absence = roster_absence(&meeting->job->roster);
+	struct absence absence = roster_absence(meeting->roster);
 
 	if (absence.count <= 0)
 		return fail(err, "%s, and rank 0 has not finished the join", what);
@@ -123,7 +123,7 @@ static int await_roster(const struct meeting *meeting, int pipe)
 	do
 		ready = meeting_poll(meeting, &end, 1, -1);
 	while (!ready);
-	status = roster_status(&meeting->job->roster);
+	status = roster_status(meeting->roster);
 	if (status != -EINPROGRESS)
 		return status;
 	if (ready == -ETIMEDOUT)
@@ -133,22 +133,42 @@ static int await_roster(const struct meeting *meeting, int pipe)
 
 static int attend(const struct meeting *meeting)
 {
-	struct memtug_job *job = meeting->job;
 	struct socket_fds fds = { 0 };
 	int err = hand_in(meeting, &fds);
 
 	if (!err)
-		err = roster_map(&job->roster, fds.fd[WELCOME_ROSTER], job->ranks);
+		err = roster_map(meeting->roster, fds.fd[WELCOME_ROSTER], meeting->self.ranks);
 	if (!err)
 		err = await_roster(meeting, fds.fd[WELCOME_PIPE]);
 	socket_fds_close(&fds);
 	return err;
 }
 
+static int meet(const struct meeting *meeting)
+{
+	return meeting->self.rank ? attend(meeting) : meeting_gather(meeting);
+}
+
+static int allgather(const void *mine, void *all, size_t size, void *first)
+{
+	struct meeting meeting = *(const struct meeting *)first;
+	struct roster roster = { 0 };
+	int err;
+
+	meeting.roster = &roster;
+	meeting.self.length = size;
+	memcpy(meeting.self.address, mine, size);
+	err = meet(&meeting);
+	for (int rank = 0; !err && rank < roster.ranks; rank++)
+		memcpy((char *)all + rank * size, roster_address(&roster, rank), size);
+	roster_unmap(&roster);
+	return err;
+}
+
 int meeting_join(struct memtug_job *job, const struct launch *launch)
 {
 	struct meeting meeting = {
-		.job = job,
+		.roster = &job->roster,
 		.launch = launch,
 		.self = {
 			.format = MEETING_FORMAT,
@@ -156,15 +176,21 @@ int meeting_join(struct memtug_job *job, const struct launch *launch)
 			.ranks = job->ranks,
 			.check = launch->check,
 			.id = job->endpoint->host.address.id,
+			.node = job->endpoint->host.contact.node,
 		},
 		.deadline = job_deadline(job),
 		.directory = job->endpoint->host.directory,
 	};
 	int length = memtug_endpoint_address(job->endpoint, meeting.self.address,
 					     sizeof(meeting.self.address));
+	int err;
 
 	if (length < 0)
 		return length;
 	meeting.self.length = length;
-	return job->rank ? attend(&meeting) : meeting_gather(&meeting);
+	err = meet(&meeting);
+	if (err || !roster_spans_nodes(&job->roster))
+		return err;
+	roster_unmap(&job->roster);
+	return exchange_join(job, allgather, &meeting, 0);
 }

@@ -8,6 +8,9 @@
  *
  * Rank 0 stops listening before it wakes anyone. So a rank's next join, or its next program's,
  * cannot reach this meeting. Both sides check the other's user before they say anything.
+ *
+ * Ranks that can meet may still count as different nodes, by the node setting. They then start over
+ * as exchange.c has it, with one meeting for each allgather.
  */
 #ifndef JOB_MEETING_H
 #define JOB_MEETING_H
@@ -26,6 +29,7 @@ struct arrival {
 	uint32_t length;
 	uint64_t check;
 	uint64_t id; /* of the endpoint */
+	uint64_t node;
 	char address[MEMTUG_ADDRESS_MAX];
 };
 
@@ -42,7 +46,7 @@ enum welcome_fd {
 };
 
 struct meeting {
-	struct memtug_job *job;
+	struct roster *roster;
 	const struct launch *launch;
 	struct arrival self;
 	uint64_t deadline;

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The tables of a job that spans several. */
+/* The tables of a job that spans several nodes. */
 #include <stdlib.h>
 
 #include "job/node.h"
-#include "os/error.h"
 
 static int compare_ranks(const void *a, const void *b, void *ids)
 {

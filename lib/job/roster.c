@@ -20,7 +20,7 @@ struct table {
 	_Atomic int32_t status;
 	_Atomic int32_t absent;
 	_Atomic int32_t lowest_absent;
-	uint32_t reserved;
+	uint32_t spans_nodes;
 	uint64_t id;
 	char reason[232];
 	struct entry index[];
@@ -96,6 +96,11 @@ int roster_add(struct roster_writer *writer, int rank, uint64_t id, const void *
 	return 0;
 }
 
+void roster_set_spans_nodes(struct roster_writer *writer)
+{
+	((struct table *)writer->segment.base)->spans_nodes = 1;
+}
+
 static int compare_entries(const void *a, const void *b)
 {
 	uint64_t left = ((const struct entry *)a)->id, right = ((const struct entry *)b)->id;
@@ -142,6 +147,11 @@ int roster_status(const struct roster *roster)
 struct absence roster_absence(const struct roster *roster)
 {
 	return (struct absence){ table_of(roster)->absent, table_of(roster)->lowest_absent };
+}
+
+bool roster_spans_nodes(const struct roster *roster)
+{
+	return table_of(roster)->spans_nodes;
 }
 
 uint64_t roster_id(const struct roster *roster)

@@ -36,6 +36,10 @@ void roster_writer_destroy(struct roster_writer *writer);
 int roster_add(struct roster_writer *writer, int rank, uint64_t id, const void *address,
 	       size_t length);
 
+/* A meeting's note that the ranks are not all on one node. */
+void roster_set_spans_nodes(struct roster_writer *writer);
+bool roster_spans_nodes(const struct roster *roster);
+
 /* With 0, once every rank has been added; or with an error, which memtug_last_error() explains. */
 void roster_close(struct roster_writer *writer, int err);
 

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A job's calls, and joining through the program's own allgather. */
+#include <net/if.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include "harness.h"
 #include "member.h"
@@ -195,10 +198,13 @@ static void check_places(struct node *node, void *arg)
 	const struct member *member = arg;
 	int sizes[RANKS_MAX] = { 0 }, seen[RANKS_MAX] = { 0 }, nodes = 0;
 	uint64_t digits = member->token;
+	struct memtug_conduit *conduit;
 
 	for (int rank = 0; rank < member->size; rank++, digits /= 10)
 		nodes += !sizes[digits % 10]++;
 	CHECK_EQ(nodes, memtug_job_nodes(member->job));
+	CHECK_EQ(nodes > 1 ? 0 : -ENOENT,
+		 memtug_endpoint_conduit(memtug_job_endpoint(member->job), 0, &conduit));
 	digits = member->token;
 	for (int rank = 0; rank < member->size; rank++, digits /= 10) {
 		struct memtug_rank_info info = { .size = sizeof(info) };
@@ -214,12 +220,10 @@ static void check_places(struct node *node, void *arg)
 
 static void join_at_places(struct member **members, int ranks, uint64_t digits)
 {
-	seat_all(members, ranks);
 	start_all(members, ranks);
 	for (int rank = 0; rank < ranks; rank++) {
 		if (member_result(members[rank]))
 			FAIL("Rank %d did not join: %s", rank, members[rank]->error);
-		CHECK_EQ(seat_of(members[0])->calls, seat_of(members[rank])->calls);
 		members[rank]->token = digits;
 		node_call(members[rank]->node, check_places, members[rank]);
 	}
@@ -229,6 +233,7 @@ TEST_F(job, a_callback_is_preferred_to_any_launcher)
 {
 	struct member *members[3] = { member_of("other", 4, 9, "") };
 
+	seat_all(members, 3);
 	join_at_places(members, 3, 0);
 	members_work(members, 3);
 	EXPECT_STREQ("callback", members[0]->launcher);
@@ -300,6 +305,7 @@ TEST_F(job, job_memory_lowers_the_pools_that_are_not_set)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		members[i] = member_fork(cases[i][0]);
+	seat_all(members, ARRAY_SIZE(cases));
 	join_at_places(members, ARRAY_SIZE(cases), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		node_call(members[i]->node, read_pools, members[i]);
@@ -327,6 +333,73 @@ TEST_F(job, a_callback_that_breaks_its_contract_is_noticed)
 	EXPECT_EQ(-EPROTONOSUPPORT, memtug_job_join(&options, &job));
 	result = 1;
 	EXPECT_EQ(-EINVAL, memtug_job_join(&options, &job));
+}
+
+/* A default conduit takes whatever interface there is, so leave the test nothing but loopback. */
+static void enter_own_network(void)
+{
+	struct ifreq request = { .ifr_name = "lo", .ifr_flags = IFF_UP };
+	int fd;
+
+	enter_namespaces(CLONE_NEWNET, false);
+	fd = (int)SYS(socket(AF_INET, SOCK_DGRAM, 0));
+	SYS(ioctl(fd, SIOCSIFFLAGS, &request));
+	close(fd);
+	SYS(setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 1));
+}
+
+static const char *conduit_obstacle(void)
+{
+	struct node *node = node_fork();
+
+	return node_start(node, "conduits=auto") ? "needs libfabric" : NULL;
+}
+
+static void fork_on_nodes(struct member **members, const char *nodes)
+{
+	int ranks = (int)strlen(nodes);
+
+	for (int rank = 0; rank < ranks; rank++)
+		members[rank] = member_of("job", rank, ranks, text("MEMTUG_NODE=%c", nodes[rank]));
+}
+
+TEST_F(job, across_nodes_a_callback_opens_a_conduit)
+{
+	struct member *members[5];
+
+	SKIP_IF(namespace_obstacle(CLONE_NEWNET));
+	enter_own_network();
+	SKIP_IF(conduit_obstacle());
+	fork_on_nodes(members, "bacab");
+	seat_all(members, 5);
+	join_at_places(members, 5, 1210);
+	members_work(members, 5);
+}
+
+TEST_F(job, ranks_that_meet_on_a_socket_may_count_as_several_nodes)
+{
+	struct member *members[3];
+
+	SKIP_IF(namespace_obstacle(CLONE_NEWNET));
+	enter_own_network();
+	SKIP_IF(conduit_obstacle());
+	fork_on_nodes(members, "abb");
+	join_at_places(members, 3, 110);
+	members_work(members, 3);
+}
+
+TEST_F(job, a_rank_that_can_open_no_conduit_tells_the_others)
+{
+	struct member *members[2];
+
+	SKIP_IF(namespace_obstacle(CLONE_NEWNET));
+	enter_own_network();
+	members[0] = member_fork("MEMTUG_NODE=a");
+	members[1] = member_fork("MEMTUG_NODE=b FI_PROVIDER=none");
+	seat_all(members, 2);
+	start_all(members, 2);
+	CHECK_FAILED(members[0], -ENETUNREACH, "ranks 0 and 1 are on different nodes");
+	CHECK_FAILED(members[1], -ENETUNREACH, "different nodes");
 }
 
 TEST_HARNESS_MAIN

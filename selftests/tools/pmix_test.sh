@@ -51,6 +51,14 @@ test_a_program_may_use_mpi_afterwards()
 	under_mpirun 0 --mca pml ob1 --mca btl self,vader -n 2 ./both
 }
 
+test_ranks_on_two_nodes_reach_each_other()
+{
+	export MEMTUG_CONDUITS=provider=tcp,interface=lo FI_OFI_RXM_MSG_RX_SIZE=128
+	"$rank" join leave || skip "needs libfabric"
+	under_mpirun 0 -n 3 sh -c 'MEMTUG_NODE=$((PMIX_RANK % 2)) exec "$rank" join ring all leave'
+	[[ $(grep -c 'of 3 by pmix' out) == 3 ]]
+}
+
 test_memtug_run_within_mpirun_makes_jobs_of_its_own()
 {
 	under_mpirun 0 -n 2 "$memtug" run -n 3 "$rank" join ring leave

@@ -4,6 +4,7 @@
 
 #include "kselftest_harness.h"
 
+#include "endpoint/endpoint.h"
 #include "job/meeting.h"
 #include "os/system.h"
 #include "shm/socket.h"
@@ -20,9 +21,7 @@ static void *attempt_join(void *arg)
 {
 	struct attempt *attempt = arg;
 
-	attempt->result = memtug_endpoint_open(NULL, &attempt->job.endpoint);
-	if (!attempt->result)
-		attempt->result = meeting_join(&attempt->job, &attempt->launch);
+	attempt->result = meeting_join(&attempt->job, &attempt->launch);
 	memtug_endpoint_close(attempt->job.endpoint);
 	roster_unmap(&attempt->job.roster);
 	return NULL;
@@ -66,6 +65,8 @@ FIXTURE_SETUP(gather)
 	unsetenv("MEMTUG_SOCKET_DIR");
 	self->root = (struct attempt){ .job.ranks = 2, .launch = { .check = 7, .watch = -1 } };
 	self->good = (struct arrival){ MEETING_FORMAT, 1, 2, .length = 40, .check = 7 };
+	ASSERT_EQ(0, memtug_endpoint_open(NULL, &self->root.job.endpoint));
+	self->good.node = self->root.job.endpoint->host.contact.node;
 	ASSERT_EQ(0, random_fill(&self->root.launch.name, sizeof(uint64_t)));
 	ASSERT_EQ(0, pthread_create(&self->thread, NULL, attempt_join, &self->root));
 }
@@ -91,13 +92,13 @@ TEST_F_TIMEOUT(gather, strangers_and_silent_callers_hold_nobody_up, SECONDS)
 	socket_close(&silent);
 }
 
-#define NONSENSE(name, member, value)                                            \
-	TEST_F_TIMEOUT(gather, name, SECONDS)                                    \
-	{                                                                        \
-		self->good.member = value;                                       \
+#define NONSENSE(name, member, value)                                                  \
+	TEST_F_TIMEOUT(gather, name, SECONDS)                                          \
+	{                                                                              \
+		self->good.member = value;                                             \
 		ASSERT_EQ(-EPROTO, say(&self->root, &self->good, sizeof(self->good))); \
-		pthread_join(self->thread, NULL);                                \
-		EXPECT_EQ(-EPROTO, self->root.result);                           \
+		pthread_join(self->thread, NULL);                                      \
+		EXPECT_EQ(-EPROTO, self->root.result);                                 \
 	}
 
 NONSENSE(a_negative_rank_ends_it, rank, -1)

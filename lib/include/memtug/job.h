@@ -57,6 +57,9 @@ struct memtug_job_options {
  * &memtug_job_options.allgather, or else through whatever started the process: memtug run, torchrun,
  * a PMIx launcher such as mpirun, or srun. A process started in any other way is a job of one.
  *
+ * If the job spans nodes, this opens the default conduit, unless the conduits setting has opened
+ * any, and sets a random job key.
+ *
  * A process may join again, before or after it leaves, and gets a separate job with the same ranks.
  * All ranks must make their joins in the same order.
  *
@@ -137,7 +140,7 @@ MEMTUG_API int memtug_job_rank_of(const struct memtug_job *job, const struct mem
  * @local_size: How many ranks that node has.
  *
  * A node is a set of ranks that reach each other through shared memory: they run on one kernel, and
- * share either a socket_dir or, without one, a network namespace.
+ * share either a socket_dir or, without one, a network namespace; and their node settings agree.
  */
 struct memtug_rank_info {
 	uint32_t size;
