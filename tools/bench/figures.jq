@@ -31,8 +31,8 @@ def figures:
 
 # The figures that have every value of $wanted; an array there stands for any of its elements.
 def matching($wanted):
-	.[] | . as $figure |
-	select(all($wanted | to_entries[]; . as $e | $e.value | [.] | flatten | any(. == $figure[$e.key])));
+	reduce ($wanted | to_entries[]) as {$key, $value} (.;
+		map(select(.[$key] == ($value | if type == "array" then .[] else . end)))) | .[];
 
 def fastest(candidates): [candidates] | max_by(speed(.median));
 

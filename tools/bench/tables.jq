@@ -70,18 +70,30 @@ def instructions:
 		["\(.[0].test), \(.[0].size | size_text)",
 			(matching({as: ("mapped", "device", "cma")}) | .median | fixed(0))]);
 
+def span: [min, max] | unique | map(tostring) | join(" to ");
+
+# The suites that ran with the CPUs about equally far apart share a line.
+def placements:
+	[.results | map(select(.line_ns and .suite != "guest")) | group_by(.suite)[] |
+		{suite: .[0].suite, times: (map(.line_ns[] | round) | sort)}] |
+	(map(.times | middle) | min) as $nearest |
+	group_by((.times | middle) / $nearest | log2 / 1.5 | round) | (length > 1) as $several | .[] |
+	(map(.times[]) | sort) as $times |
+	"- A cache line crossed between the CPUs in \($times | middle | round) ns (\($times | span))" +
+		if $several then " for: \(map(.suite) | join(", "))." else "." end;
+
 def setup:
-	.machine as $m | ([.results[].line_ns | arrays | .[]] | sort) as $line |
+	.machine as $m |
 	"- \($m.cpu), \($m.cpus) CPUs" +
 		(if $m.hypervisor != "" then " under \($m.hypervisor)" else "" end) +
 		"; Linux \($m.kernel); \($m.compiler).",
 	"- Pages of \($m.page | tonumber | size_text); transparent huge pages: \($m.thp); " +
 		"reserved ones: \($m.huge_pages).",
-	($line | select(length > 0) |
-		"- A cache line crossed in \(.[length / 2 | floor] | round) ns " +
-		"(\(.[0] | round) to \(.[-1] | round) over the run)."),
-	"- Rounds: \($m.rounds), of \($m.samples) samples. A figure is their median, " +
-		"with their quartiles in brackets.",
+	placements,
+	(.results | map(select(.suite != "guest")) | group_by(.suite) |
+		map(map(.round) | unique | length) | select(length > 0) | "- Rounds: \(span), " +
+		"of \($m.samples) samples. A figure is their median, " +
+		"with their quartiles in brackets."),
 	(.versions | map(split(": ")) | group_by(.[0])[] |
 		"- Libraries, \(.[0][0]): \(map(.[1]) | join(", ")).");
 

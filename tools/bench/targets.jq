@@ -19,7 +19,8 @@ def within($wanted; $most):
 	matching({as: "memtug"} + $wanted) |
 	judged({as: "the bound", unit, median: $most}; {at_most: 1});
 
-def as_time: .median = .size / .median | .unit = "ns" | .test = "get";
+def as_time:
+	. + {median: (.size / .median), low: (.size / .high), high: (.size / .low), unit: "ns", test: "get"};
 
 def against_limits:
 	(map(if .suite == "fifo" and .as == "mapped" then as_time else . end) |

@@ -8,9 +8,9 @@
 /* Long enough to hide the clock and the barrier, short enough that most see no interruption. */
 #define SAMPLE_NS 500000
 
-/* Enough to have touched every slot of a library's rings, and grown its pools. */
+/* Enough for a library to touch every slot of its rings, grow its pools, and try its ways. */
 #define WARM_UP_BYTES (16 * MIB)
-#define WARM_UPS_MIN 2
+#define WARM_UPS_MIN 6
 #define WARM_UPS_MAX 512
 
 static int compare(const void *a, const void *b)

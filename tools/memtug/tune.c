@@ -16,44 +16,26 @@
 /* A default stays unless it is slower than this at some size: less could be chance. */
 #define MARGIN 1.05
 
+/* clang-format off */
 static const struct knob knobs[] = {
-	{ "inline_threshold",
-	  UP_TO,
-	  { "16K", "0" },
-	  { "latency", "rate" },
-	  .sweep = { 64, 8 * KIB, 2 } },
-	{ "piece_size",
-	  ONE_OF,
-	  { "4K", "8K", "16K", "32K" },
-	  { "bandwidth" },
-	  .sweep = { 16 * KIB, 4 * MIB, 4 },
-	  .single_copy = "never" },
-	{ "paths",
-	  ONE_OF,
-	  { "auto", "device,mapped,cma,copy", "cma,mapped,device,copy" },
-	  { "bandwidth", "get" },
-	  .sweep = { 64 * KIB, 16 * MIB, 4 },
-	  .single_copy = "1K",
+	{ "inline_threshold", UP_TO, { "16K", "0" },
+	  { "latency", "rate" }, .sweep = { 64, 8 * KIB, 2 } },
+	{ "piece_size", ONE_OF, { "4K", "8K", "16K", "32K" },
+	  { "bandwidth" }, .sweep = { 16 * KIB, 4 * MIB, 4 }, .single_copy = "never" },
+	{ "paths", ONE_OF, { "auto", "device,mapped,cma,copy", "cma,mapped,device,copy" },
+	  { "bandwidth", "get" }, .sweep = { 64 * KIB, 16 * MIB, 4 }, .single_copy = "1K",
 	  .needs_module = true },
-	{ "single_copy_threshold",
-	  FROM,
-	  { "never", "1K" },
-	  { "bandwidth" },
-	  .sweep = { 64 * KIB, 16 * MIB, 2 } },
-	{ "mapped_threshold",
-	  FROM,
-	  { "never", "1K" },
-	  { "bandwidth" },
-	  .sweep = { 2 * KIB, 256 * KIB, 2 },
-	  .single_copy = "never",
+	{ "single_copy_threshold", FROM, { "never", "1K" },
+	  { "bandwidth" }, .sweep = { 64 * KIB, 16 * MIB, 2 } },
+	{ "mapped_threshold", FROM, { "never", "1K" },
+	  { "bandwidth" }, .sweep = { 2 * KIB, 256 * KIB, 2 }, .single_copy = "never",
 	  .memory = MEMORY_SHARED },
-	{ "streaming_threshold",
-	  FROM,
-	  { "never", "1K" },
-	  { "bandwidth" },
-	  .sweep = { MIB, 64 * MIB, 2 },
-	  .memory = MEMORY_SHARED },
+	/* Not "never", which also stops the library from trying such stores by itself. */
+	{ "streaming_threshold", FROM, { "1G", "1K" },
+	  { "bandwidth" }, .sweep = { MIB, 64 * MIB, 2 }, .memory = MEMORY_SHARED },
 };
+
+/* clang-format on */
 
 /* A value of a setting, and the way that it takes at each size. */
 struct choice {
@@ -73,7 +55,7 @@ static void print_help(void)
 	puts("Usage: memtug tune [--output FILE] [--rounds N]\n\n"
 	     "Measures where one way to move a message overtakes another, on the first two CPUs\n"
 	     "that it may use, and prints a settings file. Its comments say how much slower\n"
-	     "each default is. It takes about half a minute, and needs an idle machine.\n\n"
+	     "each default is. It takes some 15 seconds, and needs an idle machine.\n\n"
 	     "  --output FILE  write the settings there too\n"
 	     "  --rounds N     how often to measure each way (5)");
 }
