@@ -34,7 +34,7 @@ static void show_records(struct link *link, bool any)
 /* With no sign of conduits on either side, the socket is tried, and says what is in the way. */
 static bool is_far(const struct link_host *host, const struct contact *contact)
 {
-	return contact->node != host->contact.node &&
+	return contact->node != host->contact.node && contact->id != host->contact.id &&
 	       (contact->cards[0] || host->contact.cards[0] || host->config->node);
 }
 

@@ -279,10 +279,16 @@ int reach_move(struct reach *reach, bool write, const struct memtug_piece *piece
 	}
 }
 
+/* A word's alignment is checked by the key's address, which a corrupt owner can make up. */
+static bool aligned_as_told(const struct reach *reach)
+{
+	return ((uintptr_t)reach->address ^ reach->key.address) % sizeof(uint64_t) == 0;
+}
+
 int reach_atomic_path(struct reach *reach)
 {
 	bool mapped = config_allows(reach->owner->holder->config, MEMTUG_PATH_MAPPED) &&
-		      !path_state(reach, true, MEMTUG_PATH_MAPPED);
+		      !path_state(reach, true, MEMTUG_PATH_MAPPED) && aligned_as_told(reach);
 	int err = mapped ? window_check(reach->window) : 0;
 
 	if (unlikely(reach->stale || !token_good(reach) || err == -ESTALE))

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Forged tagged records, offers, keys and addresses, against operations under way. */
+#include "endpoint/request.h"
+#include "kselftest_harness.h"
+#include "os/blob.h"
+#include "tagged/tagged.h"
+#include "trio.h"
+
+#define LENGTH 64
+
+FIXTURE(forgery)
+{
+	struct trio trio;
+	struct memtug_peer *rogue; /* as the victim sees it */
+	struct memtug_request *request;
+	struct key key; /* of the victim's buffer, which also serves as a well-formed one */
+	uint64_t memory[3][LENGTH / sizeof(uint64_t)];
+};
+
+FIXTURE_SETUP(forgery)
+{
+	struct memtug_region *region;
+
+	ASSERT_EQ(0, trio_open(&self->trio));
+	ASSERT_EQ(0, trio_connect(&self->trio, &self->trio.rogue));
+	ASSERT_EQ(0, memtug_region_register(self->trio.victim, self->memory[1], LENGTH,
+					    MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region));
+	self->key = region->key;
+	self->rogue = self->trio.rogue.from_victim;
+}
+
+FIXTURE_TEARDOWN(forgery)
+{
+	static const char zeroes[LENGTH];
+
+	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.bystander));
+	EXPECT_EQ(0, memcmp(self->memory[0], zeroes, LENGTH));
+	EXPECT_EQ(0, memcmp(self->memory[2], zeroes, LENGTH));
+	memtug_request_free(self->request);
+	trio_close(&self->trio);
+}
+
+/* The victim reads all that has been forged in one go, before it answers any. */
+#define FORGE(kind, id, type, ...)                                          \
+	ASSERT_TRUE(peer_send_control(self->trio.rogue.to_victim, kind, id, \
+				      &(type){ __VA_ARGS__ }, sizeof(type)))
+
+/* Only the victim makes progress, so that the rogue's own library gives no honest answer. */
+static int verdict(FIXTURE_DATA(forgery) *self)
+{
+	memtug_endpoint_progress(self->trio.victim);
+	return memtug_peer_status(self->rogue);
+}
+
+#define EXPECT_REQUEST_FAILS()                                            \
+	do {                                                              \
+		EXPECT_EQ(-EPROTO, verdict(self));                        \
+		EXPECT_EQ(-EPROTO, memtug_request_status(self->request)); \
+	} while (0)
+
+#define BAD_RECORD(name, ...)                      \
+	TEST_F(forgery, name)                      \
+	{                                          \
+		FORGE(__VA_ARGS__);                \
+		EXPECT_EQ(-EPROTO, verdict(self)); \
+	}
+
+struct bare_offer {
+	uint64_t tag;
+	uint64_t immediate;
+	uint64_t id;
+	uint64_t length;
+};
+
+struct too_much {
+	char bytes[LENGTH + 1];
+};
+
+BAD_RECORD(a_message_with_no_tag, RECORD_TAGGED, 0, uint32_t, 0)
+BAD_RECORD(a_message_with_no_immediate_data, RECORD_TAGGED, TAGGED_IMMEDIATE, uint64_t, 0)
+BAD_RECORD(a_message_in_no_space, RECORD_TAGGED, SPACES, uint64_t, 0)
+BAD_RECORD(a_beginning_cut_short, RECORD_TAGGED_BEGIN, 0, uint64_t, 1)
+BAD_RECORD(an_empty_beginning, RECORD_TAGGED_BEGIN, 0, struct tagged_record, .length = 0)
+BAD_RECORD(a_beginning_too_long_to_keep, RECORD_TAGGED_BEGIN, 0, struct tagged_record,
+	   .length = TAGGED_PARTS_MAX + 1)
+BAD_RECORD(a_part_with_no_beginning, RECORD_TAGGED_PART, 0, uint64_t, 0)
+BAD_RECORD(an_offer_cut_short, RECORD_TAGGED_OFFER, 0, struct tagged_record, 0)
+BAD_RECORD(an_offer_in_no_space, RECORD_TAGGED_OFFER, SPACES, struct bare_offer, .length = 1)
+BAD_RECORD(an_offer_longer_than_its_key, RECORD_TAGGED_OFFER, 0, struct tagged_offer_record,
+	   .offer.length = LENGTH + 1, .offer.key = self->key)
+BAD_RECORD(an_invitation_to_no_offer, RECORD_INVITE, 0, struct invite_record, .id = 1, .chunk = 1,
+	   .key = self->key)
+BAD_RECORD(a_pull_of_no_offer, RECORD_PULL, 0, struct pull_record, .id = UINT32_MAX, .length = 1)
+BAD_RECORD(a_push_nobody_asked_for, RECORD_PUSH, 0, uint64_t, 0)
+BAD_RECORD(the_end_of_no_push, RECORD_PUSH_END, 0, int32_t, -EFAULT)
+BAD_RECORD(a_withdrawal_cut_short, RECORD_WITHDRAW, 0, uint32_t, 0)
+BAD_RECORD(an_atomic_cut_short, RECORD_ATOMIC, 0, struct region_ref, 0)
+
+#define WORD_AT(offset) .ref = { self->key.token, offset, self->key.slot, 0 }, .operand = 1
+
+BAD_RECORD(an_atomic_not_aligned, RECORD_ATOMIC, 0, struct atomic_record, WORD_AT(1), .width = 8)
+BAD_RECORD(an_atomic_of_an_odd_width, RECORD_ATOMIC, 0, struct atomic_record, WORD_AT(LENGTH - 1),
+	   .width = 1)
+BAD_RECORD(an_unknown_atomic, RECORD_ATOMIC, 0, struct atomic_record, WORD_AT(0), .op = 99,
+	   .width = 8)
+
+static int post_receive(FIXTURE_DATA(forgery) *self)
+{
+	return memtug_tag_receive(self->trio.victim, NULL, 0, 0, self->memory[1], LENGTH, NULL,
+				  &self->request);
+}
+
+TEST_F(forgery, more_parts_than_announced)
+{
+	ASSERT_EQ(0, post_receive(self));
+	FORGE(RECORD_TAGGED_BEGIN, 0, struct tagged_record, .length = LENGTH);
+	FORGE(RECORD_TAGGED_PART, 0, struct too_much, .bytes[LENGTH] = 1);
+	EXPECT_REQUEST_FAILS();
+}
+
+TEST_F(forgery, a_message_in_the_middle_of_another)
+{
+	ASSERT_EQ(0, post_receive(self));
+	FORGE(RECORD_TAGGED_BEGIN, 0, struct tagged_record, .length = LENGTH);
+	FORGE(RECORD_TAGGED, 0, uint64_t, 0);
+	EXPECT_REQUEST_FAILS();
+}
+
+TEST_F(forgery, a_push_of_more_than_was_pulled)
+{
+	ASSERT_EQ(0, post_receive(self));
+	FORGE(RECORD_TAGGED_OFFER, 0, struct bare_offer, .id = 1, .length = UINT64_MAX);
+	ASSERT_EQ(0, verdict(self));
+	FORGE(RECORD_PUSH, 0, struct too_much, .bytes[LENGTH] = 1);
+	EXPECT_REQUEST_FAILS();
+}
+
+TEST_F(forgery, pushes_that_stop_for_no_reason)
+{
+	ASSERT_EQ(0, post_receive(self));
+	FORGE(RECORD_TAGGED_OFFER, 0, struct bare_offer, .id = 1, .length = LENGTH);
+	ASSERT_EQ(0, verdict(self));
+	FORGE(RECORD_PUSH_END, 0, int32_t, 0);
+	EXPECT_REQUEST_FAILS();
+}
+
+/* Returns the offer's id. */
+static uint64_t offer_to(FIXTURE_DATA(forgery) *self, struct memtug_peer *peer)
+{
+	struct memtug_op op = { .size = sizeof(op), .flags = MEMTUG_OP_SYNC };
+
+	if (memtug_tag_send(peer, 0, self->memory[1], LENGTH, &op, &self->request))
+		return 0;
+	return self->request->offer;
+}
+
+TEST_F(forgery, a_pull_of_more_than_was_offered)
+{
+	uint64_t id = offer_to(self, self->rogue);
+
+	ASSERT_NE(0, id);
+	FORGE(RECORD_PULL, 0, struct pull_record, .id = id, .length = LENGTH + 1);
+	EXPECT_REQUEST_FAILS();
+}
+
+TEST_F(forgery, a_second_pull)
+{
+	uint64_t id = offer_to(self, self->rogue);
+
+	ASSERT_NE(0, id);
+	FORGE(RECORD_PULL, 0, struct pull_record, .id = id, .length = LENGTH);
+	FORGE(RECORD_PULL, 0, struct pull_record, .id = id, .length = 1);
+	EXPECT_REQUEST_FAILS();
+}
+
+TEST_F(forgery, an_invitation_to_an_offer_with_no_key)
+{
+	uint64_t id = offer_to(self, self->rogue);
+
+	ASSERT_NE(0, id);
+	FORGE(RECORD_INVITE, 0, struct invite_record, .id = id, .chunk = 1, .key = self->key);
+	EXPECT_REQUEST_FAILS();
+}
+
+TEST_F(forgery, a_send_never_ends_with_a_status_of_the_peers_choice)
+{
+	uint64_t id = offer_to(self, self->rogue);
+
+	ASSERT_NE(0, id);
+	FORGE(RECORD_TAKEN, 0, struct taken_record, id, -EINPROGRESS);
+	EXPECT_EQ(0, verdict(self));
+	EXPECT_EQ(-EIO, memtug_request_status(self->request));
+}
+
+TEST_F(forgery, an_offer_to_another_peer_is_out_of_reach)
+{
+	uint64_t id = offer_to(self, self->trio.bystander.from_victim);
+
+	ASSERT_NE(0, id);
+	FORGE(RECORD_TAKEN, 0, struct taken_record, id, 0);
+	FORGE(RECORD_PULL, 0, struct pull_record, .id = id, .length = LENGTH);
+	EXPECT_EQ(-EPROTO, verdict(self));
+	EXPECT_EQ(-EINPROGRESS, memtug_request_status(self->request));
+}
+
+static int atomic_path_by(struct memtug_peer *owner, const struct key *key)
+{
+	struct memtug_remote *remote;
+	char blob[MEMTUG_KEY_MAX];
+	int length = blob_pack(BLOB_KEY, key, sizeof(*key), blob, sizeof(blob));
+
+	return memtug_remote_open(owner, blob, length, &remote) ?:
+								  memtug_remote_atomic_path(remote);
+}
+
+/* Most CPUs would trap on such an atomic. */
+TEST_F(forgery, a_key_cannot_misalign_a_mapped_atomic)
+{
+	struct memtug_endpoint *owner = self->trio.rogue.endpoint;
+	struct memtug_region *region;
+	struct key key;
+	void *memory;
+
+	self->trio.victim->config.paths.path[0] = MEMTUG_PATH_MAPPED;
+	ASSERT_EQ(0, memtug_memory_alloc(owner, 2 * LENGTH, 0, &memory));
+	ASSERT_EQ(0, memtug_region_register(owner, memory, LENGTH, self->key.access, &region));
+	key = region->key;
+	ASSERT_EQ(MEMTUG_PATH_MAPPED, atomic_path_by(self->rogue, &key));
+	key.arena_offset++;
+	EXPECT_EQ(MEMTUG_PATH_COPY, atomic_path_by(self->rogue, &key));
+}
+
+TEST_F(forgery, an_address_cannot_put_an_endpoint_itself_on_another_node)
+{
+	struct contact contact = self->trio.victim->host.contact;
+	struct party itself = { .endpoint = self->trio.victim };
+	char blob[MEMTUG_ADDRESS_MAX];
+
+	contact.node++;
+	contact.cards[0] = 1;
+	blob_pack(BLOB_ADDRESS, &contact, sizeof(contact), blob, sizeof(blob));
+	ASSERT_EQ(0, memtug_peer_add(itself.endpoint, blob, sizeof(blob), &itself.to_victim));
+	EXPECT_TRUE(trio_delivers(&self->trio, &itself));
+}
+
+TEST_HARNESS_MAIN
