@@ -24,6 +24,7 @@ include tools/make/provider.mk
 include tools/make/bench.mk
 include tools/make/module.mk
 include tools/make/selftests.mk
+include tools/make/fuzz.mk
 include tools/make/launch.mk
 include tools/make/install.mk
 include tools/make/lint.mk
@@ -42,6 +43,7 @@ make check-debug        KUnit and the module's tests on a kernel with KASAN, loc
 make lint               style and static checks; FILES="..." picks some
 make format             apply clang-format; FILES="..." picks some
 make selftests          the test programs, in $(BUILD)/selftests/; SUITES="..." picks some
+make fuzzers            the libFuzzer targets, in $(BUILD)/fuzz/
 make install            the library, headers and tool; honours PREFIX, LIBDIR and DESTDIR
 make install-selftests  the tests, in PREFIX/libexec/memtug/
 make clean              remove $(BUILD)/

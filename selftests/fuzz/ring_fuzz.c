@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Shared memory, as an endpoint reads it in the middle of real traffic.
+ *
+ * The rogue damages records that the victim has yet to read, forges others, and scribbles on its
+ * lane's head and on the victim's doorbell. An input that does none of that must fail no connection.
+ */
+#include "endpoint/protocol.h"
+#include "ring/claim.h"
+#include "traffic.h"
+
+/* The rogue's own address of what the victim sees at @seen. */
+static char *writable(const void *seen)
+{
+	return rogue.endpoint->host.segment.base +
+	       ((const char *)seen - victim.peer->link.segment.base);
+}
+
+static void damage_record(void)
+{
+	struct ring_reader reader = victim.peer->link.rx;
+	struct ring_record record, next;
+
+	if (ring_peek(&reader, &record) <= 0)
+		return;
+	for (unsigned int skip = choose(4); skip; skip--) {
+		ring_consume(&reader, &record);
+		if (ring_peek(&reader, &next) <= 0)
+			break;
+		record = next;
+	}
+	/* The header's upper half has the kind, the id and the length. */
+	if (one_in(3) || record.kind == RING_PAD)
+		damage(writable(record.data) - sizeof(uint32_t), sizeof(uint32_t));
+	else
+		damage(writable(record.data),
+		       min_u64(record.length, sizeof(struct tagged_offer_record)));
+}
+
+/* Claims count only under the serial that the victim is using. */
+static uint64_t forged_claim(uint32_t serial)
+{
+	return (uint64_t)serial << 32 | (uint32_t)choose_word() | (choose(2) ? CLAIM_BUSY : 0);
+}
+
+static void scribble(void)
+{
+	const struct link *link = &rogue.peer->link;
+
+	if (!link->lane || !link->bell.base)
+		return;
+	switch (choose(6)) {
+	case 0:
+		link->lane->helping = forged_claim(victim.peer->fetches.serial);
+		break;
+	case 1:
+		link->lane->fetching = forged_claim(rogue.peer->fetches.serial);
+		break;
+	case 2:
+		damage(link->lane, offsetof(struct lane, fetching));
+		break;
+	case 3:
+		damage(link->bell.base, doorbell_size(BELL_FIRST_LANE));
+		break;
+	case 4:
+		damage(rogue.endpoint->host.segment.base, sizeof(uint32_t));
+		break;
+	default:
+		damage(rogue.endpoint->host.segment.base, rogue.endpoint->host.segment.size);
+	}
+}
+
+/* Its buffers are there when it offers them, but not when the victim copies. */
+static void withhold(void)
+{
+	struct segment *table = &rogue.endpoint->registry.table;
+
+	if (choose(2))
+		sandbox_fail_copy(choose(2) ? EFAULT : EPERM);
+	else
+		damage(table->base, 4 * sizeof(uint64_t));
+}
+
+static void misbehave(void)
+{
+	static void (*const ways[])(void) = { damage_record, damage_record, traffic_forge, scribble,
+					      withhold };
+
+	tampered = true;
+	CHOOSE(ways)();
+}
+
+static void step(bool honest)
+{
+	struct side *side = choose(2) ? &victim : &rogue;
+	unsigned int what = choose(32);
+
+	if (what < 12)
+		traffic_step(side);
+	else if (what < 26)
+		memtug_endpoint_progress(side->endpoint);
+	else if (what < 27)
+		memtug_endpoint_arm(side->endpoint);
+	else if (what < 29)
+		sandbox_pass_time(choose(2) ? 4 : 110);
+	else if (!honest)
+		misbehave();
+}
+
+void play(void)
+{
+	/* Most damage ends the connection, so the first steps are kept free of it. */
+	unsigned int honest_steps = choose(64);
+
+	pair_open(0);
+	link_connect(choose(2) ? &victim.peer->link : &rogue.peer->link);
+	if (!one_in(4)) {
+		pair_tick();
+		pair_tick();
+	}
+	for (unsigned int i = 0; input_left(); i++)
+		step(i < honest_steps);
+	traffic_end();
+}
