@@ -186,6 +186,8 @@ int handshake_check(const struct link_host *host, const struct packet *packet,
 		return fail(-EPROTO, "the peer did not start with a hello");
 	if (!secret_equal(hello->secret, host->address.secret))
 		return fail(-EACCES, "the peer does not know this endpoint's secret");
+	if (hello->sender.id == host->address.id)
+		return fail(-EPROTO, "the peer claims to be this endpoint");
 	if (!hello->layout || hello->layout != link_layout(&hello->sender))
 		return fail(-EPROTONOSUPPORT, "the peer chose layout %u", hello->layout);
 	return 0;
@@ -227,7 +229,7 @@ int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *h
 		return link_error(link);
 	if (link->far)
 		return fail(-ENETUNREACH, "the peer's address says that it is on another node");
-	if (link->heard || link_is_self(link))
+	if (link->heard)
 		return fail(-EPROTO, "the peer is connected already");
 	sleep_interrupt(link->host);
 	err = link->lane ? 0 : fifo_open(link);

@@ -77,6 +77,15 @@ TEST_F(handshake, a_caller_cannot_pose_as_a_known_peer)
 	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.rogue));
 }
 
+TEST_F(handshake, a_caller_cannot_take_the_endpoints_own_id)
+{
+	struct link *self_link;
+
+	self->hello.hello.sender.id = self->address.id;
+	EXPECT_EQ(-EPROTO, knock(self));
+	EXPECT_EQ(0, link_find(&self->trio.victim->host, &self->address, &self_link));
+}
+
 TEST_F(handshake, a_second_hello_leaves_the_first_connection_alone)
 {
 	ASSERT_EQ(0, trio_connect(&self->trio, &self->trio.rogue));
