@@ -214,12 +214,16 @@ static bool opened_fit(const struct fi_info *hints)
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
 	     const struct fi_info *hints, struct fi_info **result)
 {
-	/* A name holds a secret, so none can be derived from a host and a port. */
-	bool names_peer = (node || service) && !(flags & FI_SOURCE);
+	/*
+	 * A name holds a secret, so none can be derived from a host and a port. A program that asks for
+	 * this provider may know that, and gets no dest_addr. Any other should get one that can.
+	 */
+	bool chosen = hints && hints->fabric_attr && hints->fabric_attr->prov_name;
+	bool needs_resolving = (node || service) && !(flags & FI_SOURCE) && !chosen;
 	struct fi_info *info;
 	int err;
 
-	if (!NEED(version >= FI_VERSION(1, 5)) || !NEED(!names_peer) ||
+	if (!NEED(version >= FI_VERSION(1, 5)) || !NEED(!needs_resolving) ||
 	    (hints && !(info_fits(hints) && opened_fit(hints))))
 		return -FI_ENODATA;
 	info = fi_allocinfo();
