@@ -24,6 +24,8 @@ static void ask(struct operation *operation)
 	err = control_ask(operation->access.contact, operation);
 	if (err)
 		finish(operation, err);
+	else if (operation->flags & FI_INJECT)
+		operation->access.contact->stalled++;
 }
 
 /* Bounds, rights and alignment are checked before anything can show that a region has gone. */
@@ -59,6 +61,8 @@ void access_answered(struct operation *operation, int status, const void *key, s
 	const struct access *access = &operation->access;
 	struct memtug_remote *remote;
 
+	if (operation->flags & FI_INJECT)
+		access->contact->stalled--;
 	if (!status)
 		status = contact_learn(access->contact, access->key, key, length, &remote);
 	else if (!operation->endpoint->closing)

@@ -9,6 +9,7 @@ TAILQ_HEAD(known_keys, known_key);
 
 struct contact {
 	struct memtug_peer *peer;
+	unsigned int stalled; /* injected RMA and atomics among the askers */
 	fi_addr_t index; /* one of its places in the table, or FI_ADDR_NOTAVAIL */
 	unsigned int places;
 	unsigned int key_count;

@@ -2,9 +2,8 @@
 /*
  * Sending messages. This is inline so that each of libfabric's calls keeps only what it needs.
  *
- * A short one goes straight to the ring, and its entry to the queue, with no memtug request. Only an
- * injected one is ever pushed back with -FI_EAGAIN: the others queue, since the buffer is the
- * program's.
+ * A short one goes straight to the ring, and its entry to the queue, with no memtug request. When the
+ * ring is full, an injected one is pushed back. The others queue, since the buffer is the program's.
  */
 #ifndef PROVIDER_SEND_H
 #define PROVIDER_SEND_H
@@ -50,6 +49,13 @@ static force_inline int send_at_once(struct endpoint *endpoint, struct contact *
 	return 0;
 }
 
+/* Some programs try again without reading a queue. */
+static inline int push_back(struct endpoint *endpoint)
+{
+	memtug_endpoint_progress(endpoint->core);
+	return -FI_EAGAIN;
+}
+
 static force_inline int send_locked(struct endpoint *endpoint, uint64_t kind,
 				    const struct fi_msg_tagged *msg, uint64_t flags)
 {
@@ -57,6 +63,9 @@ static force_inline int send_locked(struct endpoint *endpoint, uint64_t kind,
 
 	if (unlikely(!contact))
 		return contact_error(endpoint);
+	/* No order is promised, but an injected write has no end for the program to wait for. */
+	if (unlikely(contact->stalled))
+		return push_back(endpoint);
 	if (likely(msg->iov_count == 1 && msg->msg_iov && msg->msg_iov->iov_len <= INJECT_MAX &&
 		   !(flags & WAITS_FOR_PEER))) {
 		int err = send_at_once(endpoint, contact, kind, msg, flags);
@@ -67,10 +76,8 @@ static force_inline int send_locked(struct endpoint *endpoint, uint64_t kind,
 		 * Room will come by the peer's progress alone, and a copy would only move when this
 		 * side next calls. If room depends on what the peer receives, waiting could deadlock.
 		 */
-		if (err == -EAGAIN && flags & FI_INJECT) {
-			memtug_endpoint_progress(endpoint->core);
-			return -FI_EAGAIN;
-		}
+		if (err == -EAGAIN && flags & FI_INJECT)
+			return push_back(endpoint);
 	}
 	return send_with_request(endpoint, contact, kind, msg, flags);
 }

@@ -54,11 +54,13 @@ TEST_F(rma, an_injected_write_keeps_its_data_while_it_waits_for_the_key)
 	mr = party_register(B, memory, sizeof(memory), FI_REMOTE_WRITE, KEY);
 	MUST(fi_inject_writedata(A->ep, text, 5, 77, PEER, 0, KEY));
 	memset(text, 'x', 5);
+	EXPECT_EQ(-FI_EAGAIN, fi_send(A->ep, NULL, 0, NULL, PEER, NULL));
 	entry = party_expect_from(B, NULL, 0, &source);
 	EXPECT_EQ(FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, entry.flags);
 	EXPECT_TRUE(entry.data == 77 && entry.len == 5 && source == PEER);
 	EXPECT_STREQ("hello", memory);
 	party_expect_nothing(A);
+	EXPECT_EQ(0, fi_send(A->ep, NULL, 0, NULL, PEER, NULL));
 	MUST(fi_close(&mr->fid));
 }
 
