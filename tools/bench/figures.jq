@@ -17,17 +17,22 @@ def with_extras:
 	(select(.shared_kib and .suite == "scale") | .test = "shared memory" | .unit = "MiB" |
 		.median = .shared_kib * .ranks / 1024);
 
-def middle: (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
+# Of a sorted array, between its elements if need be.
+def quantile($share):
+	((length - 1) * $share) as $at | .[$at | floor] as $below |
+	$below + (.[$at | ceil] - $below) * ($at - ($at | floor));
+
+def middle: quantile(0.5);
 
 # One for each thing measured: the median of its rounds, and their quartiles.
 def figures:
 	(.contenders | map({(.name): .family}) | add) as $families |
 	[.results[] | select(.failed | not) | {memory: "malloc", ranks: 2} + . | with_extras] |
 	group_by([.suite, .test, .ranks, .size, .as, .memory]) |
-	map((map(.median) | sort) as $values | (length / 4 | floor) as $quarter |
+	map((map(.median) | sort) as $values |
 		.[0] | {suite, test, ranks, size, as: .as, memory, unit, path,
 			family: ($families[.contender] // ""), median: ($values | middle),
-			low: $values[$quarter], high: $values[-1 - $quarter]});
+			low: ($values | quantile(0.25)), high: ($values | quantile(0.75))});
 
 # The figures that have every value of $wanted; an array there stands for any of its elements.
 def matching($wanted):
