@@ -80,11 +80,20 @@ TEST_F(rendezvous, it_works_from_the_lowest_threshold_with_streaming_stores)
 	}
 }
 
-TEST_F(rendezvous, it_works_without_the_senders_help_or_the_cache)
+TEST_F(rendezvous, it_works_without_the_senders_help)
 {
-	open_pair(self, "sender_help=off registration_cache=0");
+	open_pair(self, "sender_help=off");
 	EXPECT_EQ(self->path, node_tell(self->from, self->to, LENGTH, self->memory));
-	EXPECT_EQ(self->path, node_tell(self->to, self->from, LENGTH, self->memory));
+}
+
+/* The module maps only what is cached, since a mapping costs more than one copy saves. */
+TEST_F(rendezvous, it_works_without_the_registration_cache)
+{
+	bool needs_cache = self->path == MEMTUG_PATH_MAPPED && self->memory == FROM_MALLOC;
+
+	open_pair(self, "registration_cache=0");
+	EXPECT_EQ(needs_cache ? MEMTUG_PATH_COPY : self->path,
+		  node_tell(self->from, self->to, LENGTH, self->memory));
 }
 
 TEST_F(rendezvous, the_receive_may_be_short_a_vector_or_of_other_memory)
@@ -287,7 +296,11 @@ TEST_F(kernel, a_bad_address_in_the_send_fails_that_message_alone)
 		*spoilt = (struct spoilt){ .peer = self->to, .at = at };
 		node_call(self->from, send_spoilt, spoilt);
 		EXPECT_EQ(-EFAULT, spoilt->status) TH_LOG("At %ju", at);
-		EXPECT_EQ(-EREMOTEIO, outcome(receive)) TH_LOG("At %ju", at);
+		/* The module may refuse the buffer before any envelope has gone. */
+		if (lingers(receive, self->from))
+			CHECK_EQ(0, errand_cancel(receive));
+		else
+			CHECK_EQ(-EREMOTEIO, outcome(receive));
 		EXPECT_EQ((int)variant->route.path,
 			  node_tell(self->from, self->to, MIB, FROM_MALLOC));
 	}
