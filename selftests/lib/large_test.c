@@ -142,6 +142,30 @@ TEST_F(large, two_gibibytes_and_a_byte_are_got_and_put)
 	munmap(near.bytes, SPAN);
 }
 
+/* The module's paths take the same chunks as these, and would be very slow under emulation. */
+FIXTURE(large_tagged)
+{
+	struct ends ends;
+};
+
+FIXTURE_VARIANT(large_tagged)
+{
+	struct route route;
+};
+
+ROUTE_VARIANT(large_tagged, mapped, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, TWIST_NONE);
+ROUTE_VARIANT(large_tagged, cma, MEMTUG_PATH_CMA, FROM_MALLOC, TWIST_NONE);
+ROUTE_VARIANT(large_tagged, copy, MEMTUG_PATH_COPY, FROM_MALLOC, TWIST_NONE);
+
+FIXTURE_SETUP(large_tagged)
+{
+	test_begin();
+	SKIP_IF(size_obstacle(&variant->route) ?: route_obstacle(&variant->route));
+	ends_open(&self->ends, &variant->route);
+}
+
+CHECKED_TEARDOWN(large_tagged)
+
 struct haul {
 	struct side side;
 	struct node *to;
@@ -157,7 +181,7 @@ static void send_it(struct node *node, void *arg)
 	withdraw(node, &haul->side);
 }
 
-TEST_F(large, two_gibibytes_and_a_byte_are_sent_and_received)
+TEST_F(large_tagged, two_gibibytes_and_a_byte_are_sent_and_received)
 {
 	struct haul *haul = shared(sizeof(*haul));
 	struct memtug_envelope found = { .size = sizeof(found) };
