@@ -144,6 +144,12 @@ static void cancelled(const struct run *run)
 	for (uint64_t i = 0; i < run->count; i++)
 		receive_nth(run, source(run), i, 1);
 	cancel_all(run, run->self->receives);
+	if (!(run->variant->flags & MEMTUG_OP_SYNC))
+		return;
+	for (uint64_t i = 0; i < run->count; i++)
+		send_nth(run, run->self->from, i, 1);
+	node_deliver(run->self->from, run->self->to, 0);
+	cancel_all(run, run->self->sends);
 }
 
 static int64_t cost(struct run *run, void (*pattern)(const struct run *), uint64_t depth)

@@ -218,21 +218,17 @@ TEST_F(blocking, signals_neither_cut_a_call_short_nor_make_it_endless)
 	SYS(setitimer(ITIMER_REAL, &never, NULL));
 }
 
-static void flood(struct node *node, void *to)
+static void send_another(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
-	for (;;) {
-		stream_fill(peer_of(node, to), 8);
-		MUST(memtug_endpoint_progress(node->endpoint));
-	}
+	MUST(memtug_am_send(peer, 0, NULL, 0, NULL, NULL));
 }
 
 TEST_F(blocking, other_traffic_does_not_make_a_call_endless)
 {
-	node_post(self->child, flood, self->node);
-	WAIT_UNTIL(self->node->received);
+	ASSERT_EQ(0, memtug_am_set_handler(self->node->endpoint, 0, send_another, NULL));
+	call_handler(self->node, self->node);
 	EXPECT_EQ(-ETIMEDOUT, receive_within(self, 8, 10, NULL));
 	EXPECT_EQ(-ETIMEDOUT, memtug_tag_probe(self->node->endpoint, NULL, 0, 0, NULL, 10, NULL));
-	node_kill(self->child);
 }
 
 TEST_HARNESS_MAIN

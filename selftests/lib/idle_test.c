@@ -262,8 +262,8 @@ static void pass_the_token(struct node *node, void *arg)
 		if (lap || rank)
 			MUST(memtug_tag_receive_wait(node->endpoint, NULL, 0, 0, NULL, 0, NULL,
 						     PATIENCE_MS, NULL));
-		if (!rank && lap == relay->laps / 2)
-			usleep(1000 * IDLE_MS);
+		for (int other = 1; other < RANKS && !rank && lap == relay->laps / 2; other++)
+			IDLE_UNTIL(is_asleep(relay->ranks[other]->pid));
 		if (lap < relay->laps)
 			MUST(memtug_tag_send_wait(peer_of(node, relay->ranks[(rank + 1) % RANKS]),
 						  0, NULL, 0, NULL, PATIENCE_MS, NULL));
@@ -271,7 +271,10 @@ static void pass_the_token(struct node *node, void *arg)
 	__atomic_fetch_add(&relay->cpu, cpu_us() - start, __ATOMIC_RELAXED);
 }
 
-/* A rank that spun through its time slice would take a millisecond or more a hop. */
+/*
+ * Half-way, the first rank holds the token until the others sleep. A rank that spun through its time
+ * slice would take a millisecond or more a hop.
+ */
 TEST_F(crowd, eight_ranks_on_one_core_sleep_instead_of_spinning)
 {
 	struct relay *relay = shared(sizeof(*relay));
