@@ -348,11 +348,15 @@ static void enter_own_network(void)
 	SYS(setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 1));
 }
 
-static const char *conduit_obstacle(void)
+/* Returns null, or why conduits cannot be tested. */
+static const char *prepare_conduits(void)
 {
-	struct node *node = node_fork();
+	const char *obstacle = namespace_obstacle(CLONE_NEWNET);
 
-	return node_start(node, "conduits=auto") ? "needs libfabric" : NULL;
+	if (obstacle)
+		return obstacle;
+	enter_own_network();
+	return node_start(node_fork(), "conduits=auto") ? "needs libfabric" : NULL;
 }
 
 static void fork_on_nodes(struct member **members, const char *nodes)
@@ -367,9 +371,7 @@ TEST_F(job, across_nodes_a_callback_opens_a_conduit)
 {
 	struct member *members[5];
 
-	SKIP_IF(namespace_obstacle(CLONE_NEWNET));
-	enter_own_network();
-	SKIP_IF(conduit_obstacle());
+	SKIP_IF(prepare_conduits());
 	fork_on_nodes(members, "bacab");
 	seat_all(members, 5);
 	join_at_places(members, 5, 1210);
@@ -380,9 +382,7 @@ TEST_F(job, ranks_that_meet_on_a_socket_may_count_as_several_nodes)
 {
 	struct member *members[3];
 
-	SKIP_IF(namespace_obstacle(CLONE_NEWNET));
-	enter_own_network();
-	SKIP_IF(conduit_obstacle());
+	SKIP_IF(prepare_conduits());
 	fork_on_nodes(members, "abb");
 	join_at_places(members, 3, 110);
 	members_work(members, 3);

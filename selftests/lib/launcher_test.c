@@ -26,9 +26,19 @@ static const char *slurm(int rank, int size, const char *more)
 		    getpid(), rank, size, more);
 }
 
+/* Starts a join, and returns once it is certain to have come as far as it can without the rest. */
+static void start_and_settle(struct member *member)
+{
+	const char *maps = text("/proc/%d/maps", member->node->pid);
+	const char *sleep = text("/proc/%d/stat", member->node->pid);
+
+	member_start(member);
+	WAIT_UNTIL(file_mentions(maps, "memtug-roster") && file_mentions(sleep, ") S "));
+}
+
 PLAIN_FIXTURE(launcher)
 
-/* Rank 1 of each job waits at its meeting place while the other jobs come and go. */
+/* Rank 0 of each job waits at its meeting place while the other jobs come and go. */
 static void run_side_by_side(const char *(*variables)(int, int, const char *),
 			     const char *const *differences, int jobs, const char *launcher)
 {
@@ -37,10 +47,10 @@ static void run_side_by_side(const char *(*variables)(int, int, const char *),
 	for (int job = 0; job < jobs; job++) {
 		for (int rank = 0; rank < 2; rank++)
 			members[job][rank] = member_fork(variables(rank, 2, differences[job]));
-		member_start(members[job][1]);
+		start_and_settle(members[job][0]);
 	}
 	for (int job = jobs - 1; job >= 0; job--) {
-		member_start(members[job][0]);
+		member_start(members[job][1]);
 		members_work(members[job], 2);
 		CHECK(!strcmp(launcher, members[job][0]->launcher));
 	}
@@ -145,16 +155,6 @@ static void fork_job(struct member **members, int size, const char *variables)
 {
 	for (int rank = 0; rank < size; rank++)
 		members[rank] = member_of("job", rank, size, variables);
-}
-
-/* Starts a join, and returns once it is certain to have come as far as it can without the rest. */
-static void start_and_settle(struct member *member)
-{
-	const char *maps = text("/proc/%d/maps", member->node->pid);
-	const char *sleep = text("/proc/%d/stat", member->node->pid);
-
-	member_start(member);
-	WAIT_UNTIL(file_mentions(maps, "memtug-roster") && file_mentions(sleep, ") S "));
 }
 
 static void join_again_and_again(struct node *node, void *arg)

@@ -31,6 +31,11 @@ test_ranks_join_several_times_and_from_several_programs()
 	[[ $(sort out | uniq -c | xargs) == "$(printf '2 rank %d of 3 by pmix\n' 0 1 2 | xargs)" ]]
 }
 
+test_a_rank_need_not_leave()
+{
+	under_mpirun 0 -n 2 "$rank" join ring
+}
+
 test_a_program_may_use_mpi_afterwards()
 {
 	command -v mpicc.openmpi >/dev/null || skip "Open MPI's headers are not installed"

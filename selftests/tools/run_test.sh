@@ -62,6 +62,8 @@ test_ranks_get_their_arguments_variables_and_input()
 		<<<input
 	[[ $(sort out) == $'0/2 -n --help me [input]\n1/2 -n --help me []' ]]
 	is_empty err
+	exits 0 "$memtug" run -n 3 readlink /proc/self/fd/0 <<<input
+	[[ $(grep -c /dev/null out) == 2 ]]
 	exits 0 "$memtug" run -n 1 -- "$memtug" info
 	is_empty err
 }
@@ -79,7 +81,8 @@ test_ranks_get_the_callers_signal_state()
 
 test_closed_standard_streams_do_no_harm()
 {
-	"$memtug" run -n 3 "$rank" join ring leave <&- >&- 2>&-
+	"$memtug" run -n 2 bash -ec 'for fd in 0 1 2; do [[ /proc/$$/fd/$fd -ef /dev/null ]]; done
+		"$rank" join ring leave' <&- >&- 2>&-
 }
 
 test_a_program_that_cannot_run_is_reported_once()
