@@ -3,26 +3,45 @@
 #include "endpoint/offer.h"
 #include "endpoint/send.h"
 #include "link/far.h"
-#include "os/system.h"
 
 #define PIECE_MIN (UINT64_C(4) << 10)
 
 _Static_assert(sizeof(struct tagged_offer_record) <= FIFO_CONTROL_MAX, "an offer fits any ring");
 
-/* A provider that met a bad address half-way would lose its place in the connection. */
-static int grant(struct memtug_peer *peer, struct outgoing *message)
+static struct net_span span_of(const struct memtug_request *request)
 {
-	struct channel *channel = peer->link.far->channel;
-	struct net_span span;
+	const struct buffer *buffer = &request->message.buffer;
 
-	if (message->pin || !channel)
-		return 0;
-	span = registry_span(&peer->endpoint->registry, message->buffer.base,
-			     message->buffer.length);
-	message->pin = channel_grant(channel, &span, message->via, &message->grant);
-	if (message->pin && !span.hull && memory_probe(span.start, span.length, false) == -EFAULT)
-		return -EFAULT;
-	return 0;
+	return registry_span(&request->endpoint->registry, buffer->base, buffer->length);
+}
+
+static void grant(struct memtug_request *request)
+{
+	struct channel *channel = request->peer->link.far->channel;
+	struct outgoing *message = &request->message;
+	struct net_span span = span_of(request);
+
+	if (!message->pin && channel)
+		message->pin = channel_grant(channel, &span, message->via, &message->grant);
+}
+
+static void end_grant(struct memtug_request *request)
+{
+	if (request->message.pin)
+		net_unpin(request->endpoint->host.net, request->message.pin);
+	request->message.pin = NULL;
+}
+
+/*
+ * A provider that met a bad address half-way would lose its place in the connection. So look, while
+ * the offer is on its way. Without its grant the read fails, and the pull that follows says why.
+ */
+static void check_grant(struct memtug_request *request)
+{
+	const struct buffer *buffer = &request->message.buffer;
+
+	if (!span_of(request).hull && buffer_is_bad(buffer, buffer->length, false))
+		end_grant(request);
 }
 
 int offer_register(struct memtug_request *request, unsigned int flags)
@@ -32,8 +51,10 @@ int offer_register(struct memtug_request *request, unsigned int flags)
 
 	if (message->region || message->buffer.runs)
 		return 0;
-	if (request->peer->link.far)
-		return grant(request->peer, message);
+	if (request->peer->link.far) {
+		grant(request);
+		return 0;
+	}
 	err = registry_add_buffer(&request->endpoint->registry, message->buffer.base,
 				  message->buffer.length, flags, &message->region);
 	return err == -EFAULT ? err : 0;
@@ -66,6 +87,8 @@ void offer_made(struct memtug_request *request)
 	request->offer = next_id(request);
 	request->endpoint->offers_made++;
 	list_init(&request->message.duty);
+	if (request->message.pin)
+		check_grant(request);
 }
 
 struct memtug_request *offer_find(const struct memtug_peer *peer, uint64_t id)
@@ -107,8 +130,7 @@ void offer_release(struct memtug_request *request)
 	if (peer->assist && peer->assist->request == request)
 		assist_stop(peer);
 	registry_remove(request->message.region);
-	if (request->message.pin)
-		net_unpin(peer->link.host->net, request->message.pin);
+	end_grant(request);
 	buffer_release(&request->message.buffer);
 }
 

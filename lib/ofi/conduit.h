@@ -20,6 +20,8 @@ struct port {
 	struct fid_ep *ep;
 	struct fid_cq *cq;
 	int fd; /* -1 if the provider has none */
+	bool watched; /* by the poller */
+	unsigned int awake; /* completions since the last sleep */
 };
 
 struct ofi_conduit {
@@ -60,12 +62,12 @@ static inline struct ofi_conduit *ofi_conduit(struct memtug_conduit *conduit)
 /* port.c. @multi_receive asks for buffers that are used until a frame may no longer fit. */
 int port_open(struct ofi_conduit *conduit, struct port *port, bool multi_receive);
 void port_close(struct ofi_conduit *conduit, struct port *port);
-uint64_t port_arm(const struct ofi_conduit *conduit, const struct port *port);
+uint64_t port_arm(const struct ofi_conduit *conduit, struct port *port);
 
 /* Calls @ended for each completion. With an error, memtug_last_error() describes it. */
 typedef void (*port_ended_fn)(struct ofi_conduit *conduit, const struct fi_cq_data_entry *entry,
 			      int err);
-int port_poll(struct ofi_conduit *conduit, const struct port *port, port_ended_fn ended);
+int port_poll(struct ofi_conduit *conduit, struct port *port, port_ended_fn ended);
 
 /* frames.c */
 int frames_open(struct ofi_conduit *conduit);

@@ -1,26 +1,43 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A libfabric endpoint with its completion queue, and that queue's descriptor. */
+/*
+ * A libfabric endpoint with its completion queue, and that queue's descriptor.
+ *
+ * Each epoll set that a descriptor is nested in adds to the latency of every frame. So it joins the
+ * poller when somebody wants to sleep, and leaves again after a long run of traffic with no sleep.
+ */
 #include <sys/epoll.h>
 
 #include "ofi/conduit.h"
 #include "os/clock.h"
 
 #define BLIND_SLEEP_NS NS_PER_MS /* on a provider that cannot wake us */
+#define AWAKE_MAX 128 /* completions */
 
+/* Even unused, a descriptor adds a tenth to TCP's latency. So if nobody sleeps, frames have none. */
 static int open_queue(struct ofi_conduit *conduit, struct port *port)
 {
 	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_FD };
-	struct epoll_event event = { .events = EPOLLIN };
 
-	if (!fi_cq_open(conduit->domain, &attr, &port->cq, NULL)) {
-		if (fi_control(&port->cq->fid, FI_GETWAIT, &port->fd) ||
-		    epoll_ctl(conduit->setup->poller, EPOLL_CTL_ADD, port->fd, &event))
+	if ((conduit->setup->config->spin_us != UINT64_MAX || port == &conduit->bulk) &&
+	    !fi_cq_open(conduit->domain, &attr, &port->cq, NULL)) {
+		if (fi_control(&port->cq->fid, FI_GETWAIT, &port->fd))
 			port->fd = -1;
 		return 0;
 	}
 	attr.wait_obj = FI_WAIT_NONE;
 	port->cq = NULL;
 	return libfabric_check(fi_cq_open(conduit->domain, &attr, &port->cq, NULL), "fi_cq_open");
+}
+
+static void watch(const struct ofi_conduit *conduit, struct port *port, bool on)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	if (port->fd >= 0 && port->watched != on &&
+	    !epoll_ctl(conduit->setup->poller, on ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, port->fd,
+		       &event))
+		port->watched = on;
+	port->awake = 0;
 }
 
 static int open_endpoint(struct ofi_conduit *conduit, struct port *port, bool multi_receive)
@@ -56,14 +73,13 @@ int port_open(struct ofi_conduit *conduit, struct port *port, bool multi_receive
 
 void port_close(struct ofi_conduit *conduit, struct port *port)
 {
-	if (port->fd >= 0)
-		epoll_ctl(conduit->setup->poller, EPOLL_CTL_DEL, port->fd, NULL);
+	watch(conduit, port, false);
 	port->fd = -1;
 	libfabric_close(port->ep);
 	libfabric_close(port->cq);
 }
 
-uint64_t port_arm(const struct ofi_conduit *conduit, const struct port *port)
+uint64_t port_arm(const struct ofi_conduit *conduit, struct port *port)
 {
 	struct fid *queue;
 	int err;
@@ -71,7 +87,8 @@ uint64_t port_arm(const struct ofi_conduit *conduit, const struct port *port)
 	if (!port->cq)
 		return UINT64_MAX;
 	queue = &port->cq->fid;
-	err = port->fd < 0 ? -FI_ENOSYS : fi_trywait(conduit->fabric, &queue, 1);
+	watch(conduit, port, true);
+	err = port->watched ? fi_trywait(conduit->fabric, &queue, 1) : -FI_ENOSYS;
 	if (err == -FI_EAGAIN)
 		return 0;
 	return err ? BLIND_SLEEP_NS : UINT64_MAX;
@@ -95,13 +112,15 @@ static int take_error(struct ofi_conduit *conduit, const struct port *port, port
 	return 1;
 }
 
-int port_poll(struct ofi_conduit *conduit, const struct port *port, port_ended_fn ended)
+int port_poll(struct ofi_conduit *conduit, struct port *port, port_ended_fn ended)
 {
 	struct fi_cq_data_entry entries[COMPLETIONS_MAX];
 	ssize_t count = fi_cq_read(port->cq, entries, COMPLETIONS_MAX);
 
 	if (count == -FI_EAVAIL)
 		return take_error(conduit, port, ended);
+	if (count > 0 && (port->awake += count) > AWAKE_MAX)
+		watch(conduit, port, false);
 	for (ssize_t i = 0; i < count; i++)
 		if (entries[i].op_context)
 			ended(conduit, &entries[i], 0);

@@ -157,6 +157,7 @@ TEST_F(silence, a_bad_address_costs_only_its_message)
 	start_alone(b, "tcp", "");
 	node_deliver(b, a, 8);
 	node_post(b, send_from_a_hole, a);
+	EXPECT_EQ(-EREMOTEIO, receive_long(a, buffer));
 	EXPECT_EQ(-EFAULT, receive_long(a, half_a_buffer()));
 	EXPECT_EQ(0, receive_long(a, buffer));
 	EXPECT_TRUE(same(noise(2), buffer, MIB));
