@@ -5,7 +5,6 @@
 #include "pair.h"
 
 #define RANKS (2 * LAN_NODES)
-#define TIMEOUT "conduit_timeout=3000"
 
 struct meeting {
 	const char *settings[3];
@@ -91,6 +90,12 @@ static void start(FIXTURE_DATA(cluster) *self, const char *provider, const char 
 	if (strcmp(provider, "tcp;ofi_rxm") != 0)
 		self->meeting->settings[1] = text("conduits=provider=%s", provider);
 	on_all(self, join);
+}
+
+/* The ranks are slower than one process, since they share the CPUs. */
+static const char *short_timeout(void)
+{
+	return text("conduit_timeout=%d", short_timeout_ms() * 3 / 2);
 }
 
 FIXTURE_SETUP(cluster)
@@ -220,7 +225,7 @@ static void carry_on_without_rank_3(struct node *node, void *arg)
 
 TEST_F(cluster, a_killed_rank_is_an_error_everywhere_and_the_others_go_on)
 {
-	start(self, variant->provider, TIMEOUT);
+	start(self, variant->provider, short_timeout());
 	on_all(self, call_everybody_at_once);
 	on_all(self, form_group);
 	node_kill(self->ranks[3]);
@@ -243,7 +248,7 @@ static void meet_partition(struct node *node, void *arg)
 
 TEST_F(cluster, a_partition_is_an_error_on_both_sides_and_within_each_nothing_fails)
 {
-	start(self, variant->provider, TIMEOUT);
+	start(self, variant->provider, short_timeout());
 	on_all(self, call_everybody_at_once);
 	self->lan->cut_off[2] = true;
 	on_all(self, meet_partition);

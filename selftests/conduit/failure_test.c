@@ -4,9 +4,6 @@
 
 #include "pair.h"
 
-#define TIMEOUT_MS 1500
-#define TIMEOUT "conduit_timeout=1500"
-
 PROVIDER_FIXTURE(failure)
 
 /* For what does not depend on the provider, and takes a time-out to show. */
@@ -62,12 +59,12 @@ TEST_F(failure, a_peer_beyond_max_peers_is_refused)
 }
 
 /* Only @a has a time-out, so @b must learn from it how often to be heard. */
-static struct memtug_peer *watch(struct node **a, struct node **b)
+static struct memtug_peer *watch(struct node **a, struct node **b, int timeout_ms)
 {
 	*b = node_fork();
 	*a = node_local();
 	start_alone(*b, "tcp", "conduit_timeout=never");
-	start_alone(*a, "tcp", TIMEOUT);
+	start_alone(*a, "tcp", text("conduit_timeout=%d", timeout_ms));
 	return connected(*a, *b);
 }
 
@@ -75,11 +72,13 @@ TEST_F(silence, a_peer_that_makes_no_progress_is_not_dead_but_a_stopped_one_is)
 {
 	struct memtug_peer *peer;
 	struct node *a, *b;
+	int timeout_ms;
 
 	SKIP_IF(provider_obstacle("tcp;ofi_rxm"));
-	peer = watch(&a, &b);
+	timeout_ms = short_timeout_ms();
+	peer = watch(&a, &b, timeout_ms);
 	node_pause(b);
-	tick_for(TIMEOUT_MS * 3 / 2);
+	tick_for(timeout_ms * 5 / 4);
 	ASSERT_EQ(0, memtug_peer_status(peer));
 	node_stop(b);
 	stream_send(peer, 8);
@@ -97,7 +96,7 @@ TEST_F(silence, a_flush_is_enough_for_a_sender_that_dies_and_a_sleeper_hears_of_
 	char byte;
 
 	SKIP_IF(provider_obstacle("tcp;ofi_rxm"));
-	peer = watch(&a, &b);
+	peer = watch(&a, &b, short_timeout_ms());
 	node_pause(a);
 	node_send(b, a, 20, 20000);
 	node_flush(b);
@@ -115,7 +114,7 @@ TEST_F(silence, traffic_without_the_key_of_the_job_is_dropped)
 	start_alone(a, "tcp", "");
 	ASSERT_EQ(0, memtug_endpoint_set_job_key(a->endpoint, "ours", 4));
 	start_alone(member, "tcp", "job_key=ours");
-	start_alone(stranger, "tcp", "job_key=theirs " TIMEOUT);
+	start_alone(stranger, "tcp", text("job_key=theirs conduit_timeout=%d", short_timeout_ms()));
 	EXPECT_EQ(-EHOSTUNREACH, node_refusal(stranger, a));
 	EXPECT_TRUE(strstr(stranger->last_log, "job key"));
 	EXPECT_EQ(1, conduit_info(a, NULL).dropped);

@@ -65,6 +65,16 @@ void start_alone(struct node *node, const char *provider, const char *settings)
 				   settings)));
 }
 
+int short_timeout_ms(void)
+{
+	int64_t start = now_ms();
+	struct node *node = node_local();
+
+	start_alone(node, "tcp", "");
+	node_close(node);
+	return 800 + 20 * (int)(now_ms() - start);
+}
+
 static struct call *call(struct node *node, node_fn *fn, struct call arguments)
 {
 	struct call *copy = shared(sizeof(*copy));

@@ -14,6 +14,9 @@ const char *provider_obstacle(const char *provider);
 /* Whether loading libfabric, before the first test, left a signal handler behind. */
 extern bool loading_took_signals;
 
+/* A conduit_timeout that is short, but that live peers can meet on this machine as it is now. */
+int short_timeout_ms(void);
+
 /* Opens the node's endpoint as a node of its own, with a conduit on loopback. */
 void start_alone(struct node *node, const char *provider, const char *settings);
 
