@@ -17,8 +17,7 @@
 
 bool hangup_needed(const struct transport *transport)
 {
-	return FI_VERSION_LT(libfabric.version(), FI_VERSION(1, 18)) &&
-	       transport_uses(transport, "tcp+net");
+	return libfabric_before(1, 18) && transport_uses(transport, "tcp+net");
 }
 
 /* The sockets of the provider named net are all under one descriptor, whichever endpoint has them. */

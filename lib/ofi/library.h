@@ -28,6 +28,11 @@ extern struct libfabric libfabric;
 /* Returns 0 or -ELIBACC. */
 int libfabric_load(void);
 
+static inline bool libfabric_before(uint32_t major, uint32_t minor)
+{
+	return libfabric.version() < FI_VERSION(major, minor);
+}
+
 /* Passes on what the call named @what returned. An error gets a text, and becomes an errno. */
 int libfabric_check(ssize_t result, const char *what);
 

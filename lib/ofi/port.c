@@ -13,12 +13,20 @@
 #define BLIND_SLEEP_NS NS_PER_MS /* on a provider that cannot wake us */
 #define AWAKE_MAX 128 /* completions */
 
-/* Even unused, a descriptor adds a tenth to TCP's latency. So if nobody sleeps, frames have none. */
+static bool wants_descriptor(const struct ofi_conduit *conduit, const struct port *port)
+{
+	/* Its fi_trywait() does nothing, so the descriptor stays readable. */
+	if (libfabric_before(1, 18) && transport_uses(conduit->transport, "net"))
+		return false;
+	/* Even unused, one adds a tenth to the latency of a frame over TCP. */
+	return conduit->setup->config->spin_us != UINT64_MAX || port == &conduit->bulk;
+}
+
 static int open_queue(struct ofi_conduit *conduit, struct port *port)
 {
 	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_FD };
 
-	if ((conduit->setup->config->spin_us != UINT64_MAX || port == &conduit->bulk) &&
+	if (wants_descriptor(conduit, port) &&
 	    !fi_cq_open(conduit->domain, &attr, &port->cq, NULL)) {
 		if (fi_control(&port->cq->fid, FI_GETWAIT, &port->fd))
 			port->fd = -1;

@@ -146,7 +146,8 @@ TEST_F(network, a_buffer_is_not_written_to_after_its_transfer_has_failed)
 	struct memtug_remote *remote;
 	uint64_t carried;
 
-	MUST(node_start(self->a, text("conduits=interface=net0 conduit_timeout=%d", short_timeout_ms())));
+	MUST(node_start(self->a,
+			text("conduits=interface=net0 conduit_timeout=%d", short_timeout_ms())));
 	MUST(node_start(self->b, "conduits=interface=net0 conduit_timeout=never"));
 	remote = target_open(self->a, target_create(self->b, FROM_MALLOC, 4 * MIB, READ_WRITE));
 	self->lan->limit = MIB;
