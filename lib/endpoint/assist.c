@@ -97,8 +97,12 @@ static bool copy_chunk(struct memtug_peer *peer, struct assist *assist, int64_t 
 void assist_work(struct memtug_peer *peer, int64_t *budget)
 {
 	struct assist *assist = peer->assist;
-	int path = reach_path(&assist->target, true);
+	int path;
 
+	/* In an exchange each side is better off copying into its own cache. */
+	if (!list_empty(&peer->fetches.started))
+		return;
+	path = reach_path(&assist->target, true);
 	if (path == MEMTUG_PATH_MAPPED && assist->target.mapped == -EINPROGRESS)
 		return;
 	while (path >= 0 && path != MEMTUG_PATH_COPY && !peer->link.gone &&

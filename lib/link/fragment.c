@@ -51,11 +51,9 @@ static bool pool_too_low(const struct link *link)
 
 bool fragment_available(struct link_host *host)
 {
-	const struct slots *pool = &host->fragments;
-
-	if (!pool->idle && pool->made == pool->cap)
+	if (slots_exhausted(&host->fragments))
 		sweep(host);
-	return pool->idle || pool->made < pool->cap;
+	return !slots_exhausted(&host->fragments);
 }
 
 static bool must_sweep(const struct slots *pool)

@@ -101,7 +101,7 @@ void fifo_block(struct link *link)
 {
 	link->blocked_at = link->credited;
 	link->blocked_throttled = link->throttled;
-	link->blocked_starved = !link->fragments && !fragment_available(link->host);
+	link->blocked_starved = !link->fragments && slots_exhausted(&link->host->fragments);
 	list_include(&link->host->blocked, &link->blocked);
 }
 

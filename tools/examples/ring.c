@@ -25,6 +25,6 @@ int main(void)
 	    memtug_peer_flush(next, MEMTUG_FOREVER))
 		errx(1, "%s", memtug_last_error());
 	while (!greeted)
-		memtug_endpoint_progress(memtug_job_endpoint(job));
+		memtug_endpoint_wait(memtug_job_endpoint(job), MEMTUG_FOREVER);
 	return memtug_job_leave(job);
 }
