@@ -24,10 +24,14 @@ def quantile($share):
 
 def middle: quantile(0.5);
 
+# A limit that other work has slowed would flatter memtug. This one is also measured around the job.
+def was_disturbed: .as == "line_ns" and .line_ns and .median > (.line_ns | max) * 1.6;
+
 # One for each thing measured: the median of its rounds, and their quartiles.
 def figures:
 	(.contenders | map({(.name): .family}) | add) as $families |
-	[.results[] | select(.failed | not) | {memory: "malloc", ranks: 2} + . | with_extras] |
+	[.results[] | select((.failed or was_disturbed) | not) |
+		{memory: "malloc", ranks: 2} + . | with_extras] |
 	group_by([.suite, .test, .ranks, .size, .as, .memory]) |
 	map((map(.median) | sort) as $values |
 		.[0] | {suite, test, ranks, size, as: .as, memory, unit, path,
