@@ -9,6 +9,7 @@
 #ifndef GROUP_CALL_H
 #define GROUP_CALL_H
 
+#include "copy/stream.h"
 #include "group/group.h"
 
 /* Keeps the library's own collectives from passing for the user's. */
@@ -57,10 +58,14 @@ struct call {
 	uint64_t steps;
 	uint64_t piece; /* how many bytes of a block or of the total a step moves */
 	enum phase phase;
+	int polls; /* how often to look again at a flag that is not yet raised */
 	int cursor; /* how far the phase has got; 0 as it starts */
-	bool mapped; /* some inputs are read in place */
+	bool lengthy; /* it may have set some of these, up to @gathered */
+	bool mapped; /* some buffers are read in place */
 	bool cannot_map;
-	struct memtug_region *offered;
+	bool streams;
+	uint64_t timed_from;
+	struct memtug_region *offered[SIDES];
 	char *gathered; /* every member's piece, for a reduction that has to see them all */
 
 	uint64_t deadline; /* for this round; 0 until it has had to wait */
@@ -113,6 +118,19 @@ void signature_describe(const struct signature *signature, char text[SIGNATURE_T
 /* offer.c: whether what has been read through mappings was the real thing. */
 int offers_check(struct call *call);
 void offers_release(struct call *call);
+
+/* pace.c: around a collective that fills outboxes with call_stage(). */
+void pace_begin(struct call *call);
+void pace_end(struct call *call);
+
+static inline void call_stage(const struct call *call, void *outbox, const void *from,
+			      uint64_t length)
+{
+	if (call->streams)
+		copy_streaming(outbox, from, length);
+	else
+		memcpy(outbox, from, length);
+}
 
 /* leaders.c: the leader's part in a step of method_whole, when there are several nodes. */
 int leaders_relay(struct call *call);

@@ -15,7 +15,10 @@
 #include "group/courier.h"
 #include "group/doom.h"
 
-#define PIPELINE_PIECE (UINT64_C(32) << 10) /* short enough for readers to start early */
+/* Readers start early if a block has this many pieces, unless those would be shorter than this. */
+#define PIECES 16
+#define PIPELINE_PIECE (UINT64_C(16) << 10)
+
 #define MAPPED_ROUND (UINT64_C(4) << 20) /* bounds what one progress call copies */
 #define GATHERED_MAX (UINT64_C(4) << 20)
 
@@ -75,7 +78,7 @@ static bool is_all_mapped(const struct call *call)
 	const struct memtug_group *group = call->group;
 
 	for (int rank = 0; call->mapped && rank < group->size; rank++)
-		if (call_sends(call, rank) && !group->seats[rank].input)
+		if (call_sends(call, rank) && !group->seats[rank].loans[SIDE_SEND].buffer)
 			return false;
 	return call->mapped;
 }
@@ -87,6 +90,7 @@ static int plan_reduction(struct call *call)
 
 	call->piece = min_u64(piece_within(call, max_u64(room, call->signature.width)),
 			      call->total);
+	call->lengthy = true;
 	call->gathered = aligned_alloc(CACHE_LINE, align_up(call->piece * group->size, CACHE_LINE));
 	if (!call->gathered)
 		return group_break(group, fail(-ENOMEM, "no memory for a reduction"), group->rank);
@@ -107,9 +111,11 @@ static int plan(struct call *call)
 		call->piece = max_u64(call->piece,
 				      MAPPED_ROUND / (call_collects(call) ? group->size : 1));
 	else if (!group->crowded)
-		call->piece = min_u64(call->piece, PIPELINE_PIECE);
+		call->piece = min_u64(call->piece, max_u64(PIPELINE_PIECE, call->block / PIECES));
 	if (call->piece > CACHE_LINE)
 		call->piece = align_down(call->piece, CACHE_LINE);
+	if (!is_all_mapped(call))
+		pace_begin(call);
 	/* One more round says that nobody reads the inputs now. */
 	call->steps = pieces_in(call->block, call->piece) * group->nodes + call->mapped;
 	return 0;
@@ -122,19 +128,19 @@ static void give(struct call *call)
 	uint64_t length = bundle_length(call, &turn, turn.partner);
 	char *outbox = outbox_of(group, group->seat, length);
 
-	if (!length || call->offered || !call_sends(call, group->rank))
+	if (!length || call->offered[SIDE_SEND] || !call_sends(call, group->rank))
 		return;
 	if (!is_personal(call)) {
 		if (!call_is(call, MEMTUG_GATHER) || group->rank != call->signature.root)
-			memcpy(outbox, call->send + turn.offset, length);
+			call_stage(call, outbox, call->send + turn.offset, length);
 		return;
 	}
 	for (int seat = 0; seat < node_size(group, turn.partner); seat++) {
 		int rank = node_rank(group, turn.partner, seat);
 
 		if (rank != group->rank)
-			memcpy(outbox + seat * turn.length,
-			       call->send + rank * call->block + turn.offset, turn.length);
+			call_stage(call, outbox + seat * turn.length,
+				   call->send + rank * call->block + turn.offset, turn.length);
 	}
 }
 
@@ -184,7 +190,7 @@ static const char *source_of(const struct call *call, const struct turn *turn, i
 	if (turn->partner != group->node)
 		return result_of(group, message_length(call, turn, turn->partner, group->node)) +
 		       (call_is(call, MEMTUG_SCATTER) ? 0 : seat * bundle) + mine;
-	input = seat == group->seat ? call->send : group->seats[seat].input;
+	input = seat == group->seat ? call->send : group->seats[seat].loans[SIDE_SEND].buffer;
 	if (input)
 		return input + (is_personal(call) ? group->rank * call->block : 0) + turn->offset;
 	return outbox_of(group, seat, bundle) + mine;

@@ -12,7 +12,7 @@
 #include "group/doom.h"
 #include "group/roster.h"
 
-#define POLLS 1024
+#define POLLS 256 /* a few microseconds */
 
 struct founding {
 	struct memtug_group *group;

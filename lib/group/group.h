@@ -3,7 +3,8 @@
  * Groups, as the files of this layer share them.
  *
  * A group's members have ranks. Those of this node also have seats, in the same order; seat 0 leads,
- * and alone talks to other nodes. Collectives are numbered from 1, and run one at a time.
+ * and alone talks to other nodes. In a group of one node, seats are ranks.
+ * Collectives are numbered from 1, and run one at a time.
  *
  * The endpoint's guard covers everything here.
  */
@@ -44,14 +45,25 @@ struct member {
 	int seat; /* on that node */
 };
 
+enum side {
+	SIDE_SEND,
+	SIDE_RECEIVE,
+	SIDES,
+};
+
+/* A member's buffer, while a collective has it mapped. */
+struct loan {
+	const char *buffer;
+	struct mapping mapping;
+};
+
 struct seat {
 	const struct board *board;
 	struct link *link; /* null once it has failed, and for this member */
-	const char *input; /* its send buffer, while a collective has that mapped */
 	int rank;
 	int parent; /* a seat */
 	struct mapping of_board;
-	struct mapping of_input;
+	struct loan loans[SIDES];
 };
 
 /* What a new group gets from its options, or from the group that it is made from. */
@@ -102,6 +114,7 @@ struct memtug_group {
 	uint64_t succeeded;
 	struct list in_all;
 	struct list in_busy;
+	struct gauge gauges[MEMTUG_ALLTOALL + 1];
 	char reason[ERROR_TEXT_MAX]; /* for @doom */
 };
 

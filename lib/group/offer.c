@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Before a long collective on one node: mapping the members' send buffers, where that can be done.
+ * Before a long collective on one node: mapping the members' buffers, where that can be done.
  *
- * In one round each member offers a key, or none. In a second, each says whether it has mapped all
- * that were offered. Unless all have, the offers are dropped, and everything goes through outboxes.
+ * In one round each member offers its send buffer and, in an allreduce, its receive buffer; or
+ * neither. In a second, each says whether it has mapped all that were offered. Unless all have, the
+ * offers are dropped, and everything goes through outboxes.
  *
  * Members only ever read through these mappings, so a member that fails can take its buffers back at
  * once. What is read from them after that is of no use, but the round that follows then fails.
@@ -11,23 +12,19 @@
 #include "group/call.h"
 #include "group/doom.h"
 
-static uint64_t input_length(const struct call *call)
+static uint64_t buffer_length(const struct call *call)
 {
 	return call_deals(call) ? call->block * call->group->size : call->block;
 }
 
-static bool may_offer(const struct call *call)
+static const char *buffer_of(const struct call *call, enum side side)
 {
-	const struct memtug_group *group = call->group;
-	const struct memtug_endpoint *endpoint = group->endpoint;
-
+	if (side == SIDE_RECEIVE)
+		return call_is(call, MEMTUG_ALLREDUCE) ? call->receive : NULL;
 	/* In place, an all-to-all writes over blocks that the others have yet to read. */
-	if (!call_sends(call, group->rank) ||
-	    (call_is(call, MEMTUG_ALLTOALL) && call->send == call->receive))
-		return false;
-	return config_allows(&endpoint->config, MEMTUG_PATH_MAPPED) &&
-	       (endpoint->device.can_map ||
-		heap_find(&endpoint->registry.heap, (void *)call->send, input_length(call)));
+	if (call_is(call, MEMTUG_ALLTOALL) && call->send == call->receive)
+		return NULL;
+	return call_sends(call, call->group->rank) ? call->send : NULL;
 }
 
 /* A mapping through the module pays only if the next collective on this buffer finds it cached. */
@@ -36,92 +33,100 @@ static bool is_mappable(const struct key *key)
 	return key->arena.inode || ((key->flags & KEY_MAPPABLE) && (key->flags & KEY_LASTING));
 }
 
-static void withdraw(struct call *call)
+static struct memtug_region *offer(const struct call *call, enum side side)
 {
-	registry_remove(call->offered);
-	call->offered = NULL;
+	struct memtug_endpoint *endpoint = call->group->endpoint;
+	void *buffer = (void *)buffer_of(call, side);
+	struct memtug_region *region;
+
+	if (!buffer || !config_allows(&endpoint->config, MEMTUG_PATH_MAPPED) ||
+	    (!endpoint->device.can_map && !heap_find(&endpoint->registry.heap, buffer, 1)) ||
+	    registry_add_buffer(&endpoint->registry, buffer, buffer_length(call), 0, &region))
+		return NULL;
+	if (is_mappable(&region->key))
+		return region;
+	registry_remove(region);
+	return NULL;
+}
+
+/* The flag has a byte for each side, and the outbox a key. */
+static struct key *keys_of(const struct memtug_group *group, int seat)
+{
+	return (struct key *)outbox_of(group, seat, SIDES * sizeof(struct key));
 }
 
 static void give(struct call *call)
 {
 	const struct memtug_group *group = call->group;
-	char *word = outbox_of(group, group->seat, 1);
+	char *bytes = outbox_of(group, group->seat, SIDES);
 
 	if (call->step) {
-		*word = (char)!call->cannot_map;
+		*bytes = (char)!call->cannot_map;
 		return;
 	}
-	if (may_offer(call) &&
-	    !registry_add_buffer(&group->endpoint->registry, (void *)call->send, input_length(call),
-				 0, &call->offered) &&
-	    !is_mappable(&call->offered->key))
-		withdraw(call);
-	*word = (char)!!call->offered;
-	if (call->offered)
-		memcpy(outbox_of(group, group->seat, sizeof(struct key)), &call->offered->key,
-		       sizeof(struct key));
+	for (enum side side = 0; side < SIDES; side++) {
+		call->offered[side] = offer(call, side);
+		bytes[side] = (char)!!call->offered[side];
+		if (call->offered[side])
+			keys_of(group, group->seat)[side] = call->offered[side]->key;
+	}
 }
 
-static int map_input(struct call *call, int index)
+static int borrow(struct call *call, int seat, enum side side)
 {
 	struct memtug_group *group = call->group;
-	struct seat *seat = &group->seats[index];
+	struct loan *loan = &group->seats[seat].loans[side];
 	struct key key;
 	int err;
 
-	if (index == group->seat) {
-		seat->input = call->send;
+	if (seat == group->seat) {
+		loan->buffer = buffer_of(call, side);
 		return 0;
 	}
-	read_once(&key, sizeof(key), outbox_of(group, index, sizeof(key)), sizeof(key));
-	if (key.length != input_length(call) ||
-	    !config_allows(&group->endpoint->config, MEMTUG_PATH_MAPPED))
+	if (!config_allows(&group->endpoint->config, MEMTUG_PATH_MAPPED))
 		return -EOPNOTSUPP;
-	err = mapping_make(&seat->of_input, group->members[seat->rank].peer, &key);
-	if (!err && seat->of_input.reach.key.length != key.length)
-		return -EOPNOTSUPP;
+	read_once(&key, sizeof(key), &keys_of(group, seat)[side], sizeof(key));
+	err = mapping_make(&loan->mapping, group->members[seat].peer, &key);
+	if (!err && loan->mapping.reach.key.length != buffer_length(call))
+		return -EPROTO;
 	if (!err)
-		seat->input = mapping_address(&seat->of_input);
+		loan->buffer = mapping_address(&loan->mapping);
 	return err;
 }
 
-static int map_inputs(struct call *call)
+static int borrow_all(struct call *call)
 {
-	const struct memtug_group *group = call->group;
+	for (; call->cursor < call->group->size; call->cursor++) {
+		for (enum side side = 0; side < SIDES; side++) {
+			int err;
 
-	for (; call->cursor < group->local_size; call->cursor++) {
-		int err;
-
-		if (!*outbox_of(group, call->cursor, 1))
-			continue;
-		call->mapped = true;
-		call->steps = 2;
-		err = call->cannot_map ? 0 : map_input(call, call->cursor);
-		if (err == -EINPROGRESS)
-			return err;
-		call->cannot_map |= err;
+			if (!outbox_of(call->group, call->cursor, SIDES)[side])
+				continue;
+			call->mapped = true;
+			call->steps = 2;
+			err = call->cannot_map ? 0 : borrow(call, call->cursor, side);
+			if (err == -EINPROGRESS)
+				return err;
+			call->cannot_map |= err;
+		}
 	}
 	return 0;
 }
 
 static int take(struct call *call)
 {
-	const struct memtug_group *group = call->group;
-
 	if (!call->step)
-		return map_inputs(call);
-	for (int seat = 0; seat < group->local_size; seat++) {
-		if (!*outbox_of(group, seat, 1)) {
+		return borrow_all(call);
+	for (int seat = 0; call->mapped && seat < call->group->size; seat++)
+		if (!*outbox_of(call->group, seat, 1))
 			offers_release(call);
-			break;
-		}
-	}
 	return 0;
 }
 
 static int plan(struct call *call)
 {
 	call->steps = 1;
+	call->lengthy = true;
 	return 0;
 }
 
@@ -134,9 +139,8 @@ static noinline int blame(struct memtug_group *group, int rank, int err)
 		return group_error(group);
 	if (err == -ESTALE)
 		return group_lose(group, rank, fail(err, "it is exiting"));
-	return group_break(
-		group, fail(-ECONNABORTED, "part of member %d's send buffer is not mapped", rank),
-		rank);
+	error_set(0, "part of member %d's buffer is not mapped", rank);
+	return group_break(group, -ECONNABORTED, rank);
 }
 
 int offers_check(struct call *call)
@@ -147,11 +151,14 @@ int offers_check(struct call *call)
 	if (call->method == &method_offer || call->step + 1 == call->steps)
 		return 0;
 	atomic_thread_fence(memory_order_acquire);
-	for (const struct seat *seat = group->seats; seat < group->seats + group->size; seat++) {
-		int err = seat->of_input.opened ? window_check(seat->of_input.reach.window) : 0;
+	for (int seat = 0; seat < group->size; seat++) {
+		for (enum side side = 0; side < SIDES; side++) {
+			const struct mapping *mapping = &group->seats[seat].loans[side].mapping;
+			int err = mapping->opened ? window_check(mapping->reach.window) : 0;
 
-		if (err)
-			return blame(group, seat->rank, err);
+			if (err)
+				return blame(group, seat, err);
+		}
 	}
 	return 0;
 }
@@ -160,10 +167,14 @@ void offers_release(struct call *call)
 {
 	struct memtug_group *group = call->group;
 
-	for (struct seat *seat = group->seats; seat < group->seats + group->local_size; seat++) {
-		mapping_release(&seat->of_input, group->endpoint, seat->link);
-		seat->input = NULL;
+	for (enum side side = 0; side < SIDES; side++) {
+		for (struct seat *seat = group->seats; seat < group->seats + group->local_size;
+		     seat++) {
+			mapping_release(&seat->loans[side].mapping, group->endpoint, seat->link);
+			seat->loans[side].buffer = NULL;
+		}
+		registry_remove(call->offered[side]);
+		call->offered[side] = NULL;
 	}
-	withdraw(call);
 	call->mapped = false;
 }

@@ -18,6 +18,16 @@ static struct call *oldest(const struct memtug_group *group)
 	return container_of(group->calls.next, struct call, node);
 }
 
+static noinline void clear_up(struct call *call, int status)
+{
+	if (!status) {
+		call->group->mapped += call->mapped;
+		pace_end(call);
+	}
+	offers_release(call);
+	free(call->gathered);
+}
+
 static force_inline void conclude(struct call *call, int status)
 {
 	struct memtug_group *group = call->group;
@@ -26,14 +36,11 @@ static force_inline void conclude(struct call *call, int status)
 	if (likely(!status)) {
 		atomic_store_explicit(&group->board->finished, group->ended, memory_order_release);
 		group->succeeded++;
-		group->mapped += call->mapped;
 	} else {
 		courier_dismiss(group);
 	}
-	if (call->mapped || call->offered)
-		offers_release(call);
-	if (call->gathered)
-		free(call->gathered);
+	if (call->lengthy)
+		clear_up(call, status);
 }
 
 static void end(struct call *call, int status)
@@ -115,6 +122,7 @@ static noinline int wait_in_queue(struct call *call)
 {
 	struct memtug_group *group = call->group;
 
+	call->polls = 0;
 	enqueue(call);
 	groups_wait(group, MEMTUG_FOREVER, has_ended, call);
 	if (!call->group)
@@ -125,16 +133,16 @@ static noinline int wait_in_queue(struct call *call)
 int call_run(struct call *call)
 {
 	struct memtug_group *group = call->group;
-	int result, polls = group->polls;
+	int result;
 
 	if (group->started++ != group->ended)
 		return wait_in_queue(call);
-	while ((result = call_step(call)) == CALL_MORE || result == -EINPROGRESS) {
-		if (result == CALL_MORE)
-			polls = group->polls;
-		else if (polls-- <= 0 || call->phase == PHASE_LEAD)
-			return wait_in_queue(call);
-	}
+	call->polls = group->polls;
+	do
+		result = call_step(call);
+	while (result == CALL_MORE);
+	if (result == -EINPROGRESS)
+		return wait_in_queue(call);
 	conclude(call, result);
 	return result;
 }

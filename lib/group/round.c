@@ -34,14 +34,28 @@ static force_inline void raise_flag(const struct call *call)
 	atomic_store_explicit(&flag->round, group->round, memory_order_release);
 }
 
-static force_inline int look_at(struct memtug_group *group, int seat, const struct board_flag *flag)
+/* Polls that run ahead take the line away from its writer again. */
+static force_inline void relax(void)
 {
-	uint64_t round = atomic_load_explicit(&flag->round, memory_order_acquire);
-	int rank = group->seats[seat].rank;
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
 
-	if (round == group->round)
+static force_inline int look_at(struct call *call, int seat, const struct board_flag *flag)
+{
+	struct memtug_group *group = call->group;
+	uint64_t round, wanted = group->round;
+	int polls = call->polls, rank = group->seats[seat].rank;
+
+	while ((round = atomic_load_explicit(&flag->round, memory_order_acquire)) < wanted &&
+	       polls--)
+		relax();
+	if (round == wanted)
 		return 0;
-	if (likely(round < group->round))
+	if (likely(round < wanted))
 		return -EINPROGRESS;
 	return group_break(group, fail(-EPROTO, "member %d has raised a flag too early", rank),
 			   rank);
@@ -55,7 +69,7 @@ static force_inline int gather(struct call *call)
 		int seat = group->awaited[call->cursor];
 		const struct board_flag *flag = &group->seats[seat].board->raised[group->round & 1];
 		struct signature theirs;
-		int err = look_at(group, seat, flag);
+		int err = look_at(call, seat, flag);
 
 		if (err)
 			return err;
@@ -87,7 +101,7 @@ static int await_release(struct call *call)
 	struct memtug_group *group = call->group;
 	int parent = group->seats[group->seat].parent;
 	const struct board_flag *flag = &group->seats[parent].board->release;
-	int err = look_at(group, parent, flag);
+	int err = look_at(call, parent, flag);
 
 	if (!err)
 		read_once(group->board->release.payload, FLAG_PAYLOAD, flag->payload, FLAG_PAYLOAD);
@@ -121,13 +135,25 @@ static noinline int meet_by_tree(struct call *call)
 	return err;
 }
 
+/*
+ * Stores what the flag holds already. That takes its line back from the readers while this member is
+ * busy with other things, and not when it next has something to say.
+ */
+static force_inline void claim_next_flag(const struct memtug_group *group)
+{
+	atomic_store_explicit(&group->board->raised[(group->round + 1) & 1].round, group->round - 1,
+			      memory_order_release);
+}
+
 /* A member that has given up leaves its flag raised, so the flags alone do not make a round. */
 static force_inline int meet_directly(struct call *call)
 {
 	int err = gather(call);
 
-	if (!err)
-		err = group_read_dooms(call->group);
+	if (err)
+		return err;
+	claim_next_flag(call->group);
+	err = group_read_dooms(call->group);
 	if (!err)
 		enter(call, PHASE_TAKE);
 	return err;
@@ -185,7 +211,8 @@ static force_inline int give(struct call *call)
 	if (err)
 		return err;
 	group->round++;
-	sleep_count_traffic(&group->endpoint->host, 1);
+	if (group->endpoint->host.sleep.state)
+		sleep_count_traffic(&group->endpoint->host, 1);
 	if (call->method->give)
 		call->method->give(call);
 	if (!group->tree) {

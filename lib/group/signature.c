@@ -139,9 +139,13 @@ int call_init(struct call *call, struct memtug_group *group, const struct memtug
 	call->block = 0;
 	call->total = 0;
 	call->phase = PHASE_NEW;
+	call->polls = 0;
+	call->lengthy = false;
 	call->mapped = false;
 	call->cannot_map = false;
-	call->offered = NULL;
+	call->streams = false;
+	call->timed_from = 0;
+	memset(call->offered, 0, sizeof(call->offered));
 	call->gathered = NULL;
 	call->deadline = 0;
 	call->request = NULL;

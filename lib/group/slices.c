@@ -4,7 +4,7 @@
  *
  * An outbox has a place for each member. The others' places hold the pieces that they are to
  * combine, unless they can read those where they lie. The member's own place holds what it combined
- * in the round before. So copying in, combining and copying out all go on in each round, on pieces
+ * in the round before, unless they can read that in its receive buffer. So copying in, combining and copying out all go on in each round, on pieces
  * that are still in a cache.
  *
  * In place is safe: a piece of a receive buffer is written only after the one member that reads it
@@ -12,8 +12,9 @@
  */
 #include "group/call.h"
 
-/* What a member's core can keep close while it works on a round. */
-#define ROUND_BYTES (UINT64_C(128) << 10)
+/* Copying in, combining and copying out overlap if a slice has this many pieces, of this much. */
+#define PIECES 8
+#define PIECE_LEAST (UINT64_C(32) << 10)
 
 struct span {
 	uint64_t offset;
@@ -45,15 +46,24 @@ static char *place_in(const struct call *call, int owner, int rank, uint64_t rou
 	return board_area(group, group->seats[owner].board, round & 1) + rank * call->piece;
 }
 
+static const char *loan_of(const struct call *call, int rank, enum side side)
+{
+	return call->group->seats[rank].loans[side].buffer;
+}
+
 static int plan(struct call *call)
 {
 	const struct memtug_group *group = call->group;
-	uint64_t room = group->crowded ? group->staging : min_u64(group->staging, ROUND_BYTES);
+	uint64_t slice = slice_length(call), room = group->staging / group->size;
 
-	call->piece = piece_within(call, max_u64(room / group->size, call->signature.width));
-	/* One more round hands out the last results, or says that nobody reads the inputs now. */
-	call->steps = pieces_in(slice_length(call), call->piece) +
-		      (call->mapped || !call_deals(call));
+	if (!group->crowded)
+		room = min_u64(room, max_u64(slice / PIECES, PIECE_LEAST));
+	call->piece = piece_within(call, room);
+	/* One more round hands out the last results, and one says that nobody reads buffers now. */
+	call->steps = pieces_in(slice, call->piece) + !call_deals(call) +
+		      (call->mapped && !call_is(call, MEMTUG_REDUCE));
+	if (!call->offered[SIDE_SEND] || !call->offered[SIDE_RECEIVE])
+		pace_begin(call);
 	return 0;
 }
 
@@ -62,12 +72,12 @@ static void give(struct call *call)
 	const struct memtug_group *group = call->group;
 	uint64_t slice = slice_length(call);
 
-	for (int rank = 0; !call->offered && rank < group->size; rank++) {
+	for (int rank = 0; !call->offered[SIDE_SEND] && rank < group->size; rank++) {
 		struct span span = span_of(call, slice, rank, call->step);
 
 		if (span.length && rank != group->rank)
-			memcpy(place_in(call, group->rank, rank, group->round),
-			       call->send + span.offset, span.length);
+			call_stage(call, place_in(call, group->rank, rank, group->round),
+				   call->send + span.offset, span.length);
 	}
 }
 
@@ -79,7 +89,8 @@ static void combine(const struct call *call, struct span span)
 	struct fold fold = call_fold(call, result, group->size, span.length);
 
 	for (int rank = 0; rank < group->size; rank++) {
-		const char *input = rank == group->rank ? call->send : group->seats[rank].input;
+		const char *input = rank == group->rank ? call->send :
+							  loan_of(call, rank, SIDE_SEND);
 
 		group->inputs[rank] = input ? input + span.offset :
 					      place_in(call, rank, group->rank, group->round);
@@ -88,8 +99,8 @@ static void combine(const struct call *call, struct span span)
 		fold.out = call->receive +
 			   (call_deals(call) ? call->step * call->piece : span.offset);
 	fold_run(group->groups->kernels, &fold);
-	if (call_is(call, MEMTUG_ALLREDUCE) && group->size > 1)
-		memcpy(result, fold.out, span.length);
+	if (call_is(call, MEMTUG_ALLREDUCE) && group->size > 1 && !call->offered[SIDE_RECEIVE])
+		call_stage(call, result, fold.out, span.length);
 }
 
 static int take(struct call *call)
@@ -105,11 +116,14 @@ static int take(struct call *call)
 	/* Each starts with its neighbour, so that they do not all read the same board at once. */
 	for (int i = 1; i < group->size; i++) {
 		int rank = (group->rank + i) % group->size;
+		const char *results = loan_of(call, rank, SIDE_RECEIVE);
 
 		span = span_of(call, slice, rank, call->step - 1);
 		if (span.length)
 			memcpy(call->receive + span.offset,
-			       place_in(call, rank, rank, group->round), span.length);
+			       results ? results + span.offset :
+					 place_in(call, rank, rank, group->round),
+			       span.length);
 	}
 	return 0;
 }

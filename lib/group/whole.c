@@ -104,6 +104,8 @@ static int take(struct call *call)
 
 	if (!group->tree && !call_is(call, MEMTUG_BROADCAST)) {
 		list_outboxes(group, length);
+		/* The others' reading may have taken this member's own outbox out of its cache. */
+		group->inputs[group->seat] = call->send + offset;
 		fold_wanted(call, group->local_size, offset, length);
 		return 0;
 	}
