@@ -105,7 +105,7 @@ static const struct setting settings[] = {
 	  .help = "The size of each of a member's two buffers for a group's collectives." },
 	{ MEMBER(group_map_threshold), &setting_size, "64K", .min = 1, .max = UINT64_MAX,
 	  .unlimited = "never",
-	  .help = "From this length, a collective reads send buffers in place if it can map them." },
+	  .help = "From this length, a collective reads its buffers in place if it can map them." },
 	{ MEMBER(reduce_kernels), &setting_choice, "auto", .choices = reduce_kernel_names,
 	  .help = "The instructions that reductions use. auto means the best that the CPU has." },
 	{ MEMBER(launcher), &setting_choice, "auto", .choices = launcher_names,

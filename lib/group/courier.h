@@ -49,7 +49,7 @@ void courier_drop_unreceived(struct memtug_group *group);
 
 struct letter {
 	struct signature signature;
-	_Alignas(CACHE_LINE / 2) char payload[]; /* up to the group's staging size */
+	char payload[] __attribute__((__aligned__(FLAG_PAYLOAD))); /* up to the group's staging size */
 };
 
 enum letter_box {

@@ -246,7 +246,7 @@ static int list_survivors(const struct memtug_group *old, bool *dead, int *ranks
 
 		if (rank != old->rank)
 			dead[rank] |= !peer || link_connect(&peer->link) || link_probe(&peer->link);
-		if (!dead[rank]) {
+		if (peer && !dead[rank]) {
 			ranks[count++] = rank;
 			*seed = id_mix(*seed, peer->link.address.id);
 		}

@@ -150,7 +150,7 @@ static inline int fail_timeout(int timeout_ms)
 }
 
 /* client.c: finds or makes the endpoint's state. */
-int groups_of(struct memtug_endpoint *endpoint, struct groups **groups);
+int groups_of(struct memtug_endpoint *endpoint, struct groups **result);
 
 /* client.c: has progress move the group's calls on, for as long as it has any. */
 void groups_add_busy(struct memtug_group *group);

@@ -1,78 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Every collective, on groups of every size, on every path, and in made-up topologies. */
+/* Every collective, in made-up topologies, with members that differ, and at the limits. */
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "drill.h"
 #include "harness.h"
-
-/* Small buffers, so that short collectives take many rounds and every method. */
-#define SMALL "group_buffer_size=8K group_map_threshold=600"
-
-FIXTURE(path){};
-
-FIXTURE_VARIANT(path)
-{
-	int size;
-	struct route route;
-};
-
-#define PATH_VARIANT(ranks, label, ...)                      \
-	FIXTURE_VARIANT_ADD(path, label##_##ranks)           \
-	{                                                    \
-		.size = (ranks), .route = { __VA_ARGS__, 0 } \
-	}
-
-#define PATH_VARIANTS(ranks)                                                       \
-	PATH_VARIANT(ranks, mapped_allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR); \
-	PATH_VARIANT(ranks, mapped_malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC);       \
-	PATH_VARIANT(ranks, device, MEMTUG_PATH_DEVICE, FROM_MALLOC);              \
-	PATH_VARIANT(ranks, cma, MEMTUG_PATH_CMA, FROM_MALLOC);                    \
-	PATH_VARIANT(ranks, copy, MEMTUG_PATH_COPY, FROM_ALLOCATOR)
-
-PATH_VARIANTS(1);
-PATH_VARIANTS(2);
-PATH_VARIANTS(3);
-PATH_VARIANTS(7);
-PATH_VARIANTS(16);
-PATH_VARIANTS(64);
-
-FIXTURE_SETUP(path)
-{
-	test_begin();
-	SKIP_IF(route_obstacle(&variant->route) ?: team_obstacle(variant->size));
-}
-
-CHECKED_TEARDOWN(path)
-
-static void drill_lengths(struct mate *mate)
-{
-	const struct route *route = mate->team->arg;
-	struct memtug_endpoint *allocator = route->memory == FROM_ALLOCATOR ? mate->endpoint : NULL;
-	bool maps = route->path == MEMTUG_PATH_MAPPED && mate->size > 1;
-
-	drill_all(mate->group, 1, NULL);
-	if (mate->size < 16 && scaled(100, 1) >= 100) {
-		drill_all(mate->group, 0, NULL);
-		drill_all(mate->group, 8, allocator);
-		drill_all(mate->group, 9, NULL);
-	}
-	CHECK_EQ(0, group_info(mate->group).mapped);
-	drill_all(mate->group, mate->size < 16 ? 5001 : 151, allocator);
-	/* Twice each, less the barriers and the all-to-all in place. */
-	CHECK_EQ(maps ? 2 * DRILL_KINDS - 3 : 0, group_info(mate->group).mapped);
-}
-
-TEST_F(path, every_collective_gives_the_right_result)
-{
-	struct team team = {
-		.size = variant->size,
-		.settings = text("paths=%s " SMALL, memtug_path_name(variant->route.path)),
-		.arg = &variant->route,
-	};
-
-	team_run(&team, drill_lengths);
-}
 
 FIXTURE(topology){};
 
@@ -139,9 +71,10 @@ static void drill_topology(struct mate *mate)
 
 TEST_F(topology, every_collective_gives_the_right_result)
 {
-	struct team team = {
-		.size = variant->size, .settings = SMALL, .place = variant->place, .arg = variant
-	};
+	struct team team = { .size = variant->size,
+			     .settings = DRILL_SMALL,
+			     .place = variant->place,
+			     .arg = variant };
 
 	team_run(&team, drill_topology);
 }
@@ -176,7 +109,7 @@ static void drill_mixed(struct mate *mate)
 
 TEST_F(collective, members_may_differ_in_their_kind_of_memory)
 {
-	team_run(&(struct team){ .size = 3, .settings = SMALL }, drill_mixed);
+	team_run(&(struct team){ .size = 3, .settings = DRILL_SMALL }, drill_mixed);
 }
 
 static void differ_in_settings(int rank)
@@ -213,7 +146,9 @@ static void drill_hidden(struct mate *mate)
 
 TEST_F(collective, memory_is_mapped_even_where_proc_hides_descriptors)
 {
-	team_run(&(struct team){ .size = 3, .settings = SMALL, .before_joining = hide_descriptors },
+	team_run(&(struct team){ .size = 3,
+				 .settings = DRILL_SMALL,
+				 .before_joining = hide_descriptors },
 		 drill_hidden);
 }
 
@@ -274,7 +209,7 @@ static struct memtug_place place_in_hundreds(int rank)
 TEST_F(collective, three_hundred_ranks_overflow_no_table)
 {
 	SKIP_IF(team_obstacle(300) ?: SANITIZED ? "it takes too much memory in this build" : NULL);
-	team_run(&(struct team){ .size = 300, .settings = SMALL, .place = place_in_hundreds },
+	team_run(&(struct team){ .size = 300, .settings = DRILL_SMALL, .place = place_in_hundreds },
 		 drill_once);
 }
 

@@ -7,6 +7,9 @@
 
 #define DRILL_KINDS (MEMTUG_ALLTOALL + 1)
 
+/* Settings with which short collectives take many rounds, and every method. */
+#define DRILL_SMALL "group_buffer_size=8K group_map_threshold=600"
+
 struct drill {
 	struct memtug_group *group;
 	enum memtug_collective_kind kind;

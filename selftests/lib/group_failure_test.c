@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Members that die, stall, leave or disagree, and what the others can do next. */
+#include <sys/mman.h>
+
 #include "drill.h"
 #include "harness.h"
-
-#define SMALL "group_buffer_size=8K group_map_threshold=600"
 
 FIXTURE(broken)
 {
@@ -33,7 +33,7 @@ FIXTURE_VARIANT_ADD(broken, nodes){ 7, place_in_pairs };
 FIXTURE_SETUP(broken)
 {
 	test_begin();
-	self->team = (struct team){ .size = variant->size, .settings = SMALL };
+	self->team = (struct team){ .size = variant->size, .settings = DRILL_SMALL };
 	self->team.place = variant->place;
 }
 
@@ -332,6 +332,52 @@ static void remove_the_dead(struct mate *mate)
 TEST_F(ending, a_dead_members_peer_can_be_removed_and_its_part_stays)
 {
 	team_run(&(struct team){ .size = 2 }, remove_the_dead);
+}
+
+/* Calls @visit on each board in this process that is, or is not, writable. Returns how many. */
+static int visit_boards(bool writable, void (*visit)(char *board))
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char line[512];
+	int count = 0;
+
+	CHECK(maps);
+	while (fgets(line, sizeof(line), maps)) {
+		if (strstr(line, "memtug-board") && writable == !!strstr(line, " rw-s ")) {
+			visit((char *)strtoul(line, NULL, 16));
+			count++;
+		}
+	}
+	fclose(maps);
+	return count;
+}
+
+static void try_to_write(char *board)
+{
+	CHECK_EQ(-1, mprotect(board, page_size(), PROT_READ | PROT_WRITE));
+}
+
+static void scribble(char *board)
+{
+	memcpy(board, noise(0), page_size());
+}
+
+static void corrupt_own_board(struct mate *mate)
+{
+	CHECK_EQ(mate->size - 1, visit_boards(false, try_to_write));
+	if (mate->rank == 1)
+		CHECK_EQ(1, visit_boards(true, scribble));
+	mate_meet(mate, mate->size);
+	if (mate->rank != 1) {
+		CHECK_ERROR(-EPROTO, "member 1", memtug_barrier(mate->group));
+		recover(mate->group, mate->size - 1);
+	}
+	mate_meet(mate, 2 * mate->size);
+}
+
+TEST_F(ending, a_member_can_spoil_only_its_own_board_and_is_then_left_out)
+{
+	team_run(&(struct team){ .size = 3 }, corrupt_own_board);
 }
 
 static void note_status(int status, void *arg)

@@ -6,7 +6,6 @@
 #include "harness.h"
 
 #define COUNT 1500
-#define SMALL "group_buffer_size=8K group_map_threshold=600"
 
 PLAIN_FIXTURE(reduction)
 
@@ -84,12 +83,12 @@ static void check_pairs(struct mate *mate)
 
 TEST_F(reduction, every_type_and_operation_works)
 {
-	team_run(&(struct team){ .size = 3, .settings = SMALL }, check_pairs);
+	team_run(&(struct team){ .size = 3, .settings = DRILL_SMALL }, check_pairs);
 }
 
 TEST_F(reduction, every_type_and_operation_works_across_nodes)
 {
-	team_run(&(struct team){ .size = 4, .settings = SMALL, .place = place_round_robin },
+	team_run(&(struct team){ .size = 4, .settings = DRILL_SMALL, .place = place_round_robin },
 		 check_pairs);
 }
 
@@ -185,8 +184,8 @@ static struct memtug_place place_by_parity(int rank)
 
 TEST_F(reduction, floats_are_summed_as_by_a_serial_loop_in_any_topology)
 {
-	team_run(&(struct team){ .size = 4, .settings = SMALL }, sum_awkwardly);
-	team_run(&(struct team){ .size = 7, .settings = SMALL, .place = place_by_parity },
+	team_run(&(struct team){ .size = 4, .settings = DRILL_SMALL }, sum_awkwardly);
+	team_run(&(struct team){ .size = 7, .settings = DRILL_SMALL, .place = place_by_parity },
 		 sum_awkwardly);
 }
 
@@ -209,7 +208,7 @@ TEST_F(reduction, floats_are_the_same_on_every_rank_and_in_every_run_across_node
 
 	team_run(&team, sum_into_the_record);
 	team.arg = record + 7;
-	team.settings = SMALL;
+	team.settings = DRILL_SMALL;
 	team_run(&team, sum_into_the_record);
 	for (int i = 1; i < 14; i++)
 		EXPECT_TRUE(same(record[0], record[i], sizeof(*record)));
@@ -261,10 +260,10 @@ static void reduce_opaque(struct mate *mate)
 TEST_F(reduction, a_users_function_gets_whole_elements_of_any_width_in_rank_order)
 {
 	noise(0);
-	team_run(&(struct team){ .size = 3, .settings = SMALL }, reduce_opaque);
-	team_run(&(struct team){ .size = 4, .settings = SMALL, .place = place_in_threes },
+	team_run(&(struct team){ .size = 3, .settings = DRILL_SMALL }, reduce_opaque);
+	team_run(&(struct team){ .size = 4, .settings = DRILL_SMALL, .place = place_in_threes },
 		 reduce_opaque);
-	team_run(&(struct team){ .size = 4, .settings = SMALL, .place = place_round_robin },
+	team_run(&(struct team){ .size = 4, .settings = DRILL_SMALL, .place = place_round_robin },
 		 reduce_opaque);
 }
 

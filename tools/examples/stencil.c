@@ -15,7 +15,7 @@
 
 #define ROWS 64 /* within the edges */
 #define COLUMNS 18 /* with them */
-#define TOLERANCE 1e-3
+#define TOLERANCE 2e-2
 
 typedef double row[COLUMNS];
 

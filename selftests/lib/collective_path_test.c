@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Every collective, on groups of every size and on every path. */
+#include "drill.h"
+#include "harness.h"
+
+FIXTURE(path){};
+
+FIXTURE_VARIANT(path)
+{
+	int size;
+	struct route route;
+};
+
+#define PATH_VARIANT(ranks, label, ...)                      \
+	FIXTURE_VARIANT_ADD(path, label##_##ranks)           \
+	{                                                    \
+		.size = (ranks), .route = { __VA_ARGS__, 0 } \
+	}
+
+#define PATH_VARIANTS(ranks)                                                       \
+	PATH_VARIANT(ranks, mapped_allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR); \
+	PATH_VARIANT(ranks, mapped_malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC);       \
+	PATH_VARIANT(ranks, device, MEMTUG_PATH_DEVICE, FROM_MALLOC);              \
+	PATH_VARIANT(ranks, cma, MEMTUG_PATH_CMA, FROM_MALLOC);                    \
+	PATH_VARIANT(ranks, copy, MEMTUG_PATH_COPY, FROM_ALLOCATOR)
+
+PATH_VARIANTS(1);
+PATH_VARIANTS(2);
+PATH_VARIANTS(3);
+PATH_VARIANTS(7);
+PATH_VARIANTS(16);
+PATH_VARIANTS(64);
+
+FIXTURE_SETUP(path)
+{
+	const struct route *route = &variant->route;
+	bool by_module = route->path == MEMTUG_PATH_DEVICE ||
+			 (route->path == MEMTUG_PATH_MAPPED && route->memory == FROM_MALLOC);
+
+	test_begin();
+	SKIP_IF(route_obstacle(route) ?: team_obstacle(variant->size));
+	if (!by_module && variant->size != 2 && scaled(100, 1) < 100)
+		SKIP(return, "a run that is scaled down leaves this size to the module's paths");
+}
+
+CHECKED_TEARDOWN(path)
+
+static void drill_lengths(struct mate *mate)
+{
+	const struct route *route = mate->team->arg;
+	struct memtug_endpoint *allocator = route->memory == FROM_ALLOCATOR ? mate->endpoint : NULL;
+	bool maps = route->path == MEMTUG_PATH_MAPPED && mate->size > 1;
+
+	drill_all(mate->group, 1, NULL);
+	if (mate->size < 16 && scaled(100, 1) >= 100) {
+		drill_all(mate->group, 0, NULL);
+		drill_all(mate->group, 8, allocator);
+		drill_all(mate->group, 9, NULL);
+	}
+	CHECK_EQ(0, group_info(mate->group).mapped);
+	drill_all(mate->group, mate->size < 16 ? 5001 : 151, allocator);
+	/* Twice each, less the barriers and the all-to-all in place. */
+	CHECK_EQ(maps ? 2 * DRILL_KINDS - 3 : 0, group_info(mate->group).mapped);
+}
+
+TEST_F(path, every_collective_gives_the_right_result)
+{
+	struct team team = {
+		.size = variant->size,
+		.settings = text("paths=%s " DRILL_SMALL, memtug_path_name(variant->route.path)),
+		.arg = &variant->route,
+	};
+
+	team_run(&team, drill_lengths);
+}
+
+PLAIN_FIXTURE(module)
+
+/* The module takes a dying owner's pages away under its readers. */
+static void die_while_mapped(struct mate *mate)
+{
+	struct drill drill = { .group = mate->group, .kind = MEMTUG_ALLREDUCE, .count = 200000 };
+	int err;
+
+	MUST(drill_run(&drill));
+	CHECK_EQ(1, group_info(mate->group).mapped);
+	mate_meet(mate, mate->size);
+	drill.salt = 1;
+	drill_prepare(&drill);
+	if (mate->rank)
+		mate_die_in(mate, 20000);
+	do
+		err = memtug_collective_run(mate->group, &drill.args);
+	while (!err);
+	CHECK_EQ(-ECONNRESET, drill_finish(&drill, err));
+}
+
+TEST_F(module, a_death_while_its_buffers_are_read_is_an_error_and_no_signal)
+{
+	SKIP_IF(module_obstacle());
+	team_run(&(struct team){ .size = 2 }, die_while_mapped);
+}
+
+TEST_HARNESS_MAIN
