@@ -68,6 +68,9 @@ static void welcome(void)
 
 static void close_roster(void)
 {
+	char *base = place.writer.segment.base;
+	uint32_t addresses = place.writer.end;
+
 	for (int rank = 0; rank < place.job.ranks; rank++) {
 		struct arrival arrival = good_arrival(rank);
 
@@ -75,8 +78,14 @@ static void close_roster(void)
 	}
 	if (!one_in(8))
 		roster_close(&place.writer, 0);
-	for (unsigned int count = choose(4); count; count--)
-		damage(place.writer.segment.base, choose(2) ? 16 : place.writer.end);
+	/* The status comes first, and the index and the offsets just before the addresses. */
+	if (one_in(4))
+		damage(base, choose(2) ? sizeof(uint64_t) : place.writer.end);
+	for (unsigned int count = choose(3); count; count--) {
+		size_t size = sizeof(uint64_t) << choose(5);
+
+		damage(base + addresses - size, size);
+	}
 	fd_close(&place.pipe[1]);
 }
 

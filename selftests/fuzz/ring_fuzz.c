@@ -16,25 +16,38 @@ static char *writable(const void *seen)
 	       ((const char *)seen - victim.peer->link.segment.base);
 }
 
-static void damage_record(void)
+/* A bit for each kind whose next record is to be damaged. Rare kinds then suffer as often as any. */
+static uint32_t doomed;
+
+static void doom_a_kind(void)
+{
+	doomed |= UINT32_C(1) << choose(RECORD_STATUS + 1);
+}
+
+static void damage_record(const struct ring_record *record)
+{
+	tampered = true;
+	/* The header's upper half has the kind, the id and the length. */
+	if (one_in(4) || record->kind == RING_PAD)
+		damage(writable(record->data) - sizeof(uint32_t), sizeof(uint32_t));
+	else
+		damage(writable(record->data),
+		       min_u64(record->length, sizeof(struct tagged_offer_record)));
+}
+
+static void damage_unread(void)
 {
 	struct ring_reader reader = victim.peer->link.rx;
-	struct ring_record record, next;
+	struct ring_record record;
 
-	if (ring_peek(&reader, &record) <= 0)
-		return;
-	for (unsigned int skip = choose(4); skip; skip--) {
+	for (uint32_t i = 0; doomed && i <= reader.mask && ring_peek(&reader, &record) > 0; i++) {
+		uint32_t bit = UINT32_C(1) << record.kind % 32;
+
+		if (doomed & bit)
+			damage_record(&record);
+		doomed &= ~bit;
 		ring_consume(&reader, &record);
-		if (ring_peek(&reader, &next) <= 0)
-			break;
-		record = next;
 	}
-	/* The header's upper half has the kind, the id and the length. */
-	if (one_in(3) || record.kind == RING_PAD)
-		damage(writable(record.data) - sizeof(uint32_t), sizeof(uint32_t));
-	else
-		damage(writable(record.data),
-		       min_u64(record.length, sizeof(struct tagged_offer_record)));
 }
 
 /* Claims count only under the serial that the victim is using. */
@@ -83,8 +96,8 @@ static void withhold(void)
 
 static void misbehave(void)
 {
-	static void (*const ways[])(void) = { damage_record, damage_record, traffic_forge, scribble,
-					      withhold };
+	static void (*const ways[])(void) = { doom_a_kind,   doom_a_kind, doom_a_kind,
+					      traffic_forge, scribble,	  withhold };
 
 	tampered = true;
 	CHOOSE(ways)();
@@ -95,6 +108,8 @@ static void step(bool honest)
 	struct side *side = choose(2) ? &victim : &rogue;
 	unsigned int what = choose(32);
 
+	if (side == &victim)
+		damage_unread();
 	if (what < 12)
 		traffic_step(side);
 	else if (what < 26)
@@ -109,9 +124,12 @@ static void step(bool honest)
 
 void play(void)
 {
-	/* Most damage ends the connection, so the first steps are kept free of it. */
+	/* Most damage ends the connection, so the first steps add none. */
 	unsigned int honest_steps = choose(64);
 
+	doomed = 0;
+	for (unsigned int count = choose(4); count; count--)
+		doom_a_kind();
 	pair_open(0);
 	link_connect(choose(2) ? &victim.peer->link : &rogue.peer->link);
 	if (!one_in(4)) {
@@ -120,5 +138,8 @@ void play(void)
 	}
 	for (unsigned int i = 0; input_left(); i++)
 		step(i < honest_steps);
+	/* Damage to a long transfer may show only near its end. */
+	for (int ticks = 0; ticks < 20 && pair_tick(); ticks++)
+		damage_unread();
 	traffic_end();
 }
