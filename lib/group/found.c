@@ -16,7 +16,6 @@
 
 struct founding {
 	struct memtug_group *group;
-	uint64_t deadline;
 	/*
 	 * At first any member's failure ends the wait: those who knew of it sooner may be founding
 	 * another group. Later it may only mean that the member has finished and gone.
@@ -32,16 +31,6 @@ static int lost_member(const struct memtug_group *group)
 		if (!group->members[rank].peer)
 			return rank;
 	return -1;
-}
-
-static int time_left(const struct founding *founding)
-{
-	uint64_t now = clock_now();
-
-	if (founding->group->heritage.timeout_ms == MEMTUG_FOREVER)
-		return MEMTUG_FOREVER;
-	return (int)((founding->deadline - min_u64(now, founding->deadline) + NS_PER_MS - 1) /
-		     NS_PER_MS);
 }
 
 static int fail_late(struct memtug_group *group, int rank)
@@ -66,7 +55,7 @@ static int await_messages(const struct founding *founding)
 	int err;
 
 	if (!messages_over(founding))
-		groups_wait(group, time_left(founding), messages_over, founding);
+		groups_wait(group, group->heritage.timeout_ms, messages_over, founding);
 	err = courier_poll(group);
 	if (err != -EINPROGRESS)
 		return err;
@@ -173,7 +162,7 @@ static int map_board(struct founding *founding)
 	    !key->arena.inode)
 		return group_lose(group, seat->rank, fail(-EPROTO, "its board is misshapen"));
 	if (!mapping_over(founding))
-		groups_wait(group, time_left(founding), mapping_over, founding);
+		groups_wait(group, group->heritage.timeout_ms, mapping_over, founding);
 	err = try_to_map(founding);
 	if (!err)
 		seat->board = (const struct board *)mapping_address(&seat->of_board);
@@ -194,6 +183,10 @@ static int share_boards(struct founding *founding)
 	struct memtug_region *region = NULL;
 	int err = own_failure(group, make_board(group, &region, &keys[group->rank]));
 
+	/* So that all the handshakes go on at once. One that fails shows when its board is mapped. */
+	for (int seat = 0; seat < group->local_size; seat++)
+		if (group->seats[seat].link)
+			link_connect(group->seats[seat].link);
 	if (!err)
 		err = allgather(founding, sizeof(*keys));
 	for (founding->seat = 0; !err && founding->seat < group->local_size; founding->seat++) {
@@ -209,10 +202,7 @@ static int share_boards(struct founding *founding)
 
 static int found(struct memtug_group *group)
 {
-	struct founding founding = {
-		.group = group,
-		.deadline = clock_now() + (uint64_t)group->heritage.timeout_ms * NS_PER_MS,
-	};
+	struct founding founding = { .group = group };
 	int err = courier_hire(group,
 			       group->size * max_u64(sizeof(struct key), sizeof(struct profile)));
 
