@@ -123,12 +123,13 @@ static bool has_changed(const void *arg)
 int memtug_word_wait(struct memtug_endpoint *endpoint, const void *word, unsigned int width,
 		     uint64_t *value, int timeout_ms)
 {
+	struct memtug_update shape = { .width = width };
 	struct watch watch;
 	int err;
 
 	if (!endpoint || !word || !value)
 		return fail_null("endpoint, the word or the value");
-	if (!word_update_valid(&(struct memtug_update){ .width = width }, (uintptr_t)word))
+	if (!word_update_valid(&shape, (uintptr_t)word))
 		return fail(-EINVAL, "%u bytes at %p are not an aligned word of 4 or 8", width,
 			    word);
 	watch = (struct watch){ word, width, width == 4 ? (uint32_t)*value : *value, value };

@@ -29,8 +29,7 @@ struct client_ops {
 struct endpoint_client {
 	const struct client_ops *ops;
 	struct memtug_endpoint *endpoint;
-	uint64_t
-		deadline; /* while it is busy, no sleep outlasts this clock_now() time; 0 for none */
+	uint64_t deadline; /* by clock_now(), or 0: no sleep outlasts it while the client is busy */
 	struct list all;
 	struct list busy;
 };

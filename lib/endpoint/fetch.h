@@ -70,8 +70,8 @@ struct fetch {
 };
 
 /* Reads a struct offer_record. */
-enum verdict fetch_create(struct memtug_peer *peer, const void *record, uint64_t length,
-			  struct fetch **fetch);
+enum verdict fetch_create(struct memtug_peer *peer, const void *data, uint64_t length,
+			  struct fetch **result);
 
 static inline void fetch_own(struct fetch *fetch, fetch_end_fn end, void *owner)
 {

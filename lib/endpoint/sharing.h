@@ -25,7 +25,7 @@ struct memtug_endpoint;
 struct sharing {
 	pthread_mutex_t mutex;
 	pthread_cond_t stirred;
-	_Atomic(pthread_t) holder;
+	_Atomic pthread_t holder;
 	atomic_uint contenders;
 	unsigned int depth;
 	unsigned int generation; /* of forks, when it was made */
