@@ -111,8 +111,8 @@ struct transfer {
 double sample_moves(struct window *window, const struct transfer *transfer,
 		    struct samples *samples);
 
-/* How many transfers of @size to make before the first that counts. */
-unsigned int warm_ups(uint64_t size);
+/* Whether so many @transfers since @start are enough of a warm-up. All ranks ask together. */
+bool is_warm(struct window *window, unsigned int transfers, uint64_t start);
 
 /* The value that @percent of them lie below. */
 double percentile(const double *values, unsigned int count, unsigned int percent);

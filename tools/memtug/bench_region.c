@@ -19,9 +19,10 @@ static bool needs_owner(const char *path)
 static void measure(struct window *window, enum operation operation, struct samples *samples)
 {
 	struct rank *rank = window->rank;
+	uint64_t start = now_ns();
 	enum waiting owner;
 
-	for (unsigned int i = warm_ups(window->size); i; i--)
+	for (unsigned int i = 0; !is_warm(window, i, start); i++)
 		window_transfer(window, operation, WAIT_SERVING);
 	samples->path = path_now(window, operation);
 	owner = needs_owner(samples->path) ? WAIT_SERVING : WAIT_IDLE;

@@ -13,6 +13,9 @@
 #define WARM_UPS_MIN 6
 #define WARM_UPS_MAX 512
 
+/* Only a busy or emulated machine takes this long over them. */
+#define WARM_UP_LIMIT_NS 200000000
+
 static int compare(const void *a, const void *b)
 {
 	double x = *(const double *)a, y = *(const double *)b;
@@ -29,11 +32,20 @@ double percentile(const double *values, unsigned int count, unsigned int percent
 	return sorted[count * percent / 100];
 }
 
-unsigned int warm_ups(uint64_t size)
+bool is_warm(struct window *window, unsigned int transfers, uint64_t start)
 {
-	if (size <= WARM_UP_BYTES / WARM_UPS_MAX)
-		return WARM_UPS_MAX;
-	return size < WARM_UP_BYTES / WARM_UPS_MIN ? WARM_UP_BYTES / size : WARM_UPS_MIN;
+	bool late;
+
+	if (transfers < WARM_UPS_MIN)
+		return false;
+	if (transfers == WARM_UPS_MAX || transfers * window->size >= WARM_UP_BYTES)
+		return true;
+	/* The ranks have to agree, which takes barriers, so they look at each power of two. */
+	if (transfers & (transfers - 1))
+		return false;
+	late = now_ns() - start > WARM_UP_LIMIT_NS;
+	rank_broadcast(window->rank, ORIGIN, &late, sizeof(late));
+	return late;
 }
 
 /* Every rank gets the origin's time. */
@@ -99,9 +111,10 @@ static void time_move(struct window *window, const struct transfer *transfer, do
 
 double sample_moves(struct window *window, const struct transfer *transfer, struct samples *samples)
 {
+	uint64_t start = now_ns();
 	double checked[SAMPLES];
 
-	for (unsigned int i = warm_ups(window->size); i; i--)
+	for (unsigned int i = 0; !is_warm(window, i, start); i++)
 		time_move(window, transfer, samples->ns, checked);
 	for (unsigned int i = 0; i < samples->count; i++)
 		time_move(window, transfer, &samples->ns[i], &checked[i]);
