@@ -23,9 +23,9 @@
 struct memtug_endpoint;
 
 struct sharing {
+	_Atomic pthread_t holder;
 	pthread_mutex_t mutex;
 	pthread_cond_t stirred;
-	_Atomic pthread_t holder;
 	atomic_uint contenders;
 	unsigned int depth;
 	unsigned int generation; /* of forks, when it was made */
