@@ -90,7 +90,7 @@ int call_laggard(const struct call *call);
 
 /* queue.c */
 int call_run(struct call *call);
-int call_start(const struct call *call, const struct memtug_op *op,
+int call_start(const struct call *model, const struct memtug_op *op,
 	       struct memtug_request **request);
 
 /* queue.c: moves the group's oldest call on, and returns whether it did anything. */

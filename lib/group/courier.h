@@ -49,7 +49,8 @@ void courier_drop_unreceived(struct memtug_group *group);
 
 struct letter {
 	struct signature signature;
-	char payload[] __attribute__((__aligned__(FLAG_PAYLOAD))); /* up to the group's staging size */
+	uint64_t reserved;
+	char payload[]; /* up to the group's staging size, and aligned as a flag's is */
 };
 
 enum letter_box {

@@ -27,9 +27,9 @@ struct own_part {
 	uint64_t users; /* segments */
 };
 
-/* Checks the user's @options, which may be null. Release the part with part_put(). */
+/* Checks the options @given, which may be null. Release the part with part_put(). */
 int part_create(struct memtug_endpoint *endpoint, uint64_t length,
-		const struct memtug_segment_options *options, uint32_t *flags,
+		const struct memtug_segment_options *given, uint32_t *flags,
 		struct own_part **result);
 
 /* Returns -EBUSY, and keeps the part, if this is its last user and a region lies in it. */
