@@ -196,6 +196,7 @@ static void put_ended(struct net_read *read)
 enum verdict bulk_take_put(struct memtug_peer *peer, const struct ring_record *record)
 {
 	struct relay *relay = relay_of(peer);
+	struct answer answer = { 0 };
 	struct granted_put_record put;
 	struct bulk *bulk;
 	int err;
@@ -204,8 +205,10 @@ enum verdict bulk_take_put(struct memtug_peer *peer, const struct ring_record *r
 		return VERDICT_WAIT;
 	bulk = &relay->bulk;
 	if (!peer->link.far || bulk->put_answer ||
-	    !read_once(&put, sizeof(put), record->data, record->length) || !put.get.length ||
-	    relay_owe(peer, &(struct answer){ .get = put.get }) != VERDICT_DONE)
+	    !read_once(&put, sizeof(put), record->data, record->length) || !put.get.length)
+		return VERDICT_CORRUPT;
+	answer.get = put.get;
+	if (relay_owe(peer, &answer) != VERDICT_DONE)
 		return VERDICT_CORRUPT;
 	bulk->put_answer = &relay->answers[(relay->answers_due - 1) % ASKS_MAX];
 	bulk->put = (struct net_read){ .grant = put.grant, .end = put_ended };

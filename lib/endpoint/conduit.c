@@ -139,7 +139,9 @@ int memtug_peer_conduit(struct memtug_peer *peer, struct memtug_conduit **result
 	if (peer->link.error)
 		return link_error(&peer->link);
 	far = peer->link.far;
-	if (far && (!far->channel || !(conduit = channel_conduit(far->channel))))
+	if (far && far->channel)
+		conduit = channel_conduit(far->channel);
+	if (far && !conduit)
 		return fail(-ENOTCONN, "the peer has not answered on any conduit yet");
 	*result = conduit;
 	return 0;

@@ -7,7 +7,10 @@
 
 struct relay *relay_of(struct memtug_peer *peer)
 {
-	if (!peer->relay && (peer->relay = calloc(1, sizeof(*peer->relay)))) {
+	if (peer->relay)
+		return peer->relay;
+	peer->relay = calloc(1, sizeof(*peer->relay));
+	if (peer->relay) {
 		peer->relay->bulk.peer = peer;
 		list_init(&peer->relay->bulk.putting);
 	}

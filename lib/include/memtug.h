@@ -15,6 +15,7 @@
  *   with MEMTUG_ENDPOINT_SHARED. Different endpoints are independent. A forked child must not use
  *   its parent's handles, but releasing them is harmless: it leaves the parent as it was.
  * - The library never prints, exits or installs a signal handler, and starts a thread only if asked.
+ *   Opening a conduit asks for one.
  *   For background copies the kernel may add io_uring workers to the process: see async_threshold.
  */
 #ifndef MEMTUG_H

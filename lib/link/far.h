@@ -23,7 +23,7 @@ struct far {
 };
 
 /* As link_find(), and decides whether the peer is on another node. */
-int link_find_contact(struct link_host *host, const struct contact *contact, struct link **link);
+int link_find_contact(struct link_host *host, const struct contact *contact, struct link **result);
 
 /* Makes the host's net, unless it has one. */
 int link_host_need_net(struct link_host *host);

@@ -35,12 +35,11 @@ static uint64_t hash_kernel(void)
 static uint64_t hash_file(int directory, const char *path)
 {
 	struct stat status = { 0 };
-	uint64_t identity[2];
+	uint64_t hash;
 
 	fstatat(directory, path, &status, AT_EMPTY_PATH);
-	identity[0] = status.st_dev;
-	identity[1] = status.st_ino;
-	return hash_more(hash_kernel(), identity, sizeof(identity));
+	hash = hash_more(hash_kernel(), &status.st_dev, sizeof(status.st_dev));
+	return hash_more(hash, &status.st_ino, sizeof(status.st_ino));
 }
 
 uint64_t contact_place(void)

@@ -28,6 +28,7 @@ struct net_card {
 	uint8_t length; /* of @name */
 	uint16_t protocol; /* two conduits can talk if this is equal */
 	uint16_t network; /* and are likelier to if this is too */
+
 	_Alignas(8) uint8_t name[CARD_NAME_MAX]; /* from fi_getname() */
 };
 

@@ -20,7 +20,7 @@ struct pin;
 struct route;
 
 /* @contact is the endpoint's own. The net adds and removes its cards. */
-int net_create(struct net **net, const struct config *config, const struct driver *driver,
+int net_create(struct net **result, const struct config *config, const struct driver *driver,
 	       struct contact *contact);
 
 /* Says goodbye to every peer, and waits until what was sent has arrived or cannot. */
@@ -33,7 +33,7 @@ int net_set_job_key(struct net *net, const void *key, size_t size);
 
 /* The bodies of the calls in <memtug/conduit.h>. */
 int net_transport(struct net *net, unsigned int index, struct memtug_transport_info *info);
-int net_open(struct net *net, const char *text, size_t length, struct memtug_conduit **conduit);
+int net_open(struct net *net, const char *text, size_t length, struct memtug_conduit **result);
 void net_close(struct memtug_conduit *conduit);
 struct memtug_conduit *net_conduit(struct net *net, unsigned int index);
 void net_query(struct memtug_conduit *conduit, struct memtug_conduit_info *info);
@@ -66,7 +66,7 @@ bool net_news(struct net *net, struct channel_news *news);
 
 /* Finds or makes the channel to @contact, and starts to connect. Release with channel_destroy(). */
 int channel_open(struct net *net, const struct contact *contact, void *user,
-		 struct channel **channel);
+		 struct channel **result);
 void channel_adopt(struct channel *channel, void *user);
 void channel_destroy(struct channel *channel);
 
@@ -90,6 +90,7 @@ struct parcel {
 	bool note;
 	uint8_t kind;
 	uint8_t id;
+
 	_Alignas(8) char data[];
 };
 

@@ -78,7 +78,7 @@ void frames_disown(struct ofi_conduit *conduit, const struct port_address *to);
 
 /* memory.c */
 int memory_register(struct ofi_conduit *conduit, void *start, uint64_t length, uint64_t access,
-		    struct fid_mr **mr);
+		    struct fid_mr **result);
 int memory_pin(struct memtug_conduit *base, const struct net_span *span, struct grant *grant,
 	       struct pin **result);
 void memory_unpin(struct pin *pin);

@@ -30,6 +30,7 @@ struct buffer {
 	bool released;
 	size_t filled;
 	size_t end;
+
 	_Alignas(CACHE_LINE) char data[];
 };
 
@@ -68,10 +69,12 @@ static struct buffer *next_receive(struct ofi_conduit *conduit)
 
 	if (!list_empty(&conduit->unposted))
 		return buffer_of(conduit->unposted.next);
-	if (conduit->receive_count == RECEIVES_MAX)
+	if (conduit->receive_count == RECEIVES_MAX) {
 		buffer = buffer_of(conduit->draining.next);
-	else if ((buffer = buffer_create(conduit, receive_size(conduit), true)))
-		conduit->receive_count++;
+	} else {
+		buffer = buffer_create(conduit, receive_size(conduit), true);
+		conduit->receive_count += !!buffer;
+	}
 	if (buffer)
 		list_append(&conduit->unposted, &buffer->node);
 	return buffer;

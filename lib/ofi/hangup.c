@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "ofi/conduit.h"
@@ -31,11 +32,18 @@ struct sets {
 	unsigned int count;
 };
 
-static void hang_up_member(struct sets *sets, int fd)
+/* A set can outlive a member's descriptor, whose number may then be another file's. */
+static void hang_up_member(struct sets *sets, const char *line)
 {
-	struct sockaddr_storage peer;
+	int fd = (int)strtol(line + strlen("tfd:"), NULL, 10);
+	const char *inode = strstr(line, "ino:");
+	struct sockaddr_storage peer = { 0 };
 	socklen_t size = sizeof(peer);
+	struct stat status;
 
+	if (!inode || fstat(fd, &status) ||
+	    status.st_ino != strtoull(inode + strlen("ino:"), NULL, 16))
+		return;
 	if (!getpeername(fd, (struct sockaddr *)&peer, &size)) {
 		if (peer.ss_family != AF_UNIX)
 			shutdown(fd, SHUT_RDWR);
@@ -55,7 +63,7 @@ static void hang_up_set(struct sets *sets, int fd)
 		return;
 	while (fgets(line, sizeof(line), file))
 		if (!strncmp(line, "tfd:", 4))
-			hang_up_member(sets, (int)strtol(line + 4, NULL, 10));
+			hang_up_member(sets, line);
 	fclose(file);
 }
 

@@ -127,10 +127,13 @@ int port_poll(struct ofi_conduit *conduit, struct port *port, port_ended_fn ende
 
 	if (count == -FI_EAVAIL)
 		return take_error(conduit, port, ended);
-	if (count > 0 && (port->awake += count) > AWAKE_MAX)
+	if (count < 0)
+		return 0;
+	port->awake += count;
+	if (port->awake > AWAKE_MAX)
 		watch(conduit, port, false);
 	for (ssize_t i = 0; i < count; i++)
 		if (entries[i].op_context)
 			ended(conduit, &entries[i], 0);
-	return count < 0 ? 0 : (int)count;
+	return (int)count;
 }

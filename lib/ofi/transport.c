@@ -22,26 +22,26 @@ static const int priorities[] = {
 	[MEMTUG_TRANSPORT_FABRIC] = 50,
 };
 
-bool transport_uses(const struct transport *transport, const char *names)
+bool transport_uses(const struct transport *transport, const char *patterns)
 {
 	char layers[FI_NAME_MAX], *rest = layers;
 
 	snprintf(layers, sizeof(layers), "%s", transport->about.provider);
 	for (const char *layer; (layer = strsep(&rest, ";"));)
-		if (attributes_match(names, layer))
+		if (attributes_match(patterns, layer))
 			return true;
-	return attributes_match(names, transport->about.provider);
+	return attributes_match(patterns, transport->about.provider);
 }
 
-static bool is_on(const struct transport *transport, const char *names)
+static bool is_on(const struct transport *transport, const char *patterns)
 {
-	return attributes_match(names, transport->about.interface) ||
-	       attributes_match(names, transport->about.network);
+	return attributes_match(patterns, transport->about.interface) ||
+	       attributes_match(patterns, transport->about.network);
 }
 
-static bool is_among(const struct transport *transport, const char *names)
+static bool is_among(const struct transport *transport, const char *patterns)
 {
-	return transport_uses(transport, names) || is_on(transport, names);
+	return transport_uses(transport, patterns) || is_on(transport, patterns);
 }
 
 bool transport_matches(const struct transport *transport, const struct attributes *attributes)

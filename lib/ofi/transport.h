@@ -26,8 +26,8 @@ void transports_release(struct transports *transports);
 
 bool transport_matches(const struct transport *transport, const struct attributes *attributes);
 
-/* Whether one of the layers of its provider is in the list @names. */
-bool transport_uses(const struct transport *transport, const char *names);
+/* Whether one of the layers of its provider is in the list @patterns. */
+bool transport_uses(const struct transport *transport, const char *patterns);
 
 /* hangup.c: whether its reads can be stopped only by breaking their connections, and whether so. */
 bool hangup_needed(const struct transport *transport);

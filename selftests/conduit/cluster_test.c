@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A job on three nodes, with two ranks on each. */
+#include <stdatomic.h>
+
 #include "drill.h"
 #include "lan.h"
 #include "pair.h"
@@ -8,7 +10,7 @@
 
 struct meeting {
 	const char *settings[3];
-	_Atomic int arrivals;
+	atomic_int arrivals;
 	char blocks[RANKS][MEMTUG_ADDRESS_MAX];
 };
 
@@ -203,7 +205,7 @@ TEST_F(cluster, lost_packets_lose_nothing)
 	self->lan->loss = 20;
 	on_all(self, call_everybody_at_once);
 	exercise_across(self);
-	EXPECT_LT(10, self->lan->lost);
+	EXPECT_LT(10, (uint64_t)self->lan->lost);
 	self->lan->loss = 0;
 }
 

@@ -83,7 +83,7 @@ TEST_F(silence, a_peer_that_makes_no_progress_is_not_dead_but_a_stopped_one_is)
 	node_stop(b);
 	stream_send(peer, 8);
 	EXPECT_EQ(-EHOSTUNREACH, flush(peer));
-	EXPECT_TRUE(strstr(memtug_last_error(), "conduit_timeout"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "conduit_timeout"));
 	node_continue(b);
 	b->paused = false;
 	EXPECT_EQ(-ECONNRESET, node_failure(b, a));
@@ -116,7 +116,7 @@ TEST_F(silence, traffic_without_the_key_of_the_job_is_dropped)
 	start_alone(member, "tcp", "job_key=ours");
 	start_alone(stranger, "tcp", text("job_key=theirs conduit_timeout=%d", short_timeout_ms()));
 	EXPECT_EQ(-EHOSTUNREACH, node_refusal(stranger, a));
-	EXPECT_TRUE(strstr(stranger->last_log, "job key"));
+	EXPECT_NE(NULL, strstr(stranger->last_log, "job key"));
 	EXPECT_EQ(1, conduit_info(a, NULL).dropped);
 	EXPECT_EQ(0, a->received + conduit_info(a, NULL).peers);
 	node_deliver(member, a, 8);

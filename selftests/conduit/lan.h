@@ -8,6 +8,8 @@
 #ifndef SELFTESTS_LAN_H
 #define SELFTESTS_LAN_H
 
+#include <stdatomic.h>
+
 #include "node.h"
 
 #define LAN_NODES 3
@@ -15,12 +17,12 @@
 
 /* It lies in shared memory, and the test may change the first four members at any time. */
 struct lan {
-	_Atomic unsigned int loss; /* packets in a thousand */
-	_Atomic bool cut_off[LAN_NODES];
-	_Atomic bool down[LAN_NETWORKS];
-	_Atomic uint64_t limit; /* unless 0, a network that has carried this much is down */
-	_Atomic uint64_t carried[LAN_NETWORKS]; /* bytes */
-	_Atomic uint64_t lost; /* packets, through @loss */
+	atomic_uint loss; /* packets in a thousand */
+	atomic_bool cut_off[LAN_NODES];
+	atomic_bool down[LAN_NETWORKS];
+	atomic_uint_least64_t limit; /* unless 0, a network that has carried this much is down */
+	atomic_uint_least64_t carried[LAN_NETWORKS]; /* bytes */
+	atomic_uint_least64_t lost; /* packets, through @loss */
 	int namespace[LAN_NODES];
 	pid_t carrier;
 };

@@ -104,7 +104,7 @@ TEST_F(network, without_a_conduit_in_common_a_peer_is_unreachable)
 	start(self, "");
 	node_conduit(self->b, "kind=local");
 	EXPECT_EQ(-ENETUNREACH, memtug_peer_connect(peer_of(self->a, self->b), 0));
-	EXPECT_TRUE(strstr(memtug_last_error(), "no conduit is open here"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "no conduit is open here"));
 	/* Loopback is not a network that they share. */
 	node_conduit(self->a, "kind=local");
 	EXPECT_EQ(-ENETUNREACH, node_refusal(self->b, self->a));
@@ -122,7 +122,7 @@ TEST_F(network, a_peer_that_lacks_the_best_conduit_is_reached_by_another)
 	ASSERT_EQ(0, memtug_peer_conduit(peer_of(self->a, self->b), &taken));
 	EXPECT_EQ(other, taken);
 	EXPECT_EQ(0, conduit_info(self->a, best).sent);
-	EXPECT_EQ(0, self->lan->carried[0]);
+	EXPECT_EQ(0, (uint64_t)self->lan->carried[0]);
 }
 
 TEST_F(network, a_peer_that_does_not_answer_on_one_network_is_called_on_the_next)
@@ -135,7 +135,7 @@ TEST_F(network, a_peer_that_does_not_answer_on_one_network_is_called_on_the_next
 	self->lan->down[0] = true;
 	node_deliver(self->a, self->b, 8);
 	node_deliver(self->b, self->a, MIB);
-	EXPECT_LT(MIB, self->lan->carried[1]);
+	EXPECT_LT(MIB, (uint64_t)self->lan->carried[1]);
 }
 
 /* The rest of the data is on its way as soon as the network is back. */
@@ -161,6 +161,33 @@ TEST_F(network, a_buffer_is_not_written_to_after_its_transfer_has_failed)
 	EXPECT_EQ(-ECONNRESET, node_failure(self->b, self->a));
 	tick_for(300);
 	EXPECT_TRUE(all_zero(buffer, 4 * MIB));
+}
+
+static void deregister_and_wipe(struct node *node, void *arg)
+{
+	struct target *target = arg;
+
+	memtug_region_deregister(target->region);
+	target->region = NULL;
+	memcpy(target->bytes, target->model, target->length);
+}
+
+TEST_F(network, deregistering_stops_a_put_that_is_half_in)
+{
+	struct memtug_request *request;
+	struct target *target;
+
+	start(self, "conduits=interface=net0 conduit_timeout=never");
+	target = target_create(self->b, FROM_MALLOC, 4 * MIB, READ_WRITE);
+	self->lan->limit = MIB;
+	ASSERT_EQ(0,
+		  memtug_put(target_open(self->a, target), 0, noise(5), 4 * MIB, NULL, &request));
+	WAIT_UNTIL(self->lan->carried[0] >= MIB);
+	node_call(self->b, deregister_and_wipe, target);
+	self->lan->limit = 0;
+	EXPECT_EQ(-ESTALE, finish(request));
+	node_deliver(self->a, self->b, MIB);
+	EXPECT_TRUE(target_intact(target));
 }
 
 TEST_HARNESS_MAIN

@@ -43,7 +43,7 @@ TEST_F(opening, nothing_listens_and_no_thread_runs_until_a_conduit_is_asked_for)
 		EXPECT_GE(priority, info.priority);
 		priority = info.priority;
 		EXPECT_TRUE(*info.provider && *info.interface && !info.obstacle);
-		EXPECT_TRUE(memtug_transport_kind_name((int)info.kind));
+		EXPECT_NE(NULL, memtug_transport_kind_name((int)info.kind));
 		if (!strcmp(info.interface, "lo"))
 			EXPECT_EQ(MEMTUG_TRANSPORT_LOCAL, info.kind);
 	}
@@ -73,7 +73,7 @@ TEST_F(opening, bad_attributes_are_refused_with_the_reason)
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
 		EXPECT_EQ(-EINVAL, memtug_conduit_open(self->a->endpoint, bad[i][0], NULL));
-		EXPECT_TRUE(strstr(memtug_last_error(), bad[i][1]));
+		EXPECT_NE(NULL, strstr(memtug_last_error(), bad[i][1]));
 		EXPECT_EQ(-EINVAL, node_start(node_local(), text("conduits=%s", bad[i][0])));
 	}
 	EXPECT_EQ(-EINVAL, memtug_conduit_open(self->a->endpoint, text("%600s", "x"), NULL));
@@ -103,14 +103,14 @@ TEST_F(opening, a_provider_that_fails_to_open_is_skipped_and_keeps_the_reason)
 	SKIP_IF(provider_obstacle("udp;ofi_rxd"));
 	node_deny(self->a, SYS_listen, EPERM);
 	EXPECT_EQ(-ENODEV, memtug_conduit_open(self->a->endpoint, TCP, NULL));
-	EXPECT_TRUE(strstr(memtug_last_error(), "tcp;ofi_rxm on lo: fi_"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "tcp;ofi_rxm on lo: fi_"));
 	node_conduit(self->a, "provider=tcp;ofi_rxm+udp,interface=127.*");
 	EXPECT_STREQ("udp;ofi_rxd", transport_of(self->a, NULL).provider);
 	do
 		MUST(memtug_endpoint_transport(self->a->endpoint, index++, &info));
 	while (!info.obstacle);
 	EXPECT_STREQ("tcp;ofi_rxm", info.provider);
-	EXPECT_TRUE(strstr(info.obstacle, "not permitted"));
+	EXPECT_NE(NULL, strstr(info.obstacle, "not permitted"));
 }
 
 TEST_F(opening, an_address_covers_every_conduit_up_to_the_most)
@@ -160,7 +160,7 @@ TEST_F(opening, the_printable_form_reads_back_and_shows_damage)
 	node_conduit(self->a, TCP);
 	length = MUST(memtug_address_format(address->bytes, sizeof(address->bytes), printed,
 					    sizeof(printed)));
-	EXPECT_EQ(strlen(printed), length);
+	EXPECT_EQ((int)strlen(printed), length);
 	EXPECT_EQ(-ENOBUFS, memtug_address_format(address->bytes, address->size, printed, length));
 	EXPECT_EQ(-EBADMSG, memtug_address_format(address->bytes, 20, printed, sizeof(printed)));
 	EXPECT_EQ(-ENOBUFS, memtug_address_parse(printed, parsed, address->size - 1));
@@ -174,7 +174,7 @@ TEST_F(opening, the_printable_form_reads_back_and_shows_damage)
 			  memtug_address_parse(text("%.*s", i, printed), parsed, sizeof(parsed)));
 	}
 	EXPECT_EQ(-EBADMSG, memtug_address_parse(text("%s x", printed), parsed, sizeof(parsed)));
-	ASSERT_EQ(address->size,
+	ASSERT_EQ((int)address->size,
 		  memtug_address_parse(text(" %s\n", printed), parsed, address->size));
 	EXPECT_TRUE(same(address->bytes, parsed, address->size));
 }

@@ -100,7 +100,7 @@ TEST_F(transfer, a_notification_follows_its_data_and_atomics_fetch)
 		ASSERT_EQ(0, memtug_atomic(remote, &update, &fetched[i], NULL, NULL));
 	ASSERT_EQ(0, flush(self->peer));
 	for (int i = 0; i < 3; i++)
-		EXPECT_EQ(5 * (i + 1), fetched[i]);
+		EXPECT_EQ(UINT64_C(5) * (i + 1), fetched[i]);
 }
 
 TEST_F(transfer, a_key_is_stale_once_its_region_is_deregistered)

@@ -120,7 +120,7 @@ struct greeting caller_init(struct caller_state *caller, struct wire *wire, uint
 {
 	*caller = (struct caller_state){
 		.wire = wire,
-		.contact = { id, { id, ~id }, wire->endpoint->host.contact.versions, id },
+		.contact = { id, { id, ~id }, wire->endpoint->host.contact.versions, id, {} },
 		.sequence = FIRST_SEQUENCE,
 	};
 	contact_add(&caller->contact, &card);
