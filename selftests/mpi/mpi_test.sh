@@ -3,11 +3,13 @@
 # Stock Open MPI on the provider, started by memtug exec. The program "checks" checks the data.
 # Name tests as arguments to run only those.
 
-# mpirun listens on every interface, so it gets a network with none but loopback.
-isolate=(unshare --net)
+# mpirun listens on every interface, so it gets a network with none but loopback. It also refuses
+# some host names, such as a guest's.
+isolate=(unshare --net --uts)
 ((EUID == 0)) || isolate+=(--map-root-user)
 if [[ ! ${MEMTUG_TEST_ISOLATED-} ]] && "${isolate[@]}" ip link set lo up 2>/dev/null; then
-	MEMTUG_TEST_ISOLATED=1 exec "${isolate[@]}" bash -c 'ip link set lo up && exec "$@"' - "$0" "$@"
+	MEMTUG_TEST_ISOLATED=1 exec "${isolate[@]}" \
+		bash -c 'ip link set lo up && hostname near && exec "$@"' - "$0" "$@"
 fi
 
 # shellcheck source=selftests/tools/common.sh
