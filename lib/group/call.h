@@ -103,7 +103,14 @@ uint64_t calls_deadline(const struct memtug_group *group);
 void calls_end(struct memtug_group *group);
 
 /* collective.c: a call has failed before it could start, so the others must not wait for it. */
-int group_refuse(struct memtug_group *group, int err);
+void group_stand_down(struct memtug_group *group, int err);
+
+static inline int group_refuse(struct memtug_group *group, int err)
+{
+	if (err != -EAGAIN)
+		group_stand_down(group, err);
+	return err;
+}
 
 /* collective.c: an allgather of the library's own. */
 int group_confer(struct memtug_group *group, enum purpose purpose, const void *mine, void *all,

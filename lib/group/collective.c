@@ -4,16 +4,14 @@
 #include "group/doom.h"
 #include "os/abi.h"
 
-int group_refuse(struct memtug_group *group, int err)
+void group_stand_down(struct memtug_group *group, int err)
 {
 	char text[ERROR_TEXT_MAX];
 
-	if (err == -EAGAIN)
-		return err;
 	/* The group may have been broken before, but the caller should hear of its own mistake. */
 	memcpy(text, memtug_last_error(), sizeof(text));
 	group_doom(group, group->started + 1, err, group->rank);
-	return fail(err, "%s", text);
+	error_set(0, "%s", text);
 }
 
 static int run_as(struct memtug_group *group, enum purpose purpose,

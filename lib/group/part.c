@@ -158,11 +158,13 @@ int part_create(struct memtug_endpoint *endpoint, uint64_t length,
 	err = read_shape(length, &options, &part->shape) ?:
 		      allocate(endpoint, &options, part) ?:
 							   align(endpoint, part);
-	if (err)
-		part_put(endpoint, part);
-	else
-		*result = part;
-	return err;
+	if (err) {
+		registry_free_memory(&endpoint->registry, part->base);
+		free(part);
+		return err;
+	}
+	*result = part;
+	return 0;
 }
 
 int part_put(struct memtug_endpoint *endpoint, struct own_part *part)

@@ -45,12 +45,14 @@ static force_inline void conclude(struct call *call, int status)
 
 static void end(struct call *call, int status)
 {
+	struct memtug_request *request = call->request;
+
 	list_remove(&call->node);
 	conclude(call, status);
 	call->status = status;
 	call->group->endpoint->events++;
-	if (call->request) {
-		request_end(call->request, status);
+	if (request) {
+		request_end(request, status);
 		free(call);
 	}
 }
