@@ -84,16 +84,16 @@ struct config {
 	char *conduits; /* these three are null if not set */
 	char *node;
 	char *job_key;
-	uint64_t conduit_timeout; /* in ms; UINT64_MAX for never */
+	uint64_t conduit_timeout_ms; /* UINT64_MAX for never */
 	uint64_t conduit_window;
 	uint64_t conduit_cache;
 	uint64_t rma_threshold;
-	uint64_t group_timeout; /* in ms; UINT64_MAX for never */
+	uint64_t group_timeout_ms; /* UINT64_MAX for never */
 	uint64_t group_buffer_size;
 	uint64_t group_map_threshold;
 	unsigned int reduce_kernels; /* an index of reduce_kernel_names */
 	enum launcher launcher;
-	uint64_t join_timeout; /* seconds */
+	uint64_t join_timeout_ms;
 	uint64_t job_memory;
 	enum ptracer ptracer;
 	struct log log;

@@ -209,22 +209,3 @@ void memtug_region_deregister(struct memtug_region *region)
 	bulk_stop_puts(endpoint, region);
 	registry_remove(region);
 }
-
-int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length, unsigned int flags,
-			void **address)
-{
-	if (!endpoint || !address)
-		return fail_null("endpoint or the result pointer");
-	guard_endpoint(endpoint);
-	return heap_alloc(&endpoint->registry.heap, length, flags, address);
-}
-
-int memtug_memory_free(struct memtug_endpoint *endpoint, void *address)
-{
-	if (!endpoint)
-		return fail_null("endpoint");
-	if (endpoint_lock_is_lost(endpoint))
-		return 0;
-	guard_endpoint(endpoint);
-	return registry_free_memory(&endpoint->registry, address);
-}

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Allocations that take options. */
+/* The allocator of memory that peers can map. */
 #include "endpoint/endpoint.h"
 
-int memtug_memory_alloc_with(struct memtug_endpoint *endpoint, uint64_t length,
-			     const struct memtug_memory_options *options, void **address)
+int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length,
+			const struct memtug_memory_options *options, void **address)
 {
 	struct block_kind kind = { 0 };
 	struct numa_policy policy;
@@ -16,5 +16,15 @@ int memtug_memory_alloc_with(struct memtug_endpoint *endpoint, uint64_t length,
 	if (err)
 		return err;
 	kind.policy = policy.mode ? &policy : NULL;
-	return heap_alloc_kind(&endpoint->registry.heap, length, &kind, address);
+	return heap_alloc(&endpoint->registry.heap, length, &kind, address);
+}
+
+int memtug_memory_free(struct memtug_endpoint *endpoint, void *address)
+{
+	if (!endpoint)
+		return fail_null("endpoint");
+	if (endpoint_lock_is_lost(endpoint))
+		return 0;
+	guard_endpoint(endpoint);
+	return registry_free_memory(&endpoint->registry, address);
 }

@@ -365,13 +365,15 @@ int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
 	return 0;
 }
 
-int memtug_am_set_in_place(struct memtug_endpoint *endpoint, unsigned int id, int in_place)
+int memtug_am_set_flags(struct memtug_endpoint *endpoint, unsigned int id, unsigned int flags)
 {
 	if (!endpoint)
 		return fail_null("endpoint");
 	if (id >= MEMTUG_AM_IDS)
 		return fail_handler_id(id);
+	if (flags & ~MEMTUG_AM_IN_PLACE)
+		return fail(-EINVAL, "handler flags %#x are unknown", flags);
 	guard_endpoint(endpoint);
-	endpoint->in_place[id] = in_place;
+	endpoint->in_place[id] = flags & MEMTUG_AM_IN_PLACE;
 	return 0;
 }

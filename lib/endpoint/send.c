@@ -62,7 +62,7 @@ static int check_message(const struct memtug_peer *peer, unsigned int id, const 
 	return check_id(peer, id);
 }
 
-uint64_t memtug_am_limit(const struct memtug_endpoint *endpoint)
+uint64_t memtug_endpoint_eager_limit(const struct memtug_endpoint *endpoint)
 {
 	return endpoint ? endpoint->config.eager_threshold : 0;
 }

@@ -51,7 +51,7 @@ static int id_from(struct groups *groups, uint64_t value, uint64_t *id)
 static int read_options(const struct memtug_endpoint *endpoint,
 			const struct memtug_group_options *given, struct heritage *heritage)
 {
-	uint64_t setting = endpoint->config.group_timeout;
+	uint64_t setting = endpoint->config.group_timeout_ms;
 	struct memtug_group_options options;
 	int err = abi_read(&options, sizeof(options), given,
 			   size_through(struct memtug_group_options, reserved));

@@ -126,8 +126,8 @@ static int make_board(struct memtug_group *group, struct memtug_region **region,
 {
 	uint64_t size = board_size(group, group->seat);
 	void *board;
-	int err = heap_alloc_kind(&group->endpoint->registry.heap, size,
-				  &(struct block_kind){ .sealed = true }, &board);
+	int err = heap_alloc(&group->endpoint->registry.heap, size,
+			     &(struct block_kind){ .sealed = true }, &board);
 
 	if (err)
 		return err;

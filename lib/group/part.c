@@ -113,7 +113,7 @@ static int allocate(struct memtug_endpoint *endpoint, const struct memtug_segmen
 	if (err)
 		return err;
 	kind.policy = policy.mode ? &policy : NULL;
-	err = heap_alloc_kind(heap, shape->control_offset + shape->control_length, &kind, &base);
+	err = heap_alloc(heap, shape->control_offset + shape->control_length, &kind, &base);
 	if (err)
 		return err;
 	block = heap_find(heap, base, 1);

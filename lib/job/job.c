@@ -8,9 +8,9 @@
 
 uint64_t job_deadline(const struct memtug_job *job)
 {
-	uint64_t seconds = job->endpoint->config.join_timeout;
+	uint64_t ms = job->endpoint->config.join_timeout_ms;
 
-	return seconds > UINT32_MAX ? UINT64_MAX : clock_now() + seconds * 1000 * NS_PER_MS;
+	return ms > INT64_MAX / NS_PER_MS ? UINT64_MAX : clock_now() + ms * NS_PER_MS;
 }
 
 static struct place place_of(const struct memtug_job *job, int rank)

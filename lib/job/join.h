@@ -36,7 +36,7 @@ void budget_apply(struct memtug_endpoint *endpoint, int local_ranks);
 /* pmix.c */
 int pmix_join(struct memtug_job *job);
 
-/* job.c: when join_timeout runs out if it starts now, by clock_now(); UINT64_MAX for never. */
+/* job.c: when join_timeout_ms runs out if it starts now, by clock_now(); UINT64_MAX for never. */
 uint64_t job_deadline(const struct memtug_job *job);
 
 #endif

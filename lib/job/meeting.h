@@ -59,7 +59,7 @@ int meeting_poll(const struct meeting *meeting, struct pollfd *fds, int count, i
 /* Yields @err, with a text that starts with @what and names those whom the roster lacks. */
 int meeting_fail_absent(const struct meeting *meeting, int err, const char *what);
 
-#define MEETING_LATE "join_timeout has passed"
+#define MEETING_LATE "join_timeout_ms has passed"
 #define MEETING_ENDED "a rank ended during start-up"
 
 /* gather.c: rank 0's part. */

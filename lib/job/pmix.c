@@ -156,7 +156,7 @@ static int fence_wait(struct fence *fence, uint64_t deadline)
 	while (sem_clockwait(&fence->done, CLOCK_MONOTONIC, &end))
 		if (errno != EINTR)
 			return fail(-ETIMEDOUT,
-				    "join_timeout has passed, and PMIx still waits for a rank");
+				    "join_timeout_ms has passed, and PMIx still waits for a rank");
 	return check(fence->status, "PMIx_Fence");
 }
 

@@ -112,7 +112,7 @@ void channel_free(struct channel *channel)
 
 static void time_out(struct channel *channel, const char *what)
 {
-	channel_fail(channel, fail(-EHOSTUNREACH, "%s within conduit_timeout (%ju ms)", what,
+	channel_fail(channel, fail(-EHOSTUNREACH, "%s within conduit_timeout_ms (%ju ms)", what,
 				   (uintmax_t)(channel->net->timeout / NS_PER_MS)));
 }
 

@@ -40,7 +40,7 @@ int net_create(struct net **result, const struct config *config, const struct dr
 		.driver = driver,
 		.setup.config = config,
 		.contact = contact,
-		.timeout = min_u64(config->conduit_timeout, UINT64_MAX / NS_PER_MS) * NS_PER_MS,
+		.timeout = min_u64(config->conduit_timeout_ms, UINT64_MAX / NS_PER_MS) * NS_PER_MS,
 		.ticked = clock_coarse(),
 		.keeper_stop = -1,
 	};
@@ -183,7 +183,7 @@ void net_query(struct memtug_conduit *conduit, struct memtug_conduit_info *info)
 	}
 }
 
-/* Serves the net until no channel that lives is @busy, or for about conduit_timeout. */
+/* Serves the net until no channel that lives is @busy, or for about conduit_timeout_ms. */
 static void linger(struct net *net, bool (*busy)(const struct channel *channel, const void *arg),
 		   const void *arg)
 {

@@ -80,7 +80,7 @@ static bool send_greeting(struct route *route, struct frame *frame)
 	const struct greeting greeting = {
 		.version = NET_VERSION,
 		.window = route->conduit->info.window,
-		.timeout_ms = net->setup.config->conduit_timeout,
+		.timeout_ms = net->setup.config->conduit_timeout_ms,
 		.contact = *net->contact,
 	};
 

@@ -153,8 +153,7 @@ static int fill(struct heap *heap, struct block *block, const struct numa_policy
 	return err;
 }
 
-int heap_alloc_kind(struct heap *heap, uint64_t length, const struct block_kind *kind,
-		    void **address)
+int heap_alloc(struct heap *heap, uint64_t length, const struct block_kind *kind, void **address)
 {
 	unsigned int flags = kind->flags;
 	struct block *block;
@@ -182,11 +181,6 @@ int heap_alloc_kind(struct heap *heap, uint64_t length, const struct block_kind 
 	}
 	*address = block->start;
 	return 0;
-}
-
-int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **address)
-{
-	return heap_alloc_kind(heap, length, &(struct block_kind){ .flags = flags }, address);
 }
 
 int heap_move(struct heap *heap, struct block *block, void *address)

@@ -45,10 +45,7 @@ struct block_kind {
 void heap_init(struct heap *heap);
 void heap_destroy(struct heap *heap);
 
-/* @flags are those of memtug_memory_alloc(). */
-int heap_alloc(struct heap *heap, uint64_t length, unsigned int flags, void **address);
-int heap_alloc_kind(struct heap *heap, uint64_t length, const struct block_kind *kind,
-		    void **address);
+int heap_alloc(struct heap *heap, uint64_t length, const struct block_kind *kind, void **address);
 void heap_free(struct heap *heap, struct block *block);
 
 /* Moves a movable block that has no region over addresses that the caller has reserved. */

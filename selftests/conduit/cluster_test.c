@@ -97,7 +97,7 @@ static void start(FIXTURE_DATA(cluster) *self, const char *provider, const char 
 /* The ranks are slower than one process, since they share the CPUs. */
 static const char *short_timeout(void)
 {
-	return text("conduit_timeout=%d", short_timeout_ms() * 3 / 2);
+	return text("conduit_timeout_ms=%d", short_timeout_ms() * 3 / 2);
 }
 
 FIXTURE_SETUP(cluster)
@@ -189,7 +189,7 @@ static void exercise_across(FIXTURE_DATA(cluster) *self)
 
 TEST_F(cluster, everybody_makes_first_contact_at_once_and_then_all_the_rest_works)
 {
-	start(self, variant->provider, "conduit_timeout=never");
+	start(self, variant->provider, "conduit_timeout_ms=never");
 	EXPECT_EQ(0, self->lan->carried[0] + self->lan->carried[1]);
 	on_all(self, call_everybody_at_once);
 	on_all(self, check_ways);
@@ -201,7 +201,7 @@ TEST_F(cluster, everybody_makes_first_contact_at_once_and_then_all_the_rest_work
 
 TEST_F(cluster, lost_packets_lose_nothing)
 {
-	start(self, variant->provider, "conduit_timeout=never");
+	start(self, variant->provider, "conduit_timeout_ms=never");
 	self->lan->loss = 20;
 	on_all(self, call_everybody_at_once);
 	exercise_across(self);

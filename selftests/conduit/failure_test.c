@@ -63,8 +63,8 @@ static struct memtug_peer *watch(struct node **a, struct node **b, int timeout_m
 {
 	*b = node_fork();
 	*a = node_local();
-	start_alone(*b, "tcp", "conduit_timeout=never");
-	start_alone(*a, "tcp", text("conduit_timeout=%d", timeout_ms));
+	start_alone(*b, "tcp", "conduit_timeout_ms=never");
+	start_alone(*a, "tcp", text("conduit_timeout_ms=%d", timeout_ms));
 	return connected(*a, *b);
 }
 
@@ -83,7 +83,7 @@ TEST_F(silence, a_peer_that_makes_no_progress_is_not_dead_but_a_stopped_one_is)
 	node_stop(b);
 	stream_send(peer, 8);
 	EXPECT_EQ(-EHOSTUNREACH, flush(peer));
-	EXPECT_NE(NULL, strstr(memtug_last_error(), "conduit_timeout"));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "conduit_timeout_ms"));
 	node_continue(b);
 	b->paused = false;
 	EXPECT_EQ(-ECONNRESET, node_failure(b, a));
@@ -114,7 +114,8 @@ TEST_F(silence, traffic_without_the_key_of_the_job_is_dropped)
 	start_alone(a, "tcp", "");
 	ASSERT_EQ(0, memtug_endpoint_set_job_key(a->endpoint, "ours", 4));
 	start_alone(member, "tcp", "job_key=ours");
-	start_alone(stranger, "tcp", text("job_key=theirs conduit_timeout=%d", short_timeout_ms()));
+	start_alone(stranger, "tcp",
+		    text("job_key=theirs conduit_timeout_ms=%d", short_timeout_ms()));
 	EXPECT_EQ(-EHOSTUNREACH, node_refusal(stranger, a));
 	EXPECT_NE(NULL, strstr(stranger->last_log, "job key"));
 	EXPECT_EQ(1, conduit_info(a, NULL).dropped);

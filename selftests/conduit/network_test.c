@@ -147,8 +147,8 @@ TEST_F(network, a_buffer_is_not_written_to_after_its_transfer_has_failed)
 	uint64_t carried;
 
 	MUST(node_start(self->a,
-			text("conduits=interface=net0 conduit_timeout=%d", short_timeout_ms())));
-	MUST(node_start(self->b, "conduits=interface=net0 conduit_timeout=never"));
+			text("conduits=interface=net0 conduit_timeout_ms=%d", short_timeout_ms())));
+	MUST(node_start(self->b, "conduits=interface=net0 conduit_timeout_ms=never"));
 	remote = target_open(self->a, target_create(self->b, FROM_MALLOC, 4 * MIB, READ_WRITE));
 	self->lan->limit = MIB;
 	ASSERT_EQ(0, memtug_get(remote, 0, buffer, 4 * MIB, NULL, &request));
@@ -177,7 +177,7 @@ TEST_F(network, deregistering_stops_a_put_that_is_half_in)
 	struct memtug_request *request;
 	struct target *target;
 
-	start(self, "conduits=interface=net0 conduit_timeout=never");
+	start(self, "conduits=interface=net0 conduit_timeout_ms=never");
 	target = target_create(self->b, FROM_MALLOC, 4 * MIB, READ_WRITE);
 	self->lan->limit = MIB;
 	ASSERT_EQ(0,

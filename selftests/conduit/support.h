@@ -14,7 +14,7 @@ const char *provider_obstacle(const char *provider);
 /* Whether loading libfabric, before the first test, left a signal handler behind. */
 extern bool loading_took_signals;
 
-/* A conduit_timeout that is short, but that live peers can meet on this machine as it is now. */
+/* A conduit_timeout_ms that is short, but that live peers can meet on this machine as it is now. */
 int short_timeout_ms(void);
 
 /* Opens the node's endpoint as a node of its own, with a conduit on loopback. */

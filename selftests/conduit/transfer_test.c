@@ -152,7 +152,7 @@ TEST_F(transfer, only_regions_and_allocator_memory_are_cached_and_up_to_a_limit)
 	EXPECT_EQ(3, registrations_for(a, self->peer, remote, plain));
 
 	for (int i = 0; i < 3; i++) {
-		MUST(memtug_memory_alloc(a->endpoint, 256 * KIB, 0, (void **)&block[i]));
+		MUST(memtug_memory_alloc(a->endpoint, 256 * KIB, NULL, (void **)&block[i]));
 		EXPECT_EQ(1, registrations_for(a, self->peer, remote, block[i]));
 	}
 	EXPECT_EQ(512 * KIB, conduit_info(a, NULL).cached_bytes);
@@ -160,7 +160,7 @@ TEST_F(transfer, only_regions_and_allocator_memory_are_cached_and_up_to_a_limit)
 	EXPECT_EQ(1, registrations_for(a, self->peer, remote, block[0]));
 	MUST(memtug_memory_free(a->endpoint, block[0]));
 	EXPECT_EQ(256 * KIB, conduit_info(a, NULL).cached_bytes);
-	MUST(memtug_memory_alloc(a->endpoint, MIB, 0, (void **)&huge));
+	MUST(memtug_memory_alloc(a->endpoint, MIB, NULL, (void **)&huge));
 	EXPECT_EQ(3, registrations_for(a, self->peer, remote, huge));
 }
 

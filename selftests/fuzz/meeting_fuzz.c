@@ -2,7 +2,7 @@
 /*
  * A job's start-up: what rank 0 reads from callers, and what another rank reads from rank 0.
  *
- * The input has its turn whenever the join would sleep. When it runs out, so does join_timeout.
+ * The input has its turn whenever the join would sleep. When it runs out, so does join_timeout_ms.
  */
 #include <fcntl.h>
 

@@ -5,7 +5,7 @@
 #include "link/far.h"
 #include "pair.h"
 
-#define TICKS_MAX 400 /* of a quarter of a second: well past conduit_timeout */
+#define TICKS_MAX 400 /* of a quarter of a second: well past conduit_timeout_ms */
 
 struct side victim, rogue;
 bool tampered;
@@ -60,9 +60,9 @@ static void open_side(struct side *side, unsigned int conduits)
 		REQUIRE(!memtug_conduit_open(side->endpoint, NULL, NULL));
 	memtug_am_set_handler(side->endpoint, COPYING_ID, handle, side);
 	memtug_am_set_handler(side->endpoint, IN_PLACE_ID, handle, side);
-	memtug_am_set_in_place(side->endpoint, IN_PLACE_ID, true);
+	memtug_am_set_flags(side->endpoint, IN_PLACE_ID, MEMTUG_AM_IN_PLACE);
 	if (side->allocated)
-		REQUIRE(!memtug_memory_alloc(side->endpoint, REGION_SIZE, 0, &memory));
+		REQUIRE(!memtug_memory_alloc(side->endpoint, REGION_SIZE, NULL, &memory));
 	else
 		REQUIRE((memory = calloc(1, REGION_SIZE)));
 	side->memory = memory;

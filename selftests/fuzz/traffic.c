@@ -72,7 +72,7 @@ static struct operation *prepare(struct side *side, uint64_t length, int byte)
 		.allocated = length && one_in(4),
 	};
 	if (operation->allocated)
-		REQUIRE(!memtug_memory_alloc(side->endpoint, length, 0, &operation->buffer));
+		REQUIRE(!memtug_memory_alloc(side->endpoint, length, NULL, &operation->buffer));
 	else
 		REQUIRE((operation->buffer = malloc(max_u64(length, 1))));
 	memset(operation->buffer, byte, length);

@@ -130,7 +130,7 @@ TEST_F(base, null_handles_are_refused)
 	EXPECT_EQ(-EINVAL, memtug_counter_wait(NULL, 0, 0));
 	EXPECT_EQ(-EINVAL, memtug_region_register(NULL, bytes, 1, READ_WRITE, &region));
 	EXPECT_EQ(-EINVAL, memtug_region_key(NULL, bytes, sizeof(bytes)));
-	EXPECT_EQ(-EINVAL, memtug_memory_alloc(NULL, 1, 0, &pointer));
+	EXPECT_EQ(-EINVAL, memtug_memory_alloc(NULL, 1, NULL, &pointer));
 	EXPECT_EQ(-EINVAL, memtug_memory_free(NULL, bytes));
 	EXPECT_EQ(-EINVAL, memtug_remote_open(NULL, bytes, sizeof(bytes), &remote));
 	EXPECT_EQ(-EINVAL, memtug_remote_path(NULL, MEMTUG_ACCESS_READ));
@@ -155,7 +155,7 @@ TEST_F(base, null_handles_are_harmless_where_no_error_can_be_returned)
 	memtug_am_abort(NULL);
 	memtug_peer_set_context(NULL, self);
 	EXPECT_NULL(memtug_peer_context(NULL));
-	EXPECT_FALSE(memtug_am_limit(NULL));
+	EXPECT_FALSE(memtug_endpoint_eager_limit(NULL));
 	EXPECT_FALSE(memtug_remote_length(NULL));
 	memtug_remote_obstacle(NULL, MEMTUG_ACCESS_READ, MEMTUG_PATH_COPY);
 }
@@ -175,7 +175,7 @@ TEST_F(base, null_results_and_null_data_are_refused)
 	EXPECT_EQ(-EINVAL, memtug_am_reserve(peer, 1, NULL));
 	EXPECT_EQ(-EINVAL, memtug_counter_create(endpoint, NULL));
 	EXPECT_EQ(-EINVAL, memtug_region_register(endpoint, target->bytes, 1, READ_WRITE, NULL));
-	EXPECT_EQ(-EINVAL, memtug_memory_alloc(endpoint, 1, 0, NULL));
+	EXPECT_EQ(-EINVAL, memtug_memory_alloc(endpoint, 1, NULL, NULL));
 	EXPECT_EQ(-EINVAL, memtug_remote_open(peer, target->key.bytes, 256, NULL));
 	EXPECT_EQ(-EINVAL, memtug_remote_pointer(remote, NULL));
 

@@ -166,7 +166,7 @@ static void live(struct node *node, void *arg)
 	MUST(node_start(node, scene->settings));
 	if (!scene->answers)
 		stream_send(peer_of(node, scene->survivor), 8);
-	MUST(memtug_memory_alloc(node->endpoint, 1, 0, &block));
+	MUST(memtug_memory_alloc(node->endpoint, 1, NULL, &block));
 	for (int i = 0; i < 100000 && !node->received && scene->answers; i++)
 		MUST(memtug_endpoint_progress(node->endpoint));
 	node_close(node);

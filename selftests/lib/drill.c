@@ -98,7 +98,7 @@ void drill_prepare(struct drill *drill)
 
 	drill->length = sent + received + 3 * MARGIN;
 	if (drill->allocator)
-		MUST(memtug_memory_alloc(drill->allocator, drill->length, 0,
+		MUST(memtug_memory_alloc(drill->allocator, drill->length, NULL,
 					 (void **)&drill->memory));
 	else
 		drill->memory = malloc(drill->length);

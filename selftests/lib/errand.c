@@ -71,7 +71,7 @@ static void take_buffer(struct errand *errand)
 	void *block;
 
 	if (errand->memory == FROM_ALLOCATOR)
-		MUST(memtug_memory_alloc(errand->node->endpoint, size, 0, &block));
+		MUST(memtug_memory_alloc(errand->node->endpoint, size, NULL, &block));
 	else
 		block = calloc(1, size);
 	CHECK(block);

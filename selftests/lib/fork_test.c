@@ -81,7 +81,7 @@ TEST_F(fork, a_child_that_releases_everything_leaves_its_parent_unharmed)
 		.remote = target_open(node, theirs),
 	};
 
-	MUST(memtug_memory_alloc(node->endpoint, MIB, 0, &estate.block));
+	MUST(memtug_memory_alloc(node->endpoint, MIB, NULL, &estate.block));
 	memcpy(estate.block, noise(1), MIB);
 	child = node_fork();
 	node_call(child, release_inherited, &estate);

@@ -295,7 +295,7 @@ static void time_out_by_setting(struct mate *mate)
 
 TEST_F(ending, the_setting_gives_the_default_time_out)
 {
-	team_run(&(struct team){ .size = 2, .settings = "group_timeout=20", .ungrouped = true },
+	team_run(&(struct team){ .size = 2, .settings = "group_timeout_ms=20", .ungrouped = true },
 		 time_out_by_setting);
 }
 

@@ -121,7 +121,7 @@ static void close_gate(struct node *node, bool sender)
 	struct sigaction action = { .sa_sigaction = take_fault, .sa_flags = SA_SIGINFO };
 
 	if (scene->memory == FROM_ALLOCATOR)
-		MUST(memtug_memory_alloc(node->endpoint, LENGTH, 0, (void **)&buffer));
+		MUST(memtug_memory_alloc(node->endpoint, LENGTH, NULL, (void **)&buffer));
 	else
 		buffer = map_pages(LENGTH, PROT_READ | PROT_WRITE);
 	if (sender)

@@ -54,7 +54,7 @@ FIXTURE_SETUP(in_place)
 	visit->from = node_spawn("");
 	visit->to = node_open("");
 	MUST(memtug_am_set_handler(visit->to->endpoint, ID, handle, visit));
-	MUST(memtug_am_set_in_place(visit->to->endpoint, ID, 1));
+	MUST(memtug_am_set_flags(visit->to->endpoint, ID, MEMTUG_AM_IN_PLACE));
 	settle(visit->from, visit->to);
 	self->visit = visit;
 }
@@ -72,7 +72,7 @@ static void post(struct node *node, void *arg)
 	struct memtug_op op = { .size = sizeof(op), .done = note_end, .arg = visit };
 
 	if (visit->memory == FROM_ALLOCATOR)
-		MUST(memtug_memory_alloc(node->endpoint, LENGTH + 8, 0, (void **)&visit->bytes));
+		MUST(memtug_memory_alloc(node->endpoint, LENGTH + 8, NULL, (void **)&visit->bytes));
 	else
 		visit->bytes = map_pages(LENGTH + 8, PROT_READ | PROT_WRITE);
 	memcpy(visit->bytes + visit->offset, noise(1), visit->length);
@@ -140,11 +140,13 @@ TEST_F(in_place, a_short_or_unaligned_message_is_a_copy_and_so_is_any_unless_ask
 		*visit = plain;
 		visit->length = which == 0 ? KIB : LENGTH;
 		visit->offset = which == 1 ? 4 : 0;
-		ASSERT_EQ(0, memtug_am_set_in_place(visit->to->endpoint, ID, which != 2));
+		ASSERT_EQ(0, memtug_am_set_flags(visit->to->endpoint, ID,
+						 which != 2 ? MEMTUG_AM_IN_PLACE : 0));
 		EXPECT_EQ(0, deliver(visit));
 		EXPECT_EQ(0, send_status(visit));
 	}
-	EXPECT_EQ(-EINVAL, memtug_am_set_in_place(visit->to->endpoint, MEMTUG_AM_IDS, 1));
+	EXPECT_EQ(-EINVAL, memtug_am_set_flags(visit->to->endpoint, MEMTUG_AM_IDS, 0));
+	EXPECT_EQ(-EINVAL, memtug_am_set_flags(visit->to->endpoint, ID, MEMTUG_AM_IN_PLACE << 1));
 }
 
 TEST_F(in_place, a_buffer_that_cannot_be_mapped_is_copied)
@@ -155,7 +157,7 @@ TEST_F(in_place, a_buffer_that_cannot_be_mapped_is_copied)
 	node_exit(visit->from);
 	visit->from = node_spawn("");
 	MUST(memtug_am_set_handler(visit->to->endpoint, ID, handle, visit));
-	MUST(memtug_am_set_in_place(visit->to->endpoint, ID, 1));
+	MUST(memtug_am_set_flags(visit->to->endpoint, ID, MEMTUG_AM_IN_PLACE));
 	EXPECT_EQ(0, deliver(visit));
 	EXPECT_EQ(0, send_status(visit));
 }

@@ -97,7 +97,7 @@ static void offer(struct node *node, void *arg)
 	struct side *side = arg;
 
 	if (side->memory == FROM_ALLOCATOR)
-		MUST(memtug_memory_alloc(node->endpoint, LENGTH, 0, (void **)&side->bytes));
+		MUST(memtug_memory_alloc(node->endpoint, LENGTH, NULL, (void **)&side->bytes));
 	else
 		side->bytes = map_aliases();
 	fill(node, side);

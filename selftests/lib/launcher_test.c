@@ -8,7 +8,7 @@
 #include "member.h"
 #include "trace.h"
 
-#define HURRY "MEMTUG_JOIN_TIMEOUT=1"
+#define HURRY "MEMTUG_JOIN_TIMEOUT_MS=1000"
 
 /* In these, a later value of a variable replaces an earlier one. */
 static const char *torchrun(int rank, int size, const char *more)
@@ -193,7 +193,7 @@ TEST_F(launcher, a_time_out_names_who_is_missing)
 	member_start(hasty);
 	CHECK_FAILED(no_root, -ETIMEDOUT, "rank 0 has not joined");
 	CHECK_FAILED(no_others, -ETIMEDOUT, "rank 1 has not joined");
-	CHECK_FAILED(hasty, -ETIMEDOUT, "join_timeout");
+	CHECK_FAILED(hasty, -ETIMEDOUT, "join_timeout_ms");
 	/* On a busy machine rank 0 may not have run in that second. */
 	if (!strstr(hasty->error, "rank 0 does not answer"))
 		CHECK_FAILED(hasty, -ETIMEDOUT, "rank 2 and 1 more have not joined");

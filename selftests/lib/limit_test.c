@@ -201,7 +201,7 @@ static int offer(struct memtug_endpoint *endpoint, void *buffer)
 	void *block;
 	int err;
 
-	err = memtug_memory_alloc(endpoint, LENGTH, 0, &block);
+	err = memtug_memory_alloc(endpoint, LENGTH, NULL, &block);
 	err = err ?: memtug_region_register(endpoint, block, LENGTH, READ_WRITE, &region);
 	err = err ?: memtug_region_register(endpoint, buffer, LENGTH, READ_WRITE, &region);
 	err = err ?: memtug_counter_create(endpoint, &counter);
@@ -290,7 +290,7 @@ TEST_F(limit, a_limit_on_file_size_is_an_error_and_no_signal)
 	uint64_t plenty = set_limit(RLIMIT_FSIZE, 64 * KIB);
 	void *block;
 	int opened = node_start(self->node, "");
-	int allocated = memtug_memory_alloc(node->endpoint, MIB, 0, &block);
+	int allocated = memtug_memory_alloc(node->endpoint, MIB, NULL, &block);
 
 	set_limit(RLIMIT_FSIZE, plenty);
 	EXPECT_EQ(-ENOMEM, opened);

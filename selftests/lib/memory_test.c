@@ -20,11 +20,18 @@ FIXTURE_SETUP(memory)
 
 CHECKED_TEARDOWN(memory)
 
+static int try_flags(FIXTURE_DATA(memory) *self, uint64_t length, unsigned int flags, void **block)
+{
+	struct memtug_memory_options options = { .size = sizeof(options), .flags = flags };
+
+	return memtug_memory_alloc(self->endpoint, length, &options, block);
+}
+
 static unsigned char *allocate(FIXTURE_DATA(memory) *self, uint64_t length, unsigned int flags)
 {
 	void *block;
 
-	MUST(memtug_memory_alloc(self->endpoint, length, flags, &block));
+	MUST(try_flags(self, length, flags, &block));
 	CHECK_EQ(0, (uintptr_t)block % page_size());
 	return block;
 }
@@ -80,12 +87,12 @@ TEST_F(memory, bad_arguments_get_specific_errors)
 	struct census before = census_take();
 	void *result = NULL;
 
-	EXPECT_EQ(-EINVAL, memtug_memory_alloc(self->endpoint, 0, 0, &result));
-	EXPECT_EQ(-EINVAL, memtug_memory_alloc(self->endpoint, 1, both, &result));
-	EXPECT_EQ(-EINVAL, memtug_memory_alloc(self->endpoint, 1, 4, &result));
-	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_MAX, 0, &result));
-	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_MAX - MIB, 0, &result));
-	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_C(1) << 60, 0, &result));
+	EXPECT_EQ(-EINVAL, memtug_memory_alloc(self->endpoint, 0, NULL, &result));
+	EXPECT_EQ(-EINVAL, try_flags(self, 1, both, &result));
+	EXPECT_EQ(-EINVAL, try_flags(self, 1, 4, &result));
+	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_MAX, NULL, &result));
+	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_MAX - MIB, NULL, &result));
+	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_C(1) << 60, NULL, &result));
 	EXPECT_NULL(result);
 	EXPECT_TRUE(census_matches(&before));
 
@@ -214,8 +221,7 @@ TEST_F(memory, insisting_on_huge_pages_gives_them_or_fails)
 	void *block;
 
 	if (probe == MAP_FAILED) {
-		EXPECT_EQ(-ENOMEM,
-			  memtug_memory_alloc(self->endpoint, 3 * MIB, MEMTUG_MEMORY_HUGE, &block));
+		EXPECT_EQ(-ENOMEM, try_flags(self, 3 * MIB, MEMTUG_MEMORY_HUGE, &block));
 		EXPECT_NE(NULL, strstr(memtug_last_error(), "huge"));
 		return;
 	}

@@ -54,7 +54,7 @@ TEST_F(message, every_short_length_arrives)
 
 TEST_F(message, order_holds_across_every_threshold)
 {
-	uint64_t limit = memtug_am_limit(self->sender->endpoint);
+	uint64_t limit = memtug_endpoint_eager_limit(self->sender->endpoint);
 
 	for (uint64_t edge = 64; edge <= 4 * MIB; edge *= edge < 64 * KIB ? 2 : 8) {
 		for (uint64_t length = edge - 1; length <= edge + 1; length++) {
@@ -69,7 +69,7 @@ TEST_F(message, order_holds_across_every_threshold)
 
 TEST_F(message, order_holds_among_the_three_ways_to_send)
 {
-	uint64_t limit = memtug_am_limit(self->sender->endpoint), state = 1;
+	uint64_t limit = memtug_endpoint_eager_limit(self->sender->endpoint), state = 1;
 
 	for (uint64_t i = scaled(10000, 500); i; i--) {
 		uint64_t choice = random_next(&state);
@@ -183,7 +183,7 @@ TEST_F(send, bad_input_sends_nothing)
 	struct memtug_peer *peer = connected(a, b);
 	struct memtug_request *request = NULL;
 
-	ASSERT_EQ(2 * KIB, memtug_am_limit(a->endpoint));
+	ASSERT_EQ(2 * KIB, memtug_endpoint_eager_limit(a->endpoint));
 	EXPECT_EQ(-EINVAL, memtug_am_send(peer, MEMTUG_AM_IDS, noise(0), 8, NULL, &request));
 	EXPECT_EQ(-EINVAL, memtug_am_send(peer, ~0u, noise(0), 8, NULL, &request));
 	EXPECT_EQ(-EOVERFLOW,

@@ -57,7 +57,7 @@ static uint64_t allocated_on(int node, struct node *owner, struct memtug_memory_
 	uint64_t bytes;
 	void *memory;
 
-	MUST(memtug_memory_alloc_with(owner->endpoint, LENGTH, &options, &memory));
+	MUST(memtug_memory_alloc(owner->endpoint, LENGTH, &options, &memory));
 	bytes = bytes_on(node, memory);
 	CHECK(all_zero(memory, LENGTH));
 	MUST(memtug_memory_free(owner->endpoint, memory));
@@ -105,7 +105,7 @@ TEST_F(numa, binding_more_than_a_node_has_is_an_error)
 	SKIP_IF(two_nodes_obstacle());
 	length = proc_number("/sys/devices/system/node/node1/meminfo", "Node 1 MemTotal") * KIB;
 	CHECK_ERROR(-ENOMEM, "NUMA",
-		    memtug_memory_alloc_with(node_open("")->endpoint, length, &options, &memory));
+		    memtug_memory_alloc(node_open("")->endpoint, length, &options, &memory));
 }
 
 /* Each member runs on one node, and binds its part to the other. */
@@ -136,7 +136,7 @@ static void refuse(struct node *owner, struct memtug_memory_options options, con
 {
 	void *memory;
 
-	CHECK_ERROR(-EINVAL, why, memtug_memory_alloc_with(owner->endpoint, 1, &options, &memory));
+	CHECK_ERROR(-EINVAL, why, memtug_memory_alloc(owner->endpoint, 1, &options, &memory));
 }
 
 TEST_F(numa, a_bad_policy_is_refused)
@@ -162,8 +162,8 @@ TEST_F(numa, a_policy_that_the_kernel_refuses_is_an_error)
 
 	SKIP_IF(policy_obstacle());
 	node_deny(owner, SYS_mbind, EPERM);
-	EXPECT_EQ(-EPERM, memtug_memory_alloc_with(owner->endpoint, 1, &options, &memory));
-	EXPECT_EQ(0, memtug_memory_alloc_with(owner->endpoint, 1, NULL, &memory));
+	EXPECT_EQ(-EPERM, memtug_memory_alloc(owner->endpoint, 1, &options, &memory));
+	EXPECT_EQ(0, memtug_memory_alloc(owner->endpoint, 1, NULL, &memory));
 }
 
 TEST_HARNESS_MAIN

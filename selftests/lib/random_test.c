@@ -155,7 +155,7 @@ static void transfer(struct player *player)
 
 static void message(struct player *player)
 {
-	uint64_t length = pick_length(player, memtug_am_limit(player->node->endpoint));
+	uint64_t length = pick_length(player, memtug_endpoint_eager_limit(player->node->endpoint));
 	uint64_t way = below(player, 16);
 	struct memtug_request *request;
 	void *room;
@@ -186,7 +186,7 @@ static void churn(struct player *player)
 
 	memtug_remote_close(*player->remote);
 	*player->remote = target_open(player->node, player->target);
-	MUST(memtug_memory_alloc(endpoint, length, 0, &block));
+	MUST(memtug_memory_alloc(endpoint, length, NULL, &block));
 	MUST(memtug_region_register(endpoint, block, length, READ_WRITE, &region));
 	memtug_region_deregister(region);
 	MUST(memtug_memory_free(endpoint, block));

@@ -161,7 +161,7 @@ static void sum_awkwardly(struct mate *mate)
 	static double send[COUNT], receive[COUNT], wanted[COUNT];
 	double *mapped;
 
-	MUST(memtug_memory_alloc(mate->endpoint, sizeof(send), 0, (void **)&mapped));
+	MUST(memtug_memory_alloc(mate->endpoint, sizeof(send), NULL, (void **)&mapped));
 	for (int i = 0; i < COUNT; i++) {
 		send[i] = mapped[i] = awkward(mate->rank, i) / 3;
 		for (int rank = 0; rank < mate->size; rank++)

@@ -81,7 +81,7 @@ TEST_F(region, allocator_memory_is_checked_like_any_other)
 {
 	void *block;
 
-	ASSERT_EQ(0, memtug_memory_alloc(self->owner->endpoint, self->page, 0, &block));
+	ASSERT_EQ(0, memtug_memory_alloc(self->owner->endpoint, self->page, NULL, &block));
 	SYS(mprotect(block, self->page, PROT_READ));
 	EXPECT_EQ(-EFAULT, enrol(self, block, 1, READ_WRITE));
 }
@@ -175,7 +175,7 @@ TEST_F(region, max_regions_is_a_cap_on_those_registered_now)
 	struct memtug_region **regions = scratch(3000 * sizeof(*regions));
 	unsigned char *bytes;
 
-	ASSERT_EQ(0, memtug_memory_alloc(self->owner->endpoint, 4000, 0, (void **)&bytes));
+	ASSERT_EQ(0, memtug_memory_alloc(self->owner->endpoint, 4000, NULL, (void **)&bytes));
 	memcpy(bytes, noise(1), 4000);
 	for (int i = 0; i < 3000; i++) {
 		MUST(enrol(self, bytes + i, 16, READ_WRITE));

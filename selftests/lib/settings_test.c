@@ -144,7 +144,8 @@ TEST_F(settings, a_size_has_many_spellings)
 	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
 		ASSERT_EQ(0, reopen(self, LIST(entries[i])))
 		TH_LOG("%s", memtug_last_error());
-		EXPECT_EQ(65536, memtug_am_limit(self->endpoint)) TH_LOG("from %s", entries[i]);
+		EXPECT_EQ(65536, memtug_endpoint_eager_limit(self->endpoint))
+		TH_LOG("from %s", entries[i]);
 	}
 }
 

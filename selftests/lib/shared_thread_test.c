@@ -186,7 +186,7 @@ static void use_own_memory(struct memtug_endpoint *endpoint)
 	struct memtug_region *region;
 	void *block;
 
-	MUST(memtug_memory_alloc(endpoint, 100, 0, &block));
+	MUST(memtug_memory_alloc(endpoint, 100, NULL, &block));
 	MUST(memtug_region_register(endpoint, block, 100, READ_WRITE, &region));
 	key_of(region);
 	memtug_region_deregister(region);

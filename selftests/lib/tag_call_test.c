@@ -75,7 +75,7 @@ TEST_F(call, null_handles_are_refused)
 	EXPECT_EQ(-EINVAL, memtug_endpoint_fd(NULL));
 	EXPECT_EQ(-EINVAL, memtug_endpoint_arm(NULL));
 	EXPECT_EQ(-EINVAL, memtug_endpoint_set_failure_handler(NULL, NULL, NULL));
-	EXPECT_EQ(-EINVAL, memtug_am_set_in_place(NULL, 0, 1));
+	EXPECT_EQ(-EINVAL, memtug_am_set_flags(NULL, 0, MEMTUG_AM_IN_PLACE));
 	EXPECT_EQ(-EINVAL, memtug_am_check(NULL));
 }
 
@@ -197,7 +197,7 @@ TEST_F(call, a_newer_envelope_gets_zeroes_where_the_library_knows_nothing)
 
 TEST_F(call, an_immediate_send_takes_up_to_the_limit_and_keeps_its_place)
 {
-	uint64_t limit = memtug_am_limit(self->from->endpoint), count = 0;
+	uint64_t limit = memtug_endpoint_eager_limit(self->from->endpoint), count = 0;
 	struct memtug_op op = { .size = sizeof(op), .flags = MEMTUG_OP_IMMEDIATE, .space = 2 };
 	int result;
 

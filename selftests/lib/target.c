@@ -34,7 +34,7 @@ static void create(struct node *node, void *arg)
 	void *block;
 
 	if (target->memory == FROM_ALLOCATOR)
-		MUST(memtug_memory_alloc(node->endpoint, target->length + 2 * GUARD, 0, &block));
+		MUST(memtug_memory_alloc(node->endpoint, target->length + 2 * GUARD, NULL, &block));
 	else
 		block = scratch(target->length + 2 * GUARD);
 	target->bytes = (unsigned char *)block + GUARD;

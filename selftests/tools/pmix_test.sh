@@ -72,8 +72,8 @@ test_memtug_run_within_mpirun_makes_jobs_of_its_own()
 
 test_a_rank_that_stays_away_is_a_time_out()
 {
-	MEMTUG_JOIN_TIMEOUT=1 under_mpirun 1 -n 1 "$rank" join : -n 1 sleep 900
-	has err 'join_timeout has passed'
+	MEMTUG_JOIN_TIMEOUT_MS=1000 under_mpirun 1 -n 1 "$rank" join : -n 1 sleep 900
+	has err 'join_timeout_ms has passed'
 }
 
 test_variables_with_no_server_are_an_error()

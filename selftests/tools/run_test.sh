@@ -127,10 +127,10 @@ test_keep_going_lets_the_others_finish()
 	has out finished
 }
 
-# Were it to wait for join_timeout, it would never end.
+# Were it to wait for join_timeout_ms, it would never end.
 test_a_rank_that_ends_without_joining_fails_the_join_at_once()
 {
-	export MEMTUG_JOIN_TIMEOUT=never
+	export MEMTUG_JOIN_TIMEOUT_MS=never
 	exits 1 "$memtug" run -n 2 sh -c '[ $MEMTUG_RANK = 1 ] || exec "$rank" join'
 	has err 'a rank ended during start-up, and rank 1 has not joined'
 	exits 1 "$memtug" run -n 2 sh -c '[ $MEMTUG_RANK = 0 ] || exec "$rank" join'
@@ -265,7 +265,7 @@ test_each_rank_in_a_container_of_its_own()
 		exits 0 "$memtug" run -n 3 "${container[@]}" "$rank" join ring all leave
 	lines out 3
 	no_sockets
-	MEMTUG_JOIN_TIMEOUT=1 exits 1 "$memtug" run -n 2 --keep-going sh -c \
+	MEMTUG_JOIN_TIMEOUT_MS=1000 exits 1 "$memtug" run -n 2 --keep-going sh -c \
 		'unset MEMTUG_RUN_WATCH; exec "$@"' sh "${container[@]}" "$rank" join
 	has err 'another network namespace and socket_dir is not set'
 }

@@ -222,7 +222,7 @@ TEST_F(forgery, a_key_cannot_misalign_a_mapped_atomic)
 	void *memory;
 
 	self->trio.victim->config.paths.path[0] = MEMTUG_PATH_MAPPED;
-	ASSERT_EQ(0, memtug_memory_alloc(owner, 2 * LENGTH, 0, &memory));
+	ASSERT_EQ(0, memtug_memory_alloc(owner, 2 * LENGTH, NULL, &memory));
 	ASSERT_EQ(0, memtug_region_register(owner, memory, LENGTH, self->key.access, &region));
 	key = region->key;
 	ASSERT_EQ(MEMTUG_PATH_MAPPED, atomic_path_by(self->rogue, &key));

@@ -64,7 +64,7 @@ static void send_part(struct caller_state *caller, int ahead, uint32_t length, u
 
 FIXTURE_SETUP(frame)
 {
-	ASSERT_EQ(0, wire_open(&self->wire, (const char *[]){ "conduit_timeout=never", NULL }));
+	ASSERT_EQ(0, wire_open(&self->wire, (const char *[]){ "conduit_timeout_ms=never", NULL }));
 	ASSERT_EQ(0, memtug_am_set_handler(self->wire.endpoint, 0, note_payload, self->seen));
 	join(&self->rogue, &self->wire, 1);
 	join(&self->bystander, &self->wire, 2);

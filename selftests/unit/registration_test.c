@@ -45,7 +45,7 @@ static int open_side(struct side *side)
 	err = memtug_conduit_open(side->endpoint, "provider=tcp;ofi_rxm,interface=127.*",
 				  &side->conduit);
 	set_modes(side, FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_LOCAL);
-	return err ?: memtug_memory_alloc(side->endpoint, LENGTH, 0, (void **)&side->memory);
+	return err ?: memtug_memory_alloc(side->endpoint, LENGTH, NULL, (void **)&side->memory);
 }
 
 static int transfer(struct side *from, struct side *to, char *buffer, uint64_t length)

@@ -59,7 +59,7 @@ static int own(int to_visitor)
 
 	check(memtug_endpoint_open(NULL, &endpoint));
 	/* Any memory can be registered. The allocator's can be mapped even without the module. */
-	check(memtug_memory_alloc(endpoint, sizeof(WORD), 0, &memory));
+	check(memtug_memory_alloc(endpoint, sizeof(WORD), NULL, &memory));
 	memcpy(memory, WORD, sizeof(WORD));
 	check(memtug_region_register(endpoint, memory, sizeof(WORD),
 				     MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region));

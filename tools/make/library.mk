@@ -3,7 +3,7 @@
 
 version_part = $(shell sed -n 's/^.define MEMTUG_VERSION_$1 //p' lib/include/memtug/base.h)
 version := $(call version_part,MAJOR).$(call version_part,MINOR).$(call version_part,PATCH)
-soname := libmemtug.so.0
+soname := libmemtug.so.1
 
 # The provider and libxpmem are shared objects of their own.
 lib_objects := $(call objects,$(filter-out $(needs_fabric) lib/provider/% lib/xpmem/%,$(wildcard lib/*/*.c)))

@@ -89,7 +89,7 @@ static const char *carrier(struct memtug_endpoint *endpoint, uint64_t size)
 {
 	uint64_t threshold;
 
-	if (size <= memtug_am_limit(endpoint) ||
+	if (size <= memtug_endpoint_eager_limit(endpoint) ||
 	    !parse_size(setting_value(endpoint, "single_copy_threshold"), &threshold) ||
 	    size < threshold || !strncmp(setting_value(endpoint, "paths"), "copy", 4))
 		return "fifo";
@@ -105,7 +105,7 @@ static void measure(struct window *window, batch_fn *batch, int messages, struct
 		.peer = rank->port->peers[!rank->id],
 		.data = window->data,
 		.size = window->size,
-		.immediate = window->size <= memtug_am_limit(endpoint),
+		.immediate = window->size <= memtug_endpoint_eager_limit(endpoint),
 	};
 
 	samples->path = carrier(endpoint, window->size);

@@ -88,7 +88,7 @@ static void open_port(struct rank *rank)
 
 	rank->port = port;
 	join_job(rank);
-	port->inject_limit = memtug_am_limit(port->endpoint);
+	port->inject_limit = memtug_endpoint_eager_limit(port->endpoint);
 	port->envelope.size = sizeof(port->envelope);
 	port->watched = (struct memtug_op){ sizeof(port->watched), .envelope = &port->envelope };
 	port->counted.size = sizeof(port->counted);
@@ -107,7 +107,7 @@ static void *allocate(struct rank *rank, uint64_t length)
 {
 	void *memory;
 
-	port_check(rank, memtug_memory_alloc(rank->port->endpoint, length, 0, &memory),
+	port_check(rank, memtug_memory_alloc(rank->port->endpoint, length, NULL, &memory),
 		   "allocate shared memory");
 	return memory;
 }

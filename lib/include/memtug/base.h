@@ -10,8 +10,8 @@
 extern "C" {
 #endif
 
-#define MEMTUG_VERSION_MAJOR 0
-#define MEMTUG_VERSION_MINOR 1
+#define MEMTUG_VERSION_MAJOR 1
+#define MEMTUG_VERSION_MINOR 0
 #define MEMTUG_VERSION_PATCH 0
 
 #define MEMTUG_API __attribute__((visibility("default")))

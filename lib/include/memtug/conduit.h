@@ -125,7 +125,7 @@ MEMTUG_API int memtug_conduit_open(struct memtug_endpoint *endpoint, const char 
  * @conduit: The conduit. Queued sends that name it take another.
  *
  * It waits until what is on its way through the conduit has arrived, in both directions, or for
- * conduit_timeout. A peer that no other conduit reaches fails with -ENETUNREACH, on both sides.
+ * conduit_timeout_ms. A peer that no other conduit reaches fails with -ENETUNREACH, on both sides.
  *
  * Return: 0, or -EDEADLK from a handler or a callback.
  */

@@ -35,7 +35,7 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
  *
  * This waits for a peer on this node in one case: if that is in the middle of writing a chunk of a
  * long message to a receive buffer, until the chunk has landed or the peer has died. See sender_help.
- * It waits for peers on other nodes to have what was sent, for at most conduit_timeout.
+ * It waits for peers on other nodes to have what was sent, for at most conduit_timeout_ms.
  *
  * Return: 0, or -EDEADLK from a handler or a completion callback.
  */
@@ -190,7 +190,7 @@ MEMTUG_API int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms);
  * * -ECONNREFUSED - Nothing listens at its address.
  * * -ENETUNREACH - It listens in a directory, and socket_dir is not set here; or it is on another
  *   node, and no conduit reaches it.
- * * -EHOSTUNREACH - It is on another node, and has been silent for conduit_timeout.
+ * * -EHOSTUNREACH - It is on another node, and has been silent for conduit_timeout_ms.
  * * -EACCES - It belongs to another user, or refused the address's secret.
  * * -EUSERS - One of the two endpoints has max_peers connections already.
  * * -EPROTO - It wrote something that makes no sense.

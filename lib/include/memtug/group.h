@@ -58,7 +58,7 @@ struct memtug_place {
  *       order everywhere, so threads or libraries that share an endpoint each use their own.
  * @place: Where this member runs, or null to go by the calling thread's CPU affinity.
  * @timeout_ms: As for memtug_group_set_timeout(); it also limits the making of the group. 0 takes
- *              the group_timeout setting.
+ *              the group_timeout_ms setting.
  * @reserved: Zero.
  */
 struct memtug_group_options {

@@ -22,7 +22,7 @@ struct memtug_options;
  * @arg: &memtug_job_options.allgather_arg.
  *
  * memtug_job_join() calls it a few times, equally often on every rank, and never after it has
- * returned. The blocks hold secrets. The join_timeout setting does not limit this function.
+ * returned. The blocks hold secrets. The join_timeout_ms setting does not limit this function.
  *
  * Return: 0, or a negative errno, which the join returns.
  */
@@ -65,7 +65,7 @@ struct memtug_job_options {
  *
  * Return:
  * * 0 - Done. No connection has been made yet.
- * * -ETIMEDOUT - A rank did not come within join_timeout.
+ * * -ETIMEDOUT - A rank did not come within join_timeout_ms.
  * * -ECONNRESET - A rank ended, or gave up, before all had come.
  * * -EINVAL - The options or the launcher's variables make no sense, or the ranks disagree.
  * * -EACCES - Rank 0 belongs to another user.

@@ -47,20 +47,24 @@ typedef void (*memtug_handler_fn)(struct memtug_peer *peer, const void *data, ui
 MEMTUG_API int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
 				     memtug_handler_fn handler, void *arg);
 
+/*
+ * The handler may read long messages in their senders' buffers. A message that is offered for a
+ * single copy then takes none, if its buffer can be mapped and is aligned to 8 bytes. Its send ends
+ * after the handler returns. Should the sender close or die while the handler runs, the payload may
+ * turn into meaningless bytes: see memtug_am_check().
+ */
+#define MEMTUG_AM_IN_PLACE (1u << 0)
+
 /**
- * memtug_am_set_in_place() - Let a handler read long messages in their senders' buffers.
+ * memtug_am_set_flags() - Say how the messages that carry an id are delivered.
  * @endpoint: The endpoint.
- * @id: The handler's id.
- * @in_place: Non-zero to allow it. It is off at first.
- *
- * A message that is offered for a single copy then takes none, if its buffer can be mapped and is
- * aligned to 8 bytes. Its send ends after the handler returns. Should the sender close or die while
- * the handler runs, the payload may turn into meaningless bytes: see memtug_am_check().
+ * @id: The id.
+ * @flags: MEMTUG_AM_IN_PLACE, or 0 as at first.
  *
  * Return: 0 or -EINVAL.
  */
-MEMTUG_API int memtug_am_set_in_place(struct memtug_endpoint *endpoint, unsigned int id,
-				      int in_place);
+MEMTUG_API int memtug_am_set_flags(struct memtug_endpoint *endpoint, unsigned int id,
+				   unsigned int flags);
 
 /**
  * memtug_am_check() - From a handler: whether what it has read so far was the message.
@@ -102,7 +106,7 @@ MEMTUG_API int memtug_am_send(struct memtug_peer *peer, unsigned int id, const v
  * @peer: The receiver.
  * @id: The handler to run there.
  * @data: The payload, free for reuse on return.
- * @length: Its length, at most memtug_am_limit().
+ * @length: Its length, at most memtug_endpoint_eager_limit().
  *
  * Return:
  * * 0 - It is sent.
@@ -115,17 +119,17 @@ MEMTUG_API int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, con
 				  uint64_t length);
 
 /**
- * memtug_am_limit() - The longest message that can be sent at once or built in place.
+ * memtug_endpoint_eager_limit() - The longest message that can be sent at once or built in place.
  * @endpoint: The sender.
  *
  * Return: The eager_threshold setting.
  */
-MEMTUG_API uint64_t memtug_am_limit(const struct memtug_endpoint *endpoint);
+MEMTUG_API uint64_t memtug_endpoint_eager_limit(const struct memtug_endpoint *endpoint);
 
 /**
  * memtug_am_reserve() - Get room to build a message where the receiver will read it.
  * @peer: The receiver.
- * @length: The most that the message may take, at most memtug_am_limit().
+ * @length: The most that the message may take, at most memtug_endpoint_eager_limit().
  * @data: Receives the room's address, aligned to 8 bytes.
  *
  * End the reservation soon, with memtug_am_commit() or memtug_am_abort(): until then nothing else

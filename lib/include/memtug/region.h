@@ -62,19 +62,6 @@ MEMTUG_API int memtug_region_key(const struct memtug_region *region, void *key, 
 #define MEMTUG_MEMORY_TRY_HUGE (1u << 1) /* huge pages if there are any */
 
 /**
- * memtug_memory_alloc() - Allocate memory that peers can map, with or without the module.
- * @endpoint: The owner.
- * @length: How many bytes, at least 1. It is rounded up to whole pages.
- * @flags: At most one MEMTUG_MEMORY_* flag.
- * @address: Receives the address of zeroed, page-aligned memory, which is all there: touching it
- *           cannot fail. A forked child shares it. Release it with memtug_memory_free().
- *
- * Return: 0, -EINVAL, or -ENOMEM.
- */
-MEMTUG_API int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length,
-				   unsigned int flags, void **address);
-
-/**
  * enum memtug_numa_policy - Which NUMA nodes give an allocation its pages.
  * @MEMTUG_NUMA_DEFAULT: As the calling thread's own policy says.
  * @MEMTUG_NUMA_LOCAL: The calling thread's node while it has room, whatever that policy says.
@@ -107,20 +94,20 @@ struct memtug_memory_options {
 };
 
 /**
- * memtug_memory_alloc_with() - Like memtug_memory_alloc(), with a NUMA policy.
+ * memtug_memory_alloc() - Allocate memory that peers can map, with or without the module.
  * @endpoint: The owner.
- * @length: How many bytes, at least 1.
+ * @length: How many bytes, at least 1. It is rounded up to whole pages.
  * @options: Null for the defaults.
- * @address: Receives the address. Release it with memtug_memory_free().
+ * @address: Receives the address of zeroed, page-aligned memory, which is all there: touching it
+ *           cannot fail. A forked child shares it. Release it with memtug_memory_free().
  *
- * An allocation with a policy takes a descriptor of its own.
+ * An allocation with a NUMA policy takes a descriptor of its own.
  *
  * Return: 0; -EINVAL, also for a node that this process cannot use; -ENOMEM, also if the nodes of
  * MEMTUG_NUMA_BIND lack the room; or -EPERM or -ENOSYS where the kernel refuses to set policies.
  */
-MEMTUG_API int memtug_memory_alloc_with(struct memtug_endpoint *endpoint, uint64_t length,
-					const struct memtug_memory_options *options,
-					void **address);
+MEMTUG_API int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length,
+				   const struct memtug_memory_options *options, void **address);
 
 /**
  * memtug_memory_free() - Give allocated memory back to the system.

@@ -99,7 +99,7 @@ MEMTUG_API int memtug_tag_send_vector(struct memtug_peer *peer, uint64_t tag,
  * @peer: The receiver.
  * @tag: Any 64 bits.
  * @data: The payload, free for reuse on return.
- * @length: Its length, at most memtug_am_limit().
+ * @length: Its length, at most memtug_endpoint_eager_limit().
  * @op: Null, or options with no counter, no callback and no MEMTUG_OP_SYNC.
  *
  * Return: As memtug_am_try_send(), or -ENOBUFS while the receiver is past its unexpected_limit. That
