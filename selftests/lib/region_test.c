@@ -39,7 +39,8 @@ static struct memtug_remote *reach(struct node *from, struct node *owner,
 }
 
 /* Whether a get of the whole region finds @expected. */
-static bool holds(FIXTURE_DATA(region) *self, struct memtug_region *region, const void *expected)
+static bool region_holds(FIXTURE_DATA(region) *self, struct memtug_region *region,
+			 const void *expected)
 {
 	struct memtug_remote *remote = reach(self->initiator, self->owner, region);
 	struct target target = { .model = (void *)expected };
@@ -106,19 +107,19 @@ TEST_F(region, any_memory_will_do)
 	unsigned char resident = 0;
 
 	ASSERT_EQ(0, enrol(self, constant, sizeof(constant), MEMTUG_ACCESS_READ));
-	EXPECT_TRUE(holds(self, self->region, constant));
+	EXPECT_TRUE(region_holds(self, self->region, constant));
 	ASSERT_EQ(0, enrol(self, data, sizeof(data), READ_WRITE));
-	EXPECT_TRUE(holds(self, self->region, data));
+	EXPECT_TRUE(region_holds(self, self->region, data));
 	ASSERT_EQ(0, enrol(self, stack, sizeof(stack), READ_WRITE));
-	EXPECT_TRUE(holds(self, self->region, stack));
+	EXPECT_TRUE(region_holds(self, self->region, stack));
 	ASSERT_EQ(0, enrol(self, self->owner->last_log, 100, READ_WRITE));
-	EXPECT_TRUE(holds(self, self->region, self->owner->last_log));
+	EXPECT_TRUE(region_holds(self, self->region, self->owner->last_log));
 
 	ASSERT_EQ(0, enrol(self, untouched, MIB, MEMTUG_ACCESS_READ));
 	SYS(mincore((char *)untouched + MIB / 2, 1, &resident));
 	EXPECT_TRUE(resident & 1);
 	memcpy(untouched, noise(1), MIB);
-	EXPECT_TRUE(holds(self, self->region, noise(1)));
+	EXPECT_TRUE(region_holds(self, self->region, noise(1)));
 }
 
 TEST_F(region, a_shared_file_mapping_takes_puts)
@@ -150,7 +151,7 @@ TEST_F(region, a_mapping_of_a_peers_region_can_be_offered_in_turn)
 	WAIT_UNTIL(memtug_remote_pointer(remote, &pointer) != -EAGAIN);
 	ASSERT_EQ(0, memtug_remote_pointer(remote, &pointer));
 	ASSERT_EQ(0, enrol(self, pointer, 64 * KIB, READ_WRITE));
-	EXPECT_TRUE(holds(self, self->region, target->model));
+	EXPECT_TRUE(region_holds(self, self->region, target->model));
 	memtug_region_deregister(self->region);
 }
 
@@ -162,12 +163,12 @@ TEST_F(region, overlapping_regions_are_independent)
 	ASSERT_EQ(0, enrol(self, bytes, 64 * KIB, READ_WRITE));
 	whole = self->region;
 	ASSERT_EQ(0, enrol(self, bytes, 64 * KIB, READ_WRITE));
-	EXPECT_TRUE(holds(self, self->region, noise(1)));
+	EXPECT_TRUE(region_holds(self, self->region, noise(1)));
 	memtug_region_deregister(self->region);
-	EXPECT_TRUE(holds(self, whole, noise(1)));
+	EXPECT_TRUE(region_holds(self, whole, noise(1)));
 	ASSERT_EQ(0, enrol(self, bytes + 5000, 1, MEMTUG_ACCESS_READ));
 	memtug_region_deregister(whole);
-	EXPECT_TRUE(holds(self, self->region, noise(1) + 5000));
+	EXPECT_TRUE(region_holds(self, self->region, noise(1) + 5000));
 }
 
 TEST_F(region, max_regions_is_a_cap_on_those_registered_now)
@@ -184,7 +185,7 @@ TEST_F(region, max_regions_is_a_cap_on_those_registered_now)
 	EXPECT_EQ(-ENOSPC, enrol(self, bytes, 1, READ_WRITE));
 	EXPECT_NE(NULL, strstr(memtug_last_error(), "max_regions"));
 	for (int i = 0; i < 3000; i += 111)
-		CHECK(holds(self, regions[i], noise(1) + i));
+		CHECK(region_holds(self, regions[i], noise(1) + i));
 	memtug_region_deregister(regions[1500]);
 	EXPECT_EQ(0, enrol(self, bytes, 1, READ_WRITE));
 }
