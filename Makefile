@@ -27,6 +27,7 @@ include tools/make/selftests.mk
 include tools/make/fuzz.mk
 include tools/make/launch.mk
 include tools/make/install.mk
+include tools/make/man.mk
 include tools/make/lint.mk
 include tools/make/check.mk
 
@@ -45,6 +46,8 @@ make format             apply clang-format; FILES="..." picks some
 make selftests          the test programs, in $(BUILD)/selftests/; SUITES="..." picks some
 make fuzzers            the libFuzzer targets, in $(BUILD)/fuzz/
 make install            the library, headers and tool; honours PREFIX, LIBDIR and DESTDIR
+make man                the man pages, in $(BUILD)/man/
+make update-settings    write the table in Documentation/settings.md anew
 make install-selftests  the tests, in PREFIX/libexec/memtug/
 make clean              remove $(BUILD)/
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Every setting. To add one, give it a member in struct config, a row here and a row in
- * Documentation/settings.md.
+ * Every setting. To add one, give it a member in struct config and a row here, and run
+ * "make update-settings".
  */
 #include <stdlib.h>
 #include <string.h>

@@ -14,7 +14,7 @@ BEGIN {
 		rank[names[i]] = i
 	rank["memtug"] = rank["include"]
 	public_users = "^(tools|lib/(provider|xpmem))/"
-	uapi_users = "^(kmod|uapi|lib/copy|selftests/(module|unit))/|" \
+	uapi_users = "^(kmod|uapi|lib/copy|selftests/(manual|module|unit))/|" \
 		     "^tools/(examples/(ioctl|uring)|bench/module-costs)[.]c$"
 }
 
