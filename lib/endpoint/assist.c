@@ -72,6 +72,7 @@ static bool write_piece(struct memtug_peer *peer, struct assist *assist,
 	assist->target.streaming = trial.streaming;
 	if (reach_move(&assist->target, true, piece, 1))
 		return false;
+	reach_count(&assist->target, true, piece->length);
 	stores_end(&peer->assist_stores, trial, piece->length);
 	return true;
 }

@@ -31,14 +31,17 @@ bool background_suits(struct memtug_remote *remote, bool write, const struct wal
 void background_start(struct memtug_endpoint *endpoint, struct transfer *transfer)
 {
 	struct device_target target = reach_device_target(transfer->reach);
+	uint64_t *bytes = transfer->reach->owner->row->bytes[MEMTUG_PATH_DEVICE];
 
 	for (struct walk walk = transfer->walk; !walk_done(&walk);
 	     walk_advance(&walk, walk.piece.length)) {
 		if (uring_queue(&endpoint->uring, &endpoint->device, &target, transfer->write,
-				&walk.piece, transfer))
+				&walk.piece, transfer)) {
 			transfer->outstanding++;
-		else
+			bytes[transfer->write] += walk.piece.length;
+		} else {
 			transfer->redo = true;
+		}
 	}
 }
 

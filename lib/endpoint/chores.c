@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What progress does about once a second: giving back what the endpoint no longer needs. */
 #include "endpoint/inbox.h"
+#include "link/count.h"
 
 /*
  * The module cannot be unloaded while it is open or mapped. So while it drains, let go of it as
@@ -36,4 +37,5 @@ void endpoint_do_chores(struct memtug_endpoint *endpoint)
 		inbox_drop_spare(endpoint);
 	endpoint->spare.used = false;
 	follow_module(endpoint);
+	link_host_count(&endpoint->host);
 }

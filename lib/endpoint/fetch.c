@@ -107,6 +107,7 @@ int fetch_copy(struct fetch *fetch, uint64_t offset, uint64_t length)
 	if (result)
 		return result;
 	fetch->path = fetch->source->used;
+	reach_count(fetch->source, false, length);
 	return check_untokened(fetch, fetch->path);
 }
 

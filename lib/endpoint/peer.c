@@ -7,6 +7,7 @@
 #include "endpoint/inbox.h"
 #include "endpoint/offer.h"
 #include "endpoint/relay.h"
+#include "link/count.h"
 #include "os/abi.h"
 #include "os/blob.h"
 
@@ -215,12 +216,7 @@ int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *i
 	if (!peer)
 		return fail_null("peer");
 	guard_endpoint(peer->endpoint);
-	if (peer->link.greeted && peer->link.heard && !peer->link.error)
-		result.flags |= MEMTUG_PEER_CONNECTED;
-	if (peer->link.fast_below)
-		result.flags |= MEMTUG_PEER_FAST_SEND;
-	if (peer->link.rx_fast)
-		result.flags |= MEMTUG_PEER_FAST_RECEIVE;
+	result.flags = link_flags(&peer->link);
 	result.pending = peer->pending;
 	return abi_write(info, &result, sizeof(result),
 			 size_through(struct memtug_peer_info, pending));
@@ -253,6 +249,7 @@ int peer_reach(struct memtug_peer *peer, struct reach *reach, const struct key *
 		return -EAGAIN;
 	peer->owner.pid = link->pid;
 	peer->owner.far = link->far;
+	peer->owner.row = link->row;
 	return reach_open(reach, &peer->owner, key, brief);
 }
 

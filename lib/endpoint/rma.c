@@ -182,6 +182,7 @@ static force_inline int start_piece(struct memtug_remote *remote, bool write,
 		   piece->length < remote->peer->endpoint->config.async_threshold)) {
 		result = reach_move(&remote->reach, write, piece, 1);
 		if (likely(!result)) {
+			reach_count(&remote->reach, write, piece->length);
 			report_finish(&report, remote->peer);
 			return 0;
 		}

@@ -16,6 +16,7 @@ int transfer_direct(struct reach *reach, bool write, struct walk *walk, int64_t 
 		if (result)
 			return result;
 		*walk = ahead;
+		reach_count(reach, write, bytes);
 		budget_spend(budget, bytes);
 	}
 	return 0;

@@ -36,5 +36,6 @@
 #include <memtug/segment.h>
 #include <memtug/settings.h>
 #include <memtug/tagged.h>
+#include <memtug/traffic.h>
 
 #endif

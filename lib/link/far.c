@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
+#include "link/count.h"
 #include "link/far.h"
 #include "ofi/ofi.h"
 
@@ -118,7 +119,10 @@ void far_connect(struct link *link)
 bool link_read(struct link *link, struct net_read *read)
 {
 	stir(link->host);
-	return !link->error && channel_read(link->far->channel, read);
+	if (link->error || !channel_read(link->far->channel, read))
+		return false;
+	link_count(link, TALLY_CONDUIT, TALLY_IN, read->span.length);
+	return true;
 }
 
 void far_fail(struct link *link, int err)
@@ -225,6 +229,7 @@ void far_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 	parcel->length = length;
 	link->far->building = NULL;
 	channel_commit(link->far->channel, parcel);
+	link_count(link, TALLY_CONDUIT, TALLY_OUT, length);
 	stir(link->host);
 }
 

@@ -117,6 +117,8 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 		err = init_doorbell(host);
 	if (!err)
 		err = init_sockets(host);
+	if (!err)
+		err = tally_create(&host->tally, host->address.id, config->max_peers);
 	if (err)
 		link_host_destroy(host);
 	else
@@ -134,6 +136,7 @@ void link_host_destroy(struct link_host *host)
 	fd_close(&host->directory);
 	fd_close(&host->poller);
 	fd_close(&host->process);
+	tally_destroy(&host->tally);
 	segment_destroy(&host->bell_segment);
 	segment_destroy(&host->segment);
 	slots_destroy(&host->fragments);

@@ -14,7 +14,7 @@
 #include "os/clock.h"
 #include "os/list.h"
 #include "ring/doorbell.h"
-#include "shm/slots.h"
+#include "shm/tally.h"
 
 struct link;
 struct link_host;
@@ -88,6 +88,7 @@ struct link_host {
 	int listener;
 	int poller;
 	int process;
+	struct tally tally;
 };
 
 int link_host_init(struct link_host *host, const struct config *config, const struct link_ops *ops);

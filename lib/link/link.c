@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "link/count.h"
 #include "link/far.h"
 #include "link/handshake.h"
 #include "os/system.h"
@@ -32,6 +33,7 @@ static void init(struct link *link, struct link_host *host, const struct address
 	list_init(&link->changed);
 	list_init(&link->all);
 	list_append(&host->all, &link->all);
+	link_count_open(link);
 	fifo_init(link);
 }
 
@@ -106,6 +108,7 @@ void link_destroy(struct link *link)
 	list_remove(&link->changed);
 	list_remove(&link->all);
 	tdelete(&link->address, &link->host->by_id, compare_ids);
+	tally_drop(&link->host->tally, link->row);
 	free(link->reason);
 	free(link->far);
 }

@@ -70,6 +70,9 @@ struct link {
 	uint32_t newest_fragment;
 	struct list holder;
 
+	struct tally_row *row; /* see link/count.h */
+	uint32_t counted[2]; /* the positions of rx and tx that it includes */
+
 	struct address address;
 	struct link_watch socket;
 	struct link_watch process;

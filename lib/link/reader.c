@@ -5,6 +5,7 @@
  * The peer can change its segment at any moment. So each offset and length is copied out once,
  * and checked against the view before use.
  */
+#include "link/count.h"
 #include "link/far.h"
 
 #define FRAGMENT_AHEAD 2048
@@ -25,6 +26,7 @@ static void publish_credit(struct link *link)
 {
 	atomic_store_explicit(&link->lane->consumed, link->rx.tail, memory_order_release);
 	link->return_at = link->rx.tail + (link->rx.mask + 1) / 4;
+	link_count_ring(link, TALLY_IN, link->rx.tail);
 }
 
 void fifo_return_credit(struct link *link)
@@ -68,6 +70,7 @@ void fifo_start_reading(struct link *link, const struct hello *hello, struct doo
 
 void fifo_stop_reading(struct link *link)
 {
+	link_count_rings(link);
 	link->rx = (struct ring_reader){ .cells = silence, .tail = 1 };
 	link->rx_fast = false;
 	link->deaf = true;
@@ -138,11 +141,14 @@ bool fifo_peek(struct link *link, struct fifo_record *record)
 void fifo_consume(struct link *link, const struct fifo_record *record)
 {
 	if (link->far) {
+		link_count(link, TALLY_CONDUIT, TALLY_IN, record->ring.length);
 		far_consume(link);
 		return;
 	}
 	fifo_consume_inline(link, &record->ring);
 	/* The peer may be waiting for this very fragment. */
-	if (record->in_fragment)
+	if (record->in_fragment) {
 		fifo_return_credit(link);
+		link_count(link, MEMTUG_PATH_COPY, TALLY_IN, record->ring.length);
+	}
 }

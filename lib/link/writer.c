@@ -7,6 +7,7 @@
  */
 #include <inttypes.h>
 
+#include "link/count.h"
 #include "link/far.h"
 #include "link/fragment.h"
 
@@ -88,6 +89,7 @@ void fifo_refresh(struct link *link)
 	if (consumed != link->credited && link->fragments)
 		sleep_count_traffic(link->host, 1);
 	link->credited = consumed;
+	link_count_ring(link, TALLY_OUT, link->tx.head);
 	ring_credit(&link->tx, consumed);
 	fragment_reclaim(link);
 	if (link->leaving && !ring_before(consumed, link->switched)) {
@@ -285,6 +287,7 @@ static void commit_fragment(struct link *link, uint8_t kind, uint8_t id, uint64_
 	ref->length = length;
 	ring_commit(&link->tx, kind | RECORD_IN_FRAGMENT, id, sizeof(*ref));
 	fragment_sent(link, link->fragment_slot);
+	link_count(link, MEMTUG_PATH_COPY, TALLY_OUT, length);
 	link->fragment_slot = NO_SLOT;
 }
 

@@ -306,6 +306,7 @@ int reach_update(struct reach *reach, const struct memtug_update *update, void *
 	if (unlikely(path != MEMTUG_PATH_MAPPED))
 		return path < 0 ? path : REACH_BY_COPY;
 	word_update(reach->address + update->offset, update, fetched);
+	reach->owner->row->bytes[MEMTUG_PATH_MAPPED][TALLY_OUT] += update->width;
 	/* An owner that sees the change may deregister at once, so the token proves nothing now. */
 	return likely(!window_faulted(reach->window)) ? 0 : reach_check(reach);
 }

@@ -12,6 +12,7 @@
 
 #include "region/registry.h"
 #include "region/window.h"
+#include "shm/tally.h"
 
 /* What an endpoint needs to reach any peer. */
 struct holder {
@@ -35,6 +36,7 @@ struct owner {
 	pid_t pid;
 	bool far; /* it is on another node, so only the copy path leads there */
 	int cma[2];
+	struct tally_row *row; /* counts what is moved */
 	struct view table;
 	struct segment_id table_id; /* set once the table has been looked for */
 	struct list waiting; /* reaches that need a descriptor from the owner */
@@ -97,6 +99,12 @@ bool reach_obstacle(struct reach *reach, bool write, enum memtug_path path, char
 /* Moves up to PIECES_MAX checked pieces, of MOVE_MAX bytes in all. Returns 0 or the above. */
 int reach_move(struct reach *reach, bool write, const struct memtug_piece *pieces,
 	       unsigned int count);
+
+/* After a move. Its caller knows the length without a loop. */
+static force_inline void reach_count(const struct reach *reach, bool write, uint64_t length)
+{
+	reach->owner->row->bytes[reach->used][write] += length;
+}
 
 /* Returns MEMTUG_PATH_MAPPED or MEMTUG_PATH_COPY for an atomic, or -ESTALE. */
 int reach_atomic_path(struct reach *reach);

@@ -32,6 +32,24 @@ TEST_F(transfer, short_transfers_go_as_records_and_long_ones_by_rma)
 	EXPECT_TRUE(target_intact(target));
 }
 
+TEST_F(transfer, records_and_reads_are_counted_as_the_conduits)
+{
+	struct memtug_traffic traffic[2] = { { .size = sizeof(*traffic) } };
+	struct memtug_remote *remote;
+	struct target *target;
+
+	START_PAIR("");
+	target = target_create(self->b, FROM_MALLOC, MIB, READ_WRITE);
+	remote = target_open(self->a, target);
+	ASSERT_EQ(0, target_put(remote, target, 0, 20 * KIB));
+	ASSERT_EQ(0, target_get(remote, target, 0, 20 * KIB));
+	ASSERT_EQ(0, target_get(remote, target, 0, MIB));
+	ASSERT_EQ(2, memtug_traffic_read(getpid(), traffic, 2));
+	EXPECT_EQ(20, traffic[1].conduit.out / KIB);
+	EXPECT_EQ(1044, traffic[1].conduit.in / KIB);
+	EXPECT_EQ(0, traffic[1].copy.in + traffic[1].copy.out);
+}
+
 TEST_F(transfer, a_vector_may_mix_long_and_short_pieces)
 {
 	unsigned char *copy = scratch(MIB), *data = noise_copy(9, MIB);
