@@ -4,12 +4,14 @@
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
+COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 TESTDIR ?= $(PREFIX)/libexec/memtug
 
 .PHONY: install install-selftests
 
 install: all
 	install -D -t '$(DESTDIR)$(BINDIR)' $(tool)
+	install -D -m 644 tools/memtug/completion.bash '$(DESTDIR)$(COMPLETIONDIR)/memtug'
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' lib/include/memtug.h
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)/memtug' lib/include/memtug/*.h
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)/linux' uapi/linux/*.h

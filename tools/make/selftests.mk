@@ -74,6 +74,11 @@ $(test_dir)/module/abi32_test: \
 $(BUILD)/selftests/%.sh: selftests/%.sh
 	$(Q)install -D $< $@
 
+selftests: $(if $(filter tools,$(SUITES)),$(test_dir)/tools/completion.bash)
+
+$(test_dir)/tools/completion.bash: tools/memtug/completion.bash
+	$(Q)install -D -m 644 $< $@
+
 $(test_dir)/%/settings: selftests/settings
 	$(Q)install -D -m 644 $< $@
 
