@@ -12,6 +12,7 @@
 
 /* How long closing waits for injected operations, since the program has no way to. */
 #define LINGER_MS 2000
+#define LAST_CALLS 64 /* a flood must not keep an endpoint open */
 
 static void bind_side(struct side *side, struct cq *cq, uint64_t flags)
 {
@@ -154,12 +155,19 @@ static int endpoint_getname(struct fid *fid, void *buffer, size_t *size)
 	return room < *size ? -FI_ETOOSMALL : 0;
 }
 
+/*
+ * A sender that wants to hear of a delivery asks just behind its message, so what has come is served
+ * first. The target of an injected operation may be another endpoint of this domain.
+ */
 static void linger(struct endpoint *endpoint)
 {
 	int64_t deadline = deadline_after(LINGER_MS);
 
+	for (int i = 0; i < LAST_CALLS && memtug_endpoint_progress(endpoint->core) > 0; i++)
+		;
 	while (endpoint->injected && remaining_ms(deadline))
-		memtug_endpoint_wait(endpoint->core, remaining_ms(deadline));
+		if (!domain_progress(endpoint->domain))
+			memtug_endpoint_wait(endpoint->core, 1);
 }
 
 static void unbind_all(struct endpoint *endpoint)

@@ -120,10 +120,16 @@ static bool domain_fits(const struct fi_domain_attr *domain, uint64_t caps)
 		NEED(!(domain->caps & ~DOMAIN_CAPS)) && NEED(!domain->auth_key_size));
 }
 
+/* An endpoint has no name until it is opened. Programs size their buffers by this stand-in. */
+static bool is_blank(const char *name, size_t length)
+{
+	return length == parameters.name_size && !*name && !memcmp(name, name + 1, length - 1);
+}
+
 bool info_fits(const struct fi_info *info)
 {
 	return NEED(!(info->caps & ~ALL_CAPS)) && NEED(info->addr_format == FI_FORMAT_UNSPEC) &&
-	       NEED(!info->src_addr) &&
+	       NEED(!info->src_addr || is_blank(info->src_addr, info->src_addrlen)) &&
 	       NEED(!info->dest_addr || info->dest_addrlen == parameters.name_size) &&
 	       NEED(!info->fabric_attr || name_fits(info->fabric_attr->name)) &&
 	       tx_fits(info->tx_attr) && rx_fits(info->rx_attr) && ep_fits(info->ep_attr) &&
@@ -196,7 +202,9 @@ static int describe(struct fi_info *info, const struct fi_info *hints)
 	info->domain_attr->mr_mode = info->caps & MEMORY_CAPS ? FI_MR_ALLOCATED : 0;
 	info->domain_attr->name = strdup(PROVIDER_NAME);
 	info->fabric_attr->name = strdup(PROVIDER_NAME);
-	if (!info->domain_attr->name || !info->fabric_attr->name)
+	info->src_addrlen = parameters.name_size;
+	info->src_addr = calloc(1, info->src_addrlen);
+	if (!info->domain_attr->name || !info->fabric_attr->name || !info->src_addr)
 		return -FI_ENOMEM;
 	return hints ? follow_hints(info, hints) : 0;
 }

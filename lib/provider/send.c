@@ -42,7 +42,7 @@ int send_with_request(struct endpoint *endpoint, struct contact *contact, uint64
 	if (err)
 		return operation_abandon(operation, log_failure("cannot send", err));
 	/* Messages arrive in order, so the answer to a question shows that this one has. */
-	if ((flags & WAITS_FOR_PEER) == FI_DELIVERY_COMPLETE) {
+	if (!(flags & FI_MATCH_COMPLETE) && waits_for_peer(contact, flags)) {
 		operation->status = control_ask(contact, operation);
 		operation->parts += !operation->status;
 	}

@@ -12,6 +12,16 @@
 
 #define WAITS_FOR_PEER (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
+/* Within a node, a message in the ring has been transmitted. */
+static force_inline bool waits_for_peer(const struct contact *contact, uint64_t flags)
+{
+	struct memtug_conduit *conduit;
+
+	if (likely(!(flags & (WAITS_FOR_PEER | FI_TRANSMIT_COMPLETE))))
+		return false;
+	return flags & WAITS_FOR_PEER || memtug_peer_conduit(contact->peer, &conduit) || conduit;
+}
+
 int send_with_request(struct endpoint *endpoint, struct contact *contact, uint64_t kind,
 		      const struct fi_msg_tagged *msg, uint64_t flags);
 
@@ -67,7 +77,7 @@ static force_inline int send_locked(struct endpoint *endpoint, uint64_t kind,
 	if (unlikely(contact->stalled))
 		return push_back(endpoint);
 	if (likely(msg->iov_count == 1 && msg->msg_iov && msg->msg_iov->iov_len <= INJECT_MAX &&
-		   !(flags & WAITS_FOR_PEER))) {
+		   !waits_for_peer(contact, flags))) {
 		int err = send_at_once(endpoint, contact, kind, msg, flags);
 
 		if (likely(!err))

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Messages, and their entries: what Open MPI does not use, or does not look at. */
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
 #include "harness.h"
 
 #define ANY FI_ADDR_UNSPEC
@@ -110,6 +114,57 @@ TEST_F(message, a_send_waits_for_delivery_or_for_a_match_if_asked)
 	party_expect(A, CONTEXT(2), 0);
 }
 
+/* Wherever a progress call stops, the receiver has the message and then closes with no other. */
+TEST_F(message, a_delivery_is_confirmed_by_a_receiver_that_closes_at_once)
+{
+	party_open(A);
+	for (int others = 56; others < 68; others++) {
+		fi_addr_t peer;
+
+		party_open(B);
+		CHECK_EQ(PEER, peer = party_insert(A, B->name));
+		party_insert(B, A->name);
+		A->other = B;
+		/* Enough to earn a fast box, which has room for the rest. */
+		for (int i = 0; i < 32; i++) {
+			send_with(A, NULL, 0, CONTEXT(2), 0);
+			party_expect(A, CONTEXT(2), 0);
+		}
+		party_settle(A);
+		MUST(look(B, 0, NULL, CONTEXT(1), 0));
+		for (int i = 0; i < others; i++)
+			MUST(fi_inject(A->ep, "", 0, PEER));
+		send_with(A, NULL, 0, CONTEXT(2), FI_DELIVERY_COMPLETE);
+		party_expect(B, CONTEXT(1), 0);
+		party_close(B);
+		party_expect(A, CONTEXT(2), 0);
+		MUST(fi_av_remove(A->av, &peer, 1, 0));
+	}
+}
+
+TEST_F(message, a_transmission_ends_at_once_on_one_node)
+{
+	party_pair(A, B);
+	A->other = NULL;
+	send_with(A, NULL, 0, CONTEXT(1), FI_TRANSMIT_COMPLETE);
+	party_expect(A, CONTEXT(1), 0);
+}
+
+TEST_F(message, a_transmission_to_another_node_ends_when_it_has_arrived)
+{
+	SYS(setenv("MEMTUG_NODE", "alone", 1));
+	SYS(setenv("MEMTUG_CONDUITS", "provider=tcp,interface=127.*", 1));
+	SYS(setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 1));
+	party_pair(A, B);
+	send_with(A, NULL, 0, CONTEXT(1), 0);
+	party_expect(A, CONTEXT(1), 0);
+	A->other = NULL;
+	send_with(A, NULL, 0, CONTEXT(2), FI_TRANSMIT_COMPLETE);
+	party_expect_nothing(A);
+	A->other = B;
+	party_expect(A, CONTEXT(2), 0);
+}
+
 TEST_F(message, peeks_find_claim_and_discard)
 {
 	struct fi_context first, second;
@@ -180,16 +235,43 @@ TEST_F(message, a_queue_outgrows_its_size_in_order)
 		party_expect(B, CONTEXT(i), 0);
 }
 
-TEST_F(message, a_peer_that_goes_fails_what_involves_it)
+/* Opens @party in a child, which serves it until killed, and copies its name. */
+static pid_t serve_in_child(struct party *party)
 {
-	party_pair(A, B);
+	int ends[2];
+	pid_t child;
+
+	SYS(pipe(ends));
+	child = (pid_t)SYS(fork());
+	if (!child) {
+		SYS(prctl(PR_SET_PDEATHSIG, SIGKILL));
+		party_open(party);
+		SYS(write(ends[1], party->name, sizeof(party->name)));
+		for (;;)
+			party_settle(party);
+	}
+	close(ends[1]);
+	CHECK_EQ(sizeof(party->name), read(ends[0], party->name, sizeof(party->name)));
+	close(ends[0]);
+	return child;
+}
+
+TEST_F(message, a_peer_that_dies_fails_what_involves_it)
+{
+	pid_t child = serve_in_child(B);
+
+	party_open(A);
+	CHECK_EQ(PEER, party_insert(A, B->name));
 	send_with(A, NULL, 0, CONTEXT(1), FI_DELIVERY_COMPLETE);
 	party_expect(A, CONTEXT(1), 0);
+	SYS(kill(child, SIGSTOP));
+	SYS(waitpid(child, NULL, WUNTRACED));
 	MUST(fi_recv(A->ep, NULL, 0, NULL, ANY, CONTEXT(2)));
 	MUST(fi_recv(A->ep, NULL, 0, NULL, PEER, CONTEXT(3)));
 	send_with(A, NULL, 0, CONTEXT(3), FI_DELIVERY_COMPLETE);
 	MUST(fi_read(A->ep, self, 1, NULL, PEER, 0, 0, CONTEXT(3)));
-	party_close(B);
+	SYS(kill(child, SIGKILL));
+	SYS(waitpid(child, NULL, 0));
 	for (int i = 0; i < 3; i++)
 		party_expect(A, CONTEXT(3), FI_ECONNRESET);
 	party_expect_nothing(A);

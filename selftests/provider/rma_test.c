@@ -64,6 +64,24 @@ TEST_F(rma, an_injected_write_keeps_its_data_while_it_waits_for_the_key)
 	MUST(fi_close(&mr->fid));
 }
 
+TEST_F(rma, closing_finishes_an_injected_write_within_the_domain)
+{
+	char memory[4] = "old";
+	struct fid_mr *mr;
+	struct fid_ep *ep;
+
+	party_open(A);
+	mr = party_register(A, memory, sizeof(memory), READ_WRITE, 1);
+	MUST(fi_endpoint(A->domain, A->info, &ep, NULL));
+	MUST(fi_ep_bind(ep, &A->av->fid, 0));
+	MUST(fi_ep_bind(ep, &A->cq->fid, FI_TRANSMIT | FI_RECV));
+	MUST(fi_enable(ep));
+	MUST(fi_inject_write(ep, "new", 4, party_insert(A, A->name), 0, 1));
+	MUST(fi_close(&ep->fid));
+	EXPECT_STREQ("new", memory);
+	MUST(fi_close(&mr->fid));
+}
+
 TEST_F(rma, bounds_rights_and_keys_are_enforced)
 {
 	char memory[] = "........";

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What the provider offers and refuses, and the objects that carry no data. */
+#include <memtug.h>
 #include <rdma/fi_collective.h>
 
 #include "harness.h"
@@ -50,6 +51,34 @@ TEST(only_the_kinds_of_transfer_that_were_asked_for_are_granted)
 	hints->caps = FI_TAGGED;
 	ASSERT_EQ(0, try_hints(hints, &caps));
 	EXPECT_EQ(FI_TAGGED | FI_SEND | FI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM, caps);
+}
+
+TEST_F(setup, the_source_address_is_a_blank_name_and_no_other_can_be_asked_for)
+{
+	static const char blank[FI_NAME_MAX];
+	struct fi_info *hints;
+
+	party_open(A);
+	ASSERT_EQ(sizeof(blank), A->info->src_addrlen);
+	EXPECT_EQ(0, memcmp(blank, A->info->src_addr, sizeof(blank)));
+	EXPECT_EQ(0, try_hints(fi_dupinfo(A->info), NULL));
+	hints = fi_dupinfo(A->info);
+	memcpy(hints->src_addr, A->name, sizeof(A->name));
+	EXPECT_EQ(-FI_ENODATA, try_hints(hints, NULL));
+}
+
+TEST_F(setup, a_conduit_never_takes_this_provider)
+{
+	struct memtug_transport_info info = { .size = sizeof(info) };
+	struct memtug_endpoint *endpoint;
+	unsigned int count = 0;
+
+	ASSERT_EQ(0, try_hints(hints_new(), NULL));
+	MUST(memtug_endpoint_open(NULL, &endpoint));
+	for (; !memtug_endpoint_transport(endpoint, count, &info); count++)
+		EXPECT_EQ(NULL, strstr(info.provider, "memtug"));
+	EXPECT_LT(0, count);
+	MUST(memtug_endpoint_close(endpoint));
 }
 
 TEST_F(setup, hints_can_name_an_open_domain_that_is_safe_enough)
