@@ -107,6 +107,12 @@ has_own_network()
 		[[ $(<"/proc/$1/comm") == sleep ]]
 }
 
+# is_running DEVICE [PREFIX...]: that can take a second, and until then libfabric does not list it.
+is_running()
+{
+	[[ $("${@:2}" ip link show "$1") == *'state UP'* ]]
+}
+
 # This network is one node. The other gets a bare environment from its agent, as it would from ssh.
 make_second_node()
 {
@@ -120,6 +126,8 @@ make_second_node()
 	ip link set near up
 	nsenter -t "$node" -n -u sh -ec 'hostname far; ip link set lo up
 		ip address add 10.0.0.2/24 dev far; ip link set far up'
+	eventually is_running near
+	eventually is_running far nsenter -t "$node" -n
 	cat >agent <<-EOF
 		#!/bin/sh
 		shift
@@ -134,7 +142,7 @@ test_two_nodes()
 	make_second_node
 	launch=(-n 4)
 	# Each node has a core for each of its ranks, but they are the same cores.
-	export FI_MEMTUG_YIELD_AFTER=8 FI_OFI_RXM_MSG_RX_SIZE=128
+	export FI_MEMTUG_YIELD_AFTER=8 FI_OFI_RXM_MSG_RX_SIZE=128 FI_LOG_LEVEL=warn FI_LOG_PROV=memtug
 	MEMTUG_TEST_SCALE=25 passes --multiple "${two_sided[@]}" "${one_sided[@]}" threads
 	(($(awk '$1 == "near:" { print $2 }' /proc/net/dev) > 10000000)) ||
 		fail "the data did not cross the network"
