@@ -162,16 +162,15 @@ static int fence_wait(struct fence *fence, uint64_t deadline)
 
 static int fence_all(const struct session *session)
 {
+	static const pmix_info_t collect = { .key = PMIX_COLLECT_DATA,
+					     .value = { PMIX_BOOL, .data.flag = true } };
 	struct fence *fence = malloc(sizeof(*fence));
 	pmix_status_t status;
 	int err;
 
 	if (!fence)
 		return fail(-ENOMEM, "no memory for a PMIx fence");
-	*fence = (struct fence){
-		.collect = { .key = PMIX_COLLECT_DATA, .value = { PMIX_BOOL, .data.flag = true } },
-		.users = 2,
-	};
+	*fence = (struct fence){ .collect = collect, .users = 2 };
 	sem_init(&fence->done, 0, 0);
 	status = pmix.fence(NULL, 0, &fence->collect, 1, fence_ended, fence);
 	if (status == PMIX_SUCCESS) {

@@ -53,6 +53,7 @@ struct lane {
 	_Atomic uint32_t throttle; /* it has no room for payload that it has not asked for */
 	_Atomic uint64_t fetching; /* its claims on a message from the peer: see ring/claim.h */
 	_Atomic uint64_t helping; /* and on one to the peer */
+
 	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
 };
 

@@ -28,6 +28,7 @@ struct link {
 	struct ring_writer tx;
 	uint32_t fast_below; /* shorter payloads go straight into a fast box; 0 if there is none */
 	int error;
+
 	const _Atomic uint32_t *attention; /* while this is 0, the peer needs no waking */
 	struct ring_reader rx;
 	uint32_t return_at; /* the position at which credit is next returned */

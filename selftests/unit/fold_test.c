@@ -52,7 +52,7 @@ TEST(auto_is_the_first_that_the_cpu_can_run)
 static uint64_t fold_two(enum memtug_type from, enum memtug_type to, int reduction, const void *a,
 			 const void *b)
 {
-	const char *in[] = { a, b };
+	const char *in[2] = { a, b };
 	uint64_t out = 0;
 	struct fold fold = { .out = &out, .in = in, .inputs = b ? 2 : 1, .count = 1 };
 

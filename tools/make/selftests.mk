@@ -41,6 +41,7 @@ $(compat_headers)/origin.h: FORCE
 	@tools/ci/headers $(@D)
 
 # The conduit suite runs on the host alone, with the lib suite's support code.
+cppflags_selftests/unit/bare/main.c := -Iselftests/unit
 $(foreach f,$(wildcard selftests/conduit/*.c),$(eval cppflags_$f := -Iselftests/lib))
 
 define suite_rules

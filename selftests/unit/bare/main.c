@@ -1,43 +1,42 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Checks the AVX-512 kernels on a bare machine in Bochs, which emulates them. QEMU does not. */
 #include "fold_check.h"
+#include "start.h"
 
 #define CONSOLE_PORT 0xe9
 #define SHUTDOWN_PORT 0x8900
 
-void start(void);
-
-void *memcpy(void *to, const void *from, size_t size)
+void *memcpy(void *dest, const void *src, size_t n)
 {
-	void *end = to;
+	void *end = dest;
 
-	__asm__ volatile("rep movsb" : "+D"(end), "+S"(from), "+c"(size) : : "memory");
-	return to;
+	__asm__ volatile("rep movsb" : "+D"(end), "+S"(src), "+c"(n) : : "memory");
+	return dest;
 }
 
-void *memset(void *to, int byte, size_t size)
+void *memset(void *s, int c, size_t n)
 {
-	void *end = to;
+	void *end = s;
 
-	__asm__ volatile("rep stosb" : "+D"(end), "+c"(size) : "a"(byte) : "memory");
-	return to;
+	__asm__ volatile("rep stosb" : "+D"(end), "+c"(n) : "a"(c) : "memory");
+	return s;
 }
 
-int memcmp(const void *a, const void *b, size_t size)
+int memcmp(const void *s1, const void *s2, size_t n)
 {
-	const unsigned char *x = a, *y = b;
+	const unsigned char *x = s1, *y = s2;
 
-	for (; size; size--, x++, y++)
+	for (; n; n--, x++, y++)
 		if (*x != *y)
 			return *x - *y;
 	return 0;
 }
 
-int strcmp(const char *a, const char *b)
+int strcmp(const char *s1, const char *s2)
 {
-	while (*a && *a == *b)
-		a++, b++;
-	return (unsigned char)*a - (unsigned char)*b;
+	while (*s1 && *s1 == *s2)
+		s1++, s2++;
+	return (unsigned char)*s1 - (unsigned char)*s2;
 }
 
 static void say(uint16_t port, const char *text)
