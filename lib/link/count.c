@@ -30,6 +30,6 @@ void link_host_count(struct link_host *host)
 		struct link *link = container_of(node, struct link, all);
 
 		link_count_rings(link);
-		link->row->flags = link_flags(link);
+		link_show_flags(link);
 	}
 }

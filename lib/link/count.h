@@ -35,4 +35,9 @@ void link_host_count(struct link_host *host);
 /* MEMTUG_PEER_* */
 uint32_t link_flags(const struct link *link);
 
+static inline void link_show_flags(struct link *link)
+{
+	link->row->flags = link_flags(link);
+}
+
 #endif

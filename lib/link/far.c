@@ -163,6 +163,7 @@ static void take_news(struct link_host *host, const struct channel_news *news)
 	if (!link)
 		return;
 	link->greeted = link->heard = news->connected;
+	link_show_flags(link);
 	link->throttled = news->throttled;
 	link->credited++;
 	if (news->error) {

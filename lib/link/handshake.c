@@ -13,6 +13,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "link/count.h"
 #include "link/far.h"
 #include "link/handshake.h"
 #include "os/system.h"
@@ -132,6 +133,7 @@ static int greet(struct link *link)
 	int err = send_packet(link, &packet, &fds);
 
 	link->greeted = !err;
+	link_show_flags(link);
 	/* Until the peer has this, it writes without ringing or waking. */
 	if (link->heard)
 		link_activate(link);

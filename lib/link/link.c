@@ -87,6 +87,7 @@ static void set_error(struct link *link, int err, const char *reason, enum memtu
 	link->error = err;
 	link->reason = strdup(reason);
 	link->fast_below = 0;
+	link_show_flags(link);
 	list_remove(&link->unsent);
 	if (link->lane && !link->heard)
 		link->host->unheard--;

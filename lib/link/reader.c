@@ -59,6 +59,7 @@ void fifo_start_reading(struct link *link, const struct hello *hello, struct doo
 	link->peer_bell_bit = hello->bell_bit;
 	link->rx = (struct ring_reader){ link->peer_lane->cells, LANE_CELLS - 1, FIRST_POSITION };
 	link->heard = true;
+	link_show_flags(link);
 	link->host->unheard--;
 	sleep_watch(link, (const struct presence *)source(link).base);
 	publish_credit(link);

@@ -25,7 +25,7 @@ expect()
 
 test_commands()
 {
-	expect 'bench exec info run tune' ''
+	expect 'bench doctor exec info run top tune' ''
 	expect tune help tu
 	expect '--help --version' -
 	expect '' nonsense ''

@@ -9,7 +9,7 @@ test_help_and_version_go_to_standard_output()
 {
 	exits 0 "$memtug" --version
 	has out '^memtug [0-9]+\.[0-9]+\.[0-9]+$'
-	for command in '' info bench tune; do
+	for command in '' info doctor top run exec bench tune; do
 		exits 0 "$memtug" ${command:+"$command"} --help
 		has out "^Usage: memtug $command"
 		is_empty err
@@ -24,6 +24,8 @@ test_a_bad_command_line_is_status_2()
 	has err 'unknown command inof'
 	exits 2 "$memtug" info --jsno
 	has err 'unknown option --jsno'
+	exits 2 "$memtug" info --js
+	has err 'did you mean --json'
 	exits 2 "$memtug" info extra
 	has err 'unexpected argument extra'
 	is_empty out

@@ -20,10 +20,11 @@ $(call objects,lib/job/pmix.c tools/memtug/run_bind.c): $(BUILD)/obj/launch-flag
 $(BUILD)/obj/launch-flags: FORCE
 	$(call remember,$(cppflags_lib/job/pmix.c) $(cppflags_tools/memtug/run_bind.c))
 
-# What the tests of launchers start.
-test_rank := $(BUILD)/selftests/tools/rank
-selftests: $(if $(filter tools,$(SUITES)),$(test_rank))
+# What the tests of the tool start.
+test_helpers := $(patsubst selftests/programs/%.c,$(BUILD)/selftests/tools/%, \
+	$(wildcard selftests/programs/*.c))
+selftests: $(if $(filter tools,$(SUITES)),$(test_helpers))
 
-$(test_rank): $(call objects,selftests/programs/rank.c) $(shared_lib)
+$(test_helpers): $(BUILD)/selftests/tools/%: $(BUILD)/obj/selftests/programs/%.o $(shared_lib)
 	$(call step,LD)
 	$(Q)$(call link_memtug,../..)

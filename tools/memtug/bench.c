@@ -35,6 +35,8 @@ static void print_help(void)
 		     "  --conduit ATTRIBUTES\n"
 		     "                  such as provider=tcp,interface=lo: the ranks act as if on\n"
 		     "                  different nodes; by default the interface is lo");
+	puts("\nExit status: 0 success; 1 a process died, or data arrived wrong; 2 a bad argument or\n"
+	     "setting; 3 the path does not work here, or --line-ns was not met.");
 }
 
 static const struct test *test_argument(const char *name)
@@ -82,17 +84,6 @@ static enum memory memory_option(const char *text)
 	return MEMORY_SHARED;
 }
 
-static unsigned int count_option(const char *name, const char *text, unsigned int least,
-				 unsigned int most)
-{
-	uint64_t count;
-
-	if (!parse_size(text, &count) || count < least || count > most)
-		bad_usage(command, "%s: \"%s\" is not a number from %u to %u", name, text, least,
-			  most);
-	return count;
-}
-
 static void take_option(struct bench *bench, int option, const char *value)
 {
 	if ((option == 'p' || option == 'c') && !transport.has_paths)
@@ -108,13 +99,13 @@ static void take_option(struct bench *bench, int option, const char *value)
 		bench->memory = memory_option(value);
 		break;
 	case 'r':
-		bench->plan.ranks = count_option("--ranks", value, PAIR, RANKS_MAX);
+		bench->plan.ranks = number_argument(command, "--ranks", PAIR, RANKS_MAX);
 		break;
 	case 'n':
-		bench->samples = count_option("--samples", value, 1, SAMPLES);
+		bench->samples = number_argument(command, "--samples", 1, SAMPLES);
 		break;
 	case 'l':
-		bench->line_ns = count_option("--line-ns", value, 0, 1000000);
+		bench->line_ns = number_argument(command, "--line-ns", 0, 1000000);
 		break;
 	case 'c':
 		bench->conduit = value;

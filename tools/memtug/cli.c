@@ -45,17 +45,46 @@ _Noreturn void bad_usage(const char *command, const char *format, ...)
 	exit(STATUS_USAGE);
 }
 
+/* Whether @word is the option's whole name, with or without a value. */
+static bool spells(const char *word, const struct option *option)
+{
+	size_t length = strcspn(word + 2, "=");
+
+	return length == strlen(option->name) && !strncmp(word + 2, option->name, length);
+}
+
+static _Noreturn void refuse_option(const char *command, const char *word, bool lacks_value,
+				    const struct option *options)
+{
+	bool is_long = !strncmp(word, "--", 2);
+
+	while (is_long && options->name && !spells(word, options))
+		options++;
+	if (is_long && !options->name)
+		bad_usage(command, "unknown option %s", word);
+	if (lacks_value)
+		bad_usage(command, "%s needs a value", word);
+	if (is_long)
+		bad_usage(command, "--%s takes no value", options->name);
+	bad_usage(command, "unknown option -%c", optopt);
+}
+
 int next_option_of(int argc, char **argv, const char *letters, const struct option *options)
 {
-	int option = getopt_long(argc, argv, letters, options, NULL);
+	int index = -1, option = getopt_long(argc, argv, letters, options, &index);
+	const char *word = argv[optind - 1];
 
-	if (option == ':')
-		bad_usage(argv[0], "%s needs a value", argv[optind - 1]);
-	if (option != '?')
+	if (option == ':' || option == '?')
+		refuse_option(argv[0], word, option == ':', options);
+	if (index < 0)
 		return option;
-	if (optopt && strncmp(argv[optind - 1], "--", 2) != 0)
-		bad_usage(argv[0], "unknown option -%c", optopt);
-	bad_usage(argv[0], "unknown option %s", argv[optind - 1]);
+	if (optarg == word)
+		word = argv[optind - 2];
+	/* A script that abbreviated would break when a later release adds an option. */
+	if (!spells(word, &options[index]))
+		bad_usage(argv[0], "unknown option %s; did you mean --%s?", word,
+			  options[index].name);
+	return option;
 }
 
 int next_option(int argc, char **argv, const struct option *options)
@@ -100,6 +129,17 @@ const char *format_size(uint64_t size, struct size_text *buffer)
 		size /= 1024;
 	snprintf(buffer->text, sizeof(buffer->text), "%" PRIu64 "%s", size, units[unit]);
 	return buffer->text;
+}
+
+uint64_t number_argument(const char *command, const char *option, uint64_t least, uint64_t most)
+{
+	uint64_t number;
+
+	if (optarg[strspn(optarg, "0123456789")] || !parse_size(optarg, &number) ||
+	    number < least || number > most)
+		bad_usage(command, "%s: \"%s\" is not a number from %" PRIu64 " to %" PRIu64,
+			  option, optarg, least, most);
+	return number;
 }
 
 void json_string(const char *before, const char *name, const char *value)

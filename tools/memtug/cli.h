@@ -23,6 +23,8 @@ struct size_text {
 
 /* Each command takes the arguments from its own name on. */
 enum status info_main(int argc, char **argv);
+enum status doctor_main(int argc, char **argv);
+enum status top_main(int argc, char **argv);
 enum status run_main(int argc, char **argv);
 enum status exec_main(int argc, char **argv);
 enum status bench_main(int argc, char **argv);
@@ -37,7 +39,7 @@ void complain(const char *format, ...) printf_like(1, 2);
 /* Prints a line on standard error, points to @command's help, and exits. */
 _Noreturn void bad_usage(const char *command, const char *format, ...) printf_like(2, 3);
 
-/* getopt_long() with -h as the one short option. It exits on an option that it cannot take. */
+/* getopt_long() with -h as the one short option, and no abbreviations. It exits on a bad one. */
 int next_option(int argc, char **argv, const struct option *options);
 
 /* The same with getopt's string of short options, which must ask for ':' to be returned. */
@@ -55,6 +57,9 @@ const char *setting_value(struct memtug_endpoint *endpoint, const char *name);
 /* Reads 4096, 4K, 4 KiB and the like. */
 bool parse_size(const char *text, uint64_t *size);
 const char *format_size(uint64_t size, struct size_text *buffer);
+
+/* Reads the value of the option just met, in decimal. Exits if it is no number in the range. */
+uint64_t number_argument(const char *command, const char *option, uint64_t least, uint64_t most);
 
 /* Prints @before, then "@name":"@value", or "@name":null. */
 void json_string(const char *before, const char *name, const char *value);

@@ -5,26 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "transport_memtug.h"
+#include "probe.h"
 
-#define PATHS (MEMTUG_PATH_COPY + 1)
-#define REASON_MAX 512
-#define PROBE_SIZE 65536
-
-/* What one operation on one kind of memory came to. Strings are empty where they do not apply. */
-struct probe {
-	enum memory memory;
-	unsigned int access;
-	int path; /* negative if there is none */
-	char error[REASON_MAX];
-	char obstacle[PATHS][REASON_MAX];
-};
-
-/* It lies in shared memory, where the origin adds the probes. */
 struct report {
 	struct memtug_module_info module;
 	char module_error[REASON_MAX];
-	struct probe probes[MEMORY_KINDS * 2];
+	struct trial probes[MEMORY_KINDS * 2];
 	size_t probed;
 };
 
@@ -33,72 +19,44 @@ static void print_help(void)
 	puts("Usage: memtug info [--transports] [--json]\n\n"
 	     "Shows the version, the kernel module and its limits, and the settings in force.\n"
 	     "Starts two processes, gets and puts between them, and shows the path that each\n"
-	     "transfer took and what stood in the way of the better ones.\n\n"
+	     "transfer took and what stood in the way of the better ones. \"memtug doctor\"\n"
+	     "tries every path, and says how to mend those that fail.\n\n"
 	     "  --transports  instead list what conduits to other nodes can be opened on\n"
-	     "  --json        print one JSON object");
+	     "  --json        print one JSON object\n\n"
+	     "Exit status: 0 success; 1 a process died, or data arrived wrong; 2 a bad argument or\n"
+	     "setting; 3 no allowed path works here, or there is no transport.");
 }
 
-static const char *operation_name(const struct probe *probe)
+static const char *operation_name(const struct trial *probe)
 {
 	return probe->access == MEMTUG_ACCESS_READ ? "get" : "put";
 }
 
-/* By nature, or by the order in the paths setting. */
-static bool is_better(int path, int than, const char *order)
+static enum status run_probes(struct report *report)
 {
-	const char *place = strstr(order, memtug_path_name(path));
-	const char *other = strstr(order, memtug_path_name(than));
+	struct worker workers[PAIR] = {};
+	enum status status = STATUS_OK;
 
-	return path < than || (place && other && place < other);
-}
+	for (; report->probed < ARRAY_SIZE(report->probes); report->probed++) {
+		struct trial *probe = &report->probes[report->probed];
+		int err;
 
-static void note_path(struct probe *probe, const struct rank *rank)
-{
-	const struct port *port = rank->port;
-
-	probe->path = port_check(rank, memtug_remote_path(port->remote, probe->access),
-				 "find a path");
-	for (int path = 0; path < PATHS; path++) {
-		const char *obstacle;
-
-		if (!is_better(path, probe->path, setting_value(port->endpoint, "paths")))
-			continue;
-		obstacle = memtug_remote_obstacle(port->remote, probe->access, path);
-		snprintf(probe->obstacle[path], REASON_MAX, "%s", obstacle ? obstacle : "");
+		probe->memory = report->probed / 2;
+		probe->access = report->probed % 2 ? MEMTUG_ACCESS_WRITE : MEMTUG_ACCESS_READ;
+		probe->size = PROBE_SIZE;
+		err = probe_try(workers, probe);
+		if (err && err != -EOPNOTSUPP) {
+			complain("%s; \"memtug doctor\" looks for the cause", probe->outcome.text);
+			status = STATUS_FAILED;
+			break;
+		}
+		if (err) {
+			probe->outcome.path = err;
+			status = STATUS_UNAVAILABLE;
+		}
 	}
-}
-
-static void run_probe(struct rank *rank, struct probe *probe)
-{
-	struct window window;
-
-	window_open(&window, rank, probe->memory, PROBE_SIZE, 1);
-	probe->path = window_expose(&window);
-	if (probe->path < 0) {
-		snprintf(probe->error, REASON_MAX, "%s", memtug_last_error());
-	} else {
-		window_transfer(&window, probe->access == MEMTUG_ACCESS_READ ? GET : PUT,
-				WAIT_SERVING);
-		if (rank->id == ORIGIN)
-			note_path(probe, rank);
-	}
-	window_close(&window);
-}
-
-static void run_probes(struct rank *rank, void *arg)
-{
-	struct report *report = arg;
-
-	for (size_t i = 0; i < ARRAY_SIZE(report->probes); i++) {
-		struct probe probe = {
-			.memory = i / 2,
-			.access = i % 2 ? MEMTUG_ACCESS_WRITE : MEMTUG_ACCESS_READ,
-		};
-
-		run_probe(rank, &probe);
-		if (rank->id == ORIGIN)
-			report->probes[report->probed++] = probe;
-	}
+	probe_end(workers);
+	return status;
 }
 
 static void print_module(const struct report *report)
@@ -120,16 +78,17 @@ static void print_module(const struct report *report)
 		printf("  pinned memory  at most %s\n", format_size(module->pin_limit, &pin_limit));
 }
 
-static void print_probe(const struct probe *probe)
+static void print_probe(const struct trial *probe)
 {
 	printf("  %s, %s memory: ", operation_name(probe), memory_names[probe->memory]);
-	if (probe->path < 0)
-		printf("none\n      %s\n", probe->error);
+	if (probe->outcome.path < 0)
+		printf("none\n      %s\n", probe->outcome.text);
 	else
-		puts(memtug_path_name(probe->path));
+		puts(memtug_path_name(probe->outcome.path));
 	for (int path = 0; path < PATHS; path++)
-		if (*probe->obstacle[path])
-			printf("      not %s: %s\n", memtug_path_name(path), probe->obstacle[path]);
+		if (*probe->outcome.obstacle[path])
+			printf("      not %s: %s\n", memtug_path_name(path),
+			       probe->outcome.obstacle[path]);
 }
 
 /* People paste this report into messages. */
@@ -172,19 +131,19 @@ static void print_module_json(const struct report *report)
 		printf(",\"pin_limit\":%" PRIu64 "}", module->pin_limit);
 }
 
-static void print_probe_json(const char *before, const struct probe *probe)
+static void print_probe_json(const char *before, const struct trial *probe)
 {
 	const char *comma = "";
 
 	json_string(before, "operation", operation_name(probe));
 	json_string(",", "memory", memory_names[probe->memory]);
-	json_string(",", "path", memtug_path_name(probe->path));
-	if (probe->path < 0)
-		json_string(",", "reason", probe->error);
+	json_string(",", "path", memtug_path_name(probe->outcome.path));
+	if (probe->outcome.path < 0)
+		json_string(",", "reason", probe->outcome.text);
 	printf(",\"obstacles\":{");
 	for (int path = 0; path < PATHS; path++) {
-		if (*probe->obstacle[path]) {
-			json_string(comma, memtug_path_name(path), probe->obstacle[path]);
+		if (*probe->outcome.obstacle[path]) {
+			json_string(comma, memtug_path_name(path), probe->outcome.obstacle[path]);
 			comma = ",";
 		}
 	}
@@ -216,22 +175,17 @@ static void print_json(const struct report *report, struct memtug_endpoint *endp
 
 static enum status show(bool json)
 {
-	struct report *report = shared_alloc(sizeof(*report));
-	struct plan plan = { .ranks = PAIR, .measuring = PAIR, .body = run_probes, .arg = report };
+	struct report report = { .module.size = sizeof(report.module) };
 	struct memtug_endpoint *endpoint = open_endpoint(NULL);
 	enum status status;
 
-	report->module.size = sizeof(report->module);
-	if (memtug_module_query(&report->module))
-		snprintf(report->module_error, REASON_MAX, "%s", memtug_last_error());
-	status = ranks_run(&plan);
+	if (memtug_module_query(&report.module))
+		snprintf(report.module_error, REASON_MAX, "%s", memtug_last_error());
+	status = run_probes(&report);
 	if (json)
-		print_json(report, endpoint);
+		print_json(&report, endpoint);
 	else
-		print_text(report, endpoint);
-	for (size_t i = 0; !status && i < report->probed; i++)
-		if (report->probes[i].path < 0)
-			status = STATUS_UNAVAILABLE;
+		print_text(&report, endpoint);
 	memtug_endpoint_close(endpoint);
 	return status;
 }

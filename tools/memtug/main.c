@@ -11,6 +11,9 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "info", info_main, "show the module, the paths that work here, and the settings" },
+	{ "doctor", doctor_main,
+	  "try each path, and name the cause and the cure of any that fails" },
+	{ "top", top_main, "show each process's peers, paths, rates and pinned memory, live" },
 	{ "run", run_main, "start the ranks of a job on this node" },
 	{ "exec", exec_main, "run mpirun, or any command, with MPI on the libfabric provider" },
 	{ "bench", bench_main, "measure messages, get, put, atomics or collectives" },
@@ -20,34 +23,46 @@ static const struct command {
 static void print_help(FILE *out)
 {
 	fputs("Usage: memtug COMMAND [OPTION...]\n"
-	      "       memtug --help | --version\n\n",
+	      "       memtug --help [COMMAND]\n"
+	      "       memtug --version\n\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].summary);
-	fputs("\nEach command has its own --help.\n"
-	      "Exit status: 0 success, 1 failure, 2 a bad argument or setting,\n"
-	      "3 no allowed path works here.\n",
+	fputs("\nEach command has its own --help. See also memtug(1).\n\n"
+	      "Exit status: 0 success; 1 failure; 2 a bad argument or setting; 3 a path that was\n"
+	      "asked for does not work here. run and exec pass on that of their program.\n",
 	      out);
 }
 
-static enum status dispatch(int argc, char **argv)
+static enum status run_command(int argc, char **argv)
 {
-	if (argc < 1) {
-		print_help(stderr);
-		return STATUS_USAGE;
-	}
-	if (!strcmp(*argv, "--help") || !strcmp(*argv, "-h") || !strcmp(*argv, "help")) {
-		print_help(stdout);
-		return STATUS_OK;
-	}
-	if (!strcmp(*argv, "--version")) {
-		printf("memtug %s\n", memtug_version());
-		return STATUS_OK;
-	}
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (!strcmp(*argv, commands[i].name))
 			return commands[i].run(argc, argv);
 	bad_usage("", "unknown %s %s", **argv == '-' ? "option" : "command", *argv);
+}
+
+static enum status dispatch(int argc, char **argv)
+{
+	bool help, version;
+
+	if (argc < 1) {
+		print_help(stderr);
+		return STATUS_USAGE;
+	}
+	help = !strcmp(*argv, "--help") || !strcmp(*argv, "-h") || !strcmp(*argv, "help");
+	version = !strcmp(*argv, "--version");
+	if (!help && !version)
+		return run_command(argc, argv);
+	if (argc > 1 + help)
+		bad_usage("", "unexpected argument %s", argv[1 + help]);
+	if (argc > 1)
+		return run_command(2, (char *[]){ argv[1], (char *)"--help", NULL });
+	if (help)
+		print_help(stdout);
+	else
+		printf("memtug %s\n", memtug_version());
+	return STATUS_OK;
 }
 
 int main(int argc, char **argv)

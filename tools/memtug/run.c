@@ -32,16 +32,6 @@ static const int passed_on[] = {
 	SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT,
 };
 
-static int parse_number(const char *option, const char *text, long min, long max)
-{
-	long number = strtol(text, NULL, 10);
-
-	if (!*text || text[strspn(text, "0123456789")] || number < min || number > max)
-		bad_usage("run", "%s takes a number from %ld to %ld, not \"%s\"", option, min, max,
-			  text);
-	return (int)number;
-}
-
 static enum bind parse_bind(const char *text)
 {
 	static const char *const names[] = { "auto", "core", "thread", "none" };
@@ -49,7 +39,7 @@ static enum bind parse_bind(const char *text)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (!strcmp(text, names[i]))
 			return (enum bind)i;
-	bad_usage("run", "--bind takes auto, core, thread or none, not \"%s\"", text);
+	bad_usage("run", "--bind: \"%s\" is not auto, core, thread or none", text);
 }
 
 /* Returns false after --help. */
@@ -71,11 +61,11 @@ static bool parse(struct run *run, int argc, char **argv)
 		if (option == 'h')
 			return false;
 		if (option == 'n')
-			run->ranks = parse_number("-n", optarg, 1, MEMTUG_RANKS_MAX);
+			run->ranks = (int)number_argument("run", "--ranks", 1, MEMTUG_RANKS_MAX);
 		else if (option == 'b')
 			run->bind = parse_bind(optarg);
 		else if (option == 'g')
-			run->grace = parse_number("--grace", optarg, 0, GRACE_MAX);
+			run->grace = (int)number_argument("run", "--grace", 0, GRACE_MAX);
 		run->keep_going |= option == 'k';
 		run->verbose |= option == 'v';
 	}

@@ -4,6 +4,7 @@
  * pick the fastest. Each setting is tuned with the choices before it in force.
  */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,12 +53,15 @@ struct verdict {
 
 static void print_help(void)
 {
-	puts("Usage: memtug tune [--output FILE] [--rounds N]\n\n"
+	puts("Usage: memtug tune [--output FILE] [--rounds N] [--json]\n\n"
 	     "Measures where one way to move a message overtakes another, on the first two CPUs\n"
 	     "that it may use, and prints a settings file. Its comments say how much slower\n"
 	     "each default is. It takes some 15 seconds, and needs an idle machine.\n\n"
 	     "  --output FILE  write the settings there too\n"
-	     "  --rounds N     how often to measure each way (5)");
+	     "  --rounds N     how often to measure each way (5)\n"
+	     "  --json         print one JSON object instead; FILE is still a settings file\n\n"
+	     "Exit status: 0 success; 1 a measurement failed, or FILE cannot be written; 2 a bad\n"
+	     "argument or setting; 3 no allowed path works here.");
 }
 
 /* Returns false if @value is none of the ways. */
@@ -196,13 +200,37 @@ static void print_settings(FILE *out, const struct verdict *verdicts, bool has_m
 	fprintf(out, "\n# The defaults are within %.1f%% of the best values.\n", (worst - 1) * 100);
 }
 
+static void print_json(const struct verdict *verdicts, bool has_module)
+{
+	const char *before = "{";
+
+	json_string("{", "version", memtug_version());
+	printf(",\"with_module\":%s,\"settings\":[", has_module ? "true" : "false");
+	for (size_t k = 0; k < ARRAY_SIZE(knobs); k++) {
+		const struct verdict *verdict = &verdicts[k];
+
+		if (!*verdict->chosen)
+			continue;
+		json_string(before, "name", knobs[k].name);
+		json_string(",", "value", verdict->chosen);
+		json_string(",", "default", verdict->by_default);
+		printf(",\"loss_percent\":%.1f,\"loss_size\":", (verdict->loss - 1) * 100);
+		if (verdict->loss > 1)
+			printf("%" PRIu64 "}", verdict->loss_size);
+		else
+			printf("null}");
+		before = ",{";
+	}
+	puts("]}");
+}
+
 static enum status cannot_write(const char *path)
 {
 	complain("cannot write to %s: %s", path, strerror(errno));
 	return STATUS_FAILED;
 }
 
-static enum status tune(const char *path, unsigned int rounds)
+static enum status tune(const char *path, unsigned int rounds, bool json)
 {
 	struct memtug_module_info module = { .size = sizeof(module) };
 	struct verdict verdicts[ARRAY_SIZE(knobs)] = {};
@@ -222,7 +250,10 @@ static enum status tune(const char *path, unsigned int rounds)
 			status = tune_knob(k, verdicts, rounds);
 	if (status)
 		return status;
-	print_settings(stdout, verdicts, has_module);
+	if (json)
+		print_json(verdicts, has_module);
+	else
+		print_settings(stdout, verdicts, has_module);
 	if (!path)
 		return STATUS_OK;
 	file = fopen(path, "we");
@@ -236,11 +267,13 @@ enum status tune_main(int argc, char **argv)
 	static const struct option options[] = {
 		{ "output", required_argument, NULL, 'o' },
 		{ "rounds", required_argument, NULL, 'r' },
+		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{},
 	};
 	const char *path = NULL;
-	uint64_t rounds = ROUNDS;
+	unsigned int rounds = ROUNDS;
+	bool json = false;
 	int option;
 
 	while ((option = next_option(argc, argv, options)) >= 0) {
@@ -250,11 +283,11 @@ enum status tune_main(int argc, char **argv)
 		}
 		if (option == 'o')
 			path = optarg;
-		else if (!parse_size(optarg, &rounds) || !rounds || rounds > ROUNDS_MAX)
-			bad_usage("tune", "--rounds: \"%s\" is not a number from 1 to %d", optarg,
-				  ROUNDS_MAX);
+		if (option == 'r')
+			rounds = number_argument("tune", "--rounds", 1, ROUNDS_MAX);
+		json |= option == 'j';
 	}
 	if (optind < argc)
 		bad_usage("tune", "unexpected argument %s", argv[optind]);
-	return tune(path, rounds);
+	return tune(path, rounds, json);
 }

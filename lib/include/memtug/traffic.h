@@ -22,7 +22,7 @@ struct memtug_flow {
 /**
  * struct memtug_traffic - What has passed between an endpoint and one of its peers.
  * @size: sizeof(struct memtug_traffic).
- * @flags: MEMTUG_PEER_* bits, as of the endpoint's progress up to a second ago.
+ * @flags: MEMTUG_PEER_* bits. Those of fast boxes may be a second of progress old.
  * @endpoint: Names the endpoint. It is random, and no secret.
  * @peer: The peer's @endpoint. One entry of each endpoint has 0 here, and sums the peers that have
  *        been removed and any beyond max_peers. So the sum of an endpoint's entries never falls.
