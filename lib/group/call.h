@@ -85,11 +85,15 @@ extern const struct method method_offer;
 /* round.c: does up to one round. Returns CALL_MORE, -EINPROGRESS, or how the call has ended. */
 int call_step(struct call *call);
 
+/* round.c: for a call of one round, whose flag is up already. */
+void call_skip_give(struct call *call);
+
 /* round.c: the rank that the call is waiting for. */
 int call_laggard(const struct call *call);
 
 /* queue.c */
 int call_run(struct call *call);
+int call_take_over(struct call *call); /* from brief.h */
 int call_start(const struct call *model, const struct memtug_op *op,
 	       struct memtug_request **request);
 
@@ -101,6 +105,12 @@ uint64_t calls_deadline(const struct memtug_group *group);
 
 /* queue.c: cancels every call of a group that is about to be freed. */
 void calls_end(struct memtug_group *group);
+
+static inline void group_count_success(struct memtug_group *group)
+{
+	atomic_store_explicit(&group->board->finished, group->ended, memory_order_release);
+	group->succeeded++;
+}
 
 /* collective.c: a call has failed before it could start, so the others must not wait for it. */
 void group_stand_down(struct memtug_group *group, int err);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The public calls for collectives. */
-#include "group/call.h"
+#include "group/brief.h"
 #include "group/doom.h"
 #include "os/abi.h"
 
@@ -68,16 +68,50 @@ int group_confer(struct memtug_group *group, enum purpose purpose, const void *m
 	return run_as(group, purpose, &args);
 }
 
+/* The short cut has checked the arguments. */
+static noinline int take_over(struct memtug_group *group, struct signature signature,
+			      const void *send, void *receive)
+{
+	struct memtug_collective args = {
+		.kind = signature.kind,
+		.send = send,
+		.receive = receive,
+		.count = signature.count,
+		.type = signature.type,
+		.reduction = signature.reduction,
+		.root = signature.root,
+	};
+	struct call call;
+
+	call_init(&call, group, &args);
+	return call_take_over(&call);
+}
+
 int memtug_barrier(struct memtug_group *group)
 {
-	static const struct memtug_collective args = { .kind = MEMTUG_BARRIER };
+	const struct signature signature = { .kind = MEMTUG_BARRIER };
 
-	return run_as(group, PURPOSE_USER, &args);
+	if (!brief_is_possible(group))
+		return run(group, MEMTUG_BARRIER, NULL, NULL, 0, 0);
+	brief_begin(group, signature, NULL, 0);
+	if (unlikely(!brief_meet(group, signature)))
+		return take_over(group, signature, NULL, NULL);
+	return brief_end(group);
 }
 
 int memtug_broadcast(struct memtug_group *group, void *buffer, uint64_t length, int root)
 {
-	return run(group, MEMTUG_BROADCAST, buffer, buffer, length, root);
+	const struct signature signature = { length, root, 1, .kind = MEMTUG_BROADCAST };
+
+	if (!brief_is_possible(group) || !brief_buffer_is_good(buffer, length) || root < 0 ||
+	    root >= group->size)
+		return run(group, MEMTUG_BROADCAST, buffer, buffer, length, root);
+	brief_begin(group, signature, buffer, root == group->rank ? length : 0);
+	if (unlikely(!brief_meet(group, signature)))
+		return take_over(group, signature, buffer, buffer);
+	if (root != group->rank)
+		copy_short(buffer, brief_payload(group, root), length);
+	return brief_end(group);
 }
 
 int memtug_reduce(struct memtug_group *group, const void *send, void *receive, uint64_t count,
@@ -86,10 +120,44 @@ int memtug_reduce(struct memtug_group *group, const void *send, void *receive, u
 	return reduce(group, MEMTUG_REDUCE, send, receive, count, type, reduction, root);
 }
 
+/* The length of an allreduce that is good and fits a flag, or 0. */
+static force_inline uint64_t brief_length(const char *send, const char *receive, uint64_t count,
+					  unsigned int type, unsigned int reduction)
+{
+	uint64_t length;
+
+	if (count > FLAG_PAYLOAD || type >= MEMTUG_OPAQUE ||
+	    reduction > (type_is_integer(type) ? MEMTUG_XOR : MEMTUG_MAX))
+		return 0;
+	length = count * type_width(type);
+	if (!brief_buffer_is_good(send, length) || !brief_buffer_is_good(receive, length))
+		return 0;
+	return send == receive || send + length <= receive || receive + length <= send ? length : 0;
+}
+
 int memtug_allreduce(struct memtug_group *group, const void *send, void *receive, uint64_t count,
 		     int type, int reduction)
 {
-	return reduce(group, MEMTUG_ALLREDUCE, send, receive, count, type, reduction, 0);
+	uint64_t length = brief_length(send, receive, count, type, reduction);
+	struct signature signature;
+	struct fold fold;
+
+	if (!length || !brief_is_possible(group))
+		return reduce(group, MEMTUG_ALLREDUCE, send, receive, count, type, reduction, 0);
+	signature = (struct signature){
+		count, 0, type_width(type), MEMTUG_ALLREDUCE, type, reduction, PURPOSE_USER
+	};
+	brief_begin(group, signature, send, length);
+	/* While the flags travel. */
+	for (int seat = 0; seat < group->size; seat++)
+		group->inputs[seat] = seat == group->seat ? send : brief_payload(group, seat);
+	fold = (struct fold){
+		receive, group->inputs, group->size, count, type, type, .reduction = reduction
+	};
+	if (unlikely(!brief_meet(group, signature)))
+		return take_over(group, signature, send, receive);
+	fold_run(group->groups->kernels, &fold);
+	return brief_end(group);
 }
 
 int memtug_reduce_scatter(struct memtug_group *group, const void *send, void *receive,

@@ -33,12 +33,10 @@ static force_inline void conclude(struct call *call, int status)
 	struct memtug_group *group = call->group;
 
 	group->ended++;
-	if (likely(!status)) {
-		atomic_store_explicit(&group->board->finished, group->ended, memory_order_release);
-		group->succeeded++;
-	} else {
+	if (likely(!status))
+		group_count_success(group);
+	else
 		courier_dismiss(group);
-	}
 	if (call->lengthy)
 		clear_up(call, status);
 }
@@ -147,6 +145,13 @@ int call_run(struct call *call)
 		return wait_in_queue(call);
 	conclude(call, result);
 	return result;
+}
+
+int call_take_over(struct call *call)
+{
+	call->group->started++;
+	call_skip_give(call);
+	return wait_in_queue(call);
 }
 
 static void release_nothing(struct memtug_request *request)

@@ -8,51 +8,17 @@
 #include "group/call.h"
 #include "group/courier.h"
 #include "group/doom.h"
-#include "link/sleep.h"
+#include "group/flag.h"
 
 /* A reduction of up to this much from all members together is not worth dividing among them. */
 #define WHOLE_MAX (UINT64_C(8) << 10)
 
-static force_inline void nudge(const struct memtug_group *group, int seat)
-{
-	if (likely(group->seats[seat].link))
-		link_nudge(group->seats[seat].link, SLEEP_WATCHING);
-}
-
-static force_inline void nudge_awaited(const struct memtug_group *group)
-{
-	for (int i = 0; i < group->awaited_count; i++)
-		nudge(group, group->awaited[i]);
-}
-
-static force_inline void raise_flag(const struct call *call)
-{
-	const struct memtug_group *group = call->group;
-	struct board_flag *flag = &group->board->raised[group->round & 1];
-
-	flag->signature = call->signature;
-	atomic_store_explicit(&flag->round, group->round, memory_order_release);
-}
-
-/* Polls that run ahead take the line away from its writer again. */
-static force_inline void relax(void)
-{
-#if defined(__x86_64__)
-	__builtin_ia32_pause();
-#elif defined(__aarch64__)
-	__asm__ volatile("yield");
-#endif
-}
-
 static force_inline int look_at(struct call *call, int seat, const struct board_flag *flag)
 {
 	struct memtug_group *group = call->group;
-	uint64_t round, wanted = group->round;
-	int polls = call->polls, rank = group->seats[seat].rank;
+	uint64_t wanted = group->round, round = poll_flag(flag, wanted, call->polls);
+	int rank = group->seats[seat].rank;
 
-	while ((round = atomic_load_explicit(&flag->round, memory_order_acquire)) < wanted &&
-	       polls--)
-		relax();
 	if (round == wanted)
 		return 0;
 	if (likely(round < wanted))
@@ -122,7 +88,7 @@ static noinline int meet_by_tree(struct call *call)
 			return err;
 		enter(call, group->seat ? PHASE_RELEASE : PHASE_LEAD);
 		if (group->seat) {
-			raise_flag(call);
+			raise_flag(group, call->signature);
 			nudge(group, group->seats[group->seat].parent);
 		}
 	}
@@ -133,16 +99,6 @@ static noinline int meet_by_tree(struct call *call)
 	if (!err)
 		release_children(call);
 	return err;
-}
-
-/*
- * Stores what the flag holds already. That takes its line back from the readers while this member is
- * busy with other things, and not when it next has something to say.
- */
-static force_inline void claim_next_flag(const struct memtug_group *group)
-{
-	atomic_store_explicit(&group->board->raised[(group->round + 1) & 1].round, group->round - 1,
-			      memory_order_release);
 }
 
 /* A member that has given up leaves its flag raised, so the flags alone do not make a round. */
@@ -210,13 +166,11 @@ static force_inline int give(struct call *call)
 		err = choose(call);
 	if (err)
 		return err;
-	group->round++;
-	if (group->endpoint->host.sleep.state)
-		sleep_count_traffic(&group->endpoint->host, 1);
+	open_round(group);
 	if (call->method->give)
 		call->method->give(call);
 	if (!group->tree) {
-		raise_flag(call);
+		raise_flag(group, call->signature);
 		nudge_awaited(group);
 	}
 	enter(call, PHASE_GATHER);
@@ -248,6 +202,12 @@ int call_step(struct call *call)
 	if (!err && call->phase != PHASE_TAKE)
 		err = call->group->tree ? meet_by_tree(call) : meet_directly(call);
 	return err ? err : take(call);
+}
+
+void call_skip_give(struct call *call)
+{
+	choose(call);
+	enter(call, PHASE_GATHER);
 }
 
 int call_laggard(const struct call *call)

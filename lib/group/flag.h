@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The steps of the flag protocol that board.h describes. */
+#ifndef GROUP_FLAG_H
+#define GROUP_FLAG_H
+
+#include "group/group.h"
+#include "link/sleep.h"
+
+static force_inline void open_round(struct memtug_group *group)
+{
+	group->round++;
+	if (unlikely(group->endpoint->host.sleep.state))
+		sleep_count_traffic(&group->endpoint->host, 1);
+}
+
+static force_inline void nudge(const struct memtug_group *group, int seat)
+{
+	if (likely(group->seats[seat].link))
+		link_nudge(group->seats[seat].link, SLEEP_WATCHING);
+}
+
+static force_inline void nudge_awaited(const struct memtug_group *group)
+{
+	for (int i = 0; i < group->awaited_count; i++)
+		nudge(group, group->awaited[i]);
+}
+
+static force_inline void raise_flag(const struct memtug_group *group, struct signature signature)
+{
+	struct board_flag *flag = &group->board->raised[group->round & 1];
+
+	flag->signature = signature;
+	atomic_store_explicit(&flag->round, group->round, memory_order_release);
+}
+
+/* Polls that run ahead take the line away from its writer again. */
+static force_inline void relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
+/* Returns the flag's round, once that has reached @wanted or after @polls more looks. */
+static force_inline uint64_t poll_flag(const struct board_flag *flag, uint64_t wanted, int polls)
+{
+	uint64_t round;
+
+	while ((round = atomic_load_explicit(&flag->round, memory_order_acquire)) < wanted &&
+	       polls--)
+		relax();
+	return round;
+}
+
+/*
+ * Stores what the flag holds already. That takes its line back from the readers while this member is
+ * busy with other things, and not when it next has something to say.
+ */
+static force_inline void claim_next_flag(const struct memtug_group *group)
+{
+	atomic_store_explicit(&group->board->raised[(group->round + 1) & 1].round, group->round - 1,
+			      memory_order_release);
+}
+
+#endif
