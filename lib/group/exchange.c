@@ -15,10 +15,6 @@
 #include "group/courier.h"
 #include "group/doom.h"
 
-/* Readers start early if a block has this many pieces, unless those would be shorter than this. */
-#define PIECES 16
-#define PIPELINE_PIECE (UINT64_C(16) << 10)
-
 #define MAPPED_ROUND (UINT64_C(4) << 20) /* bounds what one progress call copies */
 #define GATHERED_MAX (UINT64_C(4) << 20)
 
@@ -98,6 +94,15 @@ static int plan_reduction(struct call *call)
 	return 0;
 }
 
+/*
+ * Readers wait for the first piece, and each piece costs a round, which is worth a copy of about
+ * 4 KiB. The sum is least at the geometric mean of that and the block.
+ */
+static uint64_t pipeline_piece(uint64_t block)
+{
+	return UINT64_C(64) << (64 - __builtin_clzll(block | 4096)) / 2;
+}
+
 static int plan(struct call *call)
 {
 	const struct memtug_group *group = call->group;
@@ -111,7 +116,7 @@ static int plan(struct call *call)
 		call->piece = max_u64(call->piece,
 				      MAPPED_ROUND / (call_collects(call) ? group->size : 1));
 	else if (!group->crowded)
-		call->piece = min_u64(call->piece, max_u64(PIPELINE_PIECE, call->block / PIECES));
+		call->piece = min_u64(call->piece, pipeline_piece(call->block));
 	if (call->piece > CACHE_LINE)
 		call->piece = align_down(call->piece, CACHE_LINE);
 	if (!is_all_mapped(call))

@@ -13,6 +13,8 @@
 #include "group/courier.h"
 #include "group/doom.h"
 
+#define CLAIMED_MAX 512 /* bytes; more gains nothing */
+
 static struct call *oldest(const struct memtug_group *group)
 {
 	return container_of(group->calls.next, struct call, node);
@@ -130,6 +132,17 @@ static noinline int wait_in_queue(struct call *call)
 	return call->status ? fail(call->status, "%s", group->reason) : 0;
 }
 
+/* As claim_next_flag(), on the guess that the next collective is like this one. */
+static force_inline void claim_next_outbox(const struct call *call)
+{
+	const struct memtug_group *group = call->group;
+
+	if (call->total <= FLAG_PAYLOAD || call->total > CLAIMED_MAX)
+		return;
+	for (uint64_t at = 0; at < call->total; at += CACHE_LINE)
+		prefetch_to_write(board_area(group, group->board, (group->round + 1) & 1) + at);
+}
+
 int call_run(struct call *call)
 {
 	struct memtug_group *group = call->group;
@@ -144,6 +157,7 @@ int call_run(struct call *call)
 	if (result == -EINPROGRESS)
 		return wait_in_queue(call);
 	conclude(call, result);
+	claim_next_outbox(call);
 	return result;
 }
 
