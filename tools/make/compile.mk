@@ -30,6 +30,11 @@ sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 # ThreadSanitizer ignores fences, and GCC says so. Ours order memory that other processes use.
 sanitize += $(if $(findstring thread,$(SANITIZE)),-Wno-tsan)
 
+# For the libraries. Skylake and its kin do not cache decoded jumps that cross 32 bytes.
+accepted = $(shell $(CC) $1 -c -x c /dev/null -o /dev/null 2>/dev/null && echo $1)
+jump_padding := -Wa,-mbranches-within-32B-boundaries
+library_cflags := -fPIC -fvisibility=hidden -fno-plt $(call accepted,$(jump_padding))
+
 # The preprocessor flags of a source file. Its include path holds only what it may use.
 uapi_users := lib/% selftests/module/% selftests/unit/% tools/examples/% tools/bench/%
 cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(ofi_cflags) $(cppflags_$1) \
@@ -54,7 +59,7 @@ remember = @mkdir -p $(@D) && echo '$(subst ','\'',$1)' >$@.$$$$ && \
 
 $(BUILD)/obj/flags: FORCE
 	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(warnings) $(sanitize) $(uring_libs) \
-		$(ofi_cflags))
+		$(ofi_cflags) $(library_cflags))
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags
 	$(call step,CC)

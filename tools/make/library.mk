@@ -20,7 +20,7 @@ pkg_config = sed -e '/^\#/d' -e 's|@PREFIX@|$1|; s|@LIBDIR@|$2|; s|@INCLUDEDIR@|
 
 all: $(shared_lib) $(static_lib) $(BUILD)/lib/pkgconfig/memtug.pc
 
-$(lib_objects): private own_cflags := -fPIC -fvisibility=hidden -fno-semantic-interposition
+$(lib_objects): private own_cflags := $(library_cflags) -fno-semantic-interposition
 
 # The list is a prerequisite so that deleting a source relinks the library.
 $(BUILD)/obj/lib/list: FORCE

@@ -14,7 +14,7 @@ $(foreach f,$(provider_sources),$(eval cppflags_$f := $(fabric_cflags)))
 
 all: $(provider)
 
-$(provider_objects): private own_cflags := -fPIC -fvisibility=hidden -fno-plt
+$(provider_objects): private own_cflags := $(library_cflags)
 
 # libfabric unloads its providers at exit, when other threads may still be inside one.
 $(BUILD)/lib/libfabric/libmemtug-fi.so: $(provider_objects) $(shared_lib)
