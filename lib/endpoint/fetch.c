@@ -196,6 +196,8 @@ static bool prefers_pipeline(struct fetch *fetch)
 	if (!endpoint->config.paths.automatic ||
 	    (!fetch->source->token && fetch->source->key.cookie))
 		return false;
+	if (fetch_is_exchange(fetch) && !fetch->buffer->runs)
+		return false;
 	if (!endpoint->config.sender_help || fetch->buffer->runs)
 		return true;
 	if (list_empty(&fetch->peer->fetches.pulls))

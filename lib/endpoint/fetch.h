@@ -106,6 +106,12 @@ void fetches_cancel(struct memtug_peer *peer);
 
 enum verdict fetch_take_withdraw(struct memtug_peer *peer, const struct ring_record *record);
 
+/* In an exchange the sender has a message of ours to copy, and no time to work on its own. */
+static inline bool fetch_is_exchange(const struct fetch *fetch)
+{
+	return !list_empty(&fetch->peer->offers);
+}
+
 /* For the two ways. */
 bool fetch_reach(struct fetch *fetch);
 int fetch_copy(struct fetch *fetch, uint64_t offset, uint64_t length);

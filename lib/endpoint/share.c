@@ -4,6 +4,7 @@
 
 /* Below this the receiver has finished by the time that the sender could start. */
 #define INVITE_MIN (UINT64_C(64) << 10)
+#define HEAD_START (UINT64_C(12) << 10) /* beyond half, since the sender starts later */
 
 _Static_assert(sizeof(struct invite_record) <= FIFO_CONTROL_MAX, "an invitation fits any ring");
 
@@ -12,7 +13,8 @@ static bool worth_inviting(const struct fetch *fetch)
 	const struct memtug_peer *peer = fetch->peer;
 
 	return peer->endpoint->config.sender_help && fetch->length >= INVITE_MIN &&
-	       !fetch->buffer->runs && !link_is_self(&peer->link) && peer->link.peer_lane &&
+	       (fetch->length > CHUNK_MAX || !fetch_is_exchange(fetch)) && !fetch->buffer->runs &&
+	       !link_is_self(&peer->link) && peer->link.peer_lane &&
 	       fetch->length / fetch->chunk < CLAIM_CHUNKS_MAX;
 }
 
@@ -50,7 +52,7 @@ void share_begin(struct fetch *fetch)
 	int err = 0;
 
 	fetch->state = FETCH_SHARED;
-	fetch->chunk = min_u64(align_up(fetch->length / 2 + 1, CACHE_LINE), CHUNK_MAX);
+	fetch->chunk = min_u64(align_up(fetch->length / 2 + HEAD_START, CACHE_LINE), CHUNK_MAX);
 	if (worth_inviting(fetch))
 		err = invite(fetch);
 	if (!fetch->region)

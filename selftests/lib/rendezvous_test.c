@@ -352,6 +352,22 @@ TEST_F(choice, an_endpoint_sends_to_itself)
 	}
 }
 
+TEST_F(choice, in_an_exchange_the_receiver_copies_by_itself)
+{
+	struct node *a, *b;
+	struct errand *back;
+
+	SKIP_IF(cma_obstacle());
+	a = node_spawn("");
+	b = node_open("");
+	back = SEND(b, a, .tag = 9, .length = MIB);
+	settle(a, b);
+	for (int i = 0; i < 6; i++)
+		EXPECT_NE(MEMTUG_PATH_COPY, node_tell(a, b, 256 * KIB, FROM_MALLOC));
+	EXPECT_EQ(0, outcome(RECEIVE(a, .tag = 9, .length = MIB)));
+	EXPECT_EQ(0, outcome(back));
+}
+
 TEST_F(choice, peers_with_no_path_or_threshold_in_common_still_talk)
 {
 	struct node *a = node_spawn("paths=cma single_copy_threshold=1K eager_threshold=1K");
