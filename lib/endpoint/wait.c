@@ -15,7 +15,7 @@
 #define BURST 256 /* idle progress calls between two yields: a few microseconds */
 #define SWITCH_NS 2000 /* a yield that is quicker has run nobody else */
 #define CROWDED 2 /* yields in a row that did */
-#define CROWDED_YIELDS 2 /* in one wait: a hand-over is cheaper than a sleep, if it comes soon */
+#define CROWDED_YIELDS 8 /* in one wait: a hand-over is cheaper than a sleep, if it comes soon */
 #define HOG_NS NS_PER_MS /* to a thread that keeps the CPU this long, a sleeper gets back sooner */
 #define HOG_WAITS 16
 #define POLL_MS 10 /* for what wakes nobody: a store to a word */
@@ -205,7 +205,10 @@ static noinline bool rest(struct memtug_endpoint *endpoint, struct waiter *waite
 
 static force_inline unsigned int burst(const struct memtug_endpoint *endpoint)
 {
-	return endpoint->host.sleep.crowded || !endpoint->config.spin_us ? 1 : BURST;
+	if (endpoint->host.sleep.crowded || !endpoint->config.spin_us)
+		return 1;
+	/* Each call tries every peer that has something queued. */
+	return endpoint->sending.next == endpoint->sending.prev ? BURST : BURST / 16;
 }
 
 static force_inline int lead(struct memtug_endpoint *endpoint, struct waiter *waiter, bool shared)
