@@ -30,7 +30,7 @@ static const char *const log_levels[] = { "none", "error", "warning", "info", "d
 static const struct setting settings[] = {
 	{ MEMBER(paths), &setting_paths, "auto",
 	  .help = "The paths for get, put and long messages, best first. One name forces it." },
-	{ MEMBER(inline_threshold), &setting_size, "1K", .min = 0, .max = 16 * KIB,
+	{ MEMBER(inline_threshold), &setting_size, "8K", .min = 0, .max = 16 * KIB,
 	  .help = "Messages up to this long travel inside the ring, where it has room." },
 	{ MEMBER(eager_threshold), &setting_size, "32K", .min = KIB, .max = 16 * MIB,
 	  .help = "The size of a fragment, and the longest message that goes in one piece." },

@@ -4,8 +4,6 @@
 #include "endpoint/send.h"
 #include "link/far.h"
 
-#define PIECE_MIN (UINT64_C(4) << 10)
-
 _Static_assert(sizeof(struct tagged_offer_record) <= FIFO_CONTROL_MAX, "an offer fits any ring");
 
 static struct net_span span_of(const struct memtug_request *request)

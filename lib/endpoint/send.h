@@ -5,6 +5,8 @@
 
 #include "endpoint/request.h"
 
+#define PIECE_MIN (UINT64_C(8) << 10) /* a shorter piece of a message is not worth its record */
+
 static force_inline bool send_may_go_now(const struct memtug_peer *peer)
 {
 	return list_empty(&peer->queue) && !peer->link.reserved;

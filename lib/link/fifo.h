@@ -75,6 +75,9 @@ void *fifo_reserve_control(struct link *link, uint32_t length);
  */
 void *fifo_reserve_part(struct link *link, uint64_t *length);
 
+/* Whether a fast box takes that many records of up to @length now. Only a failure stops them then. */
+bool fifo_has_room(struct link *link, uint32_t records, uint32_t length);
+
 /* Whether @length bytes take a fragment, and none will come back from this peer. */
 bool fifo_starved(const struct link *link, uint64_t length);
 

@@ -135,9 +135,10 @@ static void announce(struct link *link)
 
 static uint32_t inline_limit(const struct link *link)
 {
-	return min_u64(min_u64(link->host->config->inline_threshold,
-			       link->host->config->eager_threshold),
-		       ring_max_length(&link->tx));
+	const struct config *config = link->host->config;
+	uint64_t limit = config->inline_threshold ? config->inline_threshold + FIFO_TRAILER_MAX : 0;
+
+	return min_u64(min_u64(limit, config->eager_threshold), ring_max_length(&link->tx));
 }
 
 /* @record has been reserved in the present ring. */
@@ -259,6 +260,16 @@ void *fifo_reserve_control(struct link *link, uint32_t length)
 	if (link->far)
 		return far_reserve(link, length);
 	return prepare(link) ? reserve_cells(link, length) : NULL;
+}
+
+bool fifo_has_room(struct link *link, uint32_t records, uint32_t length)
+{
+	/* One more, for the padding at the ring's end. */
+	uint32_t cells = (records + 1) * ring_cells(length);
+
+	if (length < link->fast_below && link->tx.limit - link->tx.head < cells)
+		fifo_refresh(link);
+	return length < link->fast_below && link->tx.limit - link->tx.head >= cells;
 }
 
 bool fifo_starved(const struct link *link, uint64_t length)

@@ -12,9 +12,6 @@
 #include "endpoint/send.h"
 #include "tagged/tagged.h"
 
-/* A queued message up to this long gains nothing from going in parts. */
-#define WHOLE_MAX (UINT64_C(6) << 10)
-
 static force_inline uint8_t id_of(const struct report *report)
 {
 	return report->space | (report->flags & MEMTUG_OP_IMMEDIATE ? TAGGED_IMMEDIATE : 0);
@@ -116,7 +113,7 @@ static bool must_offer(struct memtug_peer *peer, const struct outgoing *message)
 static bool fits_whole(const struct memtug_peer *peer, const struct outgoing *message)
 {
 	return message->buffer.length <= peer->endpoint->config.eager_threshold &&
-	       (message->buffer.length <= WHOLE_MAX || peer->link.far);
+	       (message->buffer.length <= PIECE_MIN || peer->link.far);
 }
 
 static enum step step_offer(struct memtug_request *request, int64_t *budget)
@@ -283,6 +280,28 @@ int own_tag_send(struct memtug_peer *peer, uint64_t tag, const struct iovec *iov
 	return send_vector(peer, tag, iov, count, op, request, true);
 }
 
+/* For a send that cannot queue. Returns false if it has sent nothing, or the link has failed. */
+static bool send_parts_at_once(struct memtug_peer *peer, const struct outgoing *message)
+{
+	struct tagged_record begin = { message->tag, message->immediate, message->buffer.length };
+	struct link *link = &peer->link;
+
+	if (begin.length <= PIECE_MIN ||
+	    !fifo_has_room(link, 2 + (begin.length - 1) / PIECE_MIN, PIECE_MIN) ||
+	    !peer_send_control(peer, RECORD_TAGGED_BEGIN, message->id, &begin, sizeof(begin)))
+		return false;
+	for (uint64_t sent = 0; sent < begin.length; sent += PIECE_MIN) {
+		uint64_t size = min_u64(begin.length - sent, PIECE_MIN);
+		void *room = fifo_reserve(link, size);
+
+		if (!room)
+			return false;
+		memcpy(room, message->buffer.base + sent, size);
+		fifo_commit(link, RECORD_TAGGED_PART, 0, size);
+	}
+	return true;
+}
+
 static noinline int try_slowly(struct memtug_peer *peer, struct outgoing message)
 {
 	int err = send_check_immediate(peer, message.buffer.length);
@@ -293,7 +312,9 @@ static noinline int try_slowly(struct memtug_peer *peer, struct outgoing message
 	}
 	if (err)
 		return err;
-	return send_whole(&peer->link, &message) ? 0 : send_no_room(peer);
+	if (send_parts_at_once(peer, &message) || send_whole(&peer->link, &message))
+		return 0;
+	return send_no_room(peer);
 }
 
 static noinline int try_buffer(struct memtug_peer *peer, uint64_t tag, const void *data,

@@ -216,6 +216,31 @@ TEST_F(call, an_immediate_send_takes_up_to_the_limit_and_keeps_its_place)
 			  immediate_of(RECEIVE(self->to, .tag = 1, .length = limit, .space = 2)));
 }
 
+/* In a fast box a long one goes in parts, and must not start unless all of them fit. */
+TEST_F(call, an_immediate_send_goes_whole_or_not_at_all_wherever_the_ring_stands)
+{
+	uint64_t limit = memtug_endpoint_eager_limit(self->from->endpoint);
+	struct memtug_op op = { .size = sizeof(op), .flags = MEMTUG_OP_IMMEDIATE };
+
+	while (!(peer_info(self->peer).flags & MEMTUG_PEER_FAST_SEND))
+		node_tell(self->from, self->to, 8, FROM_MALLOC);
+	for (uint64_t length = 8 * KIB - 1; length <= limit; length += 1537) {
+		uint64_t count;
+
+		for (op.immediate = 1; op.immediate < 100; op.immediate++)
+			if (memtug_tag_try_send(self->peer, 1,
+						errand_payload(1, length, op.immediate), length,
+						&op))
+				break;
+		count = op.immediate - 1;
+		ASSERT_TRUE(count > 1 && count < 99);
+		for (uint64_t i = 1; i <= count; i++)
+			EXPECT_EQ(i, immediate_of(RECEIVE(self->to, .tag = 1, .length = length)));
+		check_untouched(self);
+		EXPECT_EQ(0, outcome(RECEIVE(self->to, .length = 8)));
+	}
+}
+
 TEST_F(call, nothing_overtakes_a_reservation)
 {
 	struct errand *receive = RECEIVE(self->to, .length = 8);
