@@ -58,7 +58,7 @@ struct memtug_endpoint {
 	struct tagged *tagged;
 	struct memtug_request
 		*spare_requests; /* a stack, since the last is likeliest to be cached */
-	uint64_t users; /* the handle itself, requests in use and counters: they outlive a close */
+	uint64_t users; /* the handle itself, held requests and counters: they outlive a close */
 	struct uring uring;
 	unsigned int watchers; /* clients and waits that look at words which peers write */
 	unsigned int pollers; /* waits among those for a word that anybody may write */

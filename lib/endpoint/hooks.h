@@ -25,10 +25,10 @@ void tagged_peer_failed(struct memtug_peer *peer);
 void tagged_peer_removed(struct memtug_peer *peer);
 
 /*
- * The fast path: consumes up to @most records from the ring for as long as each is a message of one
- * cell that the oldest receive has room for. Returns how many.
+ * The fast path: consumes up to @most records from the ring for as long as each is a whole message
+ * like @first that the oldest receive has room for. Returns how many.
  */
-int tagged_take_run(struct memtug_peer *peer, int most);
+int tagged_take_run(struct memtug_peer *peer, const struct ring_record *first, int most);
 
 enum verdict tagged_take_whole(struct memtug_peer *peer, const struct ring_record *record);
 enum verdict tagged_take_begin(struct memtug_peer *peer, const struct ring_record *record);

@@ -141,8 +141,9 @@ static force_inline enum flow receive_some(struct memtug_endpoint *endpoint,
 			++*count;
 			return FLOW_MORE;
 		}
-		found = record.kind == RECORD_TAGGED ? tagged_take_run(peer, RECORDS_MAX - *count) :
-						       0;
+		found = record.kind == RECORD_TAGGED ?
+				tagged_take_run(peer, &record, RECORDS_MAX - *count) :
+				0;
 		*count += found;
 		if (found)
 			return FLOW_MORE;

@@ -27,7 +27,9 @@ int requests_grow(struct memtug_endpoint *endpoint)
 
 	if (endpoint->requests == endpoint->config.max_requests)
 		return -EAGAIN;
-	request = grow_table(endpoint) ? NULL : malloc(sizeof(*request));
+	request = grow_table(endpoint) ?
+			  NULL :
+			  aligned_alloc(CACHE_LINE, align_up(sizeof(*request), CACHE_LINE));
 	if (!request)
 		return fail(-ENOMEM, "no memory for a request");
 	request->endpoint = endpoint;
@@ -220,6 +222,7 @@ void request_free(struct memtug_request *request)
 	request->held = false;
 	if (!request->live)
 		request_recycle(request);
+	endpoint_put(request->endpoint);
 }
 
 void memtug_request_free(struct memtug_request *request)

@@ -80,6 +80,7 @@ struct incoming {
 	bool matched;
 };
 
+/* It starts a cache line, so that a receive takes three. */
 struct memtug_request {
 	union {
 		struct list node; /* in the list that it waits in, or the ended list */
@@ -95,8 +96,6 @@ struct memtug_request {
 	struct memtug_counter *counter;
 	memtug_done_fn done;
 	void *arg;
-	uint64_t offer; /* the id of its offer, or 0 */
-	uint32_t index; /* in the endpoint's table */
 	union {
 		struct outgoing message;
 		struct incoming receive;
@@ -106,6 +105,8 @@ struct memtug_request {
 			struct memtug_remote *remote;
 		};
 	};
+	uint64_t offer; /* the id of its offer, or 0 */
+	uint32_t index; /* in the endpoint's table */
 };
 
 static inline struct memtug_request *request_of(struct list *node)
@@ -167,7 +168,6 @@ static force_inline struct memtug_request *request_take(struct memtug_endpoint *
 	struct memtug_request *request = endpoint->spare_requests;
 
 	endpoint->spare_requests = request->next_spare;
-	endpoint->users++;
 	return request;
 }
 
@@ -177,7 +177,6 @@ static force_inline void request_recycle(struct memtug_request *request)
 
 	request->next_spare = endpoint->spare_requests;
 	endpoint->spare_requests = request;
-	endpoint_put(endpoint);
 }
 
 /* Makes sure that @report has a request. On failure there is nothing to drop. */
@@ -227,8 +226,10 @@ static force_inline void report_start(struct report *report, struct memtug_peer 
 		peer->pending++;
 		peer->endpoint->pending++;
 	}
-	if (report->handle)
+	if (report->handle) {
 		*report->handle = request;
+		request->endpoint->users++;
+	}
 }
 
 /* The operation has succeeded within its call. */
@@ -244,14 +245,13 @@ static force_inline void report_finish(struct report *report, struct memtug_peer
 }
 
 /*
- * request_end() with status 0, within progress, for a request that is in a list, has no peer and has
- * nothing to release.
+ * request_end() with status 0, within progress, for a request that has no peer and nothing to release.
+ * The caller takes it out of its list.
  */
 static force_inline void request_succeed(struct memtug_request *request)
 {
 	struct memtug_counter *counter = request->counter;
 
-	list_unlink(&request->node);
 	request->status = 0;
 	if (counter) {
 		counter_add(counter, 0);

@@ -32,7 +32,7 @@ static force_inline void *fifo_reserve_fast(struct link *link, uint64_t length)
  */
 #define RUN_MIN 2
 #define WRITE_AHEAD 8
-#define READ_AHEAD 4
+#define READ_AHEAD 8
 
 static force_inline void fifo_write_ahead(struct link *link)
 {
@@ -47,10 +47,8 @@ static force_inline void fifo_write_ahead(struct link *link)
 }
 
 /* For a reader that is slower than its writer, and has found @taken records in a row. */
-static force_inline void fifo_read_ahead(const struct link *link, int taken)
+static force_inline void fifo_read_ahead(const struct ring_reader *rx, int taken)
 {
-	const struct ring_reader *rx = &link->rx;
-
 	if (taken >= RUN_MIN)
 		__builtin_prefetch(ring_header(rx->cells, rx->mask, rx->tail + READ_AHEAD));
 }

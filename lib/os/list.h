@@ -35,6 +35,13 @@ static inline void list_unlink(const struct list *node)
 	next->prev = prev;
 }
 
+/* Forgets the nodes that come before @node, which may be the head. It does not touch them. */
+static inline void list_drop_before(struct list *list, struct list *node)
+{
+	list->next = node;
+	node->prev = list;
+}
+
 /* Harmless on a node that is on no list. */
 static inline void list_remove(struct list *node)
 {

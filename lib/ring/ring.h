@@ -148,16 +148,15 @@ static force_inline int ring_peek(const struct ring_reader *ring, struct ring_re
 	return likely(record->cells <= room) ? 1 : -1;
 }
 
-/* Like ring_peek(), but finds only a record of @kind that takes one cell. */
-static force_inline bool ring_peek_short(const struct ring_reader *ring, uint8_t kind,
+/* Like ring_peek(), but finds only a record of @kind and @id that takes one cell. */
+static force_inline bool ring_peek_short(const struct ring_reader *ring, uint8_t kind, uint8_t id,
 					 struct ring_record *record)
 {
 	_Atomic uint64_t *cell = ring_header(ring->cells, ring->mask, ring->tail);
 	uint64_t header = atomic_load_explicit(cell, memory_order_acquire);
 
-	*record = (struct ring_record){ (const void *)(cell + 1), header >> 48, 1, kind,
-					(uint8_t)(header >> 40) };
-	return (uint32_t)header == ring->tail && (uint8_t)(header >> 32) == kind &&
+	*record = (struct ring_record){ (const void *)(cell + 1), header >> 48, 1, kind, id };
+	return (uint32_t)header == ring->tail && (uint16_t)(header >> 32) == (id << 8 | kind) &&
 	       record->length <= RING_SHORT_MAX;
 }
 

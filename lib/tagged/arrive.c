@@ -115,40 +115,78 @@ enum verdict tagged_take_whole(struct memtug_peer *peer, const struct ring_recor
 	return VERDICT_DONE;
 }
 
-int tagged_take_run(struct memtug_peer *peer, int most)
+/* Ends a receive with a whole message, if that is all it takes. The caller unlinks the receive. */
+static force_inline bool take_simply(struct memtug_peer *peer, const struct ring_record *record,
+				     struct memtug_request *request)
 {
-	struct space *const *spaces = peer->endpoint->tagged->spaces;
-	struct link *link = &peer->link;
+	const struct incoming *receive = &request->receive;
+	struct label label;
+
+	if (unlikely(!label_read(&label, record) ||
+		     !pattern_matches(&receive->pattern, peer, label.tag) || receive->buffer.runs ||
+		     label.length > receive->buffer.length))
+		return false;
+	copy_payload(receive->buffer.base, record->data, label.length);
+	if (receive->envelope) {
+		fill(receive->envelope, peer, &label);
+		receive->envelope->received = label.length;
+	}
+	request_succeed(request);
+	return true;
+}
+
+static force_inline bool peek_whole(const struct ring_reader *rx, uint8_t id, bool one_cell,
+				    struct ring_record *record)
+{
+	if (one_cell)
+		return ring_peek_short(rx, RECORD_TAGGED, id, record);
+	return ring_peek(rx, record) > 0 && record->kind == RECORD_TAGGED && record->id == id;
+}
+
+/* The ring and the queue are written once, at the end, so that the loop keeps them in registers. */
+static force_inline int take_run(struct memtug_peer *peer, uint8_t id, bool one_cell, int most)
+{
+	unsigned int number = label_space(&(struct label){ .id = id });
+	struct space *space = number < SPACES ? peer->endpoint->tagged->spaces[number] : NULL;
+	struct ring_reader rx = peer->link.rx;
 	struct ring_record record;
+	struct list *node;
 	int count = 0;
 
-	if (unlikely(peer->arrival.length))
+	if (unlikely(!space || peer->arrival.length || !list_empty(&space->posted.indexed)))
 		return 0;
-	for (; count < most && ring_peek_short(&link->rx, RECORD_TAGGED, &record); count++) {
-		struct memtug_request *request;
-		struct incoming *receive;
-		struct label label;
+	for (node = space->posted.fresh.next; node != &space->posted.fresh && count < most;
+	     count++) {
+		struct list *next = node->next;
 
-		if (unlikely(!label_read(&label, &record) || label_space(&label) >= SPACES ||
-			     !spaces[label_space(&label)]))
+		if (!peek_whole(&rx, id, one_cell, &record))
 			break;
-		request = posted_first(&spaces[label_space(&label)]->posted, peer, label.tag);
-		if (unlikely(!request))
+		fifo_read_ahead(&rx, count);
+		if (!take_simply(peer, &record, request_of(node)))
 			break;
-		receive = &request->receive;
-		if (unlikely(receive->buffer.runs || label.length > receive->buffer.length))
-			break;
-		fifo_read_ahead(link, count);
-		copy_short(receive->buffer.base, record.data, label.length);
-		if (receive->envelope) {
-			fill(receive->envelope, peer, &label);
-			receive->envelope->received = label.length;
-		}
-		request_succeed(request);
-		fifo_consume_inline(link, &record);
+		ring_consume(&rx, &record);
+		node = next;
+		/* The writer may be waiting for credit. */
+		if (!one_cell && !ring_before(rx.tail, peer->link.return_at))
+			most = 0;
 	}
+	list_drop_before(&space->posted.fresh, node);
+	fifo_consume_inline(&peer->link,
+			    &(struct ring_record){ .cells = rx.tail - peer->link.rx.tail });
 	peer->known |= count;
 	return count;
+}
+
+static noinline int take_long_run(struct memtug_peer *peer, uint8_t id, int most)
+{
+	return take_run(peer, id, false, most);
+}
+
+int tagged_take_run(struct memtug_peer *peer, const struct ring_record *first, int most)
+{
+	if (first->length > RING_SHORT_MAX)
+		return take_long_run(peer, first->id, most);
+	return take_run(peer, first->id, true, most);
 }
 
 enum verdict tagged_take_begin(struct memtug_peer *peer, const struct ring_record *record)

@@ -21,6 +21,7 @@ static long heap_fuse;
 
 void *next_malloc(size_t size) NEXT(malloc);
 void *next_calloc(size_t count, size_t size) NEXT(calloc);
+void *next_memalign(size_t alignment, size_t size) NEXT(memalign);
 void *next_realloc(void *old, size_t size) NEXT(realloc);
 
 /* The sanitizer allocates before it is ready to check anything. */
@@ -42,6 +43,11 @@ UNCHECKED void *malloc(size_t size)
 UNCHECKED void *calloc(size_t nmemb, size_t size)
 {
 	return fuse_blows() ? NULL : next_calloc(nmemb, size);
+}
+
+UNCHECKED void *aligned_alloc(size_t alignment, size_t size)
+{
+	return fuse_blows() ? NULL : next_memalign(alignment, size);
 }
 
 UNCHECKED void *realloc(void *ptr, size_t size)
