@@ -123,7 +123,7 @@ struct memtug_peer {
 	struct list offers; /* tagged sends that wait for their receive */
 	struct list duties; /* offers for which there is something to send */
 	struct assist *assist; /* the offer that this side is helping to copy */
-	struct stores fragment_stores;
+	struct stores record_stores;
 	struct stores assist_stores;
 	unsigned int first_source; /* which kind of traffic to it goes first */
 	int flush_error;

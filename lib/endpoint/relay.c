@@ -67,8 +67,7 @@ static uint64_t send_put(struct memtug_peer *peer, struct transfer *transfer, in
 		return 0;
 	last = walk_ends_after(&transfer->walk, length);
 	memcpy(room, &ref, sizeof(ref));
-	send_fill(peer, room + sizeof(ref), &(struct buffer){ piece->buffer, length, NULL }, 0,
-		  length);
+	send_copy(peer, room + sizeof(ref), piece->buffer, length);
 	fifo_commit(&peer->link, RECORD_PUT, last ? PUT_LAST : 0, size);
 	if (last)
 		relay_expect(peer->relay, transfer, NULL, 0);

@@ -14,11 +14,11 @@ void send_fill(struct memtug_peer *peer, void *room, const struct buffer *buffer
 {
 	struct stores_trial trial = { 0 };
 
-	if (length >= STORES_MIN && peer->link.fragment_slot != NO_SLOT && !buffer->runs &&
+	if (length >= STORES_MIN && !peer->link.far && !buffer->runs &&
 	    peer->endpoint->config.streaming_threshold != UINT64_MAX)
-		trial = stores_begin(&peer->fragment_stores);
+		trial = stores_begin(&peer->record_stores);
 	buffer_read(buffer, offset, room, length, trial.streaming);
-	stores_end(&peer->fragment_stores, trial, length);
+	stores_end(&peer->record_stores, trial, length);
 }
 
 static force_inline bool send_fast(struct link *link, unsigned int id, const void *data,
@@ -28,7 +28,7 @@ static force_inline bool send_fast(struct link *link, unsigned int id, const voi
 
 	if (unlikely(!room))
 		return false;
-	copy_payload(room, data, length);
+	send_copy(link_peer(link), room, data, length);
 	fifo_commit_fast(link, RECORD_MESSAGE, id, length);
 	return true;
 }
@@ -40,7 +40,7 @@ static bool send_whole(struct link *link, unsigned int id, const void *data, uin
 
 	if (!room)
 		return false;
-	send_fill(link_peer(link), room, &(struct buffer){ (char *)data, length, NULL }, 0, length);
+	send_copy(link_peer(link), room, data, length);
 	fifo_commit(link, RECORD_MESSAGE, id, length);
 	return true;
 }

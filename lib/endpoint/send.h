@@ -16,6 +16,15 @@ static force_inline bool send_may_go_now(const struct memtug_peer *peer)
 void send_fill(struct memtug_peer *peer, void *room, const struct buffer *buffer, uint64_t offset,
 	       uint64_t length);
 
+static force_inline void send_copy(struct memtug_peer *peer, void *room, const void *data,
+				   uint64_t length)
+{
+	if (likely(length < STORES_MIN))
+		copy_payload(room, data, length);
+	else
+		send_fill(peer, room, &(struct buffer){ (char *)data, length, NULL }, 0, length);
+}
+
 /* Whether a message that will not be queued may be tried. Returns 0 or the error for the user. */
 int send_check_immediate(struct memtug_peer *peer, uint64_t length);
 

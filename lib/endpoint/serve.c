@@ -118,7 +118,7 @@ static bool send_data(struct memtug_peer *peer, struct answer *answer, int64_t *
 	room = fifo_reserve_part(&peer->link, &length);
 	if (!room)
 		return false;
-	send_fill(peer, room, &(struct buffer){ source, length, NULL }, 0, length);
+	send_copy(peer, room, source, length);
 	fifo_commit(&peer->link, RECORD_DATA, 0, length);
 	budget_spend(budget, length);
 	answer->get.ref.offset += length;

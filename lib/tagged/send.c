@@ -42,7 +42,7 @@ static force_inline bool send_fast(struct memtug_peer *peer, uint64_t tag, const
 	room = fifo_reserve_fast(&peer->link, size);
 	if (unlikely(!room))
 		return false;
-	copy_payload(room, data, length);
+	send_copy(peer, room, data, length);
 	write_trailer(room + size, id, tag, report->immediate);
 	fifo_commit_fast(&peer->link, RECORD_TAGGED, id, size);
 	return true;
@@ -296,7 +296,7 @@ static bool send_parts_at_once(struct memtug_peer *peer, const struct outgoing *
 
 		if (!room)
 			return false;
-		memcpy(room, message->buffer.base + sent, size);
+		send_fill(peer, room, &message->buffer, sent, size);
 		fifo_commit(link, RECORD_TAGGED_PART, 0, size);
 	}
 	return true;

@@ -7,7 +7,7 @@
 
 #include "harness.h"
 
-#define LENGTH (200 * KIB)
+#define LENGTH (300 * KIB)
 #define ALL_NAMESPACES (CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWNS | CLONE_NEWUTS)
 
 /* Every process has its own copy at one address, so a copy with the wrong process would succeed. */

@@ -261,7 +261,7 @@ TEST_F(help, the_end_of_a_chunk_wakes_the_receiver)
 static void offer_one_chunk(struct node *node, void *arg)
 {
 	close_gate(node, true);
-	MUST(memtug_tag_send(peer_of(node, scene->to), 0, buffer, 200 * KIB, NULL, NULL));
+	MUST(memtug_tag_send(peer_of(node, scene->to), 0, buffer, 300 * KIB, NULL, NULL));
 	IDLE_UNTIL(LOAD(scene->reading));
 	node_close(node);
 	if (scene->memory == FROM_MALLOC)

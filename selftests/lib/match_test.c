@@ -147,13 +147,13 @@ TEST_F(match, any_source_names_a_sender_that_was_never_added)
 TEST_F(match, spaces_are_separate_even_for_a_wildcard)
 {
 	for (unsigned int space = 0; space < MEMTUG_TAG_SPACES; space++) {
-		EXPECTING(.tag = 9, .space = space, .length = 200 * KIB);
-		EXPECTING(.ignore = ANY_TAG, .space = space, .length = 200 * KIB);
+		EXPECTING(.tag = 9, .space = space, .length = 300 * KIB);
+		EXPECTING(.ignore = ANY_TAG, .space = space, .length = 300 * KIB);
 	}
 	for (unsigned int space = MEMTUG_TAG_SPACES; space--;) {
 		SEND(self->from, self->to, .tag = 9, .space = space, .immediate = 2 * space + 1);
 		SEND(self->from, self->to, .tag = 9, .space = space, .immediate = 2 * space + 2,
-		     .length = space % 2 ? 200 * KIB : 50 * KIB);
+		     .length = space % 2 ? 300 * KIB : 50 * KIB);
 	}
 	meet(self);
 	for (unsigned int i = 0; i < self->count; i++)

@@ -5,7 +5,7 @@
 
 #include "harness.h"
 
-#define LENGTH (200 * KIB)
+#define LENGTH (300 * KIB)
 #define GET MEMTUG_ACCESS_READ
 #define PUT MEMTUG_ACCESS_WRITE
 

@@ -58,7 +58,7 @@ static void tell_around(rendezvous_t *self, uint64_t middle, uint64_t threshold)
 
 TEST_F(rendezvous, the_path_is_taken_from_the_threshold_and_every_length_arrives)
 {
-	uint64_t threshold = self->memory == FROM_ALLOCATOR ? 32 * KIB : 128 * KIB;
+	uint64_t threshold = self->memory == FROM_ALLOCATOR ? 32 * KIB : 256 * KIB;
 
 	open_pair(self, "");
 	tell_around(self, threshold, threshold);
@@ -166,7 +166,7 @@ TEST_F(rendezvous, a_sender_that_goes_before_the_receive_leaves_an_error)
 		int result;
 
 		self->from = node_spawn(text("paths=%s", memtug_path_name(self->path)));
-		node_tell(self->from, self->to, 200 * KIB, self->memory);
+		node_tell(self->from, self->to, 300 * KIB, self->memory);
 		offer(self, MIB);
 		node_doom(self->from, fate);
 		ASSERT_EQ(-ECONNRESET, failure_of(peer_of(self->to, self->from)));
@@ -338,7 +338,7 @@ TEST_F(choice, messages_stay_right_while_the_library_tries_the_paths)
 	struct node *from = node_spawn(""), *to = node_open("");
 
 	for (uint64_t i = 0; i < scaled(200, 12); i++)
-		node_tell(from, to, (128 * KIB << i % 4) + i, FROM_MALLOC);
+		node_tell(from, to, (256 * KIB << i % 4) + i, FROM_MALLOC);
 	EXPECT_EQ(MEMTUG_PATH_MAPPED, node_tell(from, to, MIB, FROM_ALLOCATOR));
 }
 

@@ -7,7 +7,7 @@
 #include "harness.h"
 
 #define CELL UINT64_C(64)
-#define LENGTH (200 * KIB)
+#define LENGTH (300 * KIB)
 #define ROOM 256
 
 struct reading {
