@@ -8,7 +8,7 @@
 #include "harness.h"
 
 #define RANKS 3
-#define LENGTH (192 * KIB)
+#define LENGTH (320 * KIB)
 #define PIECES 6
 #define GETS_MAX 16
 

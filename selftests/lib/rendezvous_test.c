@@ -131,7 +131,7 @@ TEST_F(rendezvous, many_go_both_ways_at_once_and_are_received_backwards)
 	open_pair(self, "");
 	for (unsigned int i = 0; i < count; i++)
 		errands[i] = SEND(i % 2 ? self->from : self->to, i % 2 ? self->to : self->from,
-				  .tag = i, .length = 130 * KIB + i * KIB, .memory = self->memory);
+				  .tag = i, .length = 260 * KIB + i * KIB, .memory = self->memory);
 	for (unsigned int i = count; i--;)
 		errands[count + i] = RECEIVE(errands[i]->peer, .tag = i,
 					     .length = errands[i]->length, .memory = self->memory);
