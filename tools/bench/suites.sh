@@ -126,6 +126,9 @@ suite_conduit()
 	job memtug latency --size=8 --samples=101
 	as=idle-conduit setting=MEMTUG_CONDUITS=$over_loopback job memtug latency --size=8 --samples=101
 	as=conduit job memtug latency --size=8 --samples=101 --conduit=$over_loopback
+	# Like fi_pingpong, this cannot sleep, and so has no descriptor to pay for.
+	as=spinning-conduit setting=MEMTUG_SPIN_US=forever \
+		job memtug latency --size=8 --samples=101 --conduit=$over_loopback
 	as=conduit job memtug bandwidth --size=1M --samples=101 --conduit=$over_loopback
 	job pingpong latency 'tcp;ofi_rxm'
 	job pingpong bandwidth 'tcp;ofi_rxm'

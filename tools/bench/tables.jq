@@ -33,7 +33,7 @@ def has_size: .size > 0 and (.suite | IN("startup", "wake") | not) and .unit != 
 def work_text($sizes):
 	[.test, (select(has_size) | $sizes), (select(.ranks != 2) | "\(.ranks) ranks"),
 		(select(.memory == "shared") | .memory),
-		(.as | select(IN("module", "device", "copy", "conduit", "idle-conduit")))] | join(", ");
+		(.as | select(IN("module", "device", "copy") or endswith("conduit")))] | join(", ");
 
 def target_text:
 	if .at_most then "≤ \(.at_most)" elif .at_least then "≥ \(.at_least)" else "no slower" end +

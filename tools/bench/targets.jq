@@ -47,7 +47,8 @@ def of_collectives:
 
 # fi_pingpong gives means, so they are compared with means.
 def of_conduits:
-	versus({as: "conduit", test: "latency, mean"}; {as: "pingpong"}; {at_most: 1.15}),
+	versus({as: ["conduit", "spinning-conduit"], test: "latency, mean"};
+		{as: "pingpong"}; {at_most: 1.15}),
 	versus({as: "conduit", test: "bandwidth, mean"}; {as: "pingpong"}; {at_least: 0.9}),
 	versus({as: "idle-conduit", test: "latency"}; {as: "memtug"}; {at_most: 1.1});
 

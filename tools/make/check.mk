@@ -3,7 +3,8 @@
 # make that sees the new packages.
 
 # Longest first, since they run side by side.
-JOBS = guest-6.1 guest-6.12 sanitized host mpi threads runner lint fuzz model bench demo kernels install counter
+JOBS = lint guest-6.1 guest-6.12 sanitized host runner fuzz threads bench install mpi demo model \
+	kernels manual counter
 
 .PHONY: check check-debug demo bench
 check check-debug demo bench: export MEMTUG_BUILD := $(abspath $(BUILD))
