@@ -41,6 +41,7 @@ make demo               move and check data between two processes, with and with
 make bench              memtug beside its peers and the machine's limits; BENCH=--help lists options
 make check              lint and every test, on the host and in guests; JOBS="..." picks some
 make check-debug        KUnit and the module's tests on a kernel with KASAN, lockdep and kmemleak
+make soak               20 minutes of checked traffic among dying ranks, here and then in a guest
 make lint               style and static checks; FILES="..." picks some
 make format             apply clang-format; FILES="..." picks some
 make selftests          the test programs, in $(BUILD)/selftests/; SUITES="..." picks some

@@ -4,10 +4,10 @@
 
 # Longest first, since they run side by side.
 JOBS = lint guest-6.1 guest-6.12 sanitized host runner fuzz threads bench install mpi demo model \
-	kernels manual counter
+	kernels soak manual counter
 
-.PHONY: check check-debug demo bench
-check check-debug demo bench: export MEMTUG_BUILD := $(abspath $(BUILD))
+.PHONY: check check-debug soak demo bench
+check check-debug soak demo bench: export MEMTUG_BUILD := $(abspath $(BUILD))
 
 check:
 	@tools/ci/deps lint test
@@ -18,6 +18,16 @@ check-debug:
 	@tools/ci/deps debug
 	@tools/vm/kernel debug >/dev/null
 	@tools/ci/check guest-debug
+
+SOAK_SECONDS = 1200
+soak_command = $(abspath $(BUILD))/selftests/soak/soak_test --seconds $(SOAK_SECONDS) \
+	--seed $(or $(SEED),random)
+
+soak:
+	@tools/ci/deps build guest
+	@$(MAKE) -s $(parallel) selftests SUITES=soak
+	$(soak_command)
+	tools/vm/run --timeout $$(($(SOAK_SECONDS) + 900)) -- $(soak_command)
 
 demo:
 	@tools/ci/deps build $(if $(wildcard /dev/memtug),,guest)

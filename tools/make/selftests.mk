@@ -12,7 +12,7 @@ suite_programs = $(patsubst %.c,$(BUILD)/%, \
 suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
 suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))
 
-SUITES = module compat lib conduit unit tools $(provider_suites)
+SUITES = module compat lib conduit soak unit tools $(provider_suites)
 abi32 := $(if $(and $(filter module,$(SUITES)),$(wildcard selftests/module/abi_test.c), \
 	$(filter 1,$(ABI32))),$(test_dir)/module/abi32_test)
 tests := $(foreach s,$(SUITES),$(call suite_programs,$s) $(call suite_scripts,$s)) $(abi32)
@@ -40,9 +40,10 @@ $(call objects,$(compat_sources)) $(compat_sources:%=$(BUILD)/lint/%.ok): $(comp
 $(compat_headers)/origin.h: FORCE
 	@tools/ci/headers $(@D)
 
-# The conduit suite runs on the host alone, with the lib suite's support code.
 cppflags_selftests/unit/bare/main.c := -Iselftests/unit
-$(foreach f,$(wildcard selftests/conduit/*.c),$(eval cppflags_$f := -Iselftests/lib))
+
+# The conduit and soak suites use the lib suite's support code.
+$(foreach f,$(wildcard selftests/conduit/*.c selftests/soak/*.c),$(eval cppflags_$f := -Iselftests/lib))
 
 define suite_rules
 $(call suite_programs,$1): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(call suite_support,$1)) $2
@@ -56,6 +57,8 @@ $(eval $(call suite_rules,compat,$(call objects,$(call suite_support,module)) $(
 $(eval $(call suite_rules,unit,$(lib_objects),$$(link) $$(uring_libs)))
 $(eval $(call suite_rules,lib,$(shared_lib),$$(call link_memtug,../..)))
 $(eval $(call suite_rules,conduit,$(call objects,$(call suite_support,lib)) $(shared_lib), \
+	$$(call link_memtug,../..)))
+$(eval $(call suite_rules,soak,$(call objects,$(call suite_support,lib)) $(shared_lib), \
 	$$(call link_memtug,../..)))
 $(eval $(call suite_rules,tools,$(shared_lib),$$(call link_memtug,../..)))
 $(eval $(call suite_rules,provider,$(call objects,selftests/lib/check.c) $(shared_lib) $(provider),\

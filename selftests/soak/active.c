@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Active messages, by each way of sending one. The handler's id is the low part of the sequence
+ * number, so that even an empty message shows its place.
+ */
+#include <string.h>
+
+#include "rank.h"
+
+#define IDS 250
+#define GREETING IDS
+#define WINDOW (IDS / 2)
+
+static void greeted(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+{
+	uint32_t id;
+
+	CHECK_EQ(sizeof(id), length);
+	memcpy(&id, data, sizeof(id));
+	memtug_peer_set_context(peer, life_of(id));
+}
+
+static void arrived(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+{
+	const struct life *life = memtug_peer_context(peer);
+	uint64_t number, name, ahead, good;
+	struct flow *flow;
+
+	if (!life)
+		FAULT("lost, repeated or reordered: a message came before its sender's greeting");
+	flow = flow_of(life->id, self.id, LANE_ACTIVE);
+	number = LOAD(flow->next);
+	ahead = ((uintptr_t)arg + IDS - number % IDS) % IDS;
+	number += ahead < WINDOW ? ahead : ahead - IDS;
+	take_in_order(life->id, LANE_ACTIVE, number);
+	name = message_name(life->id, self.id, LANE_ACTIVE, number);
+	CHECK_EQ(length_of(name, LENGTH_MAX), length);
+	good = pattern_compare(data, name, 0, length);
+	/* Read in place, it may have gone with its sender. */
+	if (good < length && memtug_am_check(peer) >= 0)
+		FAULT("wrong byte: at %ju of %ju in an active message from life %u", good, length,
+		      life->id);
+	if (good < length)
+		succeeded(memtug_am_check(peer), life->id, "reading in place");
+	INCREMENT(flow->received);
+	tally(TALLY_ACTIVE, 1);
+	tally(TALLY_BYTES, good);
+}
+
+void active_start(void)
+{
+	MUST(memtug_am_set_handler(self.endpoint, GREETING, greeted, NULL));
+	for (uintptr_t id = 0; id < IDS; id++) {
+		MUST(memtug_am_set_handler(self.endpoint, id, arrived, (void *)id));
+		MUST(memtug_am_set_flags(self.endpoint, id, one_in(2) ? MEMTUG_AM_IN_PLACE : 0));
+	}
+}
+
+static void greeting_ended(struct task *task, int status)
+{
+	succeeded(status, task->other, task->what);
+}
+
+void active_greet(struct contact *contact)
+{
+	struct task *task = task_new("greeting", contact->id, greeting_ended);
+
+	task_started(task, memtug_am_send(contact->peer, GREETING, &self.id, sizeof(self.id),
+					  &task->op, task->handle));
+}
+
+static void ended(struct task *task, int status)
+{
+	send_ended(task->other, LANE_ACTIVE, status);
+}
+
+static void send_queued(struct contact *contact, unsigned int id, uint64_t name, uint64_t length)
+{
+	struct task *task = task_new("send of an active message", contact->id, ended);
+
+	buffer_make_filled(&task->out, length, name);
+	task_started_and_awaited(task, memtug_am_send(contact->peer, id, task->out.data, length,
+						      &task->op, task->handle));
+}
+
+static int send_at_once(struct memtug_peer *peer, unsigned int id, uint64_t name, uint64_t length)
+{
+	struct buffer buffer;
+	int err;
+
+	buffer_make_filled(&buffer, length, name);
+	err = memtug_am_try_send(peer, id, buffer.data, length);
+	buffer_free(&buffer);
+	return err;
+}
+
+static int build_in_place(struct memtug_peer *peer, unsigned int id, uint64_t name, uint64_t length)
+{
+	uint64_t spare = one_in(4) ? dice(memtug_endpoint_eager_limit(self.endpoint) - length + 1) :
+				     0;
+	void *room;
+	int err = memtug_am_reserve(peer, length + spare, &room);
+
+	if (err)
+		return err;
+	pattern_fill(room, name, 0, length);
+	if (!one_in(16))
+		return memtug_am_commit(peer, id, length);
+	memtug_am_abort(peer);
+	return -EAGAIN;
+}
+
+static void send_one(struct contact *contact)
+{
+	uint64_t number = contact->sent[LANE_ACTIVE]++;
+	uint64_t name = message_name(self.id, contact->id, LANE_ACTIVE, number);
+	uint64_t length = length_of(name, LENGTH_MAX);
+	unsigned int id = number % IDS;
+	int err = -EAGAIN;
+
+	if (length <= memtug_endpoint_eager_limit(self.endpoint) && !one_in(4))
+		err = (one_in(2) ? send_at_once : build_in_place)(contact->peer, id, name, length);
+	if (err == -EAGAIN)
+		send_queued(contact, id, name, length);
+	else
+		send_ended(contact->id, LANE_ACTIVE, err);
+}
+
+void active_send(struct contact *contact)
+{
+	for (int left = one_in(16) ? 64 : 1; left && may_send(contact, LANE_ACTIVE, WINDOW); left--)
+		send_one(contact);
+}

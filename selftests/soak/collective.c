@@ -1,0 +1,339 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The group. The lives on each roster found one, run collectives in it, and shrink it when one of
+ * them dies. At the next roster each destroys it, whatever is under way.
+ *
+ * A death during the founding may leave some members with a group and others with none, and those
+ * could not take part in a shrink. So the members compare outcomes on the board, and unless all
+ * have the group they do without until the next roster.
+ */
+#include <string.h>
+
+#include "rank.h"
+
+#define BLOCK_MAX MIB
+
+enum {
+	KIND_DUPLICATE = MEMTUG_ALLTOALL + 1,
+	KIND_SEGMENT,
+	KINDS
+};
+
+static struct party {
+	struct memtug_group *group;
+	uint64_t roster_number;
+	uint32_t roster[SLOTS_MAX];
+	int rank, size;
+	bool agreed, busy, broken;
+	uint64_t round; /* since the group was made or shrunk */
+	uint64_t roll_call; /* the last before a collective that succeeded */
+	/* The collective under way. */
+	struct memtug_collective call;
+	uint64_t name, block;
+} party;
+
+void group_start(void)
+{
+	party = (struct party){};
+}
+
+void group_leave(void)
+{
+	memtug_group_destroy(party.group);
+	party.group = NULL;
+}
+
+static int healthy_members(void)
+{
+	int count = 0;
+
+	for (int slot = 0; slot < board->slots; slot++)
+		count += !is_doomed(party.roster[slot]);
+	return count;
+}
+
+static bool is_outdated(void)
+{
+	return LOAD(board->roster_number) != party.roster_number;
+}
+
+static void adopt(struct memtug_group *group)
+{
+	group_leave();
+	party.group = group;
+	party.rank = memtug_group_rank(group);
+	party.size = memtug_group_size(group);
+	party.round = 0;
+	party.roll_call = 0;
+	party.broken = false;
+}
+
+static void excuse(int status, const char *what)
+{
+	bool death = party.size > healthy_members();
+	bool disbanded = is_outdated() || !party.group;
+
+	if (!(status == -ECONNRESET && death) && !(status == -ECANCELED && !party.group) &&
+	    !(status == -ECONNABORTED && (death || is_outdated())))
+		FAULT("unexplained error: %s in a %s group of %d: %s; last error: %s", what,
+		      disbanded ? "disbanded" : "standing", party.size, strerror(-status),
+		      memtug_last_error());
+	party.broken = true;
+	tally(TALLY_EXCUSED, 1);
+}
+
+/* Made-up places give trees, and nodes whose leaders exchange messages. */
+static int create(struct memtug_group **group)
+{
+	uint64_t shape = mix(board->seed, party.roster_number) % 3;
+	struct memtug_place place = { .node = shape == 2 ? dice(3) : 0, .cache = dice(3) };
+	struct memtug_group_options options = {
+		.size = sizeof(options),
+		.tag = party.roster_number,
+		.place = shape ? &place : NULL,
+	};
+	struct memtug_peer *peers[SLOTS_MAX];
+
+	for (int slot = 0; slot < board->slots; slot++) {
+		struct contact *contact = contact_of(party.roster[slot]);
+
+		if (!contact)
+			return -ECONNRESET;
+		peers[slot] = contact->peer;
+	}
+	doing("founding a group");
+	return memtug_group_of_peers(self.endpoint, peers, board->slots, &options, group);
+}
+
+static void found(void)
+{
+	struct memtug_group *group;
+	int err;
+
+	party = (struct party){ .roster_number = LOAD(board->roster_number), .size = board->slots };
+	memcpy(party.roster, board->roster, sizeof(party.roster));
+	if (party.roster[self.id % SLOTS_MAX] != self.id)
+		return;
+	contacts_tend();
+	err = create(&group);
+	if (err)
+		excuse(err, "founding");
+	else
+		adopt(group);
+	STORE(self.life->founded, 2 * party.roster_number + !err);
+}
+
+static void compare_outcomes(void)
+{
+	bool all = true;
+
+	for (int slot = 0; slot < board->slots; slot++) {
+		uint32_t id = party.roster[slot];
+		uint64_t outcome = LOAD(life_of(id)->founded);
+
+		if (outcome == 2 * party.roster_number) {
+			group_leave();
+			return;
+		}
+		all &= outcome > 2 * party.roster_number || is_gone(id);
+	}
+	party.agreed = all;
+}
+
+static void shrink(void)
+{
+	struct memtug_group *survivors;
+	int err;
+
+	doing("shrinking a group");
+	err = memtug_group_shrink(party.group, &survivors);
+	if (err)
+		FAULT("unexplained error: shrinking a group: %s; last error: %s", strerror(-err),
+		      memtug_last_error());
+	adopt(survivors);
+	if (party.size < healthy_members())
+		FAULT("a shrink has left out a healthy member");
+	tally(TALLY_SHRINKS, 1);
+}
+
+static void expect_from(int rank, const char *data, uint64_t offset)
+{
+	uint64_t good = pattern_compare(data, mix(party.name, rank), offset, party.block);
+
+	if (good < party.block)
+		FAULT("wrong byte: at %ju of %ju from member %d in collective %u", good,
+		      party.block, rank, party.call.kind);
+	tally(TALLY_BYTES, good);
+}
+
+static void expect_sum(const char *data, uint64_t offset)
+{
+	uint64_t names[SLOTS_MAX];
+
+	for (int rank = 0; rank < party.size; rank++)
+		names[rank] = mix(party.name, rank);
+	for (uint64_t at = 0; at < party.block; at += 8) {
+		uint64_t sum = 0;
+
+		for (int rank = 0; rank < party.size; rank++)
+			sum += pattern_word(names[rank], (offset + at) / 8);
+		if (memcmp(data + at, &sum, 8))
+			FAULT("wrong byte: at %ju of %ju in the sum of collective %u", at,
+			      party.block, party.call.kind);
+	}
+	tally(TALLY_BYTES, party.block);
+}
+
+static void check_result(void)
+{
+	const char *data = party.call.receive;
+	uint64_t mine = party.rank * party.block;
+	bool is_root = party.rank == party.call.root;
+	uint32_t kind = party.call.kind;
+
+	if (kind == MEMTUG_BROADCAST && !is_root)
+		expect_from(party.call.root, data, 0);
+	else if (kind == MEMTUG_SCATTER)
+		expect_from(party.call.root, data, mine);
+	else if (kind == MEMTUG_ALLREDUCE || (kind == MEMTUG_REDUCE && is_root))
+		expect_sum(data, 0);
+	else if (kind == MEMTUG_REDUCE_SCATTER)
+		expect_sum(data, mine);
+	else if (kind == MEMTUG_ALLTOALL || kind == MEMTUG_ALLGATHER ||
+		 (kind == MEMTUG_GATHER && is_root))
+		for (int rank = 0; rank < party.size; rank++)
+			expect_from(rank, data + rank * party.block,
+				    kind == MEMTUG_ALLTOALL ? mine : 0);
+}
+
+static void ended(struct task *task, int status)
+{
+	party.busy = false;
+	if (status) {
+		excuse(status, task->what);
+		return;
+	}
+	check_result();
+	party.roll_call = task->roll_call;
+	tally(TALLY_COLLECTIVES, 1);
+}
+
+static void describe(struct task *task, uint32_t kind)
+{
+	bool sums = kind == MEMTUG_REDUCE || kind == MEMTUG_ALLREDUCE ||
+		    kind == MEMTUG_REDUCE_SCATTER;
+	bool scatters = kind == MEMTUG_REDUCE_SCATTER || kind >= MEMTUG_SCATTER;
+	bool gathers = kind == MEMTUG_GATHER || kind == MEMTUG_ALLGATHER || kind == MEMTUG_ALLTOALL;
+	bool in_place = scatters == gathers && one_in(4);
+
+	if (sums)
+		party.block -= party.block % 8;
+	buffer_make_filled(&task->out, party.block * (scatters ? party.size : 1),
+			   mix(party.name, party.rank));
+	if (!in_place)
+		buffer_make(&task->in, party.block * (gathers ? party.size : 1), 1);
+	party.call = (struct memtug_collective){
+		.size = sizeof(party.call),
+		.kind = kind,
+		.send = task->out.data,
+		.receive = in_place ? task->out.data : task->in.data,
+		.count = sums ? party.block / 8 : party.block,
+		.type = sums ? MEMTUG_UINT64 : MEMTUG_UINT8,
+		.reduction = MEMTUG_SUM,
+		.root = mix(party.name, SLOTS_MAX) % party.size,
+	};
+}
+
+static int use_duplicate(void)
+{
+	struct memtug_group *copy;
+	int err = memtug_group_duplicate(party.group, &copy);
+
+	if (err)
+		return err;
+	err = memtug_barrier(copy);
+	memtug_group_destroy(copy);
+	return err;
+}
+
+/* A part that its member gives up is spoiled, so what was read counts only after the barrier. */
+static int read_parts(struct memtug_segment *segment)
+{
+	struct memtug_part part = { .size = sizeof(part) };
+	int wrong = -1, err;
+
+	for (int rank = 0; rank < party.size; rank++)
+		if (!memtug_segment_part(segment, rank, &part) && part.data &&
+		    pattern_compare(part.data, mix(party.name, rank), 0, party.block) < party.block)
+			wrong = rank;
+	err = memtug_barrier(party.group);
+	if (!err && wrong >= 0)
+		FAULT("wrong byte: in member %d's part of a segment", wrong);
+	return err;
+}
+
+static int use_segment(void)
+{
+	struct memtug_part part = { .size = sizeof(part) };
+	struct memtug_segment *segment;
+	int err = memtug_segment_create(party.group, party.block, NULL, &segment);
+
+	if (err)
+		return err;
+	MUST(memtug_segment_part(segment, party.rank, &part));
+	pattern_fill(part.data, mix(party.name, party.rank), 0, party.block);
+	err = memtug_barrier(party.group) ?: read_parts(segment);
+	MUST(memtug_segment_destroy(segment));
+	return err;
+}
+
+static void run_collective(void)
+{
+	struct task *task = task_new("collective", 0, ended);
+	uint32_t kind;
+
+	party.name = mix(mix(board->seed, party.roster_number), party.round++ * LIVES + party.size);
+	party.block = length_of(party.name, BLOCK_MAX);
+	party.busy = true;
+	kind = party.name % (party.name / KINDS % 4 ? KIND_DUPLICATE : KINDS);
+	doing("collective");
+	if (kind >= KIND_DUPLICATE) {
+		party.call.kind = kind;
+		task->what = kind == KIND_DUPLICATE ? "duplicate" : "segment";
+		doing(task->what);
+		task_blocked(task, kind == KIND_DUPLICATE ? use_duplicate() : use_segment());
+		return;
+	}
+	describe(task, kind);
+	if (one_in(8))
+		task_blocked(task, memtug_collective_run(party.group, &party.call));
+	else
+		task_started(task, memtug_collective_start(party.group, &party.call, &task->op,
+							   task->handle));
+}
+
+void group_step(struct contact *contact)
+{
+	if (is_outdated()) {
+		group_leave();
+		if (!party.busy)
+			found();
+	} else if (!party.group || party.busy) {
+		return;
+	} else if (!party.agreed) {
+		compare_outcomes();
+	} else if (party.broken) {
+		shrink();
+	} else {
+		run_collective();
+	}
+}
+
+bool group_is_settled(void)
+{
+	if (is_outdated())
+		return awaiting("its turn to found a group");
+	if (party.group && (party.size != healthy_members() || party.roll_call != self.roll_call))
+		return awaiting("a collective among the %d healthy members", healthy_members());
+	return true;
+}

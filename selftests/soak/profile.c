@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Gives each life settings of its own, so that no two peers agree on a threshold or a path. */
+#include <stdio.h>
+#include <string.h>
+
+#include "rank.h"
+#include "sandbox.h"
+
+#define VALUES_MAX 4
+
+/* Each ends in copy, so that no operation may fail for want of a path. */
+static const char *const paths[] = {
+	"auto", "cma,copy", "device,copy", "copy", "mapped,copy", "auto", "device,cma,mapped,copy",
+};
+
+static const struct choice {
+	const char *name;
+	const char *values[VALUES_MAX];
+} choices[] = {
+	{ "inline_threshold", { "0", "64", "4K", "16K" } },
+	{ "eager_threshold", { "1K", "4K", "8K", "256K" } },
+	{ "single_copy_threshold", { "1K", "8K", "64K", "never" } },
+	{ "mapped_threshold", { "1K", "4K", "256K", "never" } },
+	{ "streaming_threshold", { "1K", "64K", "1M", "never" } },
+	{ "piece_size", { "1K", "4K", "64K", "1M" } },
+	{ "unexpected_limit", { "0", "4K", "256K", "unlimited" } },
+	{ "sender_help", { "off", "on", "off", "on" } },
+	{ "spin_us", { "0", "0", "5", "1000" } },
+	{ "async_threshold", { "1", "4K", "128K", "never" } },
+	{ "registration_cache", { "0", "1", "4", "1024" } },
+	{ "fast_box_threshold", { "1", "2", "200", "1G" } },
+	{ "fast_box_count", { "0", "1", "2", "3" } },
+	{ "fast_box_size", { "4K", "8K", "16K", "1M" } },
+	{ "credits", { "1", "2", "4", "128" } },
+	{ "max_fragments", { "1", "4", "16", "64" } },
+	{ "map_alignment", { "4K", "64K", "16M", "1G" } },
+	{ "huge_rings", { "try", "never", "never", "never" } },
+	{ "group_buffer_size", { "8K", "16K", "64K", "1M" } },
+	{ "group_map_threshold", { "1", "4K", "16K", "never" } },
+};
+
+struct profile {
+	char texts[COUNT_OF(choices) + 3][96];
+	const char *settings[COUNT_OF(choices) + 4];
+	size_t count;
+};
+
+static void note(const char *word)
+{
+	char *all = self.life->settings;
+	size_t used = strlen(all);
+
+	snprintf(all + used, sizeof(self.life->settings) - used, " %s", word);
+}
+
+static void set(struct profile *profile, const char *name, const char *value)
+{
+	char *setting = profile->texts[profile->count];
+
+	snprintf(setting, sizeof(*profile->texts), "%s=%s", name, value);
+	profile->settings[profile->count++] = setting;
+	note(setting);
+}
+
+static uint32_t vary(struct profile *profile)
+{
+	set(profile, "paths", paths[(self.id / SLOTS_MAX + self.id % SLOTS_MAX) % COUNT_OF(paths)]);
+	for (size_t i = 0; i < COUNT_OF(choices); i++)
+		if (one_in(3))
+			set(profile, choices[i].name, choices[i].values[dice(VALUES_MAX)]);
+	/* Its regions are live. Under root it also loses its ptrace rights over the others. */
+	if (one_in(4)) {
+		forbid_pins();
+		note("(no pins)");
+	}
+	if (one_in(4)) {
+		note("(progress thread)");
+		return MEMTUG_ENDPOINT_PROGRESS_THREAD;
+	}
+	return one_in(4) ? MEMTUG_ENDPOINT_SHARED : 0;
+}
+
+void open_endpoint(void)
+{
+	struct profile profile = {};
+	struct memtug_options options = {
+		.size = sizeof(options),
+		.settings = profile.settings,
+		.settings_file = "",
+	};
+
+	set(&profile, "socket_dir", board->socket_dir);
+	set(&profile, "ptracer", "parent");
+	if (self.id % SLOTS_MAX != ELDER)
+		options.flags = vary(&profile);
+	MUST(memtug_endpoint_open(&options, &self.endpoint));
+}
