@@ -145,14 +145,24 @@ int memtug_allreduce(struct memtug_group *group, const void *send, void *receive
 	if (!length || !brief_is_possible(group))
 		return reduce(group, MEMTUG_ALLREDUCE, send, receive, count, type, reduction, 0);
 	signature = (struct signature){
-		count, 0, type_width(type), MEMTUG_ALLREDUCE, type, reduction, PURPOSE_USER
+		.count = count,
+		.width = type_width(type),
+		.kind = MEMTUG_ALLREDUCE,
+		.type = type,
+		.reduction = reduction,
 	};
 	brief_begin(group, signature, send, length);
 	/* While the flags travel. */
 	for (int seat = 0; seat < group->size; seat++)
 		group->inputs[seat] = seat == group->seat ? send : brief_payload(group, seat);
 	fold = (struct fold){
-		receive, group->inputs, group->size, count, type, type, .reduction = reduction
+		.out = receive,
+		.in = group->inputs,
+		.inputs = group->size,
+		.count = count,
+		.from = type,
+		.to = type,
+		.reduction = reduction,
 	};
 	if (unlikely(!brief_meet(group, signature)))
 		return take_over(group, signature, send, receive);
