@@ -23,6 +23,7 @@ struct founding {
 	bool watchful;
 	const struct key *key; /* of the board being mapped */
 	int seat;
+	const struct seat *quitter; /* took its board back; the last allgather brings the reason */
 };
 
 static int lost_member(const struct memtug_group *group)
@@ -168,12 +169,26 @@ static int map_board(struct founding *founding)
 		seat->board = (const struct board *)mapping_address(&seat->of_board);
 	if (err == -EINPROGRESS)
 		return fail_late(group, seat->rank);
-	if (err == -ESTALE)
-		return group_break(group, fail(-ECONNABORTED, "member %d has given up", seat->rank),
-				   seat->rank);
+	if (err == -ESTALE) {
+		founding->quitter = seat;
+		return 0;
+	}
 	if (err && (!seat->link || link_refusal(seat->link)))
 		return group_lose(group, seat->rank, err);
 	return own_failure(group, err);
+}
+
+/* It gave up after its part in the last allgather, as it does if a member above it dies. */
+static int explain_quitter(struct memtug_group *group, int quitter)
+{
+	for (int rank = 0; rank < group->size; rank++) {
+		struct memtug_peer *peer = group->members[rank].peer;
+
+		if (rank != group->rank && (!peer || link_probe(&peer->link)))
+			return group_lose(group, rank,
+					  fail(-ECONNRESET, "its connection has ended"));
+	}
+	return group_break(group, fail(-ECONNABORTED, "member %d has given up", quitter), quitter);
 }
 
 static int share_boards(struct founding *founding)
@@ -196,6 +211,8 @@ static int share_boards(struct founding *founding)
 	}
 	if (!err)
 		err = allgather(founding, 0);
+	if (!err && founding->quitter)
+		err = explain_quitter(group, founding->quitter->rank);
 	registry_remove(region);
 	return err;
 }
