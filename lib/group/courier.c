@@ -182,7 +182,7 @@ static int adopt_immediate(struct memtug_group *group, uint64_t immediate)
 		.culprit = (int32_t)immediate,
 	};
 
-	return group_adopt(group, &doom, false);
+	return group_adopt(group, &doom);
 }
 
 int courier_poll(struct memtug_group *group)
@@ -281,7 +281,7 @@ static void deliver(const struct listener *listener)
 
 		for (int i = 0; group->id == listener->doom.group && i < group->nodes; i++)
 			if (group->members[node_rank(group, i, 0)].peer == listener->envelope.peer)
-				group_adopt(group, &listener->doom, true);
+				group_adopt(group, &listener->doom);
 	}
 }
 

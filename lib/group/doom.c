@@ -50,7 +50,8 @@ static void publish(struct memtug_group *group)
 			link_nudge(group->seats[seat].link, SLEEP_WATCHING);
 }
 
-static int record(struct memtug_group *group, uint64_t number, int err, int culprit, bool spread)
+/* A leader passes on even what it hears from another, which may die before it has told all. */
+int group_doom(struct memtug_group *group, uint64_t number, int err, int culprit)
 {
 	if (number >= group->doom.number)
 		return group_error(group);
@@ -58,14 +59,9 @@ static int record(struct memtug_group *group, uint64_t number, int err, int culp
 	snprintf(group->reason, sizeof(group->reason), "%s", memtug_last_error());
 	if (group->board)
 		publish(group);
-	if (spread && group->nodes > 1 && !group->seat)
+	if (group->nodes > 1 && !group->seat)
 		courier_spread_doom(group);
 	return group_error(group);
-}
-
-int group_doom(struct memtug_group *group, uint64_t number, int err, int culprit)
-{
-	return record(group, number, err, culprit, true);
 }
 
 int group_lose(struct memtug_group *group, int rank, int err)
@@ -86,14 +82,13 @@ int group_disagree(struct memtug_group *group, int rank, const struct signature 
 	return group_break(group, -EBADE, rank);
 }
 
-int group_adopt(struct memtug_group *group, const struct doom *doom, bool from_afar)
+int group_adopt(struct memtug_group *group, const struct doom *doom)
 {
 	int err = shared_reason(doom->error) ? doom->error : -EPROTO;
 	int culprit = doom->culprit >= 0 && doom->culprit < group->size ? doom->culprit : -1;
 
 	error_set(0, "member %d %s", culprit, shared_reason(err));
-	/* Whoever sends a doom sends it to every leader. */
-	return record(group, max_u64(doom->number, 1), err, culprit, !from_afar);
+	return group_doom(group, max_u64(doom->number, 1), err, culprit);
 }
 
 static noinline int adopt_board(struct memtug_group *group, const struct board *board,
@@ -105,7 +100,7 @@ static noinline int adopt_board(struct memtug_group *group, const struct board *
 		.culprit = atomic_load_explicit(&board->culprit, memory_order_relaxed),
 	};
 
-	return group_adopt(group, &doom, false);
+	return group_adopt(group, &doom);
 }
 
 int group_read_dooms(struct memtug_group *group)

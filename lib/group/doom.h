@@ -32,7 +32,7 @@ int group_disagree(struct memtug_group *group, int rank, const struct signature 
 		   const struct signature *ours);
 
 /* Takes on another member's doom, in which every field is suspect. */
-int group_adopt(struct memtug_group *group, const struct doom *doom, bool from_afar);
+int group_adopt(struct memtug_group *group, const struct doom *doom);
 
 /* The doom as others should see it. */
 struct doom group_public_doom(const struct memtug_group *group);
