@@ -115,6 +115,9 @@ TEST_F(several, one_closes_in_the_midst_of_traffic_both_ways)
 {
 	struct memtug_conduit *taken;
 
+	/* Reads connect first, since libfabric 1.17 leaks a socket that is half accepted at a close. */
+	node_tell(self->a, self->b, MIB, FROM_MALLOC);
+	node_tell(self->b, self->a, MIB, FROM_MALLOC);
 	node_call(self->b, flood, self->a);
 	flood(self->a, self->b);
 	send_by(self->peer, self->mine[1], 8);
