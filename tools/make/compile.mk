@@ -38,7 +38,7 @@ library_cflags := -fPIC -fvisibility=hidden -fno-plt $(call accepted,$(jump_padd
 # The preprocessor flags of a source file. Its include path holds only what it may use.
 uapi_users := lib/% selftests/module/% selftests/unit/% tools/examples/% tools/bench/%
 cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(ofi_cflags) $(cppflags_$1) \
-	$(if $(filter selftests/module/%,$1),,-Ilib/include) \
+	$(if $(filter selftests/module/% selftests/frozen/%,$1),,-Ilib/include) \
 	$(if $(filter $(uapi_users),$1),-Iuapi) \
 	$(if $(filter lib/% selftests/unit/%,$1),-Ilib) \
 	$(if $(filter selftests/%,$1),-isystem $(harness))

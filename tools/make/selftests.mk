@@ -12,7 +12,7 @@ suite_programs = $(patsubst %.c,$(BUILD)/%, \
 suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
 suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))
 
-SUITES = module compat lib conduit soak unit tools $(provider_suites)
+SUITES = module compat lib conduit soak frozen unit tools $(provider_suites)
 abi32 := $(if $(and $(filter module,$(SUITES)),$(wildcard selftests/module/abi_test.c), \
 	$(filter 1,$(ABI32))),$(test_dir)/module/abi32_test)
 tests := $(foreach s,$(SUITES),$(call suite_programs,$s) $(call suite_scripts,$s)) $(abi32)
@@ -42,8 +42,13 @@ $(compat_headers)/origin.h: FORCE
 
 cppflags_selftests/unit/bare/main.c := -Iselftests/unit
 
-# The conduit and soak suites use the lib suite's support code.
+# These suites use the lib suite's support code. The frozen one has its uapi from the module suite.
 $(foreach f,$(wildcard selftests/conduit/*.c selftests/soak/*.c),$(eval cppflags_$f := -Iselftests/lib))
+$(foreach f,$(wildcard selftests/frozen/*.c),$(eval cppflags_$f := -Iselftests/lib -Iselftests))
+$(test_dir)/frozen/settings_test: $(test_dir)/frozen/release1.conf
+
+$(test_dir)/%.conf: selftests/%.conf
+	$(Q)install -D -m 644 $< $@
 
 define suite_rules
 $(call suite_programs,$1): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(call suite_support,$1)) $2
@@ -60,6 +65,8 @@ $(eval $(call suite_rules,conduit,$(call objects,$(call suite_support,lib)) $(sh
 	$$(call link_memtug,../..)))
 $(eval $(call suite_rules,soak,$(call objects,$(call suite_support,lib)) $(shared_lib), \
 	$$(call link_memtug,../..)))
+$(eval $(call suite_rules,frozen,$(call objects,selftests/lib/check.c) $(shared_lib), \
+	$$(call link_memtug,../..) $$(fabric_libs)))
 $(eval $(call suite_rules,tools,$(shared_lib),$$(call link_memtug,../..)))
 $(eval $(call suite_rules,provider,$(call objects,selftests/lib/check.c) $(shared_lib) $(provider),\
 	$$(call link_memtug,../..) $$(fabric_libs)))
@@ -76,7 +83,7 @@ $(test_dir)/module/abi32_test: \
 	$(Q)$(link) -m32
 
 $(BUILD)/selftests/%.sh: selftests/%.sh
-	$(Q)install -D $< $@
+	$(Q)install -D -m $(if $(filter %_test.sh,$@),755,644) $< $@
 
 selftests: $(if $(filter tools,$(SUITES)),$(test_dir)/tools/completion.bash)
 
