@@ -28,6 +28,7 @@ include tools/make/fuzz.mk
 include tools/make/launch.mk
 include tools/make/install.mk
 include tools/make/man.mk
+include tools/make/abi.mk
 include tools/make/lint.mk
 include tools/make/check.mk
 
@@ -41,12 +42,18 @@ make demo               move and check data between two processes, with and with
 make bench              memtug beside its peers and the machine's limits; BENCH=--help lists options
 make check              lint and every test, on the host and in guests; JOBS="..." picks some
 make check-debug        KUnit and the module's tests on a kernel with KASAN, lockdep and kmemleak
+make check-packages     the Debian and RPM packages from build to removal; any prefix; arm64
+make check-abi          compare the interfaces with the released ones; update-abi records additions
 make soak               20 minutes of checked traffic among dying ranks, here and then in a guest
 make lint               style and static checks; FILES="..." picks some
 make format             apply clang-format; FILES="..." picks some
 make selftests          the test programs, in $(BUILD)/selftests/; SUITES="..." picks some
 make fuzzers            the libFuzzer targets, in $(BUILD)/fuzz/
 make install            the library, headers and tool; honours PREFIX, LIBDIR and DESTDIR
+make uninstall          remove those again
+make install-dkms       the module's source for DKMS, and its udev rule
+make deb, make rpm      packages, in $(BUILD)/deb/ and $(BUILD)/rpm/
+make dist               $(BUILD)/memtug-VERSION.tar.gz
 make man                the man pages, in $(BUILD)/man/
 make update-settings    write the table in Documentation/settings.md anew
 make install-selftests  the tests, in PREFIX/libexec/memtug/

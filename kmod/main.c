@@ -129,3 +129,6 @@ module_exit(memtug_exit);
 
 MODULE_DESCRIPTION("Single-copy and mapped data transfer between processes");
 MODULE_LICENSE("GPL");
+#ifdef MEMTUG_VERSION
+MODULE_VERSION(MEMTUG_VERSION);
+#endif

@@ -6,7 +6,7 @@
 . "$(dirname "$0")/common.sh"
 
 unset "${!OMPI_@}" "${!FI_@}"
-folder=$built/lib/libfabric
+folder=$(realpath "$built/lib")/libfabric
 
 need_provider()
 {
@@ -36,7 +36,7 @@ test_a_missing_provider_is_reported()
 	mkdir bin lib
 	cp "$memtug" bin
 	cp -P "$built"/lib/libmemtug.so* lib
-	exits 125 bin/memtug exec true
+	LD_LIBRARY_PATH=$PWD/lib exits 125 bin/memtug exec true
 	has err 'libmemtug-fi.so: No such file'
 }
 

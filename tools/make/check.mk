@@ -4,10 +4,12 @@
 
 # Longest first, since they run side by side.
 JOBS = lint guest-6.1 guest-6.12 sanitized host runner fuzz threads bench install mpi demo model \
-	kernels soak manual counter
+	kernels soak manual abi counter
 
-.PHONY: check check-debug soak demo bench
-check check-debug soak demo bench: export MEMTUG_BUILD := $(abspath $(BUILD))
+PACKAGE_JOBS = deb arm64 rpm prefix
+
+.PHONY: check check-debug check-packages soak demo bench
+check check-debug check-packages soak demo bench: export MEMTUG_BUILD := $(abspath $(BUILD))
 
 check:
 	@tools/ci/deps lint test
@@ -18,6 +20,11 @@ check-debug:
 	@tools/ci/deps debug
 	@tools/vm/kernel debug >/dev/null
 	@tools/ci/check guest-debug
+
+check-packages:
+	@tools/ci/deps deb rpm packages
+	@for kernel in source 6.1 6.12; do tools/vm/kernel $$kernel >/dev/null || exit; done
+	@tools/ci/check $(PACKAGE_JOBS)
 
 SOAK_SECONDS = 1200
 soak_command = $(abspath $(BUILD))/selftests/soak/soak_test --seconds $(SOAK_SECONDS) \

@@ -12,7 +12,8 @@ endif
 
 ifeq ($(HWLOC),1)
 cppflags_tools/memtug/run_bind.c := -DHAVE_HWLOC $(shell $(PKG_CONFIG) --cflags hwloc)
-$(tool): private own_libs := $(shell $(PKG_CONFIG) --libs hwloc)
+tool_libs := $(shell $(PKG_CONFIG) --libs hwloc)
+$(tool): private own_libs := $(tool_libs)
 endif
 
 $(call objects,lib/job/pmix.c tools/memtug/run_bind.c): $(BUILD)/obj/launch-flags

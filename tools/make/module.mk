@@ -5,6 +5,8 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 KO = $(BUILD)/memtug.ko
 
 module_tree := $(BUILD)/kmod/$(firstword $(shell echo '$(realpath $(KDIR))' | cksum))
+# A kernel with type data (BTF) wants it of modules too, which takes pahole.
+btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
 .PHONY: module module-locked
 
@@ -18,6 +20,6 @@ module:
 module-locked:
 	$(Q)find $(module_tree) -xtype l -delete
 	$(Q)cp -rsf $(CURDIR)/kmod $(CURDIR)/uapi $(module_tree)
-	$(Q)$(MAKE) -C $(KDIR) M=$(abspath $(module_tree))/kmod modules
+	$(Q)$(MAKE) -C $(KDIR) M=$(abspath $(module_tree))/kmod modules MEMTUG_VERSION=$(version) $(btf)
 	$(Q)cp $(module_tree)/kmod/memtug.ko $(KO)
 	@$(if $(silent),:,echo "The module is $(KO)")

@@ -32,5 +32,5 @@ install-xpmem: $(xpmem_lib)
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)/memtug/xpmem' lib/xpmem/xpmem.h
 	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)/memtug' $(xpmem_lib).0
 	cp -P $(xpmem_lib) '$(DESTDIR)$(LIBDIR)/memtug'
-	$(call xpmem_pkg_config,$(LIBDIR)/memtug,$(INCLUDEDIR)/memtug/xpmem) | \
+	$(call xpmem_pkg_config,$(call escaped,$(LIBDIR))/memtug,$(call escaped,$(INCLUDEDIR))/memtug/xpmem) | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/memtug/pkgconfig/cray-xpmem.pc'
