@@ -10,7 +10,7 @@
  * on a condition variable. Whoever unlocks after changing something wakes both kinds. A thread that
  * sleeps on the descriptor, the borrower, is woken then too, and when nobody is left to lead.
  *
- * Lock order: this lock, then the one in os/fd.c.
+ * Documentation/architecture.md has the lock order.
  */
 #ifndef ENDPOINT_SHARING_H
 #define ENDPOINT_SHARING_H
