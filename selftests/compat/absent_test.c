@@ -7,7 +7,7 @@
 #include "client.h"
 
 /* The makers' header leaves it out, but UCX's configure script links against it. */
-int xpmem_init(void);
+int init_by_symbol(void) __asm__("xpmem_init");
 
 TEST(every_call_fails_without_the_module)
 {
@@ -16,7 +16,7 @@ TEST(every_call_fails_without_the_module)
 	if (!access(MEMTUG_DEVICE_PATH, F_OK))
 		SKIP(return, "the module is loaded");
 	EXPECT_EQ(-ENODEV, memtug_device_open(NULL, &device));
-	EXPECT_EQ(-ENOENT, outcome(xpmem_init()));
+	EXPECT_EQ(-ENOENT, outcome(init_by_symbol()));
 	EXPECT_EQ(-ENOENT, outcome(xpmem_version()));
 	EXPECT_EQ(-ENOENT, make(NULL, XPMEM_MAXADDR_SIZE, 0600));
 	EXPECT_EQ(-ENOENT, outcome(xpmem_remove(1)));

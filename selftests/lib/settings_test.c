@@ -239,7 +239,7 @@ TEST_F(settings, an_error_says_where_the_value_stands)
 	/* Overriding the value does not excuse it. */
 	WRITE_FILE("# one\r\n\r\nmax_peers = 3\rcredits = x\n");
 	EXPECT_EQ(-EINVAL, reopen(self, LIST("credits=1")));
-	snprintf(place, sizeof(place), "%s:4: credits", self->file);
+	ASSERT_GT((int)sizeof(place), snprintf(place, sizeof(place), "%s:4: credits", self->file));
 	EXPECT_IN(place, memtug_last_error());
 }
 

@@ -437,7 +437,7 @@ TEST_F(region, a_mapping_never_shows_a_page_that_the_owner_has_replaced)
 		in_child(&readers[i]) {
 			const uint64_t *word =
 				(void *)map_make(self->fd, 0, self->cookie, AREA).mem;
-			uint64_t before = 0, seen;
+			uint64_t before = 0, seen = 0;
 
 			for (child_send(&readers[i], 0); before < last;) {
 				before = __atomic_load_n(published, __ATOMIC_ACQUIRE);
