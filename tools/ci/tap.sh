@@ -21,9 +21,11 @@ attempt()
 # program NAME COMMAND...: a command that prints TAP.
 program()
 {
+	local start=$SECONDS
+
 	echo "#> $1"
 	attempt "${@:2}"
-	printf '\n#< %d\n' "$status"
+	printf '\n# %d s\n#< %d\n' $((SECONDS - start)) "$status"
 }
 
 # one_test NAME COMMAND...: TAP for a command that only has a status; 4 is a skip.
