@@ -74,7 +74,7 @@ struct memtug_endpoint {
 	memtug_failure_fn on_failure;
 	void *failure_arg;
 	struct spare_buffer spare;
-	struct gauge gauge;
+	struct gauge gauges[2]; /* indexed by "exchange" */
 	struct device device;
 	struct registry registry;
 	struct holder holder;

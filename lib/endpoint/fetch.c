@@ -178,13 +178,13 @@ void fetch_finish(struct fetch *fetch, int status, bool tell)
 {
 	retire(fetch, tell);
 	if (fetch->started && !status)
-		gauge_record(&fetch->peer->endpoint->gauge, fetch->length,
+		gauge_record(&fetch->peer->endpoint->gauges[fetch->exchange], fetch->length,
 			     fetch->path == MEMTUG_PATH_COPY, clock_now() - fetch->started);
 	fetch->end(fetch->owner, fetch, status);
 	fetch_put(fetch);
 }
 
-/* Only a message that the sender could help with either way is worth a comparison. */
+/* Only a message that keeps both sides busy either way is worth a comparison. */
 static bool prefers_pipeline(struct fetch *fetch)
 {
 	struct memtug_endpoint *endpoint = fetch->peer->endpoint;
@@ -196,19 +196,19 @@ static bool prefers_pipeline(struct fetch *fetch)
 	if (!endpoint->config.paths.automatic ||
 	    (!fetch->source->token && fetch->source->key.cookie))
 		return false;
-	if (fetch_is_exchange(fetch) && !fetch->buffer->runs)
-		return false;
-	if (!endpoint->config.sender_help || fetch->buffer->runs)
+	if (fetch->buffer->runs || (!endpoint->config.sender_help && !fetch->exchange))
 		return true;
 	if (list_empty(&fetch->peer->fetches.pulls))
 		fetch->started = clock_now();
-	return gauge_prefers_pipeline(&endpoint->gauge, fetch->length);
+	return gauge_prefers_pipeline(&endpoint->gauges[fetch->exchange], fetch->length);
 }
 
 static void choose(struct fetch *fetch)
 {
 	int path = fetch_reach(fetch) ? reach_path(fetch->source, false) : MEMTUG_PATH_COPY;
 
+	/* In an exchange the sender has a message of ours to copy, and no time to help. */
+	fetch->exchange = !list_empty(&fetch->peer->offers);
 	if (fetch->grant.conduit && haul_begin(fetch))
 		return;
 	if (path < 0 || path == MEMTUG_PATH_COPY) {

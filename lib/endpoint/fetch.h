@@ -55,6 +55,7 @@ struct fetch {
 	bool reached; /* @source is open */
 	bool suspect;
 	bool streaming;
+	bool exchange; /* an offer of ours was out to the sender when the way was chosen */
 
 	const struct buffer *buffer;
 	uint64_t length; /* how much is wanted */
@@ -105,12 +106,6 @@ bool fetches_in_danger(struct memtug_peer *peer);
 void fetches_cancel(struct memtug_peer *peer);
 
 enum verdict fetch_take_withdraw(struct memtug_peer *peer, const struct ring_record *record);
-
-/* In an exchange the sender has a message of ours to copy, and no time to work on its own. */
-static inline bool fetch_is_exchange(const struct fetch *fetch)
-{
-	return !list_empty(&fetch->peer->offers);
-}
 
 /* For the two ways. */
 bool fetch_reach(struct fetch *fetch);

@@ -174,6 +174,8 @@ static bool do_duty(struct memtug_request *request, int64_t *budget)
 	} else {
 		if (!outgoing_send_part(peer, message, message->pulled, RECORD_PUSH, budget))
 			return false;
+		/* A peer that is reading this has no time to push, and is not silent. */
+		peer->fetches.silent_since = 0;
 		if (message->sent == message->pulled)
 			request_end(request, 0);
 		return true;

@@ -13,7 +13,7 @@ static bool worth_inviting(const struct fetch *fetch)
 	const struct memtug_peer *peer = fetch->peer;
 
 	return peer->endpoint->config.sender_help && fetch->length >= INVITE_MIN &&
-	       (fetch->length > CHUNK_MAX || !fetch_is_exchange(fetch)) && !fetch->buffer->runs &&
+	       (fetch->length > CHUNK_MAX || !fetch->exchange) && !fetch->buffer->runs &&
 	       !link_is_self(&peer->link) && peer->link.peer_lane &&
 	       fetch->length / fetch->chunk < CLAIM_CHUNKS_MAX;
 }
@@ -78,7 +78,7 @@ bool share_step(struct fetch *fetch, int64_t *budget)
 		return false;
 	if (claim == CLAIM_FINISHED) {
 		/* Its time says nothing about a copy by both sides, unless it was one. */
-		if (offset >= fetch->length)
+		if (offset >= fetch->length && !fetch->exchange)
 			fetch->started = 0;
 		fetch_finish(fetch, 0, true);
 		return true;

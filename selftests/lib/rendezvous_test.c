@@ -352,7 +352,8 @@ TEST_F(choice, an_endpoint_sends_to_itself)
 	}
 }
 
-TEST_F(choice, in_an_exchange_the_receiver_copies_by_itself)
+/* The first messages take turns. With the module they would all be mapped. */
+TEST_F(choice, an_exchange_tries_both_ways_afresh)
 {
 	struct node *a, *b;
 	struct errand *back;
@@ -360,10 +361,16 @@ TEST_F(choice, in_an_exchange_the_receiver_copies_by_itself)
 	SKIP_IF(cma_obstacle());
 	a = node_spawn("");
 	b = node_open("");
+	for (int i = 0; i < 7; i++)
+		node_tell(a, b, 256 * KIB, FROM_MALLOC);
 	back = SEND(b, a, .tag = 9, .length = MIB);
 	settle(a, b);
-	for (int i = 0; i < 6; i++)
+	for (int i = 0; i < 3; i++) {
+		node_tell(a, b, 256 * KIB, FROM_MALLOC);
 		EXPECT_NE(MEMTUG_PATH_COPY, node_tell(a, b, 256 * KIB, FROM_MALLOC));
+	}
+	if (module_obstacle())
+		WAIT_WITH((void)0, node_tell(a, b, 256 * KIB, FROM_MALLOC) == MEMTUG_PATH_COPY);
 	EXPECT_EQ(0, outcome(RECEIVE(a, .tag = 9, .length = MIB)));
 	EXPECT_EQ(0, outcome(back));
 }
