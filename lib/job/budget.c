@@ -13,7 +13,19 @@
 
 /* Whatever the share: a box for the busiest peer, and enough fragments to keep a pipeline going. */
 #define BOXES_MIN 1
+#define BOX_SIZE_MIN (64 << 10)
 #define FRAGMENTS_MIN 4
+
+#define BOXES_WANTED 4 /* boxes get smaller before they get fewer than this */
+
+static void shrink_boxes(struct config *config, struct slots *pool, uint64_t bytes)
+{
+	if (!config_is_default(config, &config->fast_box_size) || pool->made)
+		return;
+	while (config->fast_box_size > max_u64(bytes / BOXES_WANTED, BOX_SIZE_MIN))
+		config->fast_box_size /= 2;
+	pool->stride = config->fast_box_size;
+}
 
 /* Returns the most that the pool can now take. A cap that the user has chosen stays. */
 static uint64_t ration(struct config *config, uint64_t *setting, struct slots *pool, uint64_t bytes,
@@ -35,6 +47,7 @@ void budget_apply(struct memtug_endpoint *endpoint, int local_ranks)
 
 	guard_endpoint(endpoint);
 	left -= min_u64(left, local_ranks * host->lanes.stride + OTHER_PAGES * page_size());
+	shrink_boxes(config, &host->boxes, left / 3);
 	left -= min_u64(left,
 			ration(config, &config->fast_box_count, &host->boxes, left / 3, BOXES_MIN));
 	ration(config, &config->max_fragments, &host->fragments, left, FRAGMENTS_MIN);

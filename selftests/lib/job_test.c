@@ -286,7 +286,8 @@ static void read_pools(struct node *node, void *arg)
 	const char *pools = "";
 
 	for (int i = 0; !memtug_endpoint_setting(memtug_job_endpoint(member->job), i, &info); i++)
-		if (!strcmp(info.name, "fast_box_count") || !strcmp(info.name, "max_fragments"))
+		if (!strcmp(info.name, "fast_box_count") || !strcmp(info.name, "fast_box_size") ||
+		    !strcmp(info.name, "max_fragments"))
 			pools = text("%s%s%s", pools, *pools ? " " : "", info.value);
 	snprintf(member->error, sizeof(member->error), "%s", pools);
 }
@@ -294,12 +295,12 @@ static void read_pools(struct node *node, void *arg)
 TEST_F(job, job_memory_lowers_the_pools_that_are_not_set)
 {
 	static const char *const cases[][2] = {
-		{ "MEMTUG_JOB_MEMORY=unlimited", "16 512" },
-		{ "MEMTUG_JOB_MEMORY=0", "1 4" },
-		{ "MEMTUG_JOB_MEMORY=0 MEMTUG_MAX_FRAGMENTS=512", "1 512" },
+		{ "MEMTUG_JOB_MEMORY=unlimited", "16 256K 512" },
+		{ "MEMTUG_JOB_MEMORY=0", "1 64K 4" },
+		{ "MEMTUG_JOB_MEMORY=0 MEMTUG_MAX_FRAGMENTS=512", "1 64K 512" },
 		/* A quarter is just under 48 slots of 1 MiB, and a third of that is for boxes. */
 		{ "MEMTUG_JOB_MEMORY=192M MEMTUG_FAST_BOX_SIZE=1M MEMTUG_EAGER_THRESHOLD=1M",
-		  "15 32" },
+		  "15 1M 32" },
 	};
 	struct member *members[ARRAY_SIZE(cases)];
 
