@@ -20,7 +20,7 @@
 /* clang-format off */
 static const struct knob knobs[] = {
 	{ "inline_threshold", UP_TO, { "16K", "0" },
-	  { "latency", "rate" }, .sweep = { 64, 8 * KIB, 2 } },
+	  { "latency", "rate" }, .sweep = { 64, 16 * KIB, 2 } },
 	{ "piece_size", ONE_OF, { "4K", "8K", "16K", "32K" },
 	  { "bandwidth" }, .sweep = { 16 * KIB, 4 * MIB, 4 }, .single_copy = "never" },
 	{ "paths", ONE_OF, { "auto", "device,mapped,cma,copy", "cma,mapped,device,copy" },
