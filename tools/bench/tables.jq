@@ -72,10 +72,20 @@ def instructions:
 
 def span: [min, max] | unique | map(tostring) | join(" to ");
 
+def line_times:
+	[.results | map(select(.line_ns and .suite != "guest")) | group_by(.suite)[] |
+		{suite: .[0].suite, times: (map(.line_ns[] | round) | sort)}];
+
+# Wider than --line-ns lets through, so the suite took the CPUs as they came.
+def has_moved: .times[-1] > .times[0] * 1.6 * 1.6 + 1;
+
+def movements:
+	line_times | map(select(has_moved) | .suite) | select(length > 0) |
+	"- **The CPUs moved during: \(join(", ")).** Those ratios may compare unlike conditions.";
+
 # The suites that ran with the CPUs about equally far apart share a line.
 def placements:
-	[.results | map(select(.line_ns and .suite != "guest")) | group_by(.suite)[] |
-		{suite: .[0].suite, times: (map(.line_ns[] | round) | sort)}] |
+	line_times |
 	(map(.times | middle) | min) as $nearest |
 	group_by((.times | middle) / $nearest | log2 / 1.5 | round) | (length > 1) as $several | .[] |
 	(map(.times[]) | sort) as $times |
@@ -90,6 +100,7 @@ def setup:
 	"- Pages of \($m.page | tonumber | size_text); transparent huge pages: \($m.thp); " +
 		"reserved ones: \($m.huge_pages).",
 	placements,
+	movements,
 	(.results | map(select(.suite != "guest")) | group_by(.suite) |
 		map(map(.round) | unique | length) | select(length > 0) | "- Rounds: \(span), " +
 		"of \($m.samples) samples. A figure is their median, " +

@@ -106,8 +106,9 @@ static bool is_placed(const struct bench *bench, struct rank *rank, double *line
 {
 	*line_ns = rank_line_ns(rank);
 	rank_broadcast(rank, ORIGIN, line_ns, sizeof(*line_ns));
-	return !bench->line_ns || !*line_ns ||
-	       (*line_ns<bench->line_ns * PLACE_RANGE && * line_ns> bench->line_ns / PLACE_RANGE);
+	if (!bench->line_ns || !*line_ns)
+		return true;
+	return *line_ns < bench->line_ns * PLACE_RANGE && bench->line_ns < *line_ns * PLACE_RANGE;
 }
 
 /* A hypervisor moves CPUs that sleep, and a pair of them can be several times as slow as before. */
