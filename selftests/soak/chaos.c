@@ -98,11 +98,27 @@ static void reap(int slot)
 	STORE(life->gone, true);
 }
 
+static void notice_exec(int slot)
+{
+	struct life *life = life_in(slot);
+	struct stat ours, theirs;
+	char path[32];
+
+	if (life->order != ORDER_EXEC)
+		return;
+	snprintf(path, sizeof(path), "/proc/%d/exe", processes[slot].pid);
+	if (!stat(path, &theirs) && !stat("/proc/self/exe", &ours) && ours.st_ino != theirs.st_ino)
+		STORE(life->gone, true);
+}
+
+/* Looks at every slot, since the rank that is awaited may itself wait for another to be gone. */
 static void nap(uint64_t us)
 {
 	usleep(us);
-	for (int slot = 0; slot < board->slots; slot++)
+	for (int slot = 0; slot < board->slots; slot++) {
 		reap(slot);
+		notice_exec(slot);
+	}
 	if (has_complaints())
 		abandon("a rank has reported a fault");
 }
@@ -179,15 +195,7 @@ static void give_order(int slot, enum order order)
 
 static bool has_gone(int slot)
 {
-	struct life *life = life_in(slot);
-	char path[32];
-	struct stat ours, theirs;
-
-	snprintf(path, sizeof(path), "/proc/%d/exe", processes[slot].pid);
-	if (life->order == ORDER_EXEC && !stat(path, &theirs) && !stat("/proc/self/exe", &ours) &&
-	    ours.st_ino != theirs.st_ino)
-		STORE(life->gone, true);
-	return LOAD(life->gone);
+	return LOAD(life_in(slot)->gone);
 }
 
 static void strike(int slot)
