@@ -53,6 +53,16 @@ void clients_peer_failed(struct memtug_peer *peer)
 	}
 }
 
+void clients_peer_removed(const struct memtug_peer *peer)
+{
+	list_for_each(node, &peer->endpoint->clients) {
+		struct endpoint_client *client = container_of(node, struct endpoint_client, all);
+
+		if (client->ops->peer_removed)
+			client->ops->peer_removed(client, peer);
+	}
+}
+
 void clients_close(struct memtug_endpoint *endpoint)
 {
 	while (!list_empty(&endpoint->clients)) {

@@ -19,6 +19,8 @@ struct client_ops {
 	int (*progress)(struct endpoint_client *client);
 	/* Once a peer, after its operations have ended, and before its handle can be removed. */
 	void (*peer_failed)(struct endpoint_client *client, struct memtug_peer *peer);
+	/* The user has given the handle up. This one runs outside progress, and may only free. */
+	void (*peer_removed)(struct endpoint_client *client, const struct memtug_peer *peer);
 	/*
 	 * The endpoint is closing, newest client first. Peers have failed with -ECANCELED and their
 	 * callbacks have run, but every handle is still there. The client has been detached.
@@ -44,6 +46,7 @@ void client_set_busy(struct endpoint_client *client, bool busy);
 /* For the endpoint itself. */
 int clients_progress(struct memtug_endpoint *endpoint);
 void clients_peer_failed(struct memtug_peer *peer);
+void clients_peer_removed(const struct memtug_peer *peer);
 void clients_close(struct memtug_endpoint *endpoint);
 
 #endif

@@ -184,6 +184,7 @@ int memtug_peer_remove(struct memtug_peer *peer)
 	if (!peer->mourned)
 		clients_peer_failed(peer);
 	peer->mourned = true;
+	clients_peer_removed(peer);
 	/* If the peer may still be reading our memory, it lingers until it has closed its end. */
 	disown(peer);
 	peer_clear_up(peer);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What ties groups to their endpoint: its progress, its failed peers, its sleep and its close. */
-#include <search.h>
 #include <stdlib.h>
 
 #include "group/call.h"
+#include "group/seed.h"
 
 static struct groups *client_groups(struct endpoint_client *client)
 {
@@ -38,6 +38,11 @@ static void peer_failed(struct endpoint_client *client, struct memtug_peer *peer
 		group_forget_peer(container_of(node, struct memtug_group, in_all), peer);
 }
 
+static void peer_removed(struct endpoint_client *client, const struct memtug_peer *peer)
+{
+	seeds_forget(&client_groups(client)->seeds, peer->link.address.id);
+}
+
 static void close_all(struct endpoint_client *client)
 {
 	struct groups *groups = client_groups(client);
@@ -45,11 +50,11 @@ static void close_all(struct endpoint_client *client)
 	list_for_each(node, &groups->all)
 		group_free(container_of(node, struct memtug_group, in_all), -ECONNRESET);
 	segments_close(groups);
-	tdestroy(groups->seeds, free);
+	seeds_forget_all(&groups->seeds);
 	free(groups);
 }
 
-static const struct client_ops ops = { progress, peer_failed, close_all };
+static const struct client_ops ops = { progress, peer_failed, peer_removed, close_all };
 
 int groups_of(struct memtug_endpoint *endpoint, struct groups **result)
 {
@@ -76,6 +81,7 @@ int groups_of(struct memtug_endpoint *endpoint, struct groups **result)
 	list_init(&groups->all);
 	list_init(&groups->busy);
 	list_init(&groups->segments);
+	list_init(&groups->seeds);
 	client_attach(&groups->client, endpoint, &ops);
 	*result = groups;
 	return 0;

@@ -6,47 +6,19 @@
  * It comes from what they already agree on, and from how many groups the same seed has had.
  */
 #include <limits.h>
-#include <search.h>
 #include <stdlib.h>
 
 #include "group/call.h"
 #include "group/doom.h"
+#include "group/seed.h"
 #include "job/job.h"
 #include "os/abi.h"
-
-struct seed {
-	uint64_t value;
-	uint64_t uses;
-};
 
 struct ballot {
 	int32_t color;
 	int32_t key;
 	int32_t rank;
 };
-
-static int compare_u64(const void *a, const void *b)
-{
-	uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-
-	return (x > y) - (x < y);
-}
-
-static int id_from(struct groups *groups, uint64_t value, uint64_t *id)
-{
-	struct seed *seed = calloc(1, sizeof(*seed)), **entry = NULL;
-
-	if (seed) {
-		seed->value = value;
-		entry = tsearch(seed, &groups->seeds, compare_u64);
-	}
-	if (!entry || *entry != seed)
-		free(seed);
-	if (!entry)
-		return fail_memory();
-	*id = id_mix(value, (*entry)->uses++);
-	return 0;
-}
 
 static int read_options(const struct memtug_endpoint *endpoint,
 			const struct memtug_group_options *given, struct heritage *heritage)
@@ -74,7 +46,7 @@ static int read_options(const struct memtug_endpoint *endpoint,
 	return 0;
 }
 
-/* @ids is room for one each. */
+/* @ids is room for one each, and gets them in sorted order. */
 static int check_list(const struct memtug_endpoint *endpoint, struct memtug_peer *const *peers,
 		      int count, uint64_t *ids, uint64_t *seed)
 {
@@ -84,11 +56,11 @@ static int check_list(const struct memtug_endpoint *endpoint, struct memtug_peer
 		ids[i] = peers[i]->link.address.id;
 		*seed = id_mix(*seed, ids[i]);
 	}
-	qsort(ids, count, sizeof(*ids), compare_u64);
+	qsort(ids, count, sizeof(*ids), seed_compare);
 	for (int i = 1; i < count; i++)
 		if (ids[i] == ids[i - 1])
 			return fail(-EINVAL, "a member is listed twice");
-	if (!bsearch(&endpoint->host.address.id, ids, count, sizeof(*ids), compare_u64))
+	if (!bsearch(&endpoint->host.address.id, ids, count, sizeof(*ids), seed_compare))
 		return fail(-EINVAL, "the caller is not among the members");
 	return 0;
 }
@@ -101,11 +73,11 @@ static int create(struct memtug_endpoint *endpoint, struct memtug_peer *const *p
 	struct groups *groups;
 	int err = ids ? check_list(endpoint, peers, count, ids, &heritage->lineage) : fail_memory();
 
-	free(ids);
 	if (!err)
 		err = groups_of(endpoint, &groups);
 	if (!err)
-		err = id_from(groups, heritage->lineage, &heritage->lineage);
+		err = seeds_draw(&groups->seeds, ids, count, heritage->lineage, &heritage->lineage);
+	free(ids);
 	if (err)
 		return err;
 	group = group_new(groups, count, heritage->lineage, heritage);
@@ -278,7 +250,7 @@ static int shrink(struct memtug_group *old, bool *dead, int *ranks, struct memtu
 		if (is_loss(err) && culprit >= 0 && culprit != old->rank)
 			dead[culprit] = true;
 		count = list_survivors(old, dead, ranks, &id);
-		group = id_from(old->groups, id, &id) ?
+		group = seeds_draw(&old->groups->seeds, &heritage.lineage, 1, id, &id) ?
 				NULL :
 				group_new(old->groups, count, id, &heritage);
 		if (!group)

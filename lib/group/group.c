@@ -6,6 +6,7 @@
 #include "group/courier.h"
 #include "group/doom.h"
 #include "group/place.h"
+#include "group/seed.h"
 #include "os/abi.h"
 
 struct memtug_group *group_new(struct groups *groups, int size, uint64_t id,
@@ -57,6 +58,14 @@ void group_forget_peer(struct memtug_group *group, const struct memtug_peer *pee
 	}
 }
 
+static bool lineage_lives(struct groups *groups, uint64_t lineage)
+{
+	list_for_each(node, &groups->all)
+		if (container_of(node, struct memtug_group, in_all)->heritage.lineage == lineage)
+			return true;
+	return false;
+}
+
 void group_free(struct memtug_group *group, int err)
 {
 	group_break(group, fail(err, "the group has been destroyed"), group->rank);
@@ -70,6 +79,8 @@ void group_free(struct memtug_group *group, int err)
 			  heap_find(&group->endpoint->registry.heap, group->board, 1));
 	list_remove(&group->in_all);
 	list_remove(&group->in_busy);
+	if (!lineage_lives(group->groups, group->heritage.lineage))
+		seeds_forget(&group->groups->seeds, group->heritage.lineage);
 	free(group->seats);
 	free(group->awaited);
 	free(group->inputs);

@@ -34,7 +34,7 @@ struct groups {
 	struct list all;
 	struct list busy; /* groups that have collectives under way */
 	struct list segments;
-	void *seeds; /* a search tree: how many groups each has had */
+	struct list seeds; /* see group/seed.h */
 	bool listening; /* for dooms from other nodes */
 };
 

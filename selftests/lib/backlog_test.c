@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Long queues of receives and of unexpected messages: what they cost in time and in memory. */
-#include <malloc.h>
 
 #include "harness.h"
 
@@ -229,13 +228,6 @@ static void drain_backwards(struct node *from, struct node *to, uint64_t length)
 	for (uint64_t tag = 8 * LIMIT / length; tag--;)
 		CHECK_EQ(0, outcome(RECEIVE(to, .peer = from, .tag = tag, .length = length)));
 	MUST(flush(peer_of(from, to)));
-}
-
-static int64_t heap_in_use(void)
-{
-	struct mallinfo2 info = mallinfo2();
-
-	return (int64_t)(info.uordblks + info.hblkhd);
 }
 
 TEST_F(limit, past_it_the_data_stays_with_the_sender_until_there_is_room_again)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Counts descriptors, mappings and pins through /proc, and runs the leak checker. */
 #include <dirent.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,6 +122,28 @@ void forgo_heap_check(void)
 }
 
 /* The harness leaves by _exit(), so the check that runs at exit never would. */
+/* malloc counts the blocks in a thread's cache as in use, so fill that to the brim each time. */
+int64_t heap_in_use(void)
+{
+	struct mallinfo2 info;
+
+	for (size_t size = 24; size <= 1032; size += 16) {
+		void *volatile blocks[16];
+
+		for (int i = 0; i < 16; i++)
+			blocks[i] = malloc(size);
+		for (int i = 0; i < 16; i++)
+			free(blocks[i]);
+	}
+	info = mallinfo2();
+	return (int64_t)(info.uordblks + info.hblkhd);
+}
+
+const char *heap_obstacle(void)
+{
+	return SANITIZED ? "the sanitizer's malloc keeps no statistics" : NULL;
+}
+
 bool heap_leaks(void)
 {
 #ifdef __SANITIZE_ADDRESS__

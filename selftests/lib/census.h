@@ -22,6 +22,10 @@ struct census census_take(void);
 /* Whether the process holds just what it did. Reports any difference. */
 bool census_matches(const struct census *before);
 
+/* The bytes that malloc has handed out; and null, or why that cannot be known. */
+int64_t heap_in_use(void);
+const char *heap_obstacle(void);
+
 /* Whether the leak checker, in a build that has one, finds lost memory. It reports what. */
 bool heap_leaks(void);
 void forgo_heap_check(void);

@@ -334,6 +334,107 @@ TEST_F(ending, a_dead_members_peer_can_be_removed_and_its_part_stays)
 	team_run(&(struct team){ .size = 2 }, remove_the_dead);
 }
 
+/* Each of these groups would leave 64 bytes. */
+#define MANY_GROUPS 200
+#define HEAP_SLACK (MANY_GROUPS * 64 / 4)
+
+static void make_with_tag(struct mate *mate, const int *ranks, int count, uint64_t tag)
+{
+	struct memtug_group_options options = {
+		.size = sizeof(options),
+		.tag = tag,
+		.timeout_ms = PATIENCE_MS,
+	};
+	struct memtug_group *group;
+
+	MUST(memtug_group_create(mate->job, ranks, count, &options, &group));
+	memtug_group_destroy(group);
+}
+
+static void remove_when_dead(struct mate *mate, int rank)
+{
+	struct memtug_peer *peer = member_info(mate->group, rank).peer;
+
+	CHECK_EQ(-ECONNRESET, memtug_barrier(mate->group));
+	MUST(memtug_peer_remove(peer));
+}
+
+static void outlive_a_partner(struct mate *mate)
+{
+	int64_t before = heap_in_use();
+
+	for (int tag = 1; tag <= MANY_GROUPS; tag++)
+		make_with_tag(mate, NULL, 0, tag);
+	mate_meet(mate, 2);
+	if (mate->rank)
+		mate_die(mate);
+	remove_when_dead(mate, 1);
+	CHECK(heap_in_use() - before < HEAP_SLACK);
+}
+
+TEST_F(ending, removing_a_member_frees_what_was_kept_of_its_groups)
+{
+	SKIP_IF(heap_obstacle());
+	team_run(&(struct team){ .size = 2 }, outlive_a_partner);
+}
+
+/* Only rank 0 removes the dead one, so it would fall out of step if it forgot too much. */
+static void outlive_a_stranger(struct mate *mate)
+{
+	static const int pair[] = { 0, 1 };
+
+	if (mate->rank < 2)
+		make_with_tag(mate, pair, 2, 0);
+	mate_meet(mate, 3);
+	if (mate->rank == 2)
+		mate_die(mate);
+	if (!mate->rank)
+		remove_when_dead(mate, 2);
+	make_with_tag(mate, pair, 2, 0);
+}
+
+TEST_F(ending, removing_a_peer_does_not_disturb_groups_without_it)
+{
+	team_run(&(struct team){ .size = 3 }, outlive_a_stranger);
+}
+
+static void shrink_copies(struct mate *mate)
+{
+	int64_t before = heap_in_use();
+
+	for (int i = 0; i < MANY_GROUPS; i++) {
+		struct memtug_group *copy;
+
+		MUST(memtug_group_duplicate(mate->group, &copy));
+		memtug_group_destroy(recover(copy, mate->size));
+	}
+	CHECK(heap_in_use() - before < HEAP_SLACK);
+}
+
+TEST_F(ending, a_shrink_leaves_nothing_once_its_groups_are_destroyed)
+{
+	SKIP_IF(heap_obstacle());
+	team_run(&(struct team){ .size = 1 }, shrink_copies);
+}
+
+/* Rank 0 gives the first group up between the two shrinks, and rank 1 keeps it. */
+static void shrink_twice(struct mate *mate)
+{
+	struct memtug_group *second, *third;
+
+	MUST(memtug_group_set_timeout(mate->group, PATIENCE_MS));
+	MUST(memtug_group_shrink(mate->group, &second));
+	if (!mate->rank)
+		memtug_group_destroy(mate->group);
+	MUST(memtug_group_shrink(second, &third));
+	MUST(memtug_barrier(third));
+}
+
+TEST_F(ending, members_may_destroy_a_shrunk_group_at_different_times)
+{
+	team_run(&(struct team){ .size = 2 }, shrink_twice);
+}
+
 /* Calls @visit on each board in this process that is, or is not, writable. Returns how many. */
 static int visit_boards(bool writable, void (*visit)(char *board))
 {

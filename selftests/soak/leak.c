@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Descriptors, mappings, pins and memory in a rank; files and the module's objects on the node. */
 #include <fcntl.h>
-#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -26,23 +25,6 @@ static const char *const module_totals[] = { "regions", "mappings", "pinned_byte
 static struct holdings baseline;
 static long totals_before[COUNT_OF(module_totals)], shm_files_before;
 
-/* malloc counts the blocks in a thread's cache as in use, so fill that to the brim each time. */
-static long heap_kib(void)
-{
-	struct mallinfo2 info;
-
-	for (size_t size = 24; size <= 1032; size += 16) {
-		void *volatile blocks[16];
-
-		for (size_t i = 0; i < COUNT_OF(blocks); i++)
-			blocks[i] = malloc(size);
-		for (size_t i = 0; i < COUNT_OF(blocks); i++)
-			free(blocks[i]);
-	}
-	info = mallinfo2();
-	return (info.uordblks + info.hblkhd) / KIB;
-}
-
 static long memfd_kib(void)
 {
 	struct stat status;
@@ -62,7 +44,7 @@ static struct holdings holdings_since(const struct holdings *before)
 		.descriptors = census.descriptors - before->descriptors,
 		.mappings = census.mappings - before->mappings,
 		.pinned_kib = census.pinned_kib - before->pinned_kib,
-		.heap_kib = SANITIZED ? 0 : heap_kib() - before->heap_kib,
+		.heap_kib = SANITIZED ? 0 : heap_in_use() / (long)KIB - before->heap_kib,
 		.shared_kib = memfd_kib() - before->shared_kib,
 	};
 }

@@ -55,7 +55,9 @@ struct memtug_place {
  * @size: sizeof(struct memtug_group_options).
  * @flags: None is defined.
  * @tag: The same on every member. Groups with the same members and tag must be made in the same
- *       order everywhere, so threads or libraries that share an endpoint each use their own.
+ *       order everywhere, so threads or libraries that share an endpoint each use their own. The
+ *       endpoint counts those groups, in 64 bytes a tag, until memtug_peer_remove() of a member.
+ *       So reuse tags, but take a new one for a peer that was removed and has been added again.
  * @place: Where this member runs, or null to go by the calling thread's CPU affinity.
  * @timeout_ms: As for memtug_group_set_timeout(); it also limits the making of the group. 0 takes
  *              the group_timeout_ms setting.
