@@ -125,7 +125,7 @@ struct board {
 	bool cma_works;
 	uint64_t roll_call;
 	uint64_t roster_number;
-	uint32_t roster[SLOTS_MAX]; /* the lives that are to form a group */
+	uint32_t rosters[2][SLOTS_MAX]; /* see roster_of() */
 	uint32_t current[SLOTS_MAX];
 	struct holdings holdings;
 	struct life lives[LIVES];
@@ -138,6 +138,15 @@ extern struct board *board;
 static inline struct life *life_of(uint32_t id)
 {
 	return &board->lives[id % LIVES];
+}
+
+/*
+ * The lives that are to form a group. The next roster is written apart from the present one, or a
+ * newcomer could find itself listed under the old number, and found a group that nobody joins.
+ */
+static inline uint32_t *roster_of(uint64_t number)
+{
+	return board->rosters[number % 2];
 }
 
 static inline bool is_doomed(uint32_t id)

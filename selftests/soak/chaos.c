@@ -272,7 +272,7 @@ static void muster(void)
 			give_birth(slot);
 	for (int slot = 0; slot < board->slots; slot++) {
 		AWAIT("address from a new rank", LOAD(life_in(slot)->listed));
-		board->roster[slot] = board->current[slot];
+		roster_of(board->roster_number + 1)[slot] = board->current[slot];
 	}
 	INCREMENT(board->roster_number);
 }

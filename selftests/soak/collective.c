@@ -7,6 +7,7 @@
  * could not take part in a shrink. So the members compare outcomes on the board, and unless all
  * have the group they do without until the next roster.
  */
+#include <stdio.h>
 #include <string.h>
 
 #include "rank.h"
@@ -101,7 +102,8 @@ static int create(struct memtug_group **group)
 			return -ECONNRESET;
 		peers[slot] = contact->peer;
 	}
-	doing("founding a group");
+	snprintf(self.life->doing, sizeof(self.life->doing), "founding group %ju",
+		 party.roster_number);
 	return memtug_group_of_peers(self.endpoint, peers, board->slots, &options, group);
 }
 
@@ -111,7 +113,7 @@ static void found(void)
 	int err;
 
 	party = (struct party){ .roster_number = LOAD(board->roster_number), .size = board->slots };
-	memcpy(party.roster, board->roster, sizeof(party.roster));
+	memcpy(party.roster, roster_of(party.roster_number), sizeof(party.roster));
 	if (party.roster[self.id % SLOTS_MAX] != self.id)
 		return;
 	contacts_tend();
