@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Long queues of receives and of unexpected messages: what they cost in time and in memory. */
-
 #include "harness.h"
 
 #define DEEP 10000

@@ -121,7 +121,6 @@ void forgo_heap_check(void)
 	heap_unchecked = true;
 }
 
-/* The harness leaves by _exit(), so the check that runs at exit never would. */
 /* malloc counts the blocks in a thread's cache as in use, so fill that to the brim each time. */
 int64_t heap_in_use(void)
 {
@@ -144,6 +143,7 @@ const char *heap_obstacle(void)
 	return SANITIZED ? "the sanitizer's malloc keeps no statistics" : NULL;
 }
 
+/* The harness leaves by _exit(), so the check that runs at exit never would. */
 bool heap_leaks(void)
 {
 #ifdef __SANITIZE_ADDRESS__
