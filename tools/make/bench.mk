@@ -8,19 +8,19 @@ package_mpi := ompi-c
 package_ucx := ucx
 package_fabric := libfabric
 
-method_sources := tools/bench/peers/main.c $(addprefix tools/memtug/,cli.c window.c rank.c \
-	rank_parent.c $(filter-out bench_fifo.c,$(notdir $(wildcard tools/memtug/bench*.c))))
+# All of memtug bench but the files that call libmemtug.
+method_sources := tools/bench/peers/main.c tools/memtug/cli.c $(filter-out %/active.c \
+	tools/memtug/bench/transport_memtug%,$(wildcard tools/memtug/bench/*.c))
 method_objects := $(call objects,$(method_sources))
 
 # $(call peer_flags,NAME,OPTION[,PREFIX])
 peer_flags = $(patsubst -I%,-isystem %,$(shell \
 	$(if $3,PKG_CONFIG_PATH=$3/lib/pkgconfig) $(PKG_CONFIG) $2 $(package_$1)))
 
-cppflags_tools/bench/peers/main.c := -Itools/memtug
 $(foreach name,$(peer_names),$(eval \
-	cppflags_tools/bench/peers/$(name).c = -Itools/memtug $$(call peer_flags,$(name),--cflags)))
+	cppflags_tools/bench/peers/$(name).c = $$(call peer_flags,$(name),--cflags)))
 
-peer_inputs := $(method_objects) $(wildcard tools/memtug/*.h)
+peer_inputs := $(method_objects) $(wildcard tools/memtug/*.h tools/memtug/bench/*.h)
 link_peer = $(link) -std=gnu11 -D_GNU_SOURCE -Ilib/include -Itools/memtug $(CPPFLAGS) $(warnings) \
 	$< $(call peer_flags,$*,--cflags --libs,$1)
 

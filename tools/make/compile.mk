@@ -41,6 +41,7 @@ cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(ofi_cflags) $(cppflags_$1)
 	$(if $(filter selftests/module/% selftests/frozen/%,$1),,-Ilib/include) \
 	$(if $(filter $(uapi_users),$1),-Iuapi) \
 	$(if $(filter lib/% selftests/unit/%,$1),-Ilib) \
+	$(if $(filter tools/memtug/% tools/bench/peers/%,$1),-Itools/memtug) \
 	$(if $(filter selftests/%,$1),-isystem $(harness))
 
 compile = $(CC) $(call cppflags,$<) $(CPPFLAGS) $(call file_warnings,$<) $(sanitize) -pthread \
@@ -65,4 +66,4 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags
 	$(call step,CC)
 	$(Q)$(compile)
 
--include $(wildcard $(BUILD)/obj*/*/*/*.d)
+-include $(wildcard $(BUILD)/obj*/*/*/*.d $(BUILD)/obj*/*/*/*/*.d)

@@ -11,15 +11,15 @@ cppflags_lib/job/pmix.c := -DHAVE_PMIX \
 endif
 
 ifeq ($(HWLOC),1)
-cppflags_tools/memtug/run_bind.c := -DHAVE_HWLOC $(shell $(PKG_CONFIG) --cflags hwloc)
+cppflags_tools/memtug/run/bind.c := -DHAVE_HWLOC $(shell $(PKG_CONFIG) --cflags hwloc)
 tool_libs := $(shell $(PKG_CONFIG) --libs hwloc)
 $(tool): private own_libs := $(tool_libs)
 endif
 
-$(call objects,lib/job/pmix.c tools/memtug/run_bind.c): $(BUILD)/obj/launch-flags
+$(call objects,lib/job/pmix.c tools/memtug/run/bind.c): $(BUILD)/obj/launch-flags
 
 $(BUILD)/obj/launch-flags: FORCE
-	$(call remember,$(cppflags_lib/job/pmix.c) $(cppflags_tools/memtug/run_bind.c))
+	$(call remember,$(cppflags_lib/job/pmix.c) $(cppflags_tools/memtug/run/bind.c))
 
 # What the tests of the tool start.
 test_helpers := $(patsubst selftests/programs/%.c,$(BUILD)/selftests/tools/%, \

@@ -31,4 +31,4 @@ $(lint_dir)/sparse-%: $(wildcard kmod kmod/* kmod/*/* uapi/linux/*) tools/lint/m
 format:
 	clang-format -i $(filter %.c %.h,$(FILES))
 
--include $(wildcard $(lint_dir)/*/*/*.ok.d)
+-include $(wildcard $(lint_dir)/*/*/*.ok.d $(lint_dir)/*/*/*/*.ok.d)

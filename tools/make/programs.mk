@@ -3,7 +3,7 @@
 
 needs_uring := $(if $(uring_libs),,tools/examples/uring.c selftests/module/uring_test.c)
 
-tool_sources := $(wildcard tools/memtug/*.c)
+tool_sources := $(wildcard tools/memtug/*.c tools/memtug/*/*.c)
 demo_sources := $(wildcard tools/demo/*.c)
 example_sources := $(filter-out $(needs_uring),$(wildcard tools/examples/*.c))
 

@@ -16,8 +16,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "bench.h"
-#include "rank_board.h"
+#include "bench/bench.h"
+#include "bench/ctrl_block.h"
 
 #define TAG 1
 #define TAG_UNUSED 2

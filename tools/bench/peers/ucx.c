@@ -9,7 +9,7 @@
 #include <string.h>
 #include <ucp/api/ucp.h>
 
-#include "bench.h"
+#include "bench/bench.h"
 
 struct port {
 	ucp_context_h context;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "probe.h"
+#include "probe/probe.h"
 
 struct report {
 	struct memtug_module_info module;

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #include "exec.h"
-#include "run.h"
+#include "run/run.h"
 
 static const char help[] =
 	"Usage: memtug exec [OPTION...] [--] COMMAND [ARGUMENT...]\n"

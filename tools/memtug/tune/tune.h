@@ -3,7 +3,7 @@
 #ifndef TUNE_H
 #define TUNE_H
 
-#include "bench.h"
+#include "bench/bench.h"
 
 #define WAYS_MAX 4
 #define SIZES_MAX 12

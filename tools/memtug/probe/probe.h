@@ -12,7 +12,7 @@
 #include <sys/types.h>
 
 #include "facts.h"
-#include "window.h"
+#include "bench/buffers.h"
 
 #define PATHS (MEMTUG_PATH_COPY + 1)
 #define REASON_MAX 512

@@ -3,7 +3,7 @@
 #ifndef DOCTOR_H
 #define DOCTOR_H
 
-#include "probe.h"
+#include "probe/probe.h"
 
 enum health {
 	HEALTH_OK,

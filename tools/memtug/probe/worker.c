@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "pattern.h"
+#include "bench/pattern.h"
 #include "probe.h"
 #include "procfs.h"
 

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "exec.h"
-#include "run.h"
+#include "run/run.h"
 
 #define PROVIDER "memtug"
 #define PROVIDER_FILE "libmemtug-fi.so"

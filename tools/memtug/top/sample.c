@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "procfs.h"
-#include "rank.h"
+#include "bench/rank.h"
 #include "top.h"
 
 #define MODULE_TOTALS "/sys/class/misc/memtug/"

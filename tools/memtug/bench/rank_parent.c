@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "rank_board.h"
+#include "ctrl_block.h"
 #include "transport.h"
 
 struct launch {

@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "rank_board.h"
+#include "ctrl_block.h"
 #include "transport.h"
 
 #define NS_PER_S UINT64_C(1000000000)

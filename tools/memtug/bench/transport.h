@@ -7,7 +7,7 @@
 #ifndef TRANSPORT_H
 #define TRANSPORT_H
 
-#include "window.h"
+#include "buffers.h"
 
 struct bench;
 struct test;
