@@ -3,7 +3,7 @@
 #ifndef CONFIG_ATTRIBUTES_H
 #define CONFIG_ATTRIBUTES_H
 
-#include "os/error.h"
+#include "util/error.h"
 
 #define ATTRIBUTES_MAX 512 /* bytes of one conduit's text */
 #define WINDOW_MIN (UINT64_C(4) << 10)

@@ -3,7 +3,7 @@
 #ifndef CONFIG_CONFIG_H
 #define CONFIG_CONFIG_H
 
-#include "os/error.h"
+#include "util/error.h"
 
 #define PATH_COUNT (MEMTUG_PATH_COPY + 1)
 #define SETTINGS_MAX 64

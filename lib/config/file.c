@@ -5,7 +5,7 @@
 
 #include "config/file.h"
 #include "config/text.h"
-#include "os/error.h"
+#include "util/error.h"
 
 /* Far more than any real file, and an end to reading something like /dev/zero. */
 #define FILE_MAX (1 << 20)

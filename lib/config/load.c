@@ -12,7 +12,7 @@
 #include "config/file.h"
 #include "config/setting.h"
 #include "config/text.h"
-#include "os/abi.h"
+#include "util/abi.h"
 
 #define DEFAULT_FILE "/etc/memtug.conf"
 #define PREFIX "MEMTUG_"

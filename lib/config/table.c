@@ -9,7 +9,7 @@
 #include "config/attributes.h"
 #include "config/setting.h"
 #include "config/text.h"
-#include "os/abi.h"
+#include "util/abi.h"
 
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)

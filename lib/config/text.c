@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "config/text.h"
-#include "os/util.h"
+#include "util/util.h"
 
 /* These come with text pasted from a web page or a document, or with files joined by cat. */
 #define NO_BREAK_SPACE "\u00a0"

@@ -19,7 +19,7 @@
 
 #include <stdatomic.h>
 
-#include "os/util.h"
+#include "util/util.h"
 
 /* Of boards, and of the messages between members. */
 #define GROUP_LAYOUT_OLDEST 1

@@ -9,13 +9,13 @@
 #ifndef GROUP_BRIEF_H
 #define GROUP_BRIEF_H
 
-#include "endpoint/buffer.h"
+#include "mem/buffer.h"
 #include "group/call.h"
 #include "group/flag.h"
 
 static force_inline bool brief_is_possible(const struct memtug_group *group)
 {
-	return group && !group->tree && !group->endpoint->sharing &&
+	return group && !group->tree && !group->endpoint->lock &&
 	       !group->endpoint->in_callback && group->started == group->ended &&
 	       group->doom.number == NO_DOOM;
 }

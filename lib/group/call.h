@@ -9,7 +9,7 @@
 #ifndef GROUP_CALL_H
 #define GROUP_CALL_H
 
-#include "copy/stream.h"
+#include "mem/copy.h"
 #include "group/group.h"
 
 /* Keeps the library's own collectives from passing for the user's. */

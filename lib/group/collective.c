@@ -2,7 +2,7 @@
 /* The public calls for collectives. */
 #include "group/brief.h"
 #include "group/doom.h"
-#include "os/abi.h"
+#include "util/abi.h"
 
 void group_stand_down(struct memtug_group *group, int err)
 {
@@ -23,7 +23,7 @@ static int run_as(struct memtug_group *group, enum purpose purpose,
 	if (unlikely(!group))
 		return fail_null("group");
 	guard_endpoint(group->endpoint);
-	if (unlikely(endpoint_called_back(group->endpoint)))
+	if (unlikely(endpoint_in_callback(group->endpoint)))
 		return fail_in_callback();
 	err = call_init(&call, group, args);
 	if (unlikely(err))

@@ -4,7 +4,7 @@
 
 #include "group/courier.h"
 #include "group/doom.h"
-#include "tagged/own.h"
+#include "msg/tag_internal.h"
 
 #define ERRANDS_MAX 33 /* a receive, and a send for each bit of a rank */
 #define DOOM_TAG (UINT64_C(1) << 63) /* no group's tag has this bit */
@@ -116,10 +116,10 @@ static int start(struct memtug_group *group, int rank, void *data, uint64_t leng
 	if (peer && receives) {
 		/* With no connection its death would not show. A message that it left still counts. */
 		link_connect(&peer->link);
-		err = own_tag_receive(group->endpoint, peer, tag, 0, &iov, 1, &op,
+		err = tag_internal_receive(group->endpoint, peer, tag, 0, &iov, 1, &op,
 				      &errand->request);
 	} else if (peer) {
-		err = own_tag_send(peer, tag, &iov, 1, &op, &errand->request);
+		err = tag_internal_send(peer, tag, &iov, 1, &op, &errand->request);
 	}
 	if (err)
 		return blame(group, rank, err);
@@ -237,7 +237,7 @@ void courier_send_doom(struct memtug_group *group, int rank)
 	};
 
 	if (group->members[rank].peer)
-		own_tag_send(group->members[rank].peer, group->id & ~DOOM_TAG, NULL, 0, &op, NULL);
+		tag_internal_send(group->members[rank].peer, group->id & ~DOOM_TAG, NULL, 0, &op, NULL);
 }
 
 void courier_spread_doom(struct memtug_group *group)
@@ -250,7 +250,7 @@ void courier_spread_doom(struct memtug_group *group)
 		if (!doom)
 			continue;
 		*doom = group_public_doom(group);
-		if (own_tag_send(peer, DOOM_TAG, &(struct iovec){ doom, sizeof(*doom) }, 1, &op,
+		if (tag_internal_send(peer, DOOM_TAG, &(struct iovec){ doom, sizeof(*doom) }, 1, &op,
 				 NULL))
 			free(doom);
 	}
@@ -268,7 +268,7 @@ static int listen_again(struct listener *listener)
 	};
 
 	listener->envelope.size = sizeof(listener->envelope);
-	return own_tag_receive(listener->groups->endpoint, NULL, DOOM_TAG, 0,
+	return tag_internal_receive(listener->groups->endpoint, NULL, DOOM_TAG, 0,
 			       &(struct iovec){ &listener->doom, sizeof(listener->doom) }, 1, &op,
 			       NULL);
 }
@@ -318,5 +318,5 @@ int courier_listen(struct groups *groups)
 void courier_drop_unreceived(struct memtug_group *group)
 {
 	if (!group->endpoint->closed)
-		own_tag_drop(group->endpoint, NULL, group->id & ~DOOM_TAG, 0);
+		tag_internal_drop(group->endpoint, NULL, group->id & ~DOOM_TAG, 0);
 }

@@ -12,7 +12,7 @@
 #include "group/doom.h"
 #include "group/seed.h"
 #include "job/job.h"
-#include "os/abi.h"
+#include "util/abi.h"
 
 struct ballot {
 	int32_t color;
@@ -91,7 +91,7 @@ static int create(struct memtug_endpoint *endpoint, struct memtug_peer *const *p
 static int begin(struct memtug_endpoint *endpoint, int count,
 		 const struct memtug_group_options *options, struct heritage *heritage)
 {
-	if (endpoint_called_back(endpoint))
+	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
 	if (count < 1 || count > MEMTUG_RANKS_MAX)
 		return fail(-EINVAL, "a group has from 1 to %d members, not %d", MEMTUG_RANKS_MAX,
@@ -271,7 +271,7 @@ int memtug_group_shrink(struct memtug_group *group, struct memtug_group **surviv
 	if (!group || !survivors)
 		return fail_null("group or the result pointer");
 	guard_endpoint(group->endpoint);
-	if (endpoint_called_back(group->endpoint))
+	if (endpoint_in_callback(group->endpoint))
 		return fail_in_callback();
 	if (!group_check(group))
 		group_break(group, fail(-ECONNABORTED, "the group has been shrunk"), group->rank);

@@ -47,7 +47,7 @@ static void publish(struct memtug_group *group)
 	atomic_thread_fence(memory_order_seq_cst);
 	for (int seat = 0; seat < group->local_size; seat++)
 		if (group->seats[seat].link)
-			link_nudge(group->seats[seat].link, SLEEP_WATCHING);
+			link_notify(group->seats[seat].link, SLEEP_WATCHING);
 }
 
 /* A leader passes on even what it hears from another, which may die before it has told all. */

@@ -16,7 +16,7 @@ static force_inline void open_round(struct memtug_group *group)
 static force_inline void nudge(const struct memtug_group *group, int seat)
 {
 	if (likely(group->seats[seat].link))
-		link_nudge(group->seats[seat].link, SLEEP_WATCHING);
+		link_notify(group->seats[seat].link, SLEEP_WATCHING);
 }
 
 static force_inline void nudge_awaited(const struct memtug_group *group)

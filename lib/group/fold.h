@@ -11,7 +11,7 @@
 
 #include <memtug.h>
 
-#include "os/util.h"
+#include "util/util.h"
 
 struct fold {
 	void *out;

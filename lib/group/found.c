@@ -21,7 +21,7 @@ struct founding {
 	 * another group. Later it may only mean that the member has finished and gone.
 	 */
 	bool watchful;
-	const struct key *key; /* of the board being mapped */
+	const struct rkey_wire *key; /* of the board being mapped */
 	int seat;
 	const struct seat *quitter; /* took its board back; the last allgather brings the reason */
 };
@@ -123,7 +123,7 @@ static uint64_t board_size(const struct memtug_group *group, int seat)
 	return sizeof(struct board) + (RESULT_AREA + (group->tree && !seat)) * group->staging;
 }
 
-static int make_board(struct memtug_group *group, struct memtug_region **region, struct key *key)
+static int make_board(struct memtug_group *group, struct memtug_region **region, struct rkey_wire *key)
 {
 	uint64_t size = board_size(group, group->seat);
 	void *board;
@@ -156,7 +156,7 @@ static int map_board(struct founding *founding)
 {
 	struct memtug_group *group = founding->group;
 	struct seat *seat = &group->seats[founding->seat];
-	const struct key *key = founding->key;
+	const struct rkey_wire *key = founding->key;
 	int err;
 
 	if (key->length != board_size(group, founding->seat) || key->arena_offset ||
@@ -194,7 +194,7 @@ static int explain_quitter(struct memtug_group *group, int quitter)
 static int share_boards(struct founding *founding)
 {
 	struct memtug_group *group = founding->group;
-	struct key *keys = (struct key *)courier_buffer(group->courier);
+	struct rkey_wire *keys = (struct rkey_wire *)courier_buffer(group->courier);
 	struct memtug_region *region = NULL;
 	int err = own_failure(group, make_board(group, &region, &keys[group->rank]));
 
@@ -221,7 +221,7 @@ static int found(struct memtug_group *group)
 {
 	struct founding founding = { .group = group };
 	int err = courier_hire(group,
-			       group->size * max_u64(sizeof(struct key), sizeof(struct profile)));
+			       group->size * max_u64(sizeof(struct rkey_wire), sizeof(struct profile)));
 
 	if (!err)
 		err = introduce(&founding);

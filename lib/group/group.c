@@ -7,7 +7,7 @@
 #include "group/doom.h"
 #include "group/place.h"
 #include "group/seed.h"
-#include "os/abi.h"
+#include "util/abi.h"
 
 struct memtug_group *group_new(struct groups *groups, int size, uint64_t id,
 			       const struct heritage *heritage)

@@ -11,7 +11,7 @@
 #ifndef GROUP_GROUP_H
 #define GROUP_GROUP_H
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 #include "group/board.h"
 #include "group/fold.h"
 #include "group/mapping.h"

@@ -3,7 +3,7 @@
 #include "group/mapping.h"
 
 int mapping_offer(struct memtug_endpoint *endpoint, void *address, uint64_t length, bool write,
-		  struct memtug_region **region, struct key *key)
+		  struct memtug_region **region, struct rkey_wire *key)
 {
 	/* As a buffer it is neither faulted in nor pinned. An arena's own seals decide on writes. */
 	int err = registry_add_buffer(&endpoint->registry, address, length, 0, region);
@@ -18,34 +18,34 @@ int mapping_offer(struct memtug_endpoint *endpoint, void *address, uint64_t leng
 	return 0;
 }
 
-int mapping_make(struct mapping *mapping, struct memtug_peer *peer, const struct key *key)
+int mapping_make(struct mapping *mapping, struct memtug_peer *peer, const struct rkey_wire *key)
 {
 	int err;
 
 	if (!peer)
 		return fail(-ECONNRESET, "the peer has failed");
 	if (!mapping->opened) {
-		err = peer_reach(peer, &mapping->reach, key, true);
+		err = peer_open_rkey(peer, &mapping->rkey, key, true);
 		if (err)
-			return err == -EAGAIN ? -EINPROGRESS : peer_blame(peer, err);
+			return err == -EAGAIN ? -EINPROGRESS : peer_map_error(peer, err);
 		mapping->opened = true;
 	}
-	err = reach_map(&mapping->reach);
+	err = rkey_map(&mapping->rkey);
 	if (!err || err == -EINPROGRESS)
 		return err;
-	return peer_blame(peer, fail(err, "cannot map the peer's memory: %s", error_name(err)));
+	return peer_map_error(peer, fail(err, "cannot map the peer's memory: %s", error_name(err)));
 }
 
 void mapping_release(struct mapping *mapping, struct memtug_endpoint *endpoint, bool cached)
 {
-	struct windows *windows = &endpoint->holder.windows;
+	struct map_cache *windows = &endpoint->rkeys.maps;
 
 	if (!mapping->opened)
 		return;
 	mapping->opened = false;
-	list_remove(&mapping->reach.waiting);
-	if (mapping->reach.window)
-		window_put(windows, mapping->reach.window);
+	list_remove(&mapping->rkey.waiting);
+	if (mapping->rkey.map)
+		map_cache_put(windows, mapping->rkey.map);
 	if (!cached)
-		windows_forget(windows, mapping->reach.key.endpoint);
+		map_cache_forget(windows, mapping->rkey.key.endpoint);
 }

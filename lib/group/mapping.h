@@ -8,11 +8,11 @@
 #ifndef GROUP_MAPPING_H
 #define GROUP_MAPPING_H
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 
 /* All zeroes is none. */
 struct mapping {
-	struct reach reach;
+	struct rkey rkey;
 	bool opened;
 };
 
@@ -21,17 +21,17 @@ struct mapping {
  * would not outlast the owner. Release the region with registry_remove().
  */
 int mapping_offer(struct memtug_endpoint *endpoint, void *address, uint64_t length, bool write,
-		  struct memtug_region **region, struct key *key);
+		  struct memtug_region **region, struct rkey_wire *key);
 
 /*
  * Maps the region of a peer, which is null if it has failed. While this returns -EINPROGRESS, make
  * progress and repeat it. Whatever it returns, release the mapping.
  */
-int mapping_make(struct mapping *mapping, struct memtug_peer *peer, const struct key *key);
+int mapping_make(struct mapping *mapping, struct memtug_peer *peer, const struct rkey_wire *key);
 
 static inline char *mapping_address(const struct mapping *mapping)
 {
-	return mapping->reach.address;
+	return mapping->rkey.address;
 }
 
 /* Unless it is to be @cached, the memory is unmapped with its last user. */

@@ -28,9 +28,9 @@ static const char *buffer_of(const struct call *call, enum side side)
 }
 
 /* A mapping through the module pays only if the next collective on this buffer finds it cached. */
-static bool is_mappable(const struct key *key)
+static bool is_mappable(const struct rkey_wire *key)
 {
-	return key->arena.inode || ((key->flags & KEY_MAPPABLE) && (key->flags & KEY_LASTING));
+	return key->arena.inode || ((key->flags & RKEY_MAPPABLE) && (key->flags & RKEY_LASTING));
 }
 
 static struct memtug_region *offer(const struct call *call, enum side side)
@@ -50,9 +50,9 @@ static struct memtug_region *offer(const struct call *call, enum side side)
 }
 
 /* The flag has a byte for each side, and the outbox a key. */
-static struct key *keys_of(const struct memtug_group *group, int seat)
+static struct rkey_wire *keys_of(const struct memtug_group *group, int seat)
 {
-	return (struct key *)outbox_of(group, seat, SIDES * sizeof(struct key));
+	return (struct rkey_wire *)outbox_of(group, seat, SIDES * sizeof(struct rkey_wire));
 }
 
 static void give(struct call *call)
@@ -76,7 +76,7 @@ static int borrow(struct call *call, int seat, enum side side)
 {
 	struct memtug_group *group = call->group;
 	struct loan *loan = &group->seats[seat].loans[side];
-	struct key key;
+	struct rkey_wire key;
 	int err;
 
 	if (seat == group->seat) {
@@ -87,7 +87,7 @@ static int borrow(struct call *call, int seat, enum side side)
 		return -EOPNOTSUPP;
 	read_once(&key, sizeof(key), &keys_of(group, seat)[side], sizeof(key));
 	err = mapping_make(&loan->mapping, group->members[seat].peer, &key);
-	if (!err && loan->mapping.reach.key.length != buffer_length(call))
+	if (!err && loan->mapping.rkey.key.length != buffer_length(call))
 		return -EPROTO;
 	if (!err)
 		loan->buffer = mapping_address(&loan->mapping);
@@ -154,7 +154,7 @@ int offers_check(struct call *call)
 	for (int seat = 0; seat < group->size; seat++) {
 		for (enum side side = 0; side < SIDES; side++) {
 			const struct mapping *mapping = &group->seats[seat].loans[side].mapping;
-			int err = mapping->opened ? window_check(mapping->reach.window) : 0;
+			int err = mapping->opened ? map_entry_check(mapping->rkey.map) : 0;
 
 			if (err)
 				return blame(group, seat, err);

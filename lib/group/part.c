@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "group/part.h"
-#include "os/abi.h"
-#include "os/system.h"
+#include "util/abi.h"
+#include "util/system.h"
 
 #define CONTROL_DEFAULT 4096
 #define LENGTH_MAX ((uint64_t)PTRDIFF_MAX / 4)

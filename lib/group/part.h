@@ -9,7 +9,7 @@
 #ifndef GROUP_PART_H
 #define GROUP_PART_H
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 
 #define PART_ALIGNMENT_MAX (UINT64_C(1) << 30)
 

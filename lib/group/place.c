@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "group/place.h"
-#include "os/error.h"
+#include "util/error.h"
 
 #define CPU_FOLDER "%s/devices/system/cpu/cpu%d"
 #define NODE_FOLDER "%s/devices/system/node"

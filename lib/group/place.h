@@ -5,7 +5,7 @@
 
 #include <memtug.h>
 
-#include "os/ids.h"
+#include "util/ids.h"
 
 #define PLACE_SEVERAL (-1)
 #define NO_PARENT (-1)

@@ -8,7 +8,7 @@
  */
 #include <stdlib.h>
 
-#include "endpoint/request.h"
+#include "core/request.h"
 #include "group/call.h"
 #include "group/courier.h"
 #include "group/doom.h"
@@ -179,22 +179,22 @@ int call_start(const struct call *model, const struct memtug_op *op,
 	       struct memtug_request **request)
 {
 	struct memtug_group *group = model->group;
-	struct report report;
+	struct op_ctx ctx;
 	struct call *call;
-	int err = report_begin(&report, group->endpoint, op, request);
+	int err = op_begin(&ctx, group->endpoint, op, request);
 
-	if (!err && !report.request && !report.counter)
+	if (!err && !ctx.request && !ctx.counter)
 		err = fail(-EINVAL, "a collective needs a request, a counter or a callback");
 	if (!err)
-		err = report_need_request(&report, group->endpoint);
+		err = op_need_request(&ctx, group->endpoint);
 	if (err)
 		return err;
 	call = malloc(sizeof(*call));
 	if (!call)
-		return report_drop(&report, fail(-ENOMEM, "no memory for a collective"));
+		return op_fail(&ctx, fail(-ENOMEM, "no memory for a collective"));
 	*call = *model;
-	call->request = report.request;
-	report_start(&report, NULL, &collective_type);
+	call->request = ctx.request;
+	op_start(&ctx, NULL, &collective_type);
 	enqueue(call);
 	/* The others need not wait for this member's next progress call to get its first part. */
 	if (group->started++ == group->ended)

@@ -11,7 +11,7 @@
 
 #include <stdint.h>
 
-#include "os/list.h"
+#include "util/list.h"
 
 /* Orders anchors, for qsort(). */
 int seed_compare(const void *a, const void *b);

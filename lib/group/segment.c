@@ -11,7 +11,7 @@
 #include "group/call.h"
 #include "group/doom.h"
 #include "group/part.h"
-#include "os/abi.h"
+#include "util/abi.h"
 
 #define ADDRESS_ATTEMPTS 32
 
@@ -20,7 +20,7 @@ struct report_card {
 	uint32_t flags;
 	uint64_t ceiling; /* its proposal for the next attempt at common addresses */
 	struct shape shape;
-	struct key key;
+	struct rkey_wire key;
 };
 
 struct part {
@@ -175,7 +175,7 @@ static bool mapping_over(const void *assembly)
 /* A window that others use has been put in its place before, and must stay there. */
 static int put_in_place(struct part *part, int rank)
 {
-	struct window *window = part->mapping.reach.window;
+	struct map_entry *window = part->mapping.rkey.map;
 	int err;
 
 	part->base = mapping_address(&part->mapping);
@@ -200,7 +200,7 @@ static int map_part(struct assembly *assembly)
 {
 	struct memtug_group *group = assembly->group;
 	struct part *part = &assembly->segment->parts[assembly->rank];
-	const struct key *key = &assembly->cards[assembly->rank].key;
+	const struct rkey_wire *key = &assembly->cards[assembly->rank].key;
 	int err = check_shape(assembly, assembly->rank);
 
 	if (err)
@@ -268,7 +268,7 @@ static int begin(struct assembly *assembly, struct memtug_segment **result)
 	struct memtug_group *group = assembly->group;
 	struct memtug_segment *segment;
 
-	if (endpoint_called_back(group->endpoint))
+	if (endpoint_in_callback(group->endpoint))
 		return fail_in_callback();
 	if (!result)
 		return group_refuse(group, fail_null("result pointer"));

@@ -5,9 +5,9 @@
  * An endpoint's defaults suit a few ranks. With hundreds, a burst to every peer would have each
  * take all its fast boxes and fragments. Lanes cannot be rationed, so they come off the share first.
  */
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 #include "job/join.h"
-#include "os/system.h"
+#include "util/system.h"
 
 #define OTHER_PAGES 4 /* the doorbell, the ends of the pools, and a part of the roster */
 

@@ -11,9 +11,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 #include "job/join.h"
-#include "os/system.h"
+#include "util/system.h"
 
 #define CARD_FORMAT 1
 
@@ -102,7 +102,7 @@ static int first_elsewhere(const struct exchange *exchange)
 	return 0;
 }
 
-static int reach_other_nodes(const struct exchange *exchange, const uint64_t key[2])
+static int rkey_other_nodes(const struct exchange *exchange, const uint64_t key[2])
 {
 	struct memtug_endpoint *endpoint = exchange->job->endpoint;
 	struct memtug_conduit *conduit;
@@ -126,7 +126,7 @@ static int span_nodes(struct exchange *exchange)
 		node[rank] = exchange->cards[rank].node;
 	err = nodes_init(&job->nodes, node, job->ranks);
 	if (!err)
-		err = reach_other_nodes(exchange, exchange->cards[0].key);
+		err = rkey_other_nodes(exchange, exchange->cards[0].key);
 	return exchange_cards(exchange, err);
 }
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "job/meeting.h"
-#include "os/fd.h"
+#include "util/fd.h"
 #include "shm/socket.h"
 
 #define CALLERS_MAX 32

@@ -2,9 +2,9 @@
 /* A job's handle, and the questions that it answers. */
 #include <stdlib.h>
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 #include "job/join.h"
-#include "os/abi.h"
+#include "util/abi.h"
 
 uint64_t job_deadline(const struct memtug_job *job)
 {

@@ -9,7 +9,7 @@
 #define JOB_JOIN_H
 
 #include "job/job.h"
-#include "os/clock.h"
+#include "util/clock.h"
 
 /* What a launcher's variables say. */
 struct launch {

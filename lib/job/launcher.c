@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 #include "job/join.h"
-#include "os/hash.h"
+#include "util/hash.h"
 
 /* Slurm's batch scripts and interactive shells have no step id, or a negative one, or one past this. */
 #define SLURM_STEP_MAX 0xfffffff0ul

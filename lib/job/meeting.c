@@ -2,9 +2,9 @@
 /* A meeting, as the ranks other than 0 take part in it. */
 #include <limits.h>
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 #include "job/meeting.h"
-#include "os/fd.h"
+#include "util/fd.h"
 #include "shm/socket.h"
 
 #define RETRY_MAX_MS 64

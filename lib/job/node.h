@@ -3,7 +3,7 @@
 #ifndef JOB_NODE_H
 #define JOB_NODE_H
 
-#include "os/error.h"
+#include "util/error.h"
 
 struct place {
 	int node;

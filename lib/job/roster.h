@@ -8,7 +8,7 @@
 #ifndef JOB_ROSTER_H
 #define JOB_ROSTER_H
 
-#include "os/error.h"
+#include "util/error.h"
 #include "shm/segment.h"
 
 struct roster {

@@ -58,7 +58,7 @@ static force_inline void fifo_commit_fast(struct link *link, uint8_t kind, uint8
 {
 	ring_commit(&link->tx, kind, id, length);
 	fifo_write_ahead(link);
-	link_nudge(link, SLEEP_RECORDS);
+	link_notify(link, SLEEP_RECORDS);
 }
 
 /* For at most eager_threshold bytes, in the ring or in a fragment as the settings say. */

@@ -13,10 +13,10 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "link/count.h"
-#include "link/far.h"
+#include "link/stats.h"
+#include "link/remote.h"
 #include "link/handshake.h"
-#include "os/system.h"
+#include "util/system.h"
 
 #define PACKETS_MAX 8 /* read from one socket at one look */
 
@@ -42,7 +42,7 @@ static void mark_gone(struct link *link)
 	list_remove(&link->unsent);
 	link->gone = true;
 	link->fast_below = 0;
-	if (link->heard && !link->deaf)
+	if (link->heard && !link->rx_closed)
 		link_activate(link);
 	else
 		link_finish(link, true);
@@ -132,7 +132,7 @@ static int greet(struct link *link)
 	};
 	int err = send_packet(link, &packet, &fds);
 
-	link->greeted = !err;
+	link->hello_sent = !err;
 	link_show_flags(link);
 	/* Until the peer has this, it writes without ringing or waking. */
 	if (link->heard)
@@ -167,7 +167,7 @@ void handshake_flush(struct link *link)
 
 	if (link->error || link->gone)
 		return;
-	if (!err && !link->greeted)
+	if (!err && !link->hello_sent)
 		err = greet(link);
 	/* Until its hello the peer has proved nothing, and it is not settled which socket stays. */
 	if (!err && link->heard && link->owed.inode)
@@ -219,7 +219,7 @@ static int take_hello(struct link *link, const struct hello *hello, struct socke
 static void wake_late(struct link *link)
 {
 	if (link->tx.head != FIRST_POSITION)
-		link_nudge(link, SLEEP_RECORDS);
+		link_notify(link, SLEEP_RECORDS);
 }
 
 int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *hello,
@@ -229,7 +229,7 @@ int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *h
 
 	if (link->error)
 		return link_error(link);
-	if (link->far)
+	if (link->remote)
 		return fail(-ENETUNREACH, "the peer's address says that it is on another node");
 	if (link->heard)
 		return fail(-EPROTO, "the peer is connected already");
@@ -242,7 +242,7 @@ int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *h
 		return err;
 	}
 	link->pid = pid;
-	if (link->greeted && link->host->address.id < link->address.id)
+	if (link->hello_sent && link->host->address.id < link->address.id)
 		socket_close(&fd);
 	else
 		err = set_watch(&link->socket, fd);
@@ -348,7 +348,7 @@ static void connect_self(struct link *link)
 	struct hello hello = make_hello(link);
 
 	link->pid = getpid();
-	link->greeted = true;
+	link->hello_sent = true;
 	fifo_start_reading(link, &hello, host->bell);
 }
 
@@ -356,9 +356,9 @@ int link_connect(struct link *link)
 {
 	int err;
 
-	if (link->far)
-		far_connect(link);
-	if (link->lane || link->far || link->error)
+	if (link->remote)
+		remote_link_connect(link);
+	if (link->lane || link->remote || link->error)
 		return link_refusal(link);
 	err = fifo_open(link);
 	if (err)

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "link/far.h"
+#include "link/remote.h"
 #include "link/handshake.h"
 #include "link/sleep.h"
-#include "os/system.h"
+#include "util/system.h"
 #include "shm/socket.h"
 
 #define EVENTS_MAX 64 /* sockets served by one look */
@@ -118,7 +118,7 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 	if (!err)
 		err = init_sockets(host);
 	if (!err)
-		err = tally_create(&host->tally, host->address.id, config->max_peers);
+		err = stats_create(&host->stats, host->address.id, config->max_peers);
 	if (err)
 		link_host_destroy(host);
 	else
@@ -136,7 +136,7 @@ void link_host_destroy(struct link_host *host)
 	fd_close(&host->directory);
 	fd_close(&host->poller);
 	fd_close(&host->process);
-	tally_destroy(&host->tally);
+	stats_destroy(&host->stats);
 	segment_destroy(&host->bell_segment);
 	segment_destroy(&host->segment);
 	slots_destroy(&host->fragments);

@@ -9,12 +9,12 @@
 #define LINK_HOST_H
 
 #include "config/config.h"
-#include "link/layout.h"
+#include "link/wire.h"
 #include "net/contact.h"
-#include "os/clock.h"
-#include "os/list.h"
-#include "ring/doorbell.h"
-#include "shm/tally.h"
+#include "util/clock.h"
+#include "util/list.h"
+#include "shm/doorbell.h"
+#include "shm/stats.h"
 
 struct link;
 struct link_host;
@@ -88,7 +88,7 @@ struct link_host {
 	int listener;
 	int poller;
 	int process;
-	struct tally tally;
+	struct stats stats;
 };
 
 int link_host_init(struct link_host *host, const struct config *config, const struct link_ops *ops);

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "link/count.h"
-#include "link/far.h"
+#include "link/stats.h"
+#include "link/remote.h"
 #include "link/handshake.h"
-#include "os/system.h"
+#include "util/system.h"
 #include "shm/socket.h"
 
 static const char gone_reason[] = "the peer has closed its endpoint, exited or called exec";
@@ -71,8 +71,8 @@ static void release(struct link *link)
 	socket_close(&link->socket.fd);
 	fd_close(&link->process.fd);
 	fifo_release(link);
-	if (link->far)
-		far_release(link);
+	if (link->remote)
+		remote_link_release(link);
 	view_unmap(&link->segment);
 	view_unmap(&link->bell);
 	list_remove(&link->active);
@@ -109,19 +109,19 @@ void link_destroy(struct link *link)
 	list_remove(&link->changed);
 	list_remove(&link->all);
 	tdelete(&link->address, &link->host->by_id, compare_ids);
-	tally_drop(&link->host->tally, link->row);
+	stats_drop(&link->host->stats, link->row);
 	free(link->reason);
-	free(link->far);
+	free(link->remote);
 }
 
 void link_fail(struct link *link, int err)
 {
 	fifo_stop_reading(link);
 	set_error(link, err, memtug_last_error(), MEMTUG_LOG_ERROR);
-	if (link->far)
-		far_fail(link, err);
+	if (link->remote)
+		remote_link_fail(link, err);
 	/* The peer reads what is left and closes its end. Only one that was greeted can be reading. */
-	if (link->greeted && link->socket.fd >= 0)
+	if (link->hello_sent && link->socket.fd >= 0)
 		shutdown(link->socket.fd, SHUT_WR);
 	else
 		link->gone = true;
@@ -129,9 +129,9 @@ void link_fail(struct link *link, int err)
 
 static int fail_gone(const struct link *link)
 {
-	const struct far *far = link->far;
+	const struct remote_link *remote = link->remote;
 
-	return far && far->error ? fail(far->error, "%s", channel_reason(far->channel)) :
+	return remote && remote->error ? fail(remote->error, "%s", channel_reason(remote->channel)) :
 				   fail(-ECONNRESET, "%s", gone_reason);
 }
 
@@ -148,7 +148,7 @@ void link_finish(struct link *link, bool drained)
 
 bool link_settle(struct link *link)
 {
-	if (!link->gone || !link->deaf || link->reserved)
+	if (!link->gone || !link->rx_closed || link->reserved)
 		return false;
 	release(link);
 	return true;
@@ -173,7 +173,7 @@ int link_probe(struct link *link)
 		{ .fd = link->process.fd, .events = POLLIN },
 	};
 
-	if (!link->error && !link->gone && !link->far && poll(fds, ARRAY_SIZE(fds), 0) > 0)
+	if (!link->error && !link->gone && !link->remote && poll(fds, ARRAY_SIZE(fds), 0) > 0)
 		handshake_serve(fds[1].revents ? &link->process : &link->socket);
 	link->probed = clock_coarse();
 	return link_refusal(link);

@@ -3,7 +3,7 @@
  * The connection to one peer: a stream of records each way, and a socket to set it up and to show
  * when the peer has gone.
  *
- * A link may write once it has @greeted the peer, and read once it has @heard from it. Neither waits
+ * A link may write once it has @hello_sent the peer, and read once it has @heard from it. Neither waits
  * for the other, so a first message costs no round trip and survives its sender.
  *
  * It ends in one of two ways. If the peer goes, the link is @gone: the layer above reads what is
@@ -40,7 +40,7 @@ struct link {
 	bool throttled; /* the peer wants no payload that it has not asked for, as last seen */
 	uint8_t via; /* the conduit that the next reserve names, or 0 */
 	struct lane *lane;
-	struct far *far; /* null unless the peer is on another node: see link/far.h */
+	struct remote_link *remote; /* null unless the peer is on another node: see link/remote.h */
 	struct list active;
 
 	struct link_host *host;
@@ -71,16 +71,16 @@ struct link {
 	uint32_t newest_fragment;
 	struct list holder;
 
-	struct tally_row *row; /* see link/count.h */
+	struct stats_row *row; /* see link/stats.h */
 	uint32_t counted[2]; /* the positions of rx and tx that it includes */
 
 	struct address address;
 	struct link_watch socket;
 	struct link_watch process;
 	pid_t pid; /* 0 if the peer is not visible from this pid namespace */
-	bool greeted;
+	bool hello_sent;
 	bool heard;
-	bool deaf; /* nothing more will be read */
+	bool rx_closed; /* nothing more will be read */
 	bool asked; /* the request for @wanted has been sent */
 	struct segment_id wanted;
 	struct segment_id owed;
@@ -144,7 +144,7 @@ static inline void link_activate(struct link *link)
 
 static inline bool link_is_local(const struct link *link)
 {
-	return !link->far;
+	return !link->remote;
 }
 
 /* Names the conduit for the next reserve. */

@@ -5,8 +5,8 @@
  * The peer can change its segment at any moment. So each offset and length is copied out once,
  * and checked against the view before use.
  */
-#include "link/count.h"
-#include "link/far.h"
+#include "link/stats.h"
+#include "link/remote.h"
 
 #define FRAGMENT_AHEAD 2048
 
@@ -26,30 +26,30 @@ static void publish_credit(struct link *link)
 {
 	atomic_store_explicit(&link->lane->consumed, link->rx.tail, memory_order_release);
 	link->return_at = link->rx.tail + (link->rx.mask + 1) / 4;
-	link_count_ring(link, TALLY_IN, link->rx.tail);
+	link_count_ring(link, STATS_IN, link->rx.tail);
 }
 
 void fifo_return_credit(struct link *link)
 {
-	if (link->deaf)
+	if (link->rx_closed)
 		return;
 	if (link->rx_fast)
 		sleep_count_traffic(link->host,
 				    ring_before(link->rx.tail, link->return_at) ? 1 : 8);
 	publish_credit(link);
-	link_nudge(link, SLEEP_CREDIT);
+	link_notify(link, SLEEP_CREDIT);
 }
 
 void fifo_throttle(struct link *link, bool throttle)
 {
-	if (link->deaf)
+	if (link->rx_closed)
 		return;
-	if (link->far) {
-		far_throttle(link, throttle);
+	if (link->remote) {
+		remote_link_throttle(link, throttle);
 		return;
 	}
 	atomic_store_explicit(&link->lane->throttle, throttle, memory_order_relaxed);
-	link_nudge(link, SLEEP_CREDIT);
+	link_notify(link, SLEEP_CREDIT);
 }
 
 void fifo_start_reading(struct link *link, const struct hello *hello, struct doorbell *bell)
@@ -74,7 +74,7 @@ void fifo_stop_reading(struct link *link)
 	link_count_rings(link);
 	link->rx = (struct ring_reader){ .cells = silence, .tail = 1 };
 	link->rx_fast = false;
-	link->deaf = true;
+	link->rx_closed = true;
 }
 
 static bool follow_switch(struct link *link, struct ring_record *record)
@@ -136,20 +136,20 @@ static bool peek_shared(struct link *link, struct fifo_record *record)
 
 bool fifo_peek(struct link *link, struct fifo_record *record)
 {
-	return link->far ? far_peek(link, record) : peek_shared(link, record);
+	return link->remote ? remote_link_peek(link, record) : peek_shared(link, record);
 }
 
 void fifo_consume(struct link *link, const struct fifo_record *record)
 {
-	if (link->far) {
-		link_count(link, TALLY_CONDUIT, TALLY_IN, record->ring.length);
-		far_consume(link);
+	if (link->remote) {
+		link_count(link, STATS_CONDUIT, STATS_IN, record->ring.length);
+		remote_link_consume(link);
 		return;
 	}
 	fifo_consume_inline(link, &record->ring);
 	/* The peer may be waiting for this very fragment. */
 	if (record->in_fragment) {
 		fifo_return_credit(link);
-		link_count(link, MEMTUG_PATH_COPY, TALLY_IN, record->ring.length);
+		link_count(link, MEMTUG_PATH_COPY, STATS_IN, record->ring.length);
 	}
 }

@@ -5,8 +5,8 @@
 #include <sys/timerfd.h>
 
 #include "link/sleep.h"
-#include "os/barrier.h"
-#include "os/system.h"
+#include "util/barrier.h"
+#include "util/system.h"
 #include "shm/socket.h"
 
 #define HEAVY_TRAFFIC 32 /* since the last sleep: enough saved fences to pay for a membarrier */
@@ -76,7 +76,7 @@ void link_wake(struct link *link, uint32_t reason)
 	uint32_t state, type = PACKET_WAKE;
 
 	atomic_thread_fence(memory_order_seq_cst);
-	if (unlikely(!link->presence) && link->greeted && !link->error && !link->gone)
+	if (unlikely(!link->presence) && link->hello_sent && !link->error && !link->gone)
 		listen_for_hello(link, reason);
 	if (!link->presence)
 		return;

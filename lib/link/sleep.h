@@ -19,7 +19,7 @@
 void link_wake(struct link *link, uint32_t reason);
 
 /* Call after a store that the peer may be waiting for. @reason is one SLEEP_* bit. */
-static force_inline void link_nudge(struct link *link, uint32_t reason)
+static force_inline void link_notify(struct link *link, uint32_t reason)
 {
 	atomic_signal_fence(memory_order_seq_cst);
 	if (unlikely(atomic_load_explicit(link->attention, memory_order_relaxed)))

@@ -7,8 +7,8 @@
  */
 #include <inttypes.h>
 
-#include "link/count.h"
-#include "link/far.h"
+#include "link/stats.h"
+#include "link/remote.h"
 #include "link/fragment.h"
 
 #define QUIET_PERIODS 2 /* with less than fast_box_threshold cells each, before a demotion */
@@ -23,7 +23,7 @@ void fifo_init(struct link *link)
 	list_init(&link->blocked);
 	sleep_watch(link, NULL);
 	fifo_stop_reading(link);
-	link->deaf = false;
+	link->rx_closed = false;
 }
 
 int fifo_open(struct link *link)
@@ -89,7 +89,7 @@ void fifo_refresh(struct link *link)
 	if (consumed != link->credited && link->fragments)
 		sleep_count_traffic(link->host, 1);
 	link->credited = consumed;
-	link_count_ring(link, TALLY_OUT, link->tx.head);
+	link_count_ring(link, STATS_OUT, link->tx.head);
 	ring_credit(&link->tx, consumed);
 	fragment_reclaim(link);
 	if (link->leaving && !ring_before(consumed, link->switched)) {
@@ -130,7 +130,7 @@ static void announce(struct link *link)
 {
 	if (link->peer_bell && !fifo_boxed(link))
 		doorbell_ring(link->peer_bell, link->peer_bell_bit);
-	link_nudge(link, SLEEP_RECORDS);
+	link_notify(link, SLEEP_RECORDS);
 }
 
 static uint32_t inline_limit(const struct link *link)
@@ -163,7 +163,7 @@ static void switch_ring(struct link *link, struct ring_switch *record, char *cel
 	link->quiet_periods = 0;
 	log_print(&link->host->config->log, MEMTUG_LOG_DEBUG, "peer %016" PRIx64 ": sending by %s",
 		  link->address.id, fifo_boxed(link) ? "fast box" : "lane");
-	link_nudge(link, SLEEP_RECORDS);
+	link_notify(link, SLEEP_RECORDS);
 }
 
 static void promote(struct link *link)
@@ -209,9 +209,9 @@ void fifo_review_box(struct link *link)
 /* Returns whether the link can be written, which fixes the ring for the record to come. */
 static bool prepare(struct link *link)
 {
-	if (unlikely(!link->greeted))
+	if (unlikely(!link->hello_sent))
 		link_connect(link);
-	if (unlikely(!link->greeted || link->error || link->gone))
+	if (unlikely(!link->hello_sent || link->error || link->gone))
 		return false;
 	/* A sender that seldom writes may never make progress. One on a fast box soon has to. */
 	if (!fifo_boxed(link) && link_check(link))
@@ -248,8 +248,8 @@ static void *reserve_fragment(struct link *link)
 
 void *fifo_reserve(struct link *link, uint64_t length)
 {
-	if (link->far)
-		return far_reserve(link, length);
+	if (link->remote)
+		return remote_link_reserve(link, length);
 	if (!prepare(link))
 		return NULL;
 	return length <= inline_limit(link) ? reserve_cells(link, length) : reserve_fragment(link);
@@ -257,8 +257,8 @@ void *fifo_reserve(struct link *link, uint64_t length)
 
 void *fifo_reserve_control(struct link *link, uint32_t length)
 {
-	if (link->far)
-		return far_reserve(link, length);
+	if (link->remote)
+		return remote_link_reserve(link, length);
 	return prepare(link) ? reserve_cells(link, length) : NULL;
 }
 
@@ -274,7 +274,7 @@ bool fifo_has_room(struct link *link, uint32_t records, uint32_t length)
 
 bool fifo_starved(const struct link *link, uint64_t length)
 {
-	return link->greeted && !link->error && !link->gone && !link->fragments && !link->far &&
+	return link->hello_sent && !link->error && !link->gone && !link->fragments && !link->remote &&
 	       length > inline_limit(link);
 }
 
@@ -282,7 +282,7 @@ void *fifo_reserve_part(struct link *link, uint64_t *length)
 {
 	void *room;
 
-	*length = min_u64(*length, link->far ? FAR_PART_MAX : link->host->config->eager_threshold);
+	*length = min_u64(*length, link->remote ? REMOTE_PART_MAX : link->host->config->eager_threshold);
 	room = fifo_reserve(link, *length);
 	if (room || !fifo_starved(link, *length))
 		return room;
@@ -298,15 +298,15 @@ static void commit_fragment(struct link *link, uint8_t kind, uint8_t id, uint64_
 	ref->length = length;
 	ring_commit(&link->tx, kind | RECORD_IN_FRAGMENT, id, sizeof(*ref));
 	fragment_sent(link, link->fragment_slot);
-	link_count(link, MEMTUG_PATH_COPY, TALLY_OUT, length);
+	link_count(link, MEMTUG_PATH_COPY, STATS_OUT, length);
 	link->fragment_slot = NO_SLOT;
 }
 
 void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 {
 	link->reserved = false;
-	if (link->far) {
-		far_commit(link, kind, id, length);
+	if (link->remote) {
+		remote_link_commit(link, kind, id, length);
 		return;
 	}
 	if (link->fragment_slot == NO_SLOT)
@@ -325,8 +325,8 @@ void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 
 void fifo_abort(struct link *link)
 {
-	if (link->far)
-		far_abort(link);
+	if (link->remote)
+		remote_link_abort(link);
 	if (link->fragment_slot != NO_SLOT)
 		slots_put(&link->host->fragments, link->fragment_slot);
 	link->fragment_slot = NO_SLOT;

@@ -15,7 +15,7 @@
 #include <stdatomic.h>
 
 #include "net/driver.h"
-#include "os/clock.h"
+#include "util/clock.h"
 
 #define TICK_NS (20 * NS_PER_MS) /* how often time-outs and late acknowledgements are seen to */
 
@@ -63,7 +63,7 @@ struct route {
 	uint8_t far; /* the peer's number for its conduit */
 	enum route_state state;
 	uint8_t owed; /* the type of a frame that is due, or 0 */
-	bool greeted; /* the peer may know of it */
+	bool hello_sent; /* the peer may know of it */
 	bool withdrawn; /* the peer has said that it is done with it */
 	bool no_rma;
 	uint64_t born;

@@ -6,7 +6,7 @@
 
 #include "config/text.h"
 #include "net/contact.h"
-#include "os/blob.h"
+#include "util/blob.h"
 
 struct packed_card {
 	uint8_t number;

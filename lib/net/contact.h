@@ -9,7 +9,7 @@
 #define NET_CONTACT_H
 
 #include "config/config.h"
-#include "os/hash.h"
+#include "util/hash.h"
 
 #define CARDS_SIZE 208
 #define CARD_NAME_MAX 128

@@ -56,7 +56,7 @@ struct driver {
 	uint64_t (*arm)(struct memtug_conduit *conduit);
 
 	/* For a peer to read if @grant is given, and otherwise to read into. A pin outlives a close. */
-	int (*pin)(struct memtug_conduit *conduit, const struct net_span *span, struct grant *grant,
+	int (*pin)(struct memtug_conduit *conduit, const struct net_span *span, struct net_rkey *grant,
 		   struct pin **pin);
 	void (*unpin)(struct pin *pin);
 	void (*forget)(struct memtug_conduit *conduit, void *hull, uint64_t length);

@@ -61,7 +61,7 @@ struct greeting {
 };
 
 /* Lets a peer read some memory by RMA. */
-struct grant {
+struct net_rkey {
 	uint64_t key;
 	uint64_t address; /* of the first byte, as the provider counts */
 	uint32_t conduit; /* the owner's number for it */

@@ -43,7 +43,7 @@ static void come_up(struct route *route, const struct greeting *greeting)
 	const struct net *net = channel->net;
 
 	route->window = greeting->window;
-	route->greeted = true;
+	route->hello_sent = true;
 	route->owed = route->owed == FRAME_HELLO ? 0 : route->owed;
 	if (route->state == ROUTE_CALLING)
 		route->state = ROUTE_UP;

@@ -11,7 +11,7 @@
 
 #include "config/text.h"
 #include "net/channel.h"
-#include "os/fd.h"
+#include "util/fd.h"
 
 #define FAREWELL_NS (250 * NS_PER_MS) /* the wait for a peer that has all but the goodbye */
 
@@ -222,7 +222,7 @@ static void withdraw(struct channel *channel, const struct memtug_conduit *condu
 		if (route->conduit != conduit)
 			continue;
 		/* One that the peer has retired was finished with then. */
-		if (!route->greeted || route->state == ROUTE_RETIRED)
+		if (!route->hello_sent || route->state == ROUTE_RETIRED)
 			route->withdrawn = true;
 		known |= !route->withdrawn;
 		route_retire(route);

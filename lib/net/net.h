@@ -11,7 +11,7 @@
 #define NET_NET_H
 
 #include "net/frame.h"
-#include "os/list.h"
+#include "util/list.h"
 
 struct channel;
 struct driver;
@@ -120,14 +120,14 @@ struct net_span {
 };
 
 /* Lets the peer read @span. Returns null if RMA cannot be used. Release with net_unpin(). */
-struct pin *channel_grant(struct channel *channel, const struct net_span *span, uint8_t via,
-			  struct grant *grant);
+struct pin *channel_expose(struct channel *channel, const struct net_span *span, uint8_t via,
+			  struct net_rkey *grant);
 void net_unpin(struct net *net, struct pin *pin);
 void net_forget(struct net *net, void *hull, uint64_t length);
 
 struct net_read {
 	/* The caller's. */
-	struct grant grant;
+	struct net_rkey grant;
 	struct net_span span;
 	void (*end)(struct net_read *read); /* for whoever takes it from net_finished() */
 	int status; /* once finished. After a failure, any of the bytes may have changed. */

@@ -86,7 +86,7 @@ static bool send_greeting(struct route *route, struct frame *frame)
 
 	if (!attempt(route, frame, sizeof(*frame), &greeting, sizeof(greeting)))
 		return false;
-	route->greeted = true;
+	route->hello_sent = true;
 	return true;
 }
 

@@ -12,7 +12,7 @@
 #include <sys/timerfd.h>
 
 #include "net/channel.h"
-#include "os/fd.h"
+#include "util/fd.h"
 
 #define RETRIES_MAX 64 /* channels on the wait list that one poll tries */
 #define LEAP_MAX_NS (250 * NS_PER_MS) /* a longer gap between ticks means that we were stopped */

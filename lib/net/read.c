@@ -11,8 +11,8 @@
 
 #define read_of(entry) container_of(entry, struct net_read, node)
 
-struct pin *channel_grant(struct channel *channel, const struct net_span *span, uint8_t via,
-			  struct grant *grant)
+struct pin *channel_expose(struct channel *channel, const struct net_span *span, uint8_t via,
+			  struct net_rkey *grant)
 {
 	net_guard(channel->net);
 	const struct route *route = route_choose(channel, via);
@@ -20,7 +20,7 @@ struct pin *channel_grant(struct channel *channel, const struct net_span *span, 
 
 	if (!route || !route->conduit->rma)
 		return NULL;
-	*grant = (struct grant){ .conduit = route->conduit->card.number };
+	*grant = (struct net_rkey){ .conduit = route->conduit->card.number };
 	return channel->net->driver->pin(route->conduit, span, grant, &pin) ? NULL : pin;
 }
 

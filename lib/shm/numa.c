@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "os/abi.h"
-#include "os/error.h"
-#include "os/system.h"
+#include "util/abi.h"
+#include "util/error.h"
+#include "util/system.h"
 #include "shm/numa.h"
 
 #ifndef MADV_POPULATE_WRITE

@@ -5,7 +5,7 @@
 
 #include <memtug.h>
 
-#include "os/ids.h"
+#include "util/ids.h"
 #include "shm/segment.h"
 
 struct numa_policy {

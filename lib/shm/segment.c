@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "os/error.h"
-#include "os/system.h"
+#include "util/error.h"
+#include "util/system.h"
 #include "shm/segment.h"
 
 #ifndef MFD_NOEXEC_SEAL

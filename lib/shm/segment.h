@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-#include "os/util.h"
+#include "util/util.h"
 
 enum segment_flags {
 	SEGMENT_PEERS_WRITE = 1 << 0, /* otherwise the kernel lets peers map it read-only */

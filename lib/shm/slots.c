@@ -2,8 +2,8 @@
 /* A pool of equal slots in a segment. */
 #include <stdlib.h>
 
-#include "os/error.h"
-#include "os/system.h"
+#include "util/error.h"
+#include "util/system.h"
 #include "shm/slots.h"
 
 int slots_init(struct slots *slots, const struct segment *segment, uint64_t *offset,

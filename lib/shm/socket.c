@@ -13,8 +13,8 @@
 #include <sys/un.h>
 #include <sys/vfs.h>
 
-#include "os/error.h"
-#include "os/system.h"
+#include "util/error.h"
+#include "util/system.h"
 #include "shm/socket.h"
 
 #define NAME_PREFIX "memtug-"

@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-#include "os/util.h"
+#include "util/util.h"
 
 #define SOCKET_ABSTRACT (-1) /* in place of a directory's descriptor */
 #define SOCKET_FDS_MAX 3

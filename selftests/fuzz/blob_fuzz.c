@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "fabric.h"
-#include "os/blob.h"
+#include "util/blob.h"
 #include "traffic.h"
 
 /* Returns a copy with no room to spare, so that AddressSanitizer sees a read past its end. */

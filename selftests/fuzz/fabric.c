@@ -5,7 +5,7 @@
 #include "fabric.h"
 #include "input.h"
 #include "net/channel.h"
-#include "ofi/ofi.h"
+#include "net/ofi/ofi.h"
 #include "sandbox.h"
 
 #define PORTS_MAX 4
@@ -185,7 +185,7 @@ static uint64_t arm(struct memtug_conduit *conduit)
 }
 
 static int pin_span(struct memtug_conduit *conduit, const struct net_span *span,
-		    struct grant *grant, struct pin **pin)
+		    struct net_rkey *grant, struct pin **pin)
 {
 	*pin = malloc(sizeof(**pin));
 	REQUIRE(*pin);

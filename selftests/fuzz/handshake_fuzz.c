@@ -39,7 +39,7 @@ static struct packet good_packet(void)
 static int any_descriptor(void)
 {
 	const struct link_host *host = &rogue.endpoint->host;
-	const struct key *key = &rogue.region->key;
+	const struct rkey_wire *key = &rogue.region->key;
 	const int descriptors[] = {
 		key->table.fd, key->arena.inode ? key->arena.fd : unsealed,
 		host->process, host->segment.id.fd,

@@ -8,7 +8,7 @@
 #ifndef SELFTESTS_INPUT_H
 #define SELFTESTS_INPUT_H
 
-#include "os/util.h"
+#include "util/util.h"
 
 /* Each target defines this, to play one input. */
 void play(void);

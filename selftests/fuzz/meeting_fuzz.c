@@ -7,7 +7,7 @@
 #include <fcntl.h>
 
 #include "job/meeting.h"
-#include "os/system.h"
+#include "util/system.h"
 #include "pair.h"
 #include "shm/socket.h"
 

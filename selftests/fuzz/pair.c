@@ -2,7 +2,7 @@
 /* The endpoints that a target plays with, and what must hold of the victim at the end. */
 #include <stdlib.h>
 
-#include "link/far.h"
+#include "link/remote.h"
 #include "pair.h"
 
 #define TICKS_MAX 400 /* of a quarter of a second: well past conduit_timeout_ms */
@@ -118,7 +118,7 @@ bool pair_tick(void)
 
 static bool in_touch(const struct link *link)
 {
-	return link->lane || (link->far && link->far->channel);
+	return link->lane || (link->remote && link->remote->channel);
 }
 
 void pair_lose_rogue(void)

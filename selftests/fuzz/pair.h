@@ -3,7 +3,7 @@
 #ifndef SELFTESTS_PAIR_H
 #define SELFTESTS_PAIR_H
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 #include "input.h"
 #include "sandbox.h"
 

@@ -5,8 +5,8 @@
  * The rogue damages records that the victim has yet to read, forges others, and scribbles on its
  * lane's head and on the victim's doorbell. An input that does none of that must fail no connection.
  */
-#include "endpoint/protocol.h"
-#include "ring/claim.h"
+#include "core/protocol.h"
+#include "shm/claim.h"
 #include "traffic.h"
 
 /* The rogue's own address of what the victim sees at @seen. */

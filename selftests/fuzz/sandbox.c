@@ -5,12 +5,12 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "copy/device.h"
+#include "mem/device.h"
 #include "input.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "region/word.h"
+#include "util/clock.h"
+#include "util/error.h"
+#include "util/system.h"
+#include "mem/atomic.h"
 #include "sandbox.h"
 #include "shm/segment.h"
 #include "shm/socket.h"

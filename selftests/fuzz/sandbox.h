@@ -12,7 +12,7 @@
 
 #include <time.h>
 
-#include "os/util.h"
+#include "util/util.h"
 
 /* Declares real_NAME() and stand_in_NAME(), for a function that tools/make/fuzz.mk wraps. */
 #define STAND_IN(name)                                     \

@@ -2,8 +2,8 @@
 /* Operations of every kind, with sizes on each side of the pair's thresholds. */
 #include <stdlib.h>
 
-#include "endpoint/protocol.h"
-#include "endpoint/request.h"
+#include "core/protocol.h"
+#include "core/request.h"
 #include "traffic.h"
 
 #define OPERATIONS_MAX 48
@@ -256,7 +256,7 @@ void traffic_forge(void)
 		words[i] = plausible_word();
 	/* An invitation and an offer end in a key. */
 	if (count == FORGED_WORDS)
-		memcpy(&words[2 + choose(3)], &rogue.region->key, sizeof(struct key));
+		memcpy(&words[2 + choose(3)], &rogue.region->key, sizeof(struct rkey_wire));
 	peer_send_control(rogue.peer, kind, id, words, count * sizeof(*words));
 }
 

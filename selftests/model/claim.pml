@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Sharing out the chunks of a copy: lib/ring/claim.h, as lib/endpoint/{share,assist}.c use it.
+ * Sharing out the chunks of a copy: lib/shm/claim.h, as lib/endpoint/{share,assist}.c use it.
  *
  * Two copies go to the same buffer, one after the other. The helper may come late, and may fail
  * half-way through a chunk. The owner may give up. No chunk may be copied by both; a finished copy

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Sleeping and waking: lib/link/sleep.[ch], and arm() and doze() in lib/endpoint/wait.c.
+ * Sleeping and waking: lib/link/sleep.[ch], and arm() and doze() in lib/core/wait.c.
  *
  * The waker writes records, to a lane or a fast box, and returns credit that the sleeper is waiting
  * for. The sleeper may let it off its fence at any time, and may read its socket during the last

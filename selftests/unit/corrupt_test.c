@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "endpoint/protocol.h"
+#include "core/protocol.h"
 #include "kselftest_harness.h"
 #include "trio.h"
 
@@ -45,7 +45,7 @@ static bool forge(FIXTURE_DATA(corrupt) *self, uint8_t kind, uint8_t id, const v
 	return sent;
 }
 
-static int verdict(FIXTURE_DATA(corrupt) *self)
+static int rx(FIXTURE_DATA(corrupt) *self)
 {
 	return trio_failure(&self->trio, self->trio.rogue.from_victim);
 }
@@ -54,7 +54,7 @@ static int verdict(FIXTURE_DATA(corrupt) *self)
 	TEST_F(corrupt, name)                                                                  \
 	{                                                                                      \
 		ASSERT_TRUE(forge(self, kind, TRIO_ID, &(type){ __VA_ARGS__ }, sizeof(type))); \
-		EXPECT_EQ(-EPROTO, verdict(self));                                             \
+		EXPECT_EQ(-EPROTO, rx(self));                                             \
 		EXPECT_EQ(0, self->trio.received);                                             \
 	}
 
@@ -83,7 +83,7 @@ BAD_RECORD(a_put_cut_short, RECORD_PUT, uint64_t, 1)
 TEST_F(corrupt, a_record_longer_than_the_ring)
 {
 	fifo_commit(self->rogue, RECORD_MESSAGE, TRIO_ID, UINT16_MAX);
-	EXPECT_EQ(-EPROTO, verdict(self));
+	EXPECT_EQ(-EPROTO, rx(self));
 	EXPECT_EQ(0, self->trio.received);
 }
 
@@ -93,7 +93,7 @@ TEST_F(corrupt, more_parts_than_announced)
 
 	ASSERT_TRUE(forge(self, RECORD_BEGIN, TRIO_ID, &length, sizeof(length)));
 	ASSERT_TRUE(forge(self, RECORD_PART, 0, "too long", 8));
-	EXPECT_EQ(-EPROTO, verdict(self));
+	EXPECT_EQ(-EPROTO, rx(self));
 }
 
 TEST_F(corrupt, a_message_longer_than_memory)
@@ -101,7 +101,7 @@ TEST_F(corrupt, a_message_longer_than_memory)
 	uint64_t length = UINT64_MAX;
 
 	ASSERT_TRUE(forge(self, RECORD_BEGIN, TRIO_ID, &length, sizeof(length)));
-	EXPECT_EQ(-ENOMEM, verdict(self));
+	EXPECT_EQ(-ENOMEM, rx(self));
 }
 
 TEST_F(corrupt, credit_for_what_was_never_sent)
@@ -201,7 +201,7 @@ TEST_F(corrupt, a_failed_peer_keeps_its_lane_until_it_has_gone)
 }
 
 /* Small numbers get past the first checks, and so reach the later ones. */
-static uint64_t plausible(unsigned int *seed, const struct key *key)
+static uint64_t plausible(unsigned int *seed, const struct rkey_wire *key)
 {
 	const uint64_t words[] = {
 		0, 1, 16, 64, 255, 4096, -64ull, key->token, rand_r(seed) % 600

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Forged tagged records, offers, keys and addresses, against operations under way. */
-#include "endpoint/request.h"
+#include "core/request.h"
 #include "kselftest_harness.h"
-#include "os/blob.h"
-#include "tagged/tagged.h"
+#include "util/blob.h"
+#include "msg/tag.h"
 #include "trio.h"
 
 #define LENGTH 64
@@ -13,7 +13,7 @@ FIXTURE(forgery)
 	struct trio trio;
 	struct memtug_peer *rogue; /* as the victim sees it */
 	struct memtug_request *request;
-	struct key key; /* of the victim's buffer, which also serves as a well-formed one */
+	struct rkey_wire key; /* of the victim's buffer, which also serves as a well-formed one */
 	uint64_t memory[3][LENGTH / sizeof(uint64_t)];
 };
 
@@ -46,7 +46,7 @@ FIXTURE_TEARDOWN(forgery)
 				      &(type){ __VA_ARGS__ }, sizeof(type)))
 
 /* Only the victim makes progress, so that the rogue's own library gives no honest answer. */
-static int verdict(FIXTURE_DATA(forgery) *self)
+static int rx(FIXTURE_DATA(forgery) *self)
 {
 	memtug_endpoint_progress(self->trio.victim);
 	return memtug_peer_status(self->rogue);
@@ -54,7 +54,7 @@ static int verdict(FIXTURE_DATA(forgery) *self)
 
 #define EXPECT_REQUEST_FAILS()                                            \
 	do {                                                              \
-		EXPECT_EQ(-EPROTO, verdict(self));                        \
+		EXPECT_EQ(-EPROTO, rx(self));                        \
 		EXPECT_EQ(-EPROTO, memtug_request_status(self->request)); \
 	} while (0)
 
@@ -62,7 +62,7 @@ static int verdict(FIXTURE_DATA(forgery) *self)
 	TEST_F(forgery, name)                      \
 	{                                          \
 		FORGE(__VA_ARGS__);                \
-		EXPECT_EQ(-EPROTO, verdict(self)); \
+		EXPECT_EQ(-EPROTO, rx(self)); \
 	}
 
 struct bare_offer {
@@ -130,7 +130,7 @@ TEST_F(forgery, a_push_of_more_than_was_pulled)
 {
 	ASSERT_EQ(0, post_receive(self));
 	FORGE(RECORD_TAGGED_OFFER, 0, struct bare_offer, .id = 1, .length = UINT64_MAX);
-	ASSERT_EQ(0, verdict(self));
+	ASSERT_EQ(0, rx(self));
 	FORGE(RECORD_PUSH, 0, struct too_much, .bytes[LENGTH] = 1);
 	EXPECT_REQUEST_FAILS();
 }
@@ -139,7 +139,7 @@ TEST_F(forgery, pushes_that_stop_for_no_reason)
 {
 	ASSERT_EQ(0, post_receive(self));
 	FORGE(RECORD_TAGGED_OFFER, 0, struct bare_offer, .id = 1, .length = LENGTH);
-	ASSERT_EQ(0, verdict(self));
+	ASSERT_EQ(0, rx(self));
 	FORGE(RECORD_PUSH_END, 0, int32_t, 0);
 	EXPECT_REQUEST_FAILS();
 }
@@ -188,7 +188,7 @@ TEST_F(forgery, a_send_never_ends_with_a_status_of_the_peers_choice)
 
 	ASSERT_NE(0, id);
 	FORGE(RECORD_TAKEN, 0, struct taken_record, id, -EINPROGRESS);
-	EXPECT_EQ(0, verdict(self));
+	EXPECT_EQ(0, rx(self));
 	EXPECT_EQ(-EIO, memtug_request_status(self->request));
 }
 
@@ -199,11 +199,11 @@ TEST_F(forgery, an_offer_to_another_peer_is_out_of_reach)
 	ASSERT_NE(0, id);
 	FORGE(RECORD_TAKEN, 0, struct taken_record, id, 0);
 	FORGE(RECORD_PULL, 0, struct pull_record, .id = id, .length = LENGTH);
-	EXPECT_EQ(-EPROTO, verdict(self));
+	EXPECT_EQ(-EPROTO, rx(self));
 	EXPECT_EQ(-EINPROGRESS, memtug_request_status(self->request));
 }
 
-static int atomic_path_by(struct memtug_peer *owner, const struct key *key)
+static int atomic_path_by(struct memtug_peer *owner, const struct rkey_wire *key)
 {
 	struct memtug_remote *remote;
 	char blob[MEMTUG_KEY_MAX];
@@ -218,7 +218,7 @@ TEST_F(forgery, a_key_cannot_misalign_a_mapped_atomic)
 {
 	struct memtug_endpoint *owner = self->trio.rogue.endpoint;
 	struct memtug_region *region;
-	struct key key;
+	struct rkey_wire key;
 	void *memory;
 
 	self->trio.victim->config.paths.path[0] = MEMTUG_PATH_MAPPED;

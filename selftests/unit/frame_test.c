@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Frames that come out of order, lack the key, or make no sense. */
-#include "endpoint/protocol.h"
+#include "core/protocol.h"
 #include "kselftest_harness.h"
 #include "net/channel.h"
 #include "wire.h"

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "kselftest_harness.h"
-#include "os/blob.h"
-#include "os/system.h"
+#include "util/blob.h"
+#include "util/system.h"
 #include "shm/socket.h"
 #include "trio.h"
 

@@ -4,9 +4,9 @@
 
 #include "kselftest_harness.h"
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 #include "job/meeting.h"
-#include "os/system.h"
+#include "util/system.h"
 #include "shm/socket.h"
 
 #define SECONDS 300

@@ -53,7 +53,7 @@ FIXTURE_SETUP(sysfs)
 	write_list(self->root, "node/node#/../online", 0, "0,2,4,6");
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *iter)
 {
 	return remove(path);
 }

@@ -2,8 +2,8 @@
 /* Narrow races between two endpoints, each played out step by step in one thread. */
 #include <poll.h>
 
-#include "endpoint/protocol.h"
-#include "endpoint/request.h"
+#include "core/protocol.h"
+#include "core/request.h"
 #include "kselftest_harness.h"
 #include "link/handshake.h"
 #include "trio.h"
@@ -39,7 +39,7 @@ TEST_F(race, a_wake_up_that_is_read_too_early_ends_the_sleep)
 	ASSERT_EQ(0, link_host_add_kicker(self->sleeper));
 	link_host_arm(self->sleeper, 0);
 	ASSERT_FALSE(would_wake(self->sleeper));
-	link_nudge(&self->waker->link, SLEEP_RECORDS);
+	link_notify(&self->waker->link, SLEEP_RECORDS);
 	link_host_check_sockets(self->sleeper);
 	EXPECT_FALSE(link_host_armed(self->sleeper));
 	EXPECT_TRUE(would_wake(self->sleeper));

@@ -5,12 +5,12 @@
  */
 #include <stdlib.h>
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 #include "kselftest_harness.h"
 
 #ifdef HAVE_LIBFABRIC
 #include "net/channel.h"
-#include "ofi/conduit.h"
+#include "net/ofi/conduit.h"
 
 #define LENGTH (1 << 20)
 

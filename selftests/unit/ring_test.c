@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "kselftest_harness.h"
-#include "ring/doorbell.h"
-#include "ring/ring.h"
+#include "shm/doorbell.h"
+#include "shm/ring.h"
 
 #define CELLS RING_CELLS_MIN
 #define KIND 7

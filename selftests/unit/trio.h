@@ -3,7 +3,7 @@
 #ifndef SELFTESTS_TRIO_H
 #define SELFTESTS_TRIO_H
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 
 #define TRIO_ID 1
 

@@ -2,9 +2,9 @@
 /* A driver that takes every frame and has no RMA. */
 #include <stdlib.h>
 
-#include "link/far.h"
+#include "link/remote.h"
 #include "net/channel.h"
-#include "os/blob.h"
+#include "util/blob.h"
 #include "wire.h"
 
 static const struct net_card card = { .number = 1, .length = 4, .protocol = 7, .name = "wire" };
@@ -112,7 +112,7 @@ void wire_feed(struct wire *wire, const void *bytes, size_t length)
 {
 	receive(wire, bytes, length);
 	do
-		link_host_heat(&wire->endpoint->host);
+		link_host_poll_net_soon(&wire->endpoint->host);
 	while (memtug_endpoint_progress(wire->endpoint) > 0);
 }
 

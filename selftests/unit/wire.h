@@ -3,7 +3,7 @@
 #ifndef SELFTESTS_WIRE_H
 #define SELFTESTS_WIRE_H
 
-#include "endpoint/endpoint.h"
+#include "core/endpoint.h"
 
 struct wire {
 	struct memtug_endpoint *endpoint;

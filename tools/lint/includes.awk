@@ -9,12 +9,12 @@ function complain(why)
 
 BEGIN {
 	# Lowest first: a layer may include its own headers and those of the layers before it.
-	count = split("include os config shm ring copy net ofi region link endpoint tagged job group", names)
+	count = split("include util config shm mem net link core rndv msg rma api job group coll", names)
 	for (i = 1; i <= count; i++)
 		rank[names[i]] = i
 	rank["memtug"] = rank["include"]
 	public_users = "^(tools|lib/(provider|xpmem))/"
-	uapi_users = "^(kmod|uapi|lib/copy|selftests/(manual|module|unit))/|" \
+	uapi_users = "^(kmod|uapi|lib/mem|selftests/(manual|module|unit))/|" \
 		     "^tools/(examples/(ioctl|uring)|bench/module-costs)[.]c$"
 }
 
@@ -31,7 +31,7 @@ FNR == 1 {
 	if (header ~ /(^|\/)\.\.\// && path[1] != "kmod")
 		complain("includes by a relative path, which gets round the include rules")
 	else if (header == "linux/memtug.h" && FILENAME !~ uapi_users)
-		complain("uses the module's interface directly; that is lib/copy's job")
+		complain("uses the module's interface directly; that is lib/mem's job")
 	else if (layer in rank && folder in rank && rank[folder] > rank[layer])
 		complain("layer " layer " includes the higher layer " folder)
 	else if (FILENAME ~ public_users && folder in rank && rank[folder] > rank["include"])

@@ -6,7 +6,7 @@ version := $(call version_part,MAJOR).$(call version_part,MINOR).$(call version_
 soname := libmemtug.so.1
 
 # The provider and libxpmem are shared objects of their own.
-lib_objects := $(call objects,$(filter-out $(needs_fabric) lib/provider/% lib/xpmem/%,$(wildcard lib/*/*.c)))
+lib_objects := $(call objects,$(filter-out $(needs_fabric) lib/provider/% lib/xpmem/%,$(wildcard lib/*/*.c lib/*/*/*.c)))
 shared_lib := $(BUILD)/lib/libmemtug.so
 static_lib := $(BUILD)/lib/libmemtug.a
 

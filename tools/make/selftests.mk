@@ -7,8 +7,9 @@ harness := $(linux)/tools/testing/selftests
 test_dir := $(BUILD)/selftests
 
 # Given a suite: its test programs, its scripts, and the sources that its programs share.
-suite_programs = $(patsubst %.c,$(BUILD)/%, \
-	$(filter-out $(needs_uring),$(wildcard selftests/$1/*_test.c)))
+# A suite may sort its tests into folders. The programs lie side by side even so.
+suite_sources = $(filter-out $(needs_uring),$(wildcard selftests/$1/*_test.c selftests/$1/*/*_test.c))
+suite_programs = $(addprefix $(test_dir)/$1/,$(basename $(notdir $(call suite_sources,$1))))
 suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
 suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))
 
@@ -27,7 +28,7 @@ $(linux): $(if $(LINUX_SOURCE)$(if $(wildcard $(harness)/*.h),,missing),FORCE)
 	@mkdir -p $(@D)
 	@source=$(or $(abspath $(LINUX_SOURCE)),$$(tools/vm/kernel source)) && ln -sfn "$$source" $@
 
-$(call objects,$(wildcard selftests/*/*.c)): | $(linux)
+$(call objects,$(wildcard selftests/*/*.c selftests/*/*/*.c)): | $(linux)
 
 # The compat suite is a client of XPMEM and KNEM, on the module suite's fixture.
 compat_sources := $(wildcard selftests/compat/*.c)
@@ -43,7 +44,8 @@ $(compat_headers)/origin.h: FORCE
 cppflags_selftests/unit/bare/main.c := -Iselftests/unit
 
 # These suites use the lib suite's support code. The frozen one has its uapi from the module suite.
-$(foreach f,$(wildcard selftests/conduit/*.c selftests/soak/*.c),$(eval cppflags_$f := -Iselftests/lib))
+$(foreach f,$(wildcard selftests/lib/*/*.c selftests/conduit/*.c selftests/soak/*.c), \
+	$(eval cppflags_$f := -Iselftests/lib))
 $(foreach f,$(wildcard selftests/frozen/*.c),$(eval cppflags_$f := -Iselftests/lib -Iselftests))
 $(test_dir)/frozen/settings_test: $(test_dir)/frozen/release1.conf
 
@@ -51,7 +53,8 @@ $(test_dir)/%.conf: selftests/%.conf
 	$(Q)install -D -m 644 $< $@
 
 define suite_rules
-$(call suite_programs,$1): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(call suite_support,$1)) $2
+$(foreach f,$(call suite_sources,$1),$(eval $(test_dir)/$1/$(basename $(notdir $f)): $(call objects,$f)))
+$(call suite_programs,$1): $(call objects,$(call suite_support,$1)) $2
 	$$(call step,LD)
 	$$(Q)$3
 endef

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Counters of operations that have ended. */
+#include <stdlib.h>
+
+#include "core/counter.h"
+#include "core/request.h"
+
+int memtug_counter_create(struct memtug_endpoint *endpoint, struct memtug_counter **result)
+{
+	struct memtug_counter *counter;
+
+	if (!endpoint || !result)
+		return fail_null("endpoint or the result pointer");
+	counter = malloc(sizeof(*counter));
+	if (!counter)
+		return fail(-ENOMEM, "no memory for a counter");
+	*counter = (struct memtug_counter){ .endpoint = endpoint, .users = 1 };
+	guard_endpoint(endpoint);
+	endpoint->users++;
+	*result = counter;
+	return 0;
+}
+
+void counter_free(struct memtug_counter *counter)
+{
+	endpoint_put(counter->endpoint);
+	free(counter);
+}
+
+void memtug_counter_destroy(struct memtug_counter *counter)
+{
+	if (!counter || endpoint_lock_is_lost(counter->endpoint))
+		return;
+	guard_endpoint(counter->endpoint);
+	counter_put(counter);
+}
+
+int memtug_counter_read(const struct memtug_counter *counter, uint64_t *ended, uint64_t *failed)
+{
+	if (!counter)
+		return fail_null("counter");
+	guard_endpoint(counter->endpoint);
+	if (ended)
+		*ended = counter->ended;
+	if (failed)
+		*failed = counter->failed;
+	return status_error(counter->first_error);
+}
+
+struct goal {
+	const struct memtug_counter *counter;
+	uint64_t ended;
+};
+
+static bool reached(const void *arg)
+{
+	const struct goal *goal = arg;
+
+	return goal->counter->ended >= goal->ended;
+}
+
+int memtug_counter_wait(struct memtug_counter *counter, uint64_t ended, int timeout_ms)
+{
+	struct goal goal = { counter, ended };
+	int err = 0;
+
+	if (!counter)
+		return fail_null("counter");
+	guard_endpoint(counter->endpoint);
+	if (!reached(&goal))
+		err = counter->endpoint->closed ?
+			      fail(-ECANCELED, "the endpoint closed short of the count") :
+			      endpoint_wait(counter->endpoint, timeout_ms, reached, &goal);
+	return err ? err : status_error(counter->first_error);
+}

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Waiting for a peer: for the operations on it, or for its hello. */
+#include "core/request.h"
+#include "link/remote.h"
+
+static bool peer_flushed(const void *arg)
+{
+	const struct memtug_peer *peer = arg;
+
+	return !peer->pending && link_settled(&peer->link);
+}
+
+/* A close comes next, and a peer that never heard how its operation ended would count it as lost. */
+static bool endpoint_flushed(const void *arg)
+{
+	const struct memtug_endpoint *endpoint = arg;
+
+	return !endpoint->pending && list_empty(&endpoint->sending) &&
+	       list_empty(&endpoint->bulk_puts) && link_host_settled(&endpoint->host);
+}
+
+static force_inline int drain(struct memtug_endpoint *endpoint, int timeout_ms,
+			      bool (*flushed)(const void *arg), const void *arg)
+{
+	int err = 0;
+
+	if (endpoint_in_callback(endpoint))
+		return fail_in_callback();
+	if (!flushed(arg))
+		err = endpoint_wait(endpoint, timeout_ms, flushed, arg);
+	/* A put through a mapping is plain stores, which may still be in this CPU's buffer. */
+	atomic_thread_fence(memory_order_seq_cst);
+	return err;
+}
+
+static int take_flush_error(struct memtug_peer *peer)
+{
+	int err = peer->flush_error;
+
+	if (!err)
+		return 0;
+	peer->flush_error = 0;
+	list_remove(&peer->faulty);
+	return err == peer->link.error ? link_error(&peer->link) : status_error(err);
+}
+
+int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
+{
+	int err;
+
+	if (!peer)
+		return fail_null("peer");
+	guard_endpoint(peer->endpoint);
+	err = drain(peer->endpoint, timeout_ms, peer_flushed, peer);
+	/* A peer that has gone may have had all that was sent, so it is the next send that fails. */
+	if (peer->link.fast_below)
+		link_check(&peer->link);
+	return err ? err : take_flush_error(peer);
+}
+
+int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms)
+{
+	int err;
+
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint);
+	err = drain(endpoint, timeout_ms, endpoint_flushed, endpoint);
+	if (err || list_empty(&endpoint->faulty))
+		return err;
+	return take_flush_error(container_of(endpoint->faulty.next, struct memtug_peer, faulty));
+}
+
+static bool handshake_over(const void *arg)
+{
+	const struct link *link = arg;
+
+	return link->error || (link->hello_sent && link->heard);
+}
+
+int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms)
+{
+	int err;
+
+	if (!peer)
+		return fail_null("peer");
+	guard_endpoint(peer->endpoint);
+	if (endpoint_in_callback(peer->endpoint))
+		return fail_in_callback();
+	err = link_connect(&peer->link);
+	if (!err && !handshake_over(&peer->link))
+		err = endpoint_wait(peer->endpoint, timeout_ms, handshake_over, &peer->link);
+	return err ? err : link_check(&peer->link);
+}

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What lets threads share an endpoint: one lock, which every public call takes.
+ *
+ * The lock is recursive, so that upper layers can use public calls. It is dropped entirely around the
+ * user's handlers and callbacks, and while a thread sleeps. A handler may already start any operation,
+ * so another thread that does so meanwhile breaks nothing. Only one thread at a time is in progress.
+ *
+ * Of the threads that wait, one leads: it makes progress, and sleeps on the poller. The rest follow,
+ * on a condition variable. Whoever unlocks after changing something wakes both kinds. A thread that
+ * sleeps on the descriptor, the borrower, is woken then too, and when nobody is left to lead.
+ *
+ * Documentation/architecture.md has the lock order.
+ */
+#ifndef CORE_LOCK_H
+#define CORE_LOCK_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "util/util.h"
+
+struct memtug_endpoint;
+
+struct endpoint_lock {
+	_Atomic pthread_t holder;
+	pthread_mutex_t mutex;
+	pthread_cond_t stirred;
+	atomic_uint contenders;
+	unsigned int depth;
+	unsigned int generation; /* of forks, when it was made */
+	pthread_t runner; /* the thread that is in progress */
+	uint64_t events_seen;
+	uint64_t calls; /* of progress, by the program's own threads */
+	unsigned int followers;
+	bool led;
+	bool thread_leads; /* the leader is the progress thread */
+	bool sleeping; /* the leader is in the poller */
+	bool just_armed; /* by this holder, so that its unlock does not undo that */
+	bool lent; /* @borrower has armed it, to sleep on the descriptor */
+	bool owed; /* it has been kicked, and has yet to come back */
+	pthread_t borrower;
+	bool has_thread;
+	bool stopping;
+	pthread_t thread;
+};
+
+int lock_create(struct memtug_endpoint *endpoint);
+void lock_destroy(struct endpoint_lock *lock);
+
+void lock_acquire(struct memtug_endpoint *endpoint);
+
+/* Frees the endpoint if the last of its users has gone. */
+void lock_release(struct memtug_endpoint *endpoint);
+
+/* Drops every level of the lock, and takes them again. */
+unsigned int lock_drop(struct memtug_endpoint *endpoint);
+void lock_retake(struct memtug_endpoint *endpoint, unsigned int depth);
+
+/* Like lock_drop(), for a thread that has made no work since it was last resumed. */
+unsigned int lock_drop_idle(struct memtug_endpoint *endpoint);
+
+/* Does what an unlock would for the threads that wait. */
+void lock_notify_waiters(struct memtug_endpoint *endpoint);
+
+/* The caller is back in the library, if it was the borrower. */
+void lock_end_external_sleep(struct endpoint_lock *lock);
+
+/* Lets in any thread that is waiting for the lock. */
+void lock_yield(struct memtug_endpoint *endpoint);
+
+/* Waits, unlocked, until something may have changed or the monotonic time is @until_ns. */
+void lock_wait(struct memtug_endpoint *endpoint, uint64_t until_ns);
+void lock_wake_followers(struct endpoint_lock *lock);
+
+/* Disarms the endpoint, and wakes the leader if that is asleep. */
+void lock_disarm(struct memtug_endpoint *endpoint);
+
+/* thread.c: the progress thread. The caller of the second must not hold the lock. */
+int thread_start(struct memtug_endpoint *endpoint);
+void thread_stop(struct memtug_endpoint *endpoint);
+
+#endif

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The progress thread.
+ *
+ * While the program makes progress itself, a second thread could only slow it down. So this one then
+ * looks in once a millisecond, and takes over when it finds that no call has been made.
+ */
+#include <signal.h>
+
+#include "core/endpoint.h"
+
+#define ABSENCE_NS NS_PER_MS
+
+struct watch {
+	const struct endpoint_lock *lock;
+	uint64_t calls;
+};
+
+static bool not_needed(const void *arg)
+{
+	const struct watch *watch = arg;
+
+	return watch->lock->stopping || watch->lock->calls != watch->calls;
+}
+
+static void nap(struct memtug_endpoint *endpoint)
+{
+	struct timespec absence = clock_timespec(ABSENCE_NS);
+	unsigned int depth = lock_drop_idle(endpoint);
+
+	nanosleep(&absence, NULL);
+	lock_retake(endpoint, depth);
+}
+
+static void *serve(void *arg)
+{
+	struct memtug_endpoint *endpoint = arg;
+	struct watch watch = { .lock = endpoint->lock };
+
+	guard_endpoint(endpoint);
+	while (!watch.lock->stopping) {
+		watch.calls = watch.lock->calls;
+		nap(endpoint);
+		if (!not_needed(&watch))
+			endpoint_wait(endpoint, MEMTUG_FOREVER, not_needed, &watch);
+	}
+	return NULL;
+}
+
+int thread_start(struct memtug_endpoint *endpoint)
+{
+	struct endpoint_lock *lock = endpoint->lock;
+	sigset_t all, old;
+	int err;
+
+	guard_endpoint(endpoint);
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	err = -pthread_create(&lock->thread, NULL, serve, endpoint);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	if (err)
+		return fail(err, "cannot start the progress thread: %s", error_name(err));
+	pthread_setname_np(lock->thread, "memtug");
+	lock->has_thread = true;
+	return 0;
+}
+
+void thread_stop(struct memtug_endpoint *endpoint)
+{
+	struct endpoint_lock *lock = endpoint->lock;
+
+	if (!lock || !lock->has_thread)
+		return;
+	lock_acquire(endpoint);
+	lock->stopping = true;
+	endpoint->events++;
+	lock_release(endpoint);
+	pthread_join(lock->thread, NULL);
+}

@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Links to other nodes.
+ *
+ * A poll of the net costs a system call on some providers, as much as a whole exchange on one node.
+ * So it comes with every progress call only while the net has lately been busy. After that the gaps
+ * grow with the silence, which keeps the delay of the next record to a small part of it.
+ */
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "link/stats.h"
+#include "link/remote.h"
+#include "net/ofi/ofi.h"
+
+#define HOT_POLLS 512
+#define GAP_MAX 2048 /* progress calls */
+#define NEWS_MAX 64 /* in one poll */
+
+_Static_assert(offsetof(struct contact, node) == sizeof(struct address) &&
+		       offsetof(struct contact, secret) == offsetof(struct address, secret),
+	       "a contact starts with an address");
+
+/* A ring whose one cell holds, at position 0, a record that only fifo_peek() deals with. */
+static const _Alignas(RING_CELL) uint64_t waiting[RING_CELL / sizeof(uint64_t)] = {
+	(uint64_t)RECORD_SWITCH << 32
+};
+
+static void show_records(struct link *link, bool any)
+{
+	if (!link->rx_closed)
+		link->rx = (struct ring_reader){ .cells = (const char *)waiting, .tail = !any };
+}
+
+/* With no sign of conduits on either side, the socket is tried, and says what is in the way. */
+static bool is_remote(const struct link_host *host, const struct contact *contact)
+{
+	return contact->node != host->contact.node && contact->id != host->contact.id &&
+	       (contact->cards[0] || host->contact.cards[0] || host->config->node);
+}
+
+int link_find_contact(struct link_host *host, const struct contact *contact, struct link **result)
+{
+	struct address address;
+	struct link *link;
+	int err;
+
+	memcpy(&address, contact, sizeof(address));
+	err = link_find(host, &address, result);
+	if (err)
+		return err;
+	link = *result;
+	if (link->lane || link->error || (!link->remote && !is_remote(host, contact)))
+		return 0;
+	if (!link->remote)
+		link->remote = calloc(1, sizeof(*link->remote));
+	if (!link->remote)
+		return fail(-ENOMEM, "no memory for a peer");
+	link->remote->contact = *contact;
+	return 0;
+}
+
+int link_host_need_net(struct link_host *host)
+{
+	const struct driver *driver = OFI_DRIVER;
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = &host->net };
+	struct net *net;
+	int err;
+
+	if (host->net)
+		return 0;
+	if (!driver)
+		return fail(-ELIBACC, "this library was built without libfabric");
+	err = net_create(&net, host->config, driver, &host->contact);
+	if (err)
+		return err;
+	if (epoll_ctl(host->poller, EPOLL_CTL_ADD, net_fd(net), &event)) {
+		err = fail_errno("watching the conduits");
+		net_destroy(net);
+		return err;
+	}
+	host->net = net;
+	link_host_poll_net_soon(host);
+	return 0;
+}
+
+/* A thread that sleeps has not allowed for what this one has just given the provider to do. */
+static void stir(struct link_host *host)
+{
+	link_host_poll_net_soon(host);
+	if (link_host_armed(host))
+		link_host_kick(host);
+}
+
+static int open_channel(struct link *link)
+{
+	struct link_host *host = link->host;
+	struct remote_link *remote = link->remote;
+
+	if (!host->contact.cards[0])
+		return fail(-ENETUNREACH,
+			    "the peer is on another node, and no conduit is open here");
+	if (!net_reaches(host->net, &remote->contact))
+		return fail(-ENETUNREACH, "the peer is on another node, and its address has %s",
+			    remote->contact.cards[0] ? "no conduit that ours can reach" :
+						    "no conduit");
+	stir(host);
+	return channel_open(host->net, &remote->contact, link, &remote->channel);
+}
+
+void remote_link_connect(struct link *link)
+{
+	int err = link->remote->channel || link->error ? 0 : open_channel(link);
+
+	if (err)
+		link_fail(link, err);
+}
+
+bool link_read(struct link *link, struct net_read *read)
+{
+	stir(link->host);
+	if (link->error || !channel_read(link->remote->channel, read))
+		return false;
+	link_count(link, STATS_CONDUIT, STATS_IN, read->span.length);
+	return true;
+}
+
+void remote_link_fail(struct link *link, int err)
+{
+	if (link->remote->channel)
+		channel_abort(link->remote->channel, err);
+}
+
+void remote_link_release(struct link *link)
+{
+	struct remote_link *remote = link->remote;
+
+	remote_link_abort(link);
+	if (remote->channel)
+		channel_destroy(remote->channel);
+	remote->channel = NULL;
+}
+
+static struct link *adopt(struct link_host *host, struct channel *channel)
+{
+	struct contact contact;
+	struct link *link;
+
+	channel_contact(channel, &contact);
+	if (link_find_contact(host, &contact, &link) || !link->remote || link->error) {
+		channel_destroy(channel);
+		return NULL;
+	}
+	link->remote->channel = channel;
+	channel_adopt(channel, link);
+	return link;
+}
+
+static void take_news(struct link_host *host, const struct channel_news *news)
+{
+	struct link *link = news->user ? news->user : adopt(host, news->channel);
+
+	if (!link)
+		return;
+	link->hello_sent = link->heard = news->connected;
+	link_show_flags(link);
+	link->throttled = news->throttled;
+	link->credited++;
+	if (news->error) {
+		link->remote->error = news->error;
+		link->gone = true;
+	}
+	show_records(link, news->readable);
+	if (news->readable || news->error)
+		link_activate(link);
+}
+
+static int gather_news(struct link_host *host)
+{
+	struct channel_news news;
+	struct net_read *read;
+	int count = 0;
+
+	for (; count < NEWS_MAX && net_news(host->net, &news); count++)
+		take_news(host, &news);
+	for (; count < NEWS_MAX && (read = net_finished(host->net)); count++)
+		read->end(read);
+	return count;
+}
+
+int link_host_poll_net(struct link_host *host)
+{
+	unsigned int found;
+
+	if (!host->net) {
+		host->net_countdown = UINT32_MAX;
+		return 0;
+	}
+	found = net_poll(host->net);
+	if (found)
+		host->net_quiet = 0;
+	else if (host->net_quiet < HOT_POLLS + GAP_MAX)
+		host->net_quiet++;
+	host->net_countdown = host->net_quiet > HOT_POLLS ? host->net_quiet - HOT_POLLS : 1;
+	return found & NET_NEWS ? gather_news(host) : 0;
+}
+
+void *remote_link_reserve(struct link *link, uint64_t length)
+{
+	struct remote_link *remote = link->remote;
+	uint8_t via = link->via;
+
+	link->via = 0;
+	remote_link_connect(link);
+	if (link->error || link->gone)
+		return NULL;
+	remote->building = channel_reserve(remote->channel, length, via);
+	if (remote->building)
+		return remote->building->data;
+	link->host->net_countdown = 1;
+	return NULL;
+}
+
+void remote_link_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
+{
+	struct parcel *parcel = link->remote->building;
+
+	parcel->kind = kind;
+	parcel->id = id;
+	parcel->length = length;
+	link->remote->building = NULL;
+	channel_commit(link->remote->channel, parcel);
+	link_count(link, STATS_CONDUIT, STATS_OUT, length);
+	stir(link->host);
+}
+
+void remote_link_abort(struct link *link)
+{
+	free(link->remote->building);
+	link->remote->building = NULL;
+}
+
+bool remote_link_peek(struct link *link, struct fifo_record *record)
+{
+	const struct parcel *parcel = link->rx.tail ? NULL : channel_peek(link->remote->channel);
+
+	if (!parcel) {
+		show_records(link, false);
+		return false;
+	}
+	if (parcel->kind < RECORD_FIRST_USER) {
+		link_fail(link, fail(-EPROTO, "the peer sent a record of kind %u", parcel->kind));
+		return false;
+	}
+	record->in_fragment = false;
+	record->ring = (struct ring_record){
+		.data = parcel->data,
+		.length = parcel->length,
+		.kind = parcel->kind,
+		.id = parcel->id,
+	};
+	return true;
+}
+
+void remote_link_consume(struct link *link)
+{
+	show_records(link, channel_consume(link->remote->channel));
+}
+
+void remote_link_throttle(struct link *link, bool throttle)
+{
+	struct remote_link *remote = link->remote;
+
+	if (remote->channel && remote->throttling != throttle)
+		channel_throttle(remote->channel, throttle);
+	remote->throttling = throttle;
+}

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Everything that one endpoint's library writes for another's to read: addresses, packets on the
+ * socket, and shared memory. Any change here needs a new layout number or a feature bit.
+ *
+ * Each endpoint has one segment, which only it can write. In it, for each peer, is a lane: a small
+ * ring of records for that peer, and the credit for the records that come from that peer. The
+ * segment also holds fast boxes, which are large rings lent to busy peers, and fragments, which
+ * hold the payloads that are too long for a ring. Places are offsets into the writer's segment.
+ */
+#ifndef LINK_WIRE_H
+#define LINK_WIRE_H
+
+#include "shm/ring.h"
+#include "shm/segment.h"
+
+/* The layouts that this library speaks. Two peers use the newest that both do. */
+#define LAYOUT_OLDEST 1
+#define LAYOUT_NEWEST 1
+
+#define ADDRESS_IN_DIRECTORY (1u << 0) /* it listens in socket_dir, not on an abstract socket */
+
+struct address {
+	uint64_t id; /* public: the socket's name shows it */
+	uint64_t secret[2];
+	uint32_t features; /* none is defined, and unknown ones are ignored */
+	uint16_t flags;
+	uint8_t oldest_layout;
+	uint8_t newest_layout;
+};
+
+/* Positions start just short of their wrap, so that every connection exercises it. */
+#define FIRST_POSITION (UINT32_MAX - 255)
+
+#define FRAGMENT_MAX (UINT64_C(16) << 20) /* the highest eager_threshold */
+#define LANE_CELLS RING_CELLS_MIN
+#define BOX_CELLS_MAX (1u << 24)
+
+/* Bits of an endpoint's state: see link/sleep.h. */
+#define SLEEP_FENCE (1u << 0) /* fence before believing the other bits */
+#define SLEEP_RECORDS (1u << 1) /* it is asleep, and wants waking for a record */
+#define SLEEP_CREDIT (1u << 2) /* and for any change to the head of a lane */
+#define SLEEP_WATCHING (1u << 3) /* and for a change to a word that it may be watching */
+#define SLEEP_EPOCH (1u << 8) /* the bits from here up tell one sleep from the next */
+
+/* At the start of the segment. Lines are prefetched in pairs, so it has a pair to itself. */
+struct presence {
+	_Alignas(2 * CACHE_LINE) _Atomic uint32_t state;
+};
+
+struct lane {
+	_Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed; /* how far this side has read */
+	_Atomic uint32_t throttle; /* it has no room for payload that it has not asked for */
+	_Atomic uint64_t fetching; /* its claims on a message from the peer: see shm/claim.h */
+	_Atomic uint64_t helping; /* and on one to the peer */
+
+	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
+};
+
+/* Kinds of record. Positions, and so credit, run on across a switch. */
+#define RECORD_SWITCH 1 /* struct ring_switch: the stream goes on in another ring */
+#define RECORD_FIRST_USER 2
+#define RECORD_IN_FRAGMENT 0x80 /* with a user's kind: struct fragment_ref, not the payload */
+
+struct ring_switch {
+	uint64_t offset;
+	uint32_t cells;
+	uint32_t fast; /* the writer will not ring the doorbell, so the reader must poll */
+};
+
+struct fragment_ref {
+	uint64_t offset;
+	uint64_t length;
+};
+
+/* Bit 0 of a doorbell says that a packet waits on some socket. The others stand for lanes. */
+#define BELL_SOCKETS 0
+#define BELL_FIRST_LANE 1
+
+enum packet_type {
+	PACKET_HELLO = 1, /* the first from each side; carries enum hello_fd */
+	PACKET_REFUSE, /* in place of a hello */
+	PACKET_ASK, /* for a segment of the region layer */
+	PACKET_LEND, /* the answer; carries the descriptor unless the segment has gone */
+	PACKET_WAKE, /* only its type is sent */
+};
+
+enum hello_fd {
+	HELLO_SEGMENT,
+	HELLO_DOORBELL,
+	HELLO_PROCESS, /* a pidfd, left out where there are none */
+};
+
+struct hello {
+	struct address sender;
+	uint64_t secret[2]; /* from the receiver's address */
+	uint64_t lane; /* where the sender writes to the receiver */
+	uint32_t bell_bit; /* which bit of the sender's doorbell the receiver rings */
+	uint32_t layout;
+};
+
+struct packet {
+	uint32_t type;
+	int32_t error; /* of PACKET_REFUSE */
+	union {
+		struct hello hello;
+		struct segment_id segment;
+	};
+};
+
+_Static_assert(sizeof(struct address) == 32, "an address has no padding");
+_Static_assert(sizeof(struct packet) == 72, "a packet has no padding");
+_Static_assert(sizeof(struct lane) == 1152, "a lane is the same size for every compiler");
+
+#endif

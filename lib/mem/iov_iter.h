@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A cursor over the pieces of a contiguous, vectored or strided transfer.
+ *
+ * Everything is checked when it is set up. It never writes to the array that it reads, so a copy of
+ * the struct is a place to come back to.
+ */
+#ifndef MEM_IOV_ITER_H
+#define MEM_IOV_ITER_H
+
+#include "util/error.h"
+
+struct iov_iter {
+	struct memtug_piece piece; /* what is left of the present one; empty only at the end */
+	uint64_t next; /* the number of the piece after it */
+	uint64_t total;
+	const void *array; /* of pieces or strides, or null */
+	size_t array_size;
+	bool strided;
+	bool owns_array;
+	struct memtug_piece first; /* if strided: the first block, */
+	struct memtug_piece block; /* the present one, */
+	uint64_t row_left; /* and how many follow it in the innermost dimension */
+};
+
+int iov_iter_reject_piece(const struct memtug_piece *piece, uint64_t size);
+
+/* @size is the region's. */
+static force_inline int iov_iter_check_piece(const struct memtug_piece *piece, uint64_t size)
+{
+	if (likely(range_within(piece->offset, piece->length, size) &&
+		   (piece->buffer || !piece->length) &&
+		   piece->length <= UINTPTR_MAX - (uintptr_t)piece->buffer))
+		return 0;
+	return iov_iter_reject_piece(piece, size);
+}
+
+/* @piece has been checked. */
+static inline void iov_iter_one(struct iov_iter *iter, const struct memtug_piece *piece)
+{
+	*iter = (struct iov_iter){ .piece = *piece };
+}
+
+int iov_iter_vector(struct iov_iter *iter, const struct memtug_piece *pieces, size_t count, uint64_t size);
+int iov_iter_strided(struct iov_iter *iter, const struct memtug_piece *block,
+		 const struct memtug_stride *strides, size_t count, uint64_t size);
+
+/* Copies the caller's array, for a transfer that outlasts the call. Undo with iov_iter_release(). */
+int iov_iter_keep(struct iov_iter *iter);
+void iov_iter_release(struct iov_iter *iter);
+
+static inline bool iov_iter_done(const struct iov_iter *iter)
+{
+	return !iter->piece.length;
+}
+
+/* Moves on by at most the present piece's length. */
+void iov_iter_advance(struct iov_iter *iter, uint64_t length);
+
+/* Whether nothing would be left after that. */
+bool iov_iter_ends_after(const struct iov_iter *iter, uint64_t length);
+
+/* Takes up to PIECES_MAX pieces of up to *@bytes in all, and sets that to their sum. */
+unsigned int iov_iter_take(struct iov_iter *iter, struct memtug_piece *pieces, uint64_t *bytes);
+
+#endif

@@ -1,0 +1,328 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Registering regions, and their keys. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+#include "util/blob.h"
+#include "util/system.h"
+#include "mem/registry.h"
+
+#define ACCESS_ALL (MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE)
+
+void registry_init(struct registry *registry, const struct config *config,
+		   const struct device *device, uint64_t endpoint)
+{
+	*registry = (struct registry){ .config = config, .device = device, .endpoint = endpoint };
+	registry->pid = getpid();
+	list_init(&registry->straddlers);
+	rcache_init(&registry->rcache, device, config->registration_cache);
+	heap_init(&registry->heap);
+}
+
+static void destroy_table(struct registry *registry)
+{
+	segment_destroy(&registry->table);
+	slots_destroy(&registry->slots);
+	free(registry->by_slot);
+	registry->by_slot = NULL;
+}
+
+void registry_destroy(struct registry *registry)
+{
+	for (uint32_t slot = 0; slot < registry->slots.made; slot++)
+		registry_remove(registry->by_slot[slot]);
+	rcache_trim(&registry->rcache, 0);
+	destroy_table(registry);
+	heap_destroy(&registry->heap);
+}
+
+static int create_table(struct registry *registry)
+{
+	uint32_t cap = registry->config->max_regions;
+	uint64_t size = 0;
+	int err = random_fill(&registry->last_token, sizeof(registry->last_token));
+
+	if (err)
+		return err;
+	/* Counting up from here never comes to 0, which is an empty slot. */
+	registry->last_token >>= 1;
+	registry->by_slot = calloc(cap, sizeof(struct memtug_region *));
+	if (!registry->by_slot)
+		return fail(-ENOMEM, "no memory for the table of regions");
+	err = slots_init(&registry->slots, &registry->table, &size, sizeof(uint64_t), cap);
+	if (!err)
+		err = segment_create(&registry->table, "memtug-regions", size, 0);
+	if (err)
+		destroy_table(registry);
+	return err;
+}
+
+static int take_slot(struct registry *registry)
+{
+	int slot = slots_get(&registry->slots);
+
+	if (slot == -ENOSPC)
+		return fail(slot, "max_regions (%u) are registered already", registry->slots.cap);
+	return slot;
+}
+
+/* Sequentially consistent, so that the owner's next writes cannot be seen under the old token. */
+static void set_token(const struct registry *registry, uint32_t slot, uint64_t token)
+{
+	atomic_store((_Atomic uint64_t *)slots_address(&registry->slots, slot), token);
+	atomic_thread_fence(memory_order_release);
+}
+
+static int check_range(const void *address, uint64_t length, unsigned int access)
+{
+	if (!access || (access & ~ACCESS_ALL))
+		return fail(-EINVAL, "access %#x is not READ, WRITE or both", access);
+	if (!length)
+		return fail(-EINVAL, "a region cannot be empty");
+	if (!address)
+		return fail(-EFAULT, "the region's address is null");
+	if (length > UINTPTR_MAX - (uintptr_t)address)
+		return fail(-EOVERFLOW, "%ju bytes at %p wrap around", (uintmax_t)length, address);
+	return 0;
+}
+
+static unsigned int module_flags(const struct registry *registry, unsigned int access)
+{
+	if (registry->device->can_map && (access & MEMTUG_ACCESS_READ) &&
+	    config_allows(registry->config, MEMTUG_PATH_MAPPED))
+		return DEVICE_MAPPABLE;
+	return 0;
+}
+
+/* The module serves no live region of a process that is not dumpable. */
+static bool live_works(const struct registry *registry)
+{
+	return registry->device->can_follow && prctl(PR_GET_DUMPABLE) == 1;
+}
+
+/*
+ * Pinned pages copy fastest, and a live region needs no allowance. The module's refusal of both is
+ * no error, since other paths remain: the key tells peers why.
+ */
+static void offer_to_module(const struct registry *registry, struct rkey_wire *key)
+{
+	const struct device *device = registry->device;
+	unsigned int flags = module_flags(registry, key->access);
+	int err = device_register(device, key->address, key->length, key->access, flags,
+				  &key->cookie);
+
+	if (err && live_works(registry))
+		err = device_register(device, key->address, key->length, key->access,
+				      flags | DEVICE_LIVE, &key->cookie);
+	if (err && device->fd >= 0)
+		log_print(&registry->config->log, MEMTUG_LOG_INFO,
+			  "the module refused %ju bytes at %#jx: %s", (uintmax_t)key->length,
+			  (uintmax_t)key->address, device_explain(err));
+	key->cookie_error = err;
+}
+
+static void use_rcache_entry(const struct registry *registry, struct memtug_region *region,
+		      struct rcache_entry *cached)
+{
+	region->cached = cached;
+	region->key.cookie = cached->cookie;
+	region->key.cookie_offset = region->key.address - cached->range[0];
+	if (registry->rcache.idle_max)
+		region->key.flags |= RKEY_LASTING;
+}
+
+static void locate(struct registry *registry, struct memtug_region *region, void *address)
+{
+	struct rkey_wire *key = &region->key;
+	struct block *block = heap_find(&registry->heap, address, key->length);
+
+	list_init(&region->straddling);
+	if (block && block_holds(block, key->address, key->length)) {
+		region->block = block;
+		block->regions++;
+		key->arena = block->arena->segment.id;
+		key->arena_offset = key->address - (uintptr_t)block->arena->segment.base;
+	} else if (block) {
+		list_append(&registry->straddlers, &region->straddling);
+	}
+}
+
+static void publish(struct registry *registry, struct memtug_region *region)
+{
+	struct rkey_wire *key = &region->key;
+
+	if (key->cookie && module_flags(registry, key->access))
+		key->flags |= RKEY_MAPPABLE;
+	registry->cookies += !!key->cookie;
+	key->endpoint = registry->endpoint;
+	key->token = ++registry->last_token;
+	key->table_address = (uintptr_t)registry->table.base;
+	key->table = registry->table.id;
+	region->registry = registry;
+	registry->by_slot[key->slot] = region;
+	set_token(registry, key->slot, key->token);
+}
+
+/* Makes a region that has its slot, and is not yet published. */
+static int create(struct registry *registry, void *address, uint64_t length, unsigned int access,
+		  struct memtug_region **result)
+{
+	struct memtug_region *region;
+	int slot = registry->by_slot ? 0 : create_table(registry);
+
+	if (slot < 0)
+		return slot;
+	region = calloc(1, sizeof(*region));
+	if (!region)
+		return fail(-ENOMEM, "no memory for a region");
+	slot = take_slot(registry);
+	if (slot < 0) {
+		free(region);
+		return slot;
+	}
+	region->key = (struct rkey_wire){
+		.address = (uintptr_t)address,
+		.length = length,
+		.slot = slot,
+		.access = access,
+	};
+	locate(registry, region, address);
+	*result = region;
+	return 0;
+}
+
+int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
+		 struct memtug_region **result)
+{
+	int kind, err = check_range(address, length, access);
+
+	if (err)
+		return err;
+	/* On the copy path a bad page would be a fault in the owner, at a time of the peer's choice. */
+	kind = memory_probe(address, length, access & MEMTUG_ACCESS_WRITE);
+	err = kind < 0 ? kind : create(registry, address, length, access, result);
+	if (err)
+		return err;
+	if (kind == MEMORY_UNPINNABLE) {
+		(*result)->key.flags |= RKEY_UNPINNABLE;
+		(*result)->key.cookie_error = -EMEDIUMTYPE;
+	} else {
+		offer_to_module(registry, &(*result)->key);
+	}
+	publish(registry, *result);
+	span_add_region(*result);
+	return 0;
+}
+
+/* A buffer that is in the cache, or the allocator's, costs no system call. */
+int registry_add_buffer(struct registry *registry, void *address, uint64_t length,
+			unsigned int flags, struct memtug_region **result)
+{
+	unsigned int access = flags & BUFFER_WRITABLE ? ACCESS_ALL : MEMTUG_ACCESS_READ;
+	struct rcache_entry *cached = rcache_find(&registry->rcache, (uintptr_t)address, length, access);
+	int err = 0;
+
+	if (!cached && ((flags & BUFFER_PROBED) || registry->device->fd >= 0) &&
+	    !heap_find(&registry->heap, address, length))
+		err = memory_probe(address, length, flags & BUFFER_WRITABLE);
+	if (err == MEMORY_UNPINNABLE)
+		return -EMEDIUMTYPE;
+	if (!err && !cached && live_works(registry))
+		cached = rcache_create(&registry->rcache, (uintptr_t)address, length, access,
+				     module_flags(registry, access));
+	if (!err)
+		err = create(registry, address, length, access, result);
+	if (err) {
+		if (cached)
+			rcache_put(&registry->rcache, cached);
+		return err;
+	}
+	if (cached)
+		use_rcache_entry(registry, *result, cached);
+	else
+		offer_to_module(registry, &(*result)->key);
+	publish(registry, *result);
+	return 0;
+}
+
+void registry_remove(struct memtug_region *region)
+{
+	struct registry *registry;
+
+	if (!region)
+		return;
+	registry = region->registry;
+	set_token(registry, region->key.slot, 0);
+	span_remove_region(region);
+	if (region->cached)
+		rcache_put(&registry->rcache, region->cached);
+	else if (region->key.cookie)
+		device_deregister(registry->device, region->key.cookie);
+	registry->cookies -= !!region->key.cookie;
+	if (region->block)
+		region->block->regions--;
+	list_remove(&region->straddling);
+	registry->by_slot[region->key.slot] = NULL;
+	slots_put(&registry->slots, region->key.slot);
+	free(region);
+}
+
+static bool straddled(const struct registry *registry, const struct block *block)
+{
+	list_for_each(node, &registry->straddlers) {
+		const struct rkey_wire *key = &container_of(node, struct memtug_region, straddling)->key;
+
+		if (key->address < (uintptr_t)block->start + block->length &&
+		    key->address + key->length > (uintptr_t)block->start)
+			return true;
+	}
+	return false;
+}
+
+int registry_free_memory(struct registry *registry, void *address)
+{
+	struct block *block = heap_find(&registry->heap, address, 1);
+
+	if (!address || registry_inherited(registry))
+		return 0;
+	if (!block || block->start != address)
+		return fail(-EINVAL, "%p is not an allocation of this endpoint", address);
+	if (block->regions || straddled(registry, block))
+		return fail(-EBUSY, "the allocation at %p still has a region in it", address);
+	if (registry->net)
+		net_forget(registry->net, block->start, block->length);
+	heap_free(&registry->heap, block);
+	return 0;
+}
+
+int memtug_region_key(const struct memtug_region *region, void *key, size_t size)
+{
+	if (!region)
+		return fail_null("region");
+	return blob_pack(BLOB_KEY, &region->key, sizeof(region->key), key, size);
+}
+
+int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
+		     unsigned int access, char **address)
+{
+	const struct memtug_region *region = NULL;
+
+	if (ref->slot < registry->slots.made)
+		region = registry->by_slot[ref->slot];
+	if (!region || region->key.token != ref->token)
+		return -ESTALE;
+	if (!(region->key.access & access))
+		return -EACCES;
+	if (!range_within(ref->offset, length, region->key.length))
+		return -ERANGE;
+	*address = (char *)(uintptr_t)(region->key.address + ref->offset);
+	return 0;
+}
+
+int registry_lend(const struct registry *registry, const struct segment_id *id)
+{
+	if (registry->table.base && segment_id_equal(&registry->table.id, id))
+		return registry->table.id.fd;
+	return heap_lend(&registry->heap, id);
+}

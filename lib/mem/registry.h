@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The owner's side of regions.
+ *
+ * Only the module can take memory back from a peer. So that the other paths still notice a region
+ * that has gone, each has a slot in a table that peers can read, holding a token that is never
+ * used again.
+ */
+#ifndef MEM_REGISTRY_H
+#define MEM_REGISTRY_H
+
+#include <unistd.h>
+
+#include "config/config.h"
+#include "mem/device.h"
+#include "net/net.h"
+#include "mem/heap.h"
+#include "mem/rkey_wire.h"
+#include "mem/rcache.h"
+#include "shm/slots.h"
+
+struct memtug_region {
+	struct rkey_wire key;
+	struct registry *registry;
+	struct block *block; /* if it lies within one of the allocator's */
+	struct rcache_entry *cached; /* if its cookie comes from the cache */
+	struct list straddling; /* on the registry's list if it lies partly in one */
+	bool steady; /* the user keeps its pages mapped, so a conduit may cache their registration */
+	bool indexed;
+};
+
+struct registry {
+	const struct config *config;
+	const struct device *device;
+	uint64_t endpoint;
+	pid_t pid;
+	uint64_t last_token;
+	uint64_t cookies; /* regions that have one */
+	struct rcache rcache;
+	struct heap heap;
+	struct list straddlers;
+	struct net *net; /* null until there is one */
+	void *steady; /* a search tree of steady regions, of which no two overlap */
+	struct segment table; /* made with the first region */
+	struct slots slots;
+	struct memtug_region **by_slot;
+};
+
+void registry_init(struct registry *registry, const struct config *config,
+		   const struct device *device, uint64_t endpoint);
+void registry_destroy(struct registry *registry);
+
+/* Whether this is a forked child, whose clean-up must leave what it shares with its parent alone. */
+static inline bool registry_inherited(const struct registry *registry)
+{
+	return registry->pid != getpid();
+}
+
+/* As memtug_region_register(). Release with registry_remove(). */
+int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
+		 struct memtug_region **result);
+
+#define BUFFER_WRITABLE (1u << 0) /* otherwise peers may only read it */
+#define BUFFER_PROBED (1u << 1) /* check its pages, even if the module is not to have them */
+
+/* The same for the buffer of a long message, through the registration cache. */
+int registry_add_buffer(struct registry *registry, void *address, uint64_t length,
+			unsigned int flags, struct memtug_region **result);
+
+void registry_remove(struct memtug_region *region);
+
+/* span.c: some memory, with what surrounds it for a conduit's cache. */
+struct net_span registry_span(const struct registry *registry, void *start, uint64_t length);
+struct net_span region_span(const struct memtug_region *region, void *start, uint64_t length);
+void span_add_region(struct memtug_region *region);
+void span_remove_region(struct memtug_region *region);
+
+/* As memtug_memory_free(). */
+int registry_free_memory(struct registry *registry, void *address);
+
+/* A peer's request on the copy path. Every field is suspect. */
+struct region_ref {
+	uint64_t token;
+	uint64_t offset;
+	uint32_t slot;
+	uint32_t reserved;
+};
+
+/* Finds @length bytes that allow @access. Returns 0, -ESTALE, -EACCES or -ERANGE. */
+int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
+		     unsigned int access, char **address);
+
+/* The descriptor of the table or of an arena, or -1. */
+int registry_lend(const struct registry *registry, const struct segment_id *id);
+
+#endif

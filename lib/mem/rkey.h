@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The holder's side of regions: which paths reach a peer's region, and moving data by the best.
+ *
+ * A path is probed when it is first wanted, and given up when it fails. What stands in its way is
+ * kept, so that the user can ask. The copy path needs a link, so it is the caller's to run.
+ */
+#ifndef MEM_RKEY_H
+#define MEM_RKEY_H
+
+#include <stdatomic.h>
+
+#include "mem/registry.h"
+#include "mem/map_cache.h"
+#include "shm/stats.h"
+
+/* What an endpoint needs to reach any peer. */
+struct rkey_context {
+	const struct config *config;
+	const struct device *device;
+	const struct registry *own;
+	struct map_cache maps;
+};
+
+#define UNPROBED 1 /* in place of 0 or an errno */
+
+struct rkey_owner;
+
+/* Requests a descriptor. The answer comes to rkey_owner_take_fd(); requests until then may be dropped. */
+typedef void (*rkey_request_fd_fn)(struct rkey_owner *owner, const struct segment_id *id);
+
+/* What it knows about one peer. Arrays of two are indexed by "write". */
+struct rkey_owner {
+	struct rkey_context *context;
+	uint64_t id;
+	pid_t pid;
+	bool remote; /* it is on another node, so only the copy path leads there */
+	int cma[2];
+	struct stats_row *row; /* counts what is moved */
+	struct view table;
+	struct segment_id table_id; /* set once the table has been looked for */
+	struct list waiting; /* reaches that need a descriptor from the owner */
+	rkey_request_fd_fn ask;
+};
+
+/* And about one region. */
+struct rkey {
+	struct rkey_wire key;
+	struct rkey_owner *owner;
+	char *address; /* on the mapped path */
+	struct map_entry *map;
+	const atomic_uint_least64_t *token; /* its slot, if the owner's table is mapped */
+	int mapped; /* -EINPROGRESS while it is on the waiting list */
+	int device;
+	bool stale;
+	bool brief; /* it serves one transfer, which the copy path may always finish */
+	enum memtug_path used; /* by the last move */
+	bool streaming; /* the mapped path uses non-temporal stores */
+	struct list waiting;
+};
+
+void rkey_owner_init(struct rkey_owner *owner, struct rkey_context *context, uint64_t id, rkey_request_fd_fn ask);
+void rkey_owner_take_fd(struct rkey_owner *owner, const struct segment_id *id, int fd);
+
+/* The peer has failed: stops waiting for it, and drops what is cached. */
+void rkey_owner_flush(struct rkey_owner *owner);
+
+/* Every reach must have been closed. */
+void rkey_owner_destroy(struct rkey_owner *owner);
+
+/* @key comes from a peer. Release with rkey_close(), unless this fails. */
+int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key, bool brief);
+void rkey_close(struct rkey *rkey);
+
+/* Probes the mapped path if that has not been done. Returns @mapped. */
+int rkey_map(struct rkey *rkey);
+
+/* Returns 0, or -ESTALE if the region is known to have gone. */
+int rkey_check(struct rkey *rkey);
+
+/* Returns the path to use, -ESTALE, or -EOPNOTSUPP. */
+int rkey_path(struct rkey *rkey, bool write);
+
+/* Whether the device path works, wherever it stands in the order. */
+bool rkey_has_device(struct rkey *rkey);
+
+static inline struct device_target rkey_device_target(const struct rkey *rkey)
+{
+	return (struct device_target){ rkey->key.cookie, rkey->key.cookie_offset };
+}
+
+/* Returns false if nothing stands in the path's way, and otherwise says what does. */
+bool rkey_obstacle(struct rkey *rkey, bool write, enum memtug_path path, char *text,
+		    size_t size);
+
+#define RKEY_EMULATE 1 /* nothing moved: use the copy path */
+#define RKEY_PENDING 2 /* nothing moved: a mapping is on its way */
+
+/* Moves up to PIECES_MAX checked pieces, of MOVE_MAX bytes in all. Returns 0 or the above. */
+int rkey_move(struct rkey *rkey, bool write, const struct memtug_piece *pieces,
+	       unsigned int count);
+
+/* After a move. Its caller knows the length without a loop. */
+static force_inline void rkey_count(const struct rkey *rkey, bool write, uint64_t length)
+{
+	rkey->owner->row->bytes[rkey->used][write] += length;
+}
+
+/* Returns MEMTUG_PATH_MAPPED or MEMTUG_PATH_COPY for an atomic, or -ESTALE. */
+int rkey_atomic_path(struct rkey *rkey);
+
+/* Makes a checked atomic through a mapping. Returns 0, RKEY_EMULATE or an error. */
+int rkey_update(struct rkey *rkey, const struct memtug_update *update, void *fetched);
+
+#endif

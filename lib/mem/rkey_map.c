@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Opening a peer's region, and mapping it.
+ *
+ * Allocator memory is mapped from its arena, which also takes the owner's table of tokens. Both
+ * descriptors come through /proc if possible, since that needs nothing of the owner. Otherwise the
+ * module maps the region, and failing that the owner is asked.
+ */
+#include <unistd.h>
+
+#include "util/system.h"
+#include "mem/rkey.h"
+
+void rkey_owner_init(struct rkey_owner *owner, struct rkey_context *context, uint64_t id, rkey_request_fd_fn ask)
+{
+	*owner = (struct rkey_owner){ .context = context, .id = id, .ask = ask };
+	owner->cma[false] = UNPROBED;
+	owner->cma[true] = UNPROBED;
+	list_init(&owner->waiting);
+}
+
+static bool is_self(const struct rkey_owner *owner)
+{
+	return owner->id == owner->context->own->endpoint;
+}
+
+static int borrow(const struct rkey_owner *owner, const struct segment_id *id)
+{
+	return owner->pid ? segment_borrow(owner->pid, id) : -ENOENT;
+}
+
+static int map_table(struct rkey_owner *owner, int fd)
+{
+	if (fd < 0)
+		return -ESTALE;
+	return view_map(&owner->table, fd, 0, sizeof(uint64_t), VIEW_WHOLE, false);
+}
+
+static void find_token(struct rkey *rkey)
+{
+	struct rkey_owner *owner = rkey->owner;
+	const struct segment *own = &owner->context->own->table;
+	struct view table = owner->table;
+
+	if (is_self(owner))
+		table = (struct view){ .base = own->base, .size = own->size };
+	if (rkey->key.slot < table.size / sizeof(uint64_t))
+		rkey->token = (const _Atomic uint64_t *)table.base + rkey->key.slot;
+	else if (table.base || is_self(owner))
+		rkey->stale = true;
+}
+
+/* Nobody can vouch for a key from a peer, but this endpoint's own it can compare. */
+static bool is_own_key(const struct registry *own, const struct rkey_wire *key)
+{
+	struct region_ref ref = { .token = key->token, .slot = key->slot };
+	char *address;
+
+	return !registry_resolve(own, &ref, key->length, key->access, &address) &&
+	       (uintptr_t)address == key->address;
+}
+
+int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key, bool brief)
+{
+	if (!key->length || !key->token || !key->table.inode || key->length > PTRDIFF_MAX ||
+	    !(key->access & (MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE)))
+		return fail(-EBADMSG, "the key describes no region");
+	*rkey = (struct rkey){
+		.key = *key,
+		.owner = owner,
+		.mapped = UNPROBED,
+		.device = UNPROBED,
+		.stale = is_self(owner) && !is_own_key(owner->context->own, key),
+		.brief = brief,
+	};
+	list_init(&rkey->waiting);
+	if (owner->remote) {
+		rkey->mapped = rkey->device = owner->cma[false] = owner->cma[true] = -EREMOTE;
+		return 0;
+	}
+	if (!owner->table_id.inode && !is_self(owner)) {
+		int fd = borrow(owner, &key->table);
+
+		owner->table_id = key->table;
+		if (map_table(owner, fd))
+			owner->ask(owner, &owner->table_id);
+		fd_close(&fd);
+	}
+	find_token(rkey);
+	return rkey_check(rkey);
+}
+
+void rkey_close(struct rkey *rkey)
+{
+	list_remove(&rkey->waiting);
+	if (rkey->map)
+		map_cache_put(&rkey->owner->context->maps, rkey->map);
+	rkey->map = NULL;
+}
+
+static int map_arena(struct rkey *rkey, int fd)
+{
+	return map_cache_get_arena(&rkey->owner->context->maps, &rkey->key, fd, &rkey->map,
+			       &rkey->address);
+}
+
+/* Returns -ENOENT if it takes a descriptor from the owner. */
+static int map_arena_unaided(struct rkey *rkey)
+{
+	int fd, err = rkey->token ? map_arena(rkey, -1) : -ENOENT;
+
+	if (err != -ENOENT || !rkey->token)
+		return err;
+	fd = borrow(rkey->owner, &rkey->key.arena);
+	err = map_arena(rkey, fd);
+	fd_close(&fd);
+	return err;
+}
+
+/* Returns -EMEDIUMTYPE if the module has no part to play. */
+static int map_by_module(struct rkey *rkey)
+{
+	struct rkey_context *context = rkey->owner->context;
+
+	if (!(rkey->key.flags & RKEY_MAPPABLE) || !context->device->can_map)
+		return -EMEDIUMTYPE;
+	/* A mapping for a single pass costs more than the module's own copy. */
+	if (rkey->brief && !(rkey->key.flags & RKEY_LASTING))
+		return -EMEDIUMTYPE;
+	return map_cache_get_module(&context->maps, &rkey->key, context->device, &rkey->map,
+				&rkey->address);
+}
+
+static void ask_for_next(struct rkey_owner *owner)
+{
+	const struct rkey *first = container_of(owner->waiting.next, struct rkey, waiting);
+
+	if (!list_empty(&owner->waiting))
+		owner->ask(owner, owner->table.base ? &first->key.arena : &owner->table_id);
+}
+
+static void settle(struct rkey *rkey, int result)
+{
+	list_remove(&rkey->waiting);
+	rkey->mapped = result;
+	if (result == -ESTALE)
+		rkey->stale = true;
+}
+
+int rkey_map(struct rkey *rkey)
+{
+	struct rkey_owner *owner = rkey->owner;
+	int err;
+
+	if (rkey->mapped != UNPROBED)
+		return rkey->mapped;
+	if (is_self(owner)) {
+		rkey->address = (char *)(uintptr_t)rkey->key.address;
+		err = 0;
+	} else if (!rkey->key.arena.inode) {
+		err = map_by_module(rkey);
+	} else {
+		err = map_arena_unaided(rkey);
+		if (err == -ENOENT)
+			err = map_by_module(rkey) ? -EINPROGRESS : 0;
+	}
+	settle(rkey, err);
+	if (err == -EINPROGRESS) {
+		list_append(&owner->waiting, &rkey->waiting);
+		ask_for_next(owner);
+	}
+	return err;
+}
+
+static int resume(struct rkey *rkey, const struct segment_id *id, int fd)
+{
+	find_token(rkey);
+	if (!rkey->token)
+		return -ESTALE;
+	if (!segment_id_equal(id, &rkey->key.arena))
+		return -EINPROGRESS;
+	return fd < 0 ? -ESTALE : map_arena(rkey, fd);
+}
+
+void rkey_owner_take_fd(struct rkey_owner *owner, const struct segment_id *id, int fd)
+{
+	int table_error = owner->table.base ? 0 : map_table(owner, fd);
+
+	list_for_each(node, &owner->waiting) {
+		struct rkey *rkey = container_of(node, struct rkey, waiting);
+		int err = table_error ? table_error : resume(rkey, id, fd);
+
+		if (err != -EINPROGRESS)
+			settle(rkey, err);
+	}
+	ask_for_next(owner);
+}
+
+void rkey_owner_flush(struct rkey_owner *owner)
+{
+	list_for_each(node, &owner->waiting)
+		settle(container_of(node, struct rkey, waiting), -ECONNRESET);
+	map_cache_forget(&owner->context->maps, owner->id);
+}
+
+void rkey_owner_destroy(struct rkey_owner *owner)
+{
+	rkey_owner_flush(owner);
+	view_unmap(&owner->table);
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What an owner tells a peer about a region: enough for every path. New fields go at the end. */
+#ifndef MEM_RKEY_WIRE_H
+#define MEM_RKEY_WIRE_H
+
+#include "shm/segment.h"
+
+#define RKEY_MAPPABLE (1u << 0) /* the cookie has the right to map */
+#define RKEY_LASTING (1u << 1) /* it covers whole pages, and may come again in other keys */
+#define RKEY_UNPINNABLE (1u << 2) /* the kernel cannot reach this memory for another process */
+
+struct rkey_wire {
+	uint64_t endpoint; /* the owner's id */
+	uint64_t address;
+	uint64_t length;
+
+	/* While the region is registered, its slot in the owner's table holds its token. */
+	uint64_t token;
+	uint64_t table_address;
+	struct segment_id table;
+	uint32_t slot;
+
+	uint16_t access;
+	uint16_t flags; /* unknown ones are ignored */
+
+	struct segment_id arena; /* if it lies in allocator memory */
+	uint64_t arena_offset;
+
+	uint64_t cookie; /* if the module has it */
+	int32_t cookie_error; /* otherwise, why not */
+	uint32_t cookie_offset; /* where in the module's region this one starts */
+};
+
+_Static_assert(sizeof(struct rkey_wire) == 104, "a key has no padding");
+
+#endif

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Which memory a conduit may keep registered: the user's regions, and the allocator's blocks.
+ *
+ * A region that overlaps another is left out of the index. A buffer in it is then not known to be in
+ * a region, which costs only a registration.
+ */
+#include <search.h>
+
+#include "mem/registry.h"
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct rkey_wire *a = left, *b = right;
+
+	if (a->address + a->length <= b->address)
+		return -1;
+	return a->address >= b->address + b->length;
+}
+
+static void *start_of(const struct memtug_region *region)
+{
+	return (void *)(uintptr_t)region->key.address;
+}
+
+void span_add_region(struct memtug_region *region)
+{
+	struct rkey_wire **entry = tsearch(&region->key, &region->registry->steady, compare_ranges);
+
+	region->steady = true;
+	region->indexed = entry && *entry == &region->key;
+}
+
+void span_remove_region(struct memtug_region *region)
+{
+	struct registry *registry = region->registry;
+
+	if (region->indexed)
+		tdelete(&region->key, &registry->steady, compare_ranges);
+	if (region->steady && registry->net)
+		net_forget(registry->net, start_of(region), region->key.length);
+}
+
+struct net_span region_span(const struct memtug_region *region, void *start, uint64_t length)
+{
+	return (struct net_span){ start, length, region->steady ? start_of(region) : NULL,
+				  region->key.length };
+}
+
+struct net_span registry_span(const struct registry *registry, void *start, uint64_t length)
+{
+	const struct rkey_wire wanted = { .address = (uintptr_t)start, .length = length };
+	const struct block *block = heap_find(&registry->heap, start, length);
+	struct rkey_wire **entry;
+
+	if (block && block_holds(block, wanted.address, length))
+		return (struct net_span){ start, length, block->start, block->length };
+	entry = tfind(&wanted, &registry->steady, compare_ranges);
+	if (entry && range_within(wanted.address - (*entry)->address, length, (*entry)->length))
+		return region_span(container_of(*entry, struct memtug_region, key), start, length);
+	return (struct net_span){ .start = start, .length = length };
+}

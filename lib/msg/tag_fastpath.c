@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A blocking receive that takes its message straight from a fast box.
+ *
+ * Between a message's arrival and the reply to it, the request and the rest of a progress call cost a
+ * third as much as the cache line itself. So where the order of matching allows, the call watches its
+ * source's ring for a moment before it posts anything.
+ */
+#include "msg/tag.h"
+
+#define LOOKS 1024 /* at the ring, for each progress call: a microsecond or two */
+#define ROUNDS 2
+#define DIRECT_MAX 64 /* messages in a row with no progress call */
+
+/* Whether the next record from the source would be this receive's to take, if it matched. */
+static force_inline bool is_first_in_line(const struct memtug_peer *source,
+					  const struct space *space)
+{
+	return source->link.rx_fast && !source->inbox && !source->arrival.length &&
+	       list_empty(&space->posted.fresh) && list_empty(&space->posted.indexed) &&
+	       list_empty(&space->unexpected.messages);
+}
+
+static force_inline bool take(struct memtug_peer *source, const struct ring_record *record,
+			      const struct pattern *pattern, const struct buffer *buffer,
+			      const struct op_ctx *ctx)
+{
+	struct label label;
+
+	if (record->kind != RECORD_TAGGED || !label_read(&label, record) ||
+	    label_space(&label) != ctx->space || !pattern_matches(pattern, source, label.tag) ||
+	    label.length > buffer->length)
+		return false;
+	copy_payload(buffer->base, record->data, label.length);
+	if (ctx->envelope) {
+		envelope_fill(ctx->envelope, source, &label);
+		ctx->envelope->received = label.length;
+	}
+	fifo_consume_inline(&source->link, record);
+	return true;
+}
+
+bool receive_directly(const struct pattern *pattern, const struct buffer *buffer,
+		      const struct op_ctx *ctx)
+{
+	struct memtug_peer *source = pattern->source;
+	struct memtug_endpoint *endpoint = source->endpoint;
+	const struct space *space = endpoint->tagged->spaces[ctx->space];
+	struct ring_record record;
+	int found = 0;
+
+	if (!space || link_host_armed(&endpoint->host) || endpoint->host.sleep.crowded ||
+	    !endpoint->config.spin_us)
+		return false;
+	for (int round = 0; round <= ROUNDS && is_first_in_line(source, space); round++) {
+		for (int looks = round ? LOOKS : 1; looks && !found; looks--)
+			found = ring_peek(&source->link.rx, &record);
+		if (found) {
+			/* A source that always has a message ready must not starve the others. */
+			if (!round && ++endpoint->tagged->taken_at_once % DIRECT_MAX == 0)
+				return false;
+			return found > 0 && take(source, &record, pattern, buffer, ctx);
+		}
+		if (round == ROUNDS || endpoint_progress(endpoint) ||
+		    !list_empty(&endpoint->sending))
+			break;
+	}
+	return false;
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A hash table from patterns to queues. */
+#include <stdlib.h>
+
+#include "msg/tag_index.h"
+
+#define FIRST_BUCKETS 64
+
+static uint64_t mix(uint64_t value)
+{
+	value *= UINT64_C(0x9e3779b97f4a7c15);
+	return value ^ value >> 32;
+}
+
+static struct entry **bucket_of(const struct index *index, const struct pattern *key)
+{
+	uint64_t hash = mix(mix(mix((uintptr_t)key->source ^ key->ignore) ^ key->tag));
+
+	return &index->buckets[hash & index->mask];
+}
+
+/* Where the oldest entry with @key is linked, or else the end of its bucket. */
+static struct entry **link_to(const struct index *index, const struct pattern *key)
+{
+	struct entry **link = bucket_of(index, key);
+
+	while (*link && memcmp(&(*link)->key, key, sizeof(*key)) != 0)
+		link = &(*link)->next;
+	return link;
+}
+
+/* If there is no memory the buckets just get longer. */
+static void grow(struct index *index)
+{
+	uint64_t count = index->buckets ? 2 * (index->mask + 1) : FIRST_BUCKETS;
+	struct index larger = { calloc(count, sizeof(struct entry *)), count - 1, index->keys };
+
+	if (!larger.buckets)
+		return;
+	for (uint64_t i = 0; index->buckets && i <= index->mask; i++) {
+		for (struct entry *entry = index->buckets[i], *next; entry; entry = next) {
+			struct entry **bucket = bucket_of(&larger, &entry->key);
+
+			next = entry->next;
+			entry->next = *bucket;
+			*bucket = entry;
+		}
+	}
+	free(index->buckets);
+	*index = larger;
+}
+
+struct entry *index_add(struct index *index, const struct pattern *key, void *item)
+{
+	struct entry *entry, **link;
+
+	if (index->keys >= index->mask)
+		grow(index);
+	entry = index->buckets ? malloc(sizeof(*entry)) : NULL;
+	if (!entry)
+		return NULL;
+	link = link_to(index, key);
+	*entry = (struct entry){ .key = *key, .oldest = !*link, .item = item };
+	list_init(&entry->same);
+	if (entry->oldest) {
+		*link = entry;
+		index->keys++;
+	} else {
+		list_insert(&(*link)->same, &entry->same);
+	}
+	return entry;
+}
+
+void index_remove(struct index *index, struct entry *entry)
+{
+	struct entry *heir = container_of(entry->same.next, struct entry, same);
+
+	if (entry->oldest && heir == entry) {
+		*link_to(index, &entry->key) = entry->next;
+		index->keys--;
+	} else if (entry->oldest) {
+		heir->oldest = true;
+		heir->next = entry->next;
+		*link_to(index, &entry->key) = heir;
+	}
+	list_remove(&entry->same);
+	free(entry);
+}
+
+void *index_find(const struct index *index, const struct pattern *key)
+{
+	const struct entry *entry = index->keys ? *link_to(index, key) : NULL;
+
+	return entry ? entry->item : NULL;
+}
+
+void index_destroy(struct index *index)
+{
+	free(index->buckets);
+	*index = (struct index){ 0 };
+}

@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The user's receives and probes. */
+#include "util/abi.h"
+#include "msg/tag.h"
+
+static void release_receive(struct memtug_request *request)
+{
+	struct incoming *receive = &request->receive;
+
+	if (unlikely(receive->entry))
+		posted_unindex(&request->endpoint->tagged->spaces[receive->space]->posted, request);
+	buffer_release(&receive->buffer);
+}
+
+static int cancel_receive(struct memtug_request *request)
+{
+	if (request->receive.matched)
+		return fail(-EALREADY, "the receive has matched a message");
+	request_end(request, -ECANCELED);
+	return 0;
+}
+
+static const struct request_type receive_type = {
+	.release = release_receive,
+	.cancel = cancel_receive,
+};
+
+static force_inline int check_envelope(const struct memtug_envelope *envelope)
+{
+	if (likely(!envelope || envelope->size == sizeof(*envelope)))
+		return 0;
+	return abi_check(envelope, size_through(struct memtug_envelope, reserved));
+}
+
+static int fail_unreported(void)
+{
+	return fail(-EINVAL, "a receive needs a request, a counter or a callback");
+}
+
+static force_inline bool reported(const struct op_ctx *ctx)
+{
+	return ctx->handle || ctx->counter || ctx->done;
+}
+
+/* Checks what receives and probes have in common, and finds their space. */
+static force_inline int prepare(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				const struct op_ctx *ctx, struct space **space)
+{
+	if (unlikely(source && source->endpoint != endpoint))
+		return fail(-EINVAL, "the source is a peer of another endpoint");
+	if (unlikely(endpoint->closed))
+		return fail(-ECANCELED, "the endpoint is closing");
+	*space = space_get(endpoint->tagged, ctx->space);
+	if (unlikely(!*space))
+		return fail(-ENOMEM, "no memory for a tag space");
+	/* Without a connection, the source's death would go unseen. */
+	if (unlikely(source && !source->link.lane))
+		link_connect(&source->link);
+	return check_envelope(ctx->envelope);
+}
+
+static force_inline struct memtug_request *start(struct op_ctx *ctx, const struct buffer *buffer)
+{
+	struct incoming *receive = &ctx->request->receive;
+
+	receive->buffer = *buffer;
+	receive->envelope = ctx->envelope;
+	receive->entry = NULL;
+	receive->space = ctx->space;
+	receive->matched = false;
+	op_start(ctx, NULL, &receive_type);
+	return ctx->request;
+}
+
+/* @ctx has been initialised. If this fails, @buffer is still the caller's. */
+static int post(struct memtug_endpoint *endpoint, const struct pattern *pattern,
+		const struct buffer *buffer, struct op_ctx *ctx)
+{
+	struct memtug_claim *message = NULL;
+	struct memtug_request *request;
+	struct space *space;
+	int err;
+
+	if (unlikely(!reported(ctx)))
+		return fail_unreported();
+	err = prepare(endpoint, pattern->source, ctx, &space);
+	if (unlikely(err))
+		return err;
+	if (!list_empty(&space->unexpected.messages))
+		message = unexpected_find(&space->unexpected,
+					  &(struct pattern){ pattern->source, pattern->tag,
+							     pattern->ignore });
+	if (unlikely(!message && pattern->source && pattern->source->link.error))
+		return link_error(&pattern->source->link);
+	err = op_need_request(ctx, endpoint);
+	if (unlikely(err))
+		return err;
+	request = start(ctx, buffer);
+	if (message) {
+		receive_take(request, message);
+	} else {
+		request->receive.pattern = *pattern;
+		posted_add(&space->posted, request);
+	}
+	return 0;
+}
+
+static noinline int receive_slowly(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				   uint64_t tag, uint64_t ignore, void *data, uint64_t length,
+				   const struct memtug_op *op, struct memtug_request **request)
+{
+	struct pattern pattern = { source, tag & ~ignore, ignore };
+	struct buffer buffer;
+	struct op_ctx ctx;
+	int err;
+
+	if (unlikely(!endpoint))
+		return fail_null("endpoint");
+	guard_endpoint(endpoint);
+	err = buffer_init(&buffer, data, length);
+	if (!err)
+		err = op_init(&ctx, endpoint, op, request);
+	return err ? err : post(endpoint, &pattern, &buffer, &ctx);
+}
+
+/* Whether nothing about a receive calls for more than putting it at the end of its queue. */
+static force_inline bool is_routine(const struct memtug_endpoint *endpoint,
+				    const struct memtug_peer *source, const struct memtug_op *op)
+{
+	return !endpoint->lock && !endpoint->closed && endpoint->spare_requests &&
+	       (!source ||
+		(source->endpoint == endpoint && source->link.heard && !source->link.error)) &&
+	       op_is_plain(op, endpoint) &&
+	       (!op->envelope || op->envelope->size == sizeof(*op->envelope));
+}
+
+int memtug_tag_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
+		       uint64_t ignore, void *data, uint64_t length, const struct memtug_op *given,
+		       struct memtug_request **handle)
+{
+	static const struct memtug_op defaults = { .size = sizeof(defaults) };
+	const struct memtug_op *op = given ? given : &defaults;
+	struct op_ctx ctx = { .handle = handle };
+	struct space *space;
+
+	if (unlikely(!endpoint || !is_routine(endpoint, source, op) || !data ||
+		     (uintptr_t)data + length < length || !(op->counter || op->done || handle)))
+		return receive_slowly(endpoint, source, tag, ignore, data, length, given, handle);
+	space = endpoint->tagged->spaces[op->space];
+	if (unlikely(!space || !list_empty(&space->unexpected.messages)))
+		return receive_slowly(endpoint, source, tag, ignore, data, length, given, handle);
+	op_copy(&ctx, op);
+	ctx.request = request_take(endpoint);
+	ctx.request->receive.pattern = (struct pattern){ source, tag & ~ignore, ignore };
+	posted_add(&space->posted, start(&ctx, &(struct buffer){ data, length, NULL }));
+	return 0;
+}
+
+static int post_vector(struct memtug_endpoint *endpoint, const struct pattern *pattern,
+		       const struct iovec *iov, size_t count, struct op_ctx *ctx)
+{
+	struct buffer buffer;
+	int err = buffer_init_vector(&buffer, iov, count);
+
+	if (err)
+		return err;
+	guard_endpoint(endpoint);
+	err = post(endpoint, pattern, &buffer, ctx);
+	if (err)
+		buffer_release(&buffer);
+	return err;
+}
+
+int memtug_tag_receive_vector(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+			      uint64_t tag, uint64_t ignore, const struct iovec *iov, size_t count,
+			      const struct memtug_op *op, struct memtug_request **request)
+{
+	struct pattern pattern = { source, tag & ~ignore, ignore };
+	struct op_ctx ctx;
+	int err = endpoint ? op_init(&ctx, endpoint, op, request) : fail_null("endpoint");
+
+	return err ? err : post_vector(endpoint, &pattern, iov, count, &ctx);
+}
+
+int tag_internal_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
+		    uint64_t ignore, const struct iovec *iov, size_t count,
+		    const struct memtug_op *op, struct memtug_request **request)
+{
+	struct pattern pattern = { source, tag & ~ignore, ignore };
+	struct op_ctx ctx;
+	int err = op_init(&ctx, endpoint, op, request);
+
+	ctx.space = TAG_INTERNAL_SPACE;
+	return err ? err : post_vector(endpoint, &pattern, iov, count, &ctx);
+}
+
+struct probe {
+	struct unexpected *queue;
+	struct pattern pattern;
+};
+
+static bool probe_over(const void *arg)
+{
+	const struct probe *probe = arg;
+	const struct memtug_peer *source = probe->pattern.source;
+
+	return unexpected_find(probe->queue, &probe->pattern) || (source && source->link.error);
+}
+
+int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
+		     uint64_t ignore, const struct memtug_op *op, int timeout_ms,
+		     struct memtug_claim **claim)
+{
+	struct probe probe = { .pattern = { source, tag & ~ignore, ignore } };
+	struct memtug_claim *message;
+	struct op_ctx ctx;
+	struct space *space;
+	int err = endpoint ? op_init_inline(&ctx, endpoint, op) : fail_null("endpoint");
+
+	if (err)
+		return err;
+	guard_endpoint(endpoint);
+	err = prepare(endpoint, source, &ctx, &space);
+	if (err)
+		return err;
+	probe.queue = &space->unexpected;
+	err = probe_over(&probe) ? 0 : endpoint_wait(endpoint, timeout_ms, probe_over, &probe);
+	if (err)
+		return err;
+	message = unexpected_find(probe.queue, &probe.pattern);
+	if (!message)
+		return memtug_peer_status(source);
+	if (ctx.envelope)
+		envelope_fill(ctx.envelope, message->peer, &message->label);
+	if (claim) {
+		unexpected_claim(message);
+		*claim = message;
+	}
+	return 0;
+}
+
+static int take_claim(struct memtug_claim *claim, const struct buffer *buffer,
+		      const struct memtug_op *op, struct memtug_request **request)
+{
+	struct op_ctx ctx;
+	int err;
+
+	if (!claim)
+		return fail_null("claim");
+	guard_endpoint(claim->endpoint);
+	err = op_init(&ctx, claim->endpoint, op, request);
+	if (!err && buffer->length && !reported(&ctx))
+		err = fail_unreported();
+	if (!err)
+		err = check_envelope(ctx.envelope);
+	if (!err)
+		err = op_need_request(&ctx, claim->endpoint);
+	if (!err)
+		receive_take(start(&ctx, buffer), claim);
+	return err;
+}
+
+int memtug_claim_receive(struct memtug_claim *claim, void *data, uint64_t length,
+			 const struct memtug_op *op, struct memtug_request **request)
+{
+	struct buffer buffer;
+	int err = buffer_init(&buffer, data, length);
+
+	return err ? err : take_claim(claim, &buffer, op, request);
+}
+
+int memtug_claim_receive_vector(struct memtug_claim *claim, const struct iovec *iov, size_t count,
+				const struct memtug_op *op, struct memtug_request **request)
+{
+	struct buffer buffer;
+	int err = buffer_init_vector(&buffer, iov, count);
+
+	if (err)
+		return err;
+	err = take_claim(claim, &buffer, op, request);
+	if (err)
+		buffer_release(&buffer);
+	return err;
+}

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A conduit on libfabric, as the files of this layer share it. The net's lock covers all of it,
+ * which is what FI_THREAD_DOMAIN asks for.
+ *
+ * It has two endpoints. The first carries frames, and is what peers read from. The second only starts
+ * reads, and is opened when one is wanted. Closing an endpoint is the one way that libfabric gives to
+ * take a buffer back from a read, and closing this one costs no frame.
+ */
+#ifndef NET_OFI_CONDUIT_H
+#define NET_OFI_CONDUIT_H
+
+#include "net/driver.h"
+#include "net/ofi/transport.h"
+
+#define COMPLETIONS_MAX 32 /* read from one queue in one poll */
+
+/* An endpoint and its completion queue. */
+struct port {
+	struct fid_ep *ep;
+	struct fid_cq *cq;
+	int fd; /* -1 if the provider has none */
+	bool watched; /* by the poller */
+	unsigned int awake; /* completions since the last sleep */
+};
+
+struct ofi_conduit {
+	struct memtug_conduit base;
+	struct driver_setup *setup;
+	const struct transport *transport;
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct port main;
+	struct port bulk;
+	unsigned int reads; /* on @bulk */
+	uint64_t bulk_polled;
+
+	struct list posted; /* receive buffers, oldest first */
+	struct list draining; /* those that take no new frame, but may still be written to */
+	struct list unposted;
+	unsigned int posted_count;
+	unsigned int receive_count;
+	bool multi_receive;
+	bool packs_tightly;
+
+	struct list idle_sends;
+	struct list busy_sends;
+	unsigned int send_count;
+
+	void *cache; /* a search tree of pins */
+	struct list cached; /* those that are not in use, oldest first */
+	struct list pins; /* all the others */
+};
+
+static inline struct ofi_conduit *ofi_conduit(struct memtug_conduit *conduit)
+{
+	return container_of(conduit, struct ofi_conduit, base);
+}
+
+/* port.c. @multi_receive asks for buffers that are used until a frame may no longer fit. */
+int port_open(struct ofi_conduit *conduit, struct port *port, bool multi_receive);
+void port_close(struct ofi_conduit *conduit, struct port *port);
+uint64_t port_arm(const struct ofi_conduit *conduit, struct port *port);
+
+/* Calls @ended for each completion. With an error, memtug_last_error() describes it. */
+typedef void (*port_ended_fn)(struct ofi_conduit *conduit, const struct fi_cq_data_entry *entry,
+			      int err);
+int port_poll(struct ofi_conduit *conduit, struct port *port, port_ended_fn ended);
+
+/* frames.c */
+int frames_open(struct ofi_conduit *conduit);
+void frames_close(struct ofi_conduit *conduit); /* after the main port's endpoint */
+int frames_send(struct memtug_conduit *base, struct port_address *to, const struct iovec parts[2]);
+int frames_poll(struct ofi_conduit *conduit);
+void frames_disown(struct ofi_conduit *conduit, const struct port_address *to);
+
+/* memory.c */
+int memory_register(struct ofi_conduit *conduit, void *start, uint64_t length, uint64_t access,
+		    struct fid_mr **result);
+int memory_pin(struct memtug_conduit *base, const struct net_span *span, struct net_rkey *grant,
+	       struct pin **result);
+void memory_unpin(struct pin *pin);
+void memory_forget(struct memtug_conduit *base, void *hull, uint64_t length);
+void *memory_descriptor(const struct pin *pin);
+
+/* Deregisters all that has one of the rights in @access. */
+void memory_revoke(struct ofi_conduit *conduit, uint64_t access);
+
+/* bulk.c */
+int bulk_open(struct ofi_conduit *conduit);
+int bulk_read(struct memtug_conduit *base, const struct port_address *from, struct net_read *read);
+int bulk_poll(struct ofi_conduit *conduit);
+void bulk_stop(struct memtug_conduit *base);
+
+/* hangup.c */
+void hangup_reads(struct ofi_conduit *conduit);
+
+#endif

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Opening a conduit on the best transport that will have it, and the driver's table. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "net/ofi/conduit.h"
+#include "net/ofi/ofi.h"
+
+static int list(struct driver_setup *setup)
+{
+	if (!setup->state)
+		setup->state = calloc(1, sizeof(struct transports));
+	if (!setup->state)
+		return fail(-ENOMEM, "no memory for the list of transports");
+	return transports_list(setup->state);
+}
+
+static void release(struct driver_setup *setup)
+{
+	if (setup->state)
+		transports_release(setup->state);
+	free(setup->state);
+}
+
+static int describe(struct driver_setup *setup, unsigned int index,
+		    struct memtug_transport_info *info)
+{
+	int err = list(setup);
+	const struct transports *transports = setup->state;
+
+	if (err)
+		return err;
+	if (index >= transports->count)
+		return fail(-ENOENT, "there are only %u transports", transports->count);
+	*info = transports->all[index].about;
+	return 0;
+}
+
+static void close_conduit(struct memtug_conduit *base)
+{
+	struct ofi_conduit *conduit = ofi_conduit(base);
+
+	bulk_stop(base);
+	libfabric_close(conduit->main.ep);
+	frames_close(conduit);
+	memory_revoke(conduit, FI_REMOTE_READ);
+	port_close(conduit, &conduit->main);
+	libfabric_close(conduit->av);
+	libfabric_close(conduit->domain);
+	libfabric_close(conduit->fabric);
+	free(conduit);
+}
+
+static uint16_t short_hash(uint64_t seed, const char *name)
+{
+	uint64_t hash = hash_more(seed, name, strlen(name));
+
+	return hash ^ hash >> 16 ^ hash >> 32 ^ hash >> 48;
+}
+
+/* A name on the loopback interface means something else on every other node. */
+static int make_card(struct ofi_conduit *conduit)
+{
+	const struct memtug_transport_info *about = &conduit->transport->about;
+	uint64_t seed = about->kind == MEMTUG_TRANSPORT_LOCAL ? contact_place() : HASH_START;
+	struct net_card *card = &conduit->base.card;
+	size_t length = sizeof(card->name);
+	int err = libfabric_check(fi_getname(&conduit->main.ep->fid, card->name, &length),
+				  "fi_getname");
+
+	/* A name that is a string varies in length, and every card of a protocol must not. */
+	card->length = conduit->info->addr_format == FI_ADDR_STR ? sizeof(card->name) : length;
+	card->protocol = short_hash(seed ^ conduit->info->addr_format, about->provider);
+	card->network = short_hash(HASH_START, about->network);
+	return err;
+}
+
+static int start(struct ofi_conduit *conduit)
+{
+	struct fi_info *info = conduit->info;
+	struct fi_av_attr attr = { .type = info->domain_attr->av_type };
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	int err = libfabric_check(libfabric.fabric(info->fabric_attr, &fabric, NULL), "fi_fabric");
+
+	if (err)
+		return err;
+	conduit->fabric = fabric;
+	err = libfabric_check(fi_domain(fabric, info, &domain, NULL), "fi_domain");
+	if (err)
+		return err;
+	conduit->domain = domain;
+	err = libfabric_check(fi_av_open(domain, &attr, &av, NULL), "fi_av_open");
+	if (err)
+		return err;
+	conduit->av = av;
+	err = port_open(conduit, &conduit->main, info->caps & FI_MULTI_RECV);
+	if (!err)
+		err = frames_open(conduit);
+	return err ? err : make_card(conduit);
+}
+
+static int open_on(struct driver_setup *setup, const struct transport *transport,
+		   struct memtug_conduit **result)
+{
+	const struct transports *transports = setup->state;
+	struct ofi_conduit *conduit = malloc(sizeof(*conduit));
+	int err;
+
+	if (!conduit)
+		return fail(-ENOMEM, "no memory for a conduit");
+	*conduit = (struct ofi_conduit){
+		.base.info.transport = transport - transports->all,
+		.base.info.priority = transport->about.priority,
+		.base.frame_max = min_u64(FRAME_MAX, transport->info->ep_attr->max_msg_size),
+		.base.rma = transport->about.flags & MEMTUG_TRANSPORT_RMA,
+		.setup = setup,
+		.transport = transport,
+		.info = transport->info,
+		.main.fd = -1,
+		.bulk.fd = -1,
+	};
+	list_init(&conduit->posted);
+	list_init(&conduit->draining);
+	list_init(&conduit->unposted);
+	list_init(&conduit->idle_sends);
+	list_init(&conduit->busy_sends);
+	list_init(&conduit->cached);
+	list_init(&conduit->pins);
+	err = start(conduit);
+	if (err)
+		close_conduit(&conduit->base);
+	else
+		*result = &conduit->base;
+	return err;
+}
+
+static void keep_obstacle(struct driver_setup *setup, struct transport *transport)
+{
+	snprintf(transport->obstacle, sizeof(transport->obstacle), "%s", memtug_last_error());
+	transport->about.obstacle = transport->obstacle;
+	log_print(&setup->config->log, MEMTUG_LOG_INFO, "skipping %s on %s: %s",
+		  transport->about.provider, transport->about.interface, transport->obstacle);
+}
+
+static int open_conduit(struct driver_setup *setup, const struct attributes *attributes,
+			struct memtug_conduit **conduit)
+{
+	int err = list(setup);
+	const struct transports *transports = setup->state;
+	const struct transport *first = NULL;
+
+	if (err)
+		return err;
+	for (unsigned int i = 0; i < transports->count; i++) {
+		struct transport *transport = &transports->all[i];
+
+		if (!transport_matches(transport, attributes))
+			continue;
+		transport->about.obstacle = NULL;
+		if (!open_on(setup, transport, conduit))
+			return 0;
+		keep_obstacle(setup, transport);
+		first = first ? first : transport;
+	}
+	if (!first)
+		return fail(-ENODEV, "none of libfabric's %u transports has those attributes",
+			    transports->count);
+	return fail(-ENODEV, "no transport with those attributes opens; %s on %s: %s",
+		    first->about.provider, first->about.interface, first->obstacle);
+}
+
+static int resolve(struct memtug_conduit *base, const struct net_card *card,
+		   struct port_address *address)
+{
+	struct ofi_conduit *conduit = ofi_conduit(base);
+	fi_addr_t handle = FI_ADDR_NOTAVAIL;
+
+	if (conduit->info->addr_format == FI_ADDR_STR && card->name[sizeof(card->name) - 1])
+		return -EINVAL;
+	if (fi_av_insert(conduit->av, card->name, 1, &handle, 0, NULL) != 1)
+		return -EINVAL;
+	*address = (struct port_address){ .handle = handle };
+	return 0;
+}
+
+/* fi_av(3) leaves it undefined what becomes of sends to an address that is removed. */
+static void unresolve(struct memtug_conduit *base, struct port_address *address)
+{
+	fi_addr_t handle = address->handle;
+
+	if (address->sends)
+		frames_disown(ofi_conduit(base), address);
+	else if (!base->closing)
+		fi_av_remove(ofi_conduit(base)->av, &handle, 1, 0);
+}
+
+static int poll_conduit(struct memtug_conduit *base)
+{
+	/* Frames last: a peer that gave up during a read has said so by the time that ends. */
+	int count = bulk_poll(ofi_conduit(base));
+
+	return count + frames_poll(ofi_conduit(base));
+}
+
+static uint64_t arm(struct memtug_conduit *base)
+{
+	struct ofi_conduit *conduit = ofi_conduit(base);
+
+	conduit->bulk_polled = 0;
+	return min_u64(port_arm(conduit, &conduit->main), port_arm(conduit, &conduit->bulk));
+}
+
+const struct driver ofi_driver = {
+	.transport = describe,
+	.open = open_conduit,
+	.close = close_conduit,
+	.release = release,
+	.resolve = resolve,
+	.unresolve = unresolve,
+	.send = frames_send,
+	.poll = poll_conduit,
+	.arm = arm,
+	.pin = memory_pin,
+	.unpin = memory_unpin,
+	.forget = memory_forget,
+	.read = bulk_read,
+	.stop_reads = bulk_stop,
+};

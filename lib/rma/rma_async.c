@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Choosing transfers for the io_uring, and taking its results. */
+#include <stdio.h>
+
+#include "rma/rma_async.h"
+
+static int room(struct memtug_endpoint *endpoint)
+{
+	if (endpoint->config.async_threshold == UINT64_MAX ||
+	    !config_allows(&endpoint->config, MEMTUG_PATH_DEVICE))
+		return -ECANCELED;
+	return uring_room(&endpoint->uring, &endpoint->device);
+}
+
+bool background_suits(struct memtug_remote *remote, bool write, const struct iov_iter *iter, bool asked)
+{
+	struct memtug_endpoint *endpoint = remote->peer->endpoint;
+	uint64_t pieces = iter->total - iter->next + 1;
+	int slots;
+
+	if (iov_iter_done(iter) ||
+	    (!asked && (pieces > 1 || iter->piece.length < endpoint->config.async_threshold)))
+		return false;
+	if (asked ? !rkey_has_device(&remote->rkey) :
+		    rkey_path(&remote->rkey, write) != MEMTUG_PATH_DEVICE)
+		return false;
+	slots = room(endpoint);
+	return slots > 0 && pieces <= (uint64_t)slots;
+}
+
+void background_start(struct memtug_endpoint *endpoint, struct transfer *transfer)
+{
+	struct device_target target = rkey_device_target(transfer->rkey);
+	uint64_t *bytes = transfer->rkey->owner->row->bytes[MEMTUG_PATH_DEVICE];
+
+	for (struct iov_iter iter = transfer->iter; !iov_iter_done(&iter);
+	     iov_iter_advance(&iter, iter.piece.length)) {
+		if (uring_queue(&endpoint->uring, &endpoint->device, &target, transfer->write,
+				&iter.piece, transfer)) {
+			transfer->outstanding++;
+			bytes[transfer->write] += iter.piece.length;
+		} else {
+			transfer->redo = true;
+		}
+	}
+}
+
+static void piece_done(void *tag, int status)
+{
+	struct transfer *transfer = tag;
+
+	transfer->redo |= status == URING_REDO;
+	transfer_part_back(transfer, status == URING_REDO ? 0 : status);
+}
+
+int background_run(struct memtug_endpoint *endpoint)
+{
+	return uring_run(&endpoint->uring, piece_done);
+}
+
+void background_wait(struct memtug_endpoint *endpoint, const uint64_t *transfers)
+{
+	while (*transfers)
+		uring_wait(&endpoint->uring, piece_done);
+}
+
+const char *memtug_endpoint_background_obstacle(struct memtug_endpoint *endpoint)
+{
+	int err;
+
+	if (!endpoint)
+		return "the endpoint is null";
+	guard_endpoint(endpoint);
+	err = room(endpoint);
+	if (err >= 0)
+		return NULL;
+	if (err == -ECANCELED)
+		return "async_threshold is never, or the paths setting leaves device out";
+	if (endpoint->device.fd < 0)
+		return device_explain(endpoint->device.fd);
+	if (err == -ENOPKG)
+		return "this library was built without liburing";
+	if (!endpoint->device.can_queue)
+		return "the module has no io_uring commands on this kernel";
+	snprintf(obstacle_text(), ERROR_TEXT_MAX, "io_uring is not available: %s", error_name(err));
+	return obstacle_text();
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An endpoint's counters, in a segment that no peer maps. A monitor finds it by its name among the
+ * process's descriptors in /proc, so the kernel decides who may look, and it goes with the process.
+ *
+ * Only the endpoint writes, with plain stores. Nothing here is secret. Monitors and programs come
+ * from different releases: a row may grow at its end, and any other change needs a new version.
+ */
+#ifndef SHM_STATS_H
+#define SHM_STATS_H
+
+#include <memtug.h>
+#include <stdatomic.h>
+
+#include "shm/slots.h"
+
+#define STATS_NAME "memtug-tally"
+#define STATS_VERSION 1
+
+/* The ways are those of enum memtug_path, and this one. */
+#define STATS_CONDUIT 4
+#define STATS_WAYS 5
+
+/* The same as a bool "write". */
+enum stats_direction {
+	STATS_IN,
+	STATS_OUT,
+};
+
+/* The rows follow it. The first sums the peers that have no row, and is the only one with no id. */
+struct stats_head {
+	_Atomic uint32_t version; /* 0 until the rest is there */
+	uint32_t row_size;
+	uint64_t endpoint;
+	_Atomic uint32_t rows; /* those in use are among the first so many */
+	_Atomic uint32_t sequence; /* odd while counts are moving from one row to another */
+	uint64_t reserved[5];
+};
+
+struct stats_row {
+	uint64_t peer;
+	uint64_t flags; /* MEMTUG_PEER_* */
+	uint64_t bytes[STATS_WAYS][2]; /* by enum stats_direction */
+};
+
+_Static_assert(sizeof(struct stats_head) == 64 && sizeof(struct stats_row) == 96, "version 1");
+_Static_assert(MEMTUG_PATH_COPY + 1 == STATS_CONDUIT, "a new path needs a place at the row's end");
+
+struct stats {
+	struct segment segment;
+	struct slots rows;
+};
+
+int stats_create(struct stats *stats, uint64_t endpoint, uint32_t peers);
+void stats_destroy(struct stats *stats);
+
+/* Never fails: the first row serves a peer that can have no other. Release with stats_drop(). */
+struct stats_row *stats_take(struct stats *stats, uint64_t peer);
+void stats_drop(struct stats *stats, struct stats_row *row);
+
+#endif

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Small services of the kernel that libc wraps badly or not at all. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+
+#include "util/error.h"
+#include "util/system.h"
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+#define DEFAULT_OVERFLOW_UID 65534
+
+int random_fill(void *buffer, size_t size)
+{
+	while (getrandom(buffer, size, 0) < 0)
+		if (errno != EINTR)
+			return fail_errno("getrandom");
+	return 0;
+}
+
+int process_watch(pid_t pid)
+{
+	long fd = syscall(SYS_pidfd_open, pid, 0);
+
+	return fd < 0 ? -errno : (int)fd;
+}
+
+/* Adds up one column of numbers, over the lines of a /proc file that start with @prefix. */
+static uint64_t proc_sum(const char *path, const char *prefix, int column, uint64_t fallback)
+{
+	FILE *file = fopen(path, "re");
+	bool found = false;
+	uint64_t sum = 0;
+	char line[128];
+
+	if (!file)
+		return fallback;
+	while (fgets(line, sizeof(line), file)) {
+		char *at = line + strlen(prefix);
+		uint64_t value = 0;
+
+		if (strncmp(line, prefix, strlen(prefix)) != 0)
+			continue;
+		for (int i = 0; i <= column; i++)
+			value = strtoull(at, &at, 10);
+		sum += value;
+		found = true;
+	}
+	fclose(file);
+	return found ? sum : fallback;
+}
+
+/*
+ * Every user that our namespace does not map reads as the overflow id. So that id names one user
+ * only where all ids are mapped.
+ */
+bool user_is_ours(uid_t uid)
+{
+	if (uid != geteuid())
+		return false;
+	if (uid != proc_sum("/proc/sys/kernel/overflowuid", "", 0, DEFAULT_OVERFLOW_UID))
+		return true;
+	return proc_sum("/proc/self/uid_map", "", 2, 0) == UINT32_MAX;
+}
+
+uint64_t memory_huge_size(void)
+{
+	return proc_sum("/proc/meminfo", "Hugepagesize:", 0, 0) * 1024;
+}
+
+uint64_t memory_available(void)
+{
+	uint64_t kib = proc_sum("/proc/meminfo", "MemAvailable:", 0, UINT64_MAX);
+
+	if (kib == UINT64_MAX)
+		return UINT64_MAX;
+	return (kib + proc_sum("/proc/meminfo", "SwapFree:", 0, 0)) * 1024;
+}
+
+/* Whether the mappings that meet a range all allow the access, as /proc shows them. */
+static bool protection_allows(uintptr_t start, uintptr_t end, bool write)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	bool allows = maps;
+	char *line = NULL;
+	size_t size = 0;
+
+	while (allows && getline(&line, &size, maps) > 0) {
+		char *at = line;
+		uintptr_t from = strtoull(at, &at, 16), to = strtoull(at + 1, &at, 16);
+
+		if (from < end && to > start)
+			allows = at[1] == 'r' && (!write || at[2] == 'w');
+	}
+	free(line);
+	if (maps)
+		fclose(maps);
+	return allows;
+}
+
+int memory_probe(void *address, uint64_t length, bool write)
+{
+	int advice = write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+	uint64_t lead = (uintptr_t)address & (page_size() - 1);
+	char *start = (char *)address - lead;
+	int cause;
+
+	if (!madvise(start, lead + length, advice))
+		return 0;
+	cause = errno;
+	if (msync(start, lead + length, MS_ASYNC))
+		return fail(-EFAULT, "part of the %ju bytes at %p is not mapped", (uintmax_t)length,
+			    address);
+	if (cause == ENOMEM)
+		return fail(-ENOMEM, "no memory for the %ju bytes at %p", (uintmax_t)length,
+			    address);
+	if (cause != EINVAL ||
+	    !protection_allows((uintptr_t)start, (uintptr_t)address + length, write))
+		return fail(-EFAULT, "part of the %ju bytes at %p cannot be %s", (uintmax_t)length,
+			    address, write ? "written" : "read");
+	/* Linux before 5.14 lacks the advice altogether. */
+	return madvise(start, 0, advice) ? 0 : MEMORY_UNPINNABLE;
+}

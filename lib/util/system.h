@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Small services of the kernel that libc wraps badly or not at all. */
+#ifndef UTIL_SYSTEM_H
+#define UTIL_SYSTEM_H
+
+#include <sys/types.h>
+#include <unistd.h>
+
+#include "util/fd.h"
+#include "util/util.h"
+
+static inline uint64_t page_size(void)
+{
+	return (uint64_t)getpagesize();
+}
+
+/* Fills at most 256 bytes with values fit for secrets. */
+int random_fill(void *buffer, size_t size);
+
+/* A descriptor that polls readable once the process has exited, or -errno. */
+int process_watch(pid_t pid);
+
+/* Whether @uid, as a socket reported it, is certainly the user that this process runs as. */
+bool user_is_ours(uid_t uid);
+
+/* The size of the default huge page, or 0 if there is none. */
+uint64_t memory_huge_size(void);
+
+/* How much more memory and swap the node can give; UINT64_MAX if unknown. */
+uint64_t memory_available(void);
+
+/* Device or PFN memory, such as a mapping through the module: only this process can copy it. */
+#define MEMORY_UNPINNABLE 1
+
+/* Faults a range in, to see that it is all there and allows the access. Returns 0 or the above. */
+int memory_probe(void *address, uint64_t length, bool write);
+
+#endif
