@@ -10,17 +10,16 @@
 #ifndef CORE_COPY_H
 #define CORE_COPY_H
 
-#include "util/util.h"
+#include <stdatomic.h>
+
+#include "util/autotune.h"
+#include "util/clock.h"
 
 /* A shorter copy is too quick to time, and gains too little. */
 #define STORES_MIN 2048
 
-/* For one peer and one kind of destination. All zeroes knows nothing. */
-struct stores {
-	uint32_t cost[2]; /* nanoseconds a MiB, indexed by "streaming" */
-	uint32_t turns;
-	bool streaming;
-};
+#define STORES_SAMPLE_PERIOD 8
+#define STORES_RETRY_PERIOD 64
 
 struct stores_trial {
 	uint64_t start; /* 0 if this copy is not timed */
@@ -28,7 +27,23 @@ struct stores_trial {
 };
 
 /* These two go around a copy. */
-struct stores_trial stores_begin(struct stores *stores);
-void stores_end(struct stores *stores, struct stores_trial trial, uint64_t length);
+static inline struct stores_trial stores_begin(struct autotune *tuner)
+{
+	uint64_t start = autotune_wants_sample(tuner, STORES_SAMPLE_PERIOD) ? clock_now() : 0;
+
+	return (struct stores_trial){ start, autotune_choose(tuner, STORES_RETRY_PERIOD) };
+}
+
+static inline void stores_end(struct autotune *tuner, struct stores_trial trial, uint64_t length)
+{
+	uint64_t ns;
+
+	if (!trial.start)
+		return;
+	atomic_thread_fence(memory_order_seq_cst);
+	ns = clock_now() - trial.start;
+	/* The reader pays for non-temporal stores too, and that is not seen from here. */
+	autotune_record(tuner, trial.streaming, length, trial.streaming ? ns * 3 / 2 : ns);
+}
 
 #endif

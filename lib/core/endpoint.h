@@ -35,13 +35,6 @@ struct spare_buffer {
 	bool used; /* since the last chores */
 };
 
-/* What the last yields showed about the CPU: see wait.c. */
-struct pacing {
-	unsigned int crowding;
-	unsigned int hogged;
-	long switches;
-};
-
 struct memtug_endpoint {
 	struct link_host host;
 	struct endpoint_lock *lock; /* null unless threads may share it */
@@ -62,7 +55,6 @@ struct memtug_endpoint {
 	struct uring uring;
 	unsigned int watchers; /* clients and waits that look at words which peers write */
 	unsigned int pollers; /* waits among those for a word that anybody may write */
-	struct pacing pacing;
 	struct config config;
 
 	struct memtug_request **request_table; /* all that were made, spare or not */
@@ -74,7 +66,7 @@ struct memtug_endpoint {
 	memtug_failure_fn on_failure;
 	void *failure_arg;
 	struct spare_buffer spare;
-	struct gauge gauges[2]; /* indexed by "exchange" */
+	struct autotune_by_size gauges[2]; /* indexed by "exchange" */
 	struct device device;
 	struct registry registry;
 	struct rkey_context rkeys;
@@ -123,8 +115,8 @@ struct memtug_peer {
 	struct list offers; /* tagged sends that wait for their receive */
 	struct list duties; /* offers for which there is something to send */
 	struct assist *assist; /* the offer that this side is helping to copy */
-	struct stores record_stores;
-	struct stores assist_stores;
+	struct autotune record_stores;
+	struct autotune assist_stores;
 	unsigned int first_source; /* which kind of traffic to it goes first */
 	int flush_error;
 	struct list sending;

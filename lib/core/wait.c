@@ -2,22 +2,11 @@
 /*
  * Waiting, and the descriptor for those who wait elsewhere.
  *
- * A wait spins at first, since an answer is usually microseconds away. It yields between bursts of
- * spinning, which also shows whether other threads want the CPU. If they do it stops spinning, and
- * otherwise it goes on for spin_us. Then it sleeps until a peer wakes it.
+ * A wait makes progress for as long as util/spin.h says, and then sleeps until a peer wakes it.
  */
-#include <sched.h>
-#include <sys/resource.h>
-
 #include "core/endpoint.h"
 #include "link/remote.h"
 
-#define BURST 256 /* idle progress calls between two yields: a few microseconds */
-#define SWITCH_NS 2000 /* a yield that is quicker has run nobody else */
-#define CROWDED 2 /* yields in a row that did */
-#define CROWDED_YIELDS 8 /* in one wait: a hand-over is cheaper than a sleep, if it comes soon */
-#define HOG_NS NS_PER_MS /* to a thread that keeps the CPU this long, a sleeper gets back sooner */
-#define HOG_WAITS 16
 #define POLL_MS 10 /* for what wakes nobody: a store to a word */
 #define BACKGROUND_MS 1 /* and the end of a copy in an io_uring worker */
 
@@ -28,8 +17,7 @@ struct waiter {
 	bool (*over)(const void *arg);
 	const void *arg;
 	uint64_t deadline; /* 0 until the clock has been read */
-	uint64_t idle_since; /* likewise */
-	unsigned int yields;
+	struct spin_wait spin;
 };
 
 static bool expired(struct waiter *waiter, uint64_t now)
@@ -40,48 +28,13 @@ static bool expired(struct waiter *waiter, uint64_t now)
 	return now >= waiter->deadline;
 }
 
-static bool others_ran(struct pacing *pacing)
+static void wait_yield(struct memtug_endpoint *endpoint, uint64_t now)
 {
-	long before = pacing->switches;
-	struct rusage usage;
-
-	if (getrusage(RUSAGE_THREAD, &usage))
-		return true;
-	pacing->switches = usage.ru_nivcsw;
-	return pacing->switches != before;
-}
-
-static void yield(struct memtug_endpoint *endpoint, uint64_t now)
-{
-	struct pacing *pacing = &endpoint->pacing;
 	unsigned int depth = endpoint_drop_lock(endpoint);
-	uint64_t took;
+	uint64_t took = spin_yield(now);
 
-	sched_yield();
-	took = clock_now() - now;
 	endpoint_retake_lock(endpoint, depth);
-	if (took < SWITCH_NS || !others_ran(pacing))
-		pacing->crowding = 0;
-	else if (pacing->crowding < CROWDED)
-		pacing->crowding++;
-	else if (took >= HOG_NS)
-		pacing->hogged = HOG_WAITS;
-	endpoint->host.sleep.crowded = pacing->crowding == CROWDED;
-}
-
-static bool should_sleep(struct memtug_endpoint *endpoint, const struct waiter *waiter,
-			 uint64_t now)
-{
-	struct pacing *pacing = &endpoint->pacing;
-
-	if (endpoint->config.spin_us == UINT64_MAX)
-		return false;
-	if (pacing->hogged) {
-		pacing->hogged--;
-		return true;
-	}
-	return (now - waiter->idle_since) / 1000 >= endpoint->config.spin_us ||
-	       (endpoint->host.sleep.crowded && waiter->yields >= CROWDED_YIELDS);
+	spin_yielded(&endpoint->host.spin, took);
 }
 
 static uint64_t length_of(const struct list *list)
@@ -165,14 +118,14 @@ static void doze(struct memtug_endpoint *endpoint, struct waiter *waiter, uint64
 	if (endpoint->lock)
 		lock_wake_followers(endpoint->lock);
 	if (!armed) {
-		waiter->idle_since = 0;
+		waiter->spin.idle_since = 0;
 		return;
 	}
 	limit_ms = sleep_limit_ms(endpoint, now, waiter->deadline);
 	/* A nap of an eighth adds little to a wait that has been this long already. */
 	if (endpoint->pollers)
 		limit_ms = (int)min_u64(min_u64(limit_ms, POLL_MS),
-					(now - waiter->idle_since) / 8 / NS_PER_MS + 1);
+					(now - waiter->spin.idle_since) / 8 / NS_PER_MS + 1);
 	if (!waiter->over(waiter->arg))
 		sleep_in_poller(endpoint, limit_ms);
 	endpoint_disarm(endpoint);
@@ -185,18 +138,12 @@ static noinline bool rest(struct memtug_endpoint *endpoint, struct waiter *waite
 
 	if (expired(waiter, now))
 		return false;
-	if (!waiter->idle_since) {
-		waiter->idle_since = now;
-		waiter->yields = 0;
-	}
-	if (endpoint->in_callback) {
+	if (endpoint->in_callback)
 		lock_wait(endpoint, waiter->deadline);
-	} else if (should_sleep(endpoint, waiter, now)) {
+	else if (spin_should_sleep(&endpoint->host.spin, &waiter->spin, now))
 		doze(endpoint, waiter, now);
-	} else {
-		waiter->yields++;
-		yield(endpoint, now);
-	}
+	else
+		wait_yield(endpoint, now);
 	/* A follower's word may have changed, with no other sign. */
 	if (endpoint->lock && endpoint->watchers)
 		lock_wake_followers(endpoint->lock);
@@ -205,10 +152,10 @@ static noinline bool rest(struct memtug_endpoint *endpoint, struct waiter *waite
 
 static force_inline unsigned int burst(const struct memtug_endpoint *endpoint)
 {
-	if (endpoint->host.sleep.crowded || !endpoint->config.spin_us)
-		return 1;
 	/* Each call tries every peer that has something queued. */
-	return endpoint->sending.next == endpoint->sending.prev ? BURST : BURST / 16;
+	if (endpoint->sending.next != endpoint->sending.prev)
+		return spin_polls(&endpoint->host.spin, SPIN_BUSY_PROGRESS);
+	return spin_polls(&endpoint->host.spin, SPIN_PROGRESS);
 }
 
 static force_inline int lead(struct memtug_endpoint *endpoint, struct waiter *waiter, bool shared)
@@ -224,7 +171,7 @@ static force_inline int lead(struct memtug_endpoint *endpoint, struct waiter *wa
 			return -ETIMEDOUT;
 		if (count) {
 			calls = 0;
-			waiter->idle_since = 0;
+			waiter->spin.idle_since = 0;
 			if (waiter->timeout_ms > 0 && expired(waiter, clock_now()))
 				return -ETIMEDOUT;
 		} else if (++calls >= burst(endpoint)) {

@@ -100,6 +100,6 @@ void groups_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(
 {
 	/* The endpoint would find this out too, but only after it had spun for a while. */
 	if (group->crowded)
-		group->endpoint->host.sleep.crowded = true;
+		spin_set_oversubscribed(&group->endpoint->host.spin, true);
 	endpoint_wait(group->endpoint, timeout_ms, over, arg);
 }

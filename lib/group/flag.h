@@ -33,16 +33,6 @@ static force_inline void raise_flag(const struct memtug_group *group, struct sig
 	atomic_store_explicit(&flag->round, group->round, memory_order_release);
 }
 
-/* Polls that run ahead take the line away from its writer again. */
-static force_inline void relax(void)
-{
-#if defined(__x86_64__)
-	__builtin_ia32_pause();
-#elif defined(__aarch64__)
-	__asm__ volatile("yield");
-#endif
-}
-
 /* Returns the flag's round, once that has reached @wanted or after @polls more looks. */
 static force_inline uint64_t poll_flag(const struct board_flag *flag, uint64_t wanted, int polls)
 {
@@ -50,7 +40,7 @@ static force_inline uint64_t poll_flag(const struct board_flag *flag, uint64_t w
 
 	while ((round = atomic_load_explicit(&flag->round, memory_order_acquire)) < wanted &&
 	       polls--)
-		relax();
+		cpu_relax();
 	return round;
 }
 

@@ -114,7 +114,7 @@ struct memtug_group {
 	uint64_t succeeded;
 	struct list in_all;
 	struct list in_busy;
-	struct gauge gauges[MEMTUG_ALLTOALL + 1];
+	struct autotune_by_size gauges[MEMTUG_ALLTOALL + 1];
 	char reason[ERROR_TEXT_MAX]; /* for @doom */
 };
 

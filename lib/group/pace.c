@@ -10,11 +10,11 @@
 #include "group/call.h"
 
 #define TIMED_FROM (UINT64_C(16) << 10)
+#define RETRY_PERIOD 32
 
-/* The gauge's "pipeline" stands for the cache here. */
-static struct gauge *gauge_of(const struct call *call)
+static struct autotune *tuner_of(const struct call *call)
 {
-	return &call->group->gauges[call->signature.kind];
+	return autotune_for_size(&call->group->gauges[call->signature.kind], call->total);
 }
 
 void pace_begin(struct call *call)
@@ -22,13 +22,13 @@ void pace_begin(struct call *call)
 	if (call->total < TIMED_FROM || call->group->crowded || call->group->nodes > 1)
 		return;
 	call->lengthy = true;
-	call->streams = !gauge_prefers_pipeline(gauge_of(call), call->total);
+	call->streams = autotune_choose(tuner_of(call), RETRY_PERIOD);
 	call->timed_from = clock_now();
 }
 
 void pace_end(struct call *call)
 {
 	if (call->timed_from)
-		gauge_record(gauge_of(call), call->total, !call->streams,
-			     clock_now() - call->timed_from);
+		autotune_record(tuner_of(call), call->streams, call->total,
+				clock_now() - call->timed_from);
 }

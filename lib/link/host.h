@@ -13,6 +13,7 @@
 #include "net/contact.h"
 #include "util/clock.h"
 #include "util/list.h"
+#include "util/spin.h"
 #include "shm/doorbell.h"
 #include "shm/stats.h"
 
@@ -42,7 +43,6 @@ struct sleep {
 	bool enrolled; /* a peer's membarrier reaches this process */
 	bool can_barrier;
 	bool unfenced; /* peers may have seen a state of 0 since the last membarrier */
-	bool crowded; /* set from above: other threads want this CPU */
 	bool kicked;
 	int kicker;
 	int timer;
@@ -63,6 +63,7 @@ struct link_host {
 	struct net *net; /* null until conduits are asked about */
 
 	struct sleep sleep;
+	struct spin_policy spin; /* of every wait on the endpoint */
 	bool choked; /* a socket is readable, but cannot be served for now */
 	const struct config *config;
 	const struct link_ops *ops;

@@ -26,6 +26,7 @@ static void set_state(struct link_host *host, uint32_t state)
 
 void sleep_init(struct link_host *host)
 {
+	spin_init(&host->spin, host->config->spin_us);
 	host->sleep.enrolled = barrier_enrol();
 	host->sleep.can_barrier = host->sleep.enrolled;
 	set_state(host, SLEEP_FENCE);
@@ -47,7 +48,7 @@ void sleep_count_traffic(struct link_host *host, unsigned int weight)
 {
 	struct sleep *sleep = &host->sleep;
 
-	if (sleep->state != SLEEP_FENCE || !sleep->can_barrier || sleep->crowded)
+	if (sleep->state != SLEEP_FENCE || !sleep->can_barrier || host->spin.oversubscribed)
 		return;
 	sleep->traffic += weight;
 	if (sleep->traffic < HEAVY_TRAFFIC)

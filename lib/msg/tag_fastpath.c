@@ -8,8 +8,7 @@
  */
 #include "msg/tag.h"
 
-#define LOOKS 1024 /* at the ring, for each progress call: a microsecond or two */
-#define ROUNDS 2
+#define ROUNDS 2 /* that share one burst of polls, with a progress call after each */
 #define DIRECT_MAX 64 /* messages in a row with no progress call */
 
 /* Whether the next record from the source would be this receive's to take, if it matched. */
@@ -46,14 +45,14 @@ bool receive_directly(const struct pattern *pattern, const struct buffer *buffer
 	struct memtug_peer *source = pattern->source;
 	struct memtug_endpoint *endpoint = source->endpoint;
 	const struct space *space = endpoint->tagged->spaces[ctx->space];
+	unsigned int polls = spin_polls(&endpoint->host.spin, SPIN_LOAD) / ROUNDS;
 	struct ring_record record;
 	int found = 0;
 
-	if (!space || link_host_armed(&endpoint->host) || endpoint->host.sleep.crowded ||
-	    !endpoint->config.spin_us)
+	if (!space || link_host_armed(&endpoint->host) || !polls)
 		return false;
 	for (int round = 0; round <= ROUNDS && is_first_in_line(source, space); round++) {
-		for (int looks = round ? LOOKS : 1; looks && !found; looks--)
+		for (unsigned int looks = round ? polls : 1; looks && !found; looks--)
 			found = ring_peek(&source->link.rx, &record);
 		if (found) {
 			/* A source that always has a message ready must not starve the others. */

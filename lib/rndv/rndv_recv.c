@@ -178,8 +178,8 @@ void fetch_finish(struct fetch *fetch, int status, bool tell)
 {
 	retire(fetch, tell);
 	if (fetch->started && !status)
-		gauge_record(&fetch->peer->endpoint->gauges[fetch->exchange], fetch->length,
-			     fetch->path == MEMTUG_PATH_COPY, clock_now() - fetch->started);
+		autotune_record(autotune_for_size(&fetch->peer->endpoint->gauges[fetch->exchange], fetch->length),
+			     fetch->path != MEMTUG_PATH_COPY, fetch->length, clock_now() - fetch->started);
 	fetch->end(fetch->owner, fetch, status);
 	fetch_put(fetch);
 }
@@ -200,7 +200,7 @@ static bool prefers_pipeline(struct fetch *fetch)
 		return true;
 	if (list_empty(&fetch->peer->fetches.pulls))
 		fetch->started = clock_now();
-	return gauge_prefers_pipeline(&endpoint->gauges[fetch->exchange], fetch->length);
+	return !autotune_choose(autotune_for_size(&endpoint->gauges[fetch->exchange], fetch->length), 32);
 }
 
 static void choose(struct fetch *fetch)

@@ -1,28 +1,51 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Which is faster for a long message between private buffers, when both sides work on it: a kernel
- * path, or the copy pipeline. That differs between CPUs and kernels by a fifth either way, so the
- * receiver times the messages that it gets anyway, and now and then tries the loser again.
+ * Choosing at run time between two ways to move data: the usual one, and an alternative.
+ *
+ * Which is faster depends on the CPU, the kernel and where the processes run, and a virtual machine
+ * hides all three. So the caller times transfers that it makes anyway. The two ways alternate at
+ * first. After that the faster one is used, and the slower one is tried again now and then.
+ *
+ * The caller locks. All zeroes is a tuner that knows nothing.
  */
 #ifndef UTIL_AUTOTUNE_H
 #define UTIL_AUTOTUNE_H
 
 #include "util/util.h"
 
-#define GAUGE_CLASSES 12 /* each twice as long as the one before, from 64 KiB */
+#define AUTOTUNE_WARMUP 6 /* turns that alternate, since page faults spoil the first times */
+#define AUTOTUNE_SIZES 12
 
-/* Arrays of two are indexed by "pipeline". All zeroes knows nothing. */
-struct gauge {
-	struct gauge_class {
-		uint32_t cost[2]; /* nanoseconds a MiB */
-		uint32_t turns;
-	} class[GAUGE_CLASSES];
+struct autotune {
+	uint32_t cost[2]; /* nanoseconds a MiB, indexed by "alternative"; 0 until it is timed */
+	uint32_t turns;
+	bool alternative; /* it is the faster way */
 };
 
-bool gauge_prefers_pipeline(struct gauge *gauge, uint64_t length);
-void gauge_record(struct gauge *gauge, uint64_t length, bool pipeline, uint64_t ns);
+/* One tuner for each power of two from 64 KiB. */
+struct autotune_by_size {
+	struct autotune sizes[AUTOTUNE_SIZES];
+};
 
-/* Adds a measurement to a cost in nanoseconds a MiB, which is 0 if it is the first. */
-void gauge_blend(uint32_t *cost, uint64_t length, uint64_t ns);
+static inline struct autotune *autotune_for_size(struct autotune_by_size *tuners, uint64_t length)
+{
+	return &tuners->sizes[min_u64(63 - __builtin_clzll(length >> 16 | 1), AUTOTUNE_SIZES - 1)];
+}
+
+/* For transfers too short to time them all: whether the next is one of the 1 in @period to time. */
+static inline bool autotune_wants_sample(const struct autotune *tuner, uint32_t period)
+{
+	return tuner->turns < AUTOTUNE_WARMUP || tuner->turns % period == 0;
+}
+
+/* Returns whether the next transfer takes the alternative. One in @period takes the slower way. */
+static inline bool autotune_choose(struct autotune *tuner, uint32_t period)
+{
+	uint32_t turn = tuner->turns++;
+
+	return turn < AUTOTUNE_WARMUP ? turn % 2 : tuner->alternative != (turn % period == 0);
+}
+
+void autotune_record(struct autotune *tuner, bool alternative, uint64_t length, uint64_t ns);
 
 #endif
