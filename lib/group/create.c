@@ -8,9 +8,10 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "group/call.h"
-#include "group/doom.h"
-#include "group/seed.h"
+#include "coll/task.h"
+#include "coll/abort.h"
+#include "group/group.h"
+#include "group/context_id.h"
 #include "job/job.h"
 #include "util/abi.h"
 
@@ -76,7 +77,7 @@ static int create(struct memtug_endpoint *endpoint, struct memtug_peer *const *p
 	if (!err)
 		err = groups_of(endpoint, &groups);
 	if (!err)
-		err = seeds_draw(&groups->seeds, ids, count, heritage->lineage, &heritage->lineage);
+		err = seeds_draw(&group_context_of(groups)->seeds, ids, count, heritage->lineage, &heritage->lineage);
 	free(ids);
 	if (err)
 		return err;
@@ -250,7 +251,7 @@ static int shrink(struct memtug_group *old, bool *dead, int *ranks, struct memtu
 		if (is_loss(err) && culprit >= 0 && culprit != old->rank)
 			dead[culprit] = true;
 		count = list_survivors(old, dead, ranks, &id);
-		group = seeds_draw(&old->groups->seeds, &heritage.lineage, 1, id, &id) ?
+		group = seeds_draw(&group_context_of(old->groups)->seeds, &heritage.lineage, 1, id, &id) ?
 				NULL :
 				group_new(old->groups, count, id, &heritage);
 		if (!group)

@@ -2,11 +2,12 @@
 /* A group's handle: its making, its queries and its end. */
 #include <stdlib.h>
 
-#include "group/call.h"
-#include "group/courier.h"
-#include "group/doom.h"
-#include "group/place.h"
-#include "group/seed.h"
+#include "coll/task.h"
+#include "coll/p2p.h"
+#include "coll/abort.h"
+#include "group/group.h"
+#include "group/topology.h"
+#include "group/context_id.h"
 #include "util/abi.h"
 
 struct memtug_group *group_new(struct groups *groups, int size, uint64_t id,
@@ -80,7 +81,7 @@ void group_free(struct memtug_group *group, int err)
 	list_remove(&group->in_all);
 	list_remove(&group->in_busy);
 	if (!lineage_lives(group->groups, group->heritage.lineage))
-		seeds_forget(&group->groups->seeds, group->heritage.lineage);
+		seeds_forget(&group_context_of(group->groups)->seeds, group->heritage.lineage);
 	free(group->seats);
 	free(group->awaited);
 	free(group->inputs);

@@ -8,8 +8,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "group/call.h"
-#include "group/doom.h"
+#include "coll/task.h"
+#include "coll/abort.h"
+#include "group/group.h"
 #include "group/part.h"
 #include "util/abi.h"
 
@@ -282,7 +283,7 @@ static int begin(struct assembly *assembly, struct memtug_segment **result)
 	segment->endpoint = group->endpoint;
 	segment->size = group->size;
 	list_init(&segment->node);
-	list_append(&group->groups->segments, &segment->node);
+	list_append(&group_context_of(group->groups)->segments, &segment->node);
 	assembly->segment = segment;
 	return 0;
 }
@@ -346,7 +347,7 @@ int memtug_segment_destroy(struct memtug_segment *segment)
 
 void segments_close(struct groups *groups)
 {
-	list_for_each(node, &groups->segments)
+	list_for_each(node, &group_context_of(groups)->segments)
 		destroy(container_of(node, struct memtug_segment, node));
 }
 

@@ -2,7 +2,7 @@
 /* A job on three nodes, with two ranks on each. */
 #include <stdatomic.h>
 
-#include "drill.h"
+#include "coll_case.h"
 #include "lan.h"
 #include "pair.h"
 

@@ -9,7 +9,7 @@ function complain(why)
 
 BEGIN {
 	# Lowest first: a layer may include its own headers and those of the layers before it.
-	count = split("include util config shm mem net link core rndv msg rma api job group coll", names)
+	count = split("include util config shm mem net link core rndv msg rma api job coll group", names)
 	for (i = 1; i <= count; i++)
 		rank[names[i]] = i
 	rank["memtug"] = rank["include"]

@@ -6,7 +6,7 @@ FUZZ_CFLAGS ?= -O0 -gline-tables-only
 
 fuzz_sources := $(wildcard selftests/fuzz/*.c)
 fuzzers := $(patsubst selftests/%.c,$(BUILD)/%,$(filter %_fuzz.c,$(fuzz_sources)))
-fuzzed := $(filter-out lib/group/% lib/net/ofi/%,$(lib_objects:$(BUILD)/obj/%.o=%.c))
+fuzzed := $(filter-out lib/coll/% lib/group/% lib/net/ofi/%,$(lib_objects:$(BUILD)/obj/%.o=%.c))
 fuzz_objects = $(patsubst %.c,$(BUILD)/obj-fuzz/%.o,$1)
 fuzz_cc = $(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=address,undefined -fno-sanitize-recover=all -pthread
 

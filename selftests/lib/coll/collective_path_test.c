@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Every collective, on groups of every size and on every path. */
-#include "drill.h"
+#include "coll_case.h"
 #include "harness.h"
 
 FIXTURE(path){};

@@ -2,7 +2,7 @@
 /* What reductions give: each type and operation, the order of operands, and bad arguments. */
 #include <math.h>
 
-#include "drill.h"
+#include "coll_case.h"
 #include "harness.h"
 
 #define COUNT 1500

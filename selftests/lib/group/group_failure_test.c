@@ -2,7 +2,7 @@
 /* Members that die, stall, leave or disagree, and what the others can do next. */
 #include <sys/mman.h>
 
-#include "drill.h"
+#include "coll_case.h"
 #include "harness.h"
 
 FIXTURE(broken)

@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "drill.h"
+#include "coll_case.h"
 #include "harness.h"
 
 PLAIN_FIXTURE(group)

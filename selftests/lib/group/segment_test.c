@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "drill.h"
+#include "coll_case.h"
 #include "harness.h"
 
 PLAIN_FIXTURE(segment)

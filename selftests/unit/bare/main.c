@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Checks the AVX-512 kernels on a bare machine in Bochs, which emulates them. QEMU does not. */
-#include "fold_check.h"
+#include "reduce_ops_check.h"
 #include "start.h"
 
 #define CONSOLE_PORT 0xe9

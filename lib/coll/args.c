@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Checking the arguments of a collective, and putting them into words. */
+#include <stdio.h>
+
+#include "coll/task.h"
+
+static const char *const kind_names[] = {
+	"barrier", "broadcast", "reduce",  "allreduce",	 "reduce-scatter",
+	"gather",  "allgather", "scatter", "all-to-all",
+};
+static const char *const type_names[] = {
+	"uint8", "int8",  "uint16", "int16", "uint32",	 "int32",  "uint64",
+	"int64", "float", "double", "half",  "bfloat16", "opaque",
+};
+static const char *const reduction_names[] = {
+	"sum", "product", "min", "max", "and", "or", "xor", "a user's function",
+};
+static const char *const purpose_names[] = {
+	[PURPOSE_SPLIT] = "a split or a duplication",
+	[PURPOSE_SEGMENT] = "the making of a segment",
+	[PURPOSE_SHARE] = "the sharing of a segment",
+};
+
+#define NAME(names, index) ((index) < ARRAY_SIZE(names) ? (names)[index] : "nonsense")
+
+static bool kind_has_root(unsigned int kind)
+{
+	return kind == MEMTUG_BROADCAST || kind == MEMTUG_REDUCE || kind == MEMTUG_GATHER ||
+	       kind == MEMTUG_SCATTER;
+}
+
+void signature_describe(const struct signature *signature, char text[SIGNATURE_TEXT_MAX])
+{
+	char width[24] = "", root[24] = "";
+	bool reduces = kind_reduces(signature->kind);
+
+	if (signature->purpose || signature->kind == MEMTUG_BARRIER) {
+		snprintf(text, SIGNATURE_TEXT_MAX, "%s",
+			 signature->purpose ? NAME(purpose_names, signature->purpose) : "barrier");
+		return;
+	}
+	if (signature->type == MEMTUG_OPAQUE)
+		snprintf(width, sizeof(width), "[%u]", signature->width);
+	if (kind_has_root(signature->kind))
+		snprintf(root, sizeof(root), ", root %d", signature->root);
+	snprintf(text, SIGNATURE_TEXT_MAX, "%s(%ju %s%s%s%s%s)", NAME(kind_names, signature->kind),
+		 (uintmax_t)signature->count, NAME(type_names, signature->type), width,
+		 reduces ? ", " : "", reduces ? NAME(reduction_names, signature->reduction) : "",
+		 root);
+}
+
+static force_inline int read_reduction(struct call *call, const struct memtug_collective *args)
+{
+	if (args->reduction > MEMTUG_USER)
+		return fail(-EINVAL, "reduction %d is unknown", (int)args->reduction);
+	if (args->reduction == MEMTUG_USER && !args->combine)
+		return fail_null("user's function");
+	if (args->reduction != MEMTUG_USER &&
+	    (args->type == MEMTUG_OPAQUE ||
+	     (args->reduction >= MEMTUG_AND && !type_is_integer(args->type))))
+		return fail(-EINVAL, "%s does not apply to %s", reduction_names[args->reduction],
+			    type_names[args->type]);
+	call->signature.reduction = args->reduction;
+	call->combine = args->combine;
+	call->combine_arg = args->combine_arg;
+	return 0;
+}
+
+static force_inline int read_shape(struct call *call, const struct memtug_collective *args)
+{
+	struct signature *signature = &call->signature;
+	int size = call->group->size;
+
+	if (args->type > MEMTUG_OPAQUE)
+		return fail(-EINVAL, "type %d is unknown", (int)args->type);
+	signature->type = args->type;
+	signature->count = args->count;
+	signature->width = args->type == MEMTUG_OPAQUE ? args->width : type_width(args->type);
+	if (!signature->width || signature->width > MEMTUG_WIDTH_MAX)
+		return fail(-EINVAL, "an element's width is from 1 to %u, not %u", MEMTUG_WIDTH_MAX,
+			    signature->width);
+	signature->root = kind_has_root(args->kind) ? args->root : 0;
+	if (signature->root < 0 || signature->root >= size)
+		return fail(-EINVAL, "root %d is not among the %d members", signature->root, size);
+	return kind_reduces(args->kind) ? read_reduction(call, args) : 0;
+}
+
+static force_inline int check_buffer(const void *buffer, uint64_t length, const char *name)
+{
+	if (length && !buffer)
+		return fail(-EFAULT, "the %s buffer is null", name);
+	if (length > UINTPTR_MAX - (uintptr_t)buffer)
+		return fail(-EOVERFLOW, "the %s buffer wraps around", name);
+	return 0;
+}
+
+/* In place, buffers of one length are the same, and a lone block is the member's own of the other. */
+static force_inline int check_overlap(const struct call *call, uint64_t sent, uint64_t received)
+{
+	uintptr_t send = (uintptr_t)call->send, receive = (uintptr_t)call->receive;
+	uint64_t own = call->group->rank * call->block;
+
+	if (!sent || !received || send + sent <= receive || receive + received <= send ||
+	    send + (sent > received ? own : 0) == receive + (received > sent ? own : 0))
+		return 0;
+	return fail(-EINVAL, "the buffers overlap, but not as for working in place");
+}
+
+static force_inline int read_buffers(struct call *call)
+{
+	const struct memtug_group *group = call->group;
+	uint64_t all, sent = 0, received = 0;
+	int err;
+
+	if (__builtin_mul_overflow(call->signature.count, call->signature.width, &call->block) ||
+	    __builtin_mul_overflow(call->block, (uint64_t)group->size, &all) || all > INT64_MAX)
+		return fail(-EOVERFLOW, "%ju elements are too many",
+			    (uintmax_t)call->signature.count);
+	call->total = call_is(call, MEMTUG_REDUCE_SCATTER) ? all : call->block;
+	if (call_sends(call, group->rank))
+		sent = call_deals(call) ? all : call->block;
+	if (call_receives(call, group->rank))
+		received = call_collects(call) ? all : call->block;
+	err = check_buffer(call->send, sent, "send");
+	if (!err)
+		err = check_buffer(call->receive, received, "receive");
+	return err ? err : check_overlap(call, sent, received);
+}
+
+int call_init(struct call *call, struct memtug_group *group, const struct memtug_collective *args)
+{
+	int err;
+
+	/* Member by member, since clearing it all would take a tenth of a barrier's time. */
+	call->signature = (struct signature){ .kind = args->kind };
+	call->group = group;
+	call->send = args->send;
+	call->receive = args->receive;
+	call->block = 0;
+	call->total = 0;
+	call->phase = PHASE_NEW;
+	call->polls = 0;
+	call->lengthy = false;
+	call->mapped = false;
+	call->cannot_map = false;
+	call->streams = false;
+	call->timed_from = 0;
+	memset(call->offered, 0, sizeof(call->offered));
+	call->gathered = NULL;
+	call->deadline = 0;
+	call->request = NULL;
+	if (args->kind == MEMTUG_BARRIER)
+		return 0;
+	if (args->kind > MEMTUG_ALLTOALL)
+		return fail(-EINVAL, "collective %u is unknown", args->kind);
+	err = read_shape(call, args);
+	return err ? err : read_buffers(call);
+}

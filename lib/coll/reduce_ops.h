@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Reduction kernels.
+ *
+ * A fold combines all of its inputs in one pass, in the order given. So the output may be one of
+ * the inputs, a 16-bit float is rounded only once, and every set of kernels gives the same bits,
+ * apart from which NaN comes out of a sum or a product.
+ */
+#ifndef COLL_REDUCE_OPS_H
+#define COLL_REDUCE_OPS_H
+
+#include <memtug.h>
+
+#include "util/util.h"
+
+struct fold {
+	void *out;
+	const char *const *in;
+	unsigned int inputs; /* at least 1 */
+	uint64_t count;
+	enum memtug_type from;
+	enum memtug_type to; /* differs only between float and a 16-bit float, either way */
+	enum memtug_reduction reduction;
+
+	/* For MEMTUG_USER. */
+	uint32_t width;
+	memtug_combine_fn combine;
+	void *arg;
+};
+
+struct kernels {
+	const char *name;
+	bool (*usable)(void);
+	/* Does the whole vectors, and returns how many elements those hold. */
+	uint64_t (*fold)(const struct fold *fold);
+};
+
+extern const struct kernels kernels_avx512, kernels_avx2, kernels_neon;
+
+/* Those of this architecture, best first, up to a null. The last is the scalar reference. */
+extern const struct kernels *const kernels_all[];
+
+/* @name may be "auto". Null if this CPU cannot run them. */
+const struct kernels *kernels_find(const char *name);
+
+void fold_run(const struct kernels *kernels, const struct fold *fold);
+
+/* The reference. It does the elements from @first on. */
+void fold_scalar(const struct fold *fold, uint64_t first);
+
+/* Not for MEMTUG_OPAQUE. */
+static force_inline unsigned int type_width(enum memtug_type type)
+{
+	static const unsigned char widths[] = { 1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 2, 2 };
+
+	return widths[type];
+}
+
+static force_inline bool type_is_integer(enum memtug_type type)
+{
+	return type <= MEMTUG_INT64;
+}
+
+static force_inline bool type_is_short_float(enum memtug_type type)
+{
+	return type == MEMTUG_HALF || type == MEMTUG_BFLOAT16;
+}
+
+#endif

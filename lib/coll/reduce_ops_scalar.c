@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Reductions one element at a time: the reference, and what finishes a vector kernel's work. */
+#include <math.h>
+
+#include "coll/reduce_ops.h"
+
+#define FLOAT_SIGN 0x80000000u
+#define FLOAT_INFINITY 0x7f800000u
+#define FLOAT_QUIET 0x00400000u
+
+#define HALF_INFINITY 0x7c00u
+#define HALF_QUIET 0x0200u
+#define HALF_FRACTION 0x03ffu
+#define HALF_SHIFT 13 /* a float has this many more bits of fraction */
+#define HALF_REBIAS ((127u - 15) << 23)
+
+union element {
+	uint8_t u8;
+	int8_t s8;
+	uint16_t u16;
+	int16_t s16;
+	uint32_t u32;
+	int32_t s32;
+	uint64_t u64;
+	float f32;
+	double f64;
+};
+
+static float float_of(uint32_t bits)
+{
+	return (union element){ .u32 = bits }.f32;
+}
+
+static uint32_t bits_of(float value)
+{
+	return (union element){ .f32 = value }.u32;
+}
+
+/* Drops the lowest @shift bits, rounding to nearest even. */
+static uint32_t round_off(uint32_t bits, unsigned int shift)
+{
+	return (bits + (1u << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
+}
+
+static float widen_half(uint32_t half)
+{
+	uint32_t sign = half << 16 & FLOAT_SIGN, magnitude = half & 0x7fff;
+
+	if (magnitude > HALF_INFINITY)
+		return float_of(sign | FLOAT_INFINITY | FLOAT_QUIET | magnitude << HALF_SHIFT);
+	if (magnitude == HALF_INFINITY)
+		return float_of(sign | FLOAT_INFINITY);
+	if (magnitude > HALF_FRACTION)
+		return float_of(sign | ((magnitude << HALF_SHIFT) + HALF_REBIAS));
+	return float_of(sign | bits_of((float)magnitude * 0x1p-24f));
+}
+
+static uint16_t narrow_half(float value)
+{
+	uint32_t sign = (bits_of(value) & FLOAT_SIGN) >> 16, bits = bits_of(value) & ~FLOAT_SIGN;
+
+	if (bits > FLOAT_INFINITY)
+		return sign | HALF_INFINITY | HALF_QUIET | (bits >> HALF_SHIFT & HALF_FRACTION);
+	if (bits >= bits_of(0x1p16f))
+		return sign | HALF_INFINITY;
+	if (bits >= bits_of(0x1p-14f))
+		return sign | round_off(bits - HALF_REBIAS, HALF_SHIFT);
+	if (bits < bits_of(0x1p-25f))
+		return sign;
+	/* A subnormal: the hidden bit shows, and the exponent says how far the fraction moves. */
+	return sign | round_off((bits & 0x7fffff) | 0x800000, 126 - (bits >> 23));
+}
+
+static uint16_t narrow_bfloat(float value)
+{
+	return isnan(value) ? (bits_of(value) | FLOAT_QUIET) >> 16 : round_off(bits_of(value), 16);
+}
+
+static force_inline union element load(const char *base, uint64_t index, enum memtug_type type)
+{
+	union element element;
+
+	switch (type_width(type)) {
+	case 1:
+		memcpy(&element, base + index, 1);
+		break;
+	case 2:
+		memcpy(&element, base + index * 2, 2);
+		break;
+	case 4:
+		memcpy(&element, base + index * 4, 4);
+		break;
+	default:
+		memcpy(&element, base + index * 8, 8);
+	}
+	return element;
+}
+
+static force_inline void store(char *base, uint64_t index, unsigned int width, uint64_t bits)
+{
+	if (width == 1)
+		memcpy(base + index, &(uint8_t){ bits }, 1);
+	else if (width == 2)
+		memcpy(base + index * 2, &(uint16_t){ bits }, 2);
+	else if (width == 4)
+		memcpy(base + index * 4, &(uint32_t){ bits }, 4);
+	else
+		memcpy(base + index * 8, &bits, 8);
+}
+
+/* Narrower types are extended, so only uint64_t has to be compared as unsigned. */
+static force_inline int64_t load_integer(const char *base, uint64_t index, enum memtug_type type)
+{
+	union element element = load(base, index, type);
+
+	switch (type) {
+	case MEMTUG_UINT8:
+		return element.u8;
+	case MEMTUG_INT8:
+		return element.s8;
+	case MEMTUG_UINT16:
+		return element.u16;
+	case MEMTUG_INT16:
+		return element.s16;
+	case MEMTUG_UINT32:
+		return element.u32;
+	case MEMTUG_INT32:
+		return element.s32;
+	default:
+		return (int64_t)element.u64;
+	}
+}
+
+static force_inline float load_float(const char *base, uint64_t index, enum memtug_type type)
+{
+	union element element = load(base, index, type);
+
+	if (type == MEMTUG_FLOAT)
+		return element.f32;
+	return type == MEMTUG_HALF ? widen_half(element.u16) :
+				     float_of((uint32_t)element.u16 << 16);
+}
+
+static force_inline bool less(const struct fold *fold, uint64_t a, uint64_t b)
+{
+	return fold->from == MEMTUG_UINT64 ? a < b : (int64_t)a < (int64_t)b;
+}
+
+static force_inline uint64_t combine_integers(const struct fold *fold, uint64_t a, uint64_t b)
+{
+	switch (fold->reduction) {
+	case MEMTUG_SUM:
+		return a + b;
+	case MEMTUG_PRODUCT:
+		return a * b;
+	case MEMTUG_MIN:
+		return less(fold, b, a) ? b : a;
+	case MEMTUG_MAX:
+		return less(fold, a, b) ? b : a;
+	case MEMTUG_AND:
+		return a & b;
+	case MEMTUG_OR:
+		return a | b;
+	default:
+		return a ^ b;
+	}
+}
+
+/* For a minimum or a maximum: whether @b takes the place of @a. */
+static force_inline bool replaces(const struct fold *fold, double a, double b)
+{
+	return isnan(b) || (fold->reduction == MEMTUG_MIN ? b < a : a < b);
+}
+
+static force_inline uint64_t fold_integer(const struct fold *fold, uint64_t index)
+{
+	uint64_t a = load_integer(fold->in[0], index, fold->from);
+
+	for (unsigned int i = 1; i < fold->inputs; i++)
+		a = combine_integers(fold, a, load_integer(fold->in[i], index, fold->from));
+	return a;
+}
+
+static force_inline uint64_t fold_float(const struct fold *fold, uint64_t index)
+{
+	float a = load_float(fold->in[0], index, fold->from);
+
+	for (unsigned int i = 1; i < fold->inputs; i++) {
+		float b = load_float(fold->in[i], index, fold->from);
+
+		if (fold->reduction == MEMTUG_SUM)
+			a += b;
+		else if (fold->reduction == MEMTUG_PRODUCT)
+			a *= b;
+		else if (replaces(fold, a, b))
+			a = b;
+	}
+	if (fold->to == MEMTUG_FLOAT)
+		return bits_of(a);
+	return fold->to == MEMTUG_HALF ? narrow_half(a) : narrow_bfloat(a);
+}
+
+static force_inline uint64_t fold_double(const struct fold *fold, uint64_t index)
+{
+	union element a = load(fold->in[0], index, MEMTUG_DOUBLE);
+
+	for (unsigned int i = 1; i < fold->inputs; i++) {
+		double b = load(fold->in[i], index, MEMTUG_DOUBLE).f64;
+
+		if (fold->reduction == MEMTUG_SUM)
+			a.f64 += b;
+		else if (fold->reduction == MEMTUG_PRODUCT)
+			a.f64 *= b;
+		else if (replaces(fold, a.f64, b))
+			a.f64 = b;
+	}
+	return a.u64;
+}
+
+void fold_scalar(const struct fold *fold, uint64_t first)
+{
+	for (uint64_t index = first; index < fold->count; index++) {
+		if (fold->from == MEMTUG_DOUBLE)
+			store(fold->out, index, sizeof(double), fold_double(fold, index));
+		else if (type_is_integer(fold->from))
+			store(fold->out, index, type_width(fold->to), fold_integer(fold, index));
+		else
+			store(fold->out, index, type_width(fold->to), fold_float(fold, index));
+	}
+}

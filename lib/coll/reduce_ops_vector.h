@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The vector kernels, written once in the compiler's vector types.
+ *
+ * The file for an instruction set defines VECTOR_BYTES and the attribute VECTOR_TARGET, includes
+ * this, and then defines the two conversions of halves. Types and reductions are constants by the
+ * time that they reach a loop, so each pair gets a loop of its own with no choice left in it.
+ */
+#ifndef COLL_REDUCE_OPS_VECTOR_H
+#define COLL_REDUCE_OPS_VECTOR_H
+
+#include "coll/reduce_ops.h"
+
+/* What lets a file be checked on its own. */
+#ifndef VECTOR_BYTES
+#define VECTOR_BYTES 16
+#define VECTOR_TARGET
+#endif
+
+#define vector_inline force_inline VECTOR_TARGET
+#define vector_of(type) type __attribute__((__vector_size__(VECTOR_BYTES)))
+
+#define UNROLL 4
+
+typedef vector_of(uint8_t) u8_v;
+typedef vector_of(int8_t) s8_v;
+typedef vector_of(uint16_t) u16_v;
+typedef vector_of(int16_t) s16_v;
+typedef vector_of(uint32_t) u32_v;
+typedef vector_of(int32_t) s32_v;
+typedef vector_of(uint64_t) u64_v;
+typedef vector_of(int64_t) s64_v;
+typedef vector_of(float) f32_v;
+typedef vector_of(double) f64_v;
+typedef uint16_t short_v __attribute__((__vector_size__(VECTOR_BYTES / 2)));
+
+static vector_inline f32_v widen_halves(short_v halves);
+static vector_inline short_v narrow_halves(f32_v floats);
+
+static vector_inline short_v narrow_bfloats(f32_v floats)
+{
+	u32_v bits = (u32_v)floats;
+	u32_v nan = (u32_v)((s32_v)(bits & 0x7fffffff) > 0x7f800000);
+	u32_v rounded = bits + 0x7fff + (bits >> 16 & 1);
+
+	return __builtin_convertvector((((bits | 0x400000) & nan) | (rounded & ~nan)) >> 16,
+				       short_v);
+}
+
+static vector_inline u64_v load(const char *from, enum memtug_type type)
+{
+	short_v shorts;
+	u64_v vector;
+
+	if (!type_is_short_float(type)) {
+		memcpy(&vector, from, sizeof(vector));
+		return vector;
+	}
+	memcpy(&shorts, from, sizeof(shorts));
+	if (type == MEMTUG_HALF)
+		return (u64_v)widen_halves(shorts);
+	return (u64_v)(__builtin_convertvector(shorts, u32_v) << 16);
+}
+
+static vector_inline void store(char *to, u64_v vector, enum memtug_type type)
+{
+	short_v shorts;
+
+	if (!type_is_short_float(type)) {
+		memcpy(to, &vector, sizeof(vector));
+		return;
+	}
+	shorts = type == MEMTUG_HALF ? narrow_halves((f32_v)vector) : narrow_bfloats((f32_v)vector);
+	memcpy(to, &shorts, sizeof(shorts));
+}
+
+/* Applies an arithmetic or comparing operator to two vectors, as the elements of @kind. */
+#define AS(kind, a, sign, b) ((u64_v)((kind)(a)sign(kind)(b)))
+
+static vector_inline u64_v arithmetic(u64_v a, u64_v b, enum memtug_type type, bool sum)
+{
+	if (type == MEMTUG_DOUBLE)
+		return sum ? AS(f64_v, a, +, b) : AS(f64_v, a, *, b);
+	if (!type_is_integer(type))
+		return sum ? AS(f32_v, a, +, b) : AS(f32_v, a, *, b);
+	switch (type_width(type)) {
+	case 1:
+		return sum ? AS(u8_v, a, +, b) : AS(u8_v, a, *, b);
+	case 2:
+		return sum ? AS(u16_v, a, +, b) : AS(u16_v, a, *, b);
+	case 4:
+		return sum ? AS(u32_v, a, +, b) : AS(u32_v, a, *, b);
+	default:
+		return sum ? a + b : a * b;
+	}
+}
+
+static vector_inline u64_v less(u64_v a, u64_v b, enum memtug_type type)
+{
+	switch (type) {
+	case MEMTUG_UINT8:
+		return AS(u8_v, a, <, b);
+	case MEMTUG_INT8:
+		return AS(s8_v, a, <, b);
+	case MEMTUG_UINT16:
+		return AS(u16_v, a, <, b);
+	case MEMTUG_INT16:
+		return AS(s16_v, a, <, b);
+	case MEMTUG_UINT32:
+		return AS(u32_v, a, <, b);
+	case MEMTUG_INT32:
+		return AS(s32_v, a, <, b);
+	case MEMTUG_UINT64:
+		return AS(u64_v, a, <, b);
+	case MEMTUG_INT64:
+		return AS(s64_v, a, <, b);
+	case MEMTUG_DOUBLE:
+		return AS(f64_v, a, <, b);
+	default:
+		return AS(f32_v, a, <, b);
+	}
+}
+
+static vector_inline u64_v extreme(u64_v a, u64_v b, enum memtug_type type, bool least)
+{
+	u64_v replaced = least ? less(b, a, type) : less(a, b, type);
+
+	if (!type_is_integer(type))
+		replaced |= type == MEMTUG_DOUBLE ? AS(f64_v, b, !=, b) : AS(f32_v, b, !=, b);
+	return (b & replaced) | (a & ~replaced);
+}
+
+static vector_inline u64_v combine(u64_v a, u64_v b, enum memtug_type type,
+				   enum memtug_reduction reduction)
+{
+	if (reduction <= MEMTUG_PRODUCT)
+		return arithmetic(a, b, type, reduction == MEMTUG_SUM);
+	if (reduction <= MEMTUG_MAX)
+		return extreme(a, b, type, reduction == MEMTUG_MIN);
+	if (reduction == MEMTUG_AND)
+		return a & b;
+	return reduction == MEMTUG_OR ? a | b : a ^ b;
+}
+
+/* Folds from the vector at @next, @step at a time, and returns where it stopped short of @end. */
+static vector_inline uint64_t fold_steps(const struct fold *fold, uint64_t next, uint64_t end,
+					 unsigned int step, enum memtug_type type,
+					 enum memtug_reduction reduction)
+{
+	enum memtug_type to = type_is_integer(type) || type == MEMTUG_DOUBLE ? type : fold->to;
+	uint64_t in_size = type_is_short_float(type) ? sizeof(short_v) : VECTOR_BYTES;
+	uint64_t out_size = type_is_short_float(to) ? sizeof(short_v) : VECTOR_BYTES;
+	const char *const *in = fold->in;
+	unsigned int inputs = fold->inputs;
+	char *out = fold->out;
+
+	for (; end - next >= step; next += step) {
+		u64_v sums[UNROLL];
+
+#pragma GCC unroll 4
+		for (unsigned int v = 0; v < step; v++)
+			sums[v] = load(in[0] + (next + v) * in_size, type);
+		for (unsigned int i = 1; i < inputs; i++) {
+#pragma GCC unroll 4
+			for (unsigned int v = 0; v < step; v++)
+				sums[v] = combine(sums[v], load(in[i] + (next + v) * in_size, type),
+						  type, reduction);
+		}
+#pragma GCC unroll 4
+		for (unsigned int v = 0; v < step; v++)
+			store(out + (next + v) * out_size, sums[v], to);
+	}
+	return next;
+}
+
+/* @type may stand in for another with the same bits. */
+static vector_inline uint64_t fold_as(const struct fold *fold, enum memtug_type type,
+				      enum memtug_reduction reduction)
+{
+	uint64_t lanes = VECTOR_BYTES / (type_is_short_float(type) ? 4 : type_width(fold->from));
+	uint64_t end = fold->count / lanes;
+	uint64_t next = fold_steps(fold, 0, end, UNROLL, type, reduction);
+
+	return fold_steps(fold, next, end, 1, type, reduction) * lanes;
+}
+
+static vector_inline uint64_t fold_extreme(const struct fold *fold, enum memtug_type type)
+{
+	return fold->reduction == MEMTUG_MIN ? fold_as(fold, type, MEMTUG_MIN) :
+					       fold_as(fold, type, MEMTUG_MAX);
+}
+
+/* Only a comparison tells @type from its @signed_twin. */
+static vector_inline uint64_t fold_type(const struct fold *fold, enum memtug_type type,
+					enum memtug_type signed_twin)
+{
+	if (fold->reduction == MEMTUG_SUM)
+		return fold_as(fold, type, MEMTUG_SUM);
+	if (fold->reduction == MEMTUG_PRODUCT)
+		return fold_as(fold, type, MEMTUG_PRODUCT);
+	if (signed_twin != type && fold->from == signed_twin)
+		return fold_extreme(fold, signed_twin);
+	return fold_extreme(fold, type);
+}
+
+static noinline VECTOR_TARGET uint64_t fold_integers(const struct fold *fold)
+{
+	if (fold->reduction == MEMTUG_AND)
+		return fold_as(fold, MEMTUG_UINT64, MEMTUG_AND);
+	if (fold->reduction == MEMTUG_OR)
+		return fold_as(fold, MEMTUG_UINT64, MEMTUG_OR);
+	if (fold->reduction == MEMTUG_XOR)
+		return fold_as(fold, MEMTUG_UINT64, MEMTUG_XOR);
+	switch (type_width(fold->from)) {
+	case 1:
+		return fold_type(fold, MEMTUG_UINT8, MEMTUG_INT8);
+	case 2:
+		return fold_type(fold, MEMTUG_UINT16, MEMTUG_INT16);
+	case 4:
+		return fold_type(fold, MEMTUG_UINT32, MEMTUG_INT32);
+	default:
+		return fold_type(fold, MEMTUG_UINT64, MEMTUG_INT64);
+	}
+}
+
+static inline VECTOR_TARGET uint64_t fold_vectors(const struct fold *fold)
+{
+	switch (fold->from) {
+	case MEMTUG_FLOAT:
+		return fold_type(fold, MEMTUG_FLOAT, MEMTUG_FLOAT);
+	case MEMTUG_DOUBLE:
+		return fold_type(fold, MEMTUG_DOUBLE, MEMTUG_DOUBLE);
+	case MEMTUG_HALF:
+		return fold_type(fold, MEMTUG_HALF, MEMTUG_HALF);
+	case MEMTUG_BFLOAT16:
+		return fold_type(fold, MEMTUG_BFLOAT16, MEMTUG_BFLOAT16);
+	default:
+		return fold_integers(fold);
+	}
+}
+
+#endif

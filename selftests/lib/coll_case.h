@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* One collective on fresh data, with every byte of its result checked, and the bytes around it. */
+#ifndef COLL_CASE_H
+#define COLL_CASE_H
+
+#include "team.h"
+
+#define DRILL_KINDS (MEMTUG_ALLTOALL + 1)
+
+/* Settings with which short collectives take many rounds, and every method. */
+#define DRILL_SMALL "group_buffer_size=8K group_map_threshold=600"
+
+struct drill {
+	struct memtug_group *group;
+	enum memtug_collective_kind kind;
+	uint64_t count; /* of uint32_t, which reductions sum */
+	int root;
+	unsigned int salt; /* the same on every member */
+	bool in_place;
+	bool ordered; /* reduce by a user's function that is not commutative */
+	struct memtug_endpoint *allocator; /* or null for malloc */
+
+	/* Set by drill_prepare(). */
+	struct memtug_collective args;
+	char *memory;
+	uint64_t length;
+};
+
+void drill_prepare(struct drill *drill);
+
+/* Checks the result unless @status is an error, frees the buffers, and returns @status. */
+int drill_finish(struct drill *drill, int status);
+
+/* Both, around the blocking call of its kind. */
+int drill_run(struct drill *drill);
+
+/* Every kind, in place and not, blocking and not. */
+void drill_all(struct memtug_group *group, uint64_t count, struct memtug_endpoint *allocator);
+
+#endif
