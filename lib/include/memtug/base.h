@@ -11,7 +11,7 @@ extern "C" {
 #endif
 
 #define MEMTUG_VERSION_MAJOR 1
-#define MEMTUG_VERSION_MINOR 0
+#define MEMTUG_VERSION_MINOR 1
 #define MEMTUG_VERSION_PATCH 0
 
 #define MEMTUG_API __attribute__((visibility("default")))
