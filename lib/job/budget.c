@@ -18,7 +18,7 @@
 
 #define BOXES_WANTED 4 /* boxes get smaller before they get fewer than this */
 
-static void shrink_boxes(struct config *config, struct slots *pool, uint64_t bytes)
+static void budget_shrink_fast_boxes(struct config *config, struct slots *pool, uint64_t bytes)
 {
 	if (!config_is_default(config, &config->fast_box_size) || pool->made)
 		return;
@@ -28,12 +28,12 @@ static void shrink_boxes(struct config *config, struct slots *pool, uint64_t byt
 }
 
 /* Returns the most that the pool can now take. A cap that the user has chosen stays. */
-static uint64_t ration(struct config *config, uint64_t *setting, struct slots *pool, uint64_t bytes,
-		       uint32_t least)
+static uint64_t budget_limit_pool(struct config *config, uint64_t *setting, struct slots *pool,
+				  uint64_t bytes, uint32_t min_count)
 {
 	if (config_is_default(config, setting)) {
 		pool->cap = min_u64(pool->cap,
-				    max_u64(bytes / pool->stride, max_u64(least, pool->made)));
+				    max_u64(bytes / pool->stride, max_u64(min_count, pool->made)));
 		*setting = pool->cap;
 	}
 	return pool->cap * pool->stride;
@@ -47,8 +47,8 @@ void budget_apply(struct memtug_endpoint *endpoint, int local_ranks)
 
 	guard_endpoint(endpoint);
 	left -= min_u64(left, local_ranks * host->lanes.stride + OTHER_PAGES * page_size());
-	shrink_boxes(config, &host->boxes, left / 3);
-	left -= min_u64(left,
-			ration(config, &config->fast_box_count, &host->boxes, left / 3, BOXES_MIN));
-	ration(config, &config->max_fragments, &host->fragments, left, FRAGMENTS_MIN);
+	budget_shrink_fast_boxes(config, &host->boxes, left / 3);
+	left -= min_u64(left, budget_limit_pool(config, &config->fast_box_count, &host->boxes,
+						left / 3, BOXES_MIN));
+	budget_limit_pool(config, &config->max_fragments, &host->fragments, left, FRAGMENTS_MIN);
 }

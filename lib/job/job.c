@@ -13,9 +13,10 @@ uint64_t job_deadline(const struct memtug_job *job)
 	return ms > INT64_MAX / NS_PER_MS ? UINT64_MAX : clock_now() + ms * NS_PER_MS;
 }
 
-static struct place place_of(const struct memtug_job *job, int rank)
+static struct locality locality_of(const struct memtug_job *job, int rank)
 {
-	return job->nodes.place ? job->nodes.place[rank] : (struct place){ .local_rank = rank };
+	return job->nodes.locality ? job->nodes.locality[rank] :
+				     (struct locality){ .local_rank = rank };
 }
 
 static int node_size(const struct memtug_job *job, int node)
@@ -42,7 +43,7 @@ static int read_options(struct memtug_job_options *known, const struct memtug_jo
 	return 0;
 }
 
-static int call_back(const void *mine, void *all, size_t size, void *arg)
+static int user_allgather(const void *mine, void *all, size_t size, void *arg)
 {
 	const struct memtug_job_options *options = arg;
 	int err = options->allgather(mine, all, size, options->allgather_arg);
@@ -52,16 +53,16 @@ static int call_back(const void *mine, void *all, size_t size, void *arg)
 	return err ? fail(err, "the allgather callback failed: %s", error_name(err)) : 0;
 }
 
-static int join(struct memtug_job *job, struct memtug_job_options *options)
+static int job_bootstrap(struct memtug_job *job, struct memtug_job_options *options)
 {
 	int err = memtug_endpoint_open(options->endpoint, &job->endpoint);
 
 	if (!options->allgather)
-		return err ? err : launcher_join(job);
+		return err ? err : join_by_launcher(job);
 	job->launcher = "callback";
 	job->rank = options->rank;
 	job->ranks = options->ranks;
-	return exchange_join(job, call_back, options, err);
+	return modex_join(job, user_allgather, options, err);
 }
 
 int memtug_job_join(const struct memtug_job_options *options, struct memtug_job **result)
@@ -80,14 +81,14 @@ int memtug_job_join(const struct memtug_job_options *options, struct memtug_job 
 	if (!job)
 		return fail(-ENOMEM, "no memory for a job");
 	job->nodes.count = 1;
-	err = join(job, &known);
+	err = job_bootstrap(job, &known);
 	if (err) {
 		memcpy(reason, memtug_last_error(), sizeof(reason));
 		memtug_job_leave(job);
 		return fail(err, "%s", reason);
 	}
-	job->id = roster_id(&job->roster);
-	budget_apply(job->endpoint, node_size(job, place_of(job, job->rank).node));
+	job->id = addr_table_job_id(&job->addr_table);
+	budget_apply(job->endpoint, node_size(job, locality_of(job, job->rank).node));
 	*result = job;
 	return 0;
 }
@@ -103,7 +104,7 @@ int memtug_job_leave(struct memtug_job *job)
 		return err;
 	if (job->release_launcher)
 		job->release_launcher();
-	roster_unmap(&job->roster);
+	addr_table_unmap(&job->addr_table);
 	nodes_destroy(&job->nodes);
 	free(job);
 	return 0;
@@ -150,7 +151,8 @@ int memtug_job_peer(struct memtug_job *job, int rank, struct memtug_peer **peer)
 
 	if (err)
 		return err;
-	read_once(address, sizeof(address), roster_address(&job->roster, rank), sizeof(address));
+	read_once(address, sizeof(address), addr_table_get(&job->addr_table, rank),
+		  sizeof(address));
 	return memtug_peer_add(job->endpoint, address, sizeof(address), peer);
 }
 
@@ -161,7 +163,7 @@ int memtug_job_rank_of(const struct memtug_job *job, const struct memtug_peer *p
 	if (!job || !peer)
 		return fail_null("job or the peer");
 	if (peer->endpoint == job->endpoint)
-		rank = roster_find(&job->roster, peer->link.address.id);
+		rank = addr_table_find(&job->addr_table, peer->link.address.id);
 	return rank < 0 ? fail(rank, "the peer is not of this job") : rank;
 }
 
@@ -172,8 +174,8 @@ int memtug_job_locate(const struct memtug_job *job, int rank, struct memtug_rank
 
 	if (err)
 		return err;
-	result.node = place_of(job, rank).node;
-	result.local_rank = place_of(job, rank).local_rank;
+	result.node = locality_of(job, rank).node;
+	result.local_rank = locality_of(job, rank).local_rank;
 	result.local_size = node_size(job, result.node);
 	return abi_write(info, &result, sizeof(result),
 			 size_through(struct memtug_rank_info, local_size));
@@ -187,6 +189,6 @@ int memtug_job_node_rank(const struct memtug_job *job, int node, int local_rank)
 		return fail(-EINVAL, "a job on %d nodes has no node %d", job->nodes.count, node);
 	if (local_rank < 0 || local_rank >= node_size(job, node))
 		return fail(-EINVAL, "node %d has no local rank %d", node, local_rank);
-	return job->nodes.member ? job->nodes.member[job->nodes.start[node] + local_rank] :
-				   local_rank;
+	return job->nodes.rank_list ? job->nodes.rank_list[job->nodes.start[node] + local_rank] :
+				      local_rank;
 }

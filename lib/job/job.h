@@ -9,7 +9,7 @@
 #define JOB_JOB_H
 
 #include "job/node.h"
-#include "job/roster.h"
+#include "job/addr_table.h"
 
 struct memtug_job {
 	struct memtug_endpoint *endpoint;
@@ -19,7 +19,7 @@ struct memtug_job {
 	void *groups; /* the group layer's own; null at first */
 	const char *launcher;
 	void (*release_launcher)(void); /* optional */
-	struct roster roster;
+	struct addr_table addr_table;
 	struct nodes nodes;
 };
 

@@ -12,23 +12,23 @@
 #include "util/clock.h"
 
 /* What a launcher's variables say. */
-struct launch {
+struct launch_id {
 	uint64_t name; /* of the socket on which the ranks meet */
 	uint64_t check; /* another digest of the job's identity, which is not public */
-	int watch; /* polls readable once any rank has ended; or -1. It is not ours to close. */
+	int exit_fd; /* polls readable once any rank has ended; or -1. It is not ours to close. */
 };
 
 /* launcher.c: finds out what started this process, and joins in its way. */
-int launcher_join(struct memtug_job *job);
+int join_by_launcher(struct memtug_job *job);
 
 /* meeting.c: for ranks on one node, whose rank and size are set. */
-int meeting_join(struct memtug_job *job, const struct launch *launch);
+int bootstrap_join(struct memtug_job *job, const struct launch_id *launch);
 
 /*
  * exchange.c: for ranks that have an allgather, and whose rank and size are set. If @err is not 0
  * this rank has failed already, and may have no endpoint: it only tells the others.
  */
-int exchange_join(struct memtug_job *job, memtug_allgather_fn allgather, void *arg, int err);
+int modex_join(struct memtug_job *job, memtug_allgather_fn allgather, void *arg, int err);
 
 /* budget.c: may lower the fast_box_count and max_fragments of an endpoint that has just joined. */
 void budget_apply(struct memtug_endpoint *endpoint, int local_ranks);

@@ -17,7 +17,7 @@ static int compare_ranks(const void *a, const void *b, void *ids)
 /* Sets each rank's local rank and, in place of its node, that node's lowest rank. */
 static void find_leaders(struct nodes *nodes, const uint64_t *id, int ranks)
 {
-	int *sorted = nodes->member;
+	int *sorted = nodes->rank_list;
 	int first = 0;
 
 	for (int rank = 0; rank < ranks; rank++)
@@ -26,32 +26,34 @@ static void find_leaders(struct nodes *nodes, const uint64_t *id, int ranks)
 	for (int i = 0; i < ranks; i++) {
 		if (id[sorted[i]] != id[sorted[first]])
 			first = i;
-		nodes->place[sorted[i]] = (struct place){ sorted[first], i - first };
+		nodes->locality[sorted[i]] = (struct locality){ sorted[first], i - first };
 	}
 }
 
 static void number_nodes(struct nodes *nodes, int ranks)
 {
-	struct place *place = nodes->place;
+	struct locality *locality = nodes->locality;
 
 	nodes->count = 0;
 	for (int rank = 0; rank < ranks; rank++) {
-		place[rank].node = place[rank].local_rank ? place[place[rank].node].node :
-							    nodes->count++;
-		nodes->start[place[rank].node + 1]++;
+		locality[rank].node = locality[rank].local_rank ?
+					      locality[locality[rank].node].node :
+					      nodes->count++;
+		nodes->start[locality[rank].node + 1]++;
 	}
 	for (int node = 0; node < nodes->count; node++)
 		nodes->start[node + 1] += nodes->start[node];
 	for (int rank = 0; rank < ranks; rank++)
-		nodes->member[nodes->start[place[rank].node] + place[rank].local_rank] = rank;
+		nodes->rank_list[nodes->start[locality[rank].node] + locality[rank].local_rank] =
+			rank;
 }
 
 int nodes_init(struct nodes *nodes, const uint64_t *id, int ranks)
 {
-	nodes->place = calloc(ranks, sizeof(*nodes->place));
-	nodes->member = calloc(ranks, sizeof(*nodes->member));
+	nodes->locality = calloc(ranks, sizeof(*nodes->locality));
+	nodes->rank_list = calloc(ranks, sizeof(*nodes->rank_list));
 	nodes->start = calloc(ranks + 1, sizeof(*nodes->start));
-	if (!nodes->place || !nodes->member || !nodes->start)
+	if (!nodes->locality || !nodes->rank_list || !nodes->start)
 		return fail(-ENOMEM, "no memory for the places of %d ranks", ranks);
 	find_leaders(nodes, id, ranks);
 	number_nodes(nodes, ranks);
@@ -60,7 +62,7 @@ int nodes_init(struct nodes *nodes, const uint64_t *id, int ranks)
 
 void nodes_destroy(struct nodes *nodes)
 {
-	free(nodes->place);
-	free(nodes->member);
+	free(nodes->locality);
+	free(nodes->rank_list);
 	free(nodes->start);
 }

@@ -5,7 +5,7 @@
 
 #include "util/error.h"
 
-struct place {
+struct locality {
 	int node;
 	int local_rank;
 };
@@ -13,9 +13,9 @@ struct place {
 /* A job on one node needs no tables, and has none. */
 struct nodes {
 	int count;
-	struct place *place; /* by rank */
-	int *member; /* the ranks, node by node */
-	int *start; /* by node, and one more: where its ranks start in @member */
+	struct locality *locality; /* by rank */
+	int *rank_list; /* the ranks, node by node */
+	int *start; /* by node, and one more: where its ranks start in @rank_list */
 };
 
 /* @id holds the node of each rank. Release with nodes_destroy(), even after a failure. */

@@ -54,7 +54,7 @@ struct fence {
 	atomic_int users;
 };
 
-static bool find(void *library, const char *name, void *pointer)
+static bool pmix_resolve(void *library, const char *name, void *pointer)
 {
 	void *function = dlsym(library, name);
 
@@ -62,7 +62,7 @@ static bool find(void *library, const char *name, void *pointer)
 	return function;
 }
 
-static void finalize(void)
+static void pmix_disconnect(void)
 {
 	if (holder != getpid())
 		return;
@@ -70,38 +70,42 @@ static void finalize(void)
 	holder = 0;
 }
 
-static void finalize_at_exit(void)
+static void pmix_disconnect_at_exit(void)
 {
 	if (pthread_mutex_trylock(&lock))
 		return;
-	finalize();
+	pmix_disconnect();
 	pthread_mutex_unlock(&lock);
 }
 
-static void finalize_if_unused(void)
+static void pmix_disconnect_if_unused(void)
 {
 	if (!jobs && !dlsym(RTLD_DEFAULT, "MPI_Init"))
-		finalize();
+		pmix_disconnect();
 }
 
-static int load(void)
+static int pmix_load(void)
 {
 	void *library;
 
 	if (pmix.init)
 		return 0;
 	library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-	if (library && find(library, "PMIx_Finalize", &pmix.finalize) &&
-	    find(library, "PMIx_Put", &pmix.put) && find(library, "PMIx_Commit", &pmix.commit) &&
-	    find(library, "PMIx_Fence_nb", &pmix.fence) && find(library, "PMIx_Get", &pmix.get) &&
-	    find(library, "PMIx_Error_string", &pmix.error_string) &&
-	    find(library, "PMIx_Init", &pmix.init))
-		return atexit(finalize_at_exit) ? fail(-ENOMEM, "no room for an exit handler") : 0;
+	if (library && pmix_resolve(library, "PMIx_Finalize", &pmix.finalize) &&
+	    pmix_resolve(library, "PMIx_Put", &pmix.put) &&
+	    pmix_resolve(library, "PMIx_Commit", &pmix.commit) &&
+	    pmix_resolve(library, "PMIx_Fence_nb", &pmix.fence) &&
+	    pmix_resolve(library, "PMIx_Get", &pmix.get) &&
+	    pmix_resolve(library, "PMIx_Error_string", &pmix.error_string) &&
+	    pmix_resolve(library, "PMIx_Init", &pmix.init))
+		return atexit(pmix_disconnect_at_exit) ?
+			       fail(-ENOMEM, "no room for an exit handler") :
+			       0;
 	return fail(-ELIBACC, "a PMIx launcher started this process, but PMIx does not load: %s",
 		    dlerror());
 }
 
-static int check(pmix_status_t status, const char *call)
+static int pmix_check(pmix_status_t status, const char *call)
 {
 	if (status == PMIX_SUCCESS)
 		return 0;
@@ -110,10 +114,10 @@ static int check(pmix_status_t status, const char *call)
 }
 
 /* It starts a thread, which must not take the program's signals. */
-static int initialize(void)
+static int pmix_connect(void)
 {
 	sigset_t all, before;
-	int err = load();
+	int err = pmix_load();
 
 	if (err || holder == getpid())
 		return err;
@@ -121,7 +125,7 @@ static int initialize(void)
 		return fail(-ECOMM, "a forked child cannot use its parent's connection to PMIx");
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	err = check(pmix.init(&self, NULL, 0), "PMIx_Init");
+	err = pmix_check(pmix.init(&self, NULL, 0), "PMIx_Init");
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (!err)
 		holder = getpid();
@@ -136,7 +140,7 @@ static void fence_put(struct fence *fence)
 	free(fence);
 }
 
-static void fence_ended(pmix_status_t status, void *arg)
+static void fence_complete(pmix_status_t status, void *arg)
 {
 	struct fence *fence = arg;
 
@@ -157,7 +161,7 @@ static int fence_wait(struct fence *fence, uint64_t deadline)
 		if (errno != EINTR)
 			return fail(-ETIMEDOUT,
 				    "join_timeout_ms has passed, and PMIx still waits for a rank");
-	return check(fence->status, "PMIx_Fence");
+	return pmix_check(fence->status, "PMIx_Fence");
 }
 
 static int fence_all(const struct session *session)
@@ -172,20 +176,20 @@ static int fence_all(const struct session *session)
 		return fail(-ENOMEM, "no memory for a PMIx fence");
 	*fence = (struct fence){ .collect = collect, .users = 2 };
 	sem_init(&fence->done, 0, 0);
-	status = pmix.fence(NULL, 0, &fence->collect, 1, fence_ended, fence);
+	status = pmix.fence(NULL, 0, &fence->collect, 1, fence_complete, fence);
 	if (status == PMIX_SUCCESS) {
 		err = fence_wait(fence, session->deadline);
 	} else {
 		fence->users--; /* there will be no callback */
-		err = status == PMIX_OPERATION_SUCCEEDED ? 0 : check(status, "PMIx_Fence");
+		err = status == PMIX_OPERATION_SUCCEEDED ? 0 : pmix_check(status, "PMIx_Fence");
 	}
 	fence_put(fence);
 	return err;
 }
 
 /* Reads a value that is a number or a run of bytes, and must have this type and size. */
-static int fetch(pmix_rank_t rank, const char *key, pmix_data_type_t type, void *result,
-		 size_t size)
+static int pmix_get_value(pmix_rank_t rank, const char *key, pmix_data_type_t type, void *result,
+			  size_t size)
 {
 	pmix_proc_t owner = self;
 	pmix_value_t *value;
@@ -193,7 +197,7 @@ static int fetch(pmix_rank_t rank, const char *key, pmix_data_type_t type, void 
 	int err;
 
 	owner.rank = rank;
-	err = check(pmix.get(&owner, key, NULL, 0, &value), "PMIx_Get");
+	err = pmix_check(pmix.get(&owner, key, NULL, 0, &value), "PMIx_Get");
 	if (err)
 		return err;
 	bytes = value->type == PMIX_BYTE_OBJECT;
@@ -207,7 +211,7 @@ static int fetch(pmix_rank_t rank, const char *key, pmix_data_type_t type, void 
 	return err;
 }
 
-static int allgather(const void *mine, void *all, size_t size, void *arg)
+static int pmix_allgather(const void *mine, void *all, size_t size, void *arg)
 {
 	pmix_value_t value = { PMIX_BYTE_OBJECT, .data.bo = { (char *)mine, size } };
 	const struct session *session = arg;
@@ -215,20 +219,21 @@ static int allgather(const void *mine, void *all, size_t size, void *arg)
 	int err;
 
 	snprintf(key, sizeof(key), "memtug.%u", rounds++);
-	err = check(pmix.put(PMIX_GLOBAL, key, &value), "PMIx_Put");
+	err = pmix_check(pmix.put(PMIX_GLOBAL, key, &value), "PMIx_Put");
 	if (!err)
-		err = check(pmix.commit(), "PMIx_Commit");
+		err = pmix_check(pmix.commit(), "PMIx_Commit");
 	if (!err)
 		err = fence_all(session);
 	for (int rank = 0; !err && rank < session->ranks; rank++)
-		err = fetch(rank, key, PMIX_BYTE_OBJECT, (char *)all + rank * size, size);
+		err = pmix_get_value(rank, key, PMIX_BYTE_OBJECT, (char *)all + rank * size, size);
 	return err;
 }
 
-static int join(struct memtug_job *job, struct session *session)
+static int pmix_join_locked(struct memtug_job *job, struct session *session)
 {
 	uint32_t ranks;
-	int err = fetch(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, &ranks, sizeof(ranks));
+	int err = pmix_get_value(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, &ranks,
+				 sizeof(ranks));
 
 	if (err)
 		return err;
@@ -237,14 +242,14 @@ static int join(struct memtug_job *job, struct session *session)
 	session->ranks = (int)ranks;
 	job->ranks = (int)ranks;
 	job->rank = (int)self.rank;
-	return exchange_join(job, allgather, session, 0);
+	return modex_join(job, pmix_allgather, session, 0);
 }
 
-static void release(void)
+static void pmix_job_release(void)
 {
 	pthread_mutex_lock(&lock);
 	jobs--;
-	finalize_if_unused();
+	pmix_disconnect_if_unused();
 	pthread_mutex_unlock(&lock);
 }
 
@@ -254,11 +259,11 @@ int pmix_join(struct memtug_job *job)
 	int err;
 
 	pthread_mutex_lock(&lock);
-	err = initialize();
+	err = pmix_connect();
 	if (!err) {
 		jobs++;
-		job->release_launcher = release;
-		err = join(job, &session);
+		job->release_launcher = pmix_job_release;
+		err = pmix_join_locked(job, &session);
 	}
 	pthread_mutex_unlock(&lock);
 	return err;

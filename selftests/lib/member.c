@@ -75,7 +75,7 @@ int member_result(struct member *member)
 	return member->result;
 }
 
-static void greeted(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+static void on_hello(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
 	struct member *member = arg;
 	struct memtug_peer *same;
@@ -87,24 +87,24 @@ static void greeted(struct memtug_peer *peer, const void *data, uint64_t length,
 	CHECK_EQ(words[1], memtug_job_rank_of(member->job, peer));
 	MUST(memtug_job_peer(member->job, (int)words[1], &same));
 	CHECK(same == peer);
-	member->greetings++;
+	member->hellos++;
 }
 
-static void greet_all(struct node *node, void *arg)
+static void send_hello_to_all(struct node *node, void *arg)
 {
 	struct member *member = arg;
 	struct memtug_endpoint *endpoint = memtug_job_endpoint(member->job);
 	const uint64_t words[] = { member->token, member->rank };
 	struct memtug_peer *peer;
 
-	member->greetings = 0;
-	MUST(memtug_am_set_handler(endpoint, 0, greeted, member));
+	member->hellos = 0;
+	MUST(memtug_am_set_handler(endpoint, 0, on_hello, member));
 	for (int rank = 0; rank < member->size; rank++) {
 		MUST(memtug_job_peer(member->job, rank, &peer));
 		MUST(memtug_am_send(peer, 0, words, sizeof(words), NULL, NULL));
 	}
 	MUST(memtug_endpoint_flush(endpoint, PATIENCE_MS));
-	while (member->greetings < member->size)
+	while (member->hellos < member->size)
 		MUST(memtug_endpoint_wait(endpoint, PATIENCE_MS));
 }
 
@@ -118,7 +118,7 @@ void members_work(struct member *const *members, int count)
 		members[i]->token = (uintptr_t)members[0];
 	}
 	for (int i = 0; i < count; i++)
-		node_post(members[i]->node, greet_all, members[i]);
+		node_post(members[i]->node, send_hello_to_all, members[i]);
 	for (int i = 0; i < count; i++)
 		node_wait(members[i]->node);
 	for (int i = 0; i < count; i++)

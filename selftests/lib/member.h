@@ -16,7 +16,7 @@ struct member {
 	int size;
 	const char *launcher;
 	uint64_t token; /* the same throughout its job, and sent with each greeting */
-	int greetings;
+	int hellos;
 };
 
 /* Forks one. @variables, such as "RANK=0 WORLD_SIZE=2", are all that it sees of any launcher. */

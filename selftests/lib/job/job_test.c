@@ -12,14 +12,14 @@
 #define RANKS_MAX 5
 
 /* An allgather in shared memory. */
-struct board {
+struct shared_allgather {
 	pthread_barrier_t barrier;
 	int ranks;
 	char block[RANKS_MAX][MEMTUG_ADDRESS_MAX];
 };
 
-struct seat {
-	struct board *board;
+struct allgather_arg {
+	struct shared_allgather *shared_allgather;
 	int index;
 	int calls;
 	int failing_call; /* counted from 1 */
@@ -27,34 +27,34 @@ struct seat {
 
 static int allgather(const void *mine, void *all, size_t size, void *arg)
 {
-	struct seat *seat = arg;
-	struct board *board = seat->board;
+	struct allgather_arg *allgather_arg = arg;
+	struct shared_allgather *shared_allgather = allgather_arg->shared_allgather;
 
 	CHECK(size && size <= MEMTUG_ADDRESS_MAX);
-	if (++seat->calls == seat->failing_call)
+	if (++allgather_arg->calls == allgather_arg->failing_call)
 		return -ENOLINK;
-	memcpy(board->block[seat->index], mine, size);
-	pthread_barrier_wait(&board->barrier);
-	for (int i = 0; i < board->ranks; i++)
-		memcpy((char *)all + i * size, board->block[i], size);
-	pthread_barrier_wait(&board->barrier);
+	memcpy(shared_allgather->block[allgather_arg->index], mine, size);
+	pthread_barrier_wait(&shared_allgather->barrier);
+	for (int i = 0; i < shared_allgather->ranks; i++)
+		memcpy((char *)all + i * size, shared_allgather->block[i], size);
+	pthread_barrier_wait(&shared_allgather->barrier);
 	return 0;
 }
 
-static struct seat *seat_of(const struct member *member)
+static struct allgather_arg *allgather_arg_of(const struct member *member)
 {
 	return member->options.allgather_arg;
 }
 
-static void seat_all(struct member **members, int ranks)
+static void fork_with_callback(struct member **members, int ranks)
 {
-	struct board *board = shared(sizeof(*board));
+	struct shared_allgather *shared_allgather = shared(sizeof(*shared_allgather));
 	pthread_barrierattr_t attributes;
 
 	pthread_barrierattr_init(&attributes);
 	pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-	pthread_barrier_init(&board->barrier, &attributes, ranks);
-	board->ranks = ranks;
+	pthread_barrier_init(&shared_allgather->barrier, &attributes, ranks);
+	shared_allgather->ranks = ranks;
 	for (int rank = 0; rank < ranks; rank++) {
 		struct memtug_job_options *options;
 
@@ -62,10 +62,12 @@ static void seat_all(struct member **members, int ranks)
 			members[rank] = member_fork("");
 		options = &members[rank]->options;
 		options->allgather = allgather;
-		options->allgather_arg = shared(sizeof(struct seat));
+		options->allgather_arg = shared(sizeof(struct allgather_arg));
 		options->rank = rank;
 		options->ranks = ranks;
-		*seat_of(members[rank]) = (struct seat){ .board = board, .index = rank };
+		*allgather_arg_of(members[rank]) = (struct allgather_arg){
+			.shared_allgather = shared_allgather, .index = rank
+		};
 	}
 }
 
@@ -120,7 +122,7 @@ TEST_F(job, bad_options_are_refused)
 	EXPECT_EQ(NULL, job);
 }
 
-TEST_F(job, bad_questions_are_refused)
+TEST_F(job, bad_queries_are_refused)
 {
 	struct memtug_rank_info info = { .size = sizeof(info) };
 	struct memtug_job *job = join_alone();
@@ -146,7 +148,7 @@ TEST_F(job, bad_questions_are_refused)
 	EXPECT_EQ(0, memtug_job_leave(job));
 }
 
-TEST_F(job, a_stranger_has_no_rank)
+TEST_F(job, a_peer_outside_the_job_has_no_rank)
 {
 	struct memtug_job *job = join_alone();
 	struct node *stranger = node_open("");
@@ -193,7 +195,7 @@ TEST_F(job, neither_a_handler_nor_a_forked_child_can_end_it)
 }
 
 /* @arg is the member. Its token lists the node of each rank, as decimal digits from the right. */
-static void check_places(struct node *node, void *arg)
+static void check_localities(struct node *node, void *arg)
 {
 	const struct member *member = arg;
 	int sizes[RANKS_MAX] = { 0 }, seen[RANKS_MAX] = { 0 }, nodes = 0;
@@ -218,14 +220,14 @@ static void check_places(struct node *node, void *arg)
 	}
 }
 
-static void join_at_places(struct member **members, int ranks, uint64_t digits)
+static void join_and_check_localities(struct member **members, int ranks, uint64_t digits)
 {
 	start_all(members, ranks);
 	for (int rank = 0; rank < ranks; rank++) {
 		if (member_result(members[rank]))
 			FAIL("Rank %d did not join: %s", rank, members[rank]->error);
 		members[rank]->token = digits;
-		node_call(members[rank]->node, check_places, members[rank]);
+		node_call(members[rank]->node, check_localities, members[rank]);
 	}
 }
 
@@ -233,8 +235,8 @@ TEST_F(job, a_callback_is_preferred_to_any_launcher)
 {
 	struct member *members[3] = { member_of("other", 4, 9, "") };
 
-	seat_all(members, 3);
-	join_at_places(members, 3, 0);
+	fork_with_callback(members, 3);
+	join_and_check_localities(members, 3, 0);
 	members_work(members, 3);
 	EXPECT_STREQ("callback", members[0]->launcher);
 }
@@ -243,11 +245,11 @@ TEST_F(job, the_error_of_each_call_back_is_returned)
 {
 	struct member *members[2] = {};
 
-	seat_all(members, 2);
+	fork_with_callback(members, 2);
 	for (int call = 1; call <= 2; call++) {
 		for (int rank = 0; rank < 2; rank++) {
-			seat_of(members[rank])->calls = 0;
-			seat_of(members[rank])->failing_call = call;
+			allgather_arg_of(members[rank])->calls = 0;
+			allgather_arg_of(members[rank])->failing_call = call;
 		}
 		start_all(members, 2);
 		CHECK_FAILED(members[0], -ENOLINK, "allgather");
@@ -259,7 +261,7 @@ TEST_F(job, a_rank_that_cannot_open_its_endpoint_tells_the_others)
 {
 	struct member *members[3] = { [1] = member_fork("MEMTUG_CREDITS=0") };
 
-	seat_all(members, 3);
+	fork_with_callback(members, 3);
 	start_all(members, 3);
 	CHECK_FAILED(members[0], -EINVAL,
 		     "rank 1 failed to start: environment variable MEMTUG_CRE");
@@ -271,9 +273,9 @@ TEST_F(job, an_allgather_in_another_order_is_noticed)
 {
 	struct member *members[2] = {};
 
-	seat_all(members, 2);
-	seat_of(members[0])->index = 1;
-	seat_of(members[1])->index = 0;
+	fork_with_callback(members, 2);
+	allgather_arg_of(members[0])->index = 1;
+	allgather_arg_of(members[1])->index = 0;
 	start_all(members, 2);
 	CHECK_FAILED(members[0], -EINVAL, "block 0 of 2 came from a process that is rank 1");
 	CHECK_FAILED(members[1], -EINVAL, "block 0 of 2");
@@ -306,8 +308,8 @@ TEST_F(job, job_memory_lowers_the_pools_that_are_not_set)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		members[i] = member_fork(cases[i][0]);
-	seat_all(members, ARRAY_SIZE(cases));
-	join_at_places(members, ARRAY_SIZE(cases), 0);
+	fork_with_callback(members, ARRAY_SIZE(cases));
+	join_and_check_localities(members, ARRAY_SIZE(cases), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		node_call(members[i]->node, read_pools, members[i]);
 		EXPECT_STREQ(cases[i][1], members[i]->error);
@@ -374,18 +376,18 @@ TEST_F(job, across_nodes_a_callback_opens_a_conduit)
 
 	SKIP_IF(prepare_conduits());
 	fork_on_nodes(members, "bacab");
-	seat_all(members, 5);
-	join_at_places(members, 5, 1210);
+	fork_with_callback(members, 5);
+	join_and_check_localities(members, 5, 1210);
 	members_work(members, 5);
 }
 
-TEST_F(job, ranks_that_meet_on_a_socket_may_count_as_several_nodes)
+TEST_F(job, ranks_that_bootstrap_on_a_socket_may_count_as_several_nodes)
 {
 	struct member *members[3];
 
 	SKIP_IF(prepare_conduits());
 	fork_on_nodes(members, "abb");
-	join_at_places(members, 3, 110);
+	join_and_check_localities(members, 3, 110);
 	members_work(members, 3);
 }
 
@@ -397,7 +399,7 @@ TEST_F(job, a_rank_that_can_open_no_conduit_tells_the_others)
 	enter_own_network();
 	members[0] = member_fork("MEMTUG_NODE=a");
 	members[1] = member_fork("MEMTUG_NODE=b FI_PROVIDER=none");
-	seat_all(members, 2);
+	fork_with_callback(members, 2);
 	start_all(members, 2);
 	CHECK_FAILED(members[0], -ENETUNREACH, "ranks 0 and 1 are on different nodes");
 	CHECK_FAILED(members[1], -ENETUNREACH, "different nodes");

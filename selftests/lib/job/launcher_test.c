@@ -27,7 +27,7 @@ static const char *slurm(int rank, int size, const char *more)
 }
 
 /* Starts a join, and returns once it is certain to have come as far as it can without the rest. */
-static void start_and_settle(struct member *member)
+static void start_until_blocked(struct member *member)
 {
 	const char *maps = text("/proc/%d/maps", member->node->pid);
 	const char *sleep = text("/proc/%d/stat", member->node->pid);
@@ -47,7 +47,7 @@ static void run_side_by_side(const char *(*variables)(int, int, const char *),
 	for (int job = 0; job < jobs; job++) {
 		for (int rank = 0; rank < 2; rank++)
 			members[job][rank] = member_fork(variables(rank, 2, differences[job]));
-		start_and_settle(members[job][0]);
+		start_until_blocked(members[job][0]);
 	}
 	for (int job = jobs - 1; job >= 0; job--) {
 		member_start(members[job][1]);
@@ -128,20 +128,20 @@ TEST_F(launcher, several_nodes_need_pmix_or_a_callback)
 	check_refused(torchrun(0, 2, "LOCAL_WORLD_SIZE=1"), -ENETUNREACH, "allgather");
 }
 
-FIXTURE(meeting)
+FIXTURE(bootstrap)
 {
 	const char *variables;
 };
 
-FIXTURE_VARIANT(meeting)
+FIXTURE_VARIANT(bootstrap)
 {
 	bool in_directory;
 };
 
-FIXTURE_VARIANT_ADD(meeting, abstract){ false };
-FIXTURE_VARIANT_ADD(meeting, directory){ true };
+FIXTURE_VARIANT_ADD(bootstrap, abstract){ false };
+FIXTURE_VARIANT_ADD(bootstrap, directory){ true };
 
-FIXTURE_SETUP(meeting)
+FIXTURE_SETUP(bootstrap)
 {
 	test_begin();
 	self->variables = variant->in_directory ?
@@ -149,7 +149,7 @@ FIXTURE_SETUP(meeting)
 				  "";
 }
 
-CHECKED_TEARDOWN(meeting)
+CHECKED_TEARDOWN(bootstrap)
 
 static void fork_job(struct member **members, int size, const char *variables)
 {
@@ -170,7 +170,7 @@ static void join_again_and_again(struct node *node, void *arg)
 	member_join(node, member);
 }
 
-TEST_F(meeting, joins_in_a_row_do_not_mix)
+TEST_F(bootstrap, joins_in_a_row_do_not_mix)
 {
 	struct member *members[3];
 
@@ -187,7 +187,7 @@ TEST_F(launcher, a_time_out_names_who_is_missing)
 	struct member *no_others = member_of("b", 0, 2, HURRY);
 	struct member *patient = member_of("c", 0, 4, ""), *hasty = member_of("c", 1, 4, HURRY);
 
-	start_and_settle(patient);
+	start_until_blocked(patient);
 	member_start(no_root);
 	member_start(no_others);
 	member_start(hasty);
@@ -200,18 +200,18 @@ TEST_F(launcher, a_time_out_names_who_is_missing)
 	node_kill(patient->node);
 }
 
-TEST_F(meeting, the_death_of_rank_0_wakes_those_who_wait)
+TEST_F(bootstrap, the_death_of_rank_0_wakes_those_who_wait)
 {
 	struct member *members[3];
 
 	fork_job(members, 3, self->variables);
-	start_and_settle(members[0]);
-	start_and_settle(members[1]);
+	start_until_blocked(members[0]);
+	start_until_blocked(members[1]);
 	node_kill(members[0]->node);
 	CHECK_FAILED(members[1], -ECONNRESET, "rank 0 ended");
 }
 
-TEST_F(meeting, ranks_that_disagree_all_hear_of_it)
+TEST_F(bootstrap, ranks_that_disagree_all_hear_of_it)
 {
 	struct member *twin = member_of("job", 1, 3, self->variables);
 	struct member *larger = member_of("job", 2, 4, self->variables);
@@ -223,8 +223,8 @@ TEST_F(meeting, ranks_that_disagree_all_hear_of_it)
 					    "two processes say that they are rank 1";
 		struct member *odd = round ? larger : twin;
 
-		start_and_settle(members[0]);
-		start_and_settle(members[1]);
+		start_until_blocked(members[0]);
+		start_until_blocked(members[1]);
 		member_start(odd);
 		CHECK_FAILED(odd, -EINVAL, words);
 		CHECK_FAILED(members[0], -EINVAL, words);
@@ -232,20 +232,20 @@ TEST_F(meeting, ranks_that_disagree_all_hear_of_it)
 	}
 }
 
-TEST_F(meeting, a_second_rank_0_does_not_disturb_the_first)
+TEST_F(bootstrap, a_second_rank_0_does_not_disturb_the_first)
 {
 	struct member *twin = member_of("job", 0, 2, self->variables);
 	struct member *members[2];
 
 	fork_job(members, 2, self->variables);
-	start_and_settle(members[0]);
+	start_until_blocked(members[0]);
 	member_start(twin);
 	CHECK_FAILED(twin, -EADDRINUSE, "another process is rank 0");
 	member_start(members[1]);
 	members_work(members, 2);
 }
 
-TEST_F(meeting, another_user_is_kept_out)
+TEST_F(bootstrap, another_user_is_kept_out)
 {
 	struct member *stranger, *members[2];
 
@@ -255,19 +255,19 @@ TEST_F(meeting, another_user_is_kept_out)
 	node_become(stranger->node, SECOND_USER);
 	node_become(members[0]->node, FIRST_USER);
 	node_become(members[1]->node, FIRST_USER);
-	start_and_settle(members[0]);
+	start_until_blocked(members[0]);
 	member_start(stranger);
 	CHECK_FAILED(stranger, -EACCES, "another user holds");
 	member_start(members[1]);
 	members_work(members, 2);
 }
 
-static void isolate(struct node *node, void *flags)
+static void unshare_namespaces(struct node *node, void *flags)
 {
 	enter_namespaces(*(int *)flags, false);
 }
 
-TEST_F(meeting, each_rank_may_have_namespaces_of_its_own)
+TEST_F(bootstrap, each_rank_may_have_namespaces_of_its_own)
 {
 	int flags = CLONE_NEWIPC | CLONE_NEWUTS | (variant->in_directory ? CLONE_NEWNET : 0);
 	struct member *members[3];
@@ -275,7 +275,7 @@ TEST_F(meeting, each_rank_may_have_namespaces_of_its_own)
 	SKIP_IF(namespace_obstacle(flags));
 	fork_job(members, 3, self->variables);
 	for (int rank = 0; rank < 3; rank++)
-		node_call(members[rank]->node, isolate, &flags);
+		node_call(members[rank]->node, unshare_namespaces, &flags);
 	members_join_and_work(members, 3);
 }
 
@@ -285,7 +285,7 @@ static void allow_descriptors(struct node *node, void *count)
 }
 
 /* Whichever descriptor is the one too many, the error says so and nothing leaks. */
-TEST_F(meeting, running_out_of_descriptors_is_an_error)
+TEST_F(bootstrap, running_out_of_descriptors_is_an_error)
 {
 	int *limit = shared(sizeof(*limit));
 	struct member *members[2];
@@ -330,13 +330,13 @@ static bool kill_at_step(struct member *victim, int step)
 }
 
 /* Too late, that is, for the new rank 0 to clear its socket away while opening its endpoint. */
-TEST_F(meeting, the_next_start_works_if_the_old_rank_0_dies_late)
+TEST_F(bootstrap, the_next_start_works_if_the_old_rank_0_dies_late)
 {
 	struct member *old = member_of("job", 0, 2, self->variables), *members[2];
 
 	SKIP_IF(trace_prepare());
 	fork_job(members, 2, self->variables);
-	start_and_settle(old);
+	start_until_blocked(old);
 	node_post(members[0]->node, join_traced, members[0]);
 	trace_attach(members[0]->node);
 	while (trace_step(members[0]->node) != SYS_listen)
@@ -365,13 +365,13 @@ static void kill_at_each_step(int victim, const char *variables)
 	}
 }
 
-TEST_F(meeting, the_next_start_works_after_rank_0_dies_at_any_step)
+TEST_F(bootstrap, the_next_start_works_after_rank_0_dies_at_any_step)
 {
 	SKIP_IF(trace_prepare());
 	kill_at_each_step(0, self->variables);
 }
 
-TEST_F(meeting, the_next_start_works_after_another_rank_dies_at_any_step)
+TEST_F(bootstrap, the_next_start_works_after_another_rank_dies_at_any_step)
 {
 	SKIP_IF(trace_prepare());
 	kill_at_each_step(1, self->variables);

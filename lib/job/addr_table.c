@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "job/roster.h"
+#include "job/addr_table.h"
 
 struct entry {
 	uint64_t id;
@@ -18,15 +18,15 @@ struct entry {
 
 struct table {
 	_Atomic int32_t status;
-	_Atomic int32_t absent;
-	_Atomic int32_t lowest_absent;
+	_Atomic int32_t missing;
+	_Atomic int32_t lowest_missing;
 	uint32_t spans_nodes;
 	uint64_t id;
 	char reason[232];
 	struct entry index[];
 };
 
-static uint32_t *offsets(struct table *table, int ranks)
+static uint32_t *table_offsets(struct table *table, int ranks)
 {
 	return (uint32_t *)&table->index[ranks];
 }
@@ -41,43 +41,43 @@ static uint32_t table_size(int ranks)
 	return first_address(ranks) + ranks * MEMTUG_ADDRESS_MAX;
 }
 
-static struct table *table_of(const struct roster *roster)
+static struct table *table_of(const struct addr_table *addr_table)
 {
-	return (struct table *)roster->view.base;
+	return (struct table *)addr_table->view.base;
 }
 
-int roster_create(struct roster_writer *writer, struct roster *roster, int ranks)
+int addr_table_create(struct addr_table_writer *writer, struct addr_table *addr_table, int ranks)
 {
 	struct table *table;
 	int err;
 
-	*writer = (struct roster_writer){ .ranks = ranks, .end = first_address(ranks) };
+	*writer = (struct addr_table_writer){ .ranks = ranks, .end = first_address(ranks) };
 	err = segment_create(&writer->segment, "memtug-roster", table_size(ranks), 0);
 	if (!err)
 		err = segment_back(&writer->segment, 0, writer->end);
 	if (!err)
-		err = roster_map(roster, writer->segment.id.fd, ranks);
+		err = addr_table_map(addr_table, writer->segment.id.fd, ranks);
 	if (err) {
-		roster_writer_destroy(writer);
+		addr_table_writer_destroy(writer);
 		return err;
 	}
 	table = (struct table *)writer->segment.base;
 	table->status = -EINPROGRESS;
-	table->absent = ranks;
+	table->missing = ranks;
 	return 0;
 }
 
-void roster_writer_destroy(struct roster_writer *writer)
+void addr_table_writer_destroy(struct addr_table_writer *writer)
 {
 	segment_destroy(&writer->segment);
 }
 
-int roster_add(struct roster_writer *writer, int rank, uint64_t id, const void *address,
-	       size_t length)
+int addr_table_add(struct addr_table_writer *writer, int rank, uint64_t id, const void *address,
+		   size_t length)
 {
 	struct table *table = (struct table *)writer->segment.base;
-	uint32_t *offset = offsets(table, writer->ranks);
-	int lowest = table->lowest_absent;
+	uint32_t *offset = table_offsets(table, writer->ranks);
+	int lowest = table->lowest_missing;
 	int err;
 
 	if (offset[rank])
@@ -91,12 +91,12 @@ int roster_add(struct roster_writer *writer, int rank, uint64_t id, const void *
 	table->index[rank] = (struct entry){ .id = id, .rank = rank };
 	while (lowest < writer->ranks && offset[lowest])
 		lowest++;
-	table->lowest_absent = lowest;
-	table->absent--;
+	table->lowest_missing = lowest;
+	table->missing--;
 	return 0;
 }
 
-void roster_set_spans_nodes(struct roster_writer *writer)
+void addr_table_set_spans_nodes(struct addr_table_writer *writer)
 {
 	((struct table *)writer->segment.base)->spans_nodes = 1;
 }
@@ -108,7 +108,7 @@ static int compare_entries(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
-void roster_close(struct roster_writer *writer, int err)
+void addr_table_commit(struct addr_table_writer *writer, int err)
 {
 	struct table *table = (struct table *)writer->segment.base;
 
@@ -121,20 +121,20 @@ void roster_close(struct roster_writer *writer, int err)
 	table->status = err;
 }
 
-int roster_map(struct roster *roster, int fd, int ranks)
+int addr_table_map(struct addr_table *addr_table, int fd, int ranks)
 {
-	roster->ranks = ranks;
-	return view_map(&roster->view, fd, 0, table_size(ranks), VIEW_WHOLE, false);
+	addr_table->ranks = ranks;
+	return view_map(&addr_table->view, fd, 0, table_size(ranks), VIEW_WHOLE, false);
 }
 
-void roster_unmap(struct roster *roster)
+void addr_table_unmap(struct addr_table *addr_table)
 {
-	view_unmap(&roster->view);
+	view_unmap(&addr_table->view);
 }
 
-int roster_status(const struct roster *roster)
+int addr_table_status(const struct addr_table *addr_table)
 {
-	const struct table *table = table_of(roster);
+	const struct table *table = table_of(addr_table);
 	char reason[sizeof(table->reason)];
 	int status = table->status;
 
@@ -144,38 +144,40 @@ int roster_status(const struct roster *roster)
 	return fail(status < 0 ? status : -EPROTO, "%.*s", (int)sizeof(reason), reason);
 }
 
-struct absence roster_absence(const struct roster *roster)
+struct missing_ranks addr_table_missing(const struct addr_table *addr_table)
 {
-	return (struct absence){ table_of(roster)->absent, table_of(roster)->lowest_absent };
+	return (struct missing_ranks){ table_of(addr_table)->missing,
+				       table_of(addr_table)->lowest_missing };
 }
 
-bool roster_spans_nodes(const struct roster *roster)
+bool addr_table_spans_nodes(const struct addr_table *addr_table)
 {
-	return table_of(roster)->spans_nodes;
+	return table_of(addr_table)->spans_nodes;
 }
 
-uint64_t roster_id(const struct roster *roster)
+uint64_t addr_table_job_id(const struct addr_table *addr_table)
 {
-	return table_of(roster)->id;
+	return table_of(addr_table)->id;
 }
 
-const void *roster_address(const struct roster *roster, int rank)
+const void *addr_table_get(const struct addr_table *addr_table, int rank)
 {
 	uint32_t offset;
 
-	read_once(&offset, sizeof(offset), &offsets(table_of(roster), roster->ranks)[rank],
-		  sizeof(offset));
-	return roster->view.base + min_u64(offset, table_size(roster->ranks) - MEMTUG_ADDRESS_MAX);
+	read_once(&offset, sizeof(offset),
+		  &table_offsets(table_of(addr_table), addr_table->ranks)[rank], sizeof(offset));
+	return addr_table->view.base +
+	       min_u64(offset, table_size(addr_table->ranks) - MEMTUG_ADDRESS_MAX);
 }
 
-int roster_find(const struct roster *roster, uint64_t id)
+int addr_table_find(const struct addr_table *addr_table, uint64_t id)
 {
 	struct entry entry = { .id = id };
-	const struct entry *found = bsearch(&entry, table_of(roster)->index, roster->ranks,
+	const struct entry *found = bsearch(&entry, table_of(addr_table)->index, addr_table->ranks,
 					    sizeof(entry), compare_entries);
 
 	if (!found)
 		return -ENOENT;
 	read_once(&entry, sizeof(entry), found, sizeof(entry));
-	return entry.rank < (uint32_t)roster->ranks ? (int)entry.rank : -ENOENT;
+	return entry.rank < (uint32_t)addr_table->ranks ? (int)entry.rank : -ENOENT;
 }

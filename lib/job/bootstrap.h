@@ -12,8 +12,8 @@
  * Ranks that can meet may still count as different nodes, by the node setting. They then start over
  * as exchange.c has it, with one meeting for each allgather.
  */
-#ifndef JOB_MEETING_H
-#define JOB_MEETING_H
+#ifndef JOB_BOOTSTRAP_H
+#define JOB_BOOTSTRAP_H
 
 #include <poll.h>
 
@@ -21,8 +21,8 @@
 
 #define MEETING_FORMAT 1
 
-/* Its first member, and all of struct welcome, are the same in every format. */
-struct arrival {
+/* Its first member, and all of struct bootstrap_reply, are the same in every format. */
+struct bootstrap_request {
 	uint32_t format;
 	int32_t rank;
 	int32_t ranks;
@@ -33,36 +33,36 @@ struct arrival {
 	char address[MEMTUG_ADDRESS_MAX];
 };
 
-/* Carries enum welcome_fd, unless it is a refusal. */
-struct welcome {
+/* Carries enum reply_fd, unless it is a refusal. */
+struct bootstrap_reply {
 	int32_t error;
 	char reason[252];
 };
 
-enum welcome_fd {
-	WELCOME_ROSTER,
-	WELCOME_PIPE,
-	WELCOME_FDS,
+enum reply_fd {
+	REPLY_FD_TABLE,
+	REPLY_FD_PIPE,
+	REPLY_FDS,
 };
 
-struct meeting {
-	struct roster *roster;
-	const struct launch *launch;
-	struct arrival self;
+struct bootstrap {
+	struct addr_table *addr_table;
+	const struct launch_id *launch;
+	struct bootstrap_request self;
 	uint64_t deadline;
 	int directory;
 };
 
 /* poll(), for at most @limit_ms unless that is -1. Returns its count, 0 or -ETIMEDOUT. */
-int meeting_poll(const struct meeting *meeting, struct pollfd *fds, int count, int limit_ms);
+int bootstrap_poll(const struct bootstrap *bootstrap, struct pollfd *fds, int count, int limit_ms);
 
 /* Yields @err, with a text that starts with @what and names those whom the roster lacks. */
-int meeting_fail_absent(const struct meeting *meeting, int err, const char *what);
+int bootstrap_fail_missing(const struct bootstrap *bootstrap, int err, const char *what);
 
-#define MEETING_LATE "join_timeout_ms has passed"
-#define MEETING_ENDED "a rank ended during start-up"
+#define BOOTSTRAP_TIMED_OUT "join_timeout_ms has passed"
+#define BOOTSTRAP_RANK_ENDED "a rank ended during start-up"
 
 /* gather.c: rank 0's part. */
-int meeting_gather(const struct meeting *meeting);
+int bootstrap_root_run(const struct bootstrap *bootstrap);
 
 #endif

@@ -53,16 +53,16 @@ static int read_rank(struct memtug_job *job, const char *rank, const char *size)
 	return err ? err : read_number(rank, 0, job->ranks - 1, &job->rank);
 }
 
-static void identify_by(struct launch *launch, const char *text, size_t length)
+static void identify_by(struct launch_id *launch, const char *text, size_t length)
 {
 	launch->name = hash_more(hash_more(launch->name, text, length), "", 1);
 	launch->check = hash_more(hash_more(launch->check, &length, sizeof(length)), text, length);
 }
 
 /* The job's identity is the launcher's name and the values of these variables, set or not. */
-static struct launch identify(const struct memtug_job *job, const char *const *names)
+static struct launch_id identify(const struct memtug_job *job, const char *const *names)
 {
-	struct launch launch = { HASH_START, HASH_START, .watch = -1 };
+	struct launch_id launch = { HASH_START, HASH_START, .exit_fd = -1 };
 
 	identify_by(&launch, job->launcher, strlen(job->launcher));
 	for (; *names; names++) {
@@ -96,15 +96,15 @@ static bool memtug_started(void)
 static int memtug_join(struct memtug_job *job)
 {
 	static const char *const names[] = { "MEMTUG_JOB", NULL };
-	struct launch launch = identify(job, names);
+	struct launch_id launch = identify(job, names);
 	int err = read_rank(job, "MEMTUG_RANK", "MEMTUG_SIZE");
 
 	if (err)
 		return err;
 	if (!variable(*names))
 		return fail(-EINVAL, "the launcher's variable %s is not set", *names);
-	launch.watch = find_watch(variable("MEMTUG_RUN_WATCH"));
-	return meeting_join(job, &launch);
+	launch.exit_fd = find_watch(variable("MEMTUG_RUN_WATCH"));
+	return bootstrap_join(job, &launch);
 }
 
 static bool torchrun_started(void)
@@ -122,7 +122,7 @@ static int torchrun_join(struct memtug_job *job)
 					     "MASTER_ADDR", "MASTER_PORT", NULL };
 	const char *file = variable("TORCHELASTIC_ERROR_FILE");
 	const char *attempt = file ? strstr(file, "/attempt_") : NULL;
-	struct launch launch = identify(job, names);
+	struct launch_id launch = identify(job, names);
 	int local, err = read_rank(job, "RANK", "WORLD_SIZE");
 
 	if (!err)
@@ -136,7 +136,7 @@ static int torchrun_join(struct memtug_job *job)
 			local, job->ranks);
 	if (attempt)
 		identify_by(&launch, file, attempt - file);
-	return meeting_join(job, &launch);
+	return bootstrap_join(job, &launch);
 }
 
 static bool pmix_started(void)
@@ -156,7 +156,7 @@ static int slurm_join(struct memtug_job *job)
 {
 	static const char *const names[] = { "SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID",
 					     "SLURM_RESTART_COUNT", NULL };
-	struct launch launch = identify(job, names);
+	struct launch_id launch = identify(job, names);
 	int nodes, err = read_rank(job, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
 
 	if (!err)
@@ -168,7 +168,7 @@ static int slurm_join(struct memtug_job *job)
 			-ENETUNREACH,
 			"the step spans %d nodes; start it with srun --mpi=pmix, or give the join an allgather callback",
 			nodes);
-	return meeting_join(job, &launch);
+	return bootstrap_join(job, &launch);
 }
 
 static bool always(void)
@@ -179,7 +179,7 @@ static bool always(void)
 static int join_alone(struct memtug_job *job)
 {
 	job->ranks = 1;
-	return meeting_join(job, &(struct launch){ .watch = -1 });
+	return bootstrap_join(job, &(struct launch_id){ .exit_fd = -1 });
 }
 
 static const struct {
@@ -193,7 +193,7 @@ static const struct {
 	[LAUNCHER_NONE] = { always, join_alone },
 };
 
-int launcher_join(struct memtug_job *job)
+int join_by_launcher(struct memtug_job *job)
 {
 	enum launcher launcher = job->endpoint->config.launcher;
 

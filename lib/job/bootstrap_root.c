@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A meeting, as rank 0 holds it.
+ *
+ * It talks to a few callers at a time, so that one that is stopped holds nobody up. A caller from
+ * another user or job is turned away. One of this job that disagrees about it ends the meeting for
+ * all, since nobody can tell who is right.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "job/bootstrap.h"
+#include "util/fd.h"
+#include "shm/socket.h"
+
+#define CLIENTS_MAX 32
+
+enum slot {
+	SLOT_EXIT_FD,
+	SLOT_LISTENER,
+	SLOT_CLIENTS,
+	SLOTS = SLOT_CLIENTS + CLIENTS_MAX,
+};
+
+struct bootstrap_root {
+	const struct bootstrap *bootstrap;
+	struct addr_table_writer writer;
+	int listener;
+	int pipe[2];
+	/* A caller with no events is in the roster, and its welcome waits for room in the kernel. */
+	struct pollfd slot[SLOTS];
+	int clients;
+	int replies_pending;
+	bool out_of_fds; /* no descriptor is left for another caller, until one hangs up */
+};
+
+static void root_close_client(struct bootstrap_root *root, struct pollfd *client)
+{
+	socket_close(&client->fd);
+	root->replies_pending -= !client->events;
+	*client = root->slot[SLOT_CLIENTS + --root->clients];
+	root->out_of_fds = false;
+}
+
+static void root_reject_client(struct bootstrap_root *root, struct pollfd *client, int err)
+{
+	struct bootstrap_reply reply = { .error = err };
+
+	snprintf(reply.reason, sizeof(reply.reason), "%s", memtug_last_error());
+	socket_send(client->fd, &reply, sizeof(reply), NULL);
+	root_close_client(root, client);
+}
+
+static void root_send_reply(struct bootstrap_root *root, struct pollfd *client)
+{
+	struct socket_fds fds = { REPLY_FDS, { root->writer.segment.id.fd, root->pipe[0] } };
+	struct bootstrap_reply reply = { 0 };
+
+	if (socket_send(client->fd, &reply, sizeof(reply), &fds) != -EAGAIN)
+		root_close_client(root, client);
+}
+
+static int root_check_request(const struct bootstrap_request *request,
+			      const struct bootstrap_request *self)
+{
+	if (request->format != MEETING_FORMAT)
+		return fail(-EPROTONOSUPPORT,
+			    "rank 0 has library %s, which meets in format %u, not %u",
+			    memtug_version(), MEETING_FORMAT, request->format);
+	if (request->check != self->check)
+		return fail(-EADDRINUSE, "another job holds this job's meeting place");
+	return 0;
+}
+
+static int root_add_rank(struct bootstrap_root *root, const struct bootstrap_request *request)
+{
+	int ranks = root->writer.ranks;
+
+	if (request->ranks != ranks)
+		return fail(-EINVAL, "rank %d says that the job has %d ranks, and rank 0 says %d",
+			    request->rank, request->ranks, ranks);
+	if (request->rank < 0 || request->rank >= ranks || !request->length ||
+	    request->length > sizeof(request->address))
+		return fail(-EPROTO, "a rank's request to join makes no sense");
+	if (request->node != root->bootstrap->self.node)
+		addr_table_set_spans_nodes(&root->writer);
+	return addr_table_add(&root->writer, request->rank, request->id, request->address,
+			      request->length);
+}
+
+/* Returns an error only if the meeting must end. */
+static int root_handle_request(struct bootstrap_root *root, struct pollfd *client)
+{
+	struct bootstrap_request request;
+	struct socket_fds fds;
+	int foreign, err = socket_receive(client->fd, &request, sizeof(request), &fds);
+
+	socket_fds_close(&fds);
+	if (err < 0) {
+		if (err != -EAGAIN)
+			root_close_client(root, client);
+		return 0;
+	}
+	foreign = root_check_request(&request, &root->bootstrap->self);
+	err = foreign ? foreign : root_add_rank(root, &request);
+	if (err) {
+		root_reject_client(root, client, err);
+		return foreign ? 0 : err;
+	}
+	client->events = 0;
+	root->replies_pending++;
+	root_send_reply(root, client);
+	return 0;
+}
+
+static int root_accept_clients(struct bootstrap_root *root)
+{
+	for (int tries = CLIENTS_MAX - root->clients; tries; tries--) {
+		int fd = socket_accept(root->listener);
+
+		if (fd == -EAGAIN || fd == -ECONNABORTED)
+			break;
+		if (fd < 0 && !root->clients)
+			return fail(fd, "rank 0 cannot take a call: %s", error_name(fd));
+		if (fd < 0) {
+			root->out_of_fds = true;
+			break;
+		}
+		if (socket_peer(fd) < 0)
+			socket_close(&fd);
+		else
+			root->slot[SLOT_CLIENTS + root->clients++] =
+				(struct pollfd){ .fd = fd, .events = POLLIN };
+	}
+	return 0;
+}
+
+static int root_progress(struct bootstrap_root *root)
+{
+	const struct bootstrap *bootstrap = root->bootstrap;
+	bool full = root->out_of_fds || root->clients == CLIENTS_MAX;
+	struct pollfd *slot = root->slot;
+	int err;
+
+	slot[SLOT_EXIT_FD] = (struct pollfd){ bootstrap->launch->exit_fd, POLLIN, 0 };
+	slot[SLOT_LISTENER] = (struct pollfd){ full ? -1 : root->listener, POLLIN, 0 };
+	err = bootstrap_poll(bootstrap, slot, SLOT_CLIENTS + root->clients,
+			     root->replies_pending ? 1 : -1);
+	if (err < 0)
+		return err == -ETIMEDOUT ?
+			       bootstrap_fail_missing(bootstrap, err, BOOTSTRAP_TIMED_OUT) :
+			       err;
+	if (slot[SLOT_EXIT_FD].revents)
+		return bootstrap_fail_missing(bootstrap, -ECONNRESET, BOOTSTRAP_RANK_ENDED);
+	/* Backwards, since the last caller takes the slot of one that hangs up. */
+	for (int i = SLOT_CLIENTS + root->clients - 1; i >= SLOT_CLIENTS; i--) {
+		if (!slot[i].events) {
+			root_send_reply(root, &slot[i]);
+		} else if (slot[i].revents) {
+			err = root_handle_request(root, &slot[i]);
+			if (err)
+				return err;
+		}
+	}
+	return slot[SLOT_LISTENER].revents ? root_accept_clients(root) : 0;
+}
+
+static int root_listen(struct bootstrap_root *root)
+{
+	const struct bootstrap *bootstrap = root->bootstrap;
+	int *ends = root->pipe;
+
+	/* A forked child that kept the write end would keep the others asleep. */
+	fd_private_begin();
+	ends[1] = fd_private_end(pipe2(ends, O_CLOEXEC) ? -1 : ends[1]);
+	if (ends[1] < 0)
+		return fail(ends[1], "cannot make a pipe: %s", error_name(ends[1]));
+	root->listener = socket_listen(bootstrap->directory, bootstrap->launch->name);
+	if (root->listener == -EADDRINUSE)
+		return fail(-EADDRINUSE, "another process is rank 0 of a job with this identity");
+	return root->listener < 0 ? root->listener : 0;
+}
+
+int bootstrap_root_run(const struct bootstrap *bootstrap)
+{
+	struct bootstrap_root root = { .bootstrap = bootstrap, .listener = -1, .pipe = { -1, -1 } };
+	int ranks = bootstrap->self.ranks;
+	int err = addr_table_create(&root.writer, bootstrap->addr_table, ranks);
+
+	if (err)
+		return err;
+	err = root_add_rank(&root, &bootstrap->self);
+	if (!err && ranks > 1)
+		err = root_listen(&root);
+	while (!err && (addr_table_missing(bootstrap->addr_table).count || root.replies_pending))
+		err = root_progress(&root);
+	addr_table_commit(&root.writer, err);
+	socket_unlisten(&root.listener, bootstrap->directory, bootstrap->launch->name);
+	while (root.clients)
+		root_reject_client(&root, &root.slot[SLOT_CLIENTS],
+				   err ? err : fail(-EINVAL, "the job has all its ranks already"));
+	fd_close(&root.pipe[0]);
+	fd_close(&root.pipe[1]);
+	addr_table_writer_destroy(&root.writer);
+	return err;
+}
