@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * How a group breaks.
+ * Aborting a group.
  *
- * A doom names the first collective that fails, so a member that leaves, or fails, after one
- * collective does no harm to a slower one that is still in it. A member puts its doom on its board,
- * where the others look whenever they have to wait, and before any round counts as complete. A
- * leader also sends it to the other leaders.
+ * An abort names the first collective that fails, so a member that leaves or fails after one
+ * collective does no harm to a slower one that is still in it. A member publishes its abort in its
+ * control block, where the others look whenever they have to wait, and before any round counts as
+ * complete. A node's leader also sends it to the other leaders.
  */
 #ifndef COLL_ABORT_H
 #define COLL_ABORT_H
@@ -13,32 +13,32 @@
 #include "coll/comm.h"
 
 /*
- * Breaks the group from collective @number on, unless it is broken by then already. The reason is
+ * Aborts the group from collective @number on, unless it is aborted by then already. The reason is
  * memtug_last_error(). Returns the group's error.
  */
-int group_doom(struct memtug_group *group, uint64_t number, int err, int culprit);
+int group_abort_from(struct memtug_group *group, uint64_t number, int err, int failed_rank);
 
 /* Likewise, from the collective that is under way or comes next. */
-static inline int group_break(struct memtug_group *group, int err, int culprit)
+static inline int group_abort(struct memtug_group *group, int err, int failed_rank)
 {
-	return group_doom(group, group->ended + 1, err, culprit);
+	return group_abort_from(group, group->ended + 1, err, failed_rank);
 }
 
-/* Breaks the group because the connection to a member has failed with @err. */
-int group_lose(struct memtug_group *group, int rank, int err);
+/* Aborts the group because the connection to a member has failed with @err. */
+int group_abort_peer_lost(struct memtug_group *group, int rank, int err);
 
-/* Breaks the group, since @rank has @theirs where this member has @ours. */
-int group_disagree(struct memtug_group *group, int rank, const struct signature *theirs,
-		   const struct signature *ours);
+/* Aborts the group because @rank has signature @theirs where this member has @ours. */
+int group_abort_mismatch(struct memtug_group *group, int rank, const struct signature *theirs,
+			 const struct signature *ours);
 
-/* Takes on another member's doom, in which every field is suspect. */
-int group_adopt(struct memtug_group *group, const struct doom *doom);
+/* Applies another member's abort, no field of which is trusted. */
+int group_apply_abort(struct memtug_group *group, const struct abort_info *info);
 
-/* The doom as others should see it. */
-struct doom group_public_doom(const struct memtug_group *group);
+/* The group's abort as others should see it: a local error becomes -ECONNABORTED. */
+struct abort_info group_public_abort(const struct memtug_group *group);
 
-/* Returns the error of the collective that is under way or comes next, if any board shows one. */
-int group_read_dooms(struct memtug_group *group);
+/* Returns the error of the current or next collective, if any control block shows an abort. */
+int group_poll_aborts(struct memtug_group *group);
 
 /* The same, and also if a member of this node has died before finishing that collective. */
 int group_check(struct memtug_group *group);
@@ -46,7 +46,7 @@ int group_check(struct memtug_group *group);
 /* Returns the group's error, and makes its reason the text of memtug_last_error(). */
 static inline int group_error(const struct memtug_group *group)
 {
-	return fail(group->doom.error, "%s", group->reason);
+	return fail(group->abort.error, "%s", group->reason);
 }
 
 #endif

@@ -49,7 +49,7 @@ void signature_describe(const struct signature *signature, char text[SIGNATURE_T
 		 root);
 }
 
-static force_inline int read_reduction(struct call *call, const struct memtug_collective *args)
+static force_inline int read_reduction(struct coll_task *task, const struct memtug_collective *args)
 {
 	if (args->reduction > MEMTUG_USER)
 		return fail(-EINVAL, "reduction %d is unknown", (int)args->reduction);
@@ -60,16 +60,16 @@ static force_inline int read_reduction(struct call *call, const struct memtug_co
 	     (args->reduction >= MEMTUG_AND && !type_is_integer(args->type))))
 		return fail(-EINVAL, "%s does not apply to %s", reduction_names[args->reduction],
 			    type_names[args->type]);
-	call->signature.reduction = args->reduction;
-	call->combine = args->combine;
-	call->combine_arg = args->combine_arg;
+	task->signature.reduction = args->reduction;
+	task->combine = args->combine;
+	task->combine_arg = args->combine_arg;
 	return 0;
 }
 
-static force_inline int read_shape(struct call *call, const struct memtug_collective *args)
+static force_inline int read_datatype(struct coll_task *task, const struct memtug_collective *args)
 {
-	struct signature *signature = &call->signature;
-	int size = call->group->size;
+	struct signature *signature = &task->signature;
+	int size = task->group->size;
 
 	if (args->type > MEMTUG_OPAQUE)
 		return fail(-EINVAL, "type %d is unknown", (int)args->type);
@@ -82,7 +82,7 @@ static force_inline int read_shape(struct call *call, const struct memtug_collec
 	signature->root = kind_has_root(args->kind) ? args->root : 0;
 	if (signature->root < 0 || signature->root >= size)
 		return fail(-EINVAL, "root %d is not among the %d members", signature->root, size);
-	return kind_reduces(args->kind) ? read_reduction(call, args) : 0;
+	return kind_reduces(args->kind) ? read_reduction(task, args) : 0;
 }
 
 static force_inline int check_buffer(const void *buffer, uint64_t length, const char *name)
@@ -95,10 +95,11 @@ static force_inline int check_buffer(const void *buffer, uint64_t length, const 
 }
 
 /* In place, buffers of one length are the same, and a lone block is the member's own of the other. */
-static force_inline int check_overlap(const struct call *call, uint64_t sent, uint64_t received)
+static force_inline int check_overlap(const struct coll_task *task, uint64_t sent,
+				      uint64_t received)
 {
-	uintptr_t send = (uintptr_t)call->send, receive = (uintptr_t)call->receive;
-	uint64_t own = call->group->rank * call->block;
+	uintptr_t send = (uintptr_t)task->send, receive = (uintptr_t)task->receive;
+	uint64_t own = task->group->rank * task->block;
 
 	if (!sent || !received || send + sent <= receive || receive + received <= send ||
 	    send + (sent > received ? own : 0) == receive + (received > sent ? own : 0))
@@ -106,53 +107,54 @@ static force_inline int check_overlap(const struct call *call, uint64_t sent, ui
 	return fail(-EINVAL, "the buffers overlap, but not as for working in place");
 }
 
-static force_inline int read_buffers(struct call *call)
+static force_inline int read_buffers(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
+	const struct memtug_group *group = task->group;
 	uint64_t all, sent = 0, received = 0;
 	int err;
 
-	if (__builtin_mul_overflow(call->signature.count, call->signature.width, &call->block) ||
-	    __builtin_mul_overflow(call->block, (uint64_t)group->size, &all) || all > INT64_MAX)
+	if (__builtin_mul_overflow(task->signature.count, task->signature.width, &task->block) ||
+	    __builtin_mul_overflow(task->block, (uint64_t)group->size, &all) || all > INT64_MAX)
 		return fail(-EOVERFLOW, "%ju elements are too many",
-			    (uintmax_t)call->signature.count);
-	call->total = call_is(call, MEMTUG_REDUCE_SCATTER) ? all : call->block;
-	if (call_sends(call, group->rank))
-		sent = call_deals(call) ? all : call->block;
-	if (call_receives(call, group->rank))
-		received = call_collects(call) ? all : call->block;
-	err = check_buffer(call->send, sent, "send");
+			    (uintmax_t)task->signature.count);
+	task->total = task_is(task, MEMTUG_REDUCE_SCATTER) ? all : task->block;
+	if (task_sends(task, group->rank))
+		sent = task_sends_per_rank(task) ? all : task->block;
+	if (task_receives(task, group->rank))
+		received = task_receives_per_rank(task) ? all : task->block;
+	err = check_buffer(task->send, sent, "send");
 	if (!err)
-		err = check_buffer(call->receive, received, "receive");
-	return err ? err : check_overlap(call, sent, received);
+		err = check_buffer(task->receive, received, "receive");
+	return err ? err : check_overlap(task, sent, received);
 }
 
-int call_init(struct call *call, struct memtug_group *group, const struct memtug_collective *args)
+int task_init(struct coll_task *task, struct memtug_group *group,
+	      const struct memtug_collective *args)
 {
 	int err;
 
 	/* Member by member, since clearing it all would take a tenth of a barrier's time. */
-	call->signature = (struct signature){ .kind = args->kind };
-	call->group = group;
-	call->send = args->send;
-	call->receive = args->receive;
-	call->block = 0;
-	call->total = 0;
-	call->phase = PHASE_NEW;
-	call->polls = 0;
-	call->lengthy = false;
-	call->mapped = false;
-	call->cannot_map = false;
-	call->streams = false;
-	call->timed_from = 0;
-	memset(call->offered, 0, sizeof(call->offered));
-	call->gathered = NULL;
-	call->deadline = 0;
-	call->request = NULL;
+	task->signature = (struct signature){ .kind = args->kind };
+	task->group = group;
+	task->send = args->send;
+	task->receive = args->receive;
+	task->block = 0;
+	task->total = 0;
+	task->phase = PHASE_NEW;
+	task->may_spin = false;
+	task->needs_cleanup = false;
+	task->mapped = false;
+	task->cannot_map = false;
+	task->non_temporal = false;
+	task->timed_from = 0;
+	memset(task->exported, 0, sizeof(task->exported));
+	task->gathered = NULL;
+	task->deadline = 0;
+	task->request = NULL;
 	if (args->kind == MEMTUG_BARRIER)
 		return 0;
 	if (args->kind > MEMTUG_ALLTOALL)
 		return fail(-EINVAL, "collective %u is unknown", args->kind);
-	err = read_shape(call, args);
-	return err ? err : read_buffers(call);
+	err = read_datatype(task, args);
+	return err ? err : read_buffers(task);
 }

@@ -4,20 +4,20 @@
 #include "coll/abort.h"
 #include "util/abi.h"
 
-void group_stand_down(struct memtug_group *group, int err)
+void group_abort_unstarted(struct memtug_group *group, int err)
 {
 	char text[ERROR_TEXT_MAX];
 
-	/* The group may have been broken before, but the caller should hear of its own mistake. */
+	/* The group may have been aborted before, but the caller should hear of its own mistake. */
 	memcpy(text, memtug_last_error(), sizeof(text));
-	group_doom(group, group->started + 1, err, group->rank);
+	group_abort_from(group, group->started + 1, err, group->rank);
 	error_set(0, "%s", text);
 }
 
-static int run_as(struct memtug_group *group, enum purpose purpose,
-		  const struct memtug_collective *args)
+static int coll_run_blocking(struct memtug_group *group, enum coll_purpose purpose,
+			     const struct memtug_collective *args)
 {
-	struct call call;
+	struct coll_task task;
 	int err;
 
 	if (unlikely(!group))
@@ -25,25 +25,26 @@ static int run_as(struct memtug_group *group, enum purpose purpose,
 	guard_endpoint(group->endpoint);
 	if (unlikely(endpoint_in_callback(group->endpoint)))
 		return fail_in_callback();
-	err = call_init(&call, group, args);
+	err = task_init(&task, group, args);
 	if (unlikely(err))
-		return group_refuse(group, err);
-	call.signature.purpose = purpose;
-	return call_run(&call);
+		return group_fail_start(group, err);
+	task.signature.purpose = purpose;
+	return task_run(&task);
 }
 
-static int run(struct memtug_group *group, enum memtug_collective_kind kind, const void *send,
-	       void *receive, uint64_t length, int root)
+static int coll_run_bytes(struct memtug_group *group, enum memtug_collective_kind kind,
+			  const void *send, void *receive, uint64_t length, int root)
 {
 	struct memtug_collective args = {
 		.kind = kind, .send = send, .receive = receive, .count = length, .root = root
 	};
 
-	return run_as(group, PURPOSE_USER, &args);
+	return coll_run_blocking(group, PURPOSE_USER, &args);
 }
 
-static int reduce(struct memtug_group *group, enum memtug_collective_kind kind, const void *send,
-		  void *receive, uint64_t count, int type, int reduction, int root)
+static int coll_run_reduction(struct memtug_group *group, enum memtug_collective_kind kind,
+			      const void *send, void *receive, uint64_t count, int type,
+			      int reduction, int root)
 {
 	struct memtug_collective args = {
 		.kind = kind,
@@ -55,22 +56,22 @@ static int reduce(struct memtug_group *group, enum memtug_collective_kind kind, 
 		.root = root,
 	};
 
-	return run_as(group, PURPOSE_USER, &args);
+	return coll_run_blocking(group, PURPOSE_USER, &args);
 }
 
-int group_confer(struct memtug_group *group, enum purpose purpose, const void *mine, void *all,
-		 uint64_t length)
+int coll_internal_allgather(struct memtug_group *group, enum coll_purpose purpose, const void *mine,
+			    void *all, uint64_t length)
 {
 	struct memtug_collective args = {
 		.kind = MEMTUG_ALLGATHER, .send = mine, .receive = all, .count = length
 	};
 
-	return run_as(group, purpose, &args);
+	return coll_run_blocking(group, purpose, &args);
 }
 
-/* The short cut has checked the arguments. */
-static noinline int take_over(struct memtug_group *group, struct signature signature,
-			      const void *send, void *receive)
+/* The fast path has checked the arguments. */
+static noinline int fastpath_fall_back(struct memtug_group *group, struct signature signature,
+				       const void *send, void *receive)
 {
 	struct memtug_collective args = {
 		.kind = signature.kind,
@@ -81,48 +82,49 @@ static noinline int take_over(struct memtug_group *group, struct signature signa
 		.reduction = signature.reduction,
 		.root = signature.root,
 	};
-	struct call call;
+	struct coll_task task;
 
-	call_init(&call, group, &args);
-	return call_take_over(&call);
+	task_init(&task, group, &args);
+	return task_resume(&task);
 }
 
 int memtug_barrier(struct memtug_group *group)
 {
 	const struct signature signature = { .kind = MEMTUG_BARRIER };
 
-	if (!brief_is_possible(group))
-		return run(group, MEMTUG_BARRIER, NULL, NULL, 0, 0);
-	brief_begin(group, signature, NULL, 0);
-	if (unlikely(!brief_meet(group, signature)))
-		return take_over(group, signature, NULL, NULL);
-	return brief_end(group);
+	if (!fastpath_usable(group))
+		return coll_run_bytes(group, MEMTUG_BARRIER, NULL, NULL, 0, 0);
+	fastpath_begin(group, signature, NULL, 0);
+	if (unlikely(!fastpath_wait(group, signature)))
+		return fastpath_fall_back(group, signature, NULL, NULL);
+	return fastpath_end(group);
 }
 
 int memtug_broadcast(struct memtug_group *group, void *buffer, uint64_t length, int root)
 {
 	const struct signature signature = { length, root, 1, .kind = MEMTUG_BROADCAST };
 
-	if (!brief_is_possible(group) || !brief_buffer_is_good(buffer, length) || root < 0 ||
+	if (!fastpath_usable(group) || !fastpath_buffer_fits(buffer, length) || root < 0 ||
 	    root >= group->size)
-		return run(group, MEMTUG_BROADCAST, buffer, buffer, length, root);
-	brief_begin(group, signature, buffer, root == group->rank ? length : 0);
-	if (unlikely(!brief_meet(group, signature)))
-		return take_over(group, signature, buffer, buffer);
+		return coll_run_bytes(group, MEMTUG_BROADCAST, buffer, buffer, length, root);
+	fastpath_begin(group, signature, buffer, root == group->rank ? length : 0);
+	if (unlikely(!fastpath_wait(group, signature)))
+		return fastpath_fall_back(group, signature, buffer, buffer);
 	if (root != group->rank)
-		copy_short(buffer, brief_payload(group, root), length);
-	return brief_end(group);
+		copy_short(buffer, fastpath_payload(group, root), length);
+	return fastpath_end(group);
 }
 
 int memtug_reduce(struct memtug_group *group, const void *send, void *receive, uint64_t count,
 		  int type, int reduction, int root)
 {
-	return reduce(group, MEMTUG_REDUCE, send, receive, count, type, reduction, root);
+	return coll_run_reduction(group, MEMTUG_REDUCE, send, receive, count, type, reduction,
+				  root);
 }
 
-/* The length of an allreduce that is good and fits a flag, or 0. */
-static force_inline uint64_t brief_length(const char *send, const char *receive, uint64_t count,
-					  unsigned int type, unsigned int reduction)
+/* The length of an allreduce that is valid and fits in an arrival flag, or 0. */
+static force_inline uint64_t fastpath_length(const char *send, const char *receive, uint64_t count,
+					     unsigned int type, unsigned int reduction)
 {
 	uint64_t length;
 
@@ -130,7 +132,7 @@ static force_inline uint64_t brief_length(const char *send, const char *receive,
 	    reduction > (type_is_integer(type) ? MEMTUG_XOR : MEMTUG_MAX))
 		return 0;
 	length = count * type_width(type);
-	if (!brief_buffer_is_good(send, length) || !brief_buffer_is_good(receive, length))
+	if (!fastpath_buffer_fits(send, length) || !fastpath_buffer_fits(receive, length))
 		return 0;
 	return send == receive || send + length <= receive || receive + length <= send ? length : 0;
 }
@@ -138,12 +140,13 @@ static force_inline uint64_t brief_length(const char *send, const char *receive,
 int memtug_allreduce(struct memtug_group *group, const void *send, void *receive, uint64_t count,
 		     int type, int reduction)
 {
-	uint64_t length = brief_length(send, receive, count, type, reduction);
+	uint64_t length = fastpath_length(send, receive, count, type, reduction);
 	struct signature signature;
-	struct fold fold;
+	struct reduce_args reduce;
 
-	if (!length || !brief_is_possible(group))
-		return reduce(group, MEMTUG_ALLREDUCE, send, receive, count, type, reduction, 0);
+	if (!length || !fastpath_usable(group))
+		return coll_run_reduction(group, MEMTUG_ALLREDUCE, send, receive, count, type,
+					  reduction, 0);
 	signature = (struct signature){
 		.count = count,
 		.width = type_width(type),
@@ -151,11 +154,13 @@ int memtug_allreduce(struct memtug_group *group, const void *send, void *receive
 		.type = type,
 		.reduction = reduction,
 	};
-	brief_begin(group, signature, send, length);
+	fastpath_begin(group, signature, send, length);
 	/* While the flags travel. */
-	for (int seat = 0; seat < group->size; seat++)
-		group->inputs[seat] = seat == group->seat ? send : brief_payload(group, seat);
-	fold = (struct fold){
+	for (int local_rank = 0; local_rank < group->size; local_rank++)
+		group->inputs[local_rank] = local_rank == group->local_rank ?
+						    send :
+						    fastpath_payload(group, local_rank);
+	reduce = (struct reduce_args){
 		.out = receive,
 		.in = group->inputs,
 		.inputs = group->size,
@@ -164,38 +169,39 @@ int memtug_allreduce(struct memtug_group *group, const void *send, void *receive
 		.to = type,
 		.reduction = reduction,
 	};
-	if (unlikely(!brief_meet(group, signature)))
-		return take_over(group, signature, send, receive);
-	fold_run(group->groups->kernels, &fold);
-	return brief_end(group);
+	if (unlikely(!fastpath_wait(group, signature)))
+		return fastpath_fall_back(group, signature, send, receive);
+	reduce_run(group->context->kernels, &reduce);
+	return fastpath_end(group);
 }
 
 int memtug_reduce_scatter(struct memtug_group *group, const void *send, void *receive,
 			  uint64_t count, int type, int reduction)
 {
-	return reduce(group, MEMTUG_REDUCE_SCATTER, send, receive, count, type, reduction, 0);
+	return coll_run_reduction(group, MEMTUG_REDUCE_SCATTER, send, receive, count, type,
+				  reduction, 0);
 }
 
 int memtug_gather(struct memtug_group *group, const void *send, void *receive, uint64_t length,
 		  int root)
 {
-	return run(group, MEMTUG_GATHER, send, receive, length, root);
+	return coll_run_bytes(group, MEMTUG_GATHER, send, receive, length, root);
 }
 
 int memtug_allgather(struct memtug_group *group, const void *send, void *receive, uint64_t length)
 {
-	return run(group, MEMTUG_ALLGATHER, send, receive, length, 0);
+	return coll_run_bytes(group, MEMTUG_ALLGATHER, send, receive, length, 0);
 }
 
 int memtug_scatter(struct memtug_group *group, const void *send, void *receive, uint64_t length,
 		   int root)
 {
-	return run(group, MEMTUG_SCATTER, send, receive, length, root);
+	return coll_run_bytes(group, MEMTUG_SCATTER, send, receive, length, root);
 }
 
 int memtug_alltoall(struct memtug_group *group, const void *send, void *receive, uint64_t length)
 {
-	return run(group, MEMTUG_ALLTOALL, send, receive, length, 0);
+	return coll_run_bytes(group, MEMTUG_ALLTOALL, send, receive, length, 0);
 }
 
 static int read_args(struct memtug_collective *args, const struct memtug_collective *collective)
@@ -215,25 +221,25 @@ int memtug_collective_run(struct memtug_group *group, const struct memtug_collec
 		return fail_null("group");
 	guard_endpoint(group->endpoint);
 	err = read_args(&args, collective);
-	return err ? group_refuse(group, err) : run_as(group, PURPOSE_USER, &args);
+	return err ? group_fail_start(group, err) : coll_run_blocking(group, PURPOSE_USER, &args);
 }
 
 int memtug_collective_start(struct memtug_group *group, const struct memtug_collective *collective,
 			    const struct memtug_op *op, struct memtug_request **request)
 {
 	struct memtug_collective args;
-	struct call call;
+	struct coll_task task;
 	int err;
 
 	if (!group)
 		return fail_null("group");
 	guard_endpoint(group->endpoint);
-	if (group->doom.number <= group->started + 1)
+	if (group->abort.number <= group->started + 1)
 		return group_error(group);
 	err = read_args(&args, collective);
 	if (!err)
-		err = call_init(&call, group, &args);
+		err = task_init(&task, group, &args);
 	if (!err)
-		err = call_start(&call, op, request);
-	return err ? group_refuse(group, err) : 0;
+		err = task_start(&task, op, request);
+	return err ? group_fail_start(group, err) : 0;
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Groups, as the files of this layer share them.
+ * The communicator: the state of a group, on which its collectives run. lib/group fills it in.
  *
- * A group's members have ranks. Those of this node also have seats, in the same order; seat 0 leads,
- * and alone talks to other nodes. In a group of one node, seats are ranks.
- * Collectives are numbered from 1, and run one at a time.
+ * Members on one node also have local ranks, in rank order. Local rank 0 is the node's leader, and
+ * alone talks to other nodes. In a group of one node, local ranks equal ranks. Collectives are
+ * numbered from 1, and run one at a time.
  *
- * The endpoint's guard covers everything here.
+ * The endpoint's lock covers everything here.
  */
 #ifndef COLL_COMM_H
 #define COLL_COMM_H
@@ -16,31 +16,31 @@
 #include "coll/reduce_ops.h"
 #include "coll/mapping.h"
 
-#define NO_DOOM UINT64_MAX
+#define NOT_ABORTED UINT64_MAX
 
-/* Why a group is broken. Leaders send this to each other as it is. */
-struct doom {
+/* Why a group was aborted. Leaders send this to each other as it is. */
+struct abort_info {
 	uint64_t group; /* its id */
-	uint64_t number; /* the first collective that fails, or NO_DOOM */
+	uint64_t number; /* the first collective that fails, or NOT_ABORTED */
 	int32_t error;
-	int32_t culprit; /* a rank */
+	int32_t failed_rank;
 };
 
-/* All that an endpoint keeps for this layer. */
-struct groups {
+/* What an endpoint keeps for the collectives of all its groups. */
+struct coll_context {
 	struct endpoint_client client;
 	struct memtug_endpoint *endpoint;
-	const struct kernels *kernels;
+	const struct reduce_kernels *kernels;
 	struct list all;
 	struct list busy; /* groups that have collectives under way */
-	bool listening; /* for dooms from other nodes */
+	bool listening; /* for aborts from other nodes */
 };
 
 struct member {
 	struct memtug_peer *peer; /* null once it has failed */
 	struct memtug_place place;
 	int node;
-	int seat; /* on that node */
+	int local_rank; /* on that node */
 };
 
 enum side {
@@ -49,91 +49,97 @@ enum side {
 	SIDES,
 };
 
-/* A member's buffer, while a collective has it mapped. */
-struct loan {
+/* A member's user buffer, while a zero-copy collective has it mapped. */
+struct zcopy_buffer {
 	const char *buffer;
 	struct mapping mapping;
 };
 
-struct seat {
-	const struct board *board;
+struct local_member {
+	const struct ctrl_block *ctrl;
 	struct link *link; /* null once it has failed, and for this member */
 	int rank;
-	int parent; /* a seat */
-	struct mapping of_board;
-	struct loan loans[SIDES];
+	int parent; /* a local rank */
+	struct mapping ctrl_mapping;
+	struct zcopy_buffer zcopy[SIDES];
 };
 
-/* What a new group gets from its options, or from the group that it is made from. */
-struct heritage {
+/* The attributes that a group gets from its options, or inherits from its parent group. */
+struct group_attr {
 	struct memtug_place place;
-	bool placed; /* by the user */
-	bool crowded; /* whatever its own members make of that */
+	bool place_given;
+	bool oversubscribed; /* even if its own members have CPUs enough */
 	int timeout_ms;
-	uint64_t lineage; /* the id of the group that it is, or was shrunk from */
+	uint64_t origin_id; /* the id of the group that it is, or was shrunk from */
 };
 
 struct memtug_group {
 	struct memtug_endpoint *endpoint;
-	struct board *board;
-	struct seat *seats;
-	int *awaited; /* the seats whose flags this member reads: its children, or all others */
+	struct ctrl_block *ctrl;
+	struct local_member *locals;
+	int *awaited; /* local ranks whose flags this one reads: children, or all others */
 	int awaited_count;
-	int seat;
+	int local_rank;
 	int local_size;
 	int rank;
 	int size;
 	int nodes;
 	bool tree;
-	bool crowded;
-	int polls; /* of the flags, before a blocking call turns to progress and sleep */
+	bool oversubscribed;
 	uint64_t round;
 	uint64_t started;
 	uint64_t ended;
-	uint64_t staging; /* the size of an outbox */
+	uint64_t staging_size; /* of one staging buffer */
 	uint64_t map_threshold;
-	struct list calls;
-	struct doom doom;
-	const char **inputs; /* room for a fold's, one for each member */
+	struct list tasks;
+	struct abort_info abort;
+	const char **inputs; /* scratch for a reduction's inputs, one for each member */
 
-	struct groups *groups;
+	struct coll_context *context;
 	struct member *members;
 	int node;
-	int *seated; /* all ranks, by node and then by seat */
-	int *first; /* where each node starts in that, and where the last ends */
-	int widest; /* the most members that a node has */
+	int *ranks_by_node; /* all ranks, by node and then by local rank */
+	int *node_start; /* each node's first index in that, and then the end */
+	int max_local_size; /* the most members that a node has */
 	bool interleaved; /* some node's ranks are not consecutive */
 	bool has_lost; /* some member's peer has failed */
-	struct courier *courier;
+	struct p2p *p2p;
 	uint64_t splits;
 	uint64_t id;
-	struct heritage heritage;
-	uint64_t mapped; /* collectives */
+	struct group_attr attr;
+	uint64_t mapped; /* collectives that were zero-copy */
 	uint64_t succeeded;
 	struct list in_all;
 	struct list in_busy;
-	struct autotune_by_size gauges[MEMTUG_ALLTOALL + 1];
-	char reason[ERROR_TEXT_MAX]; /* for @doom */
+	struct autotune_by_size tuners[MEMTUG_ALLTOALL + 1];
+	char reason[ERROR_TEXT_MAX]; /* for @abort */
 };
 
 static inline int node_size(const struct memtug_group *group, int node)
 {
-	return group->first[node + 1] - group->first[node];
+	return group->node_start[node + 1] - group->node_start[node];
 }
 
-static inline int node_rank(const struct memtug_group *group, int node, int seat)
+static inline int node_rank(const struct memtug_group *group, int node, int local_rank)
 {
-	return group->seated[group->first[node] + seat];
+	return group->ranks_by_node[group->node_start[node] + local_rank];
+}
+
+/* The spin policy would find this out too, but only after it had spun for a while. */
+static inline void group_report_oversubscription(const struct memtug_group *group)
+{
+	if (group->oversubscribed)
+		spin_set_oversubscribed(&group->endpoint->host.spin, true);
 }
 
 /* queue.c: the endpoint's progress hook. Advances every group that has collectives queued. */
 int coll_progress(struct endpoint_client *client);
 
-/* queue.c: has progress move the group's calls on, for as long as it has any. */
-void groups_add_busy(struct memtug_group *group);
+/* queue.c: has progress advance the group's tasks, for as long as it has any. */
+void group_set_busy(struct memtug_group *group);
 
-/* queue.c: as endpoint_wait(), but with no spinning if the group is crowded. */
-void groups_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
-		 const void *arg);
+/* queue.c: endpoint_wait(), which first tells the spin policy of oversubscription. */
+void group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
+		const void *arg);
 
 #endif

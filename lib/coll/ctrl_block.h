@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Boards: the shared memory through which the members of one node run their collectives.
+ * Control blocks: the shared memory through which the members of one node run their collectives.
  *
- * Each member writes its own board, and the kernel keeps the others to reading it. A board stays
- * readable for as long as anybody has it mapped, whatever becomes of its owner.
+ * Each member writes its own control block, and the kernel lets the others only read it. A block
+ * stays readable for as long as anybody has it mapped, even if its owner dies.
  *
  * A collective is a series of rounds, which all members count alike. In each, a member fills its
- * outbox, raises its flag, waits until it knows that all have, and then reads their outboxes. Two
- * outboxes and flags take turns. Nobody can be reading the pair of round R - 1 once all have raised
- * their flags for R, so from then on it may be filled for R + 1. Nothing is ever acknowledged.
+ * staging buffer, sets its arrival flag, waits until all have arrived, and then reads their staging
+ * buffers. Flags and staging buffers are double-buffered. Once all have arrived at round R, nobody
+ * can be reading the pair of round R - 1, so it may be filled for R + 1 without an acknowledgement.
  *
- * In a small group each member reads every flag. Otherwise a member raises its flag once its
- * children have, the leader makes the round's result, and a release goes down the tree. All have
- * finished with one release and result before the next can be written, so one of each is enough.
+ * In a small group each member reads every flag. Otherwise arrivals fan in over a tree, the node's
+ * leader produces the round's result, and a release fans out. All have finished with one release
+ * and result before the next can be written, so those are not double-buffered.
  */
 #ifndef COLL_CTRL_BLOCK_H
 #define COLL_CTRL_BLOCK_H
@@ -20,10 +20,6 @@
 #include <stdatomic.h>
 
 #include "util/util.h"
-
-/* Of boards, and of the messages between members. */
-#define GROUP_LAYOUT_OLDEST 1
-#define GROUP_LAYOUT_NEWEST 1
 
 /* What the members of a collective must agree on. Compared as bytes. */
 struct signature {
@@ -33,34 +29,37 @@ struct signature {
 	uint16_t kind;
 	uint16_t type;
 	uint16_t reduction;
-	uint16_t purpose; /* enum purpose */
+	uint16_t purpose; /* enum coll_purpose */
 };
 
 #define FLAG_PAYLOAD 32
 
 /* Some CPUs fetch lines in pairs. */
-#define BOARD_LINE (2 * CACHE_LINE)
+#define CTRL_LINE (2 * CACHE_LINE)
 
-struct board_flag {
-	_Alignas(BOARD_LINE) _Atomic uint64_t round; /* stored last */
+struct ctrl_flag {
+	_Alignas(CTRL_LINE) _Atomic uint64_t round; /* stored last */
 	struct signature signature;
-	char payload[FLAG_PAYLOAD]; /* stands in for an outbox or a result that is this short */
+	char payload[FLAG_PAYLOAD]; /* holds the staged data or the result, if it fits */
 };
 
-_Static_assert(offsetof(struct board_flag, payload) + FLAG_PAYLOAD == CACHE_LINE,
+_Static_assert(offsetof(struct ctrl_flag, payload) + FLAG_PAYLOAD == CACHE_LINE,
 	       "a flag is one line");
 
-#define DOOM_ERROR_BITS 8
+#define ABORT_ERROR_BITS 8
 
-struct board {
-	/* 0, or the first collective that must fail, above DOOM_ERROR_BITS bits of errno. */
-	_Atomic uint64_t doom;
-	_Atomic int32_t culprit;
+struct ctrl_block {
+	/*
+	 * 0, or the number of the first collective that fails, above ABORT_ERROR_BITS bits of
+	 * errno.
+	 */
+	_Atomic uint64_t abort;
+	_Atomic int32_t failed_rank;
 	/* The last collective that succeeded here. It is read only after the owner's death. */
-	_Alignas(BOARD_LINE) _Atomic uint64_t finished;
-	struct board_flag raised[2];
-	struct board_flag release;
-	/* Two outboxes and, at the leader of a tree, the result: each of the group's staging size. */
+	_Alignas(CTRL_LINE) _Atomic uint64_t finished;
+	struct ctrl_flag arrival[2];
+	struct ctrl_flag release;
+	/* Two staging buffers and, at a tree's leader, the result. Each has staging_size bytes. */
 	_Alignas(4096) char areas[];
 };
 

@@ -1,56 +1,64 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The steps of the flag protocol that board.h describes. */
+/*
+ * Setting and polling the arrival flags in control blocks, and waking members that sleep on them.
+ */
 #ifndef COLL_FLAG_H
 #define COLL_FLAG_H
 
 #include "coll/comm.h"
 #include "link/sleep.h"
 
-static force_inline void open_round(struct memtug_group *group)
+static force_inline void round_begin(struct memtug_group *group)
 {
 	group->round++;
 	if (unlikely(group->endpoint->host.sleep.state))
 		sleep_count_traffic(&group->endpoint->host, 1);
 }
 
-static force_inline void nudge(const struct memtug_group *group, int seat)
+static force_inline void wake_member(const struct memtug_group *group, int local_rank)
 {
-	if (likely(group->seats[seat].link))
-		link_notify(group->seats[seat].link, SLEEP_WATCHING);
+	if (likely(group->locals[local_rank].link))
+		link_notify(group->locals[local_rank].link, SLEEP_WATCHING);
 }
 
-static force_inline void nudge_awaited(const struct memtug_group *group)
+static force_inline void wake_awaited(const struct memtug_group *group)
 {
 	for (int i = 0; i < group->awaited_count; i++)
-		nudge(group, group->awaited[i]);
+		wake_member(group, group->awaited[i]);
 }
 
-static force_inline void raise_flag(const struct memtug_group *group, struct signature signature)
+static force_inline void flag_set(const struct memtug_group *group, struct signature signature)
 {
-	struct board_flag *flag = &group->board->raised[group->round & 1];
+	struct ctrl_flag *flag = &group->ctrl->arrival[group->round & 1];
 
 	flag->signature = signature;
 	atomic_store_explicit(&flag->round, group->round, memory_order_release);
 }
 
-/* Returns the flag's round, once that has reached @wanted or after @polls more looks. */
-static force_inline uint64_t poll_flag(const struct board_flag *flag, uint64_t wanted, int polls)
+/* Returns the flag's round, once that has reached @wanted or after one burst of polls. */
+static force_inline uint64_t flag_poll(const struct memtug_group *group,
+				       const struct ctrl_flag *flag, uint64_t wanted, bool may_spin)
 {
-	uint64_t round;
+	uint64_t round = atomic_load_explicit(&flag->round, memory_order_acquire);
+	unsigned int polls;
 
-	while ((round = atomic_load_explicit(&flag->round, memory_order_acquire)) < wanted &&
-	       polls--)
+	if (round >= wanted || !may_spin)
+		return round;
+	polls = spin_polls(&group->endpoint->host.spin, SPIN_PAUSED_LOAD);
+	while (round < wanted && polls--) {
 		cpu_relax();
+		round = atomic_load_explicit(&flag->round, memory_order_acquire);
+	}
 	return round;
 }
 
 /*
- * Stores what the flag holds already. That takes its line back from the readers while this member is
- * busy with other things, and not when it next has something to say.
+ * Stores what the next round's flag holds already. That takes its cache line back from the readers
+ * now, off the critical path of the next round.
  */
-static force_inline void claim_next_flag(const struct memtug_group *group)
+static force_inline void flag_prefetch_next(const struct memtug_group *group)
 {
-	atomic_store_explicit(&group->board->raised[(group->round + 1) & 1].round, group->round - 1,
+	atomic_store_explicit(&group->ctrl->arrival[(group->round + 1) & 1].round, group->round - 1,
 			      memory_order_release);
 }
 

@@ -1,187 +1,192 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What the leaders of nodes send each other in the middle of a round.
+ * The inter-node step of a round: what the leaders of nodes send each other.
  *
- * Reductions and broadcasts go up and down a binomial tree. A subtree is a run of consecutive nodes,
- * and children are taken in order, so the operands keep theirs. The result is made once, at the top.
- * Every letter starts with the signature, and every collective with one trip through this tree, so
- * members that disagree still meet.
+ * Reductions and broadcasts go up and down a binomial tree. A subtree is a run of consecutive
+ * nodes, and children are taken in order, so the operands keep theirs. The result is computed once,
+ * at the top. Every message starts with the signature, and every collective with one pass over this
+ * tree, so members that disagree on the algorithm still detect it.
  */
 #include "coll/task.h"
 #include "coll/p2p.h"
 #include "coll/abort.h"
 
-static int post(struct call *call, int node, enum letter_box box, uint64_t length)
+static int leader_send(struct coll_task *task, int node, enum leader_msg_dir which, uint64_t length)
 {
-	struct memtug_group *group = call->group;
-	struct letter *letter = courier_letter(group, box);
+	struct memtug_group *group = task->group;
+	struct leader_msg *msg = leader_msg_buffer(group, which);
 
-	letter->signature = call->signature;
-	return courier_send(group, node_rank(group, node, 0), letter, sizeof(*letter) + length);
+	msg->signature = task->signature;
+	return p2p_send(group, node_rank(group, node, 0), msg, sizeof(*msg) + length);
 }
 
-static int expect(struct call *call, int node)
+static int leader_receive(struct coll_task *task, int node)
 {
-	struct memtug_group *group = call->group;
+	struct memtug_group *group = task->group;
 
-	return courier_receive(group, node_rank(group, node, 0), courier_letter(group, LETTER_IN),
-			       sizeof(struct letter) + group->staging);
+	return p2p_receive(group, node_rank(group, node, 0),
+			   leader_msg_buffer(group, LEADER_MSG_IN),
+			   sizeof(struct leader_msg) + group->staging_size);
 }
 
-static int open_letter(struct call *call, int node, uint64_t length)
+static int leader_check_msg(struct coll_task *task, int node, uint64_t length)
 {
-	struct memtug_group *group = call->group;
-	const struct letter *letter = courier_letter(group, LETTER_IN);
+	struct memtug_group *group = task->group;
+	const struct leader_msg *msg = leader_msg_buffer(group, LEADER_MSG_IN);
 	int rank = node_rank(group, node, 0);
 
-	if (courier_received(group->courier) >= sizeof(*letter) &&
-	    memcmp(&letter->signature, &call->signature, sizeof(call->signature)))
-		return group_disagree(group, rank, &letter->signature, &call->signature);
-	return courier_check_length(group, rank, sizeof(*letter) + length);
+	if (p2p_received(group->p2p) >= sizeof(*msg) &&
+	    memcmp(&msg->signature, &task->signature, sizeof(task->signature)))
+		return group_abort_mismatch(group, rank, &msg->signature, &task->signature);
+	return p2p_check_length(group, rank, sizeof(*msg) + length);
 }
 
 /* The receive comes first, so that the other leader cannot finish and go before it is posted. */
-static int ask(struct call *call, int node, uint64_t length)
+static int leader_sendrecv(struct coll_task *task, int node, uint64_t length)
 {
-	int err = expect(call, node);
+	int err = leader_receive(task, node);
 
-	return err ? err : post(call, node, LETTER_OUT, length);
+	return err ? err : leader_send(task, node, LEADER_MSG_OUT, length);
 }
 
-int leaders_swap(struct call *call, int node, uint64_t out, uint64_t in)
+int inter_node_exchange(struct coll_task *task, int node, uint64_t out, uint64_t in)
 {
-	int err = call->cursor ? 0 : ask(call, node, out);
+	int err = task->cursor ? 0 : leader_sendrecv(task, node, out);
 
-	call->cursor = 1;
+	task->cursor = 1;
 	if (!err)
-		err = courier_poll(call->group);
-	return err ? err : open_letter(call, node, in);
+		err = p2p_poll(task->group);
+	return err ? err : leader_check_msg(task, node, in);
 }
 
 /* What is passed up the tree. 16-bit floats are rounded only at its top. */
-static enum memtug_type partial_type(const struct call *call)
+static enum memtug_type partial_type(const struct coll_task *task)
 {
-	if (type_is_short_float(call->signature.type) && call->signature.reduction != MEMTUG_USER)
+	if (type_is_short_float(task->signature.type) && task->signature.reduction != MEMTUG_USER)
 		return MEMTUG_FLOAT;
-	return call->signature.type;
+	return task->signature.type;
 }
 
-static bool has_root_beneath(const struct call *call, int node)
+static bool has_root_beneath(const struct coll_task *task, int node)
 {
-	int root = call->group->members[call->signature.root].node;
+	int root = task->group->members[task->signature.root].node;
 
-	return root >= node && root < binomial_end(node, call->group->nodes);
+	return root >= node && root < binomial_end(node, task->group->nodes);
 }
 
-static uint64_t length_from(const struct call *call, int node)
+static uint64_t length_up(const struct coll_task *task, int node)
 {
-	uint64_t length = piece_length(call, call->step, call->total);
+	uint64_t length = frag_length(task, task->step, task->total);
 
-	if (call_is(call, MEMTUG_BROADCAST))
-		return has_root_beneath(call, node) ? length : 0;
-	return partial_type(call) == call->signature.type ? length : 2 * length;
+	if (task_is(task, MEMTUG_BROADCAST))
+		return has_root_beneath(task, node) ? length : 0;
+	return partial_type(task) == task->signature.type ? length : 2 * length;
 }
 
-static uint64_t length_to(const struct call *call, int node)
+static uint64_t length_down(const struct coll_task *task, int node)
 {
-	if (call_is(call, MEMTUG_BROADCAST) ?
-		    has_root_beneath(call, node) :
-		    call_is(call, MEMTUG_REDUCE) && !has_root_beneath(call, node))
+	if (task_is(task, MEMTUG_BROADCAST) ?
+		    has_root_beneath(task, node) :
+		    task_is(task, MEMTUG_REDUCE) && !has_root_beneath(task, node))
 		return 0;
-	return piece_length(call, call->step, call->total);
+	return frag_length(task, task->step, task->total);
 }
 
-/* Folds the outgoing letter, and with two @inputs the incoming one, into the outgoing one. */
-static void fold_letters(const struct call *call, unsigned int inputs, enum memtug_type to)
+/* Reduces the outgoing message, and with two @inputs the incoming one, into the outgoing one. */
+static void reduce_msgs(const struct coll_task *task, unsigned int inputs, enum memtug_type to)
 {
-	const struct memtug_group *group = call->group;
-	char *out = courier_letter(group, LETTER_OUT)->payload;
-	struct fold fold = call_fold(call, out, inputs,
-				     piece_length(call, call->step, call->total));
+	const struct memtug_group *group = task->group;
+	char *out = leader_msg_buffer(group, LEADER_MSG_OUT)->payload;
+	struct reduce_args reduce = task_reduce_args(task, out, inputs,
+						     frag_length(task, task->step, task->total));
 
 	group->inputs[0] = out;
-	group->inputs[1] = courier_letter(group, LETTER_IN)->payload;
-	fold.from = partial_type(call);
-	fold.to = to;
-	fold_run(group->groups->kernels, &fold);
+	group->inputs[1] = leader_msg_buffer(group, LEADER_MSG_IN)->payload;
+	reduce.from = partial_type(task);
+	reduce.to = to;
+	reduce_run(group->context->kernels, &reduce);
 }
 
-static int hear_child(struct call *call, int child)
+static int tree_merge_child(struct coll_task *task, int child)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t length = length_from(call, child);
-	int err = open_letter(call, child, length);
+	const struct memtug_group *group = task->group;
+	uint64_t length = length_up(task, child);
+	int err = leader_check_msg(task, child, length);
 
 	if (err || !length)
 		return err;
-	if (call_is(call, MEMTUG_BROADCAST))
-		memcpy(courier_letter(group, LETTER_OUT)->payload,
-		       courier_letter(group, LETTER_IN)->payload, length);
+	if (task_is(task, MEMTUG_BROADCAST))
+		memcpy(leader_msg_buffer(group, LEADER_MSG_OUT)->payload,
+		       leader_msg_buffer(group, LEADER_MSG_IN)->payload, length);
 	else
-		fold_letters(call, 2, partial_type(call));
+		reduce_msgs(task, 2, partial_type(task));
 	return 0;
 }
 
-static int turn_round(struct call *call)
+static int tree_send_up(struct coll_task *task)
 {
-	int node = call->group->node;
+	int node = task->group->node;
 
 	if (node)
-		return ask(call, binomial_parent(node), length_from(call, node));
-	if (call->piece && !call_is(call, MEMTUG_BROADCAST) &&
-	    partial_type(call) != call->signature.type)
-		fold_letters(call, 1, call->signature.type);
+		return leader_sendrecv(task, binomial_parent(node), length_up(task, node));
+	if (task->frag_size && !task_is(task, MEMTUG_BROADCAST) &&
+	    partial_type(task) != task->signature.type)
+		reduce_msgs(task, 1, task->signature.type);
 	return 0;
 }
 
-static int tell_children(struct call *call, int children)
+static int tree_send_down(struct coll_task *task, int children)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t length = piece_length(call, call->step, call->total);
-	enum letter_box box = group->node && length_to(call, group->node) ? LETTER_IN : LETTER_OUT;
+	const struct memtug_group *group = task->group;
+	uint64_t length = frag_length(task, task->step, task->total);
+	enum leader_msg_dir which = group->node && length_down(task, group->node) ? LEADER_MSG_IN :
+										    LEADER_MSG_OUT;
 	int err = 0;
 
 	if (group->node)
-		err = open_letter(call, binomial_parent(group->node), length_to(call, group->node));
-	/* The last has the most beneath it. */
+		err = leader_check_msg(task, binomial_parent(group->node),
+				       length_down(task, group->node));
+	/* The last child has the largest subtree. */
 	while (!err && children--) {
 		int child = binomial_child(group->node, children);
 
-		err = post(call, child, box, length_to(call, child));
+		err = leader_send(task, child, which, length_down(task, child));
 	}
 	if (!err)
-		memcpy(result_of(group, length), courier_letter(group, box)->payload, length);
+		memcpy(result_buffer(group, length), leader_msg_buffer(group, which)->payload,
+		       length);
 	return err;
 }
 
 /* Each hop starts when the messages of the one before have ended. */
-static int hop(struct call *call, int index, int children)
+static int tree_next_hop(struct coll_task *task, int index, int children)
 {
-	const struct memtug_group *group = call->group;
+	const struct memtug_group *group = task->group;
 	int err = 0;
 
 	if (index > children)
-		return tell_children(call, children);
+		return tree_send_down(task, children);
 	if (index)
-		err = hear_child(call, binomial_child(group->node, index - 1));
+		err = tree_merge_child(task, binomial_child(group->node, index - 1));
 	else
-		whole_collect(call, courier_letter(group, LETTER_OUT)->payload, partial_type(call));
+		reduce_flat_node(task, leader_msg_buffer(group, LEADER_MSG_OUT)->payload,
+				 partial_type(task));
 	if (err)
 		return err;
-	return index < children ? expect(call, binomial_child(group->node, index)) :
-				  turn_round(call);
+	return index < children ? leader_receive(task, binomial_child(group->node, index)) :
+				  tree_send_up(task);
 }
 
-int leaders_relay(struct call *call)
+int inter_node_tree(struct coll_task *task)
 {
-	int children = binomial_children(call->group->node, call->group->nodes);
+	int children = binomial_children(task->group->node, task->group->nodes);
 
 	for (;;) {
-		int err = courier_poll(call->group);
+		int err = p2p_poll(task->group);
 
-		if (err || call->cursor > children + 1)
+		if (err || task->cursor > children + 1)
 			return err;
-		err = hop(call, call->cursor++, children);
+		err = tree_next_hop(task, task->cursor++, children);
 		if (err)
 			return err;
 	}

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Mappings of what members offer each other: boards, parts of segments and send buffers.
+ * Mappings of other members' memory: control blocks, parts of segments and user buffers.
  *
- * Once made, a mapping is only a counted window. It depends on neither the region nor the peer, so
- * the owner can deregister as soon as all have mapped, and a failed peer can be removed.
+ * Once made, a mapping is only a reference to an entry of the map cache. It depends on neither the
+ * region nor the peer, so the owner can deregister as soon as all have mapped, and a failed peer
+ * can be removed.
  */
 #ifndef COLL_MAPPING_H
 #define COLL_MAPPING_H
@@ -17,17 +18,17 @@ struct mapping {
 };
 
 /*
- * Offers allocator memory by its descriptor, whatever the paths setting says. A mapping by the module
- * would not outlast the owner. Release the region with registry_remove().
+ * Exports allocator memory by its descriptor, whatever the paths setting says. A mapping by the
+ * module would not outlast the owner. Release the region with registry_remove().
  */
-int mapping_offer(struct memtug_endpoint *endpoint, void *address, uint64_t length, bool write,
-		  struct memtug_region **region, struct rkey_wire *key);
+int mapping_export(struct memtug_endpoint *endpoint, void *address, uint64_t length, bool write,
+		   struct memtug_region **region, struct rkey_wire *rkey);
 
 /*
  * Maps the region of a peer, which is null if it has failed. While this returns -EINPROGRESS, make
  * progress and repeat it. Whatever it returns, release the mapping.
  */
-int mapping_make(struct mapping *mapping, struct memtug_peer *peer, const struct rkey_wire *key);
+int mapping_make(struct mapping *mapping, struct memtug_peer *peer, const struct rkey_wire *rkey);
 
 static inline char *mapping_address(const struct mapping *mapping)
 {

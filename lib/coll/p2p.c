@@ -1,115 +1,117 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A group's tagged messages. */
+/* A group's point-to-point messages, over tag matching. The endpoint's lock covers them. */
 #include <stdlib.h>
 
 #include "coll/p2p.h"
 #include "coll/abort.h"
 #include "msg/tag_internal.h"
 
-#define ERRANDS_MAX 33 /* a receive, and a send for each bit of a rank */
-#define DOOM_TAG (UINT64_C(1) << 63) /* no group's tag has this bit */
+#define P2P_OPS_MAX 33 /* a receive, and a send for each bit of a rank */
+#define ABORT_TAG (UINT64_C(1) << 63) /* no group's tag has this bit */
 
-struct errand {
+struct p2p_op {
 	struct memtug_request *request;
 	int rank;
 	bool receives;
 };
 
-struct courier {
+struct p2p {
 	struct memtug_endpoint *endpoint;
 	unsigned int users; /* the group, and each message until its callback */
 	bool failure_seen; /* by a callback */
 	unsigned int count;
-	struct errand errands[ERRANDS_MAX];
+	struct p2p_op ops[P2P_OPS_MAX];
 	struct memtug_envelope envelope;
 	char *buffer;
 	void *allocation;
 };
 
-struct listener {
-	struct groups *groups;
-	struct doom doom;
+struct abort_listener {
+	struct coll_context *context;
+	struct abort_info abort;
 	struct memtug_envelope envelope;
 };
 
-int courier_hire(struct memtug_group *group, uint64_t size)
+int p2p_open(struct memtug_group *group, uint64_t size)
 {
-	struct courier *courier = calloc(1, sizeof(*courier));
+	struct p2p *p2p = calloc(1, sizeof(*p2p));
 	void *allocation = calloc(1, size + CACHE_LINE);
 
-	courier_dismiss(group);
-	if (!courier || !allocation) {
-		free(courier);
+	p2p_close(group);
+	if (!p2p || !allocation) {
+		free(p2p);
 		free(allocation);
-		return group_break(group, fail(-ENOMEM, "no memory for a group's messages"),
+		return group_abort(group, fail(-ENOMEM, "no memory for a group's messages"),
 				   group->rank);
 	}
-	courier->endpoint = group->endpoint;
-	courier->users = 1;
-	courier->envelope.size = sizeof(courier->envelope);
-	courier->allocation = allocation;
-	courier->buffer = (char *)allocation + (-(uintptr_t)allocation & (CACHE_LINE - 1));
-	group->courier = courier;
+	p2p->endpoint = group->endpoint;
+	p2p->users = 1;
+	p2p->envelope.size = sizeof(p2p->envelope);
+	p2p->allocation = allocation;
+	p2p->buffer = (char *)allocation + (-(uintptr_t)allocation & (CACHE_LINE - 1));
+	group->p2p = p2p;
 	return 0;
 }
 
-static void put(int status, void *arg)
+static void p2p_put(int status, void *arg)
 {
-	struct courier *courier = arg;
+	struct p2p *p2p = arg;
 
-	guard_endpoint(courier->endpoint);
-	courier->failure_seen |= status;
-	if (--courier->users)
+	guard_endpoint(p2p->endpoint);
+	p2p->failure_seen |= status;
+	if (--p2p->users)
 		return;
-	free(courier->allocation);
-	free(courier);
+	free(p2p->allocation);
+	free(p2p);
 }
 
-void courier_dismiss(struct memtug_group *group)
+void p2p_close(struct memtug_group *group)
 {
-	struct courier *courier = group->courier;
+	struct p2p *p2p = group->p2p;
 
-	if (!courier)
+	if (!p2p)
 		return;
-	for (unsigned int i = 0; i < courier->count; i++) {
-		if (memtug_request_status(courier->errands[i].request) == -EINPROGRESS)
-			memtug_request_cancel(courier->errands[i].request);
-		memtug_request_free(courier->errands[i].request);
+	for (unsigned int i = 0; i < p2p->count; i++) {
+		if (memtug_request_status(p2p->ops[i].request) == -EINPROGRESS)
+			memtug_request_cancel(p2p->ops[i].request);
+		memtug_request_free(p2p->ops[i].request);
 	}
-	group->courier = NULL;
-	put(0, courier);
+	group->p2p = NULL;
+	p2p_put(0, p2p);
 }
 
-char *courier_buffer(struct courier *courier)
+char *p2p_buffer(struct p2p *p2p)
 {
-	return courier->buffer;
+	return p2p->buffer;
 }
 
-static int blame(struct memtug_group *group, int rank, int err)
+static int p2p_abort_on_error(struct memtug_group *group, int rank, int err)
 {
 	struct memtug_peer *peer = group->members[rank].peer;
 
 	if (!peer)
-		return group_lose(group, rank, fail(-ECONNRESET, "its connection has ended"));
+		return group_abort_peer_lost(group, rank,
+					     fail(-ECONNRESET, "its connection has ended"));
 	if (link_refusal(&peer->link))
-		return group_lose(group, rank, link_refusal(&peer->link));
+		return group_abort_peer_lost(group, rank, link_refusal(&peer->link));
 	if (err == -EAGAIN)
 		err = fail(-ENOMEM, "max_requests leaves none for a group's messages");
-	return group_break(group, err, group->rank);
+	return group_abort(group, err, group->rank);
 }
 
-static int start(struct memtug_group *group, int rank, void *data, uint64_t length, bool receives)
+static int p2p_start(struct memtug_group *group, int rank, void *data, uint64_t length,
+		     bool receives)
 {
-	struct courier *courier = group->courier;
+	struct p2p *p2p = group->p2p;
 	struct memtug_peer *peer = group->members[rank].peer;
-	struct errand *errand = &courier->errands[courier->count];
+	struct p2p_op *pending = &p2p->ops[p2p->count];
 	struct iovec iov = { data, length };
-	uint64_t tag = group->id & ~DOOM_TAG;
+	uint64_t tag = group->id & ~ABORT_TAG;
 	struct memtug_op op = {
 		.size = sizeof(op),
-		.done = put,
-		.arg = courier,
-		.envelope = &courier->envelope,
+		.done = p2p_put,
+		.arg = p2p,
+		.envelope = &p2p->envelope,
 	};
 	int err = -ECONNRESET;
 
@@ -117,106 +119,106 @@ static int start(struct memtug_group *group, int rank, void *data, uint64_t leng
 		/* With no connection its death would not show. A message that it left still counts. */
 		link_connect(&peer->link);
 		err = tag_internal_receive(group->endpoint, peer, tag, 0, &iov, 1, &op,
-				      &errand->request);
+					   &pending->request);
 	} else if (peer) {
-		err = tag_internal_send(peer, tag, &iov, 1, &op, &errand->request);
+		err = tag_internal_send(peer, tag, &iov, 1, &op, &pending->request);
 	}
 	if (err)
-		return blame(group, rank, err);
-	errand->rank = rank;
-	errand->receives = receives;
-	courier->count++;
-	courier->users++;
+		return p2p_abort_on_error(group, rank, err);
+	pending->rank = rank;
+	pending->receives = receives;
+	p2p->count++;
+	p2p->users++;
 	return 0;
 }
 
-int courier_send(struct memtug_group *group, int rank, const void *data, uint64_t length)
+int p2p_send(struct memtug_group *group, int rank, const void *data, uint64_t length)
 {
-	return start(group, rank, (void *)data, length, false);
+	return p2p_start(group, rank, (void *)data, length, false);
 }
 
-int courier_receive(struct memtug_group *group, int rank, void *buffer, uint64_t length)
+int p2p_receive(struct memtug_group *group, int rank, void *buffer, uint64_t length)
 {
-	return start(group, rank, buffer, length, true);
+	return p2p_start(group, rank, buffer, length, true);
 }
 
 /*
  * A message that is too long has at least brought its start, which may say why. A receiver that has
  * gone may have had all that it needed; if not, the next receive from it fails.
  */
-static int status_of(const struct errand *errand)
+static int p2p_op_status(const struct p2p_op *pending)
 {
-	int status = memtug_request_status(errand->request);
+	int status = memtug_request_status(pending->request);
 
-	return status == (errand->receives ? -EMSGSIZE : -ECONNRESET) ? 0 : status;
+	return status == (pending->receives ? -EMSGSIZE : -ECONNRESET) ? 0 : status;
 }
 
-static bool brought_doom(const struct courier *courier, const struct errand *errand)
+static bool p2p_op_received_abort(const struct p2p *p2p, const struct p2p_op *pending)
 {
-	return errand->receives && !status_of(errand) &&
-	       (courier->envelope.flags & MEMTUG_ENVELOPE_IMMEDIATE);
+	return pending->receives && !p2p_op_status(pending) &&
+	       (p2p->envelope.flags & MEMTUG_ENVELOPE_IMMEDIATE);
 }
 
-int courier_laggard(const struct courier *courier)
+int p2p_awaited_rank(const struct p2p *p2p)
 {
 	int rank = -1;
 
-	for (unsigned int i = 0; i < courier->count; i++) {
-		const struct errand *errand = &courier->errands[i];
-		int status = status_of(errand);
+	for (unsigned int i = 0; i < p2p->count; i++) {
+		const struct p2p_op *pending = &p2p->ops[i];
+		int status = p2p_op_status(pending);
 
-		/* A doom that the member sent before it went says more, and its callback comes first. */
-		if (status == -EINPROGRESS || (status && !courier->failure_seen))
-			rank = errand->rank;
-		else if (status || brought_doom(courier, errand))
+		/* An abort sent before the member left says more, and its callback comes first. */
+		if (status == -EINPROGRESS || (status && !p2p->failure_seen))
+			rank = pending->rank;
+		else if (status || p2p_op_received_abort(p2p, pending))
 			return -1;
 	}
 	return rank;
 }
 
-static int adopt_immediate(struct memtug_group *group, uint64_t immediate)
+static int abort_from_immediate(struct memtug_group *group, uint64_t immediate)
 {
-	struct doom doom = {
+	struct abort_info info = {
 		.number = group->ended + 1,
 		.error = (int32_t)(immediate >> 32),
-		.culprit = (int32_t)immediate,
+		.failed_rank = (int32_t)immediate,
 	};
 
-	return group_adopt(group, &doom);
+	return group_apply_abort(group, &info);
 }
 
-int courier_poll(struct memtug_group *group)
+int p2p_poll(struct memtug_group *group)
 {
-	struct courier *courier = group->courier;
+	struct p2p *p2p = group->p2p;
 
-	if (courier_laggard(courier) >= 0)
+	if (p2p_awaited_rank(p2p) >= 0)
 		return -EINPROGRESS;
-	for (unsigned int i = 0; i < courier->count; i++) {
-		const struct errand *errand = &courier->errands[i];
-		int status = status_of(errand);
+	for (unsigned int i = 0; i < p2p->count; i++) {
+		const struct p2p_op *pending = &p2p->ops[i];
+		int status = p2p_op_status(pending);
 
-		if (brought_doom(courier, errand))
-			return adopt_immediate(group, courier->envelope.immediate);
+		if (p2p_op_received_abort(p2p, pending))
+			return abort_from_immediate(group, p2p->envelope.immediate);
 		if (status && status != -EINPROGRESS)
-			return blame(group, errand->rank, status);
+			return p2p_abort_on_error(group, pending->rank, status);
 	}
-	while (courier->count)
-		memtug_request_free(courier->errands[--courier->count].request);
+	while (p2p->count)
+		memtug_request_free(p2p->ops[--p2p->count].request);
 	return 0;
 }
 
-uint64_t courier_received(const struct courier *courier)
+uint64_t p2p_received(const struct p2p *p2p)
 {
-	return courier->envelope.length;
+	return p2p->envelope.length;
 }
 
-int courier_check_length(struct memtug_group *group, int rank, uint64_t length)
+int p2p_check_length(struct memtug_group *group, int rank, uint64_t length)
 {
-	if (courier_received(group->courier) == length)
+	if (p2p_received(group->p2p) == length)
 		return 0;
-	return group_break(group,
+	return group_abort(group,
 			   fail(-EPROTO, "member %d sent %ju bytes in place of %ju", rank,
-				(uintmax_t)courier_received(group->courier), (uintmax_t)length),
+				(uintmax_t)p2p_received(group->p2p), (uintmax_t)length),
 			   rank);
 }
 
@@ -225,98 +227,100 @@ static void free_arg(int status, void *arg)
 	free(arg);
 }
 
-/* If one of these cannot be sent, the member still has this one's death or its own time-out. */
-void courier_send_doom(struct memtug_group *group, int rank)
+/* If an abort cannot be sent, its receiver still sees this member's death, or times out. */
+void p2p_send_abort(struct memtug_group *group, int rank)
 {
-	struct doom doom = group_public_doom(group);
+	struct abort_info info = group_public_abort(group);
 	struct memtug_op op = {
 		.size = sizeof(op),
 		.flags = MEMTUG_OP_IMMEDIATE,
 		.done = free_arg,
-		.immediate = (uint64_t)(uint32_t)doom.error << 32 | (uint32_t)doom.culprit,
+		.immediate = (uint64_t)(uint32_t)info.error << 32 | (uint32_t)info.failed_rank,
 	};
 
 	if (group->members[rank].peer)
-		tag_internal_send(group->members[rank].peer, group->id & ~DOOM_TAG, NULL, 0, &op, NULL);
+		tag_internal_send(group->members[rank].peer, group->id & ~ABORT_TAG, NULL, 0, &op,
+				  NULL);
 }
 
-void courier_spread_doom(struct memtug_group *group)
+void p2p_broadcast_abort(struct memtug_group *group)
 {
 	for (int node = 0; node < group->nodes; node++) {
 		struct memtug_peer *peer = group->members[node_rank(group, node, 0)].peer;
-		struct doom *doom = peer && node != group->node ? malloc(sizeof(*doom)) : NULL;
-		struct memtug_op op = { .size = sizeof(op), .done = free_arg, .arg = doom };
+		struct abort_info *info = peer && node != group->node ? malloc(sizeof(*info)) :
+									NULL;
+		struct memtug_op op = { .size = sizeof(op), .done = free_arg, .arg = info };
 
-		if (!doom)
+		if (!info)
 			continue;
-		*doom = group_public_doom(group);
-		if (tag_internal_send(peer, DOOM_TAG, &(struct iovec){ doom, sizeof(*doom) }, 1, &op,
-				 NULL))
-			free(doom);
+		*info = group_public_abort(group);
+		if (tag_internal_send(peer, ABORT_TAG, &(struct iovec){ info, sizeof(*info) }, 1,
+				      &op, NULL))
+			free(info);
 	}
 }
 
-static void hear(int status, void *arg);
+static void listener_done(int status, void *arg);
 
-static int listen_again(struct listener *listener)
+static int listener_post(struct abort_listener *listener)
 {
 	struct memtug_op op = {
 		.size = sizeof(op),
-		.done = hear,
+		.done = listener_done,
 		.arg = listener,
 		.envelope = &listener->envelope,
 	};
 
 	listener->envelope.size = sizeof(listener->envelope);
-	return tag_internal_receive(listener->groups->endpoint, NULL, DOOM_TAG, 0,
-			       &(struct iovec){ &listener->doom, sizeof(listener->doom) }, 1, &op,
-			       NULL);
+	return tag_internal_receive(listener->context->endpoint, NULL, ABORT_TAG, 0,
+				    &(struct iovec){ &listener->abort, sizeof(listener->abort) }, 1,
+				    &op, NULL);
 }
 
-/* A doom for a group that has gone is dropped, so that none piles up unreceived. */
-static void deliver(const struct listener *listener)
+/* An abort for a group that has gone is dropped, so that none piles up unreceived. */
+static void listener_apply_abort(const struct abort_listener *listener)
 {
-	list_for_each(node, &listener->groups->all) {
+	list_for_each(node, &listener->context->all) {
 		struct memtug_group *group = container_of(node, struct memtug_group, in_all);
 
-		for (int i = 0; group->id == listener->doom.group && i < group->nodes; i++)
+		for (int i = 0; group->id == listener->abort.group && i < group->nodes; i++)
 			if (group->members[node_rank(group, i, 0)].peer == listener->envelope.peer)
-				group_adopt(group, &listener->doom);
+				group_apply_abort(group, &listener->abort);
 	}
 }
 
-static void hear(int status, void *arg)
+static void listener_done(int status, void *arg)
 {
-	struct listener *listener = arg;
+	struct abort_listener *listener = arg;
 
-	guard_endpoint(listener->groups->endpoint);
-	if (!status && listener->envelope.length == sizeof(listener->doom))
-		deliver(listener);
-	if (status != -ECANCELED && !listen_again(listener))
+	guard_endpoint(listener->context->endpoint);
+	if (!status && listener->envelope.length == sizeof(listener->abort))
+		listener_apply_abort(listener);
+	if (status != -ECANCELED && !listener_post(listener))
 		return;
-	listener->groups->listening = false;
+	listener->context->listening = false;
 	free(listener);
 }
 
-int courier_listen(struct groups *groups)
+int p2p_listen_for_aborts(struct coll_context *context)
 {
-	struct listener *listener;
+	struct abort_listener *listener;
 
-	if (groups->listening)
+	if (context->listening)
 		return 0;
 	listener = calloc(1, sizeof(*listener));
 	if (listener)
-		listener->groups = groups;
-	if (!listener || listen_again(listener)) {
+		listener->context = context;
+	if (!listener || listener_post(listener)) {
 		free(listener);
 		return fail(-ENOMEM, "no memory or request to listen to other nodes with");
 	}
-	groups->listening = true;
+	context->listening = true;
 	return 0;
 }
 
-void courier_drop_unreceived(struct memtug_group *group)
+void p2p_drop_unreceived(struct memtug_group *group)
 {
 	if (!group->endpoint->closed)
-		tag_internal_drop(group->endpoint, NULL, group->id & ~DOOM_TAG, 0);
+		tag_internal_drop(group->endpoint, NULL, group->id & ~ABORT_TAG, 0);
 }

@@ -1,71 +1,72 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A group's tagged messages: those that found it, and those between its leaders.
+ * A group's point-to-point messages: those of its bootstrap, and those between node leaders.
  *
- * They travel in the library's own tag space, with the group's id as the tag. A courier owns their
- * buffers, and stays until its last message has ended. So a group that fails never has to wait for
- * a peer that is in the middle of one.
+ * They travel in the library's own tag space, with the group's id as the tag. A struct p2p owns
+ * their buffers, and lives until its last message has completed. So a group that fails never has to
+ * wait for a peer that is in the middle of one.
  *
- * The calls that return an error have broken the group.
+ * A call that returns an error has aborted the group.
  */
 #ifndef COLL_P2P_H
 #define COLL_P2P_H
 
 #include "coll/comm.h"
 
-/* Gives the group a courier with @size bytes of zeroed buffer, in place of any that it had. */
-int courier_hire(struct memtug_group *group, uint64_t size);
+/* Gives the group a struct p2p with @size bytes of zeroed buffer, in place of any that it had. */
+int p2p_open(struct memtug_group *group, uint64_t size);
 
-/* Cancels what can be. Harmless if the group has none. */
-void courier_dismiss(struct memtug_group *group);
+/* Cancels what can be cancelled. Harmless if group->p2p is null. */
+void p2p_close(struct memtug_group *group);
 
-char *courier_buffer(struct courier *courier);
+char *p2p_buffer(struct p2p *p2p);
 
 /* One receive, and a send to each neighbour in a binomial tree, can be out at a time. */
-int courier_send(struct memtug_group *group, int rank, const void *data, uint64_t length);
-int courier_receive(struct memtug_group *group, int rank, void *buffer, uint64_t length);
+int p2p_send(struct memtug_group *group, int rank, const void *data, uint64_t length);
+int p2p_receive(struct memtug_group *group, int rank, void *buffer, uint64_t length);
 
-/* The rank of a message that has not ended; or -1 if there is none, or one has failed. */
-int courier_laggard(const struct courier *courier);
+/* The rank of a pending message; or -1 if there is none, or if one has failed. */
+int p2p_awaited_rank(const struct p2p *p2p);
 
-/* Returns 0 once all messages have ended well, and -EINPROGRESS until then. */
-int courier_poll(struct memtug_group *group);
+/* Returns 0 once all messages have succeeded, and -EINPROGRESS until then. */
+int p2p_poll(struct memtug_group *group);
 
 /* The length of the last message received, as it was sent. */
-uint64_t courier_received(const struct courier *courier);
-int courier_check_length(struct memtug_group *group, int rank, uint64_t length);
+uint64_t p2p_received(const struct p2p *p2p);
+int p2p_check_length(struct memtug_group *group, int rank, uint64_t length);
 
-/* Sends the group's doom in place of the next message that @rank will receive. */
-void courier_send_doom(struct memtug_group *group, int rank);
+/* Sends the group's abort in place of the next message that @rank will receive. */
+void p2p_send_abort(struct memtug_group *group, int rank);
 
-/* Sends it to the other leaders, who hear of it whatever they are waiting for. */
-void courier_spread_doom(struct memtug_group *group);
+/* Sends the group's abort to the other leaders, who get it whatever they are waiting for. */
+void p2p_broadcast_abort(struct memtug_group *group);
 
-/* Listens for that until the endpoint closes. */
-int courier_listen(struct groups *groups);
+/* Keeps a receive posted for p2p_broadcast_abort(), until the endpoint closes. */
+int p2p_listen_for_aborts(struct coll_context *context);
 
 /* Drops the messages that a group which has failed will never receive. */
-void courier_drop_unreceived(struct memtug_group *group);
+void p2p_drop_unreceived(struct memtug_group *group);
 
-struct letter {
+struct leader_msg {
 	struct signature signature;
 	uint64_t reserved;
 	char payload[]; /* up to the group's staging size, and aligned as a flag's is */
 };
 
-enum letter_box {
-	LETTER_OUT,
-	LETTER_IN,
+enum leader_msg_dir {
+	LEADER_MSG_OUT,
+	LEADER_MSG_IN,
 };
 
-static inline uint64_t letter_room(const struct memtug_group *group)
+static inline uint64_t leader_msg_size(const struct memtug_group *group)
 {
-	return CACHE_LINE + group->staging;
+	return CACHE_LINE + group->staging_size;
 }
 
-static inline struct letter *courier_letter(const struct memtug_group *group, enum letter_box box)
+static inline struct leader_msg *leader_msg_buffer(const struct memtug_group *group,
+						   enum leader_msg_dir which)
 {
-	return (struct letter *)(courier_buffer(group->courier) + box * letter_room(group));
+	return (struct leader_msg *)(p2p_buffer(group->p2p) + which * leader_msg_size(group));
 }
 
 /* A binomial tree over @count indexes. The subtree of @index runs from it up to binomial_end(). */

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Collectives that only move blocks, a piece of each at a time.
+ * Pairwise exchange, for collectives that only move blocks, one fragment of each at a time.
  *
- * For each piece, every node pairs once with every node, itself included. The members put what they
- * have for the partner's members in their outboxes. If the partner is another node, the leaders swap
- * all of that in one message each way. Pairs are mutual, so an all-to-all in place has given a piece
- * before it takes the one that replaces it.
+ * For each fragment, every node pairs once with every node, itself included. The members stage what
+ * they have for the partner's members. If the partner is another node, the leaders swap all of that
+ * in one message each way. Pairs are mutual, so an all-to-all in place has staged a fragment before
+ * it receives the one that replaces it.
  *
- * A user's reduction over nodes whose ranks interleave also runs here, as an allgather and a fold.
+ * A user's reduction over nodes whose ranks interleave also runs here, as an allgather and a local
+ * reduction.
  */
 #include <stdlib.h>
 
@@ -19,217 +20,232 @@
 #define GATHERED_MAX (UINT64_C(4) << 20)
 
 /* One step, as this member sees it. */
-struct turn {
+struct pair_step {
 	int partner; /* a node */
 	uint64_t offset;
 	uint64_t length;
 };
 
-static bool is_personal(const struct call *call)
+static bool is_personalized(const struct coll_task *task)
 {
-	return call_deals(call) && !call->gathered;
+	return task_sends_per_rank(task) && !task->gathered;
 }
 
-static uint64_t extent(const struct call *call)
+static uint64_t pairwise_extent(const struct coll_task *task)
 {
-	return call->gathered ? call->total : call->block;
+	return task->gathered ? task->total : task->block;
 }
 
-static struct turn turn_of(const struct call *call)
+static struct pair_step pairwise_step(const struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t index = call->step / group->nodes;
+	const struct memtug_group *group = task->group;
+	uint64_t index = task->step / group->nodes;
 
-	return (struct turn){
-		.partner = (int)((call->step + group->nodes - group->node) % group->nodes),
-		.offset = index * call->piece,
-		.length = piece_length(call, index, extent(call)),
+	return (struct pair_step){
+		.partner = (int)((task->step + group->nodes - group->node) % group->nodes),
+		.offset = index * task->frag_size,
+		.length = frag_length(task, index, pairwise_extent(task)),
 	};
 }
 
-static bool node_has_root(const struct call *call, int node)
+static bool node_has_root(const struct coll_task *task, int node)
 {
-	return call->group->members[call->signature.root].node == node;
+	return task->group->members[task->signature.root].node == node;
 }
 
 /* How much each member that sends has for the members of @node. */
-static uint64_t bundle_length(const struct call *call, const struct turn *turn, int node)
+static uint64_t staged_length(const struct coll_task *task, const struct pair_step *pair, int node)
 {
-	if ((call_is(call, MEMTUG_GATHER) || call_is(call, MEMTUG_REDUCE)) &&
-	    !node_has_root(call, node))
+	if ((task_is(task, MEMTUG_GATHER) || task_is(task, MEMTUG_REDUCE)) &&
+	    !node_has_root(task, node))
 		return 0;
-	return turn->length * (is_personal(call) ? node_size(call->group, node) : 1);
+	return pair->length * (is_personalized(task) ? node_size(task->group, node) : 1);
 }
 
-static uint64_t message_length(const struct call *call, const struct turn *turn, int from, int to)
+static uint64_t message_length(const struct coll_task *task, const struct pair_step *pair, int from,
+			       int to)
 {
-	int senders = call_is(call, MEMTUG_SCATTER) ? node_has_root(call, from) :
-						      node_size(call->group, from);
+	int senders = task_is(task, MEMTUG_SCATTER) ? node_has_root(task, from) :
+						      node_size(task->group, from);
 
-	return senders * bundle_length(call, turn, to);
+	return senders * staged_length(task, pair, to);
 }
 
-static bool is_all_mapped(const struct call *call)
+static bool is_all_mapped(const struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
+	const struct memtug_group *group = task->group;
 
-	for (int rank = 0; call->mapped && rank < group->size; rank++)
-		if (call_sends(call, rank) && !group->seats[rank].loans[SIDE_SEND].buffer)
+	for (int rank = 0; task->mapped && rank < group->size; rank++)
+		if (task_sends(task, rank) && !group->locals[rank].zcopy[SIDE_SEND].buffer)
 			return false;
-	return call->mapped;
+	return task->mapped;
 }
 
-static int plan_reduction(struct call *call)
+static int plan_reduction(struct coll_task *task)
 {
-	struct memtug_group *group = call->group;
-	uint64_t room = min_u64(group->staging / group->widest, GATHERED_MAX / group->size);
+	struct memtug_group *group = task->group;
+	uint64_t room = min_u64(group->staging_size / group->max_local_size,
+				GATHERED_MAX / group->size);
 
-	call->piece = min_u64(piece_within(call, max_u64(room, call->signature.width)),
-			      call->total);
-	call->lengthy = true;
-	call->gathered = aligned_alloc(CACHE_LINE, align_up(call->piece * group->size, CACHE_LINE));
-	if (!call->gathered)
-		return group_break(group, fail(-ENOMEM, "no memory for a reduction"), group->rank);
-	call->steps = pieces_in(call->total, call->piece) * group->nodes;
+	task->frag_size = min_u64(frag_size_within(task, max_u64(room, task->signature.width)),
+				  task->total);
+	task->needs_cleanup = true;
+	task->gathered = aligned_alloc(CACHE_LINE,
+				       align_up(task->frag_size * group->size, CACHE_LINE));
+	if (!task->gathered)
+		return group_abort(group, fail(-ENOMEM, "no memory for a reduction"), group->rank);
+	task->steps = frag_count(task->total, task->frag_size) * group->nodes;
 	return 0;
 }
 
 /*
- * Readers wait for the first piece, and each piece costs a round, which is worth a copy of about
- * 4 KiB. The sum is least at the geometric mean of that and the block.
+ * Readers wait for the first fragment, and each fragment costs a round, which is worth a copy of
+ * about 4 KiB. The sum is least at the geometric mean of that and the block.
  */
-static uint64_t pipeline_piece(uint64_t block)
+static uint64_t pipeline_frag_size(uint64_t block)
 {
 	return UINT64_C(64) << (64 - __builtin_clzll(block | 4096)) / 2;
 }
 
-static int plan(struct call *call)
+static int pairwise_plan(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
+	const struct memtug_group *group = task->group;
 
-	if (kind_reduces(call->signature.kind))
-		return plan_reduction(call);
-	call->piece = group->staging / (is_personal(call) ? group->widest : 1);
+	if (kind_reduces(task->signature.kind))
+		return plan_reduction(task);
+	task->frag_size = group->staging_size / (is_personalized(task) ? group->max_local_size : 1);
 	if (group->nodes > 1)
-		call->piece /= group->widest;
-	else if (is_all_mapped(call))
-		call->piece = max_u64(call->piece,
-				      MAPPED_ROUND / (call_collects(call) ? group->size : 1));
-	else if (!group->crowded)
-		call->piece = min_u64(call->piece, pipeline_piece(call->block));
-	if (call->piece > CACHE_LINE)
-		call->piece = align_down(call->piece, CACHE_LINE);
-	if (!is_all_mapped(call))
-		pace_begin(call);
+		task->frag_size /= group->max_local_size;
+	else if (is_all_mapped(task))
+		task->frag_size =
+			max_u64(task->frag_size,
+				MAPPED_ROUND / (task_receives_per_rank(task) ? group->size : 1));
+	else if (!group->oversubscribed)
+		task->frag_size = min_u64(task->frag_size, pipeline_frag_size(task->block));
+	if (task->frag_size > CACHE_LINE)
+		task->frag_size = align_down(task->frag_size, CACHE_LINE);
+	if (!is_all_mapped(task))
+		staging_tune_begin(task);
 	/* One more round says that nobody reads the inputs now. */
-	call->steps = pieces_in(call->block, call->piece) * group->nodes + call->mapped;
+	task->steps = frag_count(task->block, task->frag_size) * group->nodes + task->mapped;
 	return 0;
 }
 
-static void give(struct call *call)
+static void pairwise_copy_in(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	struct turn turn = turn_of(call);
-	uint64_t length = bundle_length(call, &turn, turn.partner);
-	char *outbox = outbox_of(group, group->seat, length);
+	const struct memtug_group *group = task->group;
+	struct pair_step pair = pairwise_step(task);
+	uint64_t length = staged_length(task, &pair, pair.partner);
+	char *staged = staging_buffer(group, group->local_rank, length);
 
-	if (!length || call->offered[SIDE_SEND] || !call_sends(call, group->rank))
+	if (!length || task->exported[SIDE_SEND] || !task_sends(task, group->rank))
 		return;
-	if (!is_personal(call)) {
-		if (!call_is(call, MEMTUG_GATHER) || group->rank != call->signature.root)
-			call_stage(call, outbox, call->send + turn.offset, length);
+	if (!is_personalized(task)) {
+		if (!task_is(task, MEMTUG_GATHER) || group->rank != task->signature.root)
+			task_stage(task, staged, task->send + pair.offset, length);
 		return;
 	}
-	for (int seat = 0; seat < node_size(group, turn.partner); seat++) {
-		int rank = node_rank(group, turn.partner, seat);
+	for (int local_rank = 0; local_rank < node_size(group, pair.partner); local_rank++) {
+		int rank = node_rank(group, pair.partner, local_rank);
 
 		if (rank != group->rank)
-			call_stage(call, outbox + seat * turn.length,
-				   call->send + rank * call->block + turn.offset, turn.length);
+			task_stage(task, staged + local_rank * pair.length,
+				   task->send + rank * task->block + pair.offset, pair.length);
 	}
 }
 
-static void pack(const struct call *call, const struct turn *turn)
+static void pairwise_pack(const struct coll_task *task, const struct pair_step *pair)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t length = bundle_length(call, turn, turn->partner);
-	char *to = courier_letter(group, LETTER_OUT)->payload;
+	const struct memtug_group *group = task->group;
+	uint64_t length = staged_length(task, pair, pair->partner);
+	char *to = leader_msg_buffer(group, LEADER_MSG_OUT)->payload;
 
-	for (int seat = 0; seat < group->local_size; seat++) {
-		if (call_sends(call, group->seats[seat].rank)) {
-			memcpy(to, outbox_of(group, seat, length), length);
+	for (int local_rank = 0; local_rank < group->local_size; local_rank++) {
+		if (task_sends(task, group->locals[local_rank].rank)) {
+			memcpy(to, staging_buffer(group, local_rank, length), length);
 			to += length;
 		}
 	}
 }
 
-static int lead(struct call *call)
+static int pairwise_lead(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	struct turn turn = turn_of(call);
+	const struct memtug_group *group = task->group;
+	struct pair_step pair = pairwise_step(task);
 	uint64_t out, in;
 	int err;
 
-	if (turn.partner == group->node)
+	if (pair.partner == group->node)
 		return 0;
-	out = message_length(call, &turn, group->node, turn.partner);
-	in = message_length(call, &turn, turn.partner, group->node);
+	out = message_length(task, &pair, group->node, pair.partner);
+	in = message_length(task, &pair, pair.partner, group->node);
 	if (!out && !in)
 		return 0;
-	if (!call->cursor)
-		pack(call, &turn);
-	err = leaders_swap(call, turn.partner, out, in);
+	if (!task->cursor)
+		pairwise_pack(task, &pair);
+	err = inter_node_exchange(task, pair.partner, out, in);
 	if (!err)
-		memcpy(result_of(group, in), courier_letter(group, LETTER_IN)->payload, in);
+		memcpy(result_buffer(group, in), leader_msg_buffer(group, LEADER_MSG_IN)->payload,
+		       in);
 	return err;
 }
 
-/* Where the piece is that a member of the partner has for this one. */
-static const char *source_of(const struct call *call, const struct turn *turn, int seat)
+/* Where the fragment is that a member of the partner node has for this one. */
+static const char *pairwise_source(const struct coll_task *task, const struct pair_step *pair,
+				   int local_rank)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t bundle = bundle_length(call, turn, group->node);
-	uint64_t mine = is_personal(call) ? group->seat * turn->length : 0;
+	const struct memtug_group *group = task->group;
+	uint64_t staged = staged_length(task, pair, group->node);
+	uint64_t mine = is_personalized(task) ? group->local_rank * pair->length : 0;
 	const char *input;
 
-	if (turn->partner != group->node)
-		return result_of(group, message_length(call, turn, turn->partner, group->node)) +
-		       (call_is(call, MEMTUG_SCATTER) ? 0 : seat * bundle) + mine;
-	input = seat == group->seat ? call->send : group->seats[seat].loans[SIDE_SEND].buffer;
+	if (pair->partner != group->node)
+		return result_buffer(group,
+				     message_length(task, pair, pair->partner, group->node)) +
+		       (task_is(task, MEMTUG_SCATTER) ? 0 : local_rank * staged) + mine;
+	input = local_rank == group->local_rank ? task->send :
+						  group->locals[local_rank].zcopy[SIDE_SEND].buffer;
 	if (input)
-		return input + (is_personal(call) ? group->rank * call->block : 0) + turn->offset;
-	return outbox_of(group, seat, bundle) + mine;
+		return input + (is_personalized(task) ? group->rank * task->block : 0) +
+		       pair->offset;
+	return staging_buffer(group, local_rank, staged) + mine;
 }
 
-static char *destination_of(const struct call *call, const struct turn *turn, int rank)
+static char *pairwise_destination(const struct coll_task *task, const struct pair_step *pair,
+				  int rank)
 {
-	if (call->gathered)
-		return call->gathered + rank * call->piece;
-	return call->receive + (call_collects(call) ? rank * call->block : 0) + turn->offset;
+	if (task->gathered)
+		return task->gathered + rank * task->frag_size;
+	return task->receive + (task_receives_per_rank(task) ? rank * task->block : 0) +
+	       pair->offset;
 }
 
-static int take(struct call *call)
+static int pairwise_copy_out(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	struct turn turn = turn_of(call);
-	int count = node_size(group, turn.partner);
+	const struct memtug_group *group = task->group;
+	struct pair_step pair = pairwise_step(task);
+	int count = node_size(group, pair.partner);
 
-	if (!turn.length || !call_receives(call, group->rank))
+	if (!pair.length || !task_receives(task, group->rank))
 		return 0;
 	for (int i = 0; i < count; i++) {
-		int seat = (group->seat + i) % count, rank = node_rank(group, turn.partner, seat);
-		char *to = destination_of(call, &turn, rank);
-		const char *from = call_sends(call, rank) ? source_of(call, &turn, seat) : to;
+		int local_rank = (group->local_rank + i) % count,
+		    rank = node_rank(group, pair.partner, local_rank);
+		char *to = pairwise_destination(task, &pair, rank);
+		const char *from = task_sends(task, rank) ?
+					   pairwise_source(task, &pair, local_rank) :
+					   to;
 
 		if (from != to)
-			memcpy(to, from, turn.length);
+			memcpy(to, from, pair.length);
 	}
-	if (call->gathered && (call->step + 1) % group->nodes == 0) {
+	if (task->gathered && (task->step + 1) % group->nodes == 0) {
 		for (int rank = 0; rank < group->size; rank++)
-			group->inputs[rank] = destination_of(call, &turn, rank);
-		fold_wanted(call, group->size, turn.offset, turn.length);
+			group->inputs[rank] = pairwise_destination(task, &pair, rank);
+		reduce_into_receive(task, group->size, pair.offset, pair.length);
 	}
 	return 0;
 }
 
-const struct method method_exchange = { plan, give, lead, take };
+const struct coll_algorithm coll_pairwise = { pairwise_plan, pairwise_copy_in, pairwise_lead,
+					      pairwise_copy_out };

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A group's queue of collectives: starting them, waiting for them and ending them.
+ * A group's queue of tasks: starting them, waiting for them and completing them.
  *
- * A blocking call lives on its caller's stack. It first runs by itself, polling nothing but flags,
- * since the others are usually a cache miss away. Only if that takes long does it join the queue,
- * and leave the rest to the endpoint's progress and sleep.
+ * A blocking collective's task lives on its caller's stack. It first runs by itself, polling
+ * nothing but arrival flags, since the others are usually a cache miss away. Only if that takes
+ * long does it join the queue, and leave the rest to the endpoint's progress and sleep.
  */
 #include <stdlib.h>
 
@@ -13,198 +13,199 @@
 #include "coll/p2p.h"
 #include "coll/abort.h"
 
-#define CLAIMED_MAX 512 /* bytes; more gains nothing */
+#define PREFETCH_MAX 512 /* bytes; more gains nothing */
 
-static struct call *oldest(const struct memtug_group *group)
+static struct coll_task *queue_head(const struct memtug_group *group)
 {
-	return container_of(group->calls.next, struct call, node);
+	return container_of(group->tasks.next, struct coll_task, node);
 }
 
-static noinline void clear_up(struct call *call, int status)
+static noinline void task_cleanup(struct coll_task *task, int status)
 {
 	if (!status) {
-		call->group->mapped += call->mapped;
-		pace_end(call);
+		task->group->mapped += task->mapped;
+		staging_tune_end(task);
 	}
-	offers_release(call);
-	free(call->gathered);
+	zcopy_release(task);
+	free(task->gathered);
 }
 
-static force_inline void conclude(struct call *call, int status)
+static force_inline void task_retire(struct coll_task *task, int status)
 {
-	struct memtug_group *group = call->group;
+	struct memtug_group *group = task->group;
 
 	group->ended++;
 	if (likely(!status))
 		group_count_success(group);
 	else
-		courier_dismiss(group);
-	if (call->lengthy)
-		clear_up(call, status);
+		p2p_close(group);
+	if (task->needs_cleanup)
+		task_cleanup(task, status);
 }
 
-static void end(struct call *call, int status)
+static void task_complete(struct coll_task *task, int status)
 {
-	struct memtug_request *request = call->request;
+	struct memtug_request *request = task->request;
 
-	list_remove(&call->node);
-	conclude(call, status);
-	call->status = status;
-	call->group->endpoint->events++;
+	list_remove(&task->node);
+	task_retire(task, status);
+	task->status = status;
+	task->group->endpoint->events++;
 	if (request) {
 		request_end(request, status);
-		free(call);
+		free(task);
 	}
 }
 
-static int check_time(struct call *call)
+static int task_check_timeout(struct coll_task *task)
 {
-	struct memtug_group *group = call->group;
-	int rank, timeout_ms = group->heritage.timeout_ms;
+	struct memtug_group *group = task->group;
+	int rank, timeout_ms = group->attr.timeout_ms;
 	uint64_t now;
 
 	if (timeout_ms == MEMTUG_FOREVER)
 		return 0;
 	now = clock_now();
-	if (!call->deadline)
-		call->deadline = now + timeout_ms * NS_PER_MS;
-	if (now < call->deadline)
+	if (!task->deadline)
+		task->deadline = now + timeout_ms * NS_PER_MS;
+	if (now < task->deadline)
 		return 0;
-	rank = call_laggard(call);
-	return group_break(group, fail(-ETIME, "waited %d ms for member %d", timeout_ms, rank),
+	rank = task_awaited_rank(task);
+	return group_abort(group, fail(-ETIME, "waited %d ms for member %d", timeout_ms, rank),
 			   rank);
 }
 
-bool calls_progress(struct memtug_group *group)
+bool tasks_progress(struct memtug_group *group)
 {
-	struct call *call = oldest(group);
-	enum phase phase = call->phase;
-	int result = call_step(call);
+	struct coll_task *task = queue_head(group);
+	enum round_phase phase = task->phase;
+	int result = task_step(task);
 
 	if (result == -EINPROGRESS)
-		result = group_check(group) ?: check_time(call) ?: -EINPROGRESS;
+		result = group_check(group) ?: task_check_timeout(task) ?: -EINPROGRESS;
 	if (result == -EINPROGRESS)
-		return call->phase != phase;
-	if (result != CALL_MORE)
-		end(call, result);
+		return task->phase != phase;
+	if (result != TASK_MORE)
+		task_complete(task, result);
 	return true;
 }
 
-uint64_t calls_deadline(const struct memtug_group *group)
+uint64_t tasks_deadline(const struct memtug_group *group)
 {
-	return oldest(group)->deadline ?: UINT64_MAX;
+	return queue_head(group)->deadline ?: UINT64_MAX;
 }
 
-void calls_end(struct memtug_group *group)
+void tasks_cancel(struct memtug_group *group)
 {
-	list_for_each(node, &group->calls) {
-		struct call *call = container_of(node, struct call, node);
-		bool waited_for = !call->request;
+	list_for_each(node, &group->tasks) {
+		struct coll_task *task = container_of(node, struct coll_task, node);
+		bool waited_for = !task->request;
 
-		end(call, -ECANCELED);
+		task_complete(task, -ECANCELED);
 		if (waited_for)
-			call->group = NULL;
+			task->group = NULL;
 	}
 }
 
 int coll_progress(struct endpoint_client *client)
 {
-	struct groups *groups = container_of(client, struct groups, client);
+	struct coll_context *context = container_of(client, struct coll_context, client);
 	uint64_t deadline = UINT64_MAX;
 	int count = 0;
 
-	list_for_each(node, &groups->busy) {
+	list_for_each(node, &context->busy) {
 		struct memtug_group *group = container_of(node, struct memtug_group, in_busy);
 
-		if (!list_empty(&group->calls))
-			count += calls_progress(group);
-		if (list_empty(&group->calls))
+		if (!list_empty(&group->tasks))
+			count += tasks_progress(group);
+		if (list_empty(&group->tasks))
 			list_remove(node);
 		else
-			deadline = min_u64(deadline, calls_deadline(group));
+			deadline = min_u64(deadline, tasks_deadline(group));
 	}
 	client->deadline = deadline == UINT64_MAX ? 0 : deadline;
-	if (list_empty(&groups->busy))
+	if (list_empty(&context->busy))
 		client_set_busy(client, false);
 	return count;
 }
 
-void groups_add_busy(struct memtug_group *group)
+void group_set_busy(struct memtug_group *group)
 {
-	list_include(&group->groups->busy, &group->in_busy);
-	client_set_busy(&group->groups->client, true);
+	list_include(&group->context->busy, &group->in_busy);
+	client_set_busy(&group->context->client, true);
 	/* Another thread may be asleep without having asked to be woken for flags. */
 	group->endpoint->events++;
 }
 
-void groups_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
-		 const void *arg)
+void group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
+		const void *arg)
 {
-	/* The endpoint would find this out too, but only after it had spun for a while. */
-	if (group->crowded)
-		spin_set_oversubscribed(&group->endpoint->host.spin, true);
+	group_report_oversubscription(group);
 	endpoint_wait(group->endpoint, timeout_ms, over, arg);
 }
 
-static void enqueue(struct call *call)
+static void task_enqueue(struct coll_task *task)
 {
-	call->status = -EINPROGRESS;
-	list_init(&call->node);
-	list_append(&call->group->calls, &call->node);
-	groups_add_busy(call->group);
+	task->status = -EINPROGRESS;
+	list_init(&task->node);
+	list_append(&task->group->tasks, &task->node);
+	group_set_busy(task->group);
 }
 
-static bool has_ended(const void *call)
+static bool task_is_complete(const void *task)
 {
-	return ((const struct call *)call)->status != -EINPROGRESS;
+	return ((const struct coll_task *)task)->status != -EINPROGRESS;
 }
 
-static noinline int wait_in_queue(struct call *call)
+static noinline int task_wait(struct coll_task *task)
 {
-	struct memtug_group *group = call->group;
+	struct memtug_group *group = task->group;
 
-	call->polls = 0;
-	enqueue(call);
-	groups_wait(group, MEMTUG_FOREVER, has_ended, call);
-	if (!call->group)
-		return fail(call->status, "the group was destroyed before the collective ended");
-	return call->status ? fail(call->status, "%s", group->reason) : 0;
+	task->may_spin = false;
+	task_enqueue(task);
+	group_wait(group, MEMTUG_FOREVER, task_is_complete, task);
+	if (!task->group)
+		return fail(task->status, "the group was destroyed before the collective ended");
+	return task->status ? fail(task->status, "%s", group->reason) : 0;
 }
 
-/* As claim_next_flag(), on the guess that the next collective is like this one. */
-static force_inline void claim_next_outbox(const struct call *call)
+/*
+ * Takes the next staging buffer's lines back from their readers early, on the guess that the next
+ * collective is like this one.
+ */
+static force_inline void prefetch_next_staging(const struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
+	const struct memtug_group *group = task->group;
 
-	if (call->total <= FLAG_PAYLOAD || call->total > CLAIMED_MAX)
+	if (task->total <= FLAG_PAYLOAD || task->total > PREFETCH_MAX)
 		return;
-	for (uint64_t at = 0; at < call->total; at += CACHE_LINE)
-		prefetch_to_write(board_area(group, group->board, (group->round + 1) & 1) + at);
+	for (uint64_t at = 0; at < task->total; at += CACHE_LINE)
+		prefetch_to_write(ctrl_area(group, group->ctrl, (group->round + 1) & 1) + at);
 }
 
-int call_run(struct call *call)
+int task_run(struct coll_task *task)
 {
-	struct memtug_group *group = call->group;
+	struct memtug_group *group = task->group;
 	int result;
 
 	if (group->started++ != group->ended)
-		return wait_in_queue(call);
-	call->polls = group->polls;
+		return task_wait(task);
+	task->may_spin = true;
 	do
-		result = call_step(call);
-	while (result == CALL_MORE);
+		result = task_step(task);
+	while (result == TASK_MORE);
 	if (result == -EINPROGRESS)
-		return wait_in_queue(call);
-	conclude(call, result);
-	claim_next_outbox(call);
+		return task_wait(task);
+	task_retire(task, result);
+	prefetch_next_staging(task);
 	return result;
 }
 
-int call_take_over(struct call *call)
+int task_resume(struct coll_task *task)
 {
-	call->group->started++;
-	call_skip_give(call);
-	return wait_in_queue(call);
+	task->group->started++;
+	task_skip_copy_in(task);
+	return task_wait(task);
 }
 
 static void release_nothing(struct memtug_request *request)
@@ -214,12 +215,12 @@ static void release_nothing(struct memtug_request *request)
 /* One member cannot cancel a collective for all. */
 static const struct request_type collective_type = { .release = release_nothing };
 
-int call_start(const struct call *model, const struct memtug_op *op,
+int task_start(const struct coll_task *model, const struct memtug_op *op,
 	       struct memtug_request **request)
 {
 	struct memtug_group *group = model->group;
 	struct op_ctx ctx;
-	struct call *call;
+	struct coll_task *task;
 	int err = op_begin(&ctx, group->endpoint, op, request);
 
 	if (!err && !ctx.request && !ctx.counter)
@@ -228,15 +229,15 @@ int call_start(const struct call *model, const struct memtug_op *op,
 		err = op_need_request(&ctx, group->endpoint);
 	if (err)
 		return err;
-	call = malloc(sizeof(*call));
-	if (!call)
+	task = malloc(sizeof(*task));
+	if (!task)
 		return op_fail(&ctx, fail(-ENOMEM, "no memory for a collective"));
-	*call = *model;
-	call->request = ctx.request;
+	*task = *model;
+	task->request = ctx.request;
 	op_start(&ctx, NULL, &collective_type);
-	enqueue(call);
+	task_enqueue(task);
 	/* The others need not wait for this member's next progress call to get its first part. */
 	if (group->started++ == group->ended)
-		calls_progress(group);
+		tasks_progress(group);
 	return 0;
 }

@@ -1,130 +1,137 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Reductions and broadcasts in which one member handles a whole piece: every member for itself, or
- * the leader of a tree for all. That takes one round a piece, so it suits short buffers. It also
- * serves any length across nodes, where everything passes through the leaders anyway.
+ * Flat reductions and broadcasts, in which one member handles a whole fragment: every member for
+ * itself, or the leader of a tree for all. That takes one round a fragment, so it suits short
+ * buffers. It also serves any length across nodes, where everything passes through the leaders
+ * anyway.
  */
 #include "coll/task.h"
 
 /* The part of the @length bytes at @offset of the total that this member receives. */
-struct share {
+struct recv_range {
 	uint64_t skip;
 	uint64_t length;
 	char *to;
 };
 
-static force_inline struct share share_of(const struct call *call, uint64_t offset, uint64_t length)
+static force_inline struct recv_range recv_range_of(const struct coll_task *task, uint64_t offset,
+						    uint64_t length)
 {
-	uint64_t first = call_deals(call) ? call->group->rank * call->block : 0;
+	uint64_t first = task_sends_per_rank(task) ? task->group->rank * task->block : 0;
 	uint64_t start = max_u64(offset, first),
-		 end = min_u64(offset + length, first + call->block);
+		 end = min_u64(offset + length, first + task->block);
 
-	if (end <= start || !call_receives(call, call->group->rank))
-		return (struct share){ 0 };
-	return (struct share){ start - offset, end - start, call->receive + (start - first) };
+	if (end <= start || !task_receives(task, task->group->rank))
+		return (struct recv_range){ 0 };
+	return (struct recv_range){ start - offset, end - start, task->receive + (start - first) };
 }
 
-void fold_wanted(const struct call *call, unsigned int inputs, uint64_t offset, uint64_t length)
+void reduce_into_receive(const struct coll_task *task, unsigned int inputs, uint64_t offset,
+			 uint64_t length)
 {
-	struct share share = share_of(call, offset, length);
-	struct fold fold = call_fold(call, share.to, inputs, share.length);
+	struct recv_range range = recv_range_of(task, offset, length);
+	struct reduce_args reduce = task_reduce_args(task, range.to, inputs, range.length);
 
-	for (unsigned int i = 0; share.skip && i < inputs; i++)
-		call->group->inputs[i] += share.skip;
-	if (share.length)
-		fold_run(call->group->groups->kernels, &fold);
+	for (unsigned int i = 0; range.skip && i < inputs; i++)
+		task->group->inputs[i] += range.skip;
+	if (range.length)
+		reduce_run(task->group->context->kernels, &reduce);
 }
 
-static force_inline void list_outboxes(const struct memtug_group *group, uint64_t length)
+static force_inline void list_staged_inputs(const struct memtug_group *group, uint64_t length)
 {
-	for (int seat = 0; seat < group->local_size; seat++)
-		group->inputs[seat] = outbox_of(group, seat, length);
+	for (int local_rank = 0; local_rank < group->local_size; local_rank++)
+		group->inputs[local_rank] = staging_buffer(group, local_rank, length);
 }
 
-static const char *root_outbox(const struct call *call, uint64_t length)
+static const char *root_staging(const struct coll_task *task, uint64_t length)
 {
-	return outbox_of(call->group, call->group->members[call->signature.root].seat, length);
+	return staging_buffer(task->group, task->group->members[task->signature.root].local_rank,
+			      length);
 }
 
-void whole_collect(const struct call *call, void *out, enum memtug_type to)
+void reduce_flat_node(const struct coll_task *task, void *out, enum memtug_type to)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t length = piece_length(call, call->step, call->total);
-	struct fold fold;
+	const struct memtug_group *group = task->group;
+	uint64_t length = frag_length(task, task->step, task->total);
+	struct reduce_args reduce;
 
 	if (!length)
 		return;
-	if (call_is(call, MEMTUG_BROADCAST)) {
-		if (group->members[call->signature.root].node == group->node)
-			memcpy(out, root_outbox(call, length), length);
+	if (task_is(task, MEMTUG_BROADCAST)) {
+		if (group->members[task->signature.root].node == group->node)
+			memcpy(out, root_staging(task, length), length);
 		return;
 	}
-	list_outboxes(group, length);
-	fold = call_fold(call, out, group->local_size, length);
-	fold.to = to;
-	fold_run(group->groups->kernels, &fold);
+	list_staged_inputs(group, length);
+	reduce = task_reduce_args(task, out, group->local_size, length);
+	reduce.to = to;
+	reduce_run(group->context->kernels, &reduce);
 }
 
-static int plan(struct call *call)
+static int flat_plan(struct coll_task *task)
 {
 	/* Between nodes, 16-bit floats take twice the room. */
-	uint64_t room = call->group->staging >> type_is_short_float(call->signature.type);
+	uint64_t room = task->group->staging_size >> type_is_short_float(task->signature.type);
 
-	call->piece = call->total <= room ? call->total : piece_within(call, room);
-	call->steps = pieces_in(call->total, call->piece);
+	task->frag_size = task->total <= room ? task->total : frag_size_within(task, room);
+	task->steps = frag_count(task->total, task->frag_size);
 	return 0;
 }
 
-static void give(struct call *call)
+static void flat_copy_in(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t length = piece_length(call, call->step, call->total);
+	const struct memtug_group *group = task->group;
+	uint64_t length = frag_length(task, task->step, task->total);
 
-	if (call_sends(call, group->rank))
-		memcpy(outbox_of(group, group->seat, length), call->send + call->step * call->piece,
-		       length);
+	if (task_sends(task, group->rank))
+		memcpy(staging_buffer(group, group->local_rank, length),
+		       task->send + task->step * task->frag_size, length);
 }
 
-static int lead(struct call *call)
+static int flat_lead(struct coll_task *task)
 {
-	uint64_t length = piece_length(call, call->step, call->total);
+	uint64_t length = frag_length(task, task->step, task->total);
 
-	if (call->group->nodes > 1)
-		return leaders_relay(call);
-	whole_collect(call, result_of(call->group, length), call->signature.type);
+	if (task->group->nodes > 1)
+		return inter_node_tree(task);
+	reduce_flat_node(task, result_buffer(task->group, length), task->signature.type);
 	return 0;
 }
 
-static int take(struct call *call)
+static int flat_copy_out(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t length = piece_length(call, call->step, call->total);
-	uint64_t offset = call->step * call->piece;
-	struct share share;
+	const struct memtug_group *group = task->group;
+	uint64_t length = frag_length(task, task->step, task->total);
+	uint64_t offset = task->step * task->frag_size;
+	struct recv_range range;
 
-	if (!group->tree && !call_is(call, MEMTUG_BROADCAST)) {
-		list_outboxes(group, length);
-		/* The others' reading may have taken this member's own outbox out of its cache. */
-		group->inputs[group->seat] = call->send + offset;
-		fold_wanted(call, group->local_size, offset, length);
+	if (!group->tree && !task_is(task, MEMTUG_BROADCAST)) {
+		list_staged_inputs(group, length);
+		/*
+		 * The others' reading may have taken this member's staging buffer out of its cache.
+		 */
+		group->inputs[group->local_rank] = task->send + offset;
+		reduce_into_receive(task, group->local_size, offset, length);
 		return 0;
 	}
-	share = share_of(call, offset, length);
-	if (share.length)
-		memcpy(share.to,
-		       (group->tree ? result_of(group, length) : root_outbox(call, length)) +
-			       share.skip,
-		       share.length);
+	range = recv_range_of(task, offset, length);
+	if (range.length)
+		memcpy(range.to,
+		       (group->tree ? result_buffer(group, length) : root_staging(task, length)) +
+			       range.skip,
+		       range.length);
 	return 0;
 }
 
-const struct method method_whole = { plan, give, lead, take };
+const struct coll_algorithm coll_reduce_flat = { flat_plan, flat_copy_in, flat_lead,
+						 flat_copy_out };
 
-static int plan_nothing(struct call *call)
+static int sync_plan(struct coll_task *task)
 {
-	call->piece = 0;
-	call->steps = 1;
+	task->frag_size = 0;
+	task->steps = 1;
 	return 0;
 }
 
-const struct method method_agree = { .plan = plan_nothing, .lead = lead };
+const struct coll_algorithm coll_sync = { .plan = sync_plan, .lead = flat_lead };

@@ -4,19 +4,19 @@
 
 #define SHORTEST_VECTOR 16
 
-static bool always(void)
+static bool scalar_usable(void)
 {
 	return true;
 }
 
-static uint64_t no_vectors(const struct fold *fold)
+static uint64_t no_vectors(const struct reduce_args *reduce)
 {
 	return 0;
 }
 
-static const struct kernels kernels_scalar = { "scalar", always, no_vectors };
+static const struct reduce_kernels kernels_scalar = { "scalar", scalar_usable, no_vectors };
 
-const struct kernels *const kernels_all[] = {
+const struct reduce_kernels *const kernels_all[] = {
 #if defined(__x86_64__)
 	&kernels_avx512,
 	&kernels_avx2,
@@ -27,36 +27,36 @@ const struct kernels *const kernels_all[] = {
 	NULL,
 };
 
-const struct kernels *kernels_find(const char *name)
+const struct reduce_kernels *kernels_find(const char *name)
 {
-	for (const struct kernels *const *each = kernels_all; *each; each++)
+	for (const struct reduce_kernels *const *each = kernels_all; *each; each++)
 		if ((!strcmp(name, "auto") || !strcmp(name, (*each)->name)) && (*each)->usable())
 			return *each;
 	return NULL;
 }
 
 /* By way of a block on the stack, since the output may be an input that has yet to be read. */
-static noinline void fold_by_user(const struct fold *fold)
+static noinline void reduce_by_user(const struct reduce_args *reduce)
 {
 	_Alignas(CACHE_LINE) char block[MEMTUG_WIDTH_MAX];
-	uint64_t most = sizeof(block) / fold->width;
+	uint64_t most = sizeof(block) / reduce->width;
 
-	for (uint64_t first = 0; first < fold->count; first += most) {
-		uint64_t count = min_u64(most, fold->count - first), at = first * fold->width;
+	for (uint64_t first = 0; first < reduce->count; first += most) {
+		uint64_t count = min_u64(most, reduce->count - first), at = first * reduce->width;
 
-		memcpy(block, fold->in[0] + at, count * fold->width);
-		for (unsigned int i = 1; i < fold->inputs; i++)
-			fold->combine(block, fold->in[i] + at, count, fold->arg);
-		memcpy((char *)fold->out + at, block, count * fold->width);
+		memcpy(block, reduce->in[0] + at, count * reduce->width);
+		for (unsigned int i = 1; i < reduce->inputs; i++)
+			reduce->combine(block, reduce->in[i] + at, count, reduce->arg);
+		memcpy((char *)reduce->out + at, block, count * reduce->width);
 	}
 }
 
-void fold_run(const struct kernels *kernels, const struct fold *fold)
+void reduce_run(const struct reduce_kernels *kernels, const struct reduce_args *reduce)
 {
-	if (fold->reduction == MEMTUG_USER)
-		fold_by_user(fold);
-	else if (fold->count * type_width(fold->from) < SHORTEST_VECTOR)
-		fold_scalar(fold, 0);
+	if (reduce->reduction == MEMTUG_USER)
+		reduce_by_user(reduce);
+	else if (reduce->count * type_width(reduce->from) < SHORTEST_VECTOR)
+		reduce_scalar(reduce, 0);
 	else
-		fold_scalar(fold, kernels->fold(fold));
+		reduce_scalar(reduce, kernels->reduce(reduce));
 }

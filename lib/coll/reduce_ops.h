@@ -2,7 +2,7 @@
 /*
  * Reduction kernels.
  *
- * A fold combines all of its inputs in one pass, in the order given. So the output may be one of
+ * A kernel combines all of its inputs in one pass, in the order given. So the output may be one of
  * the inputs, a 16-bit float is rounded only once, and every set of kernels gives the same bits,
  * apart from which NaN comes out of a sum or a product.
  */
@@ -13,7 +13,7 @@
 
 #include "util/util.h"
 
-struct fold {
+struct reduce_args {
 	void *out;
 	const char *const *in;
 	unsigned int inputs; /* at least 1 */
@@ -28,25 +28,25 @@ struct fold {
 	void *arg;
 };
 
-struct kernels {
+struct reduce_kernels {
 	const char *name;
 	bool (*usable)(void);
 	/* Does the whole vectors, and returns how many elements those hold. */
-	uint64_t (*fold)(const struct fold *fold);
+	uint64_t (*reduce)(const struct reduce_args *reduce);
 };
 
-extern const struct kernels kernels_avx512, kernels_avx2, kernels_neon;
+extern const struct reduce_kernels kernels_avx512, kernels_avx2, kernels_neon;
 
 /* Those of this architecture, best first, up to a null. The last is the scalar reference. */
-extern const struct kernels *const kernels_all[];
+extern const struct reduce_kernels *const kernels_all[];
 
 /* @name may be "auto". Null if this CPU cannot run them. */
-const struct kernels *kernels_find(const char *name);
+const struct reduce_kernels *kernels_find(const char *name);
 
-void fold_run(const struct kernels *kernels, const struct fold *fold);
+void reduce_run(const struct reduce_kernels *kernels, const struct reduce_args *reduce);
 
 /* The reference. It does the elements from @first on. */
-void fold_scalar(const struct fold *fold, uint64_t first);
+void reduce_scalar(const struct reduce_args *reduce, uint64_t first);
 
 /* Not for MEMTUG_OPAQUE. */
 static force_inline unsigned int type_width(enum memtug_type type)

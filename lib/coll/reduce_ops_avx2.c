@@ -21,12 +21,12 @@ static vector_inline short_v narrow_halves(f32_v floats)
 }
 
 /* Not every compiler's built-in knows of F16C. */
-static bool usable(void)
+static bool avx2_usable(void)
 {
 	unsigned int a, b, c, d;
 
 	return __builtin_cpu_supports("avx2") && __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 }
 
-const struct kernels kernels_avx2 = { "avx2", usable, fold_vectors };
+const struct reduce_kernels kernels_avx2 = { "avx2", avx2_usable, reduce_vectors };
 #endif

@@ -19,11 +19,11 @@ static vector_inline short_v narrow_halves(f32_v floats)
 	return (short_v)_mm512_maskz_cvtps_ph(UINT16_MAX, floats, _MM_FROUND_TO_NEAREST_INT);
 }
 
-static bool usable(void)
+static bool avx512_usable(void)
 {
 	return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
 	       __builtin_cpu_supports("avx512dq");
 }
 
-const struct kernels kernels_avx512 = { "avx512", usable, fold_vectors };
+const struct reduce_kernels kernels_avx512 = { "avx512", avx512_usable, reduce_vectors };
 #endif

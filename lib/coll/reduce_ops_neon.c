@@ -19,10 +19,10 @@ static vector_inline short_v narrow_halves(f32_v floats)
 	return (short_v)vcvt_f16_f32((float32x4_t)floats);
 }
 
-static bool usable(void)
+static bool neon_usable(void)
 {
 	return true;
 }
 
-const struct kernels kernels_neon = { "neon", usable, fold_vectors };
+const struct reduce_kernels kernels_neon = { "neon", neon_usable, reduce_vectors };
 #endif

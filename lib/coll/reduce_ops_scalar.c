@@ -76,7 +76,8 @@ static uint16_t narrow_bfloat(float value)
 	return isnan(value) ? (bits_of(value) | FLOAT_QUIET) >> 16 : round_off(bits_of(value), 16);
 }
 
-static force_inline union element load(const char *base, uint64_t index, enum memtug_type type)
+static force_inline union element load_element(const char *base, uint64_t index,
+					       enum memtug_type type)
 {
 	union element element;
 
@@ -96,7 +97,8 @@ static force_inline union element load(const char *base, uint64_t index, enum me
 	return element;
 }
 
-static force_inline void store(char *base, uint64_t index, unsigned int width, uint64_t bits)
+static force_inline void store_element(char *base, uint64_t index, unsigned int width,
+				       uint64_t bits)
 {
 	if (width == 1)
 		memcpy(base + index, &(uint8_t){ bits }, 1);
@@ -111,7 +113,7 @@ static force_inline void store(char *base, uint64_t index, unsigned int width, u
 /* Narrower types are extended, so only uint64_t has to be compared as unsigned. */
 static force_inline int64_t load_integer(const char *base, uint64_t index, enum memtug_type type)
 {
-	union element element = load(base, index, type);
+	union element element = load_element(base, index, type);
 
 	switch (type) {
 	case MEMTUG_UINT8:
@@ -133,7 +135,7 @@ static force_inline int64_t load_integer(const char *base, uint64_t index, enum 
 
 static force_inline float load_float(const char *base, uint64_t index, enum memtug_type type)
 {
-	union element element = load(base, index, type);
+	union element element = load_element(base, index, type);
 
 	if (type == MEMTUG_FLOAT)
 		return element.f32;
@@ -141,22 +143,23 @@ static force_inline float load_float(const char *base, uint64_t index, enum memt
 				     float_of((uint32_t)element.u16 << 16);
 }
 
-static force_inline bool less(const struct fold *fold, uint64_t a, uint64_t b)
+static force_inline bool integer_less(const struct reduce_args *reduce, uint64_t a, uint64_t b)
 {
-	return fold->from == MEMTUG_UINT64 ? a < b : (int64_t)a < (int64_t)b;
+	return reduce->from == MEMTUG_UINT64 ? a < b : (int64_t)a < (int64_t)b;
 }
 
-static force_inline uint64_t combine_integers(const struct fold *fold, uint64_t a, uint64_t b)
+static force_inline uint64_t combine_integers(const struct reduce_args *reduce, uint64_t a,
+					      uint64_t b)
 {
-	switch (fold->reduction) {
+	switch (reduce->reduction) {
 	case MEMTUG_SUM:
 		return a + b;
 	case MEMTUG_PRODUCT:
 		return a * b;
 	case MEMTUG_MIN:
-		return less(fold, b, a) ? b : a;
+		return integer_less(reduce, b, a) ? b : a;
 	case MEMTUG_MAX:
-		return less(fold, a, b) ? b : a;
+		return integer_less(reduce, a, b) ? b : a;
 	case MEMTUG_AND:
 		return a & b;
 	case MEMTUG_OR:
@@ -167,64 +170,67 @@ static force_inline uint64_t combine_integers(const struct fold *fold, uint64_t 
 }
 
 /* For a minimum or a maximum: whether @b takes the place of @a. */
-static force_inline bool replaces(const struct fold *fold, double a, double b)
+static force_inline bool replaces_extreme(const struct reduce_args *reduce, double a, double b)
 {
-	return isnan(b) || (fold->reduction == MEMTUG_MIN ? b < a : a < b);
+	return isnan(b) || (reduce->reduction == MEMTUG_MIN ? b < a : a < b);
 }
 
-static force_inline uint64_t fold_integer(const struct fold *fold, uint64_t index)
+static force_inline uint64_t reduce_integer(const struct reduce_args *reduce, uint64_t index)
 {
-	uint64_t a = load_integer(fold->in[0], index, fold->from);
+	uint64_t a = load_integer(reduce->in[0], index, reduce->from);
 
-	for (unsigned int i = 1; i < fold->inputs; i++)
-		a = combine_integers(fold, a, load_integer(fold->in[i], index, fold->from));
+	for (unsigned int i = 1; i < reduce->inputs; i++)
+		a = combine_integers(reduce, a, load_integer(reduce->in[i], index, reduce->from));
 	return a;
 }
 
-static force_inline uint64_t fold_float(const struct fold *fold, uint64_t index)
+static force_inline uint64_t reduce_float(const struct reduce_args *reduce, uint64_t index)
 {
-	float a = load_float(fold->in[0], index, fold->from);
+	float a = load_float(reduce->in[0], index, reduce->from);
 
-	for (unsigned int i = 1; i < fold->inputs; i++) {
-		float b = load_float(fold->in[i], index, fold->from);
+	for (unsigned int i = 1; i < reduce->inputs; i++) {
+		float b = load_float(reduce->in[i], index, reduce->from);
 
-		if (fold->reduction == MEMTUG_SUM)
+		if (reduce->reduction == MEMTUG_SUM)
 			a += b;
-		else if (fold->reduction == MEMTUG_PRODUCT)
+		else if (reduce->reduction == MEMTUG_PRODUCT)
 			a *= b;
-		else if (replaces(fold, a, b))
+		else if (replaces_extreme(reduce, a, b))
 			a = b;
 	}
-	if (fold->to == MEMTUG_FLOAT)
+	if (reduce->to == MEMTUG_FLOAT)
 		return bits_of(a);
-	return fold->to == MEMTUG_HALF ? narrow_half(a) : narrow_bfloat(a);
+	return reduce->to == MEMTUG_HALF ? narrow_half(a) : narrow_bfloat(a);
 }
 
-static force_inline uint64_t fold_double(const struct fold *fold, uint64_t index)
+static force_inline uint64_t reduce_double(const struct reduce_args *reduce, uint64_t index)
 {
-	union element a = load(fold->in[0], index, MEMTUG_DOUBLE);
+	union element a = load_element(reduce->in[0], index, MEMTUG_DOUBLE);
 
-	for (unsigned int i = 1; i < fold->inputs; i++) {
-		double b = load(fold->in[i], index, MEMTUG_DOUBLE).f64;
+	for (unsigned int i = 1; i < reduce->inputs; i++) {
+		double b = load_element(reduce->in[i], index, MEMTUG_DOUBLE).f64;
 
-		if (fold->reduction == MEMTUG_SUM)
+		if (reduce->reduction == MEMTUG_SUM)
 			a.f64 += b;
-		else if (fold->reduction == MEMTUG_PRODUCT)
+		else if (reduce->reduction == MEMTUG_PRODUCT)
 			a.f64 *= b;
-		else if (replaces(fold, a.f64, b))
+		else if (replaces_extreme(reduce, a.f64, b))
 			a.f64 = b;
 	}
 	return a.u64;
 }
 
-void fold_scalar(const struct fold *fold, uint64_t first)
+void reduce_scalar(const struct reduce_args *reduce, uint64_t first)
 {
-	for (uint64_t index = first; index < fold->count; index++) {
-		if (fold->from == MEMTUG_DOUBLE)
-			store(fold->out, index, sizeof(double), fold_double(fold, index));
-		else if (type_is_integer(fold->from))
-			store(fold->out, index, type_width(fold->to), fold_integer(fold, index));
+	for (uint64_t index = first; index < reduce->count; index++) {
+		if (reduce->from == MEMTUG_DOUBLE)
+			store_element(reduce->out, index, sizeof(double),
+				      reduce_double(reduce, index));
+		else if (type_is_integer(reduce->from))
+			store_element(reduce->out, index, type_width(reduce->to),
+				      reduce_integer(reduce, index));
 		else
-			store(fold->out, index, type_width(fold->to), fold_float(fold, index));
+			store_element(reduce->out, index, type_width(reduce->to),
+				      reduce_float(reduce, index));
 	}
 }

@@ -47,7 +47,7 @@ static vector_inline short_v narrow_bfloats(f32_v floats)
 				       short_v);
 }
 
-static vector_inline u64_v load(const char *from, enum memtug_type type)
+static vector_inline u64_v vector_load(const char *from, enum memtug_type type)
 {
 	short_v shorts;
 	u64_v vector;
@@ -62,7 +62,7 @@ static vector_inline u64_v load(const char *from, enum memtug_type type)
 	return (u64_v)(__builtin_convertvector(shorts, u32_v) << 16);
 }
 
-static vector_inline void store(char *to, u64_v vector, enum memtug_type type)
+static vector_inline void vector_store(char *to, u64_v vector, enum memtug_type type)
 {
 	short_v shorts;
 
@@ -77,7 +77,7 @@ static vector_inline void store(char *to, u64_v vector, enum memtug_type type)
 /* Applies an arithmetic or comparing operator to two vectors, as the elements of @kind. */
 #define AS(kind, a, sign, b) ((u64_v)((kind)(a)sign(kind)(b)))
 
-static vector_inline u64_v arithmetic(u64_v a, u64_v b, enum memtug_type type, bool sum)
+static vector_inline u64_v vector_arithmetic(u64_v a, u64_v b, enum memtug_type type, bool sum)
 {
 	if (type == MEMTUG_DOUBLE)
 		return sum ? AS(f64_v, a, +, b) : AS(f64_v, a, *, b);
@@ -95,7 +95,7 @@ static vector_inline u64_v arithmetic(u64_v a, u64_v b, enum memtug_type type, b
 	}
 }
 
-static vector_inline u64_v less(u64_v a, u64_v b, enum memtug_type type)
+static vector_inline u64_v vector_less(u64_v a, u64_v b, enum memtug_type type)
 {
 	switch (type) {
 	case MEMTUG_UINT8:
@@ -121,121 +121,123 @@ static vector_inline u64_v less(u64_v a, u64_v b, enum memtug_type type)
 	}
 }
 
-static vector_inline u64_v extreme(u64_v a, u64_v b, enum memtug_type type, bool least)
+static vector_inline u64_v vector_min_max(u64_v a, u64_v b, enum memtug_type type, bool least)
 {
-	u64_v replaced = least ? less(b, a, type) : less(a, b, type);
+	u64_v replaced = least ? vector_less(b, a, type) : vector_less(a, b, type);
 
 	if (!type_is_integer(type))
 		replaced |= type == MEMTUG_DOUBLE ? AS(f64_v, b, !=, b) : AS(f32_v, b, !=, b);
 	return (b & replaced) | (a & ~replaced);
 }
 
-static vector_inline u64_v combine(u64_v a, u64_v b, enum memtug_type type,
-				   enum memtug_reduction reduction)
+static vector_inline u64_v vector_combine(u64_v a, u64_v b, enum memtug_type type,
+					  enum memtug_reduction reduction)
 {
 	if (reduction <= MEMTUG_PRODUCT)
-		return arithmetic(a, b, type, reduction == MEMTUG_SUM);
+		return vector_arithmetic(a, b, type, reduction == MEMTUG_SUM);
 	if (reduction <= MEMTUG_MAX)
-		return extreme(a, b, type, reduction == MEMTUG_MIN);
+		return vector_min_max(a, b, type, reduction == MEMTUG_MIN);
 	if (reduction == MEMTUG_AND)
 		return a & b;
 	return reduction == MEMTUG_OR ? a | b : a ^ b;
 }
 
-/* Folds from the vector at @next, @step at a time, and returns where it stopped short of @end. */
-static vector_inline uint64_t fold_steps(const struct fold *fold, uint64_t next, uint64_t end,
-					 unsigned int step, enum memtug_type type,
-					 enum memtug_reduction reduction)
+/* Reduces from the vector at @next, @step at a time, and returns where it stopped short of @end. */
+static vector_inline uint64_t reduce_steps(const struct reduce_args *reduce, uint64_t next,
+					   uint64_t end, unsigned int step, enum memtug_type type,
+					   enum memtug_reduction reduction)
 {
-	enum memtug_type to = type_is_integer(type) || type == MEMTUG_DOUBLE ? type : fold->to;
+	enum memtug_type to = type_is_integer(type) || type == MEMTUG_DOUBLE ? type : reduce->to;
 	uint64_t in_size = type_is_short_float(type) ? sizeof(short_v) : VECTOR_BYTES;
 	uint64_t out_size = type_is_short_float(to) ? sizeof(short_v) : VECTOR_BYTES;
-	const char *const *in = fold->in;
-	unsigned int inputs = fold->inputs;
-	char *out = fold->out;
+	const char *const *in = reduce->in;
+	unsigned int inputs = reduce->inputs;
+	char *out = reduce->out;
 
 	for (; end - next >= step; next += step) {
 		u64_v sums[UNROLL];
 
 #pragma GCC unroll 4
 		for (unsigned int v = 0; v < step; v++)
-			sums[v] = load(in[0] + (next + v) * in_size, type);
+			sums[v] = vector_load(in[0] + (next + v) * in_size, type);
 		for (unsigned int i = 1; i < inputs; i++) {
 #pragma GCC unroll 4
 			for (unsigned int v = 0; v < step; v++)
-				sums[v] = combine(sums[v], load(in[i] + (next + v) * in_size, type),
-						  type, reduction);
+				sums[v] = vector_combine(
+					sums[v], vector_load(in[i] + (next + v) * in_size, type),
+					type, reduction);
 		}
 #pragma GCC unroll 4
 		for (unsigned int v = 0; v < step; v++)
-			store(out + (next + v) * out_size, sums[v], to);
+			vector_store(out + (next + v) * out_size, sums[v], to);
 	}
 	return next;
 }
 
 /* @type may stand in for another with the same bits. */
-static vector_inline uint64_t fold_as(const struct fold *fold, enum memtug_type type,
-				      enum memtug_reduction reduction)
+static vector_inline uint64_t reduce_as(const struct reduce_args *reduce, enum memtug_type type,
+					enum memtug_reduction reduction)
 {
-	uint64_t lanes = VECTOR_BYTES / (type_is_short_float(type) ? 4 : type_width(fold->from));
-	uint64_t end = fold->count / lanes;
-	uint64_t next = fold_steps(fold, 0, end, UNROLL, type, reduction);
+	uint64_t lanes = VECTOR_BYTES / (type_is_short_float(type) ? 4 : type_width(reduce->from));
+	uint64_t end = reduce->count / lanes;
+	uint64_t next = reduce_steps(reduce, 0, end, UNROLL, type, reduction);
 
-	return fold_steps(fold, next, end, 1, type, reduction) * lanes;
+	return reduce_steps(reduce, next, end, 1, type, reduction) * lanes;
 }
 
-static vector_inline uint64_t fold_extreme(const struct fold *fold, enum memtug_type type)
+static vector_inline uint64_t reduce_min_max(const struct reduce_args *reduce,
+					     enum memtug_type type)
 {
-	return fold->reduction == MEMTUG_MIN ? fold_as(fold, type, MEMTUG_MIN) :
-					       fold_as(fold, type, MEMTUG_MAX);
+	return reduce->reduction == MEMTUG_MIN ? reduce_as(reduce, type, MEMTUG_MIN) :
+						 reduce_as(reduce, type, MEMTUG_MAX);
 }
 
 /* Only a comparison tells @type from its @signed_twin. */
-static vector_inline uint64_t fold_type(const struct fold *fold, enum memtug_type type,
-					enum memtug_type signed_twin)
+static vector_inline uint64_t reduce_type(const struct reduce_args *reduce, enum memtug_type type,
+					  enum memtug_type signed_twin)
 {
-	if (fold->reduction == MEMTUG_SUM)
-		return fold_as(fold, type, MEMTUG_SUM);
-	if (fold->reduction == MEMTUG_PRODUCT)
-		return fold_as(fold, type, MEMTUG_PRODUCT);
-	if (signed_twin != type && fold->from == signed_twin)
-		return fold_extreme(fold, signed_twin);
-	return fold_extreme(fold, type);
+	if (reduce->reduction == MEMTUG_SUM)
+		return reduce_as(reduce, type, MEMTUG_SUM);
+	if (reduce->reduction == MEMTUG_PRODUCT)
+		return reduce_as(reduce, type, MEMTUG_PRODUCT);
+	if (signed_twin != type && reduce->from == signed_twin)
+		return reduce_min_max(reduce, signed_twin);
+	return reduce_min_max(reduce, type);
 }
 
-static noinline VECTOR_TARGET uint64_t fold_integers(const struct fold *fold)
+static noinline VECTOR_TARGET uint64_t reduce_integers(const struct reduce_args *reduce)
 {
-	if (fold->reduction == MEMTUG_AND)
-		return fold_as(fold, MEMTUG_UINT64, MEMTUG_AND);
-	if (fold->reduction == MEMTUG_OR)
-		return fold_as(fold, MEMTUG_UINT64, MEMTUG_OR);
-	if (fold->reduction == MEMTUG_XOR)
-		return fold_as(fold, MEMTUG_UINT64, MEMTUG_XOR);
-	switch (type_width(fold->from)) {
+	if (reduce->reduction == MEMTUG_AND)
+		return reduce_as(reduce, MEMTUG_UINT64, MEMTUG_AND);
+	if (reduce->reduction == MEMTUG_OR)
+		return reduce_as(reduce, MEMTUG_UINT64, MEMTUG_OR);
+	if (reduce->reduction == MEMTUG_XOR)
+		return reduce_as(reduce, MEMTUG_UINT64, MEMTUG_XOR);
+	switch (type_width(reduce->from)) {
 	case 1:
-		return fold_type(fold, MEMTUG_UINT8, MEMTUG_INT8);
+		return reduce_type(reduce, MEMTUG_UINT8, MEMTUG_INT8);
 	case 2:
-		return fold_type(fold, MEMTUG_UINT16, MEMTUG_INT16);
+		return reduce_type(reduce, MEMTUG_UINT16, MEMTUG_INT16);
 	case 4:
-		return fold_type(fold, MEMTUG_UINT32, MEMTUG_INT32);
+		return reduce_type(reduce, MEMTUG_UINT32, MEMTUG_INT32);
 	default:
-		return fold_type(fold, MEMTUG_UINT64, MEMTUG_INT64);
+		return reduce_type(reduce, MEMTUG_UINT64, MEMTUG_INT64);
 	}
 }
 
-static inline VECTOR_TARGET uint64_t fold_vectors(const struct fold *fold)
+static inline VECTOR_TARGET uint64_t reduce_vectors(const struct reduce_args *reduce)
 {
-	switch (fold->from) {
+	switch (reduce->from) {
 	case MEMTUG_FLOAT:
-		return fold_type(fold, MEMTUG_FLOAT, MEMTUG_FLOAT);
+		return reduce_type(reduce, MEMTUG_FLOAT, MEMTUG_FLOAT);
 	case MEMTUG_DOUBLE:
-		return fold_type(fold, MEMTUG_DOUBLE, MEMTUG_DOUBLE);
+		return reduce_type(reduce, MEMTUG_DOUBLE, MEMTUG_DOUBLE);
 	case MEMTUG_HALF:
-		return fold_type(fold, MEMTUG_HALF, MEMTUG_HALF);
+		return reduce_type(reduce, MEMTUG_HALF, MEMTUG_HALF);
 	case MEMTUG_BFLOAT16:
-		return fold_type(fold, MEMTUG_BFLOAT16, MEMTUG_BFLOAT16);
+		return reduce_type(reduce, MEMTUG_BFLOAT16, MEMTUG_BFLOAT16);
 	default:
-		return fold_integers(fold);
+		return reduce_integers(reduce);
 	}
 }
 

@@ -1,131 +1,135 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Long reductions on one node. Each member combines one slice of everybody's input, a piece a round.
+ * Long reductions on one node, as a pipelined reduce-scatter and allgather. Each member reduces one
+ * slice of everybody's input, a fragment a round.
  *
- * An outbox has a place for each member. The others' places hold the pieces that they are to
- * combine, unless they can read those where they lie. The member's own place holds what it combined
- * in the round before, unless they can read that in its receive buffer. So copying in, combining and copying out all go on in each round, on pieces
- * that are still in a cache.
+ * A staging buffer has a slot for each member. The others' slots hold the fragments that they are
+ * to reduce, unless they have the send buffer mapped. The owner's slot holds what it reduced in the
+ * round before, unless they have its receive buffer mapped. So copying in, reducing and copying out
+ * all go on in each round, on fragments that are still in a cache.
  *
- * In place is safe: a piece of a receive buffer is written only after the one member that reads it
- * as input has done so.
+ * In place is safe: a fragment of a receive buffer is written only after the one member that reads
+ * it as input has done so.
  */
 #include "coll/task.h"
 
-/* Copying in, combining and copying out overlap if a slice has this many pieces, of this much. */
-#define PIECES 8
-#define PIECE_LEAST (UINT64_C(32) << 10)
+/* Copying in, reducing and copying out overlap if a slice has this many fragments of this size. */
+#define SLICE_FRAGS 8
+#define FRAG_SIZE_MIN (UINT64_C(32) << 10)
 
 struct span {
 	uint64_t offset;
 	uint64_t length;
 };
 
-static uint64_t slice_length(const struct call *call)
+static uint64_t slice_length(const struct coll_task *task)
 {
-	uint64_t elements = pieces_in(call->signature.count, call->group->size);
+	uint64_t elements = frag_count(task->signature.count, task->group->size);
 
-	if (call_deals(call))
-		return call->block;
-	return align_up(elements, CACHE_LINE) * call->signature.width;
+	if (task_sends_per_rank(task))
+		return task->block;
+	return align_up(elements, CACHE_LINE) * task->signature.width;
 }
 
-/* Where in the total the piece that @rank combines in @step lies. */
-static struct span span_of(const struct call *call, uint64_t slice, int rank, uint64_t step)
+/* Where in the total the fragment lies that @rank reduces in @step. */
+static struct span frag_span(const struct coll_task *task, uint64_t slice, int rank, uint64_t step)
 {
-	uint64_t start = min_u64(rank * slice, call->total);
-	uint64_t length = min_u64(slice, call->total - start);
+	uint64_t start = min_u64(rank * slice, task->total);
+	uint64_t length = min_u64(slice, task->total - start);
 
-	return (struct span){ start + step * call->piece, piece_length(call, step, length) };
+	return (struct span){ start + step * task->frag_size, frag_length(task, step, length) };
 }
 
-static char *place_in(const struct call *call, int owner, int rank, uint64_t round)
+static char *staging_slot(const struct coll_task *task, int owner, int rank, uint64_t round)
 {
-	const struct memtug_group *group = call->group;
+	const struct memtug_group *group = task->group;
 
-	return board_area(group, group->seats[owner].board, round & 1) + rank * call->piece;
+	return ctrl_area(group, group->locals[owner].ctrl, round & 1) + rank * task->frag_size;
 }
 
-static const char *loan_of(const struct call *call, int rank, enum side side)
+static const char *mapped_buffer(const struct coll_task *task, int rank, enum side side)
 {
-	return call->group->seats[rank].loans[side].buffer;
+	return task->group->locals[rank].zcopy[side].buffer;
 }
 
-static int plan(struct call *call)
+static int sliced_plan(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t slice = slice_length(call), room = group->staging / group->size;
+	const struct memtug_group *group = task->group;
+	uint64_t slice = slice_length(task), room = group->staging_size / group->size;
 
-	if (!group->crowded)
-		room = min_u64(room, max_u64(slice / PIECES, PIECE_LEAST));
-	call->piece = piece_within(call, room);
+	if (!group->oversubscribed)
+		room = min_u64(room, max_u64(slice / SLICE_FRAGS, FRAG_SIZE_MIN));
+	task->frag_size = frag_size_within(task, room);
 	/* One more round hands out the last results, and one says that nobody reads buffers now. */
-	call->steps = pieces_in(slice, call->piece) + !call_deals(call) +
-		      (call->mapped && !call_is(call, MEMTUG_REDUCE));
-	if (!call->offered[SIDE_SEND] || !call->offered[SIDE_RECEIVE])
-		pace_begin(call);
+	task->steps = frag_count(slice, task->frag_size) + !task_sends_per_rank(task) +
+		      (task->mapped && !task_is(task, MEMTUG_REDUCE));
+	if (!task->exported[SIDE_SEND] || !task->exported[SIDE_RECEIVE])
+		staging_tune_begin(task);
 	return 0;
 }
 
-static void give(struct call *call)
+static void sliced_copy_in(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t slice = slice_length(call);
+	const struct memtug_group *group = task->group;
+	uint64_t slice = slice_length(task);
 
-	for (int rank = 0; !call->offered[SIDE_SEND] && rank < group->size; rank++) {
-		struct span span = span_of(call, slice, rank, call->step);
+	for (int rank = 0; !task->exported[SIDE_SEND] && rank < group->size; rank++) {
+		struct span span = frag_span(task, slice, rank, task->step);
 
 		if (span.length && rank != group->rank)
-			call_stage(call, place_in(call, group->rank, rank, group->round),
-				   call->send + span.offset, span.length);
+			task_stage(task, staging_slot(task, group->rank, rank, group->round),
+				   task->send + span.offset, span.length);
 	}
 }
 
-static void combine(const struct call *call, struct span span)
+static void sliced_reduce_frag(const struct coll_task *task, struct span span)
 {
-	const struct memtug_group *group = call->group;
-	char *result = place_in(call, group->rank, group->rank, group->round + 1);
-	bool wanted = call_receives(call, group->rank);
-	struct fold fold = call_fold(call, result, group->size, span.length);
+	const struct memtug_group *group = task->group;
+	char *result = staging_slot(task, group->rank, group->rank, group->round + 1);
+	bool wanted = task_receives(task, group->rank);
+	struct reduce_args reduce = task_reduce_args(task, result, group->size, span.length);
 
 	for (int rank = 0; rank < group->size; rank++) {
-		const char *input = rank == group->rank ? call->send :
-							  loan_of(call, rank, SIDE_SEND);
+		const char *input = rank == group->rank ? task->send :
+							  mapped_buffer(task, rank, SIDE_SEND);
 
 		group->inputs[rank] = input ? input + span.offset :
-					      place_in(call, rank, group->rank, group->round);
+					      staging_slot(task, rank, group->rank, group->round);
 	}
 	if (wanted)
-		fold.out = call->receive +
-			   (call_deals(call) ? call->step * call->piece : span.offset);
-	fold_run(group->groups->kernels, &fold);
-	if (call_is(call, MEMTUG_ALLREDUCE) && group->size > 1 && !call->offered[SIDE_RECEIVE])
-		call_stage(call, result, fold.out, span.length);
+		reduce.out = task->receive + (task_sends_per_rank(task) ?
+						      task->step * task->frag_size :
+						      span.offset);
+	reduce_run(group->context->kernels, &reduce);
+	if (task_is(task, MEMTUG_ALLREDUCE) && group->size > 1 && !task->exported[SIDE_RECEIVE])
+		task_stage(task, result, reduce.out, span.length);
 }
 
-static int take(struct call *call)
+static int sliced_copy_out(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	uint64_t slice = slice_length(call);
-	struct span span = span_of(call, slice, group->rank, call->step);
+	const struct memtug_group *group = task->group;
+	uint64_t slice = slice_length(task);
+	struct span span = frag_span(task, slice, group->rank, task->step);
 
 	if (span.length)
-		combine(call, span);
-	if (!call->step || call_deals(call) || !call_receives(call, group->rank))
+		sliced_reduce_frag(task, span);
+	if (!task->step || task_sends_per_rank(task) || !task_receives(task, group->rank))
 		return 0;
-	/* Each starts with its neighbour, so that they do not all read the same board at once. */
+	/* Each starts with its neighbour, so that they do not all read the same member at once. */
 	for (int i = 1; i < group->size; i++) {
 		int rank = (group->rank + i) % group->size;
-		const char *results = loan_of(call, rank, SIDE_RECEIVE);
+		const char *results = mapped_buffer(task, rank, SIDE_RECEIVE);
 
-		span = span_of(call, slice, rank, call->step - 1);
+		span = frag_span(task, slice, rank, task->step - 1);
 		if (span.length)
-			memcpy(call->receive + span.offset,
+			memcpy(task->receive + span.offset,
 			       results ? results + span.offset :
-					 place_in(call, rank, rank, group->round),
+					 staging_slot(task, rank, rank, group->round),
 			       span.length);
 	}
 	return 0;
 }
 
-const struct method method_slices = { .plan = plan, .give = give, .take = take };
+const struct coll_algorithm coll_reduce_sliced = { .plan = sliced_plan,
+						   .copy_in = sliced_copy_in,
+						   .copy_out = sliced_copy_out };

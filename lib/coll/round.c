@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * One round of a collective: the flag protocol that board.h describes.
+ * One round of a collective: copy in, set the arrival flag, wait for the others, copy out. The
+ * first round also selects the algorithm.
  *
  * Cost rule: a round on one node takes no lock, fence, atomic read-modify-write, allocation or
  * system call, once the members are busy enough not to sleep.
@@ -11,217 +12,219 @@
 #include "coll/flag.h"
 
 /* A reduction of up to this much from all members together is not worth dividing among them. */
-#define WHOLE_MAX (UINT64_C(8) << 10)
+#define REDUCE_FLAT_MAX (UINT64_C(8) << 10)
 
-static force_inline int look_at(struct call *call, int seat, const struct board_flag *flag)
+static force_inline int round_poll_flag(struct coll_task *task, int local_rank,
+					const struct ctrl_flag *flag)
 {
-	struct memtug_group *group = call->group;
-	uint64_t wanted = group->round, round = poll_flag(flag, wanted, call->polls);
-	int rank = group->seats[seat].rank;
+	struct memtug_group *group = task->group;
+	uint64_t wanted = group->round, round = flag_poll(group, flag, wanted, task->may_spin);
+	int rank = group->locals[local_rank].rank;
 
 	if (round == wanted)
 		return 0;
 	if (likely(round < wanted))
 		return -EINPROGRESS;
-	return group_break(group, fail(-EPROTO, "member %d has raised a flag too early", rank),
-			   rank);
+	return group_abort(group, fail(-EPROTO, "member %d has set a flag too early", rank), rank);
 }
 
-static force_inline int gather(struct call *call)
+static force_inline int round_fan_in(struct coll_task *task)
 {
-	struct memtug_group *group = call->group;
+	struct memtug_group *group = task->group;
 
-	for (; call->cursor < group->awaited_count; call->cursor++) {
-		int seat = group->awaited[call->cursor];
-		const struct board_flag *flag = &group->seats[seat].board->raised[group->round & 1];
+	for (; task->cursor < group->awaited_count; task->cursor++) {
+		int local_rank = group->awaited[task->cursor];
+		const struct ctrl_flag *flag =
+			&group->locals[local_rank].ctrl->arrival[group->round & 1];
 		struct signature theirs;
-		int err = look_at(call, seat, flag);
+		int err = round_poll_flag(task, local_rank, flag);
 
 		if (err)
 			return err;
 		read_once(&theirs, sizeof(theirs), &flag->signature, sizeof(theirs));
-		if (unlikely(memcmp(&theirs, &call->signature, sizeof(theirs))))
-			return group_disagree(group, group->seats[seat].rank, &theirs,
-					      &call->signature);
+		if (unlikely(memcmp(&theirs, &task->signature, sizeof(theirs))))
+			return group_abort_mismatch(group, group->locals[local_rank].rank, &theirs,
+						    &task->signature);
 	}
 	return 0;
 }
 
-static force_inline void enter(struct call *call, enum phase phase)
+static force_inline void task_set_phase(struct coll_task *task, enum round_phase phase)
 {
-	call->phase = phase;
-	call->cursor = 0;
+	task->phase = phase;
+	task->cursor = 0;
 }
 
-static void release_children(struct call *call)
+static void round_fan_out(struct coll_task *task)
 {
-	struct memtug_group *group = call->group;
+	struct memtug_group *group = task->group;
 
-	atomic_store_explicit(&group->board->release.round, group->round, memory_order_release);
-	nudge_awaited(group);
-	enter(call, PHASE_TAKE);
+	atomic_store_explicit(&group->ctrl->release.round, group->round, memory_order_release);
+	wake_awaited(group);
+	task_set_phase(task, PHASE_COPY_OUT);
 }
 
-static int await_release(struct call *call)
+static int round_await_release(struct coll_task *task)
 {
-	struct memtug_group *group = call->group;
-	int parent = group->seats[group->seat].parent;
-	const struct board_flag *flag = &group->seats[parent].board->release;
-	int err = look_at(call, parent, flag);
+	struct memtug_group *group = task->group;
+	int parent = group->locals[group->local_rank].parent;
+	const struct ctrl_flag *flag = &group->locals[parent].ctrl->release;
+	int err = round_poll_flag(task, parent, flag);
 
 	if (!err)
-		read_once(group->board->release.payload, FLAG_PAYLOAD, flag->payload, FLAG_PAYLOAD);
+		read_once(group->ctrl->release.payload, FLAG_PAYLOAD, flag->payload, FLAG_PAYLOAD);
 	return err;
 }
 
-/* From a member's own flag until it knows that all have raised theirs. */
-static noinline int meet_by_tree(struct call *call)
+/* Fan-in, the leader's work, and fan-out. Returns 0 once all members have arrived. */
+static noinline int round_sync_tree(struct coll_task *task)
 {
-	struct memtug_group *group = call->group;
+	struct memtug_group *group = task->group;
 	int err = 0;
 
-	if (call->phase == PHASE_GATHER) {
-		err = gather(call);
-		if (!err && !group->seat)
-			err = group_read_dooms(group);
+	if (task->phase == PHASE_FAN_IN) {
+		err = round_fan_in(task);
+		if (!err && !group->local_rank)
+			err = group_poll_aborts(group);
 		if (err)
 			return err;
-		enter(call, group->seat ? PHASE_RELEASE : PHASE_LEAD);
-		if (group->seat) {
-			raise_flag(group, call->signature);
-			nudge(group, group->seats[group->seat].parent);
+		task_set_phase(task, group->local_rank ? PHASE_FAN_OUT : PHASE_LEAD);
+		if (group->local_rank) {
+			flag_set(group, task->signature);
+			wake_member(group, group->locals[group->local_rank].parent);
 		}
 	}
-	if (call->phase == PHASE_RELEASE)
-		err = await_release(call);
-	else if (call->method->lead)
-		err = call->method->lead(call);
+	if (task->phase == PHASE_FAN_OUT)
+		err = round_await_release(task);
+	else if (task->algorithm->lead)
+		err = task->algorithm->lead(task);
 	if (!err)
-		release_children(call);
+		round_fan_out(task);
 	return err;
 }
 
-/* A member that has given up leaves its flag raised, so the flags alone do not make a round. */
-static force_inline int meet_directly(struct call *call)
+/* A member that has aborted leaves its flag set, so the flags alone do not complete a round. */
+static force_inline int round_sync_flat(struct coll_task *task)
 {
-	int err = gather(call);
+	int err = round_fan_in(task);
 
 	if (err)
 		return err;
-	claim_next_flag(call->group);
-	err = group_read_dooms(call->group);
+	flag_prefetch_next(task->group);
+	err = group_poll_aborts(task->group);
 	if (!err)
-		enter(call, PHASE_TAKE);
+		task_set_phase(task, PHASE_COPY_OUT);
 	return err;
 }
 
-static int use(struct call *call, const struct method *method, const struct method *then)
+static int task_set_algorithm(struct coll_task *task, const struct coll_algorithm *algorithm,
+			      const struct coll_algorithm *next_algorithm)
 {
-	call->method = method;
-	call->then = then;
-	call->step = 0;
-	return method->plan(call);
+	task->algorithm = algorithm;
+	task->next_algorithm = next_algorithm;
+	task->step = 0;
+	return algorithm->plan(task);
 }
 
-static int choose_for_nodes(struct call *call)
+static int select_inter_node(struct coll_task *task)
 {
 	/* Combining each node's members first would change the order of the operands. */
-	bool reorders = call->signature.reduction == MEMTUG_USER && call->group->interleaved;
+	bool reorders = task->signature.reduction == MEMTUG_USER && task->group->interleaved;
 
-	if (call_is(call, MEMTUG_BROADCAST) || (kind_reduces(call->signature.kind) && !reorders))
-		return use(call, &method_whole, NULL);
-	return use(call, &method_agree, &method_exchange);
+	if (task_is(task, MEMTUG_BROADCAST) || (kind_reduces(task->signature.kind) && !reorders))
+		return task_set_algorithm(task, &coll_reduce_flat, NULL);
+	return task_set_algorithm(task, &coll_sync, &coll_pairwise);
 }
 
-static force_inline int choose(struct call *call)
+static force_inline int task_select_algorithm(struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
-	const struct method *method = &method_exchange;
+	const struct memtug_group *group = task->group;
+	const struct coll_algorithm *algorithm = &coll_pairwise;
 
-	if (!call->block)
-		return use(call, &method_agree, NULL);
+	if (!task->block)
+		return task_set_algorithm(task, &coll_sync, NULL);
 	if (group->nodes > 1)
-		return choose_for_nodes(call);
-	if (kind_reduces(call->signature.kind)) {
-		if (call->total <= FLAG_PAYLOAD || call->total <= WHOLE_MAX / group->size ||
-		    call->signature.width > group->staging / group->size)
-			return use(call, &method_whole, NULL);
-		method = &method_slices;
-	} else if (call_is(call, MEMTUG_BROADCAST) && call->total <= FLAG_PAYLOAD) {
-		return use(call, &method_whole, NULL);
+		return select_inter_node(task);
+	if (kind_reduces(task->signature.kind)) {
+		if (task->total <= FLAG_PAYLOAD || task->total <= REDUCE_FLAT_MAX / group->size ||
+		    task->signature.width > group->staging_size / group->size)
+			return task_set_algorithm(task, &coll_reduce_flat, NULL);
+		algorithm = &coll_reduce_sliced;
+	} else if (task_is(task, MEMTUG_BROADCAST) && task->total <= FLAG_PAYLOAD) {
+		return task_set_algorithm(task, &coll_reduce_flat, NULL);
 	}
-	if (call->total >= group->map_threshold && group->size > 1)
-		return use(call, &method_offer, method);
-	return use(call, method, NULL);
+	if (task->total >= group->map_threshold && group->size > 1)
+		return task_set_algorithm(task, &coll_zcopy_setup, algorithm);
+	return task_set_algorithm(task, algorithm, NULL);
 }
 
-static force_inline int give(struct call *call)
+static force_inline int round_copy_in(struct coll_task *task)
 {
-	struct memtug_group *group = call->group;
+	struct memtug_group *group = task->group;
 	int err = 0;
 
-	if (unlikely(group->doom.number <= group->ended + 1))
+	if (unlikely(group->abort.number <= group->ended + 1))
 		return group_error(group);
-	if (call->phase == PHASE_NEW)
-		err = choose(call);
+	if (task->phase == PHASE_NEW)
+		err = task_select_algorithm(task);
 	if (err)
 		return err;
-	open_round(group);
-	if (call->method->give)
-		call->method->give(call);
+	round_begin(group);
+	if (task->algorithm->copy_in)
+		task->algorithm->copy_in(task);
 	if (!group->tree) {
-		raise_flag(group, call->signature);
-		nudge_awaited(group);
+		flag_set(group, task->signature);
+		wake_awaited(group);
 	}
-	enter(call, PHASE_GATHER);
+	task_set_phase(task, PHASE_FAN_IN);
 	return 0;
 }
 
-static force_inline int take(struct call *call)
+static force_inline int round_copy_out(struct coll_task *task)
 {
-	int err = call->method->take ? call->method->take(call) : 0;
+	int err = task->algorithm->copy_out ? task->algorithm->copy_out(task) : 0;
 
-	if (!err && call->mapped)
-		err = offers_check(call);
+	if (!err && task->mapped)
+		err = zcopy_check(task);
 	if (err)
 		return err;
-	call->deadline = 0;
-	enter(call, PHASE_GIVE);
-	if (++call->step < call->steps)
-		return CALL_MORE;
-	if (!call->then)
+	task->deadline = 0;
+	task_set_phase(task, PHASE_COPY_IN);
+	if (++task->step < task->steps)
+		return TASK_MORE;
+	if (!task->next_algorithm)
 		return 0;
-	err = use(call, call->then, NULL);
-	return err ? err : CALL_MORE;
+	err = task_set_algorithm(task, task->next_algorithm, NULL);
+	return err ? err : TASK_MORE;
 }
 
-int call_step(struct call *call)
+int task_step(struct coll_task *task)
 {
-	int err = call->phase <= PHASE_GIVE ? give(call) : 0;
+	int err = task->phase <= PHASE_COPY_IN ? round_copy_in(task) : 0;
 
-	if (!err && call->phase != PHASE_TAKE)
-		err = call->group->tree ? meet_by_tree(call) : meet_directly(call);
-	return err ? err : take(call);
+	if (!err && task->phase != PHASE_COPY_OUT)
+		err = task->group->tree ? round_sync_tree(task) : round_sync_flat(task);
+	return err ? err : round_copy_out(task);
 }
 
-void call_skip_give(struct call *call)
+void task_skip_copy_in(struct coll_task *task)
 {
-	choose(call);
-	enter(call, PHASE_GATHER);
+	task_select_algorithm(task);
+	task_set_phase(task, PHASE_FAN_IN);
 }
 
-int call_laggard(const struct call *call)
+int task_awaited_rank(const struct coll_task *task)
 {
-	const struct memtug_group *group = call->group;
+	const struct memtug_group *group = task->group;
 
-	switch (call->phase) {
-	case PHASE_GATHER:
-		return group->seats[group->awaited[call->cursor]].rank;
+	switch (task->phase) {
+	case PHASE_FAN_IN:
+		return group->locals[group->awaited[task->cursor]].rank;
 	case PHASE_LEAD:
-		return courier_laggard(group->courier);
-	case PHASE_RELEASE:
-		return group->seats[group->seats[group->seat].parent].rank;
+		return p2p_awaited_rank(group->p2p);
+	case PHASE_FAN_OUT:
+		return group->locals[group->locals[group->local_rank].parent].rank;
 	default:
-		return group->seats[call->cursor].rank;
+		return group->locals[task->cursor].rank;
 	}
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Calls: collectives under way, and the methods that turn one into rounds.
+ * Tasks, which are collectives under way, and the algorithms that divide one into rounds.
  *
- * Every member picks the same methods and takes as many rounds, since it goes by nothing but the
- * signature and what the members agreed when they made the group. Each round compares signatures
- * before anybody reads an outbox.
+ * Every member selects the same algorithm and takes as many rounds, since it goes only by the
+ * signature and by what the members agreed when they created the group. Each round compares
+ * signatures before anybody reads a staging buffer. The endpoint's lock covers a task.
  */
 #ifndef COLL_TASK_H
 #define COLL_TASK_H
@@ -13,60 +13,60 @@
 #include "coll/comm.h"
 
 /* Keeps the library's own collectives from passing for the user's. */
-enum purpose {
+enum coll_purpose {
 	PURPOSE_USER,
 	PURPOSE_SPLIT,
 	PURPOSE_SEGMENT,
 	PURPOSE_SHARE,
 };
 
-enum phase {
+enum round_phase {
 	PHASE_NEW,
-	PHASE_GIVE,
-	PHASE_GATHER,
+	PHASE_COPY_IN,
+	PHASE_FAN_IN,
 	PHASE_LEAD,
-	PHASE_RELEASE,
-	PHASE_TAKE,
+	PHASE_FAN_OUT,
+	PHASE_COPY_OUT,
 };
 
-struct call;
+struct coll_task;
 
 /*
- * Only @plan is needed. The others return 0; -EINPROGRESS, to be called again; or the group's error,
- * having broken it.
+ * Only @plan is required. Those that return int give 0; -EINPROGRESS, to be called again; or the
+ * group's error, having aborted it.
  */
-struct method {
-	int (*plan)(struct call *call); /* sets @steps and @piece */
-	void (*give)(struct call *call); /* fills the outbox */
-	int (*lead)(struct call *call); /* at the top of a tree: makes the result */
-	int (*take)(struct call *call); /* reads outboxes or the result */
+struct coll_algorithm {
+	int (*plan)(struct coll_task *task); /* sets @steps and @frag_size */
+	void (*copy_in)(struct coll_task *task); /* fills this member's staging buffer */
+	int (*lead)(struct coll_task *task); /* at a tree's leader: produces the result */
+	int (*copy_out)(struct coll_task *task); /* reads the staging buffers or the result */
 };
 
-struct call {
+struct coll_task {
 	struct signature signature;
 	struct memtug_group *group; /* null if that has gone */
 	const char *send;
 	char *receive;
-	uint64_t block; /* in bytes: the count's worth */
+	uint64_t block; /* the count, in bytes */
 	uint64_t total; /* what a reduction or a broadcast takes from each member */
 	memtug_combine_fn combine;
 	void *combine_arg;
 
-	const struct method *method;
-	const struct method *then;
+	const struct coll_algorithm *algorithm;
+	const struct coll_algorithm *next_algorithm;
 	uint64_t step;
 	uint64_t steps;
-	uint64_t piece; /* how many bytes of a block or of the total a step moves */
-	enum phase phase;
-	int polls; /* how often to look again at a flag that is not yet raised */
+	uint64_t frag_size; /* bytes of a block, or of the total, that a step moves */
+	enum round_phase phase;
+	bool may_spin; /* poll a flag that is not yet set, before returning -EINPROGRESS */
 	int cursor; /* how far the phase has got; 0 as it starts */
-	bool lengthy; /* it may have set some of these, up to @gathered */
-	bool mapped; /* some buffers are read in place */
+	bool needs_cleanup; /* the members from here to @gathered may be set */
+	bool mapped; /* some user buffers are read through mappings */
 	bool cannot_map;
-	bool streams;
+	bool non_temporal;
 	uint64_t timed_from;
-	struct memtug_region *offered[SIDES];
-	char *gathered; /* every member's piece, for a reduction that has to see them all */
+	struct memtug_region *exported[SIDES];
+	char *gathered; /* every member's fragment, for a reduction that needs them all */
 
 	uint64_t deadline; /* for this round; 0 until it has had to wait */
 	int status;
@@ -74,96 +74,101 @@ struct call {
 	struct list node;
 };
 
-extern const struct method method_agree; /* one round, which moves nothing */
-extern const struct method method_whole;
-extern const struct method method_slices;
-extern const struct method method_exchange;
-extern const struct method method_offer;
+extern const struct coll_algorithm coll_sync; /* one round, which moves nothing */
+extern const struct coll_algorithm coll_reduce_flat;
+extern const struct coll_algorithm coll_reduce_sliced;
+extern const struct coll_algorithm coll_pairwise;
+extern const struct coll_algorithm coll_zcopy_setup;
 
-#define CALL_MORE 1
+#define TASK_MORE 1
 
-/* round.c: does up to one round. Returns CALL_MORE, -EINPROGRESS, or how the call has ended. */
-int call_step(struct call *call);
+/* round.c: runs up to one round. Returns TASK_MORE, -EINPROGRESS, or the task's final status. */
+int task_step(struct coll_task *task);
 
-/* round.c: for a call of one round, whose flag is up already. */
-void call_skip_give(struct call *call);
+/* round.c: for a task of one round, whose arrival flag the fast path has set already. */
+void task_skip_copy_in(struct coll_task *task);
 
-/* round.c: the rank that the call is waiting for. */
-int call_laggard(const struct call *call);
+/* round.c: the rank that the task is waiting for. */
+int task_awaited_rank(const struct coll_task *task);
 
 /* queue.c */
-int call_run(struct call *call);
-int call_take_over(struct call *call); /* from brief.h */
-int call_start(const struct call *model, const struct memtug_op *op,
+int task_run(struct coll_task *task);
+int task_resume(struct coll_task *task); /* finishes what the fast path began */
+int task_start(const struct coll_task *model, const struct memtug_op *op,
 	       struct memtug_request **request);
 
-/* queue.c: moves the group's oldest call on, and returns whether it did anything. */
-bool calls_progress(struct memtug_group *group);
+/* queue.c: advances the group's oldest task, and returns whether it did anything. */
+bool tasks_progress(struct memtug_group *group);
 
-/* queue.c: when that call's time is up, or UINT64_MAX. */
-uint64_t calls_deadline(const struct memtug_group *group);
+/* queue.c: when the oldest task times out, or UINT64_MAX. */
+uint64_t tasks_deadline(const struct memtug_group *group);
 
-/* queue.c: cancels every call of a group that is about to be freed. */
-void calls_end(struct memtug_group *group);
+/* queue.c: cancels every task of a group that is about to be freed. */
+void tasks_cancel(struct memtug_group *group);
 
 static inline void group_count_success(struct memtug_group *group)
 {
-	atomic_store_explicit(&group->board->finished, group->ended, memory_order_release);
+	atomic_store_explicit(&group->ctrl->finished, group->ended, memory_order_release);
 	group->succeeded++;
 }
 
-/* collective.c: a call has failed before it could start, so the others must not wait for it. */
-void group_stand_down(struct memtug_group *group, int err);
+/* collective.c: a collective has failed before it could start, so the others must not wait. */
+void group_abort_unstarted(struct memtug_group *group, int err);
 
-static inline int group_refuse(struct memtug_group *group, int err)
+static inline int group_fail_start(struct memtug_group *group, int err)
 {
 	if (err != -EAGAIN)
-		group_stand_down(group, err);
+		group_abort_unstarted(group, err);
 	return err;
 }
 
-/* collective.c: an allgather of the library's own. */
-int group_confer(struct memtug_group *group, enum purpose purpose, const void *mine, void *all,
-		 uint64_t length);
+/* collective.c: a blocking allgather for the library's own use. */
+int coll_internal_allgather(struct memtug_group *group, enum coll_purpose purpose, const void *mine,
+			    void *all, uint64_t length);
 
-/* signature.c: checks the user's arguments, and fills in a new call. */
-int call_init(struct call *call, struct memtug_group *group, const struct memtug_collective *args);
+/* args.c: checks the user's arguments, and fills in a new task. */
+int task_init(struct coll_task *task, struct memtug_group *group,
+	      const struct memtug_collective *args);
 
 #define SIGNATURE_TEXT_MAX 128
 void signature_describe(const struct signature *signature, char text[SIGNATURE_TEXT_MAX]);
 
-/* offer.c: whether what has been read through mappings was the real thing. */
-int offers_check(struct call *call);
-void offers_release(struct call *call);
+/* zcopy.c: fails if a mapped buffer lost its pages while it was read. */
+int zcopy_check(struct coll_task *task);
+void zcopy_release(struct coll_task *task);
 
-/* pace.c: around a collective that fills outboxes with call_stage(). */
-void pace_begin(struct call *call);
-void pace_end(struct call *call);
+/* autotune.c: around a collective that fills staging buffers with task_stage(). */
+void staging_tune_begin(struct coll_task *task);
+void staging_tune_end(struct coll_task *task);
 
-static inline void call_stage(const struct call *call, void *outbox, const void *from,
+static inline void task_stage(const struct coll_task *task, void *staged, const void *from,
 			      uint64_t length)
 {
-	if (call->streams)
-		copy_streaming(outbox, from, length);
+	if (task->non_temporal)
+		copy_streaming(staged, from, length);
 	else
-		memcpy(outbox, from, length);
+		memcpy(staged, from, length);
 }
 
-/* leaders.c: the leader's part in a step of method_whole, when there are several nodes. */
-int leaders_relay(struct call *call);
+/* inter_node.c: the leader's part in a step of coll_reduce_flat, across nodes. */
+int inter_node_tree(struct coll_task *task);
 
-/* leaders.c: sends @out bytes to another node's leader, and receives @in. */
-int leaders_swap(struct call *call, int node, uint64_t out, uint64_t in);
+/* inter_node.c: sends @out bytes to another node's leader, and receives @in. */
+int inter_node_exchange(struct coll_task *task, int node, uint64_t out, uint64_t in);
 
-/* whole.c: combines this node's outboxes, or finds the root's. */
-void whole_collect(const struct call *call, void *out, enum memtug_type to);
+/* reduce_flat.c: reduces this node's staging buffers into @out, or copies the root's there. */
+void reduce_flat_node(const struct coll_task *task, void *out, enum memtug_type to);
 
-/* whole.c: the fold of this member's share of the @length bytes at @offset of the total. */
-void fold_wanted(const struct call *call, unsigned int inputs, uint64_t offset, uint64_t length);
+/*
+ * reduce_flat.c: group->inputs hold the @length bytes at @offset of the total. Reduces the part of
+ * them that this member receives.
+ */
+void reduce_into_receive(const struct coll_task *task, unsigned int inputs, uint64_t offset,
+			 uint64_t length);
 
-static inline bool call_is(const struct call *call, enum memtug_collective_kind kind)
+static inline bool task_is(const struct coll_task *task, enum memtug_collective_kind kind)
 {
-	return call->signature.kind == kind;
+	return task->signature.kind == kind;
 }
 
 static inline bool kind_reduces(unsigned int kind)
@@ -171,92 +176,94 @@ static inline bool kind_reduces(unsigned int kind)
 	return kind == MEMTUG_REDUCE || kind == MEMTUG_ALLREDUCE || kind == MEMTUG_REDUCE_SCATTER;
 }
 
-static inline bool call_sends(const struct call *call, int rank)
+static inline bool task_sends(const struct coll_task *task, int rank)
 {
-	return (!call_is(call, MEMTUG_BROADCAST) && !call_is(call, MEMTUG_SCATTER)) ||
-	       rank == call->signature.root;
+	return (!task_is(task, MEMTUG_BROADCAST) && !task_is(task, MEMTUG_SCATTER)) ||
+	       rank == task->signature.root;
 }
 
-static inline bool call_receives(const struct call *call, int rank)
+static inline bool task_receives(const struct coll_task *task, int rank)
 {
-	if (call_is(call, MEMTUG_REDUCE) || call_is(call, MEMTUG_GATHER))
-		return rank == call->signature.root;
-	return !call_is(call, MEMTUG_BROADCAST) || rank != call->signature.root;
+	if (task_is(task, MEMTUG_REDUCE) || task_is(task, MEMTUG_GATHER))
+		return rank == task->signature.root;
+	return !task_is(task, MEMTUG_BROADCAST) || rank != task->signature.root;
 }
 
-/* Whether the send buffer has a block for each member, and whether the receive buffer has. */
-static inline bool call_deals(const struct call *call)
+/* Whether the send buffer has a block for each member. */
+static inline bool task_sends_per_rank(const struct coll_task *task)
 {
-	return call_is(call, MEMTUG_SCATTER) || call_is(call, MEMTUG_ALLTOALL) ||
-	       call_is(call, MEMTUG_REDUCE_SCATTER);
+	return task_is(task, MEMTUG_SCATTER) || task_is(task, MEMTUG_ALLTOALL) ||
+	       task_is(task, MEMTUG_REDUCE_SCATTER);
 }
 
-static inline bool call_collects(const struct call *call)
+/* Whether the receive buffer has a block for each member. */
+static inline bool task_receives_per_rank(const struct coll_task *task)
 {
-	return call_is(call, MEMTUG_GATHER) || call_is(call, MEMTUG_ALLGATHER) ||
-	       call_is(call, MEMTUG_ALLTOALL);
+	return task_is(task, MEMTUG_GATHER) || task_is(task, MEMTUG_ALLGATHER) ||
+	       task_is(task, MEMTUG_ALLTOALL);
 }
 
-/* A fold of the call's kind, of @length bytes from each of group->inputs. */
-static inline struct fold call_fold(const struct call *call, void *out, unsigned int inputs,
-				    uint64_t length)
+/* Describes the task's reduction of @length bytes from each of group->inputs. */
+static inline struct reduce_args task_reduce_args(const struct coll_task *task, void *out,
+						  unsigned int inputs, uint64_t length)
 {
-	return (struct fold){
+	return (struct reduce_args){
 		.out = out,
-		.in = call->group->inputs,
+		.in = task->group->inputs,
 		.inputs = inputs,
-		.count = length == call->block ? call->signature.count :
-						 length / call->signature.width,
-		.from = call->signature.type,
-		.to = call->signature.type,
-		.reduction = call->signature.reduction,
-		.width = call->signature.width,
-		.combine = call->combine,
-		.arg = call->combine_arg,
+		.count = length == task->block ? task->signature.count :
+						 length / task->signature.width,
+		.from = task->signature.type,
+		.to = task->signature.type,
+		.reduction = task->signature.reduction,
+		.width = task->signature.width,
+		.combine = task->combine,
+		.arg = task->combine_arg,
 	};
 }
 
-static inline uint64_t pieces_in(uint64_t length, uint64_t piece)
+static inline uint64_t frag_count(uint64_t length, uint64_t frag_size)
 {
-	return length <= piece ? 1 : (length - 1) / piece + 1;
+	return length <= frag_size ? 1 : (length - 1) / frag_size + 1;
 }
 
-/* How long piece @index of @length bytes is. Past the end it is empty. */
-static inline uint64_t piece_length(const struct call *call, uint64_t index, uint64_t length)
+/* The length of fragment @index of @length bytes. Past the end it is 0. */
+static inline uint64_t frag_length(const struct coll_task *task, uint64_t index, uint64_t length)
 {
-	return min_u64(call->piece, length - min_u64(length, index * call->piece));
+	return min_u64(task->frag_size, length - min_u64(length, index * task->frag_size));
 }
 
 /* The most of @room that holds whole elements and, if it can, whole cache lines. */
-static inline uint64_t piece_within(const struct call *call, uint64_t room)
+static inline uint64_t frag_size_within(const struct coll_task *task, uint64_t room)
 {
-	uint64_t unit = (uint64_t)call->signature.width * CACHE_LINE;
+	uint64_t unit = (uint64_t)task->signature.width * CACHE_LINE;
 
-	return room - room % (room >= unit ? unit : call->signature.width);
+	return room - room % (room >= unit ? unit : task->signature.width);
 }
 
-static inline char *board_area(const struct memtug_group *group, const struct board *board,
-			       uint64_t area)
+static inline char *ctrl_area(const struct memtug_group *group, const struct ctrl_block *ctrl,
+			      uint64_t area)
 {
-	return (char *)board->areas + area * group->staging;
+	return (char *)ctrl->areas + area * group->staging_size;
 }
 
-/* Where a seat has the @length bytes of this round's outbox. Only its own is a member's to write. */
-static inline char *outbox_of(const struct memtug_group *group, int seat, uint64_t length)
+/* Where a member stages this round's @length bytes. Only the owner may write there. */
+static inline char *staging_buffer(const struct memtug_group *group, int local_rank,
+				   uint64_t length)
 {
-	const struct board *board = group->seats[seat].board;
+	const struct ctrl_block *ctrl = group->locals[local_rank].ctrl;
 
 	if (length <= FLAG_PAYLOAD)
-		return (char *)board->raised[group->round & 1].payload;
-	return board_area(group, board, group->round & 1);
+		return (char *)ctrl->arrival[group->round & 1].payload;
+	return ctrl_area(group, ctrl, group->round & 1);
 }
 
 /* Where this round's result of @length bytes is. Only the leader writes it. */
-static inline char *result_of(const struct memtug_group *group, uint64_t length)
+static inline char *result_buffer(const struct memtug_group *group, uint64_t length)
 {
 	if (length <= FLAG_PAYLOAD)
-		return group->board->release.payload;
-	return board_area(group, group->seats[0].board, RESULT_AREA);
+		return group->ctrl->release.payload;
+	return ctrl_area(group, group->locals[0].ctrl, RESULT_AREA);
 }
 
 #endif

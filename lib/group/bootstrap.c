@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Founding a group: three allgathers by tagged messages, over a binomial tree of the ranks.
+ * Bootstrapping a group: three allgathers by tagged messages, over a binomial tree of the ranks.
  *
- * In the first the members say where they are, in the second they offer their boards, and the third
- * tells each that all have mapped them. A member that fails sends its doom to its neighbours in the
- * tree, in place of whatever they expect next, and they do the same.
+ * In the first the members exchange their placement and settings, in the second the rkeys of their
+ * control blocks, and the third tells each that all have mapped them. A member that fails sends an
+ * abort to its neighbours in the tree, in place of whatever they expect next, and they do the same.
  */
 #include <stdlib.h>
 
@@ -13,18 +13,17 @@
 #include "group/group.h"
 #include "group/membership.h"
 
-#define POLLS 256 /* a few microseconds */
-
-struct founding {
+struct bootstrap {
 	struct memtug_group *group;
 	/*
-	 * At first any member's failure ends the wait: those who knew of it sooner may be founding
-	 * another group. Later it may only mean that the member has finished and gone.
+	 * In the first allgather any member's failure ends the wait: those who knew of it sooner
+	 * may be creating another group. Later it may only mean that the member has finished and
+	 * gone.
 	 */
-	bool watchful;
-	const struct rkey_wire *key; /* of the board being mapped */
-	int seat;
-	const struct seat *quitter; /* took its board back; the last allgather brings the reason */
+	bool fail_on_any_loss;
+	const struct rkey_wire *rkey; /* of the control block being mapped */
+	int local_rank;
+	const struct local_member *withdrawn; /* its rkey was stale; the last allgather says why */
 };
 
 static int lost_member(const struct memtug_group *group)
@@ -35,224 +34,232 @@ static int lost_member(const struct memtug_group *group)
 	return -1;
 }
 
-static int fail_late(struct memtug_group *group, int rank)
+static int abort_on_timeout(struct memtug_group *group, int rank)
 {
-	return group_break(group,
+	return group_abort(group,
 			   fail(-ETIME, "waited %d ms for member %d to join the group",
-				group->heritage.timeout_ms, rank),
+				group->attr.timeout_ms, rank),
 			   rank);
 }
 
-static bool messages_over(const void *arg)
+static bool messages_done(const void *arg)
 {
-	const struct founding *founding = arg;
+	const struct bootstrap *boot = arg;
 
-	return courier_laggard(founding->group->courier) < 0 ||
-	       (founding->watchful && founding->group->has_lost);
+	return p2p_awaited_rank(boot->group->p2p) < 0 ||
+	       (boot->fail_on_any_loss && boot->group->has_lost);
 }
 
-static int await_messages(const struct founding *founding)
+static int await_messages(const struct bootstrap *boot)
 {
-	struct memtug_group *group = founding->group;
+	struct memtug_group *group = boot->group;
 	int err;
 
-	if (!messages_over(founding))
-		groups_wait(group, group->heritage.timeout_ms, messages_over, founding);
-	err = courier_poll(group);
+	if (!messages_done(boot))
+		group_wait(group, group->attr.timeout_ms, messages_done, boot);
+	err = p2p_poll(group);
 	if (err != -EINPROGRESS)
 		return err;
-	if (founding->watchful && group->has_lost)
-		return group_lose(group, lost_member(group),
-				  fail(-ECONNRESET, "its connection has ended"));
-	return fail_late(group, courier_laggard(group->courier));
+	if (boot->fail_on_any_loss && group->has_lost)
+		return group_abort_peer_lost(group, lost_member(group),
+					     fail(-ECONNRESET, "its connection has ended"));
+	return abort_on_timeout(group, p2p_awaited_rank(group->p2p));
 }
 
-static int fetch(const struct founding *founding, int rank, uint64_t length)
+static int await_receive(const struct bootstrap *boot, int rank, uint64_t length)
 {
-	return await_messages(founding) ?: courier_check_length(founding->group, rank, length);
+	return await_messages(boot) ?: p2p_check_length(boot->group, rank, length);
 }
 
-/* The courier's buffer is a table of records of @size bytes, with this member's filled in. */
-static int allgather(const struct founding *founding, uint64_t size)
+/* The p2p buffer is a table of records of @size bytes, with this member's filled in. */
+static int bootstrap_allgather(const struct bootstrap *boot, uint64_t size)
 {
-	struct memtug_group *group = founding->group;
+	struct memtug_group *group = boot->group;
 	int rank = group->rank, children = binomial_children(rank, group->size), err = 0;
-	char *table = courier_buffer(group->courier);
+	char *table = p2p_buffer(group->p2p);
 
 	for (int i = 0; !err && i < children; i++) {
 		int child = binomial_child(rank, i);
 		uint64_t length = (binomial_end(child, group->size) - child) * size;
 
-		err = courier_receive(group, child, table + child * size, length) ?:
-			      fetch(founding, child, length);
+		err = p2p_receive(group, child, table + child * size, length) ?:
+			      await_receive(boot, child, length);
 	}
 	/* The parent answers only when it has all of this message, so the buffers may overlap. */
 	if (!err && rank)
-		err = courier_receive(group, binomial_parent(rank), table, group->size * size) ?:
-			      courier_send(group, binomial_parent(rank), table + rank * size, (binomial_end(rank, group->size) - rank) * size) ?:
-			      fetch(founding, binomial_parent(rank), group->size * size);
+		err = p2p_receive(group, binomial_parent(rank), table, group->size * size) ?:
+			      p2p_send(group, binomial_parent(rank), table + rank * size, (binomial_end(rank, group->size) - rank) * size) ?:
+			      await_receive(boot, binomial_parent(rank), group->size * size);
 	while (!err && children--)
-		err = courier_send(group, binomial_child(rank, children), table,
-				   group->size * size);
-	return err ? err : await_messages(founding);
+		err = p2p_send(group, binomial_child(rank, children), table, group->size * size);
+	return err ? err : await_messages(boot);
 }
 
-static int own_failure(struct memtug_group *group, int err)
+static int abort_on_local_error(struct memtug_group *group, int err)
 {
-	return err ? group_break(group, err, group->rank) : 0;
+	return err ? group_abort(group, err, group->rank) : 0;
 }
 
-static int introduce(struct founding *founding)
+static int exchange_profiles(struct bootstrap *boot)
 {
-	struct memtug_group *group = founding->group;
-	struct profile *profiles = (struct profile *)courier_buffer(group->courier);
+	struct memtug_group *group = boot->group;
+	struct member_profile *profiles = (struct member_profile *)p2p_buffer(group->p2p);
 	int err;
 
-	roster_profile(group, &profiles[group->rank]);
-	founding->watchful = true;
-	err = allgather(founding, sizeof(*profiles));
-	founding->watchful = false;
+	membership_profile(group, &profiles[group->rank]);
+	boot->fail_on_any_loss = true;
+	err = bootstrap_allgather(boot, sizeof(*profiles));
+	boot->fail_on_any_loss = false;
 	if (!err)
-		err = own_failure(group, roster_build(group, profiles));
-	if (!err && group->nodes > 1 && !group->seat)
-		err = own_failure(group, courier_listen(group->groups));
+		err = abort_on_local_error(group, membership_build(group, profiles));
+	if (!err && group->nodes > 1 && !group->local_rank)
+		err = abort_on_local_error(group, p2p_listen_for_aborts(group->context));
 	return err;
 }
 
-static uint64_t board_size(const struct memtug_group *group, int seat)
+static uint64_t ctrl_block_size(const struct memtug_group *group, int local_rank)
 {
-	return sizeof(struct board) + (RESULT_AREA + (group->tree && !seat)) * group->staging;
+	return sizeof(struct ctrl_block) +
+	       (RESULT_AREA + (group->tree && !local_rank)) * group->staging_size;
 }
 
-static int make_board(struct memtug_group *group, struct memtug_region **region, struct rkey_wire *key)
+static int ctrl_block_create(struct memtug_group *group, struct memtug_region **region,
+			     struct rkey_wire *rkey)
 {
-	uint64_t size = board_size(group, group->seat);
-	void *board;
+	uint64_t size = ctrl_block_size(group, group->local_rank);
+	void *ctrl;
 	int err = heap_alloc(&group->endpoint->registry.heap, size,
-			     &(struct block_kind){ .sealed = true }, &board);
+			     &(struct block_kind){ .sealed = true }, &ctrl);
 
 	if (err)
 		return err;
-	group->board = board;
-	group->seats[group->seat].board = board;
-	return mapping_offer(group->endpoint, board, size, false, region, key);
+	group->ctrl = ctrl;
+	group->locals[group->local_rank].ctrl = ctrl;
+	return mapping_export(group->endpoint, ctrl, size, false, region, rkey);
 }
 
-static int try_to_map(const struct founding *founding)
+static int try_to_map(const struct bootstrap *boot)
 {
-	const struct memtug_group *group = founding->group;
-	struct seat *seat = &group->seats[founding->seat];
-	int err = mapping_make(&seat->of_board, group->members[seat->rank].peer, founding->key);
+	const struct memtug_group *group = boot->group;
+	struct local_member *local = &group->locals[boot->local_rank];
+	int err = mapping_make(&local->ctrl_mapping, group->members[local->rank].peer, boot->rkey);
 
 	/* Until its hello has been read, there is no telling when the member has to be woken. */
-	return !err && !seat->link->heard ? -EINPROGRESS : err;
+	return !err && !local->link->heard ? -EINPROGRESS : err;
 }
 
-static bool mapping_over(const void *founding)
+static bool mapping_done(const void *boot)
 {
-	return try_to_map(founding) != -EINPROGRESS;
+	return try_to_map(boot) != -EINPROGRESS;
 }
 
-static int map_board(struct founding *founding)
+static int ctrl_block_map(struct bootstrap *boot)
 {
-	struct memtug_group *group = founding->group;
-	struct seat *seat = &group->seats[founding->seat];
-	const struct rkey_wire *key = founding->key;
+	struct memtug_group *group = boot->group;
+	struct local_member *local = &group->locals[boot->local_rank];
+	const struct rkey_wire *rkey = boot->rkey;
 	int err;
 
-	if (key->length != board_size(group, founding->seat) || key->arena_offset ||
-	    !key->arena.inode)
-		return group_lose(group, seat->rank, fail(-EPROTO, "its board is misshapen"));
-	if (!mapping_over(founding))
-		groups_wait(group, group->heritage.timeout_ms, mapping_over, founding);
-	err = try_to_map(founding);
+	if (rkey->length != ctrl_block_size(group, boot->local_rank) || rkey->arena_offset ||
+	    !rkey->arena.inode)
+		return group_abort_peer_lost(group, local->rank,
+					     fail(-EPROTO, "its control block is malformed"));
+	if (!mapping_done(boot))
+		group_wait(group, group->attr.timeout_ms, mapping_done, boot);
+	err = try_to_map(boot);
 	if (!err)
-		seat->board = (const struct board *)mapping_address(&seat->of_board);
+		local->ctrl = (const struct ctrl_block *)mapping_address(&local->ctrl_mapping);
 	if (err == -EINPROGRESS)
-		return fail_late(group, seat->rank);
+		return abort_on_timeout(group, local->rank);
 	if (err == -ESTALE) {
-		founding->quitter = seat;
+		boot->withdrawn = local;
 		return 0;
 	}
-	if (err && (!seat->link || link_refusal(seat->link)))
-		return group_lose(group, seat->rank, err);
-	return own_failure(group, err);
+	if (err && (!local->link || link_refusal(local->link)))
+		return group_abort_peer_lost(group, local->rank, err);
+	return abort_on_local_error(group, err);
 }
 
-/* It gave up after its part in the last allgather, as it does if a member above it dies. */
-static int explain_quitter(struct memtug_group *group, int quitter)
+/*
+ * A member withdrew its control block after its part in the last allgather, as it does if a member
+ * above it in the tree dies. Name the dead one, if there is one.
+ */
+static int abort_for_withdrawal(struct memtug_group *group, int withdrawn)
 {
 	for (int rank = 0; rank < group->size; rank++) {
 		struct memtug_peer *peer = group->members[rank].peer;
 
 		if (rank != group->rank && (!peer || link_probe(&peer->link)))
-			return group_lose(group, rank,
-					  fail(-ECONNRESET, "its connection has ended"));
+			return group_abort_peer_lost(group, rank,
+						     fail(-ECONNRESET, "its connection has ended"));
 	}
-	return group_break(group, fail(-ECONNABORTED, "member %d has given up", quitter), quitter);
+	return group_abort(group, fail(-ECONNABORTED, "member %d has given up", withdrawn),
+			   withdrawn);
 }
 
-static int share_boards(struct founding *founding)
+static int exchange_ctrl_blocks(struct bootstrap *boot)
 {
-	struct memtug_group *group = founding->group;
-	struct rkey_wire *keys = (struct rkey_wire *)courier_buffer(group->courier);
+	struct memtug_group *group = boot->group;
+	struct rkey_wire *rkeys = (struct rkey_wire *)p2p_buffer(group->p2p);
 	struct memtug_region *region = NULL;
-	int err = own_failure(group, make_board(group, &region, &keys[group->rank]));
+	int err = abort_on_local_error(group,
+				       ctrl_block_create(group, &region, &rkeys[group->rank]));
 
-	/* So that all the handshakes go on at once. One that fails shows when its board is mapped. */
-	for (int seat = 0; seat < group->local_size; seat++)
-		if (group->seats[seat].link)
-			link_connect(group->seats[seat].link);
+	/* So that all handshakes run at once. One that fails shows when its block is mapped. */
+	for (int local_rank = 0; local_rank < group->local_size; local_rank++)
+		if (group->locals[local_rank].link)
+			link_connect(group->locals[local_rank].link);
 	if (!err)
-		err = allgather(founding, sizeof(*keys));
-	for (founding->seat = 0; !err && founding->seat < group->local_size; founding->seat++) {
-		founding->key = &keys[group->seats[founding->seat].rank];
-		if (founding->seat != group->seat)
-			err = map_board(founding);
+		err = bootstrap_allgather(boot, sizeof(*rkeys));
+	for (boot->local_rank = 0; !err && boot->local_rank < group->local_size;
+	     boot->local_rank++) {
+		boot->rkey = &rkeys[group->locals[boot->local_rank].rank];
+		if (boot->local_rank != group->local_rank)
+			err = ctrl_block_map(boot);
 	}
 	if (!err)
-		err = allgather(founding, 0);
-	if (!err && founding->quitter)
-		err = explain_quitter(group, founding->quitter->rank);
+		err = bootstrap_allgather(boot, 0);
+	if (!err && boot->withdrawn)
+		err = abort_for_withdrawal(group, boot->withdrawn->rank);
 	registry_remove(region);
 	return err;
 }
 
-static int found(struct memtug_group *group)
+static int bootstrap_run(struct memtug_group *group)
 {
-	struct founding founding = { .group = group };
-	int err = courier_hire(group,
-			       group->size * max_u64(sizeof(struct rkey_wire), sizeof(struct profile)));
+	struct bootstrap boot = { .group = group };
+	int err = p2p_open(group, group->size * max_u64(sizeof(struct rkey_wire),
+							sizeof(struct member_profile)));
 
 	if (!err)
-		err = introduce(&founding);
+		err = exchange_profiles(&boot);
 	if (!err)
-		err = share_boards(&founding);
-	courier_dismiss(group);
-	if (!err && group->nodes > 1 && !group->seat)
-		err = courier_hire(group, 2 * letter_room(group));
+		err = exchange_ctrl_blocks(&boot);
+	p2p_close(group);
+	if (!err && group->nodes > 1 && !group->local_rank)
+		err = p2p_open(group, 2 * leader_msg_size(group));
 	if (!err) {
-		group->polls = group->crowded || !group->endpoint->config.spin_us ? 0 : POLLS;
+		group_report_oversubscription(group);
 		return 0;
 	}
 	if (group->rank)
-		courier_send_doom(group, binomial_parent(group->rank));
+		p2p_send_abort(group, binomial_parent(group->rank));
 	for (int i = 0; i < binomial_children(group->rank, group->size); i++)
-		courier_send_doom(group, binomial_child(group->rank, i));
+		p2p_send_abort(group, binomial_child(group->rank, i));
 	return err;
 }
 
-int group_found(struct memtug_group *group, struct memtug_group **result, int *culprit)
+int group_bootstrap(struct memtug_group *group, struct memtug_group **result, int *failed_rank)
 {
 	char reason[ERROR_TEXT_MAX];
-	int err = found(group);
+	int err = bootstrap_run(group);
 
 	if (!err) {
 		*result = group;
 		return 0;
 	}
-	if (culprit)
-		*culprit = group->doom.culprit;
+	if (failed_rank)
+		*failed_rank = group->abort.failed_rank;
 	memcpy(reason, group->reason, sizeof(reason));
 	group_free(group, err);
 	return fail(err, "%s", reason);

@@ -1,52 +1,54 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What ties groups to their endpoint: its progress, its failed peers, its sleep and its close. */
+/* What ties groups to their endpoint: the hooks for progress, failed peers and closing. */
 #include <stdlib.h>
 
 #include "coll/task.h"
 #include "group/group.h"
 #include "group/context_id.h"
 
-static struct groups *client_groups(struct endpoint_client *client)
+static struct coll_context *client_context(struct endpoint_client *client)
 {
-	return container_of(client, struct groups, client);
+	return container_of(client, struct coll_context, client);
 }
 
-static void peer_failed(struct endpoint_client *client, struct memtug_peer *peer)
+static void context_peer_failed(struct endpoint_client *client, struct memtug_peer *peer)
 {
-	list_for_each(node, &client_groups(client)->all)
-		group_forget_peer(container_of(node, struct memtug_group, in_all), peer);
+	list_for_each(node, &client_context(client)->all)
+		group_clear_peer(container_of(node, struct memtug_group, in_all), peer);
 }
 
-static void peer_removed(struct endpoint_client *client, const struct memtug_peer *peer)
+static void context_peer_removed(struct endpoint_client *client, const struct memtug_peer *peer)
 {
-	seeds_forget(&group_context_of(client_groups(client))->seeds, peer->link.address.id);
+	context_ids_release(&group_context_of(client_context(client))->id_pools,
+			    peer->link.address.id);
 }
 
-static void close_all(struct endpoint_client *client)
+static void context_close(struct endpoint_client *client)
 {
-	struct groups *groups = client_groups(client);
+	struct coll_context *context = client_context(client);
 
-	list_for_each(node, &groups->all)
+	list_for_each(node, &context->all)
 		group_free(container_of(node, struct memtug_group, in_all), -ECONNRESET);
-	segments_close(groups);
-	seeds_forget_all(&group_context_of(groups)->seeds);
-	free(group_context_of(groups));
+	segments_close(context);
+	context_ids_release_all(&group_context_of(context)->id_pools);
+	free(group_context_of(context));
 }
 
-static const struct client_ops ops = { coll_progress, peer_failed, peer_removed, close_all };
+static const struct client_ops ops = { coll_progress, context_peer_failed, context_peer_removed,
+				       context_close };
 
-int groups_of(struct memtug_endpoint *endpoint, struct groups **result)
+int group_context_get(struct memtug_endpoint *endpoint, struct coll_context **result)
 {
 	const char *name = reduce_kernel_names[endpoint->config.reduce_kernels];
-	const struct kernels *kernels;
+	const struct reduce_kernels *kernels;
 	struct group_context *owner;
-	struct groups *groups;
+	struct coll_context *context;
 
 	list_for_each(node, &endpoint->clients) {
 		struct endpoint_client *client = container_of(node, struct endpoint_client, all);
 
 		if (client->ops == &ops) {
-			*result = client_groups(client);
+			*result = client_context(client);
 			return 0;
 		}
 	}
@@ -56,14 +58,14 @@ int groups_of(struct memtug_endpoint *endpoint, struct groups **result)
 	owner = calloc(1, sizeof(*owner));
 	if (!owner)
 		return fail_memory();
-	groups = &owner->coll;
-	groups->endpoint = endpoint;
-	groups->kernels = kernels;
-	list_init(&groups->all);
-	list_init(&groups->busy);
+	context = &owner->coll;
+	context->endpoint = endpoint;
+	context->kernels = kernels;
+	list_init(&context->all);
+	list_init(&context->busy);
 	list_init(&owner->segments);
-	list_init(&owner->seeds);
-	client_attach(&groups->client, endpoint, &ops);
-	*result = groups;
+	list_init(&owner->id_pools);
+	client_attach(&context->client, endpoint, &ops);
+	*result = context;
 	return 0;
 }

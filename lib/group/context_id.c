@@ -1,85 +1,86 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The counts of seeds, in one family for each set of anchors. */
+/* The counters behind context ids, in one pool for each set of owners. */
 #include <search.h>
 #include <stdlib.h>
 
 #include "group/group.h"
 #include "group/context_id.h"
 
-struct seed {
-	uint64_t value; /* first, for seed_compare() */
+struct id_counter {
+	uint64_t hash; /* first, for context_id_compare() */
 	uint64_t uses;
 };
 
-struct family {
+struct id_pool {
 	struct list node;
-	void *seeds; /* a search tree */
+	void *counters; /* a search tree */
 	int count;
-	uint64_t anchors[];
+	uint64_t owners[];
 };
 
-int seed_compare(const void *a, const void *b)
+int context_id_compare(const void *a, const void *b)
 {
 	uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
 
 	return (x > y) - (x < y);
 }
 
-static struct family *family_for(struct list *seeds, const uint64_t *anchors, int count)
+static struct id_pool *id_pool_get(struct list *pools, const uint64_t *owners, int count)
 {
-	size_t size = count * sizeof(*anchors);
-	struct family *family;
+	size_t size = count * sizeof(*owners);
+	struct id_pool *pool;
 
-	list_for_each(node, seeds) {
-		family = container_of(node, struct family, node);
-		if (family->count == count && !memcmp(family->anchors, anchors, size))
-			return family;
+	list_for_each(node, pools) {
+		pool = container_of(node, struct id_pool, node);
+		if (pool->count == count && !memcmp(pool->owners, owners, size))
+			return pool;
 	}
-	family = calloc(1, sizeof(*family) + size);
-	if (!family)
+	pool = calloc(1, sizeof(*pool) + size);
+	if (!pool)
 		return NULL;
-	family->count = count;
-	memcpy(family->anchors, anchors, size);
-	list_insert(seeds, &family->node);
-	return family;
+	pool->count = count;
+	memcpy(pool->owners, owners, size);
+	list_insert(pools, &pool->node);
+	return pool;
 }
 
-int seeds_draw(struct list *seeds, const uint64_t *anchors, int count, uint64_t value, uint64_t *id)
+int context_id_next(struct list *pools, const uint64_t *owners, int count, uint64_t hash,
+		    uint64_t *id)
 {
-	struct family *family = family_for(seeds, anchors, count);
-	struct seed *seed = calloc(1, sizeof(*seed)), **entry = NULL;
+	struct id_pool *pool = id_pool_get(pools, owners, count);
+	struct id_counter *counter = calloc(1, sizeof(*counter)), **entry = NULL;
 
-	if (family && seed) {
-		seed->value = value;
-		entry = tsearch(seed, &family->seeds, seed_compare);
+	if (pool && counter) {
+		counter->hash = hash;
+		entry = tsearch(counter, &pool->counters, context_id_compare);
 	}
-	if (!entry || *entry != seed)
-		free(seed);
+	if (!entry || *entry != counter)
+		free(counter);
 	if (!entry)
 		return fail_memory();
-	*id = id_mix(value, (*entry)->uses++);
+	*id = id_mix(hash, (*entry)->uses++);
 	return 0;
 }
 
-static void family_free(struct family *family)
+static void id_pool_free(struct id_pool *pool)
 {
-	list_remove(&family->node);
-	tdestroy(family->seeds, free);
-	free(family);
+	list_remove(&pool->node);
+	tdestroy(pool->counters, free);
+	free(pool);
 }
 
-void seeds_forget(struct list *seeds, uint64_t anchor)
+void context_ids_release(struct list *pools, uint64_t owner)
 {
-	list_for_each(node, seeds) {
-		struct family *family = container_of(node, struct family, node);
+	list_for_each(node, pools) {
+		struct id_pool *pool = container_of(node, struct id_pool, node);
 
-		if (bsearch(&anchor, family->anchors, family->count, sizeof(anchor), seed_compare))
-			family_free(family);
+		if (bsearch(&owner, pool->owners, pool->count, sizeof(owner), context_id_compare))
+			id_pool_free(pool);
 	}
 }
 
-void seeds_forget_all(struct list *seeds)
+void context_ids_release_all(struct list *pools)
 {
-	list_for_each(node, seeds)
-		family_free(container_of(node, struct family, node));
+	list_for_each(node, pools)
+		id_pool_free(container_of(node, struct id_pool, node));
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * How many groups each seed has had, so that no two get the same id.
+ * Context ids, which keep the messages of different groups apart.
  *
- * All members must count alike, and none can tell when the others have finished with a seed. So a
- * count stays for as long as its seed can come up again: until one of its anchors has gone. Those
- * are the ids of its members, or the lineage of the group that is shrunk.
+ * An id is made from a hash that the members agree on, and from how many groups that hash has had.
+ * All members must count alike, and none can tell when the others have finished with a hash. So a
+ * counter stays for as long as its hash can come up again: until one of its owners has gone. Owners
+ * are the endpoint ids of the members, or the origin_id of the group that is shrunk.
  */
 #ifndef GROUP_CONTEXT_ID_H
 #define GROUP_CONTEXT_ID_H
@@ -13,14 +14,14 @@
 
 #include "util/list.h"
 
-/* Orders anchors, for qsort(). */
-int seed_compare(const void *a, const void *b);
+/* Orders owners, for qsort(). */
+int context_id_compare(const void *a, const void *b);
 
-/* Gives the next id of seed @value, whose @anchors are sorted. Returns 0 or -ENOMEM. */
-int seeds_draw(struct list *seeds, const uint64_t *anchors, int count, uint64_t value,
-	       uint64_t *id);
+/* Gives the next id for @hash, whose @owners are sorted. Returns 0 or -ENOMEM. */
+int context_id_next(struct list *pools, const uint64_t *owners, int count, uint64_t hash,
+		    uint64_t *id);
 
-void seeds_forget(struct list *seeds, uint64_t anchor);
-void seeds_forget_all(struct list *seeds);
+void context_ids_release(struct list *pools, uint64_t owner);
+void context_ids_release_all(struct list *pools);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A group's handle: its making, its queries and its end. */
+/* Allocating, querying and destroying a group. */
 #include <stdlib.h>
 
 #include "coll/task.h"
@@ -10,8 +10,8 @@
 #include "group/context_id.h"
 #include "util/abi.h"
 
-struct memtug_group *group_new(struct groups *groups, int size, uint64_t id,
-			       const struct heritage *heritage)
+struct memtug_group *group_new(struct coll_context *context, int size, uint64_t id,
+			       const struct group_attr *attr)
 {
 	struct memtug_group *group = calloc(1, sizeof(*group));
 	struct member *members = calloc(size, sizeof(*members));
@@ -22,21 +22,21 @@ struct memtug_group *group_new(struct groups *groups, int size, uint64_t id,
 		error_set(0, "no memory for a group");
 		return NULL;
 	}
-	group->endpoint = groups->endpoint;
-	group->groups = groups;
+	group->endpoint = context->endpoint;
+	group->context = context;
 	group->members = members;
 	group->size = size;
 	group->id = id;
-	group->heritage = *heritage;
-	group->doom.number = NO_DOOM;
-	list_init(&group->calls);
+	group->attr = *attr;
+	group->abort.number = NOT_ABORTED;
+	list_init(&group->tasks);
 	list_init(&group->in_all);
 	list_init(&group->in_busy);
-	list_append(&groups->all, &group->in_all);
+	list_append(&context->all, &group->in_all);
 	return group;
 }
 
-void group_enrol(struct memtug_group *group, int rank, struct memtug_peer *peer)
+void group_add_member(struct memtug_group *group, int rank, struct memtug_peer *peer)
 {
 	if (peer && link_is_self(&peer->link))
 		group->rank = rank;
@@ -46,7 +46,7 @@ void group_enrol(struct memtug_group *group, int rank, struct memtug_peer *peer)
 		group->has_lost = true;
 }
 
-void group_forget_peer(struct memtug_group *group, const struct memtug_peer *peer)
+void group_clear_peer(struct memtug_group *group, const struct memtug_peer *peer)
 {
 	for (struct member *member = group->members; member < group->members + group->size;
 	     member++) {
@@ -55,38 +55,39 @@ void group_forget_peer(struct memtug_group *group, const struct memtug_peer *pee
 		member->peer = NULL;
 		group->has_lost = true;
 		if (group->local_size && member->node == group->node)
-			group->seats[member->seat].link = NULL;
+			group->locals[member->local_rank].link = NULL;
 	}
 }
 
-static bool lineage_lives(struct groups *groups, uint64_t lineage)
+static bool origin_in_use(struct coll_context *context, uint64_t origin_id)
 {
-	list_for_each(node, &groups->all)
-		if (container_of(node, struct memtug_group, in_all)->heritage.lineage == lineage)
+	list_for_each(node, &context->all)
+		if (container_of(node, struct memtug_group, in_all)->attr.origin_id == origin_id)
 			return true;
 	return false;
 }
 
 void group_free(struct memtug_group *group, int err)
 {
-	group_break(group, fail(err, "the group has been destroyed"), group->rank);
-	calls_end(group);
-	courier_dismiss(group);
-	courier_drop_unreceived(group);
-	for (int seat = 0; seat < group->local_size; seat++)
-		mapping_release(&group->seats[seat].of_board, group->endpoint, false);
-	if (group->board)
+	group_abort(group, fail(err, "the group has been destroyed"), group->rank);
+	tasks_cancel(group);
+	p2p_close(group);
+	p2p_drop_unreceived(group);
+	for (int local_rank = 0; local_rank < group->local_size; local_rank++)
+		mapping_release(&group->locals[local_rank].ctrl_mapping, group->endpoint, false);
+	if (group->ctrl)
 		heap_free(&group->endpoint->registry.heap,
-			  heap_find(&group->endpoint->registry.heap, group->board, 1));
+			  heap_find(&group->endpoint->registry.heap, group->ctrl, 1));
 	list_remove(&group->in_all);
 	list_remove(&group->in_busy);
-	if (!lineage_lives(group->groups, group->heritage.lineage))
-		seeds_forget(&group_context_of(group->groups)->seeds, group->heritage.lineage);
-	free(group->seats);
+	if (!origin_in_use(group->context, group->attr.origin_id))
+		context_ids_release(&group_context_of(group->context)->id_pools,
+				    group->attr.origin_id);
+	free(group->locals);
 	free(group->awaited);
 	free(group->inputs);
-	free(group->seated);
-	free(group->first);
+	free(group->ranks_by_node);
+	free(group->node_start);
 	free(group->members);
 	free(group);
 }
@@ -119,7 +120,7 @@ int memtug_group_status(struct memtug_group *group)
 	if (!group)
 		return fail_null("group");
 	guard_endpoint(group->endpoint);
-	if (group->doom.number != NO_DOOM)
+	if (group->abort.number != NOT_ABORTED)
 		return group_error(group);
 	return group_check(group);
 }
@@ -131,9 +132,9 @@ int memtug_group_set_timeout(struct memtug_group *group, int timeout_ms)
 	if (timeout_ms < 1 && timeout_ms != MEMTUG_FOREVER)
 		return fail_timeout(timeout_ms);
 	guard_endpoint(group->endpoint);
-	group->heritage.timeout_ms = timeout_ms;
-	if (!list_empty(&group->calls))
-		container_of(group->calls.next, struct call, node)->deadline = 0;
+	group->attr.timeout_ms = timeout_ms;
+	if (!list_empty(&group->tasks))
+		container_of(group->tasks.next, struct coll_task, node)->deadline = 0;
 	return 0;
 }
 
@@ -151,8 +152,8 @@ int memtug_group_member(const struct memtug_group *group, int rank, struct memtu
 	result.node = member->node;
 	result.peer = member->peer;
 	result.place = member->place;
-	if (member->node == group->node && member->seat)
-		result.parent = group->seats[group->seats[member->seat].parent].rank;
+	if (member->node == group->node && member->local_rank)
+		result.parent = group->locals[group->locals[member->local_rank].parent].rank;
 	return abi_write(info, &result, sizeof(result),
 			 size_through(struct memtug_member_info, reserved));
 }
@@ -166,12 +167,12 @@ int memtug_group_query(const struct memtug_group *group, struct memtug_group_inf
 	guard_endpoint(group->endpoint);
 	result = (struct memtug_group_info){
 		.flags = (group->tree ? MEMTUG_GROUP_TREE : 0) |
-			 (group->crowded ? MEMTUG_GROUP_CROWDED : 0),
+			 (group->oversubscribed ? MEMTUG_GROUP_CROWDED : 0),
 		.nodes = group->nodes,
 		.local_size = group->local_size,
 		.collectives = group->succeeded,
 		.mapped = group->mapped,
-		.kernels = group->groups->kernels->name,
+		.kernels = group->context->kernels->name,
 	};
 	return abi_write(info, &result, sizeof(result),
 			 size_through(struct memtug_group_info, kernels));

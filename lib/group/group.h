@@ -12,14 +12,14 @@
 
 /* What an endpoint keeps for all of its groups. */
 struct group_context {
-	struct groups coll;
+	struct coll_context coll;
 	struct list segments;
-	struct list seeds; /* see group/context_id.h */
+	struct list id_pools; /* see group/context_id.h */
 };
 
-static inline struct group_context *group_context_of(struct groups *groups)
+static inline struct group_context *group_context_of(struct coll_context *context)
 {
-	return container_of(groups, struct group_context, coll);
+	return container_of(context, struct group_context, coll);
 }
 
 static inline uint64_t id_mix(uint64_t id, uint64_t value)
@@ -44,21 +44,21 @@ static inline int fail_timeout(int timeout_ms)
 }
 
 /* context.c: finds or creates the endpoint's context. */
-int groups_of(struct memtug_endpoint *endpoint, struct groups **result);
+int group_context_get(struct memtug_endpoint *endpoint, struct coll_context **result);
 
-/* group.c: a group is made, has each member enrolled, and is founded. A failed peer may be null. */
-struct memtug_group *group_new(struct groups *groups, int size, uint64_t id,
-			       const struct heritage *heritage);
-void group_enrol(struct memtug_group *group, int rank, struct memtug_peer *peer);
-void group_forget_peer(struct memtug_group *group, const struct memtug_peer *peer);
+/* group.c: allocate a group, add each member, then bootstrap it. A failed peer may be null. */
+struct memtug_group *group_new(struct coll_context *context, int size, uint64_t id,
+			       const struct group_attr *attr);
+void group_add_member(struct memtug_group *group, int rank, struct memtug_peer *peer);
+void group_clear_peer(struct memtug_group *group, const struct memtug_peer *peer);
 
 /* group.c: tells the others @err, cancels the group's collectives, and frees it. */
 void group_free(struct memtug_group *group, int err);
 
-/* found.c: on failure it frees the group, and sets @culprit unless that is null. */
-int group_found(struct memtug_group *group, struct memtug_group **result, int *culprit);
+/* bootstrap.c: on failure it frees the group, and sets @failed_rank unless that is null. */
+int group_bootstrap(struct memtug_group *group, struct memtug_group **result, int *failed_rank);
 
 /* segment.c */
-void segments_close(struct groups *groups);
+void segments_close(struct coll_context *context);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Working out a group's nodes, seats and tree from its members' profiles. */
+/* Working out a group's nodes, local ranks and tree from its members' profiles. */
 #include <sched.h>
 #include <stdlib.h>
 
@@ -13,90 +13,87 @@ static bool shares_memory(const struct memtug_group *group, int rank)
 	return rank == group->rank || (peer && link_is_local(&peer->link));
 }
 
-void roster_profile(const struct memtug_group *group, struct profile *profile)
+void membership_profile(const struct memtug_group *group, struct member_profile *profile)
 {
 	const struct config *config = &group->endpoint->config;
-	const struct heritage *heritage = &group->heritage;
+	const struct group_attr *attr = &group->attr;
 	struct id_set cpus = { 0 };
 
 	sched_getaffinity(0, sizeof(cpus), (cpu_set_t *)&cpus);
-	*profile = (struct profile){
-		.oldest_layout = GROUP_LAYOUT_OLDEST,
-		.newest_layout = GROUP_LAYOUT_NEWEST,
-		.place = heritage->placed ? heritage->place : place_of("/sys", &cpus),
-		.staging = config->group_buffer_size,
+	*profile = (struct member_profile){
+		.place = attr->place_given ? attr->place : topology_place("/sys", &cpus),
+		.staging_size = config->group_buffer_size,
 		.map_threshold = config->group_map_threshold,
 		.first_cpu = ids_next(&cpus, 0),
 		.cpus = CPU_COUNT_S(sizeof(cpus), (cpu_set_t *)&cpus),
-		.crowded = heritage->crowded,
+		.oversubscribed = attr->oversubscribed,
 	};
 	while (!shares_memory(group, profile->neighbour))
 		profile->neighbour++;
 }
 
-static int settle_terms(struct memtug_group *group, const struct profile *profiles)
+static void agree_on_settings(struct memtug_group *group, const struct member_profile *profiles)
 {
-	group->staging = GROUP_BUFFER_MAX;
+	group->staging_size = GROUP_BUFFER_MAX;
 	for (int rank = 0; rank < group->size; rank++) {
-		const struct profile *profile = &profiles[rank];
+		const struct member_profile *profile = &profiles[rank];
 
-		if (profile->oldest_layout > GROUP_LAYOUT_NEWEST ||
-		    profile->newest_layout < GROUP_LAYOUT_OLDEST)
-			return fail(-EPROTONOSUPPORT, "member %d speaks group layouts %u to %u",
-				    rank, profile->oldest_layout, profile->newest_layout);
 		group->members[rank].place = profile->place;
-		group->staging = min_u64(group->staging,
-					 max_u64(profile->staging, GROUP_BUFFER_MIN));
+		group->staging_size = min_u64(group->staging_size,
+					      max_u64(profile->staging_size, GROUP_BUFFER_MIN));
 		group->map_threshold = max_u64(group->map_threshold, profile->map_threshold);
 	}
-	return 0;
 }
 
-/* At first @seated lists the leaders, and @first counts each node's members, one place on. */
-static void find_nodes(struct memtug_group *group, const struct profile *profiles)
+/*
+ * At first @ranks_by_node lists the leaders, and @node_start[n + 1] counts the members of node n.
+ */
+static void find_nodes(struct memtug_group *group, const struct member_profile *profiles)
 {
 	for (int rank = 0; rank < group->size; rank++) {
 		struct member *member = &group->members[rank];
 		int node = group->nodes - 1;
 
 		while (node >= 0 &&
-		       (profiles[group->seated[node]].neighbour != profiles[rank].neighbour ||
-			profiles[group->seated[node]].place.node != member->place.node))
+		       (profiles[group->ranks_by_node[node]].neighbour !=
+				profiles[rank].neighbour ||
+			profiles[group->ranks_by_node[node]].place.node != member->place.node))
 			node--;
 		if (node < 0) {
 			node = group->nodes++;
-			group->seated[node] = rank;
+			group->ranks_by_node[node] = rank;
 		}
 		member->node = node;
-		member->seat = group->first[node + 1]++;
-		group->widest = (int)max_u64(group->widest, member->seat + 1);
+		member->local_rank = group->node_start[node + 1]++;
+		group->max_local_size = (int)max_u64(group->max_local_size, member->local_rank + 1);
 		group->interleaved |= node != group->nodes - 1;
 	}
 	for (int node = 0; node < group->nodes; node++)
-		group->first[node + 1] += group->first[node];
+		group->node_start[node + 1] += group->node_start[node];
 	for (int rank = 0; rank < group->size; rank++)
-		group->seated[group->first[group->members[rank].node] + group->members[rank].seat] =
-			rank;
+		group->ranks_by_node[group->node_start[group->members[rank].node] +
+				     group->members[rank].local_rank] = rank;
 }
 
 /* Sets of CPUs are as good as always equal or apart, so the first stands for the set. */
-static bool is_crowded(const struct memtug_group *group, const struct profile *profiles)
+static bool is_oversubscribed(const struct memtug_group *group,
+			      const struct member_profile *profiles)
 {
 	for (int i = 0; i < group->local_size; i++) {
-		const struct profile *profile = &profiles[node_rank(group, group->node, i)];
-		int rivals = 0;
+		const struct member_profile *profile = &profiles[node_rank(group, group->node, i)];
+		int sharers = 0;
 
-		for (const struct profile *other = profiles; other < profiles + group->size;
+		for (const struct member_profile *other = profiles; other < profiles + group->size;
 		     other++)
-			rivals += other->neighbour == profile->neighbour &&
-				  other->first_cpu == profile->first_cpu;
-		if (profile->crowded || rivals > profile->cpus)
+			sharers += other->neighbour == profile->neighbour &&
+				   other->first_cpu == profile->first_cpu;
+		if (profile->oversubscribed || sharers > profile->cpus)
 			return true;
 	}
 	return false;
 }
 
-static int take_seats(struct memtug_group *group, struct memtug_place *places, int *parents)
+static int fill_locals(struct memtug_group *group, struct memtug_place *places, int *parents)
 {
 	int err;
 
@@ -106,63 +103,63 @@ static int take_seats(struct memtug_group *group, struct memtug_place *places, i
 
 		if (peer && !shares_memory(group, rank))
 			return fail(-EPROTO, "member %d claims to be on this node", rank);
-		group->seats[i].rank = rank;
-		group->seats[i].link = peer && i != group->seat ? &peer->link : NULL;
+		group->locals[i].rank = rank;
+		group->locals[i].link = peer && i != group->local_rank ? &peer->link : NULL;
 		places[i] = group->members[rank].place;
 	}
-	group->tree = group->nodes > 1 || !tree_is_needless(places, group->local_size);
+	group->tree = group->nodes > 1 || !tree_flat_is_faster(places, group->local_size);
 	err = tree_build(places, group->local_size, parents);
 	for (int i = 0; !err && i < group->local_size; i++) {
-		group->seats[i].parent = parents[i];
-		if (group->tree ? parents[i] == group->seat : i != group->seat)
+		group->locals[i].parent = parents[i];
+		if (group->tree ? parents[i] == group->local_rank : i != group->local_rank)
 			group->awaited[group->awaited_count++] = i;
 	}
 	return err;
 }
 
-static int seat_node(struct memtug_group *group)
+static int build_local_node(struct memtug_group *group)
 {
 	int count = node_size(group, group->node), err;
 	struct memtug_place *places = calloc(count, sizeof(*places));
 	int *parents = calloc(count, sizeof(*parents));
 
-	group->seats = calloc(count, sizeof(*group->seats));
+	group->locals = calloc(count, sizeof(*group->locals));
 	group->awaited = calloc(count, sizeof(*group->awaited));
-	group->local_size = group->seats ? count : 0;
-	err = places && parents && group->seats && group->awaited ?
-		      take_seats(group, places, parents) :
+	group->local_size = group->locals ? count : 0;
+	err = places && parents && group->locals && group->awaited ?
+		      fill_locals(group, places, parents) :
 		      fail_memory();
 	free(places);
 	free(parents);
 	return err;
 }
 
-/* An outbox or a result must have room for something from each member, or each pair, of a node. */
-static uint64_t least_staging(const struct memtug_group *group)
+/* A staging buffer must have room for something from each member, or each pair, of a node. */
+static uint64_t min_staging_size(const struct memtug_group *group)
 {
-	uint64_t widest = group->widest;
+	uint64_t max_local_size = group->max_local_size;
 
 	if (group->nodes == 1)
-		return widest * CACHE_LINE;
-	return widest * max_u64(widest, group->interleaved ? MEMTUG_WIDTH_MAX : 0);
+		return max_local_size * CACHE_LINE;
+	return max_local_size * max_u64(max_local_size, group->interleaved ? MEMTUG_WIDTH_MAX : 0);
 }
 
-int roster_build(struct memtug_group *group, const struct profile *profiles)
+int membership_build(struct memtug_group *group, const struct member_profile *profiles)
 {
-	int err = settle_terms(group, profiles);
+	int err;
 
-	if (err)
-		return err;
-	group->seated = calloc(group->size, sizeof(*group->seated));
-	group->first = calloc(group->size + 1, sizeof(*group->first));
+	agree_on_settings(group, profiles);
+	group->ranks_by_node = calloc(group->size, sizeof(*group->ranks_by_node));
+	group->node_start = calloc(group->size + 1, sizeof(*group->node_start));
 	group->inputs = calloc(group->size, sizeof(*group->inputs));
-	if (!group->seated || !group->first || !group->inputs)
+	if (!group->ranks_by_node || !group->node_start || !group->inputs)
 		return fail_memory();
 	find_nodes(group, profiles);
 	group->node = group->members[group->rank].node;
-	group->seat = group->members[group->rank].seat;
-	group->staging = align_up(max_u64(group->staging, least_staging(group)), GROUP_BUFFER_MIN);
-	err = seat_node(group);
-	group->crowded = !err && is_crowded(group, profiles);
+	group->local_rank = group->members[group->rank].local_rank;
+	group->staging_size = align_up(max_u64(group->staging_size, min_staging_size(group)),
+				       GROUP_BUFFER_MIN);
+	err = build_local_node(group);
+	group->oversubscribed = !err && is_oversubscribed(group, profiles);
 	return err;
 }

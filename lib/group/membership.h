@@ -1,29 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What members tell each other as they found a group, and what all then work out alike from it. */
+/* What members exchange as they bootstrap a group, and what all then work out alike from it. */
 #ifndef GROUP_MEMBERSHIP_H
 #define GROUP_MEMBERSHIP_H
 
 #include "group/group.h"
 
-/* Its size and its first two members are the same in every layout. */
-struct profile {
-	uint16_t oldest_layout;
-	uint16_t newest_layout;
-	int32_t neighbour; /* the lowest rank that it can share memory with */
+struct member_profile {
 	struct memtug_place place;
-	uint64_t staging;
+	uint64_t staging_size;
 	uint64_t map_threshold;
+	int32_t neighbour; /* the lowest rank that it can share memory with */
 	int32_t first_cpu;
 	int32_t cpus;
-	uint32_t crowded;
-	uint32_t reserved[3];
+	uint32_t oversubscribed;
 };
 
-_Static_assert(sizeof(struct profile) == 64, "a profile has no padding");
+_Static_assert(sizeof(struct member_profile) == 48, "a profile has no padding");
 
-void roster_profile(const struct memtug_group *group, struct profile *profile);
+void membership_profile(const struct memtug_group *group, struct member_profile *profile);
 
-/* Fills in nodes, seats, the tree and the sizes. On failure, group_free() releases what it made. */
-int roster_build(struct memtug_group *group, const struct profile *profiles);
+/* Fills in nodes, local ranks, the tree and the sizes. On failure, group_free() cleans up. */
+int membership_build(struct memtug_group *group, const struct member_profile *profiles);
 
 #endif

@@ -17,15 +17,15 @@ static bool is_alignment(uint64_t value)
 	return !(value & (value - 1)) && value <= PART_ALIGNMENT_MAX;
 }
 
-bool shape_is_sound(const struct shape *shape)
+bool part_layout_is_valid(const struct part_layout *layout)
 {
-	return shape->size && shape->size <= 2 * LENGTH_MAX + PART_ALIGNMENT_MAX &&
-	       !(shape->size % page_size()) && shape->alignment >= page_size() &&
-	       is_alignment(shape->alignment) && shape->length <= shape->control_offset &&
-	       range_within(shape->control_offset, shape->control_length, shape->size);
+	return layout->size && layout->size <= 2 * LENGTH_MAX + PART_ALIGNMENT_MAX &&
+	       !(layout->size % page_size()) && layout->alignment >= page_size() &&
+	       is_alignment(layout->alignment) && layout->length <= layout->control_offset &&
+	       range_within(layout->control_offset, layout->control_length, layout->size);
 }
 
-static void *reserve(uint64_t address, uint64_t size)
+static void *reserve_range(uint64_t address, uint64_t size)
 {
 	void *room = mmap((void *)(uintptr_t)address, size, PROT_NONE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -33,36 +33,36 @@ static void *reserve(uint64_t address, uint64_t size)
 	return room == MAP_FAILED ? NULL : room;
 }
 
-void *reserve_aligned(const struct shape *shape)
+void *part_reserve_aligned(const struct part_layout *layout)
 {
-	char *room = reserve(0, shape->size + shape->alignment);
-	uint64_t before = -(uintptr_t)room & (shape->alignment - 1);
+	char *room = reserve_range(0, layout->size + layout->alignment);
+	uint64_t before = -(uintptr_t)room & (layout->alignment - 1);
 
 	if (!room)
 		return NULL;
 	if (before)
 		munmap(room, before);
-	munmap(room + before + shape->size, shape->alignment - before);
+	munmap(room + before + layout->size, layout->alignment - before);
 	return room + before;
 }
 
-void *reserve_at(const struct shape *shape, uint64_t address)
+void *part_reserve_at(const struct part_layout *layout, uint64_t address)
 {
-	void *room = reserve(address, shape->size);
+	void *room = reserve_range(address, layout->size);
 
 	if (!room || (uintptr_t)room == address)
 		return room;
-	munmap(room, shape->size);
+	munmap(room, layout->size);
 	return NULL;
 }
 
 /* Processes fill their gaps from the top, so a random place in a wide one is probably free in all. */
-uint64_t propose_ceiling(void)
+uint64_t part_propose_ceiling(void)
 {
 	uint64_t gap = PROPOSAL_GAP, drop = 0;
 	void *room;
 
-	while (!(room = reserve(0, gap)) && gap > page_size())
+	while (!(room = reserve_range(0, gap)) && gap > page_size())
 		gap /= 2;
 	if (room)
 		munmap(room, gap);
@@ -80,8 +80,8 @@ int part_move(struct memtug_endpoint *endpoint, struct own_part *part, void *to)
 	return err;
 }
 
-static int read_shape(uint64_t length, const struct memtug_segment_options *options,
-		      struct shape *shape)
+static int read_layout(uint64_t length, const struct memtug_segment_options *options,
+		       struct part_layout *layout)
 {
 	if (options->flags & ~MEMTUG_SEGMENT_SAME_ADDRESS)
 		return fail(-EINVAL, "segment flags %#x are unknown", options->flags);
@@ -90,7 +90,7 @@ static int read_shape(uint64_t length, const struct memtug_segment_options *opti
 			    (uintmax_t)options->alignment);
 	if (length > LENGTH_MAX || options->control_length > LENGTH_MAX)
 		return fail(-ENOMEM, "the part is more than can be mapped");
-	*shape = (struct shape){
+	*layout = (struct part_layout){
 		.alignment = max_u64(options->alignment, page_size()),
 		.length = length,
 		.control_offset = align_up(length, page_size()),
@@ -99,12 +99,12 @@ static int read_shape(uint64_t length, const struct memtug_segment_options *opti
 	return 0;
 }
 
-static int allocate(struct memtug_endpoint *endpoint, const struct memtug_segment_options *options,
-		    struct own_part *part)
+static int part_allocate(struct memtug_endpoint *endpoint,
+			 const struct memtug_segment_options *options, struct own_part *part)
 {
 	struct heap *heap = &endpoint->registry.heap;
-	struct shape *shape = &part->shape;
-	struct block_kind kind = { .movable = options->flags || shape->alignment > page_size() };
+	struct part_layout *layout = &part->layout;
+	struct block_kind kind = { .movable = options->flags || layout->alignment > page_size() };
 	struct numa_policy policy;
 	const struct block *block;
 	void *base;
@@ -113,29 +113,29 @@ static int allocate(struct memtug_endpoint *endpoint, const struct memtug_segmen
 	if (err)
 		return err;
 	kind.policy = policy.mode ? &policy : NULL;
-	err = heap_alloc(heap, shape->control_offset + shape->control_length, &kind, &base);
+	err = heap_alloc(heap, layout->control_offset + layout->control_length, &kind, &base);
 	if (err)
 		return err;
 	block = heap_find(heap, base, 1);
 	part->base = base;
-	shape->size = block->length;
-	shape->alignment = max_u64(shape->alignment, block->arena->segment.page);
+	layout->size = block->length;
+	layout->alignment = max_u64(layout->alignment, block->arena->segment.page);
 	return 0;
 }
 
-static int align(struct memtug_endpoint *endpoint, struct own_part *part)
+static int part_align(struct memtug_endpoint *endpoint, struct own_part *part)
 {
 	void *room;
 	int err;
 
-	if (!((uintptr_t)part->base & (part->shape.alignment - 1)))
+	if (!((uintptr_t)part->base & (part->layout.alignment - 1)))
 		return 0;
-	room = reserve_aligned(&part->shape);
+	room = part_reserve_aligned(&part->layout);
 	if (!room)
 		return fail(-ENOMEM, "no addresses are left for the part");
 	err = part_move(endpoint, part, room);
 	if (err)
-		munmap(room, part->shape.size);
+		munmap(room, part->layout.size);
 	return err;
 }
 
@@ -155,9 +155,9 @@ int part_create(struct memtug_endpoint *endpoint, uint64_t length,
 	if (!part)
 		return fail(-ENOMEM, "no memory for a segment");
 	part->users = 1;
-	err = read_shape(length, &options, &part->shape) ?:
-		      allocate(endpoint, &options, part) ?:
-							   align(endpoint, part);
+	err = read_layout(length, &options, &part->layout)    ?:
+		      part_allocate(endpoint, &options, part) ?:
+								part_align(endpoint, part);
 	if (err) {
 		registry_free_memory(&endpoint->registry, part->base);
 		free(part);

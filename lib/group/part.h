@@ -13,7 +13,7 @@
 
 #define PART_ALIGNMENT_MAX (UINT64_C(1) << 30)
 
-struct shape {
+struct part_layout {
 	uint64_t size; /* of the block */
 	uint64_t alignment;
 	uint64_t length;
@@ -22,7 +22,7 @@ struct shape {
 };
 
 struct own_part {
-	struct shape shape;
+	struct part_layout layout;
 	char *base;
 	uint64_t users; /* segments */
 };
@@ -37,13 +37,13 @@ int part_put(struct memtug_endpoint *endpoint, struct own_part *part);
 
 int part_move(struct memtug_endpoint *endpoint, struct own_part *part, void *to);
 
-bool shape_is_sound(const struct shape *shape);
+bool part_layout_is_valid(const struct part_layout *layout);
 
 /* Each reserves addresses for a part, or returns null. Release them with munmap() or a move. */
-void *reserve_aligned(const struct shape *shape);
-void *reserve_at(const struct shape *shape, uint64_t address);
+void *part_reserve_aligned(const struct part_layout *layout);
+void *part_reserve_at(const struct part_layout *layout, uint64_t address);
 
-/* An address below which this process, and probably the others, have room. */
-uint64_t propose_ceiling(void);
+/* Proposes an address below which this process, and probably the others, have room. */
+uint64_t part_propose_ceiling(void);
 
 #endif

@@ -2,8 +2,8 @@
 /*
  * Segments: every member's part, mapped in every member of its node.
  *
- * Making one is a series of steps. After each the members exchange reports, each of which starts
- * with how that member fared. So all go on, or all stop with the same error.
+ * Creating one is a series of steps. After each, an allgather tells every member how the others
+ * fared. So all go on, or all stop with the same error.
  */
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -16,19 +16,19 @@
 
 #define ADDRESS_ATTEMPTS 32
 
-struct report_card {
+struct part_status {
 	int32_t error;
 	uint32_t flags;
 	uint64_t ceiling; /* its proposal for the next attempt at common addresses */
-	struct shape shape;
-	struct rkey_wire key;
+	struct part_layout layout;
+	struct rkey_wire rkey;
 };
 
 struct part {
 	char *base; /* null on another node */
-	struct shape shape;
+	struct part_layout layout;
 	struct mapping mapping;
-	void *room; /* addresses that it has yet to be moved to */
+	void *reserved; /* addresses that it has yet to be moved to */
 };
 
 struct memtug_segment {
@@ -39,223 +39,223 @@ struct memtug_segment {
 	struct part parts[];
 };
 
-struct assembly {
+struct segment_setup {
 	struct memtug_group *group;
-	enum purpose purpose;
+	enum coll_purpose purpose;
 	struct memtug_segment *segment;
-	struct report_card mine;
-	struct report_card *cards;
+	struct part_status mine;
+	struct part_status *all;
 	int rank; /* whose part is being mapped */
 };
 
 /* Some numbers are no errno, and some would tell the caller that the call goes on. */
-static bool is_plausible(int err)
+static bool is_final_errno(int err)
 {
 	return err < 0 && err >= -EHWPOISON && err != -EINPROGRESS && err != -EAGAIN &&
 	       err != -ETIMEDOUT;
 }
 
 /* Tells all how this member has fared, and returns the first error of any. */
-static int confer(struct assembly *assembly, int err)
+static int setup_exchange_status(struct segment_setup *setup, int err)
 {
 	char text[ERROR_TEXT_MAX];
-	int broken;
+	int aborted;
 
 	memcpy(text, memtug_last_error(), sizeof(text));
-	assembly->mine.error = err;
-	broken = group_confer(assembly->group, assembly->purpose, &assembly->mine, assembly->cards,
-			      sizeof(assembly->mine));
-	if (broken)
-		return broken;
-	for (int rank = 0; rank < assembly->group->size; rank++) {
-		int theirs = assembly->cards[rank].error;
+	setup->mine.error = err;
+	aborted = coll_internal_allgather(setup->group, setup->purpose, &setup->mine, setup->all,
+					  sizeof(setup->mine));
+	if (aborted)
+		return aborted;
+	for (int rank = 0; rank < setup->group->size; rank++) {
+		int theirs = setup->all[rank].error;
 
-		if (theirs && rank == assembly->group->rank)
+		if (theirs && rank == setup->group->rank)
 			return fail(err, "%s", text);
 		if (theirs)
-			return fail(is_plausible(theirs) ? theirs : -EPROTO,
+			return fail(is_final_errno(theirs) ? theirs : -EPROTO,
 				    "member %d could not make or map a part: %s", rank,
 				    error_name(theirs));
 	}
 	return 0;
 }
 
-static bool is_near(const struct assembly *assembly, int rank)
+static bool is_on_this_node(const struct segment_setup *setup, int rank)
 {
-	return assembly->group->members[rank].node == assembly->group->node;
+	return setup->group->members[rank].node == setup->group->node;
 }
 
-/* All have the same cards, so all come to the same verdict. */
-static int read_shapes(struct assembly *assembly)
+/* All have the same table, so all come to the same verdict. */
+static int read_layouts(struct segment_setup *setup)
 {
-	for (int rank = 0; rank < assembly->group->size; rank++) {
-		const struct report_card *card = &assembly->cards[rank];
+	for (int rank = 0; rank < setup->group->size; rank++) {
+		const struct part_status *status = &setup->all[rank];
 
-		if (card->flags != assembly->mine.flags)
+		if (status->flags != setup->mine.flags)
 			return fail(-EINVAL, "member %d has other segment flags than member %d",
-				    rank, assembly->group->rank);
-		assembly->segment->parts[rank].shape = card->shape;
+				    rank, setup->group->rank);
+		setup->segment->parts[rank].layout = status->layout;
 	}
 	return 0;
 }
 
-static void release_rooms(struct memtug_segment *segment)
+static void release_reservations(struct memtug_segment *segment)
 {
 	for (struct part *part = segment->parts; part < segment->parts + segment->size; part++) {
-		if (part->room)
-			munmap(part->room, part->shape.size);
-		part->room = NULL;
+		if (part->reserved)
+			munmap(part->reserved, part->layout.size);
+		part->reserved = NULL;
 	}
 }
 
-static int check_shape(const struct assembly *assembly, int rank)
+static int check_layout(const struct segment_setup *setup, int rank)
 {
-	if (shape_is_sound(&assembly->segment->parts[rank].shape))
+	if (part_layout_is_valid(&setup->segment->parts[rank].layout))
 		return 0;
-	return fail(-EPROTO, "member %d's part is misshapen", rank);
+	return fail(-EPROTO, "member %d's part is malformed", rank);
 }
 
-static int reserve_rooms(struct assembly *assembly, uint64_t ceiling)
+static int reserve_addresses(struct segment_setup *setup, uint64_t ceiling)
 {
-	for (int rank = assembly->group->size - 1; rank >= 0; rank--) {
-		struct part *part = &assembly->segment->parts[rank];
+	for (int rank = setup->group->size - 1; rank >= 0; rank--) {
+		struct part *part = &setup->segment->parts[rank];
 
-		if (!is_near(assembly, rank))
+		if (!is_on_this_node(setup, rank))
 			continue;
-		if (check_shape(assembly, rank))
+		if (check_layout(setup, rank))
 			return -EPROTO;
-		ceiling = align_down(ceiling - part->shape.size, part->shape.alignment);
-		part->room = reserve_at(&part->shape, ceiling);
-		if (!part->room)
+		ceiling = align_down(ceiling - part->layout.size, part->layout.alignment);
+		part->reserved = part_reserve_at(&part->layout, ceiling);
+		if (!part->reserved)
 			return fail(-EADDRNOTAVAIL, "no addresses are free in every member");
 	}
 	return 0;
 }
 
 /* The members take turns to propose. */
-static int agree_on_addresses(struct assembly *assembly)
+static int agree_on_addresses(struct segment_setup *setup)
 {
 	int err = -EADDRNOTAVAIL;
 
 	for (int i = 0; i < ADDRESS_ATTEMPTS && err == -EADDRNOTAVAIL; i++) {
-		release_rooms(assembly->segment);
-		assembly->mine.ceiling = propose_ceiling();
-		err = confer(assembly,
-			     reserve_rooms(assembly,
-					   assembly->cards[i % assembly->group->size].ceiling));
+		release_reservations(setup->segment);
+		setup->mine.ceiling = part_propose_ceiling();
+		err = setup_exchange_status(
+			setup,
+			reserve_addresses(setup, setup->all[i % setup->group->size].ceiling));
 	}
 	return err;
 }
 
-static int offer(struct assembly *assembly, struct memtug_region **region)
+static int export_own_part(struct segment_setup *setup, struct memtug_region **region)
 {
-	struct memtug_segment *segment = assembly->segment;
-	struct part *part = &segment->parts[assembly->group->rank];
-	int err = part->room ? part_move(segment->endpoint, segment->own, part->room) : 0;
+	struct memtug_segment *segment = setup->segment;
+	struct part *part = &segment->parts[setup->group->rank];
+	int err = part->reserved ? part_move(segment->endpoint, segment->own, part->reserved) : 0;
 
 	if (err)
 		return err;
-	part->room = NULL;
+	part->reserved = NULL;
 	part->base = segment->own->base;
-	return mapping_offer(segment->endpoint, part->base, part->shape.size, true, region,
-			     &assembly->mine.key);
+	return mapping_export(segment->endpoint, part->base, part->layout.size, true, region,
+			      &setup->mine.rkey);
 }
 
-static int try_to_map(const struct assembly *assembly)
+static int try_to_map(const struct segment_setup *setup)
 {
-	return mapping_make(&assembly->segment->parts[assembly->rank].mapping,
-			    assembly->group->members[assembly->rank].peer,
-			    &assembly->cards[assembly->rank].key);
+	return mapping_make(&setup->segment->parts[setup->rank].mapping,
+			    setup->group->members[setup->rank].peer, &setup->all[setup->rank].rkey);
 }
 
-static bool mapping_over(const void *assembly)
+static bool mapping_done(const void *setup)
 {
-	return try_to_map(assembly) != -EINPROGRESS;
+	return try_to_map(setup) != -EINPROGRESS;
 }
 
-/* A window that others use has been put in its place before, and must stay there. */
+/* A mapping that has other users was put in its place before, and must stay there. */
 static int put_in_place(struct part *part, int rank)
 {
-	struct map_entry *window = part->mapping.rkey.map;
+	struct map_entry *entry = part->mapping.rkey.map;
 	int err;
 
 	part->base = mapping_address(&part->mapping);
-	if (!part->room && (window->users > 1 || !((uintptr_t)part->base % part->shape.alignment)))
+	if (!part->reserved &&
+	    (entry->users > 1 || !((uintptr_t)part->base % part->layout.alignment)))
 		return 0;
-	if (window->users > 1 || window->view.base != part->base ||
-	    window->view.size != part->shape.size)
+	if (entry->users > 1 || entry->view.base != part->base ||
+	    entry->view.size != part->layout.size)
 		return fail(-EPROTO, "member %d's part cannot be moved", rank);
-	if (!part->room)
-		part->room = reserve_aligned(&part->shape);
-	if (!part->room)
+	if (!part->reserved)
+		part->reserved = part_reserve_aligned(&part->layout);
+	if (!part->reserved)
 		return fail(-ENOMEM, "no addresses are left for member %d's part", rank);
-	err = mapping_move(&window->view.base, window->view.size, part->room);
+	err = mapping_move(&entry->view.base, entry->view.size, part->reserved);
 	if (!err) {
-		part->base = part->room;
-		part->room = NULL;
+		part->base = part->reserved;
+		part->reserved = NULL;
 	}
 	return err;
 }
 
-static int map_part(struct assembly *assembly)
+static int map_part(struct segment_setup *setup)
 {
-	struct memtug_group *group = assembly->group;
-	struct part *part = &assembly->segment->parts[assembly->rank];
-	const struct rkey_wire *key = &assembly->cards[assembly->rank].key;
-	int err = check_shape(assembly, assembly->rank);
+	struct memtug_group *group = setup->group;
+	struct part *part = &setup->segment->parts[setup->rank];
+	const struct rkey_wire *rkey = &setup->all[setup->rank].rkey;
+	int err = check_layout(setup, setup->rank);
 
 	if (err)
 		return err;
-	if (key->length != part->shape.size || !key->arena.inode || key->flags ||
-	    !(key->access & MEMTUG_ACCESS_WRITE))
-		return fail(-EPROTO, "member %d's key does not fit its part", assembly->rank);
-	if (!mapping_over(assembly))
-		groups_wait(group, group->heritage.timeout_ms, mapping_over, assembly);
-	err = try_to_map(assembly);
+	if (rkey->length != part->layout.size || !rkey->arena.inode || rkey->flags ||
+	    !(rkey->access & MEMTUG_ACCESS_WRITE))
+		return fail(-EPROTO, "member %d's rkey does not fit its part", setup->rank);
+	if (!mapping_done(setup))
+		group_wait(group, group->attr.timeout_ms, mapping_done, setup);
+	err = try_to_map(setup);
 	if (err == -EINPROGRESS)
-		return group_break(
-			group, fail(-ETIME, "waited too long for member %d's part", assembly->rank),
-			assembly->rank);
-	return err ? err : put_in_place(part, assembly->rank);
+		return group_abort(
+			group, fail(-ETIME, "waited too long for member %d's part", setup->rank),
+			setup->rank);
+	return err ? err : put_in_place(part, setup->rank);
 }
 
-static int map_parts(struct assembly *assembly)
+static int map_parts(struct segment_setup *setup)
 {
 	int err = 0;
 
-	for (assembly->rank = 0; !err && assembly->rank < assembly->group->size; assembly->rank++)
-		if (assembly->rank != assembly->group->rank && is_near(assembly, assembly->rank))
-			err = map_part(assembly);
+	for (setup->rank = 0; !err && setup->rank < setup->group->size; setup->rank++)
+		if (setup->rank != setup->group->rank && is_on_this_node(setup, setup->rank))
+			err = map_part(setup);
 	return err;
 }
 
 /* @err is how the making of this member's own part went. */
-static int assemble(struct assembly *assembly, int err)
+static int setup_run(struct segment_setup *setup, int err)
 {
 	struct memtug_region *region = NULL;
 
 	if (!err)
-		assembly->mine.shape = assembly->segment->own->shape;
-	if (assembly->mine.flags & MEMTUG_SEGMENT_SAME_ADDRESS)
-		assembly->mine.ceiling = propose_ceiling();
-	err = confer(assembly, err) ?: read_shapes(assembly);
-	if (!err && (assembly->mine.flags & MEMTUG_SEGMENT_SAME_ADDRESS))
-		err = agree_on_addresses(assembly);
+		setup->mine.layout = setup->segment->own->layout;
+	if (setup->mine.flags & MEMTUG_SEGMENT_SAME_ADDRESS)
+		setup->mine.ceiling = part_propose_ceiling();
+	err = setup_exchange_status(setup, err) ?: read_layouts(setup);
+	if (!err && (setup->mine.flags & MEMTUG_SEGMENT_SAME_ADDRESS))
+		err = agree_on_addresses(setup);
 	if (!err)
-		err = confer(assembly, offer(assembly, &region));
+		err = setup_exchange_status(setup, export_own_part(setup, &region));
 	if (!err)
-		err = confer(assembly, map_parts(assembly));
+		err = setup_exchange_status(setup, map_parts(setup));
 	registry_remove(region);
 	return err;
 }
 
-static int destroy(struct memtug_segment *segment)
+static int segment_free(struct memtug_segment *segment)
 {
 	int err = part_put(segment->endpoint, segment->own);
 
 	if (err)
 		return err;
-	release_rooms(segment);
+	release_reservations(segment);
 	for (int rank = 0; rank < segment->size; rank++)
 		mapping_release(&segment->parts[rank].mapping, segment->endpoint, false);
 	list_remove(&segment->node);
@@ -263,39 +263,39 @@ static int destroy(struct memtug_segment *segment)
 	return 0;
 }
 
-/* If this fails, the member cannot even report that it has, so it breaks the group. */
-static int begin(struct assembly *assembly, struct memtug_segment **result)
+/* If this fails, the member cannot even report that it has, so it aborts the group. */
+static int setup_begin(struct segment_setup *setup, struct memtug_segment **result)
 {
-	struct memtug_group *group = assembly->group;
+	struct memtug_group *group = setup->group;
 	struct memtug_segment *segment;
 
 	if (endpoint_in_callback(group->endpoint))
 		return fail_in_callback();
 	if (!result)
-		return group_refuse(group, fail_null("result pointer"));
+		return group_fail_start(group, fail_null("result pointer"));
 	segment = calloc(1, sizeof(*segment) + group->size * sizeof(struct part));
-	assembly->cards = calloc(group->size, sizeof(*assembly->cards));
-	if (!segment || !assembly->cards) {
+	setup->all = calloc(group->size, sizeof(*setup->all));
+	if (!segment || !setup->all) {
 		free(segment);
-		free(assembly->cards);
-		return group_refuse(group, fail(-ENOMEM, "no memory for a segment"));
+		free(setup->all);
+		return group_fail_start(group, fail(-ENOMEM, "no memory for a segment"));
 	}
 	segment->endpoint = group->endpoint;
 	segment->size = group->size;
 	list_init(&segment->node);
-	list_append(&group_context_of(group->groups)->segments, &segment->node);
-	assembly->segment = segment;
+	list_append(&group_context_of(group->context)->segments, &segment->node);
+	setup->segment = segment;
 	return 0;
 }
 
-static int finish(struct assembly *assembly, int err, struct memtug_segment **result)
+static int setup_finish(struct segment_setup *setup, int err, struct memtug_segment **result)
 {
-	err = assemble(assembly, err);
-	free(assembly->cards);
+	err = setup_run(setup, err);
+	free(setup->all);
 	if (err)
-		destroy(assembly->segment);
+		segment_free(setup->segment);
 	else
-		*result = assembly->segment;
+		*result = setup->segment;
 	return err;
 }
 
@@ -303,38 +303,38 @@ int memtug_segment_create(struct memtug_group *group, uint64_t length,
 			  const struct memtug_segment_options *options,
 			  struct memtug_segment **result)
 {
-	struct assembly assembly = { .group = group, .purpose = PURPOSE_SEGMENT };
+	struct segment_setup setup = { .group = group, .purpose = PURPOSE_SEGMENT };
 	int err;
 
 	if (!group)
 		return fail_null("group");
 	guard_endpoint(group->endpoint);
-	err = begin(&assembly, result);
+	err = setup_begin(&setup, result);
 	if (err)
 		return err;
-	err = part_create(group->endpoint, length, options, &assembly.mine.flags,
-			  &assembly.segment->own);
-	return finish(&assembly, err, result);
+	err = part_create(group->endpoint, length, options, &setup.mine.flags, &setup.segment->own);
+	return setup_finish(&setup, err, result);
 }
 
 int memtug_segment_share(struct memtug_group *group, struct memtug_segment *from,
 			 struct memtug_segment **result)
 {
-	struct assembly assembly = { .group = group, .purpose = PURPOSE_SHARE };
+	struct segment_setup setup = { .group = group, .purpose = PURPOSE_SHARE };
 	int err;
 
 	if (!group)
 		return fail_null("group");
 	guard_endpoint(group->endpoint);
-	err = begin(&assembly, result);
+	err = setup_begin(&setup, result);
 	if (err)
 		return err;
 	if (!from || from->endpoint != group->endpoint)
-		return finish(&assembly,
-			      fail(-EINVAL, "the segment is not of the group's endpoint"), result);
-	assembly.segment->own = from->own;
+		return setup_finish(&setup,
+				    fail(-EINVAL, "the segment is not of the group's endpoint"),
+				    result);
+	setup.segment->own = from->own;
 	from->own->users++;
-	return finish(&assembly, 0, result);
+	return setup_finish(&setup, 0, result);
 }
 
 int memtug_segment_destroy(struct memtug_segment *segment)
@@ -342,13 +342,13 @@ int memtug_segment_destroy(struct memtug_segment *segment)
 	if (!segment || registry_inherited(&segment->endpoint->registry))
 		return 0;
 	guard_endpoint(segment->endpoint);
-	return destroy(segment);
+	return segment_free(segment);
 }
 
-void segments_close(struct groups *groups)
+void segments_close(struct coll_context *context)
 {
-	list_for_each(node, &group_context_of(groups)->segments)
-		destroy(container_of(node, struct memtug_segment, node));
+	list_for_each(node, &group_context_of(context)->segments)
+		segment_free(container_of(node, struct memtug_segment, node));
 }
 
 int memtug_segment_part(const struct memtug_segment *segment, int rank, struct memtug_part *info)
@@ -364,9 +364,9 @@ int memtug_segment_part(const struct memtug_segment *segment, int rank, struct m
 	if (!part->base)
 		return fail(-EREMOTE, "member %d is on another node", rank);
 	result.data = part->base;
-	result.length = part->shape.length;
-	result.control = part->base + part->shape.control_offset;
-	result.control_length = part->shape.control_length;
+	result.length = part->layout.length;
+	result.control = part->base + part->layout.control_offset;
+	result.control_length = part->layout.control_length;
 	return abi_write(info, &result, sizeof(result),
 			 size_through(struct memtug_part, control_length));
 }

@@ -50,7 +50,7 @@ static int numa_of(const char *sysfs, const struct id_set *cpus)
 	return PLACE_SEVERAL;
 }
 
-struct memtug_place place_of(const char *sysfs, const struct id_set *cpus)
+struct memtug_place topology_place(const char *sysfs, const struct id_set *cpus)
 {
 	int cpu = ids_next(cpus, 0);
 	struct id_set package;
@@ -66,7 +66,8 @@ struct memtug_place place_of(const char *sysfs, const struct id_set *cpus)
 }
 
 /* A cache that spans NUMA nodes, as under sub-NUMA clustering, counts as one for each. */
-static bool together(const struct memtug_place *a, const struct memtug_place *b, enum level level)
+static bool same_domain(const struct memtug_place *a, const struct memtug_place *b,
+			enum level level)
 {
 	return (level > LEVEL_PACKAGE || a->package == b->package) &&
 	       (level > LEVEL_NUMA || a->numa == b->numa) &&
@@ -74,15 +75,15 @@ static bool together(const struct memtug_place *a, const struct memtug_place *b,
 }
 
 /* Puts the subtrees that are together with the one at @heads[0] beneath it, breadth first. */
-static void adopt(const struct memtug_place *places, int count, int *parents, int *heads,
-		  enum level level)
+static void tree_attach_level(const struct memtug_place *places, int count, int *parents,
+			      int *heads, enum level level)
 {
-	int adopted = 0;
+	int attached = 0;
 
 	for (int i = heads[0] + 1; i < count; i++) {
-		if (parents[i] == NO_PARENT && together(&places[heads[0]], &places[i], level)) {
-			parents[i] = heads[adopted / TREE_RADIX];
-			heads[++adopted] = i;
+		if (parents[i] == NO_PARENT && same_domain(&places[heads[0]], &places[i], level)) {
+			parents[i] = heads[attached / TREE_RADIX];
+			heads[++attached] = i;
 		}
 	}
 }
@@ -98,17 +99,17 @@ int tree_build(const struct memtug_place *places, int count, int *parents)
 	for (enum level level = LEVEL_CACHE; level <= LEVEL_NODE; level++)
 		for (heads[0] = 0; heads[0] < count; heads[0]++)
 			if (parents[heads[0]] == NO_PARENT)
-				adopt(places, count, parents, heads, level);
+				tree_attach_level(places, count, parents, heads, level);
 	free(heads);
 	return 0;
 }
 
-bool tree_is_needless(const struct memtug_place *places, int count)
+bool tree_flat_is_faster(const struct memtug_place *places, int count)
 {
 	if (count <= FLAT_ANYWHERE || count > TREE_RADIX)
 		return count <= FLAT_ANYWHERE;
 	for (int i = 1; i < count; i++)
-		if (!together(&places[0], &places[i], LEVEL_CACHE))
+		if (!same_domain(&places[0], &places[i], LEVEL_CACHE))
 			return false;
 	return true;
 }

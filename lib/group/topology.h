@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Where on its machine a member runs, and the tree that keeps flags close to home. */
+/* Where on its machine a member runs, and a fan-in tree that follows the caches and NUMA nodes. */
 #ifndef GROUP_TOPOLOGY_H
 #define GROUP_TOPOLOGY_H
 
@@ -14,7 +14,7 @@
 #define TREE_RADIX 8
 
 /* Finds what all of @cpus share, from the files under @sysfs. What it cannot read is "several". */
-struct memtug_place place_of(const char *sysfs, const struct id_set *cpus);
+struct memtug_place topology_place(const char *sysfs, const struct id_set *cpus);
 
 /*
  * Gives each of @count members of one node a parent with a lower index. Members that share a cache
@@ -23,6 +23,6 @@ struct memtug_place place_of(const char *sysfs, const struct id_set *cpus);
 int tree_build(const struct memtug_place *places, int count, int *parents);
 
 /* Whether it is faster for each member to read every other's flag than to go up and down a tree. */
-bool tree_is_needless(const struct memtug_place *places, int count);
+bool tree_flat_is_faster(const struct memtug_place *places, int count);
 
 #endif

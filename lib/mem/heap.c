@@ -35,7 +35,7 @@ static int arena_create(struct heap *heap, uint64_t size, unsigned int flags, bo
 	if (!arena)
 		return fail(-ENOMEM, "no memory for an arena");
 	arena->sealed = !(flags & SEGMENT_PEERS_WRITE);
-	err = segment_create(&arena->segment, arena->sealed ? "memtug-board" : "memtug-memory",
+	err = segment_create(&arena->segment, arena->sealed ? "memtug-ctrl" : "memtug-memory",
 			     size, flags);
 	if (err) {
 		free(arena);

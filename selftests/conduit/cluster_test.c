@@ -164,7 +164,7 @@ static void form_group(struct node *node, void *arg)
 
 static int run_one(struct memtug_group *members, enum memtug_collective_kind kind, uint64_t count)
 {
-	return drill_run(&(struct drill){ .group = members, .kind = kind, .count = count });
+	return coll_case_run(&(struct coll_case){ .group = members, .kind = kind, .count = count });
 }
 
 static void run_collectives(struct node *node, void *arg)
@@ -172,7 +172,7 @@ static void run_collectives(struct node *node, void *arg)
 	struct memtug_part part = { .size = sizeof(part) };
 	struct memtug_segment *segment;
 
-	drill_all(group, 5, NULL);
+	coll_case_run_all(group, 5, NULL);
 	MUST(run_one(group, MEMTUG_ALLREDUCE, 100000));
 	MUST(run_one(group, MEMTUG_BROADCAST, 100000));
 	MUST(memtug_segment_create(group, KIB, NULL, &segment));

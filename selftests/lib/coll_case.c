@@ -9,52 +9,52 @@
 #define MARGIN 68 /* bytes around each buffer, which also keep it from being aligned */
 #define FILLER 0x5a
 
-static bool is(const struct drill *drill, enum memtug_collective_kind kind)
+static bool case_is(const struct coll_case *cc, enum memtug_collective_kind kind)
 {
-	return drill->kind == kind;
+	return cc->kind == kind;
 }
 
-static bool reduces(const struct drill *drill)
+static bool case_reduces(const struct coll_case *cc)
 {
-	return is(drill, MEMTUG_REDUCE) || is(drill, MEMTUG_ALLREDUCE) ||
-	       is(drill, MEMTUG_REDUCE_SCATTER);
+	return case_is(cc, MEMTUG_REDUCE) || case_is(cc, MEMTUG_ALLREDUCE) ||
+	       case_is(cc, MEMTUG_REDUCE_SCATTER);
 }
 
-static int blocks_sent(const struct drill *drill, int rank, int size)
+static int blocks_sent(const struct coll_case *cc, int rank, int size)
 {
-	if (is(drill, MEMTUG_BARRIER) ||
-	    ((is(drill, MEMTUG_BROADCAST) || is(drill, MEMTUG_SCATTER)) && rank != drill->root))
+	if (case_is(cc, MEMTUG_BARRIER) ||
+	    ((case_is(cc, MEMTUG_BROADCAST) || case_is(cc, MEMTUG_SCATTER)) && rank != cc->root))
 		return 0;
-	return is(drill, MEMTUG_SCATTER) || is(drill, MEMTUG_ALLTOALL) ||
-			       is(drill, MEMTUG_REDUCE_SCATTER) ?
+	return case_is(cc, MEMTUG_SCATTER) || case_is(cc, MEMTUG_ALLTOALL) ||
+			       case_is(cc, MEMTUG_REDUCE_SCATTER) ?
 		       size :
 		       1;
 }
 
-static int blocks_received(const struct drill *drill, int rank, int size)
+static int blocks_received(const struct coll_case *cc, int rank, int size)
 {
-	if (is(drill, MEMTUG_BARRIER) || (is(drill, MEMTUG_BROADCAST) && rank == drill->root) ||
-	    ((is(drill, MEMTUG_REDUCE) || is(drill, MEMTUG_GATHER)) && rank != drill->root))
+	if (case_is(cc, MEMTUG_BARRIER) || (case_is(cc, MEMTUG_BROADCAST) && rank == cc->root) ||
+	    ((case_is(cc, MEMTUG_REDUCE) || case_is(cc, MEMTUG_GATHER)) && rank != cc->root))
 		return 0;
-	return is(drill, MEMTUG_GATHER) || is(drill, MEMTUG_ALLGATHER) ||
-			       is(drill, MEMTUG_ALLTOALL) ?
+	return case_is(cc, MEMTUG_GATHER) || case_is(cc, MEMTUG_ALLGATHER) ||
+			       case_is(cc, MEMTUG_ALLTOALL) ?
 		       size :
 		       1;
 }
 
-static uint32_t seed_of(const struct drill *drill, uint64_t index)
+static uint32_t element_hash(const struct coll_case *cc, uint64_t index)
 {
-	return (uint32_t)((index + 1) * 0x9e3779b97f4a7c15 >> 29) + drill->salt * 0x85ebca6b;
+	return (uint32_t)((index + 1) * 0x9e3779b97f4a7c15 >> 29) + cc->salt * 0x85ebca6b;
 }
 
 /* Element @index of a rank's whole send buffer. It is odd, and linear in the rank. */
-static uint32_t input(const struct drill *drill, int rank, uint64_t index)
+static uint32_t input_word(const struct coll_case *cc, int rank, uint64_t index)
 {
-	return (seed_of(drill, index) | 1) * (2 * rank + 1);
+	return (element_hash(cc, index) | 1) * (2 * rank + 1);
 }
 
 /* The halves of a word are a and b of the map x -> ax + b. This applies @left, and then @right. */
-static uint32_t compose(uint32_t left, uint32_t right)
+static uint32_t compose_affine(uint32_t left, uint32_t right)
 {
 	uint32_t a = (left & 0xffff) * (right & 0xffff), b = (left >> 16) * (right & 0xffff);
 
@@ -65,111 +65,110 @@ static void compose_all(void *left, const void *right, uint64_t count, void *arg
 {
 	CHECK(arg == compose_all);
 	for (uint64_t i = 0; i < count; i++)
-		((uint32_t *)left)[i] = compose(((uint32_t *)left)[i],
-						((const uint32_t *)right)[i]);
+		((uint32_t *)left)[i] = compose_affine(((uint32_t *)left)[i],
+						       ((const uint32_t *)right)[i]);
 }
 
-static uint32_t expected(const struct drill *drill, int rank, int size, int block, uint64_t i)
+static uint32_t expected_word(const struct coll_case *cc, int rank, int size, int block, uint64_t i)
 {
-	bool dealt = blocks_sent(drill, drill->root, size) > 1;
-	uint64_t index = dealt ? rank * drill->count + i : i;
-	uint32_t result = input(drill, 0, index);
+	bool dealt = blocks_sent(cc, cc->root, size) > 1;
+	uint64_t index = dealt ? rank * cc->count + i : i;
+	uint32_t result = input_word(cc, 0, index);
 
-	if (!reduces(drill))
-		return input(drill,
-			     is(drill, MEMTUG_BROADCAST) || is(drill, MEMTUG_SCATTER) ?
-				     drill->root :
-				     block,
-			     index);
-	if (!drill->ordered)
+	if (!case_reduces(cc))
+		return input_word(cc,
+				  case_is(cc, MEMTUG_BROADCAST) || case_is(cc, MEMTUG_SCATTER) ?
+					  cc->root :
+					  block,
+				  index);
+	if (!cc->ordered)
 		return result * size * size;
 	for (int other = 1; other < size; other++)
-		result = compose(result, input(drill, other, index));
+		result = compose_affine(result, input_word(cc, other, index));
 	return result;
 }
 
-void drill_prepare(struct drill *drill)
+void coll_case_prepare(struct coll_case *cc)
 {
-	int rank = memtug_group_rank(drill->group), size = memtug_group_size(drill->group);
-	uint64_t block = drill->count * sizeof(uint32_t);
-	uint64_t sent = blocks_sent(drill, rank, size) * block;
-	uint64_t received = blocks_received(drill, rank, size) * block;
+	int rank = memtug_group_rank(cc->group), size = memtug_group_size(cc->group);
+	uint64_t block = cc->count * sizeof(uint32_t);
+	uint64_t sent = blocks_sent(cc, rank, size) * block;
+	uint64_t received = blocks_received(cc, rank, size) * block;
 	char *send, *receive;
 
-	drill->length = sent + received + 3 * MARGIN;
-	if (drill->allocator)
-		MUST(memtug_memory_alloc(drill->allocator, drill->length, NULL,
-					 (void **)&drill->memory));
+	cc->length = sent + received + 3 * MARGIN;
+	if (cc->allocator)
+		MUST(memtug_memory_alloc(cc->allocator, cc->length, NULL, (void **)&cc->memory));
 	else
-		drill->memory = malloc(drill->length);
-	CHECK(drill->memory);
-	memset(drill->memory, FILLER, drill->length);
-	send = drill->memory + MARGIN;
+		cc->memory = malloc(cc->length);
+	CHECK(cc->memory);
+	memset(cc->memory, FILLER, cc->length);
+	send = cc->memory + MARGIN;
 	receive = send + sent + MARGIN;
-	if (drill->in_place && sent && received) {
+	if (cc->in_place && sent && received) {
 		receive = sent > received ? send + rank * block : send;
 		send += received > sent ? rank * block : 0;
 	}
 	for (uint64_t i = 0; i < sent / sizeof(uint32_t); i++)
-		((uint32_t *)send)[i] = input(drill, rank, i);
-	drill->args = (struct memtug_collective){
-		.size = sizeof(drill->args),
-		.kind = drill->kind,
+		((uint32_t *)send)[i] = input_word(cc, rank, i);
+	cc->args = (struct memtug_collective){
+		.size = sizeof(cc->args),
+		.kind = cc->kind,
 		.send = sent ? send : NULL,
 		.receive = received ? receive : NULL,
-		.count = drill->count,
+		.count = cc->count,
 		.type = MEMTUG_UINT32,
-		.reduction = drill->ordered ? MEMTUG_USER : MEMTUG_SUM,
-		.root = drill->root,
+		.reduction = cc->ordered ? MEMTUG_USER : MEMTUG_SUM,
+		.root = cc->root,
 		.combine = compose_all,
 		.combine_arg = compose_all,
 	};
 }
 
-static void check_word(const struct drill *drill, const char *what, uint32_t *word, uint32_t wanted)
+static void check_word(const struct coll_case *cc, const char *what, uint32_t *word,
+		       uint32_t wanted)
 {
 	if (*word != wanted)
 		FAIL("Rank %d, kind %d, count %ju, root %d, in place %d: the %s at byte %td is %#x, not %#x",
-		     memtug_group_rank(drill->group), drill->kind, (uintmax_t)drill->count,
-		     drill->root, drill->in_place, what, (char *)word - drill->memory, *word,
-		     wanted);
+		     memtug_group_rank(cc->group), cc->kind, (uintmax_t)cc->count, cc->root,
+		     cc->in_place, what, (char *)word - cc->memory, *word, wanted);
 	memset(word, FILLER, sizeof(*word));
 }
 
 /* Each word that has been checked becomes filler, so that in the end there must be nothing else. */
-static void check(const struct drill *drill)
+static void check_result(const struct coll_case *cc)
 {
-	int rank = memtug_group_rank(drill->group), size = memtug_group_size(drill->group);
-	uint32_t *send = (uint32_t *)drill->args.send, *receive = drill->args.receive;
-	uint64_t received = blocks_received(drill, rank, size) * drill->count;
+	int rank = memtug_group_rank(cc->group), size = memtug_group_size(cc->group);
+	uint32_t *send = (uint32_t *)cc->args.send, *receive = cc->args.receive;
+	uint64_t received = blocks_received(cc, rank, size) * cc->count;
 
-	for (int block = 0; block < blocks_received(drill, rank, size); block++)
-		for (uint64_t i = 0; i < drill->count; i++)
-			check_word(drill, "result", &receive[block * drill->count + i],
-				   expected(drill, rank, size, block, i));
-	for (uint64_t i = 0; i < blocks_sent(drill, rank, size) * drill->count; i++)
+	for (int block = 0; block < blocks_received(cc, rank, size); block++)
+		for (uint64_t i = 0; i < cc->count; i++)
+			check_word(cc, "result", &receive[block * cc->count + i],
+				   expected_word(cc, rank, size, block, i));
+	for (uint64_t i = 0; i < blocks_sent(cc, rank, size) * cc->count; i++)
 		if (!received || &send[i] < receive || &send[i] >= receive + received)
-			check_word(drill, "input", &send[i], input(drill, rank, i));
-	CHECK(*drill->memory == FILLER);
-	CHECK(same(drill->memory, drill->memory + 1, drill->length - 1));
+			check_word(cc, "input", &send[i], input_word(cc, rank, i));
+	CHECK(*cc->memory == FILLER);
+	CHECK(same(cc->memory, cc->memory + 1, cc->length - 1));
 }
 
-int drill_finish(struct drill *drill, int status)
+int coll_case_finish(struct coll_case *cc, int status)
 {
 	if (!status)
-		check(drill);
-	if (drill->allocator)
-		MUST(memtug_memory_free(drill->allocator, drill->memory));
+		check_result(cc);
+	if (cc->allocator)
+		MUST(memtug_memory_free(cc->allocator, cc->memory));
 	else
-		free(drill->memory);
+		free(cc->memory);
 	return status;
 }
 
-static int call(struct memtug_group *group, const struct memtug_collective *c)
+static int call_blocking(struct memtug_group *group, const struct memtug_collective *c)
 {
 	uint64_t length = c->count * sizeof(uint32_t);
 
-	switch (c->reduction == MEMTUG_USER ? DRILL_KINDS : c->kind) {
+	switch (c->reduction == MEMTUG_USER ? COLL_KINDS : c->kind) {
 	case MEMTUG_BARRIER:
 		return memtug_barrier(group);
 	case MEMTUG_BROADCAST:
@@ -196,41 +195,42 @@ static int call(struct memtug_group *group, const struct memtug_collective *c)
 	}
 }
 
-int drill_run(struct drill *drill)
+int coll_case_run(struct coll_case *cc)
 {
-	drill_prepare(drill);
-	return drill_finish(drill, call(drill->group, &drill->args));
+	coll_case_prepare(cc);
+	return coll_case_finish(cc, call_blocking(cc->group, &cc->args));
 }
 
-void drill_all(struct memtug_group *group, uint64_t count, struct memtug_endpoint *allocator)
+void coll_case_run_all(struct memtug_group *group, uint64_t count,
+		       struct memtug_endpoint *allocator)
 {
 	unsigned int salt = group_info(group).collectives + count;
-	struct memtug_request *requests[DRILL_KINDS];
-	struct drill drills[DRILL_KINDS];
+	struct memtug_request *requests[COLL_KINDS];
+	struct coll_case cases[COLL_KINDS];
 
 	/* Which of the two ways is in place changes from call to call. */
-	for (int i = 0; i < 2 * DRILL_KINDS; i++) {
-		struct drill *drill = &drills[i % DRILL_KINDS];
+	for (int i = 0; i < 2 * COLL_KINDS; i++) {
+		struct coll_case *cc = &cases[i % COLL_KINDS];
 
-		*drill = (struct drill){
+		*cc = (struct coll_case){
 			.group = group,
-			.kind = i % DRILL_KINDS,
+			.kind = i % COLL_KINDS,
 			.count = count,
 			.root = (int)((salt + i) % memtug_group_size(group)),
 			.salt = salt + i,
-			.in_place = (i / DRILL_KINDS + count) % 2,
+			.in_place = (i / COLL_KINDS + count) % 2,
 			.allocator = allocator,
 		};
-		if (i < DRILL_KINDS) {
-			MUST(drill_run(drill));
+		if (i < COLL_KINDS) {
+			MUST(coll_case_run(cc));
 			continue;
 		}
-		drill_prepare(drill);
-		MUST(memtug_collective_start(group, &drill->args, NULL, &requests[drill->kind]));
+		coll_case_prepare(cc);
+		MUST(memtug_collective_start(group, &cc->args, NULL, &requests[cc->kind]));
 	}
-	MUST(memtug_request_wait(requests[DRILL_KINDS - 1], MEMTUG_FOREVER));
-	for (int i = 0; i < DRILL_KINDS; i++) {
-		MUST(drill_finish(&drills[i], memtug_request_status(requests[i])));
+	MUST(memtug_request_wait(requests[COLL_KINDS - 1], MEMTUG_FOREVER));
+	for (int i = 0; i < COLL_KINDS; i++) {
+		MUST(coll_case_finish(&cases[i], memtug_request_status(requests[i])));
 		memtug_request_free(requests[i]);
 	}
 }

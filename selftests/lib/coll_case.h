@@ -5,12 +5,12 @@
 
 #include "team.h"
 
-#define DRILL_KINDS (MEMTUG_ALLTOALL + 1)
+#define COLL_KINDS (MEMTUG_ALLTOALL + 1)
 
-/* Settings with which short collectives take many rounds, and every method. */
-#define DRILL_SMALL "group_buffer_size=8K group_map_threshold=600"
+/* Settings with which short collectives take many rounds, and every algorithm. */
+#define COLL_SMALL_BUFFERS "group_buffer_size=8K group_map_threshold=600"
 
-struct drill {
+struct coll_case {
 	struct memtug_group *group;
 	enum memtug_collective_kind kind;
 	uint64_t count; /* of uint32_t, which reductions sum */
@@ -20,21 +20,22 @@ struct drill {
 	bool ordered; /* reduce by a user's function that is not commutative */
 	struct memtug_endpoint *allocator; /* or null for malloc */
 
-	/* Set by drill_prepare(). */
+	/* Set by coll_case_prepare(). */
 	struct memtug_collective args;
 	char *memory;
 	uint64_t length;
 };
 
-void drill_prepare(struct drill *drill);
+void coll_case_prepare(struct coll_case *cc);
 
 /* Checks the result unless @status is an error, frees the buffers, and returns @status. */
-int drill_finish(struct drill *drill, int status);
+int coll_case_finish(struct coll_case *cc, int status);
 
 /* Both, around the blocking call of its kind. */
-int drill_run(struct drill *drill);
+int coll_case_run(struct coll_case *cc);
 
 /* Every kind, in place and not, blocking and not. */
-void drill_all(struct memtug_group *group, uint64_t count, struct memtug_endpoint *allocator);
+void coll_case_run_all(struct memtug_group *group, uint64_t count,
+		       struct memtug_endpoint *allocator);
 
 #endif

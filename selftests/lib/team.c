@@ -14,43 +14,44 @@
 #define SETTINGS_MAX 16
 #define SCALED_TEAM_MAX 7
 
-static struct stage {
-	int met;
-	bool doomed[TEAM_MAX];
-} * stage;
+static struct team_state {
+	int arrivals;
+	bool killed[TEAM_MAX];
+} * state;
 
-static void join(struct mate *mate, const char *name)
+static void team_join(struct team_member *me, const char *name)
 {
 	const char *list[SETTINGS_MAX + 1] = {};
 	struct memtug_options endpoint = {
 		.size = sizeof(endpoint),
-		.flags = mate->team->endpoint_flags,
+		.flags = me->team->endpoint_flags,
 		.settings = list,
 		.settings_file = "",
 	};
 	struct memtug_job_options options = { .size = sizeof(options), .endpoint = &endpoint };
-	char *rest = (char *)text("%s", mate->team->settings ?: "");
+	char *rest = (char *)text("%s", me->team->settings ?: "");
 
 	for (int i = 0; i < SETTINGS_MAX; i++)
 		list[i] = strtok_r(i ? NULL : rest, " ", &rest);
 	SYS(setenv("MEMTUG_JOB", name, 1));
-	SYS(setenv("MEMTUG_RANK", text("%d", mate->rank), 1));
-	SYS(setenv("MEMTUG_SIZE", text("%d", mate->size), 1));
-	MUST(memtug_job_join(&options, &mate->job));
-	mate->endpoint = memtug_job_endpoint(mate->job);
+	SYS(setenv("MEMTUG_RANK", text("%d", me->rank), 1));
+	SYS(setenv("MEMTUG_SIZE", text("%d", me->size), 1));
+	MUST(memtug_job_join(&options, &me->job));
+	me->endpoint = memtug_job_endpoint(me->job);
 }
 
-void mate_leave(struct mate *mate)
+void team_leave(struct team_member *me)
 {
-	if (mate->job)
-		MUST(memtug_job_leave(mate->job));
-	mate->job = NULL;
+	if (me->job)
+		MUST(memtug_job_leave(me->job));
+	me->job = NULL;
 }
 
-static void act(struct mate *mate, const char *name, void (*play)(struct mate *mate))
+static void member_main(struct team_member *me, const char *name,
+			void (*body)(struct team_member *me))
 {
-	const struct team *team = mate->team;
-	struct memtug_place place = team->place ? team->place(mate->rank) : (struct memtug_place){};
+	const struct team *team = me->team;
+	struct memtug_place place = team->place ? team->place(me->rank) : (struct memtug_place){};
 	struct memtug_group_options options = {
 		.size = sizeof(options),
 		.place = team->place ? &place : NULL,
@@ -61,20 +62,20 @@ static void act(struct mate *mate, const char *name, void (*play)(struct mate *m
 	SYS(prctl(PR_SET_PDEATHSIG, SIGKILL));
 	prctl(PR_SET_PTRACER, getppid());
 	if (team->before_joining)
-		team->before_joining(mate->rank);
-	join(mate, name);
+		team->before_joining(me->rank);
+	team_join(me, name);
 	if (!team->ungrouped)
-		MUST(memtug_group_create(mate->job, NULL, 0, &options, &mate->group));
-	play(mate);
-	mate_leave(mate);
+		MUST(memtug_group_create(me->job, NULL, 0, &options, &me->group));
+	body(me);
+	team_leave(me);
 	CHECK(census_matches(&before));
 	/* The checker stops the process for a long time, and the members all do much the same. */
-	CHECK(mate->rank > SCALED_TEAM_MAX || !heap_leaks());
+	CHECK(me->rank > SCALED_TEAM_MAX || !heap_leaks());
 	_exit(0);
 }
 
 /* The others die with the test if this fails. */
-static void reap(const pid_t *pids, int count)
+static void reap_member(const pid_t *pids, int count)
 {
 	int status, rank = 0;
 	pid_t pid = (pid_t)SYS(wait(&status));
@@ -82,56 +83,58 @@ static void reap(const pid_t *pids, int count)
 	while (rank < count && pids[rank] != pid)
 		rank++;
 	CHECK(rank < count);
-	if (stage->doomed[rank] ? !WIFSIGNALED(status) : status)
+	if (state->killed[rank] ? !WIFSIGNALED(status) : status)
 		FAIL("Rank %d ended with status %#x", rank, status);
 }
 
-void team_run(const struct team *team, void (*play)(struct mate *mate))
+void team_run(const struct team *team, void (*body)(struct team_member *me))
 {
 	const char *name = text("team-%d-%jd", getpid(), (intmax_t)now_us());
 	pid_t pids[TEAM_MAX];
 
 	CHECK(team->size <= TEAM_MAX);
-	stage = shared(sizeof(*stage));
+	state = shared(sizeof(*state));
 	for (int rank = 0; rank < team->size; rank++) {
 		pids[rank] = (pid_t)SYS(fork());
 		if (!pids[rank])
-			act(&(struct mate){ .team = team, .rank = rank, .size = team->size }, name,
-			    play);
+			member_main(&(struct team_member){ .team = team,
+							   .rank = rank,
+							   .size = team->size },
+				    name, body);
 	}
 	for (int i = 0; i < team->size; i++)
-		reap(pids, team->size);
+		reap_member(pids, team->size);
 }
 
-const char *team_obstacle(int size)
+const char *team_skip_reason(int size)
 {
 	if (size <= SCALED_TEAM_MAX || scaled(100, 1) >= 100)
 		return NULL;
 	return "a team this large runs only at the full MEMTUG_TEST_SCALE";
 }
 
-void mate_meet(struct mate *mate, int count)
+void team_barrier(struct team_member *me, int count)
 {
 	int64_t deadline = now_ms() + PATIENCE_MS;
 
-	__atomic_fetch_add(&stage->met, 1, __ATOMIC_SEQ_CST);
-	while (__atomic_load_n(&stage->met, __ATOMIC_SEQ_CST) < count) {
+	__atomic_fetch_add(&state->arrivals, 1, __ATOMIC_SEQ_CST);
+	while (__atomic_load_n(&state->arrivals, __ATOMIC_SEQ_CST) < count) {
 		CHECK(now_ms() < deadline);
 		usleep(1000);
 	}
 }
 
-void mate_die(struct mate *mate)
+void team_die(struct team_member *me)
 {
-	stage->doomed[mate->rank] = true;
+	state->killed[me->rank] = true;
 	raise(SIGKILL);
 }
 
-void mate_die_in(struct mate *mate, int64_t us)
+void team_die_in(struct team_member *me, int64_t us)
 {
 	struct itimerval timer = { .it_value = { us / 1000000, us % 1000000 } };
 
-	stage->doomed[mate->rank] = true;
+	state->killed[me->rank] = true;
 	signal(SIGALRM, SIG_DFL);
 	SYS(setitimer(ITIMER_REAL, &timer, NULL));
 }

@@ -12,7 +12,7 @@
 
 #define TEAM_MAX 512
 
-struct mate {
+struct team_member {
 	const struct team *team;
 	struct memtug_job *job; /* null once it has left */
 	struct memtug_endpoint *endpoint;
@@ -31,19 +31,19 @@ struct team {
 	const void *arg;
 };
 
-void team_run(const struct team *team, void (*play)(struct mate *mate));
+void team_run(const struct team *team, void (*body)(struct team_member *me));
 
 /* Null, or why a team of @size is too much for a run that is scaled down. */
-const char *team_obstacle(int size);
+const char *team_skip_reason(int size);
 
 /* Each member waits, outside the library, until @count calls have been made in all. */
-void mate_meet(struct mate *mate, int count);
+void team_barrier(struct team_member *me, int count);
 
 /* The process is killed, now or in @us microseconds, and the test expects that. */
-void mate_die(struct mate *mate);
-void mate_die_in(struct mate *mate, int64_t us);
+void team_die(struct team_member *me);
+void team_die_in(struct team_member *me, int64_t us);
 
-void mate_leave(struct mate *mate);
+void team_leave(struct team_member *me);
 
 struct memtug_group_info group_info(struct memtug_group *group);
 struct memtug_member_info member_info(struct memtug_group *group, int rank);

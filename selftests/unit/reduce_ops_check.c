@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Every fold, on random bits and awkward values, at odd lengths and alignments. */
+/* Every reduction, on random bits and awkward values, at odd lengths and alignments. */
 #include "reduce_ops_check.h"
 
 #define INPUTS 5
 #define ROOM 1024 /* bytes: more than two unrolled steps of the widest vectors, and a tail */
 #define BATCH 128
 
-const struct kernels *half_stand_in;
+const struct reduce_kernels *half_stand_in;
 
 static char inputs[INPUTS][ROOM + 8], wanted[2 * ROOM + 16], seen[2 * ROOM + 16];
 
@@ -62,111 +62,111 @@ static bool is_nan(const char *element, enum memtug_type type)
 }
 
 /* Which NaN comes out of a sum or a product is up to the CPU. */
-static bool results_agree(const struct fold *fold, unsigned int skew)
+static bool results_agree(const struct reduce_args *reduce, unsigned int skew)
 {
-	unsigned int width = type_width(fold->to);
-	bool any_nan = fold->inputs > 1 && fold->reduction <= MEMTUG_PRODUCT;
+	unsigned int width = type_width(reduce->to);
+	bool any_nan = reduce->inputs > 1 && reduce->reduction <= MEMTUG_PRODUCT;
 
-	for (unsigned int at = skew; any_nan && at < skew + fold->count * width; at += width)
-		if (is_nan(wanted + at, fold->to) && is_nan(seen + at, fold->to))
+	for (unsigned int at = skew; any_nan && at < skew + reduce->count * width; at += width)
+		if (is_nan(wanted + at, reduce->to) && is_nan(seen + at, reduce->to))
 			memcpy(seen + at, wanted + at, width);
 	return !memcmp(wanted, seen, sizeof(seen));
 }
 
-static void run_reference(struct fold fold)
+static void run_reference(struct reduce_args reduce)
 {
-	fold_scalar(&fold, 0);
-	fold.count = align_down(fold.count, 16);
-	if (half_stand_in && fold.to == MEMTUG_HALF)
-		half_stand_in->fold(&fold);
+	reduce_scalar(&reduce, 0);
+	reduce.count = align_down(reduce.count, 16);
+	if (half_stand_in && reduce.to == MEMTUG_HALF)
+		half_stand_in->reduce(&reduce);
 }
 
 /* In place, the output is the last input. */
-static bool agrees(const struct kernels *kernels, struct fold *fold, unsigned int skew,
-		   bool in_place)
+static bool agrees(const struct reduce_kernels *kernels, struct reduce_args *reduce,
+		   unsigned int skew, bool in_place)
 {
 	const char *in[INPUTS];
 
-	for (unsigned int i = 0; i < fold->inputs; i++)
+	for (unsigned int i = 0; i < reduce->inputs; i++)
 		in[i] = inputs[i] + skew;
 	memset(wanted, 0x5a, sizeof(wanted));
 	if (in_place)
-		memcpy(wanted + skew, in[fold->inputs - 1], ROOM);
+		memcpy(wanted + skew, in[reduce->inputs - 1], ROOM);
 	memcpy(seen, wanted, sizeof(seen));
-	fold->in = in;
-	fold->out = wanted + skew;
-	run_reference(*fold);
+	reduce->in = in;
+	reduce->out = wanted + skew;
+	run_reference(*reduce);
 	if (in_place)
-		in[fold->inputs - 1] = seen + skew;
-	fold->out = seen + skew;
+		in[reduce->inputs - 1] = seen + skew;
+	reduce->out = seen + skew;
 	/* A kernel that left all to the reference would agree with it too. */
-	if (fold->count >= 64 && fold->count - kernels->fold(fold) >= 64)
+	if (reduce->count >= 64 && reduce->count - kernels->reduce(reduce) >= 64)
 		return false;
 	if (in_place)
-		memcpy(seen + skew, inputs[fold->inputs - 1] + skew, ROOM);
-	fold_run(kernels, fold);
-	return results_agree(fold, skew);
+		memcpy(seen + skew, inputs[reduce->inputs - 1] + skew, ROOM);
+	reduce_run(kernels, reduce);
+	return results_agree(reduce, skew);
 }
 
-static bool type_agrees(const struct kernels *kernels, struct fold *fold)
+static bool type_agrees(const struct reduce_kernels *kernels, struct reduce_args *reduce)
 {
-	enum memtug_reduction last = type_is_integer(fold->from) ? MEMTUG_XOR : MEMTUG_MAX;
-	bool may_be_in_place = type_width(fold->to) <= type_width(fold->from);
-	uint64_t most = ROOM / type_width(fold->from);
+	enum memtug_reduction last = type_is_integer(reduce->from) ? MEMTUG_XOR : MEMTUG_MAX;
+	bool may_be_in_place = type_width(reduce->to) <= type_width(reduce->from);
+	uint64_t most = ROOM / type_width(reduce->from);
 
 	for (unsigned int trial = 0; trial < 2 * INPUTS; trial++) {
 		for (unsigned int i = 0; i < INPUTS; i++)
-			fill(inputs[i] + trial % 8, fold->from);
-		fold->inputs = 1 + trial % INPUTS;
-		fold->count = trial < INPUTS ? most - trial : next_random() % most;
-		for (fold->reduction = MEMTUG_SUM; fold->reduction <= last; fold->reduction++)
-			if (!agrees(kernels, fold, trial % 8, may_be_in_place && trial % 3 == 1))
+			fill(inputs[i] + trial % 8, reduce->from);
+		reduce->inputs = 1 + trial % INPUTS;
+		reduce->count = trial < INPUTS ? most - trial : next_random() % most;
+		for (reduce->reduction = MEMTUG_SUM; reduce->reduction <= last; reduce->reduction++)
+			if (!agrees(kernels, reduce, trial % 8, may_be_in_place && trial % 3 == 1))
 				return false;
 	}
 	return true;
 }
 
 /* Widens every 16-bit value, and narrows the floats at and on both sides of every tie. */
-static bool conversions_agree(const struct kernels *kernels, struct fold *fold,
+static bool conversions_agree(const struct reduce_kernels *kernels, struct reduce_args *reduce,
 			      enum memtug_type type)
 {
 	uint32_t tie = type == MEMTUG_HALF ? 0x1000 : 0x8000;
 
-	*fold = (struct fold){ .inputs = 1, .count = BATCH };
+	*reduce = (struct reduce_args){ .inputs = 1, .count = BATCH };
 	for (uint32_t first = 0; first <= UINT16_MAX; first += BATCH) {
 		uint32_t floats[BATCH];
 
 		for (unsigned int i = 0; i < BATCH; i++)
 			memcpy(inputs[0] + 2 * i, &(uint16_t){ first + i }, 2);
-		fold->from = type;
-		fold->to = MEMTUG_FLOAT;
-		if (!agrees(kernels, fold, 0, false))
+		reduce->from = type;
+		reduce->to = MEMTUG_FLOAT;
+		if (!agrees(kernels, reduce, 0, false))
 			return false;
 		memcpy(floats, wanted, sizeof(floats));
-		fold->from = MEMTUG_FLOAT;
-		fold->to = type;
+		reduce->from = MEMTUG_FLOAT;
+		reduce->to = type;
 		for (uint32_t step = tie - 1; step <= tie + 1; step++) {
 			for (unsigned int i = 0; i < BATCH; i++)
 				memcpy(inputs[0] + 4 * i, &(uint32_t){ floats[i] + step }, 4);
-			if (!agrees(kernels, fold, 0, false))
+			if (!agrees(kernels, reduce, 0, false))
 				return false;
 		}
 	}
 	return true;
 }
 
-bool kernels_agree(const struct kernels *kernels, struct fold *bad)
+bool kernels_agree(const struct reduce_kernels *kernels, struct reduce_args *bad)
 {
 	for (enum memtug_type type = 0; type < MEMTUG_OPAQUE; type++) {
-		*bad = (struct fold){ .from = type, .to = type };
+		*bad = (struct reduce_args){ .from = type, .to = type };
 		if (!type_agrees(kernels, bad))
 			return false;
 		if (!type_is_short_float(type))
 			continue;
-		*bad = (struct fold){ .from = type, .to = MEMTUG_FLOAT };
+		*bad = (struct reduce_args){ .from = type, .to = MEMTUG_FLOAT };
 		if (!type_agrees(kernels, bad))
 			return false;
-		*bad = (struct fold){ .from = MEMTUG_FLOAT, .to = type };
+		*bad = (struct reduce_args){ .from = MEMTUG_FLOAT, .to = type };
 		if (!type_agrees(kernels, bad) || !conversions_agree(kernels, bad, type))
 			return false;
 	}

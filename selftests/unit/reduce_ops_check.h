@@ -9,9 +9,9 @@
  * For an emulator that rounds to half wrongly: kernels that have been checked on real hardware. They
  * stand in for the reference in whole runs of 16 halves, and so meet the same fault.
  */
-extern const struct kernels *half_stand_in;
+extern const struct reduce_kernels *half_stand_in;
 
-/* Returns true if all agree. Otherwise @bad is the fold that does not. */
-bool kernels_agree(const struct kernels *kernels, struct fold *bad);
+/* Returns true if all agree. Otherwise @bad is the reduction that does not. */
+bool kernels_agree(const struct reduce_kernels *kernels, struct reduce_args *bad);
 
 #endif

@@ -29,8 +29,8 @@ FIXTURE_TEARDOWN(kernels)
 
 TEST_F(kernels, agree_with_the_reference)
 {
-	const struct kernels *kernels = kernels_find(variant->name);
-	struct fold bad;
+	const struct reduce_kernels *kernels = kernels_find(variant->name);
+	struct reduce_args bad;
 
 	if (!kernels)
 		SKIP(return, "this CPU lacks %s", variant->name);
@@ -41,7 +41,7 @@ TEST_F(kernels, agree_with_the_reference)
 
 TEST(auto_is_the_first_that_the_cpu_can_run)
 {
-	const struct kernels *const *best = kernels_all;
+	const struct reduce_kernels *const *best = kernels_all;
 
 	while (!(*best)->usable())
 		best++;
@@ -49,23 +49,23 @@ TEST(auto_is_the_first_that_the_cpu_can_run)
 	EXPECT_STREQ("scalar", kernels_find("scalar")->name);
 }
 
-static uint64_t fold_two(enum memtug_type from, enum memtug_type to, int reduction, const void *a,
-			 const void *b)
+static uint64_t reduce_two(enum memtug_type from, enum memtug_type to, int reduction, const void *a,
+			   const void *b)
 {
 	const char *in[2] = { a, b };
 	uint64_t out = 0;
-	struct fold fold = { .out = &out, .in = in, .inputs = b ? 2 : 1, .count = 1 };
+	struct reduce_args reduce = { .out = &out, .in = in, .inputs = b ? 2 : 1, .count = 1 };
 
-	fold.from = from;
-	fold.to = to;
-	fold.reduction = reduction;
-	fold_scalar(&fold, 0);
+	reduce.from = from;
+	reduce.to = to;
+	reduce.reduction = reduction;
+	reduce_scalar(&reduce, 0);
 	return out;
 }
 
 static uint64_t narrowed(enum memtug_type type, float value)
 {
-	return fold_two(MEMTUG_FLOAT, type, MEMTUG_SUM, &value, NULL);
+	return reduce_two(MEMTUG_FLOAT, type, MEMTUG_SUM, &value, NULL);
 }
 
 TEST(the_reference_rounds_to_nearest_even)
@@ -86,16 +86,18 @@ TEST(the_reference_rounds_to_nearest_even)
 
 TEST(the_reference_wraps_integers_and_keeps_nans)
 {
-	EXPECT_EQ(0x80, fold_two(MEMTUG_INT8, MEMTUG_INT8, MEMTUG_SUM, "\x7f", "\x01"));
-	EXPECT_EQ(0x80, fold_two(MEMTUG_INT8, MEMTUG_INT8, MEMTUG_MIN, "\x7f", "\x80"));
-	EXPECT_EQ(0x7f, fold_two(MEMTUG_UINT8, MEMTUG_UINT8, MEMTUG_MIN, "\x7f", "\x80"));
+	EXPECT_EQ(0x80, reduce_two(MEMTUG_INT8, MEMTUG_INT8, MEMTUG_SUM, "\x7f", "\x01"));
+	EXPECT_EQ(0x80, reduce_two(MEMTUG_INT8, MEMTUG_INT8, MEMTUG_MIN, "\x7f", "\x80"));
+	EXPECT_EQ(0x7f, reduce_two(MEMTUG_UINT8, MEMTUG_UINT8, MEMTUG_MIN, "\x7f", "\x80"));
 	EXPECT_EQ(1,
-		  fold_two(MEMTUG_UINT16, MEMTUG_UINT16, MEMTUG_PRODUCT, "\xff\xff", "\xff\xff"));
+		  reduce_two(MEMTUG_UINT16, MEMTUG_UINT16, MEMTUG_PRODUCT, "\xff\xff", "\xff\xff"));
 	for (int reduction = MEMTUG_MIN; reduction <= MEMTUG_MAX; reduction++) {
 		float one = 1, nan = NAN;
 
-		EXPECT_EQ(0x7fc00000, fold_two(MEMTUG_FLOAT, MEMTUG_FLOAT, reduction, &one, &nan));
-		EXPECT_EQ(0x7fc00000, fold_two(MEMTUG_FLOAT, MEMTUG_FLOAT, reduction, &nan, &one));
+		EXPECT_EQ(0x7fc00000,
+			  reduce_two(MEMTUG_FLOAT, MEMTUG_FLOAT, reduction, &one, &nan));
+		EXPECT_EQ(0x7fc00000,
+			  reduce_two(MEMTUG_FLOAT, MEMTUG_FLOAT, reduction, &nan, &one));
 	}
 }
 

@@ -70,7 +70,7 @@ static bool is_at(const char *root, int first, int second, int package, int numa
 
 	ids_add(&cpus, first);
 	ids_add(&cpus, second);
-	place = place_of(root, &cpus);
+	place = topology_place(root, &cpus);
 	return !place.node && place.package == package && place.numa == numa &&
 	       place.cache == cache;
 }
@@ -163,11 +163,11 @@ TEST(few_members_or_close_ones_need_no_tree)
 {
 	struct memtug_place places[9] = { [3].cache = 1 };
 
-	EXPECT_TRUE(tree_is_needless(places, 4));
-	EXPECT_FALSE(tree_is_needless(places, 5));
+	EXPECT_TRUE(tree_flat_is_faster(places, 4));
+	EXPECT_FALSE(tree_flat_is_faster(places, 5));
 	places[3].cache = 0;
-	EXPECT_TRUE(tree_is_needless(places, 8));
-	EXPECT_FALSE(tree_is_needless(places, 9));
+	EXPECT_TRUE(tree_flat_is_faster(places, 8));
+	EXPECT_FALSE(tree_flat_is_faster(places, 9));
 }
 
 TEST_HARNESS_MAIN

@@ -38,61 +38,62 @@ FIXTURE_SETUP(path)
 			 (route->path == MEMTUG_PATH_MAPPED && route->memory == FROM_MALLOC);
 
 	test_begin();
-	SKIP_IF(route_obstacle(route) ?: team_obstacle(variant->size));
+	SKIP_IF(route_obstacle(route) ?: team_skip_reason(variant->size));
 	if (!by_module && variant->size != 2 && scaled(100, 1) < 100)
 		SKIP(return, "a run that is scaled down leaves this size to the module's paths");
 }
 
 CHECKED_TEARDOWN(path)
 
-static void drill_lengths(struct mate *mate)
+static void check_lengths(struct team_member *me)
 {
-	const struct route *route = mate->team->arg;
-	struct memtug_endpoint *allocator = route->memory == FROM_ALLOCATOR ? mate->endpoint : NULL;
-	bool maps = route->path == MEMTUG_PATH_MAPPED && mate->size > 1;
+	const struct route *route = me->team->arg;
+	struct memtug_endpoint *allocator = route->memory == FROM_ALLOCATOR ? me->endpoint : NULL;
+	bool maps = route->path == MEMTUG_PATH_MAPPED && me->size > 1;
 
-	drill_all(mate->group, 1, NULL);
-	if (mate->size < 16 && scaled(100, 1) >= 100) {
-		drill_all(mate->group, 0, NULL);
-		drill_all(mate->group, 8, allocator);
-		drill_all(mate->group, 9, NULL);
+	coll_case_run_all(me->group, 1, NULL);
+	if (me->size < 16 && scaled(100, 1) >= 100) {
+		coll_case_run_all(me->group, 0, NULL);
+		coll_case_run_all(me->group, 8, allocator);
+		coll_case_run_all(me->group, 9, NULL);
 	}
-	CHECK_EQ(0, group_info(mate->group).mapped);
-	drill_all(mate->group, mate->size < 16 ? 5001 : 151, allocator);
+	CHECK_EQ(0, group_info(me->group).mapped);
+	coll_case_run_all(me->group, me->size < 16 ? 5001 : 151, allocator);
 	/* Twice each, less the barriers and the all-to-all in place. */
-	CHECK_EQ(maps ? 2 * DRILL_KINDS - 3 : 0, group_info(mate->group).mapped);
+	CHECK_EQ(maps ? 2 * COLL_KINDS - 3 : 0, group_info(me->group).mapped);
 }
 
 TEST_F(path, every_collective_gives_the_right_result)
 {
 	struct team team = {
 		.size = variant->size,
-		.settings = text("paths=%s " DRILL_SMALL, memtug_path_name(variant->route.path)),
+		.settings = text("paths=%s " COLL_SMALL_BUFFERS,
+				 memtug_path_name(variant->route.path)),
 		.arg = &variant->route,
 	};
 
-	team_run(&team, drill_lengths);
+	team_run(&team, check_lengths);
 }
 
 PLAIN_FIXTURE(module)
 
 /* The module takes a dying owner's pages away under its readers. */
-static void die_while_mapped(struct mate *mate)
+static void die_while_mapped(struct team_member *me)
 {
-	struct drill drill = { .group = mate->group, .kind = MEMTUG_ALLREDUCE, .count = 200000 };
+	struct coll_case cc = { .group = me->group, .kind = MEMTUG_ALLREDUCE, .count = 200000 };
 	int err;
 
-	MUST(drill_run(&drill));
-	CHECK_EQ(1, group_info(mate->group).mapped);
-	mate_meet(mate, mate->size);
-	drill.salt = 1;
-	drill_prepare(&drill);
-	if (mate->rank)
-		mate_die_in(mate, 20000);
+	MUST(coll_case_run(&cc));
+	CHECK_EQ(1, group_info(me->group).mapped);
+	team_barrier(me, me->size);
+	cc.salt = 1;
+	coll_case_prepare(&cc);
+	if (me->rank)
+		team_die_in(me, 20000);
 	do
-		err = memtug_collective_run(mate->group, &drill.args);
+		err = memtug_collective_run(me->group, &cc.args);
 	while (!err);
-	CHECK_EQ(-ECONNRESET, drill_finish(&drill, err));
+	CHECK_EQ(-ECONNRESET, coll_case_finish(&cc, err));
 }
 
 TEST_F(module, a_death_while_its_buffers_are_read_is_an_error_and_no_signal)

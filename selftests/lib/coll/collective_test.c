@@ -35,81 +35,82 @@ FIXTURE_VARIANT_ADD(topology, a_node_each){ 9, 9, place_alone };
 FIXTURE_SETUP(topology)
 {
 	test_begin();
-	SKIP_IF(team_obstacle(variant->size));
+	SKIP_IF(team_skip_reason(variant->size));
 }
 
 CHECKED_TEARDOWN(topology)
 
-static void drill_in_order(struct mate *mate, uint64_t count, struct memtug_endpoint *allocator)
+static void check_in_order(struct team_member *me, uint64_t count,
+			   struct memtug_endpoint *allocator)
 {
 	for (int kind = MEMTUG_REDUCE; kind <= MEMTUG_REDUCE_SCATTER; kind++)
-		MUST(drill_run(&(struct drill){ .group = mate->group,
-						.kind = kind,
-						.count = count,
-						.root = mate->size - 1,
-						.in_place = count % 2,
-						.ordered = true,
-						.allocator = allocator }));
+		MUST(coll_case_run(&(struct coll_case){ .group = me->group,
+							.kind = kind,
+							.count = count,
+							.root = me->size - 1,
+							.in_place = count % 2,
+							.ordered = true,
+							.allocator = allocator }));
 }
 
-static void drill_topology(struct mate *mate)
+static void check_topology(struct team_member *me)
 {
-	const FIXTURE_VARIANT(topology) *variant = mate->team->arg;
+	const FIXTURE_VARIANT(topology) *variant = me->team->arg;
 
-	CHECK_EQ(variant->nodes, group_info(mate->group).nodes);
-	CHECK(group_info(mate->group).flags & MEMTUG_GROUP_TREE);
-	drill_all(mate->group, 1, NULL);
-	drill_all(mate->group, 10, NULL);
-	drill_all(mate->group, scaled(2500, 1100), mate->endpoint);
-	for (int root = 0; root < mate->size; root++)
+	CHECK_EQ(variant->nodes, group_info(me->group).nodes);
+	CHECK(group_info(me->group).flags & MEMTUG_GROUP_TREE);
+	coll_case_run_all(me->group, 1, NULL);
+	coll_case_run_all(me->group, 10, NULL);
+	coll_case_run_all(me->group, scaled(2500, 1100), me->endpoint);
+	for (int root = 0; root < me->size; root++)
 		for (int kind = MEMTUG_BROADCAST; kind <= MEMTUG_REDUCE; kind++)
-			MUST(drill_run(&(struct drill){
-				.group = mate->group, .kind = kind, .count = 3, .root = root }));
-	drill_in_order(mate, 2, NULL);
-	drill_in_order(mate, 1201, mate->endpoint);
+			MUST(coll_case_run(&(struct coll_case){
+				.group = me->group, .kind = kind, .count = 3, .root = root }));
+	check_in_order(me, 2, NULL);
+	check_in_order(me, 1201, me->endpoint);
 }
 
 TEST_F(topology, every_collective_gives_the_right_result)
 {
 	struct team team = { .size = variant->size,
-			     .settings = DRILL_SMALL,
+			     .settings = COLL_SMALL_BUFFERS,
 			     .place = variant->place,
 			     .arg = variant };
 
-	team_run(&team, drill_topology);
+	team_run(&team, check_topology);
 }
 
 PLAIN_FIXTURE(collective)
 
-static void drill_defaults(struct mate *mate)
+static void check_defaults(struct team_member *me)
 {
 	uint64_t count = scaled(300001, 70001);
 
-	drill_all(mate->group, count, NULL);
-	drill_all(mate->group, count + 1, mate->endpoint);
-	drill_in_order(mate, count / 4, mate->endpoint);
-	drill_in_order(mate, count / 4 + 1, NULL);
+	coll_case_run_all(me->group, count, NULL);
+	coll_case_run_all(me->group, count + 1, me->endpoint);
+	check_in_order(me, count / 4, me->endpoint);
+	check_in_order(me, count / 4 + 1, NULL);
 }
 
 TEST_F(collective, long_buffers_work_with_the_default_settings)
 {
-	team_run(&(struct team){ .size = 3 }, drill_defaults);
+	team_run(&(struct team){ .size = 3 }, check_defaults);
 }
 
 TEST_F(collective, long_buffers_cross_nodes)
 {
-	team_run(&(struct team){ .size = 4, .place = place_in_threes }, drill_defaults);
+	team_run(&(struct team){ .size = 4, .place = place_in_threes }, check_defaults);
 }
 
-static void drill_mixed(struct mate *mate)
+static void check_mixed(struct team_member *me)
 {
-	drill_all(mate->group, 5000, mate->rank == 1 ? NULL : mate->endpoint);
-	CHECK(group_info(mate->group).mapped > 0);
+	coll_case_run_all(me->group, 5000, me->rank == 1 ? NULL : me->endpoint);
+	CHECK(group_info(me->group).mapped > 0);
 }
 
 TEST_F(collective, members_may_differ_in_their_kind_of_memory)
 {
-	team_run(&(struct team){ .size = 3, .settings = DRILL_SMALL }, drill_mixed);
+	team_run(&(struct team){ .size = 3, .settings = COLL_SMALL_BUFFERS }, check_mixed);
 }
 
 static void differ_in_settings(int rank)
@@ -119,16 +120,16 @@ static void differ_in_settings(int rank)
 	SYS(setenv("MEMTUG_GROUP_MAP_THRESHOLD", text("%d", 100 << rank), 1));
 }
 
-static void drill_unmapped(struct mate *mate)
+static void check_unmapped(struct team_member *me)
 {
-	drill_all(mate->group, 70, mate->endpoint);
-	drill_all(mate->group, 9001, mate->endpoint);
-	CHECK_EQ(0, group_info(mate->group).mapped);
+	coll_case_run_all(me->group, 70, me->endpoint);
+	coll_case_run_all(me->group, 9001, me->endpoint);
+	CHECK_EQ(0, group_info(me->group).mapped);
 }
 
 TEST_F(collective, members_may_differ_in_their_settings_and_one_may_refuse_to_map)
 {
-	team_run(&(struct team){ .size = 3, .before_joining = differ_in_settings }, drill_unmapped);
+	team_run(&(struct team){ .size = 3, .before_joining = differ_in_settings }, check_unmapped);
 }
 
 static void hide_descriptors(int rank)
@@ -137,19 +138,19 @@ static void hide_descriptors(int rank)
 	SYS(prctl(PR_SET_DUMPABLE, 0));
 }
 
-static void drill_hidden(struct mate *mate)
+static void check_hidden(struct team_member *me)
 {
-	drill_all(mate->group, 5000, mate->endpoint);
-	CHECK(group_info(mate->group).mapped > 0);
+	coll_case_run_all(me->group, 5000, me->endpoint);
+	CHECK(group_info(me->group).mapped > 0);
 	SYS(prctl(PR_SET_DUMPABLE, 1));
 }
 
 TEST_F(collective, memory_is_mapped_even_where_proc_hides_descriptors)
 {
 	team_run(&(struct team){ .size = 3,
-				 .settings = DRILL_SMALL,
+				 .settings = COLL_SMALL_BUFFERS,
 				 .before_joining = hide_descriptors },
-		 drill_hidden);
+		 check_hidden);
 }
 
 #define BEYOND_32_BITS (4 * GIB + 4 * MIB)
@@ -169,13 +170,13 @@ static char *tiled_buffer(void)
 	return buffer;
 }
 
-static void reduce_beyond_32_bits(struct mate *mate)
+static void reduce_beyond_32_bits(struct team_member *me)
 {
-	char *send = tiled_buffer(), *receive = mate->rank ? NULL : tiled_buffer();
+	char *send = tiled_buffer(), *receive = me->rank ? NULL : tiled_buffer();
 
-	memset(send, 1 + mate->rank, TILE);
-	memset(send + 4 * GIB, 20 + mate->rank, TILE);
-	MUST(memtug_reduce(mate->group, send, receive, BEYOND_32_BITS - 1, MEMTUG_UINT8, MEMTUG_SUM,
+	memset(send, 1 + me->rank, TILE);
+	memset(send + 4 * GIB, 20 + me->rank, TILE);
+	MUST(memtug_reduce(me->group, send, receive, BEYOND_32_BITS - 1, MEMTUG_UINT8, MEMTUG_SUM,
 			   0));
 	SYS(munmap(send, BEYOND_32_BITS));
 	if (!receive)
@@ -193,12 +194,12 @@ TEST_F(collective, a_count_may_need_more_than_32_bits)
 		 reduce_beyond_32_bits);
 }
 
-static void drill_once(struct mate *mate)
+static void check_once(struct team_member *me)
 {
-	MUST(drill_run(
-		&(struct drill){ .group = mate->group, .kind = MEMTUG_ALLREDUCE, .count = 300 }));
-	MUST(drill_run(
-		&(struct drill){ .group = mate->group, .kind = MEMTUG_ALLTOALL, .count = 1 }));
+	MUST(coll_case_run(
+		&(struct coll_case){ .group = me->group, .kind = MEMTUG_ALLREDUCE, .count = 300 }));
+	MUST(coll_case_run(
+		&(struct coll_case){ .group = me->group, .kind = MEMTUG_ALLTOALL, .count = 1 }));
 }
 
 static struct memtug_place place_in_hundreds(int rank)
@@ -208,9 +209,13 @@ static struct memtug_place place_in_hundreds(int rank)
 
 TEST_F(collective, three_hundred_ranks_overflow_no_table)
 {
-	SKIP_IF(team_obstacle(300) ?: SANITIZED ? "it takes too much memory in this build" : NULL);
-	team_run(&(struct team){ .size = 300, .settings = DRILL_SMALL, .place = place_in_hundreds },
-		 drill_once);
+	SKIP_IF(team_skip_reason(300) ?:
+			SANITIZED     ? "it takes too much memory in this build" :
+					NULL);
+	team_run(&(struct team){ .size = 300,
+				 .settings = COLL_SMALL_BUFFERS,
+				 .place = place_in_hundreds },
+		 check_once);
 }
 
 TEST_HARNESS_MAIN

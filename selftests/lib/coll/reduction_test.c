@@ -54,54 +54,55 @@ static int64_t apply(int64_t a, int64_t b, int type, int reduction)
 	return results[reduction];
 }
 
-static void check_pair(struct mate *mate, int type, int reduction, int count)
+static void check_pair(struct team_member *me, int type, int reduction, int count)
 {
 	static uint64_t send[COUNT], receive[COUNT], wanted[COUNT];
 
 	for (int i = 0; i < count; i++) {
 		int64_t result = operand(0, i);
 
-		for (int rank = 1; rank < mate->size; rank++)
+		for (int rank = 1; rank < me->size; rank++)
 			result = apply(result, operand(rank, i), type, reduction);
 		put(wanted, i, type, result);
-		put(send, i, type, operand(mate->rank, i));
+		put(send, i, type, operand(me->rank, i));
 	}
-	MUST(memtug_allreduce(mate->group, send, receive, count, type, reduction));
+	MUST(memtug_allreduce(me->group, send, receive, count, type, reduction));
 	if (!same(wanted, receive, count * widths[type]))
 		FAIL("Type %d, reduction %d, count %d", type, reduction, count);
 }
 
-static void check_pairs(struct mate *mate)
+static void check_pairs(struct team_member *me)
 {
 	for (int type = 0; type < MEMTUG_OPAQUE; type++) {
 		for (int op = 0; op <= (type <= MEMTUG_INT64 ? MEMTUG_XOR : MEMTUG_MAX); op++) {
-			check_pair(mate, type, op, 3);
-			check_pair(mate, type, op, COUNT);
+			check_pair(me, type, op, 3);
+			check_pair(me, type, op, COUNT);
 		}
 	}
 }
 
 TEST_F(reduction, every_type_and_operation_works)
 {
-	team_run(&(struct team){ .size = 3, .settings = DRILL_SMALL }, check_pairs);
+	team_run(&(struct team){ .size = 3, .settings = COLL_SMALL_BUFFERS }, check_pairs);
 }
 
 TEST_F(reduction, every_type_and_operation_works_across_nodes)
 {
-	team_run(&(struct team){ .size = 4, .settings = DRILL_SMALL, .place = place_round_robin },
+	team_run(&(struct team){ .size = 4,
+				 .settings = COLL_SMALL_BUFFERS,
+				 .place = place_round_robin },
 		 check_pairs);
 }
 
-static void check_scalar(struct mate *mate)
+static void check_scalar(struct team_member *me)
 {
-	CHECK(!strcmp("scalar", group_info(mate->group).kernels));
-	check_pair(mate, MEMTUG_HALF, MEMTUG_SUM, COUNT);
+	CHECK(!strcmp("scalar", group_info(me->group).kernels));
+	check_pair(me, MEMTUG_HALF, MEMTUG_SUM, COUNT);
 }
 
-static void ask_for_foreign_kernels(struct mate *mate)
+static void ask_for_foreign_kernels(struct team_member *me)
 {
-	CHECK_ERROR(-EINVAL, "cannot run",
-		    memtug_group_create(mate->job, NULL, 0, NULL, &mate->group));
+	CHECK_ERROR(-EINVAL, "cannot run", memtug_group_create(me->job, NULL, 0, NULL, &me->group));
 }
 
 TEST_F(reduction, the_setting_chooses_kernels_that_the_cpu_has)
@@ -118,7 +119,7 @@ TEST_F(reduction, the_setting_chooses_kernels_that_the_cpu_has)
 }
 
 /* Adding 1 to 2,048 changes no half, and adding it to 256 no bfloat16. */
-static void add_ones(struct mate *mate)
+static void add_ones(struct team_member *me)
 {
 	static uint16_t buffer[COUNT], wanted[COUNT];
 
@@ -127,11 +128,10 @@ static void add_ones(struct mate *mate)
 
 		for (int count = 1; count <= COUNT; count += COUNT - 1) {
 			for (int i = 0; i < count; i++) {
-				put(buffer, i, type, mate->rank ? 1 : big);
-				put(wanted, i, type, big + mate->size - 1);
+				put(buffer, i, type, me->rank ? 1 : big);
+				put(wanted, i, type, big + me->size - 1);
 			}
-			MUST(memtug_allreduce(mate->group, buffer, buffer, count, type,
-					      MEMTUG_SUM));
+			MUST(memtug_allreduce(me->group, buffer, buffer, count, type, MEMTUG_SUM));
 			CHECK(same(wanted, buffer, count * sizeof(*buffer)));
 		}
 	}
@@ -156,22 +156,21 @@ static double awkward(int rank, int index)
 	return ldexp((double)(int32_t)bits, (int)(bits >> 32 & 31));
 }
 
-static void sum_awkwardly(struct mate *mate)
+static void sum_awkwardly(struct team_member *me)
 {
 	static double send[COUNT], receive[COUNT], wanted[COUNT];
 	double *mapped;
 
-	MUST(memtug_memory_alloc(mate->endpoint, sizeof(send), NULL, (void **)&mapped));
+	MUST(memtug_memory_alloc(me->endpoint, sizeof(send), NULL, (void **)&mapped));
 	for (int i = 0; i < COUNT; i++) {
-		send[i] = mapped[i] = awkward(mate->rank, i) / 3;
-		for (int rank = 0; rank < mate->size; rank++)
+		send[i] = mapped[i] = awkward(me->rank, i) / 3;
+		for (int rank = 0; rank < me->size; rank++)
 			wanted[i] += awkward(rank, i) / 3;
 	}
 	for (int count = 4; count <= COUNT; count *= 7) {
-		MUST(memtug_allreduce(mate->group, send, receive, count, MEMTUG_DOUBLE,
-				      MEMTUG_SUM));
+		MUST(memtug_allreduce(me->group, send, receive, count, MEMTUG_DOUBLE, MEMTUG_SUM));
 		CHECK(same(wanted, receive, count * sizeof(double)));
-		MUST(memtug_allreduce(mate->group, mapped, receive, count, MEMTUG_DOUBLE,
+		MUST(memtug_allreduce(me->group, mapped, receive, count, MEMTUG_DOUBLE,
 				      MEMTUG_SUM));
 		CHECK(same(wanted, receive, count * sizeof(double)));
 	}
@@ -184,21 +183,23 @@ static struct memtug_place place_by_parity(int rank)
 
 TEST_F(reduction, floats_are_summed_as_by_a_serial_loop_in_any_topology)
 {
-	team_run(&(struct team){ .size = 4, .settings = DRILL_SMALL }, sum_awkwardly);
-	team_run(&(struct team){ .size = 7, .settings = DRILL_SMALL, .place = place_by_parity },
+	team_run(&(struct team){ .size = 4, .settings = COLL_SMALL_BUFFERS }, sum_awkwardly);
+	team_run(&(struct team){ .size = 7,
+				 .settings = COLL_SMALL_BUFFERS,
+				 .place = place_by_parity },
 		 sum_awkwardly);
 }
 
-static void sum_into_the_record(struct mate *mate)
+static void sum_into_the_record(struct team_member *me)
 {
-	double(*record)[COUNT] = (void *)mate->team->arg;
+	double(*record)[COUNT] = (void *)me->team->arg;
 
 	for (int i = 0; i < COUNT; i++)
-		record[mate->rank][i] = awkward(mate->rank, i) / 3;
+		record[me->rank][i] = awkward(me->rank, i) / 3;
 	/* The members come in another order each time. */
 	usleep(1000 * (getpid() * 7919 % 10));
-	MUST(memtug_allreduce(mate->group, record[mate->rank], record[mate->rank], COUNT,
-			      MEMTUG_DOUBLE, MEMTUG_SUM));
+	MUST(memtug_allreduce(me->group, record[me->rank], record[me->rank], COUNT, MEMTUG_DOUBLE,
+			      MEMTUG_SUM));
 }
 
 TEST_F(reduction, floats_are_the_same_on_every_rank_and_in_every_run_across_nodes)
@@ -208,7 +209,7 @@ TEST_F(reduction, floats_are_the_same_on_every_rank_and_in_every_run_across_node
 
 	team_run(&team, sum_into_the_record);
 	team.arg = record + 7;
-	team.settings = DRILL_SMALL;
+	team.settings = COLL_SMALL_BUFFERS;
 	team_run(&team, sum_into_the_record);
 	for (int i = 1; i < 14; i++)
 		EXPECT_TRUE(same(record[0], record[i], sizeof(*record)));
@@ -228,14 +229,14 @@ static void splice(void *left, const void *right, uint64_t count, void *arg)
 	}
 }
 
-static void reduce_opaque(struct mate *mate)
+static void reduce_opaque(struct team_member *me)
 {
 	static const uint32_t sizes[] = { 3, 24, 1000, MEMTUG_WIDTH_MAX };
 
 	for (int i = 0; i < 4; i++) {
 		uint32_t width = sizes[i];
 		uint64_t count = 40000 / width, length = count * width;
-		unsigned char *buffer = noise_copy(mate->rank, length),
+		unsigned char *buffer = noise_copy(me->rank, length),
 			      *wanted = noise_copy(0, length);
 		struct memtug_collective collective = {
 			.size = sizeof(collective),
@@ -250,9 +251,9 @@ static void reduce_opaque(struct mate *mate)
 			.combine_arg = &width,
 		};
 
-		for (int rank = 1; rank < mate->size; rank++)
+		for (int rank = 1; rank < me->size; rank++)
 			splice(wanted, noise(rank), count, &width);
-		MUST(memtug_collective_run(mate->group, &collective));
+		MUST(memtug_collective_run(me->group, &collective));
 		CHECK(same(wanted, buffer, length));
 	}
 }
@@ -260,25 +261,30 @@ static void reduce_opaque(struct mate *mate)
 TEST_F(reduction, a_users_function_gets_whole_elements_of_any_width_in_rank_order)
 {
 	noise(0);
-	team_run(&(struct team){ .size = 3, .settings = DRILL_SMALL }, reduce_opaque);
-	team_run(&(struct team){ .size = 4, .settings = DRILL_SMALL, .place = place_in_threes },
+	team_run(&(struct team){ .size = 3, .settings = COLL_SMALL_BUFFERS }, reduce_opaque);
+	team_run(&(struct team){ .size = 4,
+				 .settings = COLL_SMALL_BUFFERS,
+				 .place = place_in_threes },
 		 reduce_opaque);
-	team_run(&(struct team){ .size = 4, .settings = DRILL_SMALL, .place = place_round_robin },
+	team_run(&(struct team){ .size = 4,
+				 .settings = COLL_SMALL_BUFFERS,
+				 .place = place_round_robin },
 		 reduce_opaque);
 }
 
-static void refuse(struct mate *mate, const struct memtug_collective *bad, int err, const char *why)
+static void refuse(struct team_member *me, const struct memtug_collective *bad, int err,
+		   const char *why)
 {
 	struct memtug_group *group;
 	int word = 0;
 
-	MUST(memtug_group_duplicate(mate->group, &group));
-	if (mate->rank)
+	MUST(memtug_group_duplicate(me->group, &group));
+	if (me->rank)
 		CHECK_ERROR(-ECONNABORTED, "member 0",
 			    memtug_allreduce(group, &word, &word, 1, MEMTUG_INT32, MEMTUG_SUM));
 	else
 		CHECK_ERROR(err, why, memtug_collective_run(group, bad));
-	MUST(memtug_barrier(mate->group));
+	MUST(memtug_barrier(me->group));
 	memtug_group_destroy(group);
 }
 
@@ -286,10 +292,10 @@ static void refuse(struct mate *mate, const struct memtug_collective *bad, int e
 	do {                                         \
 		struct memtug_collective bad = good; \
 		__VA_ARGS__;                         \
-		refuse(mate, &bad, err, why);        \
+		refuse(me, &bad, err, why);          \
 	} while (0)
 
-static void pass_bad_arguments(struct mate *mate)
+static void pass_bad_arguments(struct team_member *me)
 {
 	int words[4] = {};
 	const struct memtug_collective good = {

@@ -33,16 +33,16 @@ FIXTURE_VARIANT_ADD(broken, nodes){ 7, place_in_pairs };
 FIXTURE_SETUP(broken)
 {
 	test_begin();
-	self->team = (struct team){ .size = variant->size, .settings = DRILL_SMALL };
+	self->team = (struct team){ .size = variant->size, .settings = COLL_SMALL_BUFFERS };
 	self->team.place = variant->place;
 }
 
 CHECKED_TEARDOWN(broken)
 
-static int drill_one(struct memtug_group *group, int kind, uint64_t count,
+static int check_one(struct memtug_group *group, int kind, uint64_t count,
 		     struct memtug_endpoint *allocator)
 {
-	return drill_run(&(struct drill){
+	return coll_case_run(&(struct coll_case){
 		.group = group, .kind = kind, .count = count, .allocator = allocator });
 }
 
@@ -61,25 +61,25 @@ static struct memtug_group *recover(struct memtug_group *group, int size)
 			break;
 	}
 	CHECK_EQ(size, memtug_group_size(group));
-	MUST(drill_one(group, MEMTUG_ALLREDUCE, 1000, NULL));
+	MUST(check_one(group, MEMTUG_ALLREDUCE, 1000, NULL));
 	return group;
 }
 
-static void die_while_awaited(struct mate *mate)
+static void die_while_awaited(struct team_member *me)
 {
-	int victim = *(const int *)mate->team->arg;
+	int victim = *(const int *)me->team->arg;
 	struct memtug_group *survivors;
 
-	if (mate->rank == victim) {
-		mate_meet(mate, mate->size);
-		mate_die(mate);
+	if (me->rank == victim) {
+		team_barrier(me, me->size);
+		team_die(me);
 	}
-	mate_meet(mate, mate->size);
-	CHECK_ERROR(-ECONNRESET, text("member %d", victim), memtug_barrier(mate->group));
-	CHECK_EQ(-ECONNRESET, drill_one(mate->group, MEMTUG_ALLTOALL, 1000, NULL));
-	CHECK_EQ(-ECONNRESET, memtug_group_status(mate->group));
-	survivors = recover(mate->group, mate->size - 1);
-	CHECK_EQ(mate->rank - (mate->rank > victim), memtug_group_rank(survivors));
+	team_barrier(me, me->size);
+	CHECK_ERROR(-ECONNRESET, text("member %d", victim), memtug_barrier(me->group));
+	CHECK_EQ(-ECONNRESET, check_one(me->group, MEMTUG_ALLTOALL, 1000, NULL));
+	CHECK_EQ(-ECONNRESET, memtug_group_status(me->group));
+	survivors = recover(me->group, me->size - 1);
+	CHECK_EQ(me->rank - (me->rank > victim), memtug_group_rank(survivors));
 }
 
 TEST_F(broken, by_any_members_death_and_the_survivors_go_on)
@@ -91,22 +91,22 @@ TEST_F(broken, by_any_members_death_and_the_survivors_go_on)
 }
 
 /* No collective may claim success for a wrong result, however far it had got. */
-static void die_at_any_moment(struct mate *mate)
+static void die_at_any_moment(struct team_member *me)
 {
-	uint64_t state = *(const uint64_t *)mate->team->arg;
-	int first = (int)(random_next(&state) % mate->size), err = 0;
-	int second = (first + 1 + (int)(random_next(&state) % 2)) % mate->size;
+	uint64_t state = *(const uint64_t *)me->team->arg;
+	int first = (int)(random_next(&state) % me->size), err = 0;
+	int second = (first + 1 + (int)(random_next(&state) % 2)) % me->size;
 	int64_t us = 1 + (int64_t)(random_next(&state) % 20000);
 
-	MUST(memtug_barrier(mate->group));
-	mate_meet(mate, mate->size);
+	MUST(memtug_barrier(me->group));
+	team_barrier(me, me->size);
 	/* The second dies while the rest are recovering, or near enough. */
-	if (mate->rank == first || mate->rank == second)
-		mate_die_in(mate, us + (mate->rank == second) * (random_next(&state) % 3000));
+	if (me->rank == first || me->rank == second)
+		team_die_in(me, us + (me->rank == second) * (random_next(&state) % 3000));
 	for (int i = 0; !err; i++)
-		err = drill_one(mate->group, i % DRILL_KINDS, 3000, i % 2 ? mate->endpoint : NULL);
+		err = check_one(me->group, i % COLL_KINDS, 3000, i % 2 ? me->endpoint : NULL);
 	CHECK_EQ(-ECONNRESET, err);
-	recover(mate->group, mate->size - 2);
+	recover(me->group, me->size - 2);
 }
 
 TEST_F(broken, by_two_deaths_at_any_moment_and_the_survivors_agree)
@@ -117,10 +117,10 @@ TEST_F(broken, by_two_deaths_at_any_moment_and_the_survivors_agree)
 	}
 }
 
-static void die_when_done(struct mate *mate)
+static void die_when_done(struct team_member *me)
 {
-	MUST(drill_one(mate->group, MEMTUG_ALLGATHER, 5000, mate->endpoint));
-	mate_die(mate);
+	MUST(check_one(me->group, MEMTUG_ALLGATHER, 5000, me->endpoint));
+	team_die(me);
 }
 
 TEST_F(broken, not_by_a_member_that_dies_as_soon_as_it_has_finished)
@@ -130,19 +130,19 @@ TEST_F(broken, not_by_a_member_that_dies_as_soon_as_it_has_finished)
 }
 
 /* Only one member has a short time-out, and the late one comes after it has given up. */
-static void come_late(struct mate *mate)
+static void come_late(struct team_member *me)
 {
-	int late = *(const int *)mate->team->arg, impatient = late ? 0 : mate->size - 1;
+	int late = *(const int *)me->team->arg, impatient = late ? 0 : me->size - 1;
 
-	if (mate->rank == impatient)
-		MUST(memtug_group_set_timeout(mate->group, 30));
-	if (mate->rank == late)
-		mate_meet(mate, 2);
-	CHECK_ERROR(-ETIME, "member", drill_one(mate->group, MEMTUG_ALLREDUCE, 1, NULL));
-	if (mate->rank == impatient)
-		mate_meet(mate, 2);
-	MUST(memtug_group_set_timeout(mate->group, PATIENCE_MS));
-	recover(mate->group, mate->size);
+	if (me->rank == impatient)
+		MUST(memtug_group_set_timeout(me->group, 30));
+	if (me->rank == late)
+		team_barrier(me, 2);
+	CHECK_ERROR(-ETIME, "member", check_one(me->group, MEMTUG_ALLREDUCE, 1, NULL));
+	if (me->rank == impatient)
+		team_barrier(me, 2);
+	MUST(memtug_group_set_timeout(me->group, PATIENCE_MS));
+	recover(me->group, me->size);
 }
 
 TEST_F(broken, by_one_members_time_out_even_for_the_late_one)
@@ -153,26 +153,26 @@ TEST_F(broken, by_one_members_time_out_even_for_the_late_one)
 	team_run(&self->team, come_late);
 }
 
-static void never_come(struct mate *mate)
+static void never_come(struct team_member *me)
 {
 	struct memtug_collective barrier = { .size = sizeof(barrier) };
 	struct memtug_request *request;
 	struct memtug_group *group;
 	int ranks[TEAM_MAX];
 
-	if (!mate->rank) {
-		mate_meet(mate, mate->size);
+	if (!me->rank) {
+		team_barrier(me, me->size);
 		return;
 	}
-	MUST(memtug_group_set_timeout(mate->group, 30));
-	MUST(memtug_collective_start(mate->group, &barrier, NULL, &request));
+	MUST(memtug_group_set_timeout(me->group, 30));
+	MUST(memtug_collective_start(me->group, &barrier, NULL, &request));
 	CHECK_EQ(-ETIME, memtug_request_wait(request, MEMTUG_FOREVER));
 	memtug_request_free(request);
-	for (int i = 1; i < mate->size; i++)
+	for (int i = 1; i < me->size; i++)
 		ranks[i - 1] = i;
-	MUST(memtug_group_create(mate->job, ranks, mate->size - 1, NULL, &group));
-	MUST(drill_one(group, MEMTUG_ALLTOALL, 100, NULL));
-	mate_meet(mate, mate->size);
+	MUST(memtug_group_create(me->job, ranks, me->size - 1, NULL, &group));
+	MUST(check_one(group, MEMTUG_ALLTOALL, 100, NULL));
+	team_barrier(me, me->size);
 }
 
 TEST_F(broken, by_a_stalled_leader_and_the_others_go_on_without_it)
@@ -180,19 +180,19 @@ TEST_F(broken, by_a_stalled_leader_and_the_others_go_on_without_it)
 	team_run(&self->team, never_come);
 }
 
-static void disagree_once(struct mate *mate, int odd, uint64_t count, int how)
+static void disagree_once(struct team_member *me, int odd, uint64_t count, int how)
 {
 	struct memtug_collective collective = {
 		.size = sizeof(collective),
 		.kind = how == 4 ? MEMTUG_REDUCE : MEMTUG_ALLREDUCE,
 		.send = noise(0),
-		.receive = scratch(2 * count * sizeof(int32_t) * mate->size),
+		.receive = scratch(2 * count * sizeof(int32_t) * me->size),
 		.count = count,
 		.type = MEMTUG_INT32,
 	};
 	struct memtug_group *group;
 
-	if (mate->rank == odd) {
+	if (me->rank == odd) {
 		collective.kind = how == 0 ? MEMTUG_ALLGATHER :
 				  how == 5 ? MEMTUG_BARRIER :
 					     collective.kind;
@@ -201,20 +201,20 @@ static void disagree_once(struct mate *mate, int odd, uint64_t count, int how)
 		collective.reduction = how == 3 ? MEMTUG_MAX : MEMTUG_SUM;
 		collective.root = how == 4;
 	}
-	MUST(memtug_group_duplicate(mate->group, &group));
+	MUST(memtug_group_duplicate(me->group, &group));
 	CHECK_EQ(-EBADE, memtug_collective_run(group, &collective));
 	CHECK(all_zero(collective.receive, count * sizeof(int32_t)));
 	CHECK_EQ(-EBADE, memtug_barrier(group));
 	memtug_group_destroy(group);
 }
 
-static void disagree(struct mate *mate)
+static void disagree(struct team_member *me)
 {
 	for (int how = 0; how < 6; how++) {
-		disagree_once(mate, how % mate->size, 1, how);
-		disagree_once(mate, mate->size - 1 - how % mate->size, 3000, how);
+		disagree_once(me, how % me->size, 1, how);
+		disagree_once(me, me->size - 1 - how % me->size, 3000, how);
 	}
-	MUST(memtug_barrier(mate->group));
+	MUST(memtug_barrier(me->group));
 }
 
 TEST_F(broken, by_members_that_disagree_on_kind_count_type_operation_or_root)
@@ -223,17 +223,17 @@ TEST_F(broken, by_members_that_disagree_on_kind_count_type_operation_or_root)
 	team_run(&self->team, disagree);
 }
 
-static void destroy_early(struct mate *mate)
+static void destroy_early(struct team_member *me)
 {
-	MUST(memtug_barrier(mate->group));
-	if (mate->rank == mate->size - 2) {
-		memtug_group_destroy(mate->group);
+	MUST(memtug_barrier(me->group));
+	if (me->rank == me->size - 2) {
+		memtug_group_destroy(me->group);
 		/* What it has queued for other nodes still has to go. */
-		MUST(memtug_endpoint_flush(mate->endpoint, PATIENCE_MS));
+		MUST(memtug_endpoint_flush(me->endpoint, PATIENCE_MS));
 	} else {
-		CHECK_ERROR(-ECONNABORTED, "left", memtug_barrier(mate->group));
+		CHECK_ERROR(-ECONNABORTED, "left", memtug_barrier(me->group));
 	}
-	mate_meet(mate, mate->size);
+	team_barrier(me, me->size);
 }
 
 TEST_F(broken, by_a_member_that_destroys_its_group_early)
@@ -244,21 +244,21 @@ TEST_F(broken, by_a_member_that_destroys_its_group_early)
 
 PLAIN_FIXTURE(ending)
 
-static void say_how(struct mate *mate)
+static void say_how(struct team_member *me)
 {
 	struct memtug_segment *segment;
 	struct memtug_group *group;
 	double words[3] = {};
 
-	MUST(memtug_group_duplicate(mate->group, &group));
+	MUST(memtug_group_duplicate(me->group, &group));
 	CHECK_EQ(-EBADE,
-		 mate->rank ? memtug_broadcast(group, words, 5, 1) :
-			      memtug_allreduce(group, words, words, 3, MEMTUG_DOUBLE, MEMTUG_MIN));
+		 me->rank ? memtug_broadcast(group, words, 5, 1) :
+			    memtug_allreduce(group, words, words, 3, MEMTUG_DOUBLE, MEMTUG_MIN));
 	CHECK(strstr(memtug_last_error(), "allreduce(3 double, min)"));
 	CHECK(strstr(memtug_last_error(), "broadcast(5 uint8, root 1)"));
 	CHECK_ERROR(-EBADE, "the making of a segment",
-		    mate->rank ? memtug_group_duplicate(mate->group, &group) :
-				 memtug_segment_create(mate->group, 1, NULL, &segment));
+		    me->rank ? memtug_group_duplicate(me->group, &group) :
+			       memtug_segment_create(me->group, 1, NULL, &segment));
 }
 
 TEST_F(ending, a_disagreement_is_put_into_words)
@@ -266,31 +266,31 @@ TEST_F(ending, a_disagreement_is_put_into_words)
 	team_run(&(struct team){ .size = 2 }, say_how);
 }
 
-static void miss_the_founding(struct mate *mate)
+static void miss_the_bootstrap(struct team_member *me)
 {
 	struct memtug_group_options options = { .size = sizeof(options), .timeout_ms = 30 };
 	struct memtug_group *group;
 
-	if (mate->rank == 3)
-		mate_meet(mate, 4);
-	CHECK_EQ(-ETIME, memtug_group_create(mate->job, NULL, 0, &options, &group));
-	if (mate->rank != 3)
-		mate_meet(mate, 4);
-	MUST(memtug_group_create(mate->job, NULL, 0, NULL, &group));
+	if (me->rank == 3)
+		team_barrier(me, 4);
+	CHECK_EQ(-ETIME, memtug_group_create(me->job, NULL, 0, &options, &group));
+	if (me->rank != 3)
+		team_barrier(me, 4);
+	MUST(memtug_group_create(me->job, NULL, 0, NULL, &group));
 	MUST(memtug_barrier(group));
 }
 
 TEST_F(ending, making_a_group_times_out_on_all_and_can_be_repeated)
 {
-	team_run(&(struct team){ .size = 4, .ungrouped = true }, miss_the_founding);
+	team_run(&(struct team){ .size = 4, .ungrouped = true }, miss_the_bootstrap);
 }
 
-static void time_out_by_setting(struct mate *mate)
+static void time_out_by_setting(struct team_member *me)
 {
-	if (!mate->rank)
+	if (!me->rank)
 		CHECK_ERROR(-ETIME, "20 ms for member 1",
-			    memtug_group_create(mate->job, NULL, 0, NULL, &mate->group));
-	mate_meet(mate, 2);
+			    memtug_group_create(me->job, NULL, 0, NULL, &me->group));
+	team_barrier(me, 2);
 }
 
 TEST_F(ending, the_setting_gives_the_default_time_out)
@@ -299,33 +299,33 @@ TEST_F(ending, the_setting_gives_the_default_time_out)
 		 time_out_by_setting);
 }
 
-static void die_before_the_founding(struct mate *mate)
+static void die_before_the_bootstrap(struct team_member *me)
 {
-	mate_meet(mate, mate->size);
-	if (mate->rank == 3)
-		mate_die(mate);
-	CHECK_EQ(-ECONNRESET, memtug_group_create(mate->job, NULL, 0, NULL, &mate->group));
+	team_barrier(me, me->size);
+	if (me->rank == 3)
+		team_die(me);
+	CHECK_EQ(-ECONNRESET, memtug_group_create(me->job, NULL, 0, NULL, &me->group));
 }
 
 TEST_F(ending, making_a_group_with_a_dead_member_fails_on_all)
 {
-	team_run(&(struct team){ .size = 6, .ungrouped = true }, die_before_the_founding);
+	team_run(&(struct team){ .size = 6, .ungrouped = true }, die_before_the_bootstrap);
 }
 
-static void remove_the_dead(struct mate *mate)
+static void remove_the_dead(struct team_member *me)
 {
-	struct memtug_peer *peer = member_info(mate->group, 1).peer;
+	struct memtug_peer *peer = member_info(me->group, 1).peer;
 	struct memtug_segment *segment;
 
-	MUST(memtug_segment_create(mate->group, 1, NULL, &segment));
-	*(char *)segment_part(segment, mate->rank).data = 9;
-	if (mate->rank)
-		mate_die(mate);
-	CHECK_EQ(-ECONNRESET, memtug_barrier(mate->group));
-	CHECK(!member_info(mate->group, 1).peer);
+	MUST(memtug_segment_create(me->group, 1, NULL, &segment));
+	*(char *)segment_part(segment, me->rank).data = 9;
+	if (me->rank)
+		team_die(me);
+	CHECK_EQ(-ECONNRESET, memtug_barrier(me->group));
+	CHECK(!member_info(me->group, 1).peer);
 	MUST(memtug_peer_remove(peer));
 	CHECK_EQ(9, *(char *)segment_part(segment, 1).data);
-	recover(mate->group, 1);
+	recover(me->group, 1);
 	MUST(memtug_segment_destroy(segment));
 }
 
@@ -338,7 +338,7 @@ TEST_F(ending, a_dead_members_peer_can_be_removed_and_its_part_stays)
 #define MANY_GROUPS 200
 #define HEAP_SLACK (MANY_GROUPS * 64 / 4)
 
-static void make_with_tag(struct mate *mate, const int *ranks, int count, uint64_t tag)
+static void make_with_tag(struct team_member *me, const int *ranks, int count, uint64_t tag)
 {
 	struct memtug_group_options options = {
 		.size = sizeof(options),
@@ -347,28 +347,28 @@ static void make_with_tag(struct mate *mate, const int *ranks, int count, uint64
 	};
 	struct memtug_group *group;
 
-	MUST(memtug_group_create(mate->job, ranks, count, &options, &group));
+	MUST(memtug_group_create(me->job, ranks, count, &options, &group));
 	memtug_group_destroy(group);
 }
 
-static void remove_when_dead(struct mate *mate, int rank)
+static void remove_when_dead(struct team_member *me, int rank)
 {
-	struct memtug_peer *peer = member_info(mate->group, rank).peer;
+	struct memtug_peer *peer = member_info(me->group, rank).peer;
 
-	CHECK_EQ(-ECONNRESET, memtug_barrier(mate->group));
+	CHECK_EQ(-ECONNRESET, memtug_barrier(me->group));
 	MUST(memtug_peer_remove(peer));
 }
 
-static void outlive_a_partner(struct mate *mate)
+static void outlive_a_partner(struct team_member *me)
 {
 	int64_t before = heap_in_use();
 
 	for (int tag = 1; tag <= MANY_GROUPS; tag++)
-		make_with_tag(mate, NULL, 0, tag);
-	mate_meet(mate, 2);
-	if (mate->rank)
-		mate_die(mate);
-	remove_when_dead(mate, 1);
+		make_with_tag(me, NULL, 0, tag);
+	team_barrier(me, 2);
+	if (me->rank)
+		team_die(me);
+	remove_when_dead(me, 1);
 	CHECK(heap_in_use() - before < HEAP_SLACK);
 }
 
@@ -379,18 +379,18 @@ TEST_F(ending, removing_a_member_frees_what_was_kept_of_its_groups)
 }
 
 /* Only rank 0 removes the dead one, so it would fall out of step if it forgot too much. */
-static void outlive_a_stranger(struct mate *mate)
+static void outlive_a_stranger(struct team_member *me)
 {
 	static const int pair[] = { 0, 1 };
 
-	if (mate->rank < 2)
-		make_with_tag(mate, pair, 2, 0);
-	mate_meet(mate, 3);
-	if (mate->rank == 2)
-		mate_die(mate);
-	if (!mate->rank)
-		remove_when_dead(mate, 2);
-	make_with_tag(mate, pair, 2, 0);
+	if (me->rank < 2)
+		make_with_tag(me, pair, 2, 0);
+	team_barrier(me, 3);
+	if (me->rank == 2)
+		team_die(me);
+	if (!me->rank)
+		remove_when_dead(me, 2);
+	make_with_tag(me, pair, 2, 0);
 }
 
 TEST_F(ending, removing_a_peer_does_not_disturb_groups_without_it)
@@ -398,15 +398,15 @@ TEST_F(ending, removing_a_peer_does_not_disturb_groups_without_it)
 	team_run(&(struct team){ .size = 3 }, outlive_a_stranger);
 }
 
-static void shrink_copies(struct mate *mate)
+static void shrink_copies(struct team_member *me)
 {
 	int64_t before = heap_in_use();
 
 	for (int i = 0; i < MANY_GROUPS; i++) {
 		struct memtug_group *copy;
 
-		MUST(memtug_group_duplicate(mate->group, &copy));
-		memtug_group_destroy(recover(copy, mate->size));
+		MUST(memtug_group_duplicate(me->group, &copy));
+		memtug_group_destroy(recover(copy, me->size));
 	}
 	CHECK(heap_in_use() - before < HEAP_SLACK);
 }
@@ -418,14 +418,14 @@ TEST_F(ending, a_shrink_leaves_nothing_once_its_groups_are_destroyed)
 }
 
 /* Rank 0 gives the first group up between the two shrinks, and rank 1 keeps it. */
-static void shrink_twice(struct mate *mate)
+static void shrink_twice(struct team_member *me)
 {
 	struct memtug_group *second, *third;
 
-	MUST(memtug_group_set_timeout(mate->group, PATIENCE_MS));
-	MUST(memtug_group_shrink(mate->group, &second));
-	if (!mate->rank)
-		memtug_group_destroy(mate->group);
+	MUST(memtug_group_set_timeout(me->group, PATIENCE_MS));
+	MUST(memtug_group_shrink(me->group, &second));
+	if (!me->rank)
+		memtug_group_destroy(me->group);
 	MUST(memtug_group_shrink(second, &third));
 	MUST(memtug_barrier(third));
 }
@@ -435,8 +435,8 @@ TEST_F(ending, members_may_destroy_a_shrunk_group_at_different_times)
 	team_run(&(struct team){ .size = 2 }, shrink_twice);
 }
 
-/* Calls @visit on each board in this process that is, or is not, writable. Returns how many. */
-static int visit_boards(bool writable, void (*visit)(char *board))
+/* Calls @visit on each mapped control block that is, or is not, writable. Returns how many. */
+static int visit_ctrl_blocks(bool writable, void (*visit)(char *ctrl))
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
 	char line[512];
@@ -444,7 +444,7 @@ static int visit_boards(bool writable, void (*visit)(char *board))
 
 	CHECK(maps);
 	while (fgets(line, sizeof(line), maps)) {
-		if (strstr(line, "memtug-board") && writable == !!strstr(line, " rw-s ")) {
+		if (strstr(line, "memtug-ctrl") && writable == !!strstr(line, " rw-s ")) {
 			visit((char *)strtoul(line, NULL, 16));
 			count++;
 		}
@@ -453,32 +453,32 @@ static int visit_boards(bool writable, void (*visit)(char *board))
 	return count;
 }
 
-static void try_to_write(char *board)
+static void try_to_write(char *ctrl)
 {
-	CHECK_EQ(-1, mprotect(board, page_size(), PROT_READ | PROT_WRITE));
+	CHECK_EQ(-1, mprotect(ctrl, page_size(), PROT_READ | PROT_WRITE));
 }
 
-static void scribble(char *board)
+static void scribble(char *ctrl)
 {
-	memcpy(board, noise(0), page_size());
+	memcpy(ctrl, noise(0), page_size());
 }
 
-static void corrupt_own_board(struct mate *mate)
+static void corrupt_own_ctrl_block(struct team_member *me)
 {
-	CHECK_EQ(mate->size - 1, visit_boards(false, try_to_write));
-	if (mate->rank == 1)
-		CHECK_EQ(1, visit_boards(true, scribble));
-	mate_meet(mate, mate->size);
-	if (mate->rank != 1) {
-		CHECK_ERROR(-EPROTO, "member 1", memtug_barrier(mate->group));
-		recover(mate->group, mate->size - 1);
+	CHECK_EQ(me->size - 1, visit_ctrl_blocks(false, try_to_write));
+	if (me->rank == 1)
+		CHECK_EQ(1, visit_ctrl_blocks(true, scribble));
+	team_barrier(me, me->size);
+	if (me->rank != 1) {
+		CHECK_ERROR(-EPROTO, "member 1", memtug_barrier(me->group));
+		recover(me->group, me->size - 1);
 	}
-	mate_meet(mate, 2 * mate->size);
+	team_barrier(me, 2 * me->size);
 }
 
-TEST_F(ending, a_member_can_spoil_only_its_own_board_and_is_then_left_out)
+TEST_F(ending, a_member_can_corrupt_only_its_own_ctrl_block_and_is_then_left_out)
 {
-	team_run(&(struct team){ .size = 3 }, corrupt_own_board);
+	team_run(&(struct team){ .size = 3 }, corrupt_own_ctrl_block);
 }
 
 static void note_status(int status, void *arg)
@@ -487,9 +487,9 @@ static void note_status(int status, void *arg)
 }
 
 /* Rank 0 has a mapped collective half done and two queued, and a region in its segment. */
-static void end_with_everything_open(struct mate *mate)
+static void end_with_everything_open(struct team_member *me)
 {
-	bool by_close = mate->team->arg;
+	bool by_close = me->team->arg;
 	struct memtug_collective args = { .size = sizeof(args), .kind = MEMTUG_ALLREDUCE };
 	int status = 1;
 	struct memtug_op op = { .size = sizeof(op), .done = note_status, .arg = &status };
@@ -498,25 +498,25 @@ static void end_with_everything_open(struct mate *mate)
 	struct memtug_region *region;
 
 	args.count = 100000;
-	MUST(memtug_segment_create(mate->group, args.count, NULL, &segment));
-	args.send = args.receive = segment_part(segment, mate->rank).data;
-	if (mate->rank) {
-		mate_meet(mate, 2);
+	MUST(memtug_segment_create(me->group, args.count, NULL, &segment));
+	args.send = args.receive = segment_part(segment, me->rank).data;
+	if (me->rank) {
+		team_barrier(me, 2);
 		CHECK_EQ(by_close ? -ECONNRESET : -ECONNABORTED,
-			 memtug_collective_run(mate->group, &args));
+			 memtug_collective_run(me->group, &args));
 		return;
 	}
-	MUST(memtug_region_register(mate->endpoint, args.receive, 1, READ_WRITE, &region));
-	MUST(memtug_collective_start(mate->group, &args, NULL, &requests[0]));
-	MUST(memtug_collective_start(mate->group, &args, &op, NULL));
-	MUST(memtug_collective_start(mate->group, &args, NULL, &requests[1]));
+	MUST(memtug_region_register(me->endpoint, args.receive, 1, READ_WRITE, &region));
+	MUST(memtug_collective_start(me->group, &args, NULL, &requests[0]));
+	MUST(memtug_collective_start(me->group, &args, &op, NULL));
+	MUST(memtug_collective_start(me->group, &args, NULL, &requests[1]));
 	CHECK_EQ(-EOPNOTSUPP, memtug_request_cancel(requests[0]));
 	if (!by_close) {
-		memtug_group_destroy(mate->group);
-		MUST(memtug_endpoint_flush(mate->endpoint, PATIENCE_MS));
+		memtug_group_destroy(me->group);
+		MUST(memtug_endpoint_flush(me->endpoint, PATIENCE_MS));
 	}
-	mate_leave(mate);
-	mate_meet(mate, 2);
+	team_leave(me);
+	team_barrier(me, 2);
 	CHECK_EQ(-ECANCELED, status);
 	for (int i = 0; i < 2; i++) {
 		CHECK_EQ(-ECANCELED, memtug_request_status(requests[i]));

@@ -14,16 +14,17 @@ static uint64_t length_of(int rank)
 }
 
 /* Each member fills the next one's part, and then all check all. */
-static void check_sharing(struct mate *mate, struct memtug_segment *segment, uint64_t alignment)
+static void check_sharing(struct team_member *me, struct memtug_segment *segment,
+			  uint64_t alignment)
 {
-	int next = (mate->rank + 1) % mate->size;
+	int next = (me->rank + 1) % me->size;
 	struct memtug_part part = segment_part(segment, next);
 
 	CHECK(all_zero(part.data, part.length) && all_zero(part.control, part.control_length));
 	memcpy(part.data, noise(next), part.length);
 	memset(part.control, 1 + next, part.control_length);
-	MUST(memtug_barrier(mate->group));
-	for (int rank = 0; rank < mate->size; rank++) {
+	MUST(memtug_barrier(me->group));
+	for (int rank = 0; rank < me->size; rank++) {
 		part = segment_part(segment, rank);
 		CHECK_EQ(length_of(rank), part.length);
 		CHECK_EQ(0, (uintptr_t)part.data % alignment);
@@ -31,36 +32,36 @@ static void check_sharing(struct mate *mate, struct memtug_segment *segment, uin
 		CHECK(same(noise(rank), part.data, part.length));
 		CHECK_EQ(1 + rank, ((char *)part.control)[part.control_length - 1]);
 	}
-	MUST(memtug_barrier(mate->group));
+	MUST(memtug_barrier(me->group));
 }
 
-static void check_same_addresses(struct mate *mate, struct memtug_segment *segment)
+static void check_same_addresses(struct team_member *me, struct memtug_segment *segment)
 {
-	void *own = segment_part(segment, mate->rank).data, *all[TEAM_MAX];
+	void *own = segment_part(segment, me->rank).data, *all[TEAM_MAX];
 
-	MUST(memtug_allgather(mate->group, &own, all, sizeof(own)));
-	for (int rank = 0; rank < mate->size; rank++)
+	MUST(memtug_allgather(me->group, &own, all, sizeof(own)));
+	for (int rank = 0; rank < me->size; rank++)
 		CHECK(all[rank] == segment_part(segment, rank).data);
 }
 
-static void share_parts(struct mate *mate)
+static void share_parts(struct team_member *me)
 {
-	const struct memtug_segment_options *options = mate->team->arg;
+	const struct memtug_segment_options *options = me->team->arg;
 	struct memtug_segment *segment;
 	struct census before = census_take();
 
 	/* So that the members' address spaces differ, though they were forked. */
-	map_pages((1 + mate->rank) * 3 * MIB, PROT_NONE);
-	MUST(memtug_segment_create(mate->group, length_of(mate->rank), options, &segment));
+	map_pages((1 + me->rank) * 3 * MIB, PROT_NONE);
+	MUST(memtug_segment_create(me->group, length_of(me->rank), options, &segment));
 	CHECK_EQ(options && options->control_length ? options->control_length : 4096,
 		 segment_part(segment, 0).control_length);
-	check_sharing(mate, segment,
+	check_sharing(me, segment,
 		      options && options->alignment ? options->alignment : page_size());
 	if (options && options->flags)
-		check_same_addresses(mate, segment);
+		check_same_addresses(me, segment);
 	MUST(memtug_segment_destroy(segment));
 	CHECK(census_matches(&before));
-	mate_meet(mate, mate->size);
+	team_barrier(me, me->size);
 }
 
 static void run_with(int size, const char *settings, const struct memtug_segment_options *options)
@@ -73,7 +74,7 @@ TEST_F(segment, every_member_reads_and_writes_every_part)
 {
 	static const int sizes[] = { 1, 2, 3, 7, 16, 64 };
 
-	for (int i = 0; i < 6 && !team_obstacle(sizes[i]); i++)
+	for (int i = 0; i < 6 && !team_skip_reason(sizes[i]); i++)
 		run_with(sizes[i], "", NULL);
 }
 
@@ -112,18 +113,18 @@ TEST_F(segment, huge_parts_can_too)
 }
 
 /* Rank 1 takes all that lies near the top of the address space, where rank 0 proposes first. */
-static void occupy_addresses(struct mate *mate)
+static void occupy_addresses(struct team_member *me)
 {
 	struct memtug_segment_options options = { .size = sizeof(options) };
 	struct memtug_segment *segment;
-	uint64_t before = group_info(mate->group).collectives;
+	uint64_t before = group_info(me->group).collectives;
 
-	if (mate->rank)
+	if (me->rank)
 		map_pages(64 * GIB, PROT_NONE);
 	options.flags = MEMTUG_SEGMENT_SAME_ADDRESS;
-	MUST(memtug_segment_create(mate->group, 1, &options, &segment));
-	CHECK(group_info(mate->group).collectives - before > 4);
-	check_same_addresses(mate, segment);
+	MUST(memtug_segment_create(me->group, 1, &options, &segment));
+	CHECK(group_info(me->group).collectives - before > 4);
+	check_same_addresses(me, segment);
 }
 
 TEST_F(segment, addresses_that_one_member_has_taken_are_passed_over)
@@ -132,22 +133,22 @@ TEST_F(segment, addresses_that_one_member_has_taken_are_passed_over)
 	team_run(&(struct team){ .size = 2 }, occupy_addresses);
 }
 
-static void reduce_from_parts(struct mate *mate)
+static void reduce_from_parts(struct team_member *me)
 {
 	struct memtug_segment *segment;
 	struct memtug_region *region;
 	uint64_t count = 50000;
 	int32_t *words;
 
-	MUST(memtug_segment_create(mate->group, count * sizeof(*words), mate->team->arg, &segment));
-	words = segment_part(segment, mate->rank).data;
+	MUST(memtug_segment_create(me->group, count * sizeof(*words), me->team->arg, &segment));
+	words = segment_part(segment, me->rank).data;
 	for (uint64_t i = 0; i < count; i++)
-		words[i] = (int32_t)i + mate->rank;
-	MUST(memtug_allreduce(mate->group, words, words, count, MEMTUG_INT32, MEMTUG_SUM));
+		words[i] = (int32_t)i + me->rank;
+	MUST(memtug_allreduce(me->group, words, words, count, MEMTUG_INT32, MEMTUG_SUM));
 	for (uint64_t i = 0; i < count; i++)
 		CHECK_EQ(2 * i + 1, words[i]);
-	CHECK_EQ(1, group_info(mate->group).mapped);
-	MUST(memtug_region_register(mate->endpoint, words, 4, READ_WRITE, &region));
+	CHECK_EQ(1, group_info(me->group).mapped);
+	MUST(memtug_region_register(me->endpoint, words, 4, READ_WRITE, &region));
 	CHECK_EQ(-EBUSY, memtug_segment_destroy(segment));
 	memtug_region_deregister(region);
 	MUST(memtug_segment_destroy(segment));
@@ -162,18 +163,18 @@ TEST_F(segment, a_part_is_allocator_memory_wherever_it_lies)
 	team_run(&(struct team){ .size = 2, .arg = &options }, reduce_from_parts);
 }
 
-static void share_between_groups(struct mate *mate)
+static void share_between_groups(struct team_member *me)
 {
 	struct memtug_segment *whole, *halved, *again;
 	struct memtug_group *half;
 	struct census bare, before;
-	int other = mate->rank ^ 2;
+	int other = me->rank ^ 2;
 	char *theirs;
 
-	MUST(memtug_group_split(mate->group, mate->rank % 2, 0, &half));
+	MUST(memtug_group_split(me->group, me->rank % 2, 0, &half));
 	bare = census_take();
-	MUST(memtug_segment_create(mate->group, 100, mate->team->arg, &whole));
-	*(char *)segment_part(whole, mate->rank).data = (char)(10 + mate->rank);
+	MUST(memtug_segment_create(me->group, 100, me->team->arg, &whole));
+	*(char *)segment_part(whole, me->rank).data = (char)(10 + me->rank);
 	theirs = segment_part(whole, other).data;
 	before = census_take();
 	MUST(memtug_segment_share(half, whole, &halved));
@@ -181,16 +182,16 @@ static void share_between_groups(struct mate *mate)
 	CHECK(theirs == segment_part(halved, other / 2).data);
 	MUST(memtug_segment_destroy(whole));
 	CHECK_EQ(before.mappings - 2, census_take().mappings);
-	MUST(memtug_barrier(mate->group));
+	MUST(memtug_barrier(me->group));
 	CHECK_EQ(10 + other, *theirs);
-	MUST(memtug_segment_share(mate->group, halved, &again));
-	for (int rank = 0; rank < mate->size; rank++)
+	MUST(memtug_segment_share(me->group, halved, &again));
+	for (int rank = 0; rank < me->size; rank++)
 		CHECK_EQ(10 + rank, *(char *)segment_part(again, rank).data);
-	MUST(memtug_barrier(mate->group));
+	MUST(memtug_barrier(me->group));
 	MUST(memtug_segment_destroy(halved));
 	MUST(memtug_segment_destroy(again));
 	CHECK(census_matches(&bare));
-	mate_meet(mate, mate->size);
+	team_barrier(me, me->size);
 }
 
 TEST_F(segment, mappings_are_counted_and_reused_between_groups)
@@ -202,41 +203,41 @@ TEST_F(segment, mappings_are_counted_and_reused_between_groups)
 	team_run(&(struct team){ .size = 4, .arg = &options }, share_between_groups);
 }
 
-static void fail_to_make(struct mate *mate, uint64_t length,
+static void fail_to_make(struct team_member *me, uint64_t length,
 			 const struct memtug_segment_options *options, int err)
 {
 	struct census before = census_take();
 	struct memtug_segment *segment;
 
-	CHECK_EQ(err, memtug_segment_create(mate->group, length, options, &segment));
+	CHECK_EQ(err, memtug_segment_create(me->group, length, options, &segment));
 	CHECK(census_matches(&before));
-	CHECK_EQ(0, memtug_group_status(mate->group));
-	MUST(memtug_barrier(mate->group));
+	CHECK_EQ(0, memtug_group_status(me->group));
+	MUST(memtug_barrier(me->group));
 }
 
-static void fail_in_one_member(struct mate *mate)
+static void fail_in_one_member(struct team_member *me)
 {
 	struct memtug_segment_options options = { .size = sizeof(options) };
-	bool odd = mate->rank == 1;
+	bool odd = me->rank == 1;
 	uint64_t limit = 0;
 
-	fail_to_make(mate, odd ? UINT64_C(1) << 45 : 1, NULL, -ENOMEM);
-	fail_to_make(mate, odd ? UINT64_MAX : 1, NULL, -ENOMEM);
+	fail_to_make(me, odd ? UINT64_C(1) << 45 : 1, NULL, -ENOMEM);
+	fail_to_make(me, odd ? UINT64_MAX : 1, NULL, -ENOMEM);
 	options.alignment = odd ? 3000 : 0;
-	fail_to_make(mate, 1, &options, -EINVAL);
+	fail_to_make(me, 1, &options, -EINVAL);
 	options.alignment = 0;
 	options.flags = odd ? MEMTUG_SEGMENT_SAME_ADDRESS : 0;
-	fail_to_make(mate, 1, &options, -EINVAL);
+	fail_to_make(me, 1, &options, -EINVAL);
 	options.flags = odd ? 2 : 0;
-	fail_to_make(mate, 1, &options, -EINVAL);
+	fail_to_make(me, 1, &options, -EINVAL);
 	/* It has room for its own part and rank 0's, and so fails last, when the others have all. */
 	if (odd && !SANITIZED)
 		limit = set_limit(RLIMIT_AS, process_status("VmSize") * KIB + 50 * MIB);
 	if (!SANITIZED)
-		fail_to_make(mate, 20 * MIB, NULL, -ENOMEM);
+		fail_to_make(me, 20 * MIB, NULL, -ENOMEM);
 	if (limit)
 		set_limit(RLIMIT_AS, limit);
-	mate_meet(mate, mate->size);
+	team_barrier(me, me->size);
 }
 
 TEST_F(segment, if_one_member_fails_all_do_and_nothing_stays_mapped)
@@ -244,24 +245,24 @@ TEST_F(segment, if_one_member_fails_all_do_and_nothing_stays_mapped)
 	team_run(&(struct team){ .size = 3 }, fail_in_one_member);
 }
 
-static void share_within_nodes(struct mate *mate)
+static void share_within_nodes(struct team_member *me)
 {
 	struct memtug_segment_options options = { .size = sizeof(options) };
 	struct memtug_part part = { .size = sizeof(part) };
 	struct memtug_segment *segment;
 
 	options.flags = MEMTUG_SEGMENT_SAME_ADDRESS;
-	MUST(memtug_segment_create(mate->group, 8, &options, &segment));
-	*(int *)segment_part(segment, mate->rank).data = mate->rank;
-	MUST(memtug_barrier(mate->group));
-	for (int rank = 0; rank < mate->size; rank++) {
-		if (rank % 3 == mate->rank % 3)
+	MUST(memtug_segment_create(me->group, 8, &options, &segment));
+	*(int *)segment_part(segment, me->rank).data = me->rank;
+	MUST(memtug_barrier(me->group));
+	for (int rank = 0; rank < me->size; rank++) {
+		if (rank % 3 == me->rank % 3)
 			CHECK_EQ(rank, *(int *)segment_part(segment, rank).data);
 		else
 			CHECK_EQ(-EREMOTE, memtug_segment_part(segment, rank, &part));
 	}
-	CHECK_EQ(-EINVAL, memtug_segment_part(segment, mate->size, &part));
-	MUST(memtug_barrier(mate->group));
+	CHECK_EQ(-EINVAL, memtug_segment_part(segment, me->size, &part));
+	MUST(memtug_barrier(me->group));
 }
 
 TEST_F(segment, is_shared_within_each_node)

@@ -109,21 +109,20 @@ TEST_F(numa, binding_more_than_a_node_has_is_an_error)
 }
 
 /* Each member runs on one node, and binds its part to the other. */
-static void bind_across(struct mate *mate)
+static void bind_across(struct team_member *me)
 {
-	struct memtug_memory_options memory = policy_of(MEMTUG_NUMA_BIND, (int[]){ !mate->rank },
-							1);
+	struct memtug_memory_options memory = policy_of(MEMTUG_NUMA_BIND, (int[]){ !me->rank }, 1);
 	struct memtug_segment_options options = { .size = sizeof(options), .memory = &memory };
 	struct memtug_segment *segment;
 
 	for (options.flags = 0; options.flags <= MEMTUG_SEGMENT_SAME_ADDRESS; options.flags++) {
-		MUST(memtug_segment_create(mate->group, LENGTH, &options, &segment));
+		MUST(memtug_segment_create(me->group, LENGTH, &options, &segment));
 		for (int rank = 0; rank < 2; rank++) {
-			CHECK_EQ(rank, member_info(mate->group, rank).place.numa);
+			CHECK_EQ(rank, member_info(me->group, rank).place.numa);
 			CHECK_EQ(LENGTH, bytes_on(!rank, segment_part(segment, rank).data));
 		}
 	}
-	MUST(memtug_barrier(mate->group));
+	MUST(memtug_barrier(me->group));
 }
 
 TEST_F(numa, each_part_of_a_segment_lies_where_its_policy_says)

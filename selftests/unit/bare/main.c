@@ -53,8 +53,8 @@ static void say_digit(const char *name, unsigned int value)
 
 __attribute__((section(".entry"))) void start(void)
 {
-	const struct kernels *kernels;
-	struct fold bad;
+	const struct reduce_kernels *kernels;
+	struct reduce_args bad;
 
 	__builtin_cpu_init();
 	kernels = kernels_find("auto");

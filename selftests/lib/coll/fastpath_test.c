@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The short cut for blocking collectives that fit a flag must be no different from the long way. */
+/* The fast path of short blocking collectives must behave exactly as the slow path does. */
 #include "harness.h"
 #include "team.h"
 
 #define WORDS 9 /* one more than a flag holds */
 
-PLAIN_FIXTURE(brief)
+PLAIN_FIXTURE(fastpath)
 
-static int allreduce_the_long_way(struct memtug_group *group, const int32_t *send, int32_t *receive,
+static int allreduce_by_slow_path(struct memtug_group *group, const int32_t *send, int32_t *receive,
 				  int count)
 {
 	return memtug_collective_run(group, &(struct memtug_collective){
@@ -19,33 +19,32 @@ static int allreduce_the_long_way(struct memtug_group *group, const int32_t *sen
 						    .type = MEMTUG_INT32 });
 }
 
-static void take_turns(struct mate *mate)
+static void take_turns(struct team_member *me)
 {
-	int ids = mate->size * (mate->size - 1) / 2;
+	int ids = me->size * (me->size - 1) / 2;
 
 	for (int turn = 0; turn < 500; turn++) {
 		int32_t mine[WORDS], sum[WORDS + 1] = { 0 };
-		int count = turn % WORDS + 1, root = turn % mate->size;
+		int count = turn % WORDS + 1, root = turn % me->size;
 
 		for (int i = 0; i < count; i++)
-			mine[i] = turn + i + mate->rank;
+			mine[i] = turn + i + me->rank;
 		/* The others run out of polls. */
-		if (turn % 50 == mate->rank)
+		if (turn % 50 == me->rank)
 			usleep(1000);
-		MUST(turn >> mate->rank & 1 ?
-			     allreduce_the_long_way(mate->group, mine, sum, count) :
-			     memtug_allreduce(mate->group, mine, sum, count, MEMTUG_INT32,
-					      MEMTUG_SUM));
-		MUST(memtug_broadcast(mate->group, mine, count * sizeof(*mine), root));
+		MUST(turn >> me->rank & 1 ? allreduce_by_slow_path(me->group, mine, sum, count) :
+					    memtug_allreduce(me->group, mine, sum, count,
+							     MEMTUG_INT32, MEMTUG_SUM));
+		MUST(memtug_broadcast(me->group, mine, count * sizeof(*mine), root));
 		for (int i = 0; i < count; i++) {
-			CHECK_EQ(mate->size * (turn + i) + ids, sum[i]);
+			CHECK_EQ(me->size * (turn + i) + ids, sum[i]);
 			CHECK_EQ(turn + i + root, mine[i]);
 		}
 		CHECK_EQ(0, sum[count]);
 	}
 }
 
-TEST_F(brief, members_may_take_either_way)
+TEST_F(fastpath, members_may_mix_it_with_the_slow_path)
 {
 	for (int size = 1; size <= 3; size++)
 		team_run(&(struct team){ .size = size }, take_turns);
@@ -68,7 +67,7 @@ static int call_with_difference(struct memtug_group *group, int how, int32_t *wo
 	}
 }
 
-static void disagree(struct mate *mate)
+static void disagree(struct team_member *me)
 {
 	static const int pairs[][2] = { { 0, 3 }, { 1, 2 }, { 3, 4 }, { 3, 5 }, { 3, 6 } };
 
@@ -76,14 +75,14 @@ static void disagree(struct mate *mate)
 		struct memtug_group *group;
 		int32_t words[2] = { 0 };
 
-		MUST(memtug_group_duplicate(mate->group, &group));
-		CHECK_EQ(-EBADE, call_with_difference(group, pairs[i][mate->rank], words));
+		MUST(memtug_group_duplicate(me->group, &group));
+		CHECK_EQ(-EBADE, call_with_difference(group, pairs[i][me->rank], words));
 		CHECK(all_zero(words, sizeof(words)));
 		memtug_group_destroy(group);
 	}
 }
 
-TEST_F(brief, any_disagreement_is_an_error)
+TEST_F(fastpath, any_disagreement_is_an_error)
 {
 	team_run(&(struct team){ .size = 2 }, disagree);
 }
@@ -112,18 +111,18 @@ static int call_wrongly(struct memtug_group *group, int how)
 	}
 }
 
-static void pass_bad_arguments(struct mate *mate)
+static void pass_bad_arguments(struct team_member *me)
 {
 	for (int how = 0; how < 8; how++) {
 		struct memtug_group *group;
 
-		MUST(memtug_group_create(mate->job, NULL, 0, NULL, &group));
+		MUST(memtug_group_create(me->job, NULL, 0, NULL, &group));
 		CHECK_EQ(how < 6 ? -EINVAL : -EFAULT, call_wrongly(group, how));
 		memtug_group_destroy(group);
 	}
 }
 
-TEST_F(brief, bad_arguments_are_refused)
+TEST_F(fastpath, bad_arguments_are_refused)
 {
 	team_run(&(struct team){ .size = 1 }, pass_bad_arguments);
 }
