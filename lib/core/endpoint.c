@@ -150,7 +150,7 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 	tagged_close(endpoint);
 	link_host_disarm(&endpoint->host);
 	link_host_destroy(&endpoint->host);
-	endpoint->registry.net = NULL;
+	endpoint->registry.invalidate = NULL;
 	registry_destroy(&endpoint->registry);
 	inbox_drop_spare(endpoint);
 	uring_destroy(&endpoint->uring);

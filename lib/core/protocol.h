@@ -5,6 +5,7 @@
 
 #include "link/wire.h"
 #include "mem/registry.h"
+#include "net/frame.h"
 
 enum record_kind {
 	/* Active messages. The record's id is the handler's. One long one is under way at a time. */

@@ -17,7 +17,7 @@ struct caller {
 
 static void refuse(const struct link_host *host, int *fd, int err)
 {
-	struct packet packet = { .type = PACKET_REFUSE, .error = err };
+	struct packet packet = { .type = PACKET_REFUSE, .error = err, .hello.release = RELEASE };
 
 	log_print(&host->config->log, MEMTUG_LOG_WARNING, "refused a connection: %s",
 		  memtug_last_error());

@@ -109,7 +109,7 @@ static struct hello make_hello(const struct link *link)
 		.secret = { link->address.secret[0], link->address.secret[1] },
 		.lane = slots_offset(&link->host->lanes, link->lane_slot),
 		.bell_bit = BELL_FIRST_LANE + link->lane_slot,
-		.layout = link_layout(&link->address),
+		.release = RELEASE,
 	};
 }
 
@@ -183,15 +183,16 @@ int handshake_check(const struct link_host *host, const struct packet *packet,
 		    const struct socket_fds *fds)
 {
 	const struct hello *hello = &packet->hello;
+	int err = packet->type == PACKET_HELLO ? release_check(hello->release, "the peer") : 0;
 
+	if (err)
+		return err;
 	if (packet->type != PACKET_HELLO || fds->count < HELLO_PROCESS)
 		return fail(-EPROTO, "the peer did not start with a hello");
 	if (!secret_equal(hello->secret, host->address.secret))
 		return fail(-EACCES, "the peer does not know this endpoint's secret");
 	if (hello->sender.id == host->address.id)
 		return fail(-EPROTO, "the peer claims to be this endpoint");
-	if (!hello->layout || hello->layout != link_layout(&hello->sender))
-		return fail(-EPROTONOSUPPORT, "the peer chose layout %u", hello->layout);
 	return 0;
 }
 
@@ -259,7 +260,9 @@ static int take_reply(struct link *link, const struct packet *packet, struct soc
 	int err = packet->error;
 
 	if (packet->type == PACKET_REFUSE) {
-		if (err != -EACCES && err != -EUSERS && err != -EPROTONOSUPPORT && err != -ENOMEM)
+		if (err == -EPROTONOSUPPORT && release_check(packet->hello.release, "the peer"))
+			return err;
+		if (err != -EACCES && err != -EUSERS && err != -ENOMEM)
 			err = -ECONNREFUSED;
 		return fail(err, "the peer refused the connection: %s",
 			    err == -EUSERS ? "it has max_peers already" :

@@ -62,12 +62,10 @@ static int init_doorbell(struct link_host *host)
 
 static int init_sockets(struct link_host *host)
 {
-	int err = random_fill(&host->address, offsetof(struct address, features));
+	int err = random_fill(&host->address, offsetof(struct address, flags));
 
 	if (err)
 		return err;
-	host->address.oldest_layout = LAYOUT_OLDEST;
-	host->address.newest_layout = LAYOUT_NEWEST;
 	if (host->config->socket_dir) {
 		int directory = socket_open_directory(host->config->socket_dir);
 

@@ -10,7 +10,7 @@
 
 #include "config/config.h"
 #include "link/wire.h"
-#include "net/contact.h"
+#include "net/net.h"
 #include "util/clock.h"
 #include "util/list.h"
 #include "util/spin.h"
@@ -19,7 +19,6 @@
 
 struct link;
 struct link_host;
-struct net;
 
 struct link_ops {
 	/* Allocates a zeroed link, inside whatever the layer above keeps for a peer. */

@@ -41,10 +41,6 @@ int link_find(struct link_host *host, const struct address *address, struct link
 {
 	const struct address **entry;
 
-	if (!link_layout(address))
-		return fail(-EPROTONOSUPPORT, "the peer speaks layouts %u to %u, and we %u to %u",
-			    address->oldest_layout, address->newest_layout, LAYOUT_OLDEST,
-			    LAYOUT_NEWEST);
 	entry = tsearch(address, &host->by_id, compare_ids);
 	if (!entry)
 		return fail(-ENOMEM, "no memory for a peer");

@@ -159,14 +159,6 @@ static inline bool link_is_self(const struct link *link)
 	return link->address.id == link->host->address.id;
 }
 
-/* The newest layout that this library and the one at @address both speak, or 0. */
-static inline unsigned int link_layout(const struct address *address)
-{
-	unsigned int layout = min_u64(LAYOUT_NEWEST, address->newest_layout);
-
-	return layout >= max_u64(LAYOUT_OLDEST, address->oldest_layout) ? layout : 0;
-}
-
 /* Takes the same time wherever two secrets differ. */
 static inline bool secret_equal(const uint64_t a[2], const uint64_t b[2])
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Everything that one endpoint's library writes for another's to read: addresses, packets on the
- * socket, and shared memory. Any change here needs a new layout number or a feature bit.
+ * socket, and shared memory. Any change here needs a new release: see util/release.h.
  *
  * Each endpoint has one segment, which only it can write. In it, for each peer, is a lane: a small
  * ring of records for that peer, and the credit for the records that come from that peer. The
@@ -13,20 +13,14 @@
 
 #include "shm/ring.h"
 #include "shm/segment.h"
-
-/* The layouts that this library speaks. Two peers use the newest that both do. */
-#define LAYOUT_OLDEST 1
-#define LAYOUT_NEWEST 1
+#include "util/release.h"
 
 #define ADDRESS_IN_DIRECTORY (1u << 0) /* it listens in socket_dir, not on an abstract socket */
 
 struct address {
 	uint64_t id; /* public: the socket's name shows it */
 	uint64_t secret[2];
-	uint32_t features; /* none is defined, and unknown ones are ignored */
-	uint16_t flags;
-	uint8_t oldest_layout;
-	uint8_t newest_layout;
+	uint64_t flags;
 };
 
 /* Positions start just short of their wrap, so that every connection exercises it. */
@@ -96,7 +90,7 @@ struct hello {
 	uint64_t secret[2]; /* from the receiver's address */
 	uint64_t lane; /* where the sender writes to the receiver */
 	uint32_t bell_bit; /* which bit of the sender's doorbell the receiver rings */
-	uint32_t layout;
+	uint32_t release; /* the sender's; a refusal has it too */
 };
 
 struct packet {
@@ -110,6 +104,7 @@ struct packet {
 
 _Static_assert(sizeof(struct address) == 32, "an address has no padding");
 _Static_assert(sizeof(struct packet) == 72, "a packet has no padding");
+_Static_assert(offsetof(struct packet, hello.release) == 68, "every release looks for it there");
 _Static_assert(sizeof(struct lane) == 1152, "a lane is the same size for every compiler");
 
 #endif

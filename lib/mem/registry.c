@@ -290,8 +290,7 @@ int registry_free_memory(struct registry *registry, void *address)
 		return fail(-EINVAL, "%p is not an allocation of this endpoint", address);
 	if (block->regions || straddled(registry, block))
 		return fail(-EBUSY, "the allocation at %p still has a region in it", address);
-	if (registry->net)
-		net_forget(registry->net, block->start, block->length);
+	registry_invalidate(registry, block->start, block->length);
 	heap_free(&registry->heap, block);
 	return 0;
 }

@@ -13,7 +13,7 @@
 
 #include "config/config.h"
 #include "mem/device.h"
-#include "net/net.h"
+#include "mem/span.h"
 #include "mem/heap.h"
 #include "mem/rkey_wire.h"
 #include "mem/rcache.h"
@@ -39,7 +39,9 @@ struct registry {
 	struct rcache rcache;
 	struct heap heap;
 	struct list straddlers;
-	struct net *net; /* null until there is one */
+	/* Unless null, called before a range that may be in a conduit's MR cache is given up. */
+	void (*invalidate)(void *arg, void *start, uint64_t length);
+	void *invalidate_arg;
 	void *steady; /* a search tree of steady regions, of which no two overlap */
 	struct segment table; /* made with the first region */
 	struct slots slots;
@@ -54,6 +56,12 @@ void registry_destroy(struct registry *registry);
 static inline bool registry_inherited(const struct registry *registry)
 {
 	return registry->pid != getpid();
+}
+
+static inline void registry_invalidate(const struct registry *registry, void *start, uint64_t length)
+{
+	if (registry->invalidate)
+		registry->invalidate(registry->invalidate_arg, start, length);
 }
 
 /* As memtug_region_register(). Release with registry_remove(). */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an owner tells a peer about a region: enough for every path. New fields go at the end. */
+/* What an owner tells a peer about a region: enough for every path. */
 #ifndef MEM_RKEY_WIRE_H
 #define MEM_RKEY_WIRE_H
 
@@ -21,7 +21,7 @@ struct rkey_wire {
 	uint32_t slot;
 
 	uint16_t access;
-	uint16_t flags; /* unknown ones are ignored */
+	uint16_t flags; /* RKEY_* */
 
 	struct segment_id arena; /* if it lies in allocator memory */
 	uint64_t arena_offset;

@@ -37,8 +37,8 @@ void span_remove_region(struct memtug_region *region)
 
 	if (region->indexed)
 		tdelete(&region->key, &registry->steady, compare_ranges);
-	if (region->steady && registry->net)
-		net_forget(registry->net, start_of(region), region->key.length);
+	if (region->steady)
+		registry_invalidate(registry, start_of(region), region->key.length);
 }
 
 struct net_span region_span(const struct memtug_region *region, void *start, uint64_t length)

@@ -18,6 +18,7 @@ struct packed_card {
 
 _Static_assert(sizeof(struct blob_header) + sizeof(struct contact) == MEMTUG_ADDRESS_MAX,
 	       "the cards take all the room that an address has");
+_Static_assert(offsetof(struct contact, cards) == BLOB_ADDRESS_MIN, "only conduits are optional");
 
 /* Containers share the boot id with their host, which is not so of the host's name. */
 static uint64_t hash_kernel(void)

@@ -17,7 +17,7 @@
 struct contact {
 	uint64_t id;
 	uint64_t secret[2];
-	uint64_t versions; /* the link layer's */
+	uint64_t flags; /* those of struct address in link/wire.h */
 	uint64_t node;
 	uint8_t cards[CARDS_SIZE]; /* followed by zeroes */
 };

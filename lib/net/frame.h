@@ -10,8 +10,8 @@
 #define NET_FRAME_H
 
 #include "net/contact.h"
+#include "util/release.h"
 
-#define NET_VERSION 1
 #define FRAME_MAX 16384 /* what providers commonly send without a rendezvous of their own */
 #define RECORD_MAX ((16u << 20) + 4096) /* the largest eager_threshold, and headers */
 #define RECORD_COST 128 /* of the window, besides its length */
@@ -19,7 +19,7 @@
 enum frame_type {
 	FRAME_HELLO = 1, /* struct greeting: opens a route */
 	FRAME_WELCOME, /* the same, in answer */
-	FRAME_ABORT, /* the sender has given up; @id is a positive errno */
+	FRAME_ABORT, /* the sender has given up; @id is a positive errno, @kind its release */
 	FRAME_ACK, /* the header alone; also the heartbeat */
 	FRAME_RECORD, /* a whole one */
 	FRAME_PART, /* struct frame_part, then that part of a record */
@@ -52,9 +52,9 @@ struct frame_part {
 	uint32_t offset;
 };
 
-/* A later version may add to the end, and must still speak to this one. */
+/* This and struct frame are what it takes to refuse another release, so they must not change. */
 struct greeting {
-	uint32_t version;
+	uint32_t release;
 	uint32_t window;
 	uint64_t timeout_ms;
 	struct contact contact;

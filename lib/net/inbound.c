@@ -64,7 +64,7 @@ static bool take_greeting(struct memtug_conduit *conduit, const struct arrival *
 	struct route *route;
 	struct net_card card;
 
-	if (!read_once(&greeting, sizeof(greeting), in->payload, in->length) || !greeting.version ||
+	if (!read_once(&greeting, sizeof(greeting), in->payload, in->length) ||
 	    greeting.contact.id != in->frame.sender || greeting.contact.id == net->contact->id ||
 	    greeting.window < WINDOW_MIN || greeting.window > WINDOW_MAX)
 		return false;
@@ -80,16 +80,22 @@ static bool take_greeting(struct memtug_conduit *conduit, const struct arrival *
 	if (!channel || !route)
 		return false;
 	come_up(route, &greeting);
-	if (!channel->user && net->channel_count > net->setup.config->max_peers)
+	if (release_check(greeting.release, "the peer"))
+		channel_fail(channel, -EPROTONOSUPPORT);
+	else if (!channel->user && net->channel_count > net->setup.config->max_peers)
 		channel_fail(channel, fail(-EUSERS, "this endpoint has max_peers already"));
 	else if (hello)
 		route_owe(route, FRAME_WELCOME);
 	return true;
 }
 
-static void take_abort(struct channel *channel, int err)
+static void take_abort(struct channel *channel, const struct frame *frame)
 {
-	if (err == -EUSERS)
+	int err = -frame->id;
+
+	if (err == -EPROTONOSUPPORT && release_check(frame->kind, "the peer"))
+		channel_end(channel, err);
+	else if (err == -EUSERS)
 		channel_end(channel, fail(err, "the peer has max_peers connections already"));
 	else if (err == -ENETUNREACH)
 		channel_end(channel, fail(err, "no conduit to the peer is left open"));
@@ -270,7 +276,7 @@ static int take_frame(struct route *route, struct arrival *in)
 	case FRAME_ACK:
 		return 0;
 	case FRAME_ABORT:
-		take_abort(route->channel, -in->frame.id);
+		take_abort(route->channel, &in->frame);
 		return 0;
 	case FRAME_RECORD:
 	case FRAME_PART:

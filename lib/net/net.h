@@ -10,6 +10,7 @@
 #ifndef NET_NET_H
 #define NET_NET_H
 
+#include "mem/span.h"
 #include "net/frame.h"
 #include "util/list.h"
 
@@ -111,19 +112,13 @@ bool net_settled(struct net *net);
 /* For a channel that has ended. Returns true, once, if records may not have arrived. */
 bool channel_write_off(struct channel *channel);
 
-/* Memory in a transfer. Unless null, @hull surrounds it and stays mapped until net_forget(). */
-struct net_span {
-	void *start;
-	uint64_t length;
-	void *hull;
-	uint64_t hull_length;
-};
-
 /* Lets the peer read @span. Returns null if RMA cannot be used. Release with net_unpin(). */
 struct pin *channel_expose(struct channel *channel, const struct net_span *span, uint8_t via,
 			  struct net_rkey *grant);
 void net_unpin(struct net *net, struct pin *pin);
-void net_forget(struct net *net, void *hull, uint64_t length);
+
+/* Drops a range from the MR caches of @arg, a net. It fits struct registry's invalidate. */
+void net_forget(void *arg, void *hull, uint64_t length);
 
 struct net_read {
 	/* The caller's. */

@@ -69,7 +69,7 @@ static bool attempt(struct route *route, struct frame *frame, size_t size, const
 
 void route_abort(struct route *route, int err)
 {
-	struct frame frame = { .type = FRAME_ABORT, .id = -err };
+	struct frame frame = { .type = FRAME_ABORT, .kind = RELEASE, .id = -err };
 
 	transmit(route, &frame, sizeof(frame), NULL, 0);
 }
@@ -78,7 +78,7 @@ static bool send_greeting(struct route *route, struct frame *frame)
 {
 	const struct net *net = route->channel->net;
 	const struct greeting greeting = {
-		.version = NET_VERSION,
+		.release = RELEASE,
 		.window = route->conduit->info.window,
 		.timeout_ms = net->setup.config->conduit_timeout_ms,
 		.contact = *net->contact,

@@ -31,8 +31,9 @@ void net_unpin(struct net *net, struct pin *pin)
 	net->driver->unpin(pin);
 }
 
-void net_forget(struct net *net, void *hull, uint64_t length)
+void net_forget(void *arg, void *hull, uint64_t length)
 {
+	struct net *net = arg;
 	net_guard(net);
 
 	list_for_each(node, &net->conduits)

@@ -2,7 +2,7 @@
 /* An endpoint's counters, on the side that writes them. */
 #include <sys/mman.h>
 
-#include "util/error.h"
+#include "util/release.h"
 #include "util/fd.h"
 #include "shm/stats.h"
 
@@ -38,10 +38,9 @@ int stats_create(struct stats *stats, uint64_t endpoint, uint32_t peers)
 	if (err)
 		return err;
 	head = head_of(stats);
-	head->row_size = sizeof(struct stats_row);
 	head->endpoint = endpoint;
 	atomic_store_explicit(&head->rows, 1, memory_order_relaxed);
-	atomic_store_explicit(&head->version, STATS_VERSION, memory_order_release);
+	atomic_store_explicit(&head->release, RELEASE, memory_order_release);
 	return 0;
 }
 

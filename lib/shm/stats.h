@@ -3,8 +3,8 @@
  * An endpoint's counters, in a segment that no peer maps. A monitor finds it by its name among the
  * process's descriptors in /proc, so the kernel decides who may look, and it goes with the process.
  *
- * Only the endpoint writes, with plain stores. Nothing here is secret. Monitors and programs come
- * from different releases: a row may grow at its end, and any other change needs a new version.
+ * Only the endpoint writes, with plain stores. Nothing here is secret. A monitor reads only
+ * its own release. So that it can tell another, the name and the first word must not change.
  */
 #ifndef SHM_STATS_H
 #define SHM_STATS_H
@@ -15,7 +15,6 @@
 #include "shm/slots.h"
 
 #define STATS_NAME "memtug-tally"
-#define STATS_VERSION 1
 
 /* The ways are those of enum memtug_path, and this one. */
 #define STATS_CONDUIT 4
@@ -29,8 +28,7 @@ enum stats_direction {
 
 /* The rows follow it. The first sums the peers that have no row, and is the only one with no id. */
 struct stats_head {
-	_Atomic uint32_t version; /* 0 until the rest is there */
-	uint32_t row_size;
+	_Atomic uint32_t release; /* 0 until the rest is there */
 	uint64_t endpoint;
 	_Atomic uint32_t rows; /* those in use are among the first so many */
 	_Atomic uint32_t sequence; /* odd while counts are moving from one row to another */
@@ -43,8 +41,7 @@ struct stats_row {
 	uint64_t bytes[STATS_WAYS][2]; /* by enum stats_direction */
 };
 
-_Static_assert(sizeof(struct stats_head) == 64 && sizeof(struct stats_row) == 96, "version 1");
-_Static_assert(MEMTUG_PATH_COPY + 1 == STATS_CONDUIT, "a new path needs a place at the row's end");
+_Static_assert(MEMTUG_PATH_COPY + 1 == STATS_CONDUIT, "each path has a column");
 
 struct stats {
 	struct segment segment;

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #include "util/abi.h"
-#include "util/error.h"
+#include "util/release.h"
 #include "shm/stats.h"
 
 #define FIRST_SIZE size_through(struct memtug_traffic, conduit)
@@ -71,27 +71,27 @@ static void add_row(struct reading *reading, uint64_t endpoint, const struct sta
 
 static int read_table(struct reading *reading, const struct stats_head *head, uint64_t size)
 {
-	uint32_t version = atomic_load_explicit(&head->version, memory_order_acquire);
-	uint32_t row_size = __atomic_load_n(&head->row_size, __ATOMIC_RELAXED);
+	uint32_t release = atomic_load_explicit(&head->release, memory_order_acquire);
 	uint32_t rows = atomic_load_explicit(&head->rows, memory_order_acquire);
 	uint64_t endpoint = load(&head->endpoint);
 	uint32_t start = reading->count;
 
-	if (version != STATS_VERSION || row_size < sizeof(struct stats_row) ||
-	    row_size % sizeof(uint64_t))
+	if (!release)
 		return 0;
+	if (release_check(release, "the process"))
+		return -EPROTONOSUPPORT;
 	/* It may have grown since it was measured. */
-	rows = min_u64(rows, (size - sizeof(*head)) / row_size);
+	rows = min_u64(rows, (size - sizeof(*head)) / sizeof(struct stats_row));
 	reading->rows += rows;
 	if (reading->rows > ROWS_MAX)
 		return -EOVERFLOW;
 	for (int tries = 0; tries < TRIES; tries++) {
 		uint32_t sequence = atomic_load_explicit(&head->sequence, memory_order_acquire);
-		const char *row = (const char *)(head + 1);
+		const struct stats_row *row = (const void *)(head + 1);
 
 		reading->count = start;
-		for (uint32_t i = 0; i < rows; i++, row += row_size)
-			add_row(reading, endpoint, (const struct stats_row *)row, !i);
+		for (uint32_t i = 0; i < rows; i++)
+			add_row(reading, endpoint, &row[i], !i);
 		atomic_thread_fence(memory_order_acquire);
 		if (sequence % 2 == 0 && sequence == atomic_load(&head->sequence))
 			break;
@@ -200,6 +200,8 @@ int memtug_traffic_read(int pid, struct memtug_traffic *entries, size_t room)
 		reading.stride = entries->size;
 	}
 	err = read_process(&reading, pid);
+	if (err == -EPROTONOSUPPORT)
+		return fail(err, "cannot read process %d: %s", pid, memtug_last_error());
 	if (err == -EOVERFLOW)
 		return fail(err, "process %d claims too many endpoints or peers", pid);
 	if (err)

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The wrapping of addresses and keys. A blob may lie at any alignment. */
+/* Packing and checking addresses and keys. A blob may lie at any alignment. */
 #include <string.h>
 
 #include "util/blob.h"
-#include "util/error.h"
+#include "util/release.h"
 
 static const char *kind_name(enum blob_kind kind)
 {
@@ -25,7 +25,7 @@ int blob_pack(enum blob_kind kind, const void *body, size_t body_size, void *blo
 	struct blob_header header = {
 		.length = sizeof(header) + body_size,
 		.kind = kind,
-		.format = BLOB_FORMAT,
+		.release = RELEASE,
 	};
 
 	if (size < header.length)
@@ -43,7 +43,9 @@ int blob_pack(enum blob_kind kind, const void *body, size_t body_size, void *blo
 int blob_unpack(enum blob_kind kind, void *body, size_t body_size, const void *blob, size_t size)
 {
 	const char *name = kind_name(kind);
+	size_t length, least = kind == BLOB_ADDRESS ? BLOB_ADDRESS_MIN : body_size;
 	struct blob_header header = { 0 };
+	int err;
 
 	if (!blob && size)
 		return fail(-EFAULT, "the %s is null", name);
@@ -56,11 +58,13 @@ int blob_unpack(enum blob_kind kind, void *body, size_t body_size, const void *b
 			    header.length);
 	if (header.checksum != blob_checksum(blob, header.length))
 		return fail(-EBADMSG, "the %s is damaged", name);
-	if (header.format != BLOB_FORMAT)
-		return fail(-EPROTONOSUPPORT, "the %s has format %u, and library %s reads only %u",
-			    name, header.format, memtug_version(), BLOB_FORMAT);
+	err = release_check(header.release, kind == BLOB_ADDRESS ? "the address" : "the key");
+	if (err)
+		return err;
+	length = header.length - sizeof(header);
+	if (length < least || length > body_size)
+		return fail(-EBADMSG, "no %s has %u bytes", name, header.length);
 	memset(body, 0, body_size);
-	memcpy(body, (const char *)blob + sizeof(header),
-	       min_u64(body_size, header.length - sizeof(header)));
+	memcpy(body, (const char *)blob + sizeof(header), length);
 	return 0;
 }

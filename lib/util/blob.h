@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The wrapping of addresses and keys, which travel by the user's own means.
+ * The packed form of addresses and keys, which the user carries between processes.
  *
- * A checksum turns damage into an error before a wrong pid or offset can do harm. A later release
- * may add fields to the end of a body: readers skip those they do not know, and take missing ones
- * as zero. The format number changes only if old readers must refuse.
+ * A checksum turns damage into an error before a wrong pid or offset can do harm. The header and
+ * the checksum are the same in every release, so that any release can say which one made a blob.
  */
 #ifndef UTIL_BLOB_H
 #define UTIL_BLOB_H
@@ -12,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define BLOB_FORMAT 1
+#define BLOB_ADDRESS_MIN 40 /* the body of an address that lists no conduit */
 
 enum blob_kind {
 	BLOB_ADDRESS = 'A',
@@ -23,11 +22,13 @@ struct blob_header {
 	uint32_t checksum; /* of everything after it */
 	uint16_t length; /* with this header */
 	uint8_t kind;
-	uint8_t format;
+	uint8_t release;
 };
 
 /* Returns the blob's length. */
 int blob_pack(enum blob_kind kind, const void *body, size_t body_size, void *blob, size_t size);
+
+/* A key must fill @body. An address may be shorter, and the rest of @body is then zeroed. */
 int blob_unpack(enum blob_kind kind, void *body, size_t body_size, const void *blob, size_t size);
 
 uint32_t blob_checksum(const void *blob, size_t length);

@@ -30,42 +30,14 @@ void forget_environment(void)
 	SYS(setenv("MEMTUG_SETTINGS_FILE", "/dev/null", 1));
 }
 
-static struct memtug_endpoint *open_with(const char *const *settings)
+struct memtug_endpoint *open_endpoint(const char *setting, const char *another)
 {
+	const char *settings[] = { setting ?: another, setting ? another : NULL, NULL };
 	struct memtug_endpoint *endpoint;
 
 	forget_environment();
 	MUST(memtug_endpoint_open(SIZED(memtug_options, .settings = settings), &endpoint));
 	return endpoint;
-}
-
-struct memtug_endpoint *open_endpoint(const char *setting, const char *another)
-{
-	return open_with((const char *[]){ setting ?: another, setting ? another : NULL, NULL });
-}
-
-struct memtug_endpoint *open_pinned(const char *setting)
-{
-	return open_with((const char *[]){ "paths=auto",
-					   "inline_threshold=1K",
-					   "eager_threshold=32K",
-					   "single_copy_threshold=128K",
-					   "mapped_threshold=32K",
-					   "streaming_threshold=16M",
-					   "piece_size=16K",
-					   "unexpected_limit=16M",
-					   "sender_help=on",
-					   "async_threshold=4M",
-					   "fast_box_threshold=16",
-					   "fast_box_count=16",
-					   "fast_box_size=64K",
-					   "credits=16",
-					   "conduit_window=4M",
-					   "rma_threshold=128K",
-					   "group_buffer_size=256K",
-					   "group_map_threshold=64K",
-					   setting,
-					   NULL });
 }
 
 char *pattern(size_t length, unsigned int seed)

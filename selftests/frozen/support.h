@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What the frozen tests share. They stand for programs and peers of release 1 that are out of our
- * reach, so they see none of the library's headers. If one fails, mend the library and not the test.
+ * What the frozen tests share. They stand for programs of release 1 that cannot be
+ * rebuilt, so they see none of the library's headers. If one fails, mend the library and not the test.
  */
 #ifndef FROZEN_SUPPORT_H
 #define FROZEN_SUPPORT_H
@@ -26,12 +26,6 @@ void forget_environment(void);
 
 /* Takes one setting or two; either may be null. */
 struct memtug_endpoint *open_endpoint(const char *setting, const char *another);
-
-/*
- * The same with every setting that shapes the traffic fixed, so that tuning a default cannot change
- * which records a test sees.
- */
-struct memtug_endpoint *open_pinned(const char *setting);
 
 /* Bytes that differ by place and by seed. They last until the test ends. */
 char *pattern(size_t length, unsigned int seed);

@@ -27,7 +27,7 @@ static struct packet good_packet(void)
 			.secret = { link->address.secret[0], link->address.secret[1] },
 			.lane = slots_offset(&link->host->lanes, link->lane_slot),
 			.bell_bit = BELL_FIRST_LANE,
-			.layout = LAYOUT_NEWEST,
+			.release = RELEASE,
 		};
 	else if (packet.type == PACKET_REFUSE)
 		packet.error = -(int32_t)choose(128);

@@ -119,7 +119,7 @@ TEST_F(frame, a_bad_greeting_makes_no_peer)
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		bad[i] = caller_init(&third, &self->wire, 3);
 	greet(&third, &bad[0], sizeof(*bad) - 1);
-	bad[0].version = 0;
+	bad[0].window = UINT32_MAX;
 	bad[1].window = 0;
 	bad[2].contact.id++;
 	bad[3].contact.cards[0]++;
@@ -128,6 +128,36 @@ TEST_F(frame, a_bad_greeting_makes_no_peer)
 		greet(&third, &bad[i], sizeof(*bad));
 	EXPECT_EQ(6, self->wire.conduit->info.dropped);
 	EXPECT_EQ(2, self->wire.endpoint->host.net->channel_count);
+}
+
+static bool refused_as_release_1(struct memtug_peer *peer)
+{
+	return memtug_peer_status(peer) == -EPROTONOSUPPORT &&
+	       strstr(memtug_last_error(), "from memtug 1.0, and this is memtug 1.");
+}
+
+TEST_F(frame, a_hello_of_another_release_is_refused_by_name)
+{
+	struct caller_state third;
+	struct greeting greeting = caller_init(&third, &self->wire, 3);
+	struct memtug_peer *peer = caller_peer(&third);
+
+	greeting.release = 1;
+	greet(&third, &greeting, sizeof(greeting));
+	EXPECT_EQ(FRAME_ABORT, wire_last_sent.type);
+	EXPECT_EQ(EPROTONOSUPPORT, wire_last_sent.id);
+	EXPECT_EQ(RELEASE, wire_last_sent.kind);
+	EXPECT_TRUE(refused_as_release_1(peer));
+}
+
+TEST_F(frame, a_refusal_by_another_release_names_both)
+{
+	struct frame frame = caller_frame(&self->rogue, FRAME_ABORT);
+
+	frame.id = EPROTONOSUPPORT;
+	frame.kind = 1;
+	caller_send(&self->rogue, &frame, NULL, 0);
+	EXPECT_TRUE(refused_as_release_1(self->peer));
 }
 
 #define FAILS_ITS_SENDER(name, ...)                                 \

@@ -29,7 +29,7 @@ FIXTURE_SETUP(handshake)
 		.sender = rogue->address,
 		.secret = { self->address.secret[0], self->address.secret[1] },
 		.bell_bit = BELL_FIRST_LANE,
-		.layout = LAYOUT_NEWEST,
+		.release = RELEASE,
 	};
 	self->fds = (struct socket_fds){ 2, { rogue->segment.id.fd, rogue->bell_segment.id.fd } };
 }
@@ -55,6 +55,8 @@ static int knock(FIXTURE_DATA(handshake) *self)
 	socket_close(&fd);
 	if (err < 0)
 		return err;
+	if (reply.hello.release != RELEASE)
+		return -EILSEQ;
 	return reply.type == PACKET_HELLO ? 0 : reply.error;
 }
 
@@ -127,32 +129,37 @@ TEST_F(handshake, a_bit_past_the_doorbell_is_refused)
 	EXPECT_EQ(-EPROTO, knock(self));
 }
 
-TEST_F(handshake, a_newer_peer_is_met_on_the_common_layout)
-{
-	self->hello.hello.sender.id++;
-	self->hello.hello.sender.newest_layout = LAYOUT_NEWEST + 3;
-	self->hello.hello.sender.features = UINT32_MAX;
-	EXPECT_EQ(0, knock(self));
-}
+#define NAMES_BOTH "from memtug 1.0, and this is memtug 1."
 
-TEST_F(handshake, a_layout_from_the_future_is_refused)
+TEST_F(handshake, a_hello_of_another_release_is_refused_by_name)
 {
-	self->hello.hello.sender.newest_layout = LAYOUT_NEWEST + 1;
-	self->hello.hello.layout = LAYOUT_NEWEST + 1;
+	self->hello.hello.release = 1;
 	EXPECT_EQ(-EPROTONOSUPPORT, knock(self));
+	EXPECT_TRUE(strstr(memtug_last_error(), NAMES_BOTH));
 }
 
-/* Has a new endpoint add the victim by an address with @body. */
-static int add_as(FIXTURE_DATA(handshake) *self, const void *body, size_t size, uint8_t format)
+TEST_F(handshake, a_refusal_by_another_release_names_both)
+{
+	struct packet refusal = { PACKET_REFUSE, -EPROTONOSUPPORT, .hello.release = 1 };
+	struct party *rogue = &self->trio.rogue;
+	int fd;
+
+	ASSERT_EQ(0, link_connect(&rogue->from_victim->link));
+	fd = socket_accept(rogue->endpoint->host.listener);
+	ASSERT_EQ(0, socket_send(fd, &refusal, sizeof(refusal), NULL));
+	link_host_check_sockets(&self->trio.victim->host);
+	EXPECT_EQ(-EPROTONOSUPPORT, memtug_peer_status(rogue->from_victim));
+	EXPECT_TRUE(strstr(memtug_last_error(), NAMES_BOTH));
+	socket_close(&fd);
+}
+
+/* Has a new endpoint add the victim by an address made of the first @size bytes of @contact. */
+static int add_as(FIXTURE_DATA(handshake) *self, const struct contact *contact, size_t size)
 {
 	struct party *party = &self->trio.rogue;
-	struct blob_header header;
 	char blob[MEMTUG_ADDRESS_MAX];
 
-	blob_pack(BLOB_ADDRESS, body, size, blob, sizeof(blob));
-	blob[offsetof(struct blob_header, format)] = format;
-	header.checksum = blob_checksum(blob, sizeof(header) + size);
-	memcpy(blob, &header.checksum, sizeof(header.checksum));
+	blob_pack(BLOB_ADDRESS, contact, size, blob, sizeof(blob));
 	memtug_endpoint_close(party->endpoint);
 	return memtug_endpoint_open(NULL, &party->endpoint) ?:
 		       memtug_peer_add(party->endpoint, blob, sizeof(blob), &party->to_victim);
@@ -160,38 +167,18 @@ static int add_as(FIXTURE_DATA(handshake) *self, const void *body, size_t size, 
 
 TEST_F(handshake, an_address_with_the_wrong_secret_is_refused)
 {
-	self->address.secret[0] ^= 1;
-	ASSERT_EQ(0, add_as(self, &self->address, sizeof(self->address), BLOB_FORMAT));
+	struct contact contact = self->trio.victim->host.contact;
+
+	contact.secret[0] ^= 1;
+	ASSERT_EQ(0, add_as(self, &contact, BLOB_ADDRESS_MIN));
 	ASSERT_EQ(0, memtug_am_try_send(self->trio.rogue.to_victim, TRIO_ID, "x", 1));
 	EXPECT_EQ(-EACCES, trio_failure(&self->trio, self->trio.rogue.to_victim));
 	EXPECT_EQ(0, self->trio.received);
 }
 
-TEST_F(handshake, an_address_with_more_fields_is_read)
+TEST_F(handshake, an_address_that_lacks_a_field_is_refused)
 {
-	struct {
-		struct address address;
-		uint64_t node;
-		uint64_t more[4];
-	} longer = { self->address, contact_place(), { 1, 2, 3, 4 } };
-
-	longer.address.newest_layout += 5;
-	ASSERT_EQ(0, add_as(self, &longer, sizeof(longer), BLOB_FORMAT));
-	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.rogue));
-}
-
-TEST_F(handshake, an_address_with_no_common_layout_is_refused)
-{
-	self->address.oldest_layout = LAYOUT_NEWEST + 1;
-	self->address.newest_layout = LAYOUT_NEWEST + 2;
-	EXPECT_EQ(-EPROTONOSUPPORT,
-		  add_as(self, &self->address, sizeof(self->address), BLOB_FORMAT));
-}
-
-TEST_F(handshake, an_address_in_a_newer_format_is_refused)
-{
-	EXPECT_EQ(-EPROTONOSUPPORT,
-		  add_as(self, &self->address, sizeof(self->address), BLOB_FORMAT + 1));
+	EXPECT_EQ(-EBADMSG, add_as(self, &self->trio.victim->host.contact, BLOB_ADDRESS_MIN - 1));
 }
 
 /* Each order in which two endpoints that call each other at once can look at their sockets. */

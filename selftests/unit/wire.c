@@ -7,6 +7,8 @@
 #include "util/blob.h"
 #include "wire.h"
 
+struct frame wire_last_sent;
+
 static const struct net_card card = { .number = 1, .length = 4, .protocol = 7, .name = "wire" };
 
 static int open_conduit(struct driver_setup *setup, const struct attributes *attributes,
@@ -41,6 +43,7 @@ static void unresolve(struct memtug_conduit *conduit, struct port_address *addre
 static int send_frame(struct memtug_conduit *conduit, struct port_address *to,
 		      const struct iovec parts[2])
 {
+	memcpy(&wire_last_sent, parts[0].iov_base, sizeof(wire_last_sent));
 	return 0;
 }
 
@@ -120,11 +123,11 @@ struct greeting caller_init(struct caller_state *caller, struct wire *wire, uint
 {
 	*caller = (struct caller_state){
 		.wire = wire,
-		.contact = { id, { id, ~id }, wire->endpoint->host.contact.versions, id, {} },
+		.contact = { id, { id, ~id }, 0, id, {} },
 		.sequence = FIRST_SEQUENCE,
 	};
 	contact_add(&caller->contact, &card);
-	return (struct greeting){ NET_VERSION, WINDOW_MIN, UINT64_MAX, caller->contact };
+	return (struct greeting){ RELEASE, WINDOW_MIN, UINT64_MAX, caller->contact };
 }
 
 struct frame caller_frame(const struct caller_state *caller, enum frame_type type)

@@ -17,6 +17,9 @@ struct caller_state {
 	uint32_t sequence; /* the next */
 };
 
+/* The header of the last frame that any such endpoint sent. */
+extern struct frame wire_last_sent;
+
 int wire_open(struct wire *wire, const char *const *settings);
 
 /* Every peer is first made to fail, since none would answer a goodbye. */

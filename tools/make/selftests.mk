@@ -69,7 +69,7 @@ $(eval $(call suite_rules,conduit,$(call objects,$(call suite_support,lib)) $(sh
 $(eval $(call suite_rules,soak,$(call objects,$(call suite_support,lib)) $(shared_lib), \
 	$$(call link_memtug,../..)))
 $(eval $(call suite_rules,frozen,$(call objects,selftests/lib/check.c) $(shared_lib), \
-	$$(call link_memtug,../..) $$(fabric_libs)))
+	$$(call link_memtug,../..)))
 $(eval $(call suite_rules,tools,$(shared_lib),$$(call link_memtug,../..)))
 $(eval $(call suite_rules,provider,$(call objects,selftests/lib/check.c) $(shared_lib) $(provider),\
 	$$(call link_memtug,../..) $$(fabric_libs)))

@@ -150,7 +150,7 @@ MEMTUG_API int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeo
  * This contacts nobody: the connection is made on first use.
  *
  * Return: 0, -EBADMSG if the bytes are damaged or are no address, or -EPROTONOSUPPORT if the two
- * libraries have no version in common.
+ * libraries are of different releases.
  */
 MEMTUG_API int memtug_peer_add(struct memtug_endpoint *endpoint, const void *address, size_t size,
 			       struct memtug_peer **peer);

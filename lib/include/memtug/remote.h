@@ -48,7 +48,7 @@ MEMTUG_API const char *memtug_path_name(int path);
  * Return:
  * * 0 - It is open.
  * * -EBADMSG - The bytes are damaged or are no key.
- * * -EPROTONOSUPPORT - The two libraries have no version in common.
+ * * -EPROTONOSUPPORT - The two libraries are of different releases.
  * * -EAGAIN - The peer has too many connections waiting. Make progress and try again.
  * * -EXDEV - The key is another endpoint's.
  * * -ESTALE - The region is deregistered. Some paths find that out only on use.

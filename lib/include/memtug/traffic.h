@@ -57,12 +57,12 @@ struct memtug_traffic {
  *
  * The caller needs the right to read the process's descriptors in /proc: that is root's, and its
  * own user's while it is dumpable. The figures are the process's own word. Whatever it has done to
- * them, this call takes bounded time and raises no signal; an endpoint that makes no sense, or whose
- * format is unknown, is left out.
+ * them, this call takes bounded time and raises no signal; an endpoint that makes no sense is left out.
  *
  * Return: How many entries there are, which may be 0 or more than @room; -ESRCH if /proc shows no such
- * process; -EACCES; -EOVERFLOW if it claims more than 4,096 endpoints or 262,144 entries; -EINVAL; or
- * the error of a resource that ran out.
+ * process; -EACCES; -EOVERFLOW if it claims more than 4,096 endpoints or 262,144 entries;
+ * -EPROTONOSUPPORT if it runs another release of the library; -EINVAL; or the error of a resource
+ * that ran out.
  */
 MEMTUG_API int memtug_traffic_read(int pid, struct memtug_traffic *entries, size_t room);
 

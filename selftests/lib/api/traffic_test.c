@@ -194,10 +194,11 @@ TEST_F(traffic, the_callers_array_is_checked_and_may_be_short_or_newer)
 	EXPECT_EQ(-EINVAL, memtug_traffic_read(getpid(), &newer->known, 1));
 }
 
-/* Version 1 of the format, written out so that a change to the library's own shows. */
+#define RELEASE (MEMTUG_VERSION_MINOR + 1)
+
+/* An endpoint's counters, as in lib/shm/stats.h. */
 struct forgery {
-	uint32_t version;
-	uint32_t row_size;
+	uint32_t release;
 	uint64_t endpoint;
 	uint32_t rows;
 	uint32_t sequence;
@@ -227,10 +228,10 @@ static int entries_in(int fd)
 
 #define FORGED(...) entries_in(forge(&(struct forgery){ __VA_ARGS__ }, 4096, GIB, SEALED))
 
-TEST_F(traffic, the_first_format_is_read_even_with_longer_rows)
+TEST_F(traffic, every_counter_is_read_from_its_place)
 {
-	struct forgery table = { 1, 104, 77, 2,
-				 .words = { [13] = 88, 0xff, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11 } };
+	struct forgery table = { RELEASE, 77, 2,
+				 .words = { [12] = 88, 0xff, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10 } };
 	struct memtug_traffic expected = { sizeof(expected), 7,	       77,	 88,	   { 1, 2 },
 					   { 3, 4 },	     { 5, 6 }, { 7, 8 }, { 9, 10 } };
 	int fd = forge(&table, 4096, 4096, SEALED);
@@ -241,16 +242,12 @@ TEST_F(traffic, the_first_format_is_read_even_with_longer_rows)
 
 TEST_F(traffic, a_table_that_makes_no_sense_is_left_out)
 {
-	const struct forgery good = { 1, 96, .rows = 1 };
+	const struct forgery good = { RELEASE, .rows = 1 };
 
-	EXPECT_EQ(1, FORGED(1, 96, .rows = 1));
-	EXPECT_EQ(1, FORGED(1, 96, .rows = 1, .sequence = 1));
-	EXPECT_EQ(1, FORGED(1, 96, .rows = UINT32_MAX));
-	EXPECT_EQ(0, FORGED(0, 96, .rows = 1));
-	EXPECT_EQ(0, FORGED(2, 96, .rows = 1));
-	EXPECT_EQ(0, FORGED(1, 0, .rows = 1));
-	EXPECT_EQ(0, FORGED(1, 97, .rows = 1));
-	EXPECT_EQ(0, FORGED(1, UINT32_MAX - 7, .rows = UINT32_MAX));
+	EXPECT_EQ(1, FORGED(RELEASE, .rows = 1));
+	EXPECT_EQ(1, FORGED(RELEASE, .rows = 1, .sequence = 1));
+	EXPECT_EQ(1, FORGED(RELEASE, .rows = UINT32_MAX));
+	EXPECT_EQ(0, FORGED(0, .rows = 1));
 	EXPECT_EQ(0, entries_in(forge(&good, 0, 0, SEALED)));
 	EXPECT_EQ(0, entries_in(forge(&good, 63, 63, SEALED)));
 	EXPECT_EQ(0, entries_in(forge(&good, 0, GIB, SEALED)));
@@ -260,10 +257,19 @@ TEST_F(traffic, a_table_that_makes_no_sense_is_left_out)
 		struct forgery table;
 
 		memcpy(&table, noise(seed), sizeof(table));
-		table.version = 1;
-		table.row_size &= 0xf8;
+		table.release = RELEASE;
 		EXPECT_LE(entries_in(forge(&table, 4096, 4096, SEALED)), 42);
 	}
+}
+
+TEST_F(traffic, a_process_of_another_release_is_refused_by_name)
+{
+	int fd = forge(&(struct forgery){ 1, .rows = 1 }, 4096, 4096, SEALED);
+
+	EXPECT_EQ(-EPROTONOSUPPORT, memtug_traffic_read(getpid(), NULL, 0));
+	EXPECT_TRUE(strstr(memtug_last_error(),
+			   text("memtug 1.0, and this is memtug 1.%d", MEMTUG_VERSION_MINOR)));
+	close(fd);
 }
 
 TEST_F(traffic, endless_tables_are_refused)
@@ -271,7 +277,7 @@ TEST_F(traffic, endless_tables_are_refused)
 	struct forgery *table = scratch(MIB);
 	int fds[26];
 
-	*table = (struct forgery){ 1, 96, .rows = UINT32_MAX };
+	*table = (struct forgery){ RELEASE, .rows = UINT32_MAX };
 	fds[0] = forge(table, MIB, MIB, SEALED);
 	for (int i = 1; i < 26; i++)
 		fds[i] = (int)SYS(dup(fds[0]));

@@ -9,13 +9,11 @@
 
 #include "harness.h"
 
-/* Where things lie in an address or a key. Libraries of all versions have to agree on these. */
+/* Where things lie in an address or a key. */
 enum {
 	CHECKSUM_SIZE = 4,
-	AT_FORMAT = 7,
+	AT_RELEASE = 7,
 	AT_SECRET = 16,
-	AT_OLDEST = 38,
-	AT_NEWEST = 39
 };
 
 FIXTURE(socket)
@@ -152,21 +150,29 @@ TEST_F(socket, a_caller_without_the_secret_is_refused)
 	node_deliver(node_open(""), node, 8);
 }
 
-TEST_F(socket, versions_mix_as_long_as_they_have_one_in_common)
+static bool error_names_both_releases(const char *theirs)
+{
+	return strstr(memtug_last_error(),
+		      text("from memtug %s, and this is memtug 1.%d", theirs, MEMTUG_VERSION_MINOR));
+}
+
+TEST_F(socket, an_address_or_key_of_another_release_is_refused_by_name)
 {
 	struct node *a = node_open(""), *b = node_open("");
-	struct blob newer = forge(b->address, AT_NEWEST, 200), key;
+	struct blob key = target_create(b, FROM_MALLOC, 8, READ_WRITE)->key;
 	struct memtug_remote *remote;
 	struct memtug_peer *peer;
 
-	EXPECT_EQ(-EPROTONOSUPPORT, add(a, forge(b->address, AT_FORMAT, 200), &peer));
-	EXPECT_EQ(-EPROTONOSUPPORT, add(a, forge(newer, AT_OLDEST, 200), &peer));
-	ASSERT_EQ(0, add(a, newer, &peer));
-	stream_send(peer, 8);
-	WAIT_UNTIL(b->received);
+	EXPECT_EQ(48, b->address.size);
+	EXPECT_EQ(-EPROTONOSUPPORT, add(a, forge(b->address, AT_RELEASE, 1), &peer));
+	EXPECT_TRUE(error_names_both_releases("1.0"));
+	EXPECT_EQ(-EPROTONOSUPPORT, add(a, forge(b->address, AT_RELEASE, 200), &peer));
+	EXPECT_TRUE(error_names_both_releases("1.199"));
+	ASSERT_EQ(0, add(a, b->address, &peer));
 
-	key = forge(target_create(b, FROM_MALLOC, 8, READ_WRITE)->key, AT_FORMAT, 200);
+	key = forge(key, AT_RELEASE, 1);
 	EXPECT_EQ(-EPROTONOSUPPORT, memtug_remote_open(peer, key.bytes, key.size, &remote));
+	EXPECT_TRUE(error_names_both_releases("1.0"));
 }
 
 /* Connect to the one socket in the test's directory, as a program that is no memtug might. */

@@ -213,6 +213,16 @@ static int look_at(struct scan *scan, pid_t pid)
 	return 0;
 }
 
+/* Once, since every sample would say it again. */
+static void warn_of_other_release(void)
+{
+	static bool warned;
+
+	if (!warned)
+		complain("%s; such processes are left out", memtug_last_error());
+	warned = true;
+}
+
 static void look_at_all(struct scan *scan)
 {
 	DIR *directory = opendir("/proc");
@@ -222,6 +232,8 @@ static void look_at_all(struct scan *scan)
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 		int err = pid > 0 ? look_at(scan, pid) : 0;
 
+		if (err == -EPROTONOSUPPORT)
+			warn_of_other_release();
 		/* To go on would be to show an idle node. */
 		if (err == -EMFILE || err == -ENFILE || err == -ENOMEM) {
 			complain("%s", memtug_last_error());
