@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Runs each function named test_* in a subshell and a scratch folder of its own, and prints TAP.
-# A test fails at the first command that does.
+# What the tests of the built programs share. Each test runs in its scratch folder.
+
+# shellcheck source=selftests/harness.sh
+. "$(dirname "$0")/../harness.sh"
 
 built=$(realpath "$(dirname "$0")/../..")
 export memtug=$built/bin/memtug
-readonly SKIP=4
 
 # The node's settings are not under test.
 for name in "${!MEMTUG_@}"; do
@@ -13,16 +14,9 @@ for name in "${!MEMTUG_@}"; do
 done
 export MEMTUG_SETTINGS_FILE=/dev/null LC_ALL=C
 
-fail()
+set_up()
 {
-	echo "$*"
-	exit 1
-}
-
-skip()
-{
-	echo "$*" >skipped
-	exit $SKIP
+	cd "$scratch" || exit
 }
 
 have_module()
@@ -60,45 +54,4 @@ json()
 {
 	need_jq
 	jq -es "length == 1 and (.[0] | $1)" out >/dev/null || fail "out is not: $1"
-}
-
-# Waits for a command to succeed. Only a hang reaches the limit.
-eventually()
-{
-	local end=$((SECONDS + 120))
-
-	until "$@"; do
-		((SECONDS < end)) || fail "never true: $*"
-		sleep 0.02
-	done
-}
-
-# run_tests [NAME...]
-run_tests()
-{
-	local tests number=0 failed=0 status test scratch
-
-	tests=("${@/#/test_}")
-	(($#)) || mapfile -t tests < <(compgen -A function test_)
-	printf 'TAP version 13\n1..%d\n' ${#tests[@]}
-	for test in "${tests[@]}"; do
-		scratch=$(mktemp -d -t memtug-test.XXXXXX) || exit
-		(
-			set -eu
-			cd "$scratch"
-			$test
-		) >"$scratch/log" 2>&1
-		status=$?
-		if ((status == 0)); then
-			echo "ok $((++number)) ${test#test_}"
-		elif ((status == SKIP)) && [[ -e $scratch/skipped ]]; then
-			echo "ok $((++number)) ${test#test_} # SKIP $(<"$scratch/skipped")"
-		else
-			tail -n 40 "$scratch"/{log,out,err} 2>/dev/null | sed 's/^/# /'
-			echo "not ok $((++number)) ${test#test_}"
-			failed=1
-		fi
-		rm -rf "$scratch"
-	done
-	return $failed
 }

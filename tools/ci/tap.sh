@@ -4,45 +4,38 @@
 
 # shellcheck source=tools/vm/common.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../vm/common.sh"
+# shellcheck source=selftests/harness.sh
+. "$top/selftests/harness.sh"
 
 build=$(realpath -m "${MEMTUG_BUILD:-$top/build}")
 export MEMTUG_BUILD=$build MEMTUG_TEST_SOURCE=$top
 cd "$top"
 
-# attempt COMMAND...: run it and set $status. After "COMMAND ||" a function would ignore errexit.
-attempt()
-{
-	set +e
-	(set -e && "$@") 2>&1 </dev/null
-	status=$?
-	set -e
-}
-
 # program NAME COMMAND...: a command that prints TAP.
 program()
 {
-	local start=$SECONDS
+	local TIMEFORMAT=$'\n# %0R s; CPU: %1U s user, %1S s system'
 
 	echo "#> $1"
-	attempt "${@:2}"
-	printf '\n# %d s\n#< %d\n' $((SECONDS - start)) "$status"
+	{ time attempt "${@:2}"; } 2>&1
+	echo "#< $status"
 }
 
-# one_test NAME COMMAND...: TAP for a command that only has a status; 4 is a skip.
+# A program that prints no TAP skips by its status, after a line that says why.
+may_skip()
+{
+	attempt "$@" >"$scratch/output"
+	cat "$scratch/output"
+	((status != KSFT_SKIP)) || skip "$(tail -n 1 "$scratch/output")"
+	return "$status"
+}
+
 one_test()
 {
-	local output
+	local tap_verbose=1
 
-	output=$(mktemp)
-	echo 1..1
-	attempt "${@:2}" >"$output"
-	awk '{ print "# " $0 }' "$output"
-	case $status in
-	0) echo "ok 1 $1" ;;
-	4) echo "ok 1 $1 # SKIP $(tail -n 1 "$output")" ;;
-	*) echo "not ok 1 $1 # status $status" ;;
-	esac
-	rm "$output"
+	tap_plan 1
+	run_test "$1" may_skip "${@:2}"
 }
 
 # step NAME COMMAND...: a command that counts as one test.

@@ -17,7 +17,7 @@ SUITES = module compat lib conduit soak frozen unit tools $(provider_suites)
 abi32 := $(if $(and $(filter module,$(SUITES)),$(wildcard selftests/module/abi_test.c), \
 	$(filter 1,$(ABI32))),$(test_dir)/module/abi32_test)
 tests := $(foreach s,$(SUITES),$(call suite_programs,$s) $(call suite_scripts,$s)) $(abi32)
-test_scripts := $(addprefix $(BUILD)/,$(wildcard $(SUITES:%=selftests/%/*.sh)))
+test_scripts := $(addprefix $(BUILD)/,selftests/harness.sh $(wildcard $(SUITES:%=selftests/%/*.sh)))
 test_runner := $(addprefix $(test_dir)/,run_kselftest.sh kselftest-list.txt $(SUITES:=/settings))
 
 .PHONY: selftests
