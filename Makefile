@@ -40,7 +40,8 @@ make                    the library, the tool and the examples, in $(BUILD)/
 make module             $(BUILD)/memtug.ko for the running kernel, or for KDIR=FOLDER
 make demo               move and check data between two processes, with and without the module
 make bench              memtug beside its peers and the machine's limits; BENCH=--help lists options
-make check              lint and every test, on the host and in guests; JOBS="..." picks some
+make check              the quick check: lint of changes, sanitized host tests, the module's tests
+make check-all          that and every other job, as in CI; "make check JOBS=..." picks some
 make check-debug        KUnit and the module's tests on a kernel with KASAN, lockdep and kmemleak
 make check-packages     the Debian and RPM packages from build to removal; any prefix; arm64
 make check-abi          compare the interfaces with the released ones; update-abi records additions

@@ -144,7 +144,7 @@ function list_skips(    i, key, keys, order, count, where)
 BEGIN {
 	for (i = 1; i < ARGC; i++)
 		read_log(ARGV[i])
-	if ("guest-6.1" in jobs && "guest-6.12" in jobs)
+	if ("module-6.1" in jobs && "module-6.12" in jobs)
 		find_unrun_tests()
 	if (!brief)
 		list_skips()

@@ -26,7 +26,7 @@ may_skip()
 {
 	attempt "$@" >"$scratch/output"
 	cat "$scratch/output"
-	((status != KSFT_SKIP)) || skip "$(tail -n 1 "$scratch/output")"
+	[[ $status != "$KSFT_SKIP" || -e $tap_skip ]] || skip "$(tail -n 1 "$scratch/output")"
 	return "$status"
 }
 
@@ -50,25 +50,46 @@ limited()
 	timeout --foreground -k 10 900 "$@"
 }
 
-# suite BUILD NAME [PROGRAM...]: every test program of selftests/NAME but those; there must be one.
-suite()
+# programs_of SUITE...: prints SUITE/PROGRAM for each test program. An empty suite gives a name that
+# cannot be run, so that it fails.
+programs_of()
 {
-	local test tests
+	local name
 
-	tests=$(sed -n "s/^$2://p" "$1/selftests/kselftest-list.txt")
-	[[ $tests ]] || step "$2/has_tests" false
-	for test in $tests; do
-		[[ " ${*:3} " == *" $test "* ]] || program "$2/$test" limited "$1/selftests/$2/$test"
+	for name; do
+		sed -n "s|^$name:|$name/|p" "$build/selftests/kselftest-list.txt" | grep . ||
+			echo "$name/has_no_tests"
 	done
 }
 
-# examples BUILD [NAME...]: run every example but those named.
+# selftest SUITE/PROGRAM [ARGUMENT...]
+selftest()
+{
+	program "$1" limited "$build/selftests/$1" "${@:2}"
+}
+
+# suite NAME [PROGRAM...]: every test program of selftests/NAME but those, one after another.
+suite()
+{
+	local test
+
+	for test in $(programs_of "$1"); do
+		[[ " ${*:2} " == *" ${test#*/} "* ]] || selftest "$test"
+	done
+}
+
+example()
+{
+	step "examples/$1" limited "$build/examples/$1"
+}
+
+# examples [NAME...]: run every example but those named.
 examples()
 {
 	local source name
 
 	for source in tools/examples/*.c; do
 		name=$(basename "$source" .c)
-		[[ " ${*:2} " == *" $name "* ]] || step "examples/$name" limited "$1/examples/$name"
+		[[ " $* " == *" $name "* ]] || example "$name"
 	done
 }

@@ -2,29 +2,28 @@
 # The targets that run things. Each first installs what it lacks, and only then builds, in a second
 # make that sees the new packages.
 
-# Longest first, since they run side by side.
-JOBS = lint guest-6.1 guest-6.12 sanitized host runner fuzz threads bench install mpi demo model \
-	kernels soak manual abi counter
+# tools/ci/check lists the jobs and their groups.
+JOBS = quick
 
-PACKAGE_JOBS = deb arm64 rpm prefix
-
-.PHONY: check check-debug check-packages soak demo bench
-check check-debug check-packages soak demo bench: export MEMTUG_BUILD := $(abspath $(BUILD))
+runs := check check-all check-debug check-packages soak demo bench
+.PHONY: $(runs) module-tests
+$(runs): export MEMTUG_BUILD := $(abspath $(BUILD))
 
 check:
-	@tools/ci/deps lint test
-	@for kernel in source 6.1 6.12; do tools/vm/kernel $$kernel >/dev/null || exit; done
 	@tools/ci/check $(JOBS)
 
+check-all:
+	@.ci/run
+
 check-debug:
-	@tools/ci/deps debug
-	@tools/vm/kernel debug >/dev/null
 	@tools/ci/check guest-debug
 
 check-packages:
-	@tools/ci/deps deb rpm packages
-	@for kernel in source 6.1 6.12; do tools/vm/kernel $$kernel >/dev/null || exit; done
-	@tools/ci/check $(PACKAGE_JOBS)
+	@tools/ci/check packages
+
+# All that the module's own guest runs, and none of it needs the library. SUITES=module would cut
+# down the list of tests under the jobs that share the build folder.
+module-tests: $(call suite_programs,module) $(abi32) $(uapi_examples) $(test_dir)/kselftest-list.txt
 
 SOAK_SECONDS = 1200
 soak_command = $(abspath $(BUILD))/selftests/soak/soak_test --seconds $(SOAK_SECONDS) \

@@ -3,8 +3,7 @@
 
 lint_dir := $(BUILD)/lint
 lint_rules := $(wildcard .clang-* selftests/.clang-* tools/lint/*)
-FILES = $(shell find . -path ./.git -prune -o -path ./build -prune -o -path ./$(BUILD) -prune \
-	-o -type f ! -name '*~' ! -name compile_commands.json -printf '%P\n')
+FILES := $(if $(filter lint% format,$(MAKECMDGOALS)),$(shell tools/lint/files all $(BUILD)))
 lint_module := $(if $(filter kmod/% uapi/%,$(FILES)),$(if $(wildcard kmod/Kbuild),6.1 6.12))
 parallel = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
@@ -31,4 +30,4 @@ $(lint_dir)/sparse-%: $(wildcard kmod kmod/* kmod/*/* uapi/linux/*) tools/lint/m
 format:
 	clang-format -i $(filter %.c %.h,$(FILES))
 
--include $(wildcard $(lint_dir)/*/*/*.ok.d $(lint_dir)/*/*/*/*.ok.d)
+-include $(wildcard $(FILES:%=$(lint_dir)/%.ok.d))

@@ -102,4 +102,5 @@ $(test_dir)/run_kselftest.sh: | $(linux)
 
 $(test_dir)/kselftest-list.txt: FORCE
 	@mkdir -p $(@D)
-	@printf '%s\n' $(subst /,:,$(sort $(tests:$(test_dir)/%=%))) >$@
+	@printf '%s\n' $(subst /,:,$(sort $(tests:$(test_dir)/%=%))) >$@.$$$$ && \
+		if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
