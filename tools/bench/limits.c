@@ -1,13 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * limits [BYTES]
+ * limits BYTES
  *
  * What this machine allows two processes on the first two CPUs that they may use, with no library
- * in the way. BYTES picks one size for the bandwidth table.
+ * in the way. It prints results as memtug bench --json does, with these names under "as":
+ *
+ *   line_ns      half a round trip of one cache line between two spinning processes
+ *   wake_ns      from a futex wake-up until a process that has slept for 200 us runs
+ *   ring_M       8-byte messages through a bare ring of 256 cache lines
+ *   cma, mapped  the receiver copies BYTES, by cross-memory attach or by memcpy() in shared memory
+ *   ... both     the same, with each side copying one half
+ *   two-copy     a pipeline of 16 chunks of 16 KiB in shared memory
  *
  * Every figure is a median of many short samples. Bandwidth uses fresh data: the sender writes
- * every cache line before a transfer, and the receiver checks every line after it. The plain
- * figure times the transfer; the one in brackets includes the receiver's check.
+ * every cache line before a transfer, and the receiver checks every line after it. "median" times
+ * the transfer, and "read" includes the receiver's check.
  */
 #include <err.h>
 #include <linux/futex.h>
@@ -44,11 +51,13 @@ enum way {
 	WAYS
 };
 
+static const char *const way_names[] = { "cma", "cma both", "mapped", "mapped both", "two-copy" };
+
 struct line {
 	_Alignas(128) atomic_uint v;
 };
 
-struct board {
+struct ctrl_block {
 	struct line flag[2], arrived[2], credit, head, tail;
 	struct {
 		_Alignas(64) atomic_uint stamp;
@@ -61,7 +70,7 @@ struct board {
 	_Alignas(4096) char chunk[CHUNKS][CHUNK];
 };
 
-static struct board *sh;
+static struct ctrl_block *sh;
 static char *shared, *private;
 static int me;
 
@@ -86,7 +95,7 @@ static double median(double *v, int n)
 	return v[n / 2];
 }
 
-static void meet(void)
+static void barrier(void)
 {
 	static unsigned int n;
 
@@ -103,7 +112,7 @@ static double seconds_per(void (*step)(unsigned int), int batch)
 	for (int i = 0; i < SAMPLES; i++) {
 		double start;
 
-		meet();
+		barrier();
 		start = now();
 		for (int k = 0; k < batch; k++)
 			step(++n);
@@ -130,7 +139,7 @@ static double seconds_to_wake(void)
 	double s[SAMPLES];
 
 	for (unsigned int i = 0; i < SAMPLES; i++) {
-		meet();
+		barrier();
 		if (!me) {
 			for (double start = now(); now() < start + 200e-6;)
 				;
@@ -223,20 +232,28 @@ static void bandwidth(enum way way, size_t size)
 
 		for (size_t at = 0; !me && at < size; at += 64)
 			__atomic_store_n(&buf[at], (char)i, __ATOMIC_RELAXED);
-		meet();
+		barrier();
 		start = now();
 		transfer(way, size);
-		meet();
+		barrier();
 		moved[i] = now() - start;
 		for (size_t at = 0; me && at < size; at += 64)
 			if (__atomic_load_n(&buf[at], __ATOMIC_RELAXED) != i)
 				errx(1, "a transfer arrived wrong");
 		checked[i] = now() - start;
-		meet();
+		barrier();
 	}
 	if (me)
-		printf("  %5.2f (%5.2f)", (double)size / median(moved, n) / 1e9,
+		printf("{\"as\":\"%s\",\"test\":\"bandwidth\",\"size\":%zu,\"unit\":\"GB/s\","
+		       "\"median\":%.2f,\"read\":%.2f}\n",
+		       way_names[way], size, (double)size / median(moved, n) / 1e9,
 		       (double)size / median(checked, n) / 1e9);
+}
+
+static void print_result(const char *name, const char *test, const char *unit, double value)
+{
+	printf("{\"as\":\"%s\",\"test\":\"%s\",\"size\":8,\"unit\":\"%s\",\"median\":%.1f}\n", name,
+	       test, unit, value);
 }
 
 static void measure_messages(void)
@@ -245,31 +262,20 @@ static void measure_messages(void)
 	double wake = seconds_to_wake();
 	double message = seconds_per(streamed_message, 20000);
 
-	if (me)
-		printf("line_ns=%.0f wake_ns=%.0f ring_M=%.1f\n", line * 1e9, wake * 1e9,
-		       1e-6 / message);
+	if (!me)
+		return;
+	print_result("line_ns", "latency", "ns", line * 1e9);
+	print_result("wake_ns", "wake", "ns", wake * 1e9);
+	print_result("ring_M", "rate", "Mmsg/s", 1e-6 / message);
 }
 
-static void measure_bandwidth(size_t first, size_t last)
+static void measure_bandwidth(size_t size)
 {
 	if (!try_cma(private, 1))
 		sh->cma_denied = true;
-	meet();
-	if (me)
-		printf("%9s%15s%15s%15s%15s%15s\n", "GB/s", "cma", "cma both", "mapped",
-		       "mapped both", "two-copy");
-	for (size_t size = first; size <= last; size *= 4) {
-		if (me)
-			printf("%9zu", size);
-		for (enum way way = 0; way < WAYS; way++) {
-			if (way > CMA_BOTH || !sh->cma_denied)
-				bandwidth(way, size);
-			else if (me)
-				printf("%15s", "- (    -)");
-		}
-		if (me)
-			puts("");
-	}
+	barrier();
+	for (enum way way = sh->cma_denied ? MAPPED : CMA; way < WAYS; way++)
+		bandwidth(way, size);
 }
 
 static void *map(size_t size, int flags)
@@ -321,14 +327,12 @@ static void become_two(void)
 
 int main(int argc, char **argv)
 {
-	size_t first = SMALLEST, last = LARGEST;
 	char *rest = NULL;
+	size_t size = argc == 2 ? strtoul(argv[1], &rest, 10) : 0;
 	cpu_set_t cpus;
 
-	if (argc > 1)
-		first = last = strtoul(argv[1], &rest, 10);
-	if (argc > 2 || (rest && *rest) || first < SMALLEST || last > LARGEST || first % 128)
-		errx(2, "usage: limits [BYTES], a multiple of 128 from %lu to %lu", SMALLEST,
+	if (size < SMALLEST || size > LARGEST || size % 128 || *rest)
+		errx(2, "usage: limits BYTES, a multiple of 128 from %lu to %lu", SMALLEST,
 		     LARGEST);
 	if (sched_getaffinity(0, sizeof(cpus), &cpus) || CPU_COUNT(&cpus) < 2)
 		errx(3, "two CPUs are needed");
@@ -337,11 +341,11 @@ int main(int argc, char **argv)
 	private = map(LARGEST, MAP_PRIVATE);
 	become_two();
 	pin(&cpus);
-	memset(private, 1, last);
-	memset(shared, 1, last);
-	memset(shared + LARGEST, 1, last);
+	memset(private, 1, size);
+	memset(shared, 1, size);
+	memset(shared + LARGEST, 1, size);
 	measure_messages();
-	measure_bandwidth(first, last);
+	measure_bandwidth(size);
 	while (!me)
 		pause();
 	return 0;

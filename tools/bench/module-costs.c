@@ -5,6 +5,11 @@
  * Run it through tools/bench/module-costs, in a guest whose nanoseconds count instructions. On
  * hardware the same figures are times, and cache misses then count too. It prints one line for each
  * figure with its limit, and exits with 1 if any is missed, or 2 if it could not measure.
+ *
+ * A cost is the median of many calls, less that of reading the clock, and includes entering the
+ * kernel. Faults are counted while one process touches each page of another's resident small pages
+ * through a new mapping. A query is of a random cookie, and the page that is unmapped lies between
+ * two regions that another process maps.
  */
 #include <errno.h>
 #include <fcntl.h>

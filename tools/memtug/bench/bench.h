@@ -11,6 +11,12 @@
 #define SAMPLES 101
 #define LIST_MAX 32
 
+/*
+ * --line-ns accepts a cache line's crossing time within this factor of the one asked for.
+ * tools/bench reads the value from this line.
+ */
+#define LINE_NS_FACTOR 1.6
+
 /* Something else that a test has found. */
 struct extra {
 	const char *name;

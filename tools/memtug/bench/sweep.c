@@ -12,9 +12,8 @@
 #define LARGE_SAMPLES_MIN 5
 #define LARGE_SAMPLES_MAX 9
 
-#define PLACE_RANGE 1.6
-#define PLACE_LIMIT_S 15
-#define PLACE_NAP_US 2000
+#define LINE_NS_WAIT_S 15
+#define LINE_NS_POLL_US 2000
 
 #define COLLECTIVE (TEST_ALL_RANKS | TEST_GROUP)
 
@@ -108,14 +107,14 @@ static bool is_placed(const struct bench *bench, struct rank *rank, double *line
 	rank_broadcast(rank, ORIGIN, line_ns, sizeof(*line_ns));
 	if (!bench->line_ns || !*line_ns)
 		return true;
-	return *line_ns < bench->line_ns * PLACE_RANGE && bench->line_ns < *line_ns * PLACE_RANGE;
+	return *line_ns < bench->line_ns * LINE_NS_FACTOR && bench->line_ns < *line_ns * LINE_NS_FACTOR;
 }
 
 /* A hypervisor moves CPUs that sleep, and a pair of them can be several times as slow as before. */
 static void sample_in_place(const struct bench *bench, const struct test *test,
 			    struct window *window, struct samples *samples)
 {
-	uint64_t end = now_ns() + PLACE_LIMIT_S * UINT64_C(1000000000);
+	uint64_t end = now_ns() + LINE_NS_WAIT_S * UINT64_C(1000000000);
 	struct rank *rank = window->rank;
 
 	for (;;) {
@@ -127,8 +126,8 @@ static void sample_in_place(const struct bench *bench, const struct test *test,
 		if (rank->id == ORIGIN && now_ns() > end)
 			rank_fail(rank, STATUS_UNAVAILABLE,
 				  "--line-ns: in %d s the CPUs have not stayed %u ns apart",
-				  PLACE_LIMIT_S, bench->line_ns);
-		usleep(PLACE_NAP_US);
+				  LINE_NS_WAIT_S, bench->line_ns);
+		usleep(LINE_NS_POLL_US);
 	}
 }
 
