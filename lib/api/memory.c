@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The allocator of memory that peers can map. */
-#include "core/endpoint.h"
+/* The public calls on this side's memory: the allocator, and registering regions. */
+#include "rma/rma_rdma.h"
 
 int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length,
 			const struct memtug_memory_options *options, void **address)
@@ -27,4 +27,25 @@ int memtug_memory_free(struct memtug_endpoint *endpoint, void *address)
 		return 0;
 	guard_endpoint(endpoint);
 	return registry_free_memory(&endpoint->registry, address);
+}
+
+int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint64_t length,
+			   unsigned int access, struct memtug_region **region)
+{
+	if (!endpoint || !region)
+		return fail_null("endpoint or the result pointer");
+	guard_endpoint(endpoint);
+	return registry_add(&endpoint->registry, address, length, access, region);
+}
+
+void memtug_region_deregister(struct memtug_region *region)
+{
+	struct memtug_endpoint *endpoint;
+
+	if (!region || registry_inherited(region->registry))
+		return;
+	endpoint = container_of(region->registry, struct memtug_endpoint, registry);
+	guard_endpoint(endpoint);
+	rma_rdma_stop_puts(endpoint, region);
+	registry_remove(region);
 }

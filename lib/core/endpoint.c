@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Opening and closing an endpoint, and the calls that only pass through it to a lower layer. */
+/* Making and closing an endpoint. */
 #include <limits.h>
 #include <stdlib.h>
 
-#include "mem/yama.h"
-#include "rma/rma_async.h"
-#include "rma/rma_rdma.h"
-#include "core/hooks.h"
-#include "msg/am_recv.h"
 #include "core/request.h"
-#include "util/blob.h"
+#include "mem/yama.h"
 
-static void init_regions(struct memtug_endpoint *endpoint)
+static void endpoint_init_memory(struct memtug_endpoint *endpoint)
 {
 	const struct config *config = &endpoint->config;
 
@@ -27,14 +22,12 @@ static void init_regions(struct memtug_endpoint *endpoint)
 	map_cache_init(&endpoint->rkeys.maps, config->map_alignment);
 }
 
-int memtug_endpoint_open(const struct memtug_options *options, struct memtug_endpoint **result)
+int endpoint_create(const struct memtug_options *options, const struct protocol *const *protocols,
+		    struct memtug_endpoint **result)
 {
-	struct memtug_endpoint *endpoint;
+	struct memtug_endpoint *endpoint = protocols_alloc_endpoint(protocols);
 	int err;
 
-	if (!result)
-		return fail_null("result pointer");
-	endpoint = calloc(1, sizeof(*endpoint));
 	if (!endpoint)
 		return fail(-ENOMEM, "no memory for an endpoint");
 	err = config_load(&endpoint->config, options);
@@ -46,26 +39,15 @@ int memtug_endpoint_open(const struct memtug_options *options, struct memtug_end
 		return err;
 	}
 	yama_permit(&endpoint->config);
-	init_regions(endpoint);
+	endpoint_init_memory(endpoint);
 	list_init(&endpoint->sending);
 	list_init(&endpoint->ended);
 	list_init(&endpoint->faulty);
 	list_init(&endpoint->clients);
-	list_init(&endpoint->bulk_puts);
 	list_init(&endpoint->busy_clients);
 	endpoint->users = 1;
 	endpoint->housekeeping_due = clock_coarse() + HOUSEKEEPING_NS;
-	err = tagged_open(endpoint);
-	if (!err)
-		err = conduits_open(endpoint);
-	if (!err && endpoint->config.flags)
-		err = lock_create(endpoint);
-	if (!err && (endpoint->config.flags & MEMTUG_ENDPOINT_PROGRESS_THREAD))
-		err = thread_start(endpoint);
-	if (err) {
-		memtug_endpoint_close(endpoint);
-		return err;
-	}
+	protocols_register(endpoint, protocols);
 	*result = endpoint;
 	return 0;
 }
@@ -87,26 +69,26 @@ int endpoint_quiesce(struct memtug_endpoint *endpoint)
 }
 
 /* A write by cross-memory attach or into an arena cannot be revoked, and the buffer is the user's. */
-static void wait_for_helpers(struct link_host *host)
+static void wait_for_writers(struct link_host *host)
 {
 	list_for_each(node, &host->all) {
-		while (fetches_in_danger(container_of(node, struct memtug_peer, link.all))) {
+		while (peer_may_write(container_of(node, struct memtug_peer, link.all))) {
 			usleep(100);
 			link_host_check_sockets(host);
 		}
 	}
 }
 
-static void call_everybody_back(struct memtug_endpoint *endpoint)
+static void run_all_callbacks(struct memtug_endpoint *endpoint)
 {
 	while (requests_call_back(endpoint, INT_MAX))
 		;
 }
 
 /* The callbacks still find every handle in place, and every new operation fails. */
-static void cancel_everything(struct memtug_endpoint *endpoint)
+static void endpoint_cancel(struct memtug_endpoint *endpoint)
 {
-	wait_for_helpers(&endpoint->host);
+	wait_for_writers(&endpoint->host);
 	if (endpoint->host.net)
 		net_leave(endpoint->host.net);
 	endpoint->closed = true;
@@ -120,16 +102,15 @@ static void cancel_everything(struct memtug_endpoint *endpoint)
 		link_close(link);
 		peer_cancel(link_peer(link));
 	}
-	list_for_each(node, &endpoint->host.all)
-		background_wait(endpoint,
-				&container_of(node, struct memtug_peer, link.all)->transfers);
-	tagged_cancel(endpoint);
-	call_everybody_back(endpoint);
+	while (endpoint->uring.busy)
+		uring_wait(&endpoint->uring);
+	protocols_call(endpoint, cancel, endpoint);
+	run_all_callbacks(endpoint);
 	clients_close(endpoint);
-	call_everybody_back(endpoint);
+	run_all_callbacks(endpoint);
 }
 
-static int check_not_called_back(struct memtug_endpoint *endpoint)
+static int check_not_in_callback(struct memtug_endpoint *endpoint)
 {
 	guard_endpoint(endpoint);
 	return endpoint_in_callback(endpoint) ? fail_in_callback() : 0;
@@ -139,73 +120,22 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 {
 	if (!endpoint || registry_inherited(&endpoint->registry))
 		return 0;
-	if (check_not_called_back(endpoint))
+	if (check_not_in_callback(endpoint))
 		return -EDEADLK;
-	thread_stop(endpoint);
+	progress_thread_stop(endpoint);
 	guard_endpoint(endpoint);
 	endpoint_quiesce(endpoint);
-	cancel_everything(endpoint);
+	endpoint_cancel(endpoint);
 	list_for_each(node, &endpoint->host.all)
-		peer_destroy(link_peer(container_of(node, struct link, all)));
-	tagged_close(endpoint);
+		peer_destroy(container_of(node, struct memtug_peer, link.all));
+	protocols_call(endpoint, destroy, endpoint);
 	link_host_disarm(&endpoint->host);
 	link_host_destroy(&endpoint->host);
 	endpoint->registry.invalidate = NULL;
 	registry_destroy(&endpoint->registry);
-	inbox_drop_spare(endpoint);
 	uring_destroy(&endpoint->uring);
 	device_close(&endpoint->device, -ECANCELED);
 	config_release(&endpoint->config);
 	endpoint_put(endpoint);
 	return 0;
-}
-
-int memtug_endpoint_address(const struct memtug_endpoint *endpoint, void *address, size_t size)
-{
-	if (!endpoint)
-		return fail_null("endpoint");
-	guard_endpoint(endpoint);
-	return blob_pack(BLOB_ADDRESS, &endpoint->host.contact,
-			 contact_size(&endpoint->host.contact), address, size);
-}
-
-int memtug_endpoint_setting(struct memtug_endpoint *endpoint, unsigned int index,
-			    struct memtug_setting_info *info)
-{
-	if (!endpoint)
-		return fail_null("endpoint");
-	guard_endpoint(endpoint);
-	return config_describe(&endpoint->config, index, info);
-}
-
-int memtug_endpoint_set_failure_handler(struct memtug_endpoint *endpoint, memtug_failure_fn handler,
-					void *arg)
-{
-	if (!endpoint)
-		return fail_null("endpoint");
-	guard_endpoint(endpoint);
-	endpoint->on_failure = handler;
-	endpoint->failure_arg = arg;
-	return 0;
-}
-
-int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint64_t length,
-			   unsigned int access, struct memtug_region **region)
-{
-	if (!endpoint || !region)
-		return fail_null("endpoint or the result pointer");
-	guard_endpoint(endpoint);
-	return registry_add(&endpoint->registry, address, length, access, region);
-}
-
-void memtug_region_deregister(struct memtug_region *region)
-{
-	struct memtug_endpoint *endpoint;
-
-	if (!region || registry_inherited(region->registry))
-		return;
-	endpoint = container_of(region->registry, struct memtug_endpoint, registry);
-	guard_endpoint(endpoint);
-	bulk_stop_puts(endpoint, region);
-	registry_remove(region);
 }

@@ -16,11 +16,11 @@ static bool endpoint_flushed(const void *arg)
 	const struct memtug_endpoint *endpoint = arg;
 
 	return !endpoint->pending && list_empty(&endpoint->sending) &&
-	       list_empty(&endpoint->bulk_puts) && link_host_settled(&endpoint->host);
+	       link_host_settled(&endpoint->host);
 }
 
-static force_inline int drain(struct memtug_endpoint *endpoint, int timeout_ms,
-			      bool (*flushed)(const void *arg), const void *arg)
+static force_inline int flush_wait(struct memtug_endpoint *endpoint, int timeout_ms,
+				   bool (*flushed)(const void *arg), const void *arg)
 {
 	int err = 0;
 
@@ -51,7 +51,7 @@ int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
 	if (!peer)
 		return fail_null("peer");
 	guard_endpoint(peer->endpoint);
-	err = drain(peer->endpoint, timeout_ms, peer_flushed, peer);
+	err = flush_wait(peer->endpoint, timeout_ms, peer_flushed, peer);
 	/* A peer that has gone may have had all that was sent, so it is the next send that fails. */
 	if (peer->link.fast_below)
 		link_check(&peer->link);
@@ -65,7 +65,7 @@ int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms)
 	if (!endpoint)
 		return fail_null("endpoint");
 	guard_endpoint(endpoint);
-	err = drain(endpoint, timeout_ms, endpoint_flushed, endpoint);
+	err = flush_wait(endpoint, timeout_ms, endpoint_flushed, endpoint);
 	if (err || list_empty(&endpoint->faulty))
 		return err;
 	return take_flush_error(container_of(endpoint->faulty.next, struct memtug_peer, faulty));

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What progress does about once a second: giving back what the endpoint no longer needs. */
-#include "msg/am_recv.h"
+#include "core/endpoint.h"
 #include "link/stats.h"
 
 /*
@@ -33,9 +33,7 @@ static void follow_module(struct memtug_endpoint *endpoint)
 void endpoint_housekeeping(struct memtug_endpoint *endpoint)
 {
 	endpoint->housekeeping_due = endpoint->host.ticked + HOUSEKEEPING_NS;
-	if (!endpoint->spare.used)
-		inbox_drop_spare(endpoint);
-	endpoint->spare.used = false;
+	protocols_call(endpoint, housekeeping, endpoint);
 	follow_module(endpoint);
 	link_host_count(&endpoint->host);
 }

@@ -77,7 +77,7 @@ void lock_wake_followers(struct endpoint_lock *lock);
 void lock_disarm(struct memtug_endpoint *endpoint);
 
 /* thread.c: the progress thread. The caller of the second must not hold the lock. */
-int thread_start(struct memtug_endpoint *endpoint);
-void thread_stop(struct memtug_endpoint *endpoint);
+int progress_thread_start(struct memtug_endpoint *endpoint);
+void progress_thread_stop(struct memtug_endpoint *endpoint);
 
 #endif

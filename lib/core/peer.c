@@ -2,11 +2,8 @@
 /* Peers: their handles, and what becomes of their operations when they fail. */
 #include <stdlib.h>
 
-#include "rma/rma_async.h"
-#include "core/hooks.h"
-#include "msg/am_recv.h"
-#include "rndv/rndv_send.h"
-#include "rma/rma_emul.h"
+#include "core/request.h"
+#include "link/remote.h"
 #include "link/stats.h"
 #include "util/abi.h"
 #include "util/blob.h"
@@ -16,14 +13,14 @@ static struct memtug_endpoint *host_endpoint(struct link_host *host)
 	return container_of(host, struct memtug_endpoint, host);
 }
 
-static void ask(struct rkey_owner *owner, const struct segment_id *id)
+static void peer_request_fd(struct rkey_owner *owner, const struct segment_id *id)
 {
 	link_ask(&container_of(owner, struct memtug_peer, owner)->link, id);
 }
 
-static struct link *create(struct link_host *host, uint64_t id)
+static struct link *peer_create(struct link_host *host, uint64_t id)
 {
-	struct memtug_peer *peer = calloc(1, sizeof(*peer));
+	struct memtug_peer *peer = protocols_alloc_peer(host_endpoint(host)->protocols);
 
 	if (!peer)
 		return NULL;
@@ -31,31 +28,22 @@ static struct link *create(struct link_host *host, uint64_t id)
 	list_init(&peer->queue);
 	list_init(&peer->sending);
 	list_init(&peer->faulty);
-	list_init(&peer->throttled);
-	list_init(&peer->remotes);
-	list_init(&peer->offers);
-	list_init(&peer->duties);
-	list_init(&peer->fetches.offered);
-	list_init(&peer->fetches.started);
-	list_init(&peer->fetches.pulls);
-	list_init(&peer->fetches.reachable);
-	list_init(&peer->fetches.hauls);
-	list_init(&peer->fetches.answers);
-	rkey_owner_init(&peer->owner, &peer->endpoint->rkeys, id, ask);
+	rkey_owner_init(&peer->owner, &peer->endpoint->rkeys, id, peer_request_fd);
+	protocols_call(peer->endpoint, peer_init, peer);
 	return &peer->link;
 }
 
-static int lend(struct link_host *host, const struct segment_id *id)
+static int peer_export_fd(struct link_host *host, const struct segment_id *id)
 {
 	return registry_lend(&host_endpoint(host)->registry, id);
 }
 
-static void borrowed(struct link *link, const struct segment_id *id, int fd)
+static void peer_take_fd(struct link *link, const struct segment_id *id, int fd)
 {
 	rkey_owner_take_fd(&link_peer(link)->owner, id, fd);
 }
 
-const struct link_ops peer_link_ops = { create, lend, borrowed };
+const struct link_ops peer_link_ops = { peer_create, peer_export_fd, peer_take_fd };
 
 int memtug_peer_add(struct memtug_endpoint *endpoint, const void *blob, size_t size,
 		    struct memtug_peer **peer)
@@ -79,50 +67,38 @@ int memtug_peer_add(struct memtug_endpoint *endpoint, const void *blob, size_t s
 	return 0;
 }
 
-/* An offer that has been cut has its outcome, and only waited to tell the peer. */
-static void end_all(struct list *requests, int err)
+bool peer_may_write(struct memtug_peer *peer)
 {
-	while (!list_empty(requests)) {
-		struct memtug_request *request = request_of(list_pop(requests));
-
-		request_end(request, request->offer && request->message.cut ?
-					     request->message.outcome :
-					     err);
+	for_each_protocol(protocol, peer->endpoint) {
+		if (protocol->peer_may_write && protocol->peer_may_write(peer))
+			return true;
 	}
+	return false;
 }
 
 void peer_cancel(struct memtug_peer *peer)
 {
 	int err = peer->link.error;
 
-	relay_cancel(peer, err);
-	end_all(&peer->queue, err);
-	end_all(&peer->offers, err);
-	fetches_cancel(peer);
-	/* A peer that has gone may have left the rest of a message in its ring. */
-	if (peer->inbox && !peer->inbox->fetch && peer->link.rx_closed)
-		inbox_free(peer);
+	protocols_call(peer->endpoint, peer_failed, peer);
+	requests_end_all(&peer->queue, err);
 	/* Sends to another node end before they arrive, so only a flush can say that some did not. */
 	if (link_write_off(&peer->link) && !peer->flush_error) {
 		peer->flush_error = err;
 		list_append(&peer->endpoint->faulty, &peer->faulty);
 	}
-	tagged_peer_failed(peer);
 	list_remove(&peer->sending);
 	rkey_owner_flush(&peer->owner);
 }
 
 /* Takes back all that the user has of a failed peer. */
-static void disown(struct memtug_peer *peer)
+static void peer_disown(struct memtug_peer *peer)
 {
 	fifo_abort(&peer->link);
 	fifo_stop_reading(&peer->link);
 	peer_cancel(peer);
-	background_wait(peer->endpoint, &peer->transfers);
+	protocols_call(peer->endpoint, peer_removed, peer);
 	requests_disown(peer);
-	tagged_peer_removed(peer);
-	list_for_each(node, &peer->remotes)
-		remote_put(container_of(node, struct memtug_remote, node));
 	list_remove(&peer->faulty);
 	peer->flush_error = 0;
 	peer->context = NULL;
@@ -131,13 +107,13 @@ static void disown(struct memtug_peer *peer)
 
 void peer_destroy(struct memtug_peer *peer)
 {
-	disown(peer);
+	peer_disown(peer);
 	rkey_owner_destroy(&peer->owner);
 	link_destroy(&peer->link);
 	free(peer);
 }
 
-static void mourn(struct memtug_peer *peer)
+static void peer_report_failure(struct memtug_peer *peer)
 {
 	struct memtug_endpoint *endpoint = peer->endpoint;
 	memtug_failure_fn handler = endpoint->on_failure;
@@ -157,11 +133,13 @@ static void mourn(struct memtug_peer *peer)
 
 void peer_reap(struct memtug_peer *peer)
 {
+	/* If it is found gone later, as while the failure handler runs, it comes here again. */
+	bool gone = peer->link.gone;
+
 	peer_cancel(peer);
 	if (!peer->failure_reported)
-		mourn(peer);
-	/* The peer may have been found gone while the handler ran. It is on the list again if so. */
-	if (list_empty(&peer->fetches.started) && link_settle(&peer->link) && !peer->known)
+		peer_report_failure(peer);
+	if (gone && link_settle(&peer->link) && !peer->known)
 		peer_destroy(peer);
 }
 
@@ -179,14 +157,14 @@ int memtug_peer_remove(struct memtug_peer *peer)
 		return err;
 	if (!peer->link.error)
 		return fail(-EBUSY, "the peer has not failed");
-	if (fetches_in_danger(peer))
+	if (peer_may_write(peer))
 		return fail(-EBUSY, "the peer may still be writing to a receive buffer");
 	if (!peer->failure_reported)
 		clients_peer_failed(peer);
 	peer->failure_reported = true;
 	clients_peer_removed(peer);
 	/* If the peer may still be reading our memory, it lingers until it has closed its end. */
-	disown(peer);
+	peer_disown(peer);
 	peer_reap(peer);
 	return 0;
 }
@@ -223,19 +201,8 @@ int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *i
 			 size_through(struct memtug_peer_info, pending));
 }
 
-bool peer_send_control(struct memtug_peer *peer, uint8_t kind, uint8_t id, const void *data,
-		       uint32_t length)
-{
-	void *room = fifo_reserve_control(&peer->link, length);
-
-	if (!room)
-		return false;
-	memcpy(room, data, length);
-	fifo_commit(&peer->link, kind, id, length);
-	return true;
-}
-
-int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rkey_wire *key, bool brief)
+int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rkey_wire *key,
+		   bool once)
 {
 	struct link *link = &peer->link;
 	int err;
@@ -251,7 +218,7 @@ int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rke
 	peer->owner.pid = link->pid;
 	peer->owner.remote = link->remote;
 	peer->owner.row = link->row;
-	return rkey_open(rkey, &peer->owner, key, brief);
+	return rkey_open(rkey, &peer->owner, key, once);
 }
 
 int peer_map_error(struct memtug_peer *peer, int err)

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "core/request.h"
+#include "core/send.h"
+#include "link/remote.h"
 #include "util/abi.h"
 
-static int grow_table(struct memtug_endpoint *endpoint)
+static int request_table_grow(struct memtug_endpoint *endpoint)
 {
 	uint64_t count = endpoint->requests;
 	struct memtug_request **table;
@@ -27,13 +29,13 @@ int requests_grow(struct memtug_endpoint *endpoint)
 
 	if (endpoint->requests == endpoint->config.max_requests)
 		return -EAGAIN;
-	request = grow_table(endpoint) ?
+	request = request_table_grow(endpoint) ?
 			  NULL :
-			  aligned_alloc(CACHE_LINE, align_up(sizeof(*request), CACHE_LINE));
+			  aligned_alloc(CACHE_LINE, align_up(endpoint->request_size, CACHE_LINE));
 	if (!request)
 		return fail(-ENOMEM, "no memory for a request");
 	request->endpoint = endpoint;
-	request->offer = 0;
+	request->id = 0;
 	request->index = endpoint->requests;
 	request->next_spare = endpoint->spare_requests;
 	endpoint->spare_requests = request;
@@ -63,7 +65,9 @@ int op_read(struct memtug_op *copy, const struct memtug_endpoint *endpoint,
 			    MEMTUG_TAG_SPACES);
 	if (copy->counter && copy->counter->endpoint != endpoint)
 		return fail(-EINVAL, "the counter belongs to another endpoint");
-	return copy->conduit ? conduit_via(endpoint, copy->conduit) : 0;
+	if (copy->conduit && conduit_owner(copy->conduit) != &endpoint->host.contact)
+		return fail(-EINVAL, "the conduit belongs to another endpoint");
+	return copy->conduit ? conduit_number(copy->conduit) : 0;
 }
 
 int op_fail(struct op_ctx *ctx, int err)
@@ -86,8 +90,19 @@ void op_queue(struct op_ctx *ctx, struct memtug_peer *peer, const struct request
 	peer_schedule_send(peer);
 }
 
+bool requests_step_queue(struct memtug_peer *peer, int64_t *budget)
+{
+	while (!list_empty(&peer->queue)) {
+		struct memtug_request *request = request_of(peer->queue.next);
+
+		if (*budget <= 0 || request->type->step(request, budget) == STEP_BLOCKED)
+			return false;
+	}
+	return true;
+}
+
 /* The request's end has been reported in every way. */
-static force_inline void retire(struct memtug_request *request)
+static force_inline void request_retire(struct memtug_request *request)
 {
 	if (request->peer)
 		request->peer->pending--;
@@ -115,11 +130,17 @@ void request_end(struct memtug_request *request, int status)
 		list_append(&peer->endpoint->faulty, &peer->faulty);
 	}
 	if (!request->done) {
-		retire(request);
+		request_retire(request);
 		return;
 	}
 	list_insert(&request->endpoint->ended, &request->node);
 	request->endpoint->events++;
+}
+
+void requests_end_all(struct list *requests, int status)
+{
+	while (!list_empty(requests))
+		request_end(request_of(list_pop(requests)), status);
 }
 
 int requests_call_back(struct memtug_endpoint *endpoint, unsigned int budget)
@@ -133,7 +154,7 @@ int requests_call_back(struct memtug_endpoint *endpoint, unsigned int budget)
 
 		request->done(status, request->arg);
 		endpoint_retake_lock(endpoint, depth);
-		retire(request);
+		request_retire(request);
 	}
 	return (int)count;
 }
@@ -183,16 +204,16 @@ int memtug_request_status(const struct memtug_request *request)
 	return status_error(request->status);
 }
 
-static bool has_ended(const void *request)
+static bool request_has_ended(const void *request)
 {
 	return ((const struct memtug_request *)request)->status != -EINPROGRESS;
 }
 
 int request_wait(struct memtug_request *request, int timeout_ms)
 {
-	int err = has_ended(request) ?
+	int err = request_has_ended(request) ?
 			  0 :
-			  endpoint_wait(request->endpoint, timeout_ms, has_ended, request);
+			  endpoint_wait(request->endpoint, timeout_ms, request_has_ended, request);
 
 	return err ? err : status_error(request->status);
 }
@@ -210,7 +231,7 @@ int memtug_request_cancel(struct memtug_request *request)
 	if (!request)
 		return fail_null("request");
 	guard_endpoint(request->endpoint);
-	if (has_ended(request))
+	if (request_has_ended(request))
 		return fail(-EALREADY, "the operation has ended");
 	if (!request->type->cancel)
 		return fail(-EOPNOTSUPP, "only sends and receives can be cancelled");

@@ -3,15 +3,15 @@
  * Operations, from their start to the report of their end.
  *
  * An operation starts as a struct op_ctx on the stack. It takes a request from the pool only if it
- * has to be queued, or if the user wants a request or a callback.
+ * has to be queued, or if the user wants a request or a callback. A protocol keeps its own state in
+ * a struct that starts with the request; the pool makes every request large enough.
  */
 #ifndef CORE_REQUEST_H
 #define CORE_REQUEST_H
 
-#include "mem/buffer.h"
 #include "core/counter.h"
-#include "rma/transfer.h"
 
+/* What the user has said about an operation, and how its end is to be reported. */
 struct op_ctx {
 	struct memtug_counter *counter;
 	memtug_done_fn done;
@@ -39,47 +39,6 @@ struct request_type {
 	int (*cancel)(struct memtug_request *request);
 };
 
-/* A message that could not be sent within its call. */
-struct outgoing {
-	struct buffer buffer;
-	uint64_t sent;
-	uint64_t tag;
-	uint64_t immediate;
-	uint8_t id; /* of its first record */
-	uint8_t via;
-	bool sync;
-	bool announced; /* its begin or its offer has gone */
-
-	/* If it is offered. */
-	bool matched;
-	bool withdrawn; /* the user has asked for that */
-	bool cut; /* the pushes are to stop, and the send to end with @outcome */
-	int32_t outcome;
-	uint64_t pulled;
-	struct memtug_region *region;
-	struct pin *pin; /* in place of @region, for another node */
-	struct net_rkey grant;
-	struct list duty;
-};
-
-/* What a tagged receive is looking for. The bits of @tag that are in @ignore are 0. */
-struct pattern {
-	struct memtug_peer *source;
-	uint64_t tag;
-	uint64_t ignore;
-};
-
-struct incoming {
-	struct pattern pattern;
-	struct buffer buffer;
-	struct memtug_envelope *envelope;
-	struct entry *entry; /* in its space's index */
-	uint64_t order; /* among those in the index */
-	uint64_t length; /* of its message */
-	unsigned int space;
-	bool matched;
-};
-
 /* It starts a cache line, so that a receive takes three. */
 struct memtug_request {
 	union {
@@ -96,16 +55,8 @@ struct memtug_request {
 	struct memtug_counter *counter;
 	memtug_done_fn done;
 	void *arg;
-	union {
-		struct outgoing message;
-		struct incoming receive;
-		void *owner; /* for a client's */
-		struct {
-			struct transfer transfer;
-			struct memtug_remote *remote;
-		};
-	};
-	uint64_t offer; /* the id of its offer, or 0 */
+	void *owner; /* for a client's own use */
+	uint64_t id; /* by which its peer can name it, or 0; cleared by its release function */
 	uint32_t index; /* in the endpoint's table */
 };
 
@@ -114,11 +65,36 @@ static inline struct memtug_request *request_of(struct list *node)
 	return container_of(node, struct memtug_request, node);
 }
 
+/* The id that request_take_id() will give. Its serial keeps a late answer from the request's next use. */
+static inline uint64_t request_next_id(const struct memtug_request *request)
+{
+	return (request->endpoint->request_ids << 1 | 1) << 32 | request->index;
+}
+
+static inline void request_take_id(struct memtug_request *request)
+{
+	request->id = request_next_id(request);
+	request->endpoint->request_ids++;
+}
+
+/* The request on @peer that has @id, or null. The id is the peer's word. */
+static inline struct memtug_request *request_find(const struct memtug_peer *peer, uint64_t id)
+{
+	const struct memtug_endpoint *endpoint = peer->endpoint;
+	struct memtug_request *request;
+
+	if (!id || (uint32_t)id >= endpoint->requests)
+		return NULL;
+	request = endpoint->request_table[(uint32_t)id];
+	return request->id == id && request->peer == peer ? request : NULL;
+}
+
 /* Returns the number of the conduit that @op names, 0, or an error. */
 int op_read(struct memtug_op *copy, const struct memtug_endpoint *endpoint,
 	    const struct memtug_op *op);
 int requests_grow(struct memtug_endpoint *endpoint);
 void request_end(struct memtug_request *request, int status);
+void requests_end_all(struct list *requests, int status);
 
 #define OP_FLAGS (MEMTUG_OP_BACKGROUND | MEMTUG_OP_IMMEDIATE | MEMTUG_OP_SYNC)
 
@@ -143,7 +119,7 @@ static force_inline void op_copy(struct op_ctx *ctx, const struct memtug_op *op)
 
 /* Checks the user's arguments, and takes nothing. */
 static force_inline int op_init(struct op_ctx *ctx, const struct memtug_endpoint *endpoint,
-				    const struct memtug_op *op, struct memtug_request **handle)
+				const struct memtug_op *op, struct memtug_request **handle)
 {
 	*ctx = (struct op_ctx){ .handle = handle };
 	if (!op)
@@ -179,7 +155,7 @@ static force_inline void request_recycle(struct memtug_request *request)
 	endpoint->spare_requests = request;
 }
 
-/* Makes sure that @ctx has a request. On failure there is nothing to drop. */
+/* Makes sure that @ctx has a request. After a failure, op_fail() is not needed. */
 static force_inline int op_need_request(struct op_ctx *ctx, struct memtug_endpoint *endpoint)
 {
 	if (ctx->request)
@@ -195,9 +171,9 @@ static force_inline int op_need_request(struct op_ctx *ctx, struct memtug_endpoi
 	return 0;
 }
 
-/* Checks the user's arguments. Follow it with exactly one of finish, start, queue and drop. */
+/* Checks the user's arguments. Follow it with one of op_complete(), op_start(), op_queue(), op_fail(). */
 static force_inline int op_begin(struct op_ctx *ctx, struct memtug_endpoint *endpoint,
-				     const struct memtug_op *op, struct memtug_request **handle)
+				 const struct memtug_op *op, struct memtug_request **handle)
 {
 	int err = op_init(ctx, endpoint, op, handle);
 
@@ -207,9 +183,9 @@ static force_inline int op_begin(struct op_ctx *ctx, struct memtug_endpoint *end
 /* The operation has failed within its call. Returns @err. */
 int op_fail(struct op_ctx *ctx, int err);
 
-/* Makes the report's request a live one, that is in no list. No flush waits for one with no peer. */
+/* Makes the operation's request a live one, that is in no list. No flush waits for one with no peer. */
 static force_inline void op_start(struct op_ctx *ctx, struct memtug_peer *peer,
-				      const struct request_type *type)
+				  const struct request_type *type)
 {
 	struct memtug_request *request = ctx->request;
 
@@ -266,8 +242,11 @@ static force_inline void request_succeed(struct memtug_request *request)
 		request_recycle(request);
 }
 
-/* Queues the report's request, whose own part has been filled in, and moves it on if it is first. */
+/* Queues the operation's request, whose own part has been filled in, and moves it on if it is first. */
 void op_queue(struct op_ctx *ctx, struct memtug_peer *peer, const struct request_type *type);
+
+/* Moves the requests of the peer's queue on, in order. This is a peer_send_fn. */
+bool requests_step_queue(struct memtug_peer *peer, int64_t *budget);
 
 /* Runs up to @budget callbacks, and returns how many. */
 int requests_call_back(struct memtug_endpoint *endpoint, unsigned int budget);

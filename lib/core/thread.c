@@ -47,7 +47,7 @@ static void *serve(void *arg)
 	return NULL;
 }
 
-int thread_start(struct memtug_endpoint *endpoint)
+int progress_thread_start(struct memtug_endpoint *endpoint)
 {
 	struct endpoint_lock *lock = endpoint->lock;
 	sigset_t all, old;
@@ -65,7 +65,7 @@ int thread_start(struct memtug_endpoint *endpoint)
 	return 0;
 }
 
-void thread_stop(struct memtug_endpoint *endpoint)
+void progress_thread_stop(struct memtug_endpoint *endpoint)
 {
 	struct endpoint_lock *lock = endpoint->lock;
 

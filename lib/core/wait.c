@@ -66,7 +66,8 @@ static bool arm(struct memtug_endpoint *endpoint)
 	count += endpoint_run(endpoint);
 	/* One run looks at only so many. */
 	peers = length_of(&host->active) + length_of(&endpoint->sending);
-	for (uint64_t seen = 0; !count && seen < peers && endpoint->peers_skipped; seen += PEERS_MAX)
+	for (uint64_t seen = 0; !count && seen < peers && endpoint->peers_skipped;
+	     seen += PEERS_MAX)
 		count = endpoint_run(endpoint);
 	endpoint->peers_skipped = false;
 	if (!count && link_host_armed(host) && link_host_arm_net(host))
@@ -192,7 +193,7 @@ static noinline int wait_shared(struct memtug_endpoint *endpoint, struct waiter 
 	struct endpoint_lock *lock = endpoint->lock;
 	int err;
 
-	if (lock->led && !endpoint_in_own_thread(endpoint)) {
+	if (lock->led && !endpoint_in_progress_thread(endpoint)) {
 		/* The leader may have gone to sleep with no thought of this thread's word or work. */
 		if (endpoint->watchers)
 			lock_disarm(endpoint);
@@ -207,7 +208,7 @@ static noinline int wait_shared(struct memtug_endpoint *endpoint, struct waiter 
 		lock_wait(endpoint, waiter->deadline);
 	}
 	lock->led = true;
-	lock->thread_leads = endpoint_in_own_thread(endpoint);
+	lock->thread_leads = endpoint_in_progress_thread(endpoint);
 	err = lead(endpoint, waiter, true);
 	lock->led = false;
 	lock_wake_followers(lock);
@@ -222,7 +223,7 @@ int endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms, bool (*over)
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
 	return likely(!endpoint->lock) ? lead(endpoint, &waiter, false) :
-					    wait_shared(endpoint, &waiter);
+					 wait_shared(endpoint, &waiter);
 }
 
 struct mark {

@@ -83,16 +83,16 @@ bool uring_queue(struct uring *uring, const struct device *device,
 	return true;
 }
 
-static void finish(struct uring *uring, struct slot *slot, int status, uring_done_fn done)
+static void finish(struct uring *uring, struct slot *slot, int status)
 {
 	if (!slot)
 		return;
 	uring->state->idle[SLOTS - uring->busy--] = slot;
 	status = command_status(status);
-	done(slot->tag, !status || status == -ESTALE || status == -EFAULT ? status : URING_REDO);
+	uring->done(slot->tag, !status || status == -ESTALE || status == -EFAULT ? status : URING_REDO);
 }
 
-static void submit(struct uring *uring, uring_done_fn done)
+static void submit(struct uring *uring)
 {
 	struct uring_state *state = uring->state;
 	int taken = io_uring_submit(&state->ring);
@@ -106,34 +106,34 @@ static void submit(struct uring *uring, uring_done_fn done)
 	/* The ring is never entered again, so the kernel will not see these entries. */
 	uring->error = taken;
 	for (unsigned int i = 0; i < state->queued_count; i++)
-		finish(uring, state->queued[i], -ECANCELED, done);
+		finish(uring, state->queued[i], -ECANCELED);
 	state->queued_count = 0;
 }
 
-int uring_run(struct uring *uring, uring_done_fn done)
+int uring_run(struct uring *uring)
 {
 	struct io_uring *ring = &uring->state->ring;
 	unsigned int before = uring->busy;
 	struct io_uring_cqe *completion;
 
 	if (uring->state->queued_count)
-		submit(uring, done);
+		submit(uring);
 	/* Peeking at an empty queue could enter the kernel. */
 	while (io_uring_cq_ready(ring) && !io_uring_peek_cqe(ring, &completion)) {
 		struct slot *slot = io_uring_cqe_get_data(completion);
 		int status = completion->res;
 
 		io_uring_cqe_seen(ring, completion);
-		finish(uring, slot, status, done);
+		finish(uring, slot, status);
 	}
 	return (int)(before - uring->busy);
 }
 
-void uring_wait(struct uring *uring, uring_done_fn done)
+void uring_wait(struct uring *uring)
 {
 	struct pollfd ready = { .fd = uring->state->ring.ring_fd, .events = POLLIN };
 
-	if (!uring_run(uring, done))
+	if (!uring_run(uring))
 		poll(&ready, 1, WAIT_MS);
 }
 
@@ -172,12 +172,12 @@ bool uring_queue(struct uring *uring, const struct device *device,
 	return false;
 }
 
-int uring_run(struct uring *uring, uring_done_fn done)
+int uring_run(struct uring *uring)
 {
 	return 0;
 }
 
-void uring_wait(struct uring *uring, uring_done_fn done)
+void uring_wait(struct uring *uring)
 {
 }
 

@@ -19,6 +19,7 @@ typedef void (*uring_done_fn)(void *tag, int status);
 /* All zeroes is a ring that has not been made. */
 struct uring {
 	struct uring_state *state;
+	uring_done_fn done; /* set it before the first copy is queued */
 	unsigned int busy; /* copies whose buffers the kernel may still use */
 	int error; /* why it has been given up */
 };
@@ -32,10 +33,10 @@ bool uring_queue(struct uring *uring, const struct device *device,
 		 void *tag);
 
 /* Submits all that is queued with one system call, and reports what has ended. Returns how many. */
-int uring_run(struct uring *uring, uring_done_fn done);
+int uring_run(struct uring *uring);
 
 /* Like uring_run(), but first waits a moment if nothing has ended. */
-void uring_wait(struct uring *uring, uring_done_fn done);
+void uring_wait(struct uring *uring);
 
 /* Asks the kernel to stop every copy. Each is still reported. */
 void uring_cancel(struct uring *uring);

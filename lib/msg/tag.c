@@ -2,92 +2,91 @@
 /* The tag spaces of an endpoint, and what becomes of them when a peer fails or it closes. */
 #include <stdlib.h>
 
-#include "core/hooks.h"
 #include "msg/tag.h"
 
-int tagged_open(struct memtug_endpoint *endpoint)
+static void tag_init(struct memtug_endpoint *endpoint)
 {
-	endpoint->tagged = calloc(1, sizeof(*endpoint->tagged));
-	if (!endpoint->tagged)
-		return fail(-ENOMEM, "no memory for an endpoint");
-	list_init(&endpoint->tagged->claimed);
-	list_init(&endpoint->tagged->throttled);
-	return 0;
+	list_init(&tag_endpoint(endpoint)->claimed);
+	list_init(&tag_endpoint(endpoint)->throttled);
 }
 
-struct space *space_create(struct tagged *tagged, unsigned int number)
+static void tag_peer_init(struct memtug_peer *peer)
 {
-	struct space *space = calloc(1, sizeof(*space));
+	list_init(&tag_peer(peer)->throttled);
+	tag_peer(peer)->peer = peer;
+}
+
+struct tag_space *space_create(struct tag_endpoint *tags, unsigned int number)
+{
+	struct tag_space *space = calloc(1, sizeof(*space));
 
 	if (!space)
 		return NULL;
-	list_init(&space->posted.fresh);
+	list_init(&space->posted.unindexed);
 	list_init(&space->posted.indexed);
 	list_init(&space->unexpected.messages);
-	tagged->spaces[number] = space;
+	tags->spaces[number] = space;
 	return space;
 }
 
-struct shape *shapes_get(struct shapes *shapes, const struct pattern *pattern)
+struct tag_mask *tag_masks_get(struct tag_masks *masks, const struct tag_pattern *pattern)
 {
-	struct shape *shape = shapes->shape;
+	struct tag_mask *mask = masks->mask;
 
-	for (; shape < shapes->shape + shapes->count; shape++)
-		if (shape->ignore == pattern->ignore && shape->any_source == !pattern->source)
-			return shape;
-	if (shapes->count == SHAPES_MAX)
+	for (; mask < masks->mask + masks->count; mask++)
+		if (mask->ignore == pattern->ignore && mask->any_source == !pattern->source)
+			return mask;
+	if (masks->count == TAG_MASKS_MAX)
 		return NULL;
-	shapes->count++;
-	*shape = (struct shape){ .ignore = pattern->ignore, .any_source = !pattern->source };
-	return shape;
+	masks->count++;
+	*mask = (struct tag_mask){ .ignore = pattern->ignore, .any_source = !pattern->source };
+	return mask;
 }
 
 static void end_posted(struct list *list, const struct memtug_peer *source, int status)
 {
 	list_for_each(node, list)
-		if (request_of(node)->receive.pattern.source == source)
+		if (tag_recv(request_of(node))->pattern.source == source)
 			request_end(request_of(node), status);
 }
 
-static void end_receives(struct tagged *tagged, const struct memtug_peer *source, int status)
+static void end_receives(struct tag_endpoint *tags, const struct memtug_peer *source, int status)
 {
-	for (unsigned int i = 0; tagged && i < SPACES; i++) {
-		if (tagged->spaces[i]) {
-			end_posted(&tagged->spaces[i]->posted.indexed, source, status);
-			end_posted(&tagged->spaces[i]->posted.fresh, source, status);
+	for (unsigned int i = 0; i < TAG_SPACES; i++) {
+		if (tags->spaces[i]) {
+			end_posted(&tags->spaces[i]->posted.indexed, source, status);
+			end_posted(&tags->spaces[i]->posted.unindexed, source, status);
 		}
 	}
 }
 
 /* Those that named a peer have ended with it. */
-void tagged_cancel(struct memtug_endpoint *endpoint)
+static void tag_cancel(struct memtug_endpoint *endpoint)
 {
-	end_receives(endpoint->tagged, NULL, -ECANCELED);
+	end_receives(tag_endpoint(endpoint), NULL, -ECANCELED);
 }
 
-void tagged_peer_failed(struct memtug_peer *peer)
+static void tag_peer_failed(struct memtug_peer *peer)
 {
-	if (peer->link.rx_closed)
-		arrival_abort(peer);
-	list_remove(&peer->throttled);
-	end_receives(peer->endpoint->tagged, peer, peer->link.error);
+	list_remove(&tag_peer(peer)->throttled);
+	end_receives(tag_endpoint(peer->endpoint), peer, peer->link.error);
 }
 
-void tagged_peer_removed(struct memtug_peer *peer)
+static void tag_peer_removed(struct memtug_peer *peer)
 {
-	struct tagged *tagged = peer->endpoint->tagged;
+	struct tag_endpoint *tags = tag_endpoint(peer->endpoint);
 
-	list_for_each(node, &tagged->claimed) {
+	list_for_each(node, &tags->claimed) {
 		struct memtug_claim *message = container_of(node, struct memtug_claim, node);
 
 		if (message->peer == peer)
 			message->peer = NULL;
 	}
 	/* A close frees them all in one pass, instead of one for each peer. */
-	for (unsigned int i = 0; i < SPACES && !peer->endpoint->closed; i++) {
-		if (!tagged->spaces[i])
+	for (unsigned int i = 0; i < TAG_SPACES && !peer->endpoint->closed; i++) {
+		if (!tags->spaces[i])
 			continue;
-		list_for_each(node, &tagged->spaces[i]->unexpected.messages) {
+		list_for_each(node, &tags->spaces[i]->unexpected.messages) {
 			struct memtug_claim *message = container_of(node, struct memtug_claim,
 								    node);
 
@@ -103,15 +102,13 @@ static void free_messages(struct list *list)
 		unexpected_free(container_of(node, struct memtug_claim, node));
 }
 
-void tagged_close(struct memtug_endpoint *endpoint)
+static void tag_destroy(struct memtug_endpoint *endpoint)
 {
-	struct tagged *tagged = endpoint->tagged;
+	struct tag_endpoint *tags = tag_endpoint(endpoint);
 
-	if (!tagged)
-		return;
-	free_messages(&tagged->claimed);
-	for (unsigned int i = 0; i < SPACES; i++) {
-		struct space *space = tagged->spaces[i];
+	free_messages(&tags->claimed);
+	for (unsigned int i = 0; i < TAG_SPACES; i++) {
+		struct tag_space *space = tags->spaces[i];
 
 		if (!space)
 			continue;
@@ -120,5 +117,23 @@ void tagged_close(struct memtug_endpoint *endpoint)
 		index_destroy(&space->posted.index);
 		free(space);
 	}
-	free(tagged);
 }
+
+const struct protocol tag_protocol = {
+	.number = TAG_PROTOCOL,
+	.endpoint_size = sizeof(struct tag_endpoint),
+	.peer_size = sizeof(struct tag_peer),
+	.request_size = sizeof(struct tag_recv),
+	.records = {
+		[MSG_EAGER] = { .handle = tag_handle_eager, .handle_batch = tag_handle_batch,
+				.outlives_sender = true },
+		[MSG_FIRST] = { .handle = tag_handle_first, .outlives_sender = true },
+		[MSG_RTS] = { .handle = tag_handle_rts },
+	},
+	.init = tag_init,
+	.cancel = tag_cancel,
+	.destroy = tag_destroy,
+	.peer_init = tag_peer_init,
+	.peer_failed = tag_peer_failed,
+	.peer_removed = tag_peer_removed,
+};

@@ -1,73 +1,111 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The two queues of each tag space: receives that wait for a message, and messages that wait for a
- * receive. No message in one ever matches a receive in the other.
+ * Tag matching. Each tag space has two queues: posted receives, which wait for a message, and
+ * unexpected messages, which wait for a receive. Nothing in one ever matches anything in the other.
  *
  * Most programs match at or near the head, so each queue is a plain list, and is indexed only when a
- * search has had to go further. A wildcard cannot be hashed, but programs use few shapes of them. So
- * the index has one key for each shape in use, and a search costs one look-up a shape.
+ * search has had to go further. A wildcard cannot be hashed, but programs use few different masks. So
+ * the index has one key for each mask in use, and a search costs one look-up a mask.
  */
 #ifndef MSG_TAG_H
 #define MSG_TAG_H
 
-#include "rndv/rndv_recv.h"
+#include "msg/msg.h"
 #include "msg/tag_index.h"
 #include "msg/tag_internal.h"
 
-#define SPACES (TAG_INTERNAL_SPACE + 1)
-#define SCAN_MAX 8 /* steps along a list before the index is worth its cost */
-#define SHAPES_MAX 16 /* patterns of further shapes are searched for one by one */
+#define TAG_PROTOCOL 5
+#define TAG_EAGER RECORD_KIND(TAG_PROTOCOL, MSG_EAGER)
+#define TAG_FIRST RECORD_KIND(TAG_PROTOCOL, MSG_FIRST)
+#define TAG_RTS RECORD_KIND(TAG_PROTOCOL, MSG_RTS)
+#define TAG_IMMEDIATE 0x80 /* in a record's id, the rest of which is the space */
 
-struct shape {
+/* A longer message is always a rendezvous, since its receiver may have to keep fragments. */
+#define TAG_FRAGMENTED_MAX (UINT64_C(1) << 20)
+
+#define TAG_SPACES (TAG_INTERNAL_SPACE + 1)
+#define SCAN_MAX 8 /* steps along a list before the index is worth its cost */
+#define TAG_MASKS_MAX 16 /* patterns with further masks are searched for one by one */
+
+/* The wildcards of a pattern. */
+struct tag_mask {
 	uint64_t ignore;
 	bool any_source;
 	uint64_t mark; /* posted: how many have it; unexpected: the last order that is indexed */
 };
 
-struct shapes {
+struct tag_masks {
 	unsigned int count;
-	struct shape shape[SHAPES_MAX];
+	struct tag_mask mask[TAG_MASKS_MAX];
 };
 
-struct posted {
-	struct list fresh; /* oldest first */
+struct posted_queue {
+	struct list unindexed; /* oldest first */
 	struct list indexed;
 	uint64_t order;
-	struct index index;
-	struct shapes shapes;
+	struct tag_index index;
+	struct tag_masks masks;
 };
 
-struct unexpected {
+struct unexpected_queue {
 	struct list messages; /* oldest first */
 	uint64_t order;
-	struct index index;
-	struct shapes shapes;
+	struct tag_index index;
+	struct tag_masks masks;
 };
 
-struct space {
-	struct posted posted;
-	struct unexpected unexpected;
+struct tag_space {
+	struct posted_queue posted;
+	struct unexpected_queue unexpected;
 };
 
-struct tagged {
-	struct space *spaces[SPACES]; /* each is made when it is first used */
+struct tag_endpoint {
+	struct tag_space *spaces[TAG_SPACES]; /* each is made when it is first used */
 	struct list claimed;
 	struct list throttled; /* peers that have been told to keep their data */
 	uint64_t held; /* bytes that count against unexpected_limit */
-	unsigned int taken_at_once; /* see direct.c */
+	unsigned int fastpath_streak; /* see tag_fastpath.c */
 };
 
-/* What a message says about itself. */
-struct label {
-	uint64_t tag;
-	uint64_t immediate;
-	uint64_t length;
-	uint8_t id; /* of its first record */
+struct tag_peer {
+	struct list throttled; /* on the endpoint's list */
+	struct memtug_peer *peer;
 };
 
-static force_inline unsigned int label_space(const struct label *label)
+struct tag_recv {
+	struct memtug_request request;
+	struct tag_pattern pattern;
+	struct buffer buffer;
+	struct memtug_envelope *envelope;
+	struct index_entry *entry; /* in its space's index */
+	uint64_t order; /* among those in the index */
+	uint64_t length; /* of its message */
+	unsigned int space;
+	bool matched;
+};
+
+_Static_assert(sizeof(struct tag_recv) <= 3 * (size_t)CACHE_LINE, "a receive takes three lines");
+
+extern const struct protocol tag_protocol;
+
+static force_inline struct tag_endpoint *tag_endpoint(const struct memtug_endpoint *endpoint)
 {
-	return label->id & ~TAGGED_IMMEDIATE;
+	return endpoint->state[TAG_PROTOCOL];
+}
+
+static inline struct tag_peer *tag_peer(const struct memtug_peer *peer)
+{
+	return peer->state[TAG_PROTOCOL];
+}
+
+static force_inline struct tag_recv *tag_recv(struct memtug_request *request)
+{
+	return container_of(request, struct tag_recv, request);
+}
+
+static force_inline unsigned int tag_space_of(const struct msg_header *header)
+{
+	return header->id & ~TAG_IMMEDIATE;
 }
 
 /* Like read_once(), but into a register. */
@@ -80,17 +118,18 @@ static force_inline uint64_t read_word(const char *shared)
 	return word;
 }
 
-/* Reads the label of a whole message. Returns false if the record is too short to have one. */
-static force_inline bool label_read(struct label *label, const struct ring_record *record)
+/* Reads the header of an eager message. Returns false if the record is too short to have one. */
+static force_inline bool tag_read_trailer(struct msg_header *header,
+					  const struct ring_record *record)
 {
 	const char *end = (const char *)record->data + record->length;
-	uint32_t trailer = record->id & TAGGED_IMMEDIATE ? 16 : 8;
+	uint32_t trailer = record->id & TAG_IMMEDIATE ? 16 : 8;
 
 	if (unlikely(record->length < trailer))
 		return false;
-	*label = (struct label){
+	*header = (struct msg_header){
 		.tag = read_word(end - 8),
-		.immediate = record->id & TAGGED_IMMEDIATE ? read_word(end - 16) : 0,
+		.immediate = record->id & TAG_IMMEDIATE ? read_word(end - 16) : 0,
 		.length = record->length - trailer,
 		.id = record->id,
 	};
@@ -102,64 +141,64 @@ struct memtug_claim {
 	struct list node;
 	struct memtug_endpoint *endpoint;
 	struct memtug_peer *peer;
-	struct label label;
+	struct msg_header header;
 	uint64_t order; /* 0 once it has left its queue */
-	struct entry *entries;
-	struct fetch *fetch; /* if the sender has its data */
+	struct index_entry *entries;
+	struct rndv_recv *rndv; /* if the sender has its data */
 	int status; /* why the data will never come */
 	uint64_t held;
 	char data[];
 };
 
-static force_inline bool pattern_matches(const struct pattern *pattern,
+static force_inline bool pattern_matches(const struct tag_pattern *pattern,
 					 const struct memtug_peer *peer, uint64_t tag)
 {
 	return (tag & ~pattern->ignore) == pattern->tag &&
 	       (pattern->source == peer || !pattern->source);
 }
 
-/* The one pattern of that shape that a message matches. */
-static inline struct pattern shape_key(const struct shape *shape, struct memtug_peer *peer,
-				       uint64_t tag)
+/* The one pattern with that mask that a message matches. */
+static inline struct tag_pattern tag_mask_key(const struct tag_mask *mask, struct memtug_peer *peer,
+					      uint64_t tag)
 {
-	return (struct pattern){ shape->any_source ? NULL : peer, tag & ~shape->ignore,
-				 shape->ignore };
+	return (struct tag_pattern){ mask->any_source ? NULL : peer, tag & ~mask->ignore,
+				     mask->ignore };
 }
 
-/* tagged.c. The first returns null if there is no room, and the second if there is no memory. */
-struct shape *shapes_get(struct shapes *shapes, const struct pattern *pattern);
-struct space *space_create(struct tagged *tagged, unsigned int number);
+/* tag.c. The first returns null if there is no room, and the second if there is no memory. */
+struct tag_mask *tag_masks_get(struct tag_masks *masks, const struct tag_pattern *pattern);
+struct tag_space *space_create(struct tag_endpoint *tags, unsigned int number);
 
-static force_inline struct space *space_get(struct tagged *tagged, unsigned int number)
+static force_inline struct tag_space *space_get(struct tag_endpoint *tags, unsigned int number)
 {
-	return likely(tagged->spaces[number]) ? tagged->spaces[number] :
-						space_create(tagged, number);
+	return likely(tags->spaces[number]) ? tags->spaces[number] : space_create(tags, number);
 }
 
-/* posted.c */
-struct memtug_request *posted_search(struct posted *posted, struct memtug_peer *peer, uint64_t tag);
-void posted_unindex(struct posted *posted, struct memtug_request *request);
+/* tag_posted.c */
+struct memtug_request *posted_search(struct posted_queue *posted, struct memtug_peer *peer,
+				     uint64_t tag);
+void posted_unindex(struct posted_queue *posted, struct memtug_request *request);
 
-static force_inline void posted_add(struct posted *posted, struct memtug_request *request)
+static force_inline void posted_add(struct posted_queue *posted, struct memtug_request *request)
 {
-	list_insert(&posted->fresh, &request->node);
+	list_insert(&posted->unindexed, &request->node);
 }
 
 /* The oldest receive, if it matches. */
-static force_inline struct memtug_request *posted_first(struct posted *posted,
+static force_inline struct memtug_request *posted_first(struct posted_queue *posted,
 							const struct memtug_peer *peer,
 							uint64_t tag)
 {
-	struct memtug_request *first = request_of(posted->fresh.next);
+	struct memtug_request *first = request_of(posted->unindexed.next);
 
-	if (likely(list_empty(&posted->indexed) && !list_empty(&posted->fresh) &&
-		   pattern_matches(&first->receive.pattern, peer, tag)))
+	if (likely(list_empty(&posted->indexed) && !list_empty(&posted->unindexed) &&
+		   pattern_matches(&tag_recv(first)->pattern, peer, tag)))
 		return first;
 	return NULL;
 }
 
 /* The oldest receive that matches. It stays in the queue until it is started or ended. */
-static force_inline struct memtug_request *posted_find(struct posted *posted,
+static force_inline struct memtug_request *posted_find(struct posted_queue *posted,
 						       struct memtug_peer *peer, uint64_t tag)
 {
 	struct memtug_request *first = posted_first(posted, peer, tag);
@@ -167,29 +206,31 @@ static force_inline struct memtug_request *posted_find(struct posted *posted,
 	return first ? first : posted_search(posted, peer, tag);
 }
 
-/* unexpected.c: the first returns null if there is no memory. Without @fetch it has room for data. */
-struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected *queue,
-				    const struct label *label, struct fetch *fetch);
-struct memtug_claim *unexpected_find(struct unexpected *queue, const struct pattern *pattern);
+/* tag_unexpected.c: the first returns null if there is no memory. Without @rndv it has room for data. */
+struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_queue *queue,
+				    const struct msg_header *header, struct rndv_recv *rndv);
+struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
+				     const struct tag_pattern *pattern);
 void unexpected_claim(struct memtug_claim *message);
 void unexpected_free(struct memtug_claim *message);
 
-/* arrive.c: gives a live receive a message that was waiting, and frees that. */
-void receive_take(struct memtug_request *request, struct memtug_claim *message);
+/* tag_match.c: gives a live receive a message that was waiting, and frees that. */
+void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *message);
 void envelope_fill(struct memtug_envelope *envelope, struct memtug_peer *peer,
-		   const struct label *label);
+		   const struct msg_header *header);
 
-/* Ends the message that is coming in parts from a peer that has failed. */
-void arrival_abort(struct memtug_peer *peer);
+enum rx_status tag_handle_eager(struct memtug_peer *peer, const struct ring_record *record);
+int tag_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int most);
+enum rx_status tag_handle_first(struct memtug_peer *peer, const struct ring_record *record);
+enum rx_status tag_handle_rts(struct memtug_peer *peer, const struct ring_record *record);
 
-/* direct.c: for an endpoint that is not shared. Returns whether it has received a whole message. */
-bool receive_directly(const struct pattern *pattern, const struct buffer *buffer,
-		      const struct op_ctx *ctx);
+/* tag_fastpath.c: for an endpoint that is not shared. Returns whether it has received a message. */
+bool tag_recv_fastpath(const struct tag_pattern *pattern, const struct buffer *buffer,
+		       const struct op_ctx *ctx);
 
 /* Like op_init(), for a call that reports through its result alone. */
-static force_inline int op_init_inline(struct op_ctx *ctx,
-					   const struct memtug_endpoint *endpoint,
-					   const struct memtug_op *op)
+static force_inline int op_init_inline(struct op_ctx *ctx, const struct memtug_endpoint *endpoint,
+				       const struct memtug_op *op)
 {
 	int err = op_init(ctx, endpoint, op, NULL);
 

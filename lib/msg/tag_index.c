@@ -6,23 +6,24 @@
 
 #define FIRST_BUCKETS 64
 
-static uint64_t mix(uint64_t value)
+static uint64_t hash_mix(uint64_t value)
 {
 	value *= UINT64_C(0x9e3779b97f4a7c15);
 	return value ^ value >> 32;
 }
 
-static struct entry **bucket_of(const struct index *index, const struct pattern *key)
+static struct index_entry **bucket_of(const struct tag_index *index, const struct tag_pattern *key)
 {
-	uint64_t hash = mix(mix(mix((uintptr_t)key->source ^ key->ignore) ^ key->tag));
+	uint64_t hash =
+		hash_mix(hash_mix(hash_mix((uintptr_t)key->source ^ key->ignore) ^ key->tag));
 
 	return &index->buckets[hash & index->mask];
 }
 
 /* Where the oldest entry with @key is linked, or else the end of its bucket. */
-static struct entry **link_to(const struct index *index, const struct pattern *key)
+static struct index_entry **link_to(const struct tag_index *index, const struct tag_pattern *key)
 {
-	struct entry **link = bucket_of(index, key);
+	struct index_entry **link = bucket_of(index, key);
 
 	while (*link && memcmp(&(*link)->key, key, sizeof(*key)) != 0)
 		link = &(*link)->next;
@@ -30,16 +31,17 @@ static struct entry **link_to(const struct index *index, const struct pattern *k
 }
 
 /* If there is no memory the buckets just get longer. */
-static void grow(struct index *index)
+static void index_grow(struct tag_index *index)
 {
 	uint64_t count = index->buckets ? 2 * (index->mask + 1) : FIRST_BUCKETS;
-	struct index larger = { calloc(count, sizeof(struct entry *)), count - 1, index->keys };
+	struct tag_index larger = { calloc(count, sizeof(struct index_entry *)), count - 1,
+				    index->keys };
 
 	if (!larger.buckets)
 		return;
 	for (uint64_t i = 0; index->buckets && i <= index->mask; i++) {
-		for (struct entry *entry = index->buckets[i], *next; entry; entry = next) {
-			struct entry **bucket = bucket_of(&larger, &entry->key);
+		for (struct index_entry *entry = index->buckets[i], *next; entry; entry = next) {
+			struct index_entry **bucket = bucket_of(&larger, &entry->key);
 
 			next = entry->next;
 			entry->next = *bucket;
@@ -50,17 +52,17 @@ static void grow(struct index *index)
 	*index = larger;
 }
 
-struct entry *index_add(struct index *index, const struct pattern *key, void *item)
+struct index_entry *index_add(struct tag_index *index, const struct tag_pattern *key, void *item)
 {
-	struct entry *entry, **link;
+	struct index_entry *entry, **link;
 
 	if (index->keys >= index->mask)
-		grow(index);
+		index_grow(index);
 	entry = index->buckets ? malloc(sizeof(*entry)) : NULL;
 	if (!entry)
 		return NULL;
 	link = link_to(index, key);
-	*entry = (struct entry){ .key = *key, .oldest = !*link, .item = item };
+	*entry = (struct index_entry){ .key = *key, .oldest = !*link, .item = item };
 	list_init(&entry->same);
 	if (entry->oldest) {
 		*link = entry;
@@ -71,31 +73,31 @@ struct entry *index_add(struct index *index, const struct pattern *key, void *it
 	return entry;
 }
 
-void index_remove(struct index *index, struct entry *entry)
+void index_remove(struct tag_index *index, struct index_entry *entry)
 {
-	struct entry *heir = container_of(entry->same.next, struct entry, same);
+	struct index_entry *successor = container_of(entry->same.next, struct index_entry, same);
 
-	if (entry->oldest && heir == entry) {
+	if (entry->oldest && successor == entry) {
 		*link_to(index, &entry->key) = entry->next;
 		index->keys--;
 	} else if (entry->oldest) {
-		heir->oldest = true;
-		heir->next = entry->next;
-		*link_to(index, &entry->key) = heir;
+		successor->oldest = true;
+		successor->next = entry->next;
+		*link_to(index, &entry->key) = successor;
 	}
 	list_remove(&entry->same);
 	free(entry);
 }
 
-void *index_find(const struct index *index, const struct pattern *key)
+void *index_find(const struct tag_index *index, const struct tag_pattern *key)
 {
-	const struct entry *entry = index->keys ? *link_to(index, key) : NULL;
+	const struct index_entry *entry = index->keys ? *link_to(index, key) : NULL;
 
 	return entry ? entry->item : NULL;
 }
 
-void index_destroy(struct index *index)
+void index_destroy(struct tag_index *index)
 {
 	free(index->buckets);
-	*index = (struct index){ 0 };
+	*index = (struct tag_index){ 0 };
 }

@@ -9,13 +9,13 @@
 
 /* Each is its public namesake, except that it ignores the space in @op. */
 int tag_internal_send(struct memtug_peer *peer, uint64_t tag, const struct iovec *iov, size_t count,
-		 const struct memtug_op *op, struct memtug_request **request);
+		      const struct memtug_op *op, struct memtug_request **request);
 int tag_internal_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
-		    uint64_t ignore, const struct iovec *iov, size_t count,
-		    const struct memtug_op *op, struct memtug_request **request);
+			 uint64_t ignore, const struct iovec *iov, size_t count,
+			 const struct memtug_op *op, struct memtug_request **request);
 
 /* Drops the messages that wait for a receive and match, and returns how many. */
 int tag_internal_drop(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
-		 uint64_t ignore);
+		      uint64_t ignore);
 
 #endif

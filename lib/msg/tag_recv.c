@@ -5,16 +5,17 @@
 
 static void release_receive(struct memtug_request *request)
 {
-	struct incoming *receive = &request->receive;
+	struct tag_recv *receive = tag_recv(request);
 
 	if (unlikely(receive->entry))
-		posted_unindex(&request->endpoint->tagged->spaces[receive->space]->posted, request);
+		posted_unindex(&tag_endpoint(request->endpoint)->spaces[receive->space]->posted,
+			       request);
 	buffer_release(&receive->buffer);
 }
 
 static int cancel_receive(struct memtug_request *request)
 {
-	if (request->receive.matched)
+	if (tag_recv(request)->matched)
 		return fail(-EALREADY, "the receive has matched a message");
 	request_end(request, -ECANCELED);
 	return 0;
@@ -37,20 +38,20 @@ static int fail_unreported(void)
 	return fail(-EINVAL, "a receive needs a request, a counter or a callback");
 }
 
-static force_inline bool reported(const struct op_ctx *ctx)
+static force_inline bool recv_is_reported(const struct op_ctx *ctx)
 {
 	return ctx->handle || ctx->counter || ctx->done;
 }
 
 /* Checks what receives and probes have in common, and finds their space. */
-static force_inline int prepare(struct memtug_endpoint *endpoint, struct memtug_peer *source,
-				const struct op_ctx *ctx, struct space **space)
+static force_inline int recv_prepare(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				     const struct op_ctx *ctx, struct tag_space **space)
 {
 	if (unlikely(source && source->endpoint != endpoint))
 		return fail(-EINVAL, "the source is a peer of another endpoint");
 	if (unlikely(endpoint->closed))
 		return fail(-ECANCELED, "the endpoint is closing");
-	*space = space_get(endpoint->tagged, ctx->space);
+	*space = space_get(tag_endpoint(endpoint), ctx->space);
 	if (unlikely(!*space))
 		return fail(-ENOMEM, "no memory for a tag space");
 	/* Without a connection, the source's death would go unseen. */
@@ -59,9 +60,10 @@ static force_inline int prepare(struct memtug_endpoint *endpoint, struct memtug_
 	return check_envelope(ctx->envelope);
 }
 
-static force_inline struct memtug_request *start(struct op_ctx *ctx, const struct buffer *buffer)
+static force_inline struct memtug_request *recv_start(struct op_ctx *ctx,
+						      const struct buffer *buffer)
 {
-	struct incoming *receive = &ctx->request->receive;
+	struct tag_recv *receive = tag_recv(ctx->request);
 
 	receive->buffer = *buffer;
 	receive->envelope = ctx->envelope;
@@ -73,43 +75,43 @@ static force_inline struct memtug_request *start(struct op_ctx *ctx, const struc
 }
 
 /* @ctx has been initialised. If this fails, @buffer is still the caller's. */
-static int post(struct memtug_endpoint *endpoint, const struct pattern *pattern,
-		const struct buffer *buffer, struct op_ctx *ctx)
+static int recv_post(struct memtug_endpoint *endpoint, const struct tag_pattern *pattern,
+		     const struct buffer *buffer, struct op_ctx *ctx)
 {
 	struct memtug_claim *message = NULL;
 	struct memtug_request *request;
-	struct space *space;
+	struct tag_space *space;
 	int err;
 
-	if (unlikely(!reported(ctx)))
+	if (unlikely(!recv_is_reported(ctx)))
 		return fail_unreported();
-	err = prepare(endpoint, pattern->source, ctx, &space);
+	err = recv_prepare(endpoint, pattern->source, ctx, &space);
 	if (unlikely(err))
 		return err;
 	if (!list_empty(&space->unexpected.messages))
 		message = unexpected_find(&space->unexpected,
-					  &(struct pattern){ pattern->source, pattern->tag,
-							     pattern->ignore });
+					  &(struct tag_pattern){ pattern->source, pattern->tag,
+								 pattern->ignore });
 	if (unlikely(!message && pattern->source && pattern->source->link.error))
 		return link_error(&pattern->source->link);
 	err = op_need_request(ctx, endpoint);
 	if (unlikely(err))
 		return err;
-	request = start(ctx, buffer);
+	request = recv_start(ctx, buffer);
 	if (message) {
-		receive_take(request, message);
+		tag_match_unexpected(request, message);
 	} else {
-		request->receive.pattern = *pattern;
+		tag_recv(request)->pattern = *pattern;
 		posted_add(&space->posted, request);
 	}
 	return 0;
 }
 
-static noinline int receive_slowly(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+static noinline int recv_post_slow(struct memtug_endpoint *endpoint, struct memtug_peer *source,
 				   uint64_t tag, uint64_t ignore, void *data, uint64_t length,
 				   const struct memtug_op *op, struct memtug_request **request)
 {
-	struct pattern pattern = { source, tag & ~ignore, ignore };
+	struct tag_pattern pattern = { source, tag & ~ignore, ignore };
 	struct buffer buffer;
 	struct op_ctx ctx;
 	int err;
@@ -120,12 +122,13 @@ static noinline int receive_slowly(struct memtug_endpoint *endpoint, struct memt
 	err = buffer_init(&buffer, data, length);
 	if (!err)
 		err = op_init(&ctx, endpoint, op, request);
-	return err ? err : post(endpoint, &pattern, &buffer, &ctx);
+	return err ? err : recv_post(endpoint, &pattern, &buffer, &ctx);
 }
 
 /* Whether nothing about a receive calls for more than putting it at the end of its queue. */
-static force_inline bool is_routine(const struct memtug_endpoint *endpoint,
-				    const struct memtug_peer *source, const struct memtug_op *op)
+static force_inline bool recv_is_routine(const struct memtug_endpoint *endpoint,
+					 const struct memtug_peer *source,
+					 const struct memtug_op *op)
 {
 	return !endpoint->lock && !endpoint->closed && endpoint->spare_requests &&
 	       (!source ||
@@ -141,22 +144,22 @@ int memtug_tag_receive(struct memtug_endpoint *endpoint, struct memtug_peer *sou
 	static const struct memtug_op defaults = { .size = sizeof(defaults) };
 	const struct memtug_op *op = given ? given : &defaults;
 	struct op_ctx ctx = { .handle = handle };
-	struct space *space;
+	struct tag_space *space;
 
-	if (unlikely(!endpoint || !is_routine(endpoint, source, op) || !data ||
+	if (unlikely(!endpoint || !recv_is_routine(endpoint, source, op) || !data ||
 		     (uintptr_t)data + length < length || !(op->counter || op->done || handle)))
-		return receive_slowly(endpoint, source, tag, ignore, data, length, given, handle);
-	space = endpoint->tagged->spaces[op->space];
+		return recv_post_slow(endpoint, source, tag, ignore, data, length, given, handle);
+	space = tag_endpoint(endpoint)->spaces[op->space];
 	if (unlikely(!space || !list_empty(&space->unexpected.messages)))
-		return receive_slowly(endpoint, source, tag, ignore, data, length, given, handle);
+		return recv_post_slow(endpoint, source, tag, ignore, data, length, given, handle);
 	op_copy(&ctx, op);
 	ctx.request = request_take(endpoint);
-	ctx.request->receive.pattern = (struct pattern){ source, tag & ~ignore, ignore };
-	posted_add(&space->posted, start(&ctx, &(struct buffer){ data, length, NULL }));
+	tag_recv(ctx.request)->pattern = (struct tag_pattern){ source, tag & ~ignore, ignore };
+	posted_add(&space->posted, recv_start(&ctx, &(struct buffer){ data, length, NULL }));
 	return 0;
 }
 
-static int post_vector(struct memtug_endpoint *endpoint, const struct pattern *pattern,
+static int post_vector(struct memtug_endpoint *endpoint, const struct tag_pattern *pattern,
 		       const struct iovec *iov, size_t count, struct op_ctx *ctx)
 {
 	struct buffer buffer;
@@ -165,7 +168,7 @@ static int post_vector(struct memtug_endpoint *endpoint, const struct pattern *p
 	if (err)
 		return err;
 	guard_endpoint(endpoint);
-	err = post(endpoint, pattern, &buffer, ctx);
+	err = recv_post(endpoint, pattern, &buffer, ctx);
 	if (err)
 		buffer_release(&buffer);
 	return err;
@@ -175,7 +178,7 @@ int memtug_tag_receive_vector(struct memtug_endpoint *endpoint, struct memtug_pe
 			      uint64_t tag, uint64_t ignore, const struct iovec *iov, size_t count,
 			      const struct memtug_op *op, struct memtug_request **request)
 {
-	struct pattern pattern = { source, tag & ~ignore, ignore };
+	struct tag_pattern pattern = { source, tag & ~ignore, ignore };
 	struct op_ctx ctx;
 	int err = endpoint ? op_init(&ctx, endpoint, op, request) : fail_null("endpoint");
 
@@ -183,10 +186,10 @@ int memtug_tag_receive_vector(struct memtug_endpoint *endpoint, struct memtug_pe
 }
 
 int tag_internal_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
-		    uint64_t ignore, const struct iovec *iov, size_t count,
-		    const struct memtug_op *op, struct memtug_request **request)
+			 uint64_t ignore, const struct iovec *iov, size_t count,
+			 const struct memtug_op *op, struct memtug_request **request)
 {
-	struct pattern pattern = { source, tag & ~ignore, ignore };
+	struct tag_pattern pattern = { source, tag & ~ignore, ignore };
 	struct op_ctx ctx;
 	int err = op_init(&ctx, endpoint, op, request);
 
@@ -195,8 +198,8 @@ int tag_internal_receive(struct memtug_endpoint *endpoint, struct memtug_peer *s
 }
 
 struct probe {
-	struct unexpected *queue;
-	struct pattern pattern;
+	struct unexpected_queue *queue;
+	struct tag_pattern pattern;
 };
 
 static bool probe_over(const void *arg)
@@ -214,13 +217,13 @@ int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 	struct probe probe = { .pattern = { source, tag & ~ignore, ignore } };
 	struct memtug_claim *message;
 	struct op_ctx ctx;
-	struct space *space;
+	struct tag_space *space;
 	int err = endpoint ? op_init_inline(&ctx, endpoint, op) : fail_null("endpoint");
 
 	if (err)
 		return err;
 	guard_endpoint(endpoint);
-	err = prepare(endpoint, source, &ctx, &space);
+	err = recv_prepare(endpoint, source, &ctx, &space);
 	if (err)
 		return err;
 	probe.queue = &space->unexpected;
@@ -231,7 +234,7 @@ int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 	if (!message)
 		return memtug_peer_status(source);
 	if (ctx.envelope)
-		envelope_fill(ctx.envelope, message->peer, &message->label);
+		envelope_fill(ctx.envelope, message->peer, &message->header);
 	if (claim) {
 		unexpected_claim(message);
 		*claim = message;
@@ -249,14 +252,14 @@ static int take_claim(struct memtug_claim *claim, const struct buffer *buffer,
 		return fail_null("claim");
 	guard_endpoint(claim->endpoint);
 	err = op_init(&ctx, claim->endpoint, op, request);
-	if (!err && buffer->length && !reported(&ctx))
+	if (!err && buffer->length && !recv_is_reported(&ctx))
 		err = fail_unreported();
 	if (!err)
 		err = check_envelope(ctx.envelope);
 	if (!err)
 		err = op_need_request(&ctx, claim->endpoint);
 	if (!err)
-		receive_take(start(&ctx, buffer), claim);
+		tag_match_unexpected(recv_start(&ctx, buffer), claim);
 	return err;
 }
 

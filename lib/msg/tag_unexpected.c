@@ -2,7 +2,7 @@
 /*
  * Messages that have no receive yet, and the bound on their memory.
  *
- * Past the bound, each peer that sends more data is throttled, and offers its messages from then on.
+ * Past the bound, each peer that sends more data is throttled, and sends by rendezvous from then on.
  * It learns that with its next credit, so it can overshoot by what it had credit for. All are let go
  * again at half the bound.
  */
@@ -15,38 +15,38 @@ static struct memtug_claim *message_of(struct list *node)
 	return container_of(node, struct memtug_claim, node);
 }
 
-static void charge(struct memtug_claim *message, uint64_t bytes)
+static void unexpected_charge(struct memtug_claim *message, uint64_t bytes)
 {
-	struct tagged *tagged = message->endpoint->tagged;
+	struct tag_endpoint *tags = tag_endpoint(message->endpoint);
 	struct memtug_peer *peer = message->peer;
 
 	message->held = bytes;
-	tagged->held += bytes;
-	if (tagged->held <= message->endpoint->config.unexpected_limit ||
-	    list_linked(&peer->throttled) || peer->link.error)
+	tags->held += bytes;
+	if (tags->held <= message->endpoint->config.unexpected_limit ||
+	    list_linked(&tag_peer(peer)->throttled) || peer->link.error)
 		return;
-	list_insert(&tagged->throttled, &peer->throttled);
+	list_insert(&tags->throttled, &tag_peer(peer)->throttled);
 	fifo_throttle(&peer->link, true);
 }
 
-static void refund(const struct memtug_claim *message)
+static void unexpected_uncharge(const struct memtug_claim *message)
 {
-	struct tagged *tagged = message->endpoint->tagged;
+	struct tag_endpoint *tags = tag_endpoint(message->endpoint);
 
-	tagged->held -= message->held;
-	if (tagged->held > message->endpoint->config.unexpected_limit / 2)
+	tags->held -= message->held;
+	if (tags->held > message->endpoint->config.unexpected_limit / 2)
 		return;
-	while (!list_empty(&tagged->throttled))
-		fifo_throttle(&container_of(list_pop(&tagged->throttled), struct memtug_peer,
-					    throttled)
-				       ->link,
-			      false);
+	while (!list_empty(&tags->throttled)) {
+		struct list *node = list_pop(&tags->throttled);
+
+		fifo_throttle(&container_of(node, struct tag_peer, throttled)->peer->link, false);
+	}
 }
 
-struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected *queue,
-				    const struct label *label, struct fetch *fetch)
+struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_queue *queue,
+				    const struct msg_header *header, struct rndv_recv *rndv)
 {
-	uint64_t size = sizeof(struct memtug_claim) + (fetch ? 0 : label->length);
+	uint64_t size = sizeof(struct memtug_claim) + (rndv ? 0 : header->length);
 	struct memtug_claim *message = malloc(size);
 
 	if (!message)
@@ -54,89 +54,91 @@ struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected 
 	*message = (struct memtug_claim){
 		.endpoint = peer->endpoint,
 		.peer = peer,
-		.label = *label,
+		.header = *header,
 		.order = ++queue->order,
-		.fetch = fetch,
+		.rndv = rndv,
 	};
 	list_insert(&queue->messages, &message->node);
 	peer->known = true;
-	/* An offer's envelope has to be kept in any case. Its sender's max_requests bounds those. */
-	if (!fetch)
-		charge(message, size);
+	/* The header of an RTS has to be kept in any case. Its sender's max_requests bounds those. */
+	if (!rndv)
+		unexpected_charge(message, size);
 	return message;
 }
 
-/* Indexes by @shape the messages that have come since it was last used. */
-static bool catch_up(struct unexpected *queue, struct shape *shape)
+/* Indexes by @mask the messages that have come since it was last used. */
+static bool unexpected_update_index(struct unexpected_queue *queue, struct tag_mask *mask)
 {
 	struct list *node = queue->messages.prev;
 
-	while (node != &queue->messages && message_of(node)->order > shape->mark)
+	while (node != &queue->messages && message_of(node)->order > mask->mark)
 		node = node->prev;
 	for (node = node->next; node != &queue->messages; node = node->next) {
 		struct memtug_claim *message = message_of(node);
-		struct pattern key = shape_key(shape, message->peer, message->label.tag);
-		struct entry *entry = index_add(&queue->index, &key, message);
+		struct tag_pattern key = tag_mask_key(mask, message->peer, message->header.tag);
+		struct index_entry *entry = index_add(&queue->index, &key, message);
 
 		if (!entry)
 			return false;
 		entry->sibling = message->entries;
 		message->entries = entry;
-		shape->mark = message->order;
+		mask->mark = message->order;
 	}
 	return true;
 }
 
-struct memtug_claim *unexpected_find(struct unexpected *queue, const struct pattern *pattern)
+struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
+				     const struct tag_pattern *pattern)
 {
 	uint64_t steps = 0;
 
 	list_for_each(node, &queue->messages) {
 		struct memtug_claim *message = message_of(node);
 
-		if (pattern_matches(pattern, message->peer, message->label.tag))
+		if (pattern_matches(pattern, message->peer, message->header.tag))
 			return message;
 		if (++steps == SCAN_MAX) {
-			struct shape *shape = shapes_get(&queue->shapes, pattern);
+			struct tag_mask *mask = tag_masks_get(&queue->masks, pattern);
 
-			if (shape && catch_up(queue, shape))
+			if (mask && unexpected_update_index(queue, mask))
 				return index_find(&queue->index, pattern);
 		}
 	}
 	return NULL;
 }
 
-static void dequeue(struct memtug_claim *message)
+static void unexpected_dequeue(struct memtug_claim *message)
 {
-	struct space *space = message->endpoint->tagged->spaces[label_space(&message->label)];
-	struct unexpected *queue = &space->unexpected;
+	struct tag_space *space =
+		tag_endpoint(message->endpoint)->spaces[tag_space_of(&message->header)];
+	struct unexpected_queue *queue = &space->unexpected;
 
 	list_remove(&message->node);
 	if (!message->order)
 		return;
 	message->order = 0;
 	while (message->entries) {
-		struct entry *entry = message->entries;
+		struct index_entry *entry = message->entries;
 
 		message->entries = entry->sibling;
 		index_remove(&queue->index, entry);
 	}
 	if (list_empty(&queue->messages))
-		queue->shapes.count = 0;
+		queue->masks.count = 0;
 }
 
 void unexpected_claim(struct memtug_claim *message)
 {
-	dequeue(message);
-	list_insert(&message->endpoint->tagged->claimed, &message->node);
-	if (message->fetch)
-		fetch_keep(message->fetch);
+	unexpected_dequeue(message);
+	list_insert(&tag_endpoint(message->endpoint)->claimed, &message->node);
+	if (message->rndv)
+		rndv_recv_match(message->rndv);
 }
 
 void unexpected_free(struct memtug_claim *message)
 {
-	dequeue(message);
+	unexpected_dequeue(message);
 	if (message->held)
-		refund(message);
+		unexpected_uncharge(message);
 	free(message);
 }

@@ -2,20 +2,21 @@
 /* Sends and receives that wait, and what they leave behind when the time is up. */
 #include "msg/tag.h"
 
-static force_inline int check(struct op_ctx *ctx, const struct memtug_endpoint *endpoint,
-			      const struct memtug_op *op)
+static force_inline int blocking_check(struct op_ctx *ctx, const struct memtug_endpoint *endpoint,
+				       const struct memtug_op *op)
 {
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
 	return op_init_inline(ctx, endpoint, op);
 }
 
-static noinline int time_out(struct memtug_request *request, struct memtug_request **handle)
+static noinline int blocking_time_out(struct memtug_request *request,
+				      struct memtug_request **handle)
 {
 	int status;
 
-	/* Taking an offer back needs the receiver, so it is for a caller with no other choice. */
-	if (!request->offer || !handle)
+	/* Cancelling a rendezvous needs the receiver, so it is for a caller with no other choice. */
+	if (!request->id || !handle)
 		request->type->cancel(request);
 	if (request->status == -EINPROGRESS && handle) {
 		*handle = request;
@@ -26,12 +27,13 @@ static noinline int time_out(struct memtug_request *request, struct memtug_reque
 	return status == -ECANCELED ? -ETIMEDOUT : status;
 }
 
-static int finish(struct memtug_request *request, int timeout_ms, struct memtug_request **handle)
+static int blocking_finish(struct memtug_request *request, int timeout_ms,
+			   struct memtug_request **handle)
 {
 	int status = request_wait(request, timeout_ms);
 
 	if (unlikely(request->status == -EINPROGRESS))
-		return time_out(request, handle);
+		return blocking_time_out(request, handle);
 	/* Another thread may have ended it just as the time ran out. */
 	if (unlikely(status))
 		status = status_error(request->status);
@@ -49,10 +51,10 @@ int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *dat
 	if (!peer)
 		return fail_null("peer");
 	guard_endpoint(peer->endpoint);
-	err = check(&ctx, peer->endpoint, op);
+	err = blocking_check(&ctx, peer->endpoint, op);
 	if (!err)
 		err = memtug_tag_send(peer, tag, data, length, op, &request);
-	return err ? err : finish(request, timeout_ms, handle);
+	return err ? err : blocking_finish(request, timeout_ms, handle);
 }
 
 int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *source,
@@ -68,15 +70,15 @@ int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer
 	if (!endpoint)
 		return fail_null("endpoint");
 	guard_endpoint(endpoint);
-	err = check(&ctx, endpoint, op);
+	err = blocking_check(&ctx, endpoint, op);
 	if (!err)
 		err = buffer_init(&room, buffer, length);
 	if (err)
 		return err;
 	if (source && source->endpoint == endpoint && timeout_ms && !endpoint->lock &&
 	    (!ctx.envelope || ctx.envelope->size == sizeof(*ctx.envelope)) &&
-	    receive_directly(&(struct pattern){ source, tag & ~ignore, ignore }, &room, &ctx))
+	    tag_recv_fastpath(&(struct tag_pattern){ source, tag & ~ignore, ignore }, &room, &ctx))
 		return 0;
 	err = memtug_tag_receive(endpoint, source, tag, ignore, buffer, length, op, &request);
-	return err ? err : finish(request, timeout_ms, handle);
+	return err ? err : blocking_finish(request, timeout_ms, handle);
 }

@@ -26,8 +26,9 @@ static int check_update(struct memtug_remote *remote, const struct memtug_update
 }
 
 /* Does what needs nothing of the owner, and queues the rest. */
-static int start(struct memtug_remote *remote, struct iov_iter *iter, const struct flag *flag,
-		 const struct memtug_op *op, struct memtug_request **request)
+static int atomic_start(struct memtug_remote *remote, struct iov_iter *iter,
+			const struct rma_atomic *flag, const struct memtug_op *op,
+			struct memtug_request **request)
 {
 	struct memtug_peer *peer = remote->peer;
 	int64_t budget = INT64_MAX;
@@ -40,7 +41,7 @@ static int start(struct memtug_remote *remote, struct iov_iter *iter, const stru
 	if (!result && !iov_iter_done(iter))
 		result = transfer_direct(&remote->rkey, true, iter, &budget);
 	if (!result)
-		result = flag_apply(peer, flag);
+		result = rma_atomic_apply(peer, flag);
 	if (result < 0)
 		return op_fail(&ctx, peer_map_error(peer, result));
 	if (result)
@@ -61,7 +62,8 @@ int memtug_atomic(struct memtug_remote *remote, const struct memtug_update *upda
 	err = check_update(remote, update, fetched);
 	if (err)
 		return err;
-	return start(remote, &nothing, &(struct flag){ remote, *update, fetched }, op, request);
+	return atomic_start(remote, &nothing, &(struct rma_atomic){ remote, *update, fetched }, op,
+			    request);
 }
 
 int memtug_put_notify(struct memtug_remote *remote, uint64_t offset, const void *buffer,
@@ -86,7 +88,8 @@ int memtug_put_notify(struct memtug_remote *remote, uint64_t offset, const void 
 	if (err)
 		return err;
 	iov_iter_one(&iter, &piece);
-	return start(remote, &iter, &(struct flag){ flag, *update, NULL }, op, request);
+	return atomic_start(remote, &iter, &(struct rma_atomic){ flag, *update, NULL }, op,
+			    request);
 }
 
 int memtug_remote_atomic_path(struct memtug_remote *remote)

@@ -2,7 +2,7 @@
 /* The user's handle on a peer's region. */
 #include <stdlib.h>
 
-#include "core/endpoint.h"
+#include "rma/rma.h"
 #include "util/blob.h"
 
 /* A region is of use if either of the directions that it allows has a path. */
@@ -45,7 +45,7 @@ int memtug_remote_open(struct memtug_peer *peer, const void *blob, size_t size,
 	remote->peer = peer;
 	remote->users = 1;
 	list_init(&remote->node);
-	list_append(&peer->remotes, &remote->node);
+	list_append(&rma_peer(peer)->remotes, &remote->node);
 	*result = remote;
 	return 0;
 }
@@ -111,8 +111,7 @@ const char *memtug_remote_obstacle(struct memtug_remote *remote, unsigned int ac
 	if (!memtug_path_name(path))
 		return "there is no such path";
 	guard_endpoint(remote->peer->endpoint);
-	if (rkey_obstacle(&remote->rkey, access == MEMTUG_ACCESS_WRITE, path, text,
-			   ERROR_TEXT_MAX))
+	if (rkey_obstacle(&remote->rkey, access == MEMTUG_ACCESS_WRITE, path, text, ERROR_TEXT_MAX))
 		return text;
 	return NULL;
 }

@@ -1,304 +1,50 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * The user's gets, puts and fences.
- *
- * On a single-copy path a transfer runs within its call, past any queued messages, and so needs
- * nothing of the owner. Only a fence that is still in the queue holds it back.
- *
- * Cost rule: a contiguous transfer with no request takes no allocation, and at most one system
- * call on device, two on cma and none on mapped, apart from a look at the peer once a tick.
- */
-#include "mem/cma.h"
+/* What get, put and atomics register with the core. */
 #include "rma/rma_async.h"
-#include "rma/rma.h"
+#include "rma/rma_emul.h"
 
-static const struct request_type fence_type;
-
-/*
- * It goes back ahead of every fence, since all of them came after it. But it must not break into
- * whatever else is at the head of the queue, which may be half sent.
- */
-static void requeue(struct memtug_request *request)
+static void rma_init(struct memtug_endpoint *endpoint)
 {
-	struct memtug_peer *peer = request->peer;
-	struct list *before = peer->queue.next;
-
-	if (!list_empty(&peer->queue) && request_of(before)->type != &fence_type)
-		before = before->next;
-	request->transfer.redo = false;
-	request->transfer.issued = false;
-	peer->transfers_out--;
-	list_append(before, &request->node);
-	peer_schedule_send(peer);
+	list_init(&rma_endpoint(endpoint)->rdma_puts);
+	endpoint->uring.done = rma_async_piece_done;
 }
 
-static void end_request(struct transfer *transfer)
+static void rma_peer_init(struct memtug_peer *peer)
 {
-	struct memtug_request *request = container_of(transfer, struct memtug_request, transfer);
-
-	if (transfer->status || !transfer->redo)
-		request_end(request, peer_map_error(request->peer, transfer->status));
-	else if (request->peer->link.error)
-		request_end(request, request->peer->link.error);
-	else
-		requeue(request);
+	list_init(&rma_peer(peer)->remotes);
 }
 
-static enum step step_transfer(struct memtug_request *request, int64_t *budget)
+static void rma_peer_failed(struct memtug_peer *peer)
 {
-	if (!transfer_step(request->peer, &request->transfer, budget))
-		return STEP_BLOCKED;
-	list_remove(&request->node);
-	request->peer->transfers_out++;
-	transfer_issued(&request->transfer);
-	return STEP_LEFT;
+	rma_emul_cancel(peer, peer->link.error);
 }
 
-static void release_transfer(struct memtug_request *request)
+/* The transfers that are left are on the io_uring, and cannot end before the kernel lets go. */
+static void rma_peer_removed(struct memtug_peer *peer)
 {
-	request->peer->transfers--;
-	if (request->transfer.issued)
-		request->peer->transfers_out--;
-	iov_iter_release(&request->transfer.iter);
-	remote_put(request->remote);
-	if (request->transfer.flag.remote)
-		remote_put(request->transfer.flag.remote);
+	while (rma_peer(peer)->transfers)
+		uring_wait(&peer->endpoint->uring);
+	list_for_each(node, &rma_peer(peer)->remotes)
+		remote_put(container_of(node, struct memtug_remote, node));
 }
 
-static const struct request_type transfer_type = { .step = step_transfer,
-						   .release = release_transfer };
-
-/* Gives the report a request that holds the transfer. On failure there is nothing to drop. */
-static int make_request(struct memtug_remote *remote, bool write, struct iov_iter *iter,
-			struct op_ctx *ctx)
-{
-	struct memtug_peer *peer = remote->peer;
-	int err = op_need_request(ctx, peer->endpoint);
-
-	if (err)
-		return err;
-	err = iov_iter_keep(iter);
-	if (err)
-		return op_fail(ctx, err);
-	ctx->request->transfer = (struct transfer){
-		.rkey = &remote->rkey,
-		.iter = *iter,
-		.write = write,
-		.end = end_request,
-	};
-	ctx->request->remote = remote;
-	remote->users++;
-	peer->transfers++;
-	return 0;
-}
-
-int rma_queue(struct memtug_remote *remote, bool write, struct iov_iter *iter, const struct flag *flag,
-	      struct op_ctx *ctx)
-{
-	int err = make_request(remote, write, iter, ctx);
-
-	if (err)
-		return err;
-	if (flag) {
-		ctx->request->transfer.flag = *flag;
-		ctx->request->transfer.flag_due = true;
-		flag->remote->users++;
-	}
-	op_queue(ctx, remote->peer, &transfer_type);
-	return 0;
-}
-
-static int start_in_background(struct memtug_remote *remote, bool write, struct iov_iter *iter,
-			       struct op_ctx *ctx)
-{
-	struct memtug_peer *peer = remote->peer;
-	int err = make_request(remote, write, iter, ctx);
-
-	if (err)
-		return err;
-	op_start(ctx, peer, &transfer_type);
-	background_start(peer->endpoint, &ctx->request->transfer);
-	peer->transfers_out++;
-	transfer_issued(&ctx->request->transfer);
-	/* Those that the user has marked wait for the next progress call, and share its system call. */
-	if (!(ctx->flags & MEMTUG_OP_BACKGROUND))
-		background_run(peer->endpoint);
-	return 0;
-}
-
-static noinline int run_walk(struct memtug_remote *remote, bool write, struct iov_iter *iter,
-			     struct op_ctx *ctx)
-{
-	struct memtug_peer *peer = remote->peer;
-	int64_t budget = INT64_MAX;
-	int result = 0;
-
-	if (!peer->fences) {
-		if (background_suits(remote, write, iter, ctx->flags & MEMTUG_OP_BACKGROUND))
-			return start_in_background(remote, write, iter, ctx);
-		result = transfer_direct(&remote->rkey, write, iter, &budget);
-	}
-	if (result < 0)
-		return op_fail(ctx, peer_map_error(peer, result));
-	if (!iov_iter_done(iter))
-		return rma_queue(remote, write, iter, NULL, ctx);
-	op_complete(ctx, peer);
-	return 0;
-}
-
-static int start_walk(struct memtug_remote *remote, bool write, struct iov_iter *iter,
-		      const struct memtug_op *op, struct memtug_request **request)
-{
-	struct op_ctx ctx;
-	int err;
-
-	guard_endpoint(remote->peer->endpoint);
-	err = rma_admit(remote, write);
-	if (!err)
-		err = op_begin(&ctx, remote->peer->endpoint, op, request);
-	return err ? err : run_walk(remote, write, iter, &ctx);
-}
-
-static force_inline int start_piece(struct memtug_remote *remote, bool write,
-				    const struct memtug_piece *piece, const struct memtug_op *op,
-				    struct memtug_request **request)
-{
-	struct op_ctx ctx;
-	struct iov_iter iter;
-	int result;
-
-	if (unlikely(!remote))
-		return fail_null("remote");
-	guard_endpoint(remote->peer->endpoint);
-	result = iov_iter_check_piece(piece, remote->rkey.key.length);
-	if (!result)
-		result = rma_admit(remote, write);
-	if (!result)
-		result = op_begin(&ctx, remote->peer->endpoint, op, request);
-	if (unlikely(result))
-		return result;
-	if (likely(piece->length - 1 < MOVE_MAX && !remote->peer->fences &&
-		   !(ctx.flags & MEMTUG_OP_BACKGROUND) &&
-		   piece->length < remote->peer->endpoint->config.async_threshold)) {
-		result = rkey_move(&remote->rkey, write, piece, 1);
-		if (likely(!result)) {
-			rkey_count(&remote->rkey, write, piece->length);
-			op_complete(&ctx, remote->peer);
-			return 0;
-		}
-		if (result < 0)
-			return op_fail(&ctx, peer_map_error(remote->peer, result));
-	}
-	iov_iter_one(&iter, piece);
-	return run_walk(remote, write, &iter, &ctx);
-}
-
-int memtug_get(struct memtug_remote *remote, uint64_t offset, void *buffer, uint64_t length,
-	       const struct memtug_op *op, struct memtug_request **request)
-{
-	struct memtug_piece piece = { buffer, offset, length };
-
-	return start_piece(remote, false, &piece, op, request);
-}
-
-int memtug_put(struct memtug_remote *remote, uint64_t offset, const void *buffer, uint64_t length,
-	       const struct memtug_op *op, struct memtug_request **request)
-{
-	struct memtug_piece piece = { (void *)buffer, offset, length };
-
-	return start_piece(remote, true, &piece, op, request);
-}
-
-static int start_vector(struct memtug_remote *remote, bool write, const struct memtug_piece *pieces,
-			size_t count, const struct memtug_op *op, struct memtug_request **request)
-{
-	struct iov_iter iter;
-	int err;
-
-	if (!remote)
-		return fail_null("remote");
-	err = iov_iter_vector(&iter, pieces, count, remote->rkey.key.length);
-	return err ? err : start_walk(remote, write, &iter, op, request);
-}
-
-int memtug_get_vector(struct memtug_remote *remote, const struct memtug_piece *pieces, size_t count,
-		      const struct memtug_op *op, struct memtug_request **request)
-{
-	return start_vector(remote, false, pieces, count, op, request);
-}
-
-int memtug_put_vector(struct memtug_remote *remote, const struct memtug_piece *pieces, size_t count,
-		      const struct memtug_op *op, struct memtug_request **request)
-{
-	return start_vector(remote, true, pieces, count, op, request);
-}
-
-static int start_strided(struct memtug_remote *remote, bool write, const struct memtug_piece *block,
-			 const struct memtug_stride *strides, size_t count,
-			 const struct memtug_op *op, struct memtug_request **request)
-{
-	struct iov_iter iter;
-	int err;
-
-	if (!remote)
-		return fail_null("remote");
-	err = iov_iter_strided(&iter, block, strides, count, remote->rkey.key.length);
-	return err ? err : start_walk(remote, write, &iter, op, request);
-}
-
-int memtug_get_strided(struct memtug_remote *remote, const struct memtug_piece *block,
-		       const struct memtug_stride *strides, size_t count,
-		       const struct memtug_op *op, struct memtug_request **request)
-{
-	return start_strided(remote, false, block, strides, count, op, request);
-}
-
-int memtug_put_strided(struct memtug_remote *remote, const struct memtug_piece *block,
-		       const struct memtug_stride *strides, size_t count,
-		       const struct memtug_op *op, struct memtug_request **request)
-{
-	return start_strided(remote, true, block, strides, count, op, request);
-}
-
-/* At the head of the queue, every earlier transfer has left it, and no later one has started. */
-static enum step step_fence(struct memtug_request *request, int64_t *budget)
-{
-	if (request->peer->transfers_out)
-		return STEP_BLOCKED;
-	atomic_thread_fence(memory_order_seq_cst);
-	budget_spend(budget, 0);
-	request_end(request, 0);
-	return STEP_LEFT;
-}
-
-static void release_fence(struct memtug_request *request)
-{
-	request->peer->fences--;
-}
-
-static const struct request_type fence_type = { .step = step_fence, .release = release_fence };
-
-int memtug_peer_fence(struct memtug_peer *peer)
-{
-	struct op_ctx ctx = { 0 };
-	int err;
-
-	if (!peer)
-		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
-	if (peer->link.error)
-		return link_error(&peer->link);
-	/* The reserved message has its place already, ahead of this fence. */
-	if (peer->link.reserved)
-		return fail_reserved();
-	if (!peer->transfers) {
-		atomic_thread_fence(memory_order_seq_cst);
-		return 0;
-	}
-	err = op_need_request(&ctx, peer->endpoint);
-	if (err)
-		return err;
-	peer->fences++;
-	op_queue(&ctx, peer, &fence_type);
-	return 0;
-}
+const struct protocol rma_protocol = {
+	.number = RMA_PROTOCOL,
+	.endpoint_size = sizeof(struct rma_endpoint),
+	.peer_size = sizeof(struct rma_peer),
+	.request_size = sizeof(struct rma_request),
+	.records = {
+		[RECORD_NUMBER(RMA_GET)] = { .handle = rma_emul_handle_get },
+		[RECORD_NUMBER(RMA_PUT)] = { .handle = rma_emul_handle_put },
+		[RECORD_NUMBER(RMA_ATOMIC)] = { .handle = rma_emul_handle_atomic },
+		[RECORD_NUMBER(RMA_DATA)] = { .handle = rma_emul_handle_data },
+		[RECORD_NUMBER(RMA_STATUS)] = { .handle = rma_emul_handle_status },
+		[RECORD_NUMBER(RMA_RKEY)] = { .handle = rma_rdma_handle_rkey },
+		[RECORD_NUMBER(RMA_PUT_RDMA)] = { .handle = rma_rdma_handle_put },
+	},
+	.init = rma_init,
+	.peer_init = rma_peer_init,
+	.send = rma_emul_send_replies,
+	.peer_failed = rma_peer_failed,
+	.peer_removed = rma_peer_removed,
+};

@@ -4,7 +4,7 @@
 
 #include "rma/rma_async.h"
 
-static int room(struct memtug_endpoint *endpoint)
+static int async_room(struct memtug_endpoint *endpoint)
 {
 	if (endpoint->config.async_threshold == UINT64_MAX ||
 	    !config_allows(&endpoint->config, MEMTUG_PATH_DEVICE))
@@ -12,7 +12,8 @@ static int room(struct memtug_endpoint *endpoint)
 	return uring_room(&endpoint->uring, &endpoint->device);
 }
 
-bool background_suits(struct memtug_remote *remote, bool write, const struct iov_iter *iter, bool asked)
+bool rma_async_suits(struct memtug_remote *remote, bool write, const struct iov_iter *iter,
+		     bool asked)
 {
 	struct memtug_endpoint *endpoint = remote->peer->endpoint;
 	uint64_t pieces = iter->total - iter->next + 1;
@@ -24,11 +25,11 @@ bool background_suits(struct memtug_remote *remote, bool write, const struct iov
 	if (asked ? !rkey_has_device(&remote->rkey) :
 		    rkey_path(&remote->rkey, write) != MEMTUG_PATH_DEVICE)
 		return false;
-	slots = room(endpoint);
+	slots = async_room(endpoint);
 	return slots > 0 && pieces <= (uint64_t)slots;
 }
 
-void background_start(struct memtug_endpoint *endpoint, struct transfer *transfer)
+void rma_async_start(struct memtug_endpoint *endpoint, struct rma_transfer *transfer)
 {
 	struct device_target target = rkey_device_target(transfer->rkey);
 	uint64_t *bytes = transfer->rkey->owner->row->bytes[MEMTUG_PATH_DEVICE];
@@ -45,23 +46,12 @@ void background_start(struct memtug_endpoint *endpoint, struct transfer *transfe
 	}
 }
 
-static void piece_done(void *tag, int status)
+void rma_async_piece_done(void *tag, int status)
 {
-	struct transfer *transfer = tag;
+	struct rma_transfer *transfer = tag;
 
 	transfer->redo |= status == URING_REDO;
-	transfer_part_back(transfer, status == URING_REDO ? 0 : status);
-}
-
-int background_run(struct memtug_endpoint *endpoint)
-{
-	return uring_run(&endpoint->uring, piece_done);
-}
-
-void background_wait(struct memtug_endpoint *endpoint, const uint64_t *transfers)
-{
-	while (*transfers)
-		uring_wait(&endpoint->uring, piece_done);
+	transfer_part_done(transfer, status == URING_REDO ? 0 : status);
 }
 
 const char *memtug_endpoint_background_obstacle(struct memtug_endpoint *endpoint)
@@ -71,7 +61,7 @@ const char *memtug_endpoint_background_obstacle(struct memtug_endpoint *endpoint
 	if (!endpoint)
 		return "the endpoint is null";
 	guard_endpoint(endpoint);
-	err = room(endpoint);
+	err = async_room(endpoint);
 	if (err >= 0)
 		return NULL;
 	if (err == -ECANCELED)

@@ -8,19 +8,16 @@
 #ifndef RMA_RMA_ASYNC_H
 #define RMA_RMA_ASYNC_H
 
-#include "rma/transfer.h"
+#include "rma/rma.h"
 
 /* Whether the whole of @iter can go on the ring now, and should. The user may have @asked. */
-bool background_suits(struct memtug_remote *remote, bool write, const struct iov_iter *iter,
-		      bool asked);
+bool rma_async_suits(struct memtug_remote *remote, bool write, const struct iov_iter *iter,
+		     bool asked);
 
-/* Queues its pieces for the next background_run(). The transfer's own walk stays at the start. */
-void background_start(struct memtug_endpoint *endpoint, struct transfer *transfer);
+/* Queues its pieces for the next uring_run(). The transfer's own walk stays at the start. */
+void rma_async_start(struct memtug_endpoint *endpoint, struct rma_transfer *transfer);
 
-/* Submits what is queued and ends what is over. Returns how many pieces those were. */
-int background_run(struct memtug_endpoint *endpoint);
-
-/* Waits for the kernel until *@transfers is 0. Those it counts must all be on the ring. */
-void background_wait(struct memtug_endpoint *endpoint, const uint64_t *transfers);
+/* The endpoint's uring_done_fn. */
+void rma_async_piece_done(void *tag, int status);
 
 #endif

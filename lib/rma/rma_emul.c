@@ -3,21 +3,21 @@
 #include <stdlib.h>
 
 #include "rma/rma_emul.h"
-#include "msg/am_send.h"
+#include "rma/rma.h"
 
-struct relay *relay_of(struct memtug_peer *peer)
+struct rma_emul *rma_emul_get(struct memtug_peer *peer)
 {
-	if (peer->relay)
-		return peer->relay;
-	peer->relay = calloc(1, sizeof(*peer->relay));
-	if (peer->relay) {
-		peer->relay->bulk.peer = peer;
-		list_init(&peer->relay->bulk.putting);
+	if (rma_peer(peer)->emul)
+		return rma_peer(peer)->emul;
+	rma_peer(peer)->emul = calloc(1, sizeof(*rma_peer(peer)->emul));
+	if (rma_peer(peer)->emul) {
+		rma_peer(peer)->emul->rdma.peer = peer;
+		list_init(&rma_peer(peer)->emul->rdma.putting);
 	}
-	return peer->relay;
+	return rma_peer(peer)->emul;
 }
 
-static struct region_ref next_ref(const struct transfer *transfer)
+static struct region_ref next_ref(const struct rma_transfer *transfer)
 {
 	return (struct region_ref){
 		.token = transfer->rkey->key.token,
@@ -26,35 +26,37 @@ static struct region_ref next_ref(const struct transfer *transfer)
 	};
 }
 
-struct get_record relay_next_piece(const struct transfer *transfer)
+struct get_record rma_emul_next_piece(const struct rma_transfer *transfer)
 {
 	return (struct get_record){ next_ref(transfer), transfer->iter.piece.length };
 }
 
-struct ask *relay_expect(struct relay *relay, struct transfer *transfer, void *buffer,
-			 uint64_t length)
+struct emul_request *rma_emul_expect(struct rma_emul *emul, struct rma_transfer *transfer,
+				     void *buffer, uint64_t length)
 {
-	struct ask *ask = &relay->asks[relay->asks_sent++ % ASKS_MAX];
+	struct emul_request *pending = &emul->requests[emul->requests_sent++ % EMUL_DEPTH];
 
-	*ask = (struct ask){ transfer, buffer, length, false };
+	*pending = (struct emul_request){ transfer, buffer, length, false };
 	transfer->outstanding++;
-	return ask;
+	return pending;
 }
 
 /* These two return how far they got in the present piece, and 0 if there is no room. */
-static uint64_t send_get(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+static uint64_t emul_send_get(struct memtug_peer *peer, struct rma_transfer *transfer,
+			      int64_t *budget)
 {
 	const struct memtug_piece *piece = &transfer->iter.piece;
-	struct get_record get = relay_next_piece(transfer);
+	struct get_record get = rma_emul_next_piece(transfer);
 
-	if (!peer_send_control(peer, RECORD_GET, 0, &get, sizeof(get)))
+	if (!peer_send_control(peer, RMA_GET, 0, &get, sizeof(get)))
 		return 0;
-	relay_expect(peer->relay, transfer, piece->buffer, piece->length);
+	rma_emul_expect(rma_peer(peer)->emul, transfer, piece->buffer, piece->length);
 	budget_spend(budget, sizeof(get));
 	return piece->length;
 }
 
-static uint64_t send_put(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+static uint64_t emul_send_put(struct memtug_peer *peer, struct rma_transfer *transfer,
+			      int64_t *budget)
 {
 	const struct memtug_piece *piece = &transfer->iter.piece;
 	struct region_ref ref = next_ref(transfer);
@@ -67,96 +69,98 @@ static uint64_t send_put(struct memtug_peer *peer, struct transfer *transfer, in
 		return 0;
 	last = iov_iter_ends_after(&transfer->iter, length);
 	memcpy(room, &ref, sizeof(ref));
-	send_copy(peer, room + sizeof(ref), piece->buffer, length);
-	fifo_commit(&peer->link, RECORD_PUT, last ? PUT_LAST : 0, size);
+	peer_copy(peer, room + sizeof(ref), piece->buffer, length);
+	fifo_commit(&peer->link, RMA_PUT, last ? PUT_LAST : 0, size);
 	if (last)
-		relay_expect(peer->relay, transfer, NULL, 0);
+		rma_emul_expect(rma_peer(peer)->emul, transfer, NULL, 0);
 	budget_spend(budget, size);
 	return length;
 }
 
 /* Returns whether the transfer has got any further. */
-static bool issue_some(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+static bool emul_issue_piece(struct memtug_peer *peer, struct rma_transfer *transfer,
+			     int64_t *budget)
 {
 	uint64_t length;
 
-	if (bulk_suits(peer, transfer)) {
-		if (!bulk_step(peer, transfer))
+	if (rma_rdma_suits(peer, transfer)) {
+		if (!rma_rdma_step(peer, transfer))
 			return false;
 		budget_spend(budget, 0);
 		return true;
 	}
-	length = transfer->write ? send_put(peer, transfer, budget) :
-				   send_get(peer, transfer, budget);
+	length = transfer->write ? emul_send_put(peer, transfer, budget) :
+				   emul_send_get(peer, transfer, budget);
 	if (length)
 		iov_iter_advance(&transfer->iter, length);
 	return length;
 }
 
-int relay_issue(struct memtug_peer *peer, struct transfer *transfer, int64_t *budget)
+int rma_emul_issue(struct memtug_peer *peer, struct rma_transfer *transfer, int64_t *budget)
 {
-	const struct relay *relay = relay_of(peer);
+	const struct rma_emul *emul = rma_emul_get(peer);
 
-	if (!relay)
+	if (!emul)
 		return fail(-ENOMEM, "no memory for the copy path");
 	while (!iov_iter_done(&transfer->iter) && !transfer->status && *budget > 0 &&
-	       relay->asks_sent - relay->asks_answered < ASKS_MAX &&
-	       issue_some(peer, transfer, budget))
+	       emul->requests_sent - emul->requests_done < EMUL_DEPTH &&
+	       emul_issue_piece(peer, transfer, budget))
 		;
 	return 0;
 }
 
-int relay_issue_flag(struct memtug_peer *peer, struct transfer *transfer)
+int rma_emul_issue_atomic(struct memtug_peer *peer, struct rma_transfer *transfer)
 {
-	const struct flag *flag = &transfer->flag;
-	const struct rkey_wire *key = &flag->remote->rkey.key;
+	const struct rma_atomic *atomic = &transfer->atomic;
+	const struct rkey_wire *key = &atomic->remote->rkey.key;
 	struct atomic_record record = {
-		.ref = { .token = key->token, .offset = flag->update.offset, .slot = key->slot },
-		.operand = flag->update.operand,
-		.compare = flag->update.compare,
-		.op = flag->update.op,
-		.width = flag->update.width,
+		.ref = { .token = key->token, .offset = atomic->update.offset, .slot = key->slot },
+		.operand = atomic->update.operand,
+		.compare = atomic->update.compare,
+		.op = atomic->update.op,
+		.width = atomic->update.width,
 	};
-	uint8_t id = (flag->fetched ? ATOMIC_FETCH : 0) |
-		     (transfer->relayed ? ATOMIC_AFTER_PUT : 0);
-	struct relay *relay = relay_of(peer);
+	uint8_t id = (atomic->fetched ? ATOMIC_FETCH : 0) |
+		     (transfer->emulated ? ATOMIC_AFTER_PUT : 0);
+	struct rma_emul *emul = rma_emul_get(peer);
 
-	if (!relay)
+	if (!emul)
 		return fail(-ENOMEM, "no memory for the copy path");
-	if (relay->asks_sent - relay->asks_answered == ASKS_MAX ||
-	    !peer_send_control(peer, RECORD_ATOMIC, id, &record, sizeof(record)))
+	if (emul->requests_sent - emul->requests_done == EMUL_DEPTH ||
+	    !peer_send_control(peer, RMA_ATOMIC, id, &record, sizeof(record)))
 		return RKEY_PENDING;
-	relay_expect(relay, transfer, flag->fetched, flag->fetched ? record.width : 0);
+	rma_emul_expect(emul, transfer, atomic->fetched, atomic->fetched ? record.width : 0);
 	return 0;
 }
 
-struct ask *relay_oldest_ask(struct relay *relay)
+struct emul_request *rma_emul_oldest(struct rma_emul *emul)
 {
-	if (!relay || relay->asks_answered == relay->asks_sent)
+	if (!emul || emul->requests_done == emul->requests_sent)
 		return NULL;
-	return &relay->asks[relay->asks_answered % ASKS_MAX];
+	return &emul->requests[emul->requests_done % EMUL_DEPTH];
 }
 
-static void answered(struct relay *relay, int status)
+static void emul_complete_oldest(struct rma_emul *emul, int status)
 {
-	const struct ask *ask = &relay->asks[relay->asks_answered++ % ASKS_MAX];
+	const struct emul_request *pending = &emul->requests[emul->requests_done++ % EMUL_DEPTH];
 
-	if (ask->bulk)
-		bulk_answered(&relay->bulk, status);
-	transfer_part_back(ask->transfer, ask->bulk && status == BULK_DECLINED ? 0 : status);
+	if (pending->rdma)
+		rma_rdma_piece_done(&emul->rdma, status);
+	transfer_part_done(pending->transfer,
+			   pending->rdma && status == RDMA_DECLINED ? 0 : status);
 }
 
-enum rx_status relay_take_data(struct memtug_peer *peer, const struct ring_record *record)
+enum rx_status rma_emul_handle_data(struct memtug_peer *peer, const struct ring_record *record)
 {
-	struct ask *ask = relay_oldest_ask(peer->relay);
+	struct emul_request *pending = rma_emul_oldest(rma_peer(peer)->emul);
 
-	if (!ask || !record->length || record->length > ask->length)
+	if (!pending || !record->length || record->length > pending->length)
 		return RX_CORRUPT;
-	memcpy(ask->buffer, record->data, record->length);
-	ask->buffer += record->length;
-	ask->length -= record->length;
-	if (!ask->length)
-		answered(peer->relay, 0);
+	memcpy(pending->buffer, record->data, record->length);
+	pending->buffer += record->length;
+	pending->length -= record->length;
+	if (!pending->length)
+		emul_complete_oldest(rma_peer(peer)->emul, 0);
 	return RX_DONE;
 }
 
@@ -165,26 +169,26 @@ static bool is_refusal(int32_t status)
 	return status == -ESTALE || status == -EACCES || status == -ERANGE || status == -EFAULT;
 }
 
-enum rx_status relay_take_status(struct memtug_peer *peer, const struct ring_record *record)
+enum rx_status rma_emul_handle_status(struct memtug_peer *peer, const struct ring_record *record)
 {
-	const struct ask *ask = relay_oldest_ask(peer->relay);
+	const struct emul_request *pending = rma_emul_oldest(rma_peer(peer)->emul);
 	int32_t status;
 
-	if (!ask || !read_once(&status, sizeof(status), record->data, record->length))
+	if (!pending || !read_once(&status, sizeof(status), record->data, record->length))
 		return RX_CORRUPT;
-	if (status ? !is_refusal(status) && !(ask->bulk && status == BULK_DECLINED) :
-		     ask->length || (ask->bulk && !ask->transfer->write))
+	if (status ? !is_refusal(status) && !(pending->rdma && status == RDMA_DECLINED) :
+		     pending->length || (pending->rdma && !pending->transfer->write))
 		return RX_CORRUPT;
-	answered(peer->relay, status);
+	emul_complete_oldest(rma_peer(peer)->emul, status);
 	return RX_DONE;
 }
 
-void relay_cancel(struct memtug_peer *peer, int err)
+void rma_emul_cancel(struct memtug_peer *peer, int err)
 {
-	if (peer->relay)
-		bulk_cancel(&peer->relay->bulk, err);
-	while (relay_oldest_ask(peer->relay))
-		answered(peer->relay, err);
-	free(peer->relay);
-	peer->relay = NULL;
+	if (rma_peer(peer)->emul)
+		rma_rdma_cancel(&rma_peer(peer)->emul->rdma, err);
+	while (rma_emul_oldest(rma_peer(peer)->emul))
+		emul_complete_oldest(rma_peer(peer)->emul, err);
+	free(rma_peer(peer)->emul);
+	rma_peer(peer)->emul = NULL;
 }

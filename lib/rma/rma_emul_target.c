@@ -5,71 +5,71 @@
  * The region is looked up afresh for each record, since it may be deregistered between two.
  */
 #include "rma/rma_emul.h"
-#include "msg/am_send.h"
+#include "rma/rma.h"
 #include "mem/atomic.h"
 
-enum rx_status relay_owe(struct memtug_peer *peer, const struct answer *answer)
+enum rx_status rma_emul_queue_reply(struct memtug_peer *peer, const struct emul_reply *reply)
 {
-	struct relay *relay = peer->relay;
+	struct rma_emul *emul = rma_peer(peer)->emul;
 
-	if (relay->answers_due - relay->answers_sent == ASKS_MAX)
+	if (emul->replies_due - emul->replies_sent == EMUL_DEPTH)
 		return RX_CORRUPT;
-	relay->answers[relay->answers_due++ % ASKS_MAX] = *answer;
+	emul->replies[emul->replies_due++ % EMUL_DEPTH] = *reply;
 	peer_schedule_send(peer);
 	return RX_DONE;
 }
 
-enum rx_status relay_take_get(struct memtug_peer *peer, const struct ring_record *record)
+enum rx_status rma_emul_handle_get(struct memtug_peer *peer, const struct ring_record *record)
 {
-	struct answer answer = { 0 };
+	struct emul_reply reply = { 0 };
 	char *source;
 
-	if (!read_once(&answer.get, sizeof(answer.get), record->data, record->length) ||
-	    !answer.get.length)
+	if (!read_once(&reply.get, sizeof(reply.get), record->data, record->length) ||
+	    !reply.get.length)
 		return RX_CORRUPT;
-	if (!relay_of(peer))
+	if (!rma_emul_get(peer))
 		return RX_RETRY;
-	bulk_end_grant(&peer->relay->bulk);
-	answer.grant = peer->link.remote && record->id == GET_GRANT;
+	rma_rdma_unexpose(&rma_peer(peer)->emul->rdma);
+	reply.wants_rkey = peer->link.remote && record->id == GET_RDMA;
 	if (record->id == GET_CHECK) {
-		answer.status = registry_resolve(&peer->endpoint->registry, &answer.get.ref,
-						 answer.get.length, MEMTUG_ACCESS_READ, &source);
-		answer.get.length = 0;
+		reply.status = registry_resolve(&peer->endpoint->registry, &reply.get.ref,
+						reply.get.length, MEMTUG_ACCESS_READ, &source);
+		reply.get.length = 0;
 	}
-	return relay_owe(peer, &answer);
+	return rma_emul_queue_reply(peer, &reply);
 }
 
-enum rx_status relay_take_put(struct memtug_peer *peer, const struct ring_record *record)
+enum rx_status rma_emul_handle_put(struct memtug_peer *peer, const struct ring_record *record)
 {
-	struct relay *relay = relay_of(peer);
-	struct answer answer = { 0 };
+	struct rma_emul *emul = rma_emul_get(peer);
+	struct emul_reply reply = { 0 };
 	struct region_ref ref;
 	uint64_t length;
 	char *target;
 
 	if (!read_once(&ref, sizeof(ref), record->data, record->length))
 		return RX_CORRUPT;
-	if (!relay)
+	if (!emul)
 		return RX_RETRY;
 	length = record->length - sizeof(ref);
-	if (!relay->put_status)
-		relay->put_status = registry_resolve(&peer->endpoint->registry, &ref, length,
-						     MEMTUG_ACCESS_WRITE, &target);
-	if (!relay->put_status)
+	if (!emul->put_status)
+		emul->put_status = registry_resolve(&peer->endpoint->registry, &ref, length,
+						    MEMTUG_ACCESS_WRITE, &target);
+	if (!emul->put_status)
 		memcpy(target, (const char *)record->data + sizeof(ref), length);
 	if (record->id != PUT_LAST)
 		return RX_DONE;
-	answer.status = relay->put_status;
-	relay->last_put_status = relay->put_status;
-	relay->put_status = 0;
-	return relay_owe(peer, &answer);
+	reply.status = emul->put_status;
+	emul->last_put_status = emul->put_status;
+	emul->put_status = 0;
+	return rma_emul_queue_reply(peer, &reply);
 }
 
 static int resolve_word(struct memtug_peer *peer, const struct atomic_record *atomic, uint8_t id,
 			char **word)
 {
 	const struct registry *registry = &peer->endpoint->registry;
-	int err = id & ATOMIC_AFTER_PUT ? peer->relay->last_put_status : 0;
+	int err = id & ATOMIC_AFTER_PUT ? rma_peer(peer)->emul->last_put_status : 0;
 
 	if (!err && (id & ATOMIC_FETCH))
 		err = registry_resolve(registry, &atomic->ref, atomic->width, MEMTUG_ACCESS_READ,
@@ -79,90 +79,90 @@ static int resolve_word(struct memtug_peer *peer, const struct atomic_record *at
 	return registry_resolve(registry, &atomic->ref, atomic->width, MEMTUG_ACCESS_WRITE, word);
 }
 
-enum rx_status relay_take_atomic(struct memtug_peer *peer, const struct ring_record *record)
+enum rx_status rma_emul_handle_atomic(struct memtug_peer *peer, const struct ring_record *record)
 {
-	struct answer answer = { 0 };
+	struct emul_reply reply = { 0 };
 	struct atomic_record atomic;
 	struct memtug_update update;
 	char *word;
 
 	if (!read_once(&atomic, sizeof(atomic), record->data, record->length))
 		return RX_CORRUPT;
-	if (!relay_of(peer))
+	if (!rma_emul_get(peer))
 		return RX_RETRY;
-	answer.status = resolve_word(peer, &atomic, record->id, &word);
-	if (answer.status)
-		return relay_owe(peer, &answer);
+	reply.status = resolve_word(peer, &atomic, record->id, &word);
+	if (reply.status)
+		return rma_emul_queue_reply(peer, &reply);
 	update = (struct memtug_update){ 0, atomic.operand, atomic.compare, atomic.op,
 					 atomic.width };
 	if (!word_update_valid(&update, (uintptr_t)word))
 		return RX_CORRUPT;
-	word_update(word, &update, &answer.fetched);
-	answer.width = record->id & ATOMIC_FETCH ? update.width : 0;
-	return relay_owe(peer, &answer);
+	word_update(word, &update, &reply.fetched);
+	reply.width = record->id & ATOMIC_FETCH ? update.width : 0;
+	return rma_emul_queue_reply(peer, &reply);
 }
 
 /* Sends one record of data, or finds out that a status is due. Returns false if there is no room. */
-static bool send_data(struct memtug_peer *peer, struct answer *answer, int64_t *budget)
+static bool emul_send_data(struct memtug_peer *peer, struct emul_reply *reply, int64_t *budget)
 {
-	uint64_t length = answer->get.length;
+	uint64_t length = reply->get.length;
 	char *source;
 	void *room;
 
-	answer->status = registry_resolve(&peer->endpoint->registry, &answer->get.ref, length,
-					  MEMTUG_ACCESS_READ, &source);
-	if (answer->status) {
-		answer->get.length = 0;
+	reply->status = registry_resolve(&peer->endpoint->registry, &reply->get.ref, length,
+					 MEMTUG_ACCESS_READ, &source);
+	if (reply->status) {
+		reply->get.length = 0;
 		return true;
 	}
 	room = fifo_reserve_part(&peer->link, &length);
 	if (!room)
 		return false;
-	send_copy(peer, room, source, length);
-	fifo_commit(&peer->link, RECORD_DATA, 0, length);
+	peer_copy(peer, room, source, length);
+	fifo_commit(&peer->link, RMA_DATA, 0, length);
 	budget_spend(budget, length);
-	answer->get.ref.offset += length;
-	answer->get.length -= length;
-	if (!answer->get.length)
-		peer->relay->answers_sent++;
+	reply->get.ref.offset += length;
+	reply->get.length -= length;
+	if (!reply->get.length)
+		rma_peer(peer)->emul->replies_sent++;
 	return true;
 }
 
-static bool send_result(struct memtug_peer *peer, const struct answer *answer, int64_t *budget)
+static bool emul_send_result(struct memtug_peer *peer, const struct emul_reply *reply,
+			     int64_t *budget)
 {
-	if (answer->width ?
-		    !peer_send_control(peer, RECORD_DATA, 0, &answer->fetched, answer->width) :
-		    !peer_send_control(peer, RECORD_STATUS, 0, &answer->status,
-				       sizeof(answer->status)))
+	if (reply->width ?
+		    !peer_send_control(peer, RMA_DATA, 0, &reply->fetched, reply->width) :
+		    !peer_send_control(peer, RMA_STATUS, 0, &reply->status, sizeof(reply->status)))
 		return false;
-	budget_spend(budget, sizeof(answer->status));
-	peer->relay->answers_sent++;
+	budget_spend(budget, sizeof(reply->status));
+	rma_peer(peer)->emul->replies_sent++;
 	return true;
 }
 
-static bool send_some(struct memtug_peer *peer, struct answer *answer, int64_t *budget)
+static bool emul_send_reply(struct memtug_peer *peer, struct emul_reply *reply, int64_t *budget)
 {
-	if (!answer->get.length)
-		return send_result(peer, answer, budget);
-	if (!answer->grant)
-		return send_data(peer, answer, budget);
-	if (!bulk_send_grant(peer, answer))
+	if (!reply->get.length)
+		return emul_send_result(peer, reply, budget);
+	if (!reply->wants_rkey)
+		return emul_send_data(peer, reply, budget);
+	if (!rma_rdma_send_rkey(peer, reply))
 		return false;
 	budget_spend(budget, 0);
 	return true;
 }
 
-bool relay_answer(struct memtug_peer *peer, int64_t *budget)
+bool rma_emul_send_replies(struct memtug_peer *peer, int64_t *budget)
 {
-	struct relay *relay = peer->relay;
+	struct rma_emul *emul = rma_peer(peer)->emul;
 
-	while (relay && relay->answers_sent != relay->answers_due) {
-		struct answer *answer = &relay->answers[relay->answers_sent % ASKS_MAX];
+	while (emul && emul->replies_sent != emul->replies_due) {
+		struct emul_reply *reply = &emul->replies[emul->replies_sent % EMUL_DEPTH];
 
 		/* The end of its read brings us back. */
-		if (answer == relay->bulk.put_answer)
+		if (reply == emul->rdma.put_reply)
 			break;
-		if (*budget <= 0 || !send_some(peer, answer, budget))
+		if (*budget <= 0 || !emul_send_reply(peer, reply, budget))
 			return false;
 	}
 	return true;

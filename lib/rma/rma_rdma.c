@@ -3,9 +3,9 @@
 #include "rma/rma_emul.h"
 #include "util/system.h"
 
-static struct net *net_of(const struct bulk *bulk)
+static struct net *net_of(const struct rma_rdma *rdma)
 {
-	return bulk->peer->link.host->net;
+	return rdma->peer->link.host->net;
 }
 
 static struct channel *channel_to(const struct memtug_peer *peer)
@@ -13,102 +13,103 @@ static struct channel *channel_to(const struct memtug_peer *peer)
 	return peer->link.remote->channel;
 }
 
-static void unpin(const struct bulk *bulk, struct pin **pin)
+static void rdma_unexpose(const struct rma_rdma *rdma, struct pin **pin)
 {
 	if (*pin)
-		net_unpin(net_of(bulk), *pin);
+		net_unpin(net_of(rdma), *pin);
 	*pin = NULL;
 }
 
-static struct net_span local_span(const struct memtug_peer *peer, const struct transfer *transfer)
+static struct net_span local_span(const struct memtug_peer *peer,
+				  const struct rma_transfer *transfer)
 {
 	return registry_span(&peer->endpoint->registry, transfer->iter.piece.buffer,
 			     transfer->iter.piece.length);
 }
 
-bool bulk_suits(const struct memtug_peer *peer, const struct transfer *transfer)
+bool rma_rdma_suits(const struct memtug_peer *peer, const struct rma_transfer *transfer)
 {
-	return peer->link.remote && transfer->bulk != BULK_OFF &&
+	return peer->link.remote && transfer->rdma != RDMA_OFF &&
 	       transfer->iter.piece.length >= peer->endpoint->config.rma_threshold;
 }
 
 /* Fills @room with the question for the piece. Returns false if RMA cannot be used. */
-static bool ask(struct bulk *bulk, struct transfer *transfer, void *room)
+static bool rdma_send_request(struct rma_rdma *rdma, struct rma_transfer *transfer, void *room)
 {
-	struct granted_put_record put = { .get = relay_next_piece(transfer) };
-	struct link *link = &bulk->peer->link;
+	struct put_rdma_record put = { .get = rma_emul_next_piece(transfer) };
+	struct link *link = &rdma->peer->link;
 
 	if (transfer->write) {
-		struct net_span span = local_span(bulk->peer, transfer);
+		struct net_span span = local_span(rdma->peer, transfer);
 
-		bulk->source = channel_expose(channel_to(bulk->peer), &span, 0, &put.grant);
-		if (!bulk->source)
+		rdma->source = channel_expose(channel_to(rdma->peer), &span, 0, &put.rkey);
+		if (!rdma->source)
 			return false;
 		memcpy(room, &put, sizeof(put));
-		fifo_commit(link, RECORD_GRANTED_PUT, 0, sizeof(put));
+		fifo_commit(link, RMA_PUT_RDMA, 0, sizeof(put));
 		return true;
 	}
-	if (!channel_can_read(channel_to(bulk->peer)))
+	if (!channel_can_read(channel_to(rdma->peer)))
 		return false;
 	memcpy(room, &put.get, sizeof(put.get));
-	fifo_commit(link, RECORD_GET, GET_GRANT, sizeof(put.get));
+	fifo_commit(link, RMA_GET, GET_RDMA, sizeof(put.get));
 	return true;
 }
 
-static bool start_piece(struct bulk *bulk, struct transfer *transfer)
+static bool start_piece(struct rma_rdma *rdma, struct rma_transfer *transfer)
 {
-	struct link *link = &bulk->peer->link;
-	void *room = bulk->transfer ? NULL :
-				      fifo_reserve_control(link, sizeof(struct granted_put_record));
+	struct link *link = &rdma->peer->link;
+	void *room = rdma->transfer ? NULL :
+				      fifo_reserve_control(link, sizeof(struct put_rdma_record));
 
 	if (!room)
 		return false;
-	if (ask(bulk, transfer, room)) {
-		relay_expect(bulk->peer->relay, transfer, NULL, 0)->bulk = true;
-		bulk->transfer = transfer;
-		transfer->bulk = BULK_OUT;
+	if (rdma_send_request(rdma, transfer, room)) {
+		rma_emul_expect(rma_peer(rdma->peer)->emul, transfer, NULL, 0)->rdma = true;
+		rdma->transfer = transfer;
+		transfer->rdma = RDMA_OUT;
 	} else {
 		fifo_abort(link);
-		transfer->bulk = BULK_OFF;
+		transfer->rdma = RDMA_OFF;
 	}
 	return true;
 }
 
-static bool finish_piece(struct memtug_peer *peer, struct transfer *transfer)
+static bool finish_piece(struct memtug_peer *peer, struct rma_transfer *transfer)
 {
-	struct get_record get = relay_next_piece(transfer);
+	struct get_record get = rma_emul_next_piece(transfer);
 
 	if (!transfer->write) {
-		if (!peer_send_control(peer, RECORD_GET, GET_CHECK, &get, sizeof(get)))
+		if (!peer_send_control(peer, RMA_GET, GET_CHECK, &get, sizeof(get)))
 			return false;
-		relay_expect(peer->relay, transfer, NULL, 0);
+		rma_emul_expect(rma_peer(peer)->emul, transfer, NULL, 0);
 	}
-	transfer->bulk = BULK_READY;
+	transfer->rdma = RDMA_READY;
 	iov_iter_advance(&transfer->iter, get.length);
 	return true;
 }
 
-bool bulk_step(struct memtug_peer *peer, struct transfer *transfer)
+bool rma_rdma_step(struct memtug_peer *peer, struct rma_transfer *transfer)
 {
-	if (transfer->bulk == BULK_READY)
-		return start_piece(&peer->relay->bulk, transfer);
-	return transfer->bulk == BULK_MOVED && finish_piece(peer, transfer);
+	if (transfer->rdma == RDMA_READY)
+		return start_piece(&rma_peer(peer)->emul->rdma, transfer);
+	return transfer->rdma == RDMA_MOVED && finish_piece(peer, transfer);
 }
 
-void bulk_answered(struct bulk *bulk, int status)
+void rma_rdma_piece_done(struct rma_rdma *rdma, int status)
 {
-	unpin(bulk, &bulk->source);
-	bulk->transfer->bulk = status ? BULK_OFF : BULK_MOVED;
-	bulk->transfer = NULL;
+	rdma_unexpose(rdma, &rdma->source);
+	rdma->transfer->rdma = status ? RDMA_OFF : RDMA_MOVED;
+	rdma->transfer = NULL;
 }
 
-static void end_get(struct bulk *bulk, int read_status, int status)
+static void end_get(struct rma_rdma *rdma, int read_status, int status)
 {
-	struct transfer *transfer = bulk->transfer;
+	struct rma_transfer *transfer = rdma->transfer;
 
-	bulk->getting = false;
-	bulk_answered(bulk, read_status);
-	transfer_part_back(transfer, status);
+	rdma->getting = false;
+	rma_rdma_piece_done(rdma, read_status);
+	transfer_part_done(transfer, status);
 }
 
 /* The records that follow a failure would meet a bad address with a signal. */
@@ -117,36 +118,36 @@ static void get_ended(struct net_read *read)
 	bool bad = read->status &&
 		   memory_probe(read->span.start, read->span.length, true) == -EFAULT;
 
-	end_get(container_of(read, struct bulk, get), read->status, bad ? -EFAULT : 0);
+	end_get(container_of(read, struct rma_rdma, get), read->status, bad ? -EFAULT : 0);
 }
 
-enum rx_status bulk_take_grant(struct memtug_peer *peer, const struct ring_record *record)
+enum rx_status rma_rdma_handle_rkey(struct memtug_peer *peer, const struct ring_record *record)
 {
-	const struct ask *asked = relay_oldest_ask(peer->relay);
-	struct bulk *bulk;
+	const struct emul_request *pending = rma_emul_oldest(rma_peer(peer)->emul);
+	struct rma_rdma *rdma;
 
-	if (!asked || !asked->bulk || asked->transfer->write)
+	if (!pending || !pending->rdma || pending->transfer->write)
 		return RX_CORRUPT;
-	bulk = &peer->relay->bulk;
-	bulk->get = (struct net_read){ .span = local_span(peer, asked->transfer),
+	rdma = &rma_peer(peer)->emul->rdma;
+	rdma->get = (struct net_read){ .span = local_span(peer, pending->transfer),
 				       .end = get_ended };
-	if (!read_once(&bulk->get.grant, sizeof(struct net_rkey), record->data, record->length))
+	if (!read_once(&rdma->get.grant, sizeof(struct net_rkey), record->data, record->length))
 		return RX_CORRUPT;
 	/* The read takes the question's place among the transfer's outstanding parts. */
-	peer->relay->asks_answered++;
-	bulk->getting = link_read(&peer->link, &bulk->get);
-	if (!bulk->getting)
-		end_get(bulk, BULK_DECLINED, 0);
+	rma_peer(peer)->emul->requests_done++;
+	rdma->getting = link_read(&peer->link, &rdma->get);
+	if (!rdma->getting)
+		end_get(rdma, RDMA_DECLINED, 0);
 	return RX_DONE;
 }
 
-void bulk_end_grant(struct bulk *bulk)
+void rma_rdma_unexpose(struct rma_rdma *rdma)
 {
-	unpin(bulk, &bulk->granted);
+	rdma_unexpose(rdma, &rdma->exposed);
 }
 
-static int resolve(const struct memtug_peer *peer, const struct get_record *get,
-		   unsigned int access, struct net_span *span)
+static int rdma_resolve(const struct memtug_peer *peer, const struct get_record *get,
+			unsigned int access, struct net_span *span)
 {
 	const struct registry *registry = &peer->endpoint->registry;
 	char *start;
@@ -157,92 +158,96 @@ static int resolve(const struct memtug_peer *peer, const struct get_record *get,
 	return err;
 }
 
-bool bulk_send_grant(struct memtug_peer *peer, struct answer *answer)
+bool rma_rdma_send_rkey(struct memtug_peer *peer, struct emul_reply *reply)
 {
 	struct net_rkey *grant = fifo_reserve_control(&peer->link, sizeof(*grant));
-	struct bulk *bulk = &peer->relay->bulk;
+	struct rma_rdma *rdma = &rma_peer(peer)->emul->rdma;
 	struct net_span span;
 
 	if (!grant)
 		return false;
-	bulk_end_grant(bulk);
-	answer->status = resolve(peer, &answer->get, MEMTUG_ACCESS_READ, &span);
-	if (!answer->status)
-		bulk->granted = channel_expose(channel_to(peer), &span, 0, grant);
-	if (bulk->granted) {
-		fifo_commit(&peer->link, RECORD_GRANT, 0, sizeof(*grant));
-		peer->relay->answers_sent++;
+	rma_rdma_unexpose(rdma);
+	reply->status = rdma_resolve(peer, &reply->get, MEMTUG_ACCESS_READ, &span);
+	if (!reply->status)
+		rdma->exposed = channel_expose(channel_to(peer), &span, 0, grant);
+	if (rdma->exposed) {
+		fifo_commit(&peer->link, RMA_RKEY, 0, sizeof(*grant));
+		rma_peer(peer)->emul->replies_sent++;
 	} else {
 		fifo_abort(&peer->link);
-		*answer = (struct answer){ .status = answer->status ?: BULK_DECLINED };
+		*reply = (struct emul_reply){ .status = reply->status ?: RDMA_DECLINED };
 	}
 	return true;
 }
 
-static void end_put(struct bulk *bulk, int status)
+static void end_put(struct rma_rdma *rdma, int status)
 {
-	*bulk->put_answer = (struct answer){ .status = status };
-	bulk->put_answer = NULL;
-	list_remove(&bulk->putting);
-	bulk->peer->relay->last_put_status = status == BULK_DECLINED ? 0 : status;
-	peer_schedule_send(bulk->peer);
+	*rdma->put_reply = (struct emul_reply){ .status = status };
+	rdma->put_reply = NULL;
+	list_remove(&rdma->putting);
+	rdma->peer->endpoint->pending--;
+	rma_peer(rdma->peer)->emul->last_put_status = status == RDMA_DECLINED ? 0 : status;
+	peer_schedule_send(rdma->peer);
 }
 
 static void put_ended(struct net_read *read)
 {
-	end_put(container_of(read, struct bulk, put), read->status ? BULK_DECLINED : 0);
+	end_put(container_of(read, struct rma_rdma, put), read->status ? RDMA_DECLINED : 0);
 }
 
-enum rx_status bulk_take_put(struct memtug_peer *peer, const struct ring_record *record)
+enum rx_status rma_rdma_handle_put(struct memtug_peer *peer, const struct ring_record *record)
 {
-	struct relay *relay = relay_of(peer);
-	struct answer answer = { 0 };
-	struct granted_put_record put;
-	struct bulk *bulk;
+	struct rma_emul *emul = rma_emul_get(peer);
+	struct emul_reply reply = { 0 };
+	struct put_rdma_record put;
+	struct rma_rdma *rdma;
 	int err;
 
-	if (!relay)
+	if (!emul)
 		return RX_RETRY;
-	bulk = &relay->bulk;
-	if (!peer->link.remote || bulk->put_answer ||
+	rdma = &emul->rdma;
+	if (!peer->link.remote || rdma->put_reply ||
 	    !read_once(&put, sizeof(put), record->data, record->length) || !put.get.length)
 		return RX_CORRUPT;
-	answer.get = put.get;
-	if (relay_owe(peer, &answer) != RX_DONE)
+	reply.get = put.get;
+	if (rma_emul_queue_reply(peer, &reply) != RX_DONE)
 		return RX_CORRUPT;
-	bulk->put_answer = &relay->answers[(relay->answers_due - 1) % ASKS_MAX];
-	bulk->put = (struct net_read){ .grant = put.grant, .end = put_ended };
-	list_append(&peer->endpoint->bulk_puts, &bulk->putting);
-	err = relay->put_status ?: resolve(peer, &put.get, MEMTUG_ACCESS_WRITE, &bulk->put.span);
-	relay->put_status = 0;
-	if (err || !link_read(&peer->link, &bulk->put))
-		end_put(bulk, err ? err : BULK_DECLINED);
+	rdma->put_reply = &emul->replies[(emul->replies_due - 1) % EMUL_DEPTH];
+	rdma->put = (struct net_read){ .grant = put.rkey, .end = put_ended };
+	list_append(&rma_endpoint(peer->endpoint)->rdma_puts, &rdma->putting);
+	/* A peer that never heard how its put ended would count it as lost, so a flush waits. */
+	peer->endpoint->pending++;
+	err = emul->put_status ?:
+				 rdma_resolve(peer, &put.get, MEMTUG_ACCESS_WRITE, &rdma->put.span);
+	emul->put_status = 0;
+	if (err || !link_read(&peer->link, &rdma->put))
+		end_put(rdma, err ? err : RDMA_DECLINED);
 	return RX_DONE;
 }
 
-static void stop_put(struct bulk *bulk, int err)
+static void stop_put(struct rma_rdma *rdma, int err)
 {
-	net_cancel_read(net_of(bulk), &bulk->put);
-	end_put(bulk, err);
+	net_cancel_read(net_of(rdma), &rdma->put);
+	end_put(rdma, err);
 }
 
-void bulk_stop_puts(struct memtug_endpoint *endpoint, const struct memtug_region *region)
+void rma_rdma_stop_puts(struct memtug_endpoint *endpoint, const struct memtug_region *region)
 {
-	list_for_each(node, &endpoint->bulk_puts) {
-		struct bulk *bulk = container_of(node, struct bulk, putting);
+	list_for_each(node, &rma_endpoint(endpoint)->rdma_puts) {
+		struct rma_rdma *rdma = container_of(node, struct rma_rdma, putting);
 
-		if (bulk->put_answer->get.ref.slot == region->key.slot)
-			stop_put(bulk, -ESTALE);
+		if (rdma->put_reply->get.ref.slot == region->key.slot)
+			stop_put(rdma, -ESTALE);
 	}
 }
 
-void bulk_cancel(struct bulk *bulk, int err)
+void rma_rdma_cancel(struct rma_rdma *rdma, int err)
 {
-	if (bulk->getting) {
-		net_cancel_read(net_of(bulk), &bulk->get);
-		end_get(bulk, err, err);
+	if (rdma->getting) {
+		net_cancel_read(net_of(rdma), &rdma->get);
+		end_get(rdma, err, err);
 	}
-	if (bulk->put_answer)
-		stop_put(bulk, err);
-	bulk_end_grant(bulk);
+	if (rdma->put_reply)
+		stop_put(rdma, err);
+	rma_rdma_unexpose(rdma);
 }

@@ -12,52 +12,51 @@
 #ifndef RMA_RMA_RDMA_H
 #define RMA_RMA_RDMA_H
 
-#include "core/protocol.h"
-#include "rma/transfer.h"
+#include "rma/wire.h"
 #include "link/remote.h"
 
-struct answer;
+struct emul_reply;
 
 /* As an answer's status: no RMA, use records. */
-#define BULK_DECLINED (-EAGAIN)
+#define RDMA_DECLINED (-EAGAIN)
 
-struct bulk {
+struct rma_rdma {
 	struct memtug_peer *peer;
 
 	/* The side that asks. */
-	struct transfer *transfer; /* whose piece is out */
+	struct rma_transfer *transfer; /* whose piece is out */
 	struct pin *source; /* of a put */
 	struct net_read get;
 	bool getting;
 
 	/* The owner. */
-	struct pin *granted;
+	struct pin *exposed;
 	struct net_read put;
-	struct answer *put_answer; /* while @put runs */
+	struct emul_reply *put_reply; /* while @put runs */
 	struct list putting; /* on the endpoint's list meanwhile */
 };
 
-/* Whether the transfer's present piece is for bulk_step(). */
-bool bulk_suits(const struct memtug_peer *peer, const struct transfer *transfer);
+/* Whether the transfer's present piece is for rma_rdma_step(). */
+bool rma_rdma_suits(const struct memtug_peer *peer, const struct rma_transfer *transfer);
 
 /* Returns whether the transfer has got any further. */
-bool bulk_step(struct memtug_peer *peer, struct transfer *transfer);
+bool rma_rdma_step(struct memtug_peer *peer, struct rma_transfer *transfer);
 
 /* The owner has answered the question of a piece with a status. */
-void bulk_answered(struct bulk *bulk, int status);
+void rma_rdma_piece_done(struct rma_rdma *rdma, int status);
 
-enum rx_status bulk_take_grant(struct memtug_peer *peer, const struct ring_record *record);
-enum rx_status bulk_take_put(struct memtug_peer *peer, const struct ring_record *record);
+enum rx_status rma_rdma_handle_rkey(struct memtug_peer *peer, const struct ring_record *record);
+enum rx_status rma_rdma_handle_put(struct memtug_peer *peer, const struct ring_record *record);
 
 /* Any further get ends the grant for the last. */
-void bulk_end_grant(struct bulk *bulk);
+void rma_rdma_unexpose(struct rma_rdma *rdma);
 
-/* Sends the grant that @answer asks for, or finds out that a status is due. False if no room. */
-bool bulk_send_grant(struct memtug_peer *peer, struct answer *answer);
+/* Sends the grant that @reply asks for, or finds out that a status is due. False if no room. */
+bool rma_rdma_send_rkey(struct memtug_peer *peer, struct emul_reply *reply);
 
 /* Stops the puts that are being read into a region. */
-void bulk_stop_puts(struct memtug_endpoint *endpoint, const struct memtug_region *region);
+void rma_rdma_stop_puts(struct memtug_endpoint *endpoint, const struct memtug_region *region);
 
-void bulk_cancel(struct bulk *bulk, int err);
+void rma_rdma_cancel(struct rma_rdma *rdma, int err);
 
 #endif

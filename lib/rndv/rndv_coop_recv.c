@@ -1,119 +1,131 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A fetch in which both sides copy, on the receiver's side. The sender's is in assist.c. */
-#include "rndv/rndv_recv.h"
+/* The receiver's part in a cooperative rendezvous: it copies chunks from the front. */
+#include "rndv/rndv_coop.h"
 
 /* Below this the receiver has finished by the time that the sender could start. */
-#define INVITE_MIN (UINT64_C(64) << 10)
+#define HELP_MIN (UINT64_C(64) << 10)
 #define HEAD_START (UINT64_C(12) << 10) /* beyond half, since the sender starts later */
 
-_Static_assert(sizeof(struct invite_record) <= FIFO_CONTROL_MAX, "an invitation fits any ring");
+_Static_assert(sizeof(struct rndv_cts_coop) <= FIFO_CONTROL_MAX, "a CTS fits any ring");
 
-static bool worth_inviting(const struct fetch *fetch)
+static bool coop_wants_help(const struct rndv_recv *recv)
 {
-	const struct memtug_peer *peer = fetch->peer;
+	const struct memtug_peer *peer = recv->peer;
 
-	return peer->endpoint->config.sender_help && fetch->length >= INVITE_MIN &&
-	       (fetch->length > CHUNK_MAX || !fetch->exchange) && !fetch->buffer->runs &&
+	return peer->endpoint->config.sender_help && recv->length >= HELP_MIN &&
+	       (recv->length > RNDV_CHUNK_MAX || !recv->two_way) && !recv->buffer->runs &&
 	       !link_is_self(&peer->link) && peer->link.peer_lane &&
-	       fetch->length / fetch->chunk < CLAIM_CHUNKS_MAX;
+	       recv->length / recv->chunk < CLAIM_CHUNKS_MAX;
 }
 
 /* Returns -EFAULT if the buffer turns out to be bad. Any other failure only loses the help. */
-static int invite(struct fetch *fetch)
+static int coop_send_cts(struct rndv_recv *recv)
 {
-	struct memtug_peer *peer = fetch->peer;
-	struct invite_record record = { fetch->id, fetch->chunk, .streaming = fetch->streaming };
-	int err = registry_add_buffer(&peer->endpoint->registry, fetch->buffer->base, fetch->length,
-				      BUFFER_WRITABLE, &fetch->region);
+	struct memtug_peer *peer = recv->peer;
+	struct rndv_recv_peer *state = rndv_recv_peer(peer);
+	struct rndv_cts_coop cts = { recv->id, recv->chunk, .streaming = recv->streaming };
+	int err = registry_add_buffer(&peer->endpoint->registry, recv->buffer->base, recv->length,
+				      BUFFER_WRITABLE, &recv->region);
 
 	if (err)
 		return err == -EFAULT ? err : 0;
 	/* Both words start out with serial 0. */
-	if (!++peer->fetches.serial)
-		peer->fetches.serial++;
-	fetch->claims = (struct claims){
+	if (!++state->serial)
+		state->serial++;
+	recv->claims = (struct claims){
 		.own = &peer->link.lane->fetching,
 		.other = &peer->link.peer_lane->helping,
-		.serial = peer->fetches.serial,
-		.total = (fetch->length - 1) / fetch->chunk + 1,
+		.serial = state->serial,
+		.total = (recv->length - 1) / recv->chunk + 1,
 	};
-	claims_publish(&fetch->claims, 0);
-	record.serial = fetch->claims.serial;
-	record.key = fetch->region->key;
-	if (!peer_send_control(peer, RECORD_INVITE, 0, &record, sizeof(record))) {
-		registry_remove(fetch->region);
-		fetch->region = NULL;
+	claims_publish(&recv->claims, 0);
+	cts.serial = recv->claims.serial;
+	cts.key = recv->region->key;
+	if (!peer_send_control(peer, RNDV_CTS_COOP, 0, &cts, sizeof(cts))) {
+		registry_remove(recv->region);
+		recv->region = NULL;
 	}
 	return 0;
 }
 
-void share_begin(struct fetch *fetch)
+void rndv_coop_recv_start(struct rndv_recv *recv)
 {
 	int err = 0;
 
-	fetch->state = FETCH_SHARED;
-	fetch->chunk = min_u64(align_up(fetch->length / 2 + HEAD_START, CACHE_LINE), CHUNK_MAX);
-	if (worth_inviting(fetch))
-		err = invite(fetch);
-	if (!fetch->region)
-		fetch->chunk = CHUNK_MAX;
+	recv->state = RNDV_COOP;
+	recv->chunk = min_u64(align_up(recv->length / 2 + HEAD_START, CACHE_LINE), RNDV_CHUNK_MAX);
+	if (coop_wants_help(recv))
+		err = coop_send_cts(recv);
+	if (!recv->region)
+		recv->chunk = RNDV_CHUNK_MAX;
 	if (err)
-		fetch_finish(fetch, err, true);
+		rndv_recv_finish(recv, err, true);
 }
 
-static enum claim next_claim(const struct fetch *fetch)
+static enum claim coop_next_claim(const struct rndv_recv *recv)
 {
-	if (fetch->region)
-		return claim_front(&fetch->claims);
-	return fetch->claims.done * fetch->chunk < fetch->length ? CLAIM_GRANTED : CLAIM_FINISHED;
+	if (recv->region)
+		return claim_front(&recv->claims);
+	return recv->claims.done * recv->chunk < recv->length ? CLAIM_GRANTED : CLAIM_FINISHED;
 }
 
-bool share_step(struct fetch *fetch, int64_t *budget)
+bool rndv_coop_recv_step(struct rndv_recv *recv, int64_t *budget)
 {
-	uint64_t offset = fetch->claims.done * fetch->chunk, length;
-	enum claim claim = next_claim(fetch);
+	uint64_t offset = recv->claims.done * recv->chunk, length;
+	enum claim claim = coop_next_claim(recv);
 	int result;
 
 	if (claim == CLAIM_WAIT)
 		return false;
 	if (claim == CLAIM_FINISHED) {
 		/* Its time says nothing about a copy by both sides, unless it was one. */
-		if (offset >= fetch->length && !fetch->exchange)
-			fetch->started = 0;
-		fetch_finish(fetch, 0, true);
+		if (offset >= recv->length && !recv->two_way)
+			recv->started = 0;
+		rndv_recv_finish(recv, 0, true);
 		return true;
 	}
-	length = min_u64(fetch->chunk, fetch->length - offset);
-	result = fetch_copy(fetch, offset, length);
+	length = min_u64(recv->chunk, recv->length - offset);
+	result = rndv_recv_copy(recv, offset, length);
 	if (result == RKEY_PENDING)
 		return false;
 	budget_spend(budget, length);
 	if (result) {
-		fetch->answer = result;
-		fetch->state = FETCH_CLOSING;
+		recv->fin_status = result;
+		recv->state = RNDV_COOP_FAILED;
 	} else {
-		fetch->claims.done++;
+		recv->claims.done++;
 	}
 	return true;
 }
 
-bool share_close(struct fetch *fetch)
+bool rndv_coop_recv_peer_may_write(struct memtug_peer *peer)
+{
+	struct list *started = &rndv_recv_peer(peer)->started;
+	const struct rndv_recv *recv;
+
+	if (list_empty(started) || peer->link.gone)
+		return false;
+	recv = rndv_recv_of(started->next);
+	return recv->region && !claims_close(&recv->claims);
+}
+
+bool rndv_coop_recv_abort(struct rndv_recv *recv)
 {
 	int err;
 
-	if (fetches_in_danger(fetch->peer))
+	if (rndv_coop_recv_peer_may_write(recv->peer))
 		return false;
-	err = fetch_blame(fetch, fetch->answer);
-	fetch->answer = 0;
+	err = rndv_recv_own_fault(recv, recv->fin_status);
+	recv->fin_status = 0;
 	if (err) {
-		fetch_finish(fetch, err, true);
+		rndv_recv_finish(recv, err, true);
 		return true;
 	}
-	registry_remove(fetch->region);
-	fetch->region = NULL;
-	fetch->keyed = false;
-	fetch->suspect = true;
-	fetch->started = 0;
-	fetch->state = FETCH_TO_PULL;
+	registry_remove(recv->region);
+	recv->region = NULL;
+	recv->has_rkey = false;
+	recv->suspect = true;
+	recv->started = 0;
+	recv->state = RNDV_PIPELINE_DUE;
 	return true;
 }

@@ -1,70 +1,69 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A fetch from another node by RMA. Any number run at once, and one that fails is pulled instead. */
+/* A rendezvous from another node, by an RDMA read. Any number run at once. One that fails is pipelined. */
 #include <stdlib.h>
 
 #include "rndv/rndv_recv.h"
-#include "link/remote.h"
 
-struct haul {
+struct rndv_rdma {
 	struct net_read read;
-	struct fetch *fetch;
+	struct rndv_recv *recv;
 };
 
-static void forget(struct fetch *fetch)
+static void rndv_rdma_free(struct rndv_recv *recv)
 {
-	free(fetch->haul);
-	fetch->haul = NULL;
+	free(recv->rdma);
+	recv->rdma = NULL;
 }
 
-static void ended(struct net_read *read)
+static void rndv_rdma_ended(struct net_read *read)
 {
-	struct fetch *fetch = container_of(read, struct haul, read)->fetch;
-	struct memtug_peer *peer = fetch->peer;
+	struct rndv_recv *recv = container_of(read, struct rndv_rdma, read)->recv;
+	struct memtug_peer *peer = recv->peer;
 	/* A sender that has given the connection up may have reused its buffer during the read. */
-	int err = read->status ? fetch_blame(fetch, -EFAULT) : link_refusal(&peer->link);
+	int err = read->status ? rndv_recv_own_fault(recv, -EFAULT) : link_refusal(&peer->link);
 	bool again = read->status && !err;
 
-	forget(fetch);
+	rndv_rdma_free(recv);
 	if (!again) {
-		fetch_finish(fetch, err, true);
+		rndv_recv_finish(recv, err, true);
 		return;
 	}
-	fetch->suspect = true;
-	fetch->state = FETCH_TO_PULL;
-	list_append(&peer->fetches.started, &fetch->node);
+	recv->suspect = true;
+	recv->state = RNDV_PIPELINE_DUE;
+	list_append(&rndv_recv_peer(peer)->started, &recv->node);
 	peer_schedule_send(peer);
 }
 
-bool haul_begin(struct fetch *fetch)
+bool rndv_rdma_start(struct rndv_recv *recv)
 {
-	struct memtug_peer *peer = fetch->peer;
+	struct memtug_peer *peer = recv->peer;
 
-	fetch->haul = fetch->buffer->runs ? NULL : malloc(sizeof(*fetch->haul));
-	if (!fetch->haul)
+	recv->rdma = recv->buffer->runs ? NULL : malloc(sizeof(*recv->rdma));
+	if (!recv->rdma)
 		return false;
-	*fetch->haul = (struct haul){
-		.read.grant = fetch->grant,
-		.read.span = registry_span(&peer->endpoint->registry, fetch->buffer->base,
-					   fetch->length),
-		.read.end = ended,
-		.fetch = fetch,
+	*recv->rdma = (struct rndv_rdma){
+		.read.grant = recv->net_key,
+		.read.span = registry_span(&peer->endpoint->registry, recv->buffer->base,
+					   recv->length),
+		.read.end = rndv_rdma_ended,
+		.recv = recv,
 	};
-	if (!link_read(&peer->link, &fetch->haul->read)) {
-		forget(fetch);
+	if (!link_read(&peer->link, &recv->rdma->read)) {
+		rndv_rdma_free(recv);
 		return false;
 	}
-	fetch->state = FETCH_HAULED;
-	list_append(&peer->fetches.hauls, &fetch->node);
+	recv->state = RNDV_RDMA;
+	list_append(&rndv_recv_peer(peer)->reads, &recv->node);
 	return true;
 }
 
-void hauls_cancel(struct memtug_peer *peer)
+void rndv_rdma_peer_failed(struct memtug_peer *peer)
 {
-	list_for_each(node, &peer->fetches.hauls) {
-		struct fetch *fetch = fetch_of(node);
+	list_for_each(node, &rndv_recv_peer(peer)->reads) {
+		struct rndv_recv *recv = rndv_recv_of(node);
 
-		net_cancel_read(peer->link.host->net, &fetch->haul->read);
-		forget(fetch);
-		fetch_finish(fetch, peer->link.error, false);
+		net_cancel_read(peer->link.host->net, &recv->rdma->read);
+		rndv_rdma_free(recv);
+		rndv_recv_finish(recv, peer->link.error, false);
 	}
 }

@@ -1,98 +1,88 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The life of a fetch, and the choice of a way for it. */
+/* The life of a rendezvous on the receiver's side, whichever way its data moves: from RTS to FIN. */
 #include <search.h>
 #include <stdlib.h>
 
 #include "rndv/rndv_recv.h"
 
-enum rx_status fetch_create(struct memtug_peer *peer, const void *data, uint64_t length,
-			  struct fetch **result)
+enum rx_status rndv_recv_create(struct memtug_peer *peer, const void *data, uint64_t length,
+				struct rndv_recv **result)
 {
-	bool keyed = length >= sizeof(struct offer_record) && !peer->link.remote;
-	struct offer_record offer;
-	struct fetch *fetch;
+	bool has_rkey = length >= sizeof(struct rndv_rts) && !peer->link.remote;
+	size_t head = offsetof(struct rndv_rts, key);
+	struct rndv_recv *recv;
+	struct rndv_rts rts;
 
-	if (!read_once(&offer, keyed ? sizeof(offer) : offsetof(struct offer_record, key), data,
-		       length) ||
-	    (keyed &&
-	     (offer.key.length != offer.length || !(offer.key.access & MEMTUG_ACCESS_READ))))
+	if (!read_once(&rts, has_rkey ? sizeof(rts) : head, data, length) ||
+	    (has_rkey && (rts.key.length != rts.length || !(rts.key.access & MEMTUG_ACCESS_READ))))
 		return RX_CORRUPT;
-	fetch = malloc(sizeof(*fetch) + (keyed ? sizeof(struct rkey) : 0));
-	if (!fetch)
+	recv = malloc(sizeof(*recv) + (has_rkey ? sizeof(struct rkey) : 0));
+	if (!recv)
 		return RX_RETRY;
-	*fetch = (struct fetch){
+	*recv = (struct rndv_recv){
 		.peer = peer,
-		.id = offer.id,
-		.offered = offer.length,
+		.id = rts.id,
+		.message_length = rts.length,
 		.path = MEMTUG_PATH_COPY,
-		.keyed = keyed,
+		.has_rkey = has_rkey,
 	};
-	if (keyed)
-		fetch->source->key = offer.key;
+	if (has_rkey)
+		recv->source->key = rts.key;
 	if (peer->link.remote)
-		read_once(&fetch->grant, sizeof(fetch->grant),
-			  (const char *)data + offsetof(struct offer_record, grant),
-			  length - offsetof(struct offer_record, grant));
-	list_init(&fetch->node);
-	list_init(&fetch->pull);
-	list_append(&peer->fetches.offered, &fetch->node);
-	*result = fetch;
+		read_once(&recv->net_key, sizeof(recv->net_key), (const char *)data + head,
+			  length - head);
+	list_init(&recv->pipeline);
+	list_insert(&rndv_recv_peer(peer)->unmatched, &recv->node);
+	*result = recv;
 	return RX_DONE;
 }
 
 static int compare_ids(const void *a, const void *b)
 {
-	uint64_t x = ((const struct fetch *)a)->id, y = ((const struct fetch *)b)->id;
+	uint64_t x = ((const struct rndv_recv *)a)->id, y = ((const struct rndv_recv *)b)->id;
 
 	return (x > y) - (x < y);
 }
 
-/* Takes it off its list for the state. */
-static void unlist(struct fetch *fetch)
+void rndv_recv_unlist(struct rndv_recv *recv)
 {
-	if (fetch->indexed)
-		tdelete(fetch, &fetch->peer->fetches.by_id, compare_ids);
-	fetch->indexed = false;
-	list_remove(&fetch->node);
+	if (recv->indexed)
+		tdelete(recv, &rndv_recv_peer(recv->peer)->by_id, compare_ids);
+	recv->indexed = false;
+	list_remove(&recv->node);
 }
 
-void fetch_forget(struct fetch *fetch)
+void rndv_recv_discard(struct rndv_recv *recv)
 {
-	list_remove(&fetch->node);
-	free(fetch);
+	list_remove(&recv->node);
+	free(recv);
 }
 
-void fetch_keep(struct fetch *fetch)
-{
-	fetch->state = FETCH_KEPT;
-}
-
-bool fetch_reach(struct fetch *fetch)
+bool rndv_recv_open_rkey(struct rndv_recv *recv)
 {
 	struct rkey_wire key;
 
-	if (fetch->reached || !fetch->keyed)
-		return fetch->reached;
-	key = fetch->source->key;
-	fetch->reached = !peer_open_rkey(fetch->peer, fetch->source, &key, true);
-	fetch->keyed = fetch->reached;
-	return fetch->reached;
+	if (recv->rkey_open || !recv->has_rkey)
+		return recv->rkey_open;
+	key = recv->source->key;
+	recv->rkey_open = !peer_open_rkey(recv->peer, recv->source, &key, true);
+	recv->has_rkey = recv->rkey_open;
+	return recv->rkey_open;
 }
 
 /* With no token to read, only the socket shows that the sender has taken its buffer back. */
-static int check_untokened(struct fetch *fetch, int path)
+static int check_sender(struct rndv_recv *recv, int path)
 {
-	return fetch->source->token || path == MEMTUG_PATH_CMA ? 0 : link_probe(&fetch->peer->link);
+	return recv->source->token || path == MEMTUG_PATH_CMA ? 0 : link_probe(&recv->peer->link);
 }
 
-/* Returns what rkey_move() does. */
-int fetch_copy(struct fetch *fetch, uint64_t offset, uint64_t length)
+int rndv_recv_copy(struct rndv_recv *recv, uint64_t offset, uint64_t length)
 {
 	struct memtug_piece pieces[PIECES_MAX];
 	uint64_t end = offset + length;
 	int result = 0;
 
-	fetch->source->streaming = fetch->streaming;
+	recv->source->streaming = recv->streaming;
 	while (offset < end && !result) {
 		unsigned int count = 0;
 
@@ -100,254 +90,127 @@ int fetch_copy(struct fetch *fetch, uint64_t offset, uint64_t length)
 			struct memtug_piece *piece = &pieces[count];
 
 			*piece = (struct memtug_piece){ .offset = offset, .length = end - offset };
-			piece->buffer = buffer_seek(fetch->buffer, offset, &piece->length);
+			piece->buffer = buffer_seek(recv->buffer, offset, &piece->length);
 		}
-		result = rkey_move(fetch->source, false, pieces, count);
+		result = rkey_move(recv->source, false, pieces, count);
 	}
 	if (result)
 		return result;
-	fetch->path = fetch->source->used;
-	rkey_count(fetch->source, false, length);
-	return check_untokened(fetch, fetch->path);
+	recv->path = recv->source->used;
+	rkey_count(recv->source, false, length);
+	return check_sender(recv, recv->path);
 }
 
-/* The kernel does not say which side had the bad address. Returns -EFAULT if it was this one. */
-int fetch_blame(const struct fetch *fetch, int err)
+int rndv_recv_own_fault(const struct rndv_recv *recv, int err)
 {
-	return err == -EFAULT && buffer_is_bad(fetch->buffer, fetch->length, true) ? err : 0;
+	return err == -EFAULT && buffer_is_bad(recv->buffer, recv->length, true) ? err : 0;
 }
 
-const void *fetch_in_place(struct fetch *fetch)
+const void *rndv_recv_map(struct rndv_recv *recv)
 {
-	if (!fetch_reach(fetch) || rkey_path(fetch->source, false) != MEMTUG_PATH_MAPPED ||
-	    fetch->source->mapped)
+	if (!rndv_recv_open_rkey(recv) || rkey_path(recv->source, false) != MEMTUG_PATH_MAPPED ||
+	    recv->source->mapped)
 		return NULL;
-	return fetch->source->address;
+	return recv->source->address;
 }
 
-int fetch_check(struct fetch *fetch)
+int rndv_recv_check_mapped(struct rndv_recv *recv)
 {
-	int err = rkey_check(fetch->source);
+	int err = rkey_check(recv->source);
 
-	if (!err && check_untokened(fetch, MEMTUG_PATH_MAPPED))
+	if (!err && check_sender(recv, MEMTUG_PATH_MAPPED))
 		return fail(-ESTALE, "the sender has gone");
 	return err;
 }
 
-/* Frees an ended fetch that is on no list. */
-void fetch_put(struct fetch *fetch)
+void rndv_recv_put(struct rndv_recv *recv)
 {
-	if (!list_linked(&fetch->node) && !list_linked(&fetch->pull))
-		free(fetch);
+	if (!list_linked(&recv->node) && !list_linked(&recv->pipeline))
+		free(recv);
 }
 
-static bool send_answer(const struct fetch *fetch)
+static bool rndv_send_fin(const struct rndv_recv *recv)
 {
-	struct taken_record taken = { fetch->id, fetch->answer };
+	struct rndv_fin fin = { recv->id, recv->fin_status };
 
-	return !fetch->peer->link.reserved &&
-	       peer_send_control(fetch->peer, RECORD_TAKEN, 0, &taken, sizeof(taken));
+	return !recv->peer->link.reserved &&
+	       peer_send_control(recv->peer, RNDV_FIN, 0, &fin, sizeof(fin));
 }
 
-/* The sender is told first, since it need not wait for the rest. */
-static void retire(struct fetch *fetch, bool tell)
+void rndv_recv_send_fins(struct rndv_recv_peer *state, int64_t *budget)
 {
-	struct memtug_peer *peer = fetch->peer;
+	while (*budget > 0 && !list_empty(&state->fins) &&
+	       rndv_send_fin(rndv_recv_of(state->fins.next))) {
+		rndv_recv_put(rndv_recv_of(list_pop(&state->fins)));
+		budget_spend(budget, 0);
+	}
+}
 
-	unlist(fetch);
-	fetch->state = FETCH_ENDED;
-	if (tell && !peer->link.error && !send_answer(fetch)) {
-		list_append(&peer->fetches.answers, &fetch->node);
+/* The FIN goes first, since the sender need not wait for the rest. */
+static void rndv_recv_retire(struct rndv_recv *recv, bool send_fin)
+{
+	struct memtug_peer *peer = recv->peer;
+
+	rndv_recv_unlist(recv);
+	recv->state = RNDV_ENDED;
+	if (send_fin && !peer->link.error && !rndv_send_fin(recv)) {
+		list_append(&rndv_recv_peer(peer)->fins, &recv->node);
 		peer_schedule_send(peer);
 	}
-	if (fetch->reached)
-		rkey_close(fetch->source);
-	fetch->reached = false;
-	registry_remove(fetch->region);
-	fetch->region = NULL;
+	if (recv->rkey_open)
+		rkey_close(recv->source);
+	recv->rkey_open = false;
+	registry_remove(recv->region);
+	recv->region = NULL;
 }
 
-void fetch_answer(struct fetch *fetch, int answer)
+void rndv_recv_release(struct rndv_recv *recv, int status)
 {
-	fetch->answer = answer;
-	retire(fetch, true);
-	fetch_put(fetch);
+	recv->fin_status = status;
+	rndv_recv_retire(recv, true);
+	rndv_recv_put(recv);
 }
 
-void fetch_finish(struct fetch *fetch, int status, bool tell)
+void rndv_recv_finish(struct rndv_recv *recv, int status, bool send_fin)
 {
-	retire(fetch, tell);
-	if (fetch->started && !status)
-		autotune_record(autotune_for_size(&fetch->peer->endpoint->gauges[fetch->exchange], fetch->length),
-			     fetch->path != MEMTUG_PATH_COPY, fetch->length, clock_now() - fetch->started);
-	fetch->end(fetch->owner, fetch, status);
-	fetch_put(fetch);
+	rndv_recv_retire(recv, send_fin);
+	if (recv->started && !status)
+		autotune_record(rndv_recv_tuner(recv), recv->path != MEMTUG_PATH_COPY, recv->length,
+				clock_now() - recv->started);
+	recv->end(recv->owner, status, recv->path);
+	rndv_recv_put(recv);
 }
 
-/* Only a message that keeps both sides busy either way is worth a comparison. */
-static bool prefers_pipeline(struct fetch *fetch)
+/* Few programs cancel a send, so the index is built only then. The newest are the last to be in it. */
+static enum rx_status index_unmatched(struct rndv_recv_peer *state)
 {
-	struct memtug_endpoint *endpoint = fetch->peer->endpoint;
+	struct list *node = state->unmatched.prev;
 
-	/*
-	 * A sender that has pushed everything takes its buffer back unasked. If the module still had
-	 * the buffer, only the token could tell a copy of our own that it came too late.
-	 */
-	if (!endpoint->config.paths.automatic ||
-	    (!fetch->source->token && fetch->source->key.cookie))
-		return false;
-	if (fetch->buffer->runs || (!endpoint->config.sender_help && !fetch->exchange))
-		return true;
-	if (list_empty(&fetch->peer->fetches.pulls))
-		fetch->started = clock_now();
-	return !autotune_choose(autotune_for_size(&endpoint->gauges[fetch->exchange], fetch->length), 32);
-}
-
-static void choose(struct fetch *fetch)
-{
-	int path = fetch_reach(fetch) ? rkey_path(fetch->source, false) : MEMTUG_PATH_COPY;
-
-	/* In an exchange the sender has a message of ours to copy, and no time to help. */
-	fetch->exchange = !list_empty(&fetch->peer->offers);
-	if (fetch->grant.conduit && haul_begin(fetch))
-		return;
-	if (path < 0 || path == MEMTUG_PATH_COPY) {
-		fetch->keyed = false;
-		fetch->state = FETCH_TO_PULL;
-		return;
-	}
-	/* A ring that has no room for the pull suggests a sender that is not listening. */
-	if (path != MEMTUG_PATH_MAPPED && prefers_pipeline(fetch) && pull_begin(fetch))
-		return;
-	fetch->path = path;
-	share_begin(fetch);
-}
-
-/* Returns whether the fetch has got any further. It may have been freed if so. */
-static bool step(struct fetch *fetch, int64_t *budget)
-{
-	switch (fetch->state) {
-	case FETCH_STARTED:
-		choose(fetch);
-		return true;
-	case FETCH_SHARED:
-		return share_step(fetch, budget);
-	case FETCH_CLOSING:
-		return share_close(fetch);
-	default:
-		return pull_begin(fetch);
-	}
-}
-
-void fetch_start(struct fetch *fetch, const struct buffer *buffer)
-{
-	struct memtug_peer *peer = fetch->peer;
-	struct list *started = &peer->fetches.started;
-	bool first = list_empty(started);
-
-	fetch->buffer = buffer;
-	fetch->length = min_u64(buffer->length, fetch->offered);
-	fetch->streaming = fetch->length >= peer->endpoint->config.streaming_threshold;
-	if (!fetch->length) {
-		fetch_finish(fetch, 0, true);
-		return;
-	}
-	fetch->state = FETCH_STARTED;
-	unlist(fetch);
-	list_insert(started, &fetch->node);
-	peer_schedule_send(peer);
-	if (!first || peer->link.reserved || peer->link.error)
-		return;
-	/* The sender can be at work while the caller does something else. */
-	choose(fetch);
-	if (!list_empty(started) && fetch_of(started->next)->state == FETCH_TO_PULL)
-		pull_begin(fetch_of(started->next));
-}
-
-bool fetches_work(struct memtug_peer *peer, int64_t *budget)
-{
-	struct fetches *fetches = &peer->fetches;
-
-	while (*budget > 0 && !list_empty(&fetches->answers) &&
-	       send_answer(fetch_of(fetches->answers.next))) {
-		fetch_put(fetch_of(list_pop(&fetches->answers)));
-		budget_spend(budget, 0);
-	}
-	while (*budget > 0 && !list_empty(&fetches->started) && !peer->link.error &&
-	       step(fetch_of(fetches->started.next), budget))
-		budget_spend(budget, 0);
-	if (*budget > 0 && !list_empty(&fetches->reachable))
-		pull_unaided(peer, budget);
-	return list_empty(&fetches->answers) && list_empty(&fetches->started) &&
-	       list_empty(&fetches->reachable);
-}
-
-/* Few programs withdraw anything, so offers are indexed only then. The newest are the last to be. */
-static enum rx_status index_offered(struct fetches *fetches)
-{
-	struct list *node = fetches->offered.prev;
-
-	while (node != &fetches->offered && !fetch_of(node)->indexed)
+	while (node != &state->unmatched && !rndv_recv_of(node)->indexed)
 		node = node->prev;
-	for (node = node->next; node != &fetches->offered; node = node->next) {
-		struct fetch **found = tsearch(fetch_of(node), &fetches->by_id, compare_ids);
+	for (node = node->next; node != &state->unmatched; node = node->next) {
+		struct rndv_recv **found = tsearch(rndv_recv_of(node), &state->by_id, compare_ids);
 
-		if (!found || *found != fetch_of(node))
+		if (!found || *found != rndv_recv_of(node))
 			return found ? RX_CORRUPT : RX_RETRY;
 		(*found)->indexed = true;
 	}
 	return RX_DONE;
 }
 
-enum rx_status fetch_take_withdraw(struct memtug_peer *peer, const struct ring_record *record)
+enum rx_status rndv_handle_cancel(struct memtug_peer *peer, const struct ring_record *record)
 {
-	struct fetch wanted, **found;
+	struct rndv_recv_peer *state = rndv_recv_peer(peer);
+	struct rndv_recv wanted, **found;
 	enum rx_status rx;
 
 	if (!read_once(&wanted.id, sizeof(wanted.id), record->data, record->length))
 		return RX_CORRUPT;
-	rx = index_offered(&peer->fetches);
-	found = tfind(&wanted, &peer->fetches.by_id, compare_ids);
-	if (rx == RX_DONE && found && (*found)->state == FETCH_OFFERED) {
-		(*found)->answer = -ECANCELED;
-		fetch_finish(*found, -ECANCELED, true);
+	rx = index_unmatched(state);
+	found = tfind(&wanted, &state->by_id, compare_ids);
+	if (rx == RX_DONE && found && (*found)->state == RNDV_UNMATCHED) {
+		(*found)->fin_status = -ECANCELED;
+		rndv_recv_finish(*found, -ECANCELED, true);
 	}
 	return rx;
-}
-
-bool fetches_in_danger(struct memtug_peer *peer)
-{
-	const struct fetch *fetch;
-
-	if (list_empty(&peer->fetches.started) || peer->link.gone)
-		return false;
-	fetch = fetch_of(peer->fetches.started.next);
-	return fetch->region && !claims_close(&fetch->claims);
-}
-
-static void cancel_all(struct list *list, const struct list *keep, int err)
-{
-	list_for_each(node, list)
-		if (node != keep)
-			fetch_finish(fetch_of(node), err, false);
-}
-
-void fetches_cancel(struct memtug_peer *peer)
-{
-	struct fetches *fetches = &peer->fetches;
-	int err = peer->link.error;
-
-	cancel_all(&fetches->started, fetches_in_danger(peer) ? fetches->started.next : NULL, err);
-	cancel_all(&fetches->offered, NULL, err);
-	hauls_cancel(peer);
-	while (!list_empty(&fetches->answers))
-		fetch_put(fetch_of(list_pop(&fetches->answers)));
-	while (!list_empty(&fetches->pulls)) {
-		struct fetch *fetch = container_of(list_pop(&fetches->pulls), struct fetch, pull);
-
-		if (fetch->state == FETCH_ENDED)
-			fetch_put(fetch);
-		else
-			fetch_finish(fetch, err, false);
-	}
 }

@@ -1,137 +1,136 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The receiver's side of an offered message, active or tagged. The data moves in one of two ways.
+ * The receiver's side of a rendezvous, which rndv/rndv.h describes.
  *
- * Shared: the receiver copies chunks from the front of the sender's buffer, and invites the sender
- * to copy chunks from the back. A sender that is busy elsewhere simply takes none. A peer's fetches
- * do this one at a time, since a lane has one pair of words for claims.
- *
- * Pulled: the sender pushes it through the ring from the front. If it has a key and the sender is
- * silent, the receiver copies from the back meanwhile. Only the receiver writes, so nothing is
- * claimed. A shared copy that fails starts again in this way.
- *
- * From another node it is hauled, by RMA, if the offer has a grant, and otherwise pulled.
- *
- * Invariant: @end is called exactly once, and only when the sender cannot write to the buffer.
+ * Invariant: the owner's @end is called at most once, and only when the sender cannot write to the
+ * buffer any more.
  */
 #ifndef RNDV_RNDV_RECV_H
 #define RNDV_RNDV_RECV_H
 
-#include "mem/buffer.h"
-#include "core/endpoint.h"
-#include "core/protocol.h"
-#include "shm/claim.h"
+#include "rndv/rndv.h"
 
-enum fetch_state {
-	FETCH_OFFERED, /* the sender may still withdraw it */
-	FETCH_KEPT,
-	FETCH_STARTED,
-	FETCH_SHARED,
-	FETCH_CLOSING, /* the shared copy has failed, and waits for the sender's last chunk */
-	FETCH_HAULED,
-	FETCH_TO_PULL,
-	FETCH_PULLED,
-	FETCH_ENDED,
+enum rndv_state {
+	RNDV_UNMATCHED, /* the sender may still cancel it */
+	RNDV_MATCHED, /* it may not, but there is no buffer yet */
+	RNDV_STARTED,
+	RNDV_COOP,
+	RNDV_COOP_FAILED, /* it waits for the sender's last chunk */
+	RNDV_RDMA,
+	RNDV_PIPELINE_DUE, /* its CTS has yet to go */
+	RNDV_PIPELINE,
+	RNDV_ENDED,
 };
 
-struct fetch;
+/* The receive is no longer the owner's. -ECANCELED before its start means that the sender cancelled. */
+typedef void (*recv_end_fn)(void *owner, int status, enum memtug_path path);
 
-/* The fetch is no longer the owner's. -ECANCELED before its start means that it was withdrawn. */
-typedef void (*fetch_end_fn)(void *owner, const struct fetch *fetch, int status);
-
-struct fetch {
+struct rndv_recv {
 	struct list node; /* on the peer's list for its state */
-	struct list pull; /* on the peer's pulls while pushes may come */
+	struct list pipeline; /* on the peer's pipelines, while DATA may come */
 	struct memtug_peer *peer;
 	uint64_t id;
-	uint64_t offered;
-	fetch_end_fn end;
+	uint64_t message_length;
+	recv_end_fn end;
 	void *owner;
-	enum fetch_state state;
-	int answer; /* for the sender */
+	enum rndv_state state;
+	int fin_status;
 	enum memtug_path path;
-	bool indexed; /* by its id, while it is on the offered list */
-	bool keyed;
-	bool reached; /* @source is open */
-	bool suspect;
+	bool indexed; /* by its id, while it is on the unmatched list */
+	bool has_rkey;
+	bool rkey_open;
+	bool suspect; /* a copy has failed, perhaps on a bad address of the sender's */
 	bool streaming;
-	bool exchange; /* an offer of ours was out to the sender when the way was chosen */
+	bool two_way; /* an RTS of ours was out to the sender when the way was chosen */
 
 	const struct buffer *buffer;
 	uint64_t length; /* how much is wanted */
-	uint64_t front; /* pushed so far */
-	uint64_t back; /* the receiver has copied what lies after this */
+	uint64_t front; /* how much a pipeline has brought */
+	uint64_t back; /* and from where on the receiver has copied for itself */
 	uint64_t chunk;
 	struct claims claims;
-	struct memtug_region *region; /* of the buffer, if the sender has been invited */
+	struct memtug_region *region; /* of the buffer, if the sender may write to it */
 	uint64_t started; /* the time, if it is to be measured */
-	struct net_rkey grant; /* its conduit is 0 if there is none */
-	struct haul *haul;
-	struct rkey source[]; /* one, if it is keyed */
+	struct net_rkey net_key; /* its conduit is 0 if there is none */
+	struct rndv_rdma *rdma;
+	struct rkey source[]; /* one, if the RTS had an rkey */
 };
 
-/* Reads a struct offer_record. */
-enum rx_status fetch_create(struct memtug_peer *peer, const void *data, uint64_t length,
-			  struct fetch **result);
+extern const struct protocol rndv_recv_protocol;
 
-static inline void fetch_own(struct fetch *fetch, fetch_end_fn end, void *owner)
+/* Reads a struct rndv_rts. Undo with rndv_recv_discard(), or else give the result an owner. */
+enum rx_status rndv_recv_create(struct memtug_peer *peer, const void *data, uint64_t length,
+				struct rndv_recv **result);
+void rndv_recv_discard(struct rndv_recv *recv);
+
+static inline void rndv_recv_set_owner(struct rndv_recv *recv, recv_end_fn end, void *owner)
 {
-	fetch->end = end;
-	fetch->owner = owner;
+	recv->end = end;
+	recv->owner = owner;
 }
 
-/* From now on the sender cannot withdraw it. */
-void fetch_keep(struct fetch *fetch);
+/* From now on the sender cannot cancel it. */
+static inline void rndv_recv_match(struct rndv_recv *recv)
+{
+	recv->state = RNDV_MATCHED;
+}
 
-/* Fills as much of @buffer as was offered. It may end within this call. */
-void fetch_start(struct fetch *fetch, const struct buffer *buffer);
+/* Fills as much of @buffer as the message has. It may end within this call. */
+void rndv_recv_start(struct rndv_recv *recv, const struct buffer *buffer);
 
 /* In place of a start: the data's address if it is mapped, and whether it has stayed there. */
-const void *fetch_in_place(struct fetch *fetch);
-int fetch_check(struct fetch *fetch);
+const void *rndv_recv_map(struct rndv_recv *recv);
+int rndv_recv_check_mapped(struct rndv_recv *recv);
 
-/* Ends a fetch that was never started. The sender is told @answer, and @end is not called. */
-void fetch_answer(struct fetch *fetch, int answer);
+/* Ends one that was never started. The FIN carries @status, and @end is not called. */
+void rndv_recv_release(struct rndv_recv *recv, int status);
 
-/* Undoes fetch_create(). */
-void fetch_forget(struct fetch *fetch);
+/* The rest is for this layer. */
 
-/* Moves the peer's fetches on, and returns whether nothing more is to be done for now. */
-bool fetches_work(struct memtug_peer *peer, int64_t *budget);
+/* Copies part of the message through the sender's rkey. Returns what rkey_move() does. */
+int rndv_recv_copy(struct rndv_recv *recv, uint64_t offset, uint64_t length);
 
-/* Whether the peer, which is given no more chunks, may be writing one. */
-bool fetches_in_danger(struct memtug_peer *peer);
+/* The kernel does not say which side had the bad address. Returns -EFAULT if it was this one. */
+int rndv_recv_own_fault(const struct rndv_recv *recv, int err);
+void rndv_recv_finish(struct rndv_recv *recv, int status, bool send_fin);
 
-/* Ends the fetches of a peer that has failed, except one that is in danger. */
-void fetches_cancel(struct memtug_peer *peer);
+/* Frees one that has ended, once it is on no list. */
+void rndv_recv_put(struct rndv_recv *recv);
 
-enum rx_status fetch_take_withdraw(struct memtug_peer *peer, const struct ring_record *record);
-
-/* For the two ways. */
-bool fetch_reach(struct fetch *fetch);
-int fetch_copy(struct fetch *fetch, uint64_t offset, uint64_t length);
-int fetch_blame(const struct fetch *fetch, int err);
-void fetch_finish(struct fetch *fetch, int status, bool tell);
-void fetch_put(struct fetch *fetch);
-
-/* share.c: the last two return whether the fetch has got any further. */
-void share_begin(struct fetch *fetch);
-bool share_step(struct fetch *fetch, int64_t *budget);
-bool share_close(struct fetch *fetch);
-
-/* pull.c */
-bool pull_begin(struct fetch *fetch);
-void pull_unaided(struct memtug_peer *peer, int64_t *budget);
-enum rx_status pull_take_push(struct memtug_peer *peer, const struct ring_record *record);
-enum rx_status pull_take_end(struct memtug_peer *peer, const struct ring_record *record);
-
-/* haul.c: the first returns false if RMA cannot be used. */
-bool haul_begin(struct fetch *fetch);
-void hauls_cancel(struct memtug_peer *peer);
-
-static inline struct fetch *fetch_of(struct list *node)
+static inline struct rndv_recv *rndv_recv_of(struct list *node)
 {
-	return container_of(node, struct fetch, node);
+	return container_of(node, struct rndv_recv, node);
 }
+
+/* rndv_recv.c: sends the FINs that had no room. */
+void rndv_recv_send_fins(struct rndv_recv_peer *state, int64_t *budget);
+bool rndv_recv_open_rkey(struct rndv_recv *recv);
+enum rx_status rndv_handle_cancel(struct memtug_peer *peer, const struct ring_record *record);
+
+/* Takes it off the list for its state. */
+void rndv_recv_unlist(struct rndv_recv *recv);
+
+/* Whether a kernel path or the pipeline is the faster way between two private buffers. */
+struct rndv_tuners {
+	struct autotune_by_size by_size[2]; /* by "two_way"; the alternative is the kernel path */
+};
+
+static inline struct autotune *rndv_recv_tuner(const struct rndv_recv *recv)
+{
+	struct rndv_tuners *tuners = recv->peer->endpoint->state[RNDV_RECV_PROTOCOL];
+
+	return autotune_for_size(&tuners->by_size[recv->two_way], recv->length);
+}
+
+/* rndv_pipeline.c: the first sends the CTS, and returns false if there is no room. */
+bool rndv_pipeline_start(struct rndv_recv *recv);
+void rndv_pipeline_copy_back(struct memtug_peer *peer, int64_t *budget);
+void rndv_pipeline_peer_failed(struct memtug_peer *peer);
+enum rx_status rndv_handle_data(struct memtug_peer *peer, const struct ring_record *record);
+enum rx_status rndv_handle_data_end(struct memtug_peer *peer, const struct ring_record *record);
+
+/* rndv_rdma.c: the first returns false if RDMA cannot be used. */
+bool rndv_rdma_start(struct rndv_recv *recv);
+void rndv_rdma_peer_failed(struct memtug_peer *peer);
 
 #endif

@@ -1,251 +1,266 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Making offers, and pushing what the receiver pulls. */
-#include "rndv/rndv_send.h"
-#include "msg/am_send.h"
-#include "link/remote.h"
+/* The sender's side of a rendezvous: the RTS, the answers to it, and the pipeline's DATA. */
+#include "rndv/rndv_coop.h"
 
-_Static_assert(sizeof(struct tagged_offer_record) <= FIFO_CONTROL_MAX, "an offer fits any ring");
-
-static struct net_span span_of(const struct memtug_request *request)
+static struct rndv_send *rndv_send_find(const struct memtug_peer *peer, uint64_t id)
 {
-	const struct buffer *buffer = &request->message.buffer;
+	struct memtug_request *request = request_find(peer, id);
 
-	return registry_span(&request->endpoint->registry, buffer->base, buffer->length);
+	return request ? container_of(request, struct rndv_send, request) : NULL;
 }
 
-static void grant(struct memtug_request *request)
+static struct net_span rndv_send_span(const struct rndv_send *send)
 {
-	struct channel *channel = request->peer->link.remote->channel;
-	struct outgoing *message = &request->message;
-	struct net_span span = span_of(request);
-
-	if (!message->pin && channel)
-		message->pin = channel_expose(channel, &span, message->via, &message->grant);
+	return registry_span(&send->request.endpoint->registry, send->buffer->base,
+			     send->buffer->length);
 }
 
-static void end_grant(struct memtug_request *request)
+static void rndv_send_expose(struct rndv_send *send)
 {
-	if (request->message.pin)
-		net_unpin(request->endpoint->host.net, request->message.pin);
-	request->message.pin = NULL;
+	struct channel *channel = send->request.peer->link.remote->channel;
+	struct net_span span = rndv_send_span(send);
+
+	if (!send->pin && channel)
+		send->pin = channel_expose(channel, &span, send->via, &send->net_key);
 }
 
-/*
- * A provider that met a bad address half-way would lose its place in the connection. So look, while
- * the offer is on its way. Without its grant the read fails, and the pull that follows says why.
- */
-static void check_grant(struct memtug_request *request)
+static void rndv_send_unexpose(struct rndv_send *send)
 {
-	const struct buffer *buffer = &request->message.buffer;
-
-	if (!span_of(request).hull && buffer_is_bad(buffer, buffer->length, false))
-		end_grant(request);
+	if (send->pin)
+		net_unpin(send->request.endpoint->host.net, send->pin);
+	send->pin = NULL;
 }
 
-int offer_register(struct memtug_request *request, unsigned int flags)
+int rndv_send_register(struct rndv_send *send, unsigned int flags)
 {
-	struct outgoing *message = &request->message;
 	int err;
 
-	if (message->region || message->buffer.runs)
+	if (send->region || send->buffer->runs)
 		return 0;
-	if (request->peer->link.remote) {
-		grant(request);
+	if (send->request.peer->link.remote) {
+		rndv_send_expose(send);
 		return 0;
 	}
-	err = registry_add_buffer(&request->endpoint->registry, message->buffer.base,
-				  message->buffer.length, flags, &message->region);
+	err = registry_add_buffer(&send->request.endpoint->registry, send->buffer->base,
+				  send->buffer->length, flags, &send->region);
 	return err == -EFAULT ? err : 0;
 }
 
-/* The serial keeps a late answer from finding the request's next use. */
-static uint64_t next_id(const struct memtug_request *request)
+uint32_t rndv_send_pack_rts(const struct rndv_send *send, struct rndv_rts *rts)
 {
-	return (request->endpoint->offers_made << 1 | 1) << 32 | request->index;
-}
-
-uint32_t offer_describe(struct memtug_request *request, struct offer_record *record)
-{
-	const struct outgoing *message = &request->message;
-
-	record->id = next_id(request);
-	record->length = message->buffer.length;
-	if (message->pin) {
-		record->grant = message->grant;
-		return offsetof(struct offer_record, grant) + sizeof(record->grant);
+	rts->id = request_next_id(&send->request);
+	rts->length = send->buffer->length;
+	if (send->pin) {
+		rts->net_key = send->net_key;
+		return offsetof(struct rndv_rts, net_key) + sizeof(rts->net_key);
 	}
-	if (!message->region)
-		return offsetof(struct offer_record, key);
-	record->key = message->region->key;
-	return sizeof(*record);
+	if (!send->region)
+		return offsetof(struct rndv_rts, key);
+	rts->key = send->region->key;
+	return sizeof(*rts);
 }
 
-void offer_made(struct memtug_request *request)
+void rndv_send_rts_sent(struct rndv_send *send)
 {
-	request->offer = next_id(request);
-	request->endpoint->offers_made++;
-	list_init(&request->message.duty);
-	if (request->message.pin)
-		check_grant(request);
+	request_take_id(&send->request);
+	send->matched = send->cancelling = send->stopped = false;
+	send->wanted = send->sent = 0;
+	list_init(&send->due);
+
+	/*
+	 * A provider that met a bad address half-way would lose its place in the connection. So look,
+	 * while the RTS is on its way. The read then fails, and the pipeline that follows says why.
+	 */
+	if (send->pin && !rndv_send_span(send).hull &&
+	    buffer_is_bad(send->buffer, send->buffer->length, false))
+		rndv_send_unexpose(send);
 }
 
-struct memtug_request *offer_find(const struct memtug_peer *peer, uint64_t id)
+static void rndv_send_schedule(struct rndv_send *send)
 {
-	const struct memtug_endpoint *endpoint = peer->endpoint;
-	struct memtug_request *request;
-
-	if (!id || (uint32_t)id >= endpoint->requests)
-		return NULL;
-	request = endpoint->request_table[(uint32_t)id];
-	return request->offer == id && request->peer == peer ? request : NULL;
+	list_append(&rndv_send_peer(send->request.peer)->due, &send->due);
+	peer_schedule_send(send->request.peer);
 }
 
-static void add_duty(struct memtug_request *request)
+int rndv_send_cancel(struct rndv_send *send)
 {
-	list_append(&request->peer->duties, &request->message.duty);
-	peer_schedule_send(request->peer);
-}
-
-int offer_withdraw(struct memtug_request *request)
-{
-	struct outgoing *message = &request->message;
-
-	if (message->matched)
+	if (send->matched)
 		return fail(-EALREADY, "the message has matched a receive");
-	if (!message->withdrawn)
-		add_duty(request);
-	message->withdrawn = true;
+	if (!send->cancelling)
+		rndv_send_schedule(send);
+	send->cancelling = true;
 	return 0;
 }
 
-void offer_release(struct memtug_request *request)
+static void rndv_send_stop_coop(struct rndv_send *send)
 {
-	struct memtug_peer *peer = request->peer;
+	struct rndv_send_peer *state = rndv_send_peer(send->request.peer);
 
-	if (request->offer)
-		list_remove(&request->message.duty);
-	request->offer = 0;
-	if (peer->assist && peer->assist->request == request)
-		assist_stop(peer);
-	registry_remove(request->message.region);
-	end_grant(request);
-	buffer_release(&request->message.buffer);
+	if (state->coop && state->coop->send == send)
+		rndv_coop_send_stop(state);
 }
 
-/* The two copies overlap only if there are several pieces, but each piece costs a record. */
-static uint64_t piece_size(const struct config *config, uint64_t length)
+void rndv_send_release(struct rndv_send *send)
 {
-	return min_u64(max_u64(align_up(length / 4, CACHE_LINE), PIECE_MIN), config->piece_size);
+	if (send->request.id) {
+		send->request.id = 0;
+		list_remove(&send->due);
+		rndv_send_stop_coop(send);
+	}
+	if (send->region)
+		registry_remove(send->region);
+	rndv_send_unexpose(send);
 }
 
-bool outgoing_send_part(struct memtug_peer *peer, struct outgoing *message, uint64_t length,
-			uint8_t kind, int64_t *budget)
+static bool rndv_send_data(struct rndv_send *send, int64_t *budget)
 {
-	uint64_t size = min_u64(length - message->sent,
-				peer->link.remote ? length :
-						 piece_size(&peer->endpoint->config, length));
-	void *room = fifo_reserve_part(link_via(&peer->link, message->via), &size);
+	struct memtug_peer *peer = send->request.peer;
 
-	if (!room)
+	link_via(&peer->link, send->via);
+	if (!peer_send_piece(peer, RNDV_DATA, send->buffer, &send->sent, send->wanted, budget))
 		return false;
-	send_fill(peer, room, &message->buffer, message->sent, size);
-	fifo_commit(&peer->link, kind, 0, size);
-	message->sent += size;
-	budget_spend(budget, size);
+	/* A peer that is reading this has no time to send DATA of its own, and is not silent. */
+	rndv_recv_peer(peer)->silent_since = 0;
+	if (send->sent == send->wanted)
+		request_end(&send->request, 0);
 	return true;
 }
 
-/* Sends one record for the request. Returns false if there is no room. */
-static bool do_duty(struct memtug_request *request, int64_t *budget)
+/* Sends the record that is due for the request. Returns false if there is no room. */
+static bool rndv_send_due(struct rndv_send *send, int64_t *budget)
 {
-	struct outgoing *message = &request->message;
-	struct memtug_peer *peer = request->peer;
+	struct memtug_request *request = &send->request;
 
-	if (!message->pulled) {
-		if (!peer_send_control(peer, RECORD_WITHDRAW, 0, &request->offer,
-				       sizeof(request->offer)))
+	if (!send->wanted) {
+		if (!peer_send_control(request->peer, RNDV_CANCEL, 0, &request->id,
+				       sizeof(request->id)))
 			return false;
-		list_remove(&message->duty);
-	} else if (message->cut) {
-		if (!peer_send_control(peer, RECORD_PUSH_END, 0, &message->outcome,
-				       sizeof(message->outcome)))
+		list_remove(&send->due);
+	} else if (send->stopped) {
+		if (!peer_send_control(request->peer, RNDV_DATA_END, 0, &send->outcome,
+				       sizeof(send->outcome)))
 			return false;
-		request_end(request, message->outcome);
+		request_end(request, send->outcome);
 	} else {
-		if (!outgoing_send_part(peer, message, message->pulled, RECORD_PUSH, budget))
-			return false;
-		/* A peer that is reading this has no time to push, and is not silent. */
-		peer->fetches.silent_since = 0;
-		if (message->sent == message->pulled)
-			request_end(request, 0);
-		return true;
+		return rndv_send_data(send, budget);
 	}
 	budget_spend(budget, 0);
 	return true;
 }
 
-bool offers_work(struct memtug_peer *peer, int64_t *budget)
+static bool rndv_send_progress(struct memtug_peer *peer, int64_t *budget)
 {
-	while (*budget > 0 && !list_empty(&peer->duties) &&
-	       do_duty(container_of(peer->duties.next, struct memtug_request, message.duty),
-		       budget))
+	struct rndv_send_peer *state = rndv_send_peer(peer);
+
+	while (*budget > 0 && !list_empty(&state->due) &&
+	       rndv_send_due(container_of(state->due.next, struct rndv_send, due), budget))
 		;
-	if (peer->assist)
-		assist_work(peer, budget);
-	return list_empty(&peer->duties) && !peer->assist;
+	if (state->coop)
+		rndv_coop_send_progress(peer, budget);
+	return list_empty(&state->due) && !state->coop;
 }
 
-enum rx_status offer_take_pull(struct memtug_peer *peer, const struct ring_record *record)
+static enum rx_status rndv_handle_cts_coop(struct memtug_peer *peer,
+					   const struct ring_record *record)
 {
-	struct memtug_request *request;
-	struct outgoing *message;
-	struct pull_record pull;
+	struct rndv_cts_coop cts;
+	struct rndv_send *send;
 
-	if (!read_once(&pull, sizeof(pull), record->data, record->length))
+	if (!read_once(&cts, sizeof(cts), record->data, record->length))
 		return RX_CORRUPT;
-	request = offer_find(peer, pull.id);
-	if (!request || request->message.pulled || !pull.length ||
-	    pull.length > request->message.buffer.length)
+	send = rndv_send_find(peer, cts.id);
+	if (!send || !send->region || send->wanted || !cts.key.length ||
+	    cts.key.length > send->buffer->length || !cts.chunk ||
+	    cts.key.length / cts.chunk >= CLAIM_CHUNKS_MAX ||
+	    !(cts.key.access & MEMTUG_ACCESS_WRITE))
 		return RX_CORRUPT;
-	message = &request->message;
-	message->matched = true;
-	message->pulled = pull.length;
-	if (peer->assist && peer->assist->request == request)
-		assist_stop(peer);
-	/* A buffer from the registration cache may have been unmapped since it was looked at. */
-	if ((pull.suspect || (message->region && message->region->cached)) &&
-	    buffer_is_bad(&message->buffer, pull.length, false)) {
-		message->cut = true;
-		message->outcome = -EFAULT;
-	}
-	add_duty(request);
+	send->matched = true;
+	rndv_coop_send_start(send, &cts);
 	return RX_DONE;
 }
 
-static int outcome(const struct outgoing *message, int64_t status)
+static void rndv_send_stop_pipeline(struct rndv_send *send, int outcome)
+{
+	send->stopped = true;
+	send->outcome = outcome;
+}
+
+static enum rx_status rndv_handle_cts_pipeline(struct memtug_peer *peer,
+					       const struct ring_record *record)
+{
+	struct rndv_cts_pipeline cts;
+	struct rndv_send *send;
+
+	if (!read_once(&cts, sizeof(cts), record->data, record->length))
+		return RX_CORRUPT;
+	send = rndv_send_find(peer, cts.id);
+	if (!send || send->wanted || !cts.length || cts.length > send->buffer->length)
+		return RX_CORRUPT;
+	send->matched = true;
+	send->wanted = cts.length;
+	rndv_send_stop_coop(send);
+	/* A buffer from the registration cache may have been unmapped since it was looked at. */
+	if ((cts.suspect || (send->region && send->region->cached)) &&
+	    buffer_is_bad(send->buffer, cts.length, false))
+		rndv_send_stop_pipeline(send, -EFAULT);
+	rndv_send_schedule(send);
+	return RX_DONE;
+}
+
+/* The status is the peer's word, so only those that it can have cause for reach the user. */
+static int rndv_fin_status(const struct rndv_send *send, int64_t status)
 {
 	if (!status || status == -ENOMEM || status == -EFAULT ||
-	    (status == -ECANCELED && message->withdrawn))
+	    (status == -ECANCELED && send->cancelling))
 		return (int)status;
 	return -EIO;
 }
 
-enum rx_status offer_take_taken(struct memtug_peer *peer, const struct ring_record *record)
+static enum rx_status rndv_handle_fin(struct memtug_peer *peer, const struct ring_record *record)
 {
-	struct memtug_request *request;
-	struct taken_record taken;
+	struct rndv_send *send;
+	struct rndv_fin fin;
 
-	if (!read_once(&taken, sizeof(taken), record->data, record->length))
+	if (!read_once(&fin, sizeof(fin), record->data, record->length))
 		return RX_CORRUPT;
-	/* It may have crossed the last push. */
-	request = offer_find(peer, taken.id);
-	if (!request)
-		return RX_DONE;
-	if (!request->message.pulled) {
-		request_end(request, outcome(&request->message, taken.status));
-	} else if (!request->message.cut) {
-		request->message.cut = true;
-		request->message.outcome = 0;
-	}
+	/* It may have crossed the last DATA, which ended the request. */
+	send = rndv_send_find(peer, fin.id);
+	if (send && !send->wanted)
+		request_end(&send->request, rndv_fin_status(send, fin.status));
+	else if (send && !send->stopped)
+		rndv_send_stop_pipeline(send, 0);
 	return RX_DONE;
 }
+
+static void rndv_send_peer_init(struct memtug_peer *peer)
+{
+	list_init(&rndv_send_peer(peer)->waiting);
+	list_init(&rndv_send_peer(peer)->due);
+}
+
+static void rndv_send_peer_failed(struct memtug_peer *peer)
+{
+	struct rndv_send_peer *state = rndv_send_peer(peer);
+
+	/* A pipeline that was stopped has its outcome, and only waited to tell the peer. */
+	list_for_each(node, &state->due) {
+		struct rndv_send *send = container_of(node, struct rndv_send, due);
+
+		if (send->stopped)
+			request_end(&send->request, send->outcome);
+	}
+	requests_end_all(&state->waiting, peer->link.error);
+}
+
+const struct protocol rndv_send_protocol = {
+	.number = RNDV_SEND_PROTOCOL,
+	.peer_size = sizeof(struct rndv_send_peer),
+	.records = {
+		[RECORD_NUMBER(RNDV_CTS_COOP)] = { .handle = rndv_handle_cts_coop },
+		[RECORD_NUMBER(RNDV_CTS_PIPELINE)] = { .handle = rndv_handle_cts_pipeline },
+		[RECORD_NUMBER(RNDV_FIN)] = { .handle = rndv_handle_fin },
+	},
+	.peer_init = rndv_send_peer_init,
+	.send = rndv_send_progress,
+	.peer_failed = rndv_send_peer_failed,
+};

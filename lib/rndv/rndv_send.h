@@ -1,19 +1,37 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The sender's side of an offered message, active or tagged: see rndv/rndv_recv.h.
+ * The sender's side of a rendezvous, which rndv/rndv.h describes.
  *
- * The data stays in the user's buffer, and the request ends when the receiver says that it has taken
- * it, or when all that it pulled has been pushed.
+ * The data stays in the user's buffer. The request ends when FIN comes, or when all that a pipeline
+ * asked for has been sent.
  */
 #ifndef RNDV_RNDV_SEND_H
 #define RNDV_RNDV_SEND_H
 
-#include "core/protocol.h"
-#include "core/request.h"
-#include "shm/claim.h"
+#include "rndv/rndv.h"
 
-/* Whether a message of several fragments is worth a key, and so a single copy. */
-static inline bool offer_wants_key(const struct memtug_peer *peer, uint64_t length)
+struct rndv_send {
+	struct memtug_request request; /* it has an id from its RTS on */
+	const struct buffer *buffer;
+	struct memtug_region *region; /* behind the rkey */
+	struct pin *pin; /* in place of @region, for another node */
+	uint8_t via; /* the conduit that the user named, or 0 */
+
+	/* Set up when the RTS goes. */
+	bool matched;
+	bool cancelling;
+	bool stopped; /* the pipeline is to stop, and the request to end with @outcome */
+	int32_t outcome;
+	uint64_t wanted; /* by a pipeline, or else 0 */
+	uint64_t sent;
+	struct net_rkey net_key;
+	struct list due;
+};
+
+extern const struct protocol rndv_send_protocol;
+
+/* Whether a message is long enough to be worth an rkey, and so a single copy. */
+static inline bool rndv_wants_rkey(const struct memtug_peer *peer, uint64_t length)
 {
 	const struct config *config = &peer->endpoint->config;
 
@@ -23,45 +41,36 @@ static inline bool offer_wants_key(const struct memtug_peer *peer, uint64_t leng
 	       config->paths.path[0] != MEMTUG_PATH_COPY;
 }
 
-/* Registers the request's buffer if it can. Returns -EFAULT if that shows it to be bad. */
-int offer_register(struct memtug_request *request, unsigned int flags);
+/* For a request that may come to use a rendezvous. Undo with rndv_send_release(). */
+static inline void rndv_send_init(struct rndv_send *send, const struct buffer *buffer, uint8_t via)
+{
+	send->buffer = buffer;
+	send->region = NULL;
+	send->pin = NULL;
+	send->via = via;
+}
 
-/* Fills in an offer of the request's message, and returns how much of it to send. */
-uint32_t offer_describe(struct memtug_request *request, struct offer_record *record);
+void rndv_send_release(struct rndv_send *send);
 
-/* That offer has been sent. */
-void offer_made(struct memtug_request *request);
+/* Registers the buffer if it can, with BUFFER_* @flags. Returns -EFAULT if that shows it to be bad. */
+int rndv_send_register(struct rndv_send *send, unsigned int flags);
 
-/* Asks the receiver to drop it. Returns 0, or -EALREADY if it is known to have matched. */
-int offer_withdraw(struct memtug_request *request);
+static inline bool rndv_send_has_rkey(const struct rndv_send *send)
+{
+	return send->region || send->pin;
+}
 
-/* The release function of any request that holds a struct outgoing. */
-void offer_release(struct memtug_request *request);
+/* Fills in the RTS, and returns how much of it to send. Once it has gone, call the second. */
+uint32_t rndv_send_pack_rts(const struct rndv_send *send, struct rndv_rts *rts);
+void rndv_send_rts_sent(struct rndv_send *send);
 
-/* Sends the next part of a message. Returns false if there is no room. */
-bool outgoing_send_part(struct memtug_peer *peer, struct outgoing *message, uint64_t length,
-			uint8_t kind, int64_t *budget);
+/* Takes the request out of its peer's queue, so that later ones go on while it waits. */
+static inline void rndv_send_dequeue(struct rndv_send *send)
+{
+	list_append(&rndv_send_peer(send->request.peer)->waiting, &send->request.node);
+}
 
-/* Does what the peer has asked for, and returns whether that was all. */
-bool offers_work(struct memtug_peer *peer, int64_t *budget);
-
-/* The peer's request that made the offer @id, or null if that has ended. */
-struct memtug_request *offer_find(const struct memtug_peer *peer, uint64_t id);
-
-enum rx_status offer_take_pull(struct memtug_peer *peer, const struct ring_record *record);
-enum rx_status offer_take_taken(struct memtug_peer *peer, const struct ring_record *record);
-
-/* assist.c: copying the back of a message for its receiver. */
-enum rx_status assist_take_invite(struct memtug_peer *peer, const struct ring_record *record);
-void assist_work(struct memtug_peer *peer, int64_t *budget);
-void assist_stop(struct memtug_peer *peer);
-
-struct assist {
-	struct memtug_request *request;
-	struct claims claims;
-	uint64_t chunk;
-	bool streaming; /* the receiver has asked for that */
-	struct rkey target;
-};
+/* Asks the receiver to drop the RTS. Returns 0, or -EALREADY if it is known to have matched. */
+int rndv_send_cancel(struct rndv_send *send);
 
 #endif

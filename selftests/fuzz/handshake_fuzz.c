@@ -87,7 +87,7 @@ static void write_record(void)
 	struct ring_writer *ring = &rogue.peer->link.tx;
 
 	if (ring_reserve(ring, 0))
-		ring_commit(ring, RECORD_FIRST_USER, COPYING_ID, 0);
+		ring_commit(ring, AM_EAGER, COPYING_ID, 0);
 }
 
 static void step(void)

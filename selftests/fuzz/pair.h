@@ -3,8 +3,9 @@
 #ifndef SELFTESTS_PAIR_H
 #define SELFTESTS_PAIR_H
 
-#include "core/endpoint.h"
 #include "input.h"
+#include "kinds.h"
+#include "msg/am.h"
 #include "sandbox.h"
 
 #define REGION_SIZE 6000

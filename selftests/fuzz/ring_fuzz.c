@@ -5,7 +5,6 @@
  * The rogue damages records that the victim has yet to read, forges others, and scribbles on its
  * lane's head and on the victim's doorbell. An input that does none of that must fail no connection.
  */
-#include "core/protocol.h"
 #include "shm/claim.h"
 #include "traffic.h"
 
@@ -17,11 +16,11 @@ static char *writable(const void *seen)
 }
 
 /* A bit for each kind whose next record is to be damaged. Rare kinds then suffer as often as any. */
-static uint32_t doomed;
+static uint64_t marked_kinds;
 
-static void doom_a_kind(void)
+static void mark_a_kind(void)
 {
-	doomed |= UINT32_C(1) << choose(RECORD_STATUS + 1);
+	marked_kinds |= UINT64_C(1) << nth_kind(victim.endpoint, choose(256));
 }
 
 static void damage_record(const struct ring_record *record)
@@ -31,8 +30,7 @@ static void damage_record(const struct ring_record *record)
 	if (one_in(4) || record->kind == RING_PAD)
 		damage(writable(record->data) - sizeof(uint32_t), sizeof(uint32_t));
 	else
-		damage(writable(record->data),
-		       min_u64(record->length, sizeof(struct tagged_offer_record)));
+		damage(writable(record->data), min_u64(record->length, sizeof(struct msg_rts)));
 }
 
 static void damage_unread(void)
@@ -40,12 +38,13 @@ static void damage_unread(void)
 	struct ring_reader reader = victim.peer->link.rx;
 	struct ring_record record;
 
-	for (uint32_t i = 0; doomed && i <= reader.mask && ring_peek(&reader, &record) > 0; i++) {
-		uint32_t bit = UINT32_C(1) << record.kind % 32;
+	for (uint32_t i = 0; marked_kinds && i <= reader.mask && ring_peek(&reader, &record) > 0;
+	     i++) {
+		uint64_t bit = UINT64_C(1) << record.kind % 64;
 
-		if (doomed & bit)
+		if (marked_kinds & bit)
 			damage_record(&record);
-		doomed &= ~bit;
+		marked_kinds &= ~bit;
 		ring_consume(&reader, &record);
 	}
 }
@@ -64,10 +63,10 @@ static void scribble(void)
 		return;
 	switch (choose(6)) {
 	case 0:
-		link->lane->helping = forged_claim(victim.peer->fetches.serial);
+		link->lane->helping = forged_claim(rndv_recv_peer(victim.peer)->serial);
 		break;
 	case 1:
-		link->lane->fetching = forged_claim(rogue.peer->fetches.serial);
+		link->lane->fetching = forged_claim(rndv_recv_peer(rogue.peer)->serial);
 		break;
 	case 2:
 		damage(link->lane, offsetof(struct lane, fetching));
@@ -96,7 +95,7 @@ static void withhold(void)
 
 static void misbehave(void)
 {
-	static void (*const ways[])(void) = { doom_a_kind,   doom_a_kind, doom_a_kind,
+	static void (*const ways[])(void) = { mark_a_kind,   mark_a_kind, mark_a_kind,
 					      traffic_forge, scribble,	  withhold };
 
 	tampered = true;
@@ -127,9 +126,9 @@ void play(void)
 	/* Most damage ends the connection, so the first steps add none. */
 	unsigned int honest_steps = choose(64);
 
-	doomed = 0;
+	marked_kinds = 0;
 	for (unsigned int count = choose(4); count; count--)
-		doom_a_kind();
+		mark_a_kind();
 	pair_open(0);
 	link_connect(choose(2) ? &victim.peer->link : &rogue.peer->link);
 	if (!one_in(4)) {

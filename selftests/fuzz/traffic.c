@@ -2,8 +2,6 @@
 /* Operations of every kind, with sizes on each side of the pair's thresholds. */
 #include <stdlib.h>
 
-#include "core/protocol.h"
-#include "core/request.h"
 #include "traffic.h"
 
 #define OPERATIONS_MAX 48
@@ -237,7 +235,7 @@ static uint64_t plausible_word(void)
 
 	switch (choose(4)) {
 	case 0:
-		return operation ? operation->request->offer : 0;
+		return operation ? operation->request->id : 0;
 	case 1:
 		return victim.region->key.token;
 	default:
@@ -247,14 +245,15 @@ static uint64_t plausible_word(void)
 
 void traffic_forge(void)
 {
-	uint8_t kind = choose(RECORD_GRANTED_PUT + 2) | (one_in(16) ? RECORD_IN_FRAGMENT : 0);
+	uint8_t kind = nth_kind(victim.endpoint, choose(256)) |
+		       (one_in(16) ? RECORD_IN_FRAGMENT : 0);
 	uint8_t id = choose(2) ? choose(4) : choose(256);
 	unsigned int count = choose(2) ? choose(7) : FORGED_WORDS;
 	uint64_t words[FORGED_WORDS] = { 0 };
 
 	for (unsigned int i = 0; i < min_u64(count, 6); i++)
 		words[i] = plausible_word();
-	/* An invitation and an offer end in a key. */
+	/* A cooperative CTS and an RTS end in an rkey. */
 	if (count == FORGED_WORDS)
 		memcpy(&words[2 + choose(3)], &rogue.region->key, sizeof(struct rkey_wire));
 	peer_send_control(rogue.peer, kind, id, words, count * sizeof(*words));

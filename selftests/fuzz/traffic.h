@@ -15,7 +15,7 @@ void traffic_step(struct side *side);
 /* Starts a get, a put or an atomic on @remote. */
 void traffic_transfer(struct side *side, struct memtug_remote *remote);
 
-/* The rogue sends a record of any kind, which may name the victim's offers and its region. */
+/* The rogue sends a record of any kind, which may name the victim's requests and its region. */
 void traffic_forge(void);
 
 /* Ends an input: the rogue goes, and that must end every operation that involved it. */

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "core/protocol.h"
+#include "msg/am.h"
+#include "rma/wire.h"
 #include "kselftest_harness.h"
+#include "kinds.h"
 #include "trio.h"
 
 FIXTURE(corrupt)
@@ -45,7 +47,7 @@ static bool forge(FIXTURE_DATA(corrupt) *self, uint8_t kind, uint8_t id, const v
 	return sent;
 }
 
-static int rx(FIXTURE_DATA(corrupt) *self)
+static int rogue_status(FIXTURE_DATA(corrupt) *self)
 {
 	return trio_failure(&self->trio, self->trio.rogue.from_victim);
 }
@@ -54,11 +56,11 @@ static int rx(FIXTURE_DATA(corrupt) *self)
 	TEST_F(corrupt, name)                                                                  \
 	{                                                                                      \
 		ASSERT_TRUE(forge(self, kind, TRIO_ID, &(type){ __VA_ARGS__ }, sizeof(type))); \
-		EXPECT_EQ(-EPROTO, rx(self));                                             \
+		EXPECT_EQ(-EPROTO, rogue_status(self));                                        \
 		EXPECT_EQ(0, self->trio.received);                                             \
 	}
 
-#define IN_FRAGMENT (RECORD_MESSAGE | RECORD_IN_FRAGMENT)
+#define IN_FRAGMENT (AM_EAGER | RECORD_IN_FRAGMENT)
 
 BAD_RECORD(an_unknown_kind, 0x70, uint64_t, 0)
 BAD_RECORD(a_fragment_past_the_end, IN_FRAGMENT, struct fragment_ref, 1ull << 40, 8)
@@ -71,37 +73,37 @@ BAD_RECORD(a_switch_past_the_end, RECORD_SWITCH, struct ring_switch, 1ull << 40,
 BAD_RECORD(a_switch_to_no_cells, RECORD_SWITCH, struct ring_switch, 0, 0, 1)
 BAD_RECORD(a_switch_to_an_odd_size, RECORD_SWITCH, struct ring_switch, 0, 24, 1)
 BAD_RECORD(a_switch_not_aligned, RECORD_SWITCH, struct ring_switch, 8, 16, 1)
-BAD_RECORD(a_part_with_no_beginning, RECORD_PART, uint64_t, 0)
-BAD_RECORD(an_empty_beginning, RECORD_BEGIN, uint64_t, 0)
-BAD_RECORD(an_offer_cut_short, RECORD_OFFER, uint64_t, 1)
-BAD_RECORD(an_offer_taken_that_was_never_made, RECORD_TAKEN, int32_t, 0)
-BAD_RECORD(data_nobody_asked_for, RECORD_DATA, uint64_t, 0)
-BAD_RECORD(a_status_nobody_asked_for, RECORD_STATUS, int32_t, 0)
-BAD_RECORD(a_get_cut_short, RECORD_GET, uint64_t, 1)
-BAD_RECORD(a_put_cut_short, RECORD_PUT, uint64_t, 1)
+BAD_RECORD(a_fragment_with_no_first, MSG_MIDDLE, uint64_t, 0)
+BAD_RECORD(an_empty_first_fragment, AM_FIRST, struct msg_first, 0)
+BAD_RECORD(an_rts_cut_short, AM_RTS, uint64_t, 1)
+BAD_RECORD(a_fin_for_no_rts, RNDV_FIN, int32_t, 0)
+BAD_RECORD(data_nobody_asked_for, RMA_DATA, uint64_t, 0)
+BAD_RECORD(a_status_nobody_asked_for, RMA_STATUS, int32_t, 0)
+BAD_RECORD(a_get_cut_short, RMA_GET, uint64_t, 1)
+BAD_RECORD(a_put_cut_short, RMA_PUT, uint64_t, 1)
 
 TEST_F(corrupt, a_record_longer_than_the_ring)
 {
-	fifo_commit(self->rogue, RECORD_MESSAGE, TRIO_ID, UINT16_MAX);
-	EXPECT_EQ(-EPROTO, rx(self));
+	fifo_commit(self->rogue, AM_EAGER, TRIO_ID, UINT16_MAX);
+	EXPECT_EQ(-EPROTO, rogue_status(self));
 	EXPECT_EQ(0, self->trio.received);
 }
 
-TEST_F(corrupt, more_parts_than_announced)
+TEST_F(corrupt, more_fragments_than_announced)
 {
-	uint64_t length = 4;
+	struct msg_first first = { .length = 4 };
 
-	ASSERT_TRUE(forge(self, RECORD_BEGIN, TRIO_ID, &length, sizeof(length)));
-	ASSERT_TRUE(forge(self, RECORD_PART, 0, "too long", 8));
-	EXPECT_EQ(-EPROTO, rx(self));
+	ASSERT_TRUE(forge(self, AM_FIRST, TRIO_ID, &first, sizeof(first)));
+	ASSERT_TRUE(forge(self, MSG_MIDDLE, 0, "too long", 8));
+	EXPECT_EQ(-EPROTO, rogue_status(self));
 }
 
 TEST_F(corrupt, a_message_longer_than_memory)
 {
-	uint64_t length = UINT64_MAX;
+	struct msg_first first = { .length = UINT64_MAX };
 
-	ASSERT_TRUE(forge(self, RECORD_BEGIN, TRIO_ID, &length, sizeof(length)));
-	EXPECT_EQ(-ENOMEM, rx(self));
+	ASSERT_TRUE(forge(self, AM_FIRST, TRIO_ID, &first, sizeof(first)));
+	EXPECT_EQ(-ENOMEM, rogue_status(self));
 }
 
 TEST_F(corrupt, credit_for_what_was_never_sent)
@@ -128,7 +130,7 @@ TEST_F(corrupt, more_data_than_asked_for)
 	ASSERT_GT(memtug_region_key(region, key, sizeof(key)), 0);
 	ASSERT_EQ(0, memtug_remote_open(self->trio.rogue.from_victim, key, sizeof(key), &remote));
 	ASSERT_EQ(0, memtug_get(remote, 0, self->memory[1], 256, NULL, &request));
-	ASSERT_TRUE(forge(self, RECORD_DATA, 0, lure, 257));
+	ASSERT_TRUE(forge(self, RMA_DATA, 0, lure, 257));
 	EXPECT_EQ(-EPROTO, memtug_request_wait(request, 10000));
 	memtug_request_free(request);
 }
@@ -143,10 +145,10 @@ TEST_F(corrupt, a_put_past_the_region_changes_nothing)
 
 	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
 		put.ref.offset = offsets[i];
-		ASSERT_TRUE(forge(self, RECORD_PUT, PUT_LAST, &put, sizeof(put)));
+		ASSERT_TRUE(forge(self, RMA_PUT, PUT_LAST, &put, sizeof(put)));
 	}
 	put.ref.offset = 0;
-	ASSERT_TRUE(forge(self, RECORD_PUT, PUT_LAST, &put, sizeof(put)));
+	ASSERT_TRUE(forge(self, RMA_PUT, PUT_LAST, &put, sizeof(put)));
 	EXPECT_EQ(0, self->memory[1][255]);
 	EXPECT_NE(0, self->memory[1][0]);
 }
@@ -156,8 +158,9 @@ TEST_F(corrupt, more_asks_than_the_window)
 	struct get_record get = { .length = 1 };
 
 	/* It reads none of the answers, so all but a lane of them stay due. */
-	for (int i = 0; i < 10 * ASKS_MAX && !memtug_peer_status(self->trio.rogue.from_victim); i++)
-		forge(self, RECORD_GET, 0, &get, sizeof(get));
+	for (int i = 0; i < 10 * EMUL_DEPTH && !memtug_peer_status(self->trio.rogue.from_victim);
+	     i++)
+		forge(self, RMA_GET, 0, &get, sizeof(get));
 	EXPECT_EQ(-EPROTO, memtug_peer_status(self->trio.rogue.from_victim));
 }
 
@@ -223,7 +226,7 @@ TEST_F_TIMEOUT(corrupt, random_records, 300)
 		ASSERT_EQ(0, memtug_endpoint_open(NULL, &rogue));
 		ASSERT_EQ(0, memtug_peer_add(rogue, address, sizeof(address), &victim));
 		for (int i = 0; i < 4; i++) {
-			uint8_t kind = rand_r(&seed) % (RECORD_STATUS + 1);
+			uint8_t kind = nth_kind(self->trio.victim, rand_r(&seed));
 			uint64_t words[14];
 
 			for (size_t w = 0; w < ARRAY_SIZE(words); w++)

@@ -4,6 +4,7 @@
 #include "kselftest_harness.h"
 #include "util/blob.h"
 #include "msg/tag.h"
+#include "rma/wire.h"
 #include "trio.h"
 
 #define LENGTH 64
@@ -46,7 +47,7 @@ FIXTURE_TEARDOWN(forgery)
 				      &(type){ __VA_ARGS__ }, sizeof(type)))
 
 /* Only the victim makes progress, so that the rogue's own library gives no honest answer. */
-static int rx(FIXTURE_DATA(forgery) *self)
+static int rogue_status(FIXTURE_DATA(forgery) *self)
 {
 	memtug_endpoint_progress(self->trio.victim);
 	return memtug_peer_status(self->rogue);
@@ -54,18 +55,18 @@ static int rx(FIXTURE_DATA(forgery) *self)
 
 #define EXPECT_REQUEST_FAILS()                                            \
 	do {                                                              \
-		EXPECT_EQ(-EPROTO, rx(self));                        \
+		EXPECT_EQ(-EPROTO, rogue_status(self));                   \
 		EXPECT_EQ(-EPROTO, memtug_request_status(self->request)); \
 	} while (0)
 
-#define BAD_RECORD(name, ...)                      \
-	TEST_F(forgery, name)                      \
-	{                                          \
-		FORGE(__VA_ARGS__);                \
-		EXPECT_EQ(-EPROTO, rx(self)); \
+#define BAD_RECORD(name, ...)                           \
+	TEST_F(forgery, name)                           \
+	{                                               \
+		FORGE(__VA_ARGS__);                     \
+		EXPECT_EQ(-EPROTO, rogue_status(self)); \
 	}
 
-struct bare_offer {
+struct bare_rts {
 	uint64_t tag;
 	uint64_t immediate;
 	uint64_t id;
@@ -76,33 +77,33 @@ struct too_much {
 	char bytes[LENGTH + 1];
 };
 
-BAD_RECORD(a_message_with_no_tag, RECORD_TAGGED, 0, uint32_t, 0)
-BAD_RECORD(a_message_with_no_immediate_data, RECORD_TAGGED, TAGGED_IMMEDIATE, uint64_t, 0)
-BAD_RECORD(a_message_in_no_space, RECORD_TAGGED, SPACES, uint64_t, 0)
-BAD_RECORD(a_beginning_cut_short, RECORD_TAGGED_BEGIN, 0, uint64_t, 1)
-BAD_RECORD(an_empty_beginning, RECORD_TAGGED_BEGIN, 0, struct tagged_record, .length = 0)
-BAD_RECORD(a_beginning_too_long_to_keep, RECORD_TAGGED_BEGIN, 0, struct tagged_record,
-	   .length = TAGGED_PARTS_MAX + 1)
-BAD_RECORD(a_part_with_no_beginning, RECORD_TAGGED_PART, 0, uint64_t, 0)
-BAD_RECORD(an_offer_cut_short, RECORD_TAGGED_OFFER, 0, struct tagged_record, 0)
-BAD_RECORD(an_offer_in_no_space, RECORD_TAGGED_OFFER, SPACES, struct bare_offer, .length = 1)
-BAD_RECORD(an_offer_longer_than_its_key, RECORD_TAGGED_OFFER, 0, struct tagged_offer_record,
-	   .offer.length = LENGTH + 1, .offer.key = self->key)
-BAD_RECORD(an_invitation_to_no_offer, RECORD_INVITE, 0, struct invite_record, .id = 1, .chunk = 1,
+BAD_RECORD(a_message_with_no_tag, TAG_EAGER, 0, uint32_t, 0)
+BAD_RECORD(a_message_with_no_immediate_data, TAG_EAGER, TAG_IMMEDIATE, uint64_t, 0)
+BAD_RECORD(a_message_in_no_space, TAG_EAGER, TAG_SPACES, uint64_t, 0)
+BAD_RECORD(a_first_fragment_cut_short, TAG_FIRST, 0, uint64_t, 1)
+BAD_RECORD(an_empty_first_fragment, TAG_FIRST, 0, struct msg_first, .length = 0)
+BAD_RECORD(a_first_fragment_too_long_to_keep, TAG_FIRST, 0, struct msg_first,
+	   .length = TAG_FRAGMENTED_MAX + 1)
+BAD_RECORD(a_fragment_with_no_first, MSG_MIDDLE, 0, uint64_t, 0)
+BAD_RECORD(an_rts_cut_short, TAG_RTS, 0, struct msg_first, 0)
+BAD_RECORD(an_rts_in_no_space, TAG_RTS, TAG_SPACES, struct bare_rts, .length = 1)
+BAD_RECORD(an_rts_longer_than_its_key, TAG_RTS, 0, struct msg_rts, .rts.length = LENGTH + 1,
+	   .rts.key = self->key)
+BAD_RECORD(a_cooperative_cts_to_no_rts, RNDV_CTS_COOP, 0, struct rndv_cts_coop, .id = 1, .chunk = 1,
 	   .key = self->key)
-BAD_RECORD(a_pull_of_no_offer, RECORD_PULL, 0, struct pull_record, .id = UINT32_MAX, .length = 1)
-BAD_RECORD(a_push_nobody_asked_for, RECORD_PUSH, 0, uint64_t, 0)
-BAD_RECORD(the_end_of_no_push, RECORD_PUSH_END, 0, int32_t, -EFAULT)
-BAD_RECORD(a_withdrawal_cut_short, RECORD_WITHDRAW, 0, uint32_t, 0)
-BAD_RECORD(an_atomic_cut_short, RECORD_ATOMIC, 0, struct region_ref, 0)
+BAD_RECORD(a_pipeline_cts_of_no_rts, RNDV_CTS_PIPELINE, 0, struct rndv_cts_pipeline,
+	   .id = UINT32_MAX, .length = 1)
+BAD_RECORD(pipeline_data_nobody_asked_for, RNDV_DATA, 0, uint64_t, 0)
+BAD_RECORD(the_end_of_no_pipeline, RNDV_DATA_END, 0, int32_t, -EFAULT)
+BAD_RECORD(a_cancel_cut_short, RNDV_CANCEL, 0, uint32_t, 0)
+BAD_RECORD(an_atomic_cut_short, RMA_ATOMIC, 0, struct region_ref, 0)
 
 #define WORD_AT(offset) .ref = { self->key.token, offset, self->key.slot, 0 }, .operand = 1
 
-BAD_RECORD(an_atomic_not_aligned, RECORD_ATOMIC, 0, struct atomic_record, WORD_AT(1), .width = 8)
-BAD_RECORD(an_atomic_of_an_odd_width, RECORD_ATOMIC, 0, struct atomic_record, WORD_AT(LENGTH - 1),
+BAD_RECORD(an_atomic_not_aligned, RMA_ATOMIC, 0, struct atomic_record, WORD_AT(1), .width = 8)
+BAD_RECORD(an_atomic_of_an_odd_width, RMA_ATOMIC, 0, struct atomic_record, WORD_AT(LENGTH - 1),
 	   .width = 1)
-BAD_RECORD(an_unknown_atomic, RECORD_ATOMIC, 0, struct atomic_record, WORD_AT(0), .op = 99,
-	   .width = 8)
+BAD_RECORD(an_unknown_atomic, RMA_ATOMIC, 0, struct atomic_record, WORD_AT(0), .op = 99, .width = 8)
 
 static int post_receive(FIXTURE_DATA(forgery) *self)
 {
@@ -110,96 +111,96 @@ static int post_receive(FIXTURE_DATA(forgery) *self)
 				  &self->request);
 }
 
-TEST_F(forgery, more_parts_than_announced)
+TEST_F(forgery, more_fragments_than_announced)
 {
 	ASSERT_EQ(0, post_receive(self));
-	FORGE(RECORD_TAGGED_BEGIN, 0, struct tagged_record, .length = LENGTH);
-	FORGE(RECORD_TAGGED_PART, 0, struct too_much, .bytes[LENGTH] = 1);
+	FORGE(TAG_FIRST, 0, struct msg_first, .length = LENGTH);
+	FORGE(MSG_MIDDLE, 0, struct too_much, .bytes[LENGTH] = 1);
 	EXPECT_REQUEST_FAILS();
 }
 
 TEST_F(forgery, a_message_in_the_middle_of_another)
 {
 	ASSERT_EQ(0, post_receive(self));
-	FORGE(RECORD_TAGGED_BEGIN, 0, struct tagged_record, .length = LENGTH);
-	FORGE(RECORD_TAGGED, 0, uint64_t, 0);
+	FORGE(TAG_FIRST, 0, struct msg_first, .length = LENGTH);
+	FORGE(TAG_EAGER, 0, uint64_t, 0);
 	EXPECT_REQUEST_FAILS();
 }
 
-TEST_F(forgery, a_push_of_more_than_was_pulled)
+TEST_F(forgery, data_of_more_than_was_asked_for)
 {
 	ASSERT_EQ(0, post_receive(self));
-	FORGE(RECORD_TAGGED_OFFER, 0, struct bare_offer, .id = 1, .length = UINT64_MAX);
-	ASSERT_EQ(0, rx(self));
-	FORGE(RECORD_PUSH, 0, struct too_much, .bytes[LENGTH] = 1);
+	FORGE(TAG_RTS, 0, struct bare_rts, .id = 1, .length = UINT64_MAX);
+	ASSERT_EQ(0, rogue_status(self));
+	FORGE(RNDV_DATA, 0, struct too_much, .bytes[LENGTH] = 1);
 	EXPECT_REQUEST_FAILS();
 }
 
-TEST_F(forgery, pushes_that_stop_for_no_reason)
+TEST_F(forgery, a_pipeline_that_stops_for_no_reason)
 {
 	ASSERT_EQ(0, post_receive(self));
-	FORGE(RECORD_TAGGED_OFFER, 0, struct bare_offer, .id = 1, .length = LENGTH);
-	ASSERT_EQ(0, rx(self));
-	FORGE(RECORD_PUSH_END, 0, int32_t, 0);
+	FORGE(TAG_RTS, 0, struct bare_rts, .id = 1, .length = LENGTH);
+	ASSERT_EQ(0, rogue_status(self));
+	FORGE(RNDV_DATA_END, 0, int32_t, 0);
 	EXPECT_REQUEST_FAILS();
 }
 
 /* Returns the offer's id. */
-static uint64_t offer_to(FIXTURE_DATA(forgery) *self, struct memtug_peer *peer)
+static uint64_t rts_to(FIXTURE_DATA(forgery) *self, struct memtug_peer *peer)
 {
 	struct memtug_op op = { .size = sizeof(op), .flags = MEMTUG_OP_SYNC };
 
 	if (memtug_tag_send(peer, 0, self->memory[1], LENGTH, &op, &self->request))
 		return 0;
-	return self->request->offer;
+	return self->request->id;
 }
 
-TEST_F(forgery, a_pull_of_more_than_was_offered)
+TEST_F(forgery, a_pipeline_cts_of_more_than_the_rts_has)
 {
-	uint64_t id = offer_to(self, self->rogue);
+	uint64_t id = rts_to(self, self->rogue);
 
 	ASSERT_NE(0, id);
-	FORGE(RECORD_PULL, 0, struct pull_record, .id = id, .length = LENGTH + 1);
+	FORGE(RNDV_CTS_PIPELINE, 0, struct rndv_cts_pipeline, .id = id, .length = LENGTH + 1);
 	EXPECT_REQUEST_FAILS();
 }
 
 TEST_F(forgery, a_second_pull)
 {
-	uint64_t id = offer_to(self, self->rogue);
+	uint64_t id = rts_to(self, self->rogue);
 
 	ASSERT_NE(0, id);
-	FORGE(RECORD_PULL, 0, struct pull_record, .id = id, .length = LENGTH);
-	FORGE(RECORD_PULL, 0, struct pull_record, .id = id, .length = 1);
+	FORGE(RNDV_CTS_PIPELINE, 0, struct rndv_cts_pipeline, .id = id, .length = LENGTH);
+	FORGE(RNDV_CTS_PIPELINE, 0, struct rndv_cts_pipeline, .id = id, .length = 1);
 	EXPECT_REQUEST_FAILS();
 }
 
-TEST_F(forgery, an_invitation_to_an_offer_with_no_key)
+TEST_F(forgery, a_cooperative_cts_to_an_rts_with_no_key)
 {
-	uint64_t id = offer_to(self, self->rogue);
+	uint64_t id = rts_to(self, self->rogue);
 
 	ASSERT_NE(0, id);
-	FORGE(RECORD_INVITE, 0, struct invite_record, .id = id, .chunk = 1, .key = self->key);
+	FORGE(RNDV_CTS_COOP, 0, struct rndv_cts_coop, .id = id, .chunk = 1, .key = self->key);
 	EXPECT_REQUEST_FAILS();
 }
 
 TEST_F(forgery, a_send_never_ends_with_a_status_of_the_peers_choice)
 {
-	uint64_t id = offer_to(self, self->rogue);
+	uint64_t id = rts_to(self, self->rogue);
 
 	ASSERT_NE(0, id);
-	FORGE(RECORD_TAKEN, 0, struct taken_record, id, -EINPROGRESS);
-	EXPECT_EQ(0, rx(self));
+	FORGE(RNDV_FIN, 0, struct rndv_fin, id, -EINPROGRESS);
+	EXPECT_EQ(0, rogue_status(self));
 	EXPECT_EQ(-EIO, memtug_request_status(self->request));
 }
 
-TEST_F(forgery, an_offer_to_another_peer_is_out_of_reach)
+TEST_F(forgery, an_rts_to_another_peer_is_out_of_reach)
 {
-	uint64_t id = offer_to(self, self->trio.bystander.from_victim);
+	uint64_t id = rts_to(self, self->trio.bystander.from_victim);
 
 	ASSERT_NE(0, id);
-	FORGE(RECORD_TAKEN, 0, struct taken_record, id, 0);
-	FORGE(RECORD_PULL, 0, struct pull_record, .id = id, .length = LENGTH);
-	EXPECT_EQ(-EPROTO, rx(self));
+	FORGE(RNDV_FIN, 0, struct rndv_fin, id, 0);
+	FORGE(RNDV_CTS_PIPELINE, 0, struct rndv_cts_pipeline, .id = id, .length = LENGTH);
+	EXPECT_EQ(-EPROTO, rogue_status(self));
 	EXPECT_EQ(-EINPROGRESS, memtug_request_status(self->request));
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Frames that come out of order, lack the key, or make no sense. */
-#include "core/protocol.h"
+#include "msg/am.h"
+#include "rma/wire.h"
 #include "kselftest_harness.h"
 #include "net/channel.h"
 #include "wire.h"
@@ -37,7 +38,7 @@ static struct frame message(const struct caller_state *caller, enum frame_type t
 {
 	struct frame frame = caller_frame(caller, type);
 
-	frame.kind = RECORD_MESSAGE;
+	frame.kind = AM_EAGER;
 	frame.sequence += ahead;
 	return frame;
 }
@@ -192,11 +193,11 @@ FAILS_ITS_SENDER(too_much_credit, ALTERED(FRAME_ACK, .credit = 1))
 FAILS_ITS_SENDER(acknowledging_too_much, ALTERED(FRAME_ACK, .acked = 1))
 FAILS_ITS_SENDER(an_unknown_note, ALTERED(FRAME_NOTE, .kind = 99))
 FAILS_ITS_SENDER(a_short_withdrawal, ALTERED(FRAME_NOTE, .kind = NOTE_WITHDRAW))
-FAILS_ITS_SENDER(a_part_with_no_header, ALTERED(FRAME_PART, .kind = RECORD_MESSAGE))
+FAILS_ITS_SENDER(a_part_with_no_header, ALTERED(FRAME_PART, .kind = AM_EAGER))
 FAILS_ITS_SENDER(a_record_of_shared_memory, ALTERED(FRAME_RECORD, .kind = RECORD_SWITCH))
 FAILS_ITS_SENDER(an_unknown_record, ALTERED(FRAME_RECORD, .kind = RECORD_IN_FRAGMENT | 2))
-FAILS_ITS_SENDER(a_grant_not_asked_for, ALTERED(FRAME_RECORD, .kind = RECORD_GRANT))
-FAILS_ITS_SENDER(a_short_put, ALTERED(FRAME_RECORD, .kind = RECORD_GRANTED_PUT))
+FAILS_ITS_SENDER(a_grant_not_asked_for, ALTERED(FRAME_RECORD, .kind = RMA_RKEY))
+FAILS_ITS_SENDER(a_short_put, ALTERED(FRAME_RECORD, .kind = RMA_PUT_RDMA))
 FAILS_ITS_SENDER(a_repeat, send_text(rogue, 0, "a"), send_text(rogue, 0, "a"))
 FAILS_ITS_SENDER(an_early_repeat, send_text(rogue, 1, "a"), send_text(rogue, 1, "a"))
 FAILS_ITS_SENDER(a_part_outside, send_part(rogue, 0, 4, UINT32_MAX, "ab"))

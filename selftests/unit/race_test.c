@@ -2,7 +2,7 @@
 /* Narrow races between two endpoints, each played out step by step in one thread. */
 #include <poll.h>
 
-#include "core/protocol.h"
+#include "rndv/rndv.h"
 #include "core/request.h"
 #include "kselftest_harness.h"
 #include "link/handshake.h"
@@ -69,12 +69,12 @@ TEST_F(race, a_send_that_was_taken_outlives_its_receiver)
 
 	ASSERT_EQ(0, trio_connect(&self->trio, &self->trio.rogue));
 	ASSERT_EQ(0, memtug_tag_send(receiver, 0, "message", 8, &op, &request));
-	ASSERT_TRUE(peer_send_control(self->waker, RECORD_PULL, 0,
-				      &(struct pull_record){ request->offer, 8, 0 },
-				      sizeof(struct pull_record)));
-	ASSERT_TRUE(peer_send_control(self->waker, RECORD_TAKEN, 0,
-				      &(struct taken_record){ request->offer, 0 },
-				      sizeof(struct taken_record)));
+	ASSERT_TRUE(peer_send_control(self->waker, RNDV_CTS_PIPELINE, 0,
+				      &(struct rndv_cts_pipeline){ request->id, 8, 0 },
+				      sizeof(struct rndv_cts_pipeline)));
+	ASSERT_TRUE(peer_send_control(self->waker, RNDV_FIN, 0,
+				      &(struct rndv_fin){ request->id, 0 },
+				      sizeof(struct rndv_fin)));
 	memtug_endpoint_close(self->trio.rogue.endpoint);
 	self->trio.rogue.endpoint = NULL;
 	ASSERT_EQ(-ECONNRESET, link_probe(&receiver->link));

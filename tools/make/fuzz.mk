@@ -16,7 +16,7 @@ fuzz_wrapped := random_fill socket_connect segment_borrow device_open process_vm
 $(BUILD)/fuzz/bootstrap_fuzz: fuzz_wrapped += poll
 fuzz_defines := -DHAVE_LIBFABRIC -Dclock_gettime=sandbox_clock -Dnanosleep=sandbox_sleep
 
-$(foreach f,$(fuzz_sources),$(eval cppflags_$f := -Ilib -Iuapi -DHAVE_LIBFABRIC))
+$(foreach f,$(fuzz_sources),$(eval cppflags_$f := -Ilib -Iuapi -Iselftests/unit -DHAVE_LIBFABRIC))
 
 .PHONY: fuzzers
 fuzzers: $(fuzzers)

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A peer: a link, the requests that wait to go out on it, and each protocol's state for it.
+ *
+ * Requests that cannot finish at once wait in @queue, in the order started. What the peer itself has
+ * asked for is sent by the protocols, apart from that queue, so two peers whose queues wait for each
+ * other still get on.
+ */
+#ifndef CORE_PEER_H
+#define CORE_PEER_H
+
+#include "core/protocol.h"
+#include "mem/rkey.h"
+#include "util/autotune.h"
+
+struct memtug_peer {
+	struct link link;
+	struct list queue;
+	struct memtug_endpoint *endpoint;
+	/* Work that a protocol wants done before the peer's next record. It clears this itself. */
+	enum rx_status (*deferred)(struct memtug_peer *peer);
+	bool known; /* the user has the handle, so it is theirs to remove */
+	bool failure_reported;
+	void *state[PROTOCOLS_MAX]; /* by protocol number */
+	void *context;
+	uint64_t pending; /* requests that have not ended, or not had their callback */
+	uint64_t fences; /* in the queue: while there are any, no operation may overtake it */
+	struct autotune record_stores; /* the alternative is non-temporal stores */
+	unsigned int first_sender; /* which of the endpoint's senders goes first next time */
+	int flush_error;
+
+	struct list sending; /* on the endpoint's lists of these names */
+	struct list faulty;
+	struct rkey_owner owner;
+};
+
+static inline struct memtug_peer *link_peer(const struct link *link)
+{
+	return container_of(link, struct memtug_peer, link);
+}
+
+extern const struct link_ops peer_link_ops;
+
+/* Ends every operation of a peer whose link has failed. */
+void peer_cancel(struct memtug_peer *peer);
+
+/* Cancels, reports the failure, releases what can be, and frees a peer that the user never had. */
+void peer_reap(struct memtug_peer *peer);
+void peer_destroy(struct memtug_peer *peer);
+
+/* Whether the peer may still be writing to a user's buffer, on a path that cannot be cut off. */
+bool peer_may_write(struct memtug_peer *peer);
+
+/* Connects, so that the owner's pid is known, and then does as rkey_open(). */
+int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rkey_wire *key,
+		   bool once);
+
+/* The error to report for @err from a region of the peer's: the peer's own, if it has gone. */
+int peer_map_error(struct memtug_peer *peer, int err);
+
+#endif

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Writing control records, and long data in pieces. */
+#include "core/send.h"
+
+bool peer_send_control(struct memtug_peer *peer, uint8_t kind, uint8_t id, const void *data,
+		       uint32_t length)
+{
+	void *room = fifo_reserve_control(&peer->link, length);
+
+	if (!room)
+		return false;
+	memcpy(room, data, length);
+	fifo_commit(&peer->link, kind, id, length);
+	return true;
+}
+
+void peer_pack(struct memtug_peer *peer, void *room, const struct buffer *buffer, uint64_t offset,
+	       uint64_t length)
+{
+	struct stores_trial trial = { 0 };
+
+	if (length >= TUNED_COPY_MIN && !peer->link.remote && !buffer->runs &&
+	    peer->endpoint->config.streaming_threshold != UINT64_MAX)
+		trial = stores_begin(&peer->record_stores);
+	buffer_read(buffer, offset, room, length, trial.streaming);
+	stores_end(&peer->record_stores, trial, length);
+}
+
+/* The two sides' copies overlap only if there are several pieces, but each piece costs a record. */
+static uint64_t piece_size(const struct memtug_peer *peer, uint64_t length)
+{
+	if (peer->link.remote)
+		return length;
+	return min_u64(max_u64(align_up(length / 4, CACHE_LINE), PIECE_MIN),
+		       peer->endpoint->config.piece_size);
+}
+
+bool peer_send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
+		     uint64_t *sent, uint64_t length, int64_t *budget)
+{
+	uint64_t size = min_u64(length - *sent, piece_size(peer, length));
+	void *room = fifo_reserve_part(&peer->link, &size);
+
+	if (!room)
+		return false;
+	peer_pack(peer, room, buffer, *sent, size);
+	fifo_commit(&peer->link, kind, 0, size);
+	*sent += size;
+	budget_spend(budget, size);
+	return true;
+}

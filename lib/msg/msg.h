@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The engine under active and tagged messages. It moves a message in one of three ways.
+ *
+ * Eager: one record holds all of it. Any tag and immediate data follow the payload, which so stays
+ * aligned.
+ * Fragmented: a FIRST record has the header, and MIDDLE records have the payload, so that the two
+ * sides' copies overlap. The sender's queue keeps other messages out from between them.
+ * Rendezvous: an RTS record has the header, and the payload stays with the sender: see rndv/rndv.h.
+ *
+ * A class of messages says when to use which, and where each one that arrives is to go.
+ */
+#ifndef MSG_MSG_H
+#define MSG_MSG_H
+
+#include "rndv/rndv_recv.h"
+#include "rndv/rndv_send.h"
+
+#define MSG_PROTOCOL 3
+#define MSG_MIDDLE RECORD_KIND(MSG_PROTOCOL, 0)
+
+/* Each class is a protocol, with these records. Their id is the class's to define. */
+enum msg_record {
+	MSG_EAGER,
+	MSG_FIRST, /* struct msg_first */
+	MSG_RTS, /* struct msg_rts */
+};
+
+struct msg_first {
+	uint64_t tag;
+	uint64_t immediate;
+	uint64_t length;
+};
+
+struct msg_rts {
+	uint64_t tag;
+	uint64_t immediate;
+	struct rndv_rts rts;
+};
+
+/* What an arriving message says about itself. */
+struct msg_header {
+	uint64_t tag;
+	uint64_t immediate;
+	uint64_t length;
+	uint8_t id;
+};
+
+/* A message to send. */
+struct msg {
+	const struct msg_class *class;
+	struct buffer buffer;
+	uint64_t tag;
+	uint64_t immediate;
+	uint8_t id;
+	uint8_t trailer; /* the bytes after an eager payload: 8 for a tag, 16 with immediate data */
+	uint8_t via; /* the conduit that the user named, or 0 */
+	bool sync; /* it must not end before it has matched */
+};
+
+enum msg_rndv {
+	MSG_RNDV_NO,
+	MSG_RNDV_PIPELINE,
+	MSG_RNDV_RKEY, /* register the buffer first */
+};
+
+struct msg_class {
+	unsigned int protocol;
+	uint64_t eager_max; /* on this node, longer ones are fragmented even if they fit a record */
+	/*
+	 * Messages are delivered in the order sent. So a rendezvous holds later ones back and cannot be
+	 * cancelled, and without an rkey it would gain nothing over fragments.
+	 */
+	bool ordered;
+	enum msg_rndv (*select_rndv)(struct memtug_peer *peer, const struct msg *msg);
+};
+
+/* A message that could not be sent within its call. */
+struct msg_send {
+	struct rndv_send rndv;
+	struct msg msg;
+	uint64_t sent; /* in fragments */
+	bool started; /* its first record has gone */
+};
+
+/* The fragmented message that is arriving from a peer. */
+struct reassembly {
+	uint64_t length; /* 0 if there is none */
+	uint64_t filled;
+	struct buffer buffer; /* what does not fit is dropped */
+	recv_end_fn end; /* null if nobody wants the message */
+	void *owner;
+};
+
+extern const struct protocol msg_protocol;
+
+static inline struct reassembly *msg_reassembly(const struct memtug_peer *peer)
+{
+	return peer->state[MSG_PROTOCOL];
+}
+
+static force_inline void msg_write_trailer(char *end, const struct msg *msg)
+{
+	if (msg->trailer == 16)
+		memcpy(end - 16, &msg->immediate, 8);
+	if (msg->trailer)
+		memcpy(end - 8, &msg->tag, 8);
+}
+
+/* Sends a contiguous message as an eager record of @kind, if the peer has a fast box with room. */
+static force_inline bool msg_send_fast(struct memtug_peer *peer, uint8_t kind,
+				       const struct msg *msg)
+{
+	uint64_t size = msg->buffer.length + msg->trailer;
+	char *room;
+
+	if (unlikely(!peer_may_send_now(peer) || size < msg->buffer.length))
+		return false;
+	room = fifo_reserve_fast(&peer->link, size);
+	if (unlikely(!room))
+		return false;
+	peer_copy(peer, room, msg->buffer.base, msg->buffer.length);
+	msg_write_trailer(room + size, msg);
+	fifo_commit_fast(&peer->link, kind, msg->id, size);
+	return true;
+}
+
+/* Sends a message in any way, or queues it. @ctx has begun. This takes the buffer, even if it fails. */
+int msg_send(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx);
+
+/* For a message that will not be queued: whether it may be tried. Returns 0 or the user's error. */
+int msg_check_try_send(struct memtug_peer *peer, uint64_t length);
+
+/* After that check: sends all of the message now, or none of it. */
+int msg_try_send(struct memtug_peer *peer, const struct msg *msg);
+
+/* The user's error for a try that has found no room. */
+int msg_no_room(struct memtug_peer *peer);
+
+/*
+ * A class's decision on a long message. @rndv is null if fragments follow. It calls msg_receive()
+ * now or later, or lets the message go. Unless it returns RX_DONE, it must have changed nothing.
+ */
+typedef enum rx_status (*msg_match_fn)(struct memtug_peer *peer, const struct msg_header *header,
+				       struct rndv_recv *rndv);
+
+/* The bodies of a class's handlers for FIRST and RTS. */
+enum rx_status msg_handle_first(struct memtug_peer *peer, const struct ring_record *record,
+				msg_match_fn match);
+enum rx_status msg_handle_rts(struct memtug_peer *peer, const struct ring_record *record,
+			      msg_match_fn match);
+
+/* Sends the rest of a long message to @buffer, and then calls @end, perhaps within this call. */
+static inline void msg_receive(struct memtug_peer *peer, struct rndv_recv *rndv,
+			       const struct buffer *buffer, recv_end_fn end, void *owner)
+{
+	struct reassembly *reassembly = msg_reassembly(peer);
+
+	if (rndv) {
+		rndv_recv_set_owner(rndv, end, owner);
+		rndv_recv_start(rndv, buffer);
+	} else {
+		reassembly->buffer = *buffer;
+		reassembly->end = end;
+		reassembly->owner = owner;
+	}
+}
+
+#endif

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Sending a message of any class: eager, in fragments or by rendezvous. */
+#include "msg/msg.h"
+
+_Static_assert(sizeof(struct msg_rts) <= FIFO_CONTROL_MAX, "an RTS fits any ring");
+
+static struct msg_send *msg_send_of(struct memtug_request *request)
+{
+	return container_of(request, struct msg_send, rndv.request);
+}
+
+static uint8_t msg_kind(const struct msg *msg, enum msg_record record)
+{
+	return RECORD_KIND(msg->class->protocol, record);
+}
+
+static bool msg_is_eager(const struct memtug_peer *peer, const struct msg *msg)
+{
+	return msg->buffer.length <= peer->endpoint->config.eager_threshold &&
+	       (msg->buffer.length <= msg->class->eager_max || peer->link.remote);
+}
+
+/* These three return false if there is no room. */
+static bool msg_send_eager(struct memtug_peer *peer, const struct msg *msg)
+{
+	uint64_t length = msg->buffer.length, size = length + msg->trailer;
+	char *room = fifo_reserve(link_via(&peer->link, msg->via), size);
+
+	if (!room)
+		return false;
+	if (length < TUNED_COPY_MIN && !msg->buffer.runs)
+		copy_payload(room, msg->buffer.base, length);
+	else
+		peer_pack(peer, room, &msg->buffer, 0, length);
+	msg_write_trailer(room + size, msg);
+	fifo_commit(&peer->link, msg_kind(msg, MSG_EAGER), msg->id, size);
+	return true;
+}
+
+static bool msg_send_first(struct memtug_peer *peer, const struct msg *msg)
+{
+	struct msg_first first = { msg->tag, msg->immediate, msg->buffer.length };
+
+	link_via(&peer->link, msg->via);
+	return peer_send_control(peer, msg_kind(msg, MSG_FIRST), msg->id, &first, sizeof(first));
+}
+
+static bool msg_send_rts(struct memtug_peer *peer, struct msg_send *send)
+{
+	const struct msg *msg = &send->msg;
+	struct msg_rts record;
+	uint32_t size = offsetof(struct msg_rts, rts) +
+			rndv_send_pack_rts(&send->rndv, &record.rts);
+
+	record.tag = msg->tag;
+	record.immediate = msg->immediate;
+	link_via(&peer->link, msg->via);
+	if (!peer_send_control(peer, msg_kind(msg, MSG_RTS), msg->id, &record, size))
+		return false;
+	rndv_send_rts_sent(&send->rndv);
+	return true;
+}
+
+/* Sends all of the message or its FIRST. Returns false if there is no room. */
+static bool msg_start_copy(struct memtug_peer *peer, struct msg_send *send)
+{
+	const struct msg *msg = &send->msg;
+
+	if (msg_is_eager(peer, msg)) {
+		if (msg_send_eager(peer, msg)) {
+			send->sent = msg->buffer.length;
+			return true;
+		}
+		/* Room will come, unless it is fragments that are wanted and other peers have them. */
+		if (!msg->buffer.length ||
+		    !fifo_starved(&peer->link, msg->buffer.length + msg->trailer))
+			return false;
+	}
+	return msg_send_first(peer, msg);
+}
+
+/* Sends the message's first record. Returns 0, -EAGAIN if there is no room, or -EFAULT. */
+static int msg_start(struct memtug_peer *peer, struct msg_send *send)
+{
+	const struct msg_class *class = send->msg.class;
+	enum msg_rndv rndv = class->select_rndv(peer, &send->msg);
+
+	/* Fragments would meet a bad address with a signal, so a message that may need them looks. */
+	if (rndv == MSG_RNDV_RKEY &&
+	    rndv_send_register(&send->rndv, class->ordered ? BUFFER_PROBED : 0))
+		return -EFAULT;
+	if (class->ordered ? rndv_send_has_rkey(&send->rndv) : rndv != MSG_RNDV_NO)
+		return msg_send_rts(peer, send) ? 0 : -EAGAIN;
+	return msg_start_copy(peer, send) ? 0 : -EAGAIN;
+}
+
+static enum step msg_send_step(struct memtug_request *request, int64_t *budget)
+{
+	struct msg_send *send = msg_send_of(request);
+	struct memtug_peer *peer = request->peer;
+	const struct msg *msg = &send->msg;
+	int err = 0;
+
+	if (!send->started) {
+		err = msg_start(peer, send);
+		if (err == -EAGAIN)
+			return STEP_BLOCKED;
+		send->started = true;
+		budget_spend(budget, send->sent);
+	}
+	if (request->id) {
+		if (msg->class->ordered)
+			return STEP_BLOCKED;
+		rndv_send_dequeue(&send->rndv);
+		return STEP_LEFT;
+	}
+	while (!err && send->sent < msg->buffer.length) {
+		if (*budget <= 0)
+			return STEP_BLOCKED;
+		link_via(&peer->link, msg->via);
+		if (!peer_send_piece(peer, MSG_MIDDLE, &msg->buffer, &send->sent,
+				     msg->buffer.length, budget))
+			return STEP_BLOCKED;
+	}
+	request_end(request, err);
+	return STEP_LEFT;
+}
+
+static void msg_send_release(struct memtug_request *request)
+{
+	struct msg_send *send = msg_send_of(request);
+
+	rndv_send_release(&send->rndv);
+	buffer_release(&send->msg.buffer);
+}
+
+static int msg_send_cancel(struct memtug_request *request)
+{
+	struct msg_send *send = msg_send_of(request);
+
+	if (request->id && !send->msg.class->ordered)
+		return rndv_send_cancel(&send->rndv);
+	if (send->started)
+		return fail(-EALREADY, "part of the message has been sent");
+	request_end(request, -ECANCELED);
+	return 0;
+}
+
+static const struct request_type msg_send_type = {
+	.step = msg_send_step,
+	.release = msg_send_release,
+	.cancel = msg_send_cancel,
+};
+
+static noinline int msg_queue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
+{
+	int err = link_connect(&peer->link);
+	struct msg_send *send;
+
+	err = err ? op_fail(ctx, err) : op_need_request(ctx, peer->endpoint);
+	if (err) {
+		buffer_release(&msg->buffer);
+		return err;
+	}
+	send = msg_send_of(ctx->request);
+	send->msg = *msg;
+	send->sent = 0;
+	send->started = false;
+	rndv_send_init(&send->rndv, &send->msg.buffer, msg->via);
+	op_queue(ctx, peer, &msg_send_type);
+	return 0;
+}
+
+int msg_send(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
+{
+	/* An ordered message that is short enough to be eager is never a rendezvous. */
+	if (!peer_may_send_now(peer) || !msg_is_eager(peer, msg) ||
+	    (!msg->class->ordered && msg->class->select_rndv(peer, msg) != MSG_RNDV_NO) ||
+	    !msg_send_eager(peer, msg))
+		return msg_queue(peer, msg, ctx);
+	op_complete(ctx, peer);
+	buffer_release(&msg->buffer);
+	return 0;
+}
+
+int msg_check_try_send(struct memtug_peer *peer, uint64_t length)
+{
+	uint64_t limit = peer->endpoint->config.eager_threshold;
+
+	if (length > limit)
+		return fail(-EMSGSIZE, "%ju bytes are more than eager_threshold (%ju)",
+			    (uintmax_t)length, (uintmax_t)limit);
+	if (peer->link.error)
+		return link_error(&peer->link);
+	if (peer->link.reserved)
+		return fail_reserved();
+	return list_empty(&peer->queue) ? 0 : -EAGAIN;
+}
+
+int msg_no_room(struct memtug_peer *peer)
+{
+	int err = link_refusal(&peer->link);
+
+	if (err)
+		return err;
+	fifo_block(&peer->link);
+	return -EAGAIN;
+}
+
+/* Returns false if it has sent nothing, or the link has failed. */
+static bool msg_send_fragments_now(struct memtug_peer *peer, const struct msg *msg)
+{
+	uint64_t length = msg->buffer.length;
+
+	if (!fifo_has_room(&peer->link, 2 + (length - 1) / PIECE_MIN, PIECE_MIN) ||
+	    !msg_send_first(peer, msg))
+		return false;
+	for (uint64_t sent = 0; sent < length; sent += PIECE_MIN) {
+		uint64_t size = min_u64(length - sent, PIECE_MIN);
+		void *room = fifo_reserve(&peer->link, size);
+
+		if (!room)
+			return false;
+		peer_pack(peer, room, &msg->buffer, sent, size);
+		fifo_commit(&peer->link, MSG_MIDDLE, 0, size);
+	}
+	return true;
+}
+
+int msg_try_send(struct memtug_peer *peer, const struct msg *msg)
+{
+	if (msg->buffer.length > msg->class->eager_max && msg_send_fragments_now(peer, msg))
+		return 0;
+	return msg_send_eager(peer, msg) ? 0 : msg_no_room(peer);
+}

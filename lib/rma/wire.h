@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The records of emulated gets, puts and atomics. The owner replies in order, so none needs an id. */
+#ifndef RMA_WIRE_H
+#define RMA_WIRE_H
+
+#include "net/frame.h"
+#include "rma/rma.h"
+
+enum rma_record {
+	RMA_GET = RECORD_KIND(RMA_PROTOCOL,
+			      0), /* struct get_record; the reply is data or a status */
+	RMA_PUT, /* struct region_ref, then data */
+	RMA_ATOMIC, /* struct atomic_record; if it fetches, the reply is that of a get */
+	RMA_DATA,
+	RMA_STATUS, /* int32_t */
+	RMA_RKEY, /* struct net_rkey */
+	RMA_PUT_RDMA, /* struct put_rdma_record; the reply is a status */
+};
+
+/* The ids of those records. */
+#define PUT_LAST 1 /* the reply is a status; other parts of a put have none */
+#define GET_RDMA 1 /* the reply is RMA_RKEY */
+#define GET_CHECK 2 /* the reply is a status alone */
+#define ATOMIC_FETCH (1u << 0)
+#define ATOMIC_AFTER_PUT (1u << 1) /* it fails if the put before it did */
+
+/* How many replies one peer may be waiting for. */
+#define EMUL_DEPTH 64
+
+struct get_record {
+	struct region_ref ref;
+	uint64_t length;
+};
+
+struct put_rdma_record {
+	struct get_record get;
+	struct net_rkey rkey;
+};
+
+struct atomic_record {
+	struct region_ref ref;
+	uint64_t operand;
+	uint64_t compare;
+	uint32_t op;
+	uint32_t width;
+};
+
+#endif

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The receiver's side of a pipelined rendezvous, whose data comes through the ring as DATA records. */
+#include "rndv/rndv_recv.h"
+
+/* A sender that is making progress answers, and sends each next piece, well within this. */
+#define PATIENCE_NS 10000
+#define COPY_BACK_CHUNK (RNDV_CHUNK_MAX / 2)
+
+bool rndv_pipeline_start(struct rndv_recv *recv)
+{
+	struct rndv_cts_pipeline cts = { recv->id, recv->length, recv->suspect };
+	struct rndv_recv_peer *state = rndv_recv_peer(recv->peer);
+
+	if (!peer_send_control(recv->peer, RNDV_CTS_PIPELINE, 0, &cts, sizeof(cts)))
+		return false;
+	recv->state = RNDV_PIPELINE;
+	recv->path = MEMTUG_PATH_COPY;
+	recv->back = recv->length;
+	if (list_empty(&state->pipelines))
+		state->silent_since = 0;
+	list_append(&state->pipelines, &recv->pipeline);
+	list_remove(&recv->node);
+	if (recv->has_rkey)
+		list_append(&state->readable, &recv->node);
+	return true;
+}
+
+/* A sender that has sent everything needs no FIN. */
+static void pipeline_finish_if_whole(struct rndv_recv *recv)
+{
+	if (recv->front < recv->back)
+		return;
+	if (recv->back > recv->length / 2)
+		recv->path = MEMTUG_PATH_COPY;
+	rndv_recv_finish(recv, 0, recv->front < recv->length);
+}
+
+/* If the sender has fallen silent, copies one chunk from the back through its rkey. */
+void rndv_pipeline_copy_back(struct memtug_peer *peer, int64_t *budget)
+{
+	struct rndv_recv_peer *state = rndv_recv_peer(peer);
+	struct rndv_recv *recv = rndv_recv_of(state->readable.next);
+	uint64_t now = clock_now(), length = min_u64(recv->back - recv->front, COPY_BACK_CHUNK);
+	int result;
+
+	/* This counts as work even while it waits, since nothing would end a sleep. */
+	budget_spend(budget, 0);
+	if (!state->silent_since)
+		state->silent_since = now;
+	if (now - state->silent_since < PATIENCE_NS)
+		return;
+	budget_spend(budget, length);
+	recv->started = 0;
+	result = rndv_recv_copy(recv, recv->back - length, length);
+	if (!result) {
+		recv->back -= length;
+		pipeline_finish_if_whole(recv);
+	} else if (rndv_recv_own_fault(recv, result)) {
+		rndv_recv_finish(recv, result, true);
+	} else {
+		list_remove(&recv->node);
+	}
+}
+
+static struct rndv_recv *pipeline_oldest(struct memtug_peer *peer)
+{
+	struct list *all = &rndv_recv_peer(peer)->pipelines;
+
+	return list_empty(all) ? NULL : container_of(all->next, struct rndv_recv, pipeline);
+}
+
+/* No more DATA will come. The receive may have ended before, by a copy of its own. */
+static void pipeline_stop(struct rndv_recv *recv, int err)
+{
+	list_remove(&recv->pipeline);
+	if (recv->state == RNDV_ENDED)
+		rndv_recv_put(recv);
+	else
+		rndv_recv_finish(recv, err, false);
+}
+
+enum rx_status rndv_handle_data(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct rndv_recv *recv = pipeline_oldest(peer);
+	uint64_t offset;
+
+	if (!recv || !record->length || record->length > recv->length - recv->front)
+		return RX_CORRUPT;
+	rndv_recv_peer(peer)->silent_since = 0;
+	offset = recv->front;
+	recv->front += record->length;
+	if (recv->front == recv->length)
+		list_remove(&recv->pipeline);
+	if (recv->state == RNDV_ENDED) {
+		rndv_recv_put(recv);
+		return RX_DONE;
+	}
+	buffer_write(recv->buffer, offset, record->data, record->length, recv->streaming);
+	pipeline_finish_if_whole(recv);
+	return RX_DONE;
+}
+
+enum rx_status rndv_handle_data_end(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct rndv_recv *recv = pipeline_oldest(peer);
+	int32_t status;
+
+	if (!recv || !read_once(&status, sizeof(status), record->data, record->length) ||
+	    (status != -EFAULT && recv->state != RNDV_ENDED))
+		return RX_CORRUPT;
+	pipeline_stop(recv, -EREMOTEIO);
+	return RX_DONE;
+}
+
+void rndv_pipeline_peer_failed(struct memtug_peer *peer)
+{
+	list_for_each(node, &rndv_recv_peer(peer)->pipelines)
+		pipeline_stop(container_of(node, struct rndv_recv, pipeline), peer->link.error);
+}

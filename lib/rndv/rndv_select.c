@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Choosing the way for each rendezvous that a peer sends, and moving them on. */
+#include "rndv/rndv_coop.h"
+
+#define RETRY_PERIOD 32
+
+/* Only a message that keeps both sides busy either way is worth a comparison. */
+static bool prefers_pipeline(struct rndv_recv *recv)
+{
+	const struct config *config = &recv->peer->endpoint->config;
+
+	/*
+	 * A sender that has pipelined everything takes its buffer back unasked. If the module still
+	 * had the buffer, only the token could tell a copy of our own that it came too late.
+	 */
+	if (!config->paths.automatic || (!recv->source->token && recv->source->key.cookie))
+		return false;
+	if (recv->buffer->runs || (!config->sender_help && !recv->two_way))
+		return true;
+	if (list_empty(&rndv_recv_peer(recv->peer)->pipelines))
+		recv->started = clock_now();
+	return !autotune_choose(rndv_recv_tuner(recv), RETRY_PERIOD);
+}
+
+static void rndv_select(struct rndv_recv *recv)
+{
+	int path = rndv_recv_open_rkey(recv) ? rkey_path(recv->source, false) : MEMTUG_PATH_COPY;
+
+	/* Then the sender has a message of ours to copy, and no time to help. */
+	recv->two_way = !list_empty(&rndv_send_peer(recv->peer)->waiting);
+	if (recv->net_key.conduit && rndv_rdma_start(recv))
+		return;
+	if (path < 0 || path == MEMTUG_PATH_COPY) {
+		recv->has_rkey = false;
+		recv->state = RNDV_PIPELINE_DUE;
+		return;
+	}
+	/* A ring that has no room for the CTS suggests a sender that is not listening. */
+	if (path != MEMTUG_PATH_MAPPED && prefers_pipeline(recv) && rndv_pipeline_start(recv))
+		return;
+	recv->path = path;
+	rndv_coop_recv_start(recv);
+}
+
+/* Returns whether it has got any further. It may have been freed if so. */
+static bool rndv_recv_step(struct rndv_recv *recv, int64_t *budget)
+{
+	switch (recv->state) {
+	case RNDV_STARTED:
+		rndv_select(recv);
+		return true;
+	case RNDV_COOP:
+		return rndv_coop_recv_step(recv, budget);
+	case RNDV_COOP_FAILED:
+		return rndv_coop_recv_abort(recv);
+	default:
+		return rndv_pipeline_start(recv);
+	}
+}
+
+void rndv_recv_start(struct rndv_recv *recv, const struct buffer *buffer)
+{
+	struct memtug_peer *peer = recv->peer;
+	struct list *started = &rndv_recv_peer(peer)->started;
+	bool first = list_empty(started);
+
+	recv->buffer = buffer;
+	recv->length = min_u64(buffer->length, recv->message_length);
+	recv->streaming = recv->length >= peer->endpoint->config.streaming_threshold;
+	if (!recv->length) {
+		rndv_recv_finish(recv, 0, true);
+		return;
+	}
+	recv->state = RNDV_STARTED;
+	rndv_recv_unlist(recv);
+	list_insert(started, &recv->node);
+	peer_schedule_send(peer);
+	if (!first || peer->link.reserved || peer->link.error)
+		return;
+	/* The CTS goes now, so that the sender can be at work while the caller does something else. */
+	rndv_select(recv);
+	if (!list_empty(started) && rndv_recv_of(started->next)->state == RNDV_PIPELINE_DUE)
+		rndv_pipeline_start(rndv_recv_of(started->next));
+}
+
+static bool rndv_recv_progress(struct memtug_peer *peer, int64_t *budget)
+{
+	struct rndv_recv_peer *state = rndv_recv_peer(peer);
+
+	if (!list_empty(&state->fins))
+		rndv_recv_send_fins(state, budget);
+	while (*budget > 0 && !list_empty(&state->started) && !peer->link.error &&
+	       rndv_recv_step(rndv_recv_of(state->started.next), budget))
+		budget_spend(budget, 0);
+	if (*budget > 0 && !list_empty(&state->readable))
+		rndv_pipeline_copy_back(peer, budget);
+	return list_empty(&state->fins) && list_empty(&state->started) &&
+	       list_empty(&state->readable);
+}
+
+static void rndv_recv_peer_init(struct memtug_peer *peer)
+{
+	struct rndv_recv_peer *state = rndv_recv_peer(peer);
+
+	list_init(&state->unmatched);
+	list_init(&state->started);
+	list_init(&state->pipelines);
+	list_init(&state->readable);
+	list_init(&state->reads);
+	list_init(&state->fins);
+}
+
+static void finish_all_but(struct list *list, const struct list *keep, int err)
+{
+	list_for_each(node, list)
+		if (node != keep)
+			rndv_recv_finish(rndv_recv_of(node), err, false);
+}
+
+/* One whose buffer the peer may still be writing stays, until the peer has gone. */
+static void rndv_recv_peer_failed(struct memtug_peer *peer)
+{
+	struct rndv_recv_peer *state = rndv_recv_peer(peer);
+	bool in_use = rndv_coop_recv_peer_may_write(peer);
+
+	finish_all_but(&state->started, in_use ? state->started.next : NULL, peer->link.error);
+	finish_all_but(&state->unmatched, NULL, peer->link.error);
+	rndv_rdma_peer_failed(peer);
+	while (!list_empty(&state->fins))
+		rndv_recv_put(rndv_recv_of(list_pop(&state->fins)));
+	rndv_pipeline_peer_failed(peer);
+}
+
+const struct protocol rndv_recv_protocol = {
+	.number = RNDV_RECV_PROTOCOL,
+	.endpoint_size = sizeof(struct rndv_tuners),
+	.peer_size = sizeof(struct rndv_recv_peer),
+	.records = {
+		[RECORD_NUMBER(RNDV_DATA)] = { .handle = rndv_handle_data },
+		[RECORD_NUMBER(RNDV_DATA_END)] = { .handle = rndv_handle_data_end },
+		[RECORD_NUMBER(RNDV_CANCEL)] = { .handle = rndv_handle_cancel },
+	},
+	.peer_init = rndv_recv_peer_init,
+	.send = rndv_recv_progress,
+	.peer_may_write = rndv_coop_recv_peer_may_write,
+	.peer_failed = rndv_recv_peer_failed,
+};
