@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What repeated operations cost in system calls and page faults, which no load can change. */
 #include <linux/mempolicy.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -51,6 +52,8 @@ static void set_up(struct node *child, void *arg)
 
 	/* With no policy, NUMA balancing unmaps pages now and then to see who touches them. */
 	syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0);
+	/* So does khugepaged, to collapse them. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	forbid_pins();
 	MUST(node_start(child, bench->settings));
 	bench->owner = node_open(bench->settings);
@@ -114,19 +117,25 @@ static struct cost measure_once(struct bench *bench)
 	return cost;
 }
 
-/* The first round warms up. The kernel may move pages at any time, so faults get more tries. */
+/* Enough to go round every ring, so that each page has been touched. */
+static void warm_up(struct node *child, void *arg)
+{
+	struct bench *bench = arg;
+
+	for (int i = 0; i < 3 * REPEATS; i++)
+		bench->operation(bench);
+}
+
+/* The first traced round is slow enough to warm up what the library does once a tick. */
 static struct cost measure(struct bench *bench, const char *settings, enum memory memory,
 			   void (*operation)(struct bench *bench))
 {
-	struct cost cost;
-
 	*bench = (struct bench){ .settings = settings, .memory = memory, .operation = operation };
 	bench->child = node_fork();
 	node_call(bench->child, set_up, bench);
+	node_call(bench->child, warm_up, bench);
 	measure_once(bench);
-	for (int tries = 0; (cost = measure_once(bench)).faults && tries < 3; tries++)
-		continue;
-	return cost;
+	return measure_once(bench);
 }
 
 static void get_and_put(struct bench *bench)

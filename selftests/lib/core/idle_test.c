@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A process that waits takes no CPU. Other load can spoil a try, but cannot hide spinning. */
+/* A process that waits takes no CPU. These tests count its own CPU time and wake-ups. */
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
 
 #include "harness.h"
 
-#define IDLE_MS 100
-#define TRIES 5
+#define WARM_UP_MS 20
+#define IDLE_MS 300
 #define RANKS 8
 
 struct rest {
@@ -15,6 +15,7 @@ struct rest {
 	struct memtug_peer *peer;
 	struct memtug_request *request;
 	struct memtug_counter *counter;
+	int timeout_ms;
 	long wakes_max;
 };
 
@@ -28,20 +29,26 @@ static long wakes(void)
 	return usage.ru_nvcsw;
 }
 
-/* Whether waiting takes under 2% of a core, and is not a series of naps. */
+/*
+ * Whether waiting takes under 5% of a core, and is not a series of naps. A short wait comes first,
+ * which finishes earlier traffic and pays for page faults and an emulator's translation.
+ */
 static bool rests(struct rest *rest, wait_fn *wait)
 {
-	for (int try = 0; try < TRIES; try++) {
-		int64_t cpu = cpu_us();
-		long woken = wakes();
+	int64_t cpu;
+	long woken;
 
-		wait(rest);
-		cpu = cpu_us() - cpu;
-		woken = wakes() - woken;
-		if (cpu < 1000 * IDLE_MS / 20 && woken <= (rest->wakes_max ?: 4))
-			return true;
-		fprintf(stderr, "# %jd us of CPU and %ld wake-ups\n", cpu, woken);
-	}
+	rest->timeout_ms = WARM_UP_MS;
+	wait(rest);
+	rest->timeout_ms = IDLE_MS;
+	cpu = cpu_us();
+	woken = wakes();
+	wait(rest);
+	cpu = cpu_us() - cpu;
+	woken = wakes() - woken;
+	if (cpu < 1000 * IDLE_MS / 20 && woken <= (rest->wakes_max ?: 4))
+		return true;
+	fprintf(stderr, "# %jd us of CPU and %ld wake-ups\n", cpu, woken);
 	return false;
 }
 
@@ -65,7 +72,7 @@ CHECKED_TEARDOWN(loop)
 
 static void run_loop(struct rest *rest)
 {
-	for (int64_t end = now_ms() + IDLE_MS, left; (left = end - now_ms()) > 0;)
+	for (int64_t end = now_ms() + rest->timeout_ms, left; (left = end - now_ms()) > 0;)
 		sleep_once(rest->node, (int)left);
 }
 
@@ -105,40 +112,41 @@ CHECKED_TEARDOWN(idle)
 
 static void wait_for_request(struct rest *rest)
 {
-	CHECK_EQ(-ETIMEDOUT, memtug_request_wait(rest->request, IDLE_MS));
+	CHECK_EQ(-ETIMEDOUT, memtug_request_wait(rest->request, rest->timeout_ms));
 }
 
 static void wait_for_counter(struct rest *rest)
 {
-	CHECK_EQ(-ETIMEDOUT, memtug_counter_wait(rest->counter, 1, IDLE_MS));
+	CHECK_EQ(-ETIMEDOUT, memtug_counter_wait(rest->counter, 1, rest->timeout_ms));
 }
 
 static void wait_for_flush(struct rest *rest)
 {
-	CHECK_EQ(-ETIMEDOUT, memtug_endpoint_flush(rest->node->endpoint, IDLE_MS));
+	CHECK_EQ(-ETIMEDOUT, memtug_endpoint_flush(rest->node->endpoint, rest->timeout_ms));
 }
 
 static void wait_for_message(struct rest *rest)
 {
 	CHECK_EQ(-ETIMEDOUT,
-		 memtug_tag_probe(rest->node->endpoint, NULL, 9, 0, NULL, IDLE_MS, NULL));
+		 memtug_tag_probe(rest->node->endpoint, NULL, 9, 0, NULL, rest->timeout_ms, NULL));
 }
 
 static void wait_for_answer(struct rest *rest)
 {
-	CHECK_EQ(-ETIMEDOUT, memtug_peer_connect(rest->peer, IDLE_MS));
+	CHECK_EQ(-ETIMEDOUT, memtug_peer_connect(rest->peer, rest->timeout_ms));
 }
 
 static void wait_for_word(struct rest *rest)
 {
 	uint64_t word = 0, value = 0;
 
-	CHECK_EQ(-ETIMEDOUT, memtug_word_wait(rest->node->endpoint, &word, 8, &value, IDLE_MS));
+	CHECK_EQ(-ETIMEDOUT,
+		 memtug_word_wait(rest->node->endpoint, &word, 8, &value, rest->timeout_ms));
 }
 
 static void compute(struct rest *rest)
 {
-	usleep(1000 * IDLE_MS);
+	usleep(1000 * rest->timeout_ms);
 }
 
 TEST_F(idle, every_wait_sleeps)
@@ -201,8 +209,10 @@ TEST_F(idle, a_setting_keeps_a_wait_awake)
 	struct node *node = node_open("spin_us=forever");
 	long before;
 
-	WAIT_UNTIL(
-		(before = wakes(), memtug_endpoint_wait(node->endpoint, 20) && wakes() == before));
+	EXPECT_EQ(-ETIMEDOUT, memtug_endpoint_wait(node->endpoint, WARM_UP_MS));
+	before = wakes();
+	EXPECT_EQ(-ETIMEDOUT, memtug_endpoint_wait(node->endpoint, 20));
+	EXPECT_EQ(before, wakes());
 }
 
 TEST_F(idle, the_descriptor_may_be_asked_for_again_after_a_shortage)

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Long queues of receives and of unexpected messages: what they cost in time and in memory. */
+#include <sys/param.h>
+
 #include "harness.h"
 
 #define DEEP 10000
 #define SHALLOW 50
+#define SAMPLES 3
 
 /* A search of the whole queue makes the deep run about a hundred times dearer. */
 #define RATIO_MAX 10
@@ -160,17 +163,21 @@ static int64_t cost(struct run *run, void (*pattern)(const struct run *), uint64
 	return cpu_us() - start;
 }
 
-/* The same number of messages either way. Noise can spoil a try, but cannot hide a search. */
+/* The same number of messages either way. Noise only adds time, so the least sample is the cost. */
 static bool stays_fast(struct run *run, void (*pattern)(const struct run *))
 {
-	cost(run, pattern, SHALLOW);
-	for (int try = 0; try < 5; try++) {
-		int64_t shallow = cost(run, pattern, SHALLOW), deep = cost(run, pattern, DEEP);
+	int64_t shallow = INT64_MAX, deep = INT64_MAX;
 
-		if (deep < RATIO_MAX * shallow)
-			return true;
-		fprintf(stderr, "# %jd us of CPU when deep, and %jd when shallow\n", deep, shallow);
+	for (int i = 0; i < SAMPLES; i++) {
+		int64_t shallow_sample = cost(run, pattern, SHALLOW);
+		int64_t deep_sample = cost(run, pattern, DEEP);
+
+		shallow = MIN(shallow, shallow_sample);
+		deep = MIN(deep, deep_sample);
 	}
+	if (deep < RATIO_MAX * shallow)
+		return true;
+	fprintf(stderr, "# %jd us of CPU when deep, and %jd when shallow\n", deep, shallow);
 	return false;
 }
 

@@ -421,28 +421,23 @@ TEST_F(word, a_wait_checks_its_arguments_and_only_its_own_width)
 	EXPECT_EQ(read_word(words, 8), value);
 }
 
-static void store_late(struct node *node, void *word)
+static void store_once_parent_sleeps(struct node *node, void *word)
 {
 	usleep(30000);
+	IDLE_UNTIL(is_asleep(getppid()));
 	STORE(*(uint64_t *)word, UINT64_C(1) << 63);
 }
 
-/* Load can spoil a try, but a wait that slept until its time was up would fail them all. */
-static bool sees_a_store(struct node *node, struct node *child)
+/* Nothing wakes the waiter, so one that slept until its time was up would see the store only then. */
+TEST_F(word, a_sleeping_wait_sees_a_plain_store_outside_any_region)
 {
 	uint64_t *word = shared(sizeof(*word)), value = 0;
 	int64_t start = now_ms();
 
-	node_post(child, store_late, word);
-	memtug_word_wait(node->endpoint, word, 8, &value, 900);
-	return value == UINT64_C(1) << 63 && now_ms() - start < 500;
-}
-
-TEST_F(word, a_sleeping_wait_sees_a_plain_store_outside_any_region)
-{
-	struct node *child = node_fork();
-
-	WAIT_UNTIL(sees_a_store(self->to, child));
+	node_post(node_fork(), store_once_parent_sleeps, word);
+	EXPECT_EQ(0, memtug_word_wait(self->to->endpoint, word, 8, &value, PATIENCE_MS));
+	EXPECT_EQ(UINT64_C(1) << 63, value);
+	EXPECT_LT(now_ms() - start, PATIENCE_MS / 10);
 }
 
 TEST_HARNESS_MAIN
