@@ -65,16 +65,20 @@ test_the_report_has_every_part()
 	is_empty err
 }
 
-test_the_module_is_described_or_its_absence_explained()
+test_the_module_is_described()
 {
+	have_module || skip "needs the module"
 	exits 0 "$memtug" info --json
-	if have_module; then
-		json '.module | .available and .abi_version >= 1 and .max_regions > 0'
-		json '.paths | length == 4 and all(.path == "mapped")'
-	else
-		json '.module | .available == false and (.reason | test("module|/dev/memtug"))'
-		json '.paths[0] | .memory == "malloc" and .obstacles.mapped and .obstacles.device'
-	fi
+	json '.module | .available and .abi_version >= 1 and .max_regions > 0'
+	json '.paths | length == 4 and all(.path == "mapped")'
+}
+
+test_a_missing_module_is_explained()
+{
+	! have_module || skip "the module is loaded"
+	exits 0 "$memtug" info --json
+	json '.module | .available == false and (.reason | test("module|/dev/memtug"))'
+	json '.paths[0] | .memory == "malloc" and .obstacles.mapped and .obstacles.device'
 }
 
 test_a_forced_path_is_taken_and_the_others_blame_the_setting()

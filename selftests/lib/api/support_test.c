@@ -81,7 +81,6 @@ TEST(a_descriptor_or_mapping_left_in_any_process_fails_the_test)
 	EXPECT_TRUE(noticed(leak_a_mapping));
 }
 
-#ifdef __SANITIZE_ADDRESS__
 static void leak_counters(struct node *node, void *arg)
 {
 	struct memtug_counter *counter;
@@ -93,8 +92,10 @@ static void leak_counters(struct node *node, void *arg)
 
 TEST(memory_lost_in_any_process_fails_the_test)
 {
+#ifndef __SANITIZE_ADDRESS__
+	SKIP(return, "needs a build with AddressSanitizer");
+#endif
 	EXPECT_TRUE(noticed(leak_counters));
 }
-#endif
 
 TEST_HARNESS_MAIN

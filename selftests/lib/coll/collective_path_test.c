@@ -52,18 +52,23 @@ static void check_lengths(struct team_member *me)
 	bool maps = route->path == MEMTUG_PATH_MAPPED && me->size > 1;
 
 	coll_case_run_all(me->group, 1, NULL);
-	if (me->size < 16 && scaled(100, 1) >= 100) {
-		coll_case_run_all(me->group, 0, NULL);
-		coll_case_run_all(me->group, 8, allocator);
-		coll_case_run_all(me->group, 9, NULL);
-	}
 	CHECK_EQ(0, group_info(me->group).mapped);
 	coll_case_run_all(me->group, me->size < 16 ? 5001 : 151, allocator);
 	/* Twice each, less the barriers and the all-to-all in place. */
 	CHECK_EQ(maps ? 2 * COLL_KINDS - 3 : 0, group_info(me->group).mapped);
 }
 
-TEST_F(path, every_collective_gives_the_right_result)
+static void check_short_lengths(struct team_member *me)
+{
+	const struct route *route = me->team->arg;
+
+	coll_case_run_all(me->group, 0, NULL);
+	coll_case_run_all(me->group, 8, route->memory == FROM_ALLOCATOR ? me->endpoint : NULL);
+	coll_case_run_all(me->group, 9, NULL);
+	CHECK_EQ(0, group_info(me->group).mapped);
+}
+
+static void run_on_path(const FIXTURE_VARIANT(path) * variant, void (*play)(struct team_member *me))
 {
 	struct team team = {
 		.size = variant->size,
@@ -72,7 +77,19 @@ TEST_F(path, every_collective_gives_the_right_result)
 		.arg = &variant->route,
 	};
 
-	team_run(&team, check_lengths);
+	team_run(&team, play);
+}
+
+TEST_F(path, every_collective_gives_the_right_result)
+{
+	run_on_path(variant, check_lengths);
+}
+
+TEST_F(path, empty_and_short_collectives_map_nothing)
+{
+	SKIP_IF(variant->size < 16 ? NULL : "it is too slow for a group of this size");
+	SKIP_IF(scaled(100, 1) < 100 ? "it runs only at the full MEMTUG_TEST_SCALE" : NULL);
+	run_on_path(variant, check_short_lengths);
 }
 
 PLAIN_FIXTURE(module)

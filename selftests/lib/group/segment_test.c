@@ -72,10 +72,17 @@ static void run_with(int size, const char *settings, const struct memtug_segment
 
 TEST_F(segment, every_member_reads_and_writes_every_part)
 {
-	static const int sizes[] = { 1, 2, 3, 7, 16, 64 };
+	static const int sizes[] = { 1, 2, 3, 7 };
 
-	for (int i = 0; i < 6 && !team_skip_reason(sizes[i]); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		run_with(sizes[i], "", NULL);
+}
+
+TEST_F(segment, every_member_of_a_large_group_does_too)
+{
+	SKIP_IF(team_skip_reason(64));
+	run_with(16, "", NULL);
+	run_with(64, "", NULL);
 }
 
 TEST_F(segment, is_mapped_whatever_the_paths_setting_says)
@@ -219,7 +226,6 @@ static void fail_in_one_member(struct team_member *me)
 {
 	struct memtug_segment_options options = { .size = sizeof(options) };
 	bool odd = me->rank == 1;
-	uint64_t limit = 0;
 
 	fail_to_make(me, odd ? UINT64_C(1) << 45 : 1, NULL, -ENOMEM);
 	fail_to_make(me, odd ? UINT64_MAX : 1, NULL, -ENOMEM);
@@ -230,19 +236,31 @@ static void fail_in_one_member(struct team_member *me)
 	fail_to_make(me, 1, &options, -EINVAL);
 	options.flags = odd ? 2 : 0;
 	fail_to_make(me, 1, &options, -EINVAL);
-	/* It has room for its own part and rank 0's, and so fails last, when the others have all. */
-	if (odd && !SANITIZED)
-		limit = set_limit(RLIMIT_AS, process_status("VmSize") * KIB + 50 * MIB);
-	if (!SANITIZED)
-		fail_to_make(me, 20 * MIB, NULL, -ENOMEM);
-	if (limit)
-		set_limit(RLIMIT_AS, limit);
 	team_barrier(me, me->size);
 }
 
 TEST_F(segment, if_one_member_fails_all_do_and_nothing_stays_mapped)
 {
 	team_run(&(struct team){ .size = 3 }, fail_in_one_member);
+}
+
+/* Rank 1 has room for its own part and rank 0's, and so fails last, when the others have all. */
+static void run_out_of_address_space(struct team_member *me)
+{
+	uint64_t limit = 0;
+
+	if (me->rank == 1)
+		limit = set_limit(RLIMIT_AS, process_status("VmSize") * KIB + 50 * MIB);
+	fail_to_make(me, 20 * MIB, NULL, -ENOMEM);
+	if (limit)
+		set_limit(RLIMIT_AS, limit);
+	team_barrier(me, me->size);
+}
+
+TEST_F(segment, if_one_member_runs_out_of_address_space_all_fail)
+{
+	SKIP_IF(SANITIZED ? "the sanitizer cannot run short of address space" : NULL);
+	team_run(&(struct team){ .size = 3 }, run_out_of_address_space);
 }
 
 static void share_within_nodes(struct team_member *me)

@@ -141,19 +141,30 @@ TEST_F(fast_box, what_it_holds_is_delivered_after_the_sender_closes)
 	EXPECT_EQ(sent, b->received);
 }
 
-TEST_F(fast_box, rings_use_huge_pages_as_asked)
+TEST_F(fast_box, rings_that_try_for_huge_pages_work_with_or_without)
 {
 	struct node *a = node_open("huge_rings=try"), *b = node_open("huge_rings=never");
-	struct node *insists = node_local();
-	int result = node_start(insists, "huge_rings=always");
 
 	stream_promote(a, b);
 	node_deliver(a, b, MIB);
-	if (result) {
-		EXPECT_EQ(-ENOMEM, result);
-		EXPECT_NE(NULL, strstr(memtug_last_error(), "huge"));
-		return;
-	}
+}
+
+TEST_F(fast_box, rings_that_insist_on_huge_pages_fail_where_there_are_none)
+{
+	int result = node_start(node_local(), "huge_rings=always");
+
+	SKIP_IF(result ? NULL : "there are huge pages");
+	EXPECT_EQ(-ENOMEM, result);
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "huge"));
+}
+
+TEST_F(fast_box, rings_that_insist_on_huge_pages_use_them)
+{
+	struct node *insists = node_local(), *b = node_open("huge_rings=never");
+	int result = node_start(insists, "huge_rings=always");
+
+	SKIP_IF(result == -ENOMEM ? "needs free huge pages" : NULL);
+	ASSERT_EQ(0, result);
 	stream_promote(insists, b);
 	node_deliver(insists, b, 100 * KIB);
 	EXPECT_GT(process_status("HugetlbPages"), 0);

@@ -214,18 +214,28 @@ TEST_F(memory, trying_for_huge_pages_always_succeeds)
 	EXPECT_EQ(0, memtug_memory_free(self->endpoint, block));
 }
 
-TEST_F(memory, insisting_on_huge_pages_gives_them_or_fails)
+static bool has_huge_pages(void)
 {
 	void *probe = mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
+
+	return probe != MAP_FAILED && !munmap(probe, 4 * MIB);
+}
+
+TEST_F(memory, insisting_on_huge_pages_fails_where_there_are_none)
+{
 	void *block;
 
-	if (probe == MAP_FAILED) {
-		EXPECT_EQ(-ENOMEM, try_flags(self, 3 * MIB, MEMTUG_MEMORY_HUGE, &block));
-		EXPECT_NE(NULL, strstr(memtug_last_error(), "huge"));
-		return;
-	}
-	munmap(probe, 4 * MIB);
+	SKIP_IF(has_huge_pages() ? "there are huge pages" : NULL);
+	EXPECT_EQ(-ENOMEM, try_flags(self, 3 * MIB, MEMTUG_MEMORY_HUGE, &block));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "huge"));
+}
+
+TEST_F(memory, insisting_on_huge_pages_gives_them)
+{
+	void *block;
+
+	SKIP_IF(has_huge_pages() ? NULL : "needs 4 MiB of free huge pages");
 	block = allocate(self, 3 * MIB, MEMTUG_MEMORY_HUGE);
 	EXPECT_TRUE(all_zero(block, 3 * MIB));
 	EXPECT_GE(process_status("HugetlbPages"), 3 * 1024);

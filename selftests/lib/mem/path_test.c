@@ -113,19 +113,30 @@ TEST_F(path, a_forced_path_that_cannot_work_says_why)
 	exercised(node_open(""), target);
 }
 
-TEST_F(path, a_key_is_enough_with_no_progress_by_the_owner_ever)
+static void exercise_with_owner_paused(enum memory memory, const char *settings)
 {
-	const char *const obstacles[3] = { NULL, module_obstacle(), cma_obstacle() };
+	struct target *target = spawn_target(memory);
+	struct node *node = node_open(settings);
 
-	for (int path = MEMTUG_PATH_MAPPED; path < MEMTUG_PATH_COPY; path++) {
-		struct target *target = spawn_target(path ? FROM_MALLOC : FROM_ALLOCATOR);
-		struct node *node = node_open(text("paths=%s", memtug_path_name(path)));
+	node_pause(target->owner);
+	target_exercise(node, target_open(node, target), target);
+}
 
-		if (obstacles[path])
-			continue;
-		node_pause(target->owner);
-		target_exercise(node, target_open(node, target), target);
-	}
+TEST_F(path, mapped_needs_no_progress_by_the_owner_ever)
+{
+	exercise_with_owner_paused(FROM_ALLOCATOR, "paths=mapped");
+}
+
+TEST_F(path, device_needs_no_progress_by_the_owner_ever)
+{
+	SKIP_IF(module_obstacle());
+	exercise_with_owner_paused(FROM_MALLOC, "paths=device");
+}
+
+TEST_F(path, cma_needs_no_progress_by_the_owner_ever)
+{
+	SKIP_IF(cma_obstacle());
+	exercise_with_owner_paused(FROM_MALLOC, "paths=cma");
 }
 
 TEST_F(path, cma_denied_before_start_up_is_passed_over)

@@ -29,10 +29,13 @@ TEST_F(hint, is_ignored_where_it_cannot_be_taken_and_the_reason_can_be_asked)
 		EXPECT_NE(NULL, strstr(memtug_endpoint_background_obstacle(node->endpoint),
 				       settings[i][1]));
 	}
-	if (module_obstacle())
-		CHECK(strstr(memtug_endpoint_background_obstacle(node_open("")->endpoint),
-			     "module"));
 	EXPECT_NE(NULL, memtug_endpoint_background_obstacle(NULL));
+}
+
+TEST_F(hint, a_missing_module_is_given_as_the_reason)
+{
+	SKIP_IF(module_obstacle() ? NULL : "the module is loaded");
+	CHECK(strstr(memtug_endpoint_background_obstacle(node_open("")->endpoint), "module"));
 }
 
 FIXTURE(background)

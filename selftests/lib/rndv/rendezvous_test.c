@@ -352,25 +352,42 @@ TEST_F(choice, an_endpoint_sends_to_itself)
 	}
 }
 
-/* The first messages take turns. With the module they would all be mapped. */
-TEST_F(choice, an_exchange_tries_both_ways_afresh)
+/* After seven messages one way, starts one the other way, and returns it still unmatched. */
+static struct errand *start_exchange(struct node *a, struct node *b)
 {
-	struct node *a, *b;
 	struct errand *back;
 
-	SKIP_IF(cma_obstacle());
-	a = node_spawn("");
-	b = node_open("");
 	for (int i = 0; i < 7; i++)
 		node_tell(a, b, 256 * KIB, FROM_MALLOC);
 	back = SEND(b, a, .tag = 9, .length = MIB);
 	settle(a, b);
+	/* The first messages take turns on the two protocols. */
 	for (int i = 0; i < 3; i++) {
 		node_tell(a, b, 256 * KIB, FROM_MALLOC);
-		EXPECT_NE(MEMTUG_PATH_COPY, node_tell(a, b, 256 * KIB, FROM_MALLOC));
+		CHECK(node_tell(a, b, 256 * KIB, FROM_MALLOC) != MEMTUG_PATH_COPY);
 	}
-	if (module_obstacle())
-		WAIT_WITH((void)0, node_tell(a, b, 256 * KIB, FROM_MALLOC) == MEMTUG_PATH_COPY);
+	return back;
+}
+
+TEST_F(choice, an_exchange_tries_a_single_copy_afresh)
+{
+	struct node *a = node_spawn(""), *b = node_open("");
+	struct errand *back;
+
+	SKIP_IF(cma_obstacle());
+	back = start_exchange(a, b);
+	EXPECT_EQ(0, outcome(RECEIVE(a, .tag = 9, .length = MIB)));
+	EXPECT_EQ(0, outcome(back));
+}
+
+TEST_F(choice, an_exchange_keeps_trying_the_pipeline)
+{
+	struct node *a = node_spawn(""), *b = node_open("");
+	struct errand *back;
+
+	SKIP_IF(module_obstacle() ? cma_obstacle() : "with the module, every message is mapped");
+	back = start_exchange(a, b);
+	WAIT_WITH((void)0, node_tell(a, b, 256 * KIB, FROM_MALLOC) == MEMTUG_PATH_COPY);
 	EXPECT_EQ(0, outcome(RECEIVE(a, .tag = 9, .length = MIB)));
 	EXPECT_EQ(0, outcome(back));
 }
