@@ -16,7 +16,7 @@ static int need_net(struct memtug_endpoint *endpoint)
 	int err = endpoint->closed ? fail(-ECANCELED, "the endpoint is closing") :
 				     link_host_need_net(&endpoint->host);
 
-	endpoint->registry.invalidate = endpoint->host.net ? net_forget : NULL;
+	endpoint->registry.invalidate = endpoint->host.net ? net_mr_invalidate : NULL;
 	endpoint->registry.invalidate_arg = endpoint->host.net;
 	return err;
 }

@@ -47,5 +47,5 @@ void mapping_release(struct mapping *mapping, struct memtug_endpoint *endpoint, 
 	if (mapping->rkey.map)
 		map_cache_put(maps, mapping->rkey.map);
 	if (!cached)
-		map_cache_forget(maps, mapping->rkey.key.endpoint);
+		map_cache_evict_owner(maps, mapping->rkey.key.endpoint);
 }

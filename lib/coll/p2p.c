@@ -92,8 +92,8 @@ static int p2p_abort_on_error(struct memtug_group *group, int rank, int err)
 	if (!peer)
 		return group_abort_peer_lost(group, rank,
 					     fail(-ECONNRESET, "its connection has ended"));
-	if (link_refusal(&peer->link))
-		return group_abort_peer_lost(group, rank, link_refusal(&peer->link));
+	if (link_status(&peer->link))
+		return group_abort_peer_lost(group, rank, link_status(&peer->link));
 	if (err == -EAGAIN)
 		err = fail(-ENOMEM, "max_requests leaves none for a group's messages");
 	return group_abort(group, err, group->rank);

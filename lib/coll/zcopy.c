@@ -30,7 +30,7 @@ static const char *exportable_buffer(const struct coll_task *task, enum side sid
 /* A mapping through the module pays only if the next collective on this buffer finds it cached. */
 static bool is_mappable(const struct rkey_wire *rkey)
 {
-	return rkey->arena.inode || ((rkey->flags & RKEY_MAPPABLE) && (rkey->flags & RKEY_LASTING));
+	return rkey->arena.inode || ((rkey->flags & RKEY_MAPPABLE) && (rkey->flags & RKEY_CACHED));
 }
 
 static struct memtug_region *zcopy_export(const struct coll_task *task, enum side side)

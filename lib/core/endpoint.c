@@ -90,7 +90,7 @@ static void endpoint_cancel(struct memtug_endpoint *endpoint)
 {
 	wait_for_writers(&endpoint->host);
 	if (endpoint->host.net)
-		net_leave(endpoint->host.net);
+		net_disconnect_all(endpoint->host.net);
 	endpoint->closed = true;
 	endpoint->in_callback = true;
 	if (endpoint->lock)

@@ -7,7 +7,7 @@ static bool peer_flushed(const void *arg)
 {
 	const struct memtug_peer *peer = arg;
 
-	return !peer->pending && link_settled(&peer->link);
+	return !peer->pending && link_flushed(&peer->link);
 }
 
 /* A close comes next, and a peer that never heard how its operation ended would count it as lost. */
@@ -16,7 +16,7 @@ static bool endpoint_flushed(const void *arg)
 	const struct memtug_endpoint *endpoint = arg;
 
 	return !endpoint->pending && list_empty(&endpoint->sending) &&
-	       link_host_settled(&endpoint->host);
+	       link_host_flushed(&endpoint->host);
 }
 
 static force_inline int flush_wait(struct memtug_endpoint *endpoint, int timeout_ms,
@@ -75,7 +75,7 @@ static bool handshake_over(const void *arg)
 {
 	const struct link *link = arg;
 
-	return link->error || (link->hello_sent && link->heard);
+	return link->error || (link->hello_sent && link->hello_received);
 }
 
 int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms)

@@ -27,7 +27,7 @@ static void follow_module(struct memtug_endpoint *endpoint)
 	} else {
 		return;
 	}
-	map_cache_forget_module(&endpoint->rkeys.maps);
+	map_cache_evict_module(&endpoint->rkeys.maps);
 }
 
 void endpoint_housekeeping(struct memtug_endpoint *endpoint)

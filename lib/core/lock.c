@@ -10,7 +10,7 @@ int lock_create(struct memtug_endpoint *endpoint)
 {
 	pthread_condattr_t attributes;
 	struct endpoint_lock *lock;
-	int err = link_host_add_kicker(&endpoint->host);
+	int err = link_host_add_eventfd(&endpoint->host);
 
 	if (err)
 		return err;
@@ -76,7 +76,7 @@ void lock_disarm(struct memtug_endpoint *endpoint)
 	if (link_host_armed(&endpoint->host))
 		link_host_disarm(&endpoint->host);
 	if (endpoint->lock->sleeping)
-		link_host_kick(&endpoint->host);
+		link_host_signal(&endpoint->host);
 }
 
 void lock_end_external_sleep(struct endpoint_lock *lock)
@@ -112,7 +112,7 @@ static void announce_changes(struct memtug_endpoint *endpoint, bool idle)
 	if (lock->lent && !endpoint->closed &&
 	    (changed || (!lock->led && !link_host_armed(host)))) {
 		lock->owed = true;
-		link_host_kick(host);
+		link_host_signal(host);
 	}
 }
 

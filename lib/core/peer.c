@@ -15,7 +15,7 @@ static struct memtug_endpoint *host_endpoint(struct link_host *host)
 
 static void peer_request_fd(struct rkey_owner *owner, const struct segment_id *id)
 {
-	link_ask(&container_of(owner, struct memtug_peer, owner)->link, id);
+	link_request_fd(&container_of(owner, struct memtug_peer, owner)->link, id);
 }
 
 static struct link *peer_create(struct link_host *host, uint64_t id)
@@ -35,7 +35,7 @@ static struct link *peer_create(struct link_host *host, uint64_t id)
 
 static int peer_export_fd(struct link_host *host, const struct segment_id *id)
 {
-	return registry_lend(&host_endpoint(host)->registry, id);
+	return registry_segment_fd(&host_endpoint(host)->registry, id);
 }
 
 static void peer_take_fd(struct link *link, const struct segment_id *id, int fd)
@@ -83,7 +83,7 @@ void peer_cancel(struct memtug_peer *peer)
 	protocols_call(peer->endpoint, peer_failed, peer);
 	requests_end_all(&peer->queue, err);
 	/* Sends to another node end before they arrive, so only a flush can say that some did not. */
-	if (link_write_off(&peer->link) && !peer->flush_error) {
+	if (link_discard_unacked(&peer->link) && !peer->flush_error) {
 		peer->flush_error = err;
 		list_append(&peer->endpoint->faulty, &peer->faulty);
 	}
@@ -139,7 +139,7 @@ void peer_reap(struct memtug_peer *peer)
 	peer_cancel(peer);
 	if (!peer->failure_reported)
 		peer_report_failure(peer);
-	if (gone && link_settle(&peer->link) && !peer->known)
+	if (gone && link_try_release(&peer->link) && !peer->known)
 		peer_destroy(peer);
 }
 

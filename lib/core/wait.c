@@ -61,7 +61,7 @@ static bool arm(struct memtug_endpoint *endpoint)
 	uint64_t peers;
 
 	if (!owes_borrower(endpoint))
-		link_host_unkick(host);
+		link_host_clear_signal(host);
 	link_host_arm(host, reasons | (list_empty(&endpoint->sending) ? 0 : SLEEP_CREDIT));
 	count += endpoint_run(endpoint);
 	/* One run looks at only so many. */
@@ -95,7 +95,7 @@ static int sleep_limit_ms(const struct memtug_endpoint *endpoint, uint64_t now, 
 static void sleep_in_poller(struct memtug_endpoint *endpoint, int limit_ms)
 {
 	struct endpoint_lock *lock = endpoint->lock;
-	bool choked = endpoint->host.choked || owes_borrower(endpoint);
+	bool choked = endpoint->host.sockets_stalled || owes_borrower(endpoint);
 	unsigned int depth;
 
 	if (lock)
@@ -282,7 +282,7 @@ int memtug_endpoint_arm(struct memtug_endpoint *endpoint)
 		return fail(-EBUSY, "another thread is asleep on the descriptor");
 	/* A leader arms the endpoint for both, and may have a kick of its own to come. */
 	if (lock->led && !lock->sleeping)
-		link_host_unkick(&endpoint->host);
+		link_host_clear_signal(&endpoint->host);
 	if (!lock->led && (endpoint->in_callback || !arm(endpoint)))
 		return -EAGAIN;
 	lock->events_seen = endpoint->events;

@@ -145,7 +145,7 @@ static int try_to_map(const struct bootstrap *boot)
 	int err = mapping_make(&local->ctrl_mapping, group->members[local->rank].peer, boot->rkey);
 
 	/* Until its hello has been read, there is no telling when the member has to be woken. */
-	return !err && !local->link->heard ? -EINPROGRESS : err;
+	return !err && !local->link->hello_received ? -EINPROGRESS : err;
 }
 
 static bool mapping_done(const void *boot)
@@ -175,7 +175,7 @@ static int ctrl_block_map(struct bootstrap *boot)
 		boot->withdrawn = local;
 		return 0;
 	}
-	if (err && (!local->link || link_refusal(local->link)))
+	if (err && (!local->link || link_status(local->link)))
 		return group_abort_peer_lost(group, local->rank, err);
 	return abort_on_local_error(group, err);
 }

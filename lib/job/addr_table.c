@@ -54,7 +54,7 @@ int addr_table_create(struct addr_table_writer *writer, struct addr_table *addr_
 	*writer = (struct addr_table_writer){ .ranks = ranks, .end = first_address(ranks) };
 	err = segment_create(&writer->segment, "memtug-roster", table_size(ranks), 0);
 	if (!err)
-		err = segment_back(&writer->segment, 0, writer->end);
+		err = segment_populate(&writer->segment, 0, writer->end);
 	if (!err)
 		err = addr_table_map(addr_table, writer->segment.id.fd, ranks);
 	if (err) {
@@ -82,7 +82,7 @@ int addr_table_add(struct addr_table_writer *writer, int rank, uint64_t id, cons
 
 	if (offset[rank])
 		return fail(-EINVAL, "two processes say that they are rank %d", rank);
-	err = segment_back(&writer->segment, writer->end, length);
+	err = segment_populate(&writer->segment, writer->end, length);
 	if (err)
 		return err;
 	memcpy(writer->segment.base + writer->end, address, length);

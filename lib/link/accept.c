@@ -2,20 +2,20 @@
 /*
  * Incoming connections, from accept() until their hello says which link they belong to.
  *
- * Running out of descriptors or memory here refuses nobody: the caller waits for the next look.
+ * Running out of descriptors or memory here refuses nobody: the connection waits for the next poll.
  */
 #include <stdlib.h>
 
 #include "link/handshake.h"
 #include "util/system.h"
 
-struct caller {
+struct pending_accept {
 	struct list node;
 	int fd;
 	pid_t pid;
 };
 
-static void refuse(const struct link_host *host, int *fd, int err)
+static void refuse_connection(const struct link_host *host, int *fd, int err)
 {
 	struct packet packet = { .type = PACKET_REFUSE, .error = err, .hello.release = RELEASE };
 
@@ -25,34 +25,34 @@ static void refuse(const struct link_host *host, int *fd, int err)
 	socket_close(fd);
 }
 
-/* Returns 0, or -EAGAIN if nobody is calling. */
+/* Returns 0, or -EAGAIN if no connection waits. */
 static int accept_one(struct link_host *host)
 {
-	struct caller *caller = malloc(sizeof(*caller));
+	struct pending_accept *pending = malloc(sizeof(*pending));
 	int err;
 
-	if (!caller)
+	if (!pending)
 		return -ENOMEM;
-	caller->fd = socket_accept(host->listener);
-	if (caller->fd < 0) {
-		err = caller->fd;
-		free(caller);
+	pending->fd = socket_accept(host->listener);
+	if (pending->fd < 0) {
+		err = pending->fd;
+		free(pending);
 		return err;
 	}
-	caller->pid = socket_peer(caller->fd);
-	err = caller->pid < 0 ? caller->pid : link_host_watch(host, caller->fd, NULL);
+	pending->pid = socket_peer(pending->fd);
+	err = pending->pid < 0 ? pending->pid : link_host_watch(host, pending->fd, NULL);
 	if (err) {
-		refuse(host, &caller->fd, err);
-		free(caller);
+		refuse_connection(host, &pending->fd, err);
+		free(pending);
 		return 0;
 	}
-	list_init(&caller->node);
-	list_append(&host->callers, &caller->node);
+	list_init(&pending->node);
+	list_append(&host->pending_accepts, &pending->node);
 	return 0;
 }
 
-static int introduce(struct link_host *host, const struct caller *caller,
-		     const struct packet *packet, struct socket_fds *fds)
+static int attach_to_link(struct link_host *host, const struct pending_accept *pending,
+			  const struct packet *packet, struct socket_fds *fds)
 {
 	struct link *link;
 	int err = handshake_check(host, packet, fds);
@@ -62,75 +62,79 @@ static int introduce(struct link_host *host, const struct caller *caller,
 	err = link_find(host, &packet->hello.sender, &link);
 	if (err)
 		return err;
-	return handshake_answer(link, caller->fd, caller->pid, &packet->hello, fds);
+	return handshake_attach(link, pending->fd, pending->pid, &packet->hello, fds);
 }
 
-/* Returns 1 if the caller is now a link, 0 if it was dropped, or socket_receive()'s reason to wait. */
-static int hear(struct link_host *host, struct caller *caller)
+/*
+ * Returns 1 if the connection is now a link's, 0 if it was dropped, or socket_receive()'s reason to
+ * wait.
+ */
+static int read_hello(struct link_host *host, struct pending_accept *pending)
 {
 	struct socket_fds fds;
 	struct packet packet;
-	int err = socket_receive(caller->fd, &packet, sizeof(packet), &fds);
+	int err = socket_receive(pending->fd, &packet, sizeof(packet), &fds);
 
 	if (err == -EAGAIN || err == -EMFILE)
 		return err;
-	link_host_unwatch(host, caller->fd);
+	link_host_unwatch(host, pending->fd);
 	if (err < 0) {
-		socket_close(&caller->fd);
+		socket_close(&pending->fd);
 	} else {
-		err = introduce(host, caller, &packet, &fds);
+		err = attach_to_link(host, pending, &packet, &fds);
 		if (err)
-			refuse(host, &caller->fd, err);
+			refuse_connection(host, &pending->fd, err);
 	}
 	socket_fds_close(&fds);
-	list_remove(&caller->node);
-	free(caller);
+	list_remove(&pending->node);
+	free(pending);
 	return !err;
 }
 
-/* Hears the callers that come after @last on the list. */
-static int hear_after(struct link_host *host, struct list *last, bool *starved)
+/* Reads the hellos of the connections that come after @last on the list. */
+static int read_hellos_after(struct link_host *host, struct list *last, bool *starved)
 {
 	int connected = 0;
 
-	for (struct list *node = last->next, *next; node != &host->callers; node = next) {
+	for (struct list *node = last->next, *next; node != &host->pending_accepts; node = next) {
 		int result;
 
 		next = node->next;
-		result = hear(host, container_of(node, struct caller, node));
+		result = read_hello(host, container_of(node, struct pending_accept, node));
 		*starved |= result == -EMFILE;
 		connected += result > 0;
 	}
 	return connected;
 }
 
-int handshake_admit(struct link_host *host, unsigned int budget, bool *thorough)
+int handshake_accept(struct link_host *host, unsigned int budget, bool *thorough)
 {
 	bool starved = false;
-	int connected = hear_after(host, &host->callers, &starved);
+	int connected = read_hellos_after(host, &host->pending_accepts, &starved);
 	int err = 0;
 
-	/* Hear each as it comes: a socket with no room for its hello's descriptors is no use. */
+	/* Read each hello at once: a socket is no use without room for its descriptors. */
 	while (budget-- && !starved) {
-		struct list *last = host->callers.prev;
+		struct list *last = host->pending_accepts.prev;
 
 		err = accept_one(host);
 		if (err)
 			break;
-		connected += hear_after(host, last, &starved);
+		connected += read_hellos_after(host, last, &starved);
 	}
-	host->choked |= starved || (err && err != -EAGAIN);
+	host->sockets_stalled |= starved || (err && err != -EAGAIN);
 	if (thorough)
 		*thorough = err == -EAGAIN && !starved;
 	return connected;
 }
 
-void handshake_drop_callers(struct link_host *host)
+void handshake_drop_pending(struct link_host *host)
 {
-	while (!list_empty(&host->callers)) {
-		struct caller *caller = container_of(list_pop(&host->callers), struct caller, node);
+	while (!list_empty(&host->pending_accepts)) {
+		struct pending_accept *pending = container_of(list_pop(&host->pending_accepts),
+							      struct pending_accept, node);
 
-		socket_close(&caller->fd);
-		free(caller);
+		socket_close(&pending->fd);
+		free(pending);
 	}
 }

@@ -38,8 +38,8 @@ static force_inline void fifo_write_ahead(struct link *link)
 {
 	const struct ring_writer *tx = &link->tx;
 
-	if (link->run_heard != link->rx.tail) {
-		link->run_heard = link->rx.tail;
+	if (link->run_rx_tail != link->rx.tail) {
+		link->run_rx_tail = link->rx.tail;
 		link->run_start = tx->head;
 	} else if (tx->head - link->run_start >= RUN_MIN && tx->limit - tx->head > WRITE_AHEAD) {
 		prefetch_to_write(ring_header(tx->cells, tx->mask, tx->head + WRITE_AHEAD));
@@ -114,7 +114,7 @@ void fifo_consume(struct link *link, const struct fifo_record *record);
 /* Drops whatever has not been read, and whatever may still come. */
 void fifo_stop_reading(struct link *link);
 
-static inline bool fifo_boxed(const struct link *link)
+static inline bool fifo_has_fast_box(const struct link *link)
 {
 	return link->tx.mask >= LANE_CELLS;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Lending fragments to peers, and taking them back. */
+/* Allocating fragments for sends, and reclaiming them as credit returns. */
 #include "link/fifo.h"
 #include "link/fragment.h"
 
@@ -13,7 +13,7 @@ static void release_oldest(struct link *link)
 	slots_put(&host->fragments, link->oldest_fragment);
 	link->oldest_fragment = host->fragment[link->oldest_fragment].next;
 	if (!--link->fragments)
-		list_remove(&link->holder);
+		list_remove(&link->fragment_user);
 }
 
 void fragment_reclaim(struct link *link)
@@ -26,16 +26,16 @@ void fragment_reclaim(struct link *link)
 }
 
 /* Before the pool grows, look for fragments that other peers have finished with. */
-static void sweep(struct link_host *host)
+static void reclaim_from_others(struct link_host *host)
 {
-	const struct list *last = host->holders.prev;
+	const struct list *last = host->fragment_users.prev;
 	uint32_t idle = host->fragments.idle;
 
-	for (int i = 0; i < SWEEP_MAX && !list_empty(&host->holders); i++) {
-		struct list *node = host->holders.next;
+	for (int i = 0; i < SWEEP_MAX && !list_empty(&host->fragment_users); i++) {
+		struct list *node = host->fragment_users.next;
 
-		list_append(&host->holders, node);
-		fifo_refresh(container_of(node, struct link, holder));
+		list_append(&host->fragment_users, node);
+		fifo_refresh(container_of(node, struct link, fragment_user));
 		if (host->fragments.idle > idle || node == last)
 			break;
 	}
@@ -52,11 +52,11 @@ static bool pool_too_low(const struct link *link)
 bool fragment_available(struct link_host *host)
 {
 	if (slots_exhausted(&host->fragments))
-		sweep(host);
+		reclaim_from_others(host);
 	return !slots_exhausted(&host->fragments);
 }
 
-static bool must_sweep(const struct slots *pool)
+static bool must_reclaim(const struct slots *pool)
 {
 	return !pool->idle && pool->made >= min_u64(POOL_MIN, pool->cap);
 }
@@ -71,8 +71,8 @@ int fragment_get(struct link *link)
 		if (link->fragments >= host->config->credits)
 			return NO_SLOT;
 	}
-	if (must_sweep(&host->fragments) || pool_too_low(link))
-		sweep(host);
+	if (must_reclaim(&host->fragments) || pool_too_low(link))
+		reclaim_from_others(host);
 	slot = link->error || pool_too_low(link) ? NO_SLOT : slots_get(&host->fragments);
 	return slot < 0 ? NO_SLOT : slot;
 }
@@ -87,7 +87,7 @@ void fragment_sent(struct link *link, int slot)
 	else
 		link->oldest_fragment = slot;
 	link->newest_fragment = slot;
-	list_include(&host->holders, &link->holder);
+	list_include(&host->fragment_users, &link->fragment_user);
 }
 
 void fragment_release_all(struct link *link)

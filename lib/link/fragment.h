@@ -16,7 +16,7 @@ int fragment_get(struct link *link);
 /* Whether a peer that has none could get one. */
 bool fragment_available(struct link_host *host);
 
-/* Lends @slot to the peer, until it has read everything written so far. */
+/* Keeps @slot in use until the peer has read everything written so far. */
 void fragment_sent(struct link *link, int slot);
 
 /* Takes back those that the peer's credit covers. */

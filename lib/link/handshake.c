@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What a link says on its socket.
+ * The handshake on a link's Unix socket.
  *
  * Each side sends one hello, which hands over its segment and proves that it knows the other's
  * address. Before that, each checks the other's user.
  *
- * Two sides may call each other at once. The hellos are the same whichever socket carries them, so
- * both count, and the call of the lower id is kept. The other side may see its own call closed
- * before it has accepted that one. A peer may also call, send and exit before we have looked. So a
- * link that has heard nothing believes in its peer's end only after it has admitted every caller.
+ * Two sides may connect at once. The hellos are the same whichever socket carries them, so both
+ * count, and the connection made by the lower id is kept. The other side may see its own connection
+ * closed before it has accepted that one. A peer may also connect, send and exit before we have
+ * polled. So a link with no hello yet takes its peer for gone only after it has accepted every
+ * pending connection.
  */
 #include <inttypes.h>
 #include <limits.h>
@@ -42,23 +43,23 @@ static void mark_gone(struct link *link)
 	list_remove(&link->unsent);
 	link->gone = true;
 	link->fast_below = 0;
-	if (link->heard && !link->rx_closed)
+	if (link->hello_received && !link->rx_closed)
 		link_activate(link);
 	else
 		link_finish(link, true);
 }
 
-/* Whether a peer that cannot be reached is certain to have left no hello at our own door. */
-static bool certainly_silent(struct link *link)
+/* Whether a peer that cannot be reached is certain to have left no hello on our listener. */
+static bool no_hello_pending(struct link *link)
 {
 	bool thorough = false;
 
-	if (!link->heard)
-		handshake_admit(link->host, UINT_MAX, &thorough);
-	return thorough && !link->heard;
+	if (!link->hello_received)
+		handshake_accept(link->host, UINT_MAX, &thorough);
+	return thorough && !link->hello_received;
 }
 
-static int dial(struct link *link)
+static int connect_socket(struct link *link)
 {
 	bool in_directory = link->address.flags & ADDRESS_IN_DIRECTORY;
 	int err, fd;
@@ -87,17 +88,17 @@ static int dial(struct link *link)
 }
 
 /* Returns 0 if the link has a socket now. */
-static int call(struct link *link)
+static int try_connect(struct link *link)
 {
 	char reason[ERROR_TEXT_MAX];
-	int err = dial(link);
+	int err = connect_socket(link);
 
 	if (!err || err == -EAGAIN)
 		return err;
 	memcpy(reason, memtug_last_error(), sizeof(reason));
 	drop_watch(&link->socket);
-	if (!certainly_silent(link))
-		return link->heard ? 0 : -EAGAIN;
+	if (!no_hello_pending(link))
+		return link->hello_received ? 0 : -EAGAIN;
 	link_fail(link, fail(err, "%s", reason));
 	return err;
 }
@@ -122,7 +123,7 @@ static int send_packet(struct link *link, const struct packet *packet, const str
 	return err;
 }
 
-static int greet(struct link *link)
+static int send_hello(struct link *link)
 {
 	const struct link_host *host = link->host;
 	struct packet packet = { .type = PACKET_HELLO, .hello = make_hello(link) };
@@ -133,47 +134,47 @@ static int greet(struct link *link)
 	int err = send_packet(link, &packet, &fds);
 
 	link->hello_sent = !err;
-	link_show_flags(link);
+	link_publish_flags(link);
 	/* Until the peer has this, it writes without ringing or waking. */
-	if (link->heard)
+	if (link->hello_received)
 		link_activate(link);
 	return err;
 }
 
-static int lend(struct link *link)
+static int send_fd_reply(struct link *link)
 {
-	struct packet packet = { .type = PACKET_LEND, .segment = link->owed };
-	int fd = link->host->ops->lend(link->host, &link->owed);
+	struct packet packet = { .type = PACKET_FD_REPLY, .segment = link->fd_to_send };
+	int fd = link->host->ops->segment_fd(link->host, &link->fd_to_send);
 	struct socket_fds fds = { .count = fd >= 0, .fd = { fd } };
 	int err = send_packet(link, &packet, &fds);
 
 	if (!err)
-		link->owed.inode = 0;
+		link->fd_to_send.inode = 0;
 	return err;
 }
 
-static int ask(struct link *link)
+static int send_fd_request(struct link *link)
 {
-	struct packet packet = { .type = PACKET_ASK, .segment = link->wanted };
+	struct packet packet = { .type = PACKET_FD_REQUEST, .segment = link->fd_wanted };
 	int err = send_packet(link, &packet, NULL);
 
-	link->asked = !err;
+	link->fd_requested = !err;
 	return err;
 }
 
 void handshake_flush(struct link *link)
 {
-	int err = link->socket.fd < 0 ? call(link) : 0;
+	int err = link->socket.fd < 0 ? try_connect(link) : 0;
 
 	if (link->error || link->gone)
 		return;
 	if (!err && !link->hello_sent)
-		err = greet(link);
+		err = send_hello(link);
 	/* Until its hello the peer has proved nothing, and it is not settled which socket stays. */
-	if (!err && link->heard && link->owed.inode)
-		err = lend(link);
-	if (!err && link->heard && link->wanted.inode && !link->asked)
-		err = ask(link);
+	if (!err && link->hello_received && link->fd_to_send.inode)
+		err = send_fd_reply(link);
+	if (!err && link->hello_received && link->fd_wanted.inode && !link->fd_requested)
+		err = send_fd_request(link);
 	/* The poller reports -EPIPE in its own time, after the packets that came before it. */
 	if (err == -EAGAIN)
 		list_append(&link->host->unsent, &link->unsent);
@@ -196,7 +197,7 @@ int handshake_check(const struct link_host *host, const struct packet *packet,
 	return 0;
 }
 
-static int take_hello(struct link *link, const struct hello *hello, struct socket_fds *fds)
+static int handle_hello(struct link *link, const struct hello *hello, struct socket_fds *fds)
 {
 	int err = view_map(&link->segment, fds->fd[HELLO_SEGMENT], hello->lane, sizeof(struct lane),
 			   VIEW_WHOLE, false);
@@ -217,13 +218,13 @@ static int take_hello(struct link *link, const struct hello *hello, struct socke
 }
 
 /* What was written while the peer's hello lay unread has woken nobody. */
-static void wake_late(struct link *link)
+static void wake_after_hello(struct link *link)
 {
 	if (link->tx.head != FIRST_POSITION)
 		link_notify(link, SLEEP_RECORDS);
 }
 
-int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *hello,
+int handshake_attach(struct link *link, int fd, pid_t pid, const struct hello *hello,
 		     struct socket_fds *fds)
 {
 	int err;
@@ -232,12 +233,12 @@ int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *h
 		return link_error(link);
 	if (link->remote)
 		return fail(-ENETUNREACH, "the peer's address says that it is on another node");
-	if (link->heard)
+	if (link->hello_received)
 		return fail(-EPROTO, "the peer is connected already");
 	sleep_interrupt(link->host);
 	err = link->lane ? 0 : fifo_open(link);
 	if (!err)
-		err = take_hello(link, hello, fds);
+		err = handle_hello(link, hello, fds);
 	if (err) {
 		link_fail(link, err);
 		return err;
@@ -251,11 +252,11 @@ int handshake_answer(struct link *link, int fd, pid_t pid, const struct hello *h
 		link_fail(link, err);
 	else
 		handshake_flush(link);
-	wake_late(link);
+	wake_after_hello(link);
 	return 0;
 }
 
-static int take_reply(struct link *link, const struct packet *packet, struct socket_fds *fds)
+static int handle_reply(struct link *link, const struct packet *packet, struct socket_fds *fds)
 {
 	int err = packet->error;
 
@@ -274,27 +275,30 @@ static int take_reply(struct link *link, const struct packet *packet, struct soc
 	if (packet->hello.sender.id != link->address.id ||
 	    !secret_equal(packet->hello.sender.secret, link->address.secret))
 		return fail(-EACCES, "another endpoint answered at the peer's address");
-	err = take_hello(link, &packet->hello, fds);
+	err = handle_hello(link, &packet->hello, fds);
 	if (!err)
-		wake_late(link);
+		wake_after_hello(link);
 	return err;
 }
 
-static int take_packet(struct link *link, const struct packet *packet, struct socket_fds *fds)
+static int handle_packet(struct link *link, const struct packet *packet, struct socket_fds *fds)
 {
-	/* If two calls crossed, this can overtake the hello, which is on the other socket. */
-	if (packet->type == PACKET_ASK && !link->owed.inode) {
-		link->owed = packet->segment;
+	/*
+	 * If both sides connected at once, this can overtake the hello, which is on the other
+	 * socket.
+	 */
+	if (packet->type == PACKET_FD_REQUEST && !link->fd_to_send.inode) {
+		link->fd_to_send = packet->segment;
 		return 0;
 	}
-	if (!link->heard)
-		return take_reply(link, packet, fds);
-	if (packet->type == PACKET_LEND && link->asked) {
-		struct segment_id id = link->wanted;
+	if (!link->hello_received)
+		return handle_reply(link, packet, fds);
+	if (packet->type == PACKET_FD_REPLY && link->fd_requested) {
+		struct segment_id id = link->fd_wanted;
 
-		link->wanted.inode = 0;
-		link->asked = false;
-		link->host->ops->borrowed(link, &id, fds->count ? fds->fd[0] : -1);
+		link->fd_wanted.inode = 0;
+		link->fd_requested = false;
+		link->host->ops->fd_received(link, &id, fds->count ? fds->fd[0] : -1);
 		return 0;
 	}
 	return fail(-EPROTO, "the peer sent a packet of type %u out of turn", packet->type);
@@ -314,7 +318,7 @@ static int read_packet(struct link *link)
 		link_activate(link);
 		return 0;
 	}
-	err = link->error ? 0 : take_packet(link, &packet, &fds);
+	err = link->error ? 0 : handle_packet(link, &packet, &fds);
 	socket_fds_close(&fds);
 	if (err)
 		link_fail(link, err);
@@ -323,7 +327,7 @@ static int read_packet(struct link *link)
 	return 1;
 }
 
-int handshake_serve(struct link_watch *watch)
+int handshake_handle_event(struct link_watch *watch)
 {
 	struct link *link = watch->link;
 	bool exited = watch == &link->process;
@@ -336,10 +340,10 @@ int handshake_serve(struct link_watch *watch)
 		result = read_packet(link);
 		packets += result > 0;
 	}
-	link->host->choked |= result == -EMFILE;
+	link->host->sockets_stalled |= result == -EMFILE;
 	if (link->gone || (result != -EPIPE && !exited))
 		return packets;
-	if (!link->heard && !link->error && (result == -EMFILE || !certainly_silent(link)))
+	if (!link->hello_received && !link->error && (result == -EMFILE || !no_hello_pending(link)))
 		return packets;
 	mark_gone(link);
 	return packets + 1;
@@ -362,7 +366,7 @@ int link_connect(struct link *link)
 	if (link->remote)
 		remote_link_connect(link);
 	if (link->lane || link->remote || link->error)
-		return link_refusal(link);
+		return link_status(link);
 	err = fifo_open(link);
 	if (err)
 		link_fail(link, err);
@@ -370,13 +374,13 @@ int link_connect(struct link *link)
 		connect_self(link);
 	else
 		handshake_flush(link);
-	return link_refusal(link);
+	return link_status(link);
 }
 
-void link_ask(struct link *link, const struct segment_id *id)
+void link_request_fd(struct link *link, const struct segment_id *id)
 {
-	if (link->wanted.inode || link->error || link->gone)
+	if (link->fd_wanted.inode || link->error || link->gone)
 		return;
-	link->wanted = *id;
+	link->fd_wanted = *id;
 	handshake_flush(link);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The resources that an endpoint's links share, and the periodic work on them. */
+/* The segment, doorbell and sockets that an endpoint's links share, and their periodic upkeep. */
 #include <stdlib.h>
 #include <sys/epoll.h>
 
@@ -23,7 +23,7 @@ static unsigned int huge_flags(enum huge_policy policy)
 static int init_pools(struct link_host *host)
 {
 	const struct config *config = host->config;
-	uint64_t size = sizeof(struct presence);
+	uint64_t size = sizeof(struct sleep_state);
 	int err;
 
 	err = slots_init(&host->lanes, &host->segment, &size, sizeof(struct lane),
@@ -46,7 +46,7 @@ static int init_pools(struct link_host *host)
 	err = segment_create(&host->segment, "memtug-fifo", size, huge_flags(config->huge_rings));
 	if (err && config->huge_rings == HUGE_ALWAYS)
 		return fail(err, "huge_rings: %s", memtug_last_error());
-	return err ? err : segment_back(&host->segment, 0, sizeof(struct presence));
+	return err ? err : segment_populate(&host->segment, 0, sizeof(struct sleep_state));
 }
 
 static int init_doorbell(struct link_host *host)
@@ -57,7 +57,7 @@ static int init_doorbell(struct link_host *host)
 	if (err)
 		return err;
 	host->bell = (struct doorbell *)host->bell_segment.base;
-	return segment_back(&host->bell_segment, 0, size);
+	return segment_populate(&host->bell_segment, 0, size);
 }
 
 static int init_sockets(struct link_host *host)
@@ -100,16 +100,16 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 		.listener = -1,
 		.poller = -1,
 		.process = -1,
-		.sleep = { .kicker = -1, .timer = -1 },
+		.sleep = { .signal_fd = -1, .timer = -1 },
 	};
 	list_init(&host->active);
 	list_init(&host->changed);
 	list_init(&host->blocked);
 	list_init(&host->all);
-	list_init(&host->boxed);
-	list_init(&host->holders);
+	list_init(&host->fast_box_users);
+	list_init(&host->fragment_users);
 	list_init(&host->unsent);
-	list_init(&host->callers);
+	list_init(&host->pending_accepts);
 	err = init_pools(host);
 	if (!err)
 		err = init_doorbell(host);
@@ -126,7 +126,7 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 
 void link_host_destroy(struct link_host *host)
 {
-	handshake_drop_callers(host);
+	handshake_drop_pending(host);
 	socket_unlisten(&host->listener, host->directory, host->address.id);
 	sleep_destroy(host);
 	if (host->net)
@@ -164,25 +164,25 @@ int link_host_check_sockets(struct link_host *host)
 {
 	struct epoll_event events[EVENTS_MAX];
 	int count = epoll_wait(host->poller, events, EVENTS_MAX, 0);
-	bool callers = false;
+	bool pending_accepts = false;
 	int done = 0;
 
 	host->idle = 0;
-	host->choked = false;
+	host->sockets_stalled = false;
 	for (int i = 0; i < count; i++) {
 		void *watch = events[i].data.ptr;
 
 		if (!watch)
-			callers = true;
+			pending_accepts = true;
 		else if (watch == &host->net)
 			host->net_countdown = 1;
 		else if (watch == &host->sleep.timer)
 			sleep_clear_timer(host);
-		else if (watch != &host->sleep.kicker)
-			done += handshake_serve(watch);
+		else if (watch != &host->sleep.signal_fd)
+			done += handshake_handle_event(watch);
 	}
-	if (callers)
-		done += handshake_admit(host, EVENTS_MAX, NULL);
+	if (pending_accepts)
+		done += handshake_accept(host, EVENTS_MAX, NULL);
 	for (int i = 0; i < EVENTS_MAX && !list_empty(&host->unsent); i++) {
 		struct link *link = container_of(list_pop(&host->unsent), struct link, unsent);
 
@@ -215,8 +215,8 @@ int link_host_tick(struct link_host *host, uint64_t now)
 	link_host_scan(host, SCAN_MAX);
 	if (now - host->period_start >= PERIOD_NS) {
 		host->period_start = now;
-		list_for_each(node, &host->boxed)
-			fifo_review_box(container_of(node, struct link, boxed));
+		list_for_each(node, &host->fast_box_users)
+			fifo_review_box(container_of(node, struct link, fast_box_user));
 	}
 	return link_host_check_sockets(host);
 }
@@ -226,7 +226,7 @@ struct answer {
 	bool sockets;
 };
 
-static void answer_bit(void *arg, uint32_t bit)
+static void handle_doorbell_bit(void *arg, uint32_t bit)
 {
 	struct answer *answer = arg;
 
@@ -236,10 +236,11 @@ static void answer_bit(void *arg, uint32_t bit)
 		activate_lane(answer->host, bit - BELL_FIRST_LANE);
 }
 
-int link_host_answer(struct link_host *host)
+int link_host_drain_doorbell(struct link_host *host)
 {
 	struct answer answer = { .host = host };
 
-	doorbell_answer(host->bell, BELL_FIRST_LANE + host->lanes.made, answer_bit, &answer);
+	doorbell_drain(host->bell, BELL_FIRST_LANE + host->lanes.made, handle_doorbell_bit,
+		       &answer);
 	return answer.sockets ? link_host_check_sockets(host) : 0;
 }

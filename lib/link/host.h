@@ -24,9 +24,9 @@ struct link_ops {
 	/* Allocates a zeroed link, inside whatever the layer above keeps for a peer. */
 	struct link *(*create)(struct link_host *host, uint64_t id);
 	/* The descriptor of a segment that peers may map, or -1. It stays the callee's. */
-	int (*lend)(struct link_host *host, const struct segment_id *id);
-	/* The answer to link_ask(): a descriptor, which stays the caller's, or -1. */
-	void (*borrowed)(struct link *link, const struct segment_id *id, int fd);
+	int (*segment_fd)(struct link_host *host, const struct segment_id *id);
+	/* The reply to link_request_fd(): a descriptor, which stays the caller's, or -1. */
+	void (*fd_received)(struct link *link, const struct segment_id *id, int fd);
 };
 
 struct fragment {
@@ -39,11 +39,11 @@ struct sleep {
 	uint32_t state; /* as published */
 	uint32_t epoch;
 	unsigned int traffic;
-	bool enrolled; /* a peer's membarrier reaches this process */
+	bool membarrier_registered; /* a peer's membarrier reaches this process */
 	bool can_barrier;
 	bool unfenced; /* peers may have seen a state of 0 since the last membarrier */
-	bool kicked;
-	int kicker;
+	bool signalled;
+	int signal_fd;
 	int timer;
 	int period_ms;
 	uint64_t scanned; /* when all lanes were last looked at */
@@ -56,14 +56,14 @@ struct link_host {
 	struct doorbell *bell;
 	uint64_t ticked; /* the coarse time of the last look at the sockets */
 	uint32_t idle; /* progress calls in a row that found nothing */
-	uint32_t unheard; /* links that wait for a hello */
+	uint32_t awaiting_hello; /* links that wait for a hello */
 	uint32_t net_countdown; /* progress calls until the next poll of @net; never 0 */
 	uint32_t net_quiet; /* polls in a row that found nothing */
 	struct net *net; /* null until conduits are asked about */
 
 	struct sleep sleep;
 	struct spin_policy spin; /* of every wait on the endpoint */
-	bool choked; /* a socket is readable, but cannot be served for now */
+	bool sockets_stalled; /* a socket is readable, but cannot be served for now */
 	const struct config *config;
 	const struct link_ops *ops;
 	struct address address;
@@ -77,10 +77,10 @@ struct link_host {
 	struct link **by_lane;
 	void *by_id; /* a search tree */
 	struct list all;
-	struct list boxed; /* links that have a fast box */
-	struct list holders; /* links that have fragments */
+	struct list fast_box_users; /* links that have a fast box */
+	struct list fragment_users; /* links that have fragments */
 	struct list unsent; /* links with a packet that the kernel had no room for */
-	struct list callers; /* accepted sockets whose hello has not come */
+	struct list pending_accepts; /* accepted sockets whose hello has not come */
 
 	uint32_t scanned; /* the next lane for the slow scan */
 	uint64_t period_start; /* traffic is counted by periods, to find the busy peers */
@@ -107,9 +107,9 @@ void link_host_scan(struct link_host *host, uint32_t lanes);
 /* These three return how many things happened on the sockets. */
 int link_host_check_sockets(struct link_host *host);
 int link_host_tick(struct link_host *host, uint64_t now);
-int link_host_answer(struct link_host *host);
+int link_host_drain_doorbell(struct link_host *host);
 
-/* And this one, on the conduits. */
+/* Returns how many things happened on the conduits. */
 int link_host_poll_net(struct link_host *host);
 
 /*
@@ -124,7 +124,7 @@ static force_inline int link_host_poll(struct link_host *host)
 	if (unlikely(now != host->ticked))
 		events = link_host_tick(host, now);
 	if (doorbell_rung(host->bell))
-		events += link_host_answer(host);
+		events += link_host_drain_doorbell(host);
 	if (unlikely(!--host->net_countdown))
 		events += link_host_poll_net(host);
 	return events;
@@ -135,7 +135,7 @@ static force_inline int link_host_poll(struct link_host *host)
 /* With nothing else to do, look at the sockets sooner: much sooner during a handshake. */
 static force_inline int link_host_idle(struct link_host *host)
 {
-	if (likely(++host->idle < (host->unheard ? 64 : IDLE_CALLS_MAX)))
+	if (likely(++host->idle < (host->awaiting_hello ? 64 : IDLE_CALLS_MAX)))
 		return 0;
 	return link_host_check_sockets(host);
 }

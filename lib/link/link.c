@@ -22,7 +22,7 @@ static int compare_ids(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-static void init(struct link *link, struct link_host *host, const struct address *address)
+static void link_init(struct link *link, struct link_host *host, const struct address *address)
 {
 	link->host = host;
 	link->address = *address;
@@ -55,12 +55,12 @@ int link_find(struct link_host *host, const struct address *address, struct link
 		tdelete(address, &host->by_id, compare_ids);
 		return fail(-ENOMEM, "no memory for a peer");
 	}
-	init(*link, host, address);
+	link_init(*link, host, address);
 	*entry = &(*link)->address;
 	return 0;
 }
 
-static void release(struct link *link)
+static void link_release_resources(struct link *link)
 {
 	link_host_unwatch(link->host, link->socket.fd);
 	link_host_unwatch(link->host, link->process.fd);
@@ -83,10 +83,10 @@ static void set_error(struct link *link, int err, const char *reason, enum memtu
 	link->error = err;
 	link->reason = strdup(reason);
 	link->fast_below = 0;
-	link_show_flags(link);
+	link_publish_flags(link);
 	list_remove(&link->unsent);
-	if (link->lane && !link->heard)
-		link->host->unheard--;
+	if (link->lane && !link->hello_received)
+		link->host->awaiting_hello--;
 	log_print(&link->host->config->log, level, "peer %016" PRIx64 ": %s", link->address.id,
 		  reason);
 }
@@ -96,7 +96,7 @@ void link_close(struct link *link)
 	fifo_stop_reading(link);
 	set_error(link, -ECANCELED, "the endpoint is closing", MEMTUG_LOG_DEBUG);
 	link->gone = true;
-	release(link);
+	link_release_resources(link);
 }
 
 void link_destroy(struct link *link)
@@ -105,7 +105,7 @@ void link_destroy(struct link *link)
 	list_remove(&link->changed);
 	list_remove(&link->all);
 	tdelete(&link->address, &link->host->by_id, compare_ids);
-	stats_drop(&link->host->stats, link->row);
+	stats_row_put(&link->host->stats, link->row);
 	free(link->reason);
 	free(link->remote);
 }
@@ -116,7 +116,7 @@ void link_fail(struct link *link, int err)
 	set_error(link, err, memtug_last_error(), MEMTUG_LOG_ERROR);
 	if (link->remote)
 		remote_link_fail(link, err);
-	/* The peer reads what is left and closes its end. Only one that was greeted can be reading. */
+	/* The peer reads what is left and closes its end. It reads only after our hello. */
 	if (link->hello_sent && link->socket.fd >= 0)
 		shutdown(link->socket.fd, SHUT_WR);
 	else
@@ -127,8 +127,9 @@ static int fail_gone(const struct link *link)
 {
 	const struct remote_link *remote = link->remote;
 
-	return remote && remote->error ? fail(remote->error, "%s", channel_reason(remote->channel)) :
-				   fail(-ECONNRESET, "%s", gone_reason);
+	return remote && remote->error ?
+		       fail(remote->error, "%s", channel_reason(remote->channel)) :
+		       fail(-ECONNRESET, "%s", gone_reason);
 }
 
 void link_finish(struct link *link, bool drained)
@@ -142,11 +143,11 @@ void link_finish(struct link *link, bool drained)
 			  err == -ECONNRESET ? MEMTUG_LOG_INFO : MEMTUG_LOG_ERROR);
 }
 
-bool link_settle(struct link *link)
+bool link_try_release(struct link *link)
 {
 	if (!link->gone || !link->rx_closed || link->reserved)
 		return false;
-	release(link);
+	link_release_resources(link);
 	return true;
 }
 
@@ -157,7 +158,7 @@ int link_error(const struct link *link)
 	return fail(link->error, "%s", link->reason ? link->reason : error_name(link->error));
 }
 
-int link_refusal(const struct link *link)
+int link_status(const struct link *link)
 {
 	return link->gone && !link->error ? fail_gone(link) : link_error(link);
 }
@@ -170,7 +171,7 @@ int link_probe(struct link *link)
 	};
 
 	if (!link->error && !link->gone && !link->remote && poll(fds, ARRAY_SIZE(fds), 0) > 0)
-		handshake_serve(fds[1].revents ? &link->process : &link->socket);
+		handshake_handle_event(fds[1].revents ? &link->process : &link->socket);
 	link->probed = clock_coarse();
-	return link_refusal(link);
+	return link_status(link);
 }

@@ -3,8 +3,8 @@
  * The connection to one peer: a stream of records each way, and a socket to set it up and to show
  * when the peer has gone.
  *
- * A link may write once it has @hello_sent the peer, and read once it has @heard from it. Neither waits
- * for the other, so a first message costs no round trip and survives its sender.
+ * A link may write once it has sent its hello, and read once it has received the peer's. Neither
+ * waits for the other, so a first message costs no round trip and survives its sender.
  *
  * It ends in one of two ways. If the peer goes, the link is @gone: the layer above reads what is
  * left, then calls link_finish(). If this side gives up, link_fail() stops reading at once. Either
@@ -29,10 +29,10 @@ struct link {
 	uint32_t fast_below; /* shorter payloads go straight into a fast box; 0 if there is none */
 	int error;
 
-	const _Atomic uint32_t *attention; /* while this is 0, the peer needs no waking */
+	const _Atomic uint32_t *wake_hint; /* while this is 0, the peer needs no waking */
 	struct ring_reader rx;
 	uint32_t return_at; /* the position at which credit is next returned */
-	uint32_t run_heard; /* where rx stood, and */
+	uint32_t run_rx_tail; /* where rx stood, and */
 	uint32_t run_start; /* where tx stood, when the peer was last seen to have written */
 	bool rx_fast; /* the peer writes to a fast box, and does not ring */
 	bool gone;
@@ -48,9 +48,9 @@ struct link {
 	struct doorbell *peer_bell;
 	uint32_t peer_bell_bit;
 	uint32_t credited; /* how far the peer has read, as last seen */
-	const struct presence *presence;
+	const struct sleep_state *peer_sleep;
 	uint32_t woken; /* the peer's state when it was last sent a wake-up */
-	uint64_t listened; /* the coarse time of the last look for its hello */
+	uint64_t hello_polled; /* the coarse time of the last look for its hello */
 	struct list blocked;
 	uint32_t blocked_at; /* @credited and @throttled when it went on that list */
 	bool blocked_throttled;
@@ -63,13 +63,13 @@ struct link {
 	uint32_t traffic; /* on the lane, records this period; in a box, where the period began */
 	uint64_t traffic_period;
 	unsigned int quiet_periods;
-	struct list boxed;
+	struct list fast_box_user;
 
 	int fragment_slot; /* of the record being built */
 	uint32_t fragments; /* sent and not yet read; they are chained from oldest to newest */
 	uint32_t oldest_fragment;
 	uint32_t newest_fragment;
-	struct list holder;
+	struct list fragment_user;
 
 	struct stats_row *row; /* see link/stats.h */
 	uint32_t counted[2]; /* the positions of rx and tx that it includes */
@@ -79,11 +79,11 @@ struct link {
 	struct link_watch process;
 	pid_t pid; /* 0 if the peer is not visible from this pid namespace */
 	bool hello_sent;
-	bool heard;
+	bool hello_received;
 	bool rx_closed; /* nothing more will be read */
-	bool asked; /* the request for @wanted has been sent */
-	struct segment_id wanted;
-	struct segment_id owed;
+	bool fd_requested; /* the request for @fd_wanted has been sent */
+	struct segment_id fd_wanted;
+	struct segment_id fd_to_send;
 	struct view segment;
 	struct view bell;
 	uint64_t probed; /* the coarse time of the last link_check() that asked the kernel */
@@ -99,14 +99,17 @@ int link_find(struct link_host *host, const struct address *address, struct link
 /* For an endpoint that is closing: ends the link, and releases what it holds. */
 void link_close(struct link *link);
 
-/* Closes the link and forgets it. The caller frees it. */
+/* Closes the link and removes it from its host. The caller frees it. */
 void link_destroy(struct link *link);
 
-/* Starts to connect, unless that has been done. Returns link_refusal(). */
+/* Starts to connect, unless that has been done. Returns link_status(). */
 int link_connect(struct link *link);
 
-/* Asks the peer for a segment. One request is out at a time, and others meanwhile are dropped. */
-void link_ask(struct link *link, const struct segment_id *id);
+/*
+ * Asks the peer for a segment's descriptor. One request is out at a time, and others meanwhile are
+ * dropped.
+ */
+void link_request_fd(struct link *link, const struct segment_id *id);
 
 /* Gives up on the peer, with memtug_last_error() as the reason. */
 void link_fail(struct link *link, int err);
@@ -115,15 +118,15 @@ void link_fail(struct link *link, int err);
 void link_finish(struct link *link, bool drained);
 
 /* Releases what a failed link holds, and returns true, if nobody can be using it any more. */
-bool link_settle(struct link *link);
+bool link_try_release(struct link *link);
 
 /* Returns @error, and makes its reason the text of memtug_last_error(). */
 int link_error(const struct link *link);
 
 /* Why nothing new can be started: link_error(), or that the peer has gone. Otherwise 0. */
-int link_refusal(const struct link *link);
+int link_status(const struct link *link);
 
-/* Like link_refusal(), but asks the kernel whether the peer is still there. It reads no record. */
+/* Like link_status(), but asks the kernel whether the peer is still there. It reads no record. */
 int link_probe(struct link *link);
 
 /* Like link_probe(), but asks once a scheduler tick. */

@@ -14,7 +14,7 @@
 static const _Alignas(RING_CELL) char silence[RING_CELL];
 
 /* A link to this endpoint itself reads the segment that it writes. */
-static struct view source(const struct link *link)
+static struct view peer_segment_view(const struct link *link)
 {
 	const struct segment *own = &link->host->segment;
 
@@ -54,14 +54,14 @@ void fifo_throttle(struct link *link, bool throttle)
 
 void fifo_start_reading(struct link *link, const struct hello *hello, struct doorbell *bell)
 {
-	link->peer_lane = (const struct lane *)(source(link).base + hello->lane);
+	link->peer_lane = (const struct lane *)(peer_segment_view(link).base + hello->lane);
 	link->peer_bell = bell;
 	link->peer_bell_bit = hello->bell_bit;
 	link->rx = (struct ring_reader){ link->peer_lane->cells, LANE_CELLS - 1, FIRST_POSITION };
-	link->heard = true;
-	link_show_flags(link);
-	link->host->unheard--;
-	sleep_watch(link, (const struct presence *)source(link).base);
+	link->hello_received = true;
+	link_publish_flags(link);
+	link->host->awaiting_hello--;
+	sleep_watch(link, (const struct sleep_state *)peer_segment_view(link).base);
 	publish_credit(link);
 	link_activate(link);
 	/* What was written before now went out with no bell. */
@@ -79,7 +79,7 @@ void fifo_stop_reading(struct link *link)
 
 static bool follow_switch(struct link *link, struct ring_record *record)
 {
-	struct view view = source(link);
+	struct view view = peer_segment_view(link);
 	struct ring_switch to;
 
 	if (!read_once(&to, sizeof(to), record->data, record->length))
@@ -99,7 +99,7 @@ static bool follow_switch(struct link *link, struct ring_record *record)
 
 static bool follow_fragment(const struct link *link, struct ring_record *record)
 {
-	struct view view = source(link);
+	struct view view = peer_segment_view(link);
 	struct fragment_ref ref;
 
 	if (!read_once(&ref, sizeof(ref), record->data, record->length))

@@ -15,7 +15,7 @@
 
 #define HOT_POLLS 512
 #define GAP_MAX 2048 /* progress calls */
-#define NEWS_MAX 64 /* in one poll */
+#define EVENTS_MAX 64 /* in one poll */
 
 _Static_assert(offsetof(struct contact, node) == sizeof(struct address) &&
 		       offsetof(struct contact, secret) == offsetof(struct address, secret),
@@ -26,7 +26,7 @@ static const _Alignas(RING_CELL) uint64_t waiting[RING_CELL / sizeof(uint64_t)] 
 	(uint64_t)RECORD_SWITCH << 32
 };
 
-static void show_records(struct link *link, bool any)
+static void set_rx_ready(struct link *link, bool any)
 {
 	if (!link->rx_closed)
 		link->rx = (struct ring_reader){ .cells = (const char *)waiting, .tail = !any };
@@ -36,7 +36,7 @@ static void show_records(struct link *link, bool any)
 static bool is_remote(const struct link_host *host, const struct contact *contact)
 {
 	return contact->node != host->contact.node && contact->id != host->contact.id &&
-	       (contact->cards[0] || host->contact.cards[0] || host->config->node);
+	       (contact->conduits[0] || host->contact.conduits[0] || host->config->node);
 }
 
 int link_find_contact(struct link_host *host, const struct contact *contact, struct link **result)
@@ -84,12 +84,12 @@ int link_host_need_net(struct link_host *host)
 	return 0;
 }
 
-/* A thread that sleeps has not allowed for what this one has just given the provider to do. */
-static void stir(struct link_host *host)
+/* The provider has new work, which a thread that is already asleep would not poll for. */
+static void request_net_poll(struct link_host *host)
 {
 	link_host_poll_net_soon(host);
 	if (link_host_armed(host))
-		link_host_kick(host);
+		link_host_signal(host);
 }
 
 static int open_channel(struct link *link)
@@ -97,14 +97,14 @@ static int open_channel(struct link *link)
 	struct link_host *host = link->host;
 	struct remote_link *remote = link->remote;
 
-	if (!host->contact.cards[0])
+	if (!host->contact.conduits[0])
 		return fail(-ENETUNREACH,
 			    "the peer is on another node, and no conduit is open here");
 	if (!net_reaches(host->net, &remote->contact))
 		return fail(-ENETUNREACH, "the peer is on another node, and its address has %s",
-			    remote->contact.cards[0] ? "no conduit that ours can reach" :
-						    "no conduit");
-	stir(host);
+			    remote->contact.conduits[0] ? "no conduit that ours can reach" :
+							  "no conduit");
+	request_net_poll(host);
 	return channel_open(host->net, &remote->contact, link, &remote->channel);
 }
 
@@ -118,7 +118,7 @@ void remote_link_connect(struct link *link)
 
 bool link_read(struct link *link, struct net_read *read)
 {
-	stir(link->host);
+	request_net_poll(link->host);
 	if (link->error || !channel_read(link->remote->channel, read))
 		return false;
 	link_count(link, STATS_CONDUIT, STATS_IN, read->span.length);
@@ -141,7 +141,7 @@ void remote_link_release(struct link *link)
 	remote->channel = NULL;
 }
 
-static struct link *adopt(struct link_host *host, struct channel *channel)
+static struct link *adopt_channel(struct link_host *host, struct channel *channel)
 {
 	struct contact contact;
 	struct link *link;
@@ -156,34 +156,34 @@ static struct link *adopt(struct link_host *host, struct channel *channel)
 	return link;
 }
 
-static void take_news(struct link_host *host, const struct channel_news *news)
+static void handle_channel_event(struct link_host *host, const struct channel_event *event)
 {
-	struct link *link = news->user ? news->user : adopt(host, news->channel);
+	struct link *link = event->user ? event->user : adopt_channel(host, event->channel);
 
 	if (!link)
 		return;
-	link->hello_sent = link->heard = news->connected;
-	link_show_flags(link);
-	link->throttled = news->throttled;
+	link->hello_sent = link->hello_received = event->connected;
+	link_publish_flags(link);
+	link->throttled = event->throttled;
 	link->credited++;
-	if (news->error) {
-		link->remote->error = news->error;
+	if (event->error) {
+		link->remote->error = event->error;
 		link->gone = true;
 	}
-	show_records(link, news->readable);
-	if (news->readable || news->error)
+	set_rx_ready(link, event->readable);
+	if (event->readable || event->error)
 		link_activate(link);
 }
 
-static int gather_news(struct link_host *host)
+static int drain_net_events(struct link_host *host)
 {
-	struct channel_news news;
+	struct channel_event event;
 	struct net_read *read;
 	int count = 0;
 
-	for (; count < NEWS_MAX && net_news(host->net, &news); count++)
-		take_news(host, &news);
-	for (; count < NEWS_MAX && (read = net_finished(host->net)); count++)
+	for (; count < EVENTS_MAX && net_next_event(host->net, &event); count++)
+		handle_channel_event(host, &event);
+	for (; count < EVENTS_MAX && (read = net_finished(host->net)); count++)
 		read->end(read);
 	return count;
 }
@@ -202,7 +202,7 @@ int link_host_poll_net(struct link_host *host)
 	else if (host->net_quiet < HOT_POLLS + GAP_MAX)
 		host->net_quiet++;
 	host->net_countdown = host->net_quiet > HOT_POLLS ? host->net_quiet - HOT_POLLS : 1;
-	return found & NET_NEWS ? gather_news(host) : 0;
+	return found & NET_EVENTS ? drain_net_events(host) : 0;
 }
 
 void *remote_link_reserve(struct link *link, uint64_t length)
@@ -223,15 +223,15 @@ void *remote_link_reserve(struct link *link, uint64_t length)
 
 void remote_link_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 {
-	struct parcel *parcel = link->remote->building;
+	struct net_msg *msg = link->remote->building;
 
-	parcel->kind = kind;
-	parcel->id = id;
-	parcel->length = length;
+	msg->kind = kind;
+	msg->id = id;
+	msg->length = length;
 	link->remote->building = NULL;
-	channel_commit(link->remote->channel, parcel);
+	channel_commit(link->remote->channel, msg);
 	link_count(link, STATS_CONDUIT, STATS_OUT, length);
-	stir(link->host);
+	request_net_poll(link->host);
 }
 
 void remote_link_abort(struct link *link)
@@ -242,29 +242,29 @@ void remote_link_abort(struct link *link)
 
 bool remote_link_peek(struct link *link, struct fifo_record *record)
 {
-	const struct parcel *parcel = link->rx.tail ? NULL : channel_peek(link->remote->channel);
+	const struct net_msg *msg = link->rx.tail ? NULL : channel_peek(link->remote->channel);
 
-	if (!parcel) {
-		show_records(link, false);
+	if (!msg) {
+		set_rx_ready(link, false);
 		return false;
 	}
-	if (parcel->kind < RECORD_FIRST_USER) {
-		link_fail(link, fail(-EPROTO, "the peer sent a record of kind %u", parcel->kind));
+	if (msg->kind < RECORD_FIRST_USER) {
+		link_fail(link, fail(-EPROTO, "the peer sent a record of kind %u", msg->kind));
 		return false;
 	}
 	record->in_fragment = false;
 	record->ring = (struct ring_record){
-		.data = parcel->data,
-		.length = parcel->length,
-		.kind = parcel->kind,
-		.id = parcel->id,
+		.data = msg->data,
+		.length = msg->length,
+		.kind = msg->kind,
+		.id = msg->id,
 	};
 	return true;
 }
 
 void remote_link_consume(struct link *link)
 {
-	show_records(link, channel_consume(link->remote->channel));
+	set_rx_ready(link, channel_consume(link->remote->channel));
 }
 
 void remote_link_throttle(struct link *link, bool throttle)

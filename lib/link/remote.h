@@ -17,7 +17,7 @@
 struct remote_link {
 	struct contact contact;
 	struct channel *channel; /* from first use until the link is released */
-	struct parcel *building;
+	struct net_msg *building;
 	bool throttling; /* as the peer was last told */
 	int error; /* why the peer has gone */
 };
@@ -28,21 +28,22 @@ int link_find_contact(struct link_host *host, const struct contact *contact, str
 /* Makes the host's net, unless it has one. */
 int link_host_need_net(struct link_host *host);
 
-/* Whether all that was sent has arrived, or is written off. On one node it has. */
-static inline bool link_settled(const struct link *link)
+/* Whether all that was sent has arrived or been discarded. On one node it always has. */
+static inline bool link_flushed(const struct link *link)
 {
-	return !link->remote || !link->remote->channel || channel_settled(link->remote->channel);
+	return !link->remote || !link->remote->channel || channel_flushed(link->remote->channel);
 }
 
 /* For a link that has failed. Returns true, once, if records may not have arrived. */
-static inline bool link_write_off(const struct link *link)
+static inline bool link_discard_unacked(const struct link *link)
 {
-	return link->remote && link->remote->channel && channel_write_off(link->remote->channel);
+	return link->remote && link->remote->channel &&
+	       channel_discard_unacked(link->remote->channel);
 }
 
-static inline bool link_host_settled(const struct link_host *host)
+static inline bool link_host_flushed(const struct link_host *host)
 {
-	return !host->net || net_settled(host->net);
+	return !host->net || net_flushed(host->net);
 }
 
 /* Polls the net at the next progress call, and often for a while. */

@@ -13,35 +13,37 @@
 #define RETRY_MS 1
 #define HOUSEKEEPING_MS 1000
 
-/* Stands in for the state of a peer whose own word must not be trusted without a fence. */
+/* A wake hint that is never 0, for a peer whose state must not be read without a fence. */
 static const _Atomic uint32_t always_fence = SLEEP_FENCE;
 
 static void set_state(struct link_host *host, uint32_t state)
 {
-	struct presence *presence = (struct presence *)host->segment.base;
+	struct sleep_state *own = (struct sleep_state *)host->segment.base;
 
 	host->sleep.state = state;
-	atomic_store_explicit(&presence->state, state, memory_order_release);
+	atomic_store_explicit(&own->state, state, memory_order_release);
 }
 
 void sleep_init(struct link_host *host)
 {
 	spin_init(&host->spin, host->config->spin_us);
-	host->sleep.enrolled = barrier_enrol();
-	host->sleep.can_barrier = host->sleep.enrolled;
+	host->sleep.membarrier_registered = membarrier_register();
+	host->sleep.can_barrier = host->sleep.membarrier_registered;
 	set_state(host, SLEEP_FENCE);
 }
 
 void sleep_destroy(struct link_host *host)
 {
-	fd_close(&host->sleep.kicker);
+	fd_close(&host->sleep.signal_fd);
 	fd_close(&host->sleep.timer);
 }
 
-void sleep_watch(struct link *link, const struct presence *presence)
+void sleep_watch(struct link *link, const struct sleep_state *peer_sleep)
 {
-	link->presence = presence;
-	link->attention = presence && link->host->sleep.enrolled ? &presence->state : &always_fence;
+	link->peer_sleep = peer_sleep;
+	link->wake_hint = peer_sleep && link->host->sleep.membarrier_registered ?
+				  &peer_sleep->state :
+				  &always_fence;
 }
 
 void sleep_count_traffic(struct link_host *host, unsigned int weight)
@@ -61,14 +63,14 @@ void sleep_count_traffic(struct link_host *host, unsigned int weight)
  * Until its hello is read, the peer's state is out of sight. But a peer that has yet to answer has
  * our hello to wake it, and reads our lane after. So it is enough to look for the answer now.
  */
-static void listen_for_hello(struct link *link, uint32_t reason)
+static void poll_for_hello(struct link *link, uint32_t reason)
 {
 	uint64_t now = clock_coarse();
 
 	/* Atomics need no answer, so there may be any number. A word's watcher polls as well. */
-	if (reason == SLEEP_WATCHING && link->listened == now)
+	if (reason == SLEEP_WATCHING && link->hello_polled == now)
 		return;
-	link->listened = now;
+	link->hello_polled = now;
 	link_host_check_sockets(link->host);
 }
 
@@ -77,17 +79,17 @@ void link_wake(struct link *link, uint32_t reason)
 	uint32_t state, type = PACKET_WAKE;
 
 	atomic_thread_fence(memory_order_seq_cst);
-	if (unlikely(!link->presence) && link->hello_sent && !link->error && !link->gone)
-		listen_for_hello(link, reason);
-	if (!link->presence)
+	if (unlikely(!link->peer_sleep) && link->hello_sent && !link->error && !link->gone)
+		poll_for_hello(link, reason);
+	if (!link->peer_sleep)
 		return;
-	state = atomic_load_explicit(&link->presence->state, memory_order_relaxed);
+	state = atomic_load_explicit(&link->peer_sleep->state, memory_order_relaxed);
 	if (!(state & reason) || state == link->woken || link->error || link->gone)
 		return;
 	link->woken = state;
 	/* If the socket is full, it is readable already. */
 	if (link_is_self(link))
-		link_host_kick(link->host);
+		link_host_signal(link->host);
 	else
 		socket_send(link->socket.fd, &type, sizeof(type), NULL);
 }
@@ -112,7 +114,7 @@ void link_host_arm(struct link_host *host, uint32_t reasons)
 	if (!sleep->unfenced)
 		return;
 	/* A seccomp filter has come since the start. Time drains a store buffer too, just once. */
-	if (!barrier_everywhere()) {
+	if (!membarrier_global()) {
 		sleep->can_barrier = false;
 		usleep(RETRY_MS * 1000);
 	}
@@ -132,7 +134,7 @@ void sleep_interrupt(struct link_host *host)
 	if (!link_host_armed(host))
 		return;
 	link_host_disarm(host);
-	link_host_kick(host);
+	link_host_signal(host);
 }
 
 int link_host_sleep_limit_ms(const struct link_host *host)
@@ -163,24 +165,24 @@ static int watch_own(struct link_host *host, int fd, int *member)
 	return 0;
 }
 
-int link_host_add_kicker(struct link_host *host)
+int link_host_add_eventfd(struct link_host *host)
 {
-	return watch_own(host, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), &host->sleep.kicker);
+	return watch_own(host, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), &host->sleep.signal_fd);
 }
 
-void link_host_kick(struct link_host *host)
+void link_host_signal(struct link_host *host)
 {
-	if (host->sleep.kicker >= 0 && !host->sleep.kicked)
-		host->sleep.kicked = !eventfd_write(host->sleep.kicker, 1);
+	if (host->sleep.signal_fd >= 0 && !host->sleep.signalled)
+		host->sleep.signalled = !eventfd_write(host->sleep.signal_fd, 1);
 }
 
-void link_host_unkick(struct link_host *host)
+void link_host_clear_signal(struct link_host *host)
 {
 	eventfd_t count;
 
-	if (host->sleep.kicked)
-		eventfd_read(host->sleep.kicker, &count);
-	host->sleep.kicked = false;
+	if (host->sleep.signalled)
+		eventfd_read(host->sleep.signal_fd, &count);
+	host->sleep.signalled = false;
 }
 
 int link_host_set_timer(struct link_host *host, int period_ms)

@@ -22,7 +22,7 @@ void link_wake(struct link *link, uint32_t reason);
 static force_inline void link_notify(struct link *link, uint32_t reason)
 {
 	atomic_signal_fence(memory_order_seq_cst);
-	if (unlikely(atomic_load_explicit(link->attention, memory_order_relaxed)))
+	if (unlikely(atomic_load_explicit(link->wake_hint, memory_order_relaxed)))
 		link_wake(link, reason);
 }
 
@@ -41,10 +41,13 @@ int link_host_sleep_limit_ms(const struct link_host *host);
 /* Waits until the poller has something. It touches nothing, so it needs no lock. */
 void link_host_sleep(const struct link_host *host, int timeout_ms);
 
-/* For a host that other threads use: link_host_kick() makes its poller readable until unkicked. */
-int link_host_add_kicker(struct link_host *host);
-void link_host_kick(struct link_host *host);
-void link_host_unkick(struct link_host *host);
+/*
+ * For a host that other threads use: link_host_signal() makes its poller readable until it is
+ * cleared.
+ */
+int link_host_add_eventfd(struct link_host *host);
+void link_host_signal(struct link_host *host);
+void link_host_clear_signal(struct link_host *host);
 
 /* For a host whose poller the user waits on: makes that readable every @period_ms. */
 int link_host_set_timer(struct link_host *host, int period_ms);
@@ -57,8 +60,11 @@ void sleep_clear_timer(const struct link_host *host);
 /* Call before reading a socket: what is taken from it can no longer wake whoever armed the host. */
 void sleep_interrupt(struct link_host *host);
 
-/* Starts or stops watching the state of the link's peer. Null stands for one not yet heard. */
-void sleep_watch(struct link *link, const struct presence *presence);
+/*
+ * Starts or stops watching the state of the link's peer. Null stands for a peer whose hello has not
+ * come.
+ */
+void sleep_watch(struct link *link, const struct sleep_state *peer_sleep);
 
 /* Counts traffic that would be faster with no fence, in units of about one fragment. */
 void sleep_count_traffic(struct link_host *host, unsigned int weight);

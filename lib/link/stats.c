@@ -4,7 +4,7 @@
 
 void link_count_open(struct link *link)
 {
-	link->row = stats_take(&link->host->stats, link->address.id);
+	link->row = stats_row_get(&link->host->stats, link->address.id);
 	link->counted[STATS_IN] = FIRST_POSITION;
 	link->counted[STATS_OUT] = FIRST_POSITION;
 }
@@ -19,7 +19,8 @@ void link_count_rings(struct link *link)
 
 uint32_t link_flags(const struct link *link)
 {
-	return (link->hello_sent && link->heard && !link->error ? MEMTUG_PEER_CONNECTED : 0) |
+	return (link->hello_sent && link->hello_received && !link->error ? MEMTUG_PEER_CONNECTED :
+									   0) |
 	       (link->fast_below ? MEMTUG_PEER_FAST_SEND : 0) |
 	       (link->rx_fast ? MEMTUG_PEER_FAST_RECEIVE : 0);
 }
@@ -30,6 +31,6 @@ void link_host_count(struct link_host *host)
 		struct link *link = container_of(node, struct link, all);
 
 		link_count_rings(link);
-		link_show_flags(link);
+		link_publish_flags(link);
 	}
 }

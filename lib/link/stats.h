@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Counting a link's traffic in its row of the endpoint's tally.
+ * Counting a link's traffic in its row of the endpoint's stats.
  *
  * Cost rule: a record in a ring is not counted by itself. The ring's position says how much has
  * passed, and is looked at when credit is returned or taken, and once a second.
@@ -10,10 +10,10 @@
 
 #include "link/link.h"
 
-static inline void link_count(struct link *link, int way, enum stats_direction direction,
+static inline void link_count(struct link *link, int path, enum stats_direction direction,
 			      uint64_t bytes)
 {
-	link->row->bytes[way][direction] += bytes;
+	link->row->bytes[path][direction] += bytes;
 }
 
 static inline void link_count_ring(struct link *link, enum stats_direction direction,
@@ -35,7 +35,7 @@ void link_host_count(struct link_host *host);
 /* MEMTUG_PEER_* */
 uint32_t link_flags(const struct link *link);
 
-static inline void link_show_flags(struct link *link)
+static inline void link_publish_flags(struct link *link)
 {
 	link->row->flags = link_flags(link);
 }

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Everything that one endpoint's library writes for another's to read: addresses, packets on the
+ * Everything that one endpoint writes for another on its node to read: addresses, packets on the
  * socket, and shared memory. Any change here needs a new release: see util/release.h.
  *
  * Each endpoint has one segment, which only it can write. In it, for each peer, is a lane: a small
  * ring of records for that peer, and the credit for the records that come from that peer. The
- * segment also holds fast boxes, which are large rings lent to busy peers, and fragments, which
- * hold the payloads that are too long for a ring. Places are offsets into the writer's segment.
+ * segment also holds fast boxes, which are large rings assigned to busy peers, and fragments, which
+ * hold the payloads that are too long for a ring. Offsets count from the start of the writer's
+ * segment.
  */
 #ifndef LINK_WIRE_H
 #define LINK_WIRE_H
@@ -38,15 +39,15 @@ struct address {
 #define SLEEP_EPOCH (1u << 8) /* the bits from here up tell one sleep from the next */
 
 /* At the start of the segment. Lines are prefetched in pairs, so it has a pair to itself. */
-struct presence {
+struct sleep_state {
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t state;
 };
 
 struct lane {
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed; /* how far this side has read */
 	_Atomic uint32_t throttle; /* it has no room for payload that it has not asked for */
-	_Atomic uint64_t fetching; /* its claims on a message from the peer: see shm/claim.h */
-	_Atomic uint64_t helping; /* and on one to the peer */
+	_Atomic uint64_t recv_claim; /* its claim in a cooperative copy from the peer */
+	_Atomic uint64_t send_claim; /* and in one to the peer: see shm/claim.h */
 
 	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
 };
@@ -74,8 +75,8 @@ struct fragment_ref {
 enum packet_type {
 	PACKET_HELLO = 1, /* the first from each side; carries enum hello_fd */
 	PACKET_REFUSE, /* in place of a hello */
-	PACKET_ASK, /* for a segment of the region layer */
-	PACKET_LEND, /* the answer; carries the descriptor unless the segment has gone */
+	PACKET_FD_REQUEST, /* for the descriptor of an arena or of the region table */
+	PACKET_FD_REPLY, /* the answer; carries the descriptor unless the segment has gone */
 	PACKET_WAKE, /* only its type is sent */
 };
 

@@ -18,8 +18,8 @@ void fifo_init(struct link *link)
 	link->lane_slot = NO_SLOT;
 	link->box_slot = NO_SLOT;
 	link->fragment_slot = NO_SLOT;
-	list_init(&link->boxed);
-	list_init(&link->holder);
+	list_init(&link->fast_box_user);
+	list_init(&link->fragment_user);
 	list_init(&link->blocked);
 	sleep_watch(link, NULL);
 	fifo_stop_reading(link);
@@ -41,11 +41,11 @@ int fifo_open(struct link *link)
 	link->credited = FIRST_POSITION;
 	atomic_store_explicit(&link->lane->consumed, FIRST_POSITION, memory_order_relaxed);
 	atomic_store_explicit(&link->lane->throttle, 0, memory_order_relaxed);
-	atomic_store_explicit(&link->lane->fetching, 0, memory_order_relaxed);
-	atomic_store_explicit(&link->lane->helping, 0, memory_order_relaxed);
+	atomic_store_explicit(&link->lane->recv_claim, 0, memory_order_relaxed);
+	atomic_store_explicit(&link->lane->send_claim, 0, memory_order_relaxed);
 	ring_writer_init(&link->tx, link->lane->cells, LANE_CELLS, FIRST_POSITION);
 	host->by_lane[slot] = link;
-	host->unheard++;
+	host->awaiting_hello++;
 	return 0;
 }
 
@@ -53,7 +53,7 @@ static void release_box(struct link *link)
 {
 	slots_put(&link->host->boxes, link->box_slot);
 	link->box_slot = NO_SLOT;
-	list_remove(&link->boxed);
+	list_remove(&link->fast_box_user);
 }
 
 void fifo_release(struct link *link)
@@ -94,7 +94,7 @@ void fifo_refresh(struct link *link)
 	fragment_reclaim(link);
 	if (link->leaving && !ring_before(consumed, link->switched)) {
 		link->leaving = false;
-		if (!fifo_boxed(link))
+		if (!fifo_has_fast_box(link))
 			release_box(link);
 	}
 }
@@ -126,9 +126,9 @@ int fifo_review_blocked(struct link_host *host)
 }
 
 /* Tells the peer of what has just been written to the present ring. */
-static void announce(struct link *link)
+static void notify_reader(struct link *link)
 {
-	if (link->peer_bell && !fifo_boxed(link))
+	if (link->peer_bell && !fifo_has_fast_box(link))
 		doorbell_ring(link->peer_bell, link->peer_bell_bit);
 	link_notify(link, SLEEP_RECORDS);
 }
@@ -158,15 +158,15 @@ static void switch_ring(struct link *link, struct ring_switch *record, char *cel
 	link->tx = next;
 	link->switched = next.head;
 	link->leaving = true;
-	link->fast_below = fifo_boxed(link) ? inline_limit(link) + 1 : 0;
-	link->traffic = fifo_boxed(link) ? next.head : 0;
+	link->fast_below = fifo_has_fast_box(link) ? inline_limit(link) + 1 : 0;
+	link->traffic = fifo_has_fast_box(link) ? next.head : 0;
 	link->quiet_periods = 0;
 	log_print(&link->host->config->log, MEMTUG_LOG_DEBUG, "peer %016" PRIx64 ": sending by %s",
-		  link->address.id, fifo_boxed(link) ? "fast box" : "lane");
+		  link->address.id, fifo_has_fast_box(link) ? "fast box" : "lane");
 	link_notify(link, SLEEP_RECORDS);
 }
 
-static void promote(struct link *link)
+static void promote_to_fast_box(struct link *link)
 {
 	struct link_host *host = link->host;
 	struct ring_switch *record;
@@ -182,7 +182,7 @@ static void promote(struct link *link)
 		return;
 	}
 	link->box_slot = slot;
-	list_append(&host->boxed, &link->boxed);
+	list_append(&host->fast_box_users, &link->fast_box_user);
 	switch_ring(link, record, slots_address(&host->boxes, slot),
 		    host->config->fast_box_size / RING_CELL);
 }
@@ -192,7 +192,7 @@ void fifo_review_box(struct link *link)
 	struct ring_switch *record;
 
 	fifo_refresh(link);
-	if (!fifo_boxed(link) || link->error || link->gone)
+	if (!fifo_has_fast_box(link) || link->error || link->gone)
 		return;
 	if (link->tx.head - link->traffic < link->host->config->fast_box_threshold)
 		link->quiet_periods++;
@@ -207,17 +207,17 @@ void fifo_review_box(struct link *link)
 }
 
 /* Returns whether the link can be written, which fixes the ring for the record to come. */
-static bool prepare(struct link *link)
+static bool prepare_to_write(struct link *link)
 {
 	if (unlikely(!link->hello_sent))
 		link_connect(link);
 	if (unlikely(!link->hello_sent || link->error || link->gone))
 		return false;
 	/* A sender that seldom writes may never make progress. One on a fast box soon has to. */
-	if (!fifo_boxed(link) && link_check(link))
+	if (!fifo_has_fast_box(link) && link_check(link))
 		return false;
-	if (!fifo_boxed(link) && link->traffic >= link->host->config->fast_box_threshold)
-		promote(link);
+	if (!fifo_has_fast_box(link) && link->traffic >= link->host->config->fast_box_threshold)
+		promote_to_fast_box(link);
 	return !link->error;
 }
 
@@ -232,7 +232,7 @@ static void *reserve_cells(struct link *link, uint32_t length)
 		return NULL;
 	/* The reader must pass a pad, or its cells would never come back as credit. */
 	if (ring_wrap(&link->tx, length))
-		announce(link);
+		notify_reader(link);
 	return ring_reserve(&link->tx, length);
 }
 
@@ -250,7 +250,7 @@ void *fifo_reserve(struct link *link, uint64_t length)
 {
 	if (link->remote)
 		return remote_link_reserve(link, length);
-	if (!prepare(link))
+	if (!prepare_to_write(link))
 		return NULL;
 	return length <= inline_limit(link) ? reserve_cells(link, length) : reserve_fragment(link);
 }
@@ -259,7 +259,7 @@ void *fifo_reserve_control(struct link *link, uint32_t length)
 {
 	if (link->remote)
 		return remote_link_reserve(link, length);
-	return prepare(link) ? reserve_cells(link, length) : NULL;
+	return prepare_to_write(link) ? reserve_cells(link, length) : NULL;
 }
 
 bool fifo_has_room(struct link *link, uint32_t records, uint32_t length)
@@ -274,15 +274,16 @@ bool fifo_has_room(struct link *link, uint32_t records, uint32_t length)
 
 bool fifo_starved(const struct link *link, uint64_t length)
 {
-	return link->hello_sent && !link->error && !link->gone && !link->fragments && !link->remote &&
-	       length > inline_limit(link);
+	return link->hello_sent && !link->error && !link->gone && !link->fragments &&
+	       !link->remote && length > inline_limit(link);
 }
 
 void *fifo_reserve_part(struct link *link, uint64_t *length)
 {
 	void *room;
 
-	*length = min_u64(*length, link->remote ? REMOTE_PART_MAX : link->host->config->eager_threshold);
+	*length = min_u64(*length,
+			  link->remote ? REMOTE_PART_MAX : link->host->config->eager_threshold);
 	room = fifo_reserve(link, *length);
 	if (room || !fifo_starved(link, *length))
 		return room;
@@ -313,8 +314,8 @@ void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 		ring_commit(&link->tx, kind, id, length);
 	else
 		commit_fragment(link, kind, id, length);
-	announce(link);
-	if (fifo_boxed(link))
+	notify_reader(link);
+	if (fifo_has_fast_box(link))
 		return;
 	if (link->traffic_period != link->host->period_start) {
 		link->traffic_period = link->host->period_start;

@@ -89,7 +89,7 @@ char *buffer_seek(const struct buffer *buffer, uint64_t offset, uint64_t *length
 	return run->base + (offset - run->start);
 }
 
-static void copy(void *to, const void *from, uint64_t length, bool streaming)
+static void buffer_copy_range(void *to, const void *from, uint64_t length, bool streaming)
 {
 	if (streaming)
 		copy_streaming(to, from, length);
@@ -105,7 +105,7 @@ void buffer_read(const struct buffer *buffer, uint64_t offset, void *to, uint64_
 
 		step = length - done;
 		from = buffer_seek(buffer, offset + done, &step);
-		copy((char *)to + done, from, step, streaming);
+		buffer_copy_range((char *)to + done, from, step, streaming);
 	}
 }
 
@@ -118,7 +118,7 @@ void buffer_write(const struct buffer *buffer, uint64_t offset, const void *from
 
 		step = length - done;
 		to = buffer_seek(buffer, offset + done, &step);
-		copy(to, (const char *)from + done, step, streaming);
+		buffer_copy_range(to, (const char *)from + done, step, streaming);
 	}
 }
 

@@ -11,12 +11,12 @@
 #include "util/error.h"
 #include "util/system.h"
 
-static int call(int fd, unsigned long command, void *argument)
+static int device_ioctl(int fd, unsigned long command, void *argument)
 {
 	return likely(!ioctl(fd, command, argument)) ? 0 : command_status(-errno);
 }
 
-static int open_and_ask(struct memtug_ioc_info *info)
+static int open_and_query(struct memtug_ioc_info *info)
 {
 	int fd = open(MEMTUG_DEVICE_PATH, O_RDWR | O_CLOEXEC);
 	int err;
@@ -24,7 +24,7 @@ static int open_and_ask(struct memtug_ioc_info *info)
 	*info = (struct memtug_ioc_info){ .size = sizeof(*info) };
 	if (fd < 0)
 		return errno == ENOENT || errno == ENXIO ? -ENODEV : -errno;
-	err = call(fd, MEMTUG_IOC_INFO, info);
+	err = device_ioctl(fd, MEMTUG_IOC_INFO, info);
 	if (!err && info->abi_version != MEMTUG_ABI_VERSION)
 		err = -EPROTONOSUPPORT;
 	if (err)
@@ -35,7 +35,7 @@ static int open_and_ask(struct memtug_ioc_info *info)
 void device_open(struct device *device)
 {
 	struct memtug_ioc_info info;
-	int fd = open_and_ask(&info);
+	int fd = open_and_query(&info);
 	uint64_t features = fd < 0 ? 0 : info.features;
 
 	*device = (struct device){
@@ -99,7 +99,7 @@ int memtug_module_query(struct memtug_module_info *info)
 {
 	struct memtug_module_info result;
 	struct memtug_ioc_info answer;
-	int fd = open_and_ask(&answer);
+	int fd = open_and_query(&answer);
 
 	if (fd == -ENODEV)
 		return fail(fd, "%s", device_explain(fd));
@@ -130,7 +130,8 @@ int device_register(const struct device *device, uint64_t address, uint64_t leng
 		.iov = (uintptr_t)&range,
 		.nr_iov = 1,
 	};
-	int err = device->fd < 0 ? device->fd : call(device->fd, MEMTUG_IOC_REGISTER, &request);
+	int err = device->fd < 0 ? device->fd :
+				   device_ioctl(device->fd, MEMTUG_IOC_REGISTER, &request);
 
 	*cookie = err ? 0 : request.cookie;
 	return err;
@@ -140,14 +141,14 @@ void device_deregister(const struct device *device, uint64_t cookie)
 {
 	struct memtug_ioc_deregister request = { .size = sizeof(request), .cookie = cookie };
 
-	call(device->fd, MEMTUG_IOC_DEREGISTER, &request);
+	device_ioctl(device->fd, MEMTUG_IOC_DEREGISTER, &request);
 }
 
 int device_probe(const struct device *device, uint64_t cookie)
 {
 	struct memtug_ioc_query request = { .size = sizeof(request), .cookie = cookie };
 
-	return call(device->fd, MEMTUG_IOC_QUERY, &request);
+	return device_ioctl(device->fd, MEMTUG_IOC_QUERY, &request);
 }
 
 static noinline int move_batch(int fd, const struct device_target *target, bool write,
@@ -164,7 +165,7 @@ static noinline int move_batch(int fd, const struct device_target *target, bool 
 
 	for (unsigned int i = 0; i < count; i++)
 		entries[i] = command_copy(target, write, &pieces[i]);
-	return call(fd, MEMTUG_IOC_BATCH, &batch);
+	return device_ioctl(fd, MEMTUG_IOC_BATCH, &batch);
 }
 
 int device_move(const struct device *device, const struct device_target *target, bool write,
@@ -175,7 +176,7 @@ int device_move(const struct device *device, const struct device_target *target,
 	if (count != 1)
 		return move_batch(device->fd, target, write, pieces, count);
 	copy = command_copy(target, write, pieces);
-	return call(device->fd, MEMTUG_IOC_COPY, &copy);
+	return device_ioctl(device->fd, MEMTUG_IOC_COPY, &copy);
 }
 
 int device_map(const struct device *device, uint64_t cookie, uint64_t length, bool write,
@@ -187,7 +188,7 @@ int device_map(const struct device *device, uint64_t cookie, uint64_t length, bo
 		.cookie = cookie,
 		.length = length,
 	};
-	int err = call(device->fd, MEMTUG_IOC_MAP, &request);
+	int err = device_ioctl(device->fd, MEMTUG_IOC_MAP, &request);
 
 	if (err)
 		return err;

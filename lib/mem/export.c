@@ -63,12 +63,12 @@ void memtug_device_close(struct memtug_device *device)
 	free(device);
 }
 
-static int command(const struct memtug_device *device, unsigned long number, void *argument)
+static int export_ioctl(const struct memtug_device *device, unsigned long number, void *argument)
 {
 	return ioctl(device->fd, number, argument) ? command_status(-errno) : 0;
 }
 
-static int refused(int err, const char *doing)
+static int fail_refused(int err, const char *doing)
 {
 	if (err == -ESTALE)
 		return fail(err, "%s: the cookie is wrong, or its export has ended", doing);
@@ -100,7 +100,7 @@ static int register_range(const struct memtug_device *device, struct memtug_ioc_
 		.nr_iov = 1,
 		.gid = flags & MEMTUG_REGION_GRANT_GROUP ? getegid() : 0,
 	};
-	int err = command(device, MEMTUG_IOC_REGISTER, &request);
+	int err = export_ioctl(device, MEMTUG_IOC_REGISTER, &request);
 
 	if (!err)
 		*cookie = request.cookie;
@@ -138,9 +138,9 @@ int memtug_export_create(struct memtug_device *device, void *address, uint64_t l
 		return fail(-EOVERFLOW, "the range to export wraps");
 	/* The module would take the export, and raise SIGBUS in whoever touched it. */
 	if (prctl(PR_GET_DUMPABLE) != 1)
-		return refused(-ECONNREFUSED, "exporting");
+		return fail_refused(-ECONNREFUSED, "exporting");
 	err = register_with_mode(device, range, mode, cookie);
-	return err ? refused(err, "exporting") : 0;
+	return err ? fail_refused(err, "exporting") : 0;
 }
 
 int memtug_export_withdraw(struct memtug_device *device, uint64_t cookie)
@@ -150,8 +150,8 @@ int memtug_export_withdraw(struct memtug_device *device, uint64_t cookie)
 
 	if (!device)
 		return fail_null("device");
-	err = command(device, MEMTUG_IOC_DEREGISTER, &request);
-	return err ? refused(err, "withdrawing an export") : 0;
+	err = export_ioctl(device, MEMTUG_IOC_DEREGISTER, &request);
+	return err ? fail_refused(err, "withdrawing an export") : 0;
 }
 
 int memtug_export_query(struct memtug_device *device, uint64_t cookie,
@@ -163,11 +163,11 @@ int memtug_export_query(struct memtug_device *device, uint64_t cookie,
 
 	if (!device)
 		return fail_null("device");
-	err = command(device, MEMTUG_IOC_QUERY, &request);
+	err = export_ioctl(device, MEMTUG_IOC_QUERY, &request);
 	if (err == -EPERM || (!err && !(request.region_flags & MEMTUG_REGION_MAP)))
 		err = -EACCES;
 	if (err)
-		return refused(err, "asking about an export");
+		return fail_refused(err, "asking about an export");
 	if (request.region_flags & MEMTUG_REGION_WRITE)
 		result.access |= MEMTUG_ACCESS_WRITE;
 	result.length = request.length;
@@ -175,8 +175,8 @@ int memtug_export_query(struct memtug_device *device, uint64_t cookie,
 			 size_through(struct memtug_export_info, length));
 }
 
-static int map(const struct memtug_device *device, uint64_t cookie,
-	       const struct memtug_mapping_options *options, void **address)
+static int export_map_range(const struct memtug_device *device, uint64_t cookie,
+			    const struct memtug_mapping_options *options, void **address)
 {
 	struct memtug_ioc_map request = {
 		.size = sizeof(request),
@@ -187,7 +187,7 @@ static int map(const struct memtug_device *device, uint64_t cookie,
 		.length = options->length,
 		.map_address = (uintptr_t)options->fixed_address,
 	};
-	int err = command(device, MEMTUG_IOC_MAP, &request);
+	int err = export_ioctl(device, MEMTUG_IOC_MAP, &request);
 
 	if (err == -ERANGE || err == -EOVERFLOW || err == -EFAULT)
 		return fail(-ERANGE,
@@ -196,7 +196,7 @@ static int map(const struct memtug_device *device, uint64_t cookie,
 		return fail(err,
 			    "a mapping needs at least one byte, and a fixed address a usable page");
 	if (err)
-		return refused(err == -EPERM ? -EACCES : err, "mapping an export");
+		return fail_refused(err == -EPERM ? -EACCES : err, "mapping an export");
 	*address = (void *)(uintptr_t)request.address;
 	return 0;
 }
@@ -215,7 +215,7 @@ int memtug_mapping_create(struct memtug_device *device, uint64_t cookie,
 		return err;
 	if (known.access & ~(MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE))
 		return fail(-EINVAL, "the access %#x has unknown bits", known.access);
-	return map(device, cookie, &known, address);
+	return export_map_range(device, cookie, &known, address);
 }
 
 int memtug_mapping_query(struct memtug_device *device, const void *address,
@@ -230,11 +230,11 @@ int memtug_mapping_query(struct memtug_device *device, const void *address,
 
 	if (!device)
 		return fail_null("device");
-	err = command(device, MEMTUG_IOC_MAP_QUERY, &request);
+	err = export_ioctl(device, MEMTUG_IOC_MAP_QUERY, &request);
 	if (err == -EINVAL)
 		return fail(-ENOENT, "no mapping of an export holds %p", address);
 	if (err)
-		return refused(err, "asking about a mapping");
+		return fail_refused(err, "asking about a mapping");
 	result.start = (void *)(uintptr_t)request.map_address;
 	result.length = request.map_length;
 	return abi_write(info, &result, sizeof(result),

@@ -35,8 +35,8 @@ static int arena_create(struct heap *heap, uint64_t size, unsigned int flags, bo
 	if (!arena)
 		return fail(-ENOMEM, "no memory for an arena");
 	arena->sealed = !(flags & SEGMENT_PEERS_WRITE);
-	err = segment_create(&arena->segment, arena->sealed ? "memtug-ctrl" : "memtug-memory",
-			     size, flags);
+	err = segment_create(&arena->segment, arena->sealed ? "memtug-ctrl" : "memtug-memory", size,
+			     flags);
 	if (err) {
 		free(arena);
 		return err;
@@ -52,7 +52,7 @@ static int arena_create(struct heap *heap, uint64_t size, unsigned int flags, bo
  * A peer may keep a view of this memory, so it has to be taken out of the file. Huge pages stay in:
  * a peer that touched the hole might find none free, and get SIGBUS.
  */
-static void discard(const struct arena *arena, uint64_t offset, uint64_t length)
+static void arena_discard_pages(const struct arena *arena, uint64_t offset, uint64_t length)
 {
 	if (arena->segment.page == page_size() && !arena->sealed)
 		segment_discard(&arena->segment, offset, length);
@@ -97,7 +97,7 @@ static bool place_in(struct arena *arena, struct block *block)
 	return true;
 }
 
-static int place(struct heap *heap, struct block *block, const struct block_kind *kind)
+static int block_place(struct heap *heap, struct block *block, const struct block_kind *kind)
 {
 	bool shared = !kind->flags && !kind->policy && !kind->movable && !kind->sealed &&
 		      block->length <= SHARED_MAX;
@@ -119,12 +119,12 @@ static int place(struct heap *heap, struct block *block, const struct block_kind
 	return err;
 }
 
-static void unplace(struct heap *heap, const struct block *block)
+static void block_unplace(struct heap *heap, const struct block *block)
 {
 	struct arena *arena = block->arena;
 	uint64_t offset = block->start - arena->segment.base;
 
-	discard(arena, offset, block->length);
+	arena_discard_pages(arena, offset, block->length);
 	arena->used -= block->length;
 	if (arena->shared)
 		memset(arena->taken + offset / page_size(), 0, block->length / page_size());
@@ -133,7 +133,7 @@ static void unplace(struct heap *heap, const struct block *block)
 		arena_destroy(arena);
 }
 
-static int fill(struct heap *heap, struct block *block, const struct numa_policy *policy)
+static int block_populate(struct heap *heap, struct block *block, const struct numa_policy *policy)
 {
 	const struct segment *segment = &block->arena->segment;
 	uint64_t offset = block->start - segment->base;
@@ -146,8 +146,9 @@ static int fill(struct heap *heap, struct block *block, const struct numa_policy
 			    (uintmax_t)block->length);
 	/* A peer with an old pointer may have written here since the last block was freed. */
 	if (block->arena->shared)
-		discard(block->arena, offset, block->length);
-	err = policy ? numa_back(segment, policy) : segment_back(segment, offset, block->length);
+		arena_discard_pages(block->arena, offset, block->length);
+	err = policy ? numa_back(segment, policy) :
+		       segment_populate(segment, offset, block->length);
 	if (!err && !tsearch(block, &heap->blocks, compare_blocks))
 		err = fail(-ENOMEM, "no memory to record a block");
 	return err;
@@ -168,12 +169,12 @@ int heap_alloc(struct heap *heap, uint64_t length, const struct block_kind *kind
 	if (!block)
 		return fail(-ENOMEM, "cannot allocate %ju bytes", (uintmax_t)length);
 	block->length = align_up(length, page_size());
-	err = place(heap, block, kind);
+	err = block_place(heap, block, kind);
 	if (!err) {
 		block->arena->used += block->length;
-		err = fill(heap, block, kind->policy);
+		err = block_populate(heap, block, kind->policy);
 		if (err)
-			unplace(heap, block);
+			block_unplace(heap, block);
 	}
 	if (err) {
 		free(block);
@@ -224,11 +225,11 @@ struct block *heap_find(const struct heap *heap, void *address, uint64_t length)
 void heap_free(struct heap *heap, struct block *block)
 {
 	tdelete(block, &heap->blocks, compare_blocks);
-	unplace(heap, block);
+	block_unplace(heap, block);
 	free(block);
 }
 
-int heap_lend(const struct heap *heap, const struct segment_id *id)
+int heap_segment_fd(const struct heap *heap, const struct segment_id *id)
 {
 	list_for_each(node, &heap->arenas) {
 		const struct arena *arena = container_of(node, struct arena, node);
@@ -245,7 +246,7 @@ void heap_destroy(struct heap *heap)
 	while (!list_empty(&heap->arenas)) {
 		struct arena *arena = container_of(list_pop(&heap->arenas), struct arena, node);
 
-		discard(arena, 0, arena->segment.size);
+		arena_discard_pages(arena, 0, arena->segment.size);
 		arena_destroy(arena);
 	}
 }

@@ -63,6 +63,6 @@ static inline bool block_holds(const struct block *block, uint64_t address, uint
 }
 
 /* The descriptor of an arena, or -1. */
-int heap_lend(const struct heap *heap, const struct segment_id *id);
+int heap_segment_fd(const struct heap *heap, const struct segment_id *id);
 
 #endif

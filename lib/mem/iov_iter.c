@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Checking and walking the pieces of a transfer. */
+/* Checking and iterating over the pieces of a transfer. */
 #include <stdlib.h>
 
 #include "mem/device.h"
@@ -16,7 +16,8 @@ int iov_iter_reject_piece(const struct memtug_piece *piece, uint64_t size)
 		    piece->buffer);
 }
 
-static void shift(struct memtug_piece *block, const struct memtug_stride *stride, uint64_t times)
+static void shift_block(struct memtug_piece *block, const struct memtug_stride *stride,
+			uint64_t times)
 {
 	block->buffer = (char *)block->buffer + stride->local * times;
 	block->offset += stride->remote * times;
@@ -30,14 +31,14 @@ static struct memtug_piece next_block(struct iov_iter *iter)
 
 	if (iter->row_left) {
 		iter->row_left--;
-		shift(&iter->block, strides, 1);
+		shift_block(&iter->block, strides, 1);
 		return iter->block;
 	}
 	iter->block = iter->first;
 	iter->row_left = strides[0].count - 1;
 	for (size_t i = 1; i < iter->array_size / sizeof(*strides); i++) {
 		row /= strides[i - 1].count;
-		shift(&iter->block, &strides[i], row % strides[i].count);
+		shift_block(&iter->block, &strides[i], row % strides[i].count);
 	}
 	return iter->block;
 }
@@ -60,7 +61,8 @@ bool iov_iter_ends_after(const struct iov_iter *iter, uint64_t length)
 	return length == iter->piece.length && iter->next == iter->total;
 }
 
-int iov_iter_vector(struct iov_iter *iter, const struct memtug_piece *pieces, size_t count, uint64_t size)
+int iov_iter_vector(struct iov_iter *iter, const struct memtug_piece *pieces, size_t count,
+		    uint64_t size)
 {
 	size_t used = 0;
 
@@ -78,14 +80,14 @@ int iov_iter_vector(struct iov_iter *iter, const struct memtug_piece *pieces, si
 	}
 	/* With the empty ones at the end left out, the last piece is the last to move. */
 	*iter = (struct iov_iter){ .total = used,
-			       .array = pieces,
-			       .array_size = used * sizeof(*pieces) };
+				   .array = pieces,
+				   .array_size = used * sizeof(*pieces) };
 	iov_iter_advance(iter, 0);
 	return 0;
 }
 
-/* Adds the reach of one dimension to *@span. A sum that overflows sticks at the maximum. */
-static void extend(uint64_t *span, uint64_t step, uint64_t count)
+/* Adds the extent of one dimension to *@span. A sum that overflows sticks at the maximum. */
+static void extend_span(uint64_t *span, uint64_t step, uint64_t count)
 {
 	if (__builtin_mul_overflow(step, count - 1, &step) ||
 	    __builtin_add_overflow(*span, step, span))
@@ -93,7 +95,7 @@ static void extend(uint64_t *span, uint64_t step, uint64_t count)
 }
 
 int iov_iter_strided(struct iov_iter *iter, const struct memtug_piece *block,
-		 const struct memtug_stride *strides, size_t count, uint64_t size)
+		     const struct memtug_stride *strides, size_t count, uint64_t size)
 {
 	uint64_t local, remote, total = 1;
 	bool empty, countless = false;
@@ -109,11 +111,11 @@ int iov_iter_strided(struct iov_iter *iter, const struct memtug_piece *block,
 	for (size_t i = 0; i < count; i++) {
 		empty |= !strides[i].count;
 		countless |= __builtin_mul_overflow(total, strides[i].count, &total);
-		extend(&local, strides[i].local, strides[i].count);
-		extend(&remote, strides[i].remote, strides[i].count);
+		extend_span(&local, strides[i].local, strides[i].count);
+		extend_span(&remote, strides[i].remote, strides[i].count);
 	}
-	iov_iter_one(iter,
-		 &(struct memtug_piece){ block->buffer, block->offset, empty ? 0 : block->length });
+	iov_iter_one(iter, &(struct memtug_piece){ block->buffer, block->offset,
+						   empty ? 0 : block->length });
 	err = iov_iter_check_piece(&iter->piece, size);
 	if (err || empty || !count)
 		return err;

@@ -41,9 +41,10 @@ static inline void iov_iter_one(struct iov_iter *iter, const struct memtug_piece
 	*iter = (struct iov_iter){ .piece = *piece };
 }
 
-int iov_iter_vector(struct iov_iter *iter, const struct memtug_piece *pieces, size_t count, uint64_t size);
+int iov_iter_vector(struct iov_iter *iter, const struct memtug_piece *pieces, size_t count,
+		    uint64_t size);
 int iov_iter_strided(struct iov_iter *iter, const struct memtug_piece *block,
-		 const struct memtug_stride *strides, size_t count, uint64_t size);
+		     const struct memtug_stride *strides, size_t count, uint64_t size);
 
 /* Copies the caller's array, for a transfer that outlasts the call. Undo with iov_iter_release(). */
 int iov_iter_keep(struct iov_iter *iter);

@@ -20,51 +20,51 @@ void map_cache_init(struct map_cache *maps, uint64_t alignment)
 	list_init(&maps->idle);
 }
 
-static void wake(struct map_cache *maps, struct map_entry *map)
+static void map_entry_hold(struct map_cache *maps, struct map_entry *map)
 {
 	if (list_linked(&map->idle))
 		maps->idle_count--;
 	list_remove(&map->idle);
 }
 
-static void unlist(struct map_cache *maps, struct map_entry *map)
+static void map_cache_unlink(struct map_cache *maps, struct map_entry *map)
 {
 	if (map->listed)
 		tdelete(&map->name, &maps->tree, compare_names);
 	map->listed = false;
 }
 
-static void destroy(struct map_cache *maps, struct map_entry *map)
+static void map_entry_destroy(struct map_cache *maps, struct map_entry *map)
 {
-	wake(maps, map);
-	unlist(maps, map);
+	map_entry_hold(maps, map);
+	map_cache_unlink(maps, map);
 	view_unmap(&map->view);
 	device_unmap(&map->mapping);
 	free(map);
 }
 
-void map_cache_forget(struct map_cache *maps, uint64_t owner)
+void map_cache_evict_owner(struct map_cache *maps, uint64_t owner)
 {
 	list_for_each(node, &maps->idle) {
 		struct map_entry *map = container_of(node, struct map_entry, idle);
 
 		if (map->name.owner == owner)
-			destroy(maps, map);
+			map_entry_destroy(maps, map);
 	}
 }
 
-void map_cache_forget_module(struct map_cache *maps)
+void map_cache_evict_module(struct map_cache *maps)
 {
 	list_for_each(node, &maps->idle) {
 		struct map_entry *map = container_of(node, struct map_entry, idle);
 
 		if (map->name.of_module)
-			destroy(maps, map);
+			map_entry_destroy(maps, map);
 	}
 }
 
 /* One that has met a scratch page can vouch for nothing after, so it gets no new users. */
-static struct map_entry *find(struct map_cache *maps, const struct map_name *name)
+static struct map_entry *map_cache_find(struct map_cache *maps, const struct map_name *name)
 {
 	struct map_name **found = tfind(name, &maps->tree, compare_names);
 	struct map_entry *map = found ? container_of(*found, struct map_entry, name) : NULL;
@@ -72,16 +72,16 @@ static struct map_entry *find(struct map_cache *maps, const struct map_name *nam
 	if (!map || !map_entry_check(map))
 		return map;
 	if (map->users)
-		unlist(maps, map);
+		map_cache_unlink(maps, map);
 	else
-		destroy(maps, map);
+		map_entry_destroy(maps, map);
 	return NULL;
 }
 
-/* Returns the window of that name with one more user. A new one maps nothing yet. */
-static struct map_entry *get(struct map_cache *maps, const struct map_name *name)
+/* Returns the entry of that name with one more user. A new one maps nothing yet. */
+static struct map_entry *map_cache_get(struct map_cache *maps, const struct map_name *name)
 {
-	struct map_entry *map = find(maps, name);
+	struct map_entry *map = map_cache_find(maps, name);
 
 	if (!map) {
 		map = calloc(1, sizeof(*map));
@@ -91,7 +91,7 @@ static struct map_entry *get(struct map_cache *maps, const struct map_name *name
 		list_init(&map->idle);
 		map->listed = tsearch(&map->name, &maps->tree, compare_names);
 	}
-	wake(maps, map);
+	map_entry_hold(maps, map);
 	map->users++;
 	return map;
 }
@@ -109,16 +109,16 @@ void map_cache_put(struct map_cache *maps, struct map_entry *map)
 	if (--map->users)
 		return;
 	if (!worth_keeping(map)) {
-		destroy(maps, map);
+		map_entry_destroy(maps, map);
 		return;
 	}
 	list_append(&maps->idle, &map->idle);
 	if (++maps->idle_count > IDLE_MAX)
-		destroy(maps, container_of(maps->idle.next, struct map_entry, idle));
+		map_entry_destroy(maps, container_of(maps->idle.next, struct map_entry, idle));
 }
 
-int map_cache_get_arena(struct map_cache *maps, const struct rkey_wire *key, int fd, struct map_entry **result,
-		    char **address)
+int map_cache_get_arena(struct map_cache *maps, const struct rkey_wire *key, int fd,
+			struct map_entry **result, char **address)
 {
 	struct map_name name = {
 		.owner = key->endpoint,
@@ -128,7 +128,7 @@ int map_cache_get_arena(struct map_cache *maps, const struct rkey_wire *key, int
 		.serial = key->arena.serial,
 		.writable = !!(key->access & MEMTUG_ACCESS_WRITE),
 	};
-	struct map_entry *map = get(maps, &name);
+	struct map_entry *map = map_cache_get(maps, &name);
 	int err = 0;
 
 	if (!map)
@@ -149,18 +149,18 @@ int map_cache_get_arena(struct map_cache *maps, const struct rkey_wire *key, int
 	return 0;
 }
 
-int map_cache_get_module(struct map_cache *maps, const struct rkey_wire *key, const struct device *device,
-		     struct map_entry **result, char **address)
+int map_cache_get_module(struct map_cache *maps, const struct rkey_wire *key,
+			 const struct device *device, struct map_entry **result, char **address)
 {
 	uint64_t end = key->cookie_offset + key->length;
 	struct map_name name = {
 		.owner = key->endpoint,
 		.object = key->cookie,
-		.end = key->flags & RKEY_LASTING ? align_up(end, page_size()) : end,
+		.end = key->flags & RKEY_CACHED ? align_up(end, page_size()) : end,
 		.of_module = true,
 		.writable = !!(key->access & MEMTUG_ACCESS_WRITE),
 	};
-	struct map_entry *map = get(maps, &name);
+	struct map_entry *map = map_cache_get(maps, &name);
 	int err = 0;
 
 	if (!map)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Windows: counted mappings of peers' memory, of an arena or through the module.
+ * The mapping cache: counted mappings of peers' memory, of an arena or through the module.
  *
  * Making one costs system calls and then page faults, so regions that lie close together share one,
  * and a few outlive their last user.
@@ -41,20 +41,22 @@ struct map_cache {
 
 void map_cache_init(struct map_cache *maps, uint64_t alignment);
 
-/* Each unmaps windows that nobody uses: those onto one endpoint, or those through the module. */
-void map_cache_forget(struct map_cache *maps, uint64_t owner);
-void map_cache_forget_module(struct map_cache *maps);
+/*
+ * Each unmaps the entries that nobody uses: those onto one endpoint, or those through the module.
+ */
+void map_cache_evict_owner(struct map_cache *maps, uint64_t owner);
+void map_cache_evict_module(struct map_cache *maps);
 
 /*
- * Each gives a window that holds @key's region, and the region's address in it. Release it with
- * map_cache_put(). With @fd at -1, an arena that has no window yet is -ENOENT.
+ * Each gives an entry that holds @key's region, and the region's address in it. Release it with
+ * map_cache_put(). With @fd at -1, an arena that is not mapped yet is -ENOENT.
  */
-int map_cache_get_arena(struct map_cache *maps, const struct rkey_wire *key, int fd, struct map_entry **result,
-		    char **address);
-int map_cache_get_module(struct map_cache *maps, const struct rkey_wire *key, const struct device *device,
-		     struct map_entry **result, char **address);
+int map_cache_get_arena(struct map_cache *maps, const struct rkey_wire *key, int fd,
+			struct map_entry **result, char **address);
+int map_cache_get_module(struct map_cache *maps, const struct rkey_wire *key,
+			 const struct device *device, struct map_entry **result, char **address);
 
-/* As device_mapping_check(). An arena's window cannot fail. */
+/* As device_mapping_check(). An arena's mapping cannot fail. */
 static inline int map_entry_check(const struct map_entry *map)
 {
 	return map && map->mapping.base ? device_mapping_check(&map->mapping) : 0;

@@ -31,7 +31,7 @@ void rcache_init(struct rcache *rcache, const struct device *device, uint64_t id
 	list_init(&rcache->idle);
 }
 
-static void destroy(struct rcache *rcache, struct rcache_entry *cached)
+static void rcache_evict(struct rcache *rcache, struct rcache_entry *cached)
 {
 	device_deregister(rcache->device, cached->cookie);
 	tdelete(cached, &rcache->tree, compare_ranges);
@@ -41,11 +41,12 @@ static void destroy(struct rcache *rcache, struct rcache_entry *cached)
 void rcache_trim(struct rcache *rcache, uint64_t keep)
 {
 	for (; rcache->idle_count > keep; rcache->idle_count--)
-		destroy(rcache, container_of(list_pop(&rcache->idle), struct rcache_entry, idle));
+		rcache_evict(rcache,
+			     container_of(list_pop(&rcache->idle), struct rcache_entry, idle));
 }
 
 struct rcache_entry *rcache_find(struct rcache *rcache, uint64_t address, uint64_t length,
-			 unsigned int access)
+				 unsigned int access)
 {
 	struct rcache_entry wanted = for_pages(address, length, access);
 	struct rcache_entry **found = tfind(&wanted, &rcache->tree, compare_ranges);
@@ -60,7 +61,7 @@ struct rcache_entry *rcache_find(struct rcache *rcache, uint64_t address, uint64
 }
 
 struct rcache_entry *rcache_create(struct rcache *rcache, uint64_t address, uint64_t length,
-			   unsigned int access, unsigned int flags)
+				   unsigned int access, unsigned int flags)
 {
 	struct rcache_entry *cached = malloc(sizeof(*cached));
 
@@ -75,7 +76,7 @@ struct rcache_entry *rcache_create(struct rcache *rcache, uint64_t address, uint
 	}
 	if (tsearch(cached, &rcache->tree, compare_ranges))
 		return cached;
-	destroy(rcache, cached);
+	rcache_evict(rcache, cached);
 	return NULL;
 }
 

@@ -6,8 +6,8 @@
  * to watch malloc or munmap. Sending from a buffer again gives the receiver the same cookie, and so
  * the mapping that it already has.
  *
- * An entry serves only the very pages and rights that it was made for. Handing out a larger
- * one's cookie would let a peer reach addresses that were never offered to it.
+ * An entry serves only the very pages and rights that it was made for. Handing out a larger one's
+ * cookie would expose addresses that were never sent to the peer.
  */
 #ifndef MEM_RCACHE_H
 #define MEM_RCACHE_H
@@ -33,14 +33,14 @@ struct rcache {
 
 void rcache_init(struct rcache *rcache, const struct device *device, uint64_t idle_max);
 
-/* Withdraws the oldest of those that are not in use, until at most @keep are left. */
+/* Deregisters the oldest of the entries that are not in use, until at most @keep are left. */
 void rcache_trim(struct rcache *rcache, uint64_t keep);
 
 /* Each returns an entry to release with rcache_put(), or null. */
 struct rcache_entry *rcache_find(struct rcache *rcache, uint64_t address, uint64_t length,
-			 unsigned int access);
+				 unsigned int access);
 struct rcache_entry *rcache_create(struct rcache *rcache, uint64_t address, uint64_t length,
-			   unsigned int access, unsigned int flags);
+				   unsigned int access, unsigned int flags);
 
 void rcache_put(struct rcache *rcache, struct rcache_entry *cached);
 

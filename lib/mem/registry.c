@@ -15,7 +15,7 @@ void registry_init(struct registry *registry, const struct config *config,
 {
 	*registry = (struct registry){ .config = config, .device = device, .endpoint = endpoint };
 	registry->pid = getpid();
-	list_init(&registry->straddlers);
+	list_init(&registry->partial_overlaps);
 	rcache_init(&registry->rcache, device, config->registration_cache);
 	heap_init(&registry->heap);
 }
@@ -105,7 +105,7 @@ static bool live_works(const struct registry *registry)
  * Pinned pages copy fastest, and a live region needs no allowance. The module's refusal of both is
  * no error, since other paths remain: the key tells peers why.
  */
-static void offer_to_module(const struct registry *registry, struct rkey_wire *key)
+static void register_with_module(const struct registry *registry, struct rkey_wire *key)
 {
 	const struct device *device = registry->device;
 	unsigned int flags = module_flags(registry, key->access);
@@ -123,32 +123,32 @@ static void offer_to_module(const struct registry *registry, struct rkey_wire *k
 }
 
 static void use_rcache_entry(const struct registry *registry, struct memtug_region *region,
-		      struct rcache_entry *cached)
+			     struct rcache_entry *cached)
 {
 	region->cached = cached;
 	region->key.cookie = cached->cookie;
 	region->key.cookie_offset = region->key.address - cached->range[0];
 	if (registry->rcache.idle_max)
-		region->key.flags |= RKEY_LASTING;
+		region->key.flags |= RKEY_CACHED;
 }
 
-static void locate(struct registry *registry, struct memtug_region *region, void *address)
+static void find_heap_block(struct registry *registry, struct memtug_region *region, void *address)
 {
 	struct rkey_wire *key = &region->key;
 	struct block *block = heap_find(&registry->heap, address, key->length);
 
-	list_init(&region->straddling);
+	list_init(&region->partial_overlap);
 	if (block && block_holds(block, key->address, key->length)) {
 		region->block = block;
 		block->regions++;
 		key->arena = block->arena->segment.id;
 		key->arena_offset = key->address - (uintptr_t)block->arena->segment.base;
 	} else if (block) {
-		list_append(&registry->straddlers, &region->straddling);
+		list_append(&registry->partial_overlaps, &region->partial_overlap);
 	}
 }
 
-static void publish(struct registry *registry, struct memtug_region *region)
+static void region_publish(struct registry *registry, struct memtug_region *region)
 {
 	struct rkey_wire *key = &region->key;
 
@@ -165,8 +165,8 @@ static void publish(struct registry *registry, struct memtug_region *region)
 }
 
 /* Makes a region that has its slot, and is not yet published. */
-static int create(struct registry *registry, void *address, uint64_t length, unsigned int access,
-		  struct memtug_region **result)
+static int region_create(struct registry *registry, void *address, uint64_t length,
+			 unsigned int access, struct memtug_region **result)
 {
 	struct memtug_region *region;
 	int slot = registry->by_slot ? 0 : create_table(registry);
@@ -187,7 +187,7 @@ static int create(struct registry *registry, void *address, uint64_t length, uns
 		.slot = slot,
 		.access = access,
 	};
-	locate(registry, region, address);
+	find_heap_block(registry, region, address);
 	*result = region;
 	return 0;
 }
@@ -201,16 +201,16 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 		return err;
 	/* On the copy path a bad page would be a fault in the owner, at a time of the peer's choice. */
 	kind = memory_probe(address, length, access & MEMTUG_ACCESS_WRITE);
-	err = kind < 0 ? kind : create(registry, address, length, access, result);
+	err = kind < 0 ? kind : region_create(registry, address, length, access, result);
 	if (err)
 		return err;
 	if (kind == MEMORY_UNPINNABLE) {
 		(*result)->key.flags |= RKEY_UNPINNABLE;
 		(*result)->key.cookie_error = -EMEDIUMTYPE;
 	} else {
-		offer_to_module(registry, &(*result)->key);
+		register_with_module(registry, &(*result)->key);
 	}
-	publish(registry, *result);
+	region_publish(registry, *result);
 	span_add_region(*result);
 	return 0;
 }
@@ -220,7 +220,8 @@ int registry_add_buffer(struct registry *registry, void *address, uint64_t lengt
 			unsigned int flags, struct memtug_region **result)
 {
 	unsigned int access = flags & BUFFER_WRITABLE ? ACCESS_ALL : MEMTUG_ACCESS_READ;
-	struct rcache_entry *cached = rcache_find(&registry->rcache, (uintptr_t)address, length, access);
+	struct rcache_entry *cached = rcache_find(&registry->rcache, (uintptr_t)address, length,
+						  access);
 	int err = 0;
 
 	if (!cached && ((flags & BUFFER_PROBED) || registry->device->fd >= 0) &&
@@ -230,9 +231,9 @@ int registry_add_buffer(struct registry *registry, void *address, uint64_t lengt
 		return -EMEDIUMTYPE;
 	if (!err && !cached && live_works(registry))
 		cached = rcache_create(&registry->rcache, (uintptr_t)address, length, access,
-				     module_flags(registry, access));
+				       module_flags(registry, access));
 	if (!err)
-		err = create(registry, address, length, access, result);
+		err = region_create(registry, address, length, access, result);
 	if (err) {
 		if (cached)
 			rcache_put(&registry->rcache, cached);
@@ -241,8 +242,8 @@ int registry_add_buffer(struct registry *registry, void *address, uint64_t lengt
 	if (cached)
 		use_rcache_entry(registry, *result, cached);
 	else
-		offer_to_module(registry, &(*result)->key);
-	publish(registry, *result);
+		register_with_module(registry, &(*result)->key);
+	region_publish(registry, *result);
 	return 0;
 }
 
@@ -262,16 +263,17 @@ void registry_remove(struct memtug_region *region)
 	registry->cookies -= !!region->key.cookie;
 	if (region->block)
 		region->block->regions--;
-	list_remove(&region->straddling);
+	list_remove(&region->partial_overlap);
 	registry->by_slot[region->key.slot] = NULL;
 	slots_put(&registry->slots, region->key.slot);
 	free(region);
 }
 
-static bool straddled(const struct registry *registry, const struct block *block)
+static bool block_partly_registered(const struct registry *registry, const struct block *block)
 {
-	list_for_each(node, &registry->straddlers) {
-		const struct rkey_wire *key = &container_of(node, struct memtug_region, straddling)->key;
+	list_for_each(node, &registry->partial_overlaps) {
+		const struct rkey_wire *key =
+			&container_of(node, struct memtug_region, partial_overlap)->key;
 
 		if (key->address < (uintptr_t)block->start + block->length &&
 		    key->address + key->length > (uintptr_t)block->start)
@@ -288,7 +290,7 @@ int registry_free_memory(struct registry *registry, void *address)
 		return 0;
 	if (!block || block->start != address)
 		return fail(-EINVAL, "%p is not an allocation of this endpoint", address);
-	if (block->regions || straddled(registry, block))
+	if (block->regions || block_partly_registered(registry, block))
 		return fail(-EBUSY, "the allocation at %p still has a region in it", address);
 	registry_invalidate(registry, block->start, block->length);
 	heap_free(&registry->heap, block);
@@ -319,9 +321,9 @@ int registry_resolve(const struct registry *registry, const struct region_ref *r
 	return 0;
 }
 
-int registry_lend(const struct registry *registry, const struct segment_id *id)
+int registry_segment_fd(const struct registry *registry, const struct segment_id *id)
 {
 	if (registry->table.base && segment_id_equal(&registry->table.id, id))
 		return registry->table.id.fd;
-	return heap_lend(&registry->heap, id);
+	return heap_segment_fd(&registry->heap, id);
 }

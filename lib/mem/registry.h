@@ -24,8 +24,8 @@ struct memtug_region {
 	struct registry *registry;
 	struct block *block; /* if it lies within one of the allocator's */
 	struct rcache_entry *cached; /* if its cookie comes from the cache */
-	struct list straddling; /* on the registry's list if it lies partly in one */
-	bool steady; /* the user keeps its pages mapped, so a conduit may cache their registration */
+	struct list partial_overlap; /* listed if it lies only partly in such a block */
+	bool persistent; /* the user keeps it mapped, so a conduit may cache its MR */
 	bool indexed;
 };
 
@@ -38,11 +38,11 @@ struct registry {
 	uint64_t cookies; /* regions that have one */
 	struct rcache rcache;
 	struct heap heap;
-	struct list straddlers;
+	struct list partial_overlaps;
 	/* Unless null, called before a range that may be in a conduit's MR cache is given up. */
 	void (*invalidate)(void *arg, void *start, uint64_t length);
 	void *invalidate_arg;
-	void *steady; /* a search tree of steady regions, of which no two overlap */
+	void *persistent_tree; /* a search tree of persistent regions, of which no two overlap */
 	struct segment table; /* made with the first region */
 	struct slots slots;
 	struct memtug_region **by_slot;
@@ -58,7 +58,8 @@ static inline bool registry_inherited(const struct registry *registry)
 	return registry->pid != getpid();
 }
 
-static inline void registry_invalidate(const struct registry *registry, void *start, uint64_t length)
+static inline void registry_invalidate(const struct registry *registry, void *start,
+				       uint64_t length)
 {
 	if (registry->invalidate)
 		registry->invalidate(registry->invalidate_arg, start, length);
@@ -77,9 +78,9 @@ int registry_add_buffer(struct registry *registry, void *address, uint64_t lengt
 
 void registry_remove(struct memtug_region *region);
 
-/* span.c: some memory, with what surrounds it for a conduit's cache. */
-struct net_span registry_span(const struct registry *registry, void *start, uint64_t length);
-struct net_span region_span(const struct memtug_region *region, void *start, uint64_t length);
+/* span.c: a buffer, with the region or allocation that contains it, if any. */
+struct mem_span registry_span(const struct registry *registry, void *start, uint64_t length);
+struct mem_span region_span(const struct memtug_region *region, void *start, uint64_t length);
 void span_add_region(struct memtug_region *region);
 void span_remove_region(struct memtug_region *region);
 
@@ -99,6 +100,6 @@ int registry_resolve(const struct registry *registry, const struct region_ref *r
 		     unsigned int access, char **address);
 
 /* The descriptor of the table or of an arena, or -1. */
-int registry_lend(const struct registry *registry, const struct segment_id *id);
+int registry_segment_fd(const struct registry *registry, const struct segment_id *id);
 
 #endif

@@ -43,7 +43,7 @@ static struct cma_target cma_target(const struct rkey *rkey)
 }
 
 /* A probe that is told the region has gone has shown that the path works. */
-static int probed(struct rkey *rkey, int err)
+static int probe_result(struct rkey *rkey, int err)
 {
 	if (err != -ESTALE)
 		return err;
@@ -57,14 +57,14 @@ static noinline int probe_device(struct rkey *rkey)
 
 	if (device->fd < 0 || !rkey->key.cookie)
 		return -ENODEV;
-	return rkey->brief ? 0 : probed(rkey, device_probe(device, rkey->key.cookie));
+	return rkey->transient ? 0 : probe_result(rkey, device_probe(device, rkey->key.cookie));
 }
 
 static noinline int probe_cma(struct rkey *rkey, bool write)
 {
 	struct cma_target target = cma_target(rkey);
 
-	return target.pid ? probed(rkey, cma_probe(&target, write)) : -ESRCH;
+	return target.pid ? probe_result(rkey, cma_probe(&target, write)) : -ESRCH;
 }
 
 /* Returns 0 if the path works, as far as anybody knows. */
@@ -168,10 +168,10 @@ static noinline int fail_pathless(struct rkey *rkey, bool write)
 	return -EOPNOTSUPP;
 }
 
-static force_inline int choose(struct rkey *rkey, bool write)
+static force_inline int choose_path(struct rkey *rkey, bool write)
 {
 	const struct path_order *order = &rkey->owner->context->config->paths;
-	int path = rkey->brief || rkey->owner->remote ? MEMTUG_PATH_COPY : -EOPNOTSUPP;
+	int path = rkey->transient || rkey->owner->remote ? MEMTUG_PATH_COPY : -EOPNOTSUPP;
 
 	for (unsigned int i = 0; i < order->count; i++) {
 		if (!path_state(rkey, write, order->path[i])) {
@@ -191,7 +191,7 @@ static force_inline int choose(struct rkey *rkey, bool write)
 
 int rkey_path(struct rkey *rkey, bool write)
 {
-	return choose(rkey, write);
+	return choose_path(rkey, write);
 }
 
 bool rkey_has_device(struct rkey *rkey)
@@ -227,15 +227,15 @@ static force_inline int move_device(const struct rkey *rkey, bool write,
 	return err || token_good(rkey) ? err : -ESTALE;
 }
 
-static noinline int move_cma(const struct rkey *rkey, bool write,
-			     const struct memtug_piece *pieces, unsigned int count)
+static noinline int move_cma(const struct rkey *rkey, bool write, const struct memtug_piece *pieces,
+			     unsigned int count)
 {
 	struct cma_target target = cma_target(rkey);
 
 	return cma_move(&target, write, pieces, count);
 }
 
-static noinline void demote(struct rkey *rkey, bool write, enum memtug_path path, int err)
+static noinline void disable_path(struct rkey *rkey, bool write, enum memtug_path path, int err)
 {
 	char why[ERROR_TEXT_MAX];
 
@@ -252,15 +252,13 @@ static noinline void demote(struct rkey *rkey, bool write, enum memtug_path path
 }
 
 /* A path may fail part of the way through. The next one moves all the pieces again. */
-int rkey_move(struct rkey *rkey, bool write, const struct memtug_piece *pieces,
-	       unsigned int count)
+int rkey_move(struct rkey *rkey, bool write, const struct memtug_piece *pieces, unsigned int count)
 {
 	for (;;) {
-		int err, path = choose(rkey, write);
+		int err, path = choose_path(rkey, write);
 
 		if (path == MEMTUG_PATH_MAPPED)
-			err = rkey->mapped ? RKEY_PENDING :
-					      move_mapped(rkey, write, pieces, count);
+			err = rkey->mapped ? RKEY_PENDING : move_mapped(rkey, write, pieces, count);
 		else if (path == MEMTUG_PATH_DEVICE)
 			err = move_device(rkey, write, pieces, count);
 		else if (path == MEMTUG_PATH_CMA)
@@ -275,12 +273,12 @@ int rkey_move(struct rkey *rkey, bool write, const struct memtug_piece *pieces,
 		if (err == -EFAULT)
 			return fail(err,
 				    "the local buffer, or the owner's memory, has a bad address");
-		demote(rkey, write, path, err);
+		disable_path(rkey, write, path, err);
 	}
 }
 
 /* A word's alignment is checked by the key's address, which a corrupt owner can make up. */
-static bool aligned_as_told(const struct rkey *rkey)
+static bool mapping_is_aligned(const struct rkey *rkey)
 {
 	return ((uintptr_t)rkey->address ^ rkey->key.address) % sizeof(uint64_t) == 0;
 }
@@ -288,13 +286,13 @@ static bool aligned_as_told(const struct rkey *rkey)
 int rkey_atomic_path(struct rkey *rkey)
 {
 	bool mapped = config_allows(rkey->owner->context->config, MEMTUG_PATH_MAPPED) &&
-		      !path_state(rkey, true, MEMTUG_PATH_MAPPED) && aligned_as_told(rkey);
+		      !path_state(rkey, true, MEMTUG_PATH_MAPPED) && mapping_is_aligned(rkey);
 	int err = mapped ? map_entry_check(rkey->map) : 0;
 
 	if (unlikely(rkey->stale || !token_good(rkey) || err == -ESTALE))
 		return fail_stale(rkey);
 	if (unlikely(err))
-		demote(rkey, true, MEMTUG_PATH_MAPPED, err);
+		disable_path(rkey, true, MEMTUG_PATH_MAPPED, err);
 	return mapped && !err ? MEMTUG_PATH_MAPPED : MEMTUG_PATH_COPY;
 }
 

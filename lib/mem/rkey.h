@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The holder's side of regions: which paths reach a peer's region, and moving data by the best.
+ * Remote keys: which paths lead to a peer's region, and moving data by the best.
  *
- * A path is probed when it is first wanted, and given up when it fails. What stands in its way is
- * kept, so that the user can ask. The copy path needs a link, so it is the caller's to run.
+ * A path is probed when it is first needed, and given up when it fails. The reason is kept, so that
+ * the user can ask for it. The copy path is emulated with messages, which the caller sends.
  */
 #ifndef MEM_RKEY_H
 #define MEM_RKEY_H
@@ -14,7 +14,7 @@
 #include "mem/map_cache.h"
 #include "shm/stats.h"
 
-/* What an endpoint needs to reach any peer. */
+/* What all of an endpoint's rkeys share. */
 struct rkey_context {
 	const struct config *config;
 	const struct device *device;
@@ -29,7 +29,7 @@ struct rkey_owner;
 /* Requests a descriptor. The answer comes to rkey_owner_take_fd(); requests until then may be dropped. */
 typedef void (*rkey_request_fd_fn)(struct rkey_owner *owner, const struct segment_id *id);
 
-/* What it knows about one peer. Arrays of two are indexed by "write". */
+/* What the rkeys of one peer share. Arrays of two are indexed by "write". */
 struct rkey_owner {
 	struct rkey_context *context;
 	uint64_t id;
@@ -39,11 +39,11 @@ struct rkey_owner {
 	struct stats_row *row; /* counts what is moved */
 	struct view table;
 	struct segment_id table_id; /* set once the table has been looked for */
-	struct list waiting; /* reaches that need a descriptor from the owner */
-	rkey_request_fd_fn ask;
+	struct list waiting; /* rkeys that need a descriptor from the owner */
+	rkey_request_fd_fn request_fd;
 };
 
-/* And about one region. */
+/* An unpacked remote key: one region of a peer, and the state of each path to it. */
 struct rkey {
 	struct rkey_wire key;
 	struct rkey_owner *owner;
@@ -53,23 +53,25 @@ struct rkey {
 	int mapped; /* -EINPROGRESS while it is on the waiting list */
 	int device;
 	bool stale;
-	bool brief; /* it serves one transfer, which the copy path may always finish */
+	bool transient; /* it serves one transfer, which the copy path may always finish */
 	enum memtug_path used; /* by the last move */
 	bool streaming; /* the mapped path uses non-temporal stores */
 	struct list waiting;
 };
 
-void rkey_owner_init(struct rkey_owner *owner, struct rkey_context *context, uint64_t id, rkey_request_fd_fn ask);
+void rkey_owner_init(struct rkey_owner *owner, struct rkey_context *context, uint64_t id,
+		     rkey_request_fd_fn request_fd);
 void rkey_owner_take_fd(struct rkey_owner *owner, const struct segment_id *id, int fd);
 
 /* The peer has failed: stops waiting for it, and drops what is cached. */
 void rkey_owner_flush(struct rkey_owner *owner);
 
-/* Every reach must have been closed. */
+/* Every rkey must have been closed. */
 void rkey_owner_destroy(struct rkey_owner *owner);
 
 /* @key comes from a peer. Release with rkey_close(), unless this fails. */
-int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key, bool brief);
+int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key,
+	      bool transient);
 void rkey_close(struct rkey *rkey);
 
 /* Probes the mapped path if that has not been done. Returns @mapped. */
@@ -90,15 +92,13 @@ static inline struct device_target rkey_device_target(const struct rkey *rkey)
 }
 
 /* Returns false if nothing stands in the path's way, and otherwise says what does. */
-bool rkey_obstacle(struct rkey *rkey, bool write, enum memtug_path path, char *text,
-		    size_t size);
+bool rkey_obstacle(struct rkey *rkey, bool write, enum memtug_path path, char *text, size_t size);
 
 #define RKEY_EMULATE 1 /* nothing moved: use the copy path */
 #define RKEY_PENDING 2 /* nothing moved: a mapping is on its way */
 
 /* Moves up to PIECES_MAX checked pieces, of MOVE_MAX bytes in all. Returns 0 or the above. */
-int rkey_move(struct rkey *rkey, bool write, const struct memtug_piece *pieces,
-	       unsigned int count);
+int rkey_move(struct rkey *rkey, bool write, const struct memtug_piece *pieces, unsigned int count);
 
 /* After a move. Its caller knows the length without a loop. */
 static force_inline void rkey_count(const struct rkey *rkey, bool write, uint64_t length)

@@ -11,9 +11,10 @@
 #include "util/system.h"
 #include "mem/rkey.h"
 
-void rkey_owner_init(struct rkey_owner *owner, struct rkey_context *context, uint64_t id, rkey_request_fd_fn ask)
+void rkey_owner_init(struct rkey_owner *owner, struct rkey_context *context, uint64_t id,
+		     rkey_request_fd_fn request_fd)
 {
-	*owner = (struct rkey_owner){ .context = context, .id = id, .ask = ask };
+	*owner = (struct rkey_owner){ .context = context, .id = id, .request_fd = request_fd };
 	owner->cma[false] = UNPROBED;
 	owner->cma[true] = UNPROBED;
 	list_init(&owner->waiting);
@@ -24,9 +25,9 @@ static bool is_self(const struct rkey_owner *owner)
 	return owner->id == owner->context->own->endpoint;
 }
 
-static int borrow(const struct rkey_owner *owner, const struct segment_id *id)
+static int open_owner_segment(const struct rkey_owner *owner, const struct segment_id *id)
 {
-	return owner->pid ? segment_borrow(owner->pid, id) : -ENOENT;
+	return owner->pid ? segment_open_via_proc(owner->pid, id) : -ENOENT;
 }
 
 static int map_table(struct rkey_owner *owner, int fd)
@@ -60,7 +61,8 @@ static bool is_own_key(const struct registry *own, const struct rkey_wire *key)
 	       (uintptr_t)address == key->address;
 }
 
-int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key, bool brief)
+int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key,
+	      bool transient)
 {
 	if (!key->length || !key->token || !key->table.inode || key->length > PTRDIFF_MAX ||
 	    !(key->access & (MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE)))
@@ -71,7 +73,7 @@ int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wir
 		.mapped = UNPROBED,
 		.device = UNPROBED,
 		.stale = is_self(owner) && !is_own_key(owner->context->own, key),
-		.brief = brief,
+		.transient = transient,
 	};
 	list_init(&rkey->waiting);
 	if (owner->remote) {
@@ -79,11 +81,11 @@ int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wir
 		return 0;
 	}
 	if (!owner->table_id.inode && !is_self(owner)) {
-		int fd = borrow(owner, &key->table);
+		int fd = open_owner_segment(owner, &key->table);
 
 		owner->table_id = key->table;
 		if (map_table(owner, fd))
-			owner->ask(owner, &owner->table_id);
+			owner->request_fd(owner, &owner->table_id);
 		fd_close(&fd);
 	}
 	find_token(rkey);
@@ -101,7 +103,7 @@ void rkey_close(struct rkey *rkey)
 static int map_arena(struct rkey *rkey, int fd)
 {
 	return map_cache_get_arena(&rkey->owner->context->maps, &rkey->key, fd, &rkey->map,
-			       &rkey->address);
+				   &rkey->address);
 }
 
 /* Returns -ENOENT if it takes a descriptor from the owner. */
@@ -111,7 +113,7 @@ static int map_arena_unaided(struct rkey *rkey)
 
 	if (err != -ENOENT || !rkey->token)
 		return err;
-	fd = borrow(rkey->owner, &rkey->key.arena);
+	fd = open_owner_segment(rkey->owner, &rkey->key.arena);
 	err = map_arena(rkey, fd);
 	fd_close(&fd);
 	return err;
@@ -125,21 +127,21 @@ static int map_by_module(struct rkey *rkey)
 	if (!(rkey->key.flags & RKEY_MAPPABLE) || !context->device->can_map)
 		return -EMEDIUMTYPE;
 	/* A mapping for a single pass costs more than the module's own copy. */
-	if (rkey->brief && !(rkey->key.flags & RKEY_LASTING))
+	if (rkey->transient && !(rkey->key.flags & RKEY_CACHED))
 		return -EMEDIUMTYPE;
 	return map_cache_get_module(&context->maps, &rkey->key, context->device, &rkey->map,
-				&rkey->address);
+				    &rkey->address);
 }
 
-static void ask_for_next(struct rkey_owner *owner)
+static void request_next_fd(struct rkey_owner *owner)
 {
 	const struct rkey *first = container_of(owner->waiting.next, struct rkey, waiting);
 
 	if (!list_empty(&owner->waiting))
-		owner->ask(owner, owner->table.base ? &first->key.arena : &owner->table_id);
+		owner->request_fd(owner, owner->table.base ? &first->key.arena : &owner->table_id);
 }
 
-static void settle(struct rkey *rkey, int result)
+static void finish_mapping(struct rkey *rkey, int result)
 {
 	list_remove(&rkey->waiting);
 	rkey->mapped = result;
@@ -164,15 +166,15 @@ int rkey_map(struct rkey *rkey)
 		if (err == -ENOENT)
 			err = map_by_module(rkey) ? -EINPROGRESS : 0;
 	}
-	settle(rkey, err);
+	finish_mapping(rkey, err);
 	if (err == -EINPROGRESS) {
 		list_append(&owner->waiting, &rkey->waiting);
-		ask_for_next(owner);
+		request_next_fd(owner);
 	}
 	return err;
 }
 
-static int resume(struct rkey *rkey, const struct segment_id *id, int fd)
+static int resume_mapping(struct rkey *rkey, const struct segment_id *id, int fd)
 {
 	find_token(rkey);
 	if (!rkey->token)
@@ -188,19 +190,19 @@ void rkey_owner_take_fd(struct rkey_owner *owner, const struct segment_id *id, i
 
 	list_for_each(node, &owner->waiting) {
 		struct rkey *rkey = container_of(node, struct rkey, waiting);
-		int err = table_error ? table_error : resume(rkey, id, fd);
+		int err = table_error ? table_error : resume_mapping(rkey, id, fd);
 
 		if (err != -EINPROGRESS)
-			settle(rkey, err);
+			finish_mapping(rkey, err);
 	}
-	ask_for_next(owner);
+	request_next_fd(owner);
 }
 
 void rkey_owner_flush(struct rkey_owner *owner)
 {
 	list_for_each(node, &owner->waiting)
-		settle(container_of(node, struct rkey, waiting), -ECONNRESET);
-	map_cache_forget(&owner->context->maps, owner->id);
+		finish_mapping(container_of(node, struct rkey, waiting), -ECONNRESET);
+	map_cache_evict_owner(&owner->context->maps, owner->id);
 }
 
 void rkey_owner_destroy(struct rkey_owner *owner)

@@ -6,7 +6,7 @@
 #include "shm/segment.h"
 
 #define RKEY_MAPPABLE (1u << 0) /* the cookie has the right to map */
-#define RKEY_LASTING (1u << 1) /* it covers whole pages, and may come again in other keys */
+#define RKEY_CACHED (1u << 1) /* the cookie is from the rcache, and may come again */
 #define RKEY_UNPINNABLE (1u << 2) /* the kernel cannot reach this memory for another process */
 
 struct rkey_wire {

@@ -25,9 +25,10 @@ static void *start_of(const struct memtug_region *region)
 
 void span_add_region(struct memtug_region *region)
 {
-	struct rkey_wire **entry = tsearch(&region->key, &region->registry->steady, compare_ranges);
+	struct rkey_wire **entry = tsearch(&region->key, &region->registry->persistent_tree,
+					   compare_ranges);
 
-	region->steady = true;
+	region->persistent = true;
 	region->indexed = entry && *entry == &region->key;
 }
 
@@ -36,27 +37,27 @@ void span_remove_region(struct memtug_region *region)
 	struct registry *registry = region->registry;
 
 	if (region->indexed)
-		tdelete(&region->key, &registry->steady, compare_ranges);
-	if (region->steady)
+		tdelete(&region->key, &registry->persistent_tree, compare_ranges);
+	if (region->persistent)
 		registry_invalidate(registry, start_of(region), region->key.length);
 }
 
-struct net_span region_span(const struct memtug_region *region, void *start, uint64_t length)
+struct mem_span region_span(const struct memtug_region *region, void *start, uint64_t length)
 {
-	return (struct net_span){ start, length, region->steady ? start_of(region) : NULL,
+	return (struct mem_span){ start, length, region->persistent ? start_of(region) : NULL,
 				  region->key.length };
 }
 
-struct net_span registry_span(const struct registry *registry, void *start, uint64_t length)
+struct mem_span registry_span(const struct registry *registry, void *start, uint64_t length)
 {
 	const struct rkey_wire wanted = { .address = (uintptr_t)start, .length = length };
 	const struct block *block = heap_find(&registry->heap, start, length);
 	struct rkey_wire **entry;
 
 	if (block && block_holds(block, wanted.address, length))
-		return (struct net_span){ start, length, block->start, block->length };
-	entry = tfind(&wanted, &registry->steady, compare_ranges);
+		return (struct mem_span){ start, length, block->start, block->length };
+	entry = tfind(&wanted, &registry->persistent_tree, compare_ranges);
 	if (entry && range_within(wanted.address - (*entry)->address, length, (*entry)->length))
 		return region_span(container_of(*entry, struct memtug_region, key), start, length);
-	return (struct net_span){ .start = start, .length = length };
+	return (struct mem_span){ .start = start, .length = length };
 }

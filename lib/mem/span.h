@@ -5,12 +5,12 @@
 
 #include <stdint.h>
 
-struct net_span {
+struct mem_span {
 	void *start;
 	uint64_t length;
 	/* The region or allocation that contains it, or null. Mapped until registry_invalidate(). */
-	void *hull;
-	uint64_t hull_length;
+	void *enclosing;
+	uint64_t enclosing_length;
 };
 
 #endif

@@ -30,7 +30,7 @@ struct uring_state {
 	unsigned int queued_count;
 };
 
-static int create(struct uring *uring)
+static int uring_create(struct uring *uring)
 {
 	struct uring_state *state = calloc(1, sizeof(*state));
 	int err = state ? io_uring_queue_init(DEPTH, &state->ring, 0) : -ENOMEM;
@@ -53,11 +53,11 @@ int uring_room(struct uring *uring, const struct device *device)
 	if (!device->can_queue)
 		return -EOPNOTSUPP;
 	if (!uring->state && !uring->error)
-		uring->error = create(uring);
+		uring->error = uring_create(uring);
 	return uring->error ? uring->error : (int)(SLOTS - uring->busy);
 }
 
-static void enqueue(struct uring_state *state, struct io_uring_sqe *entry, struct slot *slot)
+static void uring_enqueue(struct uring_state *state, struct io_uring_sqe *entry, struct slot *slot)
 {
 	io_uring_sqe_set_data(entry, slot);
 	state->queued[state->queued_count++] = slot;
@@ -79,20 +79,21 @@ bool uring_queue(struct uring *uring, const struct device *device,
 	entry->opcode = IORING_OP_URING_CMD;
 	entry->fd = device->fd;
 	entry->cmd_op = MEMTUG_IOC_COPY;
-	enqueue(state, entry, slot);
+	uring_enqueue(state, entry, slot);
 	return true;
 }
 
-static void finish(struct uring *uring, struct slot *slot, int status)
+static void uring_complete(struct uring *uring, struct slot *slot, int status)
 {
 	if (!slot)
 		return;
 	uring->state->idle[SLOTS - uring->busy--] = slot;
 	status = command_status(status);
-	uring->done(slot->tag, !status || status == -ESTALE || status == -EFAULT ? status : URING_REDO);
+	uring->done(slot->tag,
+		    !status || status == -ESTALE || status == -EFAULT ? status : URING_REDO);
 }
 
-static void submit(struct uring *uring)
+static void uring_submit(struct uring *uring)
 {
 	struct uring_state *state = uring->state;
 	int taken = io_uring_submit(&state->ring);
@@ -106,7 +107,7 @@ static void submit(struct uring *uring)
 	/* The ring is never entered again, so the kernel will not see these entries. */
 	uring->error = taken;
 	for (unsigned int i = 0; i < state->queued_count; i++)
-		finish(uring, state->queued[i], -ECANCELED);
+		uring_complete(uring, state->queued[i], -ECANCELED);
 	state->queued_count = 0;
 }
 
@@ -117,14 +118,14 @@ int uring_run(struct uring *uring)
 	struct io_uring_cqe *completion;
 
 	if (uring->state->queued_count)
-		submit(uring);
+		uring_submit(uring);
 	/* Peeking at an empty queue could enter the kernel. */
 	while (io_uring_cq_ready(ring) && !io_uring_peek_cqe(ring, &completion)) {
 		struct slot *slot = io_uring_cqe_get_data(completion);
 		int status = completion->res;
 
 		io_uring_cqe_seen(ring, completion);
-		finish(uring, slot, status);
+		uring_complete(uring, slot, status);
 	}
 	return (int)(before - uring->busy);
 }
@@ -147,7 +148,7 @@ void uring_cancel(struct uring *uring)
 	if (!entry)
 		return;
 	io_uring_prep_cancel(entry, NULL, IORING_ASYNC_CANCEL_ANY | IORING_ASYNC_CANCEL_ALL);
-	enqueue(uring->state, entry, NULL);
+	uring_enqueue(uring->state, entry, NULL);
 }
 
 void uring_destroy(struct uring *uring)

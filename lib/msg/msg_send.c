@@ -199,7 +199,7 @@ int msg_check_try_send(struct memtug_peer *peer, uint64_t length)
 
 int msg_no_room(struct memtug_peer *peer)
 {
-	int err = link_refusal(&peer->link);
+	int err = link_status(&peer->link);
 
 	if (err)
 		return err;

@@ -44,29 +44,29 @@ struct channel *channel_create(struct net *net, const struct contact *contact)
 		.records_until = FIRST_SEQUENCE,
 		.synced_until = FIRST_SEQUENCE,
 		.expected = FIRST_SEQUENCE,
-		.told = FIRST_SEQUENCE,
+		.ack_sent = FIRST_SEQUENCE,
 	};
 	if (!tsearch(&channel->contact.id, &net->by_id, compare_ids)) {
 		free(channel);
 		return NULL;
 	}
 	list_init(&channel->routes);
-	list_init(&channel->outbox);
-	list_init(&channel->early);
-	list_init(&channel->inbox);
+	list_init(&channel->tx_queue);
+	list_init(&channel->reorder_queue);
+	list_init(&channel->rx_queue);
 	list_init(&channel->node);
-	list_init(&channel->news);
+	list_init(&channel->event);
 	list_init(&channel->waiting);
-	list_init(&channel->unsettled);
+	list_init(&channel->unacked);
 	list_append(&net->channels, &channel->node);
 	net->channel_count++;
 	return channel;
 }
 
-void parcels_free(struct list *parcels)
+void net_msg_free_list(struct list *msgs)
 {
-	while (!list_empty(parcels))
-		free(parcel_of(list_pop(parcels)));
+	while (!list_empty(msgs))
+		free(net_msg_of(list_pop(msgs)));
 }
 
 void channel_end(struct channel *channel, int err)
@@ -76,10 +76,10 @@ void channel_end(struct channel *channel, int err)
 	channel->error = err;
 	channel->reason = strdup(memtug_last_error());
 	channel->net->channel_count--;
-	parcels_free(&channel->outbox);
-	parcels_free(&channel->early);
+	net_msg_free_list(&channel->tx_queue);
+	net_msg_free_list(&channel->reorder_queue);
 	list_remove(&channel->waiting);
-	channel_announce(channel);
+	channel_post_event(channel);
 }
 
 void channel_fail(struct channel *channel, int err)
@@ -88,7 +88,7 @@ void channel_fail(struct channel *channel, int err)
 		return;
 	channel_end(channel, err);
 	list_for_each(node, &channel->routes)
-		if (route_of(node)->state != ROUTE_CALLING)
+		if (route_of(node)->state != ROUTE_CONNECTING)
 			route_abort(route_of(node), err);
 }
 
@@ -98,12 +98,12 @@ void channel_free(struct channel *channel)
 
 	if (!channel->error)
 		channel_fail(channel, fail(-ECONNRESET, "the channel was closed"));
-	parcels_free(&channel->inbox);
+	net_msg_free_list(&channel->rx_queue);
 	list_for_each(node, &channel->routes)
 		route_destroy(route_of(node));
 	list_remove(&channel->node);
-	list_remove(&channel->news);
-	list_remove(&channel->unsettled);
+	list_remove(&channel->event);
+	list_remove(&channel->unacked);
 	tdelete(&channel->contact.id, &net->by_id, compare_ids);
 	net->recent = NULL;
 	free(channel->reason);
@@ -121,16 +121,16 @@ static void route_tick(struct route *route)
 	struct channel *channel = route->channel;
 	const struct net *net = channel->net;
 
-	if (route->state == ROUTE_CALLING && net->clock - route->born > net->timeout)
-		route->owed = 0;
+	if (route->state == ROUTE_CONNECTING && net->clock - route->created > net->timeout)
+		route->pending_frame = 0;
 	if (route->state != ROUTE_UP)
 		return;
 	channel->routed = net->clock;
-	if (net->clock - route->heard > net->timeout)
+	if (net->clock - route->last_rx > net->timeout)
 		time_out(channel, "the peer is dead, stopped or cut off: nothing came from it");
-	else if (channel->told != channel->expected || route->returned != route->consumed ||
-		 net->clock - route->spoke >= channel->heartbeat)
-		route_owe(route, FRAME_ACK);
+	else if (channel->ack_sent != channel->expected || route->returned != route->consumed ||
+		 net->clock - route->last_tx >= channel->heartbeat)
+		route_schedule_frame(route, FRAME_ACK);
 }
 
 void channel_tick(struct channel *channel)
@@ -151,7 +151,7 @@ void channel_tick(struct channel *channel)
 		time_out(channel, "what was sent to the peer did not arrive");
 	else if (channel->routed == net->clock || route_choose(channel, 0))
 		return;
-	else if (list_empty(&channel->outbox) && !conduits_reach(net, &channel->contact))
+	else if (list_empty(&channel->tx_queue) && !conduits_reach(net, &channel->contact))
 		channel_fail(channel, fail(-ENETUNREACH, "no conduit to the peer is left open"));
 }
 
@@ -162,7 +162,7 @@ int channel_open(struct net *net, const struct contact *contact, void *user,
 	struct channel *channel = channel_find(net, contact->id);
 
 	if (channel && memcmp(channel->contact.secret, contact->secret, sizeof(contact->secret)))
-		return fail(-EACCES, "another endpoint has called with the peer's id");
+		return fail(-EACCES, "another endpoint has connected with the peer's id");
 	if (!channel && net->channel_count >= net->setup.config->max_peers)
 		return fail(-EUSERS, "this endpoint has max_peers (%ju) connections already",
 			    (uintmax_t)net->channel_count);
@@ -217,19 +217,19 @@ struct memtug_conduit *channel_conduit(struct channel *channel)
 	return route ? route->conduit : NULL;
 }
 
-bool net_news(struct net *net, struct channel_news *news)
+bool net_next_event(struct net *net, struct channel_event *event)
 {
 	net_guard(net);
 	struct channel *channel;
 
-	if (list_empty(&net->news))
+	if (list_empty(&net->events))
 		return false;
-	channel = container_of(list_pop(&net->news), struct channel, news);
-	*news = (struct channel_news){
+	channel = container_of(list_pop(&net->events), struct channel, event);
+	*event = (struct channel_event){
 		.channel = channel,
 		.user = channel->user,
 		.connected = channel->connected,
-		.readable = !list_empty(&channel->inbox),
+		.readable = !list_empty(&channel->rx_queue),
 		.throttled = channel->throttled,
 		.error = channel->error,
 	};

@@ -35,24 +35,24 @@ struct net {
 	struct channel *recent;
 	uint64_t channel_count;
 	struct list channels;
-	struct list news;
+	struct list events;
 	struct list waiting; /* channels with something that could not be sent yet */
-	struct list unsettled; /* channels with records that have not been acknowledged */
+	struct list unacked; /* channels with records that have not been acknowledged */
 	struct list reads;
 	struct list finished;
 
 	int alarm; /* a timer in the poller */
 	bool alarm_set;
 	bool armed; /* the layer above may be asleep */
-	atomic_bool polled; /* by that layer, since the keeper last looked */
-	int keeper_stop; /* an eventfd, while there is a keeper */
-	pthread_t keeper;
+	atomic_bool polled; /* by that layer, since the async thread's last check */
+	int async_stop_fd; /* an eventfd, while the async thread runs */
+	pthread_t async_thread;
 };
 
 enum route_state {
-	ROUTE_CALLING,
+	ROUTE_CONNECTING,
 	ROUTE_UP,
-	ROUTE_RETIRED, /* one of its conduits is closing, so it carries only what that takes */
+	ROUTE_CLOSING, /* one of its conduits is closing, so it carries only what that takes */
 };
 
 struct route {
@@ -60,15 +60,15 @@ struct route {
 	struct channel *channel;
 	struct memtug_conduit *conduit;
 	struct port_address address;
-	uint8_t far; /* the peer's number for its conduit */
+	uint8_t remote_number; /* the peer's number for its conduit */
 	enum route_state state;
-	uint8_t owed; /* the type of a frame that is due, or 0 */
+	uint8_t pending_frame; /* the type of a frame that is due, or 0 */
 	bool hello_sent; /* the peer may know of it */
-	bool withdrawn; /* the peer has said that it is done with it */
+	bool close_acked; /* the peer has said that it is done with it */
 	bool no_rma;
-	uint64_t born;
-	uint64_t heard;
-	uint64_t spoke;
+	uint64_t created;
+	uint64_t last_rx;
+	uint64_t last_tx;
 	uint64_t blocked; /* the real time since which the provider has had no room, or 0 */
 	uint64_t retry;
 
@@ -93,28 +93,28 @@ struct channel {
 	int error;
 	char *reason;
 
-	struct list outbox;
+	struct list tx_queue;
 	uint32_t next; /* the sequence number to send */
 	uint32_t acked;
-	uint32_t records_until; /* the number after the last record, as opposed to note */
-	uint32_t synced_until; /* and after the last that a prompt answer was asked for */
+	uint32_t records_until; /* one past the last record; control messages do not count */
+	uint32_t synced_until; /* and after the last that a flush covers */
 	uint64_t acked_at;
 
-	struct list early; /* what waits for its other parts or for its turn, in order */
-	struct list inbox;
+	struct list reorder_queue; /* what waits for its other parts or for its turn, in order */
+	struct list rx_queue;
 	uint32_t expected;
-	uint32_t told; /* @expected, as last sent */
+	uint32_t ack_sent; /* @expected, as last sent */
 
 	struct list node;
-	struct list news;
+	struct list event;
 	struct list waiting;
-	struct list unsettled;
+	struct list unacked;
 };
 
 #define conduit_of(entry) container_of(entry, struct memtug_conduit, node)
 #define channel_of(entry) container_of(entry, struct channel, node)
 #define route_of(entry) container_of(entry, struct route, node)
-#define parcel_of(entry) container_of(entry, struct parcel, node)
+#define net_msg_of(entry) container_of(entry, struct net_msg, node)
 
 static inline void net_unlock(struct net **net)
 {
@@ -131,14 +131,14 @@ static inline struct net *net_lock(struct net *net)
 #define net_guard(which) \
 	struct net *guarded __attribute__((cleanup(net_unlock), unused)) = net_lock(which)
 
-static inline void channel_announce(struct channel *channel)
+static inline void channel_post_event(struct channel *channel)
 {
-	list_include(&channel->net->news, &channel->news);
+	list_include(&channel->net->events, &channel->event);
 }
 
-static inline uint32_t parcel_cost(const struct parcel *parcel)
+static inline uint32_t net_msg_cost(const struct net_msg *msg)
 {
-	return RECORD_COST + parcel->length;
+	return RECORD_COST + msg->length;
 }
 
 /* channel.c */
@@ -146,7 +146,7 @@ struct channel *channel_find(struct net *net, uint64_t id);
 struct channel *channel_create(struct net *net, const struct contact *contact);
 void channel_free(struct channel *channel);
 void channel_tick(struct channel *channel);
-void parcels_free(struct list *parcels);
+void net_msg_free_list(struct list *msgs);
 
 /* Both take memtug_last_error() as the reason. Only the second tells the peer. */
 void channel_end(struct channel *channel, int err);
@@ -154,33 +154,33 @@ void channel_fail(struct channel *channel, int err);
 
 /* route.c */
 struct route *route_find(const struct channel *channel, const struct memtug_conduit *conduit,
-			 uint8_t far);
+			 uint8_t remote_number);
 struct route *route_create(struct channel *channel, struct memtug_conduit *conduit,
-			   const struct net_card *card);
+			   const struct conduit_addr *addr);
 void route_destroy(struct route *route);
-void route_retire(struct route *route);
+void route_start_close(struct route *route);
 bool conduits_reach(const struct net *net, const struct contact *contact);
 
-/* The route for a record, or null if that has yet to answer. It calls the peer as needed. */
+/* The route for a record, or null if that has yet to answer. It connects as needed. */
 struct route *route_choose(struct channel *channel, uint8_t via);
 
 /* outbound.c */
-void route_owe(struct route *route, enum frame_type type);
+void route_schedule_frame(struct route *route, enum frame_type type);
 void route_abort(struct route *route, int err);
-void channel_note(struct channel *channel, enum note note, uint8_t id, const void *data,
-		  uint32_t length);
+void channel_send_ctrl(struct channel *channel, enum ctrl_type ctrl, uint8_t id, const void *data,
+		       uint32_t length);
 
 /* Sends what it can, and keeps the channel on the wait list if that is not all. */
-void channel_pump(struct channel *channel);
+void channel_progress_tx(struct channel *channel);
 
 /* read.c */
-void reads_pump(struct net *net);
+void reads_progress(struct net *net);
 void reads_tick(struct net *net);
-void reads_abandon(struct net *net, const struct route *route);
+void reads_abort(struct net *net, const struct route *route);
 
 /* poll.c */
-int net_serve(struct net *net);
-int keeper_start(struct net *net);
-void keeper_stop(struct net *net); /* without the lock */
+int net_progress(struct net *net);
+int net_async_start(struct net *net);
+void net_async_stop(struct net *net); /* without the lock */
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Telling nodes apart, and packing the cards of an address. */
+/* Telling nodes apart, and packing the conduits of an address. */
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include "net/contact.h"
 #include "util/blob.h"
 
-struct packed_card {
+struct packed_addr {
 	uint8_t number;
 	uint8_t length;
 	uint8_t stored; /* how many bytes of the name follow; the rest are zero */
@@ -17,8 +17,9 @@ struct packed_card {
 } __attribute__((packed));
 
 _Static_assert(sizeof(struct blob_header) + sizeof(struct contact) == MEMTUG_ADDRESS_MAX,
-	       "the cards take all the room that an address has");
-_Static_assert(offsetof(struct contact, cards) == BLOB_ADDRESS_MIN, "only conduits are optional");
+	       "the conduits take all the room that an address has");
+_Static_assert(offsetof(struct contact, conduits) == BLOB_ADDRESS_MIN,
+	       "only conduits are optional");
 
 /* Containers share the boot id with their host, which is not so of the host's name. */
 static uint64_t hash_kernel(void)
@@ -43,14 +44,14 @@ static uint64_t hash_file(int directory, const char *path)
 	return hash_more(hash, &status.st_ino, sizeof(status.st_ino));
 }
 
-uint64_t contact_place(void)
+uint64_t contact_netns_id(void)
 {
 	return hash_file(AT_FDCWD, "/proc/thread-self/ns/net");
 }
 
 uint64_t contact_node(const struct config *config, int directory, uint64_t id)
 {
-	uint64_t node = directory < 0 ? contact_place() : hash_file(directory, "");
+	uint64_t node = directory < 0 ? contact_netns_id() : hash_file(directory, "");
 
 	if (!config->node)
 		return node;
@@ -59,70 +60,70 @@ uint64_t contact_node(const struct config *config, int directory, uint64_t id)
 	return hash_more(node, config->node, strlen(config->node));
 }
 
-bool contact_next(const struct contact *contact, size_t *at, struct net_card *card)
+bool contact_next(const struct contact *contact, size_t *at, struct conduit_addr *addr)
 {
-	struct packed_card packed;
+	struct packed_addr packed;
 	size_t name = *at + sizeof(packed);
 
-	if (name > CARDS_SIZE)
+	if (name > CONDUIT_ADDRS_SIZE)
 		return false;
-	memcpy(&packed, contact->cards + *at, sizeof(packed));
-	if (!packed.number || packed.length > CARD_NAME_MAX || packed.stored > packed.length ||
-	    name + packed.stored > CARDS_SIZE)
+	memcpy(&packed, contact->conduits + *at, sizeof(packed));
+	if (!packed.number || packed.length > CONDUIT_NAME_MAX || packed.stored > packed.length ||
+	    name + packed.stored > CONDUIT_ADDRS_SIZE)
 		return false;
-	*card = (struct net_card){
+	*addr = (struct conduit_addr){
 		packed.number, packed.length, packed.protocol, packed.network, {}
 	};
-	memcpy(card->name, contact->cards + name, packed.stored);
+	memcpy(addr->name, contact->conduits + name, packed.stored);
 	*at = name + packed.stored;
 	return true;
 }
 
-bool contact_find(const struct contact *contact, uint8_t number, struct net_card *card)
+bool contact_find(const struct contact *contact, uint8_t number, struct conduit_addr *addr)
 {
-	for (size_t at = 0; contact_next(contact, &at, card);)
-		if (card->number == number)
+	for (size_t at = 0; contact_next(contact, &at, addr);)
+		if (addr->number == number)
 			return true;
 	return false;
 }
 
-static size_t cards_end(const struct contact *contact)
+static size_t conduits_end(const struct contact *contact)
 {
-	struct net_card card;
+	struct conduit_addr addr;
 	size_t at = 0;
 
-	while (contact_next(contact, &at, &card))
+	while (contact_next(contact, &at, &addr))
 		;
 	return at;
 }
 
 size_t contact_size(const struct contact *contact)
 {
-	return offsetof(struct contact, cards) + cards_end(contact);
+	return offsetof(struct contact, conduits) + conduits_end(contact);
 }
 
-int contact_add(struct contact *contact, const struct net_card *card)
+int contact_add(struct contact *contact, const struct conduit_addr *addr)
 {
-	struct packed_card packed = { card->number, card->length, card->length, card->protocol,
-				      card->network };
-	size_t at = cards_end(contact);
+	struct packed_addr packed = { addr->number, addr->length, addr->length, addr->protocol,
+				      addr->network };
+	size_t at = conduits_end(contact);
 
-	while (packed.stored && !card->name[packed.stored - 1])
+	while (packed.stored && !addr->name[packed.stored - 1])
 		packed.stored--;
-	if (at + sizeof(packed) + packed.stored > CARDS_SIZE)
+	if (at + sizeof(packed) + packed.stored > CONDUIT_ADDRS_SIZE)
 		return fail(-ENOSPC, "the address has no room for another conduit");
-	memcpy(contact->cards + at, &packed, sizeof(packed));
-	memcpy(contact->cards + at + sizeof(packed), card->name, packed.stored);
+	memcpy(contact->conduits + at, &packed, sizeof(packed));
+	memcpy(contact->conduits + at + sizeof(packed), addr->name, packed.stored);
 	return 0;
 }
 
 void contact_remove(struct contact *contact, uint8_t number)
 {
 	struct contact old = *contact;
-	struct net_card card;
+	struct conduit_addr addr;
 
-	memset(contact->cards, 0, CARDS_SIZE);
-	for (size_t at = 0; contact_next(&old, &at, &card);)
-		if (card.number != number)
-			contact_add(contact, &card);
+	memset(contact->conduits, 0, CONDUIT_ADDRS_SIZE);
+	for (size_t at = 0; contact_next(&old, &at, &addr);)
+		if (addr.number != number)
+			contact_add(contact, &addr);
 }

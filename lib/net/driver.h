@@ -10,8 +10,8 @@
 
 /* The driver allocates it, inside whatever it keeps for a conduit. */
 struct memtug_conduit {
-	/* The driver fills these in, but for the card's number and the counts that the net keeps. */
-	struct net_card card;
+	/* The driver fills these in, but for the number in @addr and the net's own counts. */
+	struct conduit_addr addr;
 	struct memtug_conduit_info info;
 	uint32_t frame_max;
 	bool rma;
@@ -21,7 +21,7 @@ struct memtug_conduit {
 	bool closing;
 };
 
-/* The far end of a route, as the driver knows it. */
+/* The remote end of a route, as the driver knows it. */
 struct port_address {
 	uint64_t handle;
 	uint32_t sends; /* that have not completed */
@@ -41,7 +41,7 @@ struct driver {
 	void (*close)(struct memtug_conduit *conduit);
 	void (*release)(struct driver_setup *setup);
 
-	int (*resolve)(struct memtug_conduit *conduit, const struct net_card *card,
+	int (*resolve)(struct memtug_conduit *conduit, const struct conduit_addr *addr,
 		       struct port_address *address);
 	void (*unresolve)(struct memtug_conduit *conduit, struct port_address *address);
 
@@ -55,11 +55,14 @@ struct driver {
 	/* Returns for how many ns the poller can be trusted to show new work. */
 	uint64_t (*arm)(struct memtug_conduit *conduit);
 
-	/* For a peer to read if @grant is given, and otherwise to read into. A pin outlives a close. */
-	int (*pin)(struct memtug_conduit *conduit, const struct net_span *span, struct net_rkey *grant,
-		   struct pin **pin);
-	void (*unpin)(struct pin *pin);
-	void (*forget)(struct memtug_conduit *conduit, void *hull, uint64_t length);
+	/*
+	 * For a peer to read if @rkey is given, and otherwise to read into. The MR outlives a
+	 * close.
+	 */
+	int (*mr_reg)(struct memtug_conduit *conduit, const struct mem_span *span,
+		      struct net_rkey *rkey, struct net_mr **mr);
+	void (*mr_dereg)(struct net_mr *mr);
+	void (*mr_invalidate)(struct memtug_conduit *conduit, void *enclosing, uint64_t length);
 
 	/* Starts on the next piece, and sets @read's posted. Returns 0, -EAGAIN or an error. */
 	int (*read)(struct memtug_conduit *conduit, const struct port_address *from,

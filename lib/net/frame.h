@@ -2,9 +2,9 @@
 /*
  * What crosses a conduit. Each frame is one reliable datagram, in the sender's byte order.
  *
- * The provider delivers frames, but in no order that holds across conduits. So records and notes are
- * numbered, in one sequence for each peer. Nothing is ever sent twice: an acknowledgement only tells
- * the sender that it may close, and that the way is still open.
+ * The provider delivers frames, but in no order that holds across conduits. So records and control
+ * messages are numbered, in one sequence for each peer. Nothing is ever sent twice: an
+ * acknowledgement only tells the sender that it may close, and that the way is still open.
  */
 #ifndef NET_FRAME_H
 #define NET_FRAME_H
@@ -17,22 +17,24 @@
 #define RECORD_COST 128 /* of the window, besides its length */
 
 enum frame_type {
-	FRAME_HELLO = 1, /* struct greeting: opens a route */
-	FRAME_WELCOME, /* the same, in answer */
+	FRAME_HELLO = 1, /* struct net_hello: opens a route */
+	FRAME_HELLO_ACK, /* the same, in answer */
 	FRAME_ABORT, /* the sender has given up; @id is a positive errno, @kind its release */
 	FRAME_ACK, /* the header alone; also the heartbeat */
 	FRAME_RECORD, /* a whole one */
 	FRAME_PART, /* struct frame_part, then that part of a record */
-	FRAME_NOTE, /* @kind is an enum note */
+	FRAME_CTRL, /* @kind is an enum ctrl_type */
 };
 
-/* Notes take effect when all before them has arrived, read or not, and need no credit. */
-enum note {
-	NOTE_THROTTLE = 1, /* @id says whether it is on */
-	NOTE_SYNC, /* asks for an acknowledgement at once */
-	NOTE_BYE, /* the endpoint is closing */
-	NOTE_WITHDRAW, /* conduit @id is closing; the cards that remain follow */
-	NOTE_WITHDRAWN, /* the answer: no record will come to conduit @id after this */
+/*
+ * Control messages take effect when all before them has arrived, read or not, and need no credit.
+ */
+enum ctrl_type {
+	CTRL_THROTTLE = 1, /* @id says whether it is on */
+	CTRL_FLUSH, /* asks for an acknowledgement at once */
+	CTRL_DISCONNECT, /* the endpoint is closing */
+	CTRL_CONDUIT_CLOSE, /* conduit @id is closing; the others' addresses follow */
+	CTRL_CONDUIT_CLOSE_ACK, /* the answer: no record will come to conduit @id after this */
 };
 
 struct frame {
@@ -53,7 +55,7 @@ struct frame_part {
 };
 
 /* This and struct frame are what it takes to refuse another release, so they must not change. */
-struct greeting {
+struct net_hello {
 	uint32_t release;
 	uint32_t window;
 	uint64_t timeout_ms;

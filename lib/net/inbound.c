@@ -10,8 +10,8 @@
 
 #include "net/channel.h"
 
-/* A record may start on the last byte of the window, and notes need no credit. */
-#define OVERDRAFT (RECORD_MAX + (1u << 20))
+/* A record may start on the last byte of the window, and control messages need no credit. */
+#define WINDOW_SLACK (RECORD_MAX + (1u << 20))
 
 struct arrival {
 	struct frame frame;
@@ -33,63 +33,63 @@ static struct channel *channel_for(struct net *net, const struct contact *contac
 	if (channel->error ||
 	    memcmp(channel->contact.secret, contact->secret, sizeof(contact->secret)))
 		return NULL;
-	memcpy(channel->contact.cards, contact->cards, CARDS_SIZE);
+	memcpy(channel->contact.conduits, contact->conduits, CONDUIT_ADDRS_SIZE);
 	return channel;
 }
 
-static void come_up(struct route *route, const struct greeting *greeting)
+static void route_mark_connected(struct route *route, const struct net_hello *hello)
 {
 	struct channel *channel = route->channel;
 	const struct net *net = channel->net;
 
-	route->window = greeting->window;
+	route->window = hello->window;
 	route->hello_sent = true;
-	route->owed = route->owed == FRAME_HELLO ? 0 : route->owed;
-	if (route->state == ROUTE_CALLING)
+	route->pending_frame = route->pending_frame == FRAME_HELLO ? 0 : route->pending_frame;
+	if (route->state == ROUTE_CONNECTING)
 		route->state = ROUTE_UP;
-	route->heard = net->clock;
-	if (greeting->timeout_ms / 4 < channel->heartbeat / NS_PER_MS)
-		channel->heartbeat = greeting->timeout_ms / 4 * NS_PER_MS;
+	route->last_rx = net->clock;
+	if (hello->timeout_ms / 4 < channel->heartbeat / NS_PER_MS)
+		channel->heartbeat = hello->timeout_ms / 4 * NS_PER_MS;
 	channel->connected = true;
-	channel_announce(channel);
+	channel_post_event(channel);
 }
 
 /* Returns false if it is to be dropped. */
-static bool take_greeting(struct memtug_conduit *conduit, const struct arrival *in)
+static bool handle_hello(struct memtug_conduit *conduit, const struct arrival *in)
 {
 	struct net *net = conduit->net;
-	bool hello = in->frame.type == FRAME_HELLO;
-	struct greeting greeting;
+	bool is_request = in->frame.type == FRAME_HELLO;
+	struct net_hello hello;
 	struct channel *channel;
 	struct route *route;
-	struct net_card card;
+	struct conduit_addr addr;
 
-	if (!read_once(&greeting, sizeof(greeting), in->payload, in->length) ||
-	    greeting.contact.id != in->frame.sender || greeting.contact.id == net->contact->id ||
-	    greeting.window < WINDOW_MIN || greeting.window > WINDOW_MAX)
+	if (!read_once(&hello, sizeof(hello), in->payload, in->length) ||
+	    hello.contact.id != in->frame.sender || hello.contact.id == net->contact->id ||
+	    hello.window < WINDOW_MIN || hello.window > WINDOW_MAX)
 		return false;
 	channel = channel_find(net, in->frame.sender);
 	route = channel ? route_find(channel, conduit, in->frame.conduit) : NULL;
-	if (!route && (!hello || conduit->closing ||
-		       !contact_find(&greeting.contact, in->frame.conduit, &card) ||
-		       card.protocol != conduit->card.protocol))
+	if (!route && (!is_request || conduit->closing ||
+		       !contact_find(&hello.contact, in->frame.conduit, &addr) ||
+		       addr.protocol != conduit->addr.protocol))
 		return false;
-	channel = channel_for(net, &greeting.contact);
+	channel = channel_for(net, &hello.contact);
 	if (channel && !route)
-		route = route_create(channel, conduit, &card);
+		route = route_create(channel, conduit, &addr);
 	if (!channel || !route)
 		return false;
-	come_up(route, &greeting);
-	if (release_check(greeting.release, "the peer"))
+	route_mark_connected(route, &hello);
+	if (release_check(hello.release, "the peer"))
 		channel_fail(channel, -EPROTONOSUPPORT);
 	else if (!channel->user && net->channel_count > net->setup.config->max_peers)
 		channel_fail(channel, fail(-EUSERS, "this endpoint has max_peers already"));
-	else if (hello)
-		route_owe(route, FRAME_WELCOME);
+	else if (is_request)
+		route_schedule_frame(route, FRAME_HELLO_ACK);
 	return true;
 }
 
-static void take_abort(struct channel *channel, const struct frame *frame)
+static void handle_abort(struct channel *channel, const struct frame *frame)
 {
 	int err = -frame->id;
 
@@ -105,7 +105,7 @@ static void take_abort(struct channel *channel, const struct frame *frame)
 }
 
 /* Frames overtake each other, so either count may be out of date. */
-static int take_counts(struct route *route, const struct frame *frame)
+static int handle_ack_and_credit(struct route *route, const struct frame *frame)
 {
 	struct channel *channel = route->channel;
 
@@ -113,7 +113,7 @@ static int take_counts(struct route *route, const struct frame *frame)
 		if (frame->credit - route->credited > route->spent - route->credited)
 			return fail_frame("credit that it never had");
 		if (route->spent - route->credited >= route->window)
-			channel_announce(channel);
+			channel_post_event(channel);
 		route->credited = frame->credit;
 	}
 	if (!serial_before(channel->acked, frame->acked))
@@ -122,122 +122,123 @@ static int take_counts(struct route *route, const struct frame *frame)
 		return fail_frame("an acknowledgement of what was never sent");
 	channel->acked = frame->acked;
 	channel->acked_at = channel->net->clock;
-	if (!list_linked(&channel->unsettled) ||
+	if (!list_linked(&channel->unacked) ||
 	    serial_before(channel->acked, channel->records_until))
 		return 0;
-	list_for_each(node, &channel->outbox)
-		if (!parcel_of(node)->note)
+	list_for_each(node, &channel->tx_queue)
+		if (!net_msg_of(node)->ctrl)
 			return 0;
-	list_remove(&channel->unsettled);
+	list_remove(&channel->unacked);
 	if (channel->synced_until == channel->records_until)
-		channel_announce(channel);
+		channel_post_event(channel);
 	return 0;
 }
 
-static int take_withdrawal(struct channel *channel, const struct parcel *note)
+static int handle_conduit_close(struct channel *channel, const struct net_msg *ctrl)
 {
-	if (!read_once(channel->contact.cards, CARDS_SIZE, note->data, note->length))
-		return fail_frame("a withdrawal with no cards");
+	if (!read_once(channel->contact.conduits, CONDUIT_ADDRS_SIZE, ctrl->data, ctrl->length))
+		return fail_frame("a conduit close with no addresses");
 	list_for_each(node, &channel->routes)
-		if (route_of(node)->far == note->id)
-			route_retire(route_of(node));
-	channel_note(channel, NOTE_WITHDRAWN, note->id, NULL, 0);
-	channel_announce(channel);
+		if (route_of(node)->remote_number == ctrl->id)
+			route_start_close(route_of(node));
+	channel_send_ctrl(channel, CTRL_CONDUIT_CLOSE_ACK, ctrl->id, NULL, 0);
+	channel_post_event(channel);
 	return 0;
 }
 
-static int take_note(struct route *route, const struct parcel *note)
+static int handle_ctrl(struct route *route, const struct net_msg *ctrl)
 {
 	struct channel *channel = route->channel;
 
-	switch (note->kind) {
-	case NOTE_THROTTLE:
-		channel->throttled = note->id;
-		channel_announce(channel);
+	switch (ctrl->kind) {
+	case CTRL_THROTTLE:
+		channel->throttled = ctrl->id;
+		channel_post_event(channel);
 		return 0;
-	case NOTE_WITHDRAW:
-		return take_withdrawal(channel, note);
-	case NOTE_WITHDRAWN:
+	case CTRL_CONDUIT_CLOSE:
+		return handle_conduit_close(channel, ctrl);
+	case CTRL_CONDUIT_CLOSE_ACK:
 		list_for_each(node, &channel->routes)
-			if (route_of(node)->conduit->card.number == note->id)
-				route_of(node)->withdrawn = true;
+			if (route_of(node)->conduit->addr.number == ctrl->id)
+				route_of(node)->close_acked = true;
 		break;
-	case NOTE_BYE:
-		route_owe(route, FRAME_ACK);
+	case CTRL_DISCONNECT:
+		route_schedule_frame(route, FRAME_ACK);
 		/* As on one node, a peer that closes may have had all that it wanted. */
-		list_remove(&channel->unsettled);
+		list_remove(&channel->unacked);
 		channel_end(channel, fail(-ECONNRESET, "the peer has closed its endpoint"));
 		return 0;
-	case NOTE_SYNC:
+	case CTRL_FLUSH:
 		break;
 	default:
-		return fail_frame("a note of an unknown kind");
+		return fail_frame("a control message of an unknown kind");
 	}
-	route_owe(route, FRAME_ACK);
+	route_schedule_frame(route, FRAME_ACK);
 	return 0;
 }
 
 /* Passes on what is whole and has its turn. @route brought the frame that may have allowed that. */
-static int release(struct route *route)
+static int deliver_in_order(struct route *route)
 {
 	struct channel *channel = route->channel;
 	int err = 0;
 
-	while (!err && !list_empty(&channel->early)) {
-		struct parcel *parcel = parcel_of(channel->early.next);
+	while (!err && !list_empty(&channel->reorder_queue)) {
+		struct net_msg *msg = net_msg_of(channel->reorder_queue.next);
 
-		if (parcel->sequence != channel->expected || parcel->moved != parcel->length)
+		if (msg->sequence != channel->expected || msg->moved != msg->length)
 			break;
 		channel->expected++;
-		list_pop(&channel->early);
-		if (parcel->note) {
-			if (parcel->route)
-				parcel->route->held -= parcel_cost(parcel);
-			err = take_note(route, parcel);
-			free(parcel);
+		list_pop(&channel->reorder_queue);
+		if (msg->ctrl) {
+			if (msg->route)
+				msg->route->held -= net_msg_cost(msg);
+			err = handle_ctrl(route, msg);
+			free(msg);
 		} else {
-			list_append(&channel->inbox, &parcel->node);
-			channel_announce(channel);
+			list_append(&channel->rx_queue, &msg->node);
+			channel_post_event(channel);
 		}
 	}
 	return err;
 }
 
-/* Puts a new parcel after @before. */
-static int admit(struct route *route, const struct frame *frame, uint32_t length,
-		 struct list *before)
+/* Puts a new message after @before. */
+static int reorder_queue_insert(struct route *route, const struct frame *frame, uint32_t length,
+				struct list *before)
 {
-	struct parcel *parcel;
+	struct net_msg *msg;
 
-	if (length > RECORD_MAX || route->held + length > route->conduit->info.window + OVERDRAFT)
+	if (length > RECORD_MAX ||
+	    route->held + length > route->conduit->info.window + WINDOW_SLACK)
 		return fail_frame("more than its window");
 	/* Parts that overlap would leave a gap, which must not show old memory. */
-	parcel = frame->type == FRAME_PART ? calloc(1, sizeof(*parcel) + length) :
-					     malloc(sizeof(*parcel) + length);
-	if (!parcel)
+	msg = frame->type == FRAME_PART ? calloc(1, sizeof(*msg) + length) :
+					  malloc(sizeof(*msg) + length);
+	if (!msg)
 		return fail(-ENOMEM, "no memory for a record of %u bytes", length);
-	*parcel = (struct parcel){
+	*msg = (struct net_msg){
 		.route = route,
 		.sequence = frame->sequence,
 		.length = length,
-		.note = frame->type == FRAME_NOTE,
+		.ctrl = frame->type == FRAME_CTRL,
 		.kind = frame->kind,
 		.id = frame->id,
 	};
-	list_init(&parcel->node);
-	list_append(before->next, &parcel->node);
-	route->held += parcel_cost(parcel);
-	route->conduit->info.received += !parcel->note;
+	list_init(&msg->node);
+	list_append(before->next, &msg->node);
+	route->held += net_msg_cost(msg);
+	route->conduit->info.received += !msg->ctrl;
 	return 0;
 }
 
-static int take_sequenced(struct route *route, struct arrival *in)
+static int handle_sequenced(struct route *route, struct arrival *in)
 {
 	struct channel *channel = route->channel;
 	struct frame_part part = { .length = in->length };
-	struct list *node = channel->early.prev;
+	struct list *node = channel->reorder_queue.prev;
 	uint32_t sequence = in->frame.sequence;
-	struct parcel *parcel;
+	struct net_msg *msg;
 
 	if (in->frame.type == FRAME_PART) {
 		if (!read_once(&part, sizeof(part), in->payload, in->length))
@@ -247,41 +248,42 @@ static int take_sequenced(struct route *route, struct arrival *in)
 	}
 	if (serial_before(sequence, channel->expected))
 		return fail_frame("a record twice");
-	while (node != &channel->early && serial_before(sequence, parcel_of(node)->sequence))
+	while (node != &channel->reorder_queue &&
+	       serial_before(sequence, net_msg_of(node)->sequence))
 		node = node->prev;
-	if (node == &channel->early || parcel_of(node)->sequence != sequence) {
-		int err = admit(route, &in->frame, part.length, node);
+	if (node == &channel->reorder_queue || net_msg_of(node)->sequence != sequence) {
+		int err = reorder_queue_insert(route, &in->frame, part.length, node);
 
 		if (err)
 			return err;
 		node = node->next;
 	}
-	parcel = parcel_of(node);
-	if (!range_within(part.offset, in->length, parcel->length) ||
-	    in->length > parcel->length - parcel->moved)
+	msg = net_msg_of(node);
+	if (!range_within(part.offset, in->length, msg->length) ||
+	    in->length > msg->length - msg->moved)
 		return fail_frame("a part that lies outside its record");
-	memcpy(parcel->data + part.offset, in->payload, in->length);
-	parcel->moved += in->length;
-	return release(route);
+	memcpy(msg->data + part.offset, in->payload, in->length);
+	msg->moved += in->length;
+	return deliver_in_order(route);
 }
 
-static int take_frame(struct route *route, struct arrival *in)
+static int handle_frame(struct route *route, struct arrival *in)
 {
-	int err = take_counts(route, &in->frame);
+	int err = handle_ack_and_credit(route, &in->frame);
 
-	route->heard = route->channel->net->clock;
+	route->last_rx = route->channel->net->clock;
 	if (err)
 		return err;
 	switch (in->frame.type) {
 	case FRAME_ACK:
 		return 0;
 	case FRAME_ABORT:
-		take_abort(route->channel, &in->frame);
+		handle_abort(route->channel, &in->frame);
 		return 0;
 	case FRAME_RECORD:
 	case FRAME_PART:
-	case FRAME_NOTE:
-		return take_sequenced(route, in);
+	case FRAME_CTRL:
+		return handle_sequenced(route, in);
 	default:
 		return fail_frame("a frame of an unknown type");
 	}
@@ -296,13 +298,13 @@ static bool accept_frame(struct memtug_conduit *conduit, struct arrival *in)
 
 	if (in->frame.key != frame_key(net->contact, net->job_key))
 		return false;
-	if (in->frame.type == FRAME_HELLO || in->frame.type == FRAME_WELCOME)
-		return take_greeting(conduit, in);
+	if (in->frame.type == FRAME_HELLO || in->frame.type == FRAME_HELLO_ACK)
+		return handle_hello(conduit, in);
 	channel = channel_find(net, in->frame.sender);
 	route = channel && !channel->error ? route_find(channel, conduit, in->frame.conduit) : NULL;
 	if (!route)
 		return false;
-	err = take_frame(route, in);
+	err = handle_frame(route, in);
 	if (err)
 		channel_fail(channel, err);
 	return true;
@@ -321,26 +323,26 @@ void net_received(struct memtug_conduit *conduit, const void *bytes, size_t leng
 	conduit->info.dropped++;
 }
 
-struct parcel *channel_peek(struct channel *channel)
+struct net_msg *channel_peek(struct channel *channel)
 {
 	net_guard(channel->net);
 
-	return list_empty(&channel->inbox) ? NULL : parcel_of(channel->inbox.next);
+	return list_empty(&channel->rx_queue) ? NULL : net_msg_of(channel->rx_queue.next);
 }
 
 bool channel_consume(struct channel *channel)
 {
 	net_guard(channel->net);
-	struct parcel *parcel = parcel_of(list_pop(&channel->inbox));
-	struct route *route = parcel->route;
+	struct net_msg *msg = net_msg_of(list_pop(&channel->rx_queue));
+	struct route *route = msg->route;
 
 	if (route) {
-		route->held -= parcel_cost(parcel);
-		route->consumed += parcel_cost(parcel);
+		route->held -= net_msg_cost(msg);
+		route->consumed += net_msg_cost(msg);
 		if (route->consumed - route->returned >= route->conduit->info.window / 4 &&
 		    route->state == ROUTE_UP)
-			route_owe(route, FRAME_ACK);
+			route_schedule_frame(route, FRAME_ACK);
 	}
-	free(parcel);
-	return !list_empty(&channel->inbox);
+	free(msg);
+	return !list_empty(&channel->rx_queue);
 }

@@ -13,7 +13,7 @@
 #include "net/channel.h"
 #include "util/fd.h"
 
-#define FAREWELL_NS (250 * NS_PER_MS) /* the wait for a peer that has all but the goodbye */
+#define DISCONNECT_WAIT_NS (250 * NS_PER_MS) /* for a peer that lacks only the disconnect */
 
 static int init_poller(struct net *net)
 {
@@ -42,13 +42,13 @@ int net_create(struct net **result, const struct config *config, const struct dr
 		.contact = contact,
 		.timeout = min_u64(config->conduit_timeout_ms, UINT64_MAX / NS_PER_MS) * NS_PER_MS,
 		.ticked = clock_coarse(),
-		.keeper_stop = -1,
+		.async_stop_fd = -1,
 	};
 	list_init(&net->conduits);
 	list_init(&net->channels);
-	list_init(&net->news);
+	list_init(&net->events);
 	list_init(&net->waiting);
-	list_init(&net->unsettled);
+	list_init(&net->unacked);
 	list_init(&net->reads);
 	list_init(&net->finished);
 	if (config->job_key)
@@ -63,7 +63,7 @@ int net_create(struct net **result, const struct config *config, const struct dr
 
 void net_destroy(struct net *net)
 {
-	keeper_stop(net);
+	net_async_stop(net);
 	list_for_each(node, &net->channels)
 		channel_free(channel_of(node));
 	list_for_each(node, &net->conduits)
@@ -92,15 +92,15 @@ int net_transport(struct net *net, unsigned int index, struct memtug_transport_i
 	return net->driver->transport(&net->setup, index, info);
 }
 
-static int enlist(struct net *net, struct memtug_conduit *conduit,
-		  const struct attributes *attributes)
+static int add_conduit(struct net *net, struct memtug_conduit *conduit,
+		       const struct attributes *attributes)
 {
 	struct list *after = net->conduits.next;
-	int err = keeper_start(net);
+	int err = net_async_start(net);
 
-	conduit->card.number = net->last_number + 1;
+	conduit->addr.number = net->last_number + 1;
 	if (!err)
-		err = contact_add(net->contact, &conduit->card);
+		err = contact_add(net->contact, &conduit->addr);
 	if (err)
 		return err;
 	net->last_number++;
@@ -143,7 +143,7 @@ int net_open(struct net *net, const char *text, size_t length, struct memtug_con
 	err = net->driver->open(&net->setup, &attributes, &conduit);
 	if (err)
 		return err;
-	err = enlist(net, conduit, &attributes);
+	err = add_conduit(net, conduit, &attributes);
 	if (err)
 		net->driver->close(conduit);
 	else if (result)
@@ -165,7 +165,7 @@ struct contact *conduit_owner(const struct memtug_conduit *conduit)
 
 uint8_t conduit_number(const struct memtug_conduit *conduit)
 {
-	return conduit->card.number;
+	return conduit->addr.number;
 }
 
 void net_query(struct memtug_conduit *conduit, struct memtug_conduit_info *info)
@@ -183,16 +183,17 @@ void net_query(struct memtug_conduit *conduit, struct memtug_conduit_info *info)
 	}
 }
 
-/* Serves the net until no channel that lives is @busy, or for about conduit_timeout_ms. */
-static void linger(struct net *net, bool (*busy)(const struct channel *channel, const void *arg),
-		   const void *arg)
+/* Makes progress until no live channel is @busy, or for about conduit_timeout_ms. */
+static void progress_until_idle(struct net *net,
+				bool (*busy)(const struct channel *channel, const void *arg),
+				const void *arg)
 {
 	const struct timespec nap = { .tv_nsec = 200000 };
 	uint64_t start = net->clock;
 	bool waiting = true;
 
 	while (waiting && net->clock - start <= net->timeout) {
-		if (!net_serve(net))
+		if (!net_progress(net))
 			nanosleep(&nap, NULL);
 		waiting = false;
 		list_for_each(node, &net->channels)
@@ -206,13 +207,13 @@ static bool uses_conduit(const struct channel *channel, const void *conduit)
 		const struct route *route = route_of(node);
 
 		if (route->conduit == conduit &&
-		    (!route->withdrawn || serial_before(channel->acked, route->sent_until)))
+		    (!route->close_acked || serial_before(channel->acked, route->sent_until)))
 			return true;
 	}
 	return false;
 }
 
-static void withdraw(struct channel *channel, const struct memtug_conduit *conduit)
+static void send_conduit_close(struct channel *channel, const struct memtug_conduit *conduit)
 {
 	bool known = false;
 
@@ -221,18 +222,18 @@ static void withdraw(struct channel *channel, const struct memtug_conduit *condu
 
 		if (route->conduit != conduit)
 			continue;
-		/* One that the peer has retired was finished with then. */
-		if (!route->hello_sent || route->state == ROUTE_RETIRED)
-			route->withdrawn = true;
-		known |= !route->withdrawn;
-		route_retire(route);
+		/* A route that the peer has closed needs no further handshake. */
+		if (!route->hello_sent || route->state == ROUTE_CLOSING)
+			route->close_acked = true;
+		known |= !route->close_acked;
+		route_start_close(route);
 	}
 	if (known)
-		channel_note(channel, NOTE_WITHDRAW, conduit->card.number,
-			     channel->net->contact->cards, CARDS_SIZE);
+		channel_send_ctrl(channel, CTRL_CONDUIT_CLOSE, conduit->addr.number,
+				  channel->net->contact->conduits, CONDUIT_ADDRS_SIZE);
 }
 
-static void cut(struct channel *channel, const struct memtug_conduit *conduit)
+static void drop_conduit_routes(struct channel *channel, const struct memtug_conduit *conduit)
 {
 	if (!channel->error && uses_conduit(channel, conduit))
 		channel_fail(channel,
@@ -241,7 +242,7 @@ static void cut(struct channel *channel, const struct memtug_conduit *conduit)
 		if (route_of(node)->conduit == conduit)
 			route_destroy(route_of(node));
 	channel_tick(channel);
-	channel_announce(channel);
+	channel_post_event(channel);
 }
 
 /* Returns whether it was the last. */
@@ -251,14 +252,14 @@ static bool close_conduit(struct memtug_conduit *conduit)
 
 	net_guard(net);
 	conduit->closing = true;
-	contact_remove(net->contact, conduit->card.number);
+	contact_remove(net->contact, conduit->addr.number);
 	list_for_each(node, &net->channels)
 		if (!channel_of(node)->error)
-			withdraw(channel_of(node), conduit);
-	linger(net, uses_conduit, conduit);
+			send_conduit_close(channel_of(node), conduit);
+	progress_until_idle(net, uses_conduit, conduit);
 	list_remove(&conduit->node);
 	list_for_each(node, &net->channels)
-		cut(channel_of(node), conduit);
+		drop_conduit_routes(channel_of(node), conduit);
 	net->driver->close(conduit);
 	return list_empty(&net->conduits);
 }
@@ -268,18 +269,18 @@ void net_close(struct memtug_conduit *conduit)
 	struct net *net = conduit->net;
 
 	if (close_conduit(conduit))
-		keeper_stop(net);
+		net_async_stop(net);
 }
 
-static bool owes_goodbye(const struct channel *channel, const void *start)
+static bool disconnect_pending(const struct channel *channel, const void *start)
 {
-	if (list_linked(&channel->unsettled))
+	if (list_linked(&channel->unacked))
 		return true;
-	return (channel->acked != channel->next || !list_empty(&channel->outbox)) &&
-	       channel->net->clock - *(const uint64_t *)start < FAREWELL_NS;
+	return (channel->acked != channel->next || !list_empty(&channel->tx_queue)) &&
+	       channel->net->clock - *(const uint64_t *)start < DISCONNECT_WAIT_NS;
 }
 
-void net_leave(struct net *net)
+void net_disconnect_all(struct net *net)
 {
 	net_guard(net);
 	uint64_t start = net->clock;
@@ -288,6 +289,6 @@ void net_leave(struct net *net)
 		conduit_of(node)->closing = true;
 	list_for_each(node, &net->channels)
 		if (channel_of(node)->connected && !channel_of(node)->error)
-			channel_note(channel_of(node), NOTE_BYE, 0, NULL, 0);
-	linger(net, owes_goodbye, &start);
+			channel_send_ctrl(channel_of(node), CTRL_DISCONNECT, 0, NULL, 0);
+	progress_until_idle(net, disconnect_pending, &start);
 }

@@ -3,7 +3,7 @@
  * An endpoint's conduits, and a channel through them to each peer on another node: a stream of
  * records each way, in one order however many conduits carry it.
  *
- * The layer above polls, and then takes the news. Between its polls a thread, the keeper, may do the
+ * The layer above polls, and then takes the events. Between its polls an async thread may do the
  * same work, so every call here takes the net's lock. That is a leaf: it is held across calls into
  * the driver, and never across a call upwards.
  */
@@ -17,17 +17,17 @@
 struct channel;
 struct driver;
 struct net;
-struct pin;
+struct net_mr;
 struct route;
 
-/* @contact is the endpoint's own. The net adds and removes its cards. */
+/* @contact is the endpoint's own. The net adds and removes its conduit addresses. */
 int net_create(struct net **result, const struct config *config, const struct driver *driver,
 	       struct contact *contact);
 
-/* Says goodbye to every peer, and waits until what was sent has arrived or cannot. */
-void net_leave(struct net *net);
+/* Disconnects from every peer, and waits until what was sent has arrived or cannot. */
+void net_disconnect_all(struct net *net);
 
-/* Every pin and read must have been released. */
+/* Every memory registration and read must have been released. */
 void net_destroy(struct net *net);
 
 int net_set_job_key(struct net *net, const void *key, size_t size);
@@ -44,7 +44,7 @@ struct contact *conduit_owner(const struct memtug_conduit *conduit);
 uint8_t conduit_number(const struct memtug_conduit *conduit);
 
 /* What a poll found. */
-#define NET_NEWS 1 /* call net_news() and net_finished() */
+#define NET_EVENTS 1 /* call net_next_event() and net_finished() */
 #define NET_BUSY 2 /* something is under way, so poll again soon */
 
 unsigned int net_poll(struct net *net);
@@ -53,7 +53,7 @@ unsigned int net_poll(struct net *net);
 int net_fd(const struct net *net);
 bool net_arm(struct net *net);
 
-struct channel_news {
+struct channel_event {
 	struct channel *channel;
 	void *user; /* null if the peer made first contact, until channel_adopt() */
 	bool connected;
@@ -63,7 +63,7 @@ struct channel_news {
 };
 
 /* Takes a channel on which something has changed. Returns false if there is none. */
-bool net_news(struct net *net, struct channel_news *news);
+bool net_next_event(struct net *net, struct channel_event *event);
 
 /* Finds or makes the channel to @contact, and starts to connect. Release with channel_destroy(). */
 int channel_open(struct net *net, const struct contact *contact, void *user,
@@ -71,7 +71,7 @@ int channel_open(struct net *net, const struct contact *contact, void *user,
 void channel_adopt(struct channel *channel, void *user);
 void channel_destroy(struct channel *channel);
 
-/* Whether a conduit of this net and a card of @contact have a protocol in common. */
+/* Whether a conduit of this net and one of @contact have a protocol in common. */
 bool net_reaches(struct net *net, const struct contact *contact);
 
 void channel_contact(struct channel *channel, struct contact *contact);
@@ -81,14 +81,14 @@ struct memtug_conduit *channel_conduit(struct channel *channel);
 /* Gives up on the peer, with memtug_last_error() as the reason, and tells it so. */
 void channel_abort(struct channel *channel, int err);
 
-struct parcel {
+struct net_msg {
 	struct list node;
 	struct route *route; /* whose window it takes; null if none yet, or none any more */
 	uint32_t sequence;
 	uint32_t length;
 	uint32_t moved; /* bytes sent, or received */
 	uint8_t via; /* the number of the conduit that the sender named, or 0 */
-	bool note;
+	bool ctrl;
 	uint8_t kind;
 	uint8_t id;
 
@@ -96,43 +96,43 @@ struct parcel {
 };
 
 /* Room for a record, or null if there is none now. Commit it, or free() it. */
-struct parcel *channel_reserve(struct channel *channel, uint64_t length, uint8_t via);
-void channel_commit(struct channel *channel, struct parcel *parcel);
+struct net_msg *channel_reserve(struct channel *channel, uint64_t length, uint8_t via);
+void channel_commit(struct channel *channel, struct net_msg *msg);
 
 /* The next record, or null. It stays until it is consumed. That returns whether more wait. */
-struct parcel *channel_peek(struct channel *channel);
+struct net_msg *channel_peek(struct channel *channel);
 bool channel_consume(struct channel *channel);
 
 void channel_throttle(struct channel *channel, bool on);
 
-/* Whether every record sent has arrived, or is written off. If not, these hurry the answer up. */
-bool channel_settled(struct channel *channel);
-bool net_settled(struct net *net);
+/* Whether every record sent has arrived or been discarded. If not, these request an ack. */
+bool channel_flushed(struct channel *channel);
+bool net_flushed(struct net *net);
 
 /* For a channel that has ended. Returns true, once, if records may not have arrived. */
-bool channel_write_off(struct channel *channel);
+bool channel_discard_unacked(struct channel *channel);
 
-/* Lets the peer read @span. Returns null if RMA cannot be used. Release with net_unpin(). */
-struct pin *channel_expose(struct channel *channel, const struct net_span *span, uint8_t via,
-			  struct net_rkey *grant);
-void net_unpin(struct net *net, struct pin *pin);
+/* Registers @span for the peer to read, or returns null. Release with net_mr_release(). */
+struct net_mr *channel_register_mr(struct channel *channel, const struct mem_span *span,
+				   uint8_t via, struct net_rkey *rkey);
+void net_mr_release(struct net *net, struct net_mr *mr);
 
 /* Drops a range from the MR caches of @arg, a net. It fits struct registry's invalidate. */
-void net_forget(void *arg, void *hull, uint64_t length);
+void net_mr_invalidate(void *arg, void *enclosing, uint64_t length);
 
 struct net_read {
 	/* The caller's. */
-	struct net_rkey grant;
-	struct net_span span;
+	struct net_rkey rkey;
+	struct mem_span span;
 	void (*end)(struct net_read *read); /* for whoever takes it from net_finished() */
 	int status; /* once finished. After a failure, any of the bytes may have changed. */
 
 	struct list node;
 	struct route *route;
-	struct pin *pin;
+	struct net_mr *mr;
 	uint64_t moved;
 	uint64_t posted; /* the length of the piece that the provider has */
-	uint64_t since; /* when it last got on */
+	uint64_t since; /* when it last made progress */
 	void *context[8]; /* the provider's */
 };
 

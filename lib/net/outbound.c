@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Sending: records cut into frames, notes, and the frames that keep a route going.
+ * Sending: records cut into frames, control messages, and the frames that keep a route going.
  *
- * A record is reserved only while the outbox is empty and its route has credit, so at most one waits
- * here. What the provider has no room for puts its channel on the wait list. Retries come at
+ * A record is reserved only while the send queue is empty and its route has credit, so at most one
+ * waits here. What the provider has no room for puts its channel on the wait list. Retries come at
  * lengthening intervals, and the time-out bounds them.
  */
 #include <stdlib.h>
@@ -13,8 +13,8 @@
 #define RETRY_MAX_NS (100 * NS_PER_MS)
 
 /* @frame is followed by the rest of a header of @size bytes. Returns 0, -EAGAIN or an error. */
-static int transmit(struct route *route, struct frame *frame, size_t size, const void *payload,
-		    size_t length)
+static int frame_send(struct route *route, struct frame *frame, size_t size, const void *payload,
+		      size_t length)
 {
 	const struct iovec parts[] = { { frame, size }, { (void *)payload, length } };
 	struct channel *channel = route->channel;
@@ -25,13 +25,13 @@ static int transmit(struct route *route, struct frame *frame, size_t size, const
 	frame->sender = net->contact->id;
 	frame->acked = channel->expected;
 	frame->credit = route->consumed;
-	frame->conduit = route->conduit->card.number;
+	frame->conduit = route->conduit->addr.number;
 	err = net->driver->send(route->conduit, &route->address, parts);
 	if (err)
 		return err;
-	channel->told = channel->expected;
+	channel->ack_sent = channel->expected;
 	route->returned = route->consumed;
-	route->spoke = net->clock;
+	route->last_tx = net->clock;
 	route->blocked = 0;
 	return 0;
 }
@@ -47,15 +47,15 @@ void net_send_failed(struct port_address *to)
 }
 
 /* Returns whether the frame went. If not, the channel may have failed. */
-static bool attempt(struct route *route, struct frame *frame, size_t size, const void *payload,
-		    size_t length)
+static bool frame_send_or_back_off(struct route *route, struct frame *frame, size_t size,
+				   const void *payload, size_t length)
 {
 	uint64_t now;
 	int err;
 
 	if (route->blocked && clock_now() < route->retry)
 		return false;
-	err = transmit(route, frame, size, payload, length);
+	err = frame_send(route, frame, size, payload, length);
 	if (!err)
 		return true;
 	now = clock_now();
@@ -71,43 +71,44 @@ void route_abort(struct route *route, int err)
 {
 	struct frame frame = { .type = FRAME_ABORT, .kind = RELEASE, .id = -err };
 
-	transmit(route, &frame, sizeof(frame), NULL, 0);
+	frame_send(route, &frame, sizeof(frame), NULL, 0);
 }
 
-static bool send_greeting(struct route *route, struct frame *frame)
+static bool send_hello(struct route *route, struct frame *frame)
 {
 	const struct net *net = route->channel->net;
-	const struct greeting greeting = {
+	const struct net_hello hello = {
 		.release = RELEASE,
 		.window = route->conduit->info.window,
 		.timeout_ms = net->setup.config->conduit_timeout_ms,
 		.contact = *net->contact,
 	};
 
-	if (!attempt(route, frame, sizeof(*frame), &greeting, sizeof(greeting)))
+	if (!frame_send_or_back_off(route, frame, sizeof(*frame), &hello, sizeof(hello)))
 		return false;
 	route->hello_sent = true;
 	return true;
 }
 
-static bool pay(struct route *route)
+static bool send_pending_frame(struct route *route)
 {
-	struct frame frame = { .type = route->owed };
+	struct frame frame = { .type = route->pending_frame };
 
-	if (route->owed == FRAME_ACK ? attempt(route, &frame, sizeof(frame), NULL, 0) :
-				       route->owed && send_greeting(route, &frame))
-		route->owed = 0;
-	return !route->owed;
+	if (route->pending_frame == FRAME_ACK ?
+		    frame_send_or_back_off(route, &frame, sizeof(frame), NULL, 0) :
+		    route->pending_frame && send_hello(route, &frame))
+		route->pending_frame = 0;
+	return !route->pending_frame;
 }
 
-void route_owe(struct route *route, enum frame_type type)
+void route_schedule_frame(struct route *route, enum frame_type type)
 {
 	struct channel *channel = route->channel;
 
-	/* A greeting says all that an acknowledgement would. */
-	if (type != FRAME_ACK || !route->owed)
-		route->owed = type;
-	if (!channel->error && !pay(route) && !channel->error)
+	/* A hello says all that an acknowledgement would. */
+	if (type != FRAME_ACK || !route->pending_frame)
+		route->pending_frame = type;
+	if (!channel->error && !send_pending_frame(route) && !channel->error)
 		list_include(&channel->net->waiting, &channel->waiting);
 }
 
@@ -116,8 +117,8 @@ static bool has_credit(const struct route *route)
 	return route && route->spent - route->credited < route->window;
 }
 
-/* Closing a conduit takes notes both ways, even if there is no other to carry them. */
-static struct route *route_for_note(struct channel *channel, const struct parcel *parcel)
+/* Closing a conduit takes control messages both ways, even if there is no other to carry them. */
+static struct route *route_for_ctrl(struct channel *channel, const struct net_msg *msg)
 {
 	struct route *found = NULL;
 
@@ -126,152 +127,152 @@ static struct route *route_for_note(struct channel *channel, const struct parcel
 
 		if (route->state == ROUTE_UP)
 			return route;
-		if (route->state == ROUTE_RETIRED && route->window &&
-		    ((parcel->kind == NOTE_WITHDRAW && route->conduit->card.number == parcel->id) ||
-		     (parcel->kind == NOTE_WITHDRAWN && route->far == parcel->id)))
+		if (route->state == ROUTE_CLOSING && route->window &&
+		    ((msg->kind == CTRL_CONDUIT_CLOSE && route->conduit->addr.number == msg->id) ||
+		     (msg->kind == CTRL_CONDUIT_CLOSE_ACK && route->remote_number == msg->id)))
 			found = route;
 	}
 	return found ? found : route_choose(channel, 0);
 }
 
-static bool dispatch(struct channel *channel, struct parcel *parcel, struct route *route)
+static bool assign_route(struct channel *channel, struct net_msg *msg, struct route *route)
 {
-	if (parcel->note ? !route : !has_credit(route))
+	if (msg->ctrl ? !route : !has_credit(route))
 		return false;
-	parcel->route = route;
-	parcel->sequence = channel->next++;
+	msg->route = route;
+	msg->sequence = channel->next++;
 	route->sent_until = channel->next;
-	if (!parcel->note) {
-		route->spent += parcel_cost(parcel);
+	if (!msg->ctrl) {
+		route->spent += net_msg_cost(msg);
 		route->conduit->info.sent++;
 		channel->records_until = channel->next;
 	}
 	return true;
 }
 
-static bool send_parcel(struct parcel *parcel)
+static bool send_msg(struct net_msg *msg)
 {
-	struct route *route = parcel->route;
+	struct route *route = msg->route;
 	struct {
 		struct frame frame;
 		struct frame_part part;
 	} header = {
-		.frame = { .sequence = parcel->sequence, .kind = parcel->kind, .id = parcel->id },
-		.part = { .length = parcel->length },
+		.frame = { .sequence = msg->sequence, .kind = msg->kind, .id = msg->id },
+		.part = { .length = msg->length },
 	};
 	uint32_t room = route->conduit->frame_max - sizeof(header);
 
-	header.frame.type = parcel->note ? FRAME_NOTE : FRAME_RECORD;
-	if (parcel->length <= room)
-		return attempt(route, &header.frame, sizeof(header.frame), parcel->data,
-			       parcel->length);
+	header.frame.type = msg->ctrl ? FRAME_CTRL : FRAME_RECORD;
+	if (msg->length <= room)
+		return frame_send_or_back_off(route, &header.frame, sizeof(header.frame), msg->data,
+					      msg->length);
 	header.frame.type = FRAME_PART;
-	while (parcel->moved < parcel->length) {
-		uint32_t length = min_u64(room, parcel->length - parcel->moved);
+	while (msg->moved < msg->length) {
+		uint32_t length = min_u64(room, msg->length - msg->moved);
 
-		header.part.offset = parcel->moved;
-		if (!attempt(route, &header.frame, sizeof(header), parcel->data + parcel->moved,
-			     length))
+		header.part.offset = msg->moved;
+		if (!frame_send_or_back_off(route, &header.frame, sizeof(header),
+					    msg->data + msg->moved, length))
 			return false;
-		parcel->moved += length;
+		msg->moved += length;
 	}
 	return true;
 }
 
-static bool empty_outbox(struct channel *channel)
+static bool drain_tx_queue(struct channel *channel)
 {
-	while (!list_empty(&channel->outbox)) {
-		struct parcel *parcel = parcel_of(channel->outbox.next);
+	while (!list_empty(&channel->tx_queue)) {
+		struct net_msg *msg = net_msg_of(channel->tx_queue.next);
 
-		if (!parcel->route) {
-			struct route *route = parcel->note ? route_for_note(channel, parcel) :
-							     route_choose(channel, parcel->via);
+		if (!msg->route) {
+			struct route *route = msg->ctrl ? route_for_ctrl(channel, msg) :
+							  route_choose(channel, msg->via);
 
-			if (channel->error || !dispatch(channel, parcel, route))
+			if (channel->error || !assign_route(channel, msg, route))
 				return false;
 		}
-		if (!send_parcel(parcel))
+		if (!send_msg(msg))
 			return false;
-		free(parcel_of(list_pop(&channel->outbox)));
+		free(net_msg_of(list_pop(&channel->tx_queue)));
 	}
 	return true;
 }
 
-void channel_pump(struct channel *channel)
+void channel_progress_tx(struct channel *channel)
 {
-	bool held_up = list_linked(&channel->waiting) && !list_empty(&channel->outbox);
+	bool held_up = list_linked(&channel->waiting) && !list_empty(&channel->tx_queue);
 	bool done = true;
 
 	list_for_each(node, &channel->routes)
-		done &= channel->error || pay(route_of(node));
-	if (!empty_outbox(channel))
+		done &= channel->error || send_pending_frame(route_of(node));
+	if (!drain_tx_queue(channel))
 		done = false;
 	else if (held_up)
-		channel_announce(channel);
+		channel_post_event(channel);
 	if (done || channel->error)
 		list_remove(&channel->waiting);
 	else
 		list_append(&channel->net->waiting, &channel->waiting);
 }
 
-static struct parcel *parcel_create(uint32_t length)
+static struct net_msg *net_msg_create(uint32_t length)
 {
-	struct parcel *parcel = malloc(sizeof(*parcel) + length);
+	struct net_msg *msg = malloc(sizeof(*msg) + length);
 
-	if (parcel) {
-		*parcel = (struct parcel){ .length = length };
-		list_init(&parcel->node);
+	if (msg) {
+		*msg = (struct net_msg){ .length = length };
+		list_init(&msg->node);
 	}
-	return parcel;
+	return msg;
 }
 
-void channel_note(struct channel *channel, enum note note, uint8_t id, const void *data,
-		  uint32_t length)
+void channel_send_ctrl(struct channel *channel, enum ctrl_type ctrl, uint8_t id, const void *data,
+		       uint32_t length)
 {
-	struct parcel *parcel = channel->error ? NULL : parcel_create(length);
+	struct net_msg *msg = channel->error ? NULL : net_msg_create(length);
 
-	if (!parcel) {
+	if (!msg) {
 		channel_fail(channel, fail(-ENOMEM, "no memory for a frame"));
 		return;
 	}
-	parcel->note = true;
-	parcel->kind = note;
-	parcel->id = id;
+	msg->ctrl = true;
+	msg->kind = ctrl;
+	msg->id = id;
 	if (length)
-		memcpy(parcel->data, data, length);
-	list_append(&channel->outbox, &parcel->node);
-	channel_pump(channel);
+		memcpy(msg->data, data, length);
+	list_append(&channel->tx_queue, &msg->node);
+	channel_progress_tx(channel);
 }
 
-struct parcel *channel_reserve(struct channel *channel, uint64_t length, uint8_t via)
+struct net_msg *channel_reserve(struct channel *channel, uint64_t length, uint8_t via)
 {
 	net_guard(channel->net);
-	struct parcel *parcel;
+	struct net_msg *msg;
 
-	if (!list_empty(&channel->outbox))
-		channel_pump(channel);
-	if (!list_empty(&channel->outbox) || !has_credit(route_choose(channel, via)))
+	if (!list_empty(&channel->tx_queue))
+		channel_progress_tx(channel);
+	if (!list_empty(&channel->tx_queue) || !has_credit(route_choose(channel, via)))
 		return NULL;
-	parcel = parcel_create(length);
-	if (parcel)
-		parcel->via = via;
+	msg = net_msg_create(length);
+	if (msg)
+		msg->via = via;
 	else
 		channel_fail(channel, fail(-ENOMEM, "no memory for a frame"));
-	return parcel;
+	return msg;
 }
 
-void channel_commit(struct channel *channel, struct parcel *parcel)
+void channel_commit(struct channel *channel, struct net_msg *msg)
 {
 	net_guard(channel->net);
 
 	if (channel->error != -ECONNRESET)
-		list_include(&channel->net->unsettled, &channel->unsettled);
+		list_include(&channel->net->unacked, &channel->unacked);
 	if (channel->error) {
-		free(parcel);
+		free(msg);
 		return;
 	}
-	list_append(&channel->outbox, &parcel->node);
-	channel_pump(channel);
+	list_append(&channel->tx_queue, &msg->node);
+	channel_progress_tx(channel);
 }
 
 void channel_throttle(struct channel *channel, bool on)
@@ -279,42 +280,42 @@ void channel_throttle(struct channel *channel, bool on)
 	net_guard(channel->net);
 
 	if (!channel->error)
-		channel_note(channel, NOTE_THROTTLE, on, NULL, 0);
+		channel_send_ctrl(channel, CTRL_THROTTLE, on, NULL, 0);
 }
 
-static bool hurry(struct channel *channel)
+static bool request_ack(struct channel *channel)
 {
-	if (!list_linked(&channel->unsettled))
+	if (!list_linked(&channel->unacked))
 		return true;
-	if (!channel->error && list_empty(&channel->outbox) &&
+	if (!channel->error && list_empty(&channel->tx_queue) &&
 	    channel->synced_until != channel->records_until) {
 		channel->synced_until = channel->records_until;
-		channel_note(channel, NOTE_SYNC, 0, NULL, 0);
+		channel_send_ctrl(channel, CTRL_FLUSH, 0, NULL, 0);
 	}
 	return false;
 }
 
-bool channel_settled(struct channel *channel)
+bool channel_flushed(struct channel *channel)
 {
 	net_guard(channel->net);
 
-	return hurry(channel);
+	return request_ack(channel);
 }
 
-bool net_settled(struct net *net)
+bool net_flushed(struct net *net)
 {
 	net_guard(net);
 
-	list_for_each(node, &net->unsettled)
-		hurry(container_of(node, struct channel, unsettled));
-	return list_empty(&net->unsettled);
+	list_for_each(node, &net->unacked)
+		request_ack(container_of(node, struct channel, unacked));
+	return list_empty(&net->unacked);
 }
 
-bool channel_write_off(struct channel *channel)
+bool channel_discard_unacked(struct channel *channel)
 {
 	net_guard(channel->net);
-	bool lost = list_linked(&channel->unsettled);
+	bool lost = list_linked(&channel->unacked);
 
-	list_remove(&channel->unsettled);
+	list_remove(&channel->unacked);
 	return lost;
 }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Polling and sleeping, and the keeper.
+ * Polling and sleeping, and the async thread.
  *
- * Most providers do nothing unless polled, so a peer could not tell a program that computes from one
- * that is dead. The keeper polls in its stead. It takes the lock only after a whole tick in which the
- * layer above has not polled, and what it finds waits as news.
+ * Most providers do nothing unless polled, so a peer could not tell a program that computes from
+ * one that is dead. The async thread polls meanwhile. It takes the lock only after a whole tick in
+ * which the layer above has not polled, and what it finds is queued as events.
  */
 #include <poll.h>
 #include <signal.h>
@@ -18,7 +18,7 @@
 #define LEAP_MAX_NS (250 * NS_PER_MS) /* a longer gap between ticks means that we were stopped */
 #define RETRY_SLEEP_NS NS_PER_MS
 
-static void tick(struct net *net, uint64_t now)
+static void net_tick(struct net *net, uint64_t now)
 {
 	net->clock += min_u64(now - net->ticked, LEAP_MAX_NS);
 	net->ticked = now;
@@ -27,39 +27,39 @@ static void tick(struct net *net, uint64_t now)
 	reads_tick(net);
 }
 
-static void retry(struct net *net)
+static void retry_blocked_sends(struct net *net)
 {
 	const struct list *last = net->waiting.prev;
 
 	for (int i = 0; i < RETRIES_MAX && !list_empty(&net->waiting); i++) {
 		struct list *node = net->waiting.next;
 
-		channel_pump(container_of(node, struct channel, waiting));
+		channel_progress_tx(container_of(node, struct channel, waiting));
 		if (node == last)
 			break;
 	}
 }
 
-int net_serve(struct net *net)
+int net_progress(struct net *net)
 {
 	uint64_t now = clock_coarse();
 	int events = 0;
 
 	list_for_each(node, &net->conduits)
 		events += net->driver->poll(conduit_of(node));
-	retry(net);
-	reads_pump(net);
+	retry_blocked_sends(net);
+	reads_progress(net);
 	if (now - net->ticked >= TICK_NS)
-		tick(net, now);
+		net_tick(net, now);
 	return events;
 }
 
-static bool has_news(const struct net *net)
+static bool has_events(const struct net *net)
 {
-	return !list_empty(&net->news) || !list_empty(&net->finished);
+	return !list_empty(&net->events) || !list_empty(&net->finished);
 }
 
-/* Setting it also takes back a ring that has not been heard. 0 sets none. */
+/* Setting the timer also clears an expiry that has not been read. 0 disarms it. */
 static void set_alarm(struct net *net, uint64_t ns)
 {
 	const struct itimerspec in = { .it_value.tv_nsec = (long)ns };
@@ -77,8 +77,8 @@ unsigned int net_poll(struct net *net)
 	atomic_store_explicit(&net->polled, true, memory_order_relaxed);
 	net->armed = false;
 	set_alarm(net, 0);
-	events = net_serve(net);
-	return (has_news(net) ? NET_NEWS : 0) |
+	events = net_progress(net);
+	return (has_events(net) ? NET_EVENTS : 0) |
 	       (events || !list_empty(&net->reads) || !list_empty(&net->waiting) ? NET_BUSY : 0);
 }
 
@@ -106,7 +106,9 @@ static uint64_t until_retry(const struct net *net)
 	return ns;
 }
 
-/* For how long the poller shows all that there is to do. Past a tick, the keeper sees to it. */
+/*
+ * For how long the poller shows all that there is to do. Past a tick, the async thread sees to it.
+ */
 static uint64_t prepare_sleep(struct net *net)
 {
 	uint64_t ns = until_retry(net);
@@ -116,9 +118,9 @@ static uint64_t prepare_sleep(struct net *net)
 	return ns;
 }
 
-static bool arm(struct net *net)
+static bool arm_conduits(struct net *net)
 {
-	uint64_t ns = has_news(net) ? 0 : prepare_sleep(net);
+	uint64_t ns = has_events(net) ? 0 : prepare_sleep(net);
 
 	if (ns)
 		set_alarm(net, ns < TICK_NS ? ns : 0);
@@ -128,7 +130,7 @@ static bool arm(struct net *net)
 bool net_arm(struct net *net)
 {
 	net_guard(net);
-	bool armed = arm(net);
+	bool armed = arm_conduits(net);
 
 	/* Another thread may be asleep from before, until the next poll. */
 	net->armed |= armed;
@@ -136,62 +138,62 @@ bool net_arm(struct net *net)
 }
 
 /* Returns for how many ms to wait on the poller, or -1 to leave that to the layer above. */
-static int stand_in(struct net *net)
+static int async_progress(struct net *net)
 {
 	net_guard(net);
 
-	net_serve(net);
+	net_progress(net);
 	if (!net->armed) {
 		set_alarm(net, 0);
 		return (int)(align_up(min_u64(prepare_sleep(net), TICK_NS), 1 << 20) / NS_PER_MS);
 	}
-	if (!arm(net))
+	if (!arm_conduits(net))
 		set_alarm(net, 1);
 	return -1;
 }
 
-static void *keep(void *arg)
+static void *async_thread_main(void *arg)
 {
 	struct net *net = arg;
 	struct pollfd fds[] = {
-		{ .fd = net->keeper_stop, .events = POLLIN },
+		{ .fd = net->async_stop_fd, .events = POLLIN },
 		{ .fd = net->setup.poller, .events = POLLIN },
 	};
 
-	pthread_setname_np(pthread_self(), "memtug-keeper");
+	pthread_setname_np(pthread_self(), "memtug-net");
 	while (!fds[0].revents) {
-		int ms = atomic_exchange(&net->polled, false) ? -1 : stand_in(net);
+		int ms = atomic_exchange(&net->polled, false) ? -1 : async_progress(net);
 
 		poll(fds, ms < 0 ? 1 : 2, ms < 0 ? (int)(TICK_NS / NS_PER_MS) : ms);
 	}
 	return NULL;
 }
 
-int keeper_start(struct net *net)
+int net_async_start(struct net *net)
 {
 	sigset_t all, before;
 	int err;
 
-	if (net->keeper_stop >= 0)
+	if (net->async_stop_fd >= 0)
 		return 0;
-	net->keeper_stop = eventfd(0, EFD_CLOEXEC);
-	if (net->keeper_stop < 0)
+	net->async_stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (net->async_stop_fd < 0)
 		return fail_errno("eventfd");
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	err = -pthread_create(&net->keeper, NULL, keep, net);
+	err = -pthread_create(&net->async_thread, NULL, async_thread_main, net);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (!err)
 		return 0;
-	fd_close(&net->keeper_stop);
+	fd_close(&net->async_stop_fd);
 	return fail(err, "cannot start the conduits' thread: %s", error_name(err));
 }
 
-void keeper_stop(struct net *net)
+void net_async_stop(struct net *net)
 {
-	if (net->keeper_stop < 0)
+	if (net->async_stop_fd < 0)
 		return;
-	eventfd_write(net->keeper_stop, 1);
-	pthread_join(net->keeper, NULL);
-	fd_close(&net->keeper_stop);
+	eventfd_write(net->async_stop_fd, 1);
+	pthread_join(net->async_thread, NULL);
+	fd_close(&net->async_stop_fd);
 }

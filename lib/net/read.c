@@ -11,49 +11,49 @@
 
 #define read_of(entry) container_of(entry, struct net_read, node)
 
-struct pin *channel_expose(struct channel *channel, const struct net_span *span, uint8_t via,
-			  struct net_rkey *grant)
+struct net_mr *channel_register_mr(struct channel *channel, const struct mem_span *span,
+				   uint8_t via, struct net_rkey *rkey)
 {
 	net_guard(channel->net);
 	const struct route *route = route_choose(channel, via);
-	struct pin *pin;
+	struct net_mr *mr;
 
 	if (!route || !route->conduit->rma)
 		return NULL;
-	*grant = (struct net_rkey){ .conduit = route->conduit->card.number };
-	return channel->net->driver->pin(route->conduit, span, grant, &pin) ? NULL : pin;
+	*rkey = (struct net_rkey){ .conduit = route->conduit->addr.number };
+	return channel->net->driver->mr_reg(route->conduit, span, rkey, &mr) ? NULL : mr;
 }
 
-void net_unpin(struct net *net, struct pin *pin)
+void net_mr_release(struct net *net, struct net_mr *mr)
 {
 	net_guard(net);
 
-	net->driver->unpin(pin);
+	net->driver->mr_dereg(mr);
 }
 
-void net_forget(void *arg, void *hull, uint64_t length)
+void net_mr_invalidate(void *arg, void *enclosing, uint64_t length)
 {
 	struct net *net = arg;
 	net_guard(net);
 
 	list_for_each(node, &net->conduits)
-		net->driver->forget(conduit_of(node), hull, length);
+		net->driver->mr_invalidate(conduit_of(node), enclosing, length);
 }
 
-static void finish(struct net_read *read, int status)
+static void read_complete(struct net_read *read, int status)
 {
 	struct net *net = read->route->channel->net;
 
-	if (read->pin)
-		net->driver->unpin(read->pin);
-	read->pin = NULL;
+	if (read->mr)
+		net->driver->mr_dereg(read->mr);
+	read->mr = NULL;
 	read->route = NULL;
 	read->posted = 0;
 	read->status = status;
 	list_append(&net->finished, &read->node);
 }
 
-static void post(struct net_read *read)
+static void read_post_piece(struct net_read *read)
 {
 	struct route *route = read->route;
 	int err = route->channel->net->driver->read(route->conduit, &route->address, read);
@@ -62,7 +62,7 @@ static void post(struct net_read *read)
 		route->conduit->info.retries++;
 	} else if (err) {
 		route->no_rma |= err != -ECANCELED;
-		finish(read, err);
+		read_complete(read, err);
 	}
 }
 
@@ -75,37 +75,37 @@ void net_read_piece_ended(struct net_read *read, int status)
 	}
 	read->posted = 0;
 	if (status || read->moved == read->span.length)
-		finish(read, status);
+		read_complete(read, status);
 }
 
-void reads_pump(struct net *net)
+void reads_progress(struct net *net)
 {
 	list_for_each(node, &net->reads)
 		if (!read_of(node)->posted)
-			post(read_of(node));
+			read_post_piece(read_of(node));
 }
 
 /* No provider can cancel one read alone. */
-static void stop(struct net_read *read)
+static void stop_conduit_reads(struct net_read *read)
 {
 	struct memtug_conduit *conduit = read->route->conduit;
 	struct net *net = conduit->net;
 
 	if (!read->posted) {
-		finish(read, -ECANCELED);
+		read_complete(read, -ECANCELED);
 		return;
 	}
 	net->driver->stop_reads(conduit);
 	list_for_each(node, &net->reads)
 		if (read_of(node)->route->conduit == conduit && read_of(node)->posted)
-			finish(read_of(node), -ECANCELED);
+			read_complete(read_of(node), -ECANCELED);
 }
 
-void reads_abandon(struct net *net, const struct route *route)
+void reads_abort(struct net *net, const struct route *route)
 {
 	for (struct list *node = net->reads.next; node != &net->reads;) {
 		if (read_of(node)->route == route) {
-			stop(read_of(node));
+			stop_conduit_reads(read_of(node));
 			node = &net->reads;
 		}
 		node = node->next;
@@ -124,16 +124,16 @@ void reads_tick(struct net *net)
 		return;
 	/* If it never started, the next would not either. */
 	oldest->route->no_rma |= !oldest->posted;
-	reads_abandon(net, oldest->route);
+	reads_abort(net, oldest->route);
 }
 
-static struct route *route_to(const struct channel *channel, uint32_t far)
+static struct route *route_to(const struct channel *channel, uint32_t remote_number)
 {
 	list_for_each(node, &channel->routes) {
 		struct route *route = route_of(node);
 
 		if (route->state == ROUTE_UP && route->conduit->rma && !route->no_rma &&
-		    (!far || route->far == far) && !channel->error)
+		    (!remote_number || route->remote_number == remote_number) && !channel->error)
 			return route;
 	}
 	return NULL;
@@ -151,15 +151,15 @@ bool channel_read(struct channel *channel, struct net_read *read)
 	struct net *net = channel->net;
 
 	net_guard(net);
-	read->route = route_to(channel, read->grant.conduit);
-	if (!read->route || net->driver->pin(read->route->conduit, &read->span, NULL, &read->pin))
+	read->route = route_to(channel, read->rkey.conduit);
+	if (!read->route || net->driver->mr_reg(read->route->conduit, &read->span, NULL, &read->mr))
 		return false;
 	read->moved = 0;
 	read->posted = 0;
 	read->since = net->clock;
 	list_init(&read->node);
 	list_append(&net->reads, &read->node);
-	post(read);
+	read_post_piece(read);
 	return true;
 }
 
@@ -175,6 +175,6 @@ void net_cancel_read(struct net *net, struct net_read *read)
 	net_guard(net);
 
 	if (read->route)
-		stop(read);
+		stop_conduit_reads(read);
 	list_remove(&read->node);
 }

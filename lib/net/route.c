@@ -1,27 +1,28 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Which of the peer's conduits to call from which of ours, and which route a record takes.
+ * Which of our conduits to connect to which of the peer's, and which route a record takes.
  *
- * Routes are tried one at a time, best first. One that has not answered within its patience stays
- * open in case it does, while the next is tried.
+ * Routes are tried one at a time, best first. One that has not answered in time stays open in case
+ * it does, while the next is tried.
  */
 #include <stdlib.h>
 
 #include "net/channel.h"
 
-#define PATIENCE_NS (2000 * NS_PER_MS)
+#define CONNECT_WAIT_NS (2000 * NS_PER_MS)
 
 struct route *route_find(const struct channel *channel, const struct memtug_conduit *conduit,
-			 uint8_t far)
+			 uint8_t remote_number)
 {
 	list_for_each(node, &channel->routes)
-		if (route_of(node)->conduit == conduit && route_of(node)->far == far)
+		if (route_of(node)->conduit == conduit &&
+		    route_of(node)->remote_number == remote_number)
 			return route_of(node);
 	return NULL;
 }
 
 struct route *route_create(struct channel *channel, struct memtug_conduit *conduit,
-			   const struct net_card *card)
+			   const struct conduit_addr *addr)
 {
 	const struct net *net = channel->net;
 	struct route *route = malloc(sizeof(*route));
@@ -31,12 +32,12 @@ struct route *route_create(struct channel *channel, struct memtug_conduit *condu
 	*route = (struct route){
 		.channel = channel,
 		.conduit = conduit,
-		.far = card->number,
-		.born = net->clock,
+		.remote_number = addr->number,
+		.created = net->clock,
 		.sent_until = channel->acked,
 	};
-	if (card->length != conduit->card.length ||
-	    net->driver->resolve(conduit, card, &route->address)) {
+	if (addr->length != conduit->addr.length ||
+	    net->driver->resolve(conduit, addr, &route->address)) {
 		free(route);
 		return NULL;
 	}
@@ -45,29 +46,29 @@ struct route *route_create(struct channel *channel, struct memtug_conduit *condu
 	return route;
 }
 
-static void detach(struct list *parcels, const struct route *route)
+static void detach_route_msgs(struct list *msgs, const struct route *route)
 {
-	list_for_each(node, parcels)
-		if (parcel_of(node)->route == route)
-			parcel_of(node)->route = NULL;
+	list_for_each(node, msgs)
+		if (net_msg_of(node)->route == route)
+			net_msg_of(node)->route = NULL;
 }
 
-void route_retire(struct route *route)
+void route_start_close(struct route *route)
 {
-	route->state = ROUTE_RETIRED;
-	reads_abandon(route->channel->net, route);
+	route->state = ROUTE_CLOSING;
+	reads_abort(route->channel->net, route);
 }
 
 void route_destroy(struct route *route)
 {
 	struct channel *channel = route->channel;
 
-	if (!list_empty(&channel->outbox) && parcel_of(channel->outbox.next)->route == route)
+	if (!list_empty(&channel->tx_queue) && net_msg_of(channel->tx_queue.next)->route == route)
 		channel_fail(channel,
 			     fail(-ENETUNREACH, "a conduit closed with a record half sent"));
-	route_retire(route);
-	detach(&channel->early, route);
-	detach(&channel->inbox, route);
+	route_start_close(route);
+	detach_route_msgs(&channel->reorder_queue, route);
+	detach_route_msgs(&channel->rx_queue, route);
 	channel->net->driver->unresolve(route->conduit, &route->address);
 	list_remove(&route->node);
 	free(route);
@@ -75,11 +76,11 @@ void route_destroy(struct route *route)
 
 bool conduits_reach(const struct net *net, const struct contact *contact)
 {
-	struct net_card card;
+	struct conduit_addr addr;
 
-	for (size_t at = 0; contact_next(contact, &at, &card);)
+	for (size_t at = 0; contact_next(contact, &at, &addr);)
 		list_for_each(node, &net->conduits)
-			if (conduit_of(node)->card.protocol == card.protocol)
+			if (conduit_of(node)->addr.protocol == addr.protocol)
 				return true;
 	return false;
 }
@@ -91,21 +92,22 @@ bool net_reaches(struct net *net, const struct contact *contact)
 	return conduits_reach(net, contact);
 }
 
-/* Calls the next of the peer's cards that are on the conduit's own network, or that are not. */
-static struct route *call(struct channel *channel, struct memtug_conduit *conduit, bool near)
+/* Connects to the peer's next conduit that is on this one's network, or that is not. */
+static struct route *connect_next_route(struct channel *channel, struct memtug_conduit *conduit,
+					bool near)
 {
-	struct net_card card;
+	struct conduit_addr addr;
 
-	for (size_t at = 0; contact_next(&channel->contact, &at, &card);) {
+	for (size_t at = 0; contact_next(&channel->contact, &at, &addr);) {
 		struct route *route;
 
-		if (card.protocol != conduit->card.protocol ||
-		    (card.network == conduit->card.network) != near ||
-		    route_find(channel, conduit, card.number))
+		if (addr.protocol != conduit->addr.protocol ||
+		    (addr.network == conduit->addr.network) != near ||
+		    route_find(channel, conduit, addr.number))
 			continue;
-		route = route_create(channel, conduit, &card);
+		route = route_create(channel, conduit, &addr);
 		if (route) {
-			route_owe(route, FRAME_HELLO);
+			route_schedule_frame(route, FRAME_HELLO);
 			return route;
 		}
 	}
@@ -117,7 +119,7 @@ static struct route *route_through(struct channel *channel, struct memtug_condui
 				   bool near)
 {
 	const struct net *net = channel->net;
-	struct route *calling = NULL;
+	struct route *connecting = NULL;
 
 	if (conduit->closing)
 		return NULL;
@@ -128,21 +130,21 @@ static struct route *route_through(struct channel *channel, struct memtug_condui
 			continue;
 		if (route->state == ROUTE_UP)
 			return route;
-		if (route->state == ROUTE_CALLING &&
-		    net->clock - route->born < min_u64(PATIENCE_NS, net->timeout / 4))
-			calling = route;
+		if (route->state == ROUTE_CONNECTING &&
+		    net->clock - route->created < min_u64(CONNECT_WAIT_NS, net->timeout / 4))
+			connecting = route;
 	}
-	return calling ? calling : call(channel, conduit, near);
+	return connecting ? connecting : connect_next_route(channel, conduit, near);
 }
 
-/* A peer that shares a network with one conduit is not called through a router by another. */
+/* A peer that shares a network with one conduit is not reached through a router by another. */
 static struct route *best_route(struct channel *channel, uint8_t via)
 {
 	const struct list *conduits = &channel->net->conduits;
 	struct route *route = NULL;
 
 	list_for_each(node, conduits)
-		if (conduit_of(node)->card.number == via)
+		if (conduit_of(node)->addr.number == via)
 			route = route_through(channel, conduit_of(node), true) ?:
 					route_through(channel, conduit_of(node), false);
 	for (int near = 1; near >= 0 && !route; near--)

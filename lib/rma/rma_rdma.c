@@ -13,14 +13,14 @@ static struct channel *channel_to(const struct memtug_peer *peer)
 	return peer->link.remote->channel;
 }
 
-static void rdma_unexpose(const struct rma_rdma *rdma, struct pin **pin)
+static void rdma_unexpose(const struct rma_rdma *rdma, struct net_mr **pin)
 {
 	if (*pin)
-		net_unpin(net_of(rdma), *pin);
+		net_mr_release(net_of(rdma), *pin);
 	*pin = NULL;
 }
 
-static struct net_span local_span(const struct memtug_peer *peer,
+static struct mem_span local_span(const struct memtug_peer *peer,
 				  const struct rma_transfer *transfer)
 {
 	return registry_span(&peer->endpoint->registry, transfer->iter.piece.buffer,
@@ -40,9 +40,9 @@ static bool rdma_send_request(struct rma_rdma *rdma, struct rma_transfer *transf
 	struct link *link = &rdma->peer->link;
 
 	if (transfer->write) {
-		struct net_span span = local_span(rdma->peer, transfer);
+		struct mem_span span = local_span(rdma->peer, transfer);
 
-		rdma->source = channel_expose(channel_to(rdma->peer), &span, 0, &put.rkey);
+		rdma->source = channel_register_mr(channel_to(rdma->peer), &span, 0, &put.rkey);
 		if (!rdma->source)
 			return false;
 		memcpy(room, &put, sizeof(put));
@@ -131,7 +131,7 @@ enum rx_status rma_rdma_handle_rkey(struct memtug_peer *peer, const struct ring_
 	rdma = &rma_peer(peer)->emul->rdma;
 	rdma->get = (struct net_read){ .span = local_span(peer, pending->transfer),
 				       .end = get_ended };
-	if (!read_once(&rdma->get.grant, sizeof(struct net_rkey), record->data, record->length))
+	if (!read_once(&rdma->get.rkey, sizeof(struct net_rkey), record->data, record->length))
 		return RX_CORRUPT;
 	/* The read takes the question's place among the transfer's outstanding parts. */
 	rma_peer(peer)->emul->requests_done++;
@@ -147,7 +147,7 @@ void rma_rdma_unexpose(struct rma_rdma *rdma)
 }
 
 static int rdma_resolve(const struct memtug_peer *peer, const struct get_record *get,
-			unsigned int access, struct net_span *span)
+			unsigned int access, struct mem_span *span)
 {
 	const struct registry *registry = &peer->endpoint->registry;
 	char *start;
@@ -162,14 +162,14 @@ bool rma_rdma_send_rkey(struct memtug_peer *peer, struct emul_reply *reply)
 {
 	struct net_rkey *grant = fifo_reserve_control(&peer->link, sizeof(*grant));
 	struct rma_rdma *rdma = &rma_peer(peer)->emul->rdma;
-	struct net_span span;
+	struct mem_span span;
 
 	if (!grant)
 		return false;
 	rma_rdma_unexpose(rdma);
 	reply->status = rdma_resolve(peer, &reply->get, MEMTUG_ACCESS_READ, &span);
 	if (!reply->status)
-		rdma->exposed = channel_expose(channel_to(peer), &span, 0, grant);
+		rdma->exposed = channel_register_mr(channel_to(peer), &span, 0, grant);
 	if (rdma->exposed) {
 		fifo_commit(&peer->link, RMA_RKEY, 0, sizeof(*grant));
 		rma_peer(peer)->emul->replies_sent++;
@@ -213,7 +213,7 @@ enum rx_status rma_rdma_handle_put(struct memtug_peer *peer, const struct ring_r
 	if (rma_emul_queue_reply(peer, &reply) != RX_DONE)
 		return RX_CORRUPT;
 	rdma->put_reply = &emul->replies[(emul->replies_due - 1) % EMUL_DEPTH];
-	rdma->put = (struct net_read){ .grant = put.rkey, .end = put_ended };
+	rdma->put = (struct net_read){ .rkey = put.rkey, .end = put_ended };
 	list_append(&rma_endpoint(peer->endpoint)->rdma_puts, &rdma->putting);
 	/* A peer that never heard how its put ended would count it as lost, so a flush waits. */
 	peer->endpoint->pending++;

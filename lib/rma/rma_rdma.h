@@ -25,12 +25,12 @@ struct rma_rdma {
 
 	/* The side that asks. */
 	struct rma_transfer *transfer; /* whose piece is out */
-	struct pin *source; /* of a put */
+	struct net_mr *source; /* of a put */
 	struct net_read get;
 	bool getting;
 
 	/* The owner. */
-	struct pin *exposed;
+	struct net_mr *exposed;
 	struct net_read put;
 	struct emul_reply *put_reply; /* while @put runs */
 	struct list putting; /* on the endpoint's list meanwhile */

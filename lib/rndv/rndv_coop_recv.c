@@ -33,8 +33,8 @@ static int coop_send_cts(struct rndv_recv *recv)
 	if (!++state->serial)
 		state->serial++;
 	recv->claims = (struct claims){
-		.own = &peer->link.lane->fetching,
-		.other = &peer->link.peer_lane->helping,
+		.own = &peer->link.lane->recv_claim,
+		.other = &peer->link.peer_lane->send_claim,
 		.serial = state->serial,
 		.total = (recv->length - 1) / recv->chunk + 1,
 	};

@@ -35,8 +35,8 @@ void rndv_coop_send_start(struct rndv_send *send, const struct rndv_cts_coop *ct
 	coop->send = send;
 	coop->chunk = cts->chunk;
 	coop->claims = (struct claims){
-		.own = &peer->link.lane->helping,
-		.other = &peer->link.peer_lane->fetching,
+		.own = &peer->link.lane->send_claim,
+		.other = &peer->link.peer_lane->recv_claim,
 		.serial = cts->serial,
 		.total = (cts->key.length - 1) / cts->chunk + 1,
 	};

@@ -20,7 +20,7 @@ static void rndv_rdma_ended(struct net_read *read)
 	struct rndv_recv *recv = container_of(read, struct rndv_rdma, read)->recv;
 	struct memtug_peer *peer = recv->peer;
 	/* A sender that has given the connection up may have reused its buffer during the read. */
-	int err = read->status ? rndv_recv_own_fault(recv, -EFAULT) : link_refusal(&peer->link);
+	int err = read->status ? rndv_recv_own_fault(recv, -EFAULT) : link_status(&peer->link);
 	bool again = read->status && !err;
 
 	rndv_rdma_free(recv);
@@ -42,7 +42,7 @@ bool rndv_rdma_start(struct rndv_recv *recv)
 	if (!recv->rdma)
 		return false;
 	*recv->rdma = (struct rndv_rdma){
-		.read.grant = recv->net_key,
+		.read.rkey = recv->net_key,
 		.read.span = registry_span(&peer->endpoint->registry, recv->buffer->base,
 					   recv->length),
 		.read.end = rndv_rdma_ended,

@@ -9,7 +9,7 @@ static struct rndv_send *rndv_send_find(const struct memtug_peer *peer, uint64_t
 	return request ? container_of(request, struct rndv_send, request) : NULL;
 }
 
-static struct net_span rndv_send_span(const struct rndv_send *send)
+static struct mem_span rndv_send_span(const struct rndv_send *send)
 {
 	return registry_span(&send->request.endpoint->registry, send->buffer->base,
 			     send->buffer->length);
@@ -18,16 +18,16 @@ static struct net_span rndv_send_span(const struct rndv_send *send)
 static void rndv_send_expose(struct rndv_send *send)
 {
 	struct channel *channel = send->request.peer->link.remote->channel;
-	struct net_span span = rndv_send_span(send);
+	struct mem_span span = rndv_send_span(send);
 
 	if (!send->pin && channel)
-		send->pin = channel_expose(channel, &span, send->via, &send->net_key);
+		send->pin = channel_register_mr(channel, &span, send->via, &send->net_key);
 }
 
 static void rndv_send_unexpose(struct rndv_send *send)
 {
 	if (send->pin)
-		net_unpin(send->request.endpoint->host.net, send->pin);
+		net_mr_release(send->request.endpoint->host.net, send->pin);
 	send->pin = NULL;
 }
 
@@ -71,7 +71,7 @@ void rndv_send_rts_sent(struct rndv_send *send)
 	 * A provider that met a bad address half-way would lose its place in the connection. So look,
 	 * while the RTS is on its way. The read then fails, and the pipeline that follows says why.
 	 */
-	if (send->pin && !rndv_send_span(send).hull &&
+	if (send->pin && !rndv_send_span(send).enclosing &&
 	    buffer_is_bad(send->buffer, send->buffer->length, false))
 		rndv_send_unexpose(send);
 }

@@ -14,7 +14,7 @@ struct rndv_send {
 	struct memtug_request request; /* it has an id from its RTS on */
 	const struct buffer *buffer;
 	struct memtug_region *region; /* behind the rkey */
-	struct pin *pin; /* in place of @region, for another node */
+	struct net_mr *pin; /* in place of @region, for another node */
 	uint8_t via; /* the conduit that the user named, or 0 */
 
 	/* Set up when the RTS goes. */

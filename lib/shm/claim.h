@@ -34,9 +34,9 @@ static inline void claims_publish(const struct claims *claims, uint32_t value)
 			      memory_order_release);
 }
 
-/* Publishes @value. Returns the other side's, or @stranger if that is about another copy. */
+/* Publishes @value. Returns the other side's, or @if_stale if that is about another copy. */
 static inline uint32_t claims_exchange(const struct claims *claims, uint32_t value,
-				       uint32_t stranger)
+				       uint32_t if_stale)
 {
 	uint64_t word = (uint64_t)claims->serial << 32 | value;
 
@@ -45,7 +45,7 @@ static inline uint32_t claims_exchange(const struct claims *claims, uint32_t val
 		claims_publish(claims, value);
 	atomic_thread_fence(memory_order_seq_cst);
 	word = atomic_load_explicit(claims->other, memory_order_acquire);
-	return word >> 32 == claims->serial ? (uint32_t)word : stranger;
+	return word >> 32 == claims->serial ? (uint32_t)word : if_stale;
 }
 
 enum claim {

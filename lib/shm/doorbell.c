@@ -10,8 +10,8 @@ static uint32_t take_lowest(uint64_t *bits)
 	return lowest;
 }
 
-void doorbell_answer(struct doorbell *bell, uint32_t bits, void (*answer)(void *arg, uint32_t bit),
-		     void *arg)
+void doorbell_drain(struct doorbell *bell, uint32_t bits, void (*answer)(void *arg, uint32_t bit),
+		    void *arg)
 {
 	uint64_t summary = atomic_exchange_explicit(&bell->summary, 0, memory_order_acquire);
 

@@ -37,7 +37,7 @@ static inline bool doorbell_rung(const struct doorbell *bell)
 }
 
 /* Clears the bits below @bits that are set, and calls @answer for each. */
-void doorbell_answer(struct doorbell *bell, uint32_t bits, void (*answer)(void *arg, uint32_t bit),
-		     void *arg);
+void doorbell_drain(struct doorbell *bell, uint32_t bits, void (*answer)(void *arg, uint32_t bit),
+		    void *arg);
 
 #endif

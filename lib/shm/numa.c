@@ -119,5 +119,5 @@ int numa_back(const struct segment *segment, const struct numa_policy *policy)
 			       fail(-ENOMEM, "the NUMA nodes lack the huge pages") :
 			       0;
 	err = policy->mode == MEMTUG_NUMA_BIND ? check_room(&policy->nodes, segment->size) : 0;
-	return err ? err : segment_back(segment, 0, segment->size);
+	return err ? err : segment_populate(segment, 0, segment->size);
 }

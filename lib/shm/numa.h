@@ -17,7 +17,7 @@ struct numa_policy {
 int numa_read_options(const struct memtug_memory_options *options, unsigned int *flags,
 		      struct numa_policy *policy);
 
-/* Like segment_back(), for all of a segment that has no memory yet. */
+/* Like segment_populate(), for all of a segment that has no memory yet. */
 int numa_back(const struct segment *segment, const struct numa_policy *policy);
 
 #endif

@@ -69,7 +69,8 @@ static int map_and_seal(struct segment *segment, int fd, unsigned int flags)
 	return 0;
 }
 
-static int create(struct segment *segment, const char *name, uint64_t size, unsigned int flags)
+static int segment_create_memfd(struct segment *segment, const char *name, uint64_t size,
+				unsigned int flags)
 {
 	uint64_t page = flags & SEGMENT_HUGE ? memory_huge_size() : page_size();
 	int err, fd;
@@ -94,9 +95,10 @@ int segment_create(struct segment *segment, const char *name, uint64_t size, uns
 {
 	int err;
 
-	if ((flags & SEGMENT_TRY_HUGE) && !create(segment, name, size, flags | SEGMENT_HUGE))
+	if ((flags & SEGMENT_TRY_HUGE) &&
+	    !segment_create_memfd(segment, name, size, flags | SEGMENT_HUGE))
 		return 0;
-	err = create(segment, name, size, flags);
+	err = segment_create_memfd(segment, name, size, flags);
 	/* The next best are transparent huge pages, where the node allows them for shmem. */
 	if (!err && (flags & SEGMENT_TRY_HUGE))
 		madvise(segment->base, segment->size, MADV_HUGEPAGE);
@@ -112,7 +114,7 @@ void segment_destroy(struct segment *segment)
 	memset(segment, 0, sizeof(*segment));
 }
 
-int segment_back(const struct segment *segment, uint64_t offset, uint64_t length)
+int segment_populate(const struct segment *segment, uint64_t offset, uint64_t length)
 {
 	while (length) {
 		uint64_t step = min_u64(length, BACK_STEP);
@@ -139,7 +141,7 @@ void segment_discard(const struct segment *segment, uint64_t offset, uint64_t le
  * The number may by now be some other file's, and opening a device or a FIFO has effects. So look
  * through O_PATH first, and open only what was looked at.
  */
-int segment_borrow(pid_t pid, const struct segment_id *id)
+int segment_open_via_proc(pid_t pid, const struct segment_id *id)
 {
 	struct stat status;
 	int handle, fd = -1;

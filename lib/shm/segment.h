@@ -46,13 +46,13 @@ int segment_create(struct segment *segment, const char *name, uint64_t size, uns
 void segment_destroy(struct segment *segment);
 
 /* Gives a range its memory. */
-int segment_back(const struct segment *segment, uint64_t offset, uint64_t length);
+int segment_populate(const struct segment *segment, uint64_t offset, uint64_t length);
 
 /* Takes the memory of whole pages back; they read as zeroes after. Needs SEGMENT_PEERS_WRITE. */
 void segment_discard(const struct segment *segment, uint64_t offset, uint64_t length);
 
 /* Opens another process's segment with no help from it, where /proc allows. Returns a descriptor. */
-int segment_borrow(pid_t pid, const struct segment_id *id);
+int segment_open_via_proc(pid_t pid, const struct segment_id *id);
 
 static inline bool segment_id_equal(const struct segment_id *a, const struct segment_id *b)
 {

@@ -38,7 +38,7 @@ int slots_get(struct slots *slots)
 		return -ENOSPC;
 	end = align_up(slots_offset(slots, slots->made + 1), slots->segment->page);
 	if (end > slots->backed) {
-		err = segment_back(slots->segment, slots->backed, end - slots->backed);
+		err = segment_populate(slots->segment, slots->backed, end - slots->backed);
 		if (err)
 			return err;
 		slots->backed = end;

@@ -171,7 +171,7 @@ int socket_accept(int listener)
 
 	fd_private_begin();
 	fd = fd_private_end(accept4(listener, NULL, NULL, SOCKET_FLAGS));
-	/* A full table of descriptors is reported even if nobody is calling. */
+	/* A full table of descriptors is reported even if no connection waits. */
 	return fd < 0 && fd != -EAGAIN && !poll(&waiting, 1, 0) ? -EAGAIN : fd;
 }
 

@@ -53,7 +53,7 @@ void stats_destroy(struct stats *stats)
 	slots_destroy(&stats->rows);
 }
 
-struct stats_row *stats_take(struct stats *stats, uint64_t peer)
+struct stats_row *stats_row_get(struct stats *stats, uint64_t peer)
 {
 	int slot = peer ? slots_get(&stats->rows) : -1;
 	struct stats_row *row = slots_address(&stats->rows, slot < 0 ? 0 : slot);
@@ -66,7 +66,7 @@ struct stats_row *stats_take(struct stats *stats, uint64_t peer)
 	return row;
 }
 
-void stats_drop(struct stats *stats, struct stats_row *row)
+void stats_row_put(struct stats *stats, struct stats_row *row)
 {
 	struct stats_row *rest = slots_address(&stats->rows, 0);
 	struct stats_head *head = head_of(stats);
@@ -75,9 +75,9 @@ void stats_drop(struct stats *stats, struct stats_row *row)
 		return;
 	atomic_fetch_add(&head->sequence, 1);
 	atomic_thread_fence(memory_order_release);
-	for (int way = 0; way < STATS_WAYS; way++) {
-		rest->bytes[way][STATS_IN] += row->bytes[way][STATS_IN];
-		rest->bytes[way][STATS_OUT] += row->bytes[way][STATS_OUT];
+	for (int path = 0; path < STATS_PATHS; path++) {
+		rest->bytes[path][STATS_IN] += row->bytes[path][STATS_IN];
+		rest->bytes[path][STATS_OUT] += row->bytes[path][STATS_OUT];
 	}
 	*row = (struct stats_row){ 0 };
 	atomic_fetch_add(&head->sequence, 1);

@@ -16,9 +16,9 @@
 
 #define STATS_NAME "memtug-tally"
 
-/* The ways are those of enum memtug_path, and this one. */
+/* There is a column for each enum memtug_path, and this one. */
 #define STATS_CONDUIT 4
-#define STATS_WAYS 5
+#define STATS_PATHS 5
 
 /* The same as a bool "write". */
 enum stats_direction {
@@ -38,7 +38,7 @@ struct stats_head {
 struct stats_row {
 	uint64_t peer;
 	uint64_t flags; /* MEMTUG_PEER_* */
-	uint64_t bytes[STATS_WAYS][2]; /* by enum stats_direction */
+	uint64_t bytes[STATS_PATHS][2]; /* by enum stats_direction */
 };
 
 _Static_assert(MEMTUG_PATH_COPY + 1 == STATS_CONDUIT, "each path has a column");
@@ -51,8 +51,8 @@ struct stats {
 int stats_create(struct stats *stats, uint64_t endpoint, uint32_t peers);
 void stats_destroy(struct stats *stats);
 
-/* Never fails: the first row serves a peer that can have no other. Release with stats_drop(). */
-struct stats_row *stats_take(struct stats *stats, uint64_t peer);
-void stats_drop(struct stats *stats, struct stats_row *row);
+/* Never fails: the first row serves a peer that can have no other. Release with stats_row_put(). */
+struct stats_row *stats_row_get(struct stats *stats, uint64_t peer);
+void stats_row_put(struct stats *stats, struct stats_row *row);
 
 #endif

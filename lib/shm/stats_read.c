@@ -37,24 +37,24 @@ struct reading {
 	uint64_t rows; /* looked at, in use or not */
 };
 
-static uint64_t load(const uint64_t *word)
+static uint64_t load_relaxed(const uint64_t *word)
 {
 	return __atomic_load_n(word, __ATOMIC_RELAXED);
 }
 
-static struct memtug_flow flow_of(const struct stats_row *row, int way)
+static struct memtug_flow flow_of(const struct stats_row *row, int path)
 {
-	return (struct memtug_flow){ load(&row->bytes[way][STATS_IN]),
-				     load(&row->bytes[way][STATS_OUT]) };
+	return (struct memtug_flow){ load_relaxed(&row->bytes[path][STATS_IN]),
+				     load_relaxed(&row->bytes[path][STATS_OUT]) };
 }
 
 static void add_row(struct reading *reading, uint64_t endpoint, const struct stats_row *row,
 		    bool first)
 {
 	struct memtug_traffic *to, entry = {
-		.flags = first ? 0 : load(&row->flags) & KNOWN_FLAGS,
+		.flags = first ? 0 : load_relaxed(&row->flags) & KNOWN_FLAGS,
 		.endpoint = endpoint,
-		.peer = first ? 0 : load(&row->peer),
+		.peer = first ? 0 : load_relaxed(&row->peer),
 		.mapped = flow_of(row, MEMTUG_PATH_MAPPED),
 		.device = flow_of(row, MEMTUG_PATH_DEVICE),
 		.cma = flow_of(row, MEMTUG_PATH_CMA),
@@ -73,7 +73,7 @@ static int read_table(struct reading *reading, const struct stats_head *head, ui
 {
 	uint32_t release = atomic_load_explicit(&head->release, memory_order_acquire);
 	uint32_t rows = atomic_load_explicit(&head->rows, memory_order_acquire);
-	uint64_t endpoint = load(&head->endpoint);
+	uint64_t endpoint = load_relaxed(&head->endpoint);
 	uint32_t start = reading->count;
 
 	if (!release)

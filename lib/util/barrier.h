@@ -9,14 +9,14 @@
 
 #include "util/util.h"
 
-/* Lets barrier_everywhere() reach this process. Returns false if that is denied. */
-static inline bool barrier_enrol(void)
+/* Makes this process subject to membarrier_global(). Returns false if that is denied. */
+static inline bool membarrier_register(void)
 {
 	return !syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0);
 }
 
-/* Has every running thread of the enrolled processes pass a full fence. */
-static inline bool barrier_everywhere(void)
+/* Has every running thread of the registered processes pass a full fence. */
+static inline bool membarrier_global(void)
 {
 	return !syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
 }

@@ -64,7 +64,7 @@ void fd_private_begin(void)
 	take_lock();
 }
 
-static int mark(int fd)
+static int fd_mark_private(int fd)
 {
 	if ((size_t)fd >= size) {
 		size_t wanted = 2 * (size_t)fd + 64;
@@ -85,7 +85,7 @@ static int mark(int fd)
 
 int fd_private_end(int fd)
 {
-	int result = fd < 0 ? -errno : mark(fd);
+	int result = fd < 0 ? -errno : fd_mark_private(fd);
 
 	drop_lock();
 	return result;

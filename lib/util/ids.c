@@ -23,7 +23,7 @@ bool ids_within(const struct id_set *set, const struct id_set *wider)
 	return true;
 }
 
-static bool parse(struct id_set *set, char *text)
+static bool ids_parse(struct id_set *set, char *text)
 {
 	do {
 		unsigned long first, last;
@@ -54,7 +54,7 @@ void ids_read(struct id_set *set, const char *format, ...)
 	file = fopen(path, "re");
 	if (!file)
 		return;
-	if (getline(&line, &size, file) > 0 && !parse(set, line))
+	if (getline(&line, &size, file) > 0 && !ids_parse(set, line))
 		memset(set, 0, sizeof(*set));
 	free(line);
 	fclose(file);

@@ -128,7 +128,7 @@ static struct memtug_peer *peer_at(int other)
 	return peer;
 }
 
-static void call_everybody_at_once(struct node *node, void *meeting)
+static void connect_all_at_once(struct node *node, void *meeting)
 {
 	static const uint64_t lengths[] = { 8, 20000, 300000, 0, 70000, 8 };
 	uint64_t goal = node->received + RANKS * ARRAY_SIZE(lengths);
@@ -191,7 +191,7 @@ TEST_F(cluster, everybody_makes_first_contact_at_once_and_then_all_the_rest_work
 {
 	start(self, variant->provider, "conduit_timeout_ms=never");
 	EXPECT_EQ(0, self->lan->carried[0] + self->lan->carried[1]);
-	on_all(self, call_everybody_at_once);
+	on_all(self, connect_all_at_once);
 	on_all(self, check_ways);
 	EXPECT_LT(24 * 390000, self->lan->carried[0] + self->lan->carried[1]);
 	exercise_across(self);
@@ -203,7 +203,7 @@ TEST_F(cluster, lost_packets_lose_nothing)
 {
 	start(self, variant->provider, "conduit_timeout_ms=never");
 	self->lan->loss = 20;
-	on_all(self, call_everybody_at_once);
+	on_all(self, connect_all_at_once);
 	exercise_across(self);
 	EXPECT_LT(10, (uint64_t)self->lan->lost);
 	self->lan->loss = 0;
@@ -228,7 +228,7 @@ static void carry_on_without_rank_3(struct node *node, void *arg)
 TEST_F(cluster, a_killed_rank_is_an_error_everywhere_and_the_others_go_on)
 {
 	start(self, variant->provider, short_timeout());
-	on_all(self, call_everybody_at_once);
+	on_all(self, connect_all_at_once);
 	on_all(self, form_group);
 	node_kill(self->ranks[3]);
 	on_all(self, carry_on_without_rank_3);
@@ -251,7 +251,7 @@ static void meet_partition(struct node *node, void *arg)
 TEST_F(cluster, a_partition_is_an_error_on_both_sides_and_within_each_nothing_fails)
 {
 	start(self, variant->provider, short_timeout());
-	on_all(self, call_everybody_at_once);
+	on_all(self, connect_all_at_once);
 	self->lan->cut_off[2] = true;
 	on_all(self, meet_partition);
 	self->lan->cut_off[2] = false;

@@ -58,7 +58,7 @@ TEST_F(failure, a_peer_beyond_max_peers_is_refused)
 	node_deliver(self->b, self->a, 8);
 }
 
-/* Only @a has a time-out, so @b must learn from it how often to be heard. */
+/* Only @a has a time-out, so @b must learn from it how often to send a heartbeat. */
 static struct memtug_peer *watch(struct node **a, struct node **b, int timeout_ms)
 {
 	*b = node_fork();

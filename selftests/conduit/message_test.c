@@ -133,7 +133,7 @@ TEST_F(message, the_window_holds_a_sender_back_until_the_receiver_reads)
 	START_PAIR("conduit_window=64K");
 	connected(self->a, self->b);
 	node_pause(self->b);
-	/* The receiver's keeper takes all this in, and acknowledges it. */
+	/* The receiver's async thread takes all this in, and acknowledges it. */
 	for (int round = 0; round < 3; round++) {
 		stream_fill(self->peer, 896);
 		ASSERT_EQ(0, flush(self->peer));

@@ -76,8 +76,8 @@ static void plant(const char *path, const char *content)
 	close(fd);
 }
 
-/* Every CPU is made to lie next to NUMA node 1, and each card is put there in turn. */
-TEST_F(network, the_nearest_card_is_taken_unless_it_is_a_bridge)
+/* Every CPU is made to lie next to NUMA node 1, and each NIC is put there in turn. */
+TEST_F(network, the_nearest_nic_is_taken_unless_it_is_a_bridge)
 {
 	SYS(unshare(CLONE_NEWNS));
 	SYS(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
@@ -125,7 +125,7 @@ TEST_F(network, a_peer_that_lacks_the_best_conduit_is_reached_by_another)
 	EXPECT_EQ(0, (uint64_t)self->lan->carried[0]);
 }
 
-TEST_F(network, a_peer_that_does_not_answer_on_one_network_is_called_on_the_next)
+TEST_F(network, a_peer_that_does_not_answer_on_one_network_is_tried_on_the_next)
 {
 	start(self, "");
 	for (int i = 0; i < LAN_NETWORKS; i++) {

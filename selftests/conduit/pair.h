@@ -37,7 +37,7 @@
 	}                                                       \
 	CHECKED_TEARDOWN(name)
 
-/* Opens both endpoints, each with one conduit and with @settings. Nobody has called yet. */
+/* Opens both endpoints, each with one conduit and with @settings. They are not connected yet. */
 #define START_PAIR(settings)                                       \
 	do {                                                       \
 		start_alone(self->a, variant->provider, settings); \

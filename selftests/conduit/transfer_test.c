@@ -81,7 +81,7 @@ struct board {
 	uint64_t *words;
 };
 
-static void put_board_up(struct node *node, void *arg)
+static void expose_flag(struct node *node, void *arg)
 {
 	struct board *board = arg;
 	struct memtug_region *region;
@@ -108,7 +108,7 @@ TEST_F(transfer, a_notification_follows_its_data_and_atomics_fetch)
 	uint64_t fetched[3];
 
 	START_PAIR("");
-	node_call(self->b, put_board_up, board);
+	node_call(self->b, expose_flag, board);
 	ASSERT_EQ(0, memtug_remote_open(self->peer, board->key.bytes, board->key.size, &remote));
 	EXPECT_EQ(MEMTUG_PATH_COPY, memtug_remote_atomic_path(remote));
 	node_post(self->b, await_notice, board);

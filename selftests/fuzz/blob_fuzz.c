@@ -7,7 +7,7 @@
 #include "traffic.h"
 
 /* Returns a copy with no room to spare, so that AddressSanitizer sees a read past its end. */
-static void *spoil(char *blob, size_t room, size_t *size)
+static void *corrupt_blob(char *blob, size_t room, size_t *size)
 {
 	struct blob_header header;
 	void *copy;
@@ -47,7 +47,7 @@ static void try_address(void)
 	char address[MEMTUG_ADDRESS_MAX] = { 0 }, byte = (char)message_byte(1);
 	size_t size = memtug_endpoint_address(one_in(4) ? victim.endpoint : rogue.endpoint, address,
 					      sizeof(address));
-	void *spoilt = spoil(address, sizeof(address), &size);
+	void *spoilt = corrupt_blob(address, sizeof(address), &size);
 	struct memtug_peer *peer;
 
 	try_text(spoilt, size);
@@ -60,7 +60,7 @@ static void try_address(void)
 	free(spoilt);
 }
 
-static void use(struct memtug_remote *remote)
+static void use_remote(struct memtug_remote *remote)
 {
 	volatile char *base;
 
@@ -82,11 +82,11 @@ static void try_key(struct memtug_peer *self)
 	bool own = one_in(4);
 	char key[MEMTUG_KEY_MAX] = { 0 };
 	size_t size = memtug_region_key(own ? victim.region : rogue.region, key, sizeof(key));
-	void *spoilt = spoil(key, sizeof(key), &size);
+	void *spoilt = corrupt_blob(key, sizeof(key), &size);
 	struct memtug_remote *remote;
 
 	if (!memtug_remote_open(own ? self : victim.peer, spoilt, size, &remote))
-		use(remote);
+		use_remote(remote);
 	free(spoilt);
 }
 

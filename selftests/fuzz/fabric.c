@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Conduits within one process. A card's name is the index of its port. */
+/* Conduits within one process. A conduit's name is the index of its port. */
 #include <stdlib.h>
 
 #include "fabric.h"
@@ -19,9 +19,9 @@ struct port {
 	struct net_read *reads[READS_MAX];
 };
 
-struct pin {
+struct net_mr {
 	struct list node;
-	struct net_span span;
+	struct mem_span span;
 	uint64_t key; /* 0 unless a peer may read it */
 };
 
@@ -29,7 +29,7 @@ static struct {
 	struct port *ports[PORTS_MAX];
 	unsigned int opened;
 	unsigned int congested;
-	struct list pins;
+	struct list mrs;
 	uint64_t keys;
 	bool rma;
 } fabric;
@@ -37,7 +37,7 @@ static struct {
 void fabric_reset(void)
 {
 	memset(&fabric, 0, sizeof(fabric));
-	list_init(&fabric.pins);
+	list_init(&fabric.mrs);
 	fabric.rma = !one_in(4);
 }
 
@@ -82,7 +82,7 @@ static int open_port(struct driver_setup *setup, const struct attributes *attrib
 
 	REQUIRE(port && fabric.opened < PORTS_MAX);
 	port->conduit = (struct memtug_conduit){
-		.card = { .length = 1, .protocol = 1, .name = { fabric.opened } },
+		.addr = { .length = 1, .protocol = 1, .name = { fabric.opened } },
 		.frame_max = FRAME_MAX / 16,
 		.rma = fabric.rma,
 	};
@@ -96,7 +96,7 @@ static void close_port(struct memtug_conduit *conduit)
 {
 	list_for_each(node, fabric_queue(conduit))
 		datagram_free(container_of(node, struct datagram, node));
-	fabric.ports[conduit->card.name[0]] = NULL;
+	fabric.ports[conduit->addr.name[0]] = NULL;
 	free(port_of(conduit));
 }
 
@@ -104,10 +104,10 @@ static void release(struct driver_setup *setup)
 {
 }
 
-static int resolve(struct memtug_conduit *conduit, const struct net_card *card,
+static int resolve(struct memtug_conduit *conduit, const struct conduit_addr *addr,
 		   struct port_address *address)
 {
-	address->handle = card->name[0];
+	address->handle = addr->name[0];
 	return address->handle < PORTS_MAX ? 0 : fail(-EINVAL, "there is no such port");
 }
 
@@ -136,22 +136,25 @@ static int send_frame(struct memtug_conduit *conduit, struct port_address *to,
 
 static int copy_piece(const struct net_read *read)
 {
-	uint64_t offset = read->grant.address + read->moved;
+	uint64_t offset = read->rkey.address + read->moved;
 
-	list_for_each(node, &fabric.pins) {
-		const struct pin *pin = container_of(node, struct pin, node);
+	list_for_each(node, &fabric.mrs) {
+		const struct net_mr *mr = container_of(node, struct net_mr, node);
 
-		if (!pin->key || pin->key != read->grant.key ||
-		    !range_within(offset, read->posted, pin->span.length))
+		if (!mr->key || mr->key != read->rkey.key ||
+		    !range_within(offset, read->posted, mr->span.length))
 			continue;
-		memmove((char *)read->span.start + read->moved, (char *)pin->span.start + offset,
+		memmove((char *)read->span.start + read->moved, (char *)mr->span.start + offset,
 			read->posted);
 		return 0;
 	}
 	return -EACCES;
 }
 
-/* Only what was there at the start, since a forged card can have a conduit answer itself. */
+/*
+ * Only what was there at the start, since a forged conduit address can have a conduit answer
+ * itself.
+ */
 static int poll_port(struct memtug_conduit *conduit)
 {
 	struct port *port = port_of(conduit);
@@ -184,25 +187,25 @@ static uint64_t arm(struct memtug_conduit *conduit)
 	return list_empty(fabric_queue(conduit)) ? UINT64_MAX : 0;
 }
 
-static int pin_span(struct memtug_conduit *conduit, const struct net_span *span,
-		    struct net_rkey *grant, struct pin **pin)
+static int mr_reg(struct memtug_conduit *conduit, const struct mem_span *span,
+		  struct net_rkey *rkey, struct net_mr **mr)
 {
-	*pin = malloc(sizeof(**pin));
-	REQUIRE(*pin);
-	**pin = (struct pin){ .span = *span, .key = grant ? ++fabric.keys : 0 };
-	list_insert(&fabric.pins, &(*pin)->node);
-	if (grant)
-		grant->key = (*pin)->key;
+	*mr = malloc(sizeof(**mr));
+	REQUIRE(*mr);
+	**mr = (struct net_mr){ .span = *span, .key = rkey ? ++fabric.keys : 0 };
+	list_insert(&fabric.mrs, &(*mr)->node);
+	if (rkey)
+		rkey->key = (*mr)->key;
 	return 0;
 }
 
-static void unpin(struct pin *pin)
+static void mr_dereg(struct net_mr *mr)
 {
-	list_remove(&pin->node);
-	free(pin);
+	list_remove(&mr->node);
+	free(mr);
 }
 
-static void forget(struct memtug_conduit *conduit, void *hull, uint64_t length)
+static void mr_invalidate(struct memtug_conduit *conduit, void *enclosing, uint64_t length)
 {
 }
 
@@ -235,21 +238,21 @@ const struct driver ofi_driver = {
 	.send = send_frame,
 	.poll = poll_port,
 	.arm = arm,
-	.pin = pin_span,
-	.unpin = unpin,
-	.forget = forget,
+	.mr_reg = mr_reg,
+	.mr_dereg = mr_dereg,
+	.mr_invalidate = mr_invalidate,
 	.read = start_read,
 	.stop_reads = stop_reads,
 };
 
-STAND_IN(keeper_start);
+STAND_IN(net_async_start);
 
-int stand_in_keeper_start(struct net *net)
+int stand_in_net_async_start(struct net *net)
 {
 	return 0;
 }
 
-/* While one net waits for answers, this does what the keeper of the other would. */
+/* While one net waits for answers, this does what the async thread of the other would. */
 int sandbox_sleep(const struct timespec *length, struct timespec *left)
 {
 	sandbox_pass_time(NAP_MS);
@@ -257,7 +260,7 @@ int sandbox_sleep(const struct timespec *length, struct timespec *left)
 		struct net *net = fabric.ports[i] ? fabric.ports[i]->conduit.net : NULL;
 
 		if (net && !pthread_mutex_trylock(&net->lock)) {
-			net_serve(net);
+			net_progress(net);
 			pthread_mutex_unlock(&net->lock);
 		}
 	}

@@ -2,7 +2,7 @@
 /*
  * Packets on an endpoint's sockets, with any descriptors, in any order.
  *
- * The rogue makes no progress. The input speaks for it, on calls of its own and on the victim's.
+ * The rogue makes no progress. The input speaks for it, on its own connections and on the victim's.
  */
 #include <sys/mman.h>
 
@@ -16,8 +16,9 @@ static int unsealed;
 
 static struct packet good_packet(void)
 {
-	static const uint32_t types[] = { PACKET_HELLO, PACKET_HELLO, PACKET_HELLO, PACKET_REFUSE,
-					  PACKET_ASK,	PACKET_LEND,  PACKET_LEND,  PACKET_WAKE };
+	static const uint32_t types[] = { PACKET_HELLO,	   PACKET_HELLO,      PACKET_HELLO,
+					  PACKET_REFUSE,   PACKET_FD_REQUEST, PACKET_FD_REPLY,
+					  PACKET_FD_REPLY, PACKET_WAKE };
 	const struct link *link = &rogue.peer->link;
 	struct packet packet = { .type = CHOOSE(types) };
 
@@ -58,7 +59,7 @@ static struct socket_fds descriptors_for(const struct packet *packet)
 	fds.fd[HELLO_PROCESS] = host->process < 0 ? unsealed : host->process;
 	if (packet->type == PACKET_HELLO)
 		fds.count = host->process < 0 ? HELLO_PROCESS : HELLO_PROCESS + 1;
-	if (packet->type == PACKET_LEND)
+	if (packet->type == PACKET_FD_REPLY)
 		fds = (struct socket_fds){ 1, { any_descriptor(), unsealed, unsealed } };
 	if (one_in(8))
 		fds.fd[choose(SOCKET_FDS_MAX)] = any_descriptor();
@@ -67,7 +68,7 @@ static struct socket_fds descriptors_for(const struct packet *packet)
 	return fds;
 }
 
-static void speak(int *socket)
+static void send_fuzzed_packet(int *socket)
 {
 	struct packet packets[2] = { good_packet() };
 	struct socket_fds fds = descriptors_for(packets);
@@ -95,7 +96,7 @@ static void step(void)
 	unsigned int what = choose(16);
 
 	if (what < 6) {
-		speak(&sockets[choose(2) ? 0 : choose(SOCKETS)]);
+		send_fuzzed_packet(&sockets[choose(2) ? 0 : choose(SOCKETS)]);
 	} else if (what < 11) {
 		sandbox_pass_time(4);
 		memtug_endpoint_progress(victim.endpoint);

@@ -63,10 +63,10 @@ static void scribble(void)
 		return;
 	switch (choose(6)) {
 	case 0:
-		link->lane->helping = forged_claim(rndv_recv_peer(victim.peer)->serial);
+		link->lane->send_claim = forged_claim(rndv_recv_peer(victim.peer)->serial);
 		break;
 	case 1:
-		link->lane->fetching = forged_claim(rndv_recv_peer(rogue.peer)->serial);
+		link->lane->recv_claim = forged_claim(rndv_recv_peer(rogue.peer)->serial);
 		break;
 	case 2:
 		damage(link->lane, offsetof(struct lane, fetching));

@@ -17,7 +17,7 @@
 
 STAND_IN(random_fill);
 STAND_IN(socket_connect);
-STAND_IN(segment_borrow);
+STAND_IN(segment_open_via_proc);
 STAND_IN(device_open);
 STAND_IN(process_vm_readv);
 STAND_IN(process_vm_writev);
@@ -70,10 +70,10 @@ void sandbox_deny_proc(void)
 	sandbox.no_proc = true;
 }
 
-int stand_in_segment_borrow(pid_t pid, const struct segment_id *id)
+int stand_in_segment_open_via_proc(pid_t pid, const struct segment_id *id)
 {
 	REQUIRE(pid == getpid());
-	return sandbox.no_proc ? -ENOENT : real_segment_borrow(pid, id);
+	return sandbox.no_proc ? -ENOENT : real_segment_open_via_proc(pid, id);
 }
 
 void stand_in_device_open(struct device *device)

@@ -238,7 +238,7 @@ TEST_F(forgery, an_address_cannot_put_an_endpoint_itself_on_another_node)
 	char blob[MEMTUG_ADDRESS_MAX];
 
 	contact.node++;
-	contact.cards[0] = 1;
+	contact.conduits[0] = 1;
 	blob_pack(BLOB_ADDRESS, &contact, sizeof(contact), blob, sizeof(blob));
 	ASSERT_EQ(0, memtug_peer_add(itself.endpoint, blob, sizeof(blob), &itself.to_victim));
 	EXPECT_TRUE(trio_delivers(&self->trio, &itself));

@@ -9,8 +9,8 @@
 FIXTURE(frame)
 {
 	struct wire wire;
-	struct caller_state rogue;
-	struct caller_state bystander;
+	struct fake_peer rogue;
+	struct fake_peer bystander;
 	struct memtug_peer *peer; /* of the rogue */
 	char seen[64]; /* the payloads, end to end */
 };
@@ -20,60 +20,60 @@ static void note_payload(struct memtug_peer *peer, const void *data, uint64_t le
 	strncat(seen, data, min_u64(length, 8));
 }
 
-static void greet(struct caller_state *caller, const struct greeting *greeting, size_t length)
+static void send_hello(struct fake_peer *fake, const struct net_hello *hello, size_t length)
 {
-	struct frame frame = caller_frame(caller, FRAME_HELLO);
+	struct frame frame = fake_peer_frame(fake, FRAME_HELLO);
 
-	caller_send(caller, &frame, greeting, length);
+	fake_peer_send(fake, &frame, hello, length);
 }
 
-static void join(struct caller_state *caller, struct wire *wire, uint64_t id)
+static void connect_fake_peer(struct fake_peer *fake, struct wire *wire, uint64_t id)
 {
-	struct greeting greeting = caller_init(caller, wire, id);
+	struct net_hello hello = fake_peer_init(fake, wire, id);
 
-	greet(caller, &greeting, sizeof(greeting));
+	send_hello(fake, &hello, sizeof(hello));
 }
 
-static struct frame message(const struct caller_state *caller, enum frame_type type, int ahead)
+static struct frame message_frame(const struct fake_peer *fake, enum frame_type type, int ahead)
 {
-	struct frame frame = caller_frame(caller, type);
+	struct frame frame = fake_peer_frame(fake, type);
 
 	frame.kind = AM_EAGER;
 	frame.sequence += ahead;
 	return frame;
 }
 
-static void send_text(struct caller_state *caller, int ahead, const char *text)
+static void send_text(struct fake_peer *fake, int ahead, const char *text)
 {
-	struct frame frame = message(caller, FRAME_RECORD, ahead);
+	struct frame frame = message_frame(fake, FRAME_RECORD, ahead);
 
-	caller_send(caller, &frame, text, strlen(text));
+	fake_peer_send(fake, &frame, text, strlen(text));
 }
 
-static void send_part(struct caller_state *caller, int ahead, uint32_t length, uint32_t offset,
+static void send_part(struct fake_peer *fake, int ahead, uint32_t length, uint32_t offset,
 		      const char *text)
 {
-	struct frame frame = message(caller, FRAME_PART, ahead);
+	struct frame frame = message_frame(fake, FRAME_PART, ahead);
 	struct {
 		struct frame_part part;
 		char bytes[8];
 	} payload = { { length, offset }, "" };
 
 	strcpy(payload.bytes, text);
-	caller_send(caller, &frame, &payload, sizeof(payload.part) + strlen(text));
+	fake_peer_send(fake, &frame, &payload, sizeof(payload.part) + strlen(text));
 }
 
 FIXTURE_SETUP(frame)
 {
 	ASSERT_EQ(0, wire_open(&self->wire, (const char *[]){ "conduit_timeout_ms=never", NULL }));
 	ASSERT_EQ(0, memtug_am_set_handler(self->wire.endpoint, 0, note_payload, self->seen));
-	join(&self->rogue, &self->wire, 1);
-	join(&self->bystander, &self->wire, 2);
-	self->peer = caller_peer(&self->rogue);
+	connect_fake_peer(&self->rogue, &self->wire, 1);
+	connect_fake_peer(&self->bystander, &self->wire, 2);
+	self->peer = fake_peer_handle(&self->rogue);
 	ASSERT_EQ(0, memtug_peer_connect(self->peer, 0));
 }
 
-/* Whatever the rogue has done, the bystander is still heard. */
+/* Whatever the rogue has done, the bystander's messages still arrive. */
 FIXTURE_TEARDOWN(frame)
 {
 	self->seen[0] = 0;
@@ -99,12 +99,12 @@ TEST_F(frame, what_lacks_the_key_or_a_route_is_dropped_and_harms_nobody)
 	struct frame frames[3];
 
 	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
-		frames[i] = message(&self->rogue, FRAME_RECORD, 0);
+		frames[i] = message_frame(&self->rogue, FRAME_RECORD, 0);
 	frames[0].key ^= 1;
 	frames[1].sender = 99;
 	frames[2].conduit++;
 	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
-		caller_send(&self->rogue, &frames[i], "bad", 3);
+		fake_peer_send(&self->rogue, &frames[i], "bad", 3);
 	frames[0].key ^= 1;
 	wire_feed(&self->wire, frames, sizeof(*frames) - 1);
 	EXPECT_EQ(4, self->wire.conduit->info.dropped);
@@ -112,21 +112,21 @@ TEST_F(frame, what_lacks_the_key_or_a_route_is_dropped_and_harms_nobody)
 	EXPECT_STREQ("good", self->seen);
 }
 
-TEST_F(frame, a_bad_greeting_makes_no_peer)
+TEST_F(frame, a_bad_hello_makes_no_peer)
 {
-	struct caller_state third;
-	struct greeting bad[5];
+	struct fake_peer third;
+	struct net_hello bad[5];
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		bad[i] = caller_init(&third, &self->wire, 3);
-	greet(&third, &bad[0], sizeof(*bad) - 1);
+		bad[i] = fake_peer_init(&third, &self->wire, 3);
+	send_hello(&third, &bad[0], sizeof(*bad) - 1);
 	bad[0].window = UINT32_MAX;
 	bad[1].window = 0;
 	bad[2].contact.id++;
-	bad[3].contact.cards[0]++;
-	memset(bad[4].contact.cards + 1, 0xff, CARDS_SIZE - 1);
+	bad[3].contact.conduits[0]++;
+	memset(bad[4].contact.conduits + 1, 0xff, CONDUIT_ADDRS_SIZE - 1);
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		greet(&third, &bad[i], sizeof(*bad));
+		send_hello(&third, &bad[i], sizeof(*bad));
 	EXPECT_EQ(6, self->wire.conduit->info.dropped);
 	EXPECT_EQ(2, self->wire.endpoint->host.net->channel_count);
 }
@@ -139,12 +139,12 @@ static bool refused_as_release_1(struct memtug_peer *peer)
 
 TEST_F(frame, a_hello_of_another_release_is_refused_by_name)
 {
-	struct caller_state third;
-	struct greeting greeting = caller_init(&third, &self->wire, 3);
-	struct memtug_peer *peer = caller_peer(&third);
+	struct fake_peer third;
+	struct net_hello hello = fake_peer_init(&third, &self->wire, 3);
+	struct memtug_peer *peer = fake_peer_handle(&third);
 
-	greeting.release = 1;
-	greet(&third, &greeting, sizeof(greeting));
+	hello.release = 1;
+	send_hello(&third, &hello, sizeof(hello));
 	EXPECT_EQ(FRAME_ABORT, wire_last_sent.type);
 	EXPECT_EQ(EPROTONOSUPPORT, wire_last_sent.id);
 	EXPECT_EQ(RELEASE, wire_last_sent.kind);
@@ -153,37 +153,37 @@ TEST_F(frame, a_hello_of_another_release_is_refused_by_name)
 
 TEST_F(frame, a_refusal_by_another_release_names_both)
 {
-	struct frame frame = caller_frame(&self->rogue, FRAME_ABORT);
+	struct frame frame = fake_peer_frame(&self->rogue, FRAME_ABORT);
 
 	frame.id = EPROTONOSUPPORT;
 	frame.kind = 1;
-	caller_send(&self->rogue, &frame, NULL, 0);
+	fake_peer_send(&self->rogue, &frame, NULL, 0);
 	EXPECT_TRUE(refused_as_release_1(self->peer));
 }
 
 #define FAILS_ITS_SENDER(name, ...)                                 \
 	TEST_F(frame, name##_fails_its_sender)                      \
 	{                                                           \
-		struct caller_state *rogue = &self->rogue;          \
+		struct fake_peer *rogue = &self->rogue;             \
 		__VA_ARGS__;                                        \
 		EXPECT_EQ(-EPROTO, memtug_peer_status(self->peer)); \
 	}
 
 /* A header that is in order but for what is added to it. */
-static void send_altered(struct caller_state *caller, enum frame_type type, struct frame change)
+static void send_altered(struct fake_peer *fake, enum frame_type type, struct frame change)
 {
-	struct frame frame = caller_frame(caller, type);
+	struct frame frame = fake_peer_frame(fake, type);
 
 	frame.acked += change.acked;
 	frame.credit += change.credit;
 	frame.kind = change.kind;
-	caller_send(caller, &frame, NULL, 0);
+	fake_peer_send(fake, &frame, NULL, 0);
 }
 
-static void overrun(struct caller_state *caller)
+static void overrun_window(struct fake_peer *fake)
 {
 	for (int ahead = 1; ahead < 4; ahead++)
-		send_part(caller, ahead, RECORD_MAX / 2, 0, "a");
+		send_part(fake, ahead, RECORD_MAX / 2, 0, "a");
 }
 
 #define ALTERED(type, ...) send_altered(rogue, type, (struct frame){ __VA_ARGS__ })
@@ -191,17 +191,17 @@ static void overrun(struct caller_state *caller)
 FAILS_ITS_SENDER(an_unknown_type, ALTERED(99, 0))
 FAILS_ITS_SENDER(too_much_credit, ALTERED(FRAME_ACK, .credit = 1))
 FAILS_ITS_SENDER(acknowledging_too_much, ALTERED(FRAME_ACK, .acked = 1))
-FAILS_ITS_SENDER(an_unknown_note, ALTERED(FRAME_NOTE, .kind = 99))
-FAILS_ITS_SENDER(a_short_withdrawal, ALTERED(FRAME_NOTE, .kind = NOTE_WITHDRAW))
+FAILS_ITS_SENDER(an_unknown_control_message, ALTERED(FRAME_CTRL, .kind = 99))
+FAILS_ITS_SENDER(a_short_conduit_close, ALTERED(FRAME_CTRL, .kind = CTRL_CONDUIT_CLOSE))
 FAILS_ITS_SENDER(a_part_with_no_header, ALTERED(FRAME_PART, .kind = AM_EAGER))
 FAILS_ITS_SENDER(a_record_of_shared_memory, ALTERED(FRAME_RECORD, .kind = RECORD_SWITCH))
 FAILS_ITS_SENDER(an_unknown_record, ALTERED(FRAME_RECORD, .kind = RECORD_IN_FRAGMENT | 2))
-FAILS_ITS_SENDER(a_grant_not_asked_for, ALTERED(FRAME_RECORD, .kind = RMA_RKEY))
+FAILS_ITS_SENDER(an_rkey_not_asked_for, ALTERED(FRAME_RECORD, .kind = RMA_RKEY))
 FAILS_ITS_SENDER(a_short_put, ALTERED(FRAME_RECORD, .kind = RMA_PUT_RDMA))
 FAILS_ITS_SENDER(a_repeat, send_text(rogue, 0, "a"), send_text(rogue, 0, "a"))
 FAILS_ITS_SENDER(an_early_repeat, send_text(rogue, 1, "a"), send_text(rogue, 1, "a"))
 FAILS_ITS_SENDER(a_part_outside, send_part(rogue, 0, 4, UINT32_MAX, "ab"))
 FAILS_ITS_SENDER(a_huge_record, send_part(rogue, 0, RECORD_MAX + 1, 0, "a"))
-FAILS_ITS_SENDER(overrunning_the_window, overrun(rogue))
+FAILS_ITS_SENDER(overrunning_the_window, overrun_window(rogue))
 
 TEST_HARNESS_MAIN

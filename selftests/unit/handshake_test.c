@@ -41,7 +41,7 @@ FIXTURE_TEARDOWN(handshake)
 }
 
 /* Sends the hello. Returns 0 if a hello comes back, or the error with which it is refused. */
-static int knock(FIXTURE_DATA(handshake) *self)
+static int send_hello(FIXTURE_DATA(handshake) *self)
 {
 	int fd = socket_connect(SOCKET_ABSTRACT, self->address.id);
 	struct socket_fds fds = { 0 };
@@ -62,43 +62,43 @@ static int knock(FIXTURE_DATA(handshake) *self)
 
 TEST_F(handshake, a_good_hello_is_answered)
 {
-	EXPECT_EQ(0, knock(self));
+	EXPECT_EQ(0, send_hello(self));
 }
 
 TEST_F(handshake, the_public_name_is_not_enough)
 {
 	self->hello.hello.secret[1] ^= 1;
-	EXPECT_EQ(-EACCES, knock(self));
+	EXPECT_EQ(-EACCES, send_hello(self));
 	EXPECT_EQ(0, memtug_peer_status(self->trio.rogue.from_victim));
 }
 
-TEST_F(handshake, a_caller_cannot_pose_as_a_known_peer)
+TEST_F(handshake, a_connecting_peer_cannot_pose_as_a_known_peer)
 {
 	self->hello.hello.sender.secret[0] ^= 1;
-	EXPECT_EQ(-EBADMSG, knock(self));
+	EXPECT_EQ(-EBADMSG, send_hello(self));
 	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.rogue));
 }
 
-TEST_F(handshake, a_caller_cannot_take_the_endpoints_own_id)
+TEST_F(handshake, a_connecting_peer_cannot_take_the_endpoints_own_id)
 {
 	struct link *self_link;
 
 	self->hello.hello.sender.id = self->address.id;
-	EXPECT_EQ(-EPROTO, knock(self));
+	EXPECT_EQ(-EPROTO, send_hello(self));
 	EXPECT_EQ(0, link_find(&self->trio.victim->host, &self->address, &self_link));
 }
 
 TEST_F(handshake, a_second_hello_leaves_the_first_connection_alone)
 {
 	ASSERT_EQ(0, trio_connect(&self->trio, &self->trio.rogue));
-	EXPECT_EQ(-EPROTO, knock(self));
+	EXPECT_EQ(-EPROTO, send_hello(self));
 	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.rogue));
 }
 
 TEST_F(handshake, a_hello_needs_its_descriptors)
 {
 	self->fds.count = 1;
-	EXPECT_EQ(-EPROTO, knock(self));
+	EXPECT_EQ(-EPROTO, send_hello(self));
 }
 
 TEST_F(handshake, a_segment_that_could_shrink_is_refused)
@@ -107,26 +107,26 @@ TEST_F(handshake, a_segment_that_could_shrink_is_refused)
 
 	ASSERT_EQ(0, ftruncate(fd, 1 << 20));
 	self->fds.fd[HELLO_SEGMENT] = fd;
-	EXPECT_EQ(-EPROTO, knock(self));
+	EXPECT_EQ(-EPROTO, send_hello(self));
 	close(fd);
 }
 
 TEST_F(handshake, a_lane_past_the_end_is_refused)
 {
 	self->hello.hello.lane = self->trio.rogue.endpoint->host.segment.size - 128;
-	EXPECT_EQ(-EPROTO, knock(self));
+	EXPECT_EQ(-EPROTO, send_hello(self));
 }
 
 TEST_F(handshake, a_lane_that_is_not_aligned_is_refused)
 {
 	self->hello.hello.lane = 2;
-	EXPECT_EQ(-EPROTO, knock(self));
+	EXPECT_EQ(-EPROTO, send_hello(self));
 }
 
 TEST_F(handshake, a_bit_past_the_doorbell_is_refused)
 {
 	self->hello.hello.bell_bit = UINT32_MAX;
-	EXPECT_EQ(-EPROTO, knock(self));
+	EXPECT_EQ(-EPROTO, send_hello(self));
 }
 
 #define NAMES_BOTH "from memtug 1.0, and this is memtug 1."
@@ -134,7 +134,7 @@ TEST_F(handshake, a_bit_past_the_doorbell_is_refused)
 TEST_F(handshake, a_hello_of_another_release_is_refused_by_name)
 {
 	self->hello.hello.release = 1;
-	EXPECT_EQ(-EPROTONOSUPPORT, knock(self));
+	EXPECT_EQ(-EPROTONOSUPPORT, send_hello(self));
 	EXPECT_TRUE(strstr(memtug_last_error(), NAMES_BOTH));
 }
 
@@ -181,8 +181,10 @@ TEST_F(handshake, an_address_that_lacks_a_field_is_refused)
 	EXPECT_EQ(-EBADMSG, add_as(self, &self->trio.victim->host.contact, BLOB_ADDRESS_MIN - 1));
 }
 
-/* Each order in which two endpoints that call each other at once can look at their sockets. */
-TEST_F(handshake, crossed_calls_keep_one_socket_in_every_order)
+/*
+ * Each order in which two endpoints that connect to each other at once can look at their sockets.
+ */
+TEST_F(handshake, simultaneous_connects_keep_one_socket_in_every_order)
 {
 	for (unsigned int order = 0; order < 64; order++) {
 		struct trio trio;

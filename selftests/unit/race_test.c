@@ -36,7 +36,7 @@ static bool would_wake(const struct link_host *host)
 TEST_F(race, a_wake_up_that_is_read_too_early_ends_the_sleep)
 {
 	ASSERT_EQ(0, trio_connect(&self->trio, &self->trio.rogue));
-	ASSERT_EQ(0, link_host_add_kicker(self->sleeper));
+	ASSERT_EQ(0, link_host_add_eventfd(self->sleeper));
 	link_host_arm(self->sleeper, 0);
 	ASSERT_FALSE(would_wake(self->sleeper));
 	link_notify(&self->waker->link, SLEEP_RECORDS);
@@ -56,7 +56,7 @@ TEST_F(race, a_record_written_before_the_hello_is_read_wakes_the_peer)
 	link_host_unwatch(link->host, link->socket.fd);
 	ASSERT_EQ(0, memtug_am_try_send(self->waker, TRIO_ID, "x", 1));
 	ASSERT_FALSE(would_wake(self->sleeper));
-	ASSERT_EQ(1, handshake_serve(&link->socket));
+	ASSERT_EQ(1, handshake_handle_event(&link->socket));
 	EXPECT_TRUE(would_wake(self->sleeper));
 }
 

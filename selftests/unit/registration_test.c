@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * RMA under the registration modes that network cards ask for: virtual addresses, the provider's
- * keys, and registered local buffers. The TCP provider keeps to the first two if told to.
+ * RMA under the registration modes that NICs ask for: virtual addresses, the provider's keys, and
+ * registered local buffers. The TCP provider keeps to the first two if told to.
  */
 #include <stdlib.h>
 

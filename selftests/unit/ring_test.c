@@ -199,9 +199,9 @@ TEST(a_doorbell_reports_each_bit_once)
 		doorbell_ring(bell, bit);
 	}
 	EXPECT_TRUE(doorbell_rung(bell));
-	doorbell_answer(bell, BITS, count_ring, counts);
+	doorbell_drain(bell, BITS, count_ring, counts);
 	EXPECT_FALSE(doorbell_rung(bell));
-	doorbell_answer(bell, BITS, count_ring, counts);
+	doorbell_drain(bell, BITS, count_ring, counts);
 	for (int bit = 0; bit < BITS; bit++)
 		ASSERT_EQ(bit % 3 == 0, counts[bit]);
 	free(bell);
@@ -214,7 +214,7 @@ TEST(a_scribbled_doorbell_reports_no_bit_out_of_range)
 
 	ASSERT_NE(NULL, bell);
 	memset(bell, 0xff, doorbell_size(BITS));
-	doorbell_answer(bell, 70, count_ring, counts);
+	doorbell_drain(bell, 70, count_ring, counts);
 	for (int bit = 0; bit < BITS; bit++)
 		ASSERT_EQ(bit < 70, counts[bit]);
 	free(bell);

@@ -9,7 +9,7 @@
 
 struct frame wire_last_sent;
 
-static const struct net_card card = { .number = 1, .length = 4, .protocol = 7, .name = "wire" };
+static const struct conduit_addr addr = { .number = 1, .length = 4, .protocol = 7, .name = "wire" };
 
 static int open_conduit(struct driver_setup *setup, const struct attributes *attributes,
 			struct memtug_conduit **conduit)
@@ -17,7 +17,7 @@ static int open_conduit(struct driver_setup *setup, const struct attributes *att
 	*conduit = malloc(sizeof(**conduit));
 	if (!*conduit)
 		return -ENOMEM;
-	**conduit = (struct memtug_conduit){ .card = card, .frame_max = FRAME_MAX };
+	**conduit = (struct memtug_conduit){ .addr = addr, .frame_max = FRAME_MAX };
 	return 0;
 }
 
@@ -30,7 +30,7 @@ static void release(struct driver_setup *setup)
 {
 }
 
-static int resolve(struct memtug_conduit *conduit, const struct net_card *name,
+static int resolve(struct memtug_conduit *conduit, const struct conduit_addr *name,
 		   struct port_address *address)
 {
 	return 0;
@@ -57,7 +57,7 @@ static uint64_t arm(struct memtug_conduit *conduit)
 	return UINT64_MAX;
 }
 
-static void forget(struct memtug_conduit *conduit, void *hull, uint64_t length)
+static void mr_invalidate(struct memtug_conduit *conduit, void *enclosing, uint64_t length)
 {
 }
 
@@ -70,7 +70,7 @@ static const struct driver driver = {
 	.send = send_frame,
 	.poll = poll_conduit,
 	.arm = arm,
-	.forget = forget,
+	.mr_invalidate = mr_invalidate,
 };
 
 int wire_open(struct wire *wire, const char *const *settings)
@@ -119,47 +119,46 @@ void wire_feed(struct wire *wire, const void *bytes, size_t length)
 	while (memtug_endpoint_progress(wire->endpoint) > 0);
 }
 
-struct greeting caller_init(struct caller_state *caller, struct wire *wire, uint64_t id)
+struct net_hello fake_peer_init(struct fake_peer *fake, struct wire *wire, uint64_t id)
 {
-	*caller = (struct caller_state){
+	*fake = (struct fake_peer){
 		.wire = wire,
 		.contact = { id, { id, ~id }, 0, id, {} },
 		.sequence = FIRST_SEQUENCE,
 	};
-	contact_add(&caller->contact, &card);
-	return (struct greeting){ RELEASE, WINDOW_MIN, UINT64_MAX, caller->contact };
+	contact_add(&fake->contact, &addr);
+	return (struct net_hello){ RELEASE, WINDOW_MIN, UINT64_MAX, fake->contact };
 }
 
-struct frame caller_frame(const struct caller_state *caller, enum frame_type type)
+struct frame fake_peer_frame(const struct fake_peer *fake, enum frame_type type)
 {
 	return (struct frame){
-		.key = frame_key(&caller->wire->endpoint->host.contact, 0),
-		.sender = caller->contact.id,
-		.sequence = caller->sequence,
+		.key = frame_key(&fake->wire->endpoint->host.contact, 0),
+		.sender = fake->contact.id,
+		.sequence = fake->sequence,
 		.acked = FIRST_SEQUENCE,
 		.type = type,
-		.conduit = card.number,
+		.conduit = addr.number,
 	};
 }
 
 /* A copy of just that size lets the sanitizer see a read past it. */
-void caller_send(struct caller_state *caller, const struct frame *frame, const void *payload,
-		 size_t length)
+void fake_peer_send(struct fake_peer *fake, const struct frame *frame, const void *payload,
+		    size_t length)
 {
 	char *bytes = malloc(sizeof(*frame) + length);
 
 	memcpy(mempcpy(bytes, frame, sizeof(*frame)), length ? payload : "", length);
-	wire_feed(caller->wire, bytes, sizeof(*frame) + length);
+	wire_feed(fake->wire, bytes, sizeof(*frame) + length);
 	free(bytes);
 }
 
-struct memtug_peer *caller_peer(const struct caller_state *caller)
+struct memtug_peer *fake_peer_handle(const struct fake_peer *fake)
 {
 	char address[MEMTUG_ADDRESS_MAX];
 	struct memtug_peer *peer = NULL;
 
-	blob_pack(BLOB_ADDRESS, &caller->contact, sizeof(caller->contact), address,
-		  sizeof(address));
-	memtug_peer_add(caller->wire->endpoint, address, sizeof(address), &peer);
+	blob_pack(BLOB_ADDRESS, &fake->contact, sizeof(fake->contact), address, sizeof(address));
+	memtug_peer_add(fake->wire->endpoint, address, sizeof(address), &peer);
 	return peer;
 }

@@ -11,7 +11,7 @@ struct wire {
 };
 
 /* A peer that the test plays. */
-struct caller_state {
+struct fake_peer {
 	struct wire *wire;
 	struct contact contact;
 	uint32_t sequence; /* the next */
@@ -22,22 +22,22 @@ extern struct frame wire_last_sent;
 
 int wire_open(struct wire *wire, const char *const *settings);
 
-/* Every peer is first made to fail, since none would answer a goodbye. */
+/* Every peer is first made to fail, since none would acknowledge a disconnect. */
 void wire_close(struct wire *wire);
 
 /* Hands the endpoint any bytes as one frame, and makes progress until it is idle. */
 void wire_feed(struct wire *wire, const void *bytes, size_t length);
 
-/* Makes up a peer, and the greeting that it would send. */
-struct greeting caller_init(struct caller_state *caller, struct wire *wire, uint64_t id);
+/* Makes up a peer, and the hello that it would send. */
+struct net_hello fake_peer_init(struct fake_peer *fake, struct wire *wire, uint64_t id);
 
-/* A header that is in order for the caller's next record. */
-struct frame caller_frame(const struct caller_state *caller, enum frame_type type);
+/* A header that is valid for the fake peer's next record. */
+struct frame fake_peer_frame(const struct fake_peer *fake, enum frame_type type);
 
-void caller_send(struct caller_state *caller, const struct frame *frame, const void *payload,
-		 size_t length);
+void fake_peer_send(struct fake_peer *fake, const struct frame *frame, const void *payload,
+		    size_t length);
 
-/* The endpoint's handle of the caller. */
-struct memtug_peer *caller_peer(const struct caller_state *caller);
+/* The endpoint's handle of the fake peer. */
+struct memtug_peer *fake_peer_handle(const struct fake_peer *fake);
 
 #endif

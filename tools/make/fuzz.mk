@@ -11,8 +11,8 @@ fuzz_objects = $(patsubst %.c,$(BUILD)/obj-fuzz/%.o,$1)
 fuzz_cc = $(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=address,undefined -fno-sanitize-recover=all -pthread
 
 # What selftests/fuzz/{sandbox,fabric}.c stand in for.
-fuzz_wrapped := random_fill socket_connect segment_borrow device_open process_vm_readv \
-	process_vm_writev word_update keeper_start
+fuzz_wrapped := random_fill socket_connect segment_open_via_proc device_open process_vm_readv \
+	process_vm_writev word_update net_async_start
 $(BUILD)/fuzz/bootstrap_fuzz: fuzz_wrapped += poll
 fuzz_defines := -DHAVE_LIBFABRIC -Dclock_gettime=sandbox_clock -Dnanosleep=sandbox_sleep
 

@@ -33,9 +33,9 @@ struct ofi_conduit {
 	struct fid_domain *domain;
 	struct fid_av *av;
 	struct port main;
-	struct port bulk;
-	unsigned int reads; /* on @bulk */
-	uint64_t bulk_polled;
+	struct port rdma;
+	unsigned int reads; /* on @rdma */
+	uint64_t rdma_polled;
 
 	struct list posted; /* receive buffers, oldest first */
 	struct list draining; /* those that take no new frame, but may still be written to */
@@ -49,9 +49,9 @@ struct ofi_conduit {
 	struct list busy_sends;
 	unsigned int send_count;
 
-	void *cache; /* a search tree of pins */
+	void *cache; /* a search tree of MRs */
 	struct list cached; /* those that are not in use, oldest first */
-	struct list pins; /* all the others */
+	struct list mrs; /* all the others */
 };
 
 static inline struct ofi_conduit *ofi_conduit(struct memtug_conduit *conduit)
@@ -77,22 +77,22 @@ int frames_poll(struct ofi_conduit *conduit);
 void frames_disown(struct ofi_conduit *conduit, const struct port_address *to);
 
 /* memory.c */
-int memory_register(struct ofi_conduit *conduit, void *start, uint64_t length, uint64_t access,
+int ofi_mr_register(struct ofi_conduit *conduit, void *start, uint64_t length, uint64_t access,
 		    struct fid_mr **result);
-int memory_pin(struct memtug_conduit *base, const struct net_span *span, struct net_rkey *grant,
-	       struct pin **result);
-void memory_unpin(struct pin *pin);
-void memory_forget(struct memtug_conduit *base, void *hull, uint64_t length);
-void *memory_descriptor(const struct pin *pin);
+int ofi_mr_get(struct memtug_conduit *base, const struct mem_span *span, struct net_rkey *rkey,
+	       struct net_mr **result);
+void ofi_mr_put(struct net_mr *mr);
+void ofi_mr_invalidate(struct memtug_conduit *base, void *enclosing, uint64_t length);
+void *ofi_mr_desc(const struct net_mr *mr);
 
 /* Deregisters all that has one of the rights in @access. */
-void memory_revoke(struct ofi_conduit *conduit, uint64_t access);
+void ofi_mr_revoke_all(struct ofi_conduit *conduit, uint64_t access);
 
-/* bulk.c */
-int bulk_open(struct ofi_conduit *conduit);
-int bulk_read(struct memtug_conduit *base, const struct port_address *from, struct net_read *read);
-int bulk_poll(struct ofi_conduit *conduit);
-void bulk_stop(struct memtug_conduit *base);
+/* rdma.c */
+int rdma_open(struct ofi_conduit *conduit);
+int rdma_read(struct memtug_conduit *base, const struct port_address *from, struct net_read *read);
+int rdma_poll(struct ofi_conduit *conduit);
+void rdma_stop(struct memtug_conduit *base);
 
 /* hangup.c */
 void hangup_reads(struct ofi_conduit *conduit);

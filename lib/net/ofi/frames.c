@@ -45,7 +45,7 @@ static struct buffer *buffer_create(struct ofi_conduit *conduit, size_t size, bo
 	*buffer = (struct buffer){ .receives = receives };
 	list_init(&buffer->node);
 	if ((conduit->info->domain_attr->mr_mode & FI_MR_LOCAL) &&
-	    memory_register(conduit, buffer->data, size, receives ? FI_RECV : FI_SEND,
+	    ofi_mr_register(conduit, buffer->data, size, receives ? FI_RECV : FI_SEND,
 			    &buffer->mr)) {
 		free(buffer);
 		return NULL;
@@ -53,7 +53,7 @@ static struct buffer *buffer_create(struct ofi_conduit *conduit, size_t size, bo
 	return buffer;
 }
 
-static void *descriptor(const struct buffer *buffer)
+static void *buffer_desc(const struct buffer *buffer)
 {
 	return buffer->mr ? fi_mr_desc(buffer->mr) : NULL;
 }
@@ -80,10 +80,10 @@ static struct buffer *next_receive(struct ofi_conduit *conduit)
 	return buffer;
 }
 
-static int post(struct ofi_conduit *conduit, struct buffer *buffer)
+static int post_receive(struct ofi_conduit *conduit, struct buffer *buffer)
 {
 	struct iovec iov = { buffer->data, receive_size(conduit) };
-	void *desc = descriptor(buffer);
+	void *desc = buffer_desc(buffer);
 	const struct fi_msg message = { &iov, &desc, 1, FI_ADDR_UNSPEC, buffer, 0 };
 	ssize_t err = fi_recvmsg(conduit->main.ep, &message,
 				 FI_COMPLETION | (conduit->multi_receive ? FI_MULTI_RECV : 0));
@@ -99,7 +99,7 @@ static int post(struct ofi_conduit *conduit, struct buffer *buffer)
 	return 0;
 }
 
-static int replenish(struct ofi_conduit *conduit)
+static int replenish_receives(struct ofi_conduit *conduit)
 {
 	int err = 0;
 
@@ -107,21 +107,21 @@ static int replenish(struct ofi_conduit *conduit)
 	       conduit->posted_count < (conduit->multi_receive ? MULTI_POSTED : SINGLE_POSTED)) {
 		struct buffer *buffer = next_receive(conduit);
 
-		err = buffer ? post(conduit, buffer) :
+		err = buffer ? post_receive(conduit, buffer) :
 			       fail(-ENOMEM, "cannot allocate and register receive buffers");
 	}
 	return err;
 }
 
-static void drain(struct ofi_conduit *conduit, struct buffer *buffer)
+static void drain_receive_buffer(struct ofi_conduit *conduit, struct buffer *buffer)
 {
 	conduit->posted_count -= buffer->posted;
 	buffer->posted = false;
 	list_append(&conduit->draining, &buffer->node);
 }
 
-static void received(struct ofi_conduit *conduit, struct buffer *buffer,
-		     const struct fi_cq_data_entry *entry, int err)
+static void receive_completed(struct ofi_conduit *conduit, struct buffer *buffer,
+			      const struct fi_cq_data_entry *entry, int err)
 {
 	size_t offset = conduit->multi_receive ? (uintptr_t)entry->buf - (uintptr_t)buffer->data :
 						 0;
@@ -135,21 +135,22 @@ static void received(struct ofi_conduit *conduit, struct buffer *buffer,
 	}
 	/* Buffers are used in turn, so the earlier ones are full, whatever has been said of them. */
 	while (conduit->packs_tightly && buffer->posted && conduit->posted.next != &buffer->node)
-		drain(conduit, buffer_of(conduit->posted.next));
+		drain_receive_buffer(conduit, buffer_of(conduit->posted.next));
 	buffer->released |= !conduit->multi_receive || (entry->flags & FI_MULTI_RECV);
 	if (!buffer->released)
 		return;
-	drain(conduit, buffer);
+	drain_receive_buffer(conduit, buffer);
 	if (!conduit->packs_tightly || buffer->filled == buffer->end)
 		list_append(&conduit->unposted, &buffer->node);
 }
 
-static void ended(struct ofi_conduit *conduit, const struct fi_cq_data_entry *entry, int err)
+static void frame_completed(struct ofi_conduit *conduit, const struct fi_cq_data_entry *entry,
+			    int err)
 {
 	struct buffer *buffer = entry->op_context;
 
 	if (buffer->receives) {
-		received(conduit, buffer, entry, err);
+		receive_completed(conduit, buffer, entry, err);
 		return;
 	}
 	/* At the front, since it is the likeliest to be cached. */
@@ -164,20 +165,20 @@ static void ended(struct ofi_conduit *conduit, const struct fi_cq_data_entry *en
 
 int frames_poll(struct ofi_conduit *conduit)
 {
-	int count = port_poll(conduit, &conduit->main, ended);
+	int count = port_poll(conduit, &conduit->main, frame_completed);
 
-	replenish(conduit);
+	replenish_receives(conduit);
 	return count;
 }
 
-static void gather(char *to, const struct iovec parts[2])
+static void copy_parts(char *to, const struct iovec parts[2])
 {
 	memcpy(to, parts[0].iov_base, parts[0].iov_len);
 	if (parts[1].iov_len)
 		memcpy(to + parts[0].iov_len, parts[1].iov_base, parts[1].iov_len);
 }
 
-static int sent(ssize_t result)
+static int send_completed(ssize_t result)
 {
 	return result == -FI_EAGAIN ? -EAGAIN : libfabric_check(result, "sending");
 }
@@ -206,15 +207,15 @@ int frames_send(struct memtug_conduit *base, struct port_address *to, const stru
 	if (length <= min_u64(INJECT_MAX, conduit->info->tx_attr->inject_size)) {
 		char bytes[INJECT_MAX];
 
-		gather(bytes, parts);
-		return sent(fi_inject(conduit->main.ep, bytes, length, to->handle));
+		copy_parts(bytes, parts);
+		return send_completed(fi_inject(conduit->main.ep, bytes, length, to->handle));
 	}
 	buffer = to->sends < PEER_SENDS_MAX ? next_send(conduit) : NULL;
 	if (!buffer)
 		return -EAGAIN;
-	gather(buffer->data, parts);
-	err = sent(fi_send(conduit->main.ep, buffer->data, length, descriptor(buffer), to->handle,
-			   buffer));
+	copy_parts(buffer->data, parts);
+	err = send_completed(fi_send(conduit->main.ep, buffer->data, length, buffer_desc(buffer),
+				     to->handle, buffer));
 	if (err)
 		return err;
 	buffer->to = to;
@@ -234,7 +235,7 @@ int frames_open(struct ofi_conduit *conduit)
 {
 	conduit->packs_tightly = conduit->multi_receive &&
 				 transport_uses(conduit->transport, "ofi_rxm+tcp+net");
-	return replenish(conduit);
+	return replenish_receives(conduit);
 }
 
 void frames_close(struct ofi_conduit *conduit)

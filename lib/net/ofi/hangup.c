@@ -67,17 +67,18 @@ static void hang_up_set(struct sets *sets, int fd)
 	fclose(file);
 }
 
-static void discard(struct ofi_conduit *conduit, const struct fi_cq_data_entry *entry, int err)
+static void discard_completion(struct ofi_conduit *conduit, const struct fi_cq_data_entry *entry,
+			       int err)
 {
 	conduit->reads--;
 }
 
 void hangup_reads(struct ofi_conduit *conduit)
 {
-	struct sets sets = { { conduit->bulk.fd }, 1 };
+	struct sets sets = { { conduit->rdma.fd }, 1 };
 
 	for (unsigned int i = 0; i < sets.count; i++)
 		hang_up_set(&sets, sets.fd[i]);
 	for (int i = 0; i < POLLS_MAX && conduit->reads; i++)
-		port_poll(conduit, &conduit->bulk, discard);
+		port_poll(conduit, &conduit->rdma, discard_completion);
 }

@@ -30,7 +30,7 @@ static void *open_library(void)
 
 #define FIND(name) (libfabric.name = (__typeof__(libfabric.name))dlsym(handle, "fi_" #name))
 
-static void load(void)
+static void load_once(void)
 {
 	void *handle = open_library();
 
@@ -43,7 +43,7 @@ int libfabric_load(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, load);
+	pthread_once(&once, load_once);
 	return *obstacle ? fail(-ELIBACC, "%s", obstacle) : 0;
 }
 

@@ -2,9 +2,9 @@
 /*
  * Registering memory with a provider, and the cache of registrations.
  *
- * Only a hull is cached: a region or a block of the allocator, whose end the library is told of. Any
- * other memory can be unmapped unseen, so it is registered for each transfer. The cache holds at most
- * conduit_cache bytes, and drops what has been idle longest.
+ * Only a whole region or a block of the allocator is cached, whose end the library is told of. Any
+ * other memory can be unmapped unseen, so it is registered for each transfer. The cache holds at
+ * most conduit_cache bytes, and drops what has been idle longest.
  */
 #include <search.h>
 #include <stdlib.h>
@@ -12,20 +12,20 @@
 #include "net/ofi/conduit.h"
 #include "util/system.h"
 
-struct pin {
-	struct pin_name {
+struct net_mr {
+	struct mr_key {
 		uint64_t start;
 		uint64_t length;
 		uint64_t access;
 	} name;
 	struct ofi_conduit *conduit; /* null once revoked */
-	struct fid_mr *mr;
+	struct fid_mr *fid;
 	unsigned int users;
 	bool in_cache;
 	struct list node;
 };
 
-#define pin_of(entry) container_of(entry, struct pin, node)
+#define mr_of(entry) container_of(entry, struct net_mr, node)
 
 /* A stranger's RMA meets no check but this key, so where we choose it, it is random. */
 static int choose_key(const struct fi_domain_attr *domain, uint64_t *key)
@@ -39,13 +39,13 @@ static int choose_key(const struct fi_domain_attr *domain, uint64_t *key)
 
 static int bind_to_port(const struct ofi_conduit *conduit, struct fid_mr *mr, uint64_t access)
 {
-	const struct port *port = access == FI_READ ? &conduit->bulk : &conduit->main;
+	const struct port *port = access == FI_READ ? &conduit->rdma : &conduit->main;
 	int err = fi_mr_bind(mr, &port->ep->fid, 0);
 
 	return libfabric_check(err ? err : fi_mr_enable(mr), "binding memory to the endpoint");
 }
 
-int memory_register(struct ofi_conduit *conduit, void *start, uint64_t length, uint64_t access,
+int ofi_mr_register(struct ofi_conduit *conduit, void *start, uint64_t length, uint64_t access,
 		    struct fid_mr **result)
 {
 	const struct fi_domain_attr *domain = conduit->info->domain_attr;
@@ -69,142 +69,143 @@ int memory_register(struct ofi_conduit *conduit, void *start, uint64_t length, u
 
 static int compare_names(const void *a, const void *b)
 {
-	return memcmp(a, b, sizeof(struct pin_name));
+	return memcmp(a, b, sizeof(struct mr_key));
 }
 
-static struct pin *look_up(struct ofi_conduit *conduit, const struct pin_name *name)
+static struct net_mr *mr_cache_find(struct ofi_conduit *conduit, const struct mr_key *name)
 {
-	struct pin_name **entry = tfind(name, &conduit->cache, compare_names);
+	struct mr_key **entry = tfind(name, &conduit->cache, compare_names);
 
-	return entry ? container_of(*entry, struct pin, name) : NULL;
+	return entry ? container_of(*entry, struct net_mr, name) : NULL;
 }
 
-static void uncache(struct pin *pin)
+static void mr_cache_remove(struct net_mr *mr)
 {
-	if (!pin->in_cache)
+	if (!mr->in_cache)
 		return;
-	tdelete(&pin->name, &pin->conduit->cache, compare_names);
-	pin->conduit->base.info.cached_bytes -= pin->name.length;
-	pin->in_cache = false;
+	tdelete(&mr->name, &mr->conduit->cache, compare_names);
+	mr->conduit->base.info.cached_bytes -= mr->name.length;
+	mr->in_cache = false;
 }
 
-static void revoke_pin(struct pin *pin)
+static void mr_revoke(struct net_mr *mr)
 {
-	uncache(pin);
-	libfabric_close(pin->mr);
-	list_remove(&pin->node);
-	pin->conduit = NULL;
-	if (!pin->users)
-		free(pin);
+	mr_cache_remove(mr);
+	libfabric_close(mr->fid);
+	list_remove(&mr->node);
+	mr->conduit = NULL;
+	if (!mr->users)
+		free(mr);
 }
 
 /* Returns whether @length more bytes fit. */
-static bool make_room(struct ofi_conduit *conduit, uint64_t length)
+static bool mr_cache_make_room(struct ofi_conduit *conduit, uint64_t length)
 {
 	uint64_t limit = conduit->setup->config->conduit_cache;
 	const uint64_t *used = &conduit->base.info.cached_bytes;
 
 	while (length <= limit && *used > limit - length && !list_empty(&conduit->cached))
-		revoke_pin(pin_of(list_pop(&conduit->cached)));
+		mr_revoke(mr_of(list_pop(&conduit->cached)));
 	return range_within(*used, length, limit);
 }
 
-static struct pin *create(struct ofi_conduit *conduit, const struct pin_name *name)
+static struct net_mr *mr_create(struct ofi_conduit *conduit, const struct mr_key *name)
 {
-	struct pin *pin = malloc(sizeof(*pin));
+	struct net_mr *mr = malloc(sizeof(*mr));
 
-	if (!pin)
+	if (!mr)
 		return NULL;
-	*pin = (struct pin){ .name = *name, .conduit = conduit };
-	list_init(&pin->node);
-	if (memory_register(conduit, (void *)(uintptr_t)name->start, name->length, name->access,
-			    &pin->mr)) {
-		free(pin);
+	*mr = (struct net_mr){ .name = *name, .conduit = conduit };
+	list_init(&mr->node);
+	if (ofi_mr_register(conduit, (void *)(uintptr_t)name->start, name->length, name->access,
+			    &mr->fid)) {
+		free(mr);
 		return NULL;
 	}
 	conduit->base.info.registrations++;
-	return pin;
+	return mr;
 }
 
-static struct pin *from_cache(struct ofi_conduit *conduit, const struct pin_name *name)
+static struct net_mr *mr_cache_get(struct ofi_conduit *conduit, const struct mr_key *name)
 {
-	struct pin *pin = look_up(conduit, name);
+	struct net_mr *mr = mr_cache_find(conduit, name);
 
-	if (pin || !make_room(conduit, name->length))
-		return pin;
-	pin = create(conduit, name);
-	if (pin && tsearch(&pin->name, &conduit->cache, compare_names)) {
-		pin->in_cache = true;
+	if (mr || !mr_cache_make_room(conduit, name->length))
+		return mr;
+	mr = mr_create(conduit, name);
+	if (mr && tsearch(&mr->name, &conduit->cache, compare_names)) {
+		mr->in_cache = true;
 		conduit->base.info.cached_bytes += name->length;
 	}
-	return pin;
+	return mr;
 }
 
-int memory_pin(struct memtug_conduit *base, const struct net_span *span, struct net_rkey *grant,
-	       struct pin **result)
+int ofi_mr_get(struct memtug_conduit *base, const struct mem_span *span, struct net_rkey *rkey,
+	       struct net_mr **result)
 {
 	struct ofi_conduit *conduit = ofi_conduit(base);
 	int mode = conduit->info->domain_attr->mr_mode;
-	uint64_t access = grant ? FI_REMOTE_READ : FI_READ;
-	const struct pin_name hull = { (uintptr_t)span->hull, span->hull_length, access };
-	const struct pin_name exact = { (uintptr_t)span->start, span->length, access };
-	int err = grant ? 0 : bulk_open(conduit);
-	struct pin *pin;
+	uint64_t access = rkey ? FI_REMOTE_READ : FI_READ;
+	const struct mr_key enclosing = { (uintptr_t)span->enclosing, span->enclosing_length,
+					  access };
+	const struct mr_key exact = { (uintptr_t)span->start, span->length, access };
+	int err = rkey ? 0 : rdma_open(conduit);
+	struct net_mr *mr;
 
 	*result = NULL;
-	if (err || (!grant && !(mode & FI_MR_LOCAL)))
+	if (err || (!rkey && !(mode & FI_MR_LOCAL)))
 		return err;
-	pin = span->hull ? from_cache(conduit, &hull) : NULL;
-	if (!pin)
-		pin = create(conduit, &exact);
-	if (!pin)
+	mr = span->enclosing ? mr_cache_get(conduit, &enclosing) : NULL;
+	if (!mr)
+		mr = mr_create(conduit, &exact);
+	if (!mr)
 		return -ENOMEM;
-	pin->users++;
-	list_append(&conduit->pins, &pin->node);
-	if (grant) {
-		grant->key = fi_mr_key(pin->mr);
-		grant->address = exact.start - (mode & FI_MR_VIRT_ADDR ? 0 : pin->name.start);
+	mr->users++;
+	list_append(&conduit->mrs, &mr->node);
+	if (rkey) {
+		rkey->key = fi_mr_key(mr->fid);
+		rkey->address = exact.start - (mode & FI_MR_VIRT_ADDR ? 0 : mr->name.start);
 	}
-	*result = pin;
+	*result = mr;
 	return 0;
 }
 
-void memory_unpin(struct pin *pin)
+void ofi_mr_put(struct net_mr *mr)
 {
-	if (--pin->users)
+	if (--mr->users)
 		return;
-	if (pin->in_cache)
-		list_append(&pin->conduit->cached, &pin->node);
+	if (mr->in_cache)
+		list_append(&mr->conduit->cached, &mr->node);
 	else
-		revoke_pin(pin);
+		mr_revoke(mr);
 }
 
-void *memory_descriptor(const struct pin *pin)
+void *ofi_mr_desc(const struct net_mr *mr)
 {
-	return pin && pin->mr ? fi_mr_desc(pin->mr) : NULL;
+	return mr && mr->fid ? fi_mr_desc(mr->fid) : NULL;
 }
 
-void memory_forget(struct memtug_conduit *base, void *hull, uint64_t length)
+void ofi_mr_invalidate(struct memtug_conduit *base, void *enclosing, uint64_t length)
 {
 	static const uint64_t rights[] = { FI_REMOTE_READ, FI_READ };
 
 	for (size_t i = 0; i < ARRAY_SIZE(rights); i++) {
-		const struct pin_name name = { (uintptr_t)hull, length, rights[i] };
-		struct pin *pin = look_up(ofi_conduit(base), &name);
+		const struct mr_key name = { (uintptr_t)enclosing, length, rights[i] };
+		struct net_mr *mr = mr_cache_find(ofi_conduit(base), &name);
 
-		if (pin && pin->users)
-			uncache(pin);
-		else if (pin)
-			revoke_pin(pin);
+		if (mr && mr->users)
+			mr_cache_remove(mr);
+		else if (mr)
+			mr_revoke(mr);
 	}
 }
 
-void memory_revoke(struct ofi_conduit *conduit, uint64_t access)
+void ofi_mr_revoke_all(struct ofi_conduit *conduit, uint64_t access)
 {
-	struct list *lists[] = { &conduit->cached, &conduit->pins };
+	struct list *lists[] = { &conduit->cached, &conduit->mrs };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		list_for_each(node, lists[i])
-			if (pin_of(node)->name.access & access)
-				revoke_pin(pin_of(node));
+			if (mr_of(node)->name.access & access)
+				mr_revoke(mr_of(node));
 }

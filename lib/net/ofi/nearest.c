@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* How far a network card is from the caller's CPU, as sysfs tells it. */
+/* How far a NIC is from the caller's CPU, as sysfs tells it. */
 #include <limits.h>
 #include <sched.h>
 #include <stdarg.h>

@@ -6,7 +6,7 @@
 #include "net/ofi/conduit.h"
 #include "net/ofi/ofi.h"
 
-static int list(struct driver_setup *setup)
+static int need_transports(struct driver_setup *setup)
 {
 	if (!setup->state)
 		setup->state = calloc(1, sizeof(struct transports));
@@ -15,17 +15,17 @@ static int list(struct driver_setup *setup)
 	return transports_list(setup->state);
 }
 
-static void release(struct driver_setup *setup)
+static void release_driver(struct driver_setup *setup)
 {
 	if (setup->state)
 		transports_release(setup->state);
 	free(setup->state);
 }
 
-static int describe(struct driver_setup *setup, unsigned int index,
-		    struct memtug_transport_info *info)
+static int describe_transport(struct driver_setup *setup, unsigned int index,
+			      struct memtug_transport_info *info)
 {
-	int err = list(setup);
+	int err = need_transports(setup);
 	const struct transports *transports = setup->state;
 
 	if (err)
@@ -40,10 +40,10 @@ static void close_conduit(struct memtug_conduit *base)
 {
 	struct ofi_conduit *conduit = ofi_conduit(base);
 
-	bulk_stop(base);
+	rdma_stop(base);
 	libfabric_close(conduit->main.ep);
 	frames_close(conduit);
-	memory_revoke(conduit, FI_REMOTE_READ);
+	ofi_mr_revoke_all(conduit, FI_REMOTE_READ);
 	port_close(conduit, &conduit->main);
 	libfabric_close(conduit->av);
 	libfabric_close(conduit->domain);
@@ -59,23 +59,23 @@ static uint16_t short_hash(uint64_t seed, const char *name)
 }
 
 /* A name on the loopback interface means something else on every other node. */
-static int make_card(struct ofi_conduit *conduit)
+static int make_conduit_addr(struct ofi_conduit *conduit)
 {
 	const struct memtug_transport_info *about = &conduit->transport->about;
-	uint64_t seed = about->kind == MEMTUG_TRANSPORT_LOCAL ? contact_place() : HASH_START;
-	struct net_card *card = &conduit->base.card;
-	size_t length = sizeof(card->name);
-	int err = libfabric_check(fi_getname(&conduit->main.ep->fid, card->name, &length),
+	uint64_t seed = about->kind == MEMTUG_TRANSPORT_LOCAL ? contact_netns_id() : HASH_START;
+	struct conduit_addr *addr = &conduit->base.addr;
+	size_t length = sizeof(addr->name);
+	int err = libfabric_check(fi_getname(&conduit->main.ep->fid, addr->name, &length),
 				  "fi_getname");
 
-	/* A name that is a string varies in length, and every card of a protocol must not. */
-	card->length = conduit->info->addr_format == FI_ADDR_STR ? sizeof(card->name) : length;
-	card->protocol = short_hash(seed ^ conduit->info->addr_format, about->provider);
-	card->network = short_hash(HASH_START, about->network);
+	/* A name that is a string varies in length, and the addresses of one protocol must not. */
+	addr->length = conduit->info->addr_format == FI_ADDR_STR ? sizeof(addr->name) : length;
+	addr->protocol = short_hash(seed ^ conduit->info->addr_format, about->provider);
+	addr->network = short_hash(HASH_START, about->network);
 	return err;
 }
 
-static int start(struct ofi_conduit *conduit)
+static int start_conduit(struct ofi_conduit *conduit)
 {
 	struct fi_info *info = conduit->info;
 	struct fi_av_attr attr = { .type = info->domain_attr->av_type };
@@ -98,7 +98,7 @@ static int start(struct ofi_conduit *conduit)
 	err = port_open(conduit, &conduit->main, info->caps & FI_MULTI_RECV);
 	if (!err)
 		err = frames_open(conduit);
-	return err ? err : make_card(conduit);
+	return err ? err : make_conduit_addr(conduit);
 }
 
 static int open_on(struct driver_setup *setup, const struct transport *transport,
@@ -119,7 +119,7 @@ static int open_on(struct driver_setup *setup, const struct transport *transport
 		.transport = transport,
 		.info = transport->info,
 		.main.fd = -1,
-		.bulk.fd = -1,
+		.rdma.fd = -1,
 	};
 	list_init(&conduit->posted);
 	list_init(&conduit->draining);
@@ -127,8 +127,8 @@ static int open_on(struct driver_setup *setup, const struct transport *transport
 	list_init(&conduit->idle_sends);
 	list_init(&conduit->busy_sends);
 	list_init(&conduit->cached);
-	list_init(&conduit->pins);
-	err = start(conduit);
+	list_init(&conduit->mrs);
+	err = start_conduit(conduit);
 	if (err)
 		close_conduit(&conduit->base);
 	else
@@ -136,7 +136,7 @@ static int open_on(struct driver_setup *setup, const struct transport *transport
 	return err;
 }
 
-static void keep_obstacle(struct driver_setup *setup, struct transport *transport)
+static void record_open_failure(struct driver_setup *setup, struct transport *transport)
 {
 	snprintf(transport->obstacle, sizeof(transport->obstacle), "%s", memtug_last_error());
 	transport->about.obstacle = transport->obstacle;
@@ -147,7 +147,7 @@ static void keep_obstacle(struct driver_setup *setup, struct transport *transpor
 static int open_conduit(struct driver_setup *setup, const struct attributes *attributes,
 			struct memtug_conduit **conduit)
 {
-	int err = list(setup);
+	int err = need_transports(setup);
 	const struct transports *transports = setup->state;
 	const struct transport *first = NULL;
 
@@ -161,7 +161,7 @@ static int open_conduit(struct driver_setup *setup, const struct attributes *att
 		transport->about.obstacle = NULL;
 		if (!open_on(setup, transport, conduit))
 			return 0;
-		keep_obstacle(setup, transport);
+		record_open_failure(setup, transport);
 		first = first ? first : transport;
 	}
 	if (!first)
@@ -171,22 +171,22 @@ static int open_conduit(struct driver_setup *setup, const struct attributes *att
 		    first->about.provider, first->about.interface, first->obstacle);
 }
 
-static int resolve(struct memtug_conduit *base, const struct net_card *card,
-		   struct port_address *address)
+static int resolve_addr(struct memtug_conduit *base, const struct conduit_addr *addr,
+			struct port_address *address)
 {
 	struct ofi_conduit *conduit = ofi_conduit(base);
 	fi_addr_t handle = FI_ADDR_NOTAVAIL;
 
-	if (conduit->info->addr_format == FI_ADDR_STR && card->name[sizeof(card->name) - 1])
+	if (conduit->info->addr_format == FI_ADDR_STR && addr->name[sizeof(addr->name) - 1])
 		return -EINVAL;
-	if (fi_av_insert(conduit->av, card->name, 1, &handle, 0, NULL) != 1)
+	if (fi_av_insert(conduit->av, addr->name, 1, &handle, 0, NULL) != 1)
 		return -EINVAL;
 	*address = (struct port_address){ .handle = handle };
 	return 0;
 }
 
 /* fi_av(3) leaves it undefined what becomes of sends to an address that is removed. */
-static void unresolve(struct memtug_conduit *base, struct port_address *address)
+static void unresolve_addr(struct memtug_conduit *base, struct port_address *address)
 {
 	fi_addr_t handle = address->handle;
 
@@ -199,32 +199,32 @@ static void unresolve(struct memtug_conduit *base, struct port_address *address)
 static int poll_conduit(struct memtug_conduit *base)
 {
 	/* Frames last: a peer that gave up during a read has said so by the time that ends. */
-	int count = bulk_poll(ofi_conduit(base));
+	int count = rdma_poll(ofi_conduit(base));
 
 	return count + frames_poll(ofi_conduit(base));
 }
 
-static uint64_t arm(struct memtug_conduit *base)
+static uint64_t arm_conduit(struct memtug_conduit *base)
 {
 	struct ofi_conduit *conduit = ofi_conduit(base);
 
-	conduit->bulk_polled = 0;
-	return min_u64(port_arm(conduit, &conduit->main), port_arm(conduit, &conduit->bulk));
+	conduit->rdma_polled = 0;
+	return min_u64(port_arm(conduit, &conduit->main), port_arm(conduit, &conduit->rdma));
 }
 
 const struct driver ofi_driver = {
-	.transport = describe,
+	.transport = describe_transport,
 	.open = open_conduit,
 	.close = close_conduit,
-	.release = release,
-	.resolve = resolve,
-	.unresolve = unresolve,
+	.release = release_driver,
+	.resolve = resolve_addr,
+	.unresolve = unresolve_addr,
 	.send = frames_send,
 	.poll = poll_conduit,
-	.arm = arm,
-	.pin = memory_pin,
-	.unpin = memory_unpin,
-	.forget = memory_forget,
-	.read = bulk_read,
-	.stop_reads = bulk_stop,
+	.arm = arm_conduit,
+	.mr_reg = ofi_mr_get,
+	.mr_dereg = ofi_mr_put,
+	.mr_invalidate = ofi_mr_invalidate,
+	.read = rdma_read,
+	.stop_reads = rdma_stop,
 };

@@ -19,7 +19,7 @@ static bool wants_descriptor(const struct ofi_conduit *conduit, const struct por
 	if (libfabric_before(1, 18) && transport_uses(conduit->transport, "net"))
 		return false;
 	/* Even unused, one adds a tenth to the latency of a frame over TCP. */
-	return conduit->setup->config->spin_us != UINT64_MAX || port == &conduit->bulk;
+	return conduit->setup->config->spin_us != UINT64_MAX || port == &conduit->rdma;
 }
 
 static int open_queue(struct ofi_conduit *conduit, struct port *port)
@@ -37,7 +37,7 @@ static int open_queue(struct ofi_conduit *conduit, struct port *port)
 	return libfabric_check(fi_cq_open(conduit->domain, &attr, &port->cq, NULL), "fi_cq_open");
 }
 
-static void watch(const struct ofi_conduit *conduit, struct port *port, bool on)
+static void port_watch_fd(const struct ofi_conduit *conduit, struct port *port, bool on)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
@@ -81,7 +81,7 @@ int port_open(struct ofi_conduit *conduit, struct port *port, bool multi_receive
 
 void port_close(struct ofi_conduit *conduit, struct port *port)
 {
-	watch(conduit, port, false);
+	port_watch_fd(conduit, port, false);
 	port->fd = -1;
 	libfabric_close(port->ep);
 	libfabric_close(port->cq);
@@ -95,7 +95,7 @@ uint64_t port_arm(const struct ofi_conduit *conduit, struct port *port)
 	if (!port->cq)
 		return UINT64_MAX;
 	queue = &port->cq->fid;
-	watch(conduit, port, true);
+	port_watch_fd(conduit, port, true);
 	err = port->watched ? fi_trywait(conduit->fabric, &queue, 1) : -FI_ENOSYS;
 	if (err == -FI_EAGAIN)
 		return 0;
@@ -131,7 +131,7 @@ int port_poll(struct ofi_conduit *conduit, struct port *port, port_ended_fn ende
 		return 0;
 	port->awake += count;
 	if (port->awake > AWAKE_MAX)
-		watch(conduit, port, false);
+		port_watch_fd(conduit, port, false);
 	for (ssize_t i = 0; i < count; i++)
 		if (entries[i].op_context)
 			ended(conduit, &entries[i], 0);

@@ -76,7 +76,7 @@ static enum memtug_transport_kind kind_of(const struct transport *transport)
 }
 
 /* These are for development, by their own manuals, or add reliability in software. */
-static unsigned int handicap_of(const struct transport *transport)
+static unsigned int rank_penalty_of(const struct transport *transport)
 {
 	if (transport_uses(transport, "sockets+ofi_rxd"))
 		return 2;
@@ -107,7 +107,7 @@ static bool is_listed(const struct transports *transports, const struct memtug_t
 	return false;
 }
 
-static struct transport describe(struct fi_info *info)
+static struct transport describe_transport(struct fi_info *info)
 {
 	struct transport transport = { .info = info };
 
@@ -121,13 +121,13 @@ static struct transport describe(struct fi_info *info)
 		transport.about.flags = 0;
 	transport.about.kind = kind_of(&transport);
 	transport.about.priority = priorities[transport.about.kind];
-	transport.handicap = handicap_of(&transport);
+	transport.handicap = rank_penalty_of(&transport);
 	return transport;
 }
 
-static int add(struct transports *transports, struct fi_info *info)
+static int add_transport(struct transports *transports, struct fi_info *info)
 {
-	struct transport *all, transport = describe(info);
+	struct transport *all, transport = describe_transport(info);
 
 	if (!is_usable(&transport) || is_listed(transports, &transport.about))
 		return 0;
@@ -138,14 +138,14 @@ static int add(struct transports *transports, struct fi_info *info)
 	info = libfabric.dupinfo(info);
 	if (!info)
 		return -ENOMEM;
-	transport = describe(info);
+	transport = describe_transport(info);
 	transport.order = transports->count;
 	transport_locate(&transport);
 	all[transports->count++] = transport;
 	return 0;
 }
 
-static int ask(struct transports *transports, uint64_t caps)
+static int query_providers(struct transports *transports, uint64_t caps)
 {
 	struct fi_info *found = NULL, *hints = libfabric.dupinfo(NULL);
 	int err = 0;
@@ -161,20 +161,20 @@ static int ask(struct transports *transports, uint64_t caps)
 				      FI_MR_PROV_KEY | FI_MR_ENDPOINT;
 	libfabric.getinfo(API_VERSION, NULL, NULL, 0, hints, &found);
 	for (struct fi_info *info = found; info && !err; info = info->next)
-		err = add(transports, info);
+		err = add_transport(transports, info);
 	libfabric.freeinfo(found);
 	libfabric.freeinfo(hints);
 	return err;
 }
 
-static int compare(const void *left, const void *right)
+static int compare_transports(const void *left, const void *right)
 {
 	const struct transport *a = left, *b = right;
 	const int differences[] = {
 		b->about.priority - a->about.priority,
 		(int)(a->handicap - b->handicap),
 		a->is_bridge - b->is_bridge,
-		/* A card whose distance is unknown comes last. */
+		/* A NIC whose distance is unknown comes last. */
 		(uint8_t)(a->about.distance - 1) - (uint8_t)(b->about.distance - 1),
 		!!ipv6_of(a->info) - !!ipv6_of(b->info),
 		(int)(a->order - b->order),
@@ -193,13 +193,14 @@ int transports_list(struct transports *transports)
 	if (err || transports->listed)
 		return err;
 	for (size_t i = 0; i < ARRAY_SIZE(wishes) && !err; i++)
-		err = ask(transports, wishes[i]);
+		err = query_providers(transports, wishes[i]);
 	if (err) {
 		transports_release(transports);
 		return fail(err, "no memory for the list of transports");
 	}
 	if (transports->count)
-		qsort(transports->all, transports->count, sizeof(*transports->all), compare);
+		qsort(transports->all, transports->count, sizeof(*transports->all),
+		      compare_transports);
 	transports->listed = true;
 	return 0;
 }

@@ -49,7 +49,7 @@ TEST_F(connect, what_was_sent_before_a_close_or_an_exit_arrives_though_nobody_ha
 	}
 }
 
-TEST_F(connect, it_arrives_even_if_the_receiver_first_calls_the_closed_sender)
+TEST_F(connect, it_arrives_even_if_the_receiver_first_connects_to_the_closed_sender)
 {
 	for (int early = 0; early < 8; early++) {
 		struct node *node = node_open(self->settings), *sender = node_open(self->settings);
@@ -73,8 +73,8 @@ static void run_alone(struct node *node, struct node *other)
 	other->paused = false;
 }
 
-/* Which call is kept depends on the random addresses, hence the rounds. */
-TEST_F(connect, both_sides_calling_at_once_make_one_connection)
+/* Which connection is kept depends on the random addresses, hence the rounds. */
+TEST_F(connect, both_sides_connecting_at_once_make_one_connection)
 {
 	long one_way = 0;
 
@@ -102,7 +102,7 @@ static void hide(struct node *node, void *arg)
 	SYS(prctl(PR_SET_DUMPABLE, 0));
 }
 
-TEST_F(connect, both_sides_calling_at_once_may_ask_for_memory_at_once)
+TEST_F(connect, both_sides_connecting_at_once_may_ask_for_memory_at_once)
 {
 	drop_capabilities();
 	for (int round = 0; round < 10; round++) {
@@ -152,7 +152,7 @@ TEST_F(connect, two_jobs_and_a_successor_never_get_each_others_messages)
 struct scene {
 	const char *settings;
 	struct node *survivor;
-	bool answers; /* the survivor calls, and the victim answers */
+	bool answers; /* the survivor connects, and the victim accepts */
 	bool done;
 };
 
@@ -226,7 +226,7 @@ struct ring {
 	struct node *next;
 };
 
-static void greet_neighbour_and_hub(struct node *node, void *arg)
+static void send_to_neighbour_and_hub(struct node *node, void *arg)
 {
 	struct ring *ring = arg;
 
@@ -247,7 +247,7 @@ TEST_F(crowd, three_hundred_ranks_talk_in_a_ring_and_to_one_hub)
 	hub = node_open("");
 	for (uint64_t i = 0; i < count; i++) {
 		rings[i] = (struct ring){ hub, ranks[(i + 1) % count] };
-		node_post(ranks[i], greet_neighbour_and_hub, &rings[i]);
+		node_post(ranks[i], send_to_neighbour_and_hub, &rings[i]);
 		node_send(hub, ranks[i], 20, 100);
 	}
 	WAIT_UNTIL(hub->received == 2 * count);

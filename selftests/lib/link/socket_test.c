@@ -132,7 +132,7 @@ static int add(struct node *node, struct blob address, struct memtug_peer **peer
 	return memtug_peer_add(node->endpoint, address.bytes, address.size, peer);
 }
 
-TEST_F(socket, a_caller_without_the_secret_is_refused)
+TEST_F(socket, a_connecting_peer_without_the_secret_is_refused)
 {
 	struct node *node = node_open("");
 
@@ -152,8 +152,8 @@ TEST_F(socket, a_caller_without_the_secret_is_refused)
 
 static bool error_names_both_releases(const char *theirs)
 {
-	return strstr(memtug_last_error(),
-		      text("from memtug %s, and this is memtug 1.%d", theirs, MEMTUG_VERSION_MINOR));
+	return strstr(memtug_last_error(), text("from memtug %s, and this is memtug 1.%d", theirs,
+						MEMTUG_VERSION_MINOR));
 }
 
 TEST_F(socket, an_address_or_key_of_another_release_is_refused_by_name)
@@ -176,7 +176,7 @@ TEST_F(socket, an_address_or_key_of_another_release_is_refused_by_name)
 }
 
 /* Connect to the one socket in the test's directory, as a program that is no memtug might. */
-static int dial(const char *directory)
+static int connect_raw(const char *directory)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	int fd = (int)SYS(socket(AF_UNIX, SOCK_SEQPACKET, 0));
@@ -196,15 +196,15 @@ static bool hung_up(int fd)
 	return SYS(poll(&poller, 1, 0));
 }
 
-TEST_F(socket, callers_that_say_nothing_or_nonsense_hold_nobody_up)
+TEST_F(socket, connections_that_send_nothing_or_nonsense_hold_nobody_up)
 {
 	struct node *node = node_open(self->settings);
 	struct census before = census_take();
-	int silent = dial(self->directory);
+	int silent = connect_raw(self->directory);
 
-	close(dial(self->directory));
+	close(connect_raw(self->directory));
 	for (size_t length = 1; length < 10000; length *= 3) {
-		int fd = dial(self->directory);
+		int fd = connect_raw(self->directory);
 
 		SYS(send(fd, noise(length), length, 0));
 		WAIT_UNTIL(hung_up(fd));
