@@ -14,16 +14,6 @@ enum huge_policy {
 	HUGE_ALWAYS,
 };
 
-/* In the order in which a join looks for them. */
-enum launcher {
-	LAUNCHER_AUTO,
-	LAUNCHER_MEMTUG,
-	LAUNCHER_TORCHRUN,
-	LAUNCHER_PMIX,
-	LAUNCHER_SLURM,
-	LAUNCHER_NONE,
-};
-
 extern const char *const launcher_names[];
 extern const char *const reduce_kernel_names[];
 
@@ -92,7 +82,7 @@ struct config {
 	uint64_t group_buffer_size;
 	uint64_t group_map_threshold;
 	unsigned int reduce_kernels; /* an index of reduce_kernel_names */
-	enum launcher launcher;
+	unsigned int launcher; /* an index into launcher_names[] */
 	uint64_t join_timeout_ms;
 	uint64_t job_memory;
 	enum ptracer ptracer;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A roster holds a header; an index, sorted by endpoint id on closing; the offset of each rank's
- * address; and the addresses, end to end in the order of arrival. There is room for the longest
- * addresses, but only what is used has memory. Any change here needs a new MEETING_FORMAT.
+ * An address table holds a header; an index, sorted by endpoint id at the commit; the offset of
+ * each rank's address; and the addresses, end to end in the order they were added. There is room
+ * for the longest addresses, but only what is used has memory.
  */
 #include <stdatomic.h>
 #include <stdio.h>
@@ -52,7 +52,7 @@ int addr_table_create(struct addr_table_writer *writer, struct addr_table *addr_
 	int err;
 
 	*writer = (struct addr_table_writer){ .ranks = ranks, .end = first_address(ranks) };
-	err = segment_create(&writer->segment, "memtug-roster", table_size(ranks), 0);
+	err = segment_create(&writer->segment, "memtug-addr-table", table_size(ranks), 0);
 	if (!err)
 		err = segment_populate(&writer->segment, 0, writer->end);
 	if (!err)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The addresses of a job's ranks, in a segment that one process writes and any number map.
+ * The address table: every rank's address, in a segment that one process writes and any number map.
  *
  * The writer may be another rank, so readers check each value that they take from it. Until the
- * roster is closed, only its header may be read.
+ * table is committed, only its status and its missing ranks may be read; after that it is constant.
  */
 #ifndef JOB_ADDR_TABLE_H
 #define JOB_ADDR_TABLE_H
@@ -22,13 +22,13 @@ struct addr_table_writer {
 	uint32_t end; /* where the next address goes */
 };
 
-/* Who has yet to come. */
+/* The ranks that have not been added yet. */
 struct missing_ranks {
 	int count;
 	int lowest;
 };
 
-/* Also maps the new roster as @addr_table. The writer may be destroyed at any time after that. */
+/* Also maps the new table as @addr_table. The writer may be destroyed at any time after that. */
 int addr_table_create(struct addr_table_writer *writer, struct addr_table *addr_table, int ranks);
 void addr_table_writer_destroy(struct addr_table_writer *writer);
 
@@ -36,7 +36,7 @@ void addr_table_writer_destroy(struct addr_table_writer *writer);
 int addr_table_add(struct addr_table_writer *writer, int rank, uint64_t id, const void *address,
 		   size_t length);
 
-/* A meeting's note that the ranks are not all on one node. */
+/* Rank 0's note to the others that the ranks are not all on one node. */
 void addr_table_set_spans_nodes(struct addr_table_writer *writer);
 bool addr_table_spans_nodes(const struct addr_table *addr_table);
 
@@ -46,7 +46,7 @@ void addr_table_commit(struct addr_table_writer *writer, int err);
 int addr_table_map(struct addr_table *addr_table, int fd, int ranks);
 void addr_table_unmap(struct addr_table *addr_table);
 
-/* What the roster was closed with, and its text; or -EINPROGRESS. */
+/* What the table was committed with, and its error text; or -EINPROGRESS. */
 int addr_table_status(const struct addr_table *addr_table);
 struct missing_ranks addr_table_missing(const struct addr_table *addr_table);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A meeting, as the ranks other than 0 take part in it. */
+/* The socket bootstrap: its entry point, and the client's side, which every rank but 0 runs. */
 #include <limits.h>
 
 #include "core/endpoint.h"
@@ -56,7 +56,7 @@ static int client_connect(const struct bootstrap *bootstrap)
 		int ready;
 
 		if (fd == -EACCES)
-			return fail(fd, "another user holds the job's meeting place");
+			return fail(fd, "another user holds the job's bootstrap socket");
 		if (fd != -ECONNREFUSED && fd != -EAGAIN)
 			return fd;
 		ready = bootstrap_poll(bootstrap, &exit_fd, 1, pause_ms);
@@ -89,14 +89,19 @@ static int client_request(const struct bootstrap *bootstrap, int fd, struct boot
 	}
 	if (err == -EMFILE)
 		return fail(err, "no descriptors are left to join the job with");
-	return err < 0 ? fail_root_gone() : 0;
+	if (err < 0)
+		return fail_root_gone();
+	return err == sizeof(*reply) ? 0 : fail(-EPROTO, "rank 0's reply has %d bytes", err);
 }
 
 static int client_check_reply(const struct bootstrap_reply *reply, const struct socket_fds *fds)
 {
+	if (reply->error == -EPROTONOSUPPORT)
+		return fail(reply->error, "this rank has memtug %s; %.*s", memtug_version(),
+			    (int)sizeof(reply->reason), reply->reason);
 	if (reply->error < 0)
 		return fail(reply->error, "%.*s", (int)sizeof(reply->reason), reply->reason);
-	return fds->count < REPLY_FDS ? fail(-EPROTO, "rank 0 sent no roster") : 0;
+	return fds->count < REPLY_FDS ? fail(-EPROTO, "rank 0 sent no address table") : 0;
 }
 
 static int client_register(const struct bootstrap *bootstrap, struct socket_fds *fds)
@@ -109,7 +114,7 @@ static int client_register(const struct bootstrap *bootstrap, struct socket_fds 
 		return fd;
 	err = socket_peer(fd);
 	if (err < 0)
-		err = fail(err, "another user holds the job's meeting place: %s",
+		err = fail(err, "another user holds the job's bootstrap socket: %s",
 			   memtug_last_error());
 	else
 		err = client_request(bootstrap, fd, &reply, fds);
@@ -174,7 +179,7 @@ int bootstrap_join(struct memtug_job *job, const struct launch_id *launch)
 		.addr_table = &job->addr_table,
 		.launch = launch,
 		.self = {
-			.format = MEETING_FORMAT,
+			.release = RELEASE,
 			.rank = job->rank,
 			.ranks = job->ranks,
 			.check = launch->check,

@@ -1,16 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * How the ranks of one node meet, with no help from their launcher.
+ * The socket bootstrap: how the ranks of one machine exchange addresses with no help from their
+ * launcher.
  *
- * Rank 0 listens on a socket named after the job. Each other rank calls, hands in its address, gets
- * the roster and the read end of a pipe, and hangs up. So rank 0 needs few descriptors, however
- * large the job. It closes the roster and then the pipe, which wakes everyone; so does its death.
+ *   rank N                                     rank 0, the root
+ *     connects to the socket named after the job
+ *     request: rank, size, address     ---->   adds the address to the table
+ *                                      <----   reply: the table, and a pipe's read end
+ *     disconnects, and polls the pipe
+ *                                              once all are in: commits the table,
+ *     wakes, and reads the table       <----   stops listening, closes the pipe
  *
- * Rank 0 stops listening before it wakes anyone. So a rank's next join, or its next program's,
- * cannot reach this meeting. Both sides check the other's user before they say anything.
+ * So rank 0 needs few descriptors, however large the job, and its death wakes everyone too. Since
+ * it stops listening first, a rank's next join cannot reach this bootstrap. Each side checks the
+ * other's user before it sends anything. All state belongs to the joining thread.
  *
- * Ranks that can meet may still count as different nodes, by the node setting. They then start over
- * as exchange.c has it, with one meeting for each allgather.
+ * The node setting may split such ranks into several nodes. They then start over with a modex,
+ * which opens conduits, and run one bootstrap for each of its allgathers.
  */
 #ifndef JOB_BOOTSTRAP_H
 #define JOB_BOOTSTRAP_H
@@ -18,12 +24,14 @@
 #include <poll.h>
 
 #include "job/join.h"
+#include "util/release.h"
 
-#define MEETING_FORMAT 1
-
-/* Its first member, and all of struct bootstrap_reply, are the same in every format. */
+/*
+ * So that ranks of two releases can refuse each other, the members up to @check and the whole of
+ * the reply keep their places in every release.
+ */
 struct bootstrap_request {
-	uint32_t format;
+	uint32_t release;
 	int32_t rank;
 	int32_t ranks;
 	uint32_t length;
@@ -33,7 +41,7 @@ struct bootstrap_request {
 	char address[MEMTUG_ADDRESS_MAX];
 };
 
-/* Carries enum reply_fd, unless it is a refusal. */
+/* Unless @error is set, the descriptors of enum reply_fd come with it. */
 struct bootstrap_reply {
 	int32_t error;
 	char reason[252];
@@ -56,13 +64,13 @@ struct bootstrap {
 /* poll(), for at most @limit_ms unless that is -1. Returns its count, 0 or -ETIMEDOUT. */
 int bootstrap_poll(const struct bootstrap *bootstrap, struct pollfd *fds, int count, int limit_ms);
 
-/* Yields @err, with a text that starts with @what and names those whom the roster lacks. */
+/* Returns @err, with a text that starts with @what and names the ranks that are missing. */
 int bootstrap_fail_missing(const struct bootstrap *bootstrap, int err, const char *what);
 
 #define BOOTSTRAP_TIMED_OUT "join_timeout_ms has passed"
 #define BOOTSTRAP_RANK_ENDED "a rank ended during start-up"
 
-/* gather.c: rank 0's part. */
+/* bootstrap_root.c: rank 0's part. */
 int bootstrap_root_run(const struct bootstrap *bootstrap);
 
 #endif

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A meeting, as rank 0 holds it.
+ * The socket bootstrap on rank 0, which collects every rank's address in a shared table.
  *
- * It talks to a few callers at a time, so that one that is stopped holds nobody up. A caller from
- * another user or job is turned away. One of this job that disagrees about it ends the meeting for
- * all, since nobody can tell who is right.
+ * It serves several clients at a time, so that one that is stopped blocks nobody. A client of
+ * another user or job is rejected, and the bootstrap goes on. One of this job that disagrees about
+ * the release, the size or the ranks fails it for all, since nobody can tell who is right.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -28,11 +28,11 @@ struct bootstrap_root {
 	struct addr_table_writer writer;
 	int listener;
 	int pipe[2];
-	/* A caller with no events is in the roster, and its welcome waits for room in the kernel. */
+	/* A client with no events is in the table, and its reply waits for room in the kernel. */
 	struct pollfd slot[SLOTS];
 	int clients;
 	int replies_pending;
-	bool out_of_fds; /* no descriptor is left for another caller, until one hangs up */
+	bool out_of_fds; /* accept no more until a client disconnects */
 };
 
 static void root_close_client(struct bootstrap_root *root, struct pollfd *client)
@@ -61,15 +61,15 @@ static void root_send_reply(struct bootstrap_root *root, struct pollfd *client)
 		root_close_client(root, client);
 }
 
-static int root_check_request(const struct bootstrap_request *request,
-			      const struct bootstrap_request *self)
+/* The other ranks get this text too, so it says whose view it is. */
+static int root_check_request(const struct bootstrap_request *request, int length)
 {
-	if (request->format != MEETING_FORMAT)
-		return fail(-EPROTONOSUPPORT,
-			    "rank 0 has library %s, which meets in format %u, not %u",
-			    memtug_version(), MEETING_FORMAT, request->format);
-	if (request->check != self->check)
-		return fail(-EADDRINUSE, "another job holds this job's meeting place");
+	int err = job_check_release(request->release, request->rank);
+
+	if (err)
+		return fail(err, "rank 0 reports that %s", memtug_last_error());
+	if (length != sizeof(*request))
+		return fail(-EPROTO, "a rank's request to join has %d bytes", length);
 	return 0;
 }
 
@@ -89,24 +89,32 @@ static int root_add_rank(struct bootstrap_root *root, const struct bootstrap_req
 			      request->length);
 }
 
-/* Returns an error only if the meeting must end. */
+/* Returns an error only if the bootstrap must fail for all ranks. */
 static int root_handle_request(struct bootstrap_root *root, struct pollfd *client)
 {
 	struct bootstrap_request request;
 	struct socket_fds fds;
-	int foreign, err = socket_receive(client->fd, &request, sizeof(request), &fds);
+	int err, length = socket_receive(client->fd, &request, sizeof(request), &fds);
 
 	socket_fds_close(&fds);
-	if (err < 0) {
-		if (err != -EAGAIN)
+	if (length < 0) {
+		if (length != -EAGAIN)
 			root_close_client(root, client);
 		return 0;
 	}
-	foreign = root_check_request(&request, &root->bootstrap->self);
-	err = foreign ? foreign : root_add_rank(root, &request);
+	if (length < (int)offsetof(struct bootstrap_request, id) ||
+	    request.check != root->bootstrap->self.check) {
+		root_reject_client(root, client,
+				   fail(-EADDRINUSE,
+					"another job holds this job's bootstrap socket"));
+		return 0;
+	}
+	err = root_check_request(&request, length);
+	if (!err)
+		err = root_add_rank(root, &request);
 	if (err) {
 		root_reject_client(root, client, err);
-		return foreign ? 0 : err;
+		return err;
 	}
 	client->events = 0;
 	root->replies_pending++;
@@ -122,7 +130,7 @@ static int root_accept_clients(struct bootstrap_root *root)
 		if (fd == -EAGAIN || fd == -ECONNABORTED)
 			break;
 		if (fd < 0 && !root->clients)
-			return fail(fd, "rank 0 cannot take a call: %s", error_name(fd));
+			return fail(fd, "rank 0 cannot accept a connection: %s", error_name(fd));
 		if (fd < 0) {
 			root->out_of_fds = true;
 			break;
@@ -153,7 +161,7 @@ static int root_progress(struct bootstrap_root *root)
 			       err;
 	if (slot[SLOT_EXIT_FD].revents)
 		return bootstrap_fail_missing(bootstrap, -ECONNRESET, BOOTSTRAP_RANK_ENDED);
-	/* Backwards, since the last caller takes the slot of one that hangs up. */
+	/* Backwards, since the last client takes the slot of one that is closed. */
 	for (int i = SLOT_CLIENTS + root->clients - 1; i >= SLOT_CLIENTS; i--) {
 		if (!slot[i].events) {
 			root_send_reply(root, &slot[i]);

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Keeps the pools of a node's ranks within job_memory.
+ * Keeps the shared-memory pools of a node's ranks within job_memory.
  *
  * An endpoint's defaults suit a few ranks. With hundreds, a burst to every peer would have each
- * take all its fast boxes and fragments. Lanes cannot be rationed, so they come off the share first.
+ * take all its fast boxes and fragments. Every connection needs its lane, so lanes are deducted
+ * from a rank's share first.
  */
 #include "core/endpoint.h"
 #include "job/join.h"
 #include "util/system.h"
 
-#define OTHER_PAGES 4 /* the doorbell, the ends of the pools, and a part of the roster */
+#define OTHER_PAGES 4 /* the doorbell, the ends of the pools, and part of the address table */
 
 /* Whatever the share: a box for the busiest peer, and enough fragments to keep a pipeline going. */
 #define BOXES_MIN 1

@@ -1,10 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A job's handle, and the questions that it answers. */
+/* The public calls of a job: joining, leaving, and looking up ranks and nodes. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "core/endpoint.h"
 #include "job/join.h"
 #include "util/abi.h"
+#include "util/release.h"
+
+int job_check_release(uint32_t release, int rank)
+{
+	char who[sizeof("rank -2147483648")];
+
+	snprintf(who, sizeof(who), "rank %d", rank);
+	return release_check(release, who);
+}
 
 uint64_t job_deadline(const struct memtug_job *job)
 {

@@ -2,8 +2,8 @@
 /*
  * A job, as this layer and the group layer see it.
  *
- * Nothing in it changes after the join, so any thread may read it with no lock. What it holds for
- * each rank is in the roster; peers are made by the endpoint, when they are first asked for.
+ * Nothing in it changes after the join, so any thread may read it with no lock. It holds only an
+ * address for each rank; the endpoint makes a peer of that when it is first asked for.
  */
 #ifndef JOB_JOB_H
 #define JOB_JOB_H

@@ -1,80 +1,43 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Recognises a launcher by its variables, and reads the rank, the size and the job's identity.
- *
- * One launcher often starts another, as in "srun torchrun", and the variables of both are then set.
- * The table lists the one that is usually innermost first.
+ * Joining through the launcher: reads the rank, the size and the job's identity from the variables
+ * that its row in the table of launchers names, and starts the bootstrap that suits it.
  */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "core/endpoint.h"
 #include "job/join.h"
+#include "job/launcher.h"
 #include "util/hash.h"
 
-/* Slurm's batch scripts and interactive shells have no step id, or a negative one, or one past this. */
-#define SLURM_STEP_MAX 0xfffffff0ul
-
-/* An empty variable counts as unset. A set-id program sees none. */
-static const char *variable(const char *name)
+static int fail_unset(const char *name)
 {
-	const char *value = secure_getenv(name);
-
-	return value && *value ? value : NULL;
-}
-
-static bool parse_number(const char *text, unsigned long max, unsigned long *number)
-{
-	if (!text || text[strspn(text, "0123456789")])
-		return false;
-	*number = strtoul(text, NULL, 10);
-	return *number <= max;
+	return fail(-EINVAL, "the launcher's variable %s is not set", name);
 }
 
 static int read_number(const char *name, int min, int max, int *result)
 {
-	const char *text = variable(name);
+	const char *text = launcher_getenv(name);
 	unsigned long number;
 
 	if (!text)
-		return fail(-EINVAL, "the launcher's variable %s is not set", name);
-	if (!parse_number(text, max, &number) || (int)number < min)
+		return fail_unset(name);
+	if (!launcher_parse_number(text, max, &number) || (int)number < min)
 		return fail(-EINVAL, "%s is \"%.40s\", not a number from %d to %d", name, text, min,
 			    max);
 	*result = (int)number;
 	return 0;
 }
 
-static int read_rank(struct memtug_job *job, const char *rank, const char *size)
+static void launch_id_mix(struct launch_id *id, const char *text, size_t length)
 {
-	int err = read_number(size, 1, MEMTUG_RANKS_MAX, &job->ranks);
-
-	return err ? err : read_number(rank, 0, job->ranks - 1, &job->rank);
-}
-
-static void identify_by(struct launch_id *launch, const char *text, size_t length)
-{
-	launch->name = hash_more(hash_more(launch->name, text, length), "", 1);
-	launch->check = hash_more(hash_more(launch->check, &length, sizeof(length)), text, length);
-}
-
-/* The job's identity is the launcher's name and the values of these variables, set or not. */
-static struct launch_id identify(const struct memtug_job *job, const char *const *names)
-{
-	struct launch_id launch = { HASH_START, HASH_START, .exit_fd = -1 };
-
-	identify_by(&launch, job->launcher, strlen(job->launcher));
-	for (; *names; names++) {
-		const char *value = variable(*names);
-
-		identify_by(&launch, value, value ? strlen(value) : 0);
-	}
-	return launch;
+	id->name = hash_more(hash_more(id->name, text, length), "", 1);
+	id->check = hash_more(hash_more(id->check, &length, sizeof(length)), text, length);
 }
 
 /* "DESCRIPTOR:INODE". A wrapper may have closed the descriptor, and its number been used again. */
-static int find_watch(const char *text)
+static int parse_exit_fd(const char *text)
 {
 	struct stat status;
 	char *rest;
@@ -88,121 +51,80 @@ static int find_watch(const char *text)
 	return status.st_ino == strtoull(rest + 1, NULL, 10) ? fd : -1;
 }
 
-static bool memtug_started(void)
+/* If the digests changed, ranks of two releases would time out instead of refusing each other. */
+static struct launch_id launch_id_read(const struct launcher *launcher)
 {
-	return variable("MEMTUG_JOB") || variable("MEMTUG_RANK") || variable("MEMTUG_SIZE");
+	const char *path = launcher_getenv(launcher->run_path_var);
+	const char *end = path ? strstr(path, launcher->run_path_end) : NULL;
+	struct launch_id id = { HASH_START, HASH_START,
+				parse_exit_fd(launcher_getenv(launcher->exit_fd_var)) };
+
+	launch_id_mix(&id, launcher->name, strlen(launcher->name));
+	for (size_t i = 0; i < ARRAY_SIZE(launcher->id_vars) && launcher->id_vars[i]; i++) {
+		const char *value = launcher_getenv(launcher->id_vars[i]);
+
+		launch_id_mix(&id, value, value ? strlen(value) : 0);
+	}
+	if (end)
+		launch_id_mix(&id, path, end - path);
+	return id;
 }
 
-static int memtug_join(struct memtug_job *job)
+static int check_node_count(const struct launcher *launcher)
 {
-	static const char *const names[] = { "MEMTUG_JOB", NULL };
-	struct launch_id launch = identify(job, names);
-	int err = read_rank(job, "MEMTUG_RANK", "MEMTUG_SIZE");
+	int nodes, err = read_number(launcher->nodes_var, 1, MEMTUG_RANKS_MAX, &nodes);
 
-	if (err)
+	if (err || nodes == 1)
 		return err;
-	if (!variable(*names))
-		return fail(-EINVAL, "the launcher's variable %s is not set", *names);
-	launch.exit_fd = find_watch(variable("MEMTUG_RUN_WATCH"));
-	return bootstrap_join(job, &launch);
+	return fail(-ENETUNREACH, "the %s job spans %d nodes; start it through PMIx, as %s",
+		    launcher->name, nodes,
+		    "srun --mpi=pmix does, or give the join an allgather callback");
 }
 
-static bool torchrun_started(void)
+static int check_local_size(const struct launcher *launcher, int ranks)
 {
-	return variable("TORCHELASTIC_RUN_ID");
+	int local, err = read_number(launcher->local_size_var, 1, ranks, &local);
+
+	if (err || local == ranks)
+		return err;
+	return fail(-ENETUNREACH, "%s put %d of %d ranks on this node; across nodes, %s",
+		    launcher->name, local, ranks, "give the join an allgather callback");
 }
 
-/*
- * The run id is "none" by default, and a port is unique only in its network namespace. But the
- * error files, DIRECTORY/attempt_N/RANK/error.json, lie in a directory made for this run.
- */
-static int torchrun_join(struct memtug_job *job)
+static int check_single_node(const struct launcher *launcher, int ranks)
 {
-	static const char *const names[] = { "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT",
-					     "MASTER_ADDR", "MASTER_PORT", NULL };
-	const char *file = variable("TORCHELASTIC_ERROR_FILE");
-	const char *attempt = file ? strstr(file, "/attempt_") : NULL;
-	struct launch_id launch = identify(job, names);
-	int local, err = read_rank(job, "RANK", "WORLD_SIZE");
+	if (launcher->nodes_var)
+		return check_node_count(launcher);
+	return launcher->local_size_var ? check_local_size(launcher, ranks) : 0;
+}
+
+static int join_by_socket(struct memtug_job *job, const struct launcher *launcher)
+{
+	struct launch_id id = launch_id_read(launcher);
+	int err = read_number(launcher->size_var, 1, MEMTUG_RANKS_MAX, &job->ranks);
 
 	if (!err)
-		err = read_number("LOCAL_WORLD_SIZE", 1, job->ranks, &local);
-	if (err)
-		return err;
-	if (local != job->ranks)
-		return fail(
-			-ENETUNREACH,
-			"torchrun put %d of %d ranks on this node; across nodes, give the join an allgather callback",
-			local, job->ranks);
-	if (attempt)
-		identify_by(&launch, file, attempt - file);
-	return bootstrap_join(job, &launch);
-}
-
-static bool pmix_started(void)
-{
-	return variable("PMIX_NAMESPACE") && variable("PMIX_RANK");
-}
-
-static bool slurm_started(void)
-{
-	unsigned long step;
-
-	return variable("SLURM_JOB_ID") &&
-	       parse_number(variable("SLURM_STEP_ID"), SLURM_STEP_MAX, &step);
-}
-
-static int slurm_join(struct memtug_job *job)
-{
-	static const char *const names[] = { "SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID",
-					     "SLURM_RESTART_COUNT", NULL };
-	struct launch_id launch = identify(job, names);
-	int nodes, err = read_rank(job, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
-
+		err = read_number(launcher->rank_var, 0, job->ranks - 1, &job->rank);
+	if (!err && launcher->id_required && !launcher_getenv(launcher->id_vars[0]))
+		err = fail_unset(launcher->id_vars[0]);
 	if (!err)
-		err = read_number("SLURM_STEP_NUM_NODES", 1, MEMTUG_RANKS_MAX, &nodes);
-	if (err)
-		return err;
-	if (nodes > 1)
-		return fail(
-			-ENETUNREACH,
-			"the step spans %d nodes; start it with srun --mpi=pmix, or give the join an allgather callback",
-			nodes);
-	return bootstrap_join(job, &launch);
+		err = check_single_node(launcher, job->ranks);
+	return err ? err : bootstrap_join(job, &id);
 }
-
-static bool always(void)
-{
-	return true;
-}
-
-static int join_alone(struct memtug_job *job)
-{
-	job->ranks = 1;
-	return bootstrap_join(job, &(struct launch_id){ .exit_fd = -1 });
-}
-
-static const struct {
-	bool (*started)(void);
-	int (*join)(struct memtug_job *job);
-} launchers[] = {
-	[LAUNCHER_MEMTUG] = { memtug_started, memtug_join },
-	[LAUNCHER_TORCHRUN] = { torchrun_started, torchrun_join },
-	[LAUNCHER_PMIX] = { pmix_started, pmix_join },
-	[LAUNCHER_SLURM] = { slurm_started, slurm_join },
-	[LAUNCHER_NONE] = { always, join_alone },
-};
 
 int join_by_launcher(struct memtug_job *job)
 {
-	enum launcher launcher = job->endpoint->config.launcher;
+	const char *name = launcher_names[job->endpoint->config.launcher];
+	const struct launcher *launcher = launcher_detect(name);
 
-	if (launcher == LAUNCHER_AUTO)
-		for (launcher++; !launchers[launcher].started(); launcher++)
-			;
-	job->launcher = launcher_names[launcher];
-	if (!launchers[launcher].started())
+	if (!launcher)
 		return fail(-EINVAL, "launcher is %s, but that launcher's variables are not set",
-			    job->launcher);
-	return launchers[launcher].join(job);
+			    name);
+	job->launcher = launcher->name;
+	if (launcher->bootstrap == BOOTSTRAP_PMIX)
+		return pmix_join(job);
+	if (launcher->bootstrap == BOOTSTRAP_SOCKET)
+		return join_by_socket(job, launcher);
+	job->ranks = 1;
+	return bootstrap_join(job, &(struct launch_id){ .exit_fd = -1 });
 }

@@ -1,25 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Joining through an allgather: the program's own, PMIx's, or one made of meetings.
+ * The modex: exchanging addresses through an allgather, which is the program's own, PMIx's, or one
+ * made of socket bootstraps.
  *
- * The ranks exchange cards, which show whether the job spans nodes. If so they open conduits, which
- * lengthens their addresses, and exchange cards again. Then they exchange addresses.
+ * The ranks first exchange fixed-size headers, which show whether the job spans nodes. If so they
+ * open conduits, which lengthens their addresses, and exchange headers again. Then they exchange
+ * addresses.
  *
- * An allgather waits for every rank. So all decide alike from the cards whether to go on, and a rank
- * that has failed says so on its next card instead of staying away.
+ * An allgather waits for every rank. So all decide alike from the headers whether to go on, and a
+ * rank that has failed still takes part, with the error in its header.
  */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/endpoint.h"
 #include "job/join.h"
+#include "util/release.h"
 #include "util/system.h"
 
-#define CARD_FORMAT 1
-
-/* Its size and its first member are the same in every format. */
+/* Its size and @release never change, so that ranks of two releases can refuse each other. */
 struct modex_header {
-	uint32_t format;
+	uint32_t release;
 	int32_t error;
 	int32_t rank;
 	int32_t ranks;
@@ -31,7 +32,8 @@ struct modex_header {
 	char reason[136]; /* for @error */
 };
 
-_Static_assert(sizeof(struct modex_header) == 192, "a card has no padding");
+_Static_assert(sizeof(struct modex_header) == 192,
+	       "every release must pass the allgather this size");
 
 struct modex {
 	struct memtug_job *job;
@@ -57,11 +59,10 @@ static int modex_fill_header(struct modex *modex, struct modex_header *header)
 
 static int modex_check_header(const struct modex_header *header, int rank, int ranks)
 {
-	if (header->format != CARD_FORMAT)
-		return fail(
-			-EPROTONOSUPPORT,
-			"rank %d's block is not of format %u: the allgather or its library differs",
-			rank, CARD_FORMAT);
+	int err = job_check_release(header->release, rank);
+
+	if (err)
+		return err;
 	if (header->rank != rank || header->ranks != ranks)
 		return fail(-EINVAL, "block %d of %d came from a process that is rank %d of %d",
 			    rank, ranks, header->rank, header->ranks);
@@ -73,13 +74,11 @@ static int modex_check_header(const struct modex_header *header, int rank, int r
 	return 0;
 }
 
-/* @err is how this rank has fared so far. */
+/* @err is this rank's error so far, or 0. */
 static int modex_exchange_headers(struct modex *modex, int err)
 {
 	const struct memtug_job *job = modex->job;
-	struct modex_header header = { .format = CARD_FORMAT,
-				       .rank = job->rank,
-				       .ranks = job->ranks };
+	struct modex_header header = { .release = RELEASE, .rank = job->rank, .ranks = job->ranks };
 	char reason[ERROR_TEXT_MAX];
 
 	header.error = err ? err : modex_fill_header(modex, &header);

@@ -54,7 +54,7 @@ int nodes_init(struct nodes *nodes, const uint64_t *id, int ranks)
 	nodes->rank_list = calloc(ranks, sizeof(*nodes->rank_list));
 	nodes->start = calloc(ranks + 1, sizeof(*nodes->start));
 	if (!nodes->locality || !nodes->rank_list || !nodes->start)
-		return fail(-ENOMEM, "no memory for the places of %d ranks", ranks);
+		return fail(-ENOMEM, "no memory for the localities of %d ranks", ranks);
 	find_leaders(nodes, id, ranks);
 	number_nodes(nodes, ranks);
 	return 0;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Joining through PMIx, as mpirun and srun --mpi=pmix offer it: an allgather made of put, fence and
- * get.
+ * Joining through PMIx, as mpirun and srun --mpi=pmix provide it: an allgather made of put, fence
+ * and get.
  *
- * libpmix is loaded by the first such join, and stays. It counts its users, so an MPI library can
- * share it. But once the count has fallen to zero, version 4 forgets what MPI_Init() needs; and
- * mpirun fails a process that exits before it has. So we hold one count while a job is open, and
- * until exit if the program has MPI.
+ * libpmix is loaded by the first such join, and stays. It is reference-counted, so an MPI library
+ * can share it. But once the count has fallen to zero, version 4 forgets what MPI_Init() needs; and
+ * mpirun fails a process that exits before it has. So we hold one reference while a job is open,
+ * and until exit if the program has MPI.
  *
  * One lock guards everything here, and is held throughout a join.
  */
@@ -37,7 +37,7 @@ static struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pmix_proc_t self;
-static pid_t holder; /* the process that holds the count, or 0 */
+static pid_t holder; /* the process that holds the reference, or 0 */
 static unsigned int jobs;
 static unsigned int rounds; /* each has a key of its own, since values are cached */
 
@@ -113,7 +113,7 @@ static int pmix_check(pmix_status_t status, const char *call)
 		    pmix.error_string(status));
 }
 
-/* It starts a thread, which must not take the program's signals. */
+/* PMIx_Init() starts a thread, which must not take the program's signals. */
 static int pmix_connect(void)
 {
 	sigset_t all, before;

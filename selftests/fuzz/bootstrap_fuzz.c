@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A job's start-up: what rank 0 reads from callers, and what another rank reads from rank 0.
+ * The socket bootstrap: what rank 0 reads from clients, and what another rank reads from rank 0.
  *
  * The input has its turn whenever the join would sleep. When it runs out, so does join_timeout_ms.
  */
@@ -27,7 +27,7 @@ static struct scenario {
 
 static struct bootstrap_request good_request(int rank)
 {
-	struct bootstrap_request request = { MEETING_FORMAT, rank, scenario.job.ranks,
+	struct bootstrap_request request = { RELEASE, rank, scenario.job.ranks,
 					     .check = scenario.launch.check, .id = rank };
 
 	request.length = memtug_endpoint_address(rogue.endpoint, request.address,

@@ -15,7 +15,7 @@ struct member {
 	int rank;
 	int size;
 	const char *launcher;
-	uint64_t token; /* the same throughout its job, and sent with each greeting */
+	uint64_t token; /* the same throughout its job, and sent with each hello */
 	int hellos;
 };
 
@@ -33,7 +33,9 @@ void member_leave(struct node *node, void *arg);
 void member_start(struct member *member);
 int member_result(struct member *member);
 
-/* Checks that each has joined as the rank that is its index, and is heard by all. Then they leave. */
+/*
+ * Checks that each has joined as the rank that is its index and can send to all. Then they leave.
+ */
 void members_work(struct member *const *members, int count);
 
 /* Start them all first. */

@@ -49,7 +49,7 @@ struct memtug_job_options {
 };
 
 /**
- * memtug_job_join() - Open an endpoint, and meet the other ranks of the job.
+ * memtug_job_join() - Open an endpoint, and exchange addresses with the other ranks.
  * @options: Null for the defaults.
  * @job: Receives the handle. Release it with memtug_job_leave().
  *
@@ -65,13 +65,14 @@ struct memtug_job_options {
  *
  * Return:
  * * 0 - Done. No connection has been made yet.
- * * -ETIMEDOUT - A rank did not come within join_timeout_ms.
- * * -ECONNRESET - A rank ended, or gave up, before all had come.
+ * * -ETIMEDOUT - A rank did not join within join_timeout_ms.
+ * * -ECONNRESET - A rank ended, or gave up, before all had joined.
  * * -EINVAL - The options or the launcher's variables make no sense, or the ranks disagree.
  * * -EACCES - Rank 0 belongs to another user.
  * * -EADDRINUSE - Another process is rank 0 of a job with the same identity.
+ * * -EPROTONOSUPPORT - The ranks run different releases of memtug.
  * * -ELIBACC, -ECOMM - PMIx is needed, and is missing or has failed.
- * * -ENETUNREACH - The job spans nodes, and there is no way to meet or to reach them.
+ * * -ENETUNREACH - The job spans nodes, and there is no way to bootstrap or to connect them.
  * * Another errno - From memtug_endpoint_open(), the callback, or a rank that failed to start.
  */
 MEMTUG_API int memtug_job_join(const struct memtug_job_options *options, struct memtug_job **job);
@@ -116,7 +117,7 @@ MEMTUG_API int memtug_job_size(const struct memtug_job *job);
  * @rank: Any rank, this process's own included.
  * @peer: Receives the handle, as from memtug_peer_add().
  *
- * A rank costs nothing until it is asked for here, or makes contact itself. Each call searches for
+ * A rank costs nothing until it is asked for here, or itself connects. Each call searches for
  * the handle, so keep it for a tight loop. A handler may call this.
  *
  * Return: 0, -EINVAL if there is no such rank, or an error of memtug_peer_add().

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Ranks that meet by their launcher's variables, and what can go wrong meanwhile. */
+/* Ranks that bootstrap by their launcher's variables, and what can go wrong meanwhile. */
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -33,12 +33,12 @@ static void start_until_blocked(struct member *member)
 	const char *sleep = text("/proc/%d/stat", member->node->pid);
 
 	member_start(member);
-	WAIT_UNTIL(file_mentions(maps, "memtug-roster") && file_mentions(sleep, ") S "));
+	WAIT_UNTIL(file_mentions(maps, "memtug-addr-table") && file_mentions(sleep, ") S "));
 }
 
 PLAIN_FIXTURE(launcher)
 
-/* Rank 0 of each job waits at its meeting place while the other jobs come and go. */
+/* Rank 0 of each job waits on its socket while the other jobs come and go. */
 static void run_side_by_side(const char *(*variables)(int, int, const char *),
 			     const char *const *differences, int jobs, const char *launcher)
 {
