@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Permits, and the attachments made under them.
+ * Access permits, which an xpmem_apid_t names, and the attachments made under them.
  *
  * A permit is only a record: the module checks the caller again at each attach. The records of
  * attachments never overlap, but one may be stale, since a program can munmap() an attachment
- * itself. So the module is asked before anything is unmapped or refused on a record's word.
+ * itself. So the module is asked before anything is unmapped or refused because of a record.
  */
 #include <search.h>
 #include <stdlib.h>
@@ -38,7 +38,7 @@ static int compare_permits(const void *left, const void *right)
 	return (a->apid > b->apid) - (a->apid < b->apid);
 }
 
-static int permit_find(struct process *process, xpmem_apid_t apid, struct permit **permit)
+static int permit_find(struct xpmem_process *process, xpmem_apid_t apid, struct permit **permit)
 {
 	const struct permit key = { .apid = apid };
 	struct permit **node = tfind(&key, &process->permits, compare_permits);
@@ -59,7 +59,8 @@ static int compare_ranges(const void *left, const void *right)
 	return a->start - b->start >= b->size;
 }
 
-static struct attachment *attachment_find(struct process *process, uintptr_t start, size_t size)
+static struct attachment *attachment_find(struct xpmem_process *process, uintptr_t start,
+					  size_t size)
 {
 	const struct attachment key = { .start = start, .size = size };
 	struct attachment **node = tfind(&key, &process->attachments, compare_ranges);
@@ -67,14 +68,14 @@ static struct attachment *attachment_find(struct process *process, uintptr_t sta
 	return node ? *node : NULL;
 }
 
-static void attachment_forget(struct process *process, struct attachment *attachment)
+static void attachment_free_record(struct xpmem_process *process, struct attachment *attachment)
 {
 	tdelete(attachment, &process->attachments, compare_ranges);
 	LIST_REMOVE(attachment, siblings);
 	free(attachment);
 }
 
-static bool attachment_exists(struct process *process, const struct attachment *attachment)
+static bool attachment_exists(struct xpmem_process *process, const struct attachment *attachment)
 {
 	struct memtug_mapping_info info = { .size = sizeof(info) };
 
@@ -83,16 +84,16 @@ static bool attachment_exists(struct process *process, const struct attachment *
 }
 
 /* Returns false if the record was stale. */
-static bool attachment_end(struct process *process, struct attachment *attachment)
+static bool attachment_unmap(struct xpmem_process *process, struct attachment *attachment)
 {
 	bool ended = attachment_exists(process, attachment) &&
 		     !memtug_mapping_remove(process->device, (void *)attachment->start);
 
-	attachment_forget(process, attachment);
+	attachment_free_record(process, attachment);
 	return ended;
 }
 
-int64_t permit_get(struct process *process, xpmem_segid_t segid, int flags, int permit_type)
+int64_t permit_get(struct xpmem_process *process, xpmem_segid_t segid, int flags, int permit_type)
 {
 	struct memtug_export_info info = { .size = sizeof(info) };
 	struct permit *permit;
@@ -104,7 +105,7 @@ int64_t permit_get(struct process *process, xpmem_segid_t segid, int flags, int 
 		return -EINVAL;
 	err = memtug_export_query(process->device, segid, &info);
 	if (err)
-		return translate(err);
+		return to_xpmem_error(err);
 	if (flags == XPMEM_RDWR && !(info.access & MEMTUG_ACCESS_WRITE))
 		return -EACCES;
 
@@ -123,7 +124,7 @@ int64_t permit_get(struct process *process, xpmem_segid_t segid, int flags, int 
 	return -ENOMEM;
 }
 
-int permit_release(struct process *process, xpmem_apid_t apid)
+int permit_release(struct xpmem_process *process, xpmem_apid_t apid)
 {
 	struct attachment *attachment, *next;
 	struct permit *permit;
@@ -133,7 +134,7 @@ int permit_release(struct process *process, xpmem_apid_t apid)
 		return err;
 	for (attachment = LIST_FIRST(&permit->attachments); attachment; attachment = next) {
 		next = LIST_NEXT(attachment, siblings);
-		attachment_end(process, attachment);
+		attachment_unmap(process, attachment);
 	}
 	tdelete(permit, &process->permits, compare_permits);
 	free(permit);
@@ -141,7 +142,7 @@ int permit_release(struct process *process, xpmem_apid_t apid)
 }
 
 /* A fixed attachment replaces any memory but another attachment, or what it is to show. */
-static bool may_replace(struct process *process, const struct permit *permit,
+static bool may_replace(struct xpmem_process *process, const struct permit *permit,
 			const struct memtug_mapping_options *options)
 {
 	const struct attachment target = { .start = (uintptr_t)options->fixed_address,
@@ -156,19 +157,19 @@ static bool may_replace(struct process *process, const struct permit *permit,
 	while ((old = attachment_find(process, target.start, target.size))) {
 		if (attachment_exists(process, old))
 			return false;
-		attachment_forget(process, old);
+		attachment_free_record(process, old);
 	}
 	return true;
 }
 
-static int attachment_record(struct process *process, struct permit *permit, uintptr_t start,
+static int attachment_record(struct xpmem_process *process, struct permit *permit, uintptr_t start,
 			     size_t size)
 {
 	struct attachment *attachment;
 
 	/* The kernel has just handed out this range, so any record of it is stale. */
 	while ((attachment = attachment_find(process, start, size)))
-		attachment_forget(process, attachment);
+		attachment_free_record(process, attachment);
 
 	attachment = malloc(sizeof(*attachment));
 	if (!attachment)
@@ -183,41 +184,42 @@ static int attachment_record(struct process *process, struct permit *permit, uin
 }
 
 /* *@address is null or the fixed address, and receives the result. */
-int permit_attach(struct process *process, struct xpmem_addr place, size_t size, void **address)
+int permit_attach(struct xpmem_process *process, struct xpmem_addr addr, size_t size,
+		  void **address)
 {
 	struct memtug_mapping_options options = {
 		.size = sizeof(options),
-		.offset = place.offset,
+		.offset = addr.offset,
 		.length = size + page_offset(-size),
 		.fixed_address = *address,
 	};
 	struct permit *permit;
 	int err;
 
-	if (page_offset((uintptr_t)*address | place.offset))
+	if (page_offset((uintptr_t)*address | addr.offset))
 		return -EINVAL;
-	err = permit_find(process, place.apid, &permit);
+	err = permit_find(process, addr.apid, &permit);
 	if (err)
 		return err;
-	if (place.offset < 0 || !options.length ||
+	if (addr.offset < 0 || !options.length ||
 	    (*address && !may_replace(process, permit, &options)))
 		return -EINVAL;
 
 	options.access = permit->access;
 	err = memtug_mapping_create(process->device, permit->segid, &options, address);
 	if (err)
-		return translate(err);
+		return to_xpmem_error(err);
 	err = attachment_record(process, permit, (uintptr_t)*address, options.length);
 	if (err)
 		memtug_mapping_remove(process->device, *address);
 	return err;
 }
 
-int permit_detach(struct process *process, void *address)
+int permit_detach(struct xpmem_process *process, void *address)
 {
 	struct attachment *attachment = attachment_find(process, (uintptr_t)address, 1);
 
-	if (attachment && attachment_end(process, attachment))
+	if (attachment && attachment_unmap(process, attachment))
 		return 0;
 	return is_mapped((uintptr_t)address) ? -EINVAL : 0;
 }

@@ -17,7 +17,7 @@
 
 #include "xpmem.h"
 
-struct process {
+struct xpmem_process {
 	struct memtug_device *device;
 	void *segments; /* these three are trees of <search.h> */
 	void *permits;
@@ -26,20 +26,21 @@ struct process {
 	unsigned int forks; /* between the first user of the library and this process */
 };
 
-int64_t segment_make(struct process *process, void *address, size_t size, int permit_type,
+int64_t segment_make(struct xpmem_process *process, void *address, size_t size, int permit_type,
 		     uintptr_t mode);
-int segment_remove(struct process *process, xpmem_segid_t segid);
+int segment_remove(struct xpmem_process *process, xpmem_segid_t segid);
 
 /* Whether the segment is this process's own, and if so where it starts. */
-bool segment_is_own(struct process *process, xpmem_segid_t segid, uintptr_t *start);
+bool segment_is_own(struct xpmem_process *process, xpmem_segid_t segid, uintptr_t *start);
 
-int64_t permit_get(struct process *process, xpmem_segid_t segid, int flags, int permit_type);
-int permit_release(struct process *process, xpmem_apid_t apid);
-int permit_attach(struct process *process, struct xpmem_addr place, size_t size, void **address);
-int permit_detach(struct process *process, void *address);
+int64_t permit_get(struct xpmem_process *process, xpmem_segid_t segid, int flags, int permit_type);
+int permit_release(struct xpmem_process *process, xpmem_apid_t apid);
+int permit_attach(struct xpmem_process *process, struct xpmem_addr addr, size_t size,
+		  void **address);
+int permit_detach(struct xpmem_process *process, void *address);
 
 /* Turns 0 or an error of libmemtug into XPMEM's. */
-static inline int translate(int err)
+static inline int to_xpmem_error(int err)
 {
 	switch (err) {
 	case -ENODEV:

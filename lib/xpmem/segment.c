@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Segments. Each is an export, and its id is that export's cookie. */
+/* XPMEM's segments. Each is a memtug_export_create(), and its id is that export's cookie. */
 #include <search.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
@@ -19,7 +19,7 @@ static int compare_segments(const void *left, const void *right)
 	return (a->cookie > b->cookie) - (a->cookie < b->cookie);
 }
 
-static struct segment *segment_find(struct process *process, xpmem_segid_t segid)
+static struct segment *segment_find(struct xpmem_process *process, xpmem_segid_t segid)
 {
 	const struct segment key = { .cookie = segid };
 	struct segment **node = tfind(&key, &process->segments, compare_segments);
@@ -27,7 +27,7 @@ static struct segment *segment_find(struct process *process, xpmem_segid_t segid
 	return node ? *node : NULL;
 }
 
-bool segment_is_own(struct process *process, xpmem_segid_t segid, uintptr_t *start)
+bool segment_is_own(struct xpmem_process *process, xpmem_segid_t segid, uintptr_t *start)
 {
 	const struct segment *segment = segment_find(process, segid);
 
@@ -55,26 +55,26 @@ static bool is_valid_range(uintptr_t start, size_t size)
 	       is_user_address(start + size - 1);
 }
 
-static int segment_export(struct process *process, struct segment *segment, size_t size,
+static int segment_export(struct xpmem_process *process, struct segment *segment, size_t size,
 			  unsigned int mode)
 {
 	int err;
 
-	/* Root passes any mode, though the module lets it reach only its own segments. */
+	/* Root passes any mode, though the module lets it attach only its own segments. */
 	if (!geteuid())
 		mode |= S_IRUSR | S_IWUSR;
 	err = memtug_export_create(process->device, (void *)segment->start,
 				   size == XPMEM_MAXADDR_SIZE ? MEMTUG_EXPORT_ALL : size, mode,
 				   &segment->cookie);
 	if (err)
-		return translate(err);
+		return to_xpmem_error(err);
 	if (tsearch(segment, &process->segments, compare_segments))
 		return 0;
 	memtug_export_withdraw(process->device, segment->cookie);
 	return -ENOMEM;
 }
 
-int64_t segment_make(struct process *process, void *address, size_t size, int permit_type,
+int64_t segment_make(struct xpmem_process *process, void *address, size_t size, int permit_type,
 		     uintptr_t mode)
 {
 	struct segment *segment;
@@ -94,7 +94,7 @@ int64_t segment_make(struct process *process, void *address, size_t size, int pe
 	return err;
 }
 
-int segment_remove(struct process *process, xpmem_segid_t segid)
+int segment_remove(struct xpmem_process *process, xpmem_segid_t segid)
 {
 	struct segment *segment = segment_find(process, segid);
 
@@ -104,5 +104,5 @@ int segment_remove(struct process *process, xpmem_segid_t segid)
 		tdelete(segment, &process->segments, compare_segments);
 		free(segment);
 	}
-	return translate(memtug_export_withdraw(process->device, segid));
+	return to_xpmem_error(memtug_export_withdraw(process->device, segid));
 }

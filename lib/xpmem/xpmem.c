@@ -13,7 +13,7 @@
 #define VERSION 0x27004 /* 2.7.4, as in cray-xpmem.pc */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct process process;
+static struct xpmem_process process;
 static int cancel_state; /* of the thread that holds the lock */
 
 static void take_lock(void)
@@ -37,7 +37,7 @@ static void drop_lock(void)
  * The descriptor would work in the child, but the child may close it, or never need it and keep the
  * module loaded. The permits stay, so that using one gives XPMEM's error.
  */
-static void start_child(void)
+static void atfork_child(void)
 {
 	memtug_device_close(process.device);
 	tdestroy(process.segments, free);
@@ -49,19 +49,19 @@ static void start_child(void)
 	drop_lock();
 }
 
-__attribute__((__constructor__)) static void watch_forks(void)
+__attribute__((__constructor__)) static void register_fork_handlers(void)
 {
-	pthread_atfork(take_lock, drop_lock, start_child);
+	pthread_atfork(take_lock, drop_lock, atfork_child);
 }
 
 /* Takes the lock, even if it fails. */
-static int enter(void)
+static int xpmem_enter(void)
 {
 	take_lock();
-	return process.device ? 0 : translate(memtug_device_open(NULL, &process.device));
+	return process.device ? 0 : to_xpmem_error(memtug_device_open(NULL, &process.device));
 }
 
-static int64_t leave(int64_t result)
+static int64_t xpmem_exit(int64_t result)
 {
 	drop_lock();
 	if (result >= 0)
@@ -72,43 +72,45 @@ static int64_t leave(int64_t result)
 
 int xpmem_init(void)
 {
-	return (int)leave(enter());
+	return (int)xpmem_exit(xpmem_enter());
 }
 
 /* UCX decides by this call alone, and cannot fall back once xpmem_make() has refused it. */
 int xpmem_version(void)
 {
-	return (int)leave(enter() ?: prctl(PR_GET_DUMPABLE) == 1 ? VERSION : -EACCES);
+	return (int)xpmem_exit(xpmem_enter() ?: prctl(PR_GET_DUMPABLE) == 1 ? VERSION : -EACCES);
 }
 
 xpmem_segid_t xpmem_make(void *vaddr, size_t size, int permit_type, void *permit_value)
 {
-	return leave(
-		enter() ?:
-			  segment_make(&process, vaddr, size, permit_type, (uintptr_t)permit_value));
+	return xpmem_exit(
+		xpmem_enter() ?:
+			segment_make(&process, vaddr, size, permit_type, (uintptr_t)permit_value));
 }
 
 int xpmem_remove(xpmem_segid_t segid)
 {
-	return (int)leave(enter() ?: segment_remove(&process, segid));
+	return (int)xpmem_exit(xpmem_enter() ?: segment_remove(&process, segid));
 }
 
 xpmem_apid_t xpmem_get(xpmem_segid_t segid, int flags, int permit_type, void *permit_value)
 {
-	return leave(enter() ?: permit_get(&process, segid, flags, permit_type));
+	return xpmem_exit(xpmem_enter() ?: permit_get(&process, segid, flags, permit_type));
 }
 
 int xpmem_release(xpmem_apid_t apid)
 {
-	return (int)leave(enter() ?: permit_release(&process, apid));
+	return (int)xpmem_exit(xpmem_enter() ?: permit_release(&process, apid));
 }
 
 void *xpmem_attach(struct xpmem_addr addr, size_t size, void *vaddr)
 {
-	return leave(enter() ?: permit_attach(&process, addr, size, &vaddr)) ? MAP_FAILED : vaddr;
+	return xpmem_exit(xpmem_enter() ?: permit_attach(&process, addr, size, &vaddr)) ?
+		       MAP_FAILED :
+		       vaddr;
 }
 
 int xpmem_detach(void *vaddr)
 {
-	return (int)leave(enter() ?: permit_detach(&process, vaddr));
+	return (int)xpmem_exit(xpmem_enter() ?: permit_detach(&process, vaddr));
 }

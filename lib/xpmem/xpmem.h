@@ -58,7 +58,7 @@ int xpmem_init(void);
 int xpmem_version(void);
 
 /**
- * xpmem_make() - Offer a range of addresses, whatever they come to hold.
+ * xpmem_make() - Export a range of addresses, whatever they come to hold.
  * @vaddr: Its start, on a page boundary.
  * @size: A multiple of the page size, or XPMEM_MAXADDR_SIZE.
  * @permit_type: XPMEM_PERMIT_MODE.
