@@ -3,12 +3,13 @@
  * Address vectors. Both kinds are a table of names, and an fi_addr_t is an index.
  *
  * A name is a memtug address, padded with zeros. Each endpoint that is bound to the vector has a
- * contact for each name, so that it can tell the source of a message from a peer it never sent to.
+ * struct conn for each name, so that it can tell the source of a message from a peer it never sent
+ * to. The domain's lock guards it all.
  */
 #include <stdio.h>
 
 #include "av.h"
-#include "contact.h"
+#include "conn.h"
 
 struct av {
 	struct fid_av fid;
@@ -19,20 +20,20 @@ struct av {
 	size_t lowest_free; /* none below it is */
 };
 
-static void vacate(struct av *av, fi_addr_t index)
+static void av_remove_one(struct av *av, fi_addr_t index)
 {
 	struct endpoint *endpoint;
 
 	LIST_FOREACH(endpoint, &av->domain->endpoints, link)
 		if (endpoint->av == av)
-			contact_unlist(endpoint, index);
+			conn_av_remove(endpoint, index);
 	free(av->names[index]);
 	av->names[index] = NULL;
 	if (index < av->lowest_free)
 		av->lowest_free = index;
 }
 
-static int find_free(struct av *av)
+static int av_find_free(struct av *av)
 {
 	size_t size = av->size ? 2 * av->size : 16;
 	char **names;
@@ -50,10 +51,10 @@ static int find_free(struct av *av)
 	return 0;
 }
 
-static int insert_one(struct av *av, const char *name, fi_addr_t *result)
+static int av_insert_one(struct av *av, const char *name, fi_addr_t *result)
 {
 	struct endpoint *endpoint;
-	int err = find_free(av);
+	int err = av_find_free(av);
 	fi_addr_t index = av->lowest_free;
 
 	if (err)
@@ -63,9 +64,9 @@ static int insert_one(struct av *av, const char *name, fi_addr_t *result)
 		return -FI_ENOMEM;
 	memcpy(av->names[index], name, parameters.name_size);
 	LIST_FOREACH(endpoint, &av->domain->endpoints, link) {
-		err = endpoint->av == av ? contact_list(endpoint, index, name) : 0;
+		err = endpoint->av == av ? conn_av_insert(endpoint, index, name) : 0;
 		if (err) {
-			vacate(av, index);
+			av_remove_one(av, index);
 			return err;
 		}
 	}
@@ -86,7 +87,7 @@ static int av_insert(struct fid_av *fid, const void *names, size_t count, fi_add
 	domain_lock(av->domain);
 	for (size_t i = 0; i < count; i++) {
 		fi_addr_t index = FI_ADDR_NOTAVAIL;
-		int err = insert_one(av, (const char *)names + i * parameters.name_size, &index);
+		int err = av_insert_one(av, (const char *)names + i * parameters.name_size, &index);
 
 		inserted += !err;
 		if (results)
@@ -113,7 +114,7 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint6
 	domain_lock(av->domain);
 	for (size_t i = 0; i < count; i++) {
 		if (name_at(av, indices[i]))
-			vacate(av, indices[i]);
+			av_remove_one(av, indices[i]);
 		else
 			err = -FI_EINVAL;
 	}
@@ -134,7 +135,7 @@ static int av_lookup(struct fid_av *fid, fi_addr_t index, void *buffer, size_t *
 			       *size < parameters.name_size ? *size : parameters.name_size);
 		*size = parameters.name_size;
 	}
-	domain_unlock_quietly(av->domain);
+	domain_unlock_no_rearm(av->domain);
 	return name ? 0 : -FI_EINVAL;
 }
 
@@ -158,11 +159,11 @@ int av_attach(struct fid *fid, struct endpoint *endpoint)
 	if (endpoint->av)
 		return -FI_EINVAL;
 	for (fi_addr_t index = 0; index < av->size; index++) {
-		int err = av->names[index] ? contact_list(endpoint, index, av->names[index]) : 0;
+		int err = av->names[index] ? conn_av_insert(endpoint, index, av->names[index]) : 0;
 
 		if (err) {
 			while (index--)
-				contact_unlist(endpoint, index);
+				conn_av_remove(endpoint, index);
 			return err;
 		}
 	}
@@ -191,17 +192,17 @@ static int av_close(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops av_fid_ops = FID_OPS(av_close, REFUSE, REFUSE);
+static struct fi_ops av_fid_ops = FID_OPS(av_close, OP_ENOSYS, OP_ENOSYS);
 
 static struct fi_ops_av av_ops = {
 	.size = offsetof(struct fi_ops_av, av_set) + sizeof(av_ops.av_set),
 	.insert = av_insert,
-	.insertsvc = REFUSE,
-	.insertsym = REFUSE,
+	.insertsvc = OP_ENOSYS,
+	.insertsym = OP_ENOSYS,
 	.remove = av_remove,
 	.lookup = av_lookup,
 	.straddr = av_straddr,
-	.av_set = REFUSE,
+	.av_set = OP_ENOSYS,
 };
 
 int av_open(struct fid_domain *fid, struct fi_av_attr *attr, struct fid_av **result, void *context)

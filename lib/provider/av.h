@@ -7,7 +7,7 @@
 
 int av_open(struct fid_domain *fid, struct fi_av_attr *attr, struct fid_av **result, void *context);
 
-/* Gives the endpoint a contact for each name, now and later. The caller holds the lock. */
+/* Gives the endpoint a struct conn for each name, now and later. The caller holds the lock. */
 int av_attach(struct fid *fid, struct endpoint *endpoint);
 void av_detach(struct endpoint *endpoint);
 

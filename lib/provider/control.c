@@ -1,171 +1,174 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What providers say to each other, in active messages.
+ * The control messages between two providers, sent as active messages.
  *
- * libfabric's keys have 64 bits and memtug's many more, so the first access to a region asks its
- * owner for the real one. Every question gets one answer, in order, and so neither needs an id.
+ * libfabric's keys have 64 bits and memtug's rkeys many more, so the first access to a region
+ * requests the rkey from its owner. Every request gets one reply, in order, and so neither needs an
+ * id.
  */
-#include "access.h"
+#include "rma_common.h"
 #include "control.h"
 #include "mr.h"
 
 enum control_id {
-	CONTROL_PING, /* empty, and answered with a status of 0 */
-	CONTROL_WHICH_KEY, /* libfabric's key */
-	CONTROL_ANSWER, /* struct answer, cut short after the key */
-	CONTROL_NOTICE, /* struct notice */
+	CONTROL_PING, /* empty; the reply has a status of 0 */
+	CONTROL_RKEY_REQUEST, /* libfabric's key */
+	CONTROL_REPLY, /* struct control_reply, up to the end of the rkey */
+	CONTROL_CQ_DATA, /* struct control_cq_data */
 };
 
-struct answer {
+struct control_reply {
 	int64_t status;
 	char key[MEMTUG_KEY_MAX];
 };
 
-struct notice {
+struct control_cq_data {
 	uint64_t length;
 	uint64_t data;
 };
 
-struct letter {
+struct queued_message {
 	struct operation *operation;
 	char data[];
 };
 
-static void letter_sent(int status, void *arg)
+static void control_send_done(int status, void *arg)
 {
-	struct letter *letter = arg;
+	struct queued_message *message = arg;
 
-	if (letter->operation)
-		operation_end_part(status, letter->operation);
-	free(letter);
+	if (message->operation)
+		operation_end_part(status, message->operation);
+	free(message);
 }
 
 /* If the message has to queue, it is a part of @operation, which may be null. */
-static int say(struct memtug_peer *peer, enum control_id id, const void *data, size_t length,
-	       struct operation *operation)
+static int control_send(struct memtug_peer *peer, enum control_id id, const void *data,
+			size_t length, struct operation *operation)
 {
-	struct memtug_op op = { .size = sizeof(op), .done = letter_sent };
+	struct memtug_op op = { .size = sizeof(op), .done = control_send_done };
 	int err = memtug_am_try_send(peer, id, data, length);
-	struct letter *letter;
+	struct queued_message *message;
 
 	if (err != -EAGAIN)
 		return err;
-	letter = malloc(sizeof(*letter) + length);
-	if (!letter)
+	message = malloc(sizeof(*message) + length);
+	if (!message)
 		return -FI_ENOMEM;
-	letter->operation = operation;
-	memcpy(letter->data, data, length);
-	op.arg = letter;
-	err = memtug_am_send(peer, id, letter->data, length, &op, NULL);
+	message->operation = operation;
+	memcpy(message->data, data, length);
+	op.arg = message;
+	err = memtug_am_send(peer, id, message->data, length, &op, NULL);
 	if (err)
-		free(letter);
+		free(message);
 	else if (operation)
 		operation->parts++;
 	return err;
 }
 
-int control_ask(struct contact *contact, struct operation *operation)
+int control_request(struct conn *conn, struct operation *operation)
 {
-	const uint64_t *key = &operation->access.key;
+	const uint64_t *key = &operation->rma.key;
 	int err;
 
 	if (operation->transfer == TRANSFER_SEND)
-		err = say(contact->peer, CONTROL_PING, "", 0, NULL);
+		err = control_send(conn->peer, CONTROL_PING, "", 0, NULL);
 	else
-		err = say(contact->peer, CONTROL_WHICH_KEY, key, sizeof(*key), NULL);
+		err = control_send(conn->peer, CONTROL_RKEY_REQUEST, key, sizeof(*key), NULL);
 	if (!err)
-		TAILQ_INSERT_TAIL(&contact->askers, operation, link);
+		TAILQ_INSERT_TAIL(&conn->awaiting_reply, operation, link);
 	return err;
 }
 
-static void reply(struct memtug_peer *peer, const struct answer *answer, size_t key_length)
+static void control_send_reply(struct memtug_peer *peer, const struct control_reply *reply,
+			       size_t key_length)
 {
-	int err = say(peer, CONTROL_ANSWER, answer, offsetof(struct answer, key) + key_length,
-		      NULL);
+	int err = control_send(peer, CONTROL_REPLY, reply,
+			       offsetof(struct control_reply, key) + key_length, NULL);
 
 	if (err)
-		FI_WARN(&provider, FI_LOG_EP_DATA, "cannot answer a peer: %s\n", fi_strerror(-err));
+		FI_WARN(&provider, FI_LOG_EP_DATA, "cannot reply to a peer: %s\n",
+			fi_strerror(-err));
 }
 
 static void on_ping(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
-	reply(peer, &(struct answer){ 0 }, 0);
+	control_send_reply(peer, &(struct control_reply){ 0 }, 0);
 }
 
-static void on_which_key(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+static void on_rkey_request(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
-	struct answer answer = { 0 };
+	struct control_reply reply = { 0 };
 	int result = -EPROTO;
 	uint64_t key;
 
 	if (length == sizeof(key)) {
 		memcpy(&key, data, sizeof(key));
-		result = mr_expose(arg, key, answer.key, sizeof(answer.key));
+		result = mr_get_rkey(arg, key, reply.key, sizeof(reply.key));
 	}
-	answer.status = result < 0 ? result : 0;
-	reply(peer, &answer, result < 0 ? 0 : result);
+	reply.status = result < 0 ? result : 0;
+	control_send_reply(peer, &reply, result < 0 ? 0 : result);
 }
 
-static void resume_oldest(struct contact *contact, int status, const void *key, size_t length)
+static void resume_oldest(struct conn *conn, int status, const void *key, size_t length)
 {
-	struct operation *operation = TAILQ_FIRST(&contact->askers);
+	struct operation *operation = TAILQ_FIRST(&conn->awaiting_reply);
 
-	TAILQ_REMOVE(&contact->askers, operation, link);
+	TAILQ_REMOVE(&conn->awaiting_reply, operation, link);
 	if (operation->transfer == TRANSFER_SEND)
 		operation_end_part(status, operation);
 	else
-		access_answered(operation, status, key, length);
+		rma_op_rkey_reply(operation, status, key, length);
 }
 
-static void on_answer(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+static void on_reply(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
-	struct contact *contact = memtug_peer_context(peer);
-	const size_t head = offsetof(struct answer, key);
-	struct answer answer = { .status = -EPROTO };
+	struct conn *conn = memtug_peer_context(peer);
+	const size_t head = offsetof(struct control_reply, key);
+	struct control_reply reply = { .status = -EPROTO };
 
-	if (!contact || TAILQ_EMPTY(&contact->askers))
+	if (!conn || TAILQ_EMPTY(&conn->awaiting_reply))
 		return;
-	if (length >= head && length <= sizeof(answer))
-		memcpy(&answer, data, length);
-	if (answer.status > 0 || answer.status < -INT16_MAX)
-		answer.status = -EPROTO;
-	resume_oldest(contact, (int)answer.status, answer.key, answer.status ? 0 : length - head);
+	if (length >= head && length <= sizeof(reply))
+		memcpy(&reply, data, length);
+	if (reply.status > 0 || reply.status < -INT16_MAX)
+		reply.status = -EPROTO;
+	resume_oldest(conn, (int)reply.status, reply.key, reply.status ? 0 : length - head);
 }
 
-void control_give_up(struct contact *contact, int status)
+void control_fail_requests(struct conn *conn, int status)
 {
-	while (!TAILQ_EMPTY(&contact->askers))
-		resume_oldest(contact, status, NULL, 0);
+	while (!TAILQ_EMPTY(&conn->awaiting_reply))
+		resume_oldest(conn, status, NULL, 0);
 }
 
 static void on_failure(struct memtug_peer *peer, int status, void *arg)
 {
-	struct contact *contact = memtug_peer_context(peer);
+	struct conn *conn = memtug_peer_context(peer);
 
 	/* A peer that closes in good order looks the same as one that dies. */
 	if (status != -ECONNRESET)
 		log_failure("a peer has failed", status);
-	if (contact)
-		control_give_up(contact, status);
+	if (conn)
+		control_fail_requests(conn, status);
 }
 
-int control_notify(struct operation *operation)
+int control_send_cq_data(struct operation *operation)
 {
-	const struct access *access = &operation->access;
-	struct notice notice = { access->length, access->data };
+	const struct rma_op *rma = &operation->rma;
+	struct control_cq_data cq_data = { rma->length, rma->data };
 
-	return say(access->contact->peer, CONTROL_NOTICE, &notice, sizeof(notice), operation);
+	return control_send(rma->conn->peer, CONTROL_CQ_DATA, &cq_data, sizeof(cq_data), operation);
 }
 
-static void on_notice(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+static void on_cq_data(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
 	struct endpoint *endpoint = arg;
 	struct operation *operation;
-	struct notice notice;
+	struct control_cq_data cq_data;
 
-	if (length != sizeof(notice))
+	if (length != sizeof(cq_data))
 		return;
-	memcpy(&notice, data, sizeof(notice));
+	memcpy(&cq_data, data, sizeof(cq_data));
 	operation = operation_new(endpoint, TRANSFER_WRITE,
 				  FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, NULL,
 				  FI_COMPLETION);
@@ -173,9 +176,9 @@ static void on_notice(struct memtug_peer *peer, const void *data, uint64_t lengt
 		FI_WARN(&provider, FI_LOG_CQ, "no memory for the entry of a remote write\n");
 		return;
 	}
-	operation->entry.len = notice.length;
-	operation->entry.data = notice.data;
-	operation->source = contact_index(peer);
+	operation->entry.len = cq_data.length;
+	operation->entry.data = cq_data.data;
+	operation->source = conn_index(peer);
 	operation_post(operation, endpoint->rx.cq);
 }
 
@@ -183,9 +186,9 @@ int control_init(struct endpoint *endpoint)
 {
 	static const memtug_handler_fn handlers[] = {
 		[CONTROL_PING] = on_ping,
-		[CONTROL_WHICH_KEY] = on_which_key,
-		[CONTROL_ANSWER] = on_answer,
-		[CONTROL_NOTICE] = on_notice,
+		[CONTROL_RKEY_REQUEST] = on_rkey_request,
+		[CONTROL_REPLY] = on_reply,
+		[CONTROL_CQ_DATA] = on_cq_data,
 	};
 	int err = memtug_endpoint_set_failure_handler(endpoint->core, on_failure, NULL);
 

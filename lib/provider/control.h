@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What providers say to each other, in active messages. */
+/* The control messages between two providers. Callers hold the domain's lock. */
 #ifndef PROVIDER_CONTROL_H
 #define PROVIDER_CONTROL_H
 
-#include "contact.h"
+#include "conn.h"
 
 int control_init(struct endpoint *endpoint);
 
 /*
- * Asks the peer a question. If that returns 0, the answer goes on with one of the operation's parts.
- * For a send, which wants to know that its message has arrived, it ends the part. For RMA and
- * atomics, which want a key, it goes to access_answered().
+ * Sends the peer a request. If that returns 0, the reply resumes one of the operation's parts. A
+ * send pings to learn that its message has arrived, and the reply ends the part. RMA and atomics
+ * request an rkey, and the reply goes to rma_op_rkey_reply().
  */
-int control_ask(struct contact *contact, struct operation *operation);
+int control_request(struct conn *conn, struct operation *operation);
 
-/* Ends the wait of all that have asked the peer. */
-void control_give_up(struct contact *contact, int status);
+/* Resumes, with the error @status, every operation that awaits the peer's reply. */
+void control_fail_requests(struct conn *conn, int status);
 
 /* Has the peer report a write with remote data. The send is one more part of the operation. */
-int control_notify(struct operation *operation);
+int control_send_cq_data(struct operation *operation);
 
 #endif

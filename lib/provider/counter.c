@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Counters of the operations that have ended, well and badly. Reading one makes progress. */
+/* Completion counters, of successes and of errors. Reading one makes progress. */
 #include "endpoint.h"
 
 static uint64_t read_field(struct counter *counter, const uint64_t *field)
@@ -30,7 +30,7 @@ static uint64_t counter_readerr(struct fid_cntr *fid)
 	return read_field(counter, &counter->errors);
 }
 
-static int change(struct fid_cntr *fid, bool errors, bool add, uint64_t value)
+static int counter_update(struct fid_cntr *fid, bool errors, bool add, uint64_t value)
 {
 	struct counter *counter = (struct counter *)fid;
 	uint64_t *field = errors ? &counter->errors : &counter->value;
@@ -39,60 +39,61 @@ static int change(struct fid_cntr *fid, bool errors, bool add, uint64_t value)
 	*field = add ? *field + value : value;
 	counter->changed = true;
 	waitable_changed(&counter->wait);
-	domain_unlock_quietly(counter->wait.domain);
+	domain_unlock_no_rearm(counter->wait.domain);
 	return 0;
 }
 
 static int counter_add(struct fid_cntr *fid, uint64_t value)
 {
-	return change(fid, false, true, value);
+	return counter_update(fid, false, true, value);
 }
 
 static int counter_set(struct fid_cntr *fid, uint64_t value)
 {
-	return change(fid, false, false, value);
+	return counter_update(fid, false, false, value);
 }
 
 static int counter_adderr(struct fid_cntr *fid, uint64_t value)
 {
-	return change(fid, true, true, value);
+	return counter_update(fid, true, true, value);
 }
 
 static int counter_seterr(struct fid_cntr *fid, uint64_t value)
 {
-	return change(fid, true, false, value);
+	return counter_update(fid, true, false, value);
 }
 
-struct goal {
+struct wait_condition {
 	const struct counter *counter;
 	uint64_t threshold;
 	uint64_t errors;
 };
 
-static bool is_settled(const void *arg)
+static bool counter_wait_is_done(const void *arg)
 {
-	const struct goal *goal = arg;
+	const struct wait_condition *condition = arg;
 
-	return goal->counter->value >= goal->threshold || goal->counter->errors != goal->errors;
+	return condition->counter->value >= condition->threshold ||
+	       condition->counter->errors != condition->errors;
 }
 
 static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout_ms)
 {
 	struct counter *counter = (struct counter *)fid;
-	struct goal goal = { .counter = counter, .threshold = threshold };
+	struct wait_condition condition = { .counter = counter, .threshold = threshold };
 	int err;
 
 	domain_lock(counter->wait.domain);
-	goal.errors = counter->errors;
-	err = waitable_wait(&counter->wait, timeout_ms, is_settled, &goal);
+	condition.errors = counter->errors;
+	err = waitable_wait(&counter->wait, timeout_ms, counter_wait_is_done, &condition);
 	if (!err && counter->value < threshold)
 		err = -FI_EAVAIL;
 	domain_unlock(counter->wait.domain);
 	return err;
 }
 
-/* Each change is news once, so that a loop on fi_trywait() ends even if it does not read. */
-bool counter_has_news(struct fid *fid)
+/* Each change is reported once, so that a loop on fi_trywait() ends even if it does not read. */
+bool counter_is_ready(struct fid *fid)
 {
 	struct counter *counter = (struct counter *)fid;
 	bool changed = counter->changed;
@@ -115,7 +116,7 @@ static int counter_close(struct fid *fid)
 	return err;
 }
 
-static struct fi_ops counter_fid_ops = FID_OPS(counter_close, REFUSE, counter_control);
+static struct fi_ops counter_fid_ops = FID_OPS(counter_close, OP_ENOSYS, counter_control);
 
 static struct fi_ops_cntr counter_ops = {
 	.size = sizeof(counter_ops),

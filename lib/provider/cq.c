@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Completion queues. Errors keep their place among the other entries.
+ * Completion queues, under the domain's lock. Errors keep their place among the other entries.
  *
- * A read makes progress even if it has entries to give: a program whose own operations all end at once
- * would otherwise never serve its peers. The read after a fruitful one does not, since programs read
- * on until the queue is empty, and that would delay their reply to every message.
+ * A read makes progress even if it has entries to give: a program whose own operations all complete
+ * at once would otherwise never serve its peers. The read after one that gave entries does not,
+ * since programs read on until the queue is empty, and that would delay their reply to every
+ * message.
  */
 #include "operation.h"
 
-static force_inline ssize_t take(struct cq *cq, char *buffer, size_t count, fi_addr_t *sources)
+static force_inline ssize_t cq_copy_entries(struct cq *cq, char *buffer, size_t count,
+					    fi_addr_t *sources)
 {
 	struct operation *operation = TAILQ_FIRST(&cq->entries);
 	size_t taken = 0;
@@ -32,30 +34,29 @@ static force_inline ssize_t take(struct cq *cq, char *buffer, size_t count, fi_a
 	return (ssize_t)taken;
 }
 
-static force_inline ssize_t poll_queue(struct cq *cq, void *buffer, size_t count,
-				       fi_addr_t *sources)
+static force_inline ssize_t cq_poll(struct cq *cq, void *buffer, size_t count, fi_addr_t *sources)
 {
 	struct domain *domain = cq->wait.domain;
 	ssize_t taken;
 	int work = 0;
 
 	domain_lock(domain);
-	if (!cq->fresh)
+	if (!cq->skip_progress)
 		work = domain_progress(domain);
-	taken = take(cq, buffer, count, sources);
-	cq->fresh = !cq->fresh && taken > 0;
+	taken = cq_copy_entries(cq, buffer, count, sources);
+	cq->skip_progress = !cq->skip_progress && taken > 0;
 	waitable_end_poll(&cq->wait, taken < 0 && !work);
 	return taken;
 }
 
 static ssize_t cq_read(struct fid_cq *fid, void *buffer, size_t count)
 {
-	return poll_queue((struct cq *)fid, buffer, count, NULL);
+	return cq_poll((struct cq *)fid, buffer, count, NULL);
 }
 
 static ssize_t cq_readfrom(struct fid_cq *fid, void *buffer, size_t count, fi_addr_t *sources)
 {
-	return poll_queue((struct cq *)fid, buffer, count, sources);
+	return cq_poll((struct cq *)fid, buffer, count, sources);
 }
 
 static int fabric_error(const struct operation *operation)
@@ -73,7 +74,7 @@ static int fabric_error(const struct operation *operation)
 }
 
 /* Field by field, since the program's struct may be shorter or longer than the headers'. */
-static void describe(const struct operation *operation, struct fi_cq_err_entry *error)
+static void fill_error_entry(const struct operation *operation, struct fi_cq_err_entry *error)
 {
 	memcpy(error, &operation->entry, sizeof(operation->entry));
 	error->err = fabric_error(operation);
@@ -96,11 +97,11 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uin
 	while (operation && !operation->status)
 		operation = TAILQ_NEXT(operation, link);
 	if (operation) {
-		describe(operation, error);
+		fill_error_entry(operation, error);
 		TAILQ_REMOVE(&cq->entries, operation, link);
 		operation_free(cq->wait.domain, operation);
 	}
-	domain_unlock_quietly(cq->wait.domain);
+	domain_unlock_no_rearm(cq->wait.domain);
 	return operation ? 1 : -FI_EAGAIN;
 }
 
@@ -109,7 +110,7 @@ static bool has_entries(const void *cq)
 	return !TAILQ_EMPTY(&((const struct cq *)cq)->entries);
 }
 
-bool cq_has_news(struct fid *fid)
+bool cq_is_ready(struct fid *fid)
 {
 	return has_entries(fid);
 }
@@ -124,7 +125,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buffer, size_t count, fi_a
 	domain_lock(cq->wait.domain);
 	result = waitable_wait(&cq->wait, timeout_ms, has_entries, cq);
 	if (!result)
-		result = take(cq, buffer, count, sources);
+		result = cq_copy_entries(cq, buffer, count, sources);
 	domain_unlock(cq->wait.domain);
 	return result == -FI_ETIMEDOUT || result == -FI_EINTR ? -FI_EAGAIN : result;
 }
@@ -167,7 +168,7 @@ static int cq_close(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops cq_fid_ops = FID_OPS(cq_close, REFUSE, cq_control);
+static struct fi_ops cq_fid_ops = FID_OPS(cq_close, OP_ENOSYS, cq_control);
 
 static struct fi_ops_cq cq_ops = {
 	.size = sizeof(cq_ops),

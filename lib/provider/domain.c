@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Opening and closing domains, and what a thread does while its polls find nothing. */
-#include <sched.h>
 #include <unistd.h>
 
-#include "access.h"
+#include "rma_common.h"
 #include "av.h"
 #include "launch.h"
 #include "mr.h"
 
-#define HELP_AFTER 256 /* idle polls between looks at the other domains */
+#define OTHER_DOMAINS_INTERVAL 256 /* idle polls between looks at the other domains */
 
 static pthread_mutex_t domains_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, domain) domains; /* the threaded ones */
@@ -17,7 +16,7 @@ static LIST_HEAD(, domain) domains; /* the threaded ones */
  * Open MPI opens one domain for messages and one for RMA, and its blocking send polls the first
  * alone. The receiver may first need this process to serve an atomic on the second.
  */
-static void help_others(const struct domain *busy)
+static void progress_other_domains(const struct domain *busy)
 {
 	struct domain *domain;
 
@@ -32,20 +31,42 @@ static void help_others(const struct domain *busy)
 	pthread_mutex_unlock(&domains_lock);
 }
 
-void domain_idle(const struct domain *domain, unsigned int polls)
+static bool yield_is_due(const struct domain *domain, unsigned int polls)
 {
-	if (polls % HELP_AFTER == 0)
-		help_others(domain);
-	if (launch.yield_after && polls % launch.yield_after < IDLE_STEP &&
-	    polls >= launch.yield_after)
-		sched_yield();
+	unsigned int interval = parameters.yield_after < 0 ? spin_program_polls(&domain->spin) :
+							     (unsigned int)parameters.yield_after;
+
+	return interval && polls >= interval && polls % interval < SPIN_STEP;
+}
+
+static void domain_yield(struct domain *domain)
+{
+	uint64_t took = spin_yield(clock_now());
+
+	/* A quick yield does not disprove the launcher: the other ranks may only be asleep. */
+	if (launch.oversubscribed)
+		return;
+	domain_lock(domain);
+	spin_yielded(&domain->spin, took);
+	domain_unlock_no_rearm(domain);
+}
+
+void domain_unlock_idle(struct domain *domain, unsigned int polls)
+{
+	bool yield = yield_is_due(domain, polls);
+
+	domain_unlock(domain);
+	if (polls % OTHER_DOMAINS_INTERVAL == 0)
+		progress_other_domains(domain);
+	if (yield)
+		domain_yield(domain);
 }
 
 void domain_hold(struct domain *domain)
 {
 	domain_lock(domain);
 	domain->users++;
-	domain_unlock_quietly(domain);
+	domain_unlock_no_rearm(domain);
 }
 
 int domain_release(struct domain *domain, const unsigned int *users)
@@ -57,7 +78,7 @@ int domain_release(struct domain *domain, const unsigned int *users)
 		domain->users--;
 		err = 0;
 	}
-	domain_unlock_quietly(domain);
+	domain_unlock_no_rearm(domain);
 	return err;
 }
 
@@ -72,7 +93,7 @@ static int domain_close(struct fid *fid)
 		LIST_REMOVE(domain, link);
 		pthread_mutex_unlock(&domains_lock);
 	}
-	operations_free_spare(domain);
+	operation_pool_destroy(domain);
 	if (domain->fd >= 0)
 		close(domain->fd);
 	pthread_mutex_destroy(&domain->lock);
@@ -89,23 +110,23 @@ static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	return flags ? -FI_ENOSYS : 0;
 }
 
-static struct fi_ops domain_fid_ops = FID_OPS(domain_close, domain_bind, REFUSE);
+static struct fi_ops domain_fid_ops = FID_OPS(domain_close, domain_bind, OP_ENOSYS);
 
 static struct fi_ops_domain domain_ops = {
 	.size = offsetof(struct fi_ops_domain, query_collective) + sizeof(void *),
 	.av_open = av_open,
 	.cq_open = cq_open,
 	.endpoint = endpoint_open,
-	.scalable_ep = REFUSE,
+	.scalable_ep = OP_ENOSYS,
 	.cntr_open = counter_open,
-	.poll_open = REFUSE,
-	.stx_ctx = REFUSE,
-	.srx_ctx = REFUSE,
+	.poll_open = OP_ENOSYS,
+	.stx_ctx = OP_ENOSYS,
+	.srx_ctx = OP_ENOSYS,
 	.query_atomic = atomic_query,
-	.query_collective = REFUSE,
+	.query_collective = OP_ENOSYS,
 };
 
-bool domain_suits(const struct fid_domain *fid, enum fi_threading threading)
+bool domain_supports_threading(const struct fid_domain *fid, enum fi_threading threading)
 {
 	return fid->ops == &domain_ops && (((const struct domain *)fid)->threaded || !threading ||
 					   threading == FI_THREAD_DOMAIN);
@@ -126,9 +147,9 @@ int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain 
 {
 	struct domain *domain;
 
-	if (!info || !info->domain_attr || !info_fits(info))
+	if (!info || !info->domain_attr || !info_is_supported(info))
 		return -FI_EINVAL;
-	launch_survey();
+	launch_init();
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
@@ -137,6 +158,7 @@ int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain 
 	domain->fid.mr = &mr_ops;
 	domain->threaded = info->domain_attr->threading != FI_THREAD_DOMAIN;
 	domain->fd = -1;
+	launch_init_spin(&domain->spin, NULL);
 	domain->fabric = (struct fabric *)fid;
 	domain->fabric->users++;
 	pthread_mutex_init(&domain->lock, NULL);

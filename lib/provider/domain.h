@@ -20,9 +20,10 @@ struct domain {
 	bool threaded;
 	LIST_HEAD(, endpoint) endpoints;
 	LIST_HEAD(, sleeper) sleepers;
-	struct operation *spare;
+	struct operation *free_operations;
 	pthread_mutex_t lock;
 
+	struct spin_policy spin;
 	struct fabric *fabric;
 	unsigned int users;
 	void *mrs; /* a tsearch() tree, by key */
@@ -31,8 +32,10 @@ struct domain {
 	LIST_ENTRY(domain) link;
 };
 
-/* Keeps the sleepers from missing work, after another caller has used the endpoints. */
-void sleepers_tend(struct domain *domain);
+/*
+ * Rearms the endpoints, or wakes the sleeping threads, after another caller has used the endpoints.
+ */
+void domain_rearm_sleepers(struct domain *domain);
 
 static inline void domain_lock(struct domain *domain)
 {
@@ -41,7 +44,7 @@ static inline void domain_lock(struct domain *domain)
 }
 
 /* For a caller that has not used the endpoints, or has armed them since. */
-static inline void domain_unlock_quietly(struct domain *domain)
+static inline void domain_unlock_no_rearm(struct domain *domain)
 {
 	if (domain->threaded)
 		pthread_mutex_unlock(&domain->lock);
@@ -50,29 +53,35 @@ static inline void domain_unlock_quietly(struct domain *domain)
 static inline void domain_unlock(struct domain *domain)
 {
 	if (unlikely(!LIST_EMPTY(&domain->sleepers)))
-		sleepers_tend(domain);
-	domain_unlock_quietly(domain);
+		domain_rearm_sleepers(domain);
+	domain_unlock_no_rearm(domain);
 }
 
 int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **result,
 		void *context);
 
 /* Whether an open domain is this provider's, and safe enough for @threading. */
-bool domain_suits(const struct fid_domain *fid, enum fi_threading threading);
+bool domain_supports_threading(const struct fid_domain *fid, enum fi_threading threading);
 
 /* Makes @info refer to it. */
 void domain_describe(struct fid_domain *fid, struct fi_info *info);
 
-/* Counts an object that has been opened. It takes the lock. */
+/* Takes a reference for an object that has been opened. It takes the lock. */
 void domain_hold(struct domain *domain);
 
-/* Uncounts one, unless it has @users of its own, which gives -FI_EBUSY. It takes the lock. */
+/* Drops that reference, or returns -FI_EBUSY if the object has @users. It takes the lock. */
 int domain_release(struct domain *domain, const unsigned int *users);
 
-/* Not 1: programs read until a queue is empty, and the last such read is no sign of idleness. */
-#define IDLE_STEP 8
+/* Drops the lock and perhaps yields, after a multiple of SPIN_STEP empty @polls in a row. */
+void domain_unlock_idle(struct domain *domain, unsigned int polls);
 
-/* After each IDLE_STEP @polls in a row that have found nothing. The caller holds no lock. */
-void domain_idle(const struct domain *domain, unsigned int polls);
+/* Drops the lock after a poll. @polls counts the empty ones in a row, so it is 0 if this found work. */
+static inline void domain_end_poll(struct domain *domain, unsigned int polls)
+{
+	if (unlikely(polls && polls % SPIN_STEP == 0))
+		domain_unlock_idle(domain, polls);
+	else
+		domain_unlock(domain);
+}
 
 #endif

@@ -3,7 +3,7 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_collective.h>
 
-#include "access.h"
+#include "rma_common.h"
 #include "av.h"
 #include "control.h"
 #include "launch.h"
@@ -12,12 +12,12 @@
 
 /* How long closing waits for injected operations, since the program has no way to. */
 #define LINGER_MS 2000
-#define LAST_CALLS 64 /* a flood must not keep an endpoint open */
+#define DRAIN_POLLS_MAX 64 /* a flood must not keep an endpoint open */
 
-static void bind_side(struct side *side, struct cq *cq, uint64_t flags)
+static void bind_context_cq(struct ep_context *ctx, struct cq *cq, uint64_t flags)
 {
-	side->cq = cq;
-	side->forced = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
+	ctx->cq = cq;
+	ctx->forced = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
 	cq->wait.users++;
 }
 
@@ -31,13 +31,13 @@ static int bind_cq(struct endpoint *endpoint, struct cq *cq, uint64_t flags)
 	if ((flags & FI_TRANSMIT && endpoint->tx.cq) || (flags & FI_RECV && endpoint->rx.cq))
 		return -FI_EINVAL;
 	if (flags & FI_TRANSMIT)
-		bind_side(&endpoint->tx, cq, flags);
+		bind_context_cq(&endpoint->tx, cq, flags);
 	if (flags & FI_RECV)
-		bind_side(&endpoint->rx, cq, flags);
+		bind_context_cq(&endpoint->rx, cq, flags);
 	return 0;
 }
 
-/* Peers' accesses count only with FI_RMA_EVENT, which is not offered. Programs name them anyway. */
+/* Peers' accesses count only with FI_RMA_EVENT, which is unsupported. Programs name them anyway. */
 static int bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
 {
 	static const uint64_t bits[TRANSFER_KINDS] = { FI_SEND, FI_RECV, FI_READ, FI_WRITE };
@@ -92,7 +92,7 @@ static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	return err;
 }
 
-static int enable(struct endpoint *endpoint)
+static int endpoint_enable(struct endpoint *endpoint)
 {
 	struct counter **counters = endpoint->counters;
 	bool reports_tx = endpoint->tx.cq || counters[TRANSFER_SEND] || counters[TRANSFER_READ] ||
@@ -106,23 +106,23 @@ static int enable(struct endpoint *endpoint)
 		return -FI_ENOCQ;
 	endpoint->enabled = true;
 	if (endpoint->caps & (FI_MSG | FI_TAGGED))
-		launch_tell_witness();
+		launch_notify_exec();
 	return 0;
 }
 
 static int default_flags(struct endpoint *endpoint, bool set, uint64_t *flags)
 {
-	uint64_t way = flags ? *flags & (FI_TRANSMIT | FI_RECV) : 0;
-	struct side *side = way == FI_TRANSMIT ? &endpoint->tx : &endpoint->rx;
+	uint64_t direction = flags ? *flags & (FI_TRANSMIT | FI_RECV) : 0;
+	struct ep_context *ctx = direction == FI_TRANSMIT ? &endpoint->tx : &endpoint->rx;
 
-	if (way != FI_TRANSMIT && way != FI_RECV)
+	if (direction != FI_TRANSMIT && direction != FI_RECV)
 		return -FI_EINVAL;
-	if (set && *flags & ~(way | (way == FI_TRANSMIT ? TX_FLAGS : RX_FLAGS)))
+	if (set && *flags & ~(direction | (direction == FI_TRANSMIT ? TX_FLAGS : RX_FLAGS)))
 		return -FI_EBADFLAGS;
 	if (set)
-		side->flags = *flags & ~way;
+		ctx->flags = *flags & ~direction;
 	else
-		*flags = side->flags;
+		*flags = ctx->flags;
 	return 0;
 }
 
@@ -133,10 +133,10 @@ static int endpoint_control(struct fid *fid, int command, void *arg)
 
 	domain_lock(endpoint->domain);
 	if (command == FI_ENABLE)
-		err = enable(endpoint);
+		err = endpoint_enable(endpoint);
 	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
 		err = default_flags(endpoint, command == FI_SETOPSFLAG, arg);
-	domain_unlock_quietly(endpoint->domain);
+	domain_unlock_no_rearm(endpoint->domain);
 	return err;
 }
 
@@ -148,7 +148,7 @@ static int endpoint_getname(struct fid *fid, void *buffer, size_t *size)
 
 	domain_lock(endpoint->domain);
 	memtug_endpoint_address(endpoint->core, name, sizeof(name));
-	domain_unlock_quietly(endpoint->domain);
+	domain_unlock_no_rearm(endpoint->domain);
 	*size = parameters.name_size;
 	if (room)
 		memcpy(buffer, name, room < *size ? room : *size);
@@ -156,14 +156,14 @@ static int endpoint_getname(struct fid *fid, void *buffer, size_t *size)
 }
 
 /*
- * A sender that wants to hear of a delivery asks just behind its message, so what has come is served
- * first. The target of an injected operation may be another endpoint of this domain.
+ * A sender that wants delivery confirmed pings just behind its message, so what has arrived is
+ * handled first. The target of an injected operation may be another endpoint of this domain.
  */
-static void linger(struct endpoint *endpoint)
+static void endpoint_linger(struct endpoint *endpoint)
 {
-	int64_t deadline = deadline_after(LINGER_MS);
+	uint64_t deadline = deadline_after(LINGER_MS);
 
-	for (int i = 0; i < LAST_CALLS && memtug_endpoint_progress(endpoint->core) > 0; i++)
+	for (int i = 0; i < DRAIN_POLLS_MAX && memtug_endpoint_progress(endpoint->core) > 0; i++)
 		;
 	while (endpoint->injected && remaining_ms(deadline))
 		if (!domain_progress(endpoint->domain))
@@ -186,17 +186,17 @@ static int endpoint_close(struct fid *fid)
 {
 	struct endpoint *endpoint = (struct endpoint *)fid;
 	struct domain *domain = endpoint->domain;
-	struct contact *contact;
+	struct conn *conn;
 
 	domain_lock(domain);
-	linger(endpoint);
+	endpoint_linger(endpoint);
 	endpoint->closing = true;
 	LIST_REMOVE(endpoint, link);
-	LIST_FOREACH(contact, &endpoint->contacts, link)
-		control_give_up(contact, -FI_ECANCELED);
-	mr_withdraw_all(endpoint);
+	LIST_FOREACH(conn, &endpoint->conns, link)
+		control_fail_requests(conn, -FI_ECANCELED);
+	mr_unbind_endpoint(endpoint);
 	memtug_endpoint_close(endpoint->core);
-	contacts_free(endpoint);
+	conn_free_all(endpoint);
 	unbind_all(endpoint);
 	domain->users--;
 	domain_unlock(domain);
@@ -221,37 +221,37 @@ static struct fi_ops_ep endpoint_ops = {
 	.cancel = message_cancel,
 	.getopt = no_option_to_get,
 	.setopt = no_option_to_set,
-	.tx_ctx = REFUSE,
-	.rx_ctx = REFUSE,
-	.rx_size_left = REFUSE,
-	.tx_size_left = REFUSE,
+	.tx_ctx = OP_ENOSYS,
+	.rx_ctx = OP_ENOSYS,
+	.rx_size_left = OP_ENOSYS,
+	.tx_size_left = OP_ENOSYS,
 };
 
 static struct fi_ops_cm cm_ops = {
 	.size = sizeof(cm_ops),
-	.setname = REFUSE,
+	.setname = OP_ENOSYS,
 	.getname = endpoint_getname,
-	.getpeer = REFUSE,
-	.connect = REFUSE,
-	.listen = REFUSE,
-	.accept = REFUSE,
-	.reject = REFUSE,
-	.shutdown = REFUSE,
-	.join = REFUSE,
+	.getpeer = OP_ENOSYS,
+	.connect = OP_ENOSYS,
+	.listen = OP_ENOSYS,
+	.accept = OP_ENOSYS,
+	.reject = OP_ENOSYS,
+	.shutdown = OP_ENOSYS,
+	.join = OP_ENOSYS,
 };
 
 static struct fi_ops_collective collective_ops = {
 	.size = offsetof(struct fi_ops_collective, msg) + sizeof(collective_ops.msg),
-	.barrier = REFUSE,
-	.broadcast = REFUSE,
-	.alltoall = REFUSE,
-	.allreduce = REFUSE,
-	.allgather = REFUSE,
-	.reduce_scatter = REFUSE,
-	.reduce = REFUSE,
-	.scatter = REFUSE,
-	.gather = REFUSE,
-	.msg = REFUSE,
+	.barrier = OP_ENOSYS,
+	.broadcast = OP_ENOSYS,
+	.alltoall = OP_ENOSYS,
+	.allreduce = OP_ENOSYS,
+	.allgather = OP_ENOSYS,
+	.reduce_scatter = OP_ENOSYS,
+	.reduce = OP_ENOSYS,
+	.scatter = OP_ENOSYS,
+	.gather = OP_ENOSYS,
+	.msg = OP_ENOSYS,
 };
 
 static int join_domain(struct endpoint *endpoint)
@@ -260,8 +260,9 @@ static int join_domain(struct endpoint *endpoint)
 	int err;
 
 	domain_lock(domain);
-	err = wait_watch(domain, endpoint->core);
+	err = domain_epoll_add(domain, endpoint->core);
 	if (!err) {
+		launch_init_spin(&domain->spin, endpoint->core);
 		LIST_INSERT_HEAD(&domain->endpoints, endpoint, link);
 		domain->users++;
 	}
@@ -269,9 +270,9 @@ static int join_domain(struct endpoint *endpoint)
 	return err;
 }
 
-static int start(struct endpoint *endpoint)
+static int endpoint_open_core(struct endpoint *endpoint)
 {
-	int err = launch_open(&endpoint->core);
+	int err = launch_open_endpoint(&endpoint->core);
 
 	if (err)
 		return err;
@@ -287,7 +288,7 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 	struct endpoint *endpoint;
 	int err;
 
-	if (!info || !info_fits(info))
+	if (!info || !info_is_supported(info))
 		return -FI_EINVAL;
 	endpoint = calloc(1, sizeof(*endpoint));
 	if (!endpoint)
@@ -307,7 +308,7 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 	endpoint->tx.flags = info->tx_attr ? info->tx_attr->op_flags : 0;
 	endpoint->rx.flags = info->rx_attr ? info->rx_attr->op_flags : 0;
 	TAILQ_INIT(&endpoint->receives);
-	err = start(endpoint);
+	err = endpoint_open_core(endpoint);
 	if (err)
 		free(endpoint);
 	else

@@ -12,7 +12,7 @@ struct cq {
 	struct fid_cq fid;
 	struct operations entries;
 	size_t entry_size;
-	bool fresh; /* the last read made progress, and gave entries */
+	bool skip_progress; /* the last read made progress, and gave entries */
 	struct waitable wait;
 };
 
@@ -32,8 +32,8 @@ enum transfer {
 	TRANSFER_KINDS,
 };
 
-/* The transmitting or the receiving half of an endpoint. */
-struct side {
+/* The transmit or the receive context of an endpoint. */
+struct ep_context {
 	struct cq *cq;
 	uint64_t flags; /* of the calls that take none */
 	uint64_t forced; /* added to those of every call: FI_COMPLETION, unless it is selective */
@@ -45,9 +45,9 @@ struct endpoint {
 	struct memtug_endpoint *core;
 	bool enabled;
 	uint64_t caps;
-	struct contact **table; /* by fi_addr_t */
+	struct conn **table; /* by fi_addr_t */
 	size_t table_size;
-	struct side tx, rx;
+	struct ep_context tx, rx;
 	struct counter *counters[TRANSFER_KINDS];
 	struct operations receives; /* those that fi_cancel() may find */
 
@@ -56,11 +56,11 @@ struct endpoint {
 	bool closing; /* operations end unreported */
 	size_t injected; /* operations that the program takes for done, and that have not ended */
 	struct av *av;
-	LIST_HEAD(, contact) contacts;
-	LIST_HEAD(, exposure) exposures;
+	LIST_HEAD(, conn) conns;
+	LIST_HEAD(, mr_binding) mr_bindings;
 };
 
-/* Returns how much it did. */
+/* Returns the number of events that it handled. */
 static inline int domain_progress(struct domain *domain)
 {
 	struct endpoint *endpoint;
@@ -74,16 +74,16 @@ static inline int domain_progress(struct domain *domain)
 /* The flags of a call that takes none. */
 static inline uint64_t tx_flags(const struct fid_ep *fid)
 {
-	const struct side *side = &((const struct endpoint *)fid)->tx;
+	const struct ep_context *ctx = &((const struct endpoint *)fid)->tx;
 
-	return side->flags | side->forced;
+	return ctx->flags | ctx->forced;
 }
 
 static inline uint64_t rx_flags(const struct fid_ep *fid)
 {
-	const struct side *side = &((const struct endpoint *)fid)->rx;
+	const struct ep_context *ctx = &((const struct endpoint *)fid)->rx;
 
-	return side->flags | side->forced;
+	return ctx->flags | ctx->forced;
 }
 
 static inline void counter_count(struct counter *counter, bool failed)
@@ -101,7 +101,7 @@ int cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **res
 int counter_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid_cntr **result,
 		 void *context);
 
-bool cq_has_news(struct fid *fid);
-bool counter_has_news(struct fid *fid);
+bool cq_is_ready(struct fid *fid);
+bool counter_is_ready(struct fid *fid);
 
 #endif

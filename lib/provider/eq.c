@@ -92,7 +92,7 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buffer, size_t
 {
 	struct eq *eq = (struct eq *)fid;
 	struct pollfd ready = { .fd = eq->fd, .events = POLLIN };
-	int64_t deadline = deadline_after(timeout_ms);
+	uint64_t deadline = deadline_after(timeout_ms);
 	ssize_t result;
 
 	if (eq->kind == FI_WAIT_NONE)
@@ -140,7 +140,7 @@ static int eq_close(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops eq_fid_ops = FID_OPS(eq_close, REFUSE, eq_control);
+static struct fi_ops eq_fid_ops = FID_OPS(eq_close, OP_ENOSYS, eq_control);
 
 static struct fi_ops_eq eq_ops = {
 	.size = sizeof(eq_ops),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What the provider offers, and whether that meets a program's hints.
+ * fi_getinfo(): the provider's attributes, and whether they meet a program's hints.
  *
  * Nothing here opens an endpoint: a conduit asks libfabric for providers while one is being opened.
  */
@@ -71,21 +71,21 @@ static const struct fi_domain_attr domain_offer = {
 };
 
 /* Says in the log which hint could not be met. */
-#define NEED(condition) need(condition, #condition)
+#define NEED(condition) check_hint(condition, #condition)
 
-static bool need(bool met, const char *condition)
+static bool check_hint(bool met, const char *condition)
 {
 	if (!met)
 		FI_INFO(&provider, FI_LOG_CORE, "the hints fail the test %s\n", condition);
 	return met;
 }
 
-static bool name_fits(const char *name)
+static bool name_matches(const char *name)
 {
 	return !name || !strcmp(name, PROVIDER_NAME);
 }
 
-static bool tx_fits(const struct fi_tx_attr *tx)
+static bool tx_attr_matches(const struct fi_tx_attr *tx)
 {
 	return !tx || (NEED(!(tx->caps & ~ALL_CAPS)) && NEED(!(tx->op_flags & ~TX_FLAGS)) &&
 		       NEED(!(tx->msg_order & ~FI_ORDER_SAS)) && NEED(!tx->comp_order) &&
@@ -93,14 +93,14 @@ static bool tx_fits(const struct fi_tx_attr *tx)
 		       NEED(tx->rma_iov_limit <= 1));
 }
 
-static bool rx_fits(const struct fi_rx_attr *rx)
+static bool rx_attr_matches(const struct fi_rx_attr *rx)
 {
 	return !rx || (NEED(!(rx->caps & ~ALL_CAPS)) && NEED(!(rx->op_flags & ~RX_FLAGS)) &&
 		       NEED(!(rx->msg_order & ~FI_ORDER_SAS)) && NEED(!rx->comp_order) &&
 		       NEED(rx->iov_limit <= IOV_LIMIT));
 }
 
-static bool ep_fits(const struct fi_ep_attr *ep)
+static bool ep_attr_matches(const struct fi_ep_attr *ep)
 {
 	return !ep ||
 	       (NEED(!ep->type || ep->type == FI_EP_RDM) && NEED(!ep->protocol) &&
@@ -109,10 +109,11 @@ static bool ep_fits(const struct fi_ep_attr *ep)
 		NEED(ep->tx_ctx_cnt <= 1) && NEED(ep->rx_ctx_cnt <= 1) && NEED(!ep->auth_key_size));
 }
 
-static bool domain_fits(const struct fi_domain_attr *domain, uint64_t caps)
+static bool domain_attr_matches(const struct fi_domain_attr *domain, uint64_t caps)
 {
 	return !domain ||
-	       (NEED(name_fits(domain->name)) && NEED(domain->data_progress != FI_PROGRESS_AUTO) &&
+	       (NEED(name_matches(domain->name)) &&
+		NEED(domain->data_progress != FI_PROGRESS_AUTO) &&
 		NEED(!(caps & MEMORY_CAPS) || domain->mr_mode & FI_MR_ALLOCATED) &&
 		NEED(domain->cq_data_size <= sizeof(uint64_t)) && NEED(domain->mr_iov_limit <= 1) &&
 		NEED(domain->max_ep_tx_ctx <= 1) && NEED(domain->max_ep_rx_ctx <= 1) &&
@@ -126,14 +127,14 @@ static bool is_blank(const char *name, size_t length)
 	return length == parameters.name_size && !*name && !memcmp(name, name + 1, length - 1);
 }
 
-bool info_fits(const struct fi_info *info)
+bool info_is_supported(const struct fi_info *info)
 {
 	return NEED(!(info->caps & ~ALL_CAPS)) && NEED(info->addr_format == FI_FORMAT_UNSPEC) &&
 	       NEED(!info->src_addr || is_blank(info->src_addr, info->src_addrlen)) &&
 	       NEED(!info->dest_addr || info->dest_addrlen == parameters.name_size) &&
-	       NEED(!info->fabric_attr || name_fits(info->fabric_attr->name)) &&
-	       tx_fits(info->tx_attr) && rx_fits(info->rx_attr) && ep_fits(info->ep_attr) &&
-	       domain_fits(info->domain_attr, info->caps);
+	       NEED(!info->fabric_attr || name_matches(info->fabric_attr->name)) &&
+	       tx_attr_matches(info->tx_attr) && rx_attr_matches(info->rx_attr) &&
+	       ep_attr_matches(info->ep_attr) && domain_attr_matches(info->domain_attr, info->caps);
 }
 
 uint64_t info_caps(const struct fi_info *hints)
@@ -190,7 +191,7 @@ static int follow_hints(struct fi_info *info, const struct fi_info *hints)
 	return 0;
 }
 
-static int describe(struct fi_info *info, const struct fi_info *hints)
+static int fill_info(struct fi_info *info, const struct fi_info *hints)
 {
 	*info->tx_attr = tx_offer;
 	*info->rx_attr = rx_offer;
@@ -210,13 +211,14 @@ static int describe(struct fi_info *info, const struct fi_info *hints)
 }
 
 /* Open MPI 5 names the fabric and the domain that it has, so as to share them between its parts. */
-static bool opened_fit(const struct fi_info *hints)
+static bool open_objects_match(const struct fi_info *hints)
 {
 	const struct fi_domain_attr *domain = hints->domain_attr;
 	const struct fi_fabric_attr *fabric = hints->fabric_attr;
 
 	return NEED(!fabric || !fabric->fabric || fabric_is_ours(fabric->fabric)) &&
-	       NEED(!domain || !domain->domain || domain_suits(domain->domain, domain->threading));
+	       NEED(!domain || !domain->domain ||
+		    domain_supports_threading(domain->domain, domain->threading));
 }
 
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
@@ -232,12 +234,12 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
 	int err;
 
 	if (!NEED(version >= FI_VERSION(1, 5)) || !NEED(!needs_resolving) ||
-	    (hints && !(info_fits(hints) && opened_fit(hints))))
+	    (hints && !(info_is_supported(hints) && open_objects_match(hints))))
 		return -FI_ENODATA;
 	info = fi_allocinfo();
 	if (!info)
 		return -FI_ENOMEM;
-	err = describe(info, hints);
+	err = fill_info(info, hints);
 	if (err)
 		fi_freeinfo(info);
 	else

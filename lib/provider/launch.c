@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What the launcher's variables say about the job. An endpoint's name is published before any peer
- * is known, so nothing else can tell whether it needs a conduit.
+ * Fits endpoints to the job that the launcher's variables describe. An endpoint's name is published
+ * before any peer is known, so nothing else can tell whether it needs a conduit.
+ *
+ * The variables are read once, and the result is constant after that.
  */
 #include <pthread.h>
 #include <sched.h>
@@ -10,33 +12,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "job/launcher.h"
 #include "launch.h"
-
-#define YIELD_IF_CROWDED 8
-
-/* The launcher does not know of other jobs, of threads, or of nodes that are containers on one. */
-#define YIELD_OTHERWISE 1024
 
 #define CPUS_MAX 8192
 
 struct launch launch;
-
-/* The innermost launcher comes first, since mpirun may run inside a Slurm allocation. */
-static const struct {
-	const char *ranks;
-	const char *local_ranks;
-} launchers[] = {
-	{ "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE" },
-	{ "PMI_SIZE", "MPI_LOCALNRANKS" },
-	{ "WORLD_SIZE", "LOCAL_WORLD_SIZE" },
-	/* A list such as "4(x2),3", which starts with the fullest node. */
-	{ "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE" },
-};
-
-static long number(const char *name)
-{
-	return strtol(getenv(name) ?: "", NULL, 10);
-}
 
 /* A rank may be bound to one core. Its launcher has all that the ranks share. */
 static int count_cpus(void)
@@ -50,30 +31,23 @@ static int count_cpus(void)
 	return CPU_COUNT_S(sizeof(own), own);
 }
 
-static void survey(void)
+static void read_launcher_variables(void)
 {
-	launch.yield_after = YIELD_OTHERWISE;
-	for (size_t i = 0; i < ARRAY_SIZE(launchers); i++) {
-		long ranks = number(launchers[i].ranks), local = number(launchers[i].local_ranks);
+	long size, local_size;
 
-		if (ranks > 0 && local > 0) {
-			launch.spans_nodes = ranks > local;
-			if (local > count_cpus())
-				launch.yield_after = YIELD_IF_CROWDED;
-			break;
-		}
+	if (launcher_mpi_sizes(&size, &local_size)) {
+		launch.spans_nodes = size > local_size;
+		launch.oversubscribed = local_size > count_cpus();
 	}
-	if (number("OMPI_MCA_mpi_oversubscribe") > 0)
-		launch.yield_after = YIELD_IF_CROWDED;
-	if (parameters.yield_after >= 0)
-		launch.yield_after = parameters.yield_after;
+	if (strtol(getenv("OMPI_MCA_mpi_oversubscribe") ?: "", NULL, 10) > 0)
+		launch.oversubscribed = true;
 }
 
-void launch_survey(void)
+void launch_init(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, survey);
+	pthread_once(&once, read_launcher_variables);
 }
 
 static void forward_log(enum memtug_log_level level, const char *text, void *arg)
@@ -95,14 +69,28 @@ static int check_name(const struct memtug_endpoint *core)
 	return -FI_EOVERFLOW;
 }
 
-static bool is_default(struct memtug_endpoint *core, const char *name)
+/* @name is that of a setting which exists. */
+static struct memtug_setting_info find_setting(struct memtug_endpoint *core, const char *name)
 {
 	struct memtug_setting_info info = { .size = sizeof(info) };
 
 	for (unsigned int i = 0; !memtug_endpoint_setting(core, i, &info); i++)
 		if (!strcmp(info.name, name))
-			return !strcmp(info.source, "default");
-	return false;
+			break;
+	return info;
+}
+
+static bool is_default(struct memtug_endpoint *core, const char *name)
+{
+	return !strcmp(find_setting(core, name).source, "default");
+}
+
+void launch_init_spin(struct spin_policy *policy, struct memtug_endpoint *core)
+{
+	const char *spin_us = core ? find_setting(core, "spin_us").value : "0";
+
+	spin_init(policy, strcmp(spin_us, "forever") ? strtoull(spin_us, NULL, 10) : UINT64_MAX);
+	spin_set_oversubscribed(policy, launch.oversubscribed);
 }
 
 /* Adds to @settings what a job on several nodes needs, and the user has not set. */
@@ -121,7 +109,7 @@ static bool add_network(struct memtug_endpoint *core, const char **settings, cha
 	return count;
 }
 
-int launch_open(struct memtug_endpoint **core)
+int launch_open_endpoint(struct memtug_endpoint **core)
 {
 	/* A receive or a reply that was refused for want of a request could deadlock the job. */
 	const char *settings[4] = { "max_requests=1G" };
@@ -147,10 +135,10 @@ int launch_open(struct memtug_endpoint **core)
 }
 
 /* On another node nothing listens, and after the first few ranks the socket is full. Both are fine. */
-void launch_tell_witness(void)
+void launch_notify_exec(void)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	size_t length = parameters.witness ? strlen(parameters.witness) : 0;
+	size_t length = parameters.notify_socket ? strlen(parameters.notify_socket) : 0;
 	int fd;
 
 	if (!length || length >= sizeof(address.sun_path))
@@ -158,7 +146,7 @@ void launch_tell_witness(void)
 	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0)
 		return;
-	memcpy(address.sun_path + 1, parameters.witness, length);
+	memcpy(address.sun_path + 1, parameters.notify_socket, length);
 	sendto(fd, "", 1, 0, (struct sockaddr *)&address,
 	       offsetof(struct sockaddr_un, sun_path) + 1 + length);
 	close(fd);

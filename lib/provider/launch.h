@@ -6,19 +6,22 @@
 #include "provider.h"
 
 struct launch {
-	unsigned int yield_after; /* idle polls in a row, or 0 for never */
+	bool oversubscribed; /* this node has more ranks than CPUs */
 	bool spans_nodes;
 };
 
 extern struct launch launch;
 
-/* Fills that in, the first time. */
-void launch_survey(void);
+/* Fills in the variable above, on the first call. */
+void launch_init(void);
 
 /* Opens a memtug endpoint that suits the job, and whose address fits in a name. */
-int launch_open(struct memtug_endpoint **core);
+int launch_open_endpoint(struct memtug_endpoint **core);
+
+/* Starts a policy with the spin_us setting of @core, or with no spinning if that is null. */
+void launch_init_spin(struct spin_policy *policy, struct memtug_endpoint *core);
 
 /* Lets memtug exec know that the provider was chosen. */
-void launch_tell_witness(void);
+void launch_notify_exec(void);
 
 #endif

@@ -8,7 +8,7 @@
 
 #include <rdma/fi_tagged.h>
 
-#include "contact.h"
+#include "conn.h"
 
 extern struct fi_ops_msg msg_ops;
 extern struct fi_ops_tagged tagged_ops;

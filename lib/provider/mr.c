@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Memory registration. The program chooses the keys, and addresses are offsets.
+ * Memory registration, under the domain's lock. The program chooses the keys, and addresses are
+ * offsets.
  *
- * Registered memory belongs to a domain, but a memtug region to an endpoint. The region is made when
- * a peer first asks that endpoint for it. So the local buffers that programs register out of habit
- * cost no pin and no fault.
+ * An MR belongs to a domain, but a memtug region to an endpoint. The region is made, and bound to
+ * both, when a peer first requests the rkey from that endpoint. So the local buffers that programs
+ * register out of habit cost no pin and no fault.
  */
 #include <search.h>
 
@@ -17,15 +18,15 @@ struct mr {
 	struct domain *domain;
 	struct iovec memory;
 	unsigned int access; /* MEMTUG_ACCESS_* bits; with none it is not in the domain's tree */
-	LIST_HEAD(, exposure) exposures;
+	LIST_HEAD(, mr_binding) mr_bindings;
 };
 
-struct exposure {
+struct mr_binding {
 	struct endpoint *endpoint;
 	struct memtug_region *region;
 
-	LIST_ENTRY(exposure) of_mr;
-	LIST_ENTRY(exposure) of_endpoint;
+	LIST_ENTRY(mr_binding) of_mr;
+	LIST_ENTRY(mr_binding) of_endpoint;
 };
 
 static int compare_keys(const void *a, const void *b)
@@ -35,60 +36,60 @@ static int compare_keys(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-static int add_exposure(struct mr *mr, struct endpoint *endpoint, struct exposure **result)
+static int mr_bind_endpoint(struct mr *mr, struct endpoint *endpoint, struct mr_binding **result)
 {
-	struct exposure *exposure = malloc(sizeof(*exposure));
+	struct mr_binding *binding = malloc(sizeof(*binding));
 	int err;
 
-	if (!exposure)
+	if (!binding)
 		return -FI_ENOMEM;
 	err = memtug_region_register(endpoint->core, mr->memory.iov_base, mr->memory.iov_len,
-				     mr->access, &exposure->region);
+				     mr->access, &binding->region);
 	if (err) {
-		free(exposure);
-		log_failure("cannot let a peer reach registered memory", err);
+		free(binding);
+		log_failure("cannot register memory for remote access", err);
 		return err;
 	}
-	exposure->endpoint = endpoint;
-	LIST_INSERT_HEAD(&mr->exposures, exposure, of_mr);
-	LIST_INSERT_HEAD(&endpoint->exposures, exposure, of_endpoint);
-	*result = exposure;
+	binding->endpoint = endpoint;
+	LIST_INSERT_HEAD(&mr->mr_bindings, binding, of_mr);
+	LIST_INSERT_HEAD(&endpoint->mr_bindings, binding, of_endpoint);
+	*result = binding;
 	return 0;
 }
 
-int mr_expose(struct endpoint *endpoint, uint64_t key, void *bytes, size_t size)
+int mr_get_rkey(struct endpoint *endpoint, uint64_t key, void *bytes, size_t size)
 {
 	struct mr **found = tfind(&(struct fid_mr){ .key = key }, &endpoint->domain->mrs,
 				  compare_keys);
-	struct exposure *exposure;
+	struct mr_binding *binding;
 	int err;
 
 	if (!found)
 		return -ESTALE;
 	if (!(*found)->memory.iov_len || !(endpoint->caps & REMOTE_ACCESS))
 		return -FI_EACCES;
-	exposure = LIST_FIRST(&(*found)->exposures);
-	while (exposure && exposure->endpoint != endpoint)
-		exposure = LIST_NEXT(exposure, of_mr);
-	err = exposure ? 0 : add_exposure(*found, endpoint, &exposure);
-	return err ?: memtug_region_key(exposure->region, bytes, size);
+	binding = LIST_FIRST(&(*found)->mr_bindings);
+	while (binding && binding->endpoint != endpoint)
+		binding = LIST_NEXT(binding, of_mr);
+	err = binding ? 0 : mr_bind_endpoint(*found, endpoint, &binding);
+	return err ?: memtug_region_key(binding->region, bytes, size);
 }
 
-static void withdraw(struct exposure *exposure)
+static void mr_binding_destroy(struct mr_binding *binding)
 {
-	memtug_region_deregister(exposure->region);
-	LIST_REMOVE(exposure, of_mr);
-	LIST_REMOVE(exposure, of_endpoint);
-	free(exposure);
+	memtug_region_deregister(binding->region);
+	LIST_REMOVE(binding, of_mr);
+	LIST_REMOVE(binding, of_endpoint);
+	free(binding);
 }
 
-void mr_withdraw_all(struct endpoint *endpoint)
+void mr_unbind_endpoint(struct endpoint *endpoint)
 {
-	struct exposure *exposure, *next;
+	struct mr_binding *binding, *next;
 
-	for (exposure = LIST_FIRST(&endpoint->exposures); exposure; exposure = next) {
-		next = LIST_NEXT(exposure, of_endpoint);
-		withdraw(exposure);
+	for (binding = LIST_FIRST(&endpoint->mr_bindings); binding; binding = next) {
+		next = LIST_NEXT(binding, of_endpoint);
+		mr_binding_destroy(binding);
 	}
 }
 
@@ -96,12 +97,12 @@ static int mr_close(struct fid *fid)
 {
 	struct mr *mr = (struct mr *)fid;
 	struct domain *domain = mr->domain;
-	struct exposure *exposure, *next;
+	struct mr_binding *binding, *next;
 
 	domain_lock(domain);
-	for (exposure = LIST_FIRST(&mr->exposures); exposure; exposure = next) {
-		next = LIST_NEXT(exposure, of_mr);
-		withdraw(exposure);
+	for (binding = LIST_FIRST(&mr->mr_bindings); binding; binding = next) {
+		next = LIST_NEXT(binding, of_mr);
+		mr_binding_destroy(binding);
 	}
 	if (mr->access)
 		tdelete(mr, &domain->mrs, compare_keys);
@@ -111,9 +112,9 @@ static int mr_close(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops mr_fid_ops = FID_OPS(mr_close, REFUSE, REFUSE);
+static struct fi_ops mr_fid_ops = FID_OPS(mr_close, OP_ENOSYS, OP_ENOSYS);
 
-static int publish(struct mr *mr)
+static int mr_insert(struct mr *mr)
 {
 	struct domain *domain = mr->domain;
 	struct mr **found = &mr;
@@ -124,7 +125,7 @@ static int publish(struct mr *mr)
 		found = tsearch(mr, &domain->mrs, compare_keys);
 	err = !found ? -FI_ENOMEM : *found != mr ? -FI_ENOKEY : 0;
 	domain->users += !err;
-	domain_unlock_quietly(domain);
+	domain_unlock_no_rearm(domain);
 	return err;
 }
 
@@ -153,7 +154,7 @@ static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint6
 	mr->memory = *iov;
 	mr->access = (access & FI_REMOTE_READ ? MEMTUG_ACCESS_READ : 0) |
 		     (access & FI_REMOTE_WRITE ? MEMTUG_ACCESS_WRITE : 0);
-	err = publish(mr);
+	err = mr_insert(mr);
 	if (err)
 		free(mr);
 	else

@@ -8,12 +8,12 @@
 extern struct fi_ops_mr mr_ops;
 
 /*
- * Gets the memtug key with which the endpoint's peers reach the memory registered under @key.
- * Returns its length, -ESTALE if there is no such memory, or why it cannot be reached.
+ * Gets the rkey with which the endpoint's peers access the memory registered under @key. Returns
+ * its length, -ESTALE if there is no such memory, or why it cannot be accessed.
  */
-int mr_expose(struct endpoint *endpoint, uint64_t key, void *bytes, size_t size);
+int mr_get_rkey(struct endpoint *endpoint, uint64_t key, void *bytes, size_t size);
 
-/* Takes back all that mr_expose() gave out for an endpoint. */
-void mr_withdraw_all(struct endpoint *endpoint);
+/* Deregisters every region that mr_get_rkey() made for an endpoint. */
+void mr_unbind_endpoint(struct endpoint *endpoint);
 
 #endif

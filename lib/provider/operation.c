@@ -4,7 +4,7 @@
 
 #include "operation.h"
 
-void *operation_hold(struct operation *operation, size_t size)
+void *operation_alloc_copy(struct operation *operation, size_t size)
 {
 	operation->copy = malloc(size ?: 1);
 	if (operation->copy && operation->flags & FI_INJECT)
@@ -21,7 +21,7 @@ static void drop_copy(struct operation *operation)
 	free(operation->copy);
 }
 
-int operation_abandon(struct operation *operation, int err)
+int operation_abort(struct operation *operation, int err)
 {
 	drop_copy(operation);
 	operation_free(operation->endpoint->domain, operation);
@@ -37,7 +37,7 @@ void operation_end_part(int status, void *arg)
 	if (--operation->parts)
 		return;
 	if (endpoint->closing) {
-		operation_abandon(operation, 0);
+		operation_abort(operation, 0);
 		return;
 	}
 	drop_copy(operation);
@@ -68,12 +68,12 @@ char *iov_gather(char *to, const struct iovec *iov, size_t count)
 	return to;
 }
 
-void operations_free_spare(struct domain *domain)
+void operation_pool_destroy(struct domain *domain)
 {
-	while (domain->spare) {
-		struct operation *operation = domain->spare;
+	while (domain->free_operations) {
+		struct operation *operation = domain->free_operations;
 
-		domain->spare = operation->next_spare;
+		domain->free_operations = operation->next_free;
 		free(operation);
 	}
 }

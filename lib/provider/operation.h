@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An operation: one call of the program's, from its start until its entry has been read.
+ * An operation: one call of the program's, from its start until its completion entry has been read.
  *
- * It is made of parts, such as a put and the notice that follows, and ends with the last of them.
+ * It is made of parts, such as a put and the message that carries its remote CQ data, and completes
+ * with the last of them.
  */
 #ifndef PROVIDER_OPERATION_H
 #define PROVIDER_OPERATION_H
@@ -12,14 +13,14 @@
 struct operation;
 
 /* What RMA and atomics keep, since they may have to wait for a key or start again. */
-struct access {
+struct rma_op {
 	int (*start)(struct operation *operation, struct memtug_remote *remote);
-	struct contact *contact;
+	struct conn *conn;
 	uint64_t key;
 	uint64_t offset;
 	uint64_t length;
 	uint64_t data;
-	bool asked; /* the owner gave the key for this very operation */
+	bool rkey_is_fresh; /* the rkey was requested for this very operation */
 	uint8_t update; /* an enum memtug_atomic_op */
 	uint8_t width;
 	uint8_t count;
@@ -28,7 +29,7 @@ struct access {
 
 /* A send uses its first two cache lines, and a receive three. */
 struct operation {
-	/* Among the receives, a contact's askers or a queue's entries. */
+	/* In the endpoint's receives, a connection's awaiting_reply or a queue's entries. */
 	_Alignas(64) TAILQ_ENTRY(operation) link;
 	struct fi_cq_tagged_entry entry; /* the other formats are prefixes of it */
 	fi_addr_t source;
@@ -44,25 +45,25 @@ struct operation {
 			struct memtug_request *request;
 			struct memtug_envelope envelope;
 		};
-		struct access access;
-		struct operation *next_spare;
+		struct rma_op rma;
+		struct operation *next_free;
 	};
 };
 
 static inline void operation_free(struct domain *domain, struct operation *operation)
 {
-	operation->next_spare = domain->spare;
-	domain->spare = operation;
+	operation->next_free = domain->free_operations;
+	domain->free_operations = operation;
 }
 
 /* It starts with one part, which is the caller's. @kind is the flags of its entry. */
 static inline struct operation *operation_new(struct endpoint *endpoint, enum transfer transfer,
 					      uint64_t kind, void *context, uint64_t flags)
 {
-	struct operation *operation = endpoint->domain->spare;
+	struct operation *operation = endpoint->domain->free_operations;
 
 	if (likely(operation))
-		endpoint->domain->spare = operation->next_spare;
+		endpoint->domain->free_operations = operation->next_free;
 	else
 		operation = aligned_alloc(_Alignof(struct operation), sizeof(*operation));
 	if (unlikely(!operation))
@@ -90,17 +91,17 @@ static inline void operation_post(struct operation *operation, struct cq *cq)
 }
 
 /* Counts and posts an operation that holds no copy. */
-static inline void operation_report(struct operation *operation, const struct side *side)
+static inline void operation_report(struct operation *operation, const struct ep_context *ctx)
 {
 	counter_count(operation->endpoint->counters[operation->transfer], operation->status);
-	operation_post(operation, side->cq);
+	operation_post(operation, ctx->cq);
 }
 
 /* Gives it @size bytes of its own, which last until it ends. */
-void *operation_hold(struct operation *operation, size_t size);
+void *operation_alloc_copy(struct operation *operation, size_t size);
 
 /* Frees one that could not start, and returns @err. */
-int operation_abandon(struct operation *operation, int err);
+int operation_abort(struct operation *operation, int err);
 
 /* A memtug_done_fn: ends one part of an operation on the transmitting side. */
 void operation_end_part(int status, void *arg);
@@ -113,6 +114,6 @@ ssize_t iov_length(const struct iovec *iov, size_t count);
 /* Returns the end of what it wrote. */
 char *iov_gather(char *to, const struct iovec *iov, size_t count);
 
-void operations_free_spare(struct domain *domain);
+void operation_pool_destroy(struct domain *domain);
 
 #endif

@@ -10,7 +10,7 @@
 
 struct parameters parameters = { .name_size = FI_NAME_MAX, .yield_after = -1 };
 
-ssize_t refuse(void)
+ssize_t op_not_supported(void)
 {
 	return -FI_ENOSYS;
 }
@@ -41,14 +41,14 @@ static int fabric_close(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops fabric_fid_ops = FID_OPS(fabric_close, REFUSE, REFUSE);
+static struct fi_ops fabric_fid_ops = FID_OPS(fabric_close, OP_ENOSYS, OP_ENOSYS);
 
 static struct fi_ops_fabric fabric_ops = {
 	.size = offsetof(struct fi_ops_fabric, trywait) + sizeof(fabric_ops.trywait),
 	.domain = domain_open,
-	.passive_ep = REFUSE,
+	.passive_ep = OP_ENOSYS,
 	.eq_open = eq_open,
-	.wait_open = REFUSE,
+	.wait_open = OP_ENOSYS,
 	.trywait = wait_try,
 };
 
@@ -87,13 +87,13 @@ static void read_parameters(void)
 			FI_NAME_MAX, MEMTUG_ADDRESS_MAX);
 	fi_param_define(&provider, "yield_after", FI_PARAM_INT,
 			"Give up the core after this many empty polls in a row; 0 means never. "
-			"By default it depends on whether ranks outnumber cores.");
-	fi_param_define(&provider, "witness", FI_PARAM_STRING,
+			"By default it depends on whether the core is oversubscribed.");
+	fi_param_define(&provider, "notify_socket", FI_PARAM_STRING,
 			"An abstract socket to tell that the provider is in use. "
 			"memtug exec sets this.");
 	fi_param_get_size_t(&provider, "name_size", &parameters.name_size);
 	fi_param_get_int(&provider, "yield_after", &parameters.yield_after);
-	fi_param_get_str(&provider, "witness", &parameters.witness);
+	fi_param_get_str(&provider, "notify_socket", &parameters.notify_socket);
 	if (parameters.name_size < FI_NAME_MAX || parameters.name_size > MEMTUG_ADDRESS_MAX) {
 		FI_WARN(&provider, FI_LOG_CORE, "FI_MEMTUG_NAME_SIZE takes %d to %d\n", FI_NAME_MAX,
 			MEMTUG_ADDRESS_MAX);

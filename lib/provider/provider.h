@@ -16,10 +16,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#define likely(x) __builtin_expect(!!(x), 1)
-#define unlikely(x) __builtin_expect(!!(x), 0)
-#define force_inline inline __attribute__((__always_inline__))
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
+#include "util/spin.h"
 
 /* Of the provider, its fabric and its domain. */
 #define PROVIDER_NAME "memtug"
@@ -38,7 +35,7 @@
 struct parameters {
 	size_t name_size;
 	int yield_after; /* negative if not given */
-	char *witness;
+	char *notify_socket;
 };
 
 extern struct fi_provider provider;
@@ -54,13 +51,13 @@ struct fabric {
  * libfabric calls through its tables without looking, so every slot needs a function. One that
  * takes no arguments and returns the widest result serves for all that are not supported.
  */
-ssize_t refuse(void);
-#define REFUSE ((void *)refuse)
+ssize_t op_not_supported(void);
+#define OP_ENOSYS ((void *)op_not_supported)
 
 #define FID_OPS(on_close, on_bind, on_control)                                     \
 	{                                                                          \
 		.size = sizeof(struct fi_ops), .close = on_close, .bind = on_bind, \
-		.control = on_control, .ops_open = REFUSE,                         \
+		.control = on_control, .ops_open = OP_ENOSYS,                      \
 	}
 
 bool fabric_is_ours(const struct fid_fabric *fid);
@@ -75,7 +72,7 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
 	     const struct fi_info *hints, struct fi_info **result);
 
 /* Whether an endpoint can be what @info describes. */
-bool info_fits(const struct fi_info *info);
+bool info_is_supported(const struct fi_info *info);
 
 /* The kinds of transfer that @hints ask for, in both directions unless they name one. */
 uint64_t info_caps(const struct fi_info *hints);

@@ -12,10 +12,10 @@ static force_inline void fill_entry(struct operation *operation, uint64_t length
 	if (envelope->flags & MEMTUG_ENVELOPE_IMMEDIATE)
 		operation->entry.flags |= FI_REMOTE_CQ_DATA;
 	if (operation->endpoint->caps & FI_SOURCE)
-		operation->source = contact_index(envelope->peer);
+		operation->source = conn_index(envelope->peer);
 }
 
-static void received(int status, void *arg)
+static void receive_done(int status, void *arg)
 {
 	struct operation *operation = arg;
 	struct endpoint *endpoint = operation->endpoint;
@@ -43,7 +43,7 @@ static force_inline struct operation *new_receive(struct endpoint *endpoint, uin
 	operation->envelope = (struct memtug_envelope){ .size = sizeof(operation->envelope) };
 	*op = (struct memtug_op){
 		.size = sizeof(*op),
-		.done = received,
+		.done = receive_done,
 		.arg = operation,
 		.envelope = &operation->envelope,
 		.space = space_of(kind),
@@ -51,10 +51,10 @@ static force_inline struct operation *new_receive(struct endpoint *endpoint, uin
 	return operation;
 }
 
-static force_inline int started(struct operation *operation, int err)
+static force_inline int receive_track(struct operation *operation, int err)
 {
 	if (unlikely(err))
-		return operation_abandon(operation, log_failure("cannot receive", err));
+		return operation_abort(operation, log_failure("cannot receive", err));
 	TAILQ_INSERT_TAIL(&operation->endpoint->receives, operation, link);
 	return 0;
 }
@@ -62,20 +62,20 @@ static force_inline int started(struct operation *operation, int err)
 static force_inline int find_source(const struct endpoint *endpoint, fi_addr_t index,
 				    struct memtug_peer **source)
 {
-	const struct contact *contact;
+	const struct conn *conn;
 
 	*source = NULL;
 	if (index == FI_ADDR_UNSPEC || !(endpoint->caps & FI_DIRECTED_RECV))
 		return likely(endpoint->enabled) ? 0 : -FI_EOPBADSTATE;
-	contact = contact_at(endpoint, index);
-	if (unlikely(!contact))
-		return contact_error(endpoint);
-	*source = contact->peer;
+	conn = conn_at(endpoint, index);
+	if (unlikely(!conn))
+		return conn_error(endpoint);
+	*source = conn->peer;
 	return 0;
 }
 
-static force_inline int receive(struct endpoint *endpoint, uint64_t kind,
-				const struct fi_msg_tagged *msg, uint64_t flags)
+static force_inline int receive_locked(struct endpoint *endpoint, uint64_t kind,
+				       const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	const struct iovec *iov = msg->msg_iov;
 	struct operation *operation;
@@ -96,7 +96,7 @@ static force_inline int receive(struct endpoint *endpoint, uint64_t kind,
 	else
 		err = memtug_tag_receive_vector(endpoint->core, source, msg->tag, msg->ignore, iov,
 						msg->iov_count, &op, &operation->request);
-	return started(operation, err);
+	return receive_track(operation, err);
 }
 
 ssize_t message_receive(struct fid_ep *fid, uint64_t kind, const struct fi_msg_tagged *msg,
@@ -106,12 +106,12 @@ ssize_t message_receive(struct fid_ep *fid, uint64_t kind, const struct fi_msg_t
 	int err;
 
 	domain_lock(endpoint->domain);
-	err = receive(endpoint, kind, msg, flags);
+	err = receive_locked(endpoint, kind, msg, flags);
 	domain_unlock(endpoint->domain);
 	return err;
 }
 
-static int peek(struct endpoint *endpoint, const struct fi_msg_tagged *msg, uint64_t flags)
+static int peek_locked(struct endpoint *endpoint, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	struct memtug_claim *claim = NULL;
 	struct operation *operation;
@@ -138,7 +138,8 @@ static int peek(struct endpoint *endpoint, const struct fi_msg_tagged *msg, uint
 }
 
 /* To discard it is to receive none of it, which is then no error. */
-static int take_claimed(struct endpoint *endpoint, const struct fi_msg_tagged *msg, uint64_t flags)
+static int receive_claimed(struct endpoint *endpoint, const struct fi_msg_tagged *msg,
+			   uint64_t flags)
 {
 	void **claim = &((struct fi_context *)msg->context)->internal[0];
 	size_t count = flags & FI_DISCARD ? 0 : msg->iov_count;
@@ -154,7 +155,7 @@ static int take_claimed(struct endpoint *endpoint, const struct fi_msg_tagged *m
 	err = memtug_claim_receive_vector(*claim, msg->msg_iov, count, &op, &operation->request);
 	if (!err)
 		*claim = NULL;
-	return started(operation, err);
+	return receive_track(operation, err);
 }
 
 ssize_t message_peek_or_claim(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -165,7 +166,8 @@ ssize_t message_peek_or_claim(struct fid_ep *fid, const struct fi_msg_tagged *ms
 	if (flags & FI_CLAIM && !msg->context)
 		return -FI_EINVAL;
 	domain_lock(endpoint->domain);
-	err = flags & FI_PEEK ? peek(endpoint, msg, flags) : take_claimed(endpoint, msg, flags);
+	err = flags & FI_PEEK ? peek_locked(endpoint, msg, flags) :
+				receive_claimed(endpoint, msg, flags);
 	domain_unlock(endpoint->domain);
 	return err;
 }

@@ -1,82 +1,82 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Reads and writes. A put has landed when it ends, which meets every level of completion. */
-#include "access.h"
+#include "rma_common.h"
 
 #define RMA_FLAGS (TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA)
 
 static int start_transfer(struct operation *operation, struct memtug_remote *remote)
 {
-	struct memtug_op op = { .size = sizeof(op), .done = access_end_part, .arg = operation };
-	const struct access *access = &operation->access;
+	struct memtug_op op = { .size = sizeof(op), .done = rma_op_end_part, .arg = operation };
+	const struct rma_op *rma = &operation->rma;
 	bool read = operation->transfer == TRANSFER_READ;
 	struct memtug_piece pieces[IOV_LIMIT];
-	uint64_t offset = access->offset;
+	uint64_t offset = rma->offset;
 	int err;
 
-	if (access->count == 1) {
-		void *buffer = access->iov->iov_base;
+	if (rma->count == 1) {
+		void *buffer = rma->iov->iov_base;
 
-		err = read ? memtug_get(remote, offset, buffer, access->length, &op, NULL) :
-			     memtug_put(remote, offset, buffer, access->length, &op, NULL);
+		err = read ? memtug_get(remote, offset, buffer, rma->length, &op, NULL) :
+			     memtug_put(remote, offset, buffer, rma->length, &op, NULL);
 	} else {
-		for (size_t i = 0; i < access->count; offset += access->iov[i++].iov_len)
-			pieces[i] = (struct memtug_piece){ access->iov[i].iov_base, offset,
-							   access->iov[i].iov_len };
-		err = read ? memtug_get_vector(remote, pieces, access->count, &op, NULL) :
-			     memtug_put_vector(remote, pieces, access->count, &op, NULL);
+		for (size_t i = 0; i < rma->count; offset += rma->iov[i++].iov_len)
+			pieces[i] = (struct memtug_piece){ rma->iov[i].iov_base, offset,
+							   rma->iov[i].iov_len };
+		err = read ? memtug_get_vector(remote, pieces, rma->count, &op, NULL) :
+			     memtug_put_vector(remote, pieces, rma->count, &op, NULL);
 	}
 	operation->parts += !err;
 	return err;
 }
 
-static int keep_buffers(struct operation *operation, const struct fi_msg_rma *msg)
+static int save_buffers(struct operation *operation, const struct fi_msg_rma *msg)
 {
-	struct access *access = &operation->access;
+	struct rma_op *rma = &operation->rma;
 
 	if (!(operation->flags & FI_INJECT)) {
-		for (; access->count < msg->iov_count; access->count++)
-			access->iov[access->count] = msg->msg_iov[access->count];
+		for (; rma->count < msg->iov_count; rma->count++)
+			rma->iov[rma->count] = msg->msg_iov[rma->count];
 		return 0;
 	}
-	if (access->length > INJECT_MAX)
+	if (rma->length > INJECT_MAX)
 		return -FI_EMSGSIZE;
-	if (!operation_hold(operation, access->length))
+	if (!operation_alloc_copy(operation, rma->length))
 		return -FI_ENOMEM;
 	iov_gather(operation->copy, msg->msg_iov, msg->iov_count);
-	access->iov[access->count++] = (struct iovec){ operation->copy, access->length };
+	rma->iov[rma->count++] = (struct iovec){ operation->copy, rma->length };
 	return 0;
 }
 
-static int begin(struct endpoint *endpoint, enum transfer transfer, const struct fi_msg_rma *msg,
-		 uint64_t length, uint64_t flags)
+static int rma_post_locked(struct endpoint *endpoint, enum transfer transfer,
+			   const struct fi_msg_rma *msg, uint64_t length, uint64_t flags)
 {
 	uint64_t kind = FI_RMA | (transfer == TRANSFER_READ ? FI_READ : FI_WRITE);
-	struct contact *contact = contact_at(endpoint, msg->addr);
+	struct conn *conn = conn_at(endpoint, msg->addr);
 	struct operation *operation;
 	int err;
 
-	if (!contact)
-		return contact_error(endpoint);
+	if (!conn)
+		return conn_error(endpoint);
 	operation = operation_new(endpoint, transfer, kind, msg->context, flags);
 	if (!operation)
 		return -FI_ENOMEM;
-	operation->access = (struct access){
+	operation->rma = (struct rma_op){
 		.start = start_transfer,
-		.contact = contact,
+		.conn = conn,
 		.key = msg->rma_iov->key,
 		.offset = msg->rma_iov->addr,
 		.length = length,
 		.data = msg->data,
 	};
-	err = keep_buffers(operation, msg);
+	err = save_buffers(operation, msg);
 	if (err)
-		return operation_abandon(operation, err);
-	access_begin(operation);
+		return operation_abort(operation, err);
+	rma_op_begin(operation);
 	return 0;
 }
 
-static ssize_t post(struct fid_ep *fid, enum transfer transfer, const struct fi_msg_rma *msg,
-		    uint64_t flags)
+static ssize_t rma_post(struct fid_ep *fid, enum transfer transfer, const struct fi_msg_rma *msg,
+			uint64_t flags)
 {
 	struct endpoint *endpoint = (struct endpoint *)fid;
 	ssize_t length = iov_length(msg->msg_iov, msg->iov_count);
@@ -89,34 +89,34 @@ static ssize_t post(struct fid_ep *fid, enum transfer transfer, const struct fi_
 	if (transfer == TRANSFER_READ)
 		flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);
 	domain_lock(endpoint->domain);
-	err = begin(endpoint, transfer, msg, length, flags);
+	err = rma_post_locked(endpoint, transfer, msg, length, flags);
 	domain_unlock(endpoint->domain);
 	return err;
 }
 
-static ssize_t post_message(struct fid_ep *fid, enum transfer transfer,
+static ssize_t rma_post_msg(struct fid_ep *fid, enum transfer transfer,
 			    const struct fi_msg_rma *msg, uint64_t flags)
 {
 	if (flags & ~RMA_FLAGS)
 		return -FI_EBADFLAGS;
-	return post(fid, transfer, msg, flags | ((struct endpoint *)fid)->tx.forced);
+	return rma_post(fid, transfer, msg, flags | ((struct endpoint *)fid)->tx.forced);
 }
 
-static ssize_t post_vector(struct fid_ep *fid, enum transfer transfer, const struct iovec *iov,
-			   size_t count, fi_addr_t peer, uint64_t offset, uint64_t key,
-			   uint64_t data, void *context, uint64_t flags)
+static ssize_t rma_post_iov(struct fid_ep *fid, enum transfer transfer, const struct iovec *iov,
+			    size_t count, fi_addr_t peer, uint64_t offset, uint64_t key,
+			    uint64_t data, void *context, uint64_t flags)
 {
 	struct fi_rma_iov target = { .addr = offset, .len = SIZE_MAX, .key = key };
 	struct fi_msg_rma msg = { iov, NULL, count, peer, &target, 1, context, data };
 
-	return post(fid, transfer, &msg, flags);
+	return rma_post(fid, transfer, &msg, flags);
 }
 
 static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
 			 fi_addr_t peer, uint64_t offset, uint64_t key, void *context)
 {
-	return post_vector(fid, TRANSFER_READ, iov, count, peer, offset, key, 0, context,
-			   tx_flags(fid));
+	return rma_post_iov(fid, TRANSFER_READ, iov, count, peer, offset, key, 0, context,
+			    tx_flags(fid));
 }
 
 static ssize_t rma_read(struct fid_ep *fid, void *buffer, size_t length, void *desc, fi_addr_t peer,
@@ -127,14 +127,14 @@ static ssize_t rma_read(struct fid_ep *fid, void *buffer, size_t length, void *d
 
 static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
 {
-	return post_message(fid, TRANSFER_READ, msg, flags);
+	return rma_post_msg(fid, TRANSFER_READ, msg, flags);
 }
 
 static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
 			  fi_addr_t peer, uint64_t offset, uint64_t key, void *context)
 {
-	return post_vector(fid, TRANSFER_WRITE, iov, count, peer, offset, key, 0, context,
-			   tx_flags(fid));
+	return rma_post_iov(fid, TRANSFER_WRITE, iov, count, peer, offset, key, 0, context,
+			    tx_flags(fid));
 }
 
 static ssize_t rma_write(struct fid_ep *fid, const void *buffer, size_t length, void *desc,
@@ -145,29 +145,29 @@ static ssize_t rma_write(struct fid_ep *fid, const void *buffer, size_t length, 
 
 static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
 {
-	return post_message(fid, TRANSFER_WRITE, msg, flags);
+	return rma_post_msg(fid, TRANSFER_WRITE, msg, flags);
 }
 
 static ssize_t rma_inject(struct fid_ep *fid, const void *buffer, size_t length, fi_addr_t peer,
 			  uint64_t offset, uint64_t key)
 {
-	return post_vector(fid, TRANSFER_WRITE, ONE_IOV(buffer, length), 1, peer, offset, key, 0,
-			   NULL, FI_INJECT);
+	return rma_post_iov(fid, TRANSFER_WRITE, ONE_IOV(buffer, length), 1, peer, offset, key, 0,
+			    NULL, FI_INJECT);
 }
 
 static ssize_t rma_writedata(struct fid_ep *fid, const void *buffer, size_t length, void *desc,
 			     uint64_t data, fi_addr_t peer, uint64_t offset, uint64_t key,
 			     void *context)
 {
-	return post_vector(fid, TRANSFER_WRITE, ONE_IOV(buffer, length), 1, peer, offset, key, data,
-			   context, tx_flags(fid) | FI_REMOTE_CQ_DATA);
+	return rma_post_iov(fid, TRANSFER_WRITE, ONE_IOV(buffer, length), 1, peer, offset, key,
+			    data, context, tx_flags(fid) | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rma_injectdata(struct fid_ep *fid, const void *buffer, size_t length, uint64_t data,
 			      fi_addr_t peer, uint64_t offset, uint64_t key)
 {
-	return post_vector(fid, TRANSFER_WRITE, ONE_IOV(buffer, length), 1, peer, offset, key, data,
-			   NULL, FI_INJECT | FI_REMOTE_CQ_DATA);
+	return rma_post_iov(fid, TRANSFER_WRITE, ONE_IOV(buffer, length), 1, peer, offset, key,
+			    data, NULL, FI_INJECT | FI_REMOTE_CQ_DATA);
 }
 
 struct fi_ops_rma rma_ops = {

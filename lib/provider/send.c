@@ -3,8 +3,8 @@
 #include "control.h"
 #include "send.h"
 
-static int start(struct operation *operation, struct contact *contact, struct memtug_op *op,
-		 const struct fi_msg_tagged *msg, size_t length)
+static int send_start(struct operation *operation, struct conn *conn, struct memtug_op *op,
+		      const struct fi_msg_tagged *msg, size_t length)
 {
 	const struct iovec *iov = msg->msg_iov;
 
@@ -13,17 +13,17 @@ static int start(struct operation *operation, struct contact *contact, struct me
 	if (operation->flags & FI_MATCH_COMPLETE)
 		op->flags |= MEMTUG_OP_SYNC;
 	if (operation->flags & FI_INJECT) {
-		if (!operation_hold(operation, length))
+		if (!operation_alloc_copy(operation, length))
 			return -FI_ENOMEM;
 		iov_gather(operation->copy, iov, msg->iov_count);
-		return memtug_tag_send(contact->peer, msg->tag, operation->copy, length, op, NULL);
+		return memtug_tag_send(conn->peer, msg->tag, operation->copy, length, op, NULL);
 	}
 	if (msg->iov_count == 1)
-		return memtug_tag_send(contact->peer, msg->tag, iov->iov_base, length, op, NULL);
-	return memtug_tag_send_vector(contact->peer, msg->tag, iov, msg->iov_count, op, NULL);
+		return memtug_tag_send(conn->peer, msg->tag, iov->iov_base, length, op, NULL);
+	return memtug_tag_send_vector(conn->peer, msg->tag, iov, msg->iov_count, op, NULL);
 }
 
-int send_with_request(struct endpoint *endpoint, struct contact *contact, uint64_t kind,
+int send_with_request(struct endpoint *endpoint, struct conn *conn, uint64_t kind,
 		      const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	ssize_t length = iov_length(msg->msg_iov, msg->iov_count);
@@ -38,12 +38,12 @@ int send_with_request(struct endpoint *endpoint, struct contact *contact, uint64
 	operation = operation_new(endpoint, TRANSFER_SEND, kind | FI_SEND, msg->context, flags);
 	if (!operation)
 		return -FI_ENOMEM;
-	err = start(operation, contact, &op, msg, length);
+	err = send_start(operation, conn, &op, msg, length);
 	if (err)
-		return operation_abandon(operation, log_failure("cannot send", err));
-	/* Messages arrive in order, so the answer to a question shows that this one has. */
-	if (!(flags & FI_MATCH_COMPLETE) && waits_for_peer(contact, flags)) {
-		operation->status = control_ask(contact, operation);
+		return operation_abort(operation, log_failure("cannot send", err));
+	/* Messages arrive in order, so the reply to a ping shows that this one has. */
+	if (!(flags & FI_MATCH_COMPLETE) && waits_for_peer(conn, flags)) {
+		operation->status = control_request(conn, operation);
 		operation->parts += !operation->status;
 	}
 	return 0;

@@ -2,8 +2,9 @@
 /*
  * Sending messages. This is inline so that each of libfabric's calls keeps only what it needs.
  *
- * A short one goes straight to the ring, and its entry to the queue, with no memtug request. When the
- * ring is full, an injected one is pushed back. The others queue, since the buffer is the program's.
+ * A short one goes straight to the ring, and its entry to the queue, with no memtug request. When
+ * the ring is full, an injected one gets -FI_EAGAIN. The others queue, since the buffer is the
+ * program's.
  */
 #ifndef PROVIDER_SEND_H
 #define PROVIDER_SEND_H
@@ -13,16 +14,16 @@
 #define WAITS_FOR_PEER (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
 /* Within a node, a message in the ring has been transmitted. */
-static force_inline bool waits_for_peer(const struct contact *contact, uint64_t flags)
+static force_inline bool waits_for_peer(const struct conn *conn, uint64_t flags)
 {
 	struct memtug_conduit *conduit;
 
 	if (likely(!(flags & (WAITS_FOR_PEER | FI_TRANSMIT_COMPLETE))))
 		return false;
-	return flags & WAITS_FOR_PEER || memtug_peer_conduit(contact->peer, &conduit) || conduit;
+	return flags & WAITS_FOR_PEER || memtug_peer_conduit(conn->peer, &conduit) || conduit;
 }
 
-int send_with_request(struct endpoint *endpoint, struct contact *contact, uint64_t kind,
+int send_with_request(struct endpoint *endpoint, struct conn *conn, uint64_t kind,
 		      const struct fi_msg_tagged *msg, uint64_t flags);
 
 static force_inline struct memtug_op send_options(uint64_t kind, const struct fi_msg_tagged *msg,
@@ -36,8 +37,8 @@ static force_inline struct memtug_op send_options(uint64_t kind, const struct fi
 	};
 }
 
-static force_inline int send_at_once(struct endpoint *endpoint, struct contact *contact,
-				     uint64_t kind, const struct fi_msg_tagged *msg, uint64_t flags)
+static force_inline int send_eager(struct endpoint *endpoint, struct conn *conn, uint64_t kind,
+				   const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	struct memtug_op op = send_options(kind, msg, flags);
 	struct operation *operation = NULL;
@@ -49,10 +50,10 @@ static force_inline int send_at_once(struct endpoint *endpoint, struct contact *
 		if (unlikely(!operation))
 			return -FI_ENOMEM;
 	}
-	err = memtug_tag_try_send(contact->peer, msg->tag, msg->msg_iov->iov_base,
+	err = memtug_tag_try_send(conn->peer, msg->tag, msg->msg_iov->iov_base,
 				  msg->msg_iov->iov_len, &op);
 	if (unlikely(err))
-		return operation ? operation_abandon(operation, err) : err;
+		return operation ? operation_abort(operation, err) : err;
 	counter_count(endpoint->counters[TRANSFER_SEND], false);
 	if (operation)
 		operation_post(operation, endpoint->tx.cq);
@@ -60,7 +61,7 @@ static force_inline int send_at_once(struct endpoint *endpoint, struct contact *
 }
 
 /* Some programs try again without reading a queue. */
-static inline int push_back(struct endpoint *endpoint)
+static inline int send_eagain(struct endpoint *endpoint)
 {
 	memtug_endpoint_progress(endpoint->core);
 	return -FI_EAGAIN;
@@ -69,16 +70,16 @@ static inline int push_back(struct endpoint *endpoint)
 static force_inline int send_locked(struct endpoint *endpoint, uint64_t kind,
 				    const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	struct contact *contact = contact_at(endpoint, msg->addr);
+	struct conn *conn = conn_at(endpoint, msg->addr);
 
-	if (unlikely(!contact))
-		return contact_error(endpoint);
+	if (unlikely(!conn))
+		return conn_error(endpoint);
 	/* No order is promised, but an injected write has no end for the program to wait for. */
-	if (unlikely(contact->stalled))
-		return push_back(endpoint);
+	if (unlikely(conn->injects_waiting))
+		return send_eagain(endpoint);
 	if (likely(msg->iov_count == 1 && msg->msg_iov && msg->msg_iov->iov_len <= INJECT_MAX &&
-		   !waits_for_peer(contact, flags))) {
-		int err = send_at_once(endpoint, contact, kind, msg, flags);
+		   !waits_for_peer(conn, flags))) {
+		int err = send_eager(endpoint, conn, kind, msg, flags);
 
 		if (likely(!err))
 			return 0;
@@ -87,9 +88,9 @@ static force_inline int send_locked(struct endpoint *endpoint, uint64_t kind,
 		 * side next calls. If room depends on what the peer receives, waiting could deadlock.
 		 */
 		if (err == -EAGAIN && flags & FI_INJECT)
-			return push_back(endpoint);
+			return send_eagain(endpoint);
 	}
-	return send_with_request(endpoint, contact, kind, msg, flags);
+	return send_with_request(endpoint, conn, kind, msg, flags);
 }
 
 static force_inline ssize_t message_send(struct fid_ep *fid, uint64_t kind,

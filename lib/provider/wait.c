@@ -9,37 +9,23 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "endpoint.h"
-#include "launch.h"
 
-#define NS_PER_MS INT64_C(1000000)
-
-#define SPINS 1024 /* progress calls before a blocking call sleeps */
-
-static int64_t now_ns(void)
+uint64_t deadline_after(int timeout_ms)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000 * NS_PER_MS + now.tv_nsec;
+	return timeout_ms < 0 ? UINT64_MAX : clock_now() + timeout_ms * NS_PER_MS;
 }
 
-int64_t deadline_after(int timeout_ms)
+int remaining_ms(uint64_t deadline)
 {
-	return timeout_ms < 0 ? INT64_MAX : now_ns() + timeout_ms * NS_PER_MS;
-}
+	uint64_t now;
 
-int remaining_ms(int64_t deadline)
-{
-	int64_t left;
-
-	if (deadline == INT64_MAX)
+	if (deadline == UINT64_MAX)
 		return -1;
-	left = deadline - now_ns();
-	return left > 0 ? (int)((left + NS_PER_MS - 1) / NS_PER_MS) : 0;
+	now = clock_now();
+	return deadline > now ? (int)((deadline - now + NS_PER_MS - 1) / NS_PER_MS) : 0;
 }
 
 static int add_fd(int set, int fd)
@@ -49,7 +35,7 @@ static int add_fd(int set, int fd)
 	return epoll_ctl(set, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
 
-int wait_watch(struct domain *domain, struct memtug_endpoint *core)
+int domain_epoll_add(struct domain *domain, struct memtug_endpoint *core)
 {
 	int fd;
 
@@ -69,7 +55,7 @@ static int need_domain_fd(struct domain *domain)
 	if (domain->fd < 0)
 		return -errno;
 	LIST_FOREACH(endpoint, &domain->endpoints, link) {
-		int err = wait_watch(domain, endpoint->core);
+		int err = domain_epoll_add(domain, endpoint->core);
 
 		if (err) {
 			close(domain->fd);
@@ -126,20 +112,20 @@ int waitable_init(struct waitable *waitable, struct domain *domain, enum fi_wait
 	return err;
 }
 
-static void sleeper_leave(struct sleeper *sleeper)
+static void sleeper_remove(struct sleeper *sleeper)
 {
 	if (sleeper->waitable)
 		LIST_REMOVE(sleeper, link);
 	sleeper->waitable = NULL;
 }
 
-/* The caller then looks at its condition once more, and arms the endpoints. */
-static void sleeper_join(struct sleeper *sleeper, struct waitable *waitable)
+/* The caller then checks its condition once more, and arms the endpoints. */
+static void sleeper_add(struct sleeper *sleeper, struct waitable *waitable)
 {
 	eventfd_t count;
 
 	eventfd_read(sleeper->fd, &count);
-	sleeper_leave(sleeper);
+	sleeper_remove(sleeper);
 	sleeper->waitable = waitable;
 	LIST_INSERT_HEAD(&waitable->domain->sleepers, sleeper, link);
 }
@@ -152,8 +138,8 @@ int waitable_destroy(struct waitable *waitable)
 	if (err)
 		return err;
 	domain_lock(domain);
-	sleeper_leave(&waitable->own);
-	domain_unlock_quietly(domain);
+	sleeper_remove(&waitable->own);
+	domain_unlock_no_rearm(domain);
 	close_fds(waitable);
 	return 0;
 }
@@ -174,14 +160,14 @@ int waitable_control(struct waitable *waitable, int command, void *arg)
 }
 
 /* A null @waitable stands for all. */
-static void wake(struct domain *domain, const struct waitable *waitable)
+static void domain_wake_sleepers(struct domain *domain, const struct waitable *waitable)
 {
 	struct sleeper *sleeper, *next;
 
 	for (sleeper = LIST_FIRST(&domain->sleepers); sleeper; sleeper = next) {
 		next = LIST_NEXT(sleeper, link);
 		if (!waitable || sleeper->waitable == waitable) {
-			sleeper_leave(sleeper);
+			sleeper_remove(sleeper);
 			eventfd_write(sleeper->fd, 1);
 		}
 	}
@@ -189,10 +175,10 @@ static void wake(struct domain *domain, const struct waitable *waitable)
 
 void waitable_wake(struct waitable *waitable)
 {
-	wake(waitable->domain, waitable);
+	domain_wake_sleepers(waitable->domain, waitable);
 }
 
-static int arm(struct domain *domain)
+static int domain_arm(struct domain *domain)
 {
 	struct endpoint *endpoint;
 
@@ -206,10 +192,10 @@ static int arm(struct domain *domain)
 }
 
 /* With one thread, a caller shows that nobody sleeps now, and arming would be wasted. */
-void sleepers_tend(struct domain *domain)
+void domain_rearm_sleepers(struct domain *domain)
 {
-	if (!domain->threaded || arm(domain))
-		wake(domain, NULL);
+	if (!domain->threaded || domain_arm(domain))
+		domain_wake_sleepers(domain, NULL);
 }
 
 /* A second thread may call this even on a domain that has no lock. */
@@ -222,24 +208,24 @@ int waitable_signal(struct waitable *waitable)
 	eventfd_write(waitable->own.fd, 1);
 	if (waitable->domain->threaded)
 		waitable_wake(waitable);
-	domain_unlock_quietly(waitable->domain);
+	domain_unlock_no_rearm(waitable->domain);
 	return 0;
 }
 
 struct wait {
 	struct waitable *waitable;
 	unsigned int signals;
-	int64_t deadline;
-	bool (*over)(const void *arg);
+	uint64_t deadline;
+	bool (*done)(const void *arg);
 	const void *arg;
 };
 
-static int look(const struct wait *wait)
+static int wait_poll(const struct wait *wait)
 {
 	struct waitable *waitable = wait->waitable;
 
 	domain_progress(waitable->domain);
-	if (wait->over(wait->arg))
+	if (wait->done(wait->arg))
 		return 0;
 	if (waitable->signals != wait->signals) {
 		waitable->signals_seen = waitable->signals;
@@ -248,29 +234,29 @@ static int look(const struct wait *wait)
 	return remaining_ms(wait->deadline) ? -FI_EAGAIN : -FI_ETIMEDOUT;
 }
 
-static int doze(const struct wait *wait, struct sleeper *sleeper)
+static int wait_sleep_once(const struct wait *wait, struct sleeper *sleeper)
 {
 	struct domain *domain = wait->waitable->domain;
 	struct pollfd fds[] = { { domain->fd, POLLIN, 0 }, { sleeper->fd, POLLIN, 0 } };
 	int err;
 
-	sleeper_join(sleeper, wait->waitable);
-	err = wait->waitable->signals != wait->signals ? -FI_EAGAIN : arm(domain);
+	sleeper_add(sleeper, wait->waitable);
+	err = wait->waitable->signals != wait->signals ? -FI_EAGAIN : domain_arm(domain);
 	if (err) {
 		/* Under a flood that is not for this waitable, the others must still get their turn. */
-		sleeper_leave(sleeper);
+		sleeper_remove(sleeper);
 		domain_unlock(domain);
 	} else {
-		domain_unlock_quietly(domain);
+		domain_unlock_no_rearm(domain);
 		err = poll(fds, ARRAY_SIZE(fds), remaining_ms(wait->deadline)) < 0 ? -errno : 0;
 	}
 	domain_lock(domain);
-	sleeper_leave(sleeper);
-	return err && err != -FI_EAGAIN ? err : look(wait);
+	sleeper_remove(sleeper);
+	return err && err != -FI_EAGAIN ? err : wait_poll(wait);
 }
 
 /* Threads that shared a descriptor could take each other's wake-ups, so each has its own. */
-static int sleep_until_over(const struct wait *wait)
+static int wait_sleep(const struct wait *wait)
 {
 	struct sleeper sleeper = { .fd = wait->waitable->own.fd };
 	bool threaded = wait->waitable->domain->threaded;
@@ -281,32 +267,35 @@ static int sleep_until_over(const struct wait *wait)
 	if (sleeper.fd < 0)
 		return -errno;
 	do
-		err = doze(wait, &sleeper);
+		err = wait_sleep_once(wait, &sleeper);
 	while (err == -FI_EAGAIN);
 	if (threaded)
 		close(sleeper.fd);
 	return err;
 }
 
-int waitable_wait(struct waitable *waitable, int timeout_ms, bool (*over)(const void *arg),
+int waitable_wait(struct waitable *waitable, int timeout_ms, bool (*done)(const void *arg),
 		  const void *arg)
 {
-	struct wait wait = { waitable, waitable->signals_seen, deadline_after(timeout_ms), over,
+	struct wait wait = { waitable, waitable->signals_seen, deadline_after(timeout_ms), done,
 			     arg };
-	unsigned int spins = launch.yield_after && launch.yield_after < SPINS ? launch.yield_after :
-										SPINS;
+	struct domain *domain = waitable->domain;
+	struct spin_wait spin = { 0 };
 	int err;
 
 	if (waitable->kind == FI_WAIT_NONE)
 		return -FI_ENOSYS;
-	for (err = look(&wait); err == -FI_EAGAIN && spins--; err = look(&wait)) {
-		domain_unlock(waitable->domain);
-		domain_lock(waitable->domain);
+	for (unsigned int polls = 1; (err = wait_poll(&wait)) == -FI_EAGAIN; polls++) {
+		if (polls % spin_program_polls(&domain->spin) == 0 &&
+		    spin_should_sleep(&domain->spin, &spin, clock_now()))
+			return wait_sleep(&wait);
+		domain_end_poll(domain, polls);
+		domain_lock(domain);
 	}
-	return err == -FI_EAGAIN ? sleep_until_over(&wait) : err;
+	return err;
 }
 
-static int try_waitable(struct waitable *waitable, bool (*has_news)(struct fid *fid),
+static int try_waitable(struct waitable *waitable, bool (*is_ready)(struct fid *fid),
 			struct fid *fid)
 {
 	struct domain *domain = waitable->domain;
@@ -315,13 +304,13 @@ static int try_waitable(struct waitable *waitable, bool (*has_news)(struct fid *
 	if (waitable->kind != FI_WAIT_FD)
 		return -FI_EINVAL;
 	domain_lock(domain);
-	sleeper_join(&waitable->own, waitable);
-	err = has_news(fid) ? -FI_EAGAIN : arm(domain);
+	sleeper_add(&waitable->own, waitable);
+	err = is_ready(fid) ? -FI_EAGAIN : domain_arm(domain);
 	if (err) {
-		sleeper_leave(&waitable->own);
+		sleeper_remove(&waitable->own);
 		domain_unlock(domain);
 	} else {
-		domain_unlock_quietly(domain);
+		domain_unlock_no_rearm(domain);
 	}
 	return err;
 }
@@ -334,9 +323,9 @@ int wait_try(struct fid_fabric *fabric, struct fid **fids, int count)
 		struct fid *fid = fids[i];
 
 		if (fid->fclass == FI_CLASS_CQ)
-			err = try_waitable(&((struct cq *)fid)->wait, cq_has_news, fid);
+			err = try_waitable(&((struct cq *)fid)->wait, cq_is_ready, fid);
 		else if (fid->fclass == FI_CLASS_CNTR)
-			err = try_waitable(&((struct counter *)fid)->wait, counter_has_news, fid);
+			err = try_waitable(&((struct counter *)fid)->wait, counter_is_ready, fid);
 		else
 			err = fid->fclass == FI_CLASS_EQ ? eq_try_wait(fid) : -FI_EINVAL;
 	}

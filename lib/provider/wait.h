@@ -54,26 +54,24 @@ static inline void waitable_end_poll(struct waitable *waitable, bool idle)
 	unsigned int polls = idle ? waitable->idle_polls + 1 : 0;
 
 	waitable->idle_polls = polls;
-	domain_unlock(domain);
-	if (unlikely(polls && polls % IDLE_STEP == 0))
-		domain_idle(domain, polls);
+	domain_end_poll(domain, polls);
 }
 
 /*
- * Makes progress until @over says so, dropping the lock meanwhile. Returns 0; -FI_ETIMEDOUT;
+ * Makes progress until @done says so, dropping the lock meanwhile. Returns 0; -FI_ETIMEDOUT;
  * -FI_EINTR after waitable_signal() or a signal handler; or -FI_ENOSYS for FI_WAIT_NONE.
  */
-int waitable_wait(struct waitable *waitable, int timeout_ms, bool (*over)(const void *arg),
+int waitable_wait(struct waitable *waitable, int timeout_ms, bool (*done)(const void *arg),
 		  const void *arg);
 
 /* Puts a new endpoint in the domain's descriptor, if there is one. Closing it takes it out. */
-int wait_watch(struct domain *domain, struct memtug_endpoint *core);
+int domain_epoll_add(struct domain *domain, struct memtug_endpoint *core);
 
 /* A time for remaining_ms(). A negative @timeout_ms gives one that never comes. */
-int64_t deadline_after(int timeout_ms);
+uint64_t deadline_after(int timeout_ms);
 
 /* A time-out for poll(). */
-int remaining_ms(int64_t deadline);
+int remaining_ms(uint64_t deadline);
 
 /* -FI_EAGAIN if an event queue holds an event, and otherwise 0. */
 int eq_try_wait(struct fid *fid);

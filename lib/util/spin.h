@@ -54,6 +54,18 @@ static force_inline unsigned int spin_polls(const struct spin_policy *policy, en
 	return policy->burst / cost;
 }
 
+/*
+ * When the program runs the loop, a few empty polls are no sign that it waits: it reads a queue until
+ * that is empty, or tests between computations. So such a loop is judged only in steps of this many.
+ */
+#define SPIN_STEP 8
+
+/* How many empty progress calls of the program's own loop come before a yield. */
+static inline unsigned int spin_program_polls(const struct spin_policy *policy)
+{
+	return max_u64(spin_polls(policy, SPIN_PROGRESS), SPIN_STEP);
+}
+
 /* After a burst that found nothing. If this returns false, yield and poll again. */
 bool spin_should_sleep(struct spin_policy *policy, struct spin_wait *wait, uint64_t now);
 

@@ -20,7 +20,9 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
 #endif
 
+#ifndef container_of
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#endif
 
 /* Without a flag for it, compilers for x86 turn the builtin into a prefetch for reading. */
 static force_inline void prefetch_to_write(const void *address)

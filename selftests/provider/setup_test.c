@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the provider offers and refuses, and the objects that carry no data. */
+/* What the provider supports and refuses, and the objects that carry no data. */
 #include <memtug.h>
 #include <rdma/fi_collective.h>
 
@@ -58,7 +58,7 @@ TEST_F(setup, the_source_address_is_a_blank_name_and_no_other_can_be_asked_for)
 	static const char blank[FI_NAME_MAX];
 	struct fi_info *hints;
 
-	party_open(A);
+	test_ep_open(A);
 	ASSERT_EQ(sizeof(blank), A->info->src_addrlen);
 	EXPECT_EQ(0, memcmp(blank, A->info->src_addr, sizeof(blank)));
 	EXPECT_EQ(0, try_hints(fi_dupinfo(A->info), NULL));
@@ -85,7 +85,7 @@ TEST_F(setup, hints_can_name_an_open_domain_that_is_safe_enough)
 {
 	struct fi_info *hints = hints_new(), *info;
 
-	party_open(A);
+	test_ep_open(A);
 	hints->domain_attr->domain = A->domain;
 	MUST(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &info));
 	EXPECT_TRUE(info->domain_attr->domain == A->domain &&
@@ -96,7 +96,7 @@ TEST_F(setup, hints_can_name_an_open_domain_that_is_safe_enough)
 	EXPECT_EQ(-FI_ENODATA, try_hints(hints, NULL));
 }
 
-TEST_F(setup, what_is_not_offered_returns_enosys)
+TEST_F(setup, what_is_not_supported_returns_enosys)
 {
 	struct fi_av_attr named = { .name = "shared" };
 	struct fid_pep *passive;
@@ -105,7 +105,7 @@ TEST_F(setup, what_is_not_offered_returns_enosys)
 	struct fid_cq *cq;
 	fi_addr_t address;
 
-	party_open(A);
+	test_ep_open(A);
 	EXPECT_EQ(-FI_ENOSYS, fi_passive_ep(A->fabric, A->info, &passive, NULL));
 	EXPECT_EQ(-FI_ENOSYS, fi_scalable_ep(A->domain, A->info, &ep, NULL));
 	EXPECT_EQ(-FI_ENOSYS, fi_srx_context(A->domain, A->info->rx_attr, &ep, NULL));
@@ -121,7 +121,7 @@ TEST_F(setup, what_is_not_offered_returns_enosys)
 
 TEST_F(setup, an_object_in_use_does_not_close)
 {
-	party_open(A);
+	test_ep_open(A);
 	EXPECT_EQ(-FI_EBUSY, fi_close(&A->fabric->fid));
 	EXPECT_EQ(-FI_EBUSY, fi_close(&A->domain->fid));
 	EXPECT_EQ(-FI_EBUSY, fi_close(&A->av->fid));
@@ -133,7 +133,7 @@ TEST_F(setup, an_endpoint_works_only_once_it_is_bound_and_enabled)
 {
 	struct fid_ep *ep;
 
-	party_pair(A, B);
+	test_ep_pair(A, B);
 	MUST(fi_endpoint(A->domain, A->info, &ep, NULL));
 	EXPECT_EQ(-FI_ENOAV, fi_enable(ep));
 	EXPECT_EQ(-FI_EDOMAIN, fi_ep_bind(ep, &B->av->fid, 0));
@@ -144,7 +144,7 @@ TEST_F(setup, an_endpoint_works_only_once_it_is_bound_and_enabled)
 	EXPECT_EQ(-FI_EOPBADSTATE, fi_recv(ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
 	MUST(fi_enable(ep));
 	MUST(fi_send(ep, "", 1, NULL, PEER, CONTEXT(1)));
-	party_expect(A, CONTEXT(1), 0);
+	test_ep_expect(A, CONTEXT(1), 0);
 	MUST(fi_close(&ep->fid));
 }
 
@@ -155,7 +155,7 @@ TEST_F(setup, a_damaged_name_is_refused_and_a_removed_one_makes_room)
 	fi_addr_t addresses[2];
 	int errors[2];
 
-	party_pair(A, B);
+	test_ep_pair(A, B);
 	memset(names[0], 'x', FI_NAME_MAX);
 	memcpy(names[1], A->name, FI_NAME_MAX);
 	EXPECT_EQ(1, fi_av_insert(A->av, names, 2, addresses, FI_SYNC_ERR, errors));
@@ -168,7 +168,7 @@ TEST_F(setup, a_damaged_name_is_refused_and_a_removed_one_makes_room)
 	EXPECT_EQ(-FI_EINVAL, fi_av_lookup(A->av, PEER, seen, &size));
 	EXPECT_EQ(-FI_EINVAL, fi_inject(A->ep, "", 1, PEER));
 	EXPECT_EQ(-FI_EINVAL, fi_inject(A->ep, "", 1, FI_ADDR_UNSPEC));
-	EXPECT_EQ(PEER, party_insert(A, B->name));
+	EXPECT_EQ(PEER, test_ep_insert(A, B->name));
 	EXPECT_EQ(0, fi_inject(A->ep, "", 1, PEER));
 }
 
@@ -179,7 +179,7 @@ TEST_F(setup, an_event_queue_gives_back_what_was_written)
 	uint32_t event;
 	char text[8];
 
-	party_open(A);
+	test_ep_open(A);
 	MUST(fi_eq_open(A->fabric, &attr, &eq, NULL));
 	EXPECT_EQ(-FI_EAGAIN, fi_eq_sread(eq, &event, text, sizeof(text), 1, 0));
 	EXPECT_EQ(6, fi_eq_write(eq, 7, "hello", 6, 0));

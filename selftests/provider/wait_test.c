@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "harness.h"
@@ -12,33 +13,40 @@
 
 PAIR_FIXTURE(wait);
 
-/* This takes the place of the C library's, for the provider too. */
+/* These take the place of the C library's, so that the machine's load plays no part. */
 static atomic_int yields;
+static bool contended; /* another thread runs during each yield */
 
 int sched_yield(void)
 {
 	yields++;
-	return (int)syscall(SYS_sched_yield);
+	return contended ? usleep(10) : 0;
+}
+
+int getrusage(__rusage_who_t who, struct rusage *usage)
+{
+	*usage = (struct rusage){ .ru_nivcsw = contended ? yields : 0 };
+	return 0;
 }
 
 struct waiter {
-	struct party *party;
+	struct test_ep *tep;
 	uint64_t threshold; /* of the receive counter, or 0 to read the queue */
 	pthread_t thread;
 	atomic_int tid;
 	ssize_t result;
 };
 
-static void *block(void *arg)
+static void *waiter_thread(void *arg)
 {
 	struct waiter *waiter = arg;
 	struct fi_cq_tagged_entry entry;
 
 	waiter->tid = gettid();
 	if (waiter->threshold)
-		waiter->result = fi_cntr_wait(waiter->party->received, waiter->threshold, -1);
+		waiter->result = fi_cntr_wait(waiter->tep->received, waiter->threshold, -1);
 	else
-		waiter->result = fi_cq_sread(waiter->party->cq, &entry, 1, NULL, -1);
+		waiter->result = fi_cq_sread(waiter->tep->cq, &entry, 1, NULL, -1);
 	return NULL;
 }
 
@@ -55,18 +63,18 @@ static bool is_asleep(int tid)
 }
 
 /* Returns once it is asleep. One that spins for ever fails the test. */
-static void start(struct waiter *waiter)
+static void waiter_start(struct waiter *waiter)
 {
 	int64_t end = now_ms() + PATIENCE_MS;
 
-	CHECK(!pthread_create(&waiter->thread, NULL, block, waiter));
+	CHECK(!pthread_create(&waiter->thread, NULL, waiter_thread, waiter));
 	for (int naps = 0; naps < 3; usleep(2000)) {
 		naps = waiter->tid && is_asleep(waiter->tid) ? naps + 1 : 0;
 		CHECK(now_ms() < end);
 	}
 }
 
-static ssize_t finish(struct waiter *waiter)
+static ssize_t waiter_join(struct waiter *waiter)
 {
 	CHECK(!pthread_join(waiter->thread, NULL));
 	return waiter->result;
@@ -74,18 +82,18 @@ static ssize_t finish(struct waiter *waiter)
 
 TEST_F(wait, a_blocking_read_sleeps_until_a_message_a_signal_or_its_time_out)
 {
-	struct waiter first = { .party = B }, second = { .party = B };
+	struct waiter first = { .tep = B }, second = { .tep = B };
 	int64_t before;
 
 	B->wait = FI_WAIT_UNSPEC;
-	party_pair(A, B);
+	test_ep_pair(A, B);
 	MUST(fi_recv(B->ep, NULL, 0, NULL, PEER, NULL));
-	start(&first);
+	waiter_start(&first);
 	MUST(fi_inject(A->ep, NULL, 0, PEER));
-	EXPECT_EQ(1, finish(&first));
-	start(&second);
+	EXPECT_EQ(1, waiter_join(&first));
+	waiter_start(&second);
 	MUST(fi_cq_signal(B->cq));
-	EXPECT_EQ(-FI_EAGAIN, finish(&second));
+	EXPECT_EQ(-FI_EAGAIN, waiter_join(&second));
 	before = now_ms();
 	EXPECT_EQ(-FI_EAGAIN, fi_cq_sread(B->cq, NULL, 0, NULL, 20));
 	EXPECT_EQ(-FI_ETIMEDOUT, fi_cntr_wait(B->received, 2, 20));
@@ -98,34 +106,34 @@ TEST_F(wait, each_of_several_sleepers_wakes_for_its_own_threshold)
 
 	B->threading = FI_THREAD_SAFE;
 	B->wait = FI_WAIT_UNSPEC;
-	party_pair(A, B);
+	test_ep_pair(A, B);
 	for (int i = 0; i < THREADS; i++) {
-		waiters[i].party = B;
+		waiters[i].tep = B;
 		waiters[i].threshold = i + 1;
-		start(&waiters[i]);
+		waiter_start(&waiters[i]);
 	}
 	MUST(fi_recv(B->ep, NULL, 0, NULL, PEER, NULL));
 	MUST(fi_inject(A->ep, NULL, 0, PEER));
-	EXPECT_EQ(0, finish(&waiters[0]));
+	EXPECT_EQ(0, waiter_join(&waiters[0]));
 	MUST(fi_cntr_add(B->received, 1));
-	EXPECT_EQ(0, finish(&waiters[1]));
+	EXPECT_EQ(0, waiter_join(&waiters[1]));
 	MUST(fi_cntr_adderr(B->received, 1));
-	EXPECT_EQ(-FI_EAVAIL, finish(&waiters[2]));
+	EXPECT_EQ(-FI_EAVAIL, waiter_join(&waiters[2]));
 }
 
 /* The message is there already, so no peer will wake the sleeper. */
 TEST_F(wait, a_sleeper_wakes_for_what_another_thread_posts)
 {
-	struct waiter waiter = { .party = B };
+	struct waiter waiter = { .tep = B };
 
 	B->threading = FI_THREAD_SAFE;
 	B->wait = FI_WAIT_UNSPEC;
-	party_pair(A, B);
+	test_ep_pair(A, B);
 	MUST(fi_inject(A->ep, NULL, 0, PEER));
-	party_settle(B);
-	start(&waiter);
+	test_ep_drain(B);
+	waiter_start(&waiter);
 	MUST(fi_recv(B->ep, NULL, 0, NULL, PEER, NULL));
-	EXPECT_EQ(1, finish(&waiter));
+	EXPECT_EQ(1, waiter_join(&waiter));
 }
 
 TEST_F(wait, the_descriptor_becomes_readable_after_trywait)
@@ -134,7 +142,7 @@ TEST_F(wait, the_descriptor_becomes_readable_after_trywait)
 	struct fid *fid;
 
 	B->wait = FI_WAIT_FD;
-	party_pair(A, B);
+	test_ep_pair(A, B);
 	fid = &B->cq->fid;
 	MUST(fi_control(fid, FI_GETWAIT, &ready.fd));
 	for (int i = 0; i < 50; i++) {
@@ -147,21 +155,21 @@ TEST_F(wait, the_descriptor_becomes_readable_after_trywait)
 		while (fi_cntr_read(B->received) <= (uint64_t)i)
 			;
 		ASSERT_EQ(-FI_EAGAIN, fi_trywait(B->fabric, &fid, 1));
-		party_expect(B, NULL, 0);
+		test_ep_expect(B, NULL, 0);
 	}
 }
 
-static int yields_with(struct party *party, int ranks)
+static int yields_with(struct test_ep *tep, int ranks)
 {
 	char text[16];
 
 	snprintf(text, sizeof(text), "%d", ranks);
 	setenv("OMPI_COMM_WORLD_SIZE", text, 1);
 	setenv("OMPI_COMM_WORLD_LOCAL_SIZE", text, 1);
-	party_open(party);
+	test_ep_open(tep);
 	yields = 0;
 	for (int i = 0; i < 4000; i++)
-		CHECK_EQ(-FI_EAGAIN, fi_cq_read(party->cq, NULL, 0));
+		CHECK_EQ(-FI_EAGAIN, fi_cq_read(tep->cq, NULL, 0));
 	return yields;
 }
 
@@ -186,7 +194,25 @@ TEST_F(wait, a_rank_bound_to_a_core_of_its_own_seldom_yields)
 	CPU_ZERO(&one);
 	CPU_SET(sched_getcpu(), &one);
 	SYS(sched_setaffinity(0, sizeof(one), &one));
-	EXPECT_GE(4, yields_with(A, ranks));
+	EXPECT_EQ(4000 / 256, yields_with(A, ranks));
+}
+
+TEST_F(wait, a_core_that_the_launcher_did_not_know_to_be_shared_is_given_up)
+{
+	contended = true;
+	EXPECT_LE(400, yields_with(A, 1));
+}
+
+TEST_F(wait, yield_after_overrides_the_policy)
+{
+	setenv("FI_MEMTUG_YIELD_AFTER", "1000", 1);
+	EXPECT_EQ(4, yields_with(A, cores() + 1));
+}
+
+TEST_F(wait, yield_after_0_never_yields)
+{
+	setenv("FI_MEMTUG_YIELD_AFTER", "0", 1);
+	EXPECT_EQ(0, yields_with(A, cores() + 1));
 }
 
 TEST_HARNESS_MAIN

@@ -14,6 +14,8 @@ BEGIN {
 		rank[names[i]] = i
 	rank["memtug"] = rank["include"]
 	public_users = "^(tools|lib/(provider|xpmem))/"
+	# They may also compile in these files of the library, which keep no state.
+	leaves = "^(config/units|job/launcher|util/spin)[.]h$"
 	uapi_users = "^(kmod|uapi|lib/mem|selftests/(manual|module|unit))/|" \
 		     "^tools/(examples/(ioctl|uring)|bench/module-costs)[.]c$"
 }
@@ -34,7 +36,8 @@ FNR == 1 {
 		complain("uses the module's interface directly; that is lib/mem's job")
 	else if (layer in rank && folder in rank && rank[folder] > rank[layer])
 		complain("layer " layer " includes the higher layer " folder)
-	else if (FILENAME ~ public_users && folder in rank && rank[folder] > rank["include"])
+	else if (FILENAME ~ public_users && folder in rank && rank[folder] > rank["include"] &&
+		 header !~ leaves)
 		complain("may use the library's public headers only")
 }
 

@@ -10,6 +10,8 @@ provider := $(if $(filter 1,$(PROVIDER)),$(BUILD)/lib/libfabric/libmemtug-fi.so)
 
 provider_sources := $(wildcard lib/provider/*.c)
 provider_objects := $(call objects,$(provider_sources))
+# Stateless files of the library that it compiles in. tools/lint/includes.awk lists their headers.
+provider_leaves := $(call objects,lib/job/launcher.c lib/util/spin.c)
 $(foreach f,$(provider_sources),$(eval cppflags_$f := $(fabric_cflags)))
 
 all: $(provider)
@@ -17,7 +19,7 @@ all: $(provider)
 $(provider_objects): private own_cflags := $(library_cflags)
 
 # libfabric unloads its providers at exit, when other threads may still be inside one.
-$(BUILD)/lib/libfabric/libmemtug-fi.so: $(provider_objects) $(shared_lib)
+$(BUILD)/lib/libfabric/libmemtug-fi.so: $(provider_objects) $(provider_leaves) $(shared_lib)
 	$(call step,LD)
 	$(Q)$(call link_memtug,../..) $(fabric_libs) -shared -Wl,-rpath,'$$ORIGIN/..' \
 		-Wl,-z,defs,-z,relro,-z,nodelete

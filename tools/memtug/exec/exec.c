@@ -30,7 +30,7 @@ static const char help[] =
 
 static const int passed_on[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2 };
 
-static int open_witness(void)
+static int open_notify_socket(void)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -40,7 +40,7 @@ static int open_witness(void)
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address,
 			   offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name)))
 		run_die("cannot open a socket");
-	exec_set("FI_MEMTUG_WITNESS", name, false);
+	exec_set("FI_MEMTUG_NOTIFY_SOCKET", name, false);
 	return fd;
 }
 
@@ -89,12 +89,12 @@ static int supervise(char **command)
 
 static _Noreturn void run_and_report(char **command)
 {
-	int witness = open_witness(), status = supervise(command);
+	int notify_fd = open_notify_socket(), status = supervise(command);
 	bool interrupted = WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
 	char byte;
 
 	status = WIFEXITED(status) ? WEXITSTATUS(status) : RUN_SIGNALLED + WTERMSIG(status);
-	if (recv(witness, &byte, 1, 0) < 0 && status != RUN_NOT_FOUND &&
+	if (recv(notify_fd, &byte, 1, 0) < 0 && status != RUN_NOT_FOUND &&
 	    status != RUN_NOT_EXECUTABLE)
 		complain("the provider was not chosen by any process on this node; "
 			 "FI_LOG_LEVEL=info and --mca opal_common_ofi_verbose 1 show why");

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A party: one endpoint with a fabric, a domain and queues of its own, opened through libfabric. */
-#ifndef SELFTESTS_PARTY_H
-#define SELFTESTS_PARTY_H
+/* An endpoint with a fabric, a domain and queues of its own, opened through libfabric. */
+#ifndef SELFTESTS_TEST_EP_H
+#define SELFTESTS_TEST_EP_H
 
 #include <rdma/fabric.h>
 #include <rdma/fi_atomic.h>
@@ -15,12 +15,12 @@
 #define ALL_CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE)
 #define READ_WRITE (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-/* Where party_pair() puts the other party. */
+/* Where test_ep_pair() puts the other endpoint. */
 #define PEER 0
 
 #define CONTEXT(number) ((void *)(number))
 
-struct party {
+struct test_ep {
 	/* Set these before opening. */
 	enum fi_threading threading; /* by default FI_THREAD_DOMAIN, so nobody else drives it */
 	enum fi_wait_obj wait;
@@ -35,27 +35,27 @@ struct party {
 	struct fid_cntr *received;
 	struct fid_ep *ep;
 	char name[FI_NAME_MAX];
-	struct party *other; /* makes progress while this one waits */
+	struct test_ep *other; /* makes progress while this one waits */
 };
 
 /* Hints that name the provider of this build tree, and nothing else. */
 struct fi_info *hints_new(void);
 
-void party_open(struct party *party);
-void party_close(struct party *party);
-fi_addr_t party_insert(struct party *party, const char *name);
-void party_pair(struct party *a, struct party *b);
+void test_ep_open(struct test_ep *tep);
+void test_ep_close(struct test_ep *tep);
+fi_addr_t test_ep_insert(struct test_ep *tep, const char *name);
+void test_ep_pair(struct test_ep *a, struct test_ep *b);
 
-/* Drives both parties for long enough to deliver what has been sent. */
-void party_settle(struct party *party);
+/* Drives both endpoints for long enough to deliver what has been sent. */
+void test_ep_drain(struct test_ep *tep);
 
 /* Waits for the next entry, which must have @context and the positive @err. Sets *@source. */
-struct fi_cq_err_entry party_expect_from(struct party *party, void *context, int err,
-					 fi_addr_t *source);
-struct fi_cq_err_entry party_expect(struct party *party, void *context, int err);
-void party_expect_nothing(struct party *party);
+struct fi_cq_err_entry test_ep_expect_from(struct test_ep *tep, void *context, int err,
+					   fi_addr_t *source);
+struct fi_cq_err_entry test_ep_expect(struct test_ep *tep, void *context, int err);
+void test_ep_expect_nothing(struct test_ep *tep);
 
-struct fid_mr *party_register(struct party *party, void *memory, size_t length, uint64_t access,
-			      uint64_t key);
+struct fid_mr *test_ep_register(struct test_ep *tep, void *memory, size_t length, uint64_t access,
+				uint64_t key);
 
 #endif
