@@ -69,7 +69,7 @@ static void scribble(void)
 		link->lane->recv_claim = forged_claim(rndv_recv_peer(rogue.peer)->serial);
 		break;
 	case 2:
-		damage(link->lane, offsetof(struct lane, fetching));
+		damage(link->lane, offsetof(struct lane, recv_claim));
 		break;
 	case 3:
 		damage(link->bell.base, doorbell_size(BELL_FIRST_LANE));
