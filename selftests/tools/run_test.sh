@@ -186,7 +186,7 @@ test_a_rank_that_ignores_sigterm_is_killed()
 }
 
 # Each rank has a child, and an orphan in a session of its own.
-family='echo $PPID >keeper; (setsid sleep 900 & echo $! >>pids); sleep 900 & echo $! >>pids'
+family='echo $PPID >supervisor; (setsid sleep 900 & echo $! >>pids); sleep 900 & echo $! >>pids'
 
 test_what_the_ranks_started_ends_with_the_job()
 {
@@ -210,18 +210,18 @@ test_nothing_is_left_when_the_launcher_is_killed()
 {
 	mkdir sockets
 	export MEMTUG_SOCKET_DIR=$PWD/sockets
-	for victim in front group keeper; do
+	for victim in front group supervisor; do
 		start 6 setsid "$memtug" run -n 2 sh -c \
 			"trap '' TERM; $family; echo \$\$ >>pids; exec \"\$rank\" join lure"
 		eventually lines out 2
 		[[ $(ls sockets) ]]
-		cat keeper >>pids
+		cat supervisor >>pids
 		case $victim in
 		front) kill -KILL "$front" ;;
 		group) kill -KILL -- -"$front" ;;
-		keeper) kill -KILL "$(<keeper)" ;;
+		supervisor) kill -KILL "$(<supervisor)" ;;
 		esac
-		ends_with "$([[ $victim == keeper ]] && echo 125 || echo 137)"
+		ends_with "$([[ $victim == supervisor ]] && echo 125 || echo 137)"
 		eventually all_ended
 		no_sockets
 	done
@@ -229,9 +229,9 @@ test_nothing_is_left_when_the_launcher_is_killed()
 
 test_the_ranks_die_even_if_both_launcher_processes_are_killed()
 {
-	start 2 "$memtug" run -n 2 sh -c 'echo $PPID >keeper; echo $$ >>pids; exec sleep 900'
+	start 2 "$memtug" run -n 2 sh -c 'echo $PPID >supervisor; echo $$ >>pids; exec sleep 900'
 	kill -STOP "$front"
-	kill -KILL "$(<keeper)" "$front"
+	kill -KILL "$(<supervisor)" "$front"
 	eventually all_ended
 }
 

@@ -42,7 +42,7 @@ static enum status run_command(int argc, char **argv)
 	bad_usage("", "unknown %s %s", **argv == '-' ? "option" : "command", *argv);
 }
 
-static enum status dispatch(int argc, char **argv)
+static enum status dispatch_command(int argc, char **argv)
 {
 	bool help, version;
 
@@ -67,7 +67,7 @@ static enum status dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	enum status status = dispatch(argc - 1, argv + 1);
+	enum status status = dispatch_command(argc - 1, argv + 1);
 
 	if (fflush(stdout) || ferror(stdout)) {
 		complain("cannot write to standard output");

@@ -34,14 +34,14 @@ struct port {
 
 static uint64_t capabilities = FI_TAGGED;
 
-static void check(const struct rank *rank, ssize_t result, const char *doing)
+static void check_result(const struct rank *rank, ssize_t result, const char *doing)
 {
 	if (result < 0)
 		rank_fail(rank, STATUS_FAILED, "rank %u cannot %s: %s", rank->id, doing,
 			  fi_strerror((int)-result));
 }
 
-static void progress(struct rank *rank)
+static void poll_cq(struct rank *rank)
 {
 	struct fi_cq_entry entries[BURST];
 	ssize_t count = fi_cq_read(rank->port->cq, entries, ARRAY_SIZE(entries));
@@ -56,17 +56,17 @@ static void progress(struct rank *rank)
 		rank_idle(rank);
 		return;
 	}
-	check(rank, count, "finish an operation");
+	check_result(rank, count, "finish an operation");
 	rank->port->pending -= count;
 }
 
 /* Whether the call that gave @result has to be repeated. */
-static inline bool again(struct rank *rank, ssize_t result)
+static inline bool must_retry(struct rank *rank, ssize_t result)
 {
 	if (result == -FI_EAGAIN)
-		progress(rank);
+		poll_cq(rank);
 	else
-		check(rank, result, "start an operation");
+		check_result(rank, result, "start an operation");
 	return result;
 }
 
@@ -74,7 +74,7 @@ static void find_provider(struct rank *rank)
 {
 	struct fi_info *hints = fi_allocinfo();
 
-	check(rank, hints ? 0 : -FI_ENOMEM, "make hints");
+	check_result(rank, hints ? 0 : -FI_ENOMEM, "make hints");
 	hints->caps = capabilities;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->tx_attr->msg_order = FI_ORDER_SAS;
@@ -82,24 +82,24 @@ static void find_provider(struct rank *rank)
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR;
 	hints->fabric_attr->prov_name = strdup("shm");
-	check(rank, fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &rank->port->info),
-	      "find the shm provider");
+	check_result(rank, fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &rank->port->info),
+		     "find the shm provider");
 	fi_freeinfo(hints);
 }
 
 static void add_peers(struct rank *rank)
 {
 	struct port *port = rank->port;
-	char name[NOTICE_MAX];
+	char name[PUBLISH_MAX];
 	size_t length = sizeof(name);
 
-	check(rank, fi_getname(&port->ep->fid, name, &length), "get its address");
-	rank_post(rank, name, length);
-	rank_meet_all(rank);
+	check_result(rank, fi_getname(&port->ep->fid, name, &length), "get its address");
+	rank_publish(rank, name, length);
+	rank_barrier_all(rank);
 	for (unsigned int id = 0; id < rank->plan->ranks; id++)
-		if (rank_talks_to(rank, id) && fi_av_insert(port->av, rank_notice(rank, id), 1,
+		if (rank_talks_to(rank, id) && fi_av_insert(port->av, rank_published(rank, id), 1,
 							    &port->peers[id], 0, NULL) != 1)
-			check(rank, -FI_EADDRNOTAVAIL, "add a peer");
+			check_result(rank, -FI_EADDRNOTAVAIL, "add a peer");
 }
 
 static void open_port(struct rank *rank)
@@ -111,14 +111,19 @@ static void open_port(struct rank *rank)
 
 	rank->port = port;
 	find_provider(rank);
-	check(rank, fi_fabric(port->info->fabric_attr, &port->fabric, NULL), "open the fabric");
-	check(rank, fi_domain(port->fabric, port->info, &port->domain, NULL), "open a domain");
-	check(rank, fi_av_open(port->domain, &av, &port->av, NULL), "open an address vector");
-	check(rank, fi_cq_open(port->domain, &cq, &port->cq, NULL), "open a queue");
-	check(rank, fi_endpoint(port->domain, port->info, &port->ep, NULL), "open an endpoint");
-	check(rank, fi_ep_bind(port->ep, &port->av->fid, 0), "bind its address vector");
-	check(rank, fi_ep_bind(port->ep, &port->cq->fid, FI_TRANSMIT | FI_RECV), "bind its queue");
-	check(rank, fi_enable(port->ep), "enable its endpoint");
+	check_result(rank, fi_fabric(port->info->fabric_attr, &port->fabric, NULL),
+		     "open the fabric");
+	check_result(rank, fi_domain(port->fabric, port->info, &port->domain, NULL),
+		     "open a domain");
+	check_result(rank, fi_av_open(port->domain, &av, &port->av, NULL),
+		     "open an address vector");
+	check_result(rank, fi_cq_open(port->domain, &cq, &port->cq, NULL), "open a queue");
+	check_result(rank, fi_endpoint(port->domain, port->info, &port->ep, NULL),
+		     "open an endpoint");
+	check_result(rank, fi_ep_bind(port->ep, &port->av->fid, 0), "bind its address vector");
+	check_result(rank, fi_ep_bind(port->ep, &port->cq->fid, FI_TRANSMIT | FI_RECV),
+		     "bind its queue");
+	check_result(rank, fi_enable(port->ep), "enable its endpoint");
 	add_peers(rank);
 }
 
@@ -140,12 +145,14 @@ static void start_send(struct rank *rank, unsigned int to, const void *data, uin
 	struct port *port = rank->port;
 
 	if (size <= port->info->tx_attr->inject_size) {
-		while (again(rank, fi_tinject(port->ep, data, size, port->peers[to], rank->id)))
+		while (must_retry(rank,
+				  fi_tinject(port->ep, data, size, port->peers[to], rank->id)))
 			;
 		return;
 	}
 	port->pending++;
-	while (again(rank, fi_tsend(port->ep, data, size, NULL, port->peers[to], rank->id, port)))
+	while (must_retry(rank,
+			  fi_tsend(port->ep, data, size, NULL, port->peers[to], rank->id, port)))
 		;
 }
 
@@ -154,55 +161,57 @@ static void start_receive(struct rank *rank, unsigned int from, void *data, uint
 	struct port *port = rank->port;
 
 	port->pending++;
-	while (again(rank, fi_trecv(port->ep, data, size, NULL, FI_ADDR_UNSPEC, from, 0, port)))
+	while (must_retry(rank,
+			  fi_trecv(port->ep, data, size, NULL, FI_ADDR_UNSPEC, from, 0, port)))
 		;
 }
 
-static void finish(struct rank *rank)
+static void wait_all(struct rank *rank)
 {
 	while (rank->port->pending)
-		progress(rank);
+		poll_cq(rank);
 }
 
 static void send_message(struct rank *rank, unsigned int to, const void *data, uint64_t size)
 {
 	start_send(rank, to, data, size);
-	finish(rank);
+	wait_all(rank);
 }
 
 static void receive_message(struct rank *rank, unsigned int from, void *data, uint64_t size)
 {
 	start_receive(rank, from, data, size);
-	finish(rank);
+	wait_all(rank);
 }
 
-static int expose(struct window *window)
+static int register_region(struct buffers *buffers)
 {
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 	struct port *port = rank->port;
 
-	check(rank,
-	      fi_mr_reg(port->domain, window->data, window->stride,
-			FI_REMOTE_READ | FI_REMOTE_WRITE, 0, REGION_KEY, 0, &port->region, NULL),
-	      "register its memory");
-	port->remote = (struct fi_rma_iov){ 0, window->size, fi_mr_key(port->region) };
+	check_result(rank,
+		     fi_mr_reg(port->domain, buffers->data, buffers->stride,
+			       FI_REMOTE_READ | FI_REMOTE_WRITE, 0, REGION_KEY, 0, &port->region,
+			       NULL),
+		     "register its memory");
+	port->remote = (struct fi_rma_iov){ 0, buffers->size, fi_mr_key(port->region) };
 	if (port->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
-		port->remote.addr = (uintptr_t)window->data;
+		port->remote.addr = (uintptr_t)buffers->data;
 	rank_broadcast(rank, OWNER, &port->remote, sizeof(port->remote));
 	return 0;
 }
 
-static void withdraw(struct window *window)
+static void deregister_region(struct buffers *buffers)
 {
-	rank_barrier(window->rank, WAIT_SERVING);
-	fi_close(&window->rank->port->region->fid);
+	rank_barrier(buffers->rank, WAIT_PROGRESS);
+	fi_close(&buffers->rank->port->region->fid);
 }
 
-static ssize_t start(struct window *window, enum operation operation)
+static ssize_t start_operation(struct buffers *buffers, enum operation operation)
 {
 	static const uint64_t one = 1;
-	struct port *port = window->rank->port;
-	struct iovec local = { window->data, window->size };
+	struct port *port = buffers->rank->port;
+	struct iovec local = { buffers->data, buffers->size };
 	struct fi_msg_rma message = {
 		.msg_iov = &local,
 		.iov_count = 1,
@@ -216,19 +225,19 @@ static ssize_t start(struct window *window, enum operation operation)
 		return fi_readmsg(port->ep, &message, FI_COMPLETION);
 	if (operation == PUT)
 		return fi_writemsg(port->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
-	return fi_fetch_atomic(port->ep, &one, 1, NULL, window->data, NULL, message.addr,
+	return fi_fetch_atomic(port->ep, &one, 1, NULL, buffers->data, NULL, message.addr,
 			       port->remote.addr, port->remote.key, FI_UINT64, FI_SUM, port);
 }
 
-static void operate(struct window *window, enum operation operation)
+static void run_operation(struct buffers *buffers, enum operation operation)
 {
-	window->rank->port->pending++;
-	while (again(window->rank, start(window, operation)))
+	buffers->rank->port->pending++;
+	while (must_retry(buffers->rank, start_operation(buffers, operation)))
 		;
-	finish(window->rank);
+	wait_all(buffers->rank);
 }
 
-static enum status run(struct bench *bench)
+static enum status run_ranks(struct bench *bench)
 {
 	for (unsigned int i = 0; i < bench->test_count; i++)
 		if (bench->tests[i]->flags & TEST_REGION)
@@ -239,16 +248,16 @@ static enum status run(struct bench *bench)
 }
 
 const struct transport transport = {
-	.run = run,
+	.run = run_ranks,
 	.open = open_port,
 	.close = close_port,
-	.progress = progress,
+	.progress = poll_cq,
 	.send = send_message,
 	.receive = receive_message,
 	.start_send = start_send,
 	.start_receive = start_receive,
-	.finish = finish,
-	.expose = expose,
-	.withdraw = withdraw,
-	.operate = operate,
+	.finish = wait_all,
+	.register_region = register_region,
+	.deregister_region = deregister_region,
+	.operate = run_operation,
 };

@@ -24,7 +24,7 @@
 
 struct port {
 	MPI_Comm measuring;
-	MPI_Win window;
+	MPI_Win buffers;
 	int started;
 	MPI_Request requests[];
 };
@@ -46,7 +46,7 @@ static void close_port(struct rank *rank)
 	free(rank->port);
 }
 
-static void progress(struct rank *rank)
+static void poll_mpi(struct rank *rank)
 {
 	int found;
 
@@ -54,18 +54,18 @@ static void progress(struct rank *rank)
 	rank_idle(rank);
 }
 
-static void *allocate(struct rank *rank, uint64_t length)
+static void *alloc_memory(struct rank *rank, uint64_t length)
 {
 	void *memory;
 
 	MPI_Win_allocate((MPI_Aint)length, 1, MPI_INFO_NULL, rank->port->measuring, &memory,
-			 &rank->port->window);
+			 &rank->port->buffers);
 	return memory;
 }
 
-static void release(struct rank *rank, void *memory)
+static void free_memory(struct rank *rank, void *memory)
 {
-	MPI_Win_free(&rank->port->window);
+	MPI_Win_free(&rank->port->buffers);
 }
 
 static void send_message(struct rank *rank, unsigned int to, const void *data, uint64_t size)
@@ -93,58 +93,58 @@ static void start_receive(struct rank *rank, unsigned int from, void *data, uint
 		  &port->requests[port->started++]);
 }
 
-static void finish(struct rank *rank)
+static void wait_all(struct rank *rank)
 {
 	MPI_Waitall(rank->port->started, rank->port->requests, MPI_STATUSES_IGNORE);
 	rank->port->started = 0;
 }
 
-static int expose(struct window *window)
+static int register_region(struct buffers *buffers)
 {
-	struct port *port = window->rank->port;
+	struct port *port = buffers->rank->port;
 
-	if (window->memory == MEMORY_MALLOC)
-		MPI_Win_create(window->data, (MPI_Aint)window->stride, 1, MPI_INFO_NULL,
-			       port->measuring, &port->window);
-	MPI_Win_lock_all(MPI_MODE_NOCHECK, port->window);
+	if (buffers->memory == MEMORY_MALLOC)
+		MPI_Win_create(buffers->data, (MPI_Aint)buffers->stride, 1, MPI_INFO_NULL,
+			       port->measuring, &port->buffers);
+	MPI_Win_lock_all(MPI_MODE_NOCHECK, port->buffers);
 	return 0;
 }
 
-static void withdraw(struct window *window)
+static void deregister_region(struct buffers *buffers)
 {
-	struct port *port = window->rank->port;
+	struct port *port = buffers->rank->port;
 
-	MPI_Win_unlock_all(port->window);
-	if (window->memory == MEMORY_MALLOC)
-		MPI_Win_free(&port->window);
+	MPI_Win_unlock_all(port->buffers);
+	if (buffers->memory == MEMORY_MALLOC)
+		MPI_Win_free(&port->buffers);
 }
 
-static void operate(struct window *window, enum operation operation)
+static void run_operation(struct buffers *buffers, enum operation operation)
 {
 	static const uint64_t one = 1;
-	MPI_Win win = window->rank->port->window;
-	int size = window->size;
+	MPI_Win win = buffers->rank->port->buffers;
+	int size = buffers->size;
 
 	if (operation == GET)
-		MPI_Get(window->data, size, MPI_BYTE, OWNER, 0, size, MPI_BYTE, win);
+		MPI_Get(buffers->data, size, MPI_BYTE, OWNER, 0, size, MPI_BYTE, win);
 	else if (operation == PUT)
-		MPI_Put(window->data, size, MPI_BYTE, OWNER, 0, size, MPI_BYTE, win);
+		MPI_Put(buffers->data, size, MPI_BYTE, OWNER, 0, size, MPI_BYTE, win);
 	else
-		MPI_Fetch_and_op(&one, window->data, MPI_UINT64_T, OWNER, 0, MPI_SUM, win);
+		MPI_Fetch_and_op(&one, buffers->data, MPI_UINT64_T, OWNER, 0, MPI_SUM, win);
 	MPI_Win_flush(OWNER, win);
 }
 
-static void barrier(struct rank *rank)
+static void run_barrier(struct rank *rank)
 {
 	MPI_Barrier(MPI_COMM_WORLD);
 }
 
-static void bcast(struct rank *rank, unsigned int root, void *data, uint64_t size)
+static void run_bcast(struct rank *rank, unsigned int root, void *data, uint64_t size)
 {
 	MPI_Bcast(data, size, MPI_BYTE, root, MPI_COMM_WORLD);
 }
 
-static void allreduce(struct rank *rank, const double *in, double *sum, uint64_t count)
+static void run_allreduce(struct rank *rank, const double *in, double *sum, uint64_t count)
 {
 	MPI_Allreduce(in, sum, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 }
@@ -156,28 +156,28 @@ static _Noreturn void give_up(const char *doing)
 }
 
 /* The first rank's memfd, which the others open through /proc, so that no file can be left. */
-static struct board *share_board(const struct rank *rank)
+static struct ctrl_block *share_ctrl_block(const struct rank *rank)
 {
-	size_t size = board_size(rank->plan->ranks);
-	struct board *board;
+	size_t size = ctrl_block_size(rank->plan->ranks);
+	struct ctrl_block *ctrl;
 	char path[64];
 	int fd = -1;
 
 	if (!rank->id) {
-		fd = memfd_create("board", MFD_CLOEXEC);
+		fd = memfd_create("ctrl_block", MFD_CLOEXEC);
 		if (fd < 0 || ftruncate(fd, (off_t)size))
-			give_up("make the board");
+			give_up("make the control block");
 		snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), fd);
 	}
 	MPI_Bcast(path, sizeof(path), MPI_CHAR, 0, MPI_COMM_WORLD);
 	if (rank->id)
 		fd = open(path, O_RDWR | O_CLOEXEC);
 	if (fd < 0)
-		give_up("open the first rank's board, which must be on this node");
-	board = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (board == MAP_FAILED)
-		give_up("map the board");
-	return board;
+		give_up("open the control block of rank 0, which must be on this node");
+	ctrl = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (ctrl == MAP_FAILED)
+		give_up("map the control block");
+	return ctrl;
 }
 
 /* Undoes mpirun's binding, so that the ranks are placed as those of memtug bench are. */
@@ -192,9 +192,9 @@ static void pool_cpus(void)
 		give_up("use the job's CPUs");
 }
 
-static enum status run(struct bench *bench)
+static enum status run_ranks(struct bench *bench)
 {
-	struct rank rank = { .plan = &bench->plan, .at_birth = usage_now() };
+	struct rank rank = { .plan = &bench->plan, .at_start = usage_now() };
 	int id, ranks;
 
 	for (unsigned int i = 0; i < bench->size_count; i++)
@@ -206,30 +206,30 @@ static enum status run(struct bench *bench)
 	if (ranks != (int)bench->plan.ranks)
 		bad_usage("", "--ranks is %u, but mpirun started %d", bench->plan.ranks, ranks);
 	rank.id = id;
-	rank.board = share_board(&rank);
+	rank.ctrl = share_ctrl_block(&rank);
 	pool_cpus();
-	rank_place(&rank);
-	rank_live(&rank);
+	rank_bind(&rank);
+	rank_main(&rank);
 	MPI_Finalize();
 	return STATUS_OK;
 }
 
 const struct transport transport = {
-	.run = run,
+	.run = run_ranks,
 	.open = open_port,
 	.close = close_port,
-	.progress = progress,
-	.allocate = allocate,
-	.release = release,
+	.progress = poll_mpi,
+	.allocate = alloc_memory,
+	.release = free_memory,
 	.send = send_message,
 	.receive = receive_message,
 	.start_send = start_send,
 	.start_receive = start_receive,
-	.finish = finish,
-	.expose = expose,
-	.withdraw = withdraw,
-	.operate = operate,
-	.barrier = barrier,
-	.bcast = bcast,
-	.allreduce = allreduce,
+	.finish = wait_all,
+	.register_region = register_region,
+	.deregister_region = deregister_region,
+	.operate = run_operation,
+	.barrier = run_barrier,
+	.bcast = run_bcast,
+	.allreduce = run_allreduce,
 };

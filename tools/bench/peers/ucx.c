@@ -14,8 +14,8 @@
 struct port {
 	ucp_context_h context;
 	ucp_worker_h worker;
-	ucp_mem_h memory; /* of the window, while it is allocated here or exposed */
-	ucp_request_param_t options; /* for operations on the window's buffers */
+	ucp_mem_h memory; /* of the buffers, while they are allocated here or registered */
+	ucp_request_param_t options; /* for operations on the buffers */
 	ucp_rkey_h key;
 	uint64_t address; /* of the owner's buffer */
 	unsigned int started;
@@ -25,19 +25,19 @@ struct port {
 
 struct offer {
 	uint64_t address;
-	char key[NOTICE_MAX - sizeof(uint64_t)];
+	char key[PUBLISH_MAX - sizeof(uint64_t)];
 };
 
 static uint64_t features = UCP_FEATURE_TAG;
 
-static void check(const struct rank *rank, ucs_status_t status, const char *doing)
+static void check_status(const struct rank *rank, ucs_status_t status, const char *doing)
 {
 	if (status != UCS_OK)
 		rank_fail(rank, STATUS_FAILED, "rank %u cannot %s: %s", rank->id, doing,
 			  ucs_status_string(status));
 }
 
-static void progress(struct rank *rank)
+static void poll_worker(struct rank *rank)
 {
 	if (!ucp_worker_progress(rank->port->worker))
 		rank_idle(rank);
@@ -50,11 +50,11 @@ static inline void wait_for(struct rank *rank, void *request)
 	if (!request)
 		return;
 	if (UCS_PTR_IS_ERR(request))
-		check(rank, UCS_PTR_STATUS(request), "start an operation");
+		check_status(rank, UCS_PTR_STATUS(request), "start an operation");
 	while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS)
-		progress(rank);
+		poll_worker(rank);
 	ucp_request_free(request);
-	check(rank, status, "finish an operation");
+	check_status(rank, status, "finish an operation");
 }
 
 static void add_peers(struct rank *rank)
@@ -64,15 +64,16 @@ static void add_peers(struct rank *rank)
 	ucp_address_t *address;
 	size_t length;
 
-	check(rank, ucp_worker_get_address(port->worker, &address, &length), "get its address");
-	rank_post(rank, address, length);
+	check_status(rank, ucp_worker_get_address(port->worker, &address, &length),
+		     "get its address");
+	rank_publish(rank, address, length);
 	ucp_worker_release_address(port->worker, address);
-	rank_meet_all(rank);
+	rank_barrier_all(rank);
 	for (unsigned int id = 0; id < rank->plan->ranks; id++) {
-		params.address = rank_notice(rank, id);
+		params.address = rank_published(rank, id);
 		if (rank_talks_to(rank, id))
-			check(rank, ucp_ep_create(port->worker, &params, &port->peers[id]),
-			      "add a peer");
+			check_status(rank, ucp_ep_create(port->worker, &params, &port->peers[id]),
+				     "add a peer");
 	}
 }
 
@@ -92,8 +93,9 @@ static void open_port(struct rank *rank)
 
 	rank->port = port;
 	port->requests = rank_calloc(rank, STARTED_MAX(rank), sizeof(*port->requests));
-	check(rank, ucp_init(&params, NULL, &port->context), "start UCX");
-	check(rank, ucp_worker_create(port->context, &worker, &port->worker), "make a worker");
+	check_status(rank, ucp_init(&params, NULL, &port->context), "start UCX");
+	check_status(rank, ucp_worker_create(port->context, &worker, &port->worker),
+		     "make a worker");
 	add_peers(rank);
 }
 
@@ -106,7 +108,7 @@ static void close_port(struct rank *rank)
 }
 
 /* Null @address allocates. Naming the memory in each operation spares UCX a look-up. */
-static void map(struct rank *rank, void *address, uint64_t length)
+static void map_memory(struct rank *rank, void *address, uint64_t length)
 {
 	struct port *port = rank->port;
 	ucp_mem_map_params_t params = {
@@ -117,25 +119,25 @@ static void map(struct rank *rank, void *address, uint64_t length)
 		.flags = address ? 0 : UCP_MEM_MAP_ALLOCATE,
 	};
 
-	check(rank, ucp_mem_map(port->context, &params, &port->memory), "map memory");
+	check_status(rank, ucp_mem_map(port->context, &params, &port->memory), "map memory");
 #if UCP_API_MAJOR > 1 || UCP_API_MINOR >= 15
 	port->options.op_attr_mask = UCP_OP_ATTR_FIELD_MEMH;
 	port->options.memh = port->memory;
 #endif
 }
 
-static void *allocate(struct rank *rank, uint64_t length)
+static void *alloc_memory(struct rank *rank, uint64_t length)
 {
 	ucp_mem_attr_t attributes = { .field_mask = UCP_MEM_ATTR_FIELD_ADDRESS };
 
-	map(rank, NULL, length);
-	check(rank, ucp_mem_query(rank->port->memory, &attributes), "find its memory");
+	map_memory(rank, NULL, length);
+	check_status(rank, ucp_mem_query(rank->port->memory, &attributes), "find its memory");
 	return attributes.address;
 }
 
-static void release(struct rank *rank, void *memory)
+static void free_memory(struct rank *rank, void *memory)
 {
-	check(rank, ucp_mem_unmap(rank->port->context, rank->port->memory), "unmap memory");
+	check_status(rank, ucp_mem_unmap(rank->port->context, rank->port->memory), "unmap memory");
 	rank->port->options.op_attr_mask = 0;
 }
 
@@ -173,7 +175,7 @@ static void start_receive(struct rank *rank, unsigned int from, void *data, uint
 	rank->port->requests[rank->port->started++] = post_receive(rank, from, data, size);
 }
 
-static void finish(struct rank *rank)
+static void wait_all(struct rank *rank)
 {
 	for (unsigned int i = 0; i < rank->port->started; i++)
 		wait_for(rank, rank->port->requests[i]);
@@ -186,73 +188,74 @@ static void receive_asleep(struct rank *rank, unsigned int from, void *data, uin
 
 	while (UCS_PTR_IS_PTR(request) && ucp_request_check_status(request) == UCS_INPROGRESS)
 		if (!ucp_worker_progress(rank->port->worker))
-			check(rank, ucp_worker_wait(rank->port->worker), "sleep");
+			check_status(rank, ucp_worker_wait(rank->port->worker), "sleep");
 	wait_for(rank, request);
 }
 
-static void make_offer(struct window *window, struct offer *offer)
+static void pack_rkey(struct buffers *buffers, struct offer *offer)
 {
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 	size_t length;
 	void *key;
 
-	check(rank, ucp_rkey_pack(rank->port->context, rank->port->memory, &key, &length),
-	      "make a key");
-	check(rank, length > sizeof(offer->key) ? UCS_ERR_BUFFER_TOO_SMALL : UCS_OK, "send a key");
+	check_status(rank, ucp_rkey_pack(rank->port->context, rank->port->memory, &key, &length),
+		     "make a key");
+	check_status(rank, length > sizeof(offer->key) ? UCS_ERR_BUFFER_TOO_SMALL : UCS_OK,
+		     "send a key");
 	memcpy(offer->key, key, length);
 	ucp_rkey_buffer_release(key);
-	offer->address = (uintptr_t)window->data;
+	offer->address = (uintptr_t)buffers->data;
 }
 
-static int expose(struct window *window)
+static int register_region(struct buffers *buffers)
 {
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 	struct port *port = rank->port;
 	struct offer offer = {};
 
-	if (window->memory == MEMORY_MALLOC)
-		map(rank, window->data, window->stride);
+	if (buffers->memory == MEMORY_MALLOC)
+		map_memory(rank, buffers->data, buffers->stride);
 	if (rank->id == OWNER)
-		make_offer(window, &offer);
+		pack_rkey(buffers, &offer);
 	rank_broadcast(rank, OWNER, &offer, sizeof(offer));
 	port->address = offer.address;
 	if (rank->id == ORIGIN)
-		check(rank, ucp_ep_rkey_unpack(port->peers[OWNER], offer.key, &port->key),
-		      "open the region");
+		check_status(rank, ucp_ep_rkey_unpack(port->peers[OWNER], offer.key, &port->key),
+			     "open the region");
 	return 0;
 }
 
-static void withdraw(struct window *window)
+static void deregister_region(struct buffers *buffers)
 {
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 
 	if (rank->id == ORIGIN)
 		ucp_rkey_destroy(rank->port->key);
-	rank_barrier(rank, WAIT_SERVING);
-	if (window->memory == MEMORY_MALLOC)
-		release(rank, window->data);
+	rank_barrier(rank, WAIT_PROGRESS);
+	if (buffers->memory == MEMORY_MALLOC)
+		free_memory(rank, buffers->data);
 }
 
-static void operate(struct window *window, enum operation operation)
+static void run_operation(struct buffers *buffers, enum operation operation)
 {
 	static const ucp_request_param_t plain;
 	static const uint64_t one = 1;
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 	struct port *port = rank->port;
 	ucp_ep_h owner = port->peers[OWNER];
 
 	if (operation == GET) {
-		wait_for(rank, ucp_get_nbx(owner, window->data, window->size, port->address,
+		wait_for(rank, ucp_get_nbx(owner, buffers->data, buffers->size, port->address,
 					   port->key, &port->options));
 	} else if (operation == PUT) {
-		wait_for(rank, ucp_put_nbx(owner, window->data, window->size, port->address,
+		wait_for(rank, ucp_put_nbx(owner, buffers->data, buffers->size, port->address,
 					   port->key, &port->options));
 		wait_for(rank, ucp_ep_flush_nbx(owner, &plain));
 	} else {
 		ucp_request_param_t fetch = {
 			.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER,
 			.datatype = ucp_dt_make_contig(sizeof(one)),
-			.reply_buffer = window->data,
+			.reply_buffer = buffers->data,
 		};
 
 		wait_for(rank, ucp_atomic_op_nbx(owner, UCP_ATOMIC_OP_ADD, &one, 1, port->address,
@@ -260,7 +263,7 @@ static void operate(struct window *window, enum operation operation)
 	}
 }
 
-static enum status run(struct bench *bench)
+static enum status run_ranks(struct bench *bench)
 {
 	for (unsigned int i = 0; i < bench->test_count; i++) {
 		if (bench->tests[i]->flags & TEST_REGION)
@@ -274,19 +277,19 @@ static enum status run(struct bench *bench)
 }
 
 const struct transport transport = {
-	.run = run,
+	.run = run_ranks,
 	.open = open_port,
 	.close = close_port,
-	.progress = progress,
-	.allocate = allocate,
-	.release = release,
+	.progress = poll_worker,
+	.allocate = alloc_memory,
+	.release = free_memory,
 	.send = send_message,
 	.receive = receive_message,
 	.start_send = start_send,
 	.start_receive = start_receive,
-	.finish = finish,
+	.finish = wait_all,
 	.receive_asleep = receive_asleep,
-	.expose = expose,
-	.withdraw = withdraw,
-	.operate = operate,
+	.register_region = register_region,
+	.deregister_region = deregister_region,
+	.operate = run_operation,
 };

@@ -53,7 +53,7 @@ static inline void send_next(struct stream *stream)
 		port_check(rank, err, "send");
 }
 
-static inline void receive(struct stream *stream, uint64_t count)
+static inline void wait_for_message(struct stream *stream, uint64_t count)
 {
 	stream->expected += count;
 	while (stream->received < stream->expected)
@@ -67,7 +67,7 @@ static void round_trips(void *arg, uint64_t count)
 	while (count--) {
 		if (stream->rank->id == ORIGIN)
 			send_next(stream);
-		receive(stream, 1);
+		wait_for_message(stream, 1);
 		if (stream->rank->id != ORIGIN)
 			send_next(stream);
 	}
@@ -78,14 +78,14 @@ static void one_way(void *arg, uint64_t count)
 	struct stream *stream = arg;
 
 	if (stream->rank->id == ORIGIN)
-		receive(stream, count);
+		wait_for_message(stream, count);
 	else
 		while (count--)
 			send_next(stream);
 }
 
-/* The library does not say which path a fetch takes, so none is claimed. */
-static const char *carrier(struct memtug_endpoint *endpoint, uint64_t size)
+/* The library does not say which path a rendezvous takes, so none is claimed. */
+static const char *path_for_size(struct memtug_endpoint *endpoint, uint64_t size)
 {
 	uint64_t threshold;
 
@@ -96,39 +96,40 @@ static const char *carrier(struct memtug_endpoint *endpoint, uint64_t size)
 	return "fetch";
 }
 
-static void measure(struct window *window, batch_fn *batch, int messages, struct samples *samples)
+static void measure_active(struct buffers *buffers, batch_fn *batch, int messages,
+			   struct samples *samples)
 {
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 	struct memtug_endpoint *endpoint = rank->port->endpoint;
 	struct stream stream = {
 		.rank = rank,
 		.peer = rank->port->peers[!rank->id],
-		.data = window->data,
-		.size = window->size,
-		.immediate = window->size <= memtug_endpoint_eager_limit(endpoint),
+		.data = buffers->data,
+		.size = buffers->size,
+		.immediate = buffers->size <= memtug_endpoint_eager_limit(endpoint),
 	};
 
-	samples->path = carrier(endpoint, window->size);
+	samples->path = path_for_size(endpoint, buffers->size);
 	port_check(rank, memtug_am_set_handler(endpoint, MESSAGE_ID, on_message, &stream),
 		   "set a handler");
 	sample_batches(rank, batch, &stream, messages, samples);
 	memtug_am_set_handler(endpoint, MESSAGE_ID, NULL, NULL);
 }
 
-static void bench_fifo_latency(struct window *window, struct samples *samples)
+static void bench_fifo_latency(struct buffers *buffers, struct samples *samples)
 {
-	measure(window, round_trips, 2, samples);
+	measure_active(buffers, round_trips, 2, samples);
 }
 
-static void bench_fifo_rate(struct window *window, struct samples *samples)
+static void bench_fifo_rate(struct buffers *buffers, struct samples *samples)
 {
-	measure(window, one_way, 1, samples);
+	measure_active(buffers, one_way, 1, samples);
 }
 
 const struct test fifo_tests[] = {
-	{ "fifo-latency", bench_fifo_latency, UNIT_NS, .buffers = 1, .sweep_end = MIB,
+	{ "fifo-latency", bench_fifo_latency, UNIT_NS, .buffer_count = 1, .sweep_end = MIB,
 	  .summary = "half a round trip of an active message" },
-	{ "fifo-rate", bench_fifo_rate, UNIT_RATE, .buffers = 1, .sweep_end = MIB,
+	{ "fifo-rate", bench_fifo_rate, UNIT_RATE, .buffer_count = 1, .sweep_end = MIB,
 	  .summary = "a one-way stream of active messages" },
 	{},
 };

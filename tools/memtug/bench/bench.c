@@ -11,6 +11,16 @@
 /* The subcommand to name in a complaint; empty in a program that has none. */
 static const char *command;
 
+static void print_test_help(const struct test *test)
+{
+	struct size_text end;
+
+	printf("  %-16s%s (%s", test->name, test->summary, unit_name(test->unit));
+	if (!(test->flags & TEST_ONE_SIZE))
+		printf(", to %s", format_size(test->sweep_end, &end));
+	puts(")");
+}
+
 static void print_help(void)
 {
 	printf("Usage: %s %s%sTEST[,TEST...] [OPTION...]\n\n"
@@ -18,13 +28,13 @@ static void print_help(void)
 	       "samples. Every transfer moves fresh data, and is checked.\n\n",
 	       program_invocation_short_name, command, *command ? " " : "");
 	for (size_t i = 0; test_at(i); i++)
-		printf("  %-16s%s (%s)\n", test_at(i)->name, test_at(i)->summary,
-		       unit_name(test_at(i)->unit));
+		print_test_help(test_at(i));
 	puts("\n"
 	     "  --size BYTES    such as 8, 64K or 1MiB; may be repeated; by default a sweep\n"
+	     "                  from 8 bytes to the size above\n"
 	     "  --memory KIND   malloc, or shared for the library's allocator\n"
-	     "  --ranks N       how many processes (2); in a test of two, the rest are\n"
-	     "                  connected to those two, and asleep\n"
+	     "  --ranks N       how many processes (2, at most 4096); in a test of two, the\n"
+	     "                  rest are connected to those two, and asleep\n"
 	     "  --samples N     how many for each figure (101, the most)\n"
 	     "  --line-ns N     measure only while a cache line crosses between the two\n"
 	     "                  CPUs in about N ns; for virtual CPUs, which move\n"
@@ -120,12 +130,13 @@ static void check_size(const struct bench *bench, const struct test *test, uint6
 {
 	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 	uint64_t ranks = test->flags & TEST_ALL_RANKS ? bench->plan.ranks : PAIR;
-	uint64_t buffers = test->buffers * (test->flags & TEST_BURSTS ? 2 * (ranks - 1) : ranks);
+	uint64_t buffer_count = test->buffer_count *
+				(test->flags & TEST_BURSTS ? 2 * (ranks - 1) : ranks);
 	struct size_text text;
 
-	if (size > memory / buffers)
+	if (size > memory / buffer_count)
 		bad_usage(command, "--size: %" PRIu64 " buffers of %s do not fit in this machine",
-			  buffers, format_size(size, &text));
+			  buffer_count, format_size(size, &text));
 	if (test->flags & TEST_DOUBLES && size % sizeof(double))
 		bad_usage(command, "--size: %s takes a multiple of 8", test->name);
 	if (test->flags & TEST_ONE_SIZE && size != test->sweep_end && bench->test_count == 1)

@@ -17,13 +17,13 @@
  */
 #define LINE_NS_FACTOR 1.6
 
-/* Something else that a test has found. */
+/* A figure that a test reports besides its time, such as "read". */
 struct extra {
 	const char *name;
 	double value;
 };
 
-/* The origin's copy is the one reported. */
+/* What a test has measured. Rank 0's is reported. */
 struct samples {
 	const char *path; /* null if the library does not tell */
 	unsigned int count; /* how many to take, at most SAMPLES */
@@ -32,8 +32,8 @@ struct samples {
 	double line_ns[2]; /* before and after: it shows where a hypervisor has put the CPUs */
 };
 
-/* The measuring ranks call a test together, once for each size, with a new window of that size. */
-typedef void bench_fn(struct window *window, struct samples *samples);
+/* The measuring ranks call a test together, once for each size, with new buffers of that size. */
+typedef void bench_fn(struct buffers *buffers, struct samples *samples);
 
 enum unit {
 	UNIT_NS,
@@ -57,7 +57,7 @@ struct test {
 	bench_fn *run;
 	enum unit unit;
 	unsigned int flags;
-	unsigned int buffers;
+	unsigned int buffer_count;
 	uint64_t sweep_end;
 	const char *summary;
 };
@@ -77,7 +77,7 @@ struct bench {
 	struct plan plan;
 	/* In the origin, takes each result. */
 	void (*report)(const struct bench *bench, const struct test *test,
-		       const struct window *window, const struct samples *samples);
+		       const struct buffers *buffers, const struct samples *samples);
 	void *report_arg;
 };
 
@@ -93,7 +93,7 @@ const struct test *test_named(const char *name);
 enum status bench_run(struct bench *bench);
 
 const char *unit_name(enum unit unit);
-void bench_print(const struct bench *bench, const struct test *test, const struct window *window,
+void bench_print(const struct bench *bench, const struct test *test, const struct buffers *buffers,
 		 const struct samples *samples);
 
 /* Every rank's part in @count steps of a test. */
@@ -106,19 +106,19 @@ void sample_batches(struct rank *rank, batch_fn *batch, void *arg, unsigned int 
 /* Asking for the path may cost time, so this takes one more step to do it. */
 void find_path(struct rank *rank, void *arg, batch_fn *batch, struct samples *samples);
 
-/* Every rank's part in transfer number window->transfers. */
+/* Every rank's part in transfer number buffers->transfers. */
 struct transfer {
-	void (*prepare)(struct window *window);
-	void (*move)(struct window *window);
-	void (*check)(struct window *window);
+	void (*prepare)(struct buffers *buffers);
+	void (*move)(struct buffers *buffers);
+	void (*check)(struct buffers *buffers);
 };
 
 /* A sample is one move, until all ranks are done. Returns the median ns with the check too. */
-double sample_moves(struct window *window, const struct transfer *transfer,
+double sample_moves(struct buffers *buffers, const struct transfer *transfer,
 		    struct samples *samples);
 
 /* Whether so many @transfers since @start are enough of a warm-up. All ranks ask together. */
-bool is_warm(struct window *window, unsigned int transfers, uint64_t start);
+bool is_warm(struct buffers *buffers, unsigned int transfers, uint64_t start);
 
 /* The value that @percent of them lie below. */
 double percentile(const double *values, unsigned int count, unsigned int percent);

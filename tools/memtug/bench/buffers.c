@@ -11,11 +11,11 @@ const char *const memory_names[MEMORY_KINDS] = { "malloc", "shared" };
 
 static const char *const operation_names[] = { "a get", "a put", "an atomic" };
 
-void window_open(struct window *window, struct rank *rank, enum memory memory, uint64_t size,
-		 unsigned int buffers)
+void buffers_alloc(struct buffers *buffers, struct rank *rank, enum memory memory, uint64_t size,
+		   unsigned int buffer_count)
 {
 	uint64_t stride = size ? (size + PATTERN_LINE - 1) & -PATTERN_LINE : PATTERN_LINE;
-	uint64_t length = stride * buffers;
+	uint64_t length = stride * buffer_count;
 	void *data = NULL;
 
 	if (memory == MEMORY_SHARED)
@@ -24,63 +24,63 @@ void window_open(struct window *window, struct rank *rank, enum memory memory, u
 		rank_fail(rank, STATUS_FAILED, "rank %u cannot allocate %" PRIu64 " bytes",
 			  rank->id, length);
 	memset(data, 0xff, length);
-	*window = (struct window){ rank, memory, data, size, .stride = stride };
+	*buffers = (struct buffers){ rank, memory, data, size, .stride = stride };
 }
 
-void window_close(struct window *window)
+void buffers_free(struct buffers *buffers)
 {
-	window_withdraw(window);
-	rank_barrier(window->rank, WAIT_SERVING);
-	if (window->memory == MEMORY_SHARED)
-		transport.release(window->rank, window->data);
+	buffers_deregister(buffers);
+	rank_barrier(buffers->rank, WAIT_PROGRESS);
+	if (buffers->memory == MEMORY_SHARED)
+		transport.release(buffers->rank, buffers->data);
 	else
-		free(window->data);
+		free(buffers->data);
 }
 
-int window_expose(struct window *window)
+int buffers_register(struct buffers *buffers)
 {
-	window->exposed = true;
-	return transport.expose(window);
+	buffers->registered = true;
+	return transport.register_region(buffers);
 }
 
-void window_withdraw(struct window *window)
+void buffers_deregister(struct buffers *buffers)
 {
-	if (window->exposed)
-		transport.withdraw(window);
-	window->exposed = false;
+	if (buffers->registered)
+		transport.deregister_region(buffers);
+	buffers->registered = false;
 }
 
-static bool has_arrived(const struct window *window, enum operation operation)
+static bool has_arrived(const struct buffers *buffers, enum operation operation)
 {
-	uint64_t number = window->transfers, word = 0;
+	uint64_t number = buffers->transfers, word = 0;
 
 	if (operation != FETCH_ADD)
-		return window->rank->id != (operation == GET ? ORIGIN : OWNER) ||
-		       pattern_holds(window->data, window->size, number);
-	memcpy(&word, window->data, sizeof(word));
-	return word == number + (window->rank->id == OWNER);
+		return buffers->rank->id != (operation == GET ? ORIGIN : OWNER) ||
+		       pattern_holds(buffers->data, buffers->size, number);
+	memcpy(&word, buffers->data, sizeof(word));
+	return word == number + (buffers->rank->id == OWNER);
 }
 
-uint64_t window_transfer(struct window *window, enum operation operation, enum waiting owner)
+uint64_t buffers_transfer(struct buffers *buffers, enum operation operation, enum waiting owner)
 {
-	struct rank *rank = window->rank;
-	uint64_t number = ++window->transfers, took = 0;
+	struct rank *rank = buffers->rank;
+	uint64_t number = ++buffers->transfers, took = 0;
 
 	if (operation == FETCH_ADD && rank->id == OWNER)
-		memcpy(window->data, &number, sizeof(number));
+		memcpy(buffers->data, &number, sizeof(number));
 	else if (rank->id == (operation == PUT ? ORIGIN : OWNER))
-		pattern_write(window->data, window->size, number);
+		pattern_write(buffers->data, buffers->size, number);
 	rank_barrier(rank, WAIT_IDLE);
 	if (rank->id == ORIGIN) {
 		uint64_t start = now_ns();
 
-		transport.operate(window, operation);
+		transport.operate(buffers, operation);
 		took = now_ns() - start;
 	}
 	rank_barrier(rank, owner);
-	if (!has_arrived(window, operation))
+	if (!has_arrived(buffers, operation))
 		rank_fail(rank, STATUS_FAILED, "%s of %" PRIu64 " bytes delivered wrong data",
-			  operation_names[operation], window->size);
+			  operation_names[operation], buffers->size);
 	rank_barrier(rank, WAIT_IDLE);
 	return took;
 }

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Buffers in each rank. The owner's first can be a region, which the origin operates on. */
-#ifndef WINDOW_H
-#define WINDOW_H
+/*
+ * A test's buffers in one rank. Rank 0, the origin, keeps the time. For gets, puts and atomics it
+ * operates on the first buffer of rank 1, the owner, which registers that as a region.
+ */
+#ifndef BUFFERS_H
+#define BUFFERS_H
 
 #include "rank.h"
 
@@ -24,34 +27,34 @@ enum operation {
 
 extern const char *const memory_names[MEMORY_KINDS];
 
-struct window {
+struct buffers {
 	struct rank *rank;
 	enum memory memory;
 	unsigned char *data;
 	uint64_t size; /* of one buffer */
 	uint64_t stride; /* from one to the next */
 	uint64_t transfers;
-	bool exposed;
+	bool registered;
 };
 
-static inline void *window_buffer(const struct window *window, unsigned int index)
+static inline void *buffer_at(const struct buffers *buffers, unsigned int index)
 {
-	return window->data + index * window->stride;
+	return buffers->data + index * buffers->stride;
 }
 
 /* The measuring ranks make each of these calls together. */
-void window_open(struct window *window, struct rank *rank, enum memory memory, uint64_t size,
-		 unsigned int buffers);
-void window_close(struct window *window);
+void buffers_alloc(struct buffers *buffers, struct rank *rank, enum memory memory, uint64_t size,
+		   unsigned int buffer_count);
+void buffers_free(struct buffers *buffers);
 
 /*
- * Makes the region. Both ranks get 0, or -EOPNOTSUPP if no allowed path reaches it; the origin's
+ * Registers the region. Both ranks get 0, or -EOPNOTSUPP if no allowed path reaches it; the origin's
  * memtug_last_error() then says why.
  */
-int window_expose(struct window *window);
-void window_withdraw(struct window *window);
+int buffers_register(struct buffers *buffers);
+void buffers_deregister(struct buffers *buffers);
 
 /* Moves fresh data and checks it. In the origin, returns how long the move took in ns. */
-uint64_t window_transfer(struct window *window, enum operation operation, enum waiting owner);
+uint64_t buffers_transfer(struct buffers *buffers, enum operation operation, enum waiting owner);
 
 #endif

@@ -17,110 +17,111 @@ enum {
 };
 
 struct calls {
-	struct window *window;
+	struct buffers *buffers;
 	const struct transfer *transfer;
 };
 
-static void repeat(void *arg, uint64_t count)
+static void repeat_collective(void *arg, uint64_t count)
 {
 	const struct calls *calls = arg;
 
 	while (count--) {
-		calls->window->transfers++;
-		calls->transfer->prepare(calls->window);
-		calls->transfer->move(calls->window);
-		calls->transfer->check(calls->window);
+		calls->buffers->transfers++;
+		calls->transfer->prepare(calls->buffers);
+		calls->transfer->move(calls->buffers);
+		calls->transfer->check(calls->buffers);
 	}
 }
 
-static void measure(struct window *window, const struct transfer *transfer, struct samples *samples)
+static void measure_collective(struct buffers *buffers, const struct transfer *transfer,
+			       struct samples *samples)
 {
-	struct calls calls = { window, transfer };
+	struct calls calls = { buffers, transfer };
 
-	if (window->size < BATCHED_BELOW)
-		sample_batches(window->rank, repeat, &calls, 1, samples);
+	if (buffers->size < BATCHED_BELOW)
+		sample_batches(buffers->rank, repeat_collective, &calls, 1, samples);
 	else
-		sample_moves(window, transfer, samples);
-	find_path(window->rank, &calls, repeat, samples);
+		sample_moves(buffers, transfer, samples);
+	find_path(buffers->rank, &calls, repeat_collective, samples);
 }
 
-static void barriers(void *rank, uint64_t count)
+static void repeat_barrier(void *rank, uint64_t count)
 {
 	while (count--)
 		transport.barrier(rank);
 }
 
-void bench_barrier(struct window *window, struct samples *samples)
+void bench_barrier(struct buffers *buffers, struct samples *samples)
 {
-	sample_batches(window->rank, barriers, window->rank, 1, samples);
-	find_path(window->rank, window->rank, barriers, samples);
+	sample_batches(buffers->rank, repeat_barrier, buffers->rank, 1, samples);
+	find_path(buffers->rank, buffers->rank, repeat_barrier, samples);
 }
 
-static unsigned int root_of(const struct window *window)
+static unsigned int root_of(const struct buffers *buffers)
 {
-	return (unsigned int)window->transfers % window->rank->plan->ranks;
+	return (unsigned int)buffers->transfers % buffers->rank->plan->ranks;
 }
 
-static void prepare_bcast(struct window *window)
+static void prepare_bcast(struct buffers *buffers)
 {
-	if (window->rank->id == root_of(window))
-		pattern_write(window->data, window->size, window->transfers);
+	if (buffers->rank->id == root_of(buffers))
+		pattern_write(buffers->data, buffers->size, buffers->transfers);
 }
 
-static void move_bcast(struct window *window)
+static void move_bcast(struct buffers *buffers)
 {
-	transport.bcast(window->rank, root_of(window), window->data, window->size);
+	transport.bcast(buffers->rank, root_of(buffers), buffers->data, buffers->size);
 }
 
-static void check_bcast(struct window *window)
+static void check_bcast(struct buffers *buffers)
 {
-	if (!pattern_holds(window->data, window->size, window->transfers))
-		rank_fail(window->rank, STATUS_FAILED,
-			  "a broadcast of %" PRIu64 " bytes delivered wrong data", window->size);
+	if (!pattern_holds(buffers->data, buffers->size, buffers->transfers))
+		rank_fail(buffers->rank, STATUS_FAILED,
+			  "a broadcast of %" PRIu64 " bytes delivered wrong data", buffers->size);
 }
 
-void bench_bcast(struct window *window, struct samples *samples)
+void bench_bcast(struct buffers *buffers, struct samples *samples)
 {
 	static const struct transfer bcast = { prepare_bcast, move_bcast, check_bcast };
 
-	measure(window, &bcast, samples);
+	measure_collective(buffers, &bcast, samples);
 }
 
 /* Whole numbers, whose sum is exact in any order. Each rank adds its id. */
-static double term(const struct window *window, uint64_t index)
+static double sum_operand(const struct buffers *buffers, uint64_t index)
 {
-	return (int)((window->transfers + index) & 0xffffff);
+	return (int)((buffers->transfers + index) & 0xffffff);
 }
 
-static void prepare_sum(struct window *window)
+static void prepare_sum(struct buffers *buffers)
 {
-	double *out = window_buffer(window, OUT), id = window->rank->id;
+	double *out = buffer_at(buffers, OUT), id = buffers->rank->id;
 
-	for (uint64_t i = 0; i < window->size / sizeof(*out); i++)
-		out[i] = term(window, i) + id;
+	for (uint64_t i = 0; i < buffers->size / sizeof(*out); i++)
+		out[i] = sum_operand(buffers, i) + id;
 }
 
-static void move_sum(struct window *window)
+static void move_sum(struct buffers *buffers)
 {
-	transport.allreduce(window->rank, window_buffer(window, OUT), window_buffer(window, IN),
-			    window->size / sizeof(double));
+	transport.allreduce(buffers->rank, buffer_at(buffers, OUT), buffer_at(buffers, IN),
+			    buffers->size / sizeof(double));
 }
 
-static void check_sum(struct window *window)
+static void check_sum(struct buffers *buffers)
 {
-	const double *sum = window_buffer(window, IN);
-	double ranks = window->rank->plan->ranks, ids = ranks * (ranks - 1) / 2;
+	const double *sum = buffer_at(buffers, IN);
+	double ranks = buffers->rank->plan->ranks, ids = ranks * (ranks - 1) / 2;
 
-	for (uint64_t i = 0; i < window->size / sizeof(*sum); i++)
-		if (sum[i] != ranks * term(window, i) + ids)
-			rank_fail(window->rank, STATUS_FAILED,
+	for (uint64_t i = 0; i < buffers->size / sizeof(*sum); i++)
+		if (sum[i] != ranks * sum_operand(buffers, i) + ids)
+			rank_fail(buffers->rank, STATUS_FAILED,
 				  "an allreduce of %" PRIu64 " bytes gave a wrong sum",
-				  window->size);
+				  buffers->size);
 }
 
-void bench_allreduce(struct window *window, struct samples *samples)
+void bench_allreduce(struct buffers *buffers, struct samples *samples)
 {
 	static const struct transfer sum = { prepare_sum, move_sum, check_sum };
 
-	measure(window, &sum, samples);
+	measure_collective(buffers, &sum, samples);
 }

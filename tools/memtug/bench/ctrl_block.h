@@ -1,36 +1,36 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The memory that all ranks share. It starts zeroed, and only its own rank writes to a seat. */
-#ifndef RANK_BOARD_H
-#define RANK_BOARD_H
+/* The memory that all ranks share. It starts zeroed, and only its own rank writes to a slot. */
+#ifndef CTRL_BLOCK_H
+#define CTRL_BLOCK_H
 
 #include <stdatomic.h>
 
 #include "rank.h"
 
 /* Some CPUs fetch cache lines in pairs. */
-#define APART 128
+#define CACHE_PAIR 128
 
-struct seat {
-	_Alignas(APART) atomic_uint barriers;
-	_Alignas(APART) atomic_uint line;
-	_Alignas(APART) char notice[NOTICE_MAX];
+struct rank_slot {
+	_Alignas(CACHE_PAIR) atomic_uint barriers;
+	_Alignas(CACHE_PAIR) atomic_uint line;
+	_Alignas(CACHE_PAIR) char published[PUBLISH_MAX];
 };
 
-struct board {
+struct ctrl_block {
 	bool has_parent; /* which will print the failure */
 	atomic_int status; /* of the first failure */
 	char failure[768];
 
-	_Alignas(APART) atomic_uint arrivals; /* at the meetings of all ranks */
-	atomic_uint meetings;
+	_Alignas(CACHE_PAIR) atomic_uint arrivals; /* at rank_barrier_all() */
+	atomic_uint generation;
 
-	_Alignas(APART) char broadcast[NOTICE_MAX];
-	struct seat seats[];
+	_Alignas(CACHE_PAIR) char broadcast[PUBLISH_MAX];
+	struct rank_slot slots[];
 };
 
-static inline size_t board_size(unsigned int ranks)
+static inline size_t ctrl_block_size(unsigned int ranks)
 {
-	return sizeof(struct board) + ranks * sizeof(struct seat);
+	return sizeof(struct ctrl_block) + ranks * sizeof(struct rank_slot);
 }
 
 #endif

@@ -26,7 +26,7 @@ static double from_time(enum unit unit, double ns, uint64_t size)
 }
 
 /* Four significant digits, and never an exponent. */
-static int decimals(double value)
+static int decimal_places(double value)
 {
 	int places = 0;
 
@@ -35,7 +35,8 @@ static int decimals(double value)
 	return places;
 }
 
-static struct summary summarize(enum unit unit, uint64_t size, const struct samples *samples)
+static struct summary summarize_samples(enum unit unit, uint64_t size,
+					const struct samples *samples)
 {
 	struct summary summary;
 	double values[SAMPLES], total = 0;
@@ -48,7 +49,7 @@ static struct summary summarize(enum unit unit, uint64_t size, const struct samp
 	summary.low = percentile(values, samples->count, 25);
 	summary.median = percentile(values, samples->count, 50);
 	summary.high = percentile(values, samples->count, 75);
-	summary.places = decimals(summary.median);
+	summary.places = decimal_places(summary.median);
 	return summary;
 }
 
@@ -57,28 +58,28 @@ static void print_extras(const struct samples *samples, bool json)
 	for (size_t i = 0; i < ARRAY_SIZE(samples->extras) && samples->extras[i].name; i++) {
 		const struct extra *extra = &samples->extras[i];
 
-		printf(json ? ",\"%s\":%.*f" : "  %s=%.*f", extra->name, decimals(extra->value),
-		       extra->value);
+		printf(json ? ",\"%s\":%.*f" : "  %s=%.*f", extra->name,
+		       decimal_places(extra->value), extra->value);
 	}
 }
 
-static void print_row(const struct test *test, const struct window *window,
+static void print_row(const struct test *test, const struct buffers *buffers,
 		      const struct samples *samples)
 {
 	static const struct test *headed;
-	struct summary s = summarize(test->unit, window->size, samples);
-	const struct rank *rank = window->rank;
+	struct summary s = summarize_samples(test->unit, buffers->size, samples);
+	const struct rank *rank = buffers->rank;
 	struct size_text size;
 
 	if (test != headed) {
 		printf("%s%s, %s memory, %u ranks, %u CPU%s: %s\n", headed ? "\n" : "", test->name,
-		       memory_names[window->memory], rank->plan->ranks, rank->cpus,
+		       memory_names[buffers->memory], rank->plan->ranks, rank->cpus,
 		       rank->cpus == 1 ? "" : "s", test->summary);
 		printf("%10s  %-7s %10s %-7s %7s  %s\n", "size", "path", "median", "unit",
 		       "line_ns", "quartiles");
 		headed = test;
 	}
-	printf("%10s  %-7s %10.*f %-7s ", format_size(window->size, &size),
+	printf("%10s  %-7s %10.*f %-7s ", format_size(buffers->size, &size),
 	       samples->path ? samples->path : "-", s.places, s.median, unit_name(test->unit));
 	if (samples->line_ns[1] > 0)
 		printf("%7.0f", samples->line_ns[1]);
@@ -89,18 +90,18 @@ static void print_row(const struct test *test, const struct window *window,
 	putchar('\n');
 }
 
-static void print_object(const struct test *test, const struct window *window,
+static void print_object(const struct test *test, const struct buffers *buffers,
 			 const struct samples *samples)
 {
-	struct summary s = summarize(test->unit, window->size, samples);
-	const struct rank *rank = window->rank;
+	struct summary s = summarize_samples(test->unit, buffers->size, samples);
+	const struct rank *rank = buffers->rank;
 
 	json_string("{", "test", test->name);
-	printf(",\"size\":%" PRIu64, window->size);
+	printf(",\"size\":%" PRIu64, buffers->size);
 	json_string(",", "path", samples->path);
 	printf(",\"median\":%.*f", s.places, s.median);
 	json_string(",", "unit", unit_name(test->unit));
-	json_string(",", "memory", memory_names[window->memory]);
+	json_string(",", "memory", memory_names[buffers->memory]);
 	printf(",\"quartiles\":[%.*f,%.*f],\"samples\":%u,\"ranks\":%u,\"cpus\":%u", s.places,
 	       s.low, s.places, s.high, samples->count, rank->plan->ranks, rank->cpus);
 	printf(",\"mean\":%.*f", s.places, s.mean);
@@ -110,13 +111,13 @@ static void print_object(const struct test *test, const struct window *window,
 	puts("}");
 }
 
-void bench_print(const struct bench *bench, const struct test *test, const struct window *window,
+void bench_print(const struct bench *bench, const struct test *test, const struct buffers *buffers,
 		 const struct samples *samples)
 {
 	if (bench->json)
-		print_object(test, window, samples);
+		print_object(test, buffers, samples);
 	else
-		print_row(test, window, samples);
+		print_row(test, buffers, samples);
 	if (fflush(stdout))
-		rank_fail(window->rank, STATUS_FAILED, "cannot write to standard output");
+		rank_fail(buffers->rank, STATUS_FAILED, "cannot write to standard output");
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The life of one rank. Ranks agree among themselves through the board, shared memory that owes
- * nothing to the library under test, so that every library is timed between the same barriers.
+ * One rank of a benchmark. Ranks synchronise through a control block in shared memory, and not
+ * through the library under test, so that every library is timed between the same barriers.
  */
 #include <errno.h>
 #include <limits.h>
@@ -20,7 +20,7 @@
 
 #define NS_PER_S UINT64_C(1000000000)
 
-/* An idle rank serves after this long, in case another has come to depend on it. */
+/* An idle rank makes progress after this long, in case another has come to depend on it. */
 #define IDLE_LIMIT_S 1
 
 /* Spins between two looks at the clock. */
@@ -41,18 +41,18 @@ uint64_t now_ns(void)
 
 _Noreturn void rank_fail(const struct rank *rank, enum status status, const char *format, ...)
 {
-	struct board *board = rank->board;
+	struct ctrl_block *ctrl = rank->ctrl;
 	int none = STATUS_OK;
 	va_list args;
 
 	/* The parent must not hear of the second failure while the first is being written down. */
-	if (!atomic_compare_exchange_strong(&board->status, &none, status))
+	if (!atomic_compare_exchange_strong(&ctrl->status, &none, status))
 		_exit(STATUS_OK);
 	va_start(args, format);
-	vsnprintf(board->failure, sizeof(board->failure), format, args);
+	vsnprintf(ctrl->failure, sizeof(ctrl->failure), format, args);
 	va_end(args);
-	if (!board->has_parent)
-		complain("%s", board->failure);
+	if (!ctrl->has_parent)
+		complain("%s", ctrl->failure);
 	_exit(status);
 }
 
@@ -81,17 +81,17 @@ static void wake_all(atomic_uint *word)
 	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-void rank_meet_all(struct rank *rank)
+void rank_barrier_all(struct rank *rank)
 {
-	struct board *board = rank->board;
-	unsigned int old = board->meetings;
+	struct ctrl_block *ctrl = rank->ctrl;
+	unsigned int old = ctrl->generation;
 
-	if (++board->arrivals % rank->plan->ranks == 0) {
-		board->meetings++;
-		wake_all(&board->meetings);
+	if (++ctrl->arrivals % rank->plan->ranks == 0) {
+		ctrl->generation++;
+		wake_all(&ctrl->generation);
 	}
-	while (board->meetings == old)
-		sleep_on(&board->meetings, old, NULL);
+	while (ctrl->generation == old)
+		sleep_on(&ctrl->generation, old, NULL);
 }
 
 static void wait_idle(const struct rank *rank, atomic_uint *word, unsigned int old)
@@ -115,8 +115,8 @@ static void wait_idle(const struct rank *rank, atomic_uint *word, unsigned int o
 
 void rank_barrier(struct rank *rank, enum waiting waiting)
 {
-	struct seat *seats = rank->board->seats;
-	atomic_uint *mine = &seats[rank->id].barriers;
+	struct rank_slot *slots = rank->ctrl->slots;
+	atomic_uint *mine = &slots[rank->id].barriers;
 	unsigned int old = rank->barriers++;
 
 	atomic_store_explicit(mine, old + 1, memory_order_release);
@@ -126,8 +126,8 @@ void rank_barrier(struct rank *rank, enum waiting waiting)
 		if (id == rank->id)
 			continue;
 		if (waiting == WAIT_IDLE)
-			wait_idle(rank, &seats[id].barriers, old);
-		while (seats[id].barriers == old)
+			wait_idle(rank, &slots[id].barriers, old);
+		while (slots[id].barriers == old)
 			transport.progress(rank);
 	}
 }
@@ -135,37 +135,37 @@ void rank_barrier(struct rank *rank, enum waiting waiting)
 void rank_broadcast(struct rank *rank, unsigned int root, void *data, size_t size)
 {
 	if (rank->id == root)
-		memcpy(rank->board->broadcast, data, size);
-	rank_barrier(rank, WAIT_SERVING);
+		memcpy(rank->ctrl->broadcast, data, size);
+	rank_barrier(rank, WAIT_PROGRESS);
 	if (rank->id != root)
-		memcpy(data, rank->board->broadcast, size);
-	rank_barrier(rank, WAIT_SERVING);
+		memcpy(data, rank->ctrl->broadcast, size);
+	rank_barrier(rank, WAIT_PROGRESS);
 }
 
-void rank_post(struct rank *rank, const void *data, size_t size)
+void rank_publish(struct rank *rank, const void *data, size_t size)
 {
-	if (size > NOTICE_MAX)
+	if (size > PUBLISH_MAX)
 		rank_fail(rank, STATUS_FAILED, "an address of %zu bytes is too long", size);
-	memcpy(rank->board->seats[rank->id].notice, data, size);
+	memcpy(rank->ctrl->slots[rank->id].published, data, size);
 }
 
-const void *rank_notice(const struct rank *rank, unsigned int from)
+const void *rank_published(const struct rank *rank, unsigned int from)
 {
-	return rank->board->seats[from].notice;
+	return rank->ctrl->slots[from].published;
 }
 
 static uint64_t time_line_trips(struct rank *rank)
 {
-	struct seat *seats = rank->board->seats;
-	unsigned int trip = seats[rank->id].line;
+	struct rank_slot *slots = rank->ctrl->slots;
+	unsigned int trip = slots[rank->id].line;
 	uint64_t start = now_ns();
 
 	for (int i = 0; i < LINE_TRIPS; i++) {
 		trip++;
-		while (rank->id && seats[0].line != trip)
+		while (rank->id && slots[0].line != trip)
 			;
-		atomic_store_explicit(&seats[rank->id].line, trip, memory_order_release);
-		while (!rank->id && seats[1].line != trip)
+		atomic_store_explicit(&slots[rank->id].line, trip, memory_order_release);
+		while (!rank->id && slots[1].line != trip)
 			;
 	}
 	return now_ns() - start;
@@ -177,7 +177,7 @@ double rank_line_ns(struct rank *rank)
 
 	if (rank->plan->measuring != PAIR || rank->shares_cpu)
 		return 0;
-	rank_barrier(rank, WAIT_SERVING);
+	rank_barrier(rank, WAIT_PROGRESS);
 	for (int try = 0; try < LINE_TRIES; try++) {
 		uint64_t took = time_line_trips(rank);
 
@@ -187,7 +187,7 @@ double rank_line_ns(struct rank *rank)
 	return (double)best / (2 * LINE_TRIPS);
 }
 
-void rank_place(struct rank *rank)
+void rank_bind(struct rank *rank)
 {
 	unsigned int measuring = rank->plan->measuring, found = 0;
 	cpu_set_t cpus[CPUS_MAX / CPU_SETSIZE];
@@ -209,7 +209,7 @@ void rank_place(struct rank *rank)
 }
 
 /* A message each way, since a library may set a connection up on first use. */
-static void greet_sleepers(struct rank *rank)
+static void connect_sleepers(struct rank *rank)
 {
 	const struct plan *plan = rank->plan;
 	uint64_t word = 0;
@@ -225,15 +225,15 @@ static void greet_sleepers(struct rank *rank)
 	}
 }
 
-void rank_live(struct rank *rank)
+void rank_main(struct rank *rank)
 {
 	transport.open(rank);
-	greet_sleepers(rank);
-	rank_meet_all(rank);
+	connect_sleepers(rank);
+	rank_barrier_all(rank);
 	if (rank->id < rank->plan->measuring) {
 		rank->plan->body(rank, rank->plan->arg);
-		rank_barrier(rank, WAIT_SERVING);
+		rank_barrier(rank, WAIT_PROGRESS);
 	}
-	rank_meet_all(rank);
+	rank_barrier_all(rank);
 	transport.close(rank);
 }

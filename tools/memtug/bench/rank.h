@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The processes of a benchmark, and how they agree without the library under test. */
+/* The processes of a benchmark, and how they synchronise without the library under test. */
 #ifndef RANK_H
 #define RANK_H
 
@@ -8,10 +8,10 @@
 #define PAIR 2
 #define RANKS_MAX 4096
 
-/* The most that a rank can post or broadcast. */
-#define NOTICE_MAX 1024
+/* The most that a rank can publish or broadcast. */
+#define PUBLISH_MAX 1024
 
-struct board;
+struct ctrl_block;
 struct port;
 struct rank;
 
@@ -36,14 +36,14 @@ struct rank {
 	bool shares_cpu; /* so spinning would only keep another rank waiting */
 	unsigned int barriers; /* passed so far */
 	const struct plan *plan;
-	struct board *board;
+	struct ctrl_block *ctrl;
 	struct port *port; /* the transport's own state */
-	struct usage at_birth; /* before the transport was opened */
+	struct usage at_start; /* before the transport was opened */
 };
 
 enum waiting {
 	WAIT_IDLE, /* leave the library alone */
-	WAIT_SERVING, /* make progress */
+	WAIT_PROGRESS, /* make progress */
 };
 
 /* Forks the ranks, and ends them all if one fails. Reports any failure. */
@@ -53,12 +53,12 @@ enum status ranks_run(const struct plan *plan);
 void *shared_alloc(size_t size);
 
 /* Gives a measuring rank a CPU of its own, the first that are allowed, if there are enough. */
-void rank_place(struct rank *rank);
+void rank_bind(struct rank *rank);
 
 /* Opens the transport, runs the plan's body or sleeps, and closes it. */
-void rank_live(struct rank *rank);
+void rank_main(struct rank *rank);
 
-/* Ends the run. Only the first failure is shown: the others are its echo. */
+/* Ends the run. Only the first failure is shown: the others follow from it. */
 _Noreturn void rank_fail(const struct rank *rank, enum status status, const char *format, ...)
 	printf_like(3, 4);
 
@@ -72,14 +72,14 @@ static inline bool rank_talks_to(const struct rank *rank, unsigned int other)
 	       (other < rank->plan->measuring || rank->id < rank->plan->measuring);
 }
 
-/* Every rank sleeps here until all have come. */
-void rank_meet_all(struct rank *rank);
+/* A barrier of all ranks, the sleeping ones too. */
+void rank_barrier_all(struct rank *rank);
 
-/* Leaves a notice, such as an address, for the others to read after the next barrier. */
-void rank_post(struct rank *rank, const void *data, size_t size);
-const void *rank_notice(const struct rank *rank, unsigned int from);
+/* Publishes data, such as an address, for the others to read after the next barrier. */
+void rank_publish(struct rank *rank, const void *data, size_t size);
+const void *rank_published(const struct rank *rank, unsigned int from);
 
-/* These are among the measuring ranks. All serve during a broadcast. */
+/* These are among the measuring ranks. All make progress during a broadcast. */
 void rank_barrier(struct rank *rank, enum waiting waiting);
 void rank_broadcast(struct rank *rank, unsigned int root, void *data, size_t size);
 

@@ -18,7 +18,7 @@
 
 struct launch {
 	const struct plan *plan;
-	struct board *board;
+	struct ctrl_block *ctrl;
 	pid_t parent;
 	unsigned int running;
 	pid_t pids[RANKS_MAX]; /* 0 unless started and not yet reaped */
@@ -34,9 +34,9 @@ void *shared_alloc(size_t size)
 	exit(STATUS_FAILED);
 }
 
-static _Noreturn void be_rank(const struct launch *launch, unsigned int id)
+static _Noreturn void start_rank(const struct launch *launch, unsigned int id)
 {
-	struct rank rank = { .id = id, .plan = launch->plan, .board = launch->board };
+	struct rank rank = { .id = id, .plan = launch->plan, .ctrl = launch->ctrl };
 	sigset_t none;
 
 	sigemptyset(&none);
@@ -48,10 +48,10 @@ static _Noreturn void be_rank(const struct launch *launch, unsigned int id)
 	/* Yama would deny cma between the ranks. This lets in the parent's descendants only. */
 	if (launch->plan->permits_cma)
 		prctl(PR_SET_PTRACER, launch->parent);
-	rank_place(&rank);
-	rank_meet_all(&rank);
-	rank.at_birth = usage_now();
-	rank_live(&rank);
+	rank_bind(&rank);
+	rank_barrier_all(&rank);
+	rank.at_start = usage_now();
+	rank_main(&rank);
 	exit(STATUS_OK);
 }
 
@@ -67,7 +67,7 @@ static void end_ranks(const struct launch *launch)
 }
 
 /* Waits for a rank to end. Returns its id, or -1 if none is left. */
-static int reap(struct launch *launch, int *how)
+static int reap_rank(struct launch *launch, int *how)
 {
 	while (launch->running) {
 		pid_t pid = wait(how);
@@ -94,15 +94,15 @@ static void report_death(int id, int how)
 			 strsignal(WTERMSIG(how)));
 }
 
-static enum status watch(struct launch *launch, bool ending)
+static enum status wait_for_ranks(struct launch *launch, bool ending)
 {
-	const struct board *board = launch->board;
+	const struct ctrl_block *ctrl = launch->ctrl;
 	bool died = false;
 	int how = 0;
 
-	for (int id = reap(launch, &how); id >= 0; id = reap(launch, &how)) {
+	for (int id = reap_rank(launch, &how); id >= 0; id = reap_rank(launch, &how)) {
 		bool expected = WIFSIGNALED(how) ? ending && WTERMSIG(how) == SIGTERM :
-						   WEXITSTATUS(how) == board->status;
+						   WEXITSTATUS(how) == ctrl->status;
 
 		if (!how)
 			continue;
@@ -115,34 +115,35 @@ static enum status watch(struct launch *launch, bool ending)
 	}
 	if (died)
 		return STATUS_FAILED;
-	if (board->status)
-		complain("%s", board->failure);
-	return board->status;
+	if (ctrl->status)
+		complain("%s", ctrl->failure);
+	return ctrl->status;
 }
 
 enum status ranks_run(const struct plan *plan)
 {
-	struct launch launch = { plan, shared_alloc(board_size(plan->ranks)), .parent = getpid() };
+	struct launch launch = { plan, shared_alloc(ctrl_block_size(plan->ranks)),
+				 .parent = getpid() };
 	enum status status;
 
-	launch.board->has_parent = true;
+	launch.ctrl->has_parent = true;
 	signal(SIGCHLD, SIG_DFL);
 	fflush(stdout);
 	for (unsigned int id = 0; id < plan->ranks; id++) {
 		pid_t pid = fork();
 
 		if (!pid)
-			be_rank(&launch, id);
+			start_rank(&launch, id);
 		if (pid < 0) {
 			complain("cannot start rank %u: %s", id, strerror(errno));
 			end_ranks(&launch);
-			watch(&launch, true);
+			wait_for_ranks(&launch, true);
 			exit(STATUS_FAILED);
 		}
 		launch.pids[id] = pid;
 		launch.running++;
 	}
-	status = watch(&launch, false);
-	munmap(launch.board, board_size(plan->ranks));
+	status = wait_for_ranks(&launch, false);
+	munmap(launch.ctrl, ctrl_block_size(plan->ranks));
 	return status;
 }

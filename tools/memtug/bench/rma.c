@@ -4,11 +4,11 @@
 
 #include "bench.h"
 
-static const char *path_now(struct window *window, enum operation operation)
+static const char *path_now(struct buffers *buffers, enum operation operation)
 {
-	if (window->rank->id != ORIGIN || !transport.region_path)
+	if (buffers->rank->id != ORIGIN || !transport.region_path)
 		return NULL;
-	return transport.region_path(window, operation);
+	return transport.region_path(buffers, operation);
 }
 
 static bool needs_owner(const char *path)
@@ -16,36 +16,36 @@ static bool needs_owner(const char *path)
 	return !path || !strcmp(path, "copy") || !strcmp(path, "conduit");
 }
 
-static void measure(struct window *window, enum operation operation, struct samples *samples)
+static void measure_rma(struct buffers *buffers, enum operation operation, struct samples *samples)
 {
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 	uint64_t start = now_ns();
 	enum waiting owner;
 
-	for (unsigned int i = 0; !is_warm(window, i, start); i++)
-		window_transfer(window, operation, WAIT_SERVING);
-	samples->path = path_now(window, operation);
-	owner = needs_owner(samples->path) ? WAIT_SERVING : WAIT_IDLE;
+	for (unsigned int i = 0; !is_warm(buffers, i, start); i++)
+		buffers_transfer(buffers, operation, WAIT_PROGRESS);
+	samples->path = path_now(buffers, operation);
+	owner = needs_owner(samples->path) ? WAIT_PROGRESS : WAIT_IDLE;
 	rank_broadcast(rank, ORIGIN, &owner, sizeof(owner));
 	for (unsigned int i = 0; i < samples->count; i++) {
-		samples->ns[i] = (double)window_transfer(window, operation, owner);
-		if (samples->path && strcmp(path_now(window, operation), samples->path))
+		samples->ns[i] = (double)buffers_transfer(buffers, operation, owner);
+		if (samples->path && strcmp(path_now(buffers, operation), samples->path))
 			rank_fail(rank, STATUS_FAILED, "the %s path was given up during the test",
 				  samples->path);
 	}
 }
 
-void bench_get(struct window *window, struct samples *samples)
+void bench_get(struct buffers *buffers, struct samples *samples)
 {
-	measure(window, GET, samples);
+	measure_rma(buffers, GET, samples);
 }
 
-void bench_put(struct window *window, struct samples *samples)
+void bench_put(struct buffers *buffers, struct samples *samples)
 {
-	measure(window, PUT, samples);
+	measure_rma(buffers, PUT, samples);
 }
 
-void bench_atomic(struct window *window, struct samples *samples)
+void bench_atomic(struct buffers *buffers, struct samples *samples)
 {
-	measure(window, FETCH_ADD, samples);
+	measure_rma(buffers, FETCH_ADD, samples);
 }

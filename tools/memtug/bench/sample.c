@@ -8,7 +8,7 @@
 /* Long enough to hide the clock and the barrier, short enough that most see no interruption. */
 #define SAMPLE_NS 500000
 
-/* Enough for a library to touch every slot of its rings, grow its pools, and try its ways. */
+/* Enough for a library to touch every slot of its rings, grow its pools, and try its protocols. */
 #define WARM_UP_BYTES (16 * MIB)
 #define WARM_UPS_MIN 6
 #define WARM_UPS_MAX 512
@@ -16,7 +16,7 @@
 /* Only a busy or emulated machine takes this long over them. */
 #define WARM_UP_LIMIT_NS 200000000
 
-static int compare(const void *a, const void *b)
+static int compare_doubles(const void *a, const void *b)
 {
 	double x = *(const double *)a, y = *(const double *)b;
 
@@ -28,23 +28,23 @@ double percentile(const double *values, unsigned int count, unsigned int percent
 	double sorted[SAMPLES];
 
 	memcpy(sorted, values, count * sizeof(*values));
-	qsort(sorted, count, sizeof(*sorted), compare);
+	qsort(sorted, count, sizeof(*sorted), compare_doubles);
 	return sorted[count * percent / 100];
 }
 
-bool is_warm(struct window *window, unsigned int transfers, uint64_t start)
+bool is_warm(struct buffers *buffers, unsigned int transfers, uint64_t start)
 {
 	bool late;
 
 	if (transfers < WARM_UPS_MIN)
 		return false;
-	if (transfers == WARM_UPS_MAX || transfers * window->size >= WARM_UP_BYTES)
+	if (transfers == WARM_UPS_MAX || transfers * buffers->size >= WARM_UP_BYTES)
 		return true;
 	/* The ranks have to agree, which takes barriers, so they look at each power of two. */
 	if (transfers & (transfers - 1))
 		return false;
 	late = now_ns() - start > WARM_UP_LIMIT_NS;
-	rank_broadcast(window->rank, ORIGIN, &late, sizeof(late));
+	rank_broadcast(buffers->rank, ORIGIN, &late, sizeof(late));
 	return late;
 }
 
@@ -88,36 +88,37 @@ void sample_batches(struct rank *rank, batch_fn *batch, void *arg, unsigned int 
 				 operations;
 }
 
-static void time_move(struct window *window, const struct transfer *transfer, double *moved,
+static void time_move(struct buffers *buffers, const struct transfer *transfer, double *moved,
 		      double *checked)
 {
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 	uint64_t start;
 
-	window->transfers++;
-	transfer->prepare(window);
+	buffers->transfers++;
+	transfer->prepare(buffers);
 	rank_barrier(rank, WAIT_IDLE);
 	start = now_ns();
 	/* The origin may be the last to get a CPU, and find the work done. */
 	if (rank->shares_cpu)
 		rank_barrier(rank, WAIT_IDLE);
-	transfer->move(window);
+	transfer->move(buffers);
 	rank_barrier(rank, WAIT_IDLE);
 	*moved = (double)(now_ns() - start);
-	transfer->check(window);
+	transfer->check(buffers);
 	*checked = (double)(now_ns() - start);
 	rank_barrier(rank, WAIT_IDLE);
 }
 
-double sample_moves(struct window *window, const struct transfer *transfer, struct samples *samples)
+double sample_moves(struct buffers *buffers, const struct transfer *transfer,
+		    struct samples *samples)
 {
 	uint64_t start = now_ns();
 	double checked[SAMPLES];
 
-	for (unsigned int i = 0; !is_warm(window, i, start); i++)
-		time_move(window, transfer, samples->ns, checked);
+	for (unsigned int i = 0; !is_warm(buffers, i, start); i++)
+		time_move(buffers, transfer, samples->ns, checked);
 	for (unsigned int i = 0; i < samples->count; i++)
-		time_move(window, transfer, &samples->ns[i], &checked[i]);
+		time_move(buffers, transfer, &samples->ns[i], &checked[i]);
 	return percentile(checked, samples->count, 50);
 }
 
@@ -126,7 +127,7 @@ void find_path(struct rank *rank, void *arg, batch_fn *batch, struct samples *sa
 	if (!transport.watch_path)
 		return;
 	transport.watch_path(rank);
-	rank_barrier(rank, WAIT_SERVING);
+	rank_barrier(rank, WAIT_PROGRESS);
 	batch(arg, 1);
 	samples->path = transport.watched_path(rank);
 }

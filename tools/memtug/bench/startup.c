@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The start-up test: every rank opens the library and exchanges a message with every other. Its one
- * sample runs from the last rank's birth, which leaves the launcher out, until the last is done.
+ * sample runs from the last rank's start, which leaves the launcher out, until the last is done.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,7 +68,7 @@ static void add_up(const struct rank *rank, struct samples *samples)
 	double ranks = rank->plan->ranks;
 
 	for (unsigned int id = 0; id < rank->plan->ranks; id++) {
-		const struct life *life = rank_notice(rank, id);
+		const struct life *life = rank_published(rank, id);
 
 		start = MAX(start, life->born.ns);
 		end = MAX(end, life->connected.ns);
@@ -83,14 +83,14 @@ static void add_up(const struct rank *rank, struct samples *samples)
 					     (double)(shared_after - shared_before) / ranks };
 }
 
-void bench_startup(struct window *window, struct samples *samples)
+void bench_startup(struct buffers *buffers, struct samples *samples)
 {
-	struct rank *rank = window->rank;
-	struct life life = { .born = rank->at_birth };
+	struct rank *rank = buffers->rank;
+	struct life life = { .born = rank->at_start };
 
 	all_to_all(rank);
 	life.connected = usage_now();
-	rank_post(rank, &life, sizeof(life));
-	rank_barrier(rank, WAIT_SERVING);
+	rank_publish(rank, &life, sizeof(life));
+	rank_barrier(rank, WAIT_PROGRESS);
 	add_up(rank, samples);
 }

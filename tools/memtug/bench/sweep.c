@@ -46,9 +46,9 @@ static const struct test tests[] = {
 	  "opening, and a message between every two ranks" },
 };
 
-static bool is_offered(const struct test *test)
+static bool is_supported(const struct test *test)
 {
-	return (transport.expose || !(test->flags & TEST_REGION)) &&
+	return (transport.register_region || !(test->flags & TEST_REGION)) &&
 	       (transport.barrier || !(test->flags & TEST_GROUP)) &&
 	       (transport.receive_asleep || !(test->flags & TEST_SLEEPS));
 }
@@ -59,7 +59,7 @@ const struct test *test_at(size_t index)
 		if (!index--)
 			return test;
 	for (size_t i = 0; i < ARRAY_SIZE(tests); i++)
-		if (is_offered(&tests[i]) && !index--)
+		if (is_supported(&tests[i]) && !index--)
 			return &tests[i];
 	return NULL;
 }
@@ -79,48 +79,49 @@ static unsigned int sample_count(const struct bench *bench, uint64_t size)
 	return size < LARGE ? bench->samples : MIN(few, bench->samples);
 }
 
-static void open_window(const struct bench *bench, const struct test *test, struct rank *rank,
-			uint64_t size, struct window *window)
+static void prepare_buffers(const struct bench *bench, const struct test *test, struct rank *rank,
+			    uint64_t size, struct buffers *buffers)
 {
 	bool needs_region = test->flags & TEST_REGION;
-	unsigned int buffers = test->buffers;
+	unsigned int buffer_count = test->buffer_count;
 
 	if (test->flags & TEST_BURSTS && rank->id == ORIGIN)
-		buffers *= rank->plan->measuring - 1;
-	window_open(window, rank, bench->memory == MEMORY_SHARED ? MEMORY_SHARED : MEMORY_MALLOC,
-		    size, buffers);
+		buffer_count *= rank->plan->measuring - 1;
+	buffers_alloc(buffers, rank, bench->memory == MEMORY_SHARED ? MEMORY_SHARED : MEMORY_MALLOC,
+		      size, buffer_count);
 	if (!needs_region && !(bench->path_is_forced && !(test->flags & TEST_ALONE)))
 		return;
-	if (window_expose(window) && rank->id == ORIGIN)
+	if (buffers_register(buffers) && rank->id == ORIGIN)
 		rank_fail(rank, STATUS_UNAVAILABLE, "%" PRIu64 " bytes of %s memory: %s", size,
-			  memory_names[window->memory], transport.last_error());
+			  memory_names[buffers->memory], transport.last_error());
 	/* The owner cannot say why there is no path, so it waits here to be ended. */
-	rank_barrier(rank, WAIT_SERVING);
+	rank_barrier(rank, WAIT_PROGRESS);
 	if (!needs_region)
-		window_withdraw(window);
+		buffers_deregister(buffers);
 }
 
 /* Measures how far apart the CPUs are, and says whether that is as --line-ns asks. */
-static bool is_placed(const struct bench *bench, struct rank *rank, double *line_ns)
+static bool line_ns_matches(const struct bench *bench, struct rank *rank, double *line_ns)
 {
 	*line_ns = rank_line_ns(rank);
 	rank_broadcast(rank, ORIGIN, line_ns, sizeof(*line_ns));
 	if (!bench->line_ns || !*line_ns)
 		return true;
-	return *line_ns < bench->line_ns * LINE_NS_FACTOR && bench->line_ns < *line_ns * LINE_NS_FACTOR;
+	return *line_ns < bench->line_ns * LINE_NS_FACTOR &&
+	       bench->line_ns < *line_ns * LINE_NS_FACTOR;
 }
 
 /* A hypervisor moves CPUs that sleep, and a pair of them can be several times as slow as before. */
-static void sample_in_place(const struct bench *bench, const struct test *test,
-			    struct window *window, struct samples *samples)
+static void sample_at_line_ns(const struct bench *bench, const struct test *test,
+			      struct buffers *buffers, struct samples *samples)
 {
 	uint64_t end = now_ns() + LINE_NS_WAIT_S * UINT64_C(1000000000);
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 
 	for (;;) {
-		if (is_placed(bench, rank, &samples->line_ns[0])) {
-			test->run(window, samples);
-			if (is_placed(bench, rank, &samples->line_ns[1]))
+		if (line_ns_matches(bench, rank, &samples->line_ns[0])) {
+			test->run(buffers, samples);
+			if (line_ns_matches(bench, rank, &samples->line_ns[1]))
 				return;
 		}
 		if (rank->id == ORIGIN && now_ns() > end)
@@ -135,16 +136,16 @@ static void run_size(const struct bench *bench, const struct test *test, struct 
 		     uint64_t size)
 {
 	struct samples samples = { .count = sample_count(bench, size) };
-	struct window window;
+	struct buffers buffers;
 
-	open_window(bench, test, rank, size, &window);
+	prepare_buffers(bench, test, rank, size, &buffers);
 	if (test->flags & TEST_ALONE)
-		test->run(&window, &samples);
+		test->run(&buffers, &samples);
 	else
-		sample_in_place(bench, test, &window, &samples);
+		sample_at_line_ns(bench, test, &buffers, &samples);
 	if (rank->id == ORIGIN)
-		bench->report(bench, test, &window, &samples);
-	window_close(&window);
+		bench->report(bench, test, &buffers, &samples);
+	buffers_free(&buffers);
 }
 
 static void run_test(const struct bench *bench, const struct test *test, struct rank *rank)

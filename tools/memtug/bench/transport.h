@@ -46,14 +46,14 @@ struct transport {
 	void (*receive_asleep)(struct rank *rank, unsigned int from, void *data, uint64_t size);
 	uint64_t (*spin_ns)(struct rank *rank);
 
-	/* Lets the origin reach the owner's buffer. Returns as window_expose(). */
-	int (*expose)(struct window *window);
+	/* Registers the owner's buffer for the origin. Returns as buffers_register(). */
+	int (*register_region)(struct buffers *buffers);
 	const char *(*last_error)(void); /* if that can fail */
-	void (*withdraw)(struct window *window);
+	void (*deregister_region)(struct buffers *buffers);
 	/* One operation on all of the buffer, complete on return. An atomic adds 1 and fetches. */
-	void (*operate)(struct window *window, enum operation operation);
+	void (*operate)(struct buffers *buffers, enum operation operation);
 	/* Optional. The owner makes progress unless this names a path that needs none. */
-	const char *(*region_path)(struct window *window, enum operation operation);
+	const char *(*region_path)(struct buffers *buffers, enum operation operation);
 
 	/* Among all ranks. The first, which is optional, comes before each run of the others. */
 	void (*join)(struct rank *rank);

@@ -29,7 +29,7 @@ void port_idle(struct rank *rank)
 		port_check(rank, memtug_peer_status(port->peers[!rank->id]), "reach another rank");
 }
 
-static void progress(struct rank *rank)
+static void port_poll(struct rank *rank)
 {
 	port_progress(rank);
 }
@@ -43,15 +43,15 @@ static void log_once_open(enum memtug_log_level level, const char *text, void *a
 		print_log(level, text, NULL);
 }
 
-static int allgather(const void *mine, void *all, size_t size, void *arg)
+static int allgather_addresses(const void *mine, void *all, size_t size, void *arg)
 {
 	struct rank *rank = arg;
 
-	rank_post(rank, mine, size);
-	rank_meet_all(rank);
+	rank_publish(rank, mine, size);
+	rank_barrier_all(rank);
 	for (unsigned int id = 0; id < rank->plan->ranks; id++)
-		memcpy((char *)all + id * size, rank_notice(rank, id), size);
-	rank_meet_all(rank);
+		memcpy((char *)all + id * size, rank_published(rank, id), size);
+	rank_barrier_all(rank);
 	return 0;
 }
 
@@ -67,7 +67,7 @@ static void join_job(struct rank *rank)
 	struct memtug_job_options options = {
 		.size = sizeof(options),
 		.endpoint = &endpoint,
-		.allgather = allgather,
+		.allgather = allgather_addresses,
 		.allgather_arg = rank,
 		.rank = (int)rank->id,
 		.ranks = (int)rank->plan->ranks,
@@ -103,7 +103,7 @@ static void close_port(struct rank *rank)
 	free(rank->port);
 }
 
-static void *allocate(struct rank *rank, uint64_t length)
+static void *alloc_memory(struct rank *rank, uint64_t length)
 {
 	void *memory;
 
@@ -112,13 +112,13 @@ static void *allocate(struct rank *rank, uint64_t length)
 	return memory;
 }
 
-static void release(struct rank *rank, void *memory)
+static void free_memory(struct rank *rank, void *memory)
 {
 	port_check(rank, memtug_memory_free(rank->port->endpoint, memory), "free shared memory");
 }
 
 /* If this fails, the message goes with a request, which reports any error that lasts. */
-static inline bool inject(struct port *port, unsigned int to, const void *data, uint64_t size)
+static inline bool try_inject(struct port *port, unsigned int to, const void *data, uint64_t size)
 {
 	return size <= port->inject_limit &&
 	       !memtug_tag_try_send(port->peers[to], TAG, data, size, NULL);
@@ -128,7 +128,7 @@ static void send_message(struct rank *rank, unsigned int to, const void *data, u
 {
 	struct port *port = rank->port;
 
-	if (!inject(port, to, data, size))
+	if (!try_inject(port, to, data, size))
 		port_check(rank,
 			   memtug_tag_send_wait(port->peers[to], TAG, data, size, NULL,
 						MEMTUG_FOREVER, NULL),
@@ -149,7 +149,7 @@ static void start_send(struct rank *rank, unsigned int to, const void *data, uin
 {
 	struct port *port = rank->port;
 
-	if (inject(port, to, data, size))
+	if (try_inject(port, to, data, size))
 		return;
 	port->started++;
 	port_check(rank, memtug_tag_send(port->peers[to], TAG, data, size, &port->counted, NULL),
@@ -167,7 +167,7 @@ static void start_receive(struct rank *rank, unsigned int from, void *data, uint
 		   "receive");
 }
 
-static void finish(struct rank *rank)
+static void wait_all(struct rank *rank)
 {
 	struct port *port = rank->port;
 
@@ -223,7 +223,7 @@ static uint64_t spin_ns(struct rank *rank)
 	return us * 1000;
 }
 
-static void join(struct rank *rank)
+static void join_group(struct rank *rank)
 {
 	struct port *port = rank->port;
 
@@ -232,17 +232,17 @@ static void join(struct rank *rank)
 			   "make a group");
 }
 
-static void barrier(struct rank *rank)
+static void run_barrier(struct rank *rank)
 {
 	port_check(rank, memtug_barrier(rank->port->group), "pass a barrier");
 }
 
-static void bcast(struct rank *rank, unsigned int root, void *data, uint64_t size)
+static void run_bcast(struct rank *rank, unsigned int root, void *data, uint64_t size)
 {
 	port_check(rank, memtug_broadcast(rank->port->group, data, size, (int)root), "broadcast");
 }
 
-static void allreduce(struct rank *rank, const double *in, double *sum, uint64_t count)
+static void run_allreduce(struct rank *rank, const double *in, double *sum, uint64_t count)
 {
 	port_check(rank,
 		   memtug_allreduce(rank->port->group, in, sum, count, MEMTUG_DOUBLE, MEMTUG_SUM),
@@ -255,25 +255,25 @@ const struct transport transport = {
 	.run = port_run,
 	.open = open_port,
 	.close = close_port,
-	.progress = progress,
-	.allocate = allocate,
-	.release = release,
+	.progress = port_poll,
+	.allocate = alloc_memory,
+	.release = free_memory,
 	.send = send_message,
 	.receive = receive_message,
 	.start_send = start_send,
 	.start_receive = start_receive,
-	.finish = finish,
+	.finish = wait_all,
 	.watch_path = watch_path,
 	.watched_path = watched_path,
 	.receive_asleep = receive_message,
 	.spin_ns = spin_ns,
-	.expose = port_expose,
+	.register_region = port_register,
 	.last_error = memtug_last_error,
-	.withdraw = port_withdraw,
+	.deregister_region = port_deregister,
 	.operate = port_operate,
 	.region_path = port_region_path,
-	.join = join,
-	.barrier = barrier,
-	.bcast = bcast,
-	.allreduce = allreduce,
+	.join = join_group,
+	.barrier = run_barrier,
+	.bcast = run_bcast,
+	.allreduce = run_allreduce,
 };

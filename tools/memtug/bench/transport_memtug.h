@@ -15,7 +15,7 @@ struct port {
 	struct memtug_op watched;
 	const struct memtug_op *blocking; /* null, or @watched */
 	struct memtug_envelope envelope;
-	uint64_t mapped; /* collectives that had been, when the watch began */
+	uint64_t mapped; /* the count of mapped collectives at watch_path() */
 	unsigned int idle_calls;
 	struct memtug_region *region; /* in the owner */
 	struct memtug_remote *remote; /* in the origin */
@@ -46,9 +46,9 @@ const char *port_path_name(const struct rank *rank, int path);
 
 /* These are as in struct transport. */
 enum status port_run(struct bench *bench);
-int port_expose(struct window *window);
-void port_withdraw(struct window *window);
-void port_operate(struct window *window, enum operation operation);
-const char *port_region_path(struct window *window, enum operation operation);
+int port_register(struct buffers *buffers);
+void port_deregister(struct buffers *buffers);
+void port_operate(struct buffers *buffers, enum operation operation);
+const char *port_region_path(struct buffers *buffers, enum operation operation);
 
 #endif

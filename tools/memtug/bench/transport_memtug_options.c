@@ -29,7 +29,7 @@ static void conduit_option(const char *text, char *setting, size_t size)
 }
 
 /* Exits if a setting is bad. */
-static void heed_settings(struct bench *bench, const char *const *settings)
+static void apply_settings(struct bench *bench, const char *const *settings)
 {
 	struct memtug_endpoint *endpoint = open_endpoint(settings);
 	const char *paths = setting_value(endpoint, "paths");
@@ -58,6 +58,6 @@ enum status port_run(struct bench *bench)
 	}
 	if (*settings)
 		plan.settings = settings;
-	heed_settings(bench, plan.settings);
+	apply_settings(bench, plan.settings);
 	return ranks_run(&plan);
 }

@@ -4,20 +4,20 @@
 
 #include "transport_memtug.h"
 
-static void offer(struct window *window, char *key)
+static void export_region(struct buffers *buffers, char *key)
 {
-	const struct rank *rank = window->rank;
+	const struct rank *rank = buffers->rank;
 	struct port *port = rank->port;
 
 	port_check(rank,
-		   memtug_region_register(port->endpoint, window->data,
-					  window->size ? window->size : 1,
+		   memtug_region_register(port->endpoint, buffers->data,
+					  buffers->size ? buffers->size : 1,
 					  MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &port->region),
 		   "register its memory");
 	port_check(rank, memtug_region_key(port->region, key, MEMTUG_KEY_MAX), "make a key");
 }
 
-static int reach(struct rank *rank, const char *key)
+static int import_region(struct rank *rank, const char *key)
 {
 	struct port *port = rank->port;
 	int err = memtug_remote_open(port->peers[OWNER], key, MEMTUG_KEY_MAX, &port->remote);
@@ -32,63 +32,63 @@ static int reach(struct rank *rank, const char *key)
 	return 0;
 }
 
-int port_expose(struct window *window)
+int port_register(struct buffers *buffers)
 {
-	struct rank *rank = window->rank;
+	struct rank *rank = buffers->rank;
 	char key[MEMTUG_KEY_MAX] = "";
 	int err = 0;
 
 	if (rank->id == OWNER)
-		offer(window, key);
+		export_region(buffers, key);
 	rank_broadcast(rank, OWNER, key, sizeof(key));
 	if (rank->id == ORIGIN)
-		err = reach(rank, key);
+		err = import_region(rank, key);
 	rank_broadcast(rank, ORIGIN, &err, sizeof(err));
 	return err;
 }
 
-void port_withdraw(struct window *window)
+void port_deregister(struct buffers *buffers)
 {
-	struct port *port = window->rank->port;
+	struct port *port = buffers->rank->port;
 
 	memtug_remote_close(port->remote);
 	port->remote = NULL;
-	rank_barrier(window->rank, WAIT_SERVING);
+	rank_barrier(buffers->rank, WAIT_PROGRESS);
 	memtug_region_deregister(port->region);
 	port->region = NULL;
 }
 
-static int start(struct window *window, enum operation operation)
+static int start_operation(struct buffers *buffers, enum operation operation)
 {
 	static const struct memtug_update add = {
 		.op = MEMTUG_ATOMIC_ADD,
 		.operand = 1,
 		.width = sizeof(uint64_t),
 	};
-	struct memtug_remote *remote = window->rank->port->remote;
+	struct memtug_remote *remote = buffers->rank->port->remote;
 
 	if (operation == GET)
-		return memtug_get(remote, 0, window->data, window->size, NULL, NULL);
+		return memtug_get(remote, 0, buffers->data, buffers->size, NULL, NULL);
 	if (operation == PUT)
-		return memtug_put(remote, 0, window->data, window->size, NULL, NULL);
-	return memtug_atomic(remote, &add, window->data, NULL, NULL);
+		return memtug_put(remote, 0, buffers->data, buffers->size, NULL, NULL);
+	return memtug_atomic(remote, &add, buffers->data, NULL, NULL);
 }
 
-void port_operate(struct window *window, enum operation operation)
+void port_operate(struct buffers *buffers, enum operation operation)
 {
-	int err = start(window, operation);
+	int err = start_operation(buffers, operation);
 
 	if (!err)
-		err = memtug_peer_flush(window->rank->port->peers[OWNER], MEMTUG_FOREVER);
-	port_check(window->rank, err, "operate on the region");
+		err = memtug_peer_flush(buffers->rank->port->peers[OWNER], MEMTUG_FOREVER);
+	port_check(buffers->rank, err, "operate on the region");
 }
 
-const char *port_region_path(struct window *window, enum operation operation)
+const char *port_region_path(struct buffers *buffers, enum operation operation)
 {
-	struct memtug_remote *remote = window->rank->port->remote;
+	struct memtug_remote *remote = buffers->rank->port->remote;
 	unsigned int access = operation == GET ? MEMTUG_ACCESS_READ : MEMTUG_ACCESS_WRITE;
 	int path = operation == FETCH_ADD ? memtug_remote_atomic_path(remote) :
 					    memtug_remote_path(remote, access);
 
-	return port_path_name(window->rank, port_check(window->rank, path, "find a path"));
+	return port_path_name(buffers->rank, port_check(buffers->rank, path, "find a path"));
 }

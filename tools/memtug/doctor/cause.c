@@ -3,7 +3,7 @@
  * Why a trial failed, and what to do about it.
  *
  * One errno has many causes: EPERM from cross-memory attach may be a filter, Yama or a namespace.
- * So the suspects are asked in the order in which the kernel would meet them, and each must have
+ * So the causes are tested in the order in which the kernel would meet them, and each must have
  * evidence among the two workers' facts. With none, the cause is "unknown".
  */
 #include <errno.h>
@@ -19,8 +19,8 @@
 #define DESCRIPTORS_FEW 32
 #define DESCRIPTORS_USUAL 1024
 
-static printf_like(4, 5) bool blame(struct finding *finding, const char *cause, const char *cure,
-				    const char *format, ...)
+static printf_like(4, 5) bool set_cause(struct finding *finding, const char *cause,
+					const char *cure, const char *format, ...)
 {
 	va_list args;
 
@@ -32,15 +32,15 @@ static printf_like(4, 5) bool blame(struct finding *finding, const char *cause, 
 	return true;
 }
 
-static const struct facts *facts_of(const struct patient *patient, unsigned int side)
+static const struct facts *facts_of(const struct failure *failure, unsigned int side)
 {
-	return &patient->workers[side].facts;
+	return &failure->workers[side].facts;
 }
 
-static bool apart(const struct patient *patient, enum namespace namespace)
+static bool namespaces_differ(const struct failure *failure, enum namespace namespace)
 {
-	uint64_t a = facts_of(patient, 0)->namespaces[namespace];
-	uint64_t b = facts_of(patient, 1)->namespaces[namespace];
+	uint64_t a = facts_of(failure, 0)->namespaces[namespace];
+	uint64_t b = facts_of(failure, 1)->namespaces[namespace];
 
 	return a && b && a != b;
 }
@@ -52,15 +52,16 @@ bool diagnose_calls(const struct worker workers[PAIR], unsigned int uses, struct
 	char calls[256];
 
 	return denied_calls(&both, uses, calls, sizeof(calls)) &&
-	       blame(finding, "seccomp",
-		     "Allow what it denies in the container's seccomp profile, or in the service's SystemCallFilter.",
-		     "A seccomp filter denies %s.", calls);
+	       set_cause(
+		       finding, "seccomp",
+		       "Allow what it denies in the container's seccomp profile, or in the service's SystemCallFilter.",
+		       "A seccomp filter denies %s.", calls);
 }
 
 void diagnose_descriptors(const struct facts *facts, uint64_t wanted, struct finding *finding)
 {
-	blame(finding, "descriptors", "", "RLIMIT_NOFILE allows only %" PRIu64 " descriptors.",
-	      facts->descriptors);
+	set_cause(finding, "descriptors", "", "RLIMIT_NOFILE allows only %" PRIu64 " descriptors.",
+		  facts->descriptors);
 	snprintf(
 		finding->cure, REASON_MAX,
 		facts->descriptors_hard >= wanted ?
@@ -77,37 +78,39 @@ void diagnose_pinning(const struct facts *facts, uint64_t size, struct finding *
 	struct size_text limit;
 
 	if (facts->pin_limit < size && facts->pin_limit < facts->memlock)
-		blame(finding, "pin-cap",
-		      "Raise max_user_pinned_bytes or max_pinned_bytes in /sys/module/memtug/parameters.",
-		      "The administrator lets a user pin only %s.",
-		      format_size(facts->pin_limit, &limit));
+		set_cause(
+			finding, "pin-cap",
+			"Raise max_user_pinned_bytes or max_pinned_bytes in /sys/module/memtug/parameters.",
+			"The administrator lets a user pin only %s.",
+			format_size(facts->pin_limit, &limit));
 	else if (facts->memlock < size)
-		blame(finding, "memlock", raise, "RLIMIT_MEMLOCK allows only %s to be pinned.",
-		      facts->memlock ? format_size(facts->memlock, &limit) : "0 bytes");
+		set_cause(finding, "memlock", raise, "RLIMIT_MEMLOCK allows only %s to be pinned.",
+			  facts->memlock ? format_size(facts->memlock, &limit) : "0 bytes");
 	else
-		blame(finding, "pins-in-use",
-		      "See who has them with \"memtug top\", or raise RLIMIT_MEMLOCK and the module's caps.",
-		      "This much may be pinned, but not on top of the pins that the user or the node has already.");
+		set_cause(
+			finding, "pins-in-use",
+			"See who has them with \"memtug top\", or raise RLIMIT_MEMLOCK and the module's caps.",
+			"This much may be pinned, but not on top of the pins that the user or the node has already.");
 }
 
-static bool by_descriptors(const struct patient *patient, struct finding *finding)
+static bool diagnose_by_descriptors(const struct failure *failure, struct finding *finding)
 {
-	const struct outcome *outcome = &patient->trial->outcome;
-	struct facts facts = *facts_of(patient, patient->trial->side);
+	const struct outcome *outcome = &failure->trial->outcome;
+	struct facts facts = *facts_of(failure, failure->trial->side);
 
 	if (outcome->error != -EMFILE && !strstr(outcome->text, strerror(EMFILE)))
 		return false;
-	if (patient->trial->step == STEP_START)
+	if (failure->trial->step == STEP_START)
 		facts_gather(&facts);
 	diagnose_descriptors(&facts, facts.descriptors + DESCRIPTORS_USUAL, finding);
 	return true;
 }
 
-/* A connection that was cut may be the echo of a shortage at its other end. */
-static bool by_few_descriptors(const struct patient *patient, struct finding *finding)
+/* A connection that was cut may follow from a shortage at its other end. */
+static bool diagnose_by_few_descriptors(const struct failure *failure, struct finding *finding)
 {
 	for (int side = 0; side < PAIR; side++) {
-		const struct facts *facts = facts_of(patient, side);
+		const struct facts *facts = facts_of(failure, side);
 
 		if (facts->descriptors && facts->descriptors < DESCRIPTORS_FEW) {
 			diagnose_descriptors(facts, facts->descriptors + DESCRIPTORS_USUAL,
@@ -118,71 +121,74 @@ static bool by_few_descriptors(const struct patient *patient, struct finding *fi
 	return false;
 }
 
-static bool by_seccomp(const struct patient *patient, struct finding *finding)
+static bool diagnose_by_seccomp(const struct failure *failure, struct finding *finding)
 {
-	return diagnose_calls(patient->workers, patient->uses & ~USE_BACKGROUND, finding) ||
-	       (patient->trial->signal == SIGSYS &&
-		(diagnose_calls(patient->workers, ~0u, finding) ||
-		 blame(finding, "seccomp",
-		       "Allow the call, whose number is in the kernel's audit log, in the seccomp profile.",
-		       "A seccomp filter killed the process.")));
+	return diagnose_calls(failure->workers, failure->uses & ~USE_BACKGROUND, finding) ||
+	       (failure->trial->signal == SIGSYS &&
+		(diagnose_calls(failure->workers, ~0u, finding) ||
+		 set_cause(
+			 finding, "seccomp",
+			 "Allow the call, whose number is in the kernel's audit log, in the seccomp profile.",
+			 "A seccomp filter killed the process.")));
 }
 
-static bool by_command(const struct patient *patient, struct finding *finding)
+static bool diagnose_by_command(const struct failure *failure, struct finding *finding)
 {
-	return patient->trial->step == STEP_START &&
-	       patient->workers[patient->trial->side].command &&
-	       blame(finding, "command",
-		     "End the command with the same version of memtug, and have it pass standard input and output on unchanged.",
-		     "The command did not start the second process.");
+	return failure->trial->step == STEP_START &&
+	       failure->workers[failure->trial->side].command &&
+	       set_cause(
+		       finding, "command",
+		       "End the command with the same version of memtug, and have it pass standard input and output on unchanged.",
+		       "The command did not start the second process.");
 }
 
-static bool by_opening(const struct patient *patient, struct finding *finding)
+static bool diagnose_by_opening(const struct failure *failure, struct finding *finding)
 {
-	const struct trial *trial = patient->trial;
+	const struct trial *trial = failure->trial;
 	int err = trial->outcome.error;
 
 	if (trial->step != STEP_OPEN || err == -ECHILD || err == -ENOMEM || err == -ENFILE)
 		return false;
-	if (!facts_of(patient, trial->side)->namespaces[NAMESPACE_NET] &&
+	if (!facts_of(failure, trial->side)->namespaces[NAMESPACE_NET] &&
 	    strstr(trial->outcome.text, "cannot listen"))
-		return blame(finding, "namespaces", "Mount /proc in the container.",
-			     "Sockets in socket_dir are reached through /proc, which is missing.");
-	return blame(
+		return set_cause(
+			finding, "namespaces", "Mount /proc in the container.",
+			"Sockets in socket_dir are reached through /proc, which is missing.");
+	return set_cause(
 		finding, "setting",
 		"Correct it, in the environment or the settings file, or mend the file or directory that it names.",
 		"A setting is wrong, or names something that cannot be used.");
 }
 
-static bool by_connecting(const struct patient *patient, struct finding *finding)
+static bool diagnose_by_connecting(const struct failure *failure, struct finding *finding)
 {
-	const struct facts *a = facts_of(patient, 0), *b = facts_of(patient, 1);
-	const struct worker *workers = patient->workers;
+	const struct facts *a = facts_of(failure, 0), *b = facts_of(failure, 1);
+	const struct worker *workers = failure->workers;
 	const char *share = "Set socket_dir on both sides to one directory that both have mounted.";
 
-	if (patient->trial->step != STEP_CONNECT)
+	if (failure->trial->step != STEP_CONNECT)
 		return false;
 	if (*a->boot && *b->boot && memcmp(a->boot, b->boot, sizeof(a->boot)) != 0)
-		return blame(finding, "other-node",
-			     "Use a conduit: \"memtug info --transports\" lists them.",
-			     "The two processes run on different kernels.");
+		return set_cause(finding, "other-node",
+				 "Use a conduit: \"memtug info --transports\" lists them.",
+				 "The two processes run on different kernels.");
 	if (memcmp(workers[0].directory, workers[1].directory, sizeof(workers->directory)) != 0)
-		return blame(finding, "namespaces", share,
-			     "The two processes do not see the same directory as socket_dir.");
-	if (!workers[0].directory[1] && apart(patient, NAMESPACE_NET))
-		return blame(
+		return set_cause(finding, "namespaces", share,
+				 "The two processes do not see the same directory as socket_dir.");
+	if (!workers[0].directory[1] && namespaces_differ(failure, NAMESPACE_NET))
+		return set_cause(
 			finding, "namespaces", share,
 			"The two processes are in different network namespaces, which abstract sockets do not cross.");
 	if (a->user_unmapped || b->user_unmapped)
-		return blame(
+		return set_cause(
 			finding, "namespaces", "Map the user, to an id other than 65534.",
 			"The user reads as the id of all those that the user namespace does not map, so peers cannot be told from strangers.");
-	return patient->trial->outcome.error == -EACCES &&
-	       blame(finding, "user", "Run both as the same user of the node.",
-		     "The two processes belong to different users.");
+	return failure->trial->outcome.error == -EACCES &&
+	       set_cause(finding, "user", "Run both as the same user of the node.",
+			 "The two processes belong to different users.");
 }
 
-static bool by_absence(const struct facts *facts, struct finding *finding)
+static bool diagnose_by_absence(const struct facts *facts, struct finding *finding)
 {
 	static const char *const bars[] = {
 		[BAR_SECURE_BOOT] = "Secure Boot is on",
@@ -191,42 +197,42 @@ static bool by_absence(const struct facts *facts, struct finding *finding)
 	};
 
 	if (facts->module_bar == BAR_DISABLED)
-		return blame(
+		return set_cause(
 			finding, "module-absent",
 			"Have it loaded early in the next boot, through /etc/modules-load.d.",
 			"The module is not loaded, and kernel.modules_disabled forbids loading any.");
 	if (facts->module_bar != BAR_NONE && facts->module_bar < ARRAY_SIZE(bars))
-		return blame(
+		return set_cause(
 			finding, "secure-boot",
 			"Sign the module, enrol the key, reboot, and run \"modprobe memtug\". DKMS signs it by itself, with a key that \"mokutil --import /var/lib/dkms/mok.pub\" enrols.",
 			"The module is not loaded, and %s, so it needs a signature that the kernel trusts.",
 			bars[facts->module_bar]);
 	if (facts->module_installed)
-		return blame(finding, "module-absent", "Run \"modprobe memtug\" as root.",
-			     "The module is installed, but not loaded.");
-	return blame(
+		return set_cause(finding, "module-absent", "Run \"modprobe memtug\" as root.",
+				 "The module is installed, but not loaded.");
+	return set_cause(
 		finding, "module-absent",
 		"On the node, install memtug-dkms and the kernel's headers, and run \"modprobe memtug\" as root.",
 		"The module is not loaded, and is not to be seen among this kernel's.");
 }
 
-static bool by_device(const struct facts *facts, struct finding *finding)
+static bool diagnose_by_device(const struct facts *facts, struct finding *finding)
 {
 	switch (facts->module_error) {
 	case -ENODEV:
 		if (facts->module_minor < 0)
-			return by_absence(facts, finding);
-		return blame(finding, "device-missing",
-			     "Pass the node's " DEVICE_PATH
-			     " into the container, and again after each load of the module.",
-			     "The module is loaded, as device 10:%d, but " DEVICE_PATH " %s.",
-			     facts->module_minor,
-			     facts->device_mode ? "is not that" : "does not exist here");
+			return diagnose_by_absence(facts, finding);
+		return set_cause(finding, "device-missing",
+				 "Pass the node's " DEVICE_PATH
+				 " into the container, and again after each load of the module.",
+				 "The module is loaded, as device 10:%d, but " DEVICE_PATH " %s.",
+				 facts->module_minor,
+				 facts->device_mode ? "is not that" : "does not exist here");
 	case -EACCES:
 		if (facts->device_nodev)
-			return blame(finding, "device-permissions", "Mount it without nodev.",
-				     DEVICE_PATH " lies on a mount that forbids devices.");
-		return blame(
+			return set_cause(finding, "device-permissions", "Mount it without nodev.",
+					 DEVICE_PATH " lies on a mount that forbids devices.");
+		return set_cause(
 			finding, "device-permissions",
 			"Run \"chmod 666 " DEVICE_PATH
 			"\" as root, and see which udev rule or security module is the stricter. Opening the device grants nothing.",
@@ -234,33 +240,34 @@ static bool by_device(const struct facts *facts, struct finding *finding)
 			", which has mode %03o and belongs to user %u.",
 			facts->device_mode & 0777, facts->device_owner);
 	case -EPERM:
-		return blame(
+		return set_cause(
 			finding, "device-permissions",
 			"Give the container the device, or the service DeviceAllow=" DEVICE_PATH
 			".",
 			"The cgroup does not allow device 10:%d.", facts->module_minor);
 	case -ESHUTDOWN:
-		return blame(
+		return set_cause(
 			finding, "module-draining",
 			"Finish the upgrade, or write N to /sys/module/memtug/parameters/drain.",
 			"The administrator is draining the module.");
 	case -EPROTONOSUPPORT:
-		return blame(finding, "module-version",
-			     "Install a module and a library of the same major version.",
-			     "The module has an interface that this library does not know.");
+		return set_cause(finding, "module-version",
+				 "Install a module and a library of the same major version.",
+				 "The module has an interface that this library does not know.");
 	default:
 		return false;
 	}
 }
 
-static bool by_module(const struct patient *patient, struct finding *finding)
+static bool diagnose_by_module(const struct failure *failure, struct finding *finding)
 {
-	const struct trial *trial = patient->trial;
-	const struct facts *owner = facts_of(patient, !trial->origin);
+	const struct trial *trial = failure->trial;
+	const struct facts *owner = facts_of(failure, !trial->origin);
 
-	if (!(patient->uses & USE_MODULE) || trial->step < STEP_MOVE)
+	if (!(failure->uses & USE_MODULE) || trial->step < STEP_TRANSFER)
 		return false;
-	if (by_device(facts_of(patient, 0), finding) || by_device(facts_of(patient, 1), finding))
+	if (diagnose_by_device(facts_of(failure, 0), finding) ||
+	    diagnose_by_device(facts_of(failure, 1), finding))
 		return true;
 	/* Without live regions, which the module refuses an undumpable owner, all must be pinned. */
 	if (!strstr(trial->outcome.text, "pinning would exceed"))
@@ -269,31 +276,32 @@ static bool by_module(const struct patient *patient, struct finding *finding)
 	return true;
 }
 
-static bool by_uring(const struct patient *patient, struct finding *finding)
+static bool diagnose_by_uring(const struct failure *failure, struct finding *finding)
 {
-	int disabled = facts_of(patient, patient->trial->origin)->uring_disabled;
+	int disabled = facts_of(failure, failure->trial->origin)->uring_disabled;
 
-	if (!(patient->uses & USE_BACKGROUND))
+	if (!(failure->uses & USE_BACKGROUND))
 		return false;
 	if (disabled)
-		return blame(finding, "io-uring",
-			     "Run \"sysctl kernel.io_uring_disabled=0\" as root.",
-			     "kernel.io_uring_disabled is %d.", disabled);
-	if (diagnose_calls(patient->workers, USE_BACKGROUND, finding))
+		return set_cause(finding, "io-uring",
+				 "Run \"sysctl kernel.io_uring_disabled=0\" as root.",
+				 "kernel.io_uring_disabled is %d.", disabled);
+	if (diagnose_calls(failure->workers, USE_BACKGROUND, finding))
 		return true;
-	return patient->trial->outcome.error == -EOPNOTSUPP &&
-	       blame(finding, "io-uring",
-		     "Leave async_threshold at its default, and use a library built with liburing on a kernel that has io_uring.",
-		     "io_uring is switched off or left out.");
+	return failure->trial->outcome.error == -EOPNOTSUPP &&
+	       set_cause(
+		       finding, "io-uring",
+		       "Leave async_threshold at its default, and use a library built with liburing on a kernel that has io_uring.",
+		       "io_uring is switched off or left out.");
 }
 
-static bool by_yama(const struct patient *patient, struct finding *finding)
+static bool diagnose_by_yama(const struct failure *failure, struct finding *finding)
 {
-	int scope = facts_of(patient, patient->trial->origin)->yama;
-	struct trial permitted = *patient->trial;
+	int scope = facts_of(failure, failure->trial->origin)->yama;
+	struct trial permitted = *failure->trial;
 
 	if (scope >= 2)
-		return blame(
+		return set_cause(
 			finding, "yama",
 			scope == 2 ?
 				"Load the module, which needs no ptrace rights, or run \"sysctl kernel.yama.ptrace_scope=1\" as root." :
@@ -304,55 +312,57 @@ static bool by_yama(const struct patient *patient, struct finding *finding)
 		return false;
 	/* Two children of this process can show that the cure works. A command may go anywhere. */
 	permitted.setting = "ptracer=parent";
-	if (!patient->workers[1].command && probe_try(patient->workers, &permitted))
+	if (!failure->workers[1].command && probe_try(failure->workers, &permitted))
 		return false;
-	return blame(
+	return set_cause(
 		finding, "yama",
 		"Start the job with \"memtug run\", or set ptracer to parent or any, or load the module.",
 		"Yama's ptrace_scope is 1, which keeps processes from attaching to any but their descendants.");
 }
 
-static bool by_ptrace(const struct patient *patient, struct finding *finding)
+static bool diagnose_by_ptrace(const struct failure *failure, struct finding *finding)
 {
-	const struct trial *trial = patient->trial;
+	const struct trial *trial = failure->trial;
 	const char *text = trial->outcome.text;
 
-	if (!(patient->uses & USE_CMA) || trial->step != STEP_MOVE)
+	if (!(failure->uses & USE_CMA) || trial->step != STEP_TRANSFER)
 		return false;
 	if (strstr(text, "pid namespace"))
-		return blame(
+		return set_cause(
 			finding, "namespaces",
 			"Put both in one pid namespace, or load the module, which needs no pid.",
 			"One process cannot see the other from its pid namespace.");
 	if (strstr(text, "the kernel lacks it"))
-		return blame(finding, "kernel", "Load the module, or use another kernel.",
-			     "The kernel was built without CONFIG_CROSS_MEMORY_ATTACH.");
+		return set_cause(finding, "kernel", "Load the module, or use another kernel.",
+				 "The kernel was built without CONFIG_CROSS_MEMORY_ATTACH.");
 	if (!strstr(text, "not permitted"))
 		return false;
-	if (apart(patient, NAMESPACE_USER))
-		return blame(
+	if (namespaces_differ(failure, NAMESPACE_USER))
+		return set_cause(
 			finding, "namespaces",
 			"Put both in one user namespace, or load the module, which needs no ptrace rights.",
 			"One process has no ptrace rights in the other's user namespace.");
-	if (facts_of(patient, !trial->origin)->undumpable)
-		return blame(
+	if (facts_of(failure, !trial->origin)->undumpable)
+		return set_cause(
 			finding, "undumpable",
 			"Make the program readable and not set-id, or have it call prctl(PR_SET_DUMPABLE, 1).",
 			"The owner is not dumpable, so no other process may attach to it.");
-	return by_yama(patient, finding);
+	return diagnose_by_yama(failure, finding);
 }
 
-void diagnose(const struct patient *patient, struct finding *finding)
+void diagnose(const struct failure *failure, struct finding *finding)
 {
-	static bool (*const suspects[])(const struct patient *patient, struct finding *finding) = {
-		by_descriptors, by_command, by_seccomp, by_opening,	    by_connecting,
-		by_module,	by_uring,   by_ptrace,	by_few_descriptors,
+	static bool (*const suspects[])(const struct failure *failure, struct finding *finding) = {
+		diagnose_by_descriptors, diagnose_by_command,	 diagnose_by_seccomp,
+		diagnose_by_opening,	 diagnose_by_connecting, diagnose_by_module,
+		diagnose_by_uring,	 diagnose_by_ptrace,	 diagnose_by_few_descriptors,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
-		if (suspects[i](patient, finding))
+		if (suspects[i](failure, finding))
 			return;
-	blame(finding, "unknown",
-	      "Look in the kernel's log and the audit log for a refusal by AppArmor or SELinux, and run this under \"strace -f\".",
-	      "None of the known causes fits.");
+	set_cause(
+		finding, "unknown",
+		"Look in the kernel's log and the audit log for a refusal by AppArmor or SELinux, and run this under \"strace -f\".",
+		"None of the known causes fits.");
 }

@@ -59,8 +59,8 @@ struct doctor {
 	struct finding findings[ARRAY_SIZE(checks) + 4];
 };
 
-static printf_like(4, 5) struct finding *report(struct doctor *doctor, const char *name,
-						enum health health, const char *format, ...)
+static printf_like(4, 5) struct finding *add_finding(struct doctor *doctor, const char *name,
+						     enum health health, const char *format, ...)
 {
 	struct finding *finding = &doctor->findings[doctor->count++];
 	va_list args;
@@ -77,10 +77,11 @@ static struct finding *report_trial(struct doctor *doctor, const char *name, enu
 				    const struct trial *trial, unsigned int uses)
 {
 	const char *place = trial->side ? "under the command: " : "outside the command: ";
-	struct finding *finding = report(doctor, name, health, "%s%s",
-					 doctor->sides == PAIR ? place : "", trial->outcome.text);
+	struct finding *finding = add_finding(doctor, name, health, "%s%s",
+					      doctor->sides == PAIR ? place : "",
+					      trial->outcome.text);
 
-	diagnose(&(struct patient){ doctor->workers, trial, USE_ANY | uses }, finding);
+	diagnose(&(struct failure){ doctor->workers, trial, USE_ANY | uses }, finding);
 	return finding;
 }
 
@@ -101,7 +102,7 @@ static bool check_connection(struct doctor *doctor)
 	const struct finding *finding;
 
 	if (!try_each_way(doctor, &trial)) {
-		report(doctor, "connection", HEALTH_OK, "two processes connect");
+		add_finding(doctor, "connection", HEALTH_OK, "two processes connect");
 		return true;
 	}
 	finding = report_trial(doctor, "connection", HEALTH_FAILED, &trial, 0);
@@ -131,11 +132,11 @@ static void check_path(struct doctor *doctor, const struct check *check)
 	};
 
 	if (!is_allowed(doctor, check->path)) {
-		report(doctor, check->name, HEALTH_SKIPPED, "the paths setting leaves it out");
+		add_finding(doctor, check->name, HEALTH_SKIPPED, "the paths setting leaves it out");
 	} else if (trial.background && !doctor->has_device) {
-		report(doctor, check->name, HEALTH_SKIPPED, "it needs the device path");
+		add_finding(doctor, check->name, HEALTH_SKIPPED, "it needs the device path");
 	} else if (!try_each_way(doctor, &trial)) {
-		report(doctor, check->name, HEALTH_OK, "%s", check->success);
+		add_finding(doctor, check->name, HEALTH_OK, "%s", check->success);
 		doctor->has_device |= check->path == MEMTUG_PATH_DEVICE;
 	} else if (trial.background && trial.outcome.error == -EOPNOTSUPP) {
 		report_trial(doctor, check->name, HEALTH_WARNING, &trial, check->uses);
@@ -155,7 +156,7 @@ static void check_pinning(struct doctor *doctor)
 
 	format_size(doctor->pin, &size);
 	if (!doctor->has_device) {
-		report(doctor, "pinning", HEALTH_SKIPPED, "it needs the device path");
+		add_finding(doctor, "pinning", HEALTH_SKIPPED, "it needs the device path");
 		return;
 	}
 	for (; trial.origin < doctor->sides; trial.origin++) {
@@ -163,18 +164,19 @@ static void check_pinning(struct doctor *doctor)
 		if (probe_try(doctor->workers, &trial))
 			report_trial(doctor, "pinning", HEALTH_WARNING, &trial, 0);
 		else if (trial.outcome.pinned < 0)
-			report(doctor, "pinning", HEALTH_SKIPPED, "it takes /proc to tell");
+			add_finding(doctor, "pinning", HEALTH_SKIPPED, "it takes /proc to tell");
 		else if ((uint64_t)trial.outcome.pinned < doctor->pin)
 			diagnose_pinning(
 				facts, doctor->pin,
-				report(doctor, "pinning", HEALTH_WARNING,
-				       "a region of %s is not pinned, so a copy looks each page up",
-				       size.text));
+				add_finding(
+					doctor, "pinning", HEALTH_WARNING,
+					"a region of %s is not pinned, so a copy looks each page up",
+					size.text));
 		else
 			continue;
 		return;
 	}
-	report(doctor, "pinning", HEALTH_OK, "a region of %s is pinned", size.text);
+	add_finding(doctor, "pinning", HEALTH_OK, "a region of %s is pinned", size.text);
 }
 
 static void check_descriptors(struct doctor *doctor)
@@ -183,10 +185,11 @@ static void check_descriptors(struct doctor *doctor)
 	const struct facts *lower = a->descriptors < b->descriptors ? a : b;
 	uint64_t wanted = DESCRIPTORS_BASE + DESCRIPTORS_A_PEER * (doctor->ranks - 1);
 	bool enough = lower->descriptors >= wanted;
-	struct finding *finding = report(doctor, "descriptors", enough ? HEALTH_OK : HEALTH_WARNING,
-					 "one of %" PRIu64 " ranks may take %" PRIu64
-					 ", and the limit is %" PRIu64,
-					 doctor->ranks, wanted, lower->descriptors);
+	struct finding *finding = add_finding(doctor, "descriptors",
+					      enough ? HEALTH_OK : HEALTH_WARNING,
+					      "one of %" PRIu64 " ranks may take %" PRIu64
+					      ", and the limit is %" PRIu64,
+					      doctor->ranks, wanted, lower->descriptors);
 
 	/* The program has files of its own. */
 	if (!enough)
@@ -195,8 +198,8 @@ static void check_descriptors(struct doctor *doctor)
 
 static void check_calls(struct doctor *doctor)
 {
-	struct finding *finding = report(doctor, "optional-calls", HEALTH_OK,
-					 "no filter denies membarrier or pidfd_open");
+	struct finding *finding = add_finding(doctor, "optional-calls", HEALTH_OK,
+					      "no filter denies membarrier or pidfd_open");
 
 	if (!diagnose_calls(doctor->workers, USE_OPTIONAL, finding))
 		return;
@@ -205,7 +208,7 @@ static void check_calls(struct doctor *doctor)
 	       "without membarrier each send fences; without pidfd_open a peer's child can hide its death");
 }
 
-static void examine(struct doctor *doctor)
+static void run_checks(struct doctor *doctor)
 {
 	if (!check_connection(doctor))
 		return;
@@ -256,7 +259,7 @@ enum status doctor_main(int argc, char **argv)
 		doctor.workers[1].command = argv + optind;
 		doctor.sides = PAIR;
 	}
-	examine(&doctor);
+	run_checks(&doctor);
 	probe_end(doctor.workers);
 	if (json)
 		print_findings_json(doctor.findings, doctor.count);

@@ -22,14 +22,14 @@ struct finding {
 };
 
 /* A trial that went wrong. */
-struct patient {
+struct failure {
 	struct worker *workers;
 	const struct trial *trial;
 	unsigned int uses; /* enum use: what the trial needed */
 };
 
 /* Each of these gives @finding a cause, an explanation and a cure. */
-void diagnose(const struct patient *patient, struct finding *finding);
+void diagnose(const struct failure *failure, struct finding *finding);
 void diagnose_pinning(const struct facts *facts, uint64_t size, struct finding *finding);
 void diagnose_descriptors(const struct facts *facts, uint64_t wanted, struct finding *finding);
 

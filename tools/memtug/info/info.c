@@ -173,7 +173,7 @@ static void print_json(const struct report *report, struct memtug_endpoint *endp
 	puts("]}");
 }
 
-static enum status show(bool json)
+static enum status show_info(bool json)
 {
 	struct report report = { .module.size = sizeof(report.module) };
 	struct memtug_endpoint *endpoint = open_endpoint(NULL);
@@ -211,5 +211,5 @@ enum status info_main(int argc, char **argv)
 	}
 	if (optind < argc)
 		bad_usage("info", "unexpected argument %s", argv[optind]);
-	return transports ? show_transports(json) : show(json);
+	return transports ? show_transports(json) : show_info(json);
 }

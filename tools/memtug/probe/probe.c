@@ -13,31 +13,31 @@
 #include "probe.h"
 #include "procfs.h"
 
-#define FAREWELL_MS 5000
+#define EXIT_TIMEOUT_MS 5000
 
-int note_send(int fd, const struct note *note)
+int probe_msg_send(int fd, const struct probe_msg *msg)
 {
 	sighandler_t before = signal(SIGPIPE, SIG_IGN);
-	ssize_t sent = write(fd, note, sizeof(*note));
+	ssize_t sent = write(fd, msg, sizeof(*msg));
 
 	signal(SIGPIPE, before);
-	return sent == sizeof(*note) ? 0 : -EPIPE;
+	return sent == sizeof(*msg) ? 0 : -EPIPE;
 }
 
-int note_receive(int fd, struct note *note, int timeout_ms)
+int probe_msg_receive(int fd, struct probe_msg *msg, int timeout_ms)
 {
 	struct pollfd input = { .fd = fd, .events = POLLIN };
 
-	for (size_t have = 0; have < sizeof(*note);) {
+	for (size_t have = 0; have < sizeof(*msg);) {
 		ssize_t got;
 
 		if (!poll(&input, 1, timeout_ms))
 			return -ETIMEDOUT;
-		got = read(fd, (char *)note + have, sizeof(*note) - have);
+		got = read(fd, (char *)msg + have, sizeof(*msg) - have);
 		if (got <= 0)
 			return have ? -EPROTO : -EPIPE;
 		have += got;
-		if (have >= sizeof(note->mark) && note->mark != NOTE_MARK)
+		if (have >= sizeof(msg->magic) && msg->magic != PROBE_MAGIC)
 			return -EPROTO;
 	}
 	return 0;
@@ -61,13 +61,13 @@ static _Noreturn void run_command(char **command)
 	_exit(127);
 }
 
-/* A worker sees the end of its orders only if nobody else holds its pipe. */
-static _Noreturn void be_worker(struct worker workers[PAIR], char **command, int input, int output)
+/* A worker sees the end of its requests only if nobody else holds its pipe. */
+static _Noreturn void run_worker(struct worker workers[PAIR], char **command, int input, int output)
 {
 	for (int i = 0; i < PAIR; i++) {
 		if (workers[i].pid) {
-			close(workers[i].orders);
-			close(workers[i].answers);
+			close(workers[i].requests);
+			close(workers[i].replies);
 		}
 	}
 	dup2(input, STDIN_FILENO);
@@ -87,40 +87,40 @@ static void fill_standard_streams(void)
 			return;
 }
 
-static int start(struct worker workers[PAIR], struct worker *worker)
+static int start_worker(struct worker workers[PAIR], struct worker *worker)
 {
-	int orders[2] = { -1, -1 }, answers[2] = { -1, -1 }, err;
+	int requests[2] = { -1, -1 }, replies[2] = { -1, -1 }, err;
 
 	fill_standard_streams();
 	signal(SIGCHLD, SIG_DFL);
 	fflush(stdout);
-	worker->pid = pipe(orders) || pipe(answers) ? -1 : fork();
-	worker->orders = orders[1];
-	worker->answers = answers[0];
+	worker->pid = pipe(requests) || pipe(replies) ? -1 : fork();
+	worker->requests = requests[1];
+	worker->replies = replies[0];
 	err = worker->pid < 0 ? -errno : 0;
 	if (!worker->pid) {
 		worker->pid = getpid();
-		be_worker(workers, worker->command, orders[0], answers[1]);
+		run_worker(workers, worker->command, requests[0], replies[1]);
 	}
-	close(orders[0]);
-	close(answers[1]);
+	close(requests[0]);
+	close(replies[1]);
 	if (err) {
-		close(orders[1]);
-		close(answers[0]);
+		close(requests[1]);
+		close(replies[0]);
 		worker->pid = 0;
 	}
 	return err;
 }
 
 /* Returns its wait status. */
-static int stop(struct worker *worker, int patience_ms)
+static int stop_worker(struct worker *worker, int timeout_ms)
 {
 	int status = 0;
 
-	close(worker->orders);
-	close(worker->answers);
+	close(worker->requests);
+	close(worker->replies);
 	while (!waitpid(worker->pid, &status, WNOHANG)) {
-		if (!patience_ms--)
+		if (!timeout_ms--)
 			kill(worker->pid, SIGKILL);
 		usleep(1000);
 	}
@@ -132,12 +132,12 @@ void probe_end(struct worker workers[PAIR])
 {
 	for (int i = 0; i < PAIR; i++)
 		if (workers[i].pid)
-			stop(&workers[i], FAREWELL_MS);
+			stop_worker(&workers[i], EXIT_TIMEOUT_MS);
 }
 
-static int mourn(struct worker *worker, struct trial *trial, int err)
+static int record_worker_loss(struct worker *worker, struct trial *trial, int err)
 {
-	int status = stop(worker, err == -EPIPE ? FAREWELL_MS : 0);
+	int status = stop_worker(worker, err == -EPIPE ? EXIT_TIMEOUT_MS : 0);
 	char *text = trial->outcome.text;
 
 	/* A command such as a shell passes a signal on as its status. */
@@ -165,28 +165,28 @@ static void make_printable(struct outcome *outcome)
 		copy_printable(outcome->obstacle[path], REASON_MAX, outcome->obstacle[path]);
 }
 
-/* The answer takes the order's place, and so carries an address or a key to the next step. */
-static int order(struct worker workers[PAIR], struct trial *trial, unsigned int side,
-		 enum step step, struct note *note)
+/* The reply takes the request's place, and so carries an address or a key to the next step. */
+static int request_step(struct worker workers[PAIR], struct trial *trial, unsigned int side,
+			enum step step, struct probe_msg *msg)
 {
 	struct worker *worker = &workers[side];
 	int err;
 
 	trial->step = step;
 	trial->side = side;
-	note->step = step;
-	err = note_send(worker->orders, note);
+	msg->step = step;
+	err = probe_msg_send(worker->requests, msg);
 	if (!err)
-		err = note_receive(worker->answers, note, 2 * PROBE_PATIENCE_MS);
+		err = probe_msg_receive(worker->replies, msg, 2 * PROBE_TIMEOUT_MS);
 	if (err)
-		return mourn(worker, trial, err);
-	make_printable(&note->outcome);
-	trial->outcome = note->outcome;
-	return note->outcome.error;
+		return record_worker_loss(worker, trial, err);
+	make_printable(&msg->outcome);
+	trial->outcome = msg->outcome;
+	return msg->outcome.error;
 }
 
 static int open_side(struct worker workers[PAIR], struct trial *trial, unsigned int side,
-		     struct note *note)
+		     struct probe_msg *msg)
 {
 	struct worker *worker = &workers[side];
 	int err = 0;
@@ -194,51 +194,51 @@ static int open_side(struct worker workers[PAIR], struct trial *trial, unsigned 
 	if (!worker->pid) {
 		trial->step = STEP_START;
 		trial->side = side;
-		err = start(workers, worker);
+		err = start_worker(workers, worker);
 		trial->outcome.error = err;
 		if (err) {
 			snprintf(trial->outcome.text, REASON_MAX, "cannot start a process: %s",
 				 strerror(-err));
 			return err;
 		}
-		err = order(workers, trial, side, STEP_START, note);
+		err = request_step(workers, trial, side, STEP_START, msg);
 		if (!err)
-			worker->facts = note->facts;
+			worker->facts = msg->facts;
 	}
-	note->warns = trial->warns && (!side || worker->command);
+	msg->warns = trial->warns && (!side || worker->command);
 	if (!err)
-		err = order(workers, trial, side, STEP_OPEN, note);
+		err = request_step(workers, trial, side, STEP_OPEN, msg);
 	if (err)
 		return err;
-	memcpy(worker->directory, note->outcome.directory, sizeof(worker->directory));
+	memcpy(worker->directory, msg->outcome.directory, sizeof(worker->directory));
 	if (!trial->path)
-		strcpy(worker->paths, note->outcome.paths);
+		strcpy(worker->paths, msg->outcome.paths);
 	return 0;
 }
 
 int probe_try(struct worker workers[PAIR], struct trial *trial)
 {
-	struct note note = { NOTE_MARK, .memory = trial->memory, .access = trial->access,
-			     .background = trial->background, .size = trial->size };
+	struct probe_msg msg = { PROBE_MAGIC, .memory = trial->memory, .access = trial->access,
+				 .background = trial->background, .size = trial->size };
 	unsigned int origin = trial->origin, owner = !origin;
 	int err;
 
 	trial->outcome = (struct outcome){ 0 };
 	trial->signal = 0;
 	if (trial->path)
-		snprintf(note.settings[0], sizeof(*note.settings), "paths=%s", trial->path);
+		snprintf(msg.settings[0], sizeof(*msg.settings), "paths=%s", trial->path);
 	if (trial->setting)
-		snprintf(note.settings[1], sizeof(*note.settings), "%s", trial->setting);
-	err = open_side(workers, trial, origin, &note);
+		snprintf(msg.settings[1], sizeof(*msg.settings), "%s", trial->setting);
+	err = open_side(workers, trial, origin, &msg);
 	if (!err)
-		err = open_side(workers, trial, owner, &note);
+		err = open_side(workers, trial, owner, &msg);
 	if (!err)
-		err = order(workers, trial, origin, STEP_CONNECT, &note);
+		err = request_step(workers, trial, origin, STEP_CONNECT, &msg);
 	if (!err && trial->size)
-		err = order(workers, trial, owner, STEP_OFFER, &note);
+		err = request_step(workers, trial, owner, STEP_REGISTER, &msg);
 	if (!err && trial->access)
-		err = order(workers, trial, origin, STEP_MOVE, &note);
+		err = request_step(workers, trial, origin, STEP_TRANSFER, &msg);
 	if (!err && (trial->access & MEMTUG_ACCESS_WRITE))
-		err = order(workers, trial, owner, STEP_CHECK, &note);
+		err = request_step(workers, trial, owner, STEP_CHECK, &msg);
 	return err;
 }

@@ -2,9 +2,9 @@
 /*
  * Trying a path between two real processes, for memtug info and memtug doctor.
  *
- * The command starts two workers and gives them orders through pipes, so a worker may be in another
- * container. It makes no attempt itself: one that is killed, or hangs, is a result like any other,
- * and the next trial starts a new worker.
+ * The command starts two workers and sends them requests through pipes, so a worker may be in
+ * another container. It moves no data itself. A worker that is killed, or hangs, is a result like
+ * any other, and the next trial starts a new one.
  */
 #ifndef PROBE_H
 #define PROBE_H
@@ -20,32 +20,32 @@
 #define PROBE_SIZE 65536
 
 /* How long a worker waits for the other. The command waits twice as long for a worker. */
-#define PROBE_PATIENCE_MS 30000
+#define PROBE_TIMEOUT_MS 30000
 
-/* The steps of a trial. The origin connects and moves, and the owner offers and checks. */
+/* The steps of a trial. The origin connects and transfers; the owner registers and checks. */
 enum step {
 	STEP_START,
 	STEP_OPEN,
 	STEP_CONNECT,
-	STEP_OFFER,
-	STEP_MOVE,
+	STEP_REGISTER,
+	STEP_TRANSFER,
 	STEP_CHECK,
 };
 
 /* What a worker says of a step. Strings are empty where they do not apply. */
 struct outcome {
 	int32_t error;
-	int32_t path; /* that the move took */
-	int64_t pinned; /* by the offer; negative if unknown */
+	int32_t path; /* that the transfer took */
+	int64_t pinned; /* by the registration; negative if unknown */
 	uint64_t directory[2]; /* the device and inode of socket_dir, or zeroes */
 	char paths[PATHS_TEXT_MAX]; /* the setting */
 	char text[REASON_MAX]; /* of @error */
 	char obstacle[PATHS][REASON_MAX]; /* to each better path */
 };
 
-/* An order, and with @outcome filled in, its answer. */
-struct note {
-	uint64_t mark; /* NOTE_MARK */
+/* A request, and with @outcome filled in, its reply. */
+struct probe_msg {
+	uint64_t magic; /* PROBE_MAGIC */
 	uint32_t step;
 	uint32_t memory;
 	uint16_t access;
@@ -58,14 +58,14 @@ struct note {
 	struct outcome outcome;
 };
 
-/* Change the first number with the meaning of a note. */
-#define NOTE_MARK (UINT64_C(0x6d74670100000000) + sizeof(struct note))
+/* Change the first number with the meaning of a message. */
+#define PROBE_MAGIC (UINT64_C(0x6d74670100000000) + sizeof(struct probe_msg))
 
 struct worker {
 	char **command; /* that runs memtug somewhere else, or null to fork */
 	pid_t pid; /* 0 unless it is running */
-	int orders;
-	int answers;
+	int requests;
+	int replies;
 	struct facts facts;
 	uint64_t directory[2];
 	char paths[PATHS_TEXT_MAX]; /* its own setting */
@@ -94,8 +94,8 @@ void probe_end(struct worker workers[PAIR]);
 /* Be a worker, on standard input and output. */
 enum status probe_serve(void);
 
-/* These return 0, -EPIPE at the end of the stream, -EPROTO for what is no note, or -ETIMEDOUT. */
-int note_send(int fd, const struct note *note);
-int note_receive(int fd, struct note *note, int timeout_ms);
+/* These return 0, -EPIPE at the end of the stream, -EPROTO for what is no message, or -ETIMEDOUT. */
+int probe_msg_send(int fd, const struct probe_msg *msg);
+int probe_msg_receive(int fd, struct probe_msg *msg, int timeout_ms);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One of the two processes of a trial. Between orders it makes progress, to serve the other. */
+/* One of the two processes of a trial. Between requests it makes progress, for the other's sake. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -16,10 +16,10 @@
 #include "procfs.h"
 
 /* Numbers of patterns. */
-#define OFFERED 1
+#define REGISTERED 1
 #define WRITTEN 2
 
-/* A socket, and what a hello brings. */
+/* A socket, and those that the handshake passes. */
 #define DESCRIPTORS_TO_CONNECT 4
 
 struct state {
@@ -29,22 +29,22 @@ struct state {
 	void *allocated; /* by malloc */
 };
 
-static int refuse(struct note *note, int err, const char *text)
+static int fail_step(struct probe_msg *msg, int err, const char *text)
 {
-	snprintf(note->outcome.text, REASON_MAX, "%s", text);
+	snprintf(msg->outcome.text, REASON_MAX, "%s", text);
 	return err;
 }
 
-static void release(struct state *state)
+static void release_state(struct state *state)
 {
 	memtug_endpoint_close(state->endpoint);
 	free(state->allocated);
 	*state = (struct state){ 0 };
 }
 
-static int gather(struct state *state, struct note *note)
+static int gather_facts(struct state *state, struct probe_msg *msg)
 {
-	facts_gather(&note->facts);
+	facts_gather(&msg->facts);
 	return 0;
 }
 
@@ -70,7 +70,7 @@ static void log_until_open(enum memtug_log_level level, const char *text, void *
 		print_log(level, text, NULL);
 }
 
-static void describe(struct memtug_endpoint *endpoint, struct outcome *outcome)
+static void describe_endpoint(struct memtug_endpoint *endpoint, struct outcome *outcome)
 {
 	struct stat status = { 0 };
 
@@ -80,38 +80,38 @@ static void describe(struct memtug_endpoint *endpoint, struct outcome *outcome)
 	outcome->directory[1] = status.st_ino;
 }
 
-static int open_anew(struct state *state, struct note *note)
+static int reopen_endpoint(struct state *state, struct probe_msg *msg)
 {
 	/* The trial is of this node's paths, so nothing may lead it to a network. */
-	const char *settings[ARRAY_SIZE(note->settings) + 3] = { "conduits=", "node=" };
+	const char *settings[ARRAY_SIZE(msg->settings) + 3] = { "conduits=", "node=" };
 	struct memtug_options options = {
 		.size = sizeof(options),
 		.settings = settings,
-		.log = note->warns ? log_until_open : NULL,
+		.log = msg->warns ? log_until_open : NULL,
 		.log_arg = state,
 	};
 	int err, count = 2;
 
-	release(state);
-	for (size_t i = 0; i < ARRAY_SIZE(note->settings); i++) {
-		note->settings[i][sizeof(*note->settings) - 1] = '\0';
-		if (*note->settings[i])
-			settings[count++] = note->settings[i];
+	release_state(state);
+	for (size_t i = 0; i < ARRAY_SIZE(msg->settings); i++) {
+		msg->settings[i][sizeof(*msg->settings) - 1] = '\0';
+		if (*msg->settings[i])
+			settings[count++] = msg->settings[i];
 	}
 	err = memtug_endpoint_open(&options, &state->endpoint);
 	if (err)
 		return err;
 	if (!has_descriptors_to_connect())
-		return refuse(note, -EMFILE, "an endpoint leaves too few descriptors to connect");
-	describe(state->endpoint, &note->outcome);
-	return memtug_endpoint_address(state->endpoint, note->blob, sizeof(note->blob));
+		return fail_step(msg, -EMFILE, "an endpoint leaves too few descriptors to connect");
+	describe_endpoint(state->endpoint, &msg->outcome);
+	return memtug_endpoint_address(state->endpoint, msg->blob, sizeof(msg->blob));
 }
 
-static int connect_to_owner(struct state *state, struct note *note)
+static int connect_to_owner(struct state *state, struct probe_msg *msg)
 {
-	int err = memtug_peer_add(state->endpoint, note->blob, sizeof(note->blob), &state->peer);
+	int err = memtug_peer_add(state->endpoint, msg->blob, sizeof(msg->blob), &state->peer);
 
-	return err ? err : memtug_peer_connect(state->peer, PROBE_PATIENCE_MS);
+	return err ? err : memtug_peer_connect(state->peer, PROBE_TIMEOUT_MS);
 }
 
 static int64_t pinned_bytes(void)
@@ -122,42 +122,42 @@ static int64_t pinned_bytes(void)
 	return text_field(status, "VmPin:") ? (int64_t)text_number(status, "VmPin:") * 1024 : -1;
 }
 
-static int allocate(struct state *state, struct note *note)
+static int allocate_region(struct state *state, struct probe_msg *msg)
 {
 	void *data = NULL;
 	int err = 0;
 
-	if (note->memory == MEMORY_SHARED) {
-		err = memtug_memory_alloc(state->endpoint, note->size, NULL, &data);
+	if (msg->memory == MEMORY_SHARED) {
+		err = memtug_memory_alloc(state->endpoint, msg->size, NULL, &data);
 	} else {
-		data = state->allocated = malloc(note->size);
+		data = state->allocated = malloc(msg->size);
 		if (!data)
-			return refuse(note, -ENOMEM, "no memory for the region");
+			return fail_step(msg, -ENOMEM, "no memory for the region");
 	}
 	state->data = data;
 	return err;
 }
 
-static int offer(struct state *state, struct note *note)
+static int register_region(struct state *state, struct probe_msg *msg)
 {
 	struct memtug_region *region;
-	int err = allocate(state, note);
+	int err = allocate_region(state, msg);
 
 	if (err)
 		return err;
-	if (note->access)
-		pattern_write(state->data, note->size, OFFERED);
-	err = memtug_region_register(state->endpoint, state->data, note->size,
+	if (msg->access)
+		pattern_write(state->data, msg->size, REGISTERED);
+	err = memtug_region_register(state->endpoint, state->data, msg->size,
 				     MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region);
-	note->outcome.pinned = pinned_bytes();
-	return err ? err : memtug_region_key(region, note->blob, sizeof(note->blob));
+	msg->outcome.pinned = pinned_bytes();
+	return err ? err : memtug_region_key(region, msg->blob, sizeof(msg->blob));
 }
 
-static int verify(struct note *note, const unsigned char *data, uint64_t number)
+static int verify_pattern(struct probe_msg *msg, const unsigned char *data, uint64_t number)
 {
-	return pattern_holds(data, note->size, number) ?
+	return pattern_holds(data, msg->size, number) ?
 		       0 :
-		       refuse(note, -EILSEQ, "the data arrived wrong");
+		       fail_step(msg, -EILSEQ, "the data arrived wrong");
 }
 
 /* By nature, or by the order in the paths setting. */
@@ -169,8 +169,8 @@ static bool is_better(int path, int than, const char *order)
 	return path < than || (place && other && place < other);
 }
 
-static int note_path(struct state *state, struct memtug_remote *remote, unsigned int access,
-		     struct outcome *outcome)
+static int record_path(struct state *state, struct memtug_remote *remote, unsigned int access,
+		       struct outcome *outcome)
 {
 	const char *obstacle;
 
@@ -184,75 +184,76 @@ static int note_path(struct state *state, struct memtug_remote *remote, unsigned
 	return outcome->path;
 }
 
-static int transfer(struct state *state, struct note *note, struct memtug_remote *remote,
-		    unsigned int access, const struct memtug_op *op)
+static int get_or_put(struct state *state, struct probe_msg *msg, struct memtug_remote *remote,
+		      unsigned int access, const struct memtug_op *op)
 {
 	unsigned char *data = state->allocated;
 	bool get = access == MEMTUG_ACCESS_READ;
 	int err;
 
-	pattern_write(data, note->size, WRITTEN);
-	err = get ? memtug_get(remote, 0, data, note->size, op, NULL) :
-		    memtug_put(remote, 0, data, note->size, op, NULL);
+	pattern_write(data, msg->size, WRITTEN);
+	err = get ? memtug_get(remote, 0, data, msg->size, op, NULL) :
+		    memtug_put(remote, 0, data, msg->size, op, NULL);
 	if (!err)
-		err = memtug_peer_flush(state->peer, PROBE_PATIENCE_MS);
+		err = memtug_peer_flush(state->peer, PROBE_TIMEOUT_MS);
 	if (!err && get)
-		err = verify(note, data, OFFERED);
-	return err ? err : note_path(state, remote, access, &note->outcome);
+		err = verify_pattern(msg, data, REGISTERED);
+	return err ? err : record_path(state, remote, access, &msg->outcome);
 }
 
-static int move(struct state *state, struct note *note)
+static int run_transfers(struct state *state, struct probe_msg *msg)
 {
 	struct memtug_op op = { .size = sizeof(op),
-				.flags = note->background ? MEMTUG_OP_BACKGROUND : 0 };
+				.flags = msg->background ? MEMTUG_OP_BACKGROUND : 0 };
 	struct memtug_remote *remote;
 	const char *obstacle;
 	void *pointer;
 	int err;
 
-	state->allocated = calloc(1, note->size);
+	state->allocated = calloc(1, msg->size);
 	if (!state->allocated)
-		return refuse(note, -ENOMEM, "no memory for a buffer");
-	err = memtug_remote_open(state->peer, note->blob, sizeof(note->blob), &remote);
+		return fail_step(msg, -ENOMEM, "no memory for a buffer");
+	err = memtug_remote_open(state->peer, msg->blob, sizeof(msg->blob), &remote);
 	if (err)
 		return err;
 	/* Another path stands in while a mapping is on its way, and is not the one to report. */
 	while (!err && memtug_remote_pointer(remote, &pointer) == -EAGAIN)
-		err = memtug_endpoint_wait(state->endpoint, PROBE_PATIENCE_MS);
-	if (!err && (note->access & MEMTUG_ACCESS_READ))
-		err = transfer(state, note, remote, MEMTUG_ACCESS_READ, &op);
-	if (err >= 0 && (note->access & MEMTUG_ACCESS_WRITE))
-		err = transfer(state, note, remote, MEMTUG_ACCESS_WRITE, &op);
+		err = memtug_endpoint_wait(state->endpoint, PROBE_TIMEOUT_MS);
+	if (!err && (msg->access & MEMTUG_ACCESS_READ))
+		err = get_or_put(state, msg, remote, MEMTUG_ACCESS_READ, &op);
+	if (err >= 0 && (msg->access & MEMTUG_ACCESS_WRITE))
+		err = get_or_put(state, msg, remote, MEMTUG_ACCESS_WRITE, &op);
 	obstacle = err >= 0 && op.flags ? memtug_endpoint_background_obstacle(state->endpoint) :
 					  NULL;
-	return obstacle ? refuse(note, -EOPNOTSUPP, obstacle) : err;
+	return obstacle ? fail_step(msg, -EOPNOTSUPP, obstacle) : err;
 }
 
-static int check(struct state *state, struct note *note)
+static int check_region(struct state *state, struct probe_msg *msg)
 {
-	return state->data ? verify(note, state->data, WRITTEN) : -EINVAL;
+	return state->data ? verify_pattern(msg, state->data, WRITTEN) : -EINVAL;
 }
 
-static void obey(struct state *state, struct note *note)
+static void handle_request(struct state *state, struct probe_msg *msg)
 {
-	static typeof(gather) *const steps[] = {
-		[STEP_START] = gather, [STEP_OPEN] = open_anew, [STEP_CONNECT] = connect_to_owner,
-		[STEP_OFFER] = offer,  [STEP_MOVE] = move,	[STEP_CHECK] = check,
+	static typeof(gather_facts) *const steps[] = {
+		[STEP_START] = gather_facts,	   [STEP_OPEN] = reopen_endpoint,
+		[STEP_CONNECT] = connect_to_owner, [STEP_REGISTER] = register_region,
+		[STEP_TRANSFER] = run_transfers,   [STEP_CHECK] = check_region,
 	};
-	int err = note->step < ARRAY_SIZE(steps) ? steps[note->step](state, note) : -EINVAL;
+	int err = msg->step < ARRAY_SIZE(steps) ? steps[msg->step](state, msg) : -EINVAL;
 
-	note->outcome.error = err < 0 ? err : 0;
-	if (err < 0 && !*note->outcome.text)
-		refuse(note, err,
-		       err == -ETIMEDOUT ? "the other process did not answer in time" :
-					   memtug_last_error());
+	msg->outcome.error = err < 0 ? err : 0;
+	if (err < 0 && !*msg->outcome.text)
+		fail_step(msg, err,
+			  err == -ETIMEDOUT ? "the other process did not answer in time" :
+					      memtug_last_error());
 }
 
 enum status probe_serve(void)
 {
 	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
 	struct state state = { 0 };
-	struct note note;
+	struct probe_msg msg;
 	int err;
 
 	/* To be killed by a seccomp filter is an answer, and should leave no file. */
@@ -261,13 +262,13 @@ enum status probe_serve(void)
 	do {
 		while (state.endpoint && !poll(&input, 1, 0))
 			memtug_endpoint_wait(state.endpoint, 1);
-		err = note_receive(STDIN_FILENO, &note, -1);
+		err = probe_msg_receive(STDIN_FILENO, &msg, -1);
 		if (!err) {
-			obey(&state, &note);
-			err = note_send(STDOUT_FILENO, &note);
+			handle_request(&state, &msg);
+			err = probe_msg_send(STDOUT_FILENO, &msg);
 		}
 	} while (!err);
-	release(&state);
+	release_state(&state);
 	if (err == -EPROTO)
 		complain("the orders do not come from this version of memtug doctor");
 	return err == -EPROTO ? STATUS_FAILED : STATUS_OK;

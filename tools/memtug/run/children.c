@@ -41,7 +41,7 @@ struct children children_list(void)
 	return children;
 }
 
-static bool holds(const struct children *children, pid_t pid)
+static bool children_contain(const struct children *children, pid_t pid)
 {
 	for (size_t i = 0; i < children->count; i++)
 		if (children->pid[i] == pid)
@@ -54,7 +54,7 @@ size_t children_terminate(struct children *told)
 	struct children children = children_list();
 
 	for (size_t i = 0; i < children.count; i++)
-		if (!holds(told, children.pid[i]) && !kill(children.pid[i], SIGTERM))
+		if (!children_contain(told, children.pid[i]) && !kill(children.pid[i], SIGTERM))
 			kill(children.pid[i], SIGCONT);
 	free(told->pid);
 	*told = children;
@@ -68,7 +68,7 @@ static size_t end_generation(const struct children *spared)
 	size_t killed = 0;
 
 	for (size_t i = 0; i < children.count; i++)
-		if (!holds(spared, children.pid[i]) && !kill(children.pid[i], SIGKILL))
+		if (!children_contain(spared, children.pid[i]) && !kill(children.pid[i], SIGKILL))
 			children.pid[killed++] = children.pid[i];
 	for (size_t i = 0; i < killed; i++)
 		waitpid(children.pid[i], NULL, 0);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* memtug run: its options, and the front process. */
+/* memtug run: its options, and the parent process. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -28,7 +28,7 @@ static const char help[] =
 	"Exit status: 0 every rank succeeded; the failed rank's status, or 128 plus its signal;\n"
 	"2 a bad argument, 125 the launcher failed, 126 PROGRAM cannot run, 127 it was not found.\n";
 
-static const int passed_on[] = {
+static const int forwarded[] = {
 	SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT,
 };
 
@@ -43,7 +43,7 @@ static enum bind parse_bind(const char *text)
 }
 
 /* Returns false after --help. */
-static bool parse(struct run *run, int argc, char **argv)
+static bool parse_options(struct run *run, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "ranks", required_argument, NULL, 'n' },
@@ -83,10 +83,10 @@ _Noreturn void run_die(const char *what)
 	_exit(RUN_FAILED);
 }
 
-/* A hang-up goes to the session's leader alone, which may be the front. */
-struct notice run_notice(const struct signalfd_siginfo *info)
+/* A hang-up goes to the session's leader alone, which may be the parent. */
+struct signal_event signal_event_from(const struct signalfd_siginfo *info)
 {
-	return (struct notice){
+	return (struct signal_event){
 		.signal = (int)info->ssi_signo,
 		.delivered = info->ssi_code == SI_KERNEL && info->ssi_signo != SIGHUP,
 	};
@@ -100,14 +100,14 @@ static void fill_standard_streams(void)
 			run_die("/dev/null");
 }
 
-static void take_signals(struct run *run)
+static void block_signals(struct run *run)
 {
 	sigset_t set;
 
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
-	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
-		sigaddset(&set, passed_on[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(forwarded); i++)
+		sigaddset(&set, forwarded[i]);
 	run->signals = signalfd(-1, &set, SFD_CLOEXEC);
 	if (run->signals < 0)
 		run_die("signalfd");
@@ -120,7 +120,7 @@ static void take_signals(struct run *run)
 }
 
 /* Lets a blocked signal have its usual effect, so that the shell sees what became of the job. */
-static void succumb(int signal)
+static void raise_unblocked(int signal)
 {
 	sigset_t set;
 
@@ -131,43 +131,43 @@ static void succumb(int signal)
 	sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-/* Returns the keeper's wait status. */
-static int attend(const struct run *run, pid_t keeper, int pipe)
+/* Returns the supervisor's wait status. */
+static int wait_for_supervisor(const struct run *run, pid_t supervisor, int pipe)
 {
 	struct signalfd_siginfo info;
 	int status;
 
-	while (waitpid(keeper, &status, WNOHANG) != keeper) {
-		struct notice notice;
+	while (waitpid(supervisor, &status, WNOHANG) != supervisor) {
+		struct signal_event event;
 
 		if (read(run->signals, &info, sizeof(info)) < 0 || info.ssi_signo == SIGCHLD)
 			continue;
-		notice = run_notice(&info);
-		if (write(pipe, &notice, sizeof(notice)) > 0 && notice.signal == SIGTSTP)
-			succumb(SIGTSTP);
+		event = signal_event_from(&info);
+		if (write(pipe, &event, sizeof(event)) > 0 && event.signal == SIGTSTP)
+			raise_unblocked(SIGTSTP);
 	}
 	return status;
 }
 
-static int launch(struct run *run)
+static int launch_job(struct run *run)
 {
 	struct children inherited;
 	int ends[2], status;
-	pid_t keeper;
+	pid_t supervisor;
 
 	fill_standard_streams();
-	take_signals(run);
+	block_signals(run);
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) || pipe2(ends, O_CLOEXEC))
 		run_die("cannot set up the launcher");
 	/* A shell that has exec'd us may have left children, such as the tee of our output. */
 	inherited = children_list();
-	keeper = fork();
-	if (keeper < 0)
+	supervisor = fork();
+	if (supervisor < 0)
 		run_die("fork");
-	close(ends[!keeper]);
-	if (!keeper)
-		_exit(keeper_main(run, ends[0]));
-	status = attend(run, keeper, ends[1]);
+	close(ends[!supervisor]);
+	if (!supervisor)
+		_exit(supervisor_main(run, ends[0]));
+	status = wait_for_supervisor(run, supervisor, ends[1]);
 	if (WIFSIGNALED(status))
 		complain("the launcher's second process was killed by signal %d", WTERMSIG(status));
 	status = WIFSIGNALED(status) ? RUN_FAILED : WEXITSTATUS(status);
@@ -176,7 +176,7 @@ static int launch(struct run *run)
 	free(inherited.pid);
 	/* A shell stops its script or loop only if the command died of the interrupt. */
 	if (status == RUN_SIGNALLED + SIGINT)
-		succumb(SIGINT);
+		raise_unblocked(SIGINT);
 	return status;
 }
 
@@ -184,8 +184,8 @@ enum status run_main(int argc, char **argv)
 {
 	struct run run = { .grace = GRACE_DEFAULT };
 
-	if (parse(&run, argc, argv))
-		exit(launch(&run));
+	if (parse_options(&run, argc, argv))
+		exit(launch_job(&run));
 	fputs(help, stdout);
 	return STATUS_OK;
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * memtug run is two processes. The front is the one that the user started: it passes signals on and
- * waits. Its child, the keeper, starts the ranks and watches them. Both adopt orphans, so if either
- * is killed the other ends every process of the job. If both are, the kernel kills the ranks.
+ * memtug run is two processes. The parent is the one that the user started: it forwards signals and
+ * waits. Its child, the supervisor, starts the ranks and watches them. Both adopt orphans, so if
+ * either is killed the other ends all of the job. If both are, the kernel kills the ranks.
  */
 #ifndef RUN_H
 #define RUN_H
@@ -32,34 +32,34 @@ struct run {
 	int grace; /* seconds from SIGTERM to SIGKILL */
 	bool keep_going;
 	bool verbose;
-	sigset_t mask; /* the signals that were blocked when the front started */
+	sigset_t mask; /* the signals that were blocked when the parent started */
 	int signals; /* a signalfd, for SIGCHLD and what is passed on */
 };
 
-/* What the front tells the keeper. The end of the pipe means that the front has died. */
-struct notice {
+/* What the parent writes to the supervisor. The pipe's end means that the parent has died. */
+struct signal_event {
 	int signal;
 	bool delivered; /* it came from the terminal, which gave it to the ranks too */
 };
 
-struct notice run_notice(const struct signalfd_siginfo *info);
+struct signal_event signal_event_from(const struct signalfd_siginfo *info);
 
 /* Says what failed, by errno, and exits. The other process clears up. */
 _Noreturn void run_die(const char *what);
 
-/* run_keeper.c: returns the command's exit status. */
-int keeper_main(const struct run *run, int front);
+/* supervisor.c: returns the command's exit status. */
+int supervisor_main(const struct run *run, int parent_pipe);
 
-/* run_bind.c. A null plan binds nobody. */
-struct plan;
-struct plan *plan_make(const struct run *run);
-void plan_free(struct plan *plan);
+/* bind.c. A null binding binds nobody. */
+struct binding;
+struct binding *binding_create(const struct run *run);
+void binding_free(struct binding *binding);
 
 /* Binds the calling process as @rank. */
-void plan_apply(const struct plan *plan, int rank);
-void plan_describe(const struct plan *plan, int rank, char *text, size_t size);
+void binding_apply(const struct binding *binding, int rank);
+void binding_describe(const struct binding *binding, int rank, char *text, size_t size);
 
-/* run_children.c */
+/* children.c */
 struct children {
 	pid_t *pid;
 	size_t count;

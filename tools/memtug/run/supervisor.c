@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The keeper: starts the ranks, passes signals on to them, and ends the job.
+ * The supervisor: starts the ranks, passes signals on to them, and ends the job.
  *
- * The ranks stay in the front's process group, so a terminal treats the job as one command. The
- * keeper leaves that group, so that it outlives a SIGKILL sent to all of it. It holds no descriptor
- * for a rank.
+ * The ranks stay in the process group of our parent, which the user started, so a terminal treats
+ * the job as one command. The supervisor leaves that group, so that it outlives a SIGKILL sent to
+ * all of it. It holds no descriptor for a rank.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -25,11 +25,11 @@
 
 #define REPORTS_MAX 8
 
-struct keeper {
+struct supervisor {
 	const struct run *run;
-	struct plan *plan;
-	int front; /* -1 once it has died */
-	pid_t group; /* the front's; 0 if it lies outside our pid namespace, and we stay in it */
+	struct binding *binding;
+	int parent_pipe; /* -1 once the parent has died */
+	pid_t group; /* the parent's; 0 if it lies outside our pid namespace, and we stay in it */
 	int watch[2]; /* its write end closes when a rank ends, which fails a join in progress */
 	pid_t *pid; /* by rank; 0 once reaped */
 	int started;
@@ -49,7 +49,7 @@ static int64_t now_ms(void)
 	return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
 }
 
-static printf_like(2, 3) void export(const char *name, const char *format, ...)
+static printf_like(2, 3) void export_variable(const char *name, const char *format, ...)
 {
 	char value[64];
 	va_list args;
@@ -61,73 +61,74 @@ static printf_like(2, 3) void export(const char *name, const char *format, ...)
 		run_die(name);
 }
 
-static void describe_job(struct keeper *keeper)
+static void describe_job(struct supervisor *supervisor)
 {
 	struct stat status;
 	uint64_t id[2];
 
 	if (getrandom(id, sizeof(id), 0) < 0)
 		run_die("getrandom");
-	if (pipe2(keeper->watch, O_CLOEXEC) || fcntl(keeper->watch[0], F_SETFD, 0) ||
-	    fstat(keeper->watch[0], &status))
+	if (pipe2(supervisor->watch, O_CLOEXEC) || fcntl(supervisor->watch[0], F_SETFD, 0) ||
+	    fstat(supervisor->watch[0], &status))
 		run_die("pipe");
-	export("MEMTUG_JOB", "%016" PRIx64 "%016" PRIx64, id[0], id[1]);
-	export("MEMTUG_SIZE", "%d", keeper->run->ranks);
-	export("MEMTUG_RUN_PID", "%d", getpid());
-	export("MEMTUG_RUN_WATCH", "%d:%ju", keeper->watch[0], (uintmax_t)status.st_ino);
+	export_variable("MEMTUG_JOB", "%016" PRIx64 "%016" PRIx64, id[0], id[1]);
+	export_variable("MEMTUG_SIZE", "%d", supervisor->run->ranks);
+	export_variable("MEMTUG_RUN_PID", "%d", getpid());
+	export_variable("MEMTUG_RUN_WATCH", "%d:%ju", supervisor->watch[0],
+			(uintmax_t)status.st_ino);
 }
 
 /* Returns an exit status if the program does not start. */
-static int become_rank(const struct keeper *keeper, int rank, pid_t parent)
+static int become_rank(const struct supervisor *supervisor, int rank, pid_t parent)
 {
-	char *const *program = keeper->run->program;
+	char *const *program = supervisor->run->program;
 	int err;
 
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
 		return RUN_FAILED;
-	if (keeper->group)
-		setpgid(0, keeper->group);
+	if (supervisor->group)
+		setpgid(0, supervisor->group);
 	if (rank && (close(STDIN_FILENO) || open("/dev/null", O_RDONLY) < 0))
 		run_die("/dev/null");
-	export("MEMTUG_RANK", "%d", rank);
-	plan_apply(keeper->plan, rank);
-	sigprocmask(SIG_SETMASK, &keeper->run->mask, NULL);
+	export_variable("MEMTUG_RANK", "%d", rank);
+	binding_apply(supervisor->binding, rank);
+	sigprocmask(SIG_SETMASK, &supervisor->run->mask, NULL);
 	execvp(*program, program);
 	err = errno;
 	complain("cannot run %s: %s", *program, strerror(err));
 	return err == ENOENT ? RUN_NOT_FOUND : RUN_NOT_EXECUTABLE;
 }
 
-static void signal_ranks(const struct keeper *keeper, int signal)
+static void signal_ranks(const struct supervisor *supervisor, int signal)
 {
-	for (int rank = 0; rank < keeper->started; rank++)
-		if (keeper->pid[rank])
-			kill(keeper->pid[rank], signal);
+	for (int rank = 0; rank < supervisor->started; rank++)
+		if (supervisor->pid[rank])
+			kill(supervisor->pid[rank], signal);
 }
 
 /* A rank that is busy with a SIGTERM from the user does not get a second. */
-static void end_job(struct keeper *keeper)
+static void end_job(struct supervisor *supervisor)
 {
-	if (keeper->ending)
+	if (supervisor->ending)
 		return;
-	keeper->ending = true;
-	keeper->kill_at_ms = now_ms() + keeper->run->grace * INT64_C(1000);
-	if (!sigismember(&keeper->sent, SIGTERM))
-		signal_ranks(keeper, SIGTERM);
-	sigaddset(&keeper->sent, SIGTERM);
-	signal_ranks(keeper, SIGCONT);
+	supervisor->ending = true;
+	supervisor->kill_at_ms = now_ms() + supervisor->run->grace * INT64_C(1000);
+	if (!sigismember(&supervisor->sent, SIGTERM))
+		signal_ranks(supervisor, SIGTERM);
+	sigaddset(&supervisor->sent, SIGTERM);
+	signal_ranks(supervisor, SIGCONT);
 }
 
 /* Rank 0 goes first and alone, so that a program that cannot run is reported once. */
-static void start_rank(struct keeper *keeper)
+static void start_rank(struct supervisor *supervisor)
 {
-	int rank = keeper->started, ends[2] = { -1, -1 };
+	int rank = supervisor->started, ends[2] = { -1, -1 };
 	pid_t parent = getpid();
 	unsigned char status = 0;
 	pid_t pid = !rank && pipe2(ends, O_CLOEXEC) ? -1 : fork();
 
 	if (!pid) {
-		status = become_rank(keeper, rank, parent);
+		status = become_rank(supervisor, rank, parent);
 		_exit(!rank && write(ends[1], &status, 1) < 0 ? RUN_FAILED : status);
 	}
 	if (pid < 0) {
@@ -140,25 +141,25 @@ static void start_rank(struct keeper *keeper)
 		close(ends[0]);
 	}
 	if (status) {
-		keeper->status = status;
-		end_job(keeper);
+		supervisor->status = status;
+		end_job(supervisor);
 		return;
 	}
-	keeper->pid[keeper->started++] = pid;
-	keeper->running++;
+	supervisor->pid[supervisor->started++] = pid;
+	supervisor->running++;
 }
 
-static void show_rank(const struct keeper *keeper, int rank)
+static void show_rank(const struct supervisor *supervisor, int rank)
 {
 	char cpus[256];
 
-	plan_describe(keeper->plan, rank, cpus, sizeof(cpus));
-	complain("rank %d is pid %d, %s", rank, keeper->pid[rank], cpus);
+	binding_describe(supervisor->binding, rank, cpus, sizeof(cpus));
+	complain("rank %d is pid %d, %s", rank, supervisor->pid[rank], cpus);
 }
 
-static void report(struct keeper *keeper, int rank, pid_t pid, int status)
+static void report_failure(struct supervisor *supervisor, int rank, pid_t pid, int status)
 {
-	if (++keeper->failures > REPORTS_MAX)
+	if (++supervisor->failures > REPORTS_MAX)
 		return;
 	if (WIFEXITED(status))
 		complain("rank %d (pid %d) exited with status %d", rank, pid, WEXITSTATUS(status));
@@ -172,141 +173,146 @@ static void report(struct keeper *keeper, int rank, pid_t pid, int status)
  * A dying rank's sockets close before we hear of it, so its peers may fail and be reaped first. They
  * exit, though. So a rank that a signal killed counts ahead of those, unless the signal was ours.
  */
-static void judge(struct keeper *keeper, int rank, pid_t pid, int status)
+static void handle_rank_exit(struct supervisor *supervisor, int rank, pid_t pid, int status)
 {
 	bool killed = WIFSIGNALED(status);
-	bool ours = killed && sigismember(&keeper->sent, WTERMSIG(status));
+	bool ours = killed && sigismember(&supervisor->sent, WTERMSIG(status));
 
-	if (!status || (ours && keeper->status))
+	if (!status || (ours && supervisor->status))
 		return;
-	report(keeper, rank, pid, status);
-	if (!keeper->status || (killed && keeper->status < RUN_SIGNALLED))
-		keeper->status = killed ? RUN_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
-	if (!keeper->run->keep_going)
-		end_job(keeper);
+	report_failure(supervisor, rank, pid, status);
+	if (!supervisor->status || (killed && supervisor->status < RUN_SIGNALLED))
+		supervisor->status = killed ? RUN_SIGNALLED + WTERMSIG(status) :
+					      WEXITSTATUS(status);
+	if (!supervisor->run->keep_going)
+		end_job(supervisor);
 }
 
-static bool reap(struct keeper *keeper, pid_t which)
+static bool reap_child(struct supervisor *supervisor, pid_t which)
 {
 	int status, rank = 0;
 	pid_t pid = waitpid(which, &status, WNOHANG);
 
 	if (pid <= 0)
 		return false;
-	while (rank < keeper->started && keeper->pid[rank] != pid)
+	while (rank < supervisor->started && supervisor->pid[rank] != pid)
 		rank++;
-	if (rank == keeper->started)
+	if (rank == supervisor->started)
 		return true;
-	keeper->pid[rank] = 0;
-	keeper->running--;
-	judge(keeper, rank, pid, status);
-	if (keeper->watch[1] >= 0)
-		close(keeper->watch[1]);
-	keeper->watch[1] = -1;
+	supervisor->pid[rank] = 0;
+	supervisor->running--;
+	handle_rank_exit(supervisor, rank, pid, status);
+	if (supervisor->watch[1] >= 0)
+		close(supervisor->watch[1]);
+	supervisor->watch[1] = -1;
 	return true;
 }
 
-static void pass_on(struct keeper *keeper, struct notice notice)
+static void forward_signal(struct supervisor *supervisor, struct signal_event event)
 {
-	if (!notice.delivered)
-		signal_ranks(keeper, notice.signal);
-	sigaddset(&keeper->sent, notice.signal);
+	if (!event.delivered)
+		signal_ranks(supervisor, event.signal);
+	sigaddset(&supervisor->sent, event.signal);
 }
 
-static void hear_front(struct keeper *keeper, bool starting)
+static void read_parent_pipe(struct supervisor *supervisor, bool starting)
 {
-	struct notice notice;
+	struct signal_event event;
 
-	if (read(keeper->front, &notice, sizeof(notice)) > 0) {
-		notice.delivered &= !starting;
-		pass_on(keeper, notice);
+	if (read(supervisor->parent_pipe, &event, sizeof(event)) > 0) {
+		event.delivered &= !starting;
+		forward_signal(supervisor, event);
 		return;
 	}
-	keeper->front = -1;
-	keeper->ending = true;
-	keeper->kill_at_ms = 0;
+	supervisor->parent_pipe = -1;
+	supervisor->ending = true;
+	supervisor->kill_at_ms = 0;
 }
 
-static void hear_signal(struct keeper *keeper)
+static void read_signalfd(struct supervisor *supervisor)
 {
 	struct signalfd_siginfo info;
 
-	if (read(keeper->run->signals, &info, sizeof(info)) < 0)
+	if (read(supervisor->run->signals, &info, sizeof(info)) < 0)
 		return;
 	if (info.ssi_signo != SIGCHLD) {
-		pass_on(keeper, run_notice(&info));
+		forward_signal(supervisor, signal_event_from(&info));
 		return;
 	}
 	/* Of several that merged, this names the first. waitpid() goes by age instead. */
-	reap(keeper, (pid_t)info.ssi_pid);
-	while (reap(keeper, -1))
+	reap_child(supervisor, (pid_t)info.ssi_pid);
+	while (reap_child(supervisor, -1))
 		;
 }
 
 /* Waits for something to happen, and deals with it. Returns false once the grace is over. */
-static bool serve(struct keeper *keeper)
+static bool wait_for_event(struct supervisor *supervisor)
 {
-	struct pollfd fds[] = { { keeper->front, POLLIN, 0 }, { keeper->run->signals, POLLIN, 0 } };
-	int64_t left = keeper->ending ? keeper->kill_at_ms - now_ms() : -1;
+	struct pollfd fds[] = { { supervisor->parent_pipe, POLLIN, 0 },
+				{ supervisor->run->signals, POLLIN, 0 } };
+	int64_t left = supervisor->ending ? supervisor->kill_at_ms - now_ms() : -1;
 
-	if (keeper->ending && left <= 0)
+	if (supervisor->ending && left <= 0)
 		return false;
 	poll(fds, ARRAY_SIZE(fds), (int)left);
 	if (fds[0].revents)
-		hear_front(keeper, false);
+		read_parent_pipe(supervisor, false);
 	if (fds[1].revents)
-		hear_signal(keeper);
+		read_signalfd(supervisor);
 	return true;
 }
 
 /* What the ranks started gets the same grace as they do. */
-static void end_orphans(struct keeper *keeper)
+static void end_orphans(struct supervisor *supervisor)
 {
 	struct children told = { 0 };
 
-	end_job(keeper);
-	while (children_terminate(&told) && serve(keeper))
+	end_job(supervisor);
+	while (children_terminate(&told) && wait_for_event(supervisor))
 		;
 	free(told.pid);
 }
 
-static void clear_up(struct keeper *keeper)
+static void clean_up(struct supervisor *supervisor)
 {
-	if (!keeper->running)
-		end_orphans(keeper);
-	else if (keeper->front >= 0)
-		complain("killing %d of the ranks, which outlasted SIGTERM", keeper->running);
+	if (!supervisor->running)
+		end_orphans(supervisor);
+	else if (supervisor->parent_pipe >= 0)
+		complain("killing %d of the ranks, which outlasted SIGTERM", supervisor->running);
 	/* The sweep would find them too, but it needs /proc. */
-	signal_ranks(keeper, SIGKILL);
+	signal_ranks(supervisor, SIGKILL);
 	children_sweep(&(struct children){ 0 });
 }
 
-int keeper_main(const struct run *run, int front)
+int supervisor_main(const struct run *run, int parent_pipe)
 {
-	struct keeper keeper = { .run = run, .front = front, .plan = plan_make(run) };
+	struct supervisor supervisor = { .run = run,
+					 .parent_pipe = parent_pipe,
+					 .binding = binding_create(run) };
 
-	sigemptyset(&keeper.sent);
-	keeper.pid = calloc(run->ranks, sizeof(*keeper.pid));
-	if (!keeper.pid || prctl(PR_SET_CHILD_SUBREAPER, 1))
+	sigemptyset(&supervisor.sent);
+	supervisor.pid = calloc(run->ranks, sizeof(*supervisor.pid));
+	if (!supervisor.pid || prctl(PR_SET_CHILD_SUBREAPER, 1))
 		run_die("cannot set up the launcher");
-	keeper.group = getpgrp();
-	if (keeper.group)
+	supervisor.group = getpgrp();
+	if (supervisor.group)
 		setpgid(0, 0);
-	describe_job(&keeper);
-	while (keeper.started < run->ranks && !keeper.ending) {
-		start_rank(&keeper);
-		if (run->verbose && !keeper.ending)
-			show_rank(&keeper, keeper.started - 1);
+	describe_job(&supervisor);
+	while (supervisor.started < run->ranks && !supervisor.ending) {
+		start_rank(&supervisor);
+		if (run->verbose && !supervisor.ending)
+			show_rank(&supervisor, supervisor.started - 1);
 	}
 	/* A terminal gave its signals only to the ranks that existed then. */
-	while (keeper.front >= 0 && poll(&(struct pollfd){ front, POLLIN, 0 }, 1, 0) > 0)
-		hear_front(&keeper, true);
-	while (keeper.running && serve(&keeper))
+	while (supervisor.parent_pipe >= 0 &&
+	       poll(&(struct pollfd){ parent_pipe, POLLIN, 0 }, 1, 0) > 0)
+		read_parent_pipe(&supervisor, true);
+	while (supervisor.running && wait_for_event(&supervisor))
 		;
-	if (keeper.failures > REPORTS_MAX)
-		complain("%d more ranks failed", keeper.failures - REPORTS_MAX);
-	clear_up(&keeper);
-	plan_free(keeper.plan);
-	free(keeper.pid);
-	return keeper.status;
+	if (supervisor.failures > REPORTS_MAX)
+		complain("%d more ranks failed", supervisor.failures - REPORTS_MAX);
+	clean_up(&supervisor);
+	binding_free(supervisor.binding);
+	free(supervisor.pid);
+	return supervisor.status;
 }

@@ -28,9 +28,9 @@ struct paths_text {
 	char text[48];
 };
 
-static const char *way_name(int way)
+static const char *path_label(int path)
 {
-	return way <= MEMTUG_PATH_COPY ? memtug_path_name(way) : "conduit";
+	return path <= MEMTUG_PATH_COPY ? memtug_path_name(path) : "conduit";
 }
 
 static printf_like(2, 3) void print_row(struct canvas *canvas, const char *format, ...)
@@ -47,7 +47,7 @@ static printf_like(2, 3) void print_row(struct canvas *canvas, const char *forma
 	printf("%s%.*s\n", canvas->screen ? CLEAR_LINE : "", canvas->columns, text);
 }
 
-static const char *rounded(double bytes, struct size_text *buffer)
+static const char *format_rounded(double bytes, struct size_text *buffer)
 {
 	static const char *const units[] = { "", "K", "M", "G", "T", "P", "E" };
 	size_t unit = 0;
@@ -59,35 +59,35 @@ static const char *rounded(double bytes, struct size_text *buffer)
 	return buffer->text;
 }
 
-static double recent(const struct amount amounts[WAYS])
+static double recent_bytes(const struct amount amounts[PATH_COUNT])
 {
 	double sum = 0;
 
-	for (int way = 0; way < WAYS; way++)
-		sum += (double)amounts[way].recent;
+	for (int path = 0; path < PATH_COUNT; path++)
+		sum += (double)amounts[path].recent;
 	return sum;
 }
 
 /* Those in use, busiest first; or if there is none, those that have been, in brackets. */
 static const char *list_paths(const struct flows *flows, struct paths_text *buffer)
 {
-	bool idle = recent(flows->in) + recent(flows->out) == 0;
+	bool idle = recent_bytes(flows->in) + recent_bytes(flows->out) == 0;
 	char *end = buffer->text;
-	uint64_t bytes[WAYS];
+	uint64_t bytes[PATH_COUNT];
 
-	for (int way = 0; way < WAYS; way++)
-		bytes[way] = idle ? flows->in[way].total + flows->out[way].total :
-				    flows->in[way].recent + flows->out[way].recent;
+	for (int path = 0; path < PATH_COUNT; path++)
+		bytes[path] = idle ? flows->in[path].total + flows->out[path].total :
+				     flows->in[path].recent + flows->out[path].recent;
 	for (;;) {
 		int most = 0;
 
-		for (int way = 1; way < WAYS; way++)
-			most = bytes[way] > bytes[most] ? way : most;
+		for (int path = 1; path < PATH_COUNT; path++)
+			most = bytes[path] > bytes[most] ? path : most;
 		if (!bytes[most])
 			break;
 		bytes[most] = 0;
 		end = stpcpy(end, end > buffer->text ? "," : idle ? "(" : "");
-		end = stpcpy(end, way_name(most));
+		end = stpcpy(end, path_label(most));
 	}
 	stpcpy(end, end == buffer->text ? "-" : idle ? ")" : "");
 	return buffer->text;
@@ -104,8 +104,8 @@ static void print_peer(struct canvas *canvas, const struct connection *peer, dou
 	else
 		snprintf(name, sizeof(name), "%016" PRIx64, peer->id);
 	print_row(canvas, "%16s %-21s %6s %6s %s%s", "peer", name,
-		  rounded(recent(peer->flows.in) / seconds, &in),
-		  rounded(recent(peer->flows.out) / seconds, &out),
+		  format_rounded(recent_bytes(peer->flows.in) / seconds, &in),
+		  format_rounded(recent_bytes(peer->flows.out) / seconds, &out),
 		  list_paths(&peer->flows, &paths),
 		  peer->flags & (MEMTUG_PEER_FAST_SEND | MEMTUG_PEER_FAST_RECEIVE) ? " fast-box" :
 										     "");
@@ -120,13 +120,13 @@ static void print_process(struct canvas *canvas, const struct process *process, 
 	snprintf(pid, sizeof(pid), "%d", process->pid);
 	snprintf(peers, sizeof(peers), "%u", process->peers);
 	if (process->module.present)
-		rounded((double)process->module.copied.recent / seconds, &module);
+		format_rounded((double)process->module.copied.recent / seconds, &module);
 	print_row(canvas, COLUMNS, pid, process->user, process->command,
 		  process->overflowing ? "?" : peers,
-		  rounded(recent(process->flows.in) / seconds, &in),
-		  rounded(recent(process->flows.out) / seconds, &out),
+		  format_rounded(recent_bytes(process->flows.in) / seconds, &in),
+		  format_rounded(recent_bytes(process->flows.out) / seconds, &out),
 		  list_paths(&process->flows, &paths), module.text,
-		  rounded((double)process->pinned, &pinned), process->cgroup);
+		  format_rounded((double)process->pinned, &pinned), process->cgroup);
 }
 
 static void print_summary(struct canvas *canvas, const struct sample *sample)
@@ -139,8 +139,8 @@ static void print_summary(struct canvas *canvas, const struct sample *sample)
 			  "Module: %" PRIu64 " regions, %" PRIu64
 			  " mappings, %s pinned, %s/s copied",
 			  module->regions, module->mappings,
-			  rounded((double)module->pinned, &pinned),
-			  rounded((double)module->copied.recent / sample->seconds, &copied));
+			  format_rounded((double)module->pinned, &pinned),
+			  format_rounded((double)module->copied.recent / sample->seconds, &copied));
 	else
 		print_row(canvas, "Module: not loaded");
 	print_row(canvas, "Processes: %zu%s", sample->count,
@@ -151,7 +151,7 @@ static void print_summary(struct canvas *canvas, const struct sample *sample)
 
 static double load_of(const struct process *process)
 {
-	return process->count ? recent(process->flows.in) + recent(process->flows.out) :
+	return process->count ? recent_bytes(process->flows.in) + recent_bytes(process->flows.out) :
 				(double)process->module.copied.recent;
 }
 
@@ -192,11 +192,11 @@ static void print_amount_json(const char *name, const struct amount *amount, dou
 
 static void print_flows_json(const struct flows *flows, double seconds)
 {
-	for (int way = 0; way < WAYS; way++) {
-		printf("%s\"%s\":{", way ? "," : ",\"paths\":{", way_name(way));
-		print_amount_json("in", &flows->in[way], seconds);
+	for (int path = 0; path < PATH_COUNT; path++) {
+		printf("%s\"%s\":{", path ? "," : ",\"paths\":{", path_label(path));
+		print_amount_json("in", &flows->in[path], seconds);
 		putchar(',');
-		print_amount_json("out", &flows->out[way], seconds);
+		print_amount_json("out", &flows->out[path], seconds);
 		putchar('}');
 	}
 	putchar('}');

@@ -11,7 +11,7 @@ struct name {
 	pid_t pid;
 };
 
-static int order(uint64_t a, uint64_t b)
+static int compare_u64(uint64_t a, uint64_t b)
 {
 	return (a > b) - (a < b);
 }
@@ -20,47 +20,48 @@ int connection_order(const void *a, const void *b)
 {
 	const struct connection *x = a, *y = b;
 
-	return order(x->endpoint, y->endpoint) ?: order(x->id, y->id);
+	return compare_u64(x->endpoint, y->endpoint) ?: compare_u64(x->id, y->id);
 }
 
 static int name_order(const void *a, const void *b)
 {
 	const struct name *x = a, *y = b;
 
-	return order(x->endpoint, y->endpoint) ?: order(x->uid, y->uid);
+	return compare_u64(x->endpoint, y->endpoint) ?: compare_u64(x->uid, y->uid);
 }
 
 static int process_order(const void *a, const void *b)
 {
-	return order(((const struct process *)a)->pid, ((const struct process *)b)->pid);
+	return compare_u64(((const struct process *)a)->pid, ((const struct process *)b)->pid);
 }
 
-static uint64_t growth(uint64_t from, uint64_t to)
+static uint64_t counter_delta(uint64_t from, uint64_t to)
 {
 	return to > from ? to - from : 0;
 }
 
-static struct connection *find(const struct process *process, uint64_t endpoint, uint64_t id)
+static struct connection *find_connection(const struct process *process, uint64_t endpoint,
+					  uint64_t id)
 {
 	return bsearch(&(struct connection){ endpoint, .id = id }, process->connections,
 		       process->count, sizeof(*process->connections), connection_order);
 }
 
 /* What a removed peer had is now among its endpoint's former ones. */
-static void subtract(struct process *process, const struct connection *old)
+static void subtract_previous(struct process *process, const struct connection *old)
 {
-	struct connection *heir = find(process, old->endpoint, old->id) ?:
-					  find(process, old->endpoint, 0);
+	struct connection *current = find_connection(process, old->endpoint, old->id) ?:
+					     find_connection(process, old->endpoint, 0);
 
-	for (int way = 0; heir && way < WAYS; way++) {
-		struct amount *in = &heir->flows.in[way], *out = &heir->flows.out[way];
+	for (int path = 0; current && path < PATH_COUNT; path++) {
+		struct amount *in = &current->flows.in[path], *out = &current->flows.out[path];
 
-		in->recent = growth(old->flows.in[way].total, in->recent);
-		out->recent = growth(old->flows.out[way].total, out->recent);
+		in->recent = counter_delta(old->flows.in[path].total, in->recent);
+		out->recent = counter_delta(old->flows.out[path].total, out->recent);
 	}
 }
 
-static void add(struct amount *sum, const struct amount *part)
+static void add_amount(struct amount *sum, const struct amount *part)
 {
 	sum->total += part->total;
 	sum->recent += part->recent;
@@ -72,23 +73,23 @@ static void compare_process(struct process *process, const struct process *old)
 	for (size_t i = 0; i < process->count; i++) {
 		struct flows *flows = &process->connections[i].flows;
 
-		for (int way = 0; way < WAYS; way++) {
-			flows->in[way].recent = flows->in[way].total;
-			flows->out[way].recent = flows->out[way].total;
+		for (int path = 0; path < PATH_COUNT; path++) {
+			flows->in[path].recent = flows->in[path].total;
+			flows->out[path].recent = flows->out[path].total;
 		}
 	}
 	for (size_t i = 0; old && i < old->count; i++)
-		subtract(process, &old->connections[i]);
-	process->module.copied.recent = growth(old ? old->module.copied.total : 0,
-					       process->module.copied.total);
+		subtract_previous(process, &old->connections[i]);
+	process->module.copied.recent = counter_delta(old ? old->module.copied.total : 0,
+						      process->module.copied.total);
 }
 
 bool connection_is_live(const struct connection *connection)
 {
 	bool live = connection->flags & MEMTUG_PEER_CONNECTED;
 
-	for (int way = 0; way < WAYS; way++)
-		live |= connection->flows.in[way].recent || connection->flows.out[way].recent;
+	for (int path = 0; path < PATH_COUNT; path++)
+		live |= connection->flows.in[path].recent || connection->flows.out[path].recent;
 	return live && connection->id;
 }
 
@@ -99,9 +100,9 @@ static void sum_up(struct process *process)
 
 		process->endpoints += !connection->id;
 		process->peers += connection_is_live(connection);
-		for (int way = 0; way < WAYS; way++) {
-			add(&process->flows.in[way], &connection->flows.in[way]);
-			add(&process->flows.out[way], &connection->flows.out[way]);
+		for (int path = 0; path < PATH_COUNT; path++) {
+			add_amount(&process->flows.in[path], &connection->flows.in[path]);
+			add_amount(&process->flows.out[path], &connection->flows.out[path]);
 		}
 	}
 }
@@ -147,14 +148,15 @@ void sample_compare(struct sample *sample, const struct sample *before)
 	size_t endpoints = 0;
 
 	sample->seconds = (double)(sample->ns - before->ns) / 1e9;
-	sample->module.copied.recent = growth(before->module.copied.total,
-					      sample->module.copied.total);
+	sample->module.copied.recent = counter_delta(before->module.copied.total,
+						     sample->module.copied.total);
 	for (size_t i = 0; i < sample->count; i++) {
 		struct process *process = &sample->processes[i];
 		const struct process *old = bsearch(process, before->processes, before->count,
 						    sizeof(*process), process_order);
 
-		compare_process(process, old && old->born == process->born ? old : NULL);
+		compare_process(process,
+				old && old->start_time == process->start_time ? old : NULL);
 		sum_up(process);
 		endpoints += process->endpoints;
 	}

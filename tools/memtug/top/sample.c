@@ -19,7 +19,7 @@
 
 #define MODULE_TOTALS "/sys/class/misc/memtug/"
 #define CONNECTIONS_MAX (1 << 21) /* in a sample, which bounds its memory */
-#define STAT_BORN 20 /* the field of /proc/PID/stat, counting from the one after the name */
+#define STAT_START_TIME 20 /* the field of /proc/PID/stat, counting from the one after the name */
 #define TEXT_MAX 8192
 
 struct scan {
@@ -62,15 +62,16 @@ static void keep_entries(struct process *process, const struct memtug_traffic *e
 	process->connections = allocate_or_exit(count, sizeof(*process->connections));
 	for (int i = 0; i < count; i++) {
 		const struct memtug_traffic *entry = &entries[i];
-		const struct memtug_flow flows[WAYS] = { entry->mapped, entry->device, entry->cma,
-							 entry->copy, entry->conduit };
+		const struct memtug_flow flows[PATH_COUNT] = { entry->mapped, entry->device,
+							       entry->cma, entry->copy,
+							       entry->conduit };
 		struct connection *connection = &process->connections[i];
 
 		*connection = (struct connection){ entry->endpoint, entry->peer,
 						   .flags = entry->flags };
-		for (int way = 0; way < WAYS; way++) {
-			connection->flows.in[way].total = flows[way].in;
-			connection->flows.out[way].total = flows[way].out;
+		for (int path = 0; path < PATH_COUNT; path++) {
+			connection->flows.in[path].total = flows[path].in;
+			connection->flows.out[path].total = flows[path].out;
 		}
 	}
 }
@@ -121,14 +122,14 @@ static bool read_identity(struct process *process)
 		return false;
 	*field++ = '\0';
 	copy_printable(process->command, sizeof(process->command), name + 1);
-	for (int i = 1; i < STAT_BORN && field; i++)
+	for (int i = 1; i < STAT_START_TIME && field; i++)
 		field = strchr(field + 1, ' ');
-	process->born = field ? strtoull(field, NULL, 10) : 0;
+	process->start_time = field ? strtoull(field, NULL, 10) : 0;
 	return true;
 }
 
 /* A look-up may go to a server, and neighbours in the list are mostly one user's. */
-static void name_user(struct process *process)
+static void look_up_user(struct process *process)
 {
 	static char name[sizeof(process->user)];
 	static uid_t named;
@@ -158,7 +159,7 @@ static bool read_status(struct process *process)
 	strtoul(ids, &effective, 10);
 	process->uid = strtoul(effective, NULL, 10);
 	process->pinned = text_number(text, "VmPin:") * 1024;
-	name_user(process);
+	look_up_user(process);
 	return true;
 }
 
@@ -176,7 +177,7 @@ static void read_cgroup(struct process *process)
 	copy_printable(process->cgroup, sizeof(process->cgroup), path ? path : "");
 }
 
-static void append(struct scan *scan, const struct process *process)
+static void append_process(struct scan *scan, const struct process *process)
 {
 	struct sample *sample = scan->sample;
 
@@ -192,7 +193,7 @@ static void append(struct scan *scan, const struct process *process)
 	scan->connections += process->count;
 }
 
-static int look_at(struct scan *scan, pid_t pid)
+static int sample_process(struct scan *scan, pid_t pid)
 {
 	struct process process = { .pid = pid };
 	int count = read_entries(scan, pid);
@@ -209,7 +210,7 @@ static int look_at(struct scan *scan, pid_t pid)
 		return 0;
 	keep_entries(&process, scan->entries, process.overflowing ? 0 : count);
 	qsort(process.connections, process.count, sizeof(*process.connections), connection_order);
-	append(scan, &process);
+	append_process(scan, &process);
 	return 0;
 }
 
@@ -223,14 +224,14 @@ static void warn_of_other_release(void)
 	warned = true;
 }
 
-static void look_at_all(struct scan *scan)
+static void sample_all(struct scan *scan)
 {
 	DIR *directory = opendir("/proc");
 	const struct dirent *entry;
 
 	while (directory && (entry = readdir(directory))) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-		int err = pid > 0 ? look_at(scan, pid) : 0;
+		int err = pid > 0 ? sample_process(scan, pid) : 0;
 
 		if (err == -EPROTONOSUPPORT)
 			warn_of_other_release();
@@ -264,9 +265,9 @@ int sample_take(struct sample *sample, pid_t only)
 	};
 	scan.entries = allocate_or_exit(scan.entry_room, sizeof(*scan.entries));
 	if (only)
-		err = look_at(&scan, only);
+		err = sample_process(&scan, only);
 	else
-		look_at_all(&scan);
+		sample_all(&scan);
 	free(scan.entries);
 	return err;
 }

@@ -52,7 +52,7 @@ static void pause_for(double seconds)
 	nanosleep(&(struct timespec){ (time_t)(ns / 1000000000), (long)(ns % 1000000000) }, NULL);
 }
 
-static void print(const struct top *top, const struct sample *sample, bool first)
+static void print_report(const struct top *top, const struct sample *sample, bool first)
 {
 	if (top->json) {
 		print_sample_json(sample);
@@ -63,7 +63,7 @@ static void print(const struct top *top, const struct sample *sample, bool first
 	print_sample(sample, top->peers, top->screen);
 }
 
-static enum status watch(const struct top *top)
+static enum status sample_loop(const struct top *top)
 {
 	struct sample before, sample;
 	int err = sample_take(&before, top->pid);
@@ -74,7 +74,7 @@ static enum status watch(const struct top *top)
 		err = sample_take(&sample, top->pid);
 		if (!err) {
 			sample_compare(&sample, &before);
-			print(top, &sample, !i);
+			print_report(top, &sample, !i);
 		}
 		sample_free(&before);
 		before = sample;
@@ -121,5 +121,5 @@ enum status top_main(int argc, char **argv)
 		top.count = top.json || !isatty(STDOUT_FILENO);
 	top.screen = !top.json && top.count != 1 && isatty(STDOUT_FILENO) && terminal &&
 		     strcmp(terminal, "dumb") != 0;
-	return watch(&top);
+	return sample_loop(&top);
 }

@@ -8,7 +8,7 @@
 #include "cli.h"
 
 /* The paths, and then the conduits. */
-#define WAYS 5
+#define PATH_COUNT 5
 
 /* Bytes, so far and since the sample before. */
 struct amount {
@@ -17,8 +17,8 @@ struct amount {
 };
 
 struct flows {
-	struct amount in[WAYS];
-	struct amount out[WAYS];
+	struct amount in[PATH_COUNT];
+	struct amount out[PATH_COUNT];
 };
 
 /* A connection, or with no @id the endpoint's former ones. */
@@ -42,7 +42,7 @@ struct module_use {
 struct process {
 	pid_t pid;
 	uid_t uid;
-	uint64_t born; /* tells it from an earlier one with its pid */
+	uint64_t start_time; /* tells it from an earlier one with its pid */
 	char user[33];
 	char command[16];
 	char cgroup[256];

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * memtug tune: measures each way to move a message beside the others, and writes the settings that
- * pick the fastest. Each setting is tuned with the choices before it in force.
+ * memtug tune: measures the variants that a setting chooses between, such as the protocols on each
+ * side of a threshold, and writes the values that pick the fastest. Each setting is tuned with the
+ * choices before it in force.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -18,7 +19,7 @@
 #define MARGIN 1.05
 
 /* clang-format off */
-static const struct knob knobs[] = {
+static const struct tunable tunables[] = {
 	{ "inline_threshold", UP_TO, { "16K", "0" },
 	  { "latency", "rate" }, .sweep = { 64, 16 * KIB, 2 } },
 	{ "piece_size", ONE_OF, { "4K", "8K", "16K", "32K" },
@@ -38,10 +39,10 @@ static const struct knob knobs[] = {
 
 /* clang-format on */
 
-/* A value of a setting, and the way that it takes at each size. */
+/* A value of a setting, and the variant that it takes at each size. */
 struct choice {
 	char value[SETTING_MAX];
-	unsigned int way[SIZES_MAX];
+	unsigned int variant[SIZES_MAX];
 };
 
 struct verdict {
@@ -64,39 +65,39 @@ static void print_help(void)
 	     "argument or setting; 3 no allowed path works here.");
 }
 
-/* Returns false if @value is none of the ways. */
+/* Returns false if @value is none of the variants. */
 static bool make_choice(const struct costs *costs, const char *value, struct choice *choice)
 {
-	const struct knob *knob = costs->knob;
+	const struct tunable *tunable = costs->tunable;
 	uint64_t threshold = UINT64_MAX;
-	unsigned int way = 0;
+	unsigned int variant = 0;
 
 	snprintf(choice->value, sizeof(choice->value), "%s", value);
-	if (knob->kind == ONE_OF) {
-		while (way < costs->ways && strcmp(value, knob->ways[way]))
-			way++;
+	if (tunable->kind == ONE_OF) {
+		while (variant < costs->variants && strcmp(value, tunable->variants[variant]))
+			variant++;
 	} else if (!parse_size(value, &threshold)) {
 		threshold = UINT64_MAX;
 	}
 	for (unsigned int i = 0; i < costs->sizes; i++) {
-		if (knob->kind != ONE_OF)
-			way = costs->size[i] > threshold ||
-			      (costs->size[i] == threshold && knob->kind == FROM);
-		choice->way[i] = way;
+		if (tunable->kind != ONE_OF)
+			variant = costs->size[i] > threshold ||
+				  (costs->size[i] == threshold && tunable->kind == FROM);
+		choice->variant[i] = variant;
 	}
-	return way < costs->ways;
+	return variant < costs->variants;
 }
 
 /* The values worth having, and null after the last. */
 static const char *value_at(const struct costs *costs, unsigned int index, struct size_text *text)
 {
-	const struct knob *knob = costs->knob;
+	const struct tunable *tunable = costs->tunable;
 
-	if (knob->kind == ONE_OF)
-		return index < costs->ways ? knob->ways[index] : NULL;
+	if (tunable->kind == ONE_OF)
+		return index < costs->variants ? tunable->variants[index] : NULL;
 	if (index < costs->sizes)
 		return format_size(costs->size[index], text);
-	return index == costs->sizes ? knob->ways[knob->kind == UP_TO] : NULL;
+	return index == costs->sizes ? tunable->variants[tunable->kind == UP_TO] : NULL;
 }
 
 static double total_cost(const struct costs *costs, const struct choice *choice)
@@ -104,18 +105,18 @@ static double total_cost(const struct costs *costs, const struct choice *choice)
 	double total = 0;
 
 	for (unsigned int i = 0; i < costs->sizes; i++)
-		total += costs->cost[choice->way[i]][i];
+		total += costs->cost[choice->variant[i]][i];
 	return total;
 }
 
-static void judge(const struct costs *costs, struct verdict *verdict)
+static void choose_value(const struct costs *costs, struct verdict *verdict)
 {
 	struct choice usual, best, choice;
 	struct size_text text;
 	const char *value;
 
 	if (!make_choice(costs, verdict->by_default, &usual)) {
-		complain("the default of %s is none of the values measured", costs->knob->name);
+		complain("the default of %s is none of the values measured", costs->tunable->name);
 		exit(STATUS_FAILED);
 	}
 	best = usual;
@@ -126,7 +127,7 @@ static void judge(const struct costs *costs, struct verdict *verdict)
 	}
 	verdict->loss = 1;
 	for (unsigned int i = 0; i < costs->sizes; i++) {
-		double loss = costs->cost[usual.way[i]][i] / costs->cost[best.way[i]][i];
+		double loss = costs->cost[usual.variant[i]][i] / costs->cost[best.variant[i]][i];
 
 		if (loss > verdict->loss) {
 			verdict->loss = loss;
@@ -142,37 +143,37 @@ static void find_defaults(struct verdict *verdicts)
 	struct memtug_endpoint *endpoint = open_endpoint(NULL);
 
 	for (unsigned int i = 0; !memtug_endpoint_setting(endpoint, i, &setting); i++)
-		for (size_t k = 0; k < ARRAY_SIZE(knobs); k++)
-			if (!strcmp(setting.name, knobs[k].name))
+		for (size_t k = 0; k < ARRAY_SIZE(tunables); k++)
+			if (!strcmp(setting.name, tunables[k].name))
 				snprintf(verdicts[k].by_default, SETTING_MAX, "%s",
 					 setting.default_value);
 	memtug_endpoint_close(endpoint);
 }
 
-static const char *value_in_force(const struct knob *tuned, const struct knob *knob,
+static const char *value_in_force(const struct tunable *tuned, const struct tunable *tunable,
 				  const struct verdict *verdict)
 {
-	if (tuned->single_copy && !strcmp(knob->name, "single_copy_threshold"))
+	if (tuned->single_copy && !strcmp(tunable->name, "single_copy_threshold"))
 		return tuned->single_copy;
 	return *verdict->chosen ? verdict->chosen : verdict->by_default;
 }
 
-static enum status tune_knob(size_t index, struct verdict *verdicts, unsigned int rounds)
+static enum status tune_setting(size_t index, struct verdict *verdicts, unsigned int rounds)
 {
-	char texts[ARRAY_SIZE(knobs)][2 * SETTING_MAX];
-	const char *settings[ARRAY_SIZE(knobs) + 1] = {};
-	struct costs costs = { .knob = &knobs[index] };
+	char texts[ARRAY_SIZE(tunables)][2 * SETTING_MAX];
+	const char *settings[ARRAY_SIZE(tunables) + 1] = {};
+	struct costs costs = { .tunable = &tunables[index] };
 	enum status status;
 
-	for (size_t k = 0; k < ARRAY_SIZE(knobs); k++) {
-		snprintf(texts[k], sizeof(texts[k]), "%s=%.*s", knobs[k].name, SETTING_MAX,
-			 value_in_force(costs.knob, &knobs[k], &verdicts[k]));
+	for (size_t k = 0; k < ARRAY_SIZE(tunables); k++) {
+		snprintf(texts[k], sizeof(texts[k]), "%s=%.*s", tunables[k].name, SETTING_MAX,
+			 value_in_force(costs.tunable, &tunables[k], &verdicts[k]));
 		settings[k] = texts[k];
 	}
-	complain("measuring %s", knobs[index].name);
+	complain("measuring %s", tunables[index].name);
 	status = measure_costs(&costs, settings, index, rounds);
 	if (!status)
-		judge(&costs, &verdicts[index]);
+		choose_value(&costs, &verdicts[index]);
 	return status;
 }
 
@@ -183,7 +184,7 @@ static void print_settings(FILE *out, const struct verdict *verdicts, bool has_m
 
 	fprintf(out, "# From memtug tune, version %s, %s the module.\n", memtug_version(),
 		has_module ? "with" : "without");
-	for (size_t k = 0; k < ARRAY_SIZE(knobs); k++) {
+	for (size_t k = 0; k < ARRAY_SIZE(tunables); k++) {
 		const struct verdict *verdict = &verdicts[k];
 
 		if (!*verdict->chosen)
@@ -194,7 +195,7 @@ static void print_settings(FILE *out, const struct verdict *verdicts, bool has_m
 				(verdict->loss - 1) * 100, format_size(verdict->loss_size, &size));
 		else
 			fputs("is the best value.\n", out);
-		fprintf(out, "%s = %s\n", knobs[k].name, verdict->chosen);
+		fprintf(out, "%s = %s\n", tunables[k].name, verdict->chosen);
 		worst = MAX(worst, verdict->loss);
 	}
 	fprintf(out, "\n# The defaults are within %.1f%% of the best values.\n", (worst - 1) * 100);
@@ -206,12 +207,12 @@ static void print_json(const struct verdict *verdicts, bool has_module)
 
 	json_string("{", "version", memtug_version());
 	printf(",\"with_module\":%s,\"settings\":[", has_module ? "true" : "false");
-	for (size_t k = 0; k < ARRAY_SIZE(knobs); k++) {
+	for (size_t k = 0; k < ARRAY_SIZE(tunables); k++) {
 		const struct verdict *verdict = &verdicts[k];
 
 		if (!*verdict->chosen)
 			continue;
-		json_string(before, "name", knobs[k].name);
+		json_string(before, "name", tunables[k].name);
 		json_string(",", "value", verdict->chosen);
 		json_string(",", "default", verdict->by_default);
 		printf(",\"loss_percent\":%.1f,\"loss_size\":", (verdict->loss - 1) * 100);
@@ -230,10 +231,10 @@ static enum status cannot_write(const char *path)
 	return STATUS_FAILED;
 }
 
-static enum status tune(const char *path, unsigned int rounds, bool json)
+static enum status tune_all(const char *path, unsigned int rounds, bool json)
 {
 	struct memtug_module_info module = { .size = sizeof(module) };
-	struct verdict verdicts[ARRAY_SIZE(knobs)] = {};
+	struct verdict verdicts[ARRAY_SIZE(tunables)] = {};
 	bool has_module = !memtug_module_query(&module);
 	enum status status = STATUS_OK;
 	FILE *file;
@@ -245,9 +246,9 @@ static enum status tune(const char *path, unsigned int rounds, bool json)
 			return cannot_write(path);
 	}
 	find_defaults(verdicts);
-	for (size_t k = 0; !status && k < ARRAY_SIZE(knobs); k++)
-		if (has_module || !knobs[k].needs_module)
-			status = tune_knob(k, verdicts, rounds);
+	for (size_t k = 0; !status && k < ARRAY_SIZE(tunables); k++)
+		if (has_module || !tunables[k].needs_module)
+			status = tune_setting(k, verdicts, rounds);
 	if (status)
 		return status;
 	if (json)
@@ -289,5 +290,5 @@ enum status tune_main(int argc, char **argv)
 	}
 	if (optind < argc)
 		bad_usage("tune", "unexpected argument %s", argv[optind]);
-	return tune(path, rounds, json);
+	return tune_all(path, rounds, json);
 }

@@ -5,22 +5,22 @@
 
 #include "bench/bench.h"
 
-#define WAYS_MAX 4
+#define VARIANTS_MAX 4
 #define SIZES_MAX 12
 #define TESTS_MAX 2
 #define ROUNDS_MAX 25
 #define SETTING_MAX 32
 
-enum knob_kind {
-	ONE_OF, /* each way is a value */
-	UP_TO, /* a threshold: the first way up to that size, the second above it */
-	FROM, /* a threshold: the second way from that size */
+enum tunable_kind {
+	ONE_OF, /* each variant is a value */
+	UP_TO, /* a threshold: the first variant up to that size, the second above it */
+	FROM, /* a threshold: the second variant from that size */
 };
 
-struct knob {
+struct tunable {
 	const char *name;
-	enum knob_kind kind;
-	const char *ways[WAYS_MAX]; /* values that take one way at every size */
+	enum tunable_kind kind;
+	const char *variants[VARIANTS_MAX]; /* values that take one variant at every size */
 	const char *tests[TESTS_MAX];
 	struct {
 		uint64_t first, last, factor;
@@ -31,14 +31,14 @@ struct knob {
 };
 
 struct costs {
-	const struct knob *knob;
-	unsigned int ways;
+	const struct tunable *tunable;
+	unsigned int variants;
 	unsigned int sizes;
 	uint64_t size[SIZES_MAX];
-	double cost[WAYS_MAX][SIZES_MAX]; /* the time, against that of the mean way */
+	double cost[VARIANTS_MAX][SIZES_MAX]; /* the time, against that of the mean variant */
 };
 
-/* Fills in the rest of @costs from its knob, whose place in @settings is @index. */
+/* Fills in the rest of @costs from its tunable, whose place in @settings is @index. */
 enum status measure_costs(struct costs *costs, const char **settings, size_t index,
 			  unsigned int rounds);
 
