@@ -132,13 +132,13 @@ static inline void group_report_oversubscription(const struct memtug_group *grou
 		spin_set_oversubscribed(&group->endpoint->host.spin, true);
 }
 
-/* queue.c: the endpoint's progress hook. Advances every group that has collectives queued. */
+/* progress.c: the endpoint's progress hook. Advances every group that has collectives queued. */
 int coll_progress(struct endpoint_client *client);
 
-/* queue.c: has progress advance the group's tasks, for as long as it has any. */
+/* progress.c: has progress advance the group's tasks, for as long as it has any. */
 void group_set_busy(struct memtug_group *group);
 
-/* queue.c: endpoint_wait(), which first tells the spin policy of oversubscription. */
+/* progress.c: endpoint_wait(), which first tells the spin policy of oversubscription. */
 void group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
 		const void *arg);
 

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Driving queued collectives from the endpoint's progress and waits, under its lock. */
+#include "coll/task.h"
+
+int coll_progress(struct endpoint_client *client)
+{
+	struct coll_context *context = container_of(client, struct coll_context, client);
+	uint64_t deadline = UINT64_MAX;
+	int count = 0;
+
+	list_for_each(node, &context->busy) {
+		struct memtug_group *group = container_of(node, struct memtug_group, in_busy);
+
+		if (!list_empty(&group->tasks))
+			count += tasks_progress(group);
+		if (list_empty(&group->tasks))
+			list_remove(node);
+		else
+			deadline = min_u64(deadline, tasks_deadline(group));
+	}
+	client->deadline = deadline == UINT64_MAX ? 0 : deadline;
+	if (list_empty(&context->busy))
+		client_set_busy(client, false);
+	return count;
+}
+
+void group_set_busy(struct memtug_group *group)
+{
+	list_include(&group->context->busy, &group->in_busy);
+	client_set_busy(&group->context->client, true);
+	/* Another thread may be asleep without having asked to be woken for flags. */
+	group->endpoint->events++;
+}
+
+void group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
+		const void *arg)
+{
+	group_report_oversubscription(group);
+	endpoint_wait(group->endpoint, timeout_ms, over, arg);
+}
