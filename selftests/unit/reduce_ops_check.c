@@ -20,7 +20,7 @@ static uint64_t next_random(void)
 }
 
 /* Zeroes, ones, the largest and the smallest, infinities and NaNs, all with either sign. */
-static uint64_t awkward(unsigned int width, enum memtug_type type)
+static uint64_t edge_value(unsigned int width, enum memtug_type type)
 {
 	unsigned int bits = 8 * width;
 	unsigned int fraction = type == MEMTUG_DOUBLE ? 52 :
@@ -38,12 +38,12 @@ static uint64_t awkward(unsigned int width, enum memtug_type type)
 	return values[random >> 16 & 7] | (random >> 20 & 1) << (bits - 1);
 }
 
-static void fill(char *buffer, enum memtug_type type)
+static void fill_input(char *buffer, enum memtug_type type)
 {
 	unsigned int width = type_width(type);
 
 	for (unsigned int at = 0; at < ROOM; at += width) {
-		uint64_t value = awkward(width, type);
+		uint64_t value = edge_value(width, type);
 
 		memcpy(buffer + at, &value, width);
 	}
@@ -82,8 +82,8 @@ static void run_reference(struct reduce_args reduce)
 }
 
 /* In place, the output is the last input. */
-static bool agrees(const struct reduce_kernels *kernels, struct reduce_args *reduce,
-		   unsigned int skew, bool in_place)
+static bool kernel_agrees(const struct reduce_kernels *kernels, struct reduce_args *reduce,
+			  unsigned int skew, bool in_place)
 {
 	const char *in[INPUTS];
 
@@ -116,11 +116,12 @@ static bool type_agrees(const struct reduce_kernels *kernels, struct reduce_args
 
 	for (unsigned int trial = 0; trial < 2 * INPUTS; trial++) {
 		for (unsigned int i = 0; i < INPUTS; i++)
-			fill(inputs[i] + trial % 8, reduce->from);
+			fill_input(inputs[i] + trial % 8, reduce->from);
 		reduce->inputs = 1 + trial % INPUTS;
 		reduce->count = trial < INPUTS ? most - trial : next_random() % most;
 		for (reduce->reduction = MEMTUG_SUM; reduce->reduction <= last; reduce->reduction++)
-			if (!agrees(kernels, reduce, trial % 8, may_be_in_place && trial % 3 == 1))
+			if (!kernel_agrees(kernels, reduce, trial % 8,
+					   may_be_in_place && trial % 3 == 1))
 				return false;
 	}
 	return true;
@@ -140,7 +141,7 @@ static bool conversions_agree(const struct reduce_kernels *kernels, struct reduc
 			memcpy(inputs[0] + 2 * i, &(uint16_t){ first + i }, 2);
 		reduce->from = type;
 		reduce->to = MEMTUG_FLOAT;
-		if (!agrees(kernels, reduce, 0, false))
+		if (!kernel_agrees(kernels, reduce, 0, false))
 			return false;
 		memcpy(floats, wanted, sizeof(floats));
 		reduce->from = MEMTUG_FLOAT;
@@ -148,7 +149,7 @@ static bool conversions_agree(const struct reduce_kernels *kernels, struct reduc
 		for (uint32_t step = tie - 1; step <= tie + 1; step++) {
 			for (unsigned int i = 0; i < BATCH; i++)
 				memcpy(inputs[0] + 4 * i, &(uint32_t){ floats[i] + step }, 4);
-			if (!agrees(kernels, reduce, 0, false))
+			if (!kernel_agrees(kernels, reduce, 0, false))
 				return false;
 		}
 	}

@@ -63,25 +63,25 @@ static uint64_t reduce_two(enum memtug_type from, enum memtug_type to, int reduc
 	return out;
 }
 
-static uint64_t narrowed(enum memtug_type type, float value)
+static uint64_t narrow_float(enum memtug_type type, float value)
 {
 	return reduce_two(MEMTUG_FLOAT, type, MEMTUG_SUM, &value, NULL);
 }
 
 TEST(the_reference_rounds_to_nearest_even)
 {
-	EXPECT_EQ(0x3c00, narrowed(MEMTUG_HALF, 1 + 0x1p-11f));
-	EXPECT_EQ(0x3c02, narrowed(MEMTUG_HALF, 1 + 0x3p-11f));
-	EXPECT_EQ(0x7bff, narrowed(MEMTUG_HALF, 65519));
-	EXPECT_EQ(0xfc00, narrowed(MEMTUG_HALF, -65520));
-	EXPECT_EQ(0x0000, narrowed(MEMTUG_HALF, 0x1p-25f));
-	EXPECT_EQ(0x0001, narrowed(MEMTUG_HALF, 0x1.1p-25f));
-	EXPECT_EQ(0x0002, narrowed(MEMTUG_HALF, 0x3p-25f));
-	EXPECT_EQ(0x7e00, narrowed(MEMTUG_HALF, NAN));
-	EXPECT_EQ(0x3f80, narrowed(MEMTUG_BFLOAT16, 1 + 0x1p-8f));
-	EXPECT_EQ(0x3f82, narrowed(MEMTUG_BFLOAT16, 1 + 0x3p-8f));
-	EXPECT_EQ(0x7f80, narrowed(MEMTUG_BFLOAT16, 0x1.ffp127f));
-	EXPECT_EQ(0x7fc0, narrowed(MEMTUG_BFLOAT16, NAN));
+	EXPECT_EQ(0x3c00, narrow_float(MEMTUG_HALF, 1 + 0x1p-11f));
+	EXPECT_EQ(0x3c02, narrow_float(MEMTUG_HALF, 1 + 0x3p-11f));
+	EXPECT_EQ(0x7bff, narrow_float(MEMTUG_HALF, 65519));
+	EXPECT_EQ(0xfc00, narrow_float(MEMTUG_HALF, -65520));
+	EXPECT_EQ(0x0000, narrow_float(MEMTUG_HALF, 0x1p-25f));
+	EXPECT_EQ(0x0001, narrow_float(MEMTUG_HALF, 0x1.1p-25f));
+	EXPECT_EQ(0x0002, narrow_float(MEMTUG_HALF, 0x3p-25f));
+	EXPECT_EQ(0x7e00, narrow_float(MEMTUG_HALF, NAN));
+	EXPECT_EQ(0x3f80, narrow_float(MEMTUG_BFLOAT16, 1 + 0x1p-8f));
+	EXPECT_EQ(0x3f82, narrow_float(MEMTUG_BFLOAT16, 1 + 0x3p-8f));
+	EXPECT_EQ(0x7f80, narrow_float(MEMTUG_BFLOAT16, 0x1.ffp127f));
+	EXPECT_EQ(0x7fc0, narrow_float(MEMTUG_BFLOAT16, NAN));
 }
 
 TEST(the_reference_wraps_integers_and_keeps_nans)

@@ -67,7 +67,7 @@ static int call_with_difference(struct memtug_group *group, int how, int32_t *wo
 	}
 }
 
-static void disagree(struct team_member *me)
+static void check_mismatches(struct team_member *me)
 {
 	static const int pairs[][2] = { { 0, 3 }, { 1, 2 }, { 3, 4 }, { 3, 5 }, { 3, 6 } };
 
@@ -84,7 +84,7 @@ static void disagree(struct team_member *me)
 
 TEST_F(fastpath, any_disagreement_is_an_error)
 {
-	team_run(&(struct team){ .size = 2 }, disagree);
+	team_run(&(struct team){ .size = 2 }, check_mismatches);
 }
 
 static int call_wrongly(struct memtug_group *group, int how)

@@ -12,7 +12,7 @@ PLAIN_FIXTURE(reduction)
 static const int widths[] = { 1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 2, 2 };
 
 /* Whole numbers that every type holds exactly, as it does their sums and products. */
-static void put(void *buffer, int index, int type, int64_t value)
+static void store_element(void *buffer, int index, int type, int64_t value)
 {
 	char *to = (char *)buffer + index * widths[type];
 	float single = (float)value;
@@ -38,14 +38,14 @@ static void put(void *buffer, int index, int type, int64_t value)
 		*(uint64_t *)to = value;
 }
 
-static int64_t operand(int rank, int index)
+static int64_t operand_of(int rank, int index)
 {
 	static const int values[] = { 1, -2, 3, -1, 2, -3, 1 };
 
 	return values[(rank * (index / 7 + 1) + index) % 7];
 }
 
-static int64_t apply(int64_t a, int64_t b, int type, int reduction)
+static int64_t apply_reduction(int64_t a, int64_t b, int type, int reduction)
 {
 	bool is_unsigned = type <= MEMTUG_INT64 && type % 2 == 0;
 	bool less = is_unsigned ? (uint64_t)a < (uint64_t)b : a < b;
@@ -59,12 +59,12 @@ static void check_pair(struct team_member *me, int type, int reduction, int coun
 	static uint64_t send[COUNT], receive[COUNT], wanted[COUNT];
 
 	for (int i = 0; i < count; i++) {
-		int64_t result = operand(0, i);
+		int64_t result = operand_of(0, i);
 
 		for (int rank = 1; rank < me->size; rank++)
-			result = apply(result, operand(rank, i), type, reduction);
-		put(wanted, i, type, result);
-		put(send, i, type, operand(me->rank, i));
+			result = apply_reduction(result, operand_of(rank, i), type, reduction);
+		store_element(wanted, i, type, result);
+		store_element(send, i, type, operand_of(me->rank, i));
 	}
 	MUST(memtug_allreduce(me->group, send, receive, count, type, reduction));
 	if (!same(wanted, receive, count * widths[type]))
@@ -128,8 +128,8 @@ static void add_ones(struct team_member *me)
 
 		for (int count = 1; count <= COUNT; count += COUNT - 1) {
 			for (int i = 0; i < count; i++) {
-				put(buffer, i, type, me->rank ? 1 : big);
-				put(wanted, i, type, big + me->size - 1);
+				store_element(buffer, i, type, me->rank ? 1 : big);
+				store_element(wanted, i, type, big + me->size - 1);
 			}
 			MUST(memtug_allreduce(me->group, buffer, buffer, count, type, MEMTUG_SUM));
 			CHECK(same(wanted, buffer, count * sizeof(*buffer)));
@@ -149,23 +149,23 @@ TEST_F(reduction, short_floats_are_accumulated_in_float)
 }
 
 /* Of such different sizes that any other order gives other bits. */
-static double awkward(int rank, int index)
+static double order_sensitive_float(int rank, int index)
 {
 	uint64_t state = rank * COUNT + index, bits = random_next(&state);
 
 	return ldexp((double)(int32_t)bits, (int)(bits >> 32 & 31));
 }
 
-static void sum_awkwardly(struct team_member *me)
+static void sum_order_sensitive(struct team_member *me)
 {
 	static double send[COUNT], receive[COUNT], wanted[COUNT];
 	double *mapped;
 
 	MUST(memtug_memory_alloc(me->endpoint, sizeof(send), NULL, (void **)&mapped));
 	for (int i = 0; i < COUNT; i++) {
-		send[i] = mapped[i] = awkward(me->rank, i) / 3;
+		send[i] = mapped[i] = order_sensitive_float(me->rank, i) / 3;
 		for (int rank = 0; rank < me->size; rank++)
-			wanted[i] += awkward(rank, i) / 3;
+			wanted[i] += order_sensitive_float(rank, i) / 3;
 	}
 	for (int count = 4; count <= COUNT; count *= 7) {
 		MUST(memtug_allreduce(me->group, send, receive, count, MEMTUG_DOUBLE, MEMTUG_SUM));
@@ -183,11 +183,11 @@ static struct memtug_place place_by_parity(int rank)
 
 TEST_F(reduction, floats_are_summed_as_by_a_serial_loop_in_any_topology)
 {
-	team_run(&(struct team){ .size = 4, .settings = COLL_SMALL_BUFFERS }, sum_awkwardly);
+	team_run(&(struct team){ .size = 4, .settings = COLL_SMALL_BUFFERS }, sum_order_sensitive);
 	team_run(&(struct team){ .size = 7,
 				 .settings = COLL_SMALL_BUFFERS,
 				 .place = place_by_parity },
-		 sum_awkwardly);
+		 sum_order_sensitive);
 }
 
 static void sum_into_the_record(struct team_member *me)
@@ -195,7 +195,7 @@ static void sum_into_the_record(struct team_member *me)
 	double(*record)[COUNT] = (void *)me->team->arg;
 
 	for (int i = 0; i < COUNT; i++)
-		record[me->rank][i] = awkward(me->rank, i) / 3;
+		record[me->rank][i] = order_sensitive_float(me->rank, i) / 3;
 	/* The members come in another order each time. */
 	usleep(1000 * (getpid() * 7919 % 10));
 	MUST(memtug_allreduce(me->group, record[me->rank], record[me->rank], COUNT, MEMTUG_DOUBLE,
@@ -216,7 +216,7 @@ TEST_F(reduction, floats_are_the_same_on_every_rank_and_in_every_run_across_node
 }
 
 /* Takes the first byte from the left, the last from the right, and sums those between. */
-static void splice(void *left, const void *right, uint64_t count, void *arg)
+static void splice_elements(void *left, const void *right, uint64_t count, void *arg)
 {
 	uint32_t width = *(uint32_t *)arg;
 
@@ -247,12 +247,12 @@ static void reduce_opaque(struct team_member *me)
 			.type = MEMTUG_OPAQUE,
 			.reduction = MEMTUG_USER,
 			.width = width,
-			.combine = splice,
+			.combine = splice_elements,
 			.combine_arg = &width,
 		};
 
 		for (int rank = 1; rank < me->size; rank++)
-			splice(wanted, noise(rank), count, &width);
+			splice_elements(wanted, noise(rank), count, &width);
 		MUST(memtug_collective_run(me->group, &collective));
 		CHECK(same(wanted, buffer, length));
 	}
@@ -272,8 +272,8 @@ TEST_F(reduction, a_users_function_gets_whole_elements_of_any_width_in_rank_orde
 		 reduce_opaque);
 }
 
-static void refuse(struct team_member *me, const struct memtug_collective *bad, int err,
-		   const char *why)
+static void check_refused(struct team_member *me, const struct memtug_collective *bad, int err,
+			  const char *why)
 {
 	struct memtug_group *group;
 	int word = 0;
@@ -292,7 +292,7 @@ static void refuse(struct team_member *me, const struct memtug_collective *bad, 
 	do {                                         \
 		struct memtug_collective bad = good; \
 		__VA_ARGS__;                         \
-		refuse(me, &bad, err, why);          \
+		check_refused(me, &bad, err, why);   \
 	} while (0)
 
 static void pass_bad_arguments(struct team_member *me)

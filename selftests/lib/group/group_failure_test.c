@@ -47,7 +47,7 @@ static int check_one(struct memtug_group *group, int kind, uint64_t count,
 }
 
 /* Shrinks until @size members have got through a collective together. */
-static struct memtug_group *recover(struct memtug_group *group, int size)
+static struct memtug_group *shrink_until_usable(struct memtug_group *group, int size)
 {
 	for (;;) {
 		struct memtug_group *survivors;
@@ -78,7 +78,7 @@ static void die_while_awaited(struct team_member *me)
 	CHECK_ERROR(-ECONNRESET, text("member %d", victim), memtug_barrier(me->group));
 	CHECK_EQ(-ECONNRESET, check_one(me->group, MEMTUG_ALLTOALL, 1000, NULL));
 	CHECK_EQ(-ECONNRESET, memtug_group_status(me->group));
-	survivors = recover(me->group, me->size - 1);
+	survivors = shrink_until_usable(me->group, me->size - 1);
 	CHECK_EQ(me->rank - (me->rank > victim), memtug_group_rank(survivors));
 }
 
@@ -106,7 +106,7 @@ static void die_at_any_moment(struct team_member *me)
 	for (int i = 0; !err; i++)
 		err = check_one(me->group, i % COLL_KINDS, 3000, i % 2 ? me->endpoint : NULL);
 	CHECK_EQ(-ECONNRESET, err);
-	recover(me->group, me->size - 2);
+	shrink_until_usable(me->group, me->size - 2);
 }
 
 TEST_F(broken, by_two_deaths_at_any_moment_and_the_survivors_agree)
@@ -142,7 +142,7 @@ static void come_late(struct team_member *me)
 	if (me->rank == impatient)
 		team_barrier(me, 2);
 	MUST(memtug_group_set_timeout(me->group, PATIENCE_MS));
-	recover(me->group, me->size);
+	shrink_until_usable(me->group, me->size);
 }
 
 TEST_F(broken, by_one_members_time_out_even_for_the_late_one)
@@ -208,7 +208,7 @@ static void disagree_once(struct team_member *me, int odd, uint64_t count, int h
 	memtug_group_destroy(group);
 }
 
-static void disagree(struct team_member *me)
+static void check_mismatches(struct team_member *me)
 {
 	for (int how = 0; how < 6; how++) {
 		disagree_once(me, how % me->size, 1, how);
@@ -220,7 +220,7 @@ static void disagree(struct team_member *me)
 TEST_F(broken, by_members_that_disagree_on_kind_count_type_operation_or_root)
 {
 	noise(0);
-	team_run(&self->team, disagree);
+	team_run(&self->team, check_mismatches);
 }
 
 static void destroy_early(struct team_member *me)
@@ -325,7 +325,7 @@ static void remove_the_dead(struct team_member *me)
 	CHECK(!member_info(me->group, 1).peer);
 	MUST(memtug_peer_remove(peer));
 	CHECK_EQ(9, *(char *)segment_part(segment, 1).data);
-	recover(me->group, 1);
+	shrink_until_usable(me->group, 1);
 	MUST(memtug_segment_destroy(segment));
 }
 
@@ -406,7 +406,7 @@ static void shrink_copies(struct team_member *me)
 		struct memtug_group *copy;
 
 		MUST(memtug_group_duplicate(me->group, &copy));
-		memtug_group_destroy(recover(copy, me->size));
+		memtug_group_destroy(shrink_until_usable(copy, me->size));
 	}
 	CHECK(heap_in_use() - before < HEAP_SLACK);
 }
@@ -458,7 +458,7 @@ static void try_to_write(char *ctrl)
 	CHECK_EQ(-1, mprotect(ctrl, page_size(), PROT_READ | PROT_WRITE));
 }
 
-static void scribble(char *ctrl)
+static void fill_with_noise(char *ctrl)
 {
 	memcpy(ctrl, noise(0), page_size());
 }
@@ -467,11 +467,11 @@ static void corrupt_own_ctrl_block(struct team_member *me)
 {
 	CHECK_EQ(me->size - 1, visit_ctrl_blocks(false, try_to_write));
 	if (me->rank == 1)
-		CHECK_EQ(1, visit_ctrl_blocks(true, scribble));
+		CHECK_EQ(1, visit_ctrl_blocks(true, fill_with_noise));
 	team_barrier(me, me->size);
 	if (me->rank != 1) {
 		CHECK_ERROR(-EPROTO, "member 1", memtug_barrier(me->group));
-		recover(me->group, me->size - 1);
+		shrink_until_usable(me->group, me->size - 1);
 	}
 	team_barrier(me, 2 * me->size);
 }

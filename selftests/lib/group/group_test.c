@@ -97,7 +97,7 @@ TEST_F(group, splits_across_nodes)
 }
 
 /* Each pair of three is a group, and each rank starts with another: blocking calls would hang. */
-static void overlap(struct team_member *me)
+static void run_overlapping_groups(struct team_member *me)
 {
 	struct memtug_counter *counter;
 	struct coll_case cases[3] = {};
@@ -124,7 +124,7 @@ static void overlap(struct team_member *me)
 
 TEST_F(group, overlapping_groups_run_independently)
 {
-	team_run(&(struct team){ .size = 3 }, overlap);
+	team_run(&(struct team){ .size = 3 }, run_overlapping_groups);
 }
 
 static void *work_in_thread(void *arg)

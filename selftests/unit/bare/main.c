@@ -39,16 +39,16 @@ int strcmp(const char *s1, const char *s2)
 	return (unsigned char)*s1 - (unsigned char)*s2;
 }
 
-static void say(uint16_t port, const char *text)
+static void serial_print(uint16_t port, const char *text)
 {
 	for (; *text; text++)
 		__asm__ volatile("outb %0, %1" : : "a"(*text), "d"(port));
 }
 
-static void say_digit(const char *name, unsigned int value)
+static void serial_print_digit(const char *name, unsigned int value)
 {
-	say(CONSOLE_PORT, name);
-	say(CONSOLE_PORT, (char[]){ "0123456789abcdef"[value % 16], 0 });
+	serial_print(CONSOLE_PORT, name);
+	serial_print(CONSOLE_PORT, (char[]){ "0123456789abcdef"[value % 16], 0 });
 }
 
 __attribute__((section(".entry"))) void start(void)
@@ -60,15 +60,15 @@ __attribute__((section(".entry"))) void start(void)
 	kernels = kernels_find("auto");
 	/* Bochs 2.7 rounds ties away from zero in VCVTPS2PH, at every width. */
 	half_stand_in = kernels_find("avx2");
-	say(CONSOLE_PORT, kernels->name);
+	serial_print(CONSOLE_PORT, kernels->name);
 	if (kernels_agree(kernels, &bad)) {
-		say(CONSOLE_PORT, " agrees with the reference\n");
+		serial_print(CONSOLE_PORT, " agrees with the reference\n");
 	} else {
-		say_digit(" differs for type ", bad.from);
-		say_digit(" to ", bad.to);
-		say_digit(", reduction ", bad.reduction);
-		say_digit(", inputs ", bad.inputs);
-		say(CONSOLE_PORT, "\n");
+		serial_print_digit(" differs for type ", bad.from);
+		serial_print_digit(" to ", bad.to);
+		serial_print_digit(", reduction ", bad.reduction);
+		serial_print_digit(", inputs ", bad.inputs);
+		serial_print(CONSOLE_PORT, "\n");
 	}
-	say(SHUTDOWN_PORT, "Shutdown");
+	serial_print(SHUTDOWN_PORT, "Shutdown");
 }
