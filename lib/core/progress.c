@@ -58,39 +58,41 @@ static noinline enum flow receive_one(struct memtug_peer *peer)
 	return FLOW_MORE;
 }
 
-/* Takes a batch of records, or else one, and adds how many to *@count. */
-static force_inline enum flow receive_some(struct memtug_endpoint *endpoint,
-					   struct memtug_peer *peer, int *count)
+/* Takes up to RECORDS_MAX records, by a fast path where there is one, and sets *@count. */
+static force_inline enum flow receive_records(struct memtug_endpoint *endpoint,
+					      struct memtug_peer *peer, int *count)
 {
-	struct ring_record record;
-	enum flow flow;
+	for (*count = 0; *count < RECORDS_MAX;) {
+		struct ring_record record;
+		enum flow flow;
 
-	if (likely(!peer->deferred)) {
-		record_batch_fn batch;
-		int taken;
+		if (likely(!peer->deferred)) {
+			record_batch_fn batch;
+			int taken;
 
-		if (!ring_peek(&peer->link.rx, &record))
-			return FLOW_EMPTY;
-		batch = endpoint->batches[record.kind];
-		taken = batch ? batch(peer, record.id, record.length, RECORDS_MAX - *count) : 0;
-		*count += taken;
-		if (taken)
-			return FLOW_MORE;
+			if (!ring_peek(&peer->link.rx, &record))
+				return FLOW_EMPTY;
+			batch = endpoint->batches[record.kind];
+			taken = batch ? batch(peer, record.id, record.length, RECORDS_MAX - *count) : 0;
+			*count += taken;
+			if (likely(taken))
+				continue;
+		}
+		flow = receive_one(peer);
+		if (flow != FLOW_MORE)
+			return flow;
+		++*count;
 	}
-	flow = receive_one(peer);
-	*count += flow == FLOW_MORE;
-	return flow;
+	return FLOW_MORE;
 }
 
 static force_inline int receive_from(struct memtug_endpoint *endpoint, struct link *link)
 {
 	/* Only a ring that is found empty after its writer is known to have gone is drained. */
 	bool gone = link->gone;
-	enum flow flow = FLOW_MORE;
-	int count = 0;
+	int count;
+	enum flow flow = receive_records(endpoint, link_peer(link), &count);
 
-	while (flow == FLOW_MORE && count < RECORDS_MAX)
-		flow = receive_some(endpoint, link_peer(link), &count);
 	if (unlikely(gone) && flow != FLOW_MORE)
 		link_finish(link, flow == FLOW_EMPTY);
 	if (flow == FLOW_EMPTY && !link->rx_fast && gone == link->gone)

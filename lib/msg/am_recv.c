@@ -54,24 +54,21 @@ static enum rx_status am_handle_eager(struct memtug_peer *peer, const struct rin
 	return am_run_handler(peer, record->id, record->data, record->length);
 }
 
-/* For an endpoint that has no lock to drop. */
-static int am_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int most)
+/*
+ * For an endpoint that has no lock to drop. It takes one message a call: a loop here would need more
+ * registers saved than it spares, and a lone message would pay for that.
+ */
+static int am_handle_fast(struct memtug_peer *peer, uint8_t id, uint32_t length, int most)
 {
-	const struct am_handler *handlers = am_endpoint(peer->endpoint)->handlers;
-	struct ring_record record;
-	int count = 0;
+	const struct am_handler *handler = &am_endpoint(peer->endpoint)->handlers[id];
+	struct ring_record record = { .cells = ring_cells(length) };
 
-	if (unlikely(peer->endpoint->lock))
+	if (unlikely(peer->endpoint->lock || !handler->fn || !ring_holds(&peer->link.rx, record.cells)))
 		return 0;
-	while (ring_peek(&peer->link.rx, &record) > 0 && record.kind == AM_EAGER &&
-	       handlers[record.id].fn) {
-		peer->known = true;
-		handlers[record.id].fn(peer, record.data, record.length, handlers[record.id].arg);
-		fifo_consume_inline(&peer->link, &record);
-		if (++count == most)
-			break;
-	}
-	return count;
+	peer->known = true;
+	handler->fn(peer, ring_payload(&peer->link.rx), length, handler->arg);
+	fifo_consume_inline(&peer->link, &record);
+	return 1;
 }
 
 static void spare_free(struct spare_buffer *spare)
@@ -231,7 +228,7 @@ const struct protocol am_protocol = {
 	.endpoint_size = sizeof(struct am_endpoint),
 	.peer_size = sizeof(struct am_peer),
 	.records = {
-		[MSG_EAGER] = { .handle = am_handle_eager, .handle_batch = am_handle_batch,
+		[MSG_EAGER] = { .handle = am_handle_eager, .handle_batch = am_handle_fast,
 				.outlives_sender = true },
 		[MSG_FIRST] = { .handle = am_handle_first, .outlives_sender = true },
 		[MSG_RTS] = { .handle = am_handle_rts },

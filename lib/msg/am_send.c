@@ -22,9 +22,16 @@ static force_inline struct msg am_describe(unsigned int id, const void *data, ui
 static force_inline bool am_send_fast(struct memtug_peer *peer, unsigned int id, const void *data,
 				      uint64_t length)
 {
-	struct msg msg = am_describe(id, data, length);
+	return msg_send_fast(peer, AM_EAGER, id, data, length, 0, 0, 0);
+}
 
-	return msg_send_fast(peer, AM_EAGER, &msg);
+/* The same, with every check, for the commonest message: one that takes one cell. */
+static force_inline bool am_send_short(struct memtug_peer *peer, unsigned int id, const void *data,
+				       uint64_t length)
+{
+	return likely(length <= RING_SHORT_MAX && peer && id < MEMTUG_AM_IDS && data &&
+		      (uintptr_t)data + length >= length && !peer->endpoint->lock) &&
+	       am_send_fast(peer, id, data, length);
 }
 
 static int am_check_target(const struct memtug_peer *peer, unsigned int id)
@@ -35,12 +42,21 @@ static int am_check_target(const struct memtug_peer *peer, unsigned int id)
 }
 
 static noinline int am_send_slow(struct memtug_peer *peer, unsigned int id, const void *data,
+				 uint64_t length, struct op_ctx ctx)
+{
+	struct msg msg = am_describe(id, data, length);
+
+	msg.via = ctx.via;
+	return msg_send(peer, &msg, &ctx);
+}
+
+static noinline int am_send_buffer(struct memtug_peer *peer, unsigned int id, const void *data,
 				 uint64_t length, const struct memtug_op *op,
 				 struct memtug_request **request)
 {
-	struct msg msg = am_describe(id, data, length);
+	struct buffer buffer;
 	struct op_ctx ctx;
-	int err = buffer_init(&msg.buffer, data, length);
+	int err = buffer_init(&buffer, data, length);
 
 	if (!err)
 		err = am_check_target(peer, id);
@@ -50,9 +66,8 @@ static noinline int am_send_slow(struct memtug_peer *peer, unsigned int id, cons
 	err = op_begin(&ctx, peer->endpoint, op, request);
 	if (unlikely(err))
 		return err;
-	msg.via = ctx.via;
 	if (!am_send_fast(peer, id, data, length))
-		return msg_send(peer, &msg, &ctx);
+		return am_send_slow(peer, id, data, length, ctx);
 	op_complete(&ctx, peer);
 	return 0;
 }
@@ -60,30 +75,30 @@ static noinline int am_send_slow(struct memtug_peer *peer, unsigned int id, cons
 int memtug_am_send(struct memtug_peer *peer, unsigned int id, const void *data, uint64_t length,
 		   const struct memtug_op *op, struct memtug_request **request)
 {
-	if (likely(!op && !request && length <= RING_SHORT_MAX && peer && id < MEMTUG_AM_IDS &&
-		   data && (uintptr_t)data + length >= length && !peer->endpoint->lock &&
-		   am_send_fast(peer, id, data, length)))
+	if (!op && !request && am_send_short(peer, id, data, length))
 		return 0;
-	return am_send_slow(peer, id, data, length, op, request);
+	return am_send_buffer(peer, id, data, length, op, request);
 }
 
 static noinline int am_try_send_slow(struct memtug_peer *peer, unsigned int id, const void *data,
 				     uint64_t length)
 {
-	struct msg msg = am_describe(id, data, length);
 	int err = !data && length ? fail(-EFAULT, "the message's data is null") :
 				    am_check_target(peer, id);
+	struct msg msg;
 
 	if (err)
 		return err;
 	guard_endpoint(peer->endpoint);
+	if (am_send_fast(peer, id, data, length))
+		return 0;
+	msg = am_describe(id, data, length);
 	return msg_check_try_send(peer, length) ?: msg_try_send(peer, &msg);
 }
 
 int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, const void *data, uint64_t length)
 {
-	if (likely(peer && id < MEMTUG_AM_IDS && (data || !length) && !peer->endpoint->lock &&
-		   am_send_fast(peer, id, data, length)))
+	if (am_send_short(peer, id, data, length))
 		return 0;
 	return am_try_send_slow(peer, id, data, length);
 }

@@ -99,29 +99,34 @@ static inline struct reassembly *msg_reassembly(const struct memtug_peer *peer)
 	return peer->state[MSG_PROTOCOL];
 }
 
-static force_inline void msg_write_trailer(char *end, const struct msg *msg)
+static force_inline void msg_write_trailer(char *end, uint8_t trailer, uint64_t tag,
+					   uint64_t immediate)
 {
-	if (msg->trailer == 16)
-		memcpy(end - 16, &msg->immediate, 8);
-	if (msg->trailer)
-		memcpy(end - 8, &msg->tag, 8);
+	if (trailer == 16)
+		memcpy(end - 16, &immediate, 8);
+	if (trailer)
+		memcpy(end - 8, &tag, 8);
 }
 
-/* Sends a contiguous message as an eager record of @kind, if the peer has a fast box with room. */
-static force_inline bool msg_send_fast(struct memtug_peer *peer, uint8_t kind,
-				       const struct msg *msg)
+/*
+ * Sends an eager record of @kind, if the peer has a fast box with room. The arguments are those of a
+ * struct msg, apart so that they stay in registers.
+ */
+static force_inline bool msg_send_fast(struct memtug_peer *peer, uint8_t kind, uint8_t id,
+				       const void *data, uint64_t length, uint8_t trailer,
+				       uint64_t tag, uint64_t immediate)
 {
-	uint64_t size = msg->buffer.length + msg->trailer;
+	uint64_t size = length + trailer;
 	char *room;
 
-	if (unlikely(!peer_may_send_now(peer) || size < msg->buffer.length))
+	if (unlikely(!peer_may_send_now(peer) || size < length))
 		return false;
 	room = fifo_reserve_fast(&peer->link, size);
 	if (unlikely(!room))
 		return false;
-	peer_copy(peer, room, msg->buffer.base, msg->buffer.length);
-	msg_write_trailer(room + size, msg);
-	fifo_commit_fast(&peer->link, kind, msg->id, size);
+	peer_copy(peer, room, data, length);
+	msg_write_trailer(room + size, trailer, tag, immediate);
+	fifo_commit_fast(&peer->link, kind, id, size);
 	return true;
 }
 

@@ -32,7 +32,7 @@ static bool msg_send_eager(struct memtug_peer *peer, const struct msg *msg)
 		copy_payload(room, msg->buffer.base, length);
 	else
 		peer_pack(peer, room, &msg->buffer, 0, length);
-	msg_write_trailer(room + size, msg);
+	msg_write_trailer(room + size, msg->trailer, msg->tag, msg->immediate);
 	fifo_commit(&peer->link, msg_kind(msg, MSG_EAGER), msg->id, size);
 	return true;
 }

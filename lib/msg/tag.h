@@ -108,6 +108,11 @@ static force_inline unsigned int tag_space_of(const struct msg_header *header)
 	return header->id & ~TAG_IMMEDIATE;
 }
 
+static force_inline uint8_t tag_trailer_size(uint8_t id)
+{
+	return id & TAG_IMMEDIATE ? 16 : 8;
+}
+
 /* Like read_once(), but into a register. */
 static force_inline uint64_t read_word(const char *shared)
 {
@@ -123,7 +128,7 @@ static force_inline bool tag_read_trailer(struct msg_header *header,
 					  const struct ring_record *record)
 {
 	const char *end = (const char *)record->data + record->length;
-	uint32_t trailer = record->id & TAG_IMMEDIATE ? 16 : 8;
+	uint32_t trailer = tag_trailer_size(record->id);
 
 	if (unlikely(record->length < trailer))
 		return false;

@@ -49,18 +49,21 @@ static const struct msg_class tag_class = {
 	.select_rndv = tag_select_rndv,
 };
 
+static force_inline uint8_t tag_record_id(const struct op_ctx *ctx)
+{
+	return ctx->space | (ctx->flags & MEMTUG_OP_IMMEDIATE ? TAG_IMMEDIATE : 0);
+}
+
 static force_inline struct msg tag_describe(uint64_t tag, struct buffer buffer,
 					    const struct op_ctx *ctx)
 {
-	bool immediate = ctx->flags & MEMTUG_OP_IMMEDIATE;
-
 	return (struct msg){
 		.class = &tag_class,
 		.buffer = buffer,
 		.tag = tag,
-		.immediate = immediate ? ctx->immediate : 0,
-		.id = ctx->space | (immediate ? TAG_IMMEDIATE : 0),
-		.trailer = immediate ? 16 : 8,
+		.immediate = ctx->flags & MEMTUG_OP_IMMEDIATE ? ctx->immediate : 0,
+		.id = tag_record_id(ctx),
+		.trailer = tag_trailer_size(tag_record_id(ctx)),
 		.via = ctx->via,
 		.sync = ctx->flags & MEMTUG_OP_SYNC,
 	};
@@ -69,9 +72,10 @@ static force_inline struct msg tag_describe(uint64_t tag, struct buffer buffer,
 static force_inline bool tag_send_fast(struct memtug_peer *peer, uint64_t tag, const void *data,
 				       uint64_t length, const struct op_ctx *ctx)
 {
-	struct msg msg = tag_describe(tag, (struct buffer){ (char *)data, length, NULL }, ctx);
+	uint8_t id = tag_record_id(ctx);
 
-	return likely(!peer->link.throttled) && msg_send_fast(peer, TAG_EAGER, &msg);
+	return likely(!peer->link.throttled) &&
+	       msg_send_fast(peer, TAG_EAGER, id, data, length, tag_trailer_size(id), tag, ctx->immediate);
 }
 
 /* The same, with every check, for the commonest message: one that takes one cell and no request. */

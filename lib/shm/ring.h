@@ -160,6 +160,17 @@ static force_inline bool ring_peek_short(const struct ring_reader *ring, uint8_t
 	       record->length <= RING_SHORT_MAX;
 }
 
+/* For a reader that has the next record's length already: whether it lies in the ring, and where. */
+static inline bool ring_holds(const struct ring_reader *ring, uint32_t cells)
+{
+	return (ring->tail & ring->mask) + cells - 1 <= ring->mask;
+}
+
+static inline const void *ring_payload(const struct ring_reader *ring)
+{
+	return (const void *)(ring_header(ring->cells, ring->mask, ring->tail) + 1);
+}
+
 static inline void ring_consume(struct ring_reader *ring, const struct ring_record *record)
 {
 	ring->tail += record->cells;
