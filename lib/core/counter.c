@@ -47,29 +47,29 @@ int memtug_counter_read(const struct memtug_counter *counter, uint64_t *ended, u
 	return status_error(counter->first_error);
 }
 
-struct goal {
+struct counter_goal {
 	const struct memtug_counter *counter;
 	uint64_t ended;
 };
 
-static bool reached(const void *arg)
+static bool counter_reached(const void *arg)
 {
-	const struct goal *goal = arg;
+	const struct counter_goal *goal = arg;
 
 	return goal->counter->ended >= goal->ended;
 }
 
 int memtug_counter_wait(struct memtug_counter *counter, uint64_t ended, int timeout_ms)
 {
-	struct goal goal = { counter, ended };
+	struct counter_goal goal = { counter, ended };
 	int err = 0;
 
 	if (!counter)
 		return fail_null("counter");
 	guard_endpoint(counter->endpoint);
-	if (!reached(&goal))
+	if (!counter_reached(&goal))
 		err = counter->endpoint->closed ?
 			      fail(-ECANCELED, "the endpoint closed short of the count") :
-			      endpoint_wait(counter->endpoint, timeout_ms, reached, &goal);
+			      endpoint_wait(counter->endpoint, timeout_ms, counter_reached, &goal);
 	return err ? err : status_error(counter->first_error);
 }

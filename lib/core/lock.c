@@ -20,7 +20,7 @@ int lock_create(struct memtug_endpoint *endpoint)
 	pthread_mutex_init(&lock->mutex, NULL);
 	pthread_condattr_init(&attributes);
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&lock->stirred, &attributes);
+	pthread_cond_init(&lock->changed_cond, &attributes);
 	pthread_condattr_destroy(&attributes);
 	lock->generation = fork_generation();
 	endpoint->lock = lock;
@@ -31,7 +31,7 @@ void lock_destroy(struct endpoint_lock *lock)
 {
 	if (!lock)
 		return;
-	pthread_cond_destroy(&lock->stirred);
+	pthread_cond_destroy(&lock->changed_cond);
 	pthread_mutex_destroy(&lock->mutex);
 	free(lock);
 }
@@ -68,7 +68,7 @@ void lock_acquire(struct memtug_endpoint *endpoint)
 void lock_wake_followers(struct endpoint_lock *lock)
 {
 	if (lock->followers)
-		pthread_cond_broadcast(&lock->stirred);
+		pthread_cond_broadcast(&lock->changed_cond);
 }
 
 void lock_disarm(struct memtug_endpoint *endpoint)
@@ -79,10 +79,10 @@ void lock_disarm(struct memtug_endpoint *endpoint)
 		link_host_signal(&endpoint->host);
 }
 
-void lock_end_external_sleep(struct endpoint_lock *lock)
+void lock_fd_sleeper_back(struct endpoint_lock *lock)
 {
-	if (lock->lent && pthread_equal(lock->borrower, pthread_self()))
-		lock->lent = lock->owed = false;
+	if (lock->fd_in_use && pthread_equal(lock->fd_sleeper, pthread_self()))
+		lock->fd_in_use = lock->fd_kicked = false;
 }
 
 /* Work that a sleeper has not allowed for, or that may already be done. */
@@ -96,7 +96,7 @@ static bool has_new_work(const struct memtug_endpoint *endpoint)
 }
 
 /* Before the lock is dropped in any way. A thread that is @idle has made no work. */
-static void announce_changes(struct memtug_endpoint *endpoint, bool idle)
+static void notify_waiters(struct memtug_endpoint *endpoint, bool idle)
 {
 	struct endpoint_lock *lock = endpoint->lock;
 	bool changed = endpoint->events != lock->events_seen;
@@ -109,24 +109,24 @@ static void announce_changes(struct memtug_endpoint *endpoint, bool idle)
 	    (changed || (!idle && has_new_work(endpoint))))
 		lock_disarm(endpoint);
 	lock->just_armed = false;
-	if (lock->lent && !endpoint->closed &&
+	if (lock->fd_in_use && !endpoint->closed &&
 	    (changed || (!lock->led && !link_host_armed(host)))) {
-		lock->owed = true;
+		lock->fd_kicked = true;
 		link_host_signal(host);
 	}
 }
 
 void lock_notify_waiters(struct memtug_endpoint *endpoint)
 {
-	announce_changes(endpoint, false);
+	notify_waiters(endpoint, false);
 }
 
-static unsigned int release(struct memtug_endpoint *endpoint, bool idle)
+static unsigned int lock_drop_all(struct memtug_endpoint *endpoint, bool idle)
 {
 	struct endpoint_lock *lock = endpoint->lock;
 	unsigned int depth = lock->depth;
 
-	announce_changes(endpoint, idle);
+	notify_waiters(endpoint, idle);
 	set_holder(lock, 0, 0);
 	pthread_mutex_unlock(&lock->mutex);
 	return depth;
@@ -134,12 +134,12 @@ static unsigned int release(struct memtug_endpoint *endpoint, bool idle)
 
 unsigned int lock_drop(struct memtug_endpoint *endpoint)
 {
-	return release(endpoint, false);
+	return lock_drop_all(endpoint, false);
 }
 
 unsigned int lock_drop_idle(struct memtug_endpoint *endpoint)
 {
-	return release(endpoint, true);
+	return lock_drop_all(endpoint, true);
 }
 
 void lock_release(struct memtug_endpoint *endpoint)
@@ -173,13 +173,13 @@ void lock_wait(struct memtug_endpoint *endpoint, uint64_t until_ns)
 	struct timespec until = clock_timespec(until_ns);
 	unsigned int depth = lock->depth;
 
-	announce_changes(endpoint, true);
+	notify_waiters(endpoint, true);
 	set_holder(lock, 0, 0);
 	lock->followers++;
 	if (until_ns == UINT64_MAX)
-		pthread_cond_wait(&lock->stirred, &lock->mutex);
+		pthread_cond_wait(&lock->changed_cond, &lock->mutex);
 	else
-		pthread_cond_timedwait(&lock->stirred, &lock->mutex, &until);
+		pthread_cond_timedwait(&lock->changed_cond, &lock->mutex, &until);
 	lock->followers--;
 	set_holder(lock, pthread_self(), depth);
 }

@@ -8,7 +8,8 @@
  *
  * Of the threads that wait, one leads: it makes progress, and sleeps on the poller. The rest follow,
  * on a condition variable. Whoever unlocks after changing something wakes both kinds. A thread that
- * sleeps on the descriptor, the borrower, is woken then too, and when nobody is left to lead.
+ * sleeps on the endpoint's descriptor, in the user's own event loop, is woken then too, and when
+ * nobody is left to lead.
  *
  * Documentation/architecture.md has the lock order.
  */
@@ -25,7 +26,7 @@ struct memtug_endpoint;
 struct endpoint_lock {
 	_Atomic pthread_t holder;
 	pthread_mutex_t mutex;
-	pthread_cond_t stirred;
+	pthread_cond_t changed_cond;
 	atomic_uint contenders;
 	unsigned int depth;
 	unsigned int generation; /* of forks, when it was made */
@@ -37,9 +38,9 @@ struct endpoint_lock {
 	bool thread_leads; /* the leader is the progress thread */
 	bool sleeping; /* the leader is in the poller */
 	bool just_armed; /* by this holder, so that its unlock does not undo that */
-	bool lent; /* @borrower has armed it, to sleep on the descriptor */
-	bool owed; /* it has been kicked, and has yet to come back */
-	pthread_t borrower;
+	bool fd_in_use; /* @fd_sleeper has armed it, to sleep on the descriptor */
+	bool fd_kicked; /* it has been kicked, and has yet to come back */
+	pthread_t fd_sleeper;
 	bool has_thread;
 	bool stopping;
 	pthread_t thread;
@@ -63,8 +64,8 @@ unsigned int lock_drop_idle(struct memtug_endpoint *endpoint);
 /* Does what an unlock would for the threads that wait. */
 void lock_notify_waiters(struct memtug_endpoint *endpoint);
 
-/* The caller is back in the library, if it was the borrower. */
-void lock_end_external_sleep(struct endpoint_lock *lock);
+/* The caller is back in the library, if it was asleep on the descriptor. */
+void lock_fd_sleeper_back(struct endpoint_lock *lock);
 
 /* Lets in any thread that is waiting for the lock. */
 void lock_yield(struct memtug_endpoint *endpoint);

@@ -73,7 +73,9 @@ static force_inline enum flow receive_records(struct memtug_endpoint *endpoint,
 			if (!ring_peek(&peer->link.rx, &record))
 				return FLOW_EMPTY;
 			batch = endpoint->batches[record.kind];
-			taken = batch ? batch(peer, record.id, record.length, RECORDS_MAX - *count) : 0;
+			taken = batch ? batch(peer, record.id, record.length,
+					      RECORDS_MAX - *count) :
+					0;
 			*count += taken;
 			if (likely(taken))
 				continue;
@@ -229,7 +231,7 @@ static noinline int progress_shared(struct memtug_endpoint *endpoint)
 	struct endpoint_lock *lock = endpoint->lock;
 
 	lock->calls += !endpoint_in_progress_thread(endpoint);
-	lock_end_external_sleep(lock);
+	lock_fd_sleeper_back(lock);
 	if (endpoint->in_callback)
 		return 0;
 	/* Any work wakes a leader that sleeps. Only the progress thread has to make way. */

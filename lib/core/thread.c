@@ -9,30 +9,30 @@
 
 #include "core/endpoint.h"
 
-#define ABSENCE_NS NS_PER_MS
+#define PAUSE_NS NS_PER_MS
 
 struct watch {
 	const struct endpoint_lock *lock;
 	uint64_t calls;
 };
 
-static bool not_needed(const void *arg)
+static bool progress_thread_not_needed(const void *arg)
 {
 	const struct watch *watch = arg;
 
 	return watch->lock->stopping || watch->lock->calls != watch->calls;
 }
 
-static void nap(struct memtug_endpoint *endpoint)
+static void progress_thread_pause(struct memtug_endpoint *endpoint)
 {
-	struct timespec absence = clock_timespec(ABSENCE_NS);
+	struct timespec pause_time = clock_timespec(PAUSE_NS);
 	unsigned int depth = lock_drop_idle(endpoint);
 
-	nanosleep(&absence, NULL);
+	nanosleep(&pause_time, NULL);
 	lock_retake(endpoint, depth);
 }
 
-static void *serve(void *arg)
+static void *progress_thread_main(void *arg)
 {
 	struct memtug_endpoint *endpoint = arg;
 	struct watch watch = { .lock = endpoint->lock };
@@ -40,9 +40,9 @@ static void *serve(void *arg)
 	guard_endpoint(endpoint);
 	while (!watch.lock->stopping) {
 		watch.calls = watch.lock->calls;
-		nap(endpoint);
-		if (!not_needed(&watch))
-			endpoint_wait(endpoint, MEMTUG_FOREVER, not_needed, &watch);
+		progress_thread_pause(endpoint);
+		if (!progress_thread_not_needed(&watch))
+			endpoint_wait(endpoint, MEMTUG_FOREVER, progress_thread_not_needed, &watch);
 	}
 	return NULL;
 }
@@ -56,7 +56,7 @@ int progress_thread_start(struct memtug_endpoint *endpoint)
 	guard_endpoint(endpoint);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
-	err = -pthread_create(&lock->thread, NULL, serve, endpoint);
+	err = -pthread_create(&lock->thread, NULL, progress_thread_main, endpoint);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	if (err)
 		return fail(err, "cannot start the progress thread: %s", error_name(err));

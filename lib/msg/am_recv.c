@@ -63,7 +63,8 @@ static int am_handle_fast(struct memtug_peer *peer, uint8_t id, uint32_t length,
 	const struct am_handler *handler = &am_endpoint(peer->endpoint)->handlers[id];
 	struct ring_record record = { .cells = ring_cells(length) };
 
-	if (unlikely(peer->endpoint->lock || !handler->fn || !ring_holds(&peer->link.rx, record.cells)))
+	if (unlikely(peer->endpoint->lock || !handler->fn ||
+		     !ring_holds(&peer->link.rx, record.cells)))
 		return 0;
 	peer->known = true;
 	handler->fn(peer, ring_payload(&peer->link.rx), length, handler->arg);

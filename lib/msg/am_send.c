@@ -51,8 +51,8 @@ static noinline int am_send_slow(struct memtug_peer *peer, unsigned int id, cons
 }
 
 static noinline int am_send_buffer(struct memtug_peer *peer, unsigned int id, const void *data,
-				 uint64_t length, const struct memtug_op *op,
-				 struct memtug_request **request)
+				   uint64_t length, const struct memtug_op *op,
+				   struct memtug_request **request)
 {
 	struct buffer buffer;
 	struct op_ctx ctx;

@@ -75,7 +75,8 @@ static force_inline bool tag_send_fast(struct memtug_peer *peer, uint64_t tag, c
 	uint8_t id = tag_record_id(ctx);
 
 	return likely(!peer->link.throttled) &&
-	       msg_send_fast(peer, TAG_EAGER, id, data, length, tag_trailer_size(id), tag, ctx->immediate);
+	       msg_send_fast(peer, TAG_EAGER, id, data, length, tag_trailer_size(id), tag,
+			     ctx->immediate);
 }
 
 /* The same, with every check, for the commonest message: one that takes one cell and no request. */

@@ -103,16 +103,16 @@ int memtug_remote_atomic_path(struct memtug_remote *remote)
 	return err ? err : rkey_atomic_path(&remote->rkey);
 }
 
-struct watch {
+struct word_watch {
 	const void *word;
 	unsigned int width;
 	uint64_t old;
 	uint64_t *seen;
 };
 
-static bool has_changed(const void *arg)
+static bool word_has_changed(const void *arg)
 {
-	const struct watch *watch = arg;
+	const struct word_watch *watch = arg;
 	uint64_t value = watch->width == sizeof(uint32_t) ?
 				 __atomic_load_n((const uint32_t *)watch->word, __ATOMIC_ACQUIRE) :
 				 __atomic_load_n((const uint64_t *)watch->word, __ATOMIC_ACQUIRE);
@@ -127,7 +127,7 @@ int memtug_word_wait(struct memtug_endpoint *endpoint, const void *word, unsigne
 		     uint64_t *value, int timeout_ms)
 {
 	struct memtug_update shape = { .width = width };
-	struct watch watch;
+	struct word_watch watch;
 	int err;
 
 	if (!endpoint || !word || !value)
@@ -135,13 +135,13 @@ int memtug_word_wait(struct memtug_endpoint *endpoint, const void *word, unsigne
 	if (!word_update_valid(&shape, (uintptr_t)word))
 		return fail(-EINVAL, "%u bytes at %p are not an aligned word of 4 or 8", width,
 			    word);
-	watch = (struct watch){ word, width, width == 4 ? (uint32_t)*value : *value, value };
-	if (has_changed(&watch))
+	watch = (struct word_watch){ word, width, width == 4 ? (uint32_t)*value : *value, value };
+	if (word_has_changed(&watch))
 		return 0;
 	guard_endpoint(endpoint);
 	endpoint->watchers++;
 	endpoint->pollers++;
-	err = endpoint_wait(endpoint, timeout_ms, has_changed, &watch);
+	err = endpoint_wait(endpoint, timeout_ms, word_has_changed, &watch);
 	endpoint->pollers--;
 	endpoint->watchers--;
 	return err;

@@ -32,7 +32,7 @@ static void transfer_requeue(struct memtug_request *request)
 	peer_schedule_send(peer);
 }
 
-static void end_request(struct rma_transfer *transfer)
+static void transfer_end_request(struct rma_transfer *transfer)
 {
 	struct memtug_request *request =
 		&container_of(transfer, struct rma_request, transfer)->request;
@@ -69,9 +69,9 @@ static void release_transfer(struct memtug_request *request)
 static const struct request_type transfer_type = { .step = step_transfer,
 						   .release = release_transfer };
 
-/* Gives the report a request that holds the transfer. On failure there is nothing to drop. */
-static int make_request(struct memtug_remote *remote, bool write, struct iov_iter *iter,
-			struct op_ctx *ctx)
+/* Gives the operation a request that holds the transfer. It calls op_fail() itself. */
+static int transfer_make_request(struct memtug_remote *remote, bool write, struct iov_iter *iter,
+				 struct op_ctx *ctx)
 {
 	struct memtug_peer *peer = remote->peer;
 	int err = op_need_request(ctx, peer->endpoint);
@@ -85,7 +85,7 @@ static int make_request(struct memtug_remote *remote, bool write, struct iov_ite
 		.rkey = &remote->rkey,
 		.iter = *iter,
 		.write = write,
-		.end = end_request,
+		.end = transfer_end_request,
 	};
 	rma_request(ctx->request)->remote = remote;
 	remote->users++;
@@ -96,7 +96,7 @@ static int make_request(struct memtug_remote *remote, bool write, struct iov_ite
 int rma_queue(struct memtug_remote *remote, bool write, struct iov_iter *iter,
 	      const struct rma_atomic *atomic, struct op_ctx *ctx)
 {
-	int err = make_request(remote, write, iter, ctx);
+	int err = transfer_make_request(remote, write, iter, ctx);
 
 	if (err)
 		return err;
@@ -109,11 +109,11 @@ int rma_queue(struct memtug_remote *remote, bool write, struct iov_iter *iter,
 	return 0;
 }
 
-static int start_in_background(struct memtug_remote *remote, bool write, struct iov_iter *iter,
-			       struct op_ctx *ctx)
+static int transfer_start_async(struct memtug_remote *remote, bool write, struct iov_iter *iter,
+				struct op_ctx *ctx)
 {
 	struct memtug_peer *peer = remote->peer;
-	int err = make_request(remote, write, iter, ctx);
+	int err = transfer_make_request(remote, write, iter, ctx);
 
 	if (err)
 		return err;
@@ -136,7 +136,7 @@ static noinline int transfer_run(struct memtug_remote *remote, bool write, struc
 
 	if (!peer->fences) {
 		if (rma_async_suits(remote, write, iter, ctx->flags & MEMTUG_OP_BACKGROUND))
-			return start_in_background(remote, write, iter, ctx);
+			return transfer_start_async(remote, write, iter, ctx);
 		result = transfer_direct(&remote->rkey, write, iter, &budget);
 	}
 	if (result < 0)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The copy path, on the side that asks. */
+/* Emulated gets, puts and atomics, on the side of the initiator. */
 #include <stdlib.h>
 
 #include "rma/rma_emul.h"

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The copy path: gets, puts and atomics as records, which the owner's progress serves.
+ * Emulated gets, puts and atomics, which users know as the copy path. The initiator sends requests as
+ * records, and the progress of the target, which owns the region, replies.
  *
- * Each side keeps what it has asked, and what it must answer, in rings of EMUL_DEPTH. So serving a
+ * Each side keeps its open requests, and the replies that it owes, in rings of EMUL_DEPTH. So serving a
  * peer takes no request, and cannot be starved by the user's own operations.
  */
 #ifndef RMA_RMA_EMUL_H
@@ -38,10 +39,10 @@ struct rma_emul {
 	struct rma_rdma rdma;
 };
 
-/* The peer's relay, made on first use; null if there is no memory. */
+/* The peer's state, made on first use; null if there is no memory. */
 struct rma_emul *rma_emul_get(struct memtug_peer *peer);
 
-/* The side that asks. */
+/* The initiator. */
 int rma_emul_issue(struct memtug_peer *peer, struct rma_transfer *transfer, int64_t *budget);
 
 /* Returns 0, RKEY_PENDING if there is no room, or an error. */
@@ -49,16 +50,16 @@ int rma_emul_issue_atomic(struct memtug_peer *peer, struct rma_transfer *transfe
 enum rx_status rma_emul_handle_data(struct memtug_peer *peer, const struct ring_record *record);
 enum rx_status rma_emul_handle_status(struct memtug_peer *peer, const struct ring_record *record);
 
-/* Gives up on every answer, and frees the relay. */
+/* Gives up on every reply, and frees the peer's state. */
 void rma_emul_cancel(struct memtug_peer *peer, int err);
 
-/* The side that owns the region. rma_emul_send_replies() returns whether nothing more is due. */
+/* The target. rma_emul_send_replies() returns whether nothing more is due. */
 enum rx_status rma_emul_handle_get(struct memtug_peer *peer, const struct ring_record *record);
 enum rx_status rma_emul_handle_put(struct memtug_peer *peer, const struct ring_record *record);
 enum rx_status rma_emul_handle_atomic(struct memtug_peer *peer, const struct ring_record *record);
 bool rma_emul_send_replies(struct memtug_peer *peer, int64_t *budget);
 
-/* For bulk.c. */
+/* For rma_rdma.c. */
 struct get_record rma_emul_next_piece(const struct rma_transfer *transfer);
 struct emul_request *rma_emul_expect(struct rma_emul *emul, struct rma_transfer *transfer,
 				     void *buffer, uint64_t length);

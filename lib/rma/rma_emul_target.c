@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The copy path, on the side that owns the region.
+ * Emulated gets, puts and atomics, on the side of the target, which owns the region.
  *
  * The region is looked up afresh for each record, since it may be deregistered between two.
  */

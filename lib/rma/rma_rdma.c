@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Both sides of a get or a put by RMA. */
+/* Both sides of a get or a put by RDMA. */
 #include "rma/rma_emul.h"
 #include "util/system.h"
 
@@ -33,7 +33,7 @@ bool rma_rdma_suits(const struct memtug_peer *peer, const struct rma_transfer *t
 	       transfer->iter.piece.length >= peer->endpoint->config.rma_threshold;
 }
 
-/* Fills @room with the question for the piece. Returns false if RMA cannot be used. */
+/* Fills @room with the request for the piece. Returns false if RDMA cannot be used. */
 static bool rdma_send_request(struct rma_rdma *rdma, struct rma_transfer *transfer, void *room)
 {
 	struct put_rdma_record put = { .get = rma_emul_next_piece(transfer) };
@@ -56,7 +56,7 @@ static bool rdma_send_request(struct rma_rdma *rdma, struct rma_transfer *transf
 	return true;
 }
 
-static bool start_piece(struct rma_rdma *rdma, struct rma_transfer *transfer)
+static bool rdma_start_piece(struct rma_rdma *rdma, struct rma_transfer *transfer)
 {
 	struct link *link = &rdma->peer->link;
 	void *room = rdma->transfer ? NULL :
@@ -75,7 +75,7 @@ static bool start_piece(struct rma_rdma *rdma, struct rma_transfer *transfer)
 	return true;
 }
 
-static bool finish_piece(struct memtug_peer *peer, struct rma_transfer *transfer)
+static bool rdma_finish_piece(struct memtug_peer *peer, struct rma_transfer *transfer)
 {
 	struct get_record get = rma_emul_next_piece(transfer);
 
@@ -92,8 +92,8 @@ static bool finish_piece(struct memtug_peer *peer, struct rma_transfer *transfer
 bool rma_rdma_step(struct memtug_peer *peer, struct rma_transfer *transfer)
 {
 	if (transfer->rdma == RDMA_READY)
-		return start_piece(&rma_peer(peer)->emul->rdma, transfer);
-	return transfer->rdma == RDMA_MOVED && finish_piece(peer, transfer);
+		return rdma_start_piece(&rma_peer(peer)->emul->rdma, transfer);
+	return transfer->rdma == RDMA_MOVED && rdma_finish_piece(peer, transfer);
 }
 
 void rma_rdma_piece_done(struct rma_rdma *rdma, int status)
@@ -103,7 +103,7 @@ void rma_rdma_piece_done(struct rma_rdma *rdma, int status)
 	rdma->transfer = NULL;
 }
 
-static void end_get(struct rma_rdma *rdma, int read_status, int status)
+static void rdma_end_get(struct rma_rdma *rdma, int read_status, int status)
 {
 	struct rma_transfer *transfer = rdma->transfer;
 
@@ -113,12 +113,12 @@ static void end_get(struct rma_rdma *rdma, int read_status, int status)
 }
 
 /* The records that follow a failure would meet a bad address with a signal. */
-static void get_ended(struct net_read *read)
+static void rdma_get_ended(struct net_read *read)
 {
 	bool bad = read->status &&
 		   memory_probe(read->span.start, read->span.length, true) == -EFAULT;
 
-	end_get(container_of(read, struct rma_rdma, get), read->status, bad ? -EFAULT : 0);
+	rdma_end_get(container_of(read, struct rma_rdma, get), read->status, bad ? -EFAULT : 0);
 }
 
 enum rx_status rma_rdma_handle_rkey(struct memtug_peer *peer, const struct ring_record *record)
@@ -130,14 +130,14 @@ enum rx_status rma_rdma_handle_rkey(struct memtug_peer *peer, const struct ring_
 		return RX_CORRUPT;
 	rdma = &rma_peer(peer)->emul->rdma;
 	rdma->get = (struct net_read){ .span = local_span(peer, pending->transfer),
-				       .end = get_ended };
+				       .end = rdma_get_ended };
 	if (!read_once(&rdma->get.rkey, sizeof(struct net_rkey), record->data, record->length))
 		return RX_CORRUPT;
-	/* The read takes the question's place among the transfer's outstanding parts. */
+	/* The read takes the request's place among the transfer's outstanding parts. */
 	rma_peer(peer)->emul->requests_done++;
 	rdma->getting = link_read(&peer->link, &rdma->get);
 	if (!rdma->getting)
-		end_get(rdma, RDMA_DECLINED, 0);
+		rdma_end_get(rdma, RDMA_DECLINED, 0);
 	return RX_DONE;
 }
 
@@ -180,7 +180,7 @@ bool rma_rdma_send_rkey(struct memtug_peer *peer, struct emul_reply *reply)
 	return true;
 }
 
-static void end_put(struct rma_rdma *rdma, int status)
+static void rdma_end_put(struct rma_rdma *rdma, int status)
 {
 	*rdma->put_reply = (struct emul_reply){ .status = status };
 	rdma->put_reply = NULL;
@@ -190,9 +190,9 @@ static void end_put(struct rma_rdma *rdma, int status)
 	peer_schedule_send(rdma->peer);
 }
 
-static void put_ended(struct net_read *read)
+static void rdma_put_ended(struct net_read *read)
 {
-	end_put(container_of(read, struct rma_rdma, put), read->status ? RDMA_DECLINED : 0);
+	rdma_end_put(container_of(read, struct rma_rdma, put), read->status ? RDMA_DECLINED : 0);
 }
 
 enum rx_status rma_rdma_handle_put(struct memtug_peer *peer, const struct ring_record *record)
@@ -213,7 +213,7 @@ enum rx_status rma_rdma_handle_put(struct memtug_peer *peer, const struct ring_r
 	if (rma_emul_queue_reply(peer, &reply) != RX_DONE)
 		return RX_CORRUPT;
 	rdma->put_reply = &emul->replies[(emul->replies_due - 1) % EMUL_DEPTH];
-	rdma->put = (struct net_read){ .rkey = put.rkey, .end = put_ended };
+	rdma->put = (struct net_read){ .rkey = put.rkey, .end = rdma_put_ended };
 	list_append(&rma_endpoint(peer->endpoint)->rdma_puts, &rdma->putting);
 	/* A peer that never heard how its put ended would count it as lost, so a flush waits. */
 	peer->endpoint->pending++;
@@ -221,14 +221,14 @@ enum rx_status rma_rdma_handle_put(struct memtug_peer *peer, const struct ring_r
 				 rdma_resolve(peer, &put.get, MEMTUG_ACCESS_WRITE, &rdma->put.span);
 	emul->put_status = 0;
 	if (err || !link_read(&peer->link, &rdma->put))
-		end_put(rdma, err ? err : RDMA_DECLINED);
+		rdma_end_put(rdma, err ? err : RDMA_DECLINED);
 	return RX_DONE;
 }
 
-static void stop_put(struct rma_rdma *rdma, int err)
+static void rdma_stop_put(struct rma_rdma *rdma, int err)
 {
 	net_cancel_read(net_of(rdma), &rdma->put);
-	end_put(rdma, err);
+	rdma_end_put(rdma, err);
 }
 
 void rma_rdma_stop_puts(struct memtug_endpoint *endpoint, const struct memtug_region *region)
@@ -237,7 +237,7 @@ void rma_rdma_stop_puts(struct memtug_endpoint *endpoint, const struct memtug_re
 		struct rma_rdma *rdma = container_of(node, struct rma_rdma, putting);
 
 		if (rdma->put_reply->get.ref.slot == region->key.slot)
-			stop_put(rdma, -ESTALE);
+			rdma_stop_put(rdma, -ESTALE);
 	}
 }
 
@@ -245,9 +245,9 @@ void rma_rdma_cancel(struct rma_rdma *rdma, int err)
 {
 	if (rdma->getting) {
 		net_cancel_read(net_of(rdma), &rdma->get);
-		end_get(rdma, err, err);
+		rdma_end_get(rdma, err, err);
 	}
 	if (rdma->put_reply)
-		stop_put(rdma, err);
+		rdma_stop_put(rdma, err);
 	rma_rdma_unexpose(rdma);
 }

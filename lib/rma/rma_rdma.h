@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Long gets and puts between nodes: the copy path's questions and answers, with the data by RMA.
+ * Long gets and puts between nodes: the emulated requests and replies, with the data read by RDMA.
  *
- * For a get, the owner grants a piece, the asker reads it, and the owner then says whether the region
- * was there throughout. For a put, the asker grants a piece and the owner reads it. So the owner checks
- * every piece as it does on the copy path, and a key never lets anybody past it.
+ * For a get, the target sends an rkey for one piece, the initiator reads it, and the target then says
+ * whether the region was there throughout. For a put, the initiator sends an rkey and the target
+ * reads. So the target checks every piece, and an rkey never lets anybody past it.
  *
  * A transfer holds the head of its queue while a piece is out, and so a peer has one each way at a
- * time. A piece that RMA fails to move goes as records, and so does the rest of its transfer.
+ * time. A piece that RDMA fails to move goes as records, and so does the rest of its transfer.
  */
 #ifndef RMA_RMA_RDMA_H
 #define RMA_RMA_RDMA_H
@@ -17,19 +17,19 @@
 
 struct emul_reply;
 
-/* As an answer's status: no RMA, use records. */
+/* As a reply's status: no RDMA, use records. */
 #define RDMA_DECLINED (-EAGAIN)
 
 struct rma_rdma {
 	struct memtug_peer *peer;
 
-	/* The side that asks. */
+	/* The initiator. */
 	struct rma_transfer *transfer; /* whose piece is out */
 	struct net_mr *source; /* of a put */
 	struct net_read get;
 	bool getting;
 
-	/* The owner. */
+	/* The target. */
 	struct net_mr *exposed;
 	struct net_read put;
 	struct emul_reply *put_reply; /* while @put runs */
@@ -42,16 +42,16 @@ bool rma_rdma_suits(const struct memtug_peer *peer, const struct rma_transfer *t
 /* Returns whether the transfer has got any further. */
 bool rma_rdma_step(struct memtug_peer *peer, struct rma_transfer *transfer);
 
-/* The owner has answered the question of a piece with a status. */
+/* The target has replied to the request for a piece with a status. */
 void rma_rdma_piece_done(struct rma_rdma *rdma, int status);
 
 enum rx_status rma_rdma_handle_rkey(struct memtug_peer *peer, const struct ring_record *record);
 enum rx_status rma_rdma_handle_put(struct memtug_peer *peer, const struct ring_record *record);
 
-/* Any further get ends the grant for the last. */
+/* Any further get withdraws the rkey for the last. */
 void rma_rdma_unexpose(struct rma_rdma *rdma);
 
-/* Sends the grant that @reply asks for, or finds out that a status is due. False if no room. */
+/* Sends the rkey that @reply asks for, or finds out that a status is due. False if no room. */
 bool rma_rdma_send_rkey(struct memtug_peer *peer, struct emul_reply *reply);
 
 /* Stops the puts that are being read into a region. */

@@ -50,7 +50,7 @@ static int transfer_step_data(struct memtug_peer *peer, struct rma_transfer *tra
 	return rma_emul_issue(peer, transfer, budget);
 }
 
-/* After data that the owner has yet to copy, the flag must go the same way. */
+/* After data that the target has yet to copy, the atomic must go the same way. */
 static int transfer_step_atomic(struct memtug_peer *peer, struct rma_transfer *transfer,
 				int64_t *budget)
 {
