@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# Holds a C file's includes to the architecture. Run from the top of the tree.
+# Holds a C file's includes to the order in layers.awk. Run from the top of the tree.
 
 function complain(why)
 {
@@ -8,11 +8,6 @@ function complain(why)
 }
 
 BEGIN {
-	# Lowest first: a layer may include its own headers and those of the layers before it.
-	count = split("include util config shm mem net link core rndv msg rma api job coll group", names)
-	for (i = 1; i <= count; i++)
-		rank[names[i]] = i
-	rank["memtug"] = rank["include"]
 	public_users = "^(tools|lib/(provider|xpmem))/"
 	# They may also compile in these files of the library, which keep no state.
 	leaves = "^(config/units|job/launcher|util/spin)[.]h$"
@@ -22,14 +17,14 @@ BEGIN {
 
 FNR == 1 {
 	split(FILENAME, path, "/")
-	layer = path[1] == "lib" ? path[2] : ""
+	layer = path[1] == "lib" ? layer_of(FILENAME) : ""
 	if (layer != "" && !(layer in rank) && FILENAME !~ public_users)
-		complain("lib/" layer " has no place in the layer order of tools/lint/includes.awk")
+		complain("lib/" layer " has no place in the layer order of tools/lint/layers.awk")
 }
 
 /^[ \t]*#[ \t]*include/ && match($0, /["<][^">]*/) {
 	header = substr($0, RSTART + 1, RLENGTH - 1)
-	folder = split(header, part, "/") > 1 ? part[1] : ""
+	folder = layer_of(header)
 	if (header ~ /(^|\/)\.\.\// && path[1] != "kmod")
 		complain("includes by a relative path, which gets round the include rules")
 	else if (header == "linux/memtug.h" && FILENAME !~ uapi_users)

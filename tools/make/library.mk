@@ -47,3 +47,7 @@ $(BUILD)/lib/pkgconfig/memtug.pc: lib/memtug.pc.in lib/include/memtug/base.h $(B
 	$(call step,GEN)
 	$(Q)$(call pkg_config,$(CURDIR),$(abspath $(BUILD))/lib,$${prefix}/lib/include,\
 		-I$${prefix}/uapi,$(build_rpath)) >$@
+
+.PHONY: check-layers
+check-layers: $(lib_objects)
+	$(Q)nm -A -P -g $^ | awk -f tools/lint/layers.awk -f tools/lint/symbols.awk
