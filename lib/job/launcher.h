@@ -24,8 +24,8 @@ struct launcher {
 	bool mpi; /* it is an MPI library's own launcher */
 
 	/* It started this process if all of @marker_vars are set, and @detect is null or agrees. */
-	const char *marker_vars[2];
 	bool (*detect)(void);
+	const char *marker_vars[2];
 
 	const char *rank_var;
 	const char *size_var;

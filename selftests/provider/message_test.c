@@ -118,6 +118,8 @@ TEST_F(message, a_send_waits_for_delivery_or_for_a_match_if_asked)
 /* Wherever a progress call stops, the receiver has the message and then closes with no other. */
 TEST_F(message, a_delivery_is_confirmed_by_a_receiver_that_closes_at_once)
 {
+	/* The default asks for a rate of messages, which a busy machine may not allow. */
+	SYS(setenv("MEMTUG_FAST_BOX_THRESHOLD", "1", 1));
 	test_ep_open(A);
 	for (int others = 56; others < 68; others++) {
 		fi_addr_t peer;
