@@ -74,6 +74,13 @@ $(eval $(call suite_rules,tools,$(shared_lib),$$(call link_memtug,../..)))
 $(eval $(call suite_rules,provider,$(call objects,selftests/lib/check.c) $(shared_lib) $(provider),\
 	$$(call link_memtug,../..) $$(fabric_libs)))
 
+# The tests of failing allocations hold the library themselves, so that --wrap reaches its calls.
+alloc_tests := $(test_dir)/lib/alloc_test $(test_dir)/lib/alloc_group_test
+alloc_wraps = $(shell sed -n 's/^WRAP.\([a-z_]*\),.*/-Wl,--wrap=\1/p' selftests/lib/api/fault_inject.c)
+$(alloc_tests): $(call objects,$(wildcard selftests/lib/api/fault_*.c)) $(BUILD)/obj/memtug.o
+$(alloc_tests): private override LDFLAGS += $(alloc_wraps)
+$(BUILD)/obj/memtug.o: $(static_lib) ;
+
 # x86's asm/ headers serve both word sizes, but Debian keeps them in the 64-bit folder.
 $(BUILD)/obj32/%.o: private own_cflags := -m32 -idirafter /usr/include/x86_64-linux-gnu
 $(BUILD)/obj32/%.o: %.c $(BUILD)/obj/flags | $(linux)
