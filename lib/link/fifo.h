@@ -27,8 +27,8 @@ static force_inline void *fifo_reserve_fast(struct link *link, uint64_t length)
 
 /*
  * Each cell has to come from the other side's cache, and in a run of records neither side can keep
- * enough of those transfers going by itself. A lone record is slower for it, since its reader's next
- * look then misses. So both sides fetch ahead, but only once a run has begun.
+ * enough of those transfers going by itself. A lone record is slower for it, since its reader's
+ * next look then misses. So both sides fetch ahead, but only once a run has begun.
  */
 #define RUN_MIN 2
 #define WRITE_AHEAD 8
@@ -73,7 +73,9 @@ void *fifo_reserve_control(struct link *link, uint32_t length);
  */
 void *fifo_reserve_part(struct link *link, uint64_t *length);
 
-/* Whether a fast box takes that many records of up to @length now. Only a failure stops them then. */
+/*
+ * Whether a fast box takes that many records of up to @length now. Only a failure stops them then.
+ */
 bool fifo_has_room(struct link *link, uint32_t records, uint32_t length);
 
 /* Whether @length bytes take a fragment, and none will come back from this peer. */

@@ -41,7 +41,9 @@ static void reclaim_from_others(struct link_host *host)
 	}
 }
 
-/* The last eighth of the pool is for peers that have no fragment, so that stopped ones leave some. */
+/*
+ * The last eighth of the pool is for peers that have no fragment, so that stopped ones leave some.
+ */
 static bool pool_too_low(const struct link *link)
 {
 	const struct slots *pool = &link->host->fragments;

@@ -2,8 +2,8 @@
 /*
  * Fragments: buffers in the sender's segment for payloads that are too long for a ring.
  *
- * A peer frees them just by returning credit, so it cannot damage the pool. The credits setting caps
- * how many one peer can have, so that a slow one cannot take them all.
+ * A peer frees them just by returning credit, so it cannot damage the pool. The credits setting
+ * caps how many one peer can have, so that a slow one cannot take them all.
  */
 #ifndef LINK_FRAGMENT_H
 #define LINK_FRAGMENT_H

@@ -79,7 +79,10 @@ static int connect_socket(struct link *link)
 	if (pid <= 0)
 		return pid;
 	link->pid = pid;
-	/* A child of the peer may keep its listener open, and then no hello and no reset would come. */
+	/*
+	 * A child of the peer may keep its listener open, and then no hello and no reset would
+	 * come.
+	 */
 	fd = process_watch(pid);
 	if (fd == -ESRCH)
 		return fail(-ECONNREFUSED,

@@ -16,7 +16,9 @@ int handshake_handle_event(struct link_watch *watch);
 int handshake_check(const struct link_host *host, const struct packet *packet,
 		    const struct socket_fds *fds);
 
-/* Connects a link through a socket on which its checked hello came. It takes @fd if it returns 0. */
+/*
+ * Connects a link through a socket on which its checked hello came. It takes @fd if it returns 0.
+ */
 int handshake_attach(struct link *link, int fd, pid_t pid, const struct hello *hello,
 		     struct socket_fds *fds);
 

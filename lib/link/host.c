@@ -211,7 +211,9 @@ int link_host_tick(struct link_host *host, uint64_t now)
 {
 	host->ticked = now;
 	host->net_countdown = 1;
-	/* A peer may not have our doorbell yet, or another may have wiped it. So visit all, slowly. */
+	/*
+	 * A peer may not have our doorbell yet, or another may have wiped it. So visit all, slowly.
+	 */
 	link_host_scan(host, SCAN_MAX);
 	if (now - host->period_start >= PERIOD_NS) {
 		host->period_start = now;

@@ -2,8 +2,8 @@
 /*
  * Links to other nodes, whose records go through a channel of the host's net.
  *
- * Such a link has no lane and never a fast box, so writing always takes the slow side of the calls in
- * link/fifo.h. While records wait, its rx shows a cell of a kind that does the same for reading.
+ * Such a link has no lane and never a fast box, so writing always takes the slow side of the calls
+ * in link/fifo.h. While records wait, its rx shows a cell of a kind that does the same for reading.
  */
 #ifndef LINK_REMOTE_H
 #define LINK_REMOTE_H

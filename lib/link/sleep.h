@@ -3,8 +3,8 @@
  * Going to sleep, and waking a peer that has.
  *
  * The sleeper publishes its state, fences, looks for work once more, and waits on its poller. The
- * waker publishes its work, fences, loads that state, and sends a packet if it says asleep. So one of
- * them sees the other's store.
+ * waker publishes its work, fences, loads that state, and sends a packet if it says asleep. So one
+ * of them sees the other's store.
  *
  * A fence after each record would cost a stream most of its rate. So an endpoint in heavy traffic
  * sets its state to 0, which lets its peers leave theirs out. Before it next sleeps it fences for

@@ -110,7 +110,9 @@ static int register_range(const struct memtug_device *device, struct memtug_ioc_
 static int register_with_mode(const struct memtug_device *device, struct memtug_ioc_iovec range,
 			      unsigned int mode, uint64_t *cookie)
 {
-	/* Every region has some right, so one that nobody may read lies where there is no memory. */
+	/*
+	 * Every region has some right, so one that nobody may read lies where there is no memory.
+	 */
 	const struct memtug_ioc_iovec nowhere = { UINT64_MAX - 1, 1 };
 	uint32_t rights = MEMTUG_REGION_MAP | (mode & S_IWUSR ? MEMTUG_REGION_WRITE : 0);
 	uint32_t grants = grants_of(mode, device->users);

@@ -46,7 +46,9 @@ int iov_iter_vector(struct iov_iter *iter, const struct memtug_piece *pieces, si
 int iov_iter_strided(struct iov_iter *iter, const struct memtug_piece *block,
 		     const struct memtug_stride *strides, size_t count, uint64_t size);
 
-/* Copies the caller's array, for a transfer that outlasts the call. Undo with iov_iter_release(). */
+/*
+ * Copies the caller's array, for a transfer that outlasts the call. Undo with iov_iter_release().
+ */
 int iov_iter_keep(struct iov_iter *iter);
 void iov_iter_release(struct iov_iter *iter);
 

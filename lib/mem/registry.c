@@ -199,7 +199,10 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 
 	if (err)
 		return err;
-	/* On the copy path a bad page would be a fault in the owner, at a time of the peer's choice. */
+	/*
+	 * On the copy path a bad page would be a fault in the owner, at a time of the peer's
+	 * choice.
+	 */
 	kind = memory_probe(address, length, access & MEMTUG_ACCESS_WRITE);
 	err = kind < 0 ? kind : region_create(registry, address, length, access, result);
 	if (err)

@@ -52,7 +52,9 @@ void registry_init(struct registry *registry, const struct config *config,
 		   const struct device *device, uint64_t endpoint);
 void registry_destroy(struct registry *registry);
 
-/* Whether this is a forked child, whose clean-up must leave what it shares with its parent alone. */
+/*
+ * Whether this is a forked child, whose clean-up must leave what it shares with its parent alone.
+ */
 static inline bool registry_inherited(const struct registry *registry)
 {
 	return registry->pid != getpid();

@@ -26,7 +26,10 @@ struct rkey_context {
 
 struct rkey_owner;
 
-/* Requests a descriptor. The answer comes to rkey_owner_take_fd(); requests until then may be dropped. */
+/*
+ * Requests a descriptor. The answer comes to rkey_owner_take_fd(); requests until then may be
+ * dropped.
+ */
 typedef void (*rkey_request_fd_fn)(struct rkey_owner *owner, const struct segment_id *id);
 
 /* What the rkeys of one peer share. Arrays of two are indexed by "write". */

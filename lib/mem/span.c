@@ -2,8 +2,8 @@
 /*
  * Which memory a conduit may keep registered: the user's regions, and the allocator's blocks.
  *
- * A region that overlaps another is left out of the index. A buffer in it is then not known to be in
- * a region, which costs only a registration.
+ * A region that overlaps another is left out of the index. A buffer in it is then not known to be
+ * in a region, which costs only a registration.
  */
 #include <search.h>
 

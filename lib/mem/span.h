@@ -8,7 +8,9 @@
 struct mem_span {
 	void *start;
 	uint64_t length;
-	/* The region or allocation that contains it, or null. Mapped until registry_invalidate(). */
+	/*
+	 * The region or allocation that contains it, or null. Mapped until registry_invalidate().
+	 */
 	void *enclosing;
 	uint64_t enclosing_length;
 };

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Yama denies cross-memory attach to all but a process's ancestors, unless the process says more. */
+/*
+ * Yama denies cross-memory attach to all but a process's ancestors, unless the process says more.
+ */
 #ifndef MEM_YAMA_H
 #define MEM_YAMA_H
 

@@ -3,8 +3,8 @@
  * Receiving: checking frames, and putting records back together and in order.
  *
  * A frame without the key is counted and dropped. One with the key that makes no sense fails the
- * channel that it names. Payloads are copied out, so a record that waits for its handler never keeps
- * a receive buffer from the provider, and the window bounds what a peer can make us hold.
+ * channel that it names. Payloads are copied out, so a record that waits for its handler never
+ * keeps a receive buffer from the provider, and the window bounds what a peer can make us hold.
  */
 #include <stdlib.h>
 

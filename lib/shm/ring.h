@@ -160,7 +160,9 @@ static force_inline bool ring_peek_short(const struct ring_reader *ring, uint8_t
 	       record->length <= RING_SHORT_MAX;
 }
 
-/* For a reader that has the next record's length already: whether it lies in the ring, and where. */
+/*
+ * For a reader that has the next record's length already: whether it lies in the ring, and where.
+ */
 static inline bool ring_holds(const struct ring_reader *ring, uint32_t cells)
 {
 	return (ring->tail & ring->mask) + cells - 1 <= ring->mask;

@@ -51,7 +51,9 @@ int segment_populate(const struct segment *segment, uint64_t offset, uint64_t le
 /* Takes the memory of whole pages back; they read as zeroes after. Needs SEGMENT_PEERS_WRITE. */
 void segment_discard(const struct segment *segment, uint64_t offset, uint64_t length);
 
-/* Opens another process's segment with no help from it, where /proc allows. Returns a descriptor. */
+/*
+ * Opens another process's segment with no help from it, where /proc allows. Returns a descriptor.
+ */
 int segment_open_via_proc(pid_t pid, const struct segment_id *id);
 
 static inline bool segment_id_equal(const struct segment_id *a, const struct segment_id *b)

@@ -230,7 +230,9 @@ int socket_send(int fd, const void *data, size_t size, const struct socket_fds *
 	}
 	if (sendmsg(fd, &message, MSG_NOSIGNAL) >= 0)
 		return 0;
-	/* ETOOMANYREFS: this user has RLIMIT_NOFILE descriptors in flight, until peers take some. */
+	/*
+	 * ETOOMANYREFS: this user has RLIMIT_NOFILE descriptors in flight, until peers take some.
+	 */
 	if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == ENOMEM)
 		return -EAGAIN;
 	return -EPIPE;

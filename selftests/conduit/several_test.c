@@ -115,7 +115,10 @@ TEST_F(several, one_closes_in_the_midst_of_traffic_both_ways)
 {
 	struct memtug_conduit *taken;
 
-	/* Reads connect first, since libfabric 1.17 leaks a socket that is half accepted at a close. */
+	/*
+	 * Reads connect first, since libfabric 1.17 leaks a socket that is half accepted at a
+	 * close.
+	 */
 	node_tell(self->a, self->b, MIB, FROM_MALLOC);
 	node_tell(self->b, self->a, MIB, FROM_MALLOC);
 	node_call(self->b, flood, self->a);

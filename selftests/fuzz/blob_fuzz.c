@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Addresses and keys that are damaged but have the right checksum, and the use of those that pass. */
+/*
+ * Addresses and keys that are damaged but have the right checksum, and the use of those that pass.
+ */
 #include <stdlib.h>
 
 #include "fabric.h"

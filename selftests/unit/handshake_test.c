@@ -135,7 +135,7 @@ TEST_F(handshake, a_hello_of_another_release_is_refused_by_name)
 {
 	self->hello.hello.release = 1;
 	EXPECT_EQ(-EPROTONOSUPPORT, send_hello(self));
-	EXPECT_TRUE(strstr(memtug_last_error(), NAMES_BOTH));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), NAMES_BOTH));
 }
 
 TEST_F(handshake, a_refusal_by_another_release_names_both)
@@ -149,7 +149,7 @@ TEST_F(handshake, a_refusal_by_another_release_names_both)
 	ASSERT_EQ(0, socket_send(fd, &refusal, sizeof(refusal), NULL));
 	link_host_check_sockets(&self->trio.victim->host);
 	EXPECT_EQ(-EPROTONOSUPPORT, memtug_peer_status(rogue->from_victim));
-	EXPECT_TRUE(strstr(memtug_last_error(), NAMES_BOTH));
+	EXPECT_NE(NULL, strstr(memtug_last_error(), NAMES_BOTH));
 	socket_close(&fd);
 }
 

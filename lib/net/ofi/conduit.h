@@ -3,9 +3,9 @@
  * A conduit on libfabric, as the files of this layer share it. The net's lock covers all of it,
  * which is what FI_THREAD_DOMAIN asks for.
  *
- * It has two endpoints. The first carries frames, and is what peers read from. The second only starts
- * reads, and is opened when one is wanted. Closing an endpoint is the one way that libfabric gives to
- * take a buffer back from a read, and closing this one costs no frame.
+ * It has two endpoints. The first carries frames, and is what peers read from. The second only
+ * starts reads, and is opened when one is wanted. Closing an endpoint is the one way that libfabric
+ * gives to take a buffer back from a read, and closing this one costs no frame.
  */
 #ifndef NET_OFI_CONDUIT_H
 #define NET_OFI_CONDUIT_H

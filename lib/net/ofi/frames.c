@@ -4,9 +4,9 @@
  *
  * Several receive buffers are posted at all times, and each poll replaces those that were used up.
  *
- * Providers over TCP release a multi-receive buffer when its last frame is in, though an earlier one
- * from a slower connection may still be coming. They pack frames with no gaps, so such a buffer is
- * posted again only once the lengths add up.
+ * Providers over TCP release a multi-receive buffer when its last frame is in, though an earlier
+ * one from a slower connection may still be coming. They pack frames with no gaps, so such a buffer
+ * is posted again only once the lengths add up.
  */
 #include <stdlib.h>
 
@@ -133,7 +133,9 @@ static void receive_completed(struct ofi_conduit *conduit, struct buffer *buffer
 		buffer->filled += entry->len;
 		buffer->end = max_u64(buffer->end, offset + entry->len);
 	}
-	/* Buffers are used in turn, so the earlier ones are full, whatever has been said of them. */
+	/*
+	 * Buffers are used in turn, so the earlier ones are full, whatever has been said of them.
+	 */
 	while (conduit->packs_tightly && buffer->posted && conduit->posted.next != &buffer->node)
 		drain_receive_buffer(conduit, buffer_of(conduit->posted.next));
 	buffer->released |= !conduit->multi_receive || (entry->flags & FI_MULTI_RECV);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A way round a fault in the TCP providers before libfabric 1.18. If an endpoint closes while the data
- * of a read is half in, they free the read twice and crash. They do end it properly when its connection
- * breaks. So break the connections first: they are the sockets under the queue's descriptor.
+ * A way round a fault in the TCP providers before libfabric 1.18. If an endpoint closes while the
+ * data of a read is half in, they free the read twice and crash. They do end it properly when its
+ * connection breaks. So break the connections first: they are the sockets under the queue's
+ * descriptor.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,7 +22,9 @@ bool hangup_needed(const struct transport *transport)
 	return libfabric_before(1, 18) && transport_uses(transport, "tcp+net");
 }
 
-/* The sockets of the provider named net are all under one descriptor, whichever endpoint has them. */
+/*
+ * The sockets of the provider named net are all under one descriptor, whichever endpoint has them.
+ */
 bool hangup_possible(const struct transport *transport)
 {
 	return transport_uses(transport, "tcp") && !access(FDINFO, R_OK);

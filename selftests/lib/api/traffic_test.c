@@ -267,8 +267,8 @@ TEST_F(traffic, a_process_of_another_release_is_refused_by_name)
 	int fd = forge(&(struct forgery){ 1, .rows = 1 }, 4096, 4096, SEALED);
 
 	EXPECT_EQ(-EPROTONOSUPPORT, memtug_traffic_read(getpid(), NULL, 0));
-	EXPECT_TRUE(strstr(memtug_last_error(),
-			   text("memtug 1.0, and this is memtug 1.%d", MEMTUG_VERSION_MINOR)));
+	EXPECT_NE(NULL, strstr(memtug_last_error(),
+			       text("memtug 1.0, and this is memtug 1.%d", MEMTUG_VERSION_MINOR)));
 	close(fd);
 }
 
