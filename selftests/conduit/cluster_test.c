@@ -103,8 +103,8 @@ static const char *short_timeout(void)
 FIXTURE_SETUP(cluster)
 {
 	test_begin();
-	SKIP_IF(lan_obstacle());
-	SKIP_IF(provider_obstacle(variant->provider));
+	SKIP_IF(lan_skip_reason());
+	SKIP_IF(provider_skip_reason(variant->provider));
 	self->lan = lan_create();
 	self->meeting = shared(sizeof(*self->meeting));
 	for (rank = 0; rank < RANKS; rank++)

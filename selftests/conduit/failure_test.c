@@ -74,7 +74,7 @@ TEST_F(silence, a_peer_that_makes_no_progress_is_not_dead_but_a_stopped_one_is)
 	struct node *a, *b;
 	int timeout_ms;
 
-	SKIP_IF(provider_obstacle("tcp;ofi_rxm"));
+	SKIP_IF(provider_skip_reason("tcp;ofi_rxm"));
 	timeout_ms = short_timeout_ms();
 	peer = watch(&a, &b, timeout_ms);
 	node_pause(b);
@@ -95,7 +95,7 @@ TEST_F(silence, a_flush_is_enough_for_a_sender_that_dies_and_a_sleeper_hears_of_
 	struct node *a, *b;
 	char byte;
 
-	SKIP_IF(provider_obstacle("tcp;ofi_rxm"));
+	SKIP_IF(provider_skip_reason("tcp;ofi_rxm"));
 	peer = watch(&a, &b, short_timeout_ms());
 	node_pause(a);
 	node_send(b, a, 20, 20000);
@@ -110,7 +110,7 @@ TEST_F(silence, traffic_without_the_key_of_the_job_is_dropped)
 {
 	struct node *member = node_fork(), *stranger = node_fork(), *a = node_local();
 
-	SKIP_IF(provider_obstacle("tcp;ofi_rxm"));
+	SKIP_IF(provider_skip_reason("tcp;ofi_rxm"));
 	start_alone(a, "tcp", "");
 	ASSERT_EQ(0, memtug_endpoint_set_job_key(a->endpoint, "ours", 4));
 	start_alone(member, "tcp", "job_key=ours");
@@ -152,7 +152,7 @@ TEST_F(silence, a_bad_address_costs_only_its_message)
 	struct node *b = node_fork(), *a = node_local();
 	char *buffer = scratch(MIB);
 
-	SKIP_IF(provider_obstacle("tcp;ofi_rxm"));
+	SKIP_IF(provider_skip_reason("tcp;ofi_rxm"));
 	start_alone(a, "tcp", "");
 	start_alone(b, "tcp", "");
 	node_deliver(b, a, 8);

@@ -32,7 +32,7 @@ static int try_lan(int unused)
 	return ioctl(open("/dev/net/tun", O_RDWR), TUNSETIFF, &request);
 }
 
-const char *lan_obstacle(void)
+const char *lan_skip_reason(void)
 {
 	return try_in_child(try_lan, 0, "network namespaces and /dev/net/tun");
 }

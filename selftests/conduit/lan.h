@@ -28,7 +28,7 @@ struct lan {
 };
 
 /* Null if a lan can be made here, or else why not. */
-const char *lan_obstacle(void);
+const char *lan_skip_reason(void);
 
 /* The caller ends up on the last node. */
 struct lan *lan_create(void);

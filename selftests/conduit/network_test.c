@@ -18,8 +18,8 @@ FIXTURE(network)
 FIXTURE_SETUP(network)
 {
 	test_begin();
-	SKIP_IF(lan_obstacle());
-	SKIP_IF(provider_obstacle("tcp;ofi_rxm"));
+	SKIP_IF(lan_skip_reason());
+	SKIP_IF(provider_skip_reason("tcp;ofi_rxm"));
 	self->lan = lan_create();
 	self->b = lan_fork(self->lan, 0);
 	self->a = node_local();

@@ -14,7 +14,7 @@ FIXTURE(opening)
 FIXTURE_SETUP(opening)
 {
 	test_begin();
-	SKIP_IF(provider_obstacle("tcp;ofi_rxm"));
+	SKIP_IF(provider_skip_reason("tcp;ofi_rxm"));
 	self->a = node_open("");
 }
 
@@ -100,7 +100,7 @@ TEST_F(opening, a_provider_that_fails_to_open_is_skipped_and_keeps_the_reason)
 	struct memtug_transport_info info = { .size = sizeof(info) };
 	unsigned int index = 0;
 
-	SKIP_IF(provider_obstacle("udp;ofi_rxd"));
+	SKIP_IF(provider_skip_reason("udp;ofi_rxd"));
 	node_deny(self->a, SYS_listen, EPERM);
 	EXPECT_EQ(-ENODEV, memtug_conduit_open(self->a->endpoint, TCP, NULL));
 	EXPECT_NE(NULL, strstr(memtug_last_error(), "tcp;ofi_rxm on lo: fi_"));
@@ -117,7 +117,7 @@ TEST_F(opening, an_address_covers_every_conduit_up_to_the_most)
 {
 	size_t size = self->a->address.size;
 
-	SKIP_IF(provider_obstacle("udp;ofi_rxd"));
+	SKIP_IF(provider_skip_reason("udp;ofi_rxd"));
 	for (int i = 0; i < MEMTUG_CONDUITS_MAX; i++) {
 		node_conduit(self->a, UDP);
 		EXPECT_LT(size, self->a->address.size);

@@ -20,21 +20,21 @@
 	PROVIDER_VARIANT(name, tcp, "tcp;ofi_rxm"); \
 	PROVIDER_VARIANT(name, udp, "udp;ofi_rxd")
 
-#define PROVIDER_FIXTURE(name)                                  \
-	FIXTURE(name)                                           \
-	{                                                       \
-		struct node *a;                                 \
-		struct node *b;                                 \
-		struct memtug_peer *peer; /* a's handle of b */ \
-	};                                                      \
-	PROVIDER_VARIANTS(name);                                \
-	FIXTURE_SETUP(name)                                     \
-	{                                                       \
-		test_begin();                                   \
-		SKIP_IF(provider_obstacle(variant->provider));  \
-		self->b = node_fork();                          \
-		self->a = node_local();                         \
-	}                                                       \
+#define PROVIDER_FIXTURE(name)                                    \
+	FIXTURE(name)                                             \
+	{                                                         \
+		struct node *a;                                   \
+		struct node *b;                                   \
+		struct memtug_peer *peer; /* a's handle of b */   \
+	};                                                        \
+	PROVIDER_VARIANTS(name);                                  \
+	FIXTURE_SETUP(name)                                       \
+	{                                                         \
+		test_begin();                                     \
+		SKIP_IF(provider_skip_reason(variant->provider)); \
+		self->b = node_fork();                            \
+		self->a = node_local();                           \
+	}                                                         \
 	CHECKED_TEARDOWN(name)
 
 /* Opens both endpoints, each with one conduit and with @settings. They are not connected yet. */

@@ -22,8 +22,8 @@ FIXTURE_VARIANT_ADD(several, two_providers){ { UDP, TCP } };
 FIXTURE_SETUP(several)
 {
 	test_begin();
-	SKIP_IF(provider_obstacle("tcp;ofi_rxm"));
-	SKIP_IF(provider_obstacle("udp;ofi_rxd"));
+	SKIP_IF(provider_skip_reason("tcp;ofi_rxm"));
+	SKIP_IF(provider_skip_reason("udp;ofi_rxd"));
 	self->b = node_spawn("node=alone");
 	self->a = node_open("node=alone");
 	for (int i = 0; i < 2; i++) {

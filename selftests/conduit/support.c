@@ -33,7 +33,7 @@ static int find_provider(const char *provider)
 	return err;
 }
 
-const char *provider_obstacle(const char *provider)
+const char *provider_skip_reason(const char *provider)
 {
 	int err = find_provider(provider);
 

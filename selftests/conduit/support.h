@@ -9,7 +9,7 @@
 #define UDP "provider=udp;ofi_rxd,interface=127.*"
 
 /* Null if libfabric has @provider, or else why not. */
-const char *provider_obstacle(const char *provider);
+const char *provider_skip_reason(const char *provider);
 
 /* Whether loading libfabric, before the first test, left a signal handler behind. */
 extern bool loading_took_signals;

@@ -5,9 +5,9 @@
 
 #include "kselftest_harness.h"
 
-#include "census.h"
-#include "errand.h"
-#include "fate.h"
+#include "resources.h"
+#include "tag_op.h"
+#include "end_mode.h"
 #include "noise.h"
 #include "sandbox.h"
 #include "sleeper.h"
@@ -21,10 +21,10 @@
 #undef TEST_TIMEOUT_DEFAULT
 #define TEST_TIMEOUT_DEFAULT 300
 
-/* Skip the test if @obstacle gives a reason to. */
-#define SKIP_IF(obstacle)                        \
+/* Skip the test if @reason is not null. */
+#define SKIP_IF(reason)                          \
 	do {                                     \
-		const char *why = (obstacle);    \
+		const char *why = (reason);      \
 		if (why)                         \
 			SKIP(return, "%s", why); \
 	} while (0)
@@ -70,26 +70,26 @@
 		.route = { __VA_ARGS__ } \
 	}
 
-#define ROUTE_VARIANTS(name)                                                                   \
-	FIXTURE_VARIANT(name)                                                                  \
-	{                                                                                      \
-		struct route route;                                                            \
-	};                                                                                     \
-	ROUTE_VARIANT(name, mapped_allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, TWIST_NONE); \
-	ROUTE_VARIANT(name, mapped_malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_NONE);       \
-	ROUTE_VARIANT(name, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_NONE);              \
-	ROUTE_VARIANT(name, cma, MEMTUG_PATH_CMA, FROM_MALLOC, TWIST_NONE);                    \
-	ROUTE_VARIANT(name, copy, MEMTUG_PATH_COPY, FROM_MALLOC, TWIST_NONE)
+#define ROUTE_VARIANTS(name)                                                                    \
+	FIXTURE_VARIANT(name)                                                                   \
+	{                                                                                       \
+		struct route route;                                                             \
+	};                                                                                      \
+	ROUTE_VARIANT(name, mapped_allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, ROUTE_PLAIN); \
+	ROUTE_VARIANT(name, mapped_malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC, ROUTE_PLAIN);       \
+	ROUTE_VARIANT(name, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, ROUTE_PLAIN);              \
+	ROUTE_VARIANT(name, cma, MEMTUG_PATH_CMA, FROM_MALLOC, ROUTE_PLAIN);                    \
+	ROUTE_VARIANT(name, copy, MEMTUG_PATH_COPY, FROM_MALLOC, ROUTE_PLAIN)
 
 /* More of them, for the module's other ways. */
 #define MODULE_ROUTE_VARIANTS(name)                                                    \
-	ROUTE_VARIANT(name, mapped_live, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_LIVE); \
-	ROUTE_VARIANT(name, device_live, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_LIVE); \
-	ROUTE_VARIANT(name, device_background, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_BACKGROUND)
+	ROUTE_VARIANT(name, mapped_live, MEMTUG_PATH_MAPPED, FROM_MALLOC, ROUTE_LIVE); \
+	ROUTE_VARIANT(name, device_live, MEMTUG_PATH_DEVICE, FROM_MALLOC, ROUTE_LIVE); \
+	ROUTE_VARIANT(name, device_background, MEMTUG_PATH_DEVICE, FROM_MALLOC, ROUTE_BACKGROUND)
 
 /* And those in which the endpoint is its own peer. */
-#define OWN_ROUTE_VARIANTS(name)                                                     \
-	ROUTE_VARIANT(name, own_mapped, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_OWN); \
-	ROUTE_VARIANT(name, own_copy, MEMTUG_PATH_COPY, FROM_MALLOC, TWIST_OWN)
+#define OWN_ROUTE_VARIANTS(name)                                                      \
+	ROUTE_VARIANT(name, own_mapped, MEMTUG_PATH_MAPPED, FROM_MALLOC, ROUTE_SELF); \
+	ROUTE_VARIANT(name, own_copy, MEMTUG_PATH_COPY, FROM_MALLOC, ROUTE_SELF)
 
 #endif

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "census.h"
+#include "resources.h"
 #include "node.h"
 #include "stream.h"
 
@@ -22,7 +22,7 @@
 #define SPIN_US 30
 #define NAP_MAX_US 50000
 
-struct roster {
+struct node_list {
 	unsigned int count;
 	struct node *nodes[NODES_MAX];
 };
@@ -32,18 +32,18 @@ struct start {
 	int result;
 };
 
-static struct roster locals, children;
-static struct census at_start;
+static struct node_list locals, children;
+static struct resources at_start;
 static int64_t idle_since;
 static pid_t test_pid;
 
 /* The leak checker ignores shared memory, and a child inherits endpoints that it cannot close. */
 static struct memtug_endpoint *volatile inherited[NODES_MAX];
 
-static void enrol(struct roster *roster, struct node *node)
+static void node_list_add(struct node_list *list, struct node *node)
 {
-	CHECK(roster->count < NODES_MAX);
-	roster->nodes[roster->count++] = node;
+	CHECK(list->count < NODES_MAX);
+	list->nodes[list->count++] = node;
 }
 
 static uint32_t load(const uint32_t *word)
@@ -65,7 +65,7 @@ static void check_children(void)
 	if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) || !info.si_pid)
 		return;
 	for (unsigned int i = 0; i < children.count; i++)
-		if (children.nodes[i]->pid == info.si_pid && !children.nodes[i]->doomed)
+		if (children.nodes[i]->pid == info.si_pid && !children.nodes[i]->may_die)
 			FAIL("Child %d %s %d", info.si_pid,
 			     info.si_code == CLD_EXITED ? "exited with" : "died of signal",
 			     info.si_status);
@@ -159,16 +159,16 @@ static void leave(struct node *node, void *arg)
 	_exit(EXIT_SUCCESS);
 }
 
-static void __attribute__((noreturn)) serve(struct node *node)
+static void __attribute__((noreturn)) child_main(struct node *node)
 {
 	for (unsigned int i = 0; i < locals.count; i++)
 		inherited[i] = locals.nodes[i]->endpoint ?: inherited[i];
 	locals.count = 0;
 	children.count = 0;
-	enrol(&locals, node);
+	node_list_add(&locals, node);
 	SYS(prctl(PR_SET_PDEATHSIG, SIGKILL));
 	prctl(PR_SET_PTRACER, test_pid);
-	at_start = census_take();
+	at_start = resources_count();
 	advance(&node->finished);
 
 	for (;;) {
@@ -184,7 +184,7 @@ struct node *node_local(void)
 {
 	struct node *node = shared(sizeof(*node));
 
-	enrol(&locals, node);
+	node_list_add(&locals, node);
 	return node;
 }
 
@@ -196,9 +196,9 @@ struct node *node_fork(void)
 	node->posted = 1;
 	pid = (pid_t)SYS(fork());
 	if (!pid)
-		serve(node);
+		child_main(node);
 	node->pid = pid;
-	enrol(&children, node);
+	node_list_add(&children, node);
 	node_wait(node);
 	return node;
 }
@@ -234,17 +234,17 @@ void node_close(struct node *node)
 	node_call(node, close_endpoint, NULL);
 }
 
-static bool is_on(const struct roster *roster, const struct node *node)
+static bool node_list_has(const struct node_list *list, const struct node *node)
 {
-	for (unsigned int i = 0; i < roster->count; i++)
-		if (roster->nodes[i] == node)
+	for (unsigned int i = 0; i < list->count; i++)
+		if (list->nodes[i] == node)
 			return true;
 	return false;
 }
 
 void node_post(struct node *node, node_fn *fn, void *arg)
 {
-	CHECK(is_on(&children, node));
+	CHECK(node_list_has(&children, node));
 	node_wait(node);
 	node->fn = fn;
 	node->arg = arg;
@@ -265,7 +265,7 @@ void node_wait(struct node *node)
 
 void node_call(struct node *node, node_fn *fn, void *arg)
 {
-	if (is_on(&locals, node)) {
+	if (node_list_has(&locals, node)) {
 		fn(node, arg);
 		return;
 	}
@@ -329,7 +329,7 @@ struct memtug_peer *peer_of(struct node *from, const struct node *to)
 {
 	struct memtug_peer *peer;
 
-	CHECK(is_on(&locals, from));
+	CHECK(node_list_has(&locals, from));
 	MUST(memtug_peer_add(from->endpoint, to->address.bytes, to->address.size, &peer));
 	return peer;
 }
@@ -397,7 +397,7 @@ void test_begin(void)
 	/* Under Yama, let the test's processes reach each other. Without it this fails. */
 	test_pid = getpid();
 	prctl(PR_SET_PTRACER, test_pid);
-	at_start = census_take();
+	at_start = resources_count();
 }
 
 void test_end(void)
@@ -407,6 +407,6 @@ void test_end(void)
 	for (unsigned int i = 0; i < children.count; i++)
 		if (children.nodes[i]->pid > 0)
 			node_exit(children.nodes[i]);
-	CHECK(census_matches(&at_start));
+	CHECK(resources_unchanged(&at_start));
 	CHECK(!heap_leaks());
 }

@@ -35,7 +35,7 @@ struct node {
 	bool paused;
 
 	pid_t pid; /* 0 for a local node, and -1 once the child is reaped */
-	bool doomed; /* its death is part of the test */
+	bool may_die; /* its death is part of the test */
 	node_fn *fn;
 	void *arg;
 	uint32_t posted;

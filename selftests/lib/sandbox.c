@@ -128,12 +128,12 @@ const char *try_in_child(int (*attempt)(int), int arg, const char *need)
 	return status ? text("needs %s: %s", need, strerror(WEXITSTATUS(status))) : NULL;
 }
 
-const char *users_obstacle(void)
+const char *users_skip_reason(void)
 {
 	return try_in_child(try_become, FIRST_USER, "the right to change user");
 }
 
-const char *namespace_obstacle(int flags)
+const char *namespace_skip_reason(int flags)
 {
 	return try_in_child(try_enter, flags, "user namespaces");
 }

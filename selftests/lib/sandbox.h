@@ -23,8 +23,8 @@ void forbid_pins(void);
 #define SECOND_USER 61902
 
 /* Null if node_become(), or unshare() of a user namespace with @flags, works; or else why not. */
-const char *users_obstacle(void);
-const char *namespace_obstacle(int flags);
+const char *users_skip_reason(void);
+const char *namespace_skip_reason(int flags);
 
 /* Null if @attempt returns 0 in a child, or else a reason to skip that names @need. */
 const char *try_in_child(int (*attempt)(int), int arg, const char *need);

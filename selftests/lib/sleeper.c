@@ -13,7 +13,7 @@
 #include "sleeper.h"
 #include "stream.h"
 
-static enum bed bed;
+static enum waiter_kind waiter_kind;
 static int epoll_fd = -1;
 
 #ifdef HAVE_LIBURING
@@ -69,7 +69,8 @@ static void leave_uring(void)
 
 static void sleep_in_epoll(int fd, int timeout_ms)
 {
-	struct epoll_event event = { .events = EPOLLIN | (bed == BED_EPOLL_EDGE ? EPOLLET : 0) };
+	struct epoll_event event = { .events = EPOLLIN |
+					       (waiter_kind == SLEEP_IN_EPOLL_EDGE ? EPOLLET : 0) };
 
 	if (epoll_fd < 0) {
 		epoll_fd = (int)SYS(epoll_create1(EPOLL_CLOEXEC));
@@ -83,7 +84,7 @@ void sleep_once(struct node *sleeper, int timeout_ms)
 	struct memtug_endpoint *endpoint = sleeper->endpoint;
 	int result;
 
-	if (bed == BED_LIBRARY) {
+	if (waiter_kind == SLEEP_IN_LIBRARY) {
 		result = memtug_endpoint_wait(endpoint, timeout_ms);
 		CHECK(!result || result == -ETIMEDOUT);
 		return;
@@ -91,8 +92,9 @@ void sleep_once(struct node *sleeper, int timeout_ms)
 	result = memtug_endpoint_arm(endpoint);
 	CHECK(!result || result == -EAGAIN);
 	if (!result)
-		(bed == BED_URING ? sleep_in_uring :
-				    sleep_in_epoll)(MUST(memtug_endpoint_fd(endpoint)), timeout_ms);
+		(waiter_kind == SLEEP_IN_URING ?
+			 sleep_in_uring :
+			 sleep_in_epoll)(MUST(memtug_endpoint_fd(endpoint)), timeout_ms);
 	MUST(memtug_endpoint_progress(endpoint));
 }
 
@@ -103,9 +105,10 @@ void sleeper_rise(struct node *sleeper, void *unused)
 	leave_uring();
 }
 
-const char *habit_obstacle(const struct habit *habit)
+const char *sleep_mode_skip_reason(const struct sleep_mode *sleep_mode)
 {
-	return habit->bed == BED_URING ? try_in_child(try_uring, 0, "io_uring") : NULL;
+	return sleep_mode->waiter_kind == SLEEP_IN_URING ? try_in_child(try_uring, 0, "io_uring") :
+							   NULL;
 }
 
 static void nap(struct node *node, void *arg)
@@ -114,17 +117,18 @@ static void nap(struct node *node, void *arg)
 		sleep_once(node, 1);
 }
 
-struct node *sleeper_spawn(const struct habit *habit, const char *settings, struct node *waker)
+struct node *sleeper_spawn(const struct sleep_mode *sleep_mode, const char *settings,
+			   struct node *waker)
 {
 	struct node *sleeper;
 
-	bed = habit->bed;
+	waiter_kind = sleep_mode->waiter_kind;
 	sleeper = node_fork();
-	if (habit->barrier == BARRIER_DENIED)
+	if (sleep_mode->barrier == BARRIER_DENIED)
 		node_deny(sleeper, SYS_membarrier, EPERM);
 	MUST(node_start(sleeper, settings));
 	connected(waker, sleeper);
-	if (habit->barrier == BARRIER_DENIED_LATE) {
+	if (sleep_mode->barrier == BARRIER_DENIED_LATE) {
 		stream_promote(waker, sleeper);
 		node_call(sleeper, nap, NULL);
 		node_deny(sleeper, SYS_membarrier, EPERM);

@@ -5,11 +5,11 @@
 
 #include "node.h"
 
-enum bed {
-	BED_LIBRARY, /* memtug_endpoint_wait() */
-	BED_EPOLL,
-	BED_EPOLL_EDGE,
-	BED_URING,
+enum waiter_kind {
+	SLEEP_IN_LIBRARY, /* memtug_endpoint_wait() */
+	SLEEP_IN_EPOLL,
+	SLEEP_IN_EPOLL_EDGE,
+	SLEEP_IN_URING,
 };
 
 enum barrier {
@@ -18,34 +18,35 @@ enum barrier {
 	BARRIER_DENIED_LATE, /* once it is connected, has fast boxes and has slept */
 };
 
-struct habit {
-	enum bed bed;
+struct sleep_mode {
+	enum waiter_kind waiter_kind;
 	enum barrier barrier;
 };
 
-#define HABIT_VARIANT(name, label, ...)  \
-	FIXTURE_VARIANT_ADD(name, label) \
-	{                                \
-		.habit = { __VA_ARGS__ } \
+#define SLEEP_VARIANT(name, label, ...)       \
+	FIXTURE_VARIANT_ADD(name, label)      \
+	{                                     \
+		.sleep_mode = { __VA_ARGS__ } \
 	}
 
-#define HABIT_VARIANTS(name)                                              \
-	FIXTURE_VARIANT(name)                                             \
-	{                                                                 \
-		struct habit habit;                                       \
-	};                                                                \
-	HABIT_VARIANT(name, library, BED_LIBRARY, BARRIER_ALLOWED);       \
-	HABIT_VARIANT(name, epoll, BED_EPOLL, BARRIER_ALLOWED);           \
-	HABIT_VARIANT(name, epoll_edge, BED_EPOLL_EDGE, BARRIER_ALLOWED); \
-	HABIT_VARIANT(name, io_uring, BED_URING, BARRIER_ALLOWED);        \
-	HABIT_VARIANT(name, no_membarrier, BED_EPOLL, BARRIER_DENIED);    \
-	HABIT_VARIANT(name, no_membarrier_later, BED_LIBRARY, BARRIER_DENIED_LATE)
+#define SLEEP_VARIANTS(name)                                                   \
+	FIXTURE_VARIANT(name)                                                  \
+	{                                                                      \
+		struct sleep_mode sleep_mode;                                  \
+	};                                                                     \
+	SLEEP_VARIANT(name, library, SLEEP_IN_LIBRARY, BARRIER_ALLOWED);       \
+	SLEEP_VARIANT(name, epoll, SLEEP_IN_EPOLL, BARRIER_ALLOWED);           \
+	SLEEP_VARIANT(name, epoll_edge, SLEEP_IN_EPOLL_EDGE, BARRIER_ALLOWED); \
+	SLEEP_VARIANT(name, io_uring, SLEEP_IN_URING, BARRIER_ALLOWED);        \
+	SLEEP_VARIANT(name, no_membarrier, SLEEP_IN_EPOLL, BARRIER_DENIED);    \
+	SLEEP_VARIANT(name, no_membarrier_later, SLEEP_IN_LIBRARY, BARRIER_DENIED_LATE)
 
 /* Null if it works here, or else why not. */
-const char *habit_obstacle(const struct habit *habit);
+const char *sleep_mode_skip_reason(const struct sleep_mode *sleep_mode);
 
-/* A child with the habit, connected to the local node @waker. One to a process. */
-struct node *sleeper_spawn(const struct habit *habit, const char *settings, struct node *waker);
+/* A child that sleeps in that way, connected to the local node @waker. One to a process. */
+struct node *sleeper_spawn(const struct sleep_mode *sleep_mode, const char *settings,
+			   struct node *waker);
 
 /* In that child: make progress, or else sleep once, for up to @timeout_ms, and then make it. */
 void sleep_once(struct node *sleeper, int timeout_ms);

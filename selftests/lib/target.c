@@ -173,7 +173,7 @@ int node_exercise(struct node *from, struct target *target)
 	return target->path;
 }
 
-const char *module_obstacle(void)
+const char *module_skip_reason(void)
 {
 	struct memtug_module_info info = { .size = sizeof(info) };
 
@@ -181,7 +181,7 @@ const char *module_obstacle(void)
 					    NULL;
 }
 
-const char *cma_obstacle(void)
+const char *cma_skip_reason(void)
 {
 	static char word;
 	struct iovec vector = { .iov_base = &word, .iov_len = 1 };
@@ -192,7 +192,7 @@ const char *cma_obstacle(void)
 	return error ? text("needs cross-memory attach: %s", strerror(error)) : NULL;
 }
 
-const char *background_obstacle(void)
+const char *background_skip_reason(void)
 {
 	struct memtug_endpoint *endpoint;
 	const char *why;
@@ -204,27 +204,27 @@ const char *background_obstacle(void)
 	return why;
 }
 
-const char *route_obstacle(const struct route *route)
+const char *route_skip_reason(const struct route *route)
 {
-	if (route->twist == TWIST_OWN)
+	if (route->option == ROUTE_SELF)
 		return NULL;
-	if (route->twist == TWIST_BACKGROUND)
-		return background_obstacle();
+	if (route->option == ROUTE_BACKGROUND)
+		return background_skip_reason();
 	if (route->path == MEMTUG_PATH_CMA)
-		return cma_obstacle();
+		return cma_skip_reason();
 	if (route->path == MEMTUG_PATH_DEVICE ||
 	    (route->path == MEMTUG_PATH_MAPPED && route->memory == FROM_MALLOC))
-		return module_obstacle();
+		return module_skip_reason();
 	return NULL;
 }
 
 void ends_open_with(struct ends *ends, const struct route *route, const char *more_settings)
 {
 	const char *settings = text("paths=%s %s %s", memtug_path_name(route->path), more_settings,
-				    route->twist == TWIST_BACKGROUND ? "async_threshold=1" : "");
-	bool own = route->twist == TWIST_OWN;
+				    route->option == ROUTE_BACKGROUND ? "async_threshold=1" : "");
+	bool own = route->option == ROUTE_SELF;
 
-	if (route->twist == TWIST_LIVE)
+	if (route->option == ROUTE_LIVE)
 		forbid_pins();
 	ends->route = *route;
 	ends->owner = own ? node_open(settings) : node_spawn(settings);

@@ -58,17 +58,17 @@ int node_exercise(struct node *from, struct target *target);
 
 struct blob key_of(const struct memtug_region *region);
 
-enum twist {
-	TWIST_NONE,
-	TWIST_OWN, /* the peer is the endpoint itself */
-	TWIST_LIVE, /* the owner can pin nothing */
-	TWIST_BACKGROUND, /* every contiguous transfer is an io_uring command */
+enum route_option {
+	ROUTE_PLAIN,
+	ROUTE_SELF, /* the peer is the endpoint itself */
+	ROUTE_LIVE, /* the owner can pin nothing */
+	ROUTE_BACKGROUND, /* every contiguous transfer is an io_uring command */
 };
 
 struct route {
 	enum memtug_path path;
 	enum memory memory;
-	enum twist twist;
+	enum route_option option;
 };
 
 /* The two ends of a route. The initiator is a local node. */
@@ -80,10 +80,10 @@ struct ends {
 };
 
 /* Null if the thing works here, or else why not. */
-const char *module_obstacle(void);
-const char *cma_obstacle(void);
-const char *background_obstacle(void);
-const char *route_obstacle(const struct route *route);
+const char *module_skip_reason(void);
+const char *cma_skip_reason(void);
+const char *background_skip_reason(void);
+const char *route_skip_reason(const struct route *route);
 
 /* Open and connect both ends, with the route's path forced. */
 void ends_open(struct ends *ends, const struct route *route);

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "census.h"
+#include "resources.h"
 #include "team.h"
 
 #define SETTINGS_MAX 16
@@ -57,7 +57,7 @@ static void member_main(struct team_member *me, const char *name,
 		.place = team->place ? &place : NULL,
 		.timeout_ms = PATIENCE_MS,
 	};
-	struct census before = census_take();
+	struct resources before = resources_count();
 
 	SYS(prctl(PR_SET_PDEATHSIG, SIGKILL));
 	prctl(PR_SET_PTRACER, getppid());
@@ -68,7 +68,7 @@ static void member_main(struct team_member *me, const char *name,
 		MUST(memtug_group_create(me->job, NULL, 0, &options, &me->group));
 	body(me);
 	team_leave(me);
-	CHECK(census_matches(&before));
+	CHECK(resources_unchanged(&before));
 	/* The checker stops the process for a long time, and the members all do much the same. */
 	CHECK(me->rank > SCALED_TEAM_MAX || !heap_leaks());
 	_exit(0);

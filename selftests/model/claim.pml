@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Sharing out the chunks of a copy: lib/shm/claim.h, as lib/endpoint/{share,assist}.c use it.
+ * A cooperative copy: lib/shm/claim.h, as lib/rndv/rndv_coop_*.c use it.
  *
- * Two copies go to the same buffer, one after the other. The helper may come late, and may fail
- * half-way through a chunk. The owner may give up. No chunk may be copied by both; a finished copy
- * must be whole; and after the owner has finished or given up, nothing more may land.
+ * Two copies go to the same buffer, one after the other. The sender may come late, and may fail
+ * half-way through a chunk. The receiver may give up. No chunk may be copied by both; a finished copy
+ * must be whole; and after the receiver has finished or given up, nothing more may land.
  */
-#define NO_OWNER_FENCE 1 /* claims_exchange() */
-#define NO_HELPER_FENCE 2 /* claims_exchange() */
-#define NO_HELPER_RELEASE 3 /* claims_publish() */
-#define NO_OWNER_ACQUIRE 4 /* claims_exchange() */
+#define NO_RECEIVER_FENCE 1 /* claims_exchange() */
+#define NO_SENDER_FENCE 2 /* claims_exchange() */
+#define NO_SENDER_RELEASE 3 /* claims_publish() */
+#define NO_RECEIVER_ACQUIRE 4 /* claims_exchange() */
 #define NO_SERIAL 5 /* claims_exchange() */
 #define NO_WAIT_FOR_LAST_CHUNK 6 /* claim_front() */
 #define NO_WAIT_TO_CLOSE 7 /* claims_close() */
@@ -18,17 +18,17 @@
 #define COPIES 2
 
 /* The first words are the buffer. A chunk holds the serial of its copy. */
-#define FETCHING CHUNKS
-#define HELPING (CHUNKS + 1)
-#define INVITE (CHUNKS + 2)
+#define RECEIVER_CLAIM CHUNKS
+#define SENDER_CLAIM (CHUNKS + 1)
+#define CTS (CHUNKS + 2)
 #define WORDS (CHUNKS + 3)
 #define TORN 255
 
 #define BUSY 8
 #define CLAIM(value) (serial * 16 + (value))
 
-#define OWNER 0
-#define HELPER 1
+#define RECEIVER 0
+#define SENDER 1
 
 #include "memory.pml"
 
@@ -48,9 +48,9 @@ inline claims_exchange(c, own, other, mine, stranger, no_fence, order)
 	}
 }
 
-inline owner_exchange(claimed)
+inline receiver_exchange(claimed)
 {
-	claims_exchange(OWNER, FETCHING, HELPING, claimed, 0, NO_OWNER_FENCE, UNLESS(NO_OWNER_ACQUIRE))
+	claims_exchange(RECEIVER, RECEIVER_CLAIM, SENDER_CLAIM, claimed, 0, NO_RECEIVER_FENCE, UNLESS(NO_RECEIVER_ACQUIRE))
 }
 
 inline count_chunk(chunk)
@@ -59,32 +59,32 @@ inline count_chunk(chunk)
 	copied = copied | 1 << (chunk)
 }
 
-/* Stands for polling, which would change nothing until the helper's word does. */
-#define HELPER_HAS_MOVED (memory[HELPING] != CLAIM(theirs))
-#define LANDING(k) (cpu[HELPER].stores > k && cpu[HELPER].word[k] < CHUNKS)
+/* Stands for polling, which would change nothing until the sender's word does. */
+#define SENDER_HAS_MOVED (memory[SENDER_CLAIM] != CLAIM(theirs))
+#define LANDING(k) (cpu[SENDER].stores > k && cpu[SENDER].word[k] < CHUNKS)
 
-proctype owner()
+proctype receiver()
 {
 	byte serial, done, theirs, n;
 
 	for (serial : 1 .. COPIES) {
 		open = serial;
-		store(OWNER, FETCHING, CLAIM(0), ORDERED);
-		store(OWNER, INVITE, serial, ORDERED);
+		store(RECEIVER, RECEIVER_CLAIM, CLAIM(0), ORDERED);
+		store(RECEIVER, CTS, serial, ORDERED);
 		do
-		:: owner_exchange(done + 1);
+		:: receiver_exchange(done + 1);
 			/* claim_front() */
 			if
 			:: atomic {
 				done + theirs % BUSY >= CHUNKS;
 				for (n : done .. CHUNKS - 1) {
-					load(OWNER, n, theirs, RELAXED);
+					load(RECEIVER, n, theirs, RELAXED);
 					assert(theirs == serial)
 				}
 				break
 			   }
 			:: done + theirs == BUSY + CHUNKS - 1 && UNLESS(NO_WAIT_FOR_LAST_CHUNK) ->
-				HELPER_HAS_MOVED
+				SENDER_HAS_MOVED
 			:: d_step {
 				done + theirs % BUSY < CHUNKS &&
 				(done + theirs != BUSY + CHUNKS - 1 || FAULT(NO_WAIT_FOR_LAST_CHUNK));
@@ -94,9 +94,9 @@ proctype owner()
 			fi
 		:: /* claims_close() */
 			do
-			:: owner_exchange(CHUNKS);
+			:: receiver_exchange(CHUNKS);
 				if
-				:: theirs >= BUSY && UNLESS(NO_WAIT_TO_CLOSE) -> HELPER_HAS_MOVED
+				:: theirs >= BUSY && UNLESS(NO_WAIT_TO_CLOSE) -> SENDER_HAS_MOVED
 				:: else -> break
 				fi
 			od;
@@ -113,39 +113,39 @@ proctype owner()
 	}
 }
 
-proctype helper()
+proctype sender()
 {
 	byte serial, done, theirs;
 	bool landed;
 
 end:	do
 	:: atomic {
-		memory[INVITE] != serial;
-		load(HELPER, INVITE, serial, ORDERED);
+		memory[CTS] != serial;
+		load(SENDER, CTS, serial, ORDERED);
 		done = 0;
 		landed = serial > 0
 	   }
 	:: landed && done < CHUNKS ->
 		/* claim_back() */
-		claims_exchange(HELPER, HELPING, FETCHING, done + BUSY, CHUNKS, NO_HELPER_FENCE, ORDERED);
+		claims_exchange(SENDER, SENDER_CLAIM, RECEIVER_CLAIM, done + BUSY, CHUNKS, NO_SENDER_FENCE, ORDERED);
 		if
 		:: atomic {
 			theirs + done < CHUNKS;
 			count_chunk(CHUNKS - 1 - done);
-			store(HELPER, CHUNKS - 1 - done, serial, RELAXED);
+			store(SENDER, CHUNKS - 1 - done, serial, RELAXED);
 			done++
 		   }
 		:: atomic {
 			theirs + done < CHUNKS;
 			assert(open == serial);
-			store(HELPER, CHUNKS - 1 - done, TORN, RELAXED);
+			store(SENDER, CHUNKS - 1 - done, TORN, RELAXED);
 			landed = false
 		   }
 		:: d_step { theirs + done >= CHUNKS -> landed = false }
 		fi;
 		/* claim_release() */
 		atomic {
-			store(HELPER, HELPING, CLAIM(done), UNLESS(NO_HELPER_RELEASE));
+			store(SENDER, SENDER_CLAIM, CLAIM(done), UNLESS(NO_SENDER_RELEASE));
 			theirs = 0
 		}
 	od
@@ -154,7 +154,7 @@ end:	do
 init {
 	atomic {
 		power_on();
-		run owner();
-		run helper()
+		run receiver();
+		run sender()
 	}
 }

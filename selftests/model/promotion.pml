@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Moving a stream between a lane and a fast box: lib/link/{writer,reader}.c, lib/ring/doorbell.[ch]
+ * Moving a stream between a lane and a fast box: lib/link/{writer,reader}.c, lib/shm/doorbell.[ch]
  * and receive_from() in lib/core/progress.c.
  *
  * The writer may switch before any record. A box that it does not hold is another peer's, and full

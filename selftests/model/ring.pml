@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * lib/ring/ring.[ch], with the credit of lib/link/{reader,writer}.c.
+ * lib/shm/ring.[ch], with the credit of lib/link/{reader,writer}.c.
  *
  * Records of up to half the ring go round it, past the wrap of the positions. Where payload starts
  * a cell, it looks like the header that the reader will expect there on the next lap. Each record

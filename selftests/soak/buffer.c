@@ -11,7 +11,7 @@
 
 static void *take_block(struct buffer *buffer)
 {
-	uint64_t throw = dice(buffer->length < 4 * KIB ? 64 : 4);
+	uint64_t throw = random_below(buffer->length < 4 * KIB ? 64 : 4);
 	void *block;
 
 	buffer->source = throw <= FROM_ALLOCATOR ? throw : FROM_MALLOC;
@@ -25,7 +25,7 @@ static void *take_block(struct buffer *buffer)
 
 void buffer_make(struct buffer *buffer, uint64_t length, unsigned int alignment)
 {
-	uint64_t lead = GUARD + (one_in(2) ? dice(64) / alignment * alignment : 0);
+	uint64_t lead = GUARD + (one_in(2) ? random_below(64) / alignment * alignment : 0);
 
 	buffer->length = length;
 	buffer->block_length = lead + length + GUARD;
@@ -64,14 +64,14 @@ void buffer_free(struct buffer *buffer)
 
 size_t buffer_split(const struct buffer *buffer, struct iovec parts[PARTS_MAX])
 {
-	size_t count = 1 + dice(PARTS_MAX);
+	size_t count = 1 + random_below(PARTS_MAX);
 	uint64_t at = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t left = buffer->length - at;
 
 		parts[i].iov_base = buffer->data + at;
-		parts[i].iov_len = i == count - 1 ? left : dice(left + 1);
+		parts[i].iov_len = i == count - 1 ? left : random_below(left + 1);
 		at += parts[i].iov_len;
 	}
 	return count;

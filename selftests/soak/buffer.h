@@ -5,7 +5,7 @@
 
 #include <sys/uio.h>
 
-#include "board.h"
+#include "state.h"
 
 #define PARTS_MAX 4
 

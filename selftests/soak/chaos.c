@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Strikes and roll calls.
+ * Injected failures and checkpoints.
  *
- * Killing a rank would also end any hang that it is part of. So each round ends with a roll call,
- * during which nobody is struck. That also paces the strikes to the machine.
+ * Killing a rank would also end any hang that it is part of. So each round ends with a checkpoint,
+ * during which no failure is injected. That also paces the failures to the machine.
  *
- * Whatever a rank prints is a failure. It goes to a file that is looked at before each strike, so
+ * Whatever a rank prints is a failure. It goes to a file that is looked at before each failure, so
  * that a kill cannot hide a report.
  */
 #include <fcntl.h>
@@ -34,35 +34,38 @@ static struct process {
 } processes[SLOTS_MAX];
 
 static const char *home;
-static int complaints;
+static int output_fd;
 
-static struct life *life_in(int slot)
+static struct instance *instance_in(int slot)
 {
-	return life_of(board->current[slot]);
+	return instance_of(state->current[slot]);
 }
 
-static void count(enum tally kind)
+static void count(enum stat_kind kind)
 {
-	INCREMENT(board->tallies[ELDER][kind]);
+	INCREMENT(state->stats[SURVIVOR][kind]);
 }
 
-static bool has_complaints(void)
+static bool has_output(void)
 {
 	struct stat status;
 
-	SYS(fstat(complaints, &status));
+	SYS(fstat(output_fd, &status));
 	return status.st_size;
 }
 
-static void describe_lives(void)
+static void describe_instances(void)
 {
-	for (const struct life *life = board->lives; life < board->lives + LIVES; life++) {
-		if (!life->id || (life->gone && !life->listed))
+	for (const struct instance *instance = state->instances;
+	     instance < state->instances + INSTANCES; instance++) {
+		if (!instance->id || (instance->gone && !instance->listed))
 			continue;
-		printf("# life %u, process %d:%s\n", life->id, life->pid, life->settings);
-		printf("#   %s in: %s\n", life->doomed ? "doomed, last" : "healthy,", life->doing);
-		if (!life->doomed && life->answered != board->roll_call)
-			printf("#   awaits %s\n", life->awaiting);
+		printf("# instance %u, process %d:%s\n", instance->id, instance->pid,
+		       instance->settings);
+		printf("#   %s in: %s\n", instance->victim ? "a victim, last" : "healthy,",
+		       instance->doing);
+		if (!instance->victim && instance->answered != state->checkpoint)
+			printf("#   awaits %s\n", instance->awaiting);
 	}
 }
 
@@ -72,12 +75,12 @@ static void __attribute__((noreturn)) abandon(const char *why)
 	off_t at = 0;
 
 	/* A sanitizer takes a while over its report. */
-	if (has_complaints())
+	if (has_output())
 		sleep(3);
-	for (ssize_t got; (got = pread(complaints, report, sizeof(report), at)) > 0; at += got)
+	for (ssize_t got; (got = pread(output_fd, report, sizeof(report), at)) > 0; at += got)
 		fwrite(report, 1, got, stdout);
-	describe_lives();
-	for (int slot = 0; slot < board->slots; slot++)
+	describe_instances();
+	for (int slot = 0; slot < state->slots; slot++)
 		if (processes[slot].pid && !kill(processes[slot].pid, SIGKILL))
 			waitpid(processes[slot].pid, NULL, 0);
 	FAIL("%s", why);
@@ -86,46 +89,46 @@ static void __attribute__((noreturn)) abandon(const char *why)
 static void reap(int slot)
 {
 	struct process *process = &processes[slot];
-	struct life *life = life_in(slot);
+	struct instance *instance = instance_in(slot);
 	int status;
 
 	if (!process->pid || !SYS(waitpid(process->pid, &status, WNOHANG)))
 		return;
 	process->pid = 0;
 	if (process->killed ? !WIFSIGNALED(status) || WTERMSIG(status) != SIGKILL :
-			      status || !life->order)
-		abandon(text("life %u ended with wait status %#x", life->id, status));
-	STORE(life->gone, true);
+			      status || !instance->order)
+		abandon(text("instance %u ended with wait status %#x", instance->id, status));
+	STORE(instance->gone, true);
 }
 
 static void notice_exec(int slot)
 {
-	struct life *life = life_in(slot);
+	struct instance *instance = instance_in(slot);
 	struct stat ours, theirs;
 	char path[32];
 
-	if (life->order != ORDER_EXEC)
+	if (instance->order != ORDER_EXEC)
 		return;
 	snprintf(path, sizeof(path), "/proc/%d/exe", processes[slot].pid);
 	if (!stat(path, &theirs) && !stat("/proc/self/exe", &ours) && ours.st_ino != theirs.st_ino)
-		STORE(life->gone, true);
+		STORE(instance->gone, true);
 }
 
 /* Looks at every slot, since the rank that is awaited may itself wait for another to be gone. */
 static void nap(uint64_t us)
 {
 	usleep(us);
-	for (int slot = 0; slot < board->slots; slot++) {
+	for (int slot = 0; slot < state->slots; slot++) {
 		reap(slot);
 		notice_exec(slot);
 	}
-	if (has_complaints())
+	if (has_output())
 		abandon("a rank has reported a fault");
 }
 
 static void bear_with(int64_t since, const char *why)
 {
-	if (now_ms() - since > board->patience_ms)
+	if (now_ms() - since > state->patience_ms)
 		abandon(why);
 	nap(1000);
 }
@@ -140,8 +143,8 @@ static void spawn(int slot)
 	}
 	SYS(prctl(PR_SET_PDEATHSIG, SIGKILL));
 	CHECK(getppid() == parent);
-	SYS(dup2(complaints, STDOUT_FILENO));
-	SYS(dup2(complaints, STDERR_FILENO));
+	SYS(dup2(output_fd, STDOUT_FILENO));
+	SYS(dup2(output_fd, STDERR_FILENO));
 	SYS(chdir(home));
 	rank_main(slot);
 }
@@ -149,21 +152,21 @@ static void spawn(int slot)
 /* In the slot's process if that is still there, and otherwise in a new one. */
 static void give_birth(int slot)
 {
-	uint32_t id = (board->current[slot] ?: (uint32_t)slot) + SLOTS_MAX;
-	struct life *life = life_of(id);
+	uint32_t id = (state->current[slot] ?: (uint32_t)slot) + SLOTS_MAX;
+	struct instance *instance = instance_of(id);
 
-	CHECK(!life->listed);
-	STORE(life->id, id);
-	memset(&life->pid, 0, sizeof(*life) - offsetof(struct life, pid));
-	for (int other = 0; other < LIVES; other++) {
-		memset(flow_of(id, other, 0), 0, LANES * sizeof(struct flow));
-		memset(flow_of(other, id, 0), 0, LANES * sizeof(struct flow));
+	CHECK(!instance->listed);
+	STORE(instance->id, id);
+	memset(&instance->pid, 0, sizeof(*instance) - offsetof(struct instance, pid));
+	for (int other = 0; other < INSTANCES; other++) {
+		memset(flow_of(id, other, 0), 0, STREAMS * sizeof(struct flow));
+		memset(flow_of(other, id, 0), 0, STREAMS * sizeof(struct flow));
 	}
-	STORE(board->current[slot], id);
+	STORE(state->current[slot], id);
 	processes[slot].killed = false;
 	if (!processes[slot].pid)
 		spawn(slot);
-	count(TALLY_BIRTHS);
+	count(STAT_BIRTHS);
 }
 
 static void send_signal(int slot, int number)
@@ -176,90 +179,90 @@ static void send_signal(int slot, int number)
 
 static void kill_rank(int slot)
 {
-	STORE(life_in(slot)->doomed, true);
+	STORE(instance_in(slot)->victim, true);
 	send_signal(slot, SIGKILL);
 }
 
 static void resume_all(void)
 {
-	for (int slot = 0; slot < board->slots; slot++)
+	for (int slot = 0; slot < state->slots; slot++)
 		if (processes[slot].stopped)
 			send_signal(slot, SIGCONT);
 }
 
 static void give_order(int slot, enum order order)
 {
-	STORE(life_in(slot)->doomed, true);
-	STORE(life_in(slot)->order, order);
+	STORE(instance_in(slot)->victim, true);
+	STORE(instance_in(slot)->order, order);
 }
 
 static bool has_gone(int slot)
 {
-	return LOAD(life_in(slot)->gone);
+	return LOAD(instance_in(slot)->gone);
 }
 
-static void strike(int slot)
+static void inject_failure(int slot)
 {
 	static const struct {
 		enum order order;
-		enum tally tally;
+		enum stat_kind stat_add;
 	} orders[] = {
-		{ ORDER_CLOSE, TALLY_CLOSES },
-		{ ORDER_REOPEN, TALLY_CLOSES },
-		{ ORDER_EXIT, TALLY_EXITS },
-		{ ORDER_EXEC, TALLY_EXECS },
+		{ ORDER_CLOSE, STAT_CLOSES },
+		{ ORDER_REOPEN, STAT_CLOSES },
+		{ ORDER_EXIT, STAT_EXITS },
+		{ ORDER_EXEC, STAT_EXECS },
 	};
-	uint64_t throw = dice(COUNT_OF(orders) + 10);
+	uint64_t throw = random_below(COUNT_OF(orders) + 10);
 
-	if (life_in(slot)->doomed)
+	if (instance_in(slot)->victim)
 		return;
-	if (slot == ELDER || throw >= COUNT_OF(orders) + 6) {
+	if (slot == SURVIVOR || throw >= COUNT_OF(orders) + 6) {
 		send_signal(slot, SIGSTOP);
-		count(TALLY_STOPS);
+		count(STAT_STOPS);
 	} else if (throw >= COUNT_OF(orders)) {
 		kill_rank(slot);
-		count(TALLY_KILLS);
+		count(STAT_KILLS);
 	} else {
 		give_order(slot, orders[throw].order);
-		count(orders[throw].tally);
+		count(orders[throw].stat_add);
 	}
 }
 
 /* Perhaps before the others have noticed the death. The newcomer may be killed as it starts. */
 static void restart_early(int slot)
 {
-	bool restart = one_in(2), strike_again = one_in(4);
-	uint64_t delay_us = dice(5000);
+	bool restart = one_in(2), inject_again = one_in(4);
+	uint64_t delay_us = random_below(5000);
 
-	if (!restart || !life_in(slot)->doomed || life_in(slot)->order == ORDER_EXEC)
+	if (!restart || !instance_in(slot)->victim || instance_in(slot)->order == ORDER_EXEC)
 		return;
-	AWAIT("end of a doomed rank", has_gone(slot));
+	AWAIT("end of a victim", has_gone(slot));
 	give_birth(slot);
-	if (!strike_again)
+	if (!inject_again)
 		return;
 	nap(delay_us);
 	kill_rank(slot);
-	count(TALLY_KILLS);
+	count(STAT_KILLS);
 }
 
 static bool has_answered(int slot)
 {
-	return life_in(slot)->doomed || LOAD(life_in(slot)->answered) == board->roll_call;
+	return instance_in(slot)->victim || LOAD(instance_in(slot)->answered) == state->checkpoint;
 }
 
-static void call_roll(void)
+static void run_checkpoint(void)
 {
-	for (int slot = 0; slot < board->slots; slot++)
-		AWAIT("end of a doomed rank", !life_in(slot)->doomed || has_gone(slot));
-	INCREMENT(board->roll_call);
-	for (int slot = 0; slot < board->slots; slot++)
-		AWAIT("answer to the roll call", has_answered(slot));
-	for (int i = 0; i < LIVES; i++)
-		if (board->lives[i].doomed)
-			STORE(board->lives[i].listed, false);
+	for (int slot = 0; slot < state->slots; slot++)
+		AWAIT("end of a victim", !instance_in(slot)->victim || has_gone(slot));
+	INCREMENT(state->checkpoint);
+	for (int slot = 0; slot < state->slots; slot++)
+		AWAIT("answer to the checkpoint", has_answered(slot));
+	for (int i = 0; i < INSTANCES; i++)
+		if (state->instances[i].victim)
+			STORE(state->instances[i].listed, false);
 	/* A process that has called exec stays until now, so that its exit cannot be what was seen. */
-	for (int slot = 0; slot < board->slots; slot++)
-		if (life_in(slot)->order == ORDER_EXEC && processes[slot].pid) {
+	for (int slot = 0; slot < state->slots; slot++)
+		if (instance_in(slot)->order == ORDER_EXEC && processes[slot].pid) {
 			send_signal(slot, SIGKILL);
 			AWAIT("end of a killed process", !processes[slot].pid);
 		}
@@ -267,54 +270,54 @@ static void call_roll(void)
 
 static void muster(void)
 {
-	for (int slot = 0; slot < board->slots; slot++)
-		if (!board->current[slot] || life_in(slot)->gone)
+	for (int slot = 0; slot < state->slots; slot++)
+		if (!state->current[slot] || instance_in(slot)->gone)
 			give_birth(slot);
-	for (int slot = 0; slot < board->slots; slot++) {
-		AWAIT("address from a new rank", LOAD(life_in(slot)->listed));
-		roster_of(board->roster_number + 1)[slot] = board->current[slot];
+	for (int slot = 0; slot < state->slots; slot++) {
+		AWAIT("address from a new rank", LOAD(instance_in(slot)->listed));
+		member_list_of(state->member_list_number + 1)[slot] = state->current[slot];
 	}
-	INCREMENT(board->roster_number);
+	INCREMENT(state->member_list_number);
 }
 
 void chaos_start(const char *directory)
 {
 	home = directory;
-	complaints = (int)SYS(memfd_create("complaints", MFD_CLOEXEC));
-	SYS(fcntl(complaints, F_SETFL, O_APPEND));
-	dice_seed(board->seed);
+	output_fd = (int)SYS(memfd_create("complaints", MFD_CLOEXEC));
+	SYS(fcntl(output_fd, F_SETFL, O_APPEND));
+	random_seed(state->seed);
 }
 
 void chaos_round(void)
 {
 	muster();
-	/* Otherwise the strikes fall while ranks connect and found their group. */
+	/* Otherwise the failures fall while ranks connect and create their group. */
 	if (!one_in(4)) {
-		call_roll();
-		nap(dice(300000));
+		run_checkpoint();
+		nap(random_below(300000));
 	}
-	for (int left = 1 + dice(4); left; left--) {
-		nap(dice(UINT64_C(100) << dice(10)));
-		strike(dice(board->slots));
+	for (int left = 1 + random_below(4); left; left--) {
+		nap(random_below(UINT64_C(100) << random_below(10)));
+		inject_failure(random_below(state->slots));
 	}
 	/* Now and then a stop outlasts the library's housekeeping. */
-	nap(dice(one_in(32) ? 2500000 : 100000));
+	nap(random_below(one_in(32) ? 2500000 : 100000));
 	resume_all();
-	for (int slot = 0; slot < board->slots; slot++)
+	for (int slot = 0; slot < state->slots; slot++)
 		restart_early(slot);
-	call_roll();
+	run_checkpoint();
 }
 
 void chaos_finish(void)
 {
 	muster();
-	call_roll();
-	for (int slot = ELDER + 1; slot < board->slots; slot++) {
+	run_checkpoint();
+	for (int slot = SURVIVOR + 1; slot < state->slots; slot++) {
 		kill_rank(slot);
-		count(TALLY_KILLS);
+		count(STAT_KILLS);
 	}
-	call_roll();
-	give_order(ELDER, ORDER_AUDIT);
-	AWAIT("end of the audit", has_gone(ELDER));
-	STORE(life_in(ELDER)->listed, false);
+	run_checkpoint();
+	give_order(SURVIVOR, ORDER_AUDIT);
+	AWAIT("end of the audit", has_gone(SURVIVOR));
+	STORE(instance_in(SURVIVOR)->listed, false);
 }

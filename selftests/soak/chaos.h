@@ -6,10 +6,10 @@
 /* The ranks run in @directory. */
 void chaos_start(const char *directory);
 
-/* Fills the slots, strikes a few ranks, and waits until the rest have recovered. */
+/* Fills the slots, kills or stops a few ranks, and waits until the rest have recovered. */
 void chaos_round(void);
 
-/* Ends every rank, the elder last and after its audit. */
+/* Ends every rank, the survivor last and after its audit. */
 void chaos_finish(void);
 
 #endif

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The group. The lives on each roster found one, run collectives in it, and shrink it when one of
- * them dies. At the next roster each destroys it, whatever is under way.
+ * The group. The instances on each member list create one, run collectives in it, and shrink it when one of
+ * them dies. At the next member list each destroys it, whatever is under way.
  *
- * A death during the founding may leave some members with a group and others with none, and those
- * could not take part in a shrink. So the members compare outcomes on the board, and unless all
- * have the group they do without until the next roster.
+ * A death during the creation may leave some members with a group and others with none, and those
+ * could not take part in a shrink. So the members compare outcomes in the shared state, and unless all
+ * have the group they do without until the next member list.
  */
 #include <stdio.h>
 #include <string.h>
@@ -22,12 +22,12 @@ enum {
 
 static struct party {
 	struct memtug_group *group;
-	uint64_t roster_number;
-	uint32_t roster[SLOTS_MAX];
+	uint64_t member_list_number;
+	uint32_t member_list[SLOTS_MAX];
 	int rank, size;
 	bool agreed, busy, broken;
 	uint64_t round; /* since the group was made or shrunk */
-	uint64_t roll_call; /* the last before a collective that succeeded */
+	uint64_t checkpoint; /* the last before a collective that succeeded */
 	/* The collective under way. */
 	struct memtug_collective call;
 	uint64_t name, block;
@@ -48,14 +48,14 @@ static int healthy_members(void)
 {
 	int count = 0;
 
-	for (int slot = 0; slot < board->slots; slot++)
-		count += !is_doomed(party.roster[slot]);
+	for (int slot = 0; slot < state->slots; slot++)
+		count += !is_victim(party.member_list[slot]);
 	return count;
 }
 
 static bool is_outdated(void)
 {
-	return LOAD(board->roster_number) != party.roster_number;
+	return LOAD(state->member_list_number) != party.member_list_number;
 }
 
 static void adopt(struct memtug_group *group)
@@ -65,7 +65,7 @@ static void adopt(struct memtug_group *group)
 	party.rank = memtug_group_rank(group);
 	party.size = memtug_group_size(group);
 	party.round = 0;
-	party.roll_call = 0;
+	party.checkpoint = 0;
 	party.broken = false;
 }
 
@@ -80,64 +80,67 @@ static void excuse(int status, const char *what)
 		      disbanded ? "disbanded" : "standing", party.size, strerror(-status),
 		      memtug_last_error());
 	party.broken = true;
-	tally(TALLY_EXCUSED, 1);
+	stat_add(STAT_EXCUSED, 1);
 }
 
 /* Made-up places give trees, and nodes whose leaders exchange messages. */
 static int create(struct memtug_group **group)
 {
-	uint64_t shape = mix(board->seed, party.roster_number) % 3;
-	struct memtug_place place = { .node = shape == 2 ? dice(3) : 0, .cache = dice(3) };
+	uint64_t shape = mix(state->seed, party.member_list_number) % 3;
+	struct memtug_place place = { .node = shape == 2 ? random_below(3) : 0,
+				      .cache = random_below(3) };
 	struct memtug_group_options options = {
 		.size = sizeof(options),
-		.tag = party.roster_number,
+		.tag = party.member_list_number,
 		.place = shape ? &place : NULL,
 	};
 	struct memtug_peer *peers[SLOTS_MAX];
 
-	for (int slot = 0; slot < board->slots; slot++) {
-		struct contact *contact = contact_of(party.roster[slot]);
+	for (int slot = 0; slot < state->slots; slot++) {
+		struct peer_state *peer_state = peer_state_of(party.member_list[slot]);
 
-		if (!contact)
+		if (!peer_state)
 			return -ECONNRESET;
-		peers[slot] = contact->peer;
+		peers[slot] = peer_state->peer;
 	}
-	snprintf(self.life->doing, sizeof(self.life->doing), "founding group %ju",
-		 party.roster_number);
-	return memtug_group_of_peers(self.endpoint, peers, board->slots, &options, group);
+	snprintf(self.instance->doing, sizeof(self.instance->doing), "creating group %ju",
+		 party.member_list_number);
+	return memtug_group_of_peers(self.endpoint, peers, state->slots, &options, group);
 }
 
-static void found(void)
+static void create_group(void)
 {
 	struct memtug_group *group;
 	int err;
 
-	party = (struct party){ .roster_number = LOAD(board->roster_number), .size = board->slots };
-	memcpy(party.roster, roster_of(party.roster_number), sizeof(party.roster));
-	if (party.roster[self.id % SLOTS_MAX] != self.id)
+	party = (struct party){ .member_list_number = LOAD(state->member_list_number),
+				.size = state->slots };
+	memcpy(party.member_list, member_list_of(party.member_list_number),
+	       sizeof(party.member_list));
+	if (party.member_list[self.id % SLOTS_MAX] != self.id)
 		return;
-	contacts_tend();
+	peers_tend();
 	err = create(&group);
 	if (err)
-		excuse(err, "founding");
+		excuse(err, "creating");
 	else
 		adopt(group);
-	STORE(self.life->founded, 2 * party.roster_number + !err);
+	STORE(self.instance->created, 2 * party.member_list_number + !err);
 }
 
 static void compare_outcomes(void)
 {
 	bool all = true;
 
-	for (int slot = 0; slot < board->slots; slot++) {
-		uint32_t id = party.roster[slot];
-		uint64_t outcome = LOAD(life_of(id)->founded);
+	for (int slot = 0; slot < state->slots; slot++) {
+		uint32_t id = party.member_list[slot];
+		uint64_t outcome = LOAD(instance_of(id)->created);
 
-		if (outcome == 2 * party.roster_number) {
+		if (outcome == 2 * party.member_list_number) {
 			group_leave();
 			return;
 		}
-		all &= outcome > 2 * party.roster_number || is_gone(id);
+		all &= outcome > 2 * party.member_list_number || is_gone(id);
 	}
 	party.agreed = all;
 }
@@ -155,7 +158,7 @@ static void shrink(void)
 	adopt(survivors);
 	if (party.size < healthy_members())
 		FAULT("a shrink has left out a healthy member");
-	tally(TALLY_SHRINKS, 1);
+	stat_add(STAT_SHRINKS, 1);
 }
 
 static void expect_from(int rank, const char *data, uint64_t offset)
@@ -165,7 +168,7 @@ static void expect_from(int rank, const char *data, uint64_t offset)
 	if (good < party.block)
 		FAULT("wrong byte: at %ju of %ju from member %d in collective %u", good,
 		      party.block, rank, party.call.kind);
-	tally(TALLY_BYTES, good);
+	stat_add(STAT_BYTES, good);
 }
 
 static void expect_sum(const char *data, uint64_t offset)
@@ -183,7 +186,7 @@ static void expect_sum(const char *data, uint64_t offset)
 			FAULT("wrong byte: at %ju of %ju in the sum of collective %u", at,
 			      party.block, party.call.kind);
 	}
-	tally(TALLY_BYTES, party.block);
+	stat_add(STAT_BYTES, party.block);
 }
 
 static void check_result(void)
@@ -216,8 +219,8 @@ static void ended(struct task *task, int status)
 		return;
 	}
 	check_result();
-	party.roll_call = task->roll_call;
-	tally(TALLY_COLLECTIVES, 1);
+	party.checkpoint = task->checkpoint;
+	stat_add(STAT_COLLECTIVES, 1);
 }
 
 static void describe(struct task *task, uint32_t kind)
@@ -294,7 +297,8 @@ static void run_collective(void)
 	struct task *task = task_new("collective", 0, ended);
 	uint32_t kind;
 
-	party.name = mix(mix(board->seed, party.roster_number), party.round++ * LIVES + party.size);
+	party.name = mix(mix(state->seed, party.member_list_number),
+			 party.round++ * INSTANCES + party.size);
 	party.block = length_of(party.name, BLOCK_MAX);
 	party.busy = true;
 	kind = party.name % (party.name / KINDS % 4 ? KIND_DUPLICATE : KINDS);
@@ -314,12 +318,12 @@ static void run_collective(void)
 							   task->handle));
 }
 
-void group_step(struct contact *contact)
+void group_step(struct peer_state *peer_state)
 {
 	if (is_outdated()) {
 		group_leave();
 		if (!party.busy)
-			found();
+			create_group();
 	} else if (!party.group || party.busy) {
 		return;
 	} else if (!party.agreed) {
@@ -334,8 +338,8 @@ void group_step(struct contact *contact)
 bool group_is_settled(void)
 {
 	if (is_outdated())
-		return awaiting("its turn to found a group");
-	if (party.group && (party.size != healthy_members() || party.roll_call != self.roll_call))
+		return awaiting("its turn to create a group");
+	if (party.group && (party.size != healthy_members() || party.checkpoint != self.checkpoint))
 		return awaiting("a collective among the %d healthy members", healthy_members());
 	return true;
 }

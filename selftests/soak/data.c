@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Dice, lengths and patterns. */
+/* Random numbers, lengths and patterns. */
 #include <string.h>
 #include <sys/param.h>
 
@@ -7,7 +7,7 @@
 
 #define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
 
-static uint64_t dice_name, dice_throws;
+static uint64_t random_name, random_count;
 
 uint64_t mix(uint64_t a, uint64_t b)
 {
@@ -20,15 +20,15 @@ uint64_t mix(uint64_t a, uint64_t b)
 	return value;
 }
 
-void dice_seed(uint64_t seed)
+void random_seed(uint64_t seed)
 {
-	dice_name = seed;
-	dice_throws = 0;
+	random_name = seed;
+	random_count = 0;
 }
 
-uint64_t dice(uint64_t sides)
+uint64_t random_below(uint64_t sides)
 {
-	return mix(dice_name, dice_throws++) % sides;
+	return mix(random_name, random_count++) % sides;
 }
 
 uint64_t length_of(uint64_t name, uint64_t most)

@@ -3,19 +3,19 @@
 #ifndef SOAK_DATA_H
 #define SOAK_DATA_H
 
-#include "board.h"
+#include "state.h"
 
 #define LENGTH_MAX (17 * MIB)
 
 uint64_t mix(uint64_t a, uint64_t b);
 
 /* One sequence for each process, for its main thread alone. */
-void dice_seed(uint64_t seed);
-uint64_t dice(uint64_t sides);
+void random_seed(uint64_t seed);
+uint64_t random_below(uint64_t sides);
 
 static inline bool one_in(uint64_t sides)
 {
-	return !dice(sides);
+	return !random_below(sides);
 }
 
 /* Mostly short, and often next to a power of two, where the thresholds lie. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "census.h"
+#include "resources.h"
 #include "leak.h"
 
 #define FD_LIMIT 1024
@@ -13,7 +13,7 @@
 #define HEAP_SLACK_KIB 16
 
 /* What an endpoint with the default settings may keep for later use, however long it has run. */
-static const struct holdings allowance = {
+static const struct usage allowance = {
 	.descriptors = 12,
 	.mappings = 12,
 	.heap_kib = 1024,
@@ -22,7 +22,7 @@ static const struct holdings allowance = {
 
 static const char *const module_totals[] = { "regions", "mappings", "pinned_bytes" };
 
-static struct holdings baseline;
+static struct usage baseline;
 static long totals_before[COUNT_OF(module_totals)], shm_files_before;
 
 static long memfd_kib(void)
@@ -36,14 +36,14 @@ static long memfd_kib(void)
 	return sum;
 }
 
-static struct holdings holdings_since(const struct holdings *before)
+static struct usage usage_since(const struct usage *before)
 {
-	struct census census = census_take();
+	struct resources resources = resources_count();
 
-	return (struct holdings){
-		.descriptors = census.descriptors - before->descriptors,
-		.mappings = census.mappings - before->mappings,
-		.pinned_kib = census.pinned_kib - before->pinned_kib,
+	return (struct usage){
+		.descriptors = resources.descriptors - before->descriptors,
+		.mappings = resources.mappings - before->mappings,
+		.pinned_kib = resources.pinned_kib - before->pinned_kib,
 		.heap_kib = SANITIZED ? 0 : heap_in_use() / (long)KIB - before->heap_kib,
 		.shared_kib = memfd_kib() - before->shared_kib,
 	};
@@ -51,20 +51,20 @@ static struct holdings holdings_since(const struct holdings *before)
 
 void leak_baseline(void)
 {
-	baseline = holdings_since(&(struct holdings){});
+	baseline = usage_since(&(struct usage){});
 }
 
-static bool is_within(const struct holdings *limit, struct holdings *held)
+static bool is_within(const struct usage *limit, struct usage *held)
 {
-	*held = holdings_since(&baseline);
+	*held = usage_since(&baseline);
 	return held->descriptors <= limit->descriptors && held->mappings <= limit->mappings &&
 	       held->pinned_kib <= limit->pinned_kib && held->heap_kib <= limit->heap_kib &&
 	       held->shared_kib <= limit->shared_kib;
 }
 
-static void report(const struct holdings *held, uint32_t id, const char *when)
+static void report(const struct usage *held, uint32_t id, const char *when)
 {
-	FAIL("life %u: leak: %s it holds %ld descriptors, %ld mappings, %ld KiB pinned, "
+	FAIL("instance %u: leak: %s it holds %ld descriptors, %ld mappings, %ld KiB pinned, "
 	     "%ld KiB of heap and %ld KiB shared",
 	     id, when, held->descriptors, held->mappings, held->pinned_kib, held->heap_kib,
 	     held->shared_kib);
@@ -72,24 +72,24 @@ static void report(const struct holdings *held, uint32_t id, const char *when)
 
 void leak_check_open(struct memtug_endpoint *endpoint, uint32_t id)
 {
-	int64_t give_up = now_ms() + board->patience_ms / 2;
+	int64_t give_up = now_ms() + state->patience_ms / 2;
 
 	/* Housekeeping gives spare buffers back. */
-	while (!is_within(&allowance, &board->holdings)) {
+	while (!is_within(&allowance, &state->usage)) {
 		if (now_ms() > give_up)
-			report(&board->holdings, id, "with no peer or region left");
+			report(&state->usage, id, "with no peer or region left");
 		memtug_endpoint_wait(endpoint, 100);
 	}
 }
 
 void leak_check_closed(uint32_t id)
 {
-	struct holdings held, allowed = { .heap_kib = HEAP_SLACK_KIB };
+	struct usage held, allowed = { .heap_kib = HEAP_SLACK_KIB };
 
 	if (!is_within(&allowed, &held))
 		report(&held, id, "after closing");
 	if (heap_leaks())
-		FAIL("life %u: leak: memory that nothing points to", id);
+		FAIL("instance %u: leak: memory that nothing points to", id);
 }
 
 /* Elsewhere other programs may change the node's totals. */
@@ -121,7 +121,7 @@ void leak_node_baseline(void)
 /* A killed process leaves its socket in a directory, for the next endpoint to remove. */
 static void sweep_sockets(void)
 {
-	const char *settings[2] = { text("socket_dir=%s", board->socket_dir), NULL };
+	const char *settings[2] = { text("socket_dir=%s", state->socket_dir), NULL };
 	struct memtug_options options = {
 		.size = sizeof(options),
 		.settings = settings,
@@ -135,7 +135,7 @@ static void sweep_sockets(void)
 
 void leak_check_node(const char *directory)
 {
-	int64_t give_up = now_ms() + board->patience_ms;
+	int64_t give_up = now_ms() + state->patience_ms;
 
 	sweep_sockets();
 	if (directory_entries(directory))

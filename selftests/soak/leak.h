@@ -3,7 +3,7 @@
 #ifndef SOAK_LEAK_H
 #define SOAK_LEAK_H
 
-#include "board.h"
+#include "state.h"
 
 /* In a rank: before it opens its endpoint, when it has no peer or region left, and after closing. */
 void leak_baseline(void);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Gives each life settings of its own, so that no two peers agree on a threshold or a path. */
+/* Gives each instance settings of its own, so that no two peers agree on a threshold or a path. */
 #include <stdio.h>
 #include <string.h>
 
@@ -47,10 +47,10 @@ struct profile {
 
 static void note(const char *word)
 {
-	char *all = self.life->settings;
+	char *all = self.instance->settings;
 	size_t used = strlen(all);
 
-	snprintf(all + used, sizeof(self.life->settings) - used, " %s", word);
+	snprintf(all + used, sizeof(self.instance->settings) - used, " %s", word);
 }
 
 static void set(struct profile *profile, const char *name, const char *value)
@@ -67,7 +67,7 @@ static uint32_t vary(struct profile *profile)
 	set(profile, "paths", paths[(self.id / SLOTS_MAX + self.id % SLOTS_MAX) % COUNT_OF(paths)]);
 	for (size_t i = 0; i < COUNT_OF(choices); i++)
 		if (one_in(3))
-			set(profile, choices[i].name, choices[i].values[dice(VALUES_MAX)]);
+			set(profile, choices[i].name, choices[i].values[random_below(VALUES_MAX)]);
 	/* Its regions are live. Under root it also loses its ptrace rights over the others. */
 	if (one_in(4)) {
 		forbid_pins();
@@ -89,9 +89,9 @@ void open_endpoint(void)
 		.settings_file = "",
 	};
 
-	set(&profile, "socket_dir", board->socket_dir);
+	set(&profile, "socket_dir", state->socket_dir);
 	set(&profile, "ptracer", "parent");
-	if (self.id % SLOTS_MAX != ELDER)
+	if (self.id % SLOTS_MAX != SURVIVOR)
 		options.flags = vary(&profile);
 	MUST(memtug_endpoint_open(&options, &self.endpoint));
 }

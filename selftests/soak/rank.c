@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A rank's process: random steps until the supervisor ends it, and the answer to a roll call. */
+/* A rank's process: random steps until the supervisor ends it, and the answer to a checkpoint. */
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,14 +10,14 @@
 
 struct self self;
 
-void tally(enum tally kind, uint64_t amount)
+void stat_add(enum stat_kind kind, uint64_t amount)
 {
-	__atomic_add_fetch(&board->tallies[self.id % SLOTS_MAX][kind], amount, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&state->stats[self.id % SLOTS_MAX][kind], amount, __ATOMIC_RELAXED);
 }
 
 void doing(const char *what)
 {
-	strncpy(self.life->doing, what, sizeof(self.life->doing) - 1);
+	strncpy(self.instance->doing, what, sizeof(self.instance->doing) - 1);
 }
 
 bool awaiting(const char *format, ...)
@@ -25,7 +25,7 @@ bool awaiting(const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(self.life->awaiting, sizeof(self.life->awaiting), format, args);
+	vsnprintf(self.instance->awaiting, sizeof(self.instance->awaiting), format, args);
 	va_end(args);
 	return false;
 }
@@ -34,12 +34,12 @@ bool succeeded(int status, uint32_t id, const char *what)
 {
 	if (!status)
 		return true;
-	if (!is_doomed(id) ||
+	if (!is_victim(id) ||
 	    (status != -ECONNRESET && status != -ECONNREFUSED && status != -ESTALE))
-		FAULT("unexplained error: %s, with %s life %u: %s; last error: %s", what,
-		      is_doomed(id) ? "doomed" : "healthy", id, strerror(-status),
+		FAULT("unexplained error: %s, with %s instance %u: %s; last error: %s", what,
+		      is_victim(id) ? "victim" : "healthy", id, strerror(-status),
 		      memtug_last_error());
-	tally(TALLY_EXCUSED, 1);
+	stat_add(STAT_EXCUSED, 1);
 	return false;
 }
 
@@ -49,9 +49,9 @@ void expect_pattern(const char *what, uint32_t id, const void *data, uint64_t na
 	uint64_t good = pattern_compare(data, name, offset, length);
 
 	if (good < length)
-		FAULT("wrong byte: at %ju of %ju in a %s, with %s life %u", good, length, what,
-		      is_doomed(id) ? "doomed" : "healthy", id);
-	tally(TALLY_BYTES, length);
+		FAULT("wrong byte: at %ju of %ju in a %s, with %s instance %u", good, length, what,
+		      is_victim(id) ? "victim" : "healthy", id);
+	stat_add(STAT_BYTES, length);
 }
 
 static void sleep_on_descriptor(int timeout_ms)
@@ -64,11 +64,11 @@ static void sleep_on_descriptor(int timeout_ms)
 	MUST(memtug_endpoint_progress(self.endpoint));
 }
 
-static void rest(struct contact *contact)
+static void rest(struct peer_state *peer_state)
 {
-	int timeout_ms = 1 + dice(3), err = 0;
+	int timeout_ms = 1 + random_below(3), err = 0;
 
-	switch (dice(5)) {
+	switch (random_below(5)) {
 	case 0:
 		err = memtug_endpoint_wait(self.endpoint, timeout_ms);
 		break;
@@ -76,36 +76,36 @@ static void rest(struct contact *contact)
 		sleep_on_descriptor(timeout_ms);
 		break;
 	case 2:
-		desk_sleep(timeout_ms);
+		rw_region_sleep(timeout_ms);
 		break;
 	case 3:
-		err = memtug_peer_flush(contact->peer, timeout_ms);
+		err = memtug_peer_flush(peer_state->peer, timeout_ms);
 		break;
 	default: /* as if it computed */
-		usleep(dice(3000));
+		usleep(random_below(3000));
 		return;
 	}
 	if (err != -ETIMEDOUT)
-		succeeded(err, contact->id, "wait");
-	tally(TALLY_WAITS, 1);
+		succeeded(err, peer_state->id, "wait");
+	stat_add(STAT_WAITS, 1);
 }
 
 static const struct action {
 	const char *name;
-	void (*run)(struct contact *contact);
+	void (*run)(struct peer_state *peer_state);
 	unsigned int weight;
 	bool adds_load;
 } actions[] = {
 	{ "active send", active_send, 8, true },
 	{ "tagged send", tagged_send, 8, true },
-	{ "send that may be withdrawn", tagged_offer, 4, true },
+	{ "send that may be withdrawn", tagged_send_cancellable, 4, true },
 	{ "receive", tagged_receive, 20, false },
 	{ "receive from any", tagged_receive_any, 16, false },
 	{ "probe", tagged_probe, 8, false },
-	{ "get", shelf_read, 8, true },
-	{ "restocking", shelf_restock, 1, false },
-	{ "visit", desk_visit, 12, false },
-	{ "tending the desk", desk_tend, 4, false },
+	{ "get", ro_region_read, 8, true },
+	{ "replacing a region", ro_region_replace, 1, false },
+	{ "remote access", rw_region_access, 12, false },
+	{ "checking the writable region", rw_region_poll, 4, false },
 	{ "group step", group_step, 12, false },
 	{ "rest", rest, 2, false },
 };
@@ -117,34 +117,34 @@ static const struct action *pick_action(void)
 
 	for (size_t i = 0; i < COUNT_OF(actions); i++)
 		throw += actions[i].weight;
-	for (throw = dice(throw); throw >= action->weight; action++)
+	for (throw = random_below(throw); throw >= action->weight; action++)
 		throw -= action->weight;
 	return action;
 }
 
 /* Each pair falls silent now and then, for long enough to lose its fast box. */
-static bool is_muted(const struct contact *contact)
+static bool is_muted(const struct peer_state *peer_state)
 {
-	return mix(mix(self.id, contact->id), now_ms() / 400) % 5 == 0;
+	return mix(mix(self.id, peer_state->id), now_ms() / 400) % 5 == 0;
 }
 
 /* A rank answers once all that it began before the call is over, and it has buried the dead. */
-static void answer_roll_call(void)
+static void answer_checkpoint(void)
 {
-	uint64_t call = LOAD(board->roll_call);
+	uint64_t call = LOAD(state->checkpoint);
 	const struct task *task;
 
-	if (call != self.roll_call) {
-		self.roll_call = call;
-		contacts_hear_roll_call();
+	if (call != self.checkpoint) {
+		self.checkpoint = call;
+		peers_hear_checkpoint();
 	}
-	if (self.life->answered == call)
+	if (self.instance->answered == call)
 		return;
 	task = task_older_than(call);
 	if (task)
-		awaiting("the end of a %s with life %u", task->what, task->other);
-	else if (contacts_are_settled() && group_is_settled())
-		STORE(self.life->answered, call);
+		awaiting("the end of a %s with instance %u", task->what, task->other);
+	else if (peers_are_settled() && group_is_settled())
+		STORE(self.instance->answered, call);
 }
 
 static void catch_up(void)
@@ -152,42 +152,42 @@ static void catch_up(void)
 	doing("progress");
 	MUST(memtug_endpoint_progress(self.endpoint));
 	tasks_poll();
-	contacts_tend();
+	peers_tend();
 }
 
 static void step(void)
 {
 	const struct action *action = pick_action();
-	struct contact *contact;
+	struct peer_state *peer_state;
 
 	catch_up();
-	contact = contact_pick();
+	peer_state = peer_state_pick();
 	doing(action->name);
-	if (!action->adds_load || !(tasks_are_many() || is_muted(contact)))
-		action->run(contact);
-	answer_roll_call();
-	INCREMENT(self.life->steps);
+	if (!action->adds_load || !(tasks_are_many() || is_muted(peer_state)))
+		action->run(peer_state);
+	answer_checkpoint();
+	INCREMENT(self.instance->steps);
 }
 
 /* Gives back all but the endpoint. What that still holds, closing it would hide. */
 static void audit(void)
 {
-	struct contact *own = contact_of(self.id);
+	struct peer_state *own = peer_state_of(self.id);
 
 	group_leave();
-	contacts_hear_roll_call();
-	while (task_older_than(UINT64_MAX) || !contacts_are_settled() || !desk_clear()) {
+	peers_hear_checkpoint();
+	while (task_older_than(UINT64_MAX) || !peers_are_settled() || !rw_region_clear()) {
 		catch_up();
-		contacts_hear_roll_call();
+		peers_hear_checkpoint();
 		tagged_receive(own);
 		tagged_receive_any(own);
 		tagged_probe(own);
-		if (own->visit)
-			desk_visit(own);
+		if (own->session)
+			rw_region_access(own);
 	}
 	while (!tasks_cancel_all())
 		catch_up();
-	shelves_clear();
+	ro_regions_clear();
 	leak_check_open(self.endpoint, self.id);
 }
 
@@ -198,11 +198,11 @@ static void close_endpoint(void)
 	MUST(memtug_endpoint_close(self.endpoint));
 	self.endpoint = NULL;
 	tasks_discard();
-	for (int i = 0; i < LIVES; i++)
-		desk_leave(&self.contacts[i]);
-	shelves_clear();
-	doing("waiting for visitors to leave");
-	while (!desk_clear())
+	for (int i = 0; i < INSTANCES; i++)
+		rw_region_leave(&self.peers[i]);
+	ro_regions_clear();
+	doing("waiting for initiators to leave");
+	while (!rw_region_clear())
 		usleep(1000);
 	leak_check_closed(self.id);
 }
@@ -211,17 +211,17 @@ static enum order live(uint32_t id)
 {
 	enum order order;
 
-	self = (struct self){ .id = id, .life = life_of(id) };
-	dice_seed(mix(board->seed, id));
-	self.life->pid = getpid();
+	self = (struct self){ .id = id, .instance = instance_of(id) };
+	random_seed(mix(state->seed, id));
+	self.instance->pid = getpid();
 	leak_baseline();
 	doing("open");
 	open_endpoint();
 	active_start();
 	tagged_start();
 	group_start();
-	contacts_start();
-	while (!(order = LOAD(self.life->order)))
+	peers_start();
+	while (!(order = LOAD(self.instance->order)))
 		step();
 	return order;
 }
@@ -229,7 +229,7 @@ static enum order live(uint32_t id)
 void rank_main(int slot)
 {
 	for (;;) {
-		enum order order = live(LOAD(board->current[slot]));
+		enum order order = live(LOAD(state->current[slot]));
 
 		if (order == ORDER_EXIT)
 			_exit(0);
@@ -240,8 +240,8 @@ void rank_main(int slot)
 		close_endpoint();
 		if (order != ORDER_REOPEN)
 			_exit(0);
-		STORE(self.life->gone, true);
-		while (LOAD(board->current[slot]) == self.id)
+		STORE(self.instance->gone, true);
+		while (LOAD(state->current[slot]) == self.id)
 			usleep(1000);
 	}
 }

@@ -3,7 +3,7 @@
  * Mixed traffic with checked data, while ranks are killed, stopped and restarted at random.
  *
  * With no options this is the short form. It has two halves, one for each place where sockets can
- * be, and each runs in a process of its own. board.h and chaos.c explain how faults are told apart.
+ * be, and each runs in a process of its own. state.h and chaos.c explain how faults are told apart.
  */
 #include <err.h>
 #include <getopt.h>
@@ -30,32 +30,32 @@ static const char usage[] =
 	"  --ranks N     from 3 to 8 (5)\n"
 	"  --patience N  after how many seconds a wait for the ranks is a hang (180)\n";
 
-static const char *const tally_names[TALLY_BYTES] = {
-	[TALLY_ACTIVE] = "active messages",
-	[TALLY_TAGGED] = "tagged messages",
-	[TALLY_SYNC] = "synchronous sends",
-	[TALLY_PROBES] = "probes",
-	[TALLY_CANCELS] = "cancels",
-	[TALLY_GETS] = "gets",
-	[TALLY_PUTS] = "puts",
-	[TALLY_ATOMICS] = "atomics",
-	[TALLY_REGIONS] = "regions",
-	[TALLY_STALE] = "stale keys",
-	[TALLY_COLLECTIVES] = "collectives",
-	[TALLY_SHRINKS] = "shrinks",
-	[TALLY_WAITS] = "waits",
-	[TALLY_EXCUSED] = "explained errors",
-	[TALLY_KILLS] = "kills",
-	[TALLY_STOPS] = "stops",
-	[TALLY_CLOSES] = "closes",
-	[TALLY_EXITS] = "exits",
-	[TALLY_EXECS] = "execs",
-	[TALLY_BIRTHS] = "starts",
+static const char *const stat_names[STAT_BYTES] = {
+	[STAT_ACTIVE] = "active messages",
+	[STAT_TAGGED] = "tagged messages",
+	[STAT_SYNC] = "synchronous sends",
+	[STAT_PROBES] = "probes",
+	[STAT_CANCELS] = "cancels",
+	[STAT_GETS] = "gets",
+	[STAT_PUTS] = "puts",
+	[STAT_ATOMICS] = "atomics",
+	[STAT_REGIONS] = "regions",
+	[STAT_STALE] = "stale keys",
+	[STAT_COLLECTIVES] = "collectives",
+	[STAT_SHRINKS] = "shrinks",
+	[STAT_WAITS] = "waits",
+	[STAT_EXCUSED] = "explained errors",
+	[STAT_KILLS] = "kills",
+	[STAT_STOPS] = "stops",
+	[STAT_CLOSES] = "closes",
+	[STAT_EXITS] = "exits",
+	[STAT_EXECS] = "execs",
+	[STAT_BIRTHS] = "starts",
 };
 
 static uint64_t seconds = 8, seed = 1, ranks = 5, patience = 180;
 
-struct board *board;
+struct state *state;
 
 static uint64_t number(const char *option, uint64_t least, uint64_t most)
 {
@@ -100,33 +100,33 @@ static void parse_options(int argc, char **argv)
 		errx(2, "unexpected argument \"%s\" (see --help)", argv[optind]);
 }
 
-static uint64_t total(enum tally kind)
+static uint64_t total(enum stat_kind kind)
 {
 	uint64_t sum = 0;
 
 	for (int slot = 0; slot < SLOTS_MAX; slot++)
-		sum += LOAD(board->tallies[slot][kind]);
+		sum += LOAD(state->stats[slot][kind]);
 	return sum;
 }
 
-static void print_tallies(const char *title, enum tally first, enum tally end)
+static void print_stats(const char *title, enum stat_kind first, enum stat_kind end)
 {
 	printf("# %s:", title);
-	for (enum tally kind = first; kind < end; kind++)
+	for (enum stat_kind kind = first; kind < end; kind++)
 		printf(" %ju %s%s", total(kind),
-		       kind < TALLY_BYTES ? tally_names[kind] : memtug_path_name(kind - first),
+		       kind < STAT_BYTES ? stat_names[kind] : memtug_path_name(kind - first),
 		       kind + 1 < end ? "," : "\n");
 }
 
 static void print_summary(void)
 {
-	print_tallies("messages", TALLY_ACTIVE, TALLY_GETS);
-	print_tallies("memory", TALLY_GETS, TALLY_COLLECTIVES);
-	print_tallies("others", TALLY_COLLECTIVES, TALLY_KILLS);
-	print_tallies("ranks", TALLY_KILLS, TALLY_BYTES);
-	print_tallies("gets and puts by path", TALLY_TRANSFER_PATH, TALLY_MESSAGE_PATH);
-	print_tallies("tagged messages by path", TALLY_MESSAGE_PATH, TALLIES);
-	printf("# %ju MiB checked\n", total(TALLY_BYTES) / MIB);
+	print_stats("messages", STAT_ACTIVE, STAT_GETS);
+	print_stats("memory", STAT_GETS, STAT_COLLECTIVES);
+	print_stats("others", STAT_COLLECTIVES, STAT_KILLS);
+	print_stats("ranks", STAT_KILLS, STAT_BYTES);
+	print_stats("gets and puts by path", STAT_TRANSFER_PATH, STAT_MESSAGE_PATH);
+	print_stats("tagged messages by path", STAT_MESSAGE_PATH, STATS);
+	printf("# %ju MiB checked\n", total(STAT_BYTES) / MIB);
 }
 
 /* Something that should have happened and has not yet, or null. */
@@ -134,12 +134,12 @@ static const char *omission(void)
 {
 	struct memtug_module_info module = { .size = sizeof(module) };
 
-	for (enum tally kind = 0; kind <= TALLY_STOPS; kind++)
+	for (enum stat_kind kind = 0; kind <= STAT_STOPS; kind++)
 		if (!total(kind))
-			return tally_names[kind];
+			return stat_names[kind];
 	for (int path = 0; path < PATHS; path++)
-		if (!total(TALLY_TRANSFER_PATH + path) &&
-		    (path != MEMTUG_PATH_CMA || LOAD(board->cma_works)) &&
+		if (!total(STAT_TRANSFER_PATH + path) &&
+		    (path != MEMTUG_PATH_CMA || LOAD(state->cma_works)) &&
 		    (path != MEMTUG_PATH_DEVICE || !memtug_module_query(&module)))
 			return memtug_path_name(path);
 	return NULL;
@@ -157,7 +157,7 @@ static void soak(const char *directory)
 			continue;
 		report += REPORT_EVERY_MS;
 		printf("# %jd s: %ju kills, %ju MiB checked\n", (now_ms() - start) / 1000,
-		       total(TALLY_KILLS), total(TALLY_BYTES) / MIB);
+		       total(STAT_KILLS), total(STAT_BYTES) / MIB);
 	}
 	/* A slow machine gets more time, so that it passes no more easily. */
 	for (int rounds = 0; omission(); rounds++) {
@@ -168,8 +168,8 @@ static void soak(const char *directory)
 	chaos_finish();
 	printf("# alone, the oldest rank held %ld descriptors, %ld mappings, %ld KiB of heap and "
 	       "%ld KiB shared\n",
-	       board->holdings.descriptors, board->holdings.mappings, board->holdings.heap_kib,
-	       board->holdings.shared_kib);
+	       state->usage.descriptors, state->usage.mappings, state->usage.heap_kib,
+	       state->usage.shared_kib);
 	leak_check_node(directory);
 }
 
@@ -179,12 +179,12 @@ static bool run_half(int half, const char *name)
 	int status;
 	pid_t pid;
 
-	board = shared(sizeof(*board));
-	board->seed = mix(seed, half);
-	board->slots = ranks;
-	board->patience_ms = patience * 1000;
+	state = shared(sizeof(*state));
+	state->seed = mix(seed, half);
+	state->slots = ranks;
+	state->patience_ms = patience * 1000;
 	if (half == 2)
-		snprintf(board->socket_dir, sizeof(board->socket_dir), "%s", directory);
+		snprintf(state->socket_dir, sizeof(state->socket_dir), "%s", directory);
 	pid = (pid_t)SYS(fork());
 	if (!pid) {
 		SYS(prctl(PR_SET_PDEATHSIG, SIGKILL));

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Tagged messages. A tag holds the sender's life and the sequence number.
+ * Tagged messages. A tag holds the sender's instance and the sequence number.
  *
- * The named lane's receives name their sender, the wildcard lane's do not, and the probed lane's
+ * The named stream's receives name their sender, the wildcard stream's do not, and the probed stream's
  * follow a probe. On that one a send may be withdrawn. Its number is then used again, so a false
  * word of either outcome shows as a repeat or a gap.
  */
@@ -38,9 +38,9 @@ static uint64_t tag_number(uint64_t tag)
 	return tag & ((UINT64_C(1) << NUMBER_BITS) - 1);
 }
 
-static uint64_t length_on(enum lane lane, uint64_t name)
+static uint64_t length_on(enum stream stream, uint64_t name)
 {
-	return length_of(name, lane == LANE_ANY ? ANY_LENGTH_MAX : LENGTH_MAX);
+	return length_of(name, stream == STREAM_ANY ? ANY_LENGTH_MAX : LENGTH_MAX);
 }
 
 static bool has_immediate(uint64_t name)
@@ -58,7 +58,7 @@ static bool was_cancelled(const struct task *task, int status)
 {
 	if (status != -ECANCELED || !task->cancelled)
 		return false;
-	tally(TALLY_CANCELS, 1);
+	stat_add(STAT_CANCELS, 1);
 	return true;
 }
 
@@ -76,27 +76,28 @@ static bool cancel(struct task *task)
 
 static void sent(struct task *task, int status)
 {
-	send_ended(task->other, task->lane, status);
+	send_ended(task->other, task->stream, status);
 	if (status || !(task->op.flags & MEMTUG_OP_SYNC))
 		return;
-	if (task->lane == LANE_NAMED &&
-	    LOAD(flow_of(self.id, task->other, LANE_NAMED)->posted) <= task->number)
-		FAULT("a synchronous send to life %u ended before its receive began", task->other);
-	tally(TALLY_SYNC, 1);
+	if (task->stream == STREAM_NAMED &&
+	    LOAD(flow_of(self.id, task->other, STREAM_NAMED)->posted) <= task->number)
+		FAULT("a synchronous send to instance %u ended before its receive began",
+		      task->other);
+	stat_add(STAT_SYNC, 1);
 }
 
-static struct task *new_send(struct contact *contact, enum lane lane, task_end_fn *end)
+static struct task *new_send(struct peer_state *peer_state, enum stream stream, task_end_fn *end)
 {
-	struct task *task = task_new("tagged send", contact->id, end);
+	struct task *task = task_new("tagged send", peer_state->id, end);
 
-	task->lane = lane;
-	task->number = contact->sent[lane];
-	task->name = message_name(self.id, contact->id, lane, task->number);
-	task->op.space = lane;
+	task->stream = stream;
+	task->number = peer_state->sent[stream];
+	task->name = message_name(self.id, peer_state->id, stream, task->number);
+	task->op.space = stream;
 	task->op.immediate = task->name;
 	task->op.flags = (has_immediate(task->name) ? MEMTUG_OP_IMMEDIATE : 0) |
 			 (one_in(8) ? MEMTUG_OP_SYNC : 0);
-	buffer_make_filled(&task->out, length_on(lane, task->name), task->name);
+	buffer_make_filled(&task->out, length_on(stream, task->name), task->name);
 	return task;
 }
 
@@ -112,72 +113,73 @@ static int start_send(struct memtug_peer *peer, struct task *task)
 			       task->handle);
 }
 
-static void send_one(struct contact *contact, enum lane lane)
+static void send_one(struct peer_state *peer_state, enum stream stream)
 {
-	struct task *task = new_send(contact, lane, sent);
+	struct task *task = new_send(peer_state, stream, sent);
 	int err = -EAGAIN;
 
-	contact->sent[lane]++;
+	peer_state->sent[stream]++;
 	if (!task->op.flags && task->out.length <= memtug_endpoint_eager_limit(self.endpoint) &&
 	    one_in(2)) {
 		task_use_request(task);
-		err = memtug_tag_try_send(contact->peer, tag_of(self.id, task->number),
+		err = memtug_tag_try_send(peer_state->peer, tag_of(self.id, task->number),
 					  task->out.data, task->out.length, &task->op);
 	}
 	if (err == -EAGAIN || err == -ENOBUFS)
-		task_started(task, start_send(contact->peer, task));
+		task_started(task, start_send(peer_state->peer, task));
 	else
 		task_blocked(task, err);
 }
 
-void tagged_send(struct contact *contact)
+void tagged_send(struct peer_state *peer_state)
 {
-	enum lane lane = one_in(2) ? LANE_NAMED : LANE_ANY;
+	enum stream stream = one_in(2) ? STREAM_NAMED : STREAM_ANY;
 
-	for (int left = one_in(8) ? 16 : 1; left && may_send(contact, lane, WINDOW); left--)
-		send_one(contact, lane);
+	for (int left = one_in(8) ? 16 : 1; left && may_send(peer_state, stream, WINDOW); left--)
+		send_one(peer_state, stream);
 }
 
-static void offer_ended(struct task *task, int status)
+static void cancellable_ended(struct task *task, int status)
 {
-	struct contact *contact = contact_of(task->other);
+	struct peer_state *peer_state = peer_state_of(task->other);
 
-	contact->offering = false;
+	peer_state->cancellable = false;
 	if (was_cancelled(task, status))
 		return;
-	contact->sent[LANE_PROBED]++;
+	peer_state->sent[STREAM_PROBED]++;
 	sent(task, status);
 }
 
-void tagged_offer(struct contact *contact)
+void tagged_send_cancellable(struct peer_state *peer_state)
 {
 	struct task *task;
 	int err;
 
-	if (contact->offering || !may_send(contact, LANE_PROBED, WINDOW))
+	if (peer_state->cancellable || !may_send(peer_state, STREAM_PROBED, WINDOW))
 		return;
-	contact->offering = true;
-	task = new_send(contact, LANE_PROBED, offer_ended);
+	peer_state->cancellable = true;
+	task = new_send(peer_state, STREAM_PROBED, cancellable_ended);
 	task_use_request(task);
 	if (one_in(4)) {
 		task_blocked(task,
-			     memtug_tag_send_wait(contact->peer, tag_of(self.id, task->number),
+			     memtug_tag_send_wait(peer_state->peer, tag_of(self.id, task->number),
 						  task->out.data, task->out.length, &task->op,
-						  dice(2), task->handle));
+						  random_below(2), task->handle));
 		return;
 	}
-	err = start_send(contact->peer, task);
+	err = start_send(peer_state->peer, task);
 	if (!err && one_in(2))
 		cancel(task);
 	task_started(task, err);
 }
 
-static void check_envelope(const struct memtug_envelope *envelope, enum lane lane, uint64_t name)
+static void check_envelope(const struct memtug_envelope *envelope, enum stream stream,
+			   uint64_t name)
 {
-	const struct contact *contact = contact_of(tag_sender(envelope->tag));
+	const struct peer_state *peer_state = peer_state_of(tag_sender(envelope->tag));
 
-	CHECK(!contact || contact->peer == envelope->peer);
-	CHECK_EQ(length_on(lane, name), envelope->length);
+	CHECK(!peer_state || peer_state->peer == envelope->peer);
+	CHECK_EQ(length_on(stream, name), envelope->length);
 	CHECK_EQ(has_immediate(name), !!(envelope->flags & MEMTUG_ENVELOPE_IMMEDIATE));
 	CHECK_EQ(has_immediate(name) ? name : 0, envelope->immediate);
 }
@@ -187,7 +189,7 @@ static bool check_receive(struct task *task, int status)
 {
 	const struct memtug_envelope *envelope = &task->envelope;
 	uint32_t from = tag_sender(envelope->tag);
-	uint64_t name = message_name(from, self.id, task->lane, tag_number(envelope->tag));
+	uint64_t name = message_name(from, self.id, task->stream, tag_number(envelope->tag));
 
 	if (was_cancelled(task, status) || (status != -EMSGSIZE && !succeeded(status,
 									      task->other  ?:
@@ -196,25 +198,26 @@ static bool check_receive(struct task *task, int status)
 									      task->what)))
 		return false;
 	CHECK(!task->other || task->other == from);
-	check_envelope(envelope, task->lane, name);
+	check_envelope(envelope, task->stream, name);
 	CHECK_EQ(envelope->length > task->in.length ? -EMSGSIZE : 0, status);
 	CHECK_EQ(MIN(envelope->length, task->in.length), envelope->received);
 	expect_pattern(task->what, from, task->in.data, name, 0, envelope->received);
-	INCREMENT(flow_of(from, self.id, task->lane)->received);
-	tally(TALLY_TAGGED, 1);
+	INCREMENT(flow_of(from, self.id, task->stream)->received);
+	stat_add(STAT_TAGGED, 1);
 	CHECK(envelope->path < PATHS);
-	tally(TALLY_MESSAGE_PATH + envelope->path, 1);
+	stat_add(STAT_MESSAGE_PATH + envelope->path, 1);
 	return true;
 }
 
 /* The buffer is sometimes too short, and sometimes too long. */
-static struct task *new_receive(uint32_t from, enum lane lane, uint64_t length, task_end_fn *end)
+static struct task *new_receive(uint32_t from, enum stream stream, uint64_t length,
+				task_end_fn *end)
 {
 	struct task *task = task_new("tagged receive", from, end);
 
-	task->lane = lane;
-	task->op.space = lane;
-	buffer_make(&task->in, one_in(8) ? dice(2 * length + 1) : length, 1);
+	task->stream = stream;
+	task->op.space = stream;
+	buffer_make(&task->in, one_in(8) ? random_below(2 * length + 1) : length, 1);
 	return task;
 }
 
@@ -241,28 +244,30 @@ static bool post(struct task *task, struct memtug_peer *source, uint64_t tag, ui
 
 static void named_ended(struct task *task, int status)
 {
-	contact_of(task->other)->receiving--;
+	peer_state_of(task->other)->receiving--;
 	if (check_receive(task, status))
-		check_order(task->other, LANE_NAMED, task->number, tag_number(task->envelope.tag));
+		check_order(task->other, STREAM_NAMED, task->number,
+			    tag_number(task->envelope.tag));
 }
 
-void tagged_receive(struct contact *contact)
+void tagged_receive(struct peer_state *peer_state)
 {
-	uint64_t number = contact->posted;
-	uint64_t name = message_name(contact->id, self.id, LANE_NAMED, number);
-	struct flow *flow = flow_of(contact->id, self.id, LANE_NAMED);
+	uint64_t number = peer_state->posted;
+	uint64_t name = message_name(peer_state->id, self.id, STREAM_NAMED, number);
+	struct flow *flow = flow_of(peer_state->id, self.id, STREAM_NAMED);
 	/* A gap in a dead sender's numbers would leave exact tags unmatched. */
-	bool exact = !is_doomed(contact->id) && one_in(2);
+	bool exact = !is_victim(peer_state->id) && one_in(2);
 	struct task *task;
 
-	if (contact->receiving == DEPTH)
+	if (peer_state->receiving == DEPTH)
 		return;
-	contact->receiving++;
-	task = new_receive(contact->id, LANE_NAMED, length_on(LANE_NAMED, name), named_ended);
+	peer_state->receiving++;
+	task = new_receive(peer_state->id, STREAM_NAMED, length_on(STREAM_NAMED, name),
+			   named_ended);
 	task->number = number;
 	STORE(flow->posted, MAX(flow->posted, number + 1));
-	if (post(task, contact->peer, tag_of(contact->id, number), exact ? 0 : ALL_BITS))
-		contact->posted++;
+	if (post(task, peer_state->peer, tag_of(peer_state->id, number), exact ? 0 : ALL_BITS))
+		peer_state->posted++;
 }
 
 static void wild_ended(struct task *task, int status)
@@ -273,17 +278,17 @@ static void wild_ended(struct task *task, int status)
 		uint64_t tag = wild.tags[wild.judged++ % DEPTH];
 
 		if (tag)
-			take_in_order(tag_sender(tag), LANE_ANY, tag_number(tag));
+			take_in_order(tag_sender(tag), STREAM_ANY, tag_number(tag));
 	}
 }
 
-void tagged_receive_any(struct contact *contact)
+void tagged_receive_any(struct peer_state *peer_state)
 {
 	struct task *task;
 
 	if (wild.posted - wild.judged == DEPTH)
 		return;
-	task = new_receive(0, LANE_ANY, ANY_LENGTH_MAX, wild_ended);
+	task = new_receive(0, STREAM_ANY, ANY_LENGTH_MAX, wild_ended);
 	task->number = wild.posted++;
 	wild.over[task->number % DEPTH] = false;
 	post(task, NULL, 0, ALL_BITS);
@@ -299,13 +304,13 @@ static void receive_probed(const struct memtug_envelope *found, struct memtug_cl
 {
 	uint32_t from = tag_sender(found->tag);
 	uint64_t number = tag_number(found->tag);
-	struct task *task = new_receive(from, LANE_PROBED, found->length, probed_ended);
+	struct task *task = new_receive(from, STREAM_PROBED, found->length, probed_ended);
 	int err;
 
-	check_envelope(found, LANE_PROBED, message_name(from, self.id, LANE_PROBED, number));
+	check_envelope(found, STREAM_PROBED, message_name(from, self.id, STREAM_PROBED, number));
 	task->number = number;
 	if (claim) {
-		take_in_order(from, LANE_PROBED, number);
+		take_in_order(from, STREAM_PROBED, number);
 		task_started_and_awaited(task, MUST(memtug_claim_receive(claim, task->in.data,
 									 task->in.length, &task->op,
 									 task->handle)));
@@ -314,23 +319,23 @@ static void receive_probed(const struct memtug_envelope *found, struct memtug_cl
 	/* Its sender may withdraw it first. */
 	task_use_request(task);
 	err = memtug_tag_receive_wait(self.endpoint, found->peer, found->tag, 0, task->in.data,
-				      task->in.length, &task->op, dice(3), task->handle);
+				      task->in.length, &task->op, random_below(3), task->handle);
 	if (err != -ETIMEDOUT)
-		take_in_order(from, LANE_PROBED, number);
+		take_in_order(from, STREAM_PROBED, number);
 	task_blocked(task, err);
 }
 
-void tagged_probe(struct contact *contact)
+void tagged_probe(struct peer_state *peer_state)
 {
 	struct memtug_envelope found = { .size = sizeof(found) };
-	struct memtug_op op = { .size = sizeof(op), .envelope = &found, .space = LANE_PROBED };
-	struct memtug_peer *source = one_in(2) ? contact->peer : NULL;
+	struct memtug_op op = { .size = sizeof(op), .envelope = &found, .space = STREAM_PROBED };
+	struct memtug_peer *source = one_in(2) ? peer_state->peer : NULL;
 	struct memtug_claim *claim = NULL;
 	int err = memtug_tag_probe(self.endpoint, source, 0, ALL_BITS, &op, one_in(32),
 				   one_in(2) ? &claim : NULL);
 
-	if (err == -ETIMEDOUT || !succeeded(err, source ? contact->id : self.id, "probe"))
+	if (err == -ETIMEDOUT || !succeeded(err, source ? peer_state->id : self.id, "probe"))
 		return;
-	tally(TALLY_PROBES, 1);
+	stat_add(STAT_PROBES, 1);
 	receive_probed(&found, claim);
 }

@@ -26,7 +26,7 @@ struct task *task_new(const char *what, uint32_t other, task_end_fn *end)
 		.what = what,
 		.end = end,
 		.other = other,
-		.roll_call = self.roll_call,
+		.checkpoint = self.checkpoint,
 		.op = { .size = sizeof(task->op), .arg = task, .envelope = &task->envelope },
 		.envelope.size = sizeof(task->envelope),
 		.reported = -EINPROGRESS,
@@ -107,7 +107,7 @@ void task_started_and_awaited(struct task *task, int result)
 		else
 			result = memtug_counter_wait(task->op.counter, 1, MEMTUG_FOREVER);
 		CHECK_EQ(task_status(task), result);
-		tally(TALLY_WAITS, 1);
+		stat_add(STAT_WAITS, 1);
 		result = 0;
 	}
 	task_started(task, result);
@@ -149,10 +149,10 @@ bool tasks_involve(uint32_t id)
 	return false;
 }
 
-const struct task *task_older_than(uint64_t roll_call)
+const struct task *task_older_than(uint64_t checkpoint)
 {
 	for (const struct task *task = first; task; task = task->next)
-		if (!task->open_ended && task->roll_call < roll_call)
+		if (!task->open_ended && task->checkpoint < checkpoint)
 			return task;
 	return NULL;
 }

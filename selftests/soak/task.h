@@ -14,8 +14,8 @@ struct task {
 	struct task *next;
 	const char *what;
 	task_end_fn *end;
-	uint32_t other; /* the life that it involves, or 0 */
-	uint64_t roll_call; /* the last one before it began */
+	uint32_t other; /* the instance that it involves, or 0 */
+	uint64_t checkpoint; /* the last one before it began */
 	bool open_ended; /* a receive, for which nothing may ever be sent; it has a request */
 	bool cancelled; /* or it may yet be */
 	struct memtug_op op;
@@ -24,7 +24,7 @@ struct task {
 	int reported; /* to the callback */
 	struct buffer out, in;
 	/* For @end. */
-	enum lane lane;
+	enum stream stream;
 	uint64_t number, name, offset, stride, block;
 	bool must_fail;
 };
@@ -47,8 +47,8 @@ void tasks_poll(void);
 bool tasks_are_many(void);
 bool tasks_involve(uint32_t id);
 
-/* One that should end, and began before that roll call; or null. */
-const struct task *task_older_than(uint64_t roll_call);
+/* One that should end, and began before that checkpoint; or null. */
+const struct task *task_older_than(uint64_t checkpoint);
 
 /* Cancels those that are open-ended, and returns whether no task is left. */
 bool tasks_cancel_all(void);

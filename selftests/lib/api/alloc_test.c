@@ -47,7 +47,7 @@ FIXTURE_VARIANT_ADD(alloc, copy_shared) { .settings = { "paths=copy" }, .flags =
 FIXTURE_VARIANT_ADD(alloc, conduit) { .settings = { "node=alone", "rma_threshold=44K", LOOPBACK_CONDUIT }, .remote = true };
 /* clang-format on */
 
-static const char *conduit_obstacle(void)
+static const char *conduit_skip_reason(void)
 {
 	struct node *node = node_local();
 
@@ -63,7 +63,7 @@ static const char *conduit_obstacle(void)
 FIXTURE_SETUP(alloc)
 {
 	test_begin();
-	SKIP_IF(variant->remote ? conduit_obstacle() : NULL);
+	SKIP_IF(variant->remote ? conduit_skip_reason() : NULL);
 }
 
 CHECKED_TEARDOWN(alloc)
@@ -446,7 +446,7 @@ TEST_F(alloc_defaults, opening_a_conduit)
 		.settings = (const char *[]){ LOOPBACK_CONDUIT, NULL },
 	};
 
-	SKIP_IF(conduit_obstacle());
+	SKIP_IF(conduit_skip_reason());
 	fault_sweep(run_open, &options);
 }
 
@@ -482,7 +482,7 @@ TEST_F(alloc_defaults, exporting_and_mapping)
 {
 	void *page = map_pages(page_size(), PROT_READ | PROT_WRITE);
 
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	fault_sweep(run_export, memcpy(page, noise(0), page_size()));
 }
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "census.h"
+#include "resources.h"
 #include "fault_inject.h"
 #include "fault_sweep.h"
 
@@ -33,7 +33,7 @@ int check_result(const char *file, int line, const char *call, int result)
 
 void fault_sweep(sweep_fn *run, const void *arg)
 {
-	struct census before = census_take();
+	struct resources before = resources_count();
 	long blocks = fault_live_blocks(), errors = 0;
 	bool injected = true;
 
@@ -46,7 +46,7 @@ void fault_sweep(sweep_fn *run, const void *arg)
 		if (err && (!injected || err == -ETIMEDOUT))
 			FAIL("Error %d at allocation %ld: %s", err, current_nth,
 			     memtug_last_error());
-		if (fault_live_blocks() != blocks || !census_matches(&before))
+		if (fault_live_blocks() != blocks || !resources_unchanged(&before))
 			FAIL("A leak at allocation %ld, with %ld blocks left", current_nth,
 			     fault_live_blocks() - blocks);
 	}

@@ -11,7 +11,7 @@
 #define LENGTH (100 * KIB)
 
 /* While positive, counts allocations down. The one that takes it to zero fails. */
-static long heap_fuse;
+static long alloc_countdown;
 
 #ifdef __SANITIZE_ADDRESS__
 #define NEXT(name) __asm__("__interceptor_" #name)
@@ -27,9 +27,9 @@ void *next_realloc(void *old, size_t size) NEXT(realloc);
 /* The sanitizer allocates before it is ready to check anything. */
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
 
-static UNCHECKED bool fuse_blows(void)
+static UNCHECKED bool alloc_should_fail(void)
 {
-	if (heap_fuse <= 0 || --heap_fuse)
+	if (alloc_countdown <= 0 || --alloc_countdown)
 		return false;
 	errno = ENOMEM;
 	return true;
@@ -37,22 +37,22 @@ static UNCHECKED bool fuse_blows(void)
 
 UNCHECKED void *malloc(size_t size)
 {
-	return fuse_blows() ? NULL : next_malloc(size);
+	return alloc_should_fail() ? NULL : next_malloc(size);
 }
 
 UNCHECKED void *calloc(size_t nmemb, size_t size)
 {
-	return fuse_blows() ? NULL : next_calloc(nmemb, size);
+	return alloc_should_fail() ? NULL : next_calloc(nmemb, size);
 }
 
 UNCHECKED void *aligned_alloc(size_t alignment, size_t size)
 {
-	return fuse_blows() ? NULL : next_memalign(alignment, size);
+	return alloc_should_fail() ? NULL : next_memalign(alignment, size);
 }
 
 UNCHECKED void *realloc(void *ptr, size_t size)
 {
-	return fuse_blows() ? NULL : next_realloc(ptr, size);
+	return alloc_should_fail() ? NULL : next_realloc(ptr, size);
 }
 
 FIXTURE(limit)
@@ -126,7 +126,7 @@ struct replies {
 	int status;
 };
 
-/* One comes in parts. The other is offered, and its sender hears if there is no room for it. */
+/* One is fragmented. The other goes by rendezvous, and its sender hears if there is no room for it. */
 static void reply_twice(struct node *node, void *arg)
 {
 	struct replies *replies = arg;
@@ -137,7 +137,7 @@ static void reply_twice(struct node *node, void *arg)
 	replies->status = err ?: flush(peer);
 }
 
-static int converse(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
+static int exchange_active(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
 {
 	struct replies *replies = shared(sizeof(*replies));
 	int err = stream_post(peer, LENGTH, NULL, NULL);
@@ -153,15 +153,15 @@ static int converse(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
 	return memtug_peer_status(peer) ?: replies->status;
 }
 
-struct letters {
+struct tagged_sender {
 	struct node *to;
 	bool sent;
 };
 
-static void write_letters(struct node *node, void *arg)
+static void send_tagged(struct node *node, void *arg)
 {
-	struct letters *letters = arg;
-	struct memtug_peer *peer = peer_of(node, letters->to);
+	struct tagged_sender *tagged_sender = arg;
+	struct memtug_peer *peer = peer_of(node, tagged_sender->to);
 	struct memtug_request *request;
 
 	for (uint64_t length = 100; length <= LENGTH; length *= 32)
@@ -170,7 +170,7 @@ static void write_letters(struct node *node, void *arg)
 	if (!memtug_tag_receive(node->endpoint, peer, 0, 0, scratch(LENGTH), LENGTH, NULL,
 				&request))
 		memtug_request_free(request);
-	letters->sent = true;
+	tagged_sender->sent = true;
 }
 
 static int await_request(FIXTURE_DATA(limit) *self, struct memtug_request *request)
@@ -180,16 +180,16 @@ static int await_request(FIXTURE_DATA(limit) *self, struct memtug_request *reque
 }
 
 /* The last is received first, so that the others are unexpected. Each mask is new. */
-static int correspond(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
+static int exchange_tagged(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
 {
-	struct letters *letters = shared(sizeof(*letters));
+	struct tagged_sender *tagged_sender = shared(sizeof(*tagged_sender));
 	struct iovec iov[] = { { self->buffer, 8 }, { self->buffer + 8, LENGTH - 8 } };
 	struct memtug_request *request;
 	int err = 0;
 
-	letters->to = self->node;
-	node_post(self->other, write_letters, letters);
-	WAIT_UNTIL(settled(self, letters->sent));
+	tagged_sender->to = self->node;
+	node_post(self->other, send_tagged, tagged_sender);
+	WAIT_UNTIL(settled(self, tagged_sender->sent));
 	for (uint64_t length = LENGTH; length >= 100 && !err; length /= 32) {
 		err = memtug_tag_receive_vector(self->node->endpoint, peer, length, length << 32,
 						iov, 2, NULL, &request);
@@ -200,7 +200,7 @@ static int correspond(FIXTURE_DATA(limit) *self, struct memtug_peer *peer)
 	return err ?: await_request(self, request);
 }
 
-static int offer(struct memtug_endpoint *endpoint, void *buffer)
+static int register_memory(struct memtug_endpoint *endpoint, void *buffer)
 {
 	struct memtug_counter *counter = NULL;
 	struct memtug_region *region;
@@ -224,12 +224,12 @@ static int run_job(FIXTURE_DATA(limit) *self, int error)
 
 	self->relief = now_ms() + 40;
 	err = node_start(self->node, self->settings);
-	err = err ?: offer(self->node->endpoint, self->buffer);
+	err = err ?: register_memory(self->node->endpoint, self->buffer);
 	err = err ?: memtug_peer_add(self->node->endpoint, address->bytes, address->size, &peer);
 	err = err ?: transfer(self, peer, self->targets[0]);
 	err = err ?: transfer(self, peer, self->targets[1]);
-	err = err ?: converse(self, peer);
-	err = err ?: correspond(self, peer);
+	err = err ?: exchange_active(self, peer);
+	err = err ?: exchange_tagged(self, peer);
 	if (err)
 		CHECK_EQ(error, err);
 	node_close(self->node);
@@ -240,17 +240,17 @@ static int run_job(FIXTURE_DATA(limit) *self, int error)
 TEST_F(limit, any_one_allocation_may_fail)
 {
 	static const char *const paths[] = { "auto", "copy" };
-	struct census before = census_take();
+	struct resources before = resources_count();
 	unsigned int failures = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
 		self->settings = text("%s paths=%s", self->settings, paths[i]);
 		for (long nth = 1, left = 0; !left; nth++) {
-			heap_fuse = nth;
+			alloc_countdown = nth;
 			failures += run_job(self, -ENOMEM) != 0;
-			left = heap_fuse;
-			heap_fuse = 0;
-			ASSERT_TRUE(census_matches(&before)) TH_LOG("At allocation %ld", nth);
+			left = alloc_countdown;
+			alloc_countdown = 0;
+			ASSERT_TRUE(resources_unchanged(&before)) TH_LOG("At allocation %ld", nth);
 		}
 	}
 	EXPECT_GT(failures, 10);
@@ -260,23 +260,23 @@ TEST_F(limit, any_one_allocation_may_fail)
 TEST_F(limit, descriptors_may_run_out_anywhere)
 {
 	int lowest = dup(STDERR_FILENO), result = 0;
-	struct census before;
+	struct resources before;
 
 	close(lowest);
-	before = census_take();
+	before = resources_count();
 	self->resource = RLIMIT_NOFILE;
 	for (int room = 0; room <= 20; room++) {
 		self->plenty = set_limit(RLIMIT_NOFILE, lowest + room);
 		result = run_job(self, -EMFILE);
 		EXPECT_TRUE(room || result);
-		ASSERT_TRUE(census_matches(&before)) TH_LOG("With room for %d", room);
+		ASSERT_TRUE(resources_unchanged(&before)) TH_LOG("With room for %d", room);
 	}
 	EXPECT_EQ(0, result);
 }
 
 TEST_F(limit, address_space_may_run_out_anywhere)
 {
-	struct census before = census_take();
+	struct resources before = resources_count();
 	int result = 0;
 
 	SKIP_IF(SANITIZED ? "the sanitizer cannot run short of address space" : NULL);
@@ -285,7 +285,7 @@ TEST_F(limit, address_space_may_run_out_anywhere)
 		self->plenty = set_limit(RLIMIT_AS, process_status("VmSize") * KIB + room);
 		result = run_job(self, -ENOMEM);
 		EXPECT_TRUE(room || result);
-		ASSERT_TRUE(census_matches(&before)) TH_LOG("With room for %ju", room);
+		ASSERT_TRUE(resources_unchanged(&before)) TH_LOG("With room for %ju", room);
 	}
 	EXPECT_EQ(0, result);
 }

@@ -40,8 +40,8 @@ static void repeat_a_message(struct node *node, void *arg)
 	WAIT_UNTIL(node->received == 2);
 }
 
-/* Whether a test passes in which a child, or else the test's own process, does @deed. */
-static bool passes(node_fn *deed, bool in_child)
+/* Whether a test passes in which a child, or else the test's own process, does @action. */
+static bool passes(node_fn *action, bool in_child)
 {
 	pid_t pid = (pid_t)SYS(fork());
 	int status;
@@ -49,7 +49,7 @@ static bool passes(node_fn *deed, bool in_child)
 	if (!pid) {
 		SYS(dup2(open("/dev/null", O_WRONLY), STDERR_FILENO));
 		test_begin();
-		node_call(in_child ? node_spawn("") : node_open(""), deed, NULL);
+		node_call(in_child ? node_spawn("") : node_open(""), action, NULL);
 		test_end();
 		_exit(EXIT_SUCCESS);
 	}
@@ -57,9 +57,9 @@ static bool passes(node_fn *deed, bool in_child)
 	return !status;
 }
 
-static bool noticed(node_fn *deed)
+static bool noticed(node_fn *action)
 {
-	return !passes(deed, true) && !passes(deed, false);
+	return !passes(action, true) && !passes(action, false);
 }
 
 TEST(a_test_with_no_fault_passes)

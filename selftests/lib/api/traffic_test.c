@@ -132,7 +132,7 @@ TEST_F(traffic, only_root_and_the_same_user_may_read)
 {
 	struct node *nodes[3];
 
-	SKIP_IF(users_obstacle());
+	SKIP_IF(users_skip_reason());
 	for (int i = 0; i < 3; i++) {
 		nodes[i] = node_fork();
 		node_become(nodes[i], i < 2 ? FIRST_USER : SECOND_USER);
@@ -143,7 +143,7 @@ TEST_F(traffic, only_root_and_the_same_user_may_read)
 	node_call(nodes[2], expect_refusal, nodes[0]);
 }
 
-static int open_tally(void)
+static int open_stats(void)
 {
 	char target[64] = "";
 
@@ -161,12 +161,12 @@ TEST_F(traffic, the_counters_hold_nothing_but_counts_and_public_names)
 
 	node_exercise(a, target_create(b, FROM_MALLOC, LENGTH, READ_WRITE));
 	node_tell(a, b, MIB, FROM_MALLOC);
-	ASSERT_EQ(sizeof(words), pread(open_tally(), words, sizeof(words), 0));
+	ASSERT_EQ(sizeof(words), pread(open_stats(), words, sizeof(words), 0));
 	/* A secret, a cookie, a token, an address or noise would be a large number. */
 	for (int i = 1; i < 512; i++)
 		if (words[i] != entry_of(a, 1).endpoint && words[i] != entry_of(a, 1).peer)
 			EXPECT_LT(words[i], 16 * MIB);
-	EXPECT_EQ(-1, pwrite(open_tally(), words, 8, 0));
+	EXPECT_EQ(-1, pwrite(open_stats(), words, 8, 0));
 }
 
 TEST_F(traffic, the_callers_array_is_checked_and_may_be_short_or_newer)
@@ -288,12 +288,12 @@ TEST_F(traffic, endless_tables_are_refused)
 
 FIXTURE(way){};
 ROUTE_VARIANTS(way);
-ROUTE_VARIANT(way, device_background, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_BACKGROUND);
+ROUTE_VARIANT(way, device_background, MEMTUG_PATH_DEVICE, FROM_MALLOC, ROUTE_BACKGROUND);
 
 FIXTURE_SETUP(way)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 }
 
 CHECKED_TEARDOWN(way)

@@ -38,7 +38,7 @@ FIXTURE_SETUP(path)
 			 (route->path == MEMTUG_PATH_MAPPED && route->memory == FROM_MALLOC);
 
 	test_begin();
-	SKIP_IF(route_obstacle(route) ?: team_skip_reason(variant->size));
+	SKIP_IF(route_skip_reason(route) ?: team_skip_reason(variant->size));
 	if (!by_module && variant->size != 2 && scaled(100, 1) < 100)
 		SKIP(return, "a run that is scaled down leaves this size to the module's paths");
 }
@@ -115,7 +115,7 @@ static void die_while_mapped(struct team_member *me)
 
 TEST_F(module, a_death_while_its_buffers_are_read_is_an_error_and_no_signal)
 {
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	team_run(&(struct team){ .size = 2 }, die_while_mapped);
 }
 

@@ -31,7 +31,7 @@ TEST_F(contention, flush_and_close_leave_no_delivered_message_unanswered)
 	struct memtug_peer *to_b = connected(a, b), *to_a = connected(b, a);
 	struct memtug_request *request;
 
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	EXPECT_GT(stream_fill(to_a, 8), 0);
 	a->paused = true;
 	MUST(stream_post(to_b, 100 * KIB, NULL, &request));

@@ -157,7 +157,7 @@ TEST_F(cost, mapped_malloc_memory_takes_no_call_and_no_fault)
 {
 	struct cost cost;
 
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	cost = measure(self->bench, "", FROM_MALLOC, get_and_put);
 	EXPECT_EQ(0, cost.calls);
 	EXPECT_EQ(0, cost.faults);
@@ -167,7 +167,7 @@ TEST_F(cost, the_device_takes_one_ioctl_a_transfer)
 {
 	struct cost cost;
 
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	cost = measure(self->bench, "paths=device", FROM_MALLOC, get_and_put);
 	EXPECT_EQ(2 * REPEATS, cost.calls);
 	EXPECT_EQ(2 * REPEATS, cost.ioctls);
@@ -175,7 +175,7 @@ TEST_F(cost, the_device_takes_one_ioctl_a_transfer)
 
 TEST_F(cost, cma_takes_one_call_a_get_and_two_a_put)
 {
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	EXPECT_EQ(3 * REPEATS, measure(self->bench, "paths=cma", FROM_MALLOC, get_and_put).calls);
 }
 
@@ -193,7 +193,7 @@ TEST_F(cost, sixty_four_queued_copies_take_one_call)
 {
 	struct cost cost;
 
-	SKIP_IF(background_obstacle());
+	SKIP_IF(background_skip_reason());
 	cost = measure(self->bench, "", FROM_MALLOC, queue_a_batch);
 	EXPECT_EQ(REPEATS, cost.calls);
 	EXPECT_EQ(0, cost.ioctls);
@@ -281,7 +281,7 @@ TEST_F(cost, a_long_message_from_the_same_malloc_buffer_takes_no_call_and_no_fau
 {
 	struct cost cost;
 
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	cost = measure(self->bench, "single_copy_threshold=64K", FROM_MALLOC, send_a_long_one);
 	EXPECT_EQ(0, cost.calls);
 	EXPECT_EQ(0, cost.faults);

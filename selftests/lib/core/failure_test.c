@@ -20,7 +20,7 @@ MODULE_ROUTE_VARIANTS(death);
 FIXTURE_SETUP(death)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 	ends_open(&self->ends, &variant->route);
 	self->target = target_create(self->ends.owner, variant->route.memory, LENGTH, READ_WRITE);
 	self->remote = ends_reach(&self->ends, self->target);
@@ -43,7 +43,7 @@ TEST_F(death, while_its_memory_is_copied_is_an_error_and_no_signal)
 	int result;
 
 	connected(self->ends.initiator, third);
-	node_doom(self->ends.owner, FATE_KILLED);
+	node_end_soon(self->ends.owner, END_BY_SIGKILL);
 	result = get_until_failure(self);
 	EXPECT_TRUE(result == -ESTALE || result == -ECONNRESET);
 	EXPECT_EQ(SIGKILL, node_reap(self->ends.owner));
@@ -69,7 +69,7 @@ TEST_F(death, by_exec_stops_transfers_into_the_new_program)
 {
 	int result;
 
-	node_doom(self->ends.owner, FATE_EXEC);
+	node_end_soon(self->ends.owner, END_BY_EXEC);
 	result = get_until_failure(self);
 	EXPECT_TRUE(result == -ESTALE || result == -ECONNRESET) TH_LOG("It gave %d", result);
 	EXPECT_EQ(-ECONNRESET, failure_of(self->ends.peer));
@@ -249,7 +249,7 @@ TEST_F(failure, a_peer_stopped_in_mid_send_for_ten_seconds_is_not_dead)
 	struct node *sleeper = node_spawn(""), *other = node_spawn(""), *node = node_open("");
 	struct flood *flood = start_flood(sleeper, node, MIB);
 	struct memtug_peer *peer = peer_of(node, sleeper);
-	struct errand *send, *receive;
+	struct tag_op *send, *receive;
 	uint64_t before;
 
 	WAIT_UNTIL(node->received >= 3);

@@ -27,7 +27,7 @@ TEST_F(fork, a_child_that_closes_and_exits_leaves_its_parent_unharmed)
 	memcpy(mine->model, noise(1), MIB);
 	target_rewrite(mine);
 	node_exercise(other, mine);
-	node_doom(child, FATE_EXIT);
+	node_end_soon(child, END_BY_EXIT);
 	EXPECT_EQ(0, node_reap(child));
 
 	tick_for(150);
@@ -40,7 +40,7 @@ TEST_F(fork, a_child_that_closes_and_exits_leaves_its_parent_unharmed)
 TEST_F(fork, a_child_that_closes_and_exits_leaves_its_parents_messages_waiting)
 {
 	struct node *other = node_spawn(""), *node = node_open(""), *child;
-	struct errand *sends[] = { SEND(node, other, .length = MIB, .memory = FROM_ALLOCATOR),
+	struct tag_op *sends[] = { SEND(node, other, .length = MIB, .memory = FROM_ALLOCATOR),
 				   SEND(other, node, .length = MIB) };
 
 	settle(node, other);
@@ -113,12 +113,12 @@ static void clone_a_child(struct node *node, void *fds)
 		linger(fds);
 }
 
-/* The test must see the parent's fate although a child may keep the sockets open. */
-static void outlive(node_fn *birth, enum fate fate, bool answered)
+/* The test must see the parent's end although a child may keep the sockets open. */
+static void outlive(node_fn *birth, enum end_mode end_mode, bool answered)
 {
 	struct node *parent, *node;
 	struct memtug_peer *peer;
-	struct errand *receive;
+	struct tag_op *receive;
 	int *fds = shared(2 * sizeof(*fds)), status;
 
 	SYS(prctl(PR_SET_CHILD_SUBREAPER, 1));
@@ -130,7 +130,7 @@ static void outlive(node_fn *birth, enum fate fate, bool answered)
 	stream_send(peer, MIB);
 	receive = RECEIVE(node, .peer = parent);
 	node_call(parent, birth, fds);
-	node_doom(parent, fate);
+	node_end_soon(parent, end_mode);
 	CHECK_EQ(-ECONNRESET, flush(peer));
 	CHECK_EQ(-ECONNRESET, outcome(receive));
 	node_kill(parent);
@@ -142,19 +142,19 @@ static void outlive(node_fn *birth, enum fate fate, bool answered)
 
 TEST_F(fork, a_death_is_seen_while_a_child_lives)
 {
-	outlive(clone_a_child, FATE_KILLED, true);
-	outlive(clone_a_child, FATE_KILLED, false);
+	outlive(clone_a_child, END_BY_SIGKILL, true);
+	outlive(clone_a_child, END_BY_SIGKILL, false);
 }
 
 TEST_F(fork, an_exec_is_seen_while_a_child_lives)
 {
-	outlive(fork_a_child, FATE_EXEC, true);
+	outlive(fork_a_child, END_BY_EXEC, true);
 }
 
 TEST_F(fork, a_close_is_seen_while_a_child_lives)
 {
-	outlive(clone_a_child, FATE_CLOSE, true);
-	outlive(clone_a_child, FATE_CLOSE, false);
+	outlive(clone_a_child, END_BY_CLOSE, true);
+	outlive(clone_a_child, END_BY_CLOSE, false);
 }
 
 static void connect_and_fail(struct node *node, void *to)

@@ -57,15 +57,15 @@ FIXTURE(loop)
 	struct rest *rest;
 };
 
-HABIT_VARIANTS(loop);
+SLEEP_VARIANTS(loop);
 
 FIXTURE_SETUP(loop)
 {
 	test_begin();
-	SKIP_IF(habit_obstacle(&variant->habit));
+	SKIP_IF(sleep_mode_skip_reason(&variant->sleep_mode));
 	self->rest = shared(sizeof(*self->rest));
 	self->rest->other = node_open("");
-	self->rest->node = sleeper_spawn(&variant->habit, "", self->rest->other);
+	self->rest->node = sleeper_spawn(&variant->sleep_mode, "", self->rest->other);
 }
 
 CHECKED_TEARDOWN(loop)
@@ -235,7 +235,7 @@ TEST_F(idle, arming_refuses_while_there_is_work)
 {
 	struct node *node = self->rest.node;
 	int fd = MUST(memtug_endpoint_fd(node->endpoint));
-	struct errand *receive = RECEIVE(node, .tag = 1);
+	struct tag_op *receive = RECEIVE(node, .tag = 1);
 
 	EXPECT_EQ(fd, memtug_endpoint_fd(node->endpoint));
 	EXPECT_EQ(FD_CLOEXEC, fcntl(fd, F_GETFD));
@@ -248,13 +248,13 @@ TEST_F(idle, arming_refuses_while_there_is_work)
 	node->paused = false;
 	WAIT_UNTIL(node->received);
 
-	ASSERT_EQ(0, errand_cancel(receive));
+	ASSERT_EQ(0, tag_op_cancel(receive));
 	EXPECT_TRUE(memtug_endpoint_arm(node->endpoint) == -EAGAIN || is_readable(fd));
 }
 
 PLAIN_FIXTURE(crowd)
 
-struct relay {
+struct token_ring {
 	struct node *ranks[RANKS];
 	uint64_t laps;
 	int64_t cpu;
@@ -262,23 +262,24 @@ struct relay {
 
 static void pass_the_token(struct node *node, void *arg)
 {
-	struct relay *relay = arg;
+	struct token_ring *token_ring = arg;
 	unsigned int rank = 0;
 	int64_t start = cpu_us();
 
-	while (relay->ranks[rank] != node)
+	while (token_ring->ranks[rank] != node)
 		rank++;
-	for (uint64_t lap = 0; lap < relay->laps + !rank; lap++) {
+	for (uint64_t lap = 0; lap < token_ring->laps + !rank; lap++) {
 		if (lap || rank)
 			MUST(memtug_tag_receive_wait(node->endpoint, NULL, 0, 0, NULL, 0, NULL,
 						     PATIENCE_MS, NULL));
-		for (int other = 1; other < RANKS && !rank && lap == relay->laps / 2; other++)
-			IDLE_UNTIL(is_asleep(relay->ranks[other]->pid));
-		if (lap < relay->laps)
-			MUST(memtug_tag_send_wait(peer_of(node, relay->ranks[(rank + 1) % RANKS]),
+		for (int other = 1; other < RANKS && !rank && lap == token_ring->laps / 2; other++)
+			IDLE_UNTIL(is_asleep(token_ring->ranks[other]->pid));
+		if (lap < token_ring->laps)
+			MUST(memtug_tag_send_wait(peer_of(node,
+							  token_ring->ranks[(rank + 1) % RANKS]),
 						  0, NULL, 0, NULL, PATIENCE_MS, NULL));
 	}
-	__atomic_fetch_add(&relay->cpu, cpu_us() - start, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&token_ring->cpu, cpu_us() - start, __ATOMIC_RELAXED);
 }
 
 /*
@@ -287,17 +288,17 @@ static void pass_the_token(struct node *node, void *arg)
  */
 TEST_F(crowd, eight_ranks_on_one_core_sleep_instead_of_spinning)
 {
-	struct relay *relay = shared(sizeof(*relay));
+	struct token_ring *token_ring = shared(sizeof(*token_ring));
 
 	use_one_cpu();
-	relay->laps = 100;
+	token_ring->laps = 100;
 	for (int rank = 0; rank < RANKS; rank++)
-		relay->ranks[rank] = node_spawn("");
+		token_ring->ranks[rank] = node_spawn("");
 	for (int rank = 0; rank < RANKS; rank++)
-		node_post(relay->ranks[rank], pass_the_token, relay);
+		node_post(token_ring->ranks[rank], pass_the_token, token_ring);
 	for (int rank = 0; rank < RANKS; rank++)
-		node_wait(relay->ranks[rank]);
-	EXPECT_LT(relay->cpu / (int64_t)(relay->laps * RANKS), 400);
+		node_wait(token_ring->ranks[rank]);
+	EXPECT_LT(token_ring->cpu / (int64_t)(token_ring->laps * RANKS), 400);
 }
 
 TEST_HARNESS_MAIN

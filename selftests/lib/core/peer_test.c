@@ -52,11 +52,11 @@ TEST_F(peer, a_sender_that_is_added_later_has_the_handle_that_the_handler_saw)
 
 TEST_F(peer, adding_contacts_nobody)
 {
-	struct census before = census_take();
+	struct resources before = resources_count();
 	struct memtug_peer *peer = peer_of(self->a, self->b);
 
 	tick_for(30);
-	EXPECT_TRUE(census_matches(&before));
+	EXPECT_TRUE(resources_unchanged(&before));
 	EXPECT_EQ(0, peer_info(peer).flags);
 	EXPECT_EQ(0, memtug_peer_status(peer));
 	EXPECT_EQ(0, memtug_peer_flush(peer, 0));
@@ -229,8 +229,8 @@ TEST_F(peer, requests_and_callbacks_outlive_a_removed_peer)
 	memtug_request_free(request);
 }
 
-/* One visit by a short-lived peer, which leaves in the middle of a message. */
-static void be_visited(struct node *host)
+/* A short-lived peer, which leaves in the middle of a message. */
+static void serve_short_lived_peer(struct node *host)
 {
 	struct node *guest = node_open("");
 	struct memtug_peer *peer = peer_of(host, guest);
@@ -249,13 +249,13 @@ static void be_visited(struct node *host)
 TEST_F(peer, a_removed_peer_gives_back_all_that_it_held)
 {
 	struct node *host = node_open("max_peers=2 max_fragments=32 fast_box_count=1");
-	struct census before;
+	struct resources before;
 
-	be_visited(host);
-	before = census_take();
+	serve_short_lived_peer(host);
+	before = resources_count();
 	for (uint64_t i = scaled(40, 6); i; i--)
-		be_visited(host);
-	EXPECT_TRUE(census_matches(&before));
+		serve_short_lived_peer(host);
+	EXPECT_TRUE(resources_unchanged(&before));
 }
 
 TEST_F(peer, max_peers_refuses_the_next_connection_in_either_direction)

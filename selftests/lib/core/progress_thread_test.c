@@ -97,8 +97,8 @@ TEST_F(thread, finishes_what_the_program_starts_while_it_sleeps)
 	struct memtug_request *request;
 
 	for (uint64_t tag = scaled(120, 4); tag; tag--) {
-		struct errand *receive = RECEIVE(self->other, .tag = tag, .length = 300 * KIB);
-		struct errand *send = SEND(self->other, self->node, .tag = tag,
+		struct tag_op *receive = RECEIVE(self->other, .tag = tag, .length = 300 * KIB);
+		struct tag_op *send = SEND(self->other, self->node, .tag = tag,
 					   .length = 300 * KIB);
 
 		usleep(2000);
@@ -106,8 +106,8 @@ TEST_F(thread, finishes_what_the_program_starts_while_it_sleeps)
 					&request));
 		ASSERT_EQ(0, outcome(send));
 		ASSERT_EQ(0, finish(request));
-		ASSERT_TRUE(same(errand_payload(tag, 300 * KIB, 0), buffer, 300 * KIB));
-		MUST(memtug_tag_send(peer, tag, errand_payload(tag, 300 * KIB, 0), 300 * KIB, NULL,
+		ASSERT_TRUE(same(tag_op_payload(tag, 300 * KIB, 0), buffer, 300 * KIB));
+		MUST(memtug_tag_send(peer, tag, tag_op_payload(tag, 300 * KIB, 0), 300 * KIB, NULL,
 				     NULL));
 		ASSERT_EQ(0, outcome(receive));
 		ASSERT_LT(now_ms(), deadline);

@@ -10,9 +10,9 @@
 #define THREADS 4
 #define ROOM (300 * KIB)
 
-struct crew {
+struct side {
 	struct node *node, *other;
-	void (*job)(struct crew *crew, unsigned int index);
+	void (*job)(struct side *side, unsigned int index);
 	uint64_t rounds;
 	unsigned int started;
 	pthread_t threads[THREADS];
@@ -23,7 +23,7 @@ struct crew {
 
 FIXTURE(shared)
 {
-	struct crew *near, *far;
+	struct side *local, *remote;
 };
 
 FIXTURE_VARIANT(shared)
@@ -36,7 +36,7 @@ FIXTURE_VARIANT_ADD(shared, plain){ MEMTUG_ENDPOINT_SHARED, "" };
 FIXTURE_VARIANT_ADD(shared, sleepy){ MEMTUG_ENDPOINT_SHARED, "spin_us=0 paths=copy credits=2" };
 FIXTURE_VARIANT_ADD(shared, with_a_thread){ MEMTUG_ENDPOINT_PROGRESS_THREAD, "" };
 
-/* Only the crews make progress, so that no tick hides a thread that is left asleep. */
+/* Only the workers make progress, so that no tick hides a thread that is left asleep. */
 FIXTURE_SETUP(shared)
 {
 	struct node *child, *node;
@@ -45,49 +45,49 @@ FIXTURE_SETUP(shared)
 	child = node_with(node_fork(), variant->flags, variant->settings);
 	node = node_with(node_local(), variant->flags, variant->settings);
 	node->paused = true;
-	self->near = shared(sizeof(*self->near));
-	self->far = shared(sizeof(*self->far));
-	*self->near = (struct crew){ .node = node, .other = child };
-	*self->far = (struct crew){ .node = child, .other = node };
+	self->local = shared(sizeof(*self->local));
+	self->remote = shared(sizeof(*self->remote));
+	*self->local = (struct side){ .node = node, .other = child };
+	*self->remote = (struct side){ .node = child, .other = node };
 }
 
 CHECKED_TEARDOWN(shared)
 
 static void *work(void *arg)
 {
-	struct crew *crew = arg;
-	unsigned int index = INCREMENT(crew->started) - 1;
+	struct side *side = arg;
+	unsigned int index = INCREMENT(side->started) - 1;
 
-	IDLE_UNTIL(LOAD(crew->started) == THREADS);
-	crew->peers[index] = peer_of(crew->node, crew->other);
-	crew->job(crew, index);
+	IDLE_UNTIL(LOAD(side->started) == THREADS);
+	side->peers[index] = peer_of(side->node, side->other);
+	side->job(side, index);
 	return NULL;
 }
 
-static void run_crew(struct node *node, void *arg)
+static void run_side(struct node *node, void *arg)
 {
-	struct crew *crew = arg;
+	struct side *side = arg;
 
 	for (int i = 0; i < THREADS; i++)
-		CHECK(!pthread_create(&crew->threads[i], NULL, work, crew));
+		CHECK(!pthread_create(&side->threads[i], NULL, work, side));
 	for (int i = 0; i < THREADS; i++)
-		CHECK(!pthread_join(crew->threads[i], NULL));
+		CHECK(!pthread_join(side->threads[i], NULL));
 	for (int i = 1; i < THREADS; i++)
-		CHECK(crew->peers[i] == crew->peers[0]);
+		CHECK(side->peers[i] == side->peers[0]);
 	MUST(memtug_endpoint_flush(node->endpoint, PATIENCE_MS));
 }
 
-static void run_both(FIXTURE_DATA(shared) *self, void (*job)(struct crew *, unsigned int),
+static void run_both(FIXTURE_DATA(shared) *self, void (*job)(struct side *, unsigned int),
 		     uint64_t rounds)
 {
-	self->near->job = job;
-	self->far->job = job;
-	self->near->rounds = rounds;
-	self->far->rounds = rounds;
-	node_post(self->far->node, run_crew, self->far);
-	run_crew(self->near->node, self->near);
-	self->near->node->paused = false;
-	node_wait(self->far->node);
+	self->local->job = job;
+	self->remote->job = job;
+	self->local->rounds = rounds;
+	self->remote->rounds = rounds;
+	node_post(self->remote->node, run_side, self->remote);
+	run_side(self->local->node, self->local);
+	self->local->node->paused = false;
+	node_wait(self->remote->node);
 }
 
 static uint64_t length_in(uint64_t round)
@@ -97,19 +97,19 @@ static uint64_t length_in(uint64_t round)
 	return lengths[round % ARRAY_SIZE(lengths)];
 }
 
-/* The first sends of the two crews are also their calls to each other. */
-static void exchange(struct crew *crew, unsigned int index)
+/* The first sends of the two sides are also their calls to each other. */
+static void exchange(struct side *side, unsigned int index)
 {
-	struct memtug_peer *peer = crew->peers[index];
+	struct memtug_peer *peer = side->peers[index];
 	unsigned char *buffer = malloc(ROOM);
 	struct memtug_request *request;
 
-	for (uint64_t round = 0; round < crew->rounds; round++) {
+	for (uint64_t round = 0; round < side->rounds; round++) {
 		uint64_t length = length_in(round + index);
 		const void *payload = noise(round * THREADS + index);
 
 		MUST(memtug_tag_send(peer, index, payload, length, NULL, &request));
-		MUST(memtug_tag_receive_wait(crew->node->endpoint, peer, index, 0, buffer, length,
+		MUST(memtug_tag_receive_wait(side->node->endpoint, peer, index, 0, buffer, length,
 					     NULL, PATIENCE_MS, NULL));
 		CHECK(same(payload, buffer, length));
 		MUST(memtug_request_wait(request, PATIENCE_MS));
@@ -120,25 +120,25 @@ static void exchange(struct crew *crew, unsigned int index)
 
 TEST_F(shared, four_threads_a_side_connect_at_once_and_exchange_in_order)
 {
-	long before = census_take().descriptors;
+	long before = resources_count().descriptors;
 
 	run_both(self, exchange, scaled(500, 30));
-	EXPECT_EQ(0, self->near->node->logged[MEMTUG_LOG_ERROR]);
-	EXPECT_LT(census_take().descriptors - before, 2 * THREADS);
+	EXPECT_EQ(0, self->local->node->logged[MEMTUG_LOG_ERROR]);
+	EXPECT_LT(resources_count().descriptors - before, 2 * THREADS);
 }
 
 /* Half of the threads receive by claim. Each takes as many as it sends, whoever they were for. */
-static void take_any(struct crew *crew, unsigned int index)
+static void take_any(struct side *side, unsigned int index)
 {
-	struct memtug_endpoint *endpoint = crew->node->endpoint;
+	struct memtug_endpoint *endpoint = side->node->endpoint;
 	struct memtug_envelope found = { .size = sizeof(found) };
 	struct memtug_op op = { .size = sizeof(op), .envelope = &found };
 	unsigned char *buffer = malloc(ROOM);
 	struct memtug_request *request;
 	struct memtug_claim *claim;
 
-	for (uint64_t tag = index; tag < crew->rounds * THREADS; tag += THREADS) {
-		MUST(memtug_tag_send(crew->peers[index], tag, noise(tag), length_in(tag), NULL,
+	for (uint64_t tag = index; tag < side->rounds * THREADS; tag += THREADS) {
+		MUST(memtug_tag_send(side->peers[index], tag, noise(tag), length_in(tag), NULL,
 				     NULL));
 		if (index % 2) {
 			MUST(memtug_tag_probe(endpoint, NULL, 0, ANY_TAG, NULL, PATIENCE_MS,
@@ -151,7 +151,7 @@ static void take_any(struct crew *crew, unsigned int index)
 		MUST(memtug_request_wait(request, PATIENCE_MS));
 		memtug_request_free(request);
 		CHECK(same(noise(found.tag), buffer, length_in(found.tag)));
-		__atomic_fetch_add(&crew->sum, random_next(&found.tag), __ATOMIC_RELAXED);
+		__atomic_fetch_add(&side->sum, random_next(&found.tag), __ATOMIC_RELAXED);
 	}
 	free(buffer);
 }
@@ -161,24 +161,24 @@ TEST_F(shared, each_message_goes_to_one_of_the_threads_that_want_any)
 	uint64_t sum = 0;
 
 	run_both(self, take_any, scaled(300, 20));
-	for (uint64_t tag = 0; tag < self->near->rounds * THREADS; tag++)
+	for (uint64_t tag = 0; tag < self->local->rounds * THREADS; tag++)
 		sum += random_next(&(uint64_t){ tag });
-	EXPECT_EQ(sum, self->near->sum);
-	EXPECT_EQ(sum, self->far->sum);
+	EXPECT_EQ(sum, self->local->sum);
+	EXPECT_EQ(sum, self->remote->sum);
 }
 
 /* No lock and no atomic: handlers and callbacks run one at a time. */
-static void count_message(struct memtug_peer *peer, const void *data, uint64_t length, void *crew)
+static void count_message(struct memtug_peer *peer, const void *data, uint64_t length, void *side)
 {
 	CHECK(same(noise(length), data, length));
-	((struct crew *)crew)->sum++;
-	INCREMENT(((struct crew *)crew)->count);
+	((struct side *)side)->sum++;
+	INCREMENT(((struct side *)side)->count);
 }
 
-static void count_end(int status, void *crew)
+static void count_end(int status, void *side)
 {
 	CHECK_EQ(0, status);
-	((struct crew *)crew)->sum++;
+	((struct side *)side)->sum++;
 }
 
 static void use_own_memory(struct memtug_endpoint *endpoint)
@@ -193,17 +193,17 @@ static void use_own_memory(struct memtug_endpoint *endpoint)
 	MUST(memtug_memory_free(endpoint, block));
 }
 
-static void use_a_remote(struct crew *crew, unsigned int index, uint64_t round)
+static void use_a_remote(struct side *side, unsigned int index, uint64_t round)
 {
-	struct memtug_remote *remote = target_open(crew->node, crew->target);
-	struct memtug_update update = { target_word(crew->target), 1, 0, 0, 8 };
-	struct memtug_op op = { .size = sizeof(op), .done = count_end, .arg = crew };
+	struct memtug_remote *remote = target_open(side->node, side->target);
+	struct memtug_update update = { target_word(side->target), 1, 0, 0, 8 };
+	struct memtug_op op = { .size = sizeof(op), .done = count_end, .arg = side };
 	unsigned char seen[KIB];
 
-	MUST(memtug_counter_create(crew->node->endpoint, &op.counter));
+	MUST(memtug_counter_create(side->node->endpoint, &op.counter));
 	MUST(memtug_atomic(remote, &update, NULL, &op, NULL));
 	MUST(memtug_put(remote, KIB + index * KIB, noise(round), KIB, &op, NULL));
-	MUST(memtug_peer_fence(crew->peers[index]));
+	MUST(memtug_peer_fence(side->peers[index]));
 	MUST(memtug_get(remote, KIB + index * KIB, seen, KIB, &op, NULL));
 	MUST(memtug_remote_path(remote, MEMTUG_ACCESS_READ));
 	MUST(memtug_remote_atomic_path(remote));
@@ -213,21 +213,21 @@ static void use_a_remote(struct crew *crew, unsigned int index, uint64_t round)
 	CHECK(same(noise(round), seen, KIB));
 }
 
-static void call_everything(struct crew *crew, unsigned int index)
+static void call_everything(struct side *side, unsigned int index)
 {
-	struct memtug_endpoint *endpoint = crew->node->endpoint;
-	struct memtug_peer *peer = crew->peers[index];
+	struct memtug_endpoint *endpoint = side->node->endpoint;
+	struct memtug_peer *peer = side->peers[index];
 	struct memtug_request *request;
 	uint64_t count;
 
-	for (uint64_t round = 0; round < crew->rounds; round++) {
+	for (uint64_t round = 0; round < side->rounds; round++) {
 		uint64_t length = length_in(round + index);
 
-		MUST(memtug_am_set_handler(endpoint, 0, count_message, crew));
+		MUST(memtug_am_set_handler(endpoint, 0, count_message, side));
 		MUST(memtug_tag_receive(endpoint, peer, 0, 0, NULL, 0, NULL, &request));
 		MUST(memtug_am_send(peer, 0, noise(length), length, NULL, NULL));
 		use_own_memory(endpoint);
-		use_a_remote(crew, index, round);
+		use_a_remote(side, index, round);
 		CHECK_EQ(-EINPROGRESS, memtug_request_status(request));
 		MUST(memtug_request_cancel(request));
 		memtug_request_free(request);
@@ -236,17 +236,18 @@ static void call_everything(struct crew *crew, unsigned int index)
 		peer_info(peer);
 	}
 	MUST(memtug_peer_flush(peer, PATIENCE_MS));
-	for (count = 0; count < crew->rounds * THREADS;)
-		MUST(memtug_word_wait(endpoint, &crew->count, 8, &count, PATIENCE_MS));
+	for (count = 0; count < side->rounds * THREADS;)
+		MUST(memtug_word_wait(endpoint, &side->count, 8, &count, PATIENCE_MS));
 }
 
 TEST_F(shared, four_threads_make_every_kind_of_call)
 {
-	self->near->target = target_create(self->far->node, FROM_MALLOC, 8 * KIB, READ_WRITE);
-	self->far->target = target_create(self->near->node, FROM_ALLOCATOR, 8 * KIB, READ_WRITE);
+	self->local->target = target_create(self->remote->node, FROM_MALLOC, 8 * KIB, READ_WRITE);
+	self->remote->target = target_create(self->local->node, FROM_ALLOCATOR, 8 * KIB,
+					     READ_WRITE);
 	run_both(self, call_everything, scaled(100, 10));
-	EXPECT_EQ(4 * THREADS * self->near->rounds, self->near->sum);
-	EXPECT_EQ(4 * THREADS * self->far->rounds, self->far->sum);
+	EXPECT_EQ(4 * THREADS * self->local->rounds, self->local->sum);
+	EXPECT_EQ(4 * THREADS * self->remote->rounds, self->remote->sum);
 }
 
 TEST_HARNESS_MAIN

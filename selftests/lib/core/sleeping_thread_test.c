@@ -111,7 +111,7 @@ static void call_block(struct node *node, void *to)
 TEST_F(asleep, a_running_handler_holds_no_lock_and_other_threads_are_not_inside_it)
 {
 	struct node *node = self->node, *other = self->other;
-	struct errand *receive = RECEIVE(other, .length = 8);
+	struct tag_op *receive = RECEIVE(other, .length = 8);
 	struct waiter waiter;
 
 	start_waiter(&waiter, node, 0);
@@ -119,7 +119,7 @@ TEST_F(asleep, a_running_handler_holds_no_lock_and_other_threads_are_not_inside_
 	node_call(other, call_block, node);
 	IDLE_UNTIL(LOAD(waiter.inside));
 	EXPECT_EQ(0,
-		  memtug_tag_send(peer_of(node, other), 0, errand_payload(0, 8, 0), 8, NULL, NULL));
+		  memtug_tag_send(peer_of(node, other), 0, tag_op_payload(0, 8, 0), 8, NULL, NULL));
 	EXPECT_EQ(0, outcome(receive));
 	EXPECT_LE(0, memtug_endpoint_progress(node->endpoint));
 	EXPECT_EQ(-ETIMEDOUT, memtug_tag_probe(node->endpoint, NULL, 5, 0, NULL, 10, NULL));

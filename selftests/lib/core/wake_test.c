@@ -14,7 +14,7 @@
 #define ROUSED_ENOUGH 2
 #define OVERSLEPT_MAX 1
 
-struct night {
+struct setup {
 	struct node *sleeper, *waker;
 	struct memtug_peer *peer; /* of the sleeper, at the waker */
 	struct node *third;
@@ -24,95 +24,95 @@ struct night {
 	bool dozing;
 };
 
-typedef void act_fn(struct night *night);
+typedef void act_fn(struct setup *setup);
 
 FIXTURE(wake)
 {
-	struct night *night;
+	struct setup *setup;
 };
 
-HABIT_VARIANTS(wake);
+SLEEP_VARIANTS(wake);
 
-static struct night *begin_night(const struct habit *habit)
+static struct setup *start_sleeper(const struct sleep_mode *sleep_mode)
 {
-	struct night *night = shared(sizeof(*night));
+	struct setup *setup = shared(sizeof(*setup));
 
-	night->waker = node_open("");
-	night->sleeper = sleeper_spawn(habit, "spin_us=0", night->waker);
-	night->peer = peer_of(night->waker, night->sleeper);
-	return night;
+	setup->waker = node_open("");
+	setup->sleeper = sleeper_spawn(sleep_mode, "spin_us=0", setup->waker);
+	setup->peer = peer_of(setup->waker, setup->sleeper);
+	return setup;
 }
 
 FIXTURE_SETUP(wake)
 {
 	test_begin();
-	SKIP_IF(habit_obstacle(&variant->habit));
-	self->night = begin_night(&variant->habit);
+	SKIP_IF(sleep_mode_skip_reason(&variant->sleep_mode));
+	self->setup = start_sleeper(&variant->sleep_mode);
 }
 
 CHECKED_TEARDOWN(wake)
 
 static void doze(struct node *node, void *arg)
 {
-	struct night *night = arg;
-	uint64_t *word = night->word ? (uint64_t *)(night->target->bytes + night->word) : NULL;
+	struct setup *setup = arg;
+	uint64_t *word = setup->word ? (uint64_t *)(setup->target->bytes + setup->word) : NULL;
 	uint64_t value = word ? *word : 0;
 
 	while (MUST(memtug_endpoint_progress(node->endpoint)))
 		continue;
-	STORE(night->dozing, true);
+	STORE(setup->dozing, true);
 	if (word)
 		MUST(memtug_word_wait(node->endpoint, word, 8, &value, PATIENCE_MS));
 	else
 		sleep_once(node, PATIENCE_MS);
-	STORE(night->dozing, false);
+	STORE(setup->dozing, false);
 }
 
-static bool put_to_sleep(struct night *night)
+static bool put_to_sleep(struct setup *setup)
 {
-	struct node *sleeper = night->sleeper;
+	struct node *sleeper = setup->sleeper;
 
 	if (LOAD(sleeper->finished) == sleeper->posted)
-		node_post(sleeper, doze, night);
-	return LOAD(night->dozing) && is_asleep(sleeper->pid) && LOAD(night->dozing);
+		node_post(sleeper, doze, setup);
+	return LOAD(setup->dozing) && is_asleep(sleeper->pid) && LOAD(setup->dozing);
 }
 
 /* Between its naps the sleeper makes progress, so that each round starts with nothing to do. */
-static bool rouses(struct night *night, act_fn *prepare, act_fn *cause)
+static bool rouses(struct setup *setup, act_fn *prepare, act_fn *cause)
 {
 	unsigned int roused = 0;
 
 	for (unsigned int round = 0; roused < ROUSED_ENOUGH; round++) {
 		if (round - roused > OVERSLEPT_MAX)
 			return false;
-		settle(night->waker, night->sleeper);
-		night->waker->paused = true;
+		settle(setup->waker, setup->sleeper);
+		setup->waker->paused = true;
 		if (prepare)
-			prepare(night);
-		IDLE_UNTIL(put_to_sleep(night));
-		cause(night);
-		roused += !is_asleep(night->sleeper->pid) || !LOAD(night->dozing);
-		night->waker->paused = false;
-		node_wait(night->sleeper);
+			prepare(setup);
+		IDLE_UNTIL(put_to_sleep(setup));
+		cause(setup);
+		roused += !is_asleep(setup->sleeper->pid) || !LOAD(setup->dozing);
+		setup->waker->paused = false;
+		node_wait(setup->sleeper);
 	}
 	return true;
 }
 
-static void send_one(struct night *night)
+static void send_one(struct setup *setup)
 {
-	MUST(stream_try(night->peer, 8));
+	MUST(stream_try(setup->peer, 8));
 }
 
-static void send_a_fragment(struct night *night)
+static void send_a_fragment(struct setup *setup)
 {
-	MUST(memtug_tag_send(night->peer, 1, noise(0), 20 * KIB, NULL, NULL));
+	MUST(memtug_tag_send(setup->peer, 1, noise(0), 20 * KIB, NULL, NULL));
 }
 
-static void promote(struct night *night)
+static void promote(struct setup *setup)
 {
-	night->waker->paused = false;
-	stream_promote(night->waker, night->sleeper);
-	night->waker->paused = true;
+	setup->waker->paused = false;
+	stream_promote(setup->waker, setup->sleeper);
+	setup->waker->paused = true;
 }
 
 static void overfill(struct node *node, void *waker)
@@ -121,60 +121,60 @@ static void overfill(struct node *node, void *waker)
 	node_send(node, waker, 3000, 8);
 }
 
-static void queue_sends(struct night *night)
+static void queue_sends(struct setup *setup)
 {
-	node_call(night->sleeper, overfill, night->waker);
+	node_call(setup->sleeper, overfill, setup->waker);
 }
 
-static void make_progress(struct night *night)
+static void make_progress(struct setup *setup)
 {
 	for (int i = 0; i < 100; i++)
-		MUST(memtug_endpoint_progress(night->waker->endpoint));
+		MUST(memtug_endpoint_progress(setup->waker->endpoint));
 }
 
-static void send_synchronously(struct night *night)
+static void send_synchronously(struct setup *setup)
 {
-	SEND(night->sleeper, night->waker, .flags = MEMTUG_OP_SYNC);
+	SEND(setup->sleeper, setup->waker, .flags = MEMTUG_OP_SYNC);
 }
 
-static void receive_it(struct night *night)
+static void receive_it(struct setup *setup)
 {
-	RECEIVE(night->waker, .length = 8);
-	make_progress(night);
+	RECEIVE(setup->waker, .length = 8);
+	make_progress(setup);
 }
 
-static void open_a_third(struct night *night)
+static void open_a_third(struct setup *setup)
 {
-	night->third = node_open("");
-	night->third->paused = true;
+	setup->third = node_open("");
+	setup->third->paused = true;
 }
 
-static void call_as_a_stranger(struct night *night)
+static void call_as_a_stranger(struct setup *setup)
 {
-	stream_send(peer_of(night->third, night->sleeper), 8);
+	stream_send(peer_of(setup->third, setup->sleeper), 8);
 }
 
-static void connect_a_child(struct night *night)
+static void connect_a_child(struct setup *setup)
 {
-	night->third = node_spawn("");
-	settle(night->third, night->sleeper);
+	setup->third = node_spawn("");
+	settle(setup->third, setup->sleeper);
 }
 
 /* It has not read the sleeper's answer, so it cannot see that the sleeper sleeps. */
-static void let_a_stranger_call(struct night *night)
+static void let_a_stranger_call(struct setup *setup)
 {
-	uint64_t before = night->sleeper->received;
+	uint64_t before = setup->sleeper->received;
 
-	open_a_third(night);
-	call_as_a_stranger(night);
-	WAIT_UNTIL(night->sleeper->received > before);
+	open_a_third(setup);
+	call_as_a_stranger(setup);
+	WAIT_UNTIL(setup->sleeper->received > before);
 }
 
-static void call_a_deaf_child(struct night *night)
+static void call_a_deaf_child(struct setup *setup)
 {
-	night->third = node_spawn("");
-	node_pause(night->third);
-	SEND(night->sleeper, night->third, .flags = MEMTUG_OP_SYNC);
+	setup->third = node_spawn("");
+	node_pause(setup->third);
+	SEND(setup->sleeper, setup->third, .flags = MEMTUG_OP_SYNC);
 }
 
 /* Behind the C library's back, so that the heir keeps the sockets open. */
@@ -182,71 +182,72 @@ static void leave_an_heir(struct node *node, void *arg)
 {
 	if (SYS(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)))
 		return;
-	IDLE_UNTIL(LOAD(node->pid) < 0 && !LOAD(((struct night *)arg)->dozing));
+	IDLE_UNTIL(LOAD(node->pid) < 0 && !LOAD(((struct setup *)arg)->dozing));
 	_exit(EXIT_SUCCESS);
 }
 
-static void connect_a_parent(struct night *night)
+static void connect_a_parent(struct setup *setup)
 {
-	connect_a_child(night);
-	node_call(night->third, leave_an_heir, night);
+	connect_a_child(setup);
+	node_call(setup->third, leave_an_heir, setup);
 }
 
-static void kill_it(struct night *night)
+static void kill_it(struct setup *setup)
 {
-	node_kill(night->third);
+	node_kill(setup->third);
 }
 
-static void close_it(struct night *night)
+static void close_it(struct setup *setup)
 {
-	node_close(night->third);
+	node_close(setup->third);
 }
 
 TEST_F(wake, by_a_message_credit_an_answer_or_a_call)
 {
-	struct night *night = self->night;
+	struct setup *setup = self->setup;
 
-	EXPECT_TRUE(rouses(night, NULL, send_one));
-	EXPECT_TRUE(rouses(night, NULL, send_a_fragment));
-	EXPECT_TRUE(rouses(night, promote, send_one));
-	EXPECT_TRUE(rouses(night, queue_sends, make_progress));
-	EXPECT_TRUE(rouses(night, send_synchronously, receive_it));
-	EXPECT_TRUE(rouses(night, open_a_third, call_as_a_stranger));
-	EXPECT_TRUE(rouses(night, let_a_stranger_call, call_as_a_stranger));
-	node_call(night->sleeper, sleeper_rise, NULL);
+	EXPECT_TRUE(rouses(setup, NULL, send_one));
+	EXPECT_TRUE(rouses(setup, NULL, send_a_fragment));
+	EXPECT_TRUE(rouses(setup, promote, send_one));
+	EXPECT_TRUE(rouses(setup, queue_sends, make_progress));
+	EXPECT_TRUE(rouses(setup, send_synchronously, receive_it));
+	EXPECT_TRUE(rouses(setup, open_a_third, call_as_a_stranger));
+	EXPECT_TRUE(rouses(setup, let_a_stranger_call, call_as_a_stranger));
+	node_call(setup->sleeper, sleeper_rise, NULL);
 }
 
 TEST_F(wake, by_a_peers_end)
 {
-	struct night *night = self->night;
+	struct setup *setup = self->setup;
 
-	EXPECT_TRUE(rouses(night, connect_a_child, kill_it));
-	EXPECT_TRUE(rouses(night, call_a_deaf_child, kill_it));
-	EXPECT_TRUE(rouses(night, connect_a_parent, kill_it));
-	EXPECT_TRUE(rouses(night, connect_a_child, close_it));
-	node_call(night->sleeper, sleeper_rise, NULL);
+	EXPECT_TRUE(rouses(setup, connect_a_child, kill_it));
+	EXPECT_TRUE(rouses(setup, call_a_deaf_child, kill_it));
+	EXPECT_TRUE(rouses(setup, connect_a_parent, kill_it));
+	EXPECT_TRUE(rouses(setup, connect_a_child, close_it));
+	node_call(setup->sleeper, sleeper_rise, NULL);
 }
 
-struct vigil {
+struct sleeper_state {
 	uint64_t before, count, seen;
 };
 
 static void sleep_between_messages(struct node *node, void *arg)
 {
-	struct vigil *vigil = arg;
+	struct sleeper_state *sleeper_state = arg;
 
-	while (vigil->seen < vigil->count) {
+	while (sleeper_state->seen < sleeper_state->count) {
 		sleep_once(node, PATIENCE_MS);
-		STORE(vigil->seen, node->received - vigil->before);
+		STORE(sleeper_state->seen, node->received - sleeper_state->before);
 	}
 	sleeper_rise(node, NULL);
 }
 
 /* Whether the sleeper is in one and the same sleep for long enough that it cannot be in passing. */
-static bool overslept(const struct night *night, const struct vigil *vigil, uint64_t sent)
+static bool overslept(const struct setup *setup, const struct sleeper_state *sleeper_state,
+		      uint64_t sent)
 {
 	for (int look = 0; look < 5; look++) {
-		if (!is_asleep(night->sleeper->pid) || LOAD(vigil->seen) == sent)
+		if (!is_asleep(setup->sleeper->pid) || LOAD(sleeper_state->seen) == sent)
 			return false;
 		usleep(1000);
 	}
@@ -256,77 +257,77 @@ static bool overslept(const struct night *night, const struct vigil *vigil, uint
 /* The gaps are about as long as falling asleep takes, so that messages meet every step of it. */
 TEST_F(wake, by_messages_at_random_gaps)
 {
-	struct night *night = self->night;
-	struct vigil *vigil = shared(sizeof(*vigil));
+	struct setup *setup = self->setup;
+	struct sleeper_state *sleeper_state = shared(sizeof(*sleeper_state));
 	uint64_t state = 1, lost = 0;
 	int64_t enough = now_ms() + 500;
 
-	node_deliver(night->waker, night->sleeper, 8);
-	vigil->before = night->sleeper->received;
-	vigil->count = scaled(10000, 300);
-	node_post(night->sleeper, sleep_between_messages, vigil);
-	for (uint64_t sent = 1; sent <= vigil->count; sent++) {
+	node_deliver(setup->waker, setup->sleeper, 8);
+	sleeper_state->before = setup->sleeper->received;
+	sleeper_state->count = scaled(10000, 300);
+	node_post(setup->sleeper, sleep_between_messages, sleeper_state);
+	for (uint64_t sent = 1; sent <= sleeper_state->count; sent++) {
 		int64_t soon;
 
 		if (now_ms() > enough)
-			vigil->count = sent;
+			sleeper_state->count = sent;
 		for (volatile uint64_t gap = random_next(&state) % (64 << sent % 8); gap;)
 			gap--;
-		stream_send(night->peer, 8);
-		MUST(memtug_peer_flush(night->peer, PATIENCE_MS));
-		for (soon = now_us() + 200; LOAD(vigil->seen) < sent && now_us() < soon;)
+		stream_send(setup->peer, 8);
+		MUST(memtug_peer_flush(setup->peer, PATIENCE_MS));
+		for (soon = now_us() + 200; LOAD(sleeper_state->seen) < sent && now_us() < soon;)
 			continue;
-		if (LOAD(vigil->seen) < sent)
-			lost += overslept(night, vigil, sent);
-		WAIT_UNTIL(LOAD(vigil->seen) == sent);
+		if (LOAD(sleeper_state->seen) < sent)
+			lost += overslept(setup, sleeper_state, sent);
+		WAIT_UNTIL(LOAD(sleeper_state->seen) == sent);
 	}
 	EXPECT_EQ(0, lost);
 }
 
 FIXTURE(word)
 {
-	struct night *night;
+	struct setup *setup;
 };
 
 ROUTE_VARIANTS(word);
 
 FIXTURE_SETUP(word)
 {
-	const struct habit habit = { .bed = BED_LIBRARY };
-	struct night *night;
+	const struct sleep_mode sleep_mode = { .waiter_kind = SLEEP_IN_LIBRARY };
+	struct setup *setup;
 
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
-	night = begin_night(&habit);
-	night->waker = node_open(text("paths=%s", memtug_path_name(variant->route.path)));
-	night->target = target_create(night->sleeper, variant->route.memory, KIB, READ_WRITE);
-	night->remote = target_open(night->waker, night->target);
-	night->word = target_word(night->target) + 8;
-	self->night = night;
+	SKIP_IF(route_skip_reason(&variant->route));
+	setup = start_sleeper(&sleep_mode);
+	setup->waker = node_open(text("paths=%s", memtug_path_name(variant->route.path)));
+	setup->target = target_create(setup->sleeper, variant->route.memory, KIB, READ_WRITE);
+	setup->remote = target_open(setup->waker, setup->target);
+	setup->word = target_word(setup->target) + 8;
+	self->setup = setup;
 }
 
 CHECKED_TEARDOWN(word)
 
-static void add_one(struct night *night)
+static void add_one(struct setup *setup)
 {
-	struct memtug_update update = { night->word, 1, 0, MEMTUG_ATOMIC_ADD, 8 };
+	struct memtug_update update = { setup->word, 1, 0, MEMTUG_ATOMIC_ADD, 8 };
 
-	MUST(memtug_atomic(night->remote, &update, NULL, NULL, NULL));
+	MUST(memtug_atomic(setup->remote, &update, NULL, NULL, NULL));
 }
 
-static void put_and_notify(struct night *night)
+static void put_and_notify(struct setup *setup)
 {
-	struct memtug_update update = { night->word, 1, 0, MEMTUG_ATOMIC_ADD, 8 };
+	struct memtug_update update = { setup->word, 1, 0, MEMTUG_ATOMIC_ADD, 8 };
 
-	MUST(memtug_put_notify(night->remote, 100, noise(0), 100, night->remote, &update, NULL,
+	MUST(memtug_put_notify(setup->remote, 100, noise(0), 100, setup->remote, &update, NULL,
 			       NULL));
-	MUST(memtug_endpoint_flush(night->waker->endpoint, PATIENCE_MS));
+	MUST(memtug_endpoint_flush(setup->waker->endpoint, PATIENCE_MS));
 }
 
 TEST_F(word, an_atomic_or_a_notification_wakes_its_waiter)
 {
-	EXPECT_TRUE(rouses(self->night, NULL, add_one));
-	EXPECT_TRUE(rouses(self->night, NULL, put_and_notify));
+	EXPECT_TRUE(rouses(self->setup, NULL, add_one));
+	EXPECT_TRUE(rouses(self->setup, NULL, put_and_notify));
 }
 
 TEST_HARNESS_MAIN

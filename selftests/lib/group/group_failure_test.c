@@ -374,7 +374,7 @@ static void outlive_a_partner(struct team_member *me)
 
 TEST_F(ending, removing_a_member_frees_what_was_kept_of_its_groups)
 {
-	SKIP_IF(heap_obstacle());
+	SKIP_IF(heap_skip_reason());
 	team_run(&(struct team){ .size = 2 }, outlive_a_partner);
 }
 
@@ -413,7 +413,7 @@ static void shrink_copies(struct team_member *me)
 
 TEST_F(ending, a_shrink_leaves_nothing_once_its_groups_are_destroyed)
 {
-	SKIP_IF(heap_obstacle());
+	SKIP_IF(heap_skip_reason());
 	team_run(&(struct team){ .size = 1 }, shrink_copies);
 }
 

@@ -286,7 +286,7 @@ TEST_F(group, members_that_never_spin_are_always_woken)
 
 static void make_and_destroy(struct team_member *me)
 {
-	struct census before = {};
+	struct resources before = {};
 
 	for (int i = 0; i < 20; i++) {
 		struct memtug_group *copy;
@@ -295,9 +295,9 @@ static void make_and_destroy(struct team_member *me)
 		CHECK_EQ(me->size, sum_over(copy, 1));
 		memtug_group_destroy(copy);
 		if (!i)
-			before = census_take();
+			before = resources_count();
 	}
-	CHECK(census_matches(&before));
+	CHECK(resources_unchanged(&before));
 	MUST(memtug_barrier(me->group));
 }
 

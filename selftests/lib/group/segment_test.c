@@ -48,7 +48,7 @@ static void share_parts(struct team_member *me)
 {
 	const struct memtug_segment_options *options = me->team->arg;
 	struct memtug_segment *segment;
-	struct census before = census_take();
+	struct resources before = resources_count();
 
 	/* So that the members' address spaces differ, though they were forked. */
 	map_pages((1 + me->rank) * 3 * MIB, PROT_NONE);
@@ -60,7 +60,7 @@ static void share_parts(struct team_member *me)
 	if (options && options->flags)
 		check_same_addresses(me, segment);
 	MUST(memtug_segment_destroy(segment));
-	CHECK(census_matches(&before));
+	CHECK(resources_unchanged(&before));
 	team_barrier(me, me->size);
 }
 
@@ -174,21 +174,21 @@ static void share_between_groups(struct team_member *me)
 {
 	struct memtug_segment *whole, *halved, *again;
 	struct memtug_group *half;
-	struct census bare, before;
+	struct resources bare, before;
 	int other = me->rank ^ 2;
 	char *theirs;
 
 	MUST(memtug_group_split(me->group, me->rank % 2, 0, &half));
-	bare = census_take();
+	bare = resources_count();
 	MUST(memtug_segment_create(me->group, 100, me->team->arg, &whole));
 	*(char *)segment_part(whole, me->rank).data = (char)(10 + me->rank);
 	theirs = segment_part(whole, other).data;
-	before = census_take();
+	before = resources_count();
 	MUST(memtug_segment_share(half, whole, &halved));
-	CHECK(census_matches(&before));
+	CHECK(resources_unchanged(&before));
 	CHECK(theirs == segment_part(halved, other / 2).data);
 	MUST(memtug_segment_destroy(whole));
-	CHECK_EQ(before.mappings - 2, census_take().mappings);
+	CHECK_EQ(before.mappings - 2, resources_count().mappings);
 	MUST(memtug_barrier(me->group));
 	CHECK_EQ(10 + other, *theirs);
 	MUST(memtug_segment_share(me->group, halved, &again));
@@ -197,7 +197,7 @@ static void share_between_groups(struct team_member *me)
 	MUST(memtug_barrier(me->group));
 	MUST(memtug_segment_destroy(halved));
 	MUST(memtug_segment_destroy(again));
-	CHECK(census_matches(&bare));
+	CHECK(resources_unchanged(&bare));
 	team_barrier(me, me->size);
 }
 
@@ -213,11 +213,11 @@ TEST_F(segment, mappings_are_counted_and_reused_between_groups)
 static void fail_to_make(struct team_member *me, uint64_t length,
 			 const struct memtug_segment_options *options, int err)
 {
-	struct census before = census_take();
+	struct resources before = resources_count();
 	struct memtug_segment *segment;
 
 	CHECK_EQ(err, memtug_segment_create(me->group, length, options, &segment));
-	CHECK(census_matches(&before));
+	CHECK(resources_unchanged(&before));
 	CHECK_EQ(0, memtug_group_status(me->group));
 	MUST(memtug_barrier(me->group));
 }

@@ -354,7 +354,7 @@ static void enter_own_network(void)
 /* Returns null, or why conduits cannot be tested. */
 static const char *prepare_conduits(void)
 {
-	const char *obstacle = namespace_obstacle(CLONE_NEWNET);
+	const char *obstacle = namespace_skip_reason(CLONE_NEWNET);
 
 	if (obstacle)
 		return obstacle;
@@ -395,7 +395,7 @@ TEST_F(job, a_rank_that_can_open_no_conduit_tells_the_others)
 {
 	struct member *members[2];
 
-	SKIP_IF(namespace_obstacle(CLONE_NEWNET));
+	SKIP_IF(namespace_skip_reason(CLONE_NEWNET));
 	enter_own_network();
 	members[0] = member_fork("MEMTUG_NODE=a");
 	members[1] = member_fork("MEMTUG_NODE=b FI_PROVIDER=none");

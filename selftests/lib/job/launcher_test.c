@@ -249,7 +249,7 @@ TEST_F(bootstrap, another_user_is_kept_out)
 {
 	struct member *stranger, *members[2];
 
-	SKIP_IF(users_obstacle());
+	SKIP_IF(users_skip_reason());
 	stranger = member_of("job", 1, 2, self->variables);
 	fork_job(members, 2, self->variables);
 	node_become(stranger->node, SECOND_USER);
@@ -272,7 +272,7 @@ TEST_F(bootstrap, each_rank_may_have_namespaces_of_its_own)
 	int flags = CLONE_NEWIPC | CLONE_NEWUTS | (variant->in_directory ? CLONE_NEWNET : 0);
 	struct member *members[3];
 
-	SKIP_IF(namespace_obstacle(flags));
+	SKIP_IF(namespace_skip_reason(flags));
 	fork_job(members, 3, self->variables);
 	for (int rank = 0; rank < 3; rank++)
 		node_call(members[rank]->node, unshare_namespaces, &flags);

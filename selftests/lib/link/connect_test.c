@@ -79,7 +79,7 @@ TEST_F(connect, both_sides_connecting_at_once_make_one_connection)
 	long one_way = 0;
 
 	for (int round = 0; round <= 12; round++) {
-		long before = census_take().descriptors;
+		long before = resources_count().descriptors;
 		struct node *a = node_open(self->settings), *b = node_open(self->settings);
 
 		node_send(a, b, 20, 100);
@@ -89,8 +89,8 @@ TEST_F(connect, both_sides_connecting_at_once_make_one_connection)
 			run_alone(b, a);
 		node_deliver(a, b, 100 * KIB);
 		node_deliver(b, a, 100 * KIB);
-		one_way = one_way ?: census_take().descriptors - before;
-		WAIT_UNTIL(census_take().descriptors - before == one_way);
+		one_way = one_way ?: resources_count().descriptors - before;
+		WAIT_UNTIL(resources_count().descriptors - before == one_way);
 		node_close(a);
 		node_close(b);
 	}
@@ -203,7 +203,7 @@ TEST_F(connect, a_process_killed_at_any_step_leaves_nothing_and_stops_no_later_s
 {
 	struct node *survivor = node_open(self->settings);
 	unsigned int stride = 100 / scaled(100, 20);
-	struct census before = census_take();
+	struct resources before = resources_count();
 
 	SKIP_IF(trace_prepare());
 	for (int answers = 0; answers < 2; answers++) {
@@ -214,7 +214,7 @@ TEST_F(connect, a_process_killed_at_any_step_leaves_nothing_and_stops_no_later_s
 			kill_after(scene, calls);
 	}
 	tick_for(30);
-	EXPECT_TRUE(census_matches(&before));
+	EXPECT_TRUE(resources_unchanged(&before));
 	node_deliver(node_spawn(self->settings), survivor, 8);
 	EXPECT_EQ(variant->in_directory ? 2 : 0, directory_entries(temporary_directory()));
 }

@@ -21,7 +21,7 @@ FIXTURE(container)
 FIXTURE_SETUP(container)
 {
 	test_begin();
-	SKIP_IF(namespace_obstacle(ALL_NAMESPACES));
+	SKIP_IF(namespace_skip_reason(ALL_NAMESPACES));
 	self->settings = text("socket_dir=%s single_copy_threshold=64K", temporary_directory());
 }
 
@@ -81,7 +81,7 @@ static void take_bait(struct node *node, void *arg)
 	MUST(flush(peer_of(node, target->owner)));
 	CHECK(all_zero(bait, LENGTH));
 	CHECK(memtug_remote_obstacle(remote, MEMTUG_ACCESS_WRITE, MEMTUG_PATH_CMA));
-	CHECK_EQ(module_obstacle() ? MEMTUG_PATH_COPY : MEMTUG_PATH_MAPPED,
+	CHECK_EQ(module_skip_reason() ? MEMTUG_PATH_COPY : MEMTUG_PATH_MAPPED,
 		 memtug_remote_path(remote, MEMTUG_ACCESS_WRITE));
 }
 
@@ -153,7 +153,7 @@ TEST_F(container, users_that_all_read_as_nobody_are_not_taken_for_one)
 {
 	struct node *nodes[2];
 
-	SKIP_IF(users_obstacle());
+	SKIP_IF(users_skip_reason());
 	for (int i = 0; i < 2; i++) {
 		nodes[i] = node_fork();
 		node_become(nodes[i], i ? SECOND_USER : FIRST_USER);

@@ -199,7 +199,7 @@ static bool hung_up(int fd)
 TEST_F(socket, connections_that_send_nothing_or_nonsense_hold_nobody_up)
 {
 	struct node *node = node_open(self->settings);
-	struct census before = census_take();
+	struct resources before = resources_count();
 	int silent = connect_raw(self->directory);
 
 	close(connect_raw(self->directory));
@@ -213,7 +213,7 @@ TEST_F(socket, connections_that_send_nothing_or_nonsense_hold_nobody_up)
 	node_deliver(node_spawn(self->settings), node, 8);
 	shutdown(silent, SHUT_RDWR);
 	close(silent);
-	WAIT_UNTIL(census_take().descriptors <= before.descriptors + 2);
+	WAIT_UNTIL(resources_count().descriptors <= before.descriptors + 2);
 	EXPECT_EQ(1, node->received);
 }
 
@@ -221,7 +221,7 @@ TEST_F(socket, another_user_is_refused_in_both_directions_even_with_the_address)
 {
 	struct node *first, *second, *same;
 
-	SKIP_IF(users_obstacle());
+	SKIP_IF(users_skip_reason());
 	first = node_fork();
 	node_become(first, FIRST_USER);
 	ASSERT_EQ(0, node_start(first, ""));
@@ -246,7 +246,7 @@ TEST_F(socket, root_cannot_open_another_users_key)
 	struct node *owner;
 	struct blob key;
 
-	SKIP_IF(users_obstacle());
+	SKIP_IF(users_skip_reason());
 	owner = node_fork();
 	node_become(owner, FIRST_USER);
 	ASSERT_EQ(0, node_start(owner, ""));

@@ -14,11 +14,11 @@
 
 FIXTURE(drain){};
 
-static const char *drain_obstacle(void)
+static const char *drain_skip_reason(void)
 {
 	if (strcmp(getenv("MEMTUG_TEST_DISRUPTIVE") ?: "", "1") != 0)
 		return "drains the module, which needs MEMTUG_TEST_DISRUPTIVE=1";
-	return module_obstacle() ?: access(SWITCH, W_OK) ? "needs to write " SWITCH : NULL;
+	return module_skip_reason() ?: access(SWITCH, W_OK) ? "needs to write " SWITCH : NULL;
 }
 
 static void set_drain(bool on)
@@ -32,7 +32,7 @@ static void set_drain(bool on)
 FIXTURE_SETUP(drain)
 {
 	test_begin();
-	SKIP_IF(drain_obstacle());
+	SKIP_IF(drain_skip_reason());
 }
 
 /* In the parent, so that the switch goes back even if the test crashes. */

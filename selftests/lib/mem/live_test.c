@@ -25,7 +25,7 @@ FIXTURE_VARIANT_ADD(live, device){ MEMTUG_PATH_DEVICE };
 FIXTURE_SETUP(live)
 {
 	test_begin();
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	drop_capabilities();
 	set_limit(RLIMIT_MEMLOCK, 8 * MIB);
 	self->settings = text("single_copy_threshold=64K paths=%s,copy",
@@ -57,7 +57,7 @@ static void replace_pages(void *pages, uint64_t length, const void *data)
 }
 
 /* A live region of fresh pages, and a local node's remote of it. */
-static struct memtug_remote *offer_pages(FIXTURE_DATA(live) *self, struct target *target)
+static struct memtug_remote *register_pages(FIXTURE_DATA(live) *self, struct target *target)
 {
 	forbid_pins();
 	*target = (struct target){ .owner = self->owner, .model = noise_copy(1, LENGTH) };
@@ -72,7 +72,7 @@ static struct memtug_remote *offer_pages(FIXTURE_DATA(live) *self, struct target
 TEST_F(live, a_region_stays_with_its_owner_across_a_fork)
 {
 	struct target target;
-	struct memtug_remote *remote = offer_pages(self, &target);
+	struct memtug_remote *remote = register_pages(self, &target);
 
 	ASSERT_EQ(0, target_put(remote, &target, 0, LENGTH));
 	node_fork();
@@ -87,7 +87,7 @@ TEST_F(live, a_region_stays_with_its_owner_across_a_fork)
 TEST_F(live, a_hole_in_a_region_is_an_error_and_never_wrong_data)
 {
 	struct target target;
-	struct memtug_remote *remote = offer_pages(self, &target);
+	struct memtug_remote *remote = register_pages(self, &target);
 	unsigned char *half = target.bytes + LENGTH / 2;
 
 	ASSERT_EQ(0, target_get(remote, &target, 0, LENGTH));
@@ -105,7 +105,7 @@ TEST_F(live, a_hole_in_a_region_is_an_error_and_never_wrong_data)
 TEST_F(live, transfers_go_on_when_the_owner_stops_being_dumpable)
 {
 	struct target target;
-	struct memtug_remote *remote = offer_pages(self, &target);
+	struct memtug_remote *remote = register_pages(self, &target);
 
 	ASSERT_EQ(0, target_get(remote, &target, 0, 8));
 	SYS(prctl(PR_SET_DUMPABLE, 0));
@@ -207,7 +207,7 @@ TEST_F(live, the_cache_and_the_receivers_mappings_are_bounded)
 	EXPECT_EQ(variant->path == MEMTUG_PATH_MAPPED, *mappings > 0);
 }
 
-/* The wider buffer's cookie would show the second peer pages that were never offered to it. */
+/* The wider buffer's cookie would show the second peer pages that were never sent to it. */
 TEST_F(live, part_of_a_cached_buffer_gets_a_region_of_its_own)
 {
 	unsigned char *pages = map_pages(LENGTH, PROT_READ | PROT_WRITE);
@@ -254,7 +254,7 @@ TEST_F(live, a_deregistered_region_is_not_cached)
 {
 	struct target target;
 
-	offer_pages(self, &target);
+	register_pages(self, &target);
 	EXPECT_EQ(1, module_count("regions"));
 	target_deregister(&target);
 	EXPECT_EQ(0, module_count("regions"));

@@ -84,7 +84,7 @@ TEST_F(memory, bad_arguments_get_specific_errors)
 {
 	unsigned int both = MEMTUG_MEMORY_HUGE | MEMTUG_MEMORY_TRY_HUGE;
 	unsigned char *block = allocate(self, 2 * page_size(), 0);
-	struct census before = census_take();
+	struct resources before = resources_count();
 	void *result = NULL;
 
 	EXPECT_EQ(-EINVAL, memtug_memory_alloc(self->endpoint, 0, NULL, &result));
@@ -94,7 +94,7 @@ TEST_F(memory, bad_arguments_get_specific_errors)
 	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_MAX - MIB, NULL, &result));
 	EXPECT_EQ(-ENOMEM, memtug_memory_alloc(self->endpoint, UINT64_C(1) << 60, NULL, &result));
 	EXPECT_NULL(result);
-	EXPECT_TRUE(census_matches(&before));
+	EXPECT_TRUE(resources_unchanged(&before));
 
 	EXPECT_EQ(0, memtug_memory_free(self->endpoint, NULL));
 	EXPECT_EQ(-EINVAL, memtug_memory_free(self->endpoint, scratch(1)));
@@ -164,11 +164,11 @@ TEST_F(memory, blocks_never_overlap_and_come_back_zeroed)
 
 TEST_F(memory, many_blocks_take_few_descriptors)
 {
-	long before = census_take().descriptors;
+	long before = resources_count().descriptors;
 
 	for (uint64_t i = scaled(2000, 200); i; i--)
 		allocate(self, 1, 0);
-	EXPECT_LE(census_take().descriptors, before + 8);
+	EXPECT_LE(resources_count().descriptors, before + 8);
 }
 
 /* A peer that has mapped the first block must not take its mapping for a later one's. */

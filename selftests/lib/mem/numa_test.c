@@ -11,16 +11,16 @@
 
 PLAIN_FIXTURE(numa)
 
-static const char *policy_obstacle(void)
+static const char *policy_skip_reason(void)
 {
 	return syscall(SYS_get_mempolicy, NULL, NULL, 0, NULL, 0) ? "needs NUMA policies" : NULL;
 }
 
-static const char *two_nodes_obstacle(void)
+static const char *two_nodes_skip_reason(void)
 {
 	if (access("/sys/devices/system/node/node1/cpu1", F_OK))
 		return "needs two NUMA nodes, with CPU 1 in the second";
-	return policy_obstacle();
+	return policy_skip_reason();
 }
 
 static uint64_t bytes_on(int node, char *memory)
@@ -70,7 +70,7 @@ TEST_F(numa, an_allocation_lies_where_its_policy_says)
 	unsigned long second = 2;
 	struct node *owner;
 
-	SKIP_IF(two_nodes_obstacle());
+	SKIP_IF(two_nodes_skip_reason());
 	run_on(0);
 	owner = node_open("");
 	EXPECT_EQ(LENGTH, allocated_on(1, owner, policy_of(MEMTUG_NUMA_BIND, nodes + 1, 1)));
@@ -87,7 +87,7 @@ TEST_F(numa, huge_pages_follow_the_policy)
 {
 	struct memtug_memory_options options = policy_of(MEMTUG_NUMA_BIND, (int[]){ 1 }, 1);
 
-	SKIP_IF(two_nodes_obstacle());
+	SKIP_IF(two_nodes_skip_reason());
 	SKIP_IF(proc_number("/sys/devices/system/node/node1/meminfo", "Node 1 HugePages_Free") < 4 ?
 			"needs 4 huge pages on node 1" :
 			NULL);
@@ -102,7 +102,7 @@ TEST_F(numa, binding_more_than_a_node_has_is_an_error)
 	uint64_t length;
 	void *memory;
 
-	SKIP_IF(two_nodes_obstacle());
+	SKIP_IF(two_nodes_skip_reason());
 	length = proc_number("/sys/devices/system/node/node1/meminfo", "Node 1 MemTotal") * KIB;
 	CHECK_ERROR(-ENOMEM, "NUMA",
 		    memtug_memory_alloc(node_open("")->endpoint, length, &options, &memory));
@@ -127,7 +127,7 @@ static void bind_across(struct team_member *me)
 
 TEST_F(numa, each_part_of_a_segment_lies_where_its_policy_says)
 {
-	SKIP_IF(two_nodes_obstacle());
+	SKIP_IF(two_nodes_skip_reason());
 	team_run(&(struct team){ .size = 2, .before_joining = run_on }, bind_across);
 }
 
@@ -142,7 +142,7 @@ TEST_F(numa, a_bad_policy_is_refused)
 {
 	struct node *owner = node_open("");
 
-	SKIP_IF(policy_obstacle());
+	SKIP_IF(policy_skip_reason());
 	refuse(owner, policy_of(MEMTUG_NUMA_INTERLEAVE + 1, NULL, 0), "unknown");
 	refuse(owner, policy_of(MEMTUG_NUMA_LOCAL, (int[]){ 0 }, 1), "no nodes");
 	refuse(owner, policy_of(MEMTUG_NUMA_PREFERRED, (int[]){ 0, 0 }, 2), "one NUMA node");
@@ -159,7 +159,7 @@ TEST_F(numa, a_policy_that_the_kernel_refuses_is_an_error)
 	struct node *owner = node_open("");
 	void *memory;
 
-	SKIP_IF(policy_obstacle());
+	SKIP_IF(policy_skip_reason());
 	node_deny(owner, SYS_mbind, EPERM);
 	EXPECT_EQ(-EPERM, memtug_memory_alloc(owner->endpoint, 1, &options, &memory));
 	EXPECT_EQ(0, memtug_memory_alloc(owner->endpoint, 1, NULL, &memory));

@@ -38,11 +38,11 @@ static bool blames(struct memtug_remote *remote, unsigned int access, int path, 
 
 TEST_F(path, the_best_is_taken_and_each_better_one_is_explained)
 {
-	int best = cma_obstacle() ? MEMTUG_PATH_COPY : MEMTUG_PATH_CMA;
+	int best = cma_skip_reason() ? MEMTUG_PATH_COPY : MEMTUG_PATH_CMA;
 	struct node *node = node_open("");
 	struct memtug_remote *remote = exercised(node, spawn_target(FROM_MALLOC));
 
-	best = module_obstacle() ? best : MEMTUG_PATH_MAPPED;
+	best = module_skip_reason() ? best : MEMTUG_PATH_MAPPED;
 	EXPECT_EQ(best, memtug_remote_path(remote, GET));
 	EXPECT_EQ(best, memtug_remote_path(remote, PUT));
 	for (int path = 0; path < best; path++)
@@ -73,7 +73,7 @@ TEST_F(path, allocator_memory_can_be_reached_by_cma)
 {
 	struct target *target = spawn_target(FROM_ALLOCATOR);
 
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	EXPECT_EQ(MEMTUG_PATH_CMA, node_exercise(node_open("paths=cma"), target));
 }
 
@@ -81,7 +81,7 @@ TEST_F(path, allocator_memory_can_be_reached_by_the_device)
 {
 	struct target *target = spawn_target(FROM_ALLOCATOR);
 
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	EXPECT_EQ(MEMTUG_PATH_DEVICE, node_exercise(node_open("paths=device"), target));
 }
 
@@ -129,13 +129,13 @@ TEST_F(path, mapped_needs_no_progress_by_the_owner_ever)
 
 TEST_F(path, device_needs_no_progress_by_the_owner_ever)
 {
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	exercise_with_owner_paused(FROM_MALLOC, "paths=device");
 }
 
 TEST_F(path, cma_needs_no_progress_by_the_owner_ever)
 {
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	exercise_with_owner_paused(FROM_MALLOC, "paths=cma");
 }
 
@@ -158,7 +158,7 @@ TEST_F(path, cma_denied_after_start_up_is_given_up_for_that_direction)
 	struct memtug_remote *remote = exercised(node, target);
 	unsigned int logged = node->logged[MEMTUG_LOG_INFO];
 
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	ASSERT_EQ(MEMTUG_PATH_CMA, memtug_remote_path(remote, PUT));
 	node_deny(node, SYS_process_vm_writev, ENOSYS);
 	target_exercise(node, remote, target);
@@ -178,7 +178,7 @@ TEST_F(path, a_forced_path_that_fails_later_is_an_error_and_the_peer_lives)
 	struct node *node = node_open("paths=cma");
 	struct memtug_remote *remote;
 
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	remote = exercised(node, target);
 	node_deny_cma(node);
 	EXPECT_EQ(-EOPNOTSUPP, target_get(remote, target, 0, LENGTH));
@@ -195,7 +195,7 @@ TEST_F(path, the_device_denied_after_start_up_is_given_up)
 	struct node *node = node_open("paths=device,copy");
 	struct memtug_remote *remote = exercised(node, target);
 
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	ASSERT_EQ(MEMTUG_PATH_DEVICE, memtug_remote_path(remote, GET));
 	node_deny(node, SYS_ioctl, EPERM);
 	node_deny(node, SYS_io_uring_enter, EPERM);
@@ -235,7 +235,7 @@ TEST_F(path, one_peer_of_three_that_cma_cannot_reach_falls_back_alone)
 	struct target *targets[3];
 
 	drop_capabilities();
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	for (int i = 0; i < 3; i++) {
 		owners[i] = node_spawn("paths=cma,copy");
 		targets[i] = target_create(owners[i], FROM_MALLOC, LENGTH, READ_WRITE);
@@ -350,7 +350,7 @@ TEST_F(path, cma_alone_finds_that_a_region_was_withdrawn)
 	struct blind *blind = shared(sizeof(*blind));
 	struct node *node;
 
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	blind->target = spawn_target(FROM_MALLOC);
 	node_pause(blind->target->owner);
 	node = node_spawn("paths=cma");
@@ -374,13 +374,13 @@ FIXTURE_VARIANT(kernel)
 	struct route route;
 };
 
-ROUTE_VARIANT(kernel, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_NONE);
-ROUTE_VARIANT(kernel, cma, MEMTUG_PATH_CMA, FROM_MALLOC, TWIST_NONE);
+ROUTE_VARIANT(kernel, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, ROUTE_PLAIN);
+ROUTE_VARIANT(kernel, cma, MEMTUG_PATH_CMA, FROM_MALLOC, ROUTE_PLAIN);
 
 FIXTURE_SETUP(kernel)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 	self->target = spawn_target(FROM_MALLOC);
 	self->ends.route = variant->route;
 	self->ends.initiator =

@@ -53,10 +53,10 @@ static bool region_holds(FIXTURE_DATA(region) *self, struct memtug_region *regio
 TEST_F(region, bad_arguments_get_specific_errors_and_leave_nothing)
 {
 	char *pages = map_pages(4 * self->page, PROT_READ | PROT_WRITE);
-	struct census before;
+	struct resources before;
 
 	ASSERT_EQ(0, enrol(self, scratch(1), 1, READ_WRITE));
-	before = census_take();
+	before = resources_count();
 	EXPECT_EQ(-EINVAL, enrol(self, pages, 0, READ_WRITE));
 	EXPECT_EQ(-EINVAL, enrol(self, pages, 1, 0));
 	EXPECT_EQ(-EINVAL, enrol(self, pages, 1, READ_WRITE | 4));
@@ -74,7 +74,7 @@ TEST_F(region, bad_arguments_get_specific_errors_and_leave_nothing)
 	SYS(mprotect(pages + self->page, self->page, PROT_NONE));
 	EXPECT_EQ(-EFAULT, enrol(self, pages, self->page + 1, MEMTUG_ACCESS_READ));
 	EXPECT_NULL(self->region);
-	EXPECT_TRUE(census_matches(&before));
+	EXPECT_TRUE(resources_unchanged(&before));
 	EXPECT_EQ(0, enrol(self, pages, self->page, READ_WRITE));
 }
 
@@ -141,13 +141,13 @@ TEST_F(region, a_shared_file_mapping_takes_puts)
 }
 
 /* The kernel can neither pin nor populate such a mapping of the module's. */
-TEST_F(region, a_mapping_of_a_peers_region_can_be_offered_in_turn)
+TEST_F(region, a_mapping_of_a_peers_region_can_be_registered_in_turn)
 {
 	struct target *target = target_create(node_spawn(""), FROM_MALLOC, 64 * KIB, READ_WRITE);
 	struct memtug_remote *remote = target_open(self->owner, target);
 	void *pointer;
 
-	SKIP_IF(module_obstacle());
+	SKIP_IF(module_skip_reason());
 	WAIT_UNTIL(memtug_remote_pointer(remote, &pointer) != -EAGAIN);
 	ASSERT_EQ(0, memtug_remote_pointer(remote, &pointer));
 	ASSERT_EQ(0, enrol(self, pointer, 64 * KIB, READ_WRITE));

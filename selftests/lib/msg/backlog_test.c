@@ -221,7 +221,7 @@ static uint64_t overfill(struct node *from, struct node *to, uint64_t length)
 
 	MUST(memtug_counter_create(from->endpoint, &op.counter));
 	for (uint64_t tag = 0; tag < count; tag++)
-		MUST(memtug_tag_send(peer_of(from, to), tag, errand_payload(tag, length, 0), length,
+		MUST(memtug_tag_send(peer_of(from, to), tag, tag_op_payload(tag, length, 0), length,
 				     &op, NULL));
 	settle(from, to);
 	MUST(memtug_counter_read(op.counter, &ended, NULL));

@@ -27,7 +27,7 @@ CHECKED_TEARDOWN(blocking)
 static int send_within(FIXTURE_DATA(blocking) *self, uint64_t length, int timeout_ms,
 		       struct memtug_request **request)
 {
-	return memtug_tag_send_wait(self->peer, 0, errand_payload(0, length, 0), length, NULL,
+	return memtug_tag_send_wait(self->peer, 0, tag_op_payload(0, length, 0), length, NULL,
 				    timeout_ms, request);
 }
 
@@ -61,7 +61,7 @@ TEST_F(blocking, calls_return_how_the_operation_ended)
 			ASSERT_EQ(0, send_within(self, size, PATIENCE_MS, &self->request));
 			EXPECT_EQ(room < size ? -EMSGSIZE : 0,
 				  receive_within(self, room, PATIENCE_MS, &self->request));
-			EXPECT_TRUE(same(errand_payload(0, size, 0), self->buffer, room));
+			EXPECT_TRUE(same(tag_op_payload(0, size, 0), self->buffer, room));
 			EXPECT_EQ(NULL, self->request);
 		}
 	}
@@ -84,7 +84,7 @@ TEST_F(blocking, a_receive_that_times_out_is_withdrawn_and_not_before_its_time)
 
 TEST_F(blocking, a_queued_send_that_times_out_is_never_sent)
 {
-	struct errand *receive = RECEIVE(self->child, .length = MIB);
+	struct tag_op *receive = RECEIVE(self->child, .length = MIB);
 
 	node_stop(self->child);
 	while (stream_fill(self->peer, 8))
@@ -98,9 +98,9 @@ TEST_F(blocking, a_queued_send_that_times_out_is_never_sent)
 	node_flush(self->node);
 }
 
-TEST_F(blocking, an_offered_send_that_times_out_is_withdrawn_or_handed_back)
+TEST_F(blocking, a_rendezvous_send_that_times_out_is_withdrawn_or_handed_back)
 {
-	struct errand *receive;
+	struct tag_op *receive;
 
 	EXPECT_EQ(-ETIMEDOUT, send_within(self, MIB, 5, NULL));
 	receive = RECEIVE(self->child, .length = MIB);
@@ -139,23 +139,23 @@ TEST_F(blocking, a_receive_that_has_matched_is_handed_back_or_waited_for)
 	ASSERT_EQ(-EINPROGRESS, receive_within(self, MIB, 5, &self->request));
 	node_continue(self->child);
 	EXPECT_EQ(0, finish(self->request));
-	EXPECT_TRUE(same(errand_payload(0, MIB, 0), self->buffer, MIB));
+	EXPECT_TRUE(same(tag_op_payload(0, MIB, 0), self->buffer, MIB));
 
 	memset(self->buffer, 0, MIB);
 	node_post(self->child, dawdle, NULL);
 	EXPECT_EQ(0, receive_within(self, MIB, 0, NULL));
-	EXPECT_TRUE(same(errand_payload(0, MIB, 0), self->buffer, MIB));
+	EXPECT_TRUE(same(tag_op_payload(0, MIB, 0), self->buffer, MIB));
 }
 
 TEST_F(blocking, the_peers_death_ends_either_call)
 {
-	node_doom(self->child, FATE_KILLED);
+	node_end_soon(self->child, END_BY_SIGKILL);
 	EXPECT_EQ(-ECONNRESET, send_within(self, MIB, MEMTUG_FOREVER, NULL));
 	node_reap(self->child);
 
 	self->child = node_spawn("");
 	self->peer = connected(self->node, self->child);
-	node_doom(self->child, FATE_KILLED);
+	node_end_soon(self->child, END_BY_SIGKILL);
 	EXPECT_EQ(-ECONNRESET, receive_within(self, MIB, MEMTUG_FOREVER, NULL));
 	node_reap(self->child);
 	node_flush(self->node);
@@ -186,14 +186,14 @@ static void call_handler(struct node *node, void *to)
 
 TEST_F(blocking, a_handler_may_probe_and_receive_but_not_wait)
 {
-	struct errand *stray = RECEIVE(self->child, .length = MIB);
+	struct tag_op *stray = RECEIVE(self->child, .length = MIB);
 
 	ASSERT_EQ(0, memtug_am_set_handler(self->node->endpoint, 0, try_to_block, self));
 	SEND(self->child, self->node, .tag = 1, .length = MIB);
 	node_call(self->child, call_handler, self->node);
 	WAIT_UNTIL(self->request);
 	EXPECT_EQ(0, finish(self->request));
-	EXPECT_TRUE(same(errand_payload(1, MIB, 0), self->buffer, MIB));
+	EXPECT_TRUE(same(tag_op_payload(1, MIB, 0), self->buffer, MIB));
 	SEND(self->child, self->node, .length = 8);
 	EXPECT_TRUE(lingers(stray, self->node));
 	EXPECT_TRUE(holds(self->node, 0, 0));

@@ -13,12 +13,12 @@
 #define TINY "eager_threshold=1K inline_threshold=100 credits=2 fast_box_size=4K max_fragments=5"
 
 struct list {
-	struct errand *items[OPEN_MAX];
+	struct tag_op *items[OPEN_MAX];
 	unsigned int count;
 };
 
 struct pair {
-	struct errand *send, *receive;
+	struct tag_op *send, *receive;
 };
 
 FIXTURE(model)
@@ -40,7 +40,7 @@ FIXTURE_VARIANT_ADD(model, defaults){ 1, "" };
 FIXTURE_VARIANT_ADD(model, tiny){ 2, TINY " paths=copy" };
 FIXTURE_VARIANT_ADD(model, low_limit){ 3, "unexpected_limit=64K fast_box_count=1" };
 FIXTURE_VARIANT_ADD(model, bare){ 5, "unexpected_limit=0 max_regions=2 piece_size=1K" };
-FIXTURE_VARIANT_ADD(model, offers){ 4, TINY " single_copy_threshold=2K paths=cma,copy" };
+FIXTURE_VARIANT_ADD(model, rendezvous){ 4, TINY " single_copy_threshold=2K paths=cma,copy" };
 
 FIXTURE_SETUP(model)
 {
@@ -77,9 +77,9 @@ static uint64_t some_length(model_t *self)
 	return below(self, limits[below(self, ARRAY_SIZE(limits))]);
 }
 
-static struct errand some_receive(model_t *self)
+static struct tag_op some_receive(model_t *self)
 {
-	struct errand plan = { .node = self->to };
+	struct tag_op plan = { .node = self->to };
 	uint64_t kind = below(self, 4);
 
 	plan.peer = below(self, 2) ? self->senders[below(self, SENDERS)] : NULL;
@@ -91,23 +91,23 @@ static struct errand some_receive(model_t *self)
 	return plan;
 }
 
-static bool matches(const struct errand *send, const struct errand *receive)
+static bool matches(const struct tag_op *send, const struct tag_op *receive)
 {
 	return send->space == receive->space && (!receive->peer || receive->peer == send->node) &&
 	       !((send->tag ^ receive->tag) & ~receive->ignore);
 }
 
-static struct errand *take(struct list *list, unsigned int index)
+static struct tag_op *take(struct list *list, unsigned int index)
 {
-	struct errand *errand = list->items[index];
+	struct tag_op *tag_op = list->items[index];
 
 	list->count--;
 	memmove(list->items + index, list->items + index + 1,
 		(list->count - index) * sizeof(*list->items));
-	return errand;
+	return tag_op;
 }
 
-static int oldest_message(const model_t *self, const struct errand *receive)
+static int oldest_message(const model_t *self, const struct tag_op *receive)
 {
 	for (unsigned int i = 0; i < self->messages.count; i++)
 		if (matches(self->messages.items[i], receive))
@@ -115,7 +115,7 @@ static int oldest_message(const model_t *self, const struct errand *receive)
 	return -1;
 }
 
-static void pair_up(model_t *self, struct errand *send, struct errand *receive)
+static void pair_up(model_t *self, struct tag_op *send, struct tag_op *receive)
 {
 	self->pairs[self->paired++] = (struct pair){ send, receive };
 }
@@ -129,7 +129,7 @@ static void let_arrive(model_t *self)
 
 static void send_one(model_t *self)
 {
-	struct errand plan = { .peer = self->to, .immediate = ++self->serial }, *send;
+	struct tag_op plan = { .peer = self->to, .immediate = ++self->serial }, *send;
 
 	if (self->messages.count == OPEN_MAX)
 		return;
@@ -144,7 +144,7 @@ static void send_one(model_t *self)
 	plan.space = below(self, 8) ? 0 : MEMTUG_TAG_SPACES - 1;
 	plan.pieces = below(self, 4) ? 0 : below(self, 9);
 	plan.memory = below(self, 16) ? FROM_MALLOC : FROM_ALLOCATOR;
-	send = errand_send(&plan);
+	send = tag_op_send(&plan);
 	for (unsigned int i = 0; i < self->receives.count; i++) {
 		if (matches(send, self->receives.items[i])) {
 			pair_up(self, send, take(&self->receives, i));
@@ -154,26 +154,26 @@ static void send_one(model_t *self)
 	self->messages.items[self->messages.count++] = send;
 }
 
-static void post(model_t *self, const struct errand *plan)
+static void post(model_t *self, const struct tag_op *plan)
 {
 	int index = oldest_message(self, plan);
 
 	if (index >= 0)
-		pair_up(self, take(&self->messages, index), errand_receive(plan));
+		pair_up(self, take(&self->messages, index), tag_op_receive(plan));
 	else if (self->receives.count < OPEN_MAX)
-		self->receives.items[self->receives.count++] = errand_receive(plan);
+		self->receives.items[self->receives.count++] = tag_op_receive(plan);
 }
 
 static void receive_one(model_t *self)
 {
-	struct errand plan = some_receive(self);
+	struct tag_op plan = some_receive(self);
 
 	post(self, &plan);
 }
 
 static void probe_one(model_t *self)
 {
-	struct errand plan = some_receive(self);
+	struct tag_op plan = some_receive(self);
 	struct memtug_envelope found = { .size = sizeof(found) };
 	struct memtug_op op = { .size = sizeof(op), .envelope = &found, .space = plan.space };
 	struct memtug_peer *source = plan.peer ? peer_of(self->to, plan.peer) : NULL;
@@ -191,13 +191,13 @@ static void probe_one(model_t *self)
 
 static void cancel_receive(model_t *self)
 {
-	struct errand *receive;
+	struct tag_op *receive;
 
 	if (!self->receives.count)
 		return;
 	let_arrive(self);
 	receive = take(&self->receives, below(self, self->receives.count));
-	CHECK_EQ(0, errand_cancel(receive));
+	CHECK_EQ(0, tag_op_cancel(receive));
 	CHECK_EQ(-ECANCELED, outcome(receive));
 }
 
@@ -205,13 +205,13 @@ static void cancel_receive(model_t *self)
 static void cancel_send(model_t *self)
 {
 	unsigned int index;
-	struct errand *send;
+	struct tag_op *send;
 
 	if (!self->messages.count)
 		return;
 	index = below(self, self->messages.count);
 	send = self->messages.items[index];
-	if (errand_cancel(send))
+	if (tag_op_cancel(send))
 		CHECK(!(send->flags & MEMTUG_OP_SYNC));
 	else
 		CHECK_EQ(-ECANCELED, outcome(take(&self->messages, index)));
@@ -263,8 +263,8 @@ TEST_F(model, every_message_goes_to_the_receive_that_two_lists_would_give_it)
 TEST_F(model, cancellations_that_cross_their_matches_lose_and_repeat_nothing)
 {
 	uint64_t count = scaled(1500, 200), posted = 0, arrived = 0;
-	struct errand **sends = scratch(count * sizeof(*sends));
-	struct errand **receives = scratch(2 * count * sizeof(*receives));
+	struct tag_op **sends = scratch(count * sizeof(*sends));
+	struct tag_op **receives = scratch(2 * count * sizeof(*receives));
 
 	for (uint64_t i = 0; i < count; i++) {
 		sends[i] = SEND(self->senders[1], self->to, .length = some_length(self),
@@ -274,7 +274,7 @@ TEST_F(model, cancellations_that_cross_their_matches_lose_and_repeat_nothing)
 		for (uint64_t calls = below(self, 8); calls; calls--)
 			progress_one(self);
 		if (below(self, 2))
-			errand_cancel(sends[i - below(self, i < 8 ? i + 1 : 8)]);
+			tag_op_cancel(sends[i - below(self, i < 8 ? i + 1 : 8)]);
 	}
 	for (uint64_t i = 0; i < count; i++) {
 		if (arrived == posted)

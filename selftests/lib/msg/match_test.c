@@ -6,8 +6,8 @@
 FIXTURE(match)
 {
 	struct node *from, *other, *to;
-	struct errand plans[70];
-	struct errand *receives[70];
+	struct tag_op plans[70];
+	struct tag_op *receives[70];
 	unsigned int count;
 	bool posted;
 };
@@ -31,13 +31,13 @@ FIXTURE_SETUP(match)
 
 CHECKED_TEARDOWN(match)
 
-#define EXPECTING(...) expect(self, (struct errand){ .node = self->to, __VA_ARGS__ })
+#define EXPECTING(...) expect(self, (struct tag_op){ .node = self->to, __VA_ARGS__ })
 
-static void expect(FIXTURE_DATA(match) *self, struct errand plan)
+static void expect(FIXTURE_DATA(match) *self, struct tag_op plan)
 {
 	CHECK(self->count < ARRAY_SIZE(self->plans));
 	self->plans[self->count] = plan;
-	self->receives[self->count++] = self->posted ? errand_receive(&plan) : NULL;
+	self->receives[self->count++] = self->posted ? tag_op_receive(&plan) : NULL;
 }
 
 /* Let the messages arrive, and post the receives if that is still to do. */
@@ -47,7 +47,7 @@ static void meet(FIXTURE_DATA(match) *self)
 	settle(self->other, self->to);
 	for (unsigned int i = 0; i < self->count; i++)
 		if (!self->receives[i])
-			self->receives[i] = errand_receive(&self->plans[i]);
+			self->receives[i] = tag_op_receive(&self->plans[i]);
 }
 
 TEST_F(match, every_bit_of_the_tag_counts)
@@ -129,7 +129,7 @@ TEST_F(match, a_named_source_passes_over_the_others)
 
 TEST_F(match, any_source_names_a_sender_that_was_never_added)
 {
-	struct errand *receive = variant->posted ? RECEIVE(self->to, .tag = 1) : NULL;
+	struct tag_op *receive = variant->posted ? RECEIVE(self->to, .tag = 1) : NULL;
 	struct memtug_peer *stranger;
 
 	ASSERT_EQ(0, outcome(SEND(self->from, self->to, .tag = 1)));
@@ -178,12 +178,12 @@ TEST_F(match, immediate_data_is_flagged_and_keeps_all_its_bits)
 	}
 }
 
-/* An errand checks the status, the count and the bytes against the room that it gave. */
+/* A tag_op checks the status, the count and the bytes against the room that it gave. */
 TEST_F(match, a_short_receive_holds_the_start_and_the_next_message_is_whole)
 {
 	for_each_size(size) {
 		const uint64_t rooms[] = { 0, 1, size / 2 + 1, size - 1, size, size + 1 };
-		struct errand *sends[2 * ARRAY_SIZE(rooms)];
+		struct tag_op *sends[2 * ARRAY_SIZE(rooms)];
 
 		self->count = 0;
 		for (unsigned int i = 0; i < ARRAY_SIZE(sends); i++)
@@ -250,7 +250,7 @@ TEST_F(tagged, a_receive_may_come_while_its_message_is_half_way)
 
 	connected(from, self->to);
 	for (unsigned int i = 0; i < 2 * ARRAY_SIZE(rooms); i++) {
-		struct errand *send = SEND(from, self->to, .length = 100 * KIB), *receive;
+		struct tag_op *send = SEND(from, self->to, .length = 100 * KIB), *receive;
 		struct memtug_claim *claim = NULL;
 
 		from->paused = true;
@@ -258,7 +258,7 @@ TEST_F(tagged, a_receive_may_come_while_its_message_is_half_way)
 		if (i % 2)
 			claim = claim_next(self->to, 0, 0);
 		receive = RECEIVE(self->to, .length = rooms[i / 2], .claim = claim, .pieces = i);
-		EXPECT_EQ(-EALREADY, errand_cancel(receive));
+		EXPECT_EQ(-EALREADY, tag_op_cancel(receive));
 		from->paused = false;
 		EXPECT_EQ(i < 2 ? 0 : -EMSGSIZE, outcome(receive));
 		EXPECT_EQ(0, outcome(send));
@@ -268,7 +268,7 @@ TEST_F(tagged, a_receive_may_come_while_its_message_is_half_way)
 
 TEST_F(tagged, a_send_that_waits_for_its_receive_holds_back_no_later_message)
 {
-	struct errand *first = SEND(self->from, self->to, .tag = 1, .length = MIB);
+	struct tag_op *first = SEND(self->from, self->to, .tag = 1, .length = MIB);
 
 	for_each_size(size) {
 		node_tell(self->from, self->to, size, FROM_MALLOC);
@@ -284,8 +284,8 @@ TEST_F(tagged, a_send_that_waits_for_its_receive_holds_back_no_later_message)
 TEST_F(tagged, only_a_synchronous_or_long_send_waits_for_its_receive)
 {
 	for_each_size(size) {
-		struct errand *plain = SEND(self->from, self->to, .tag = 1, .length = size);
-		struct errand *sync = SEND(self->from, self->to, .tag = 2, .length = size / 9,
+		struct tag_op *plain = SEND(self->from, self->to, .tag = 1, .length = size);
+		struct tag_op *sync = SEND(self->from, self->to, .tag = 2, .length = size / 9,
 					   .flags = MEMTUG_OP_SYNC);
 
 		EXPECT_EQ(size == MIB, lingers(plain, self->to));
@@ -302,7 +302,7 @@ TEST_F(tagged, a_message_after_a_put_and_a_fence_finds_the_data_in_place)
 	struct node *from = node_open("paths=copy credits=1");
 	struct target *target = target_create(self->to, FROM_MALLOC, MIB, READ_WRITE);
 	struct memtug_remote *remote = target_open(from, target);
-	struct errand *receive = RECEIVE(self->to, .length = 8);
+	struct tag_op *receive = RECEIVE(self->to, .length = 8);
 
 	ASSERT_EQ(0, memtug_put(remote, 0, noise(1), MIB, NULL, NULL));
 	ASSERT_EQ(0, memtug_peer_fence(peer_of(from, self->to)));
@@ -315,7 +315,7 @@ TEST_F(tagged, a_message_after_a_put_and_a_fence_finds_the_data_in_place)
 TEST_F(tagged, no_fence_waits_for_a_send_that_has_no_receive)
 {
 	struct target *target = target_create(self->to, FROM_MALLOC, KIB, READ_WRITE);
-	struct errand *send = SEND(self->from, self->to, .flags = MEMTUG_OP_SYNC);
+	struct tag_op *send = SEND(self->from, self->to, .flags = MEMTUG_OP_SYNC);
 
 	ASSERT_EQ(0, memtug_peer_fence(self->peer));
 	EXPECT_EQ(0, target_put(target_open(self->from, target), target, 0, KIB));
@@ -324,7 +324,7 @@ TEST_F(tagged, no_fence_waits_for_a_send_that_has_no_receive)
 
 TEST_F(tagged, no_flush_waits_for_a_receive)
 {
-	struct errand *receive = RECEIVE(self->to, .peer = self->from);
+	struct tag_op *receive = RECEIVE(self->to, .peer = self->from);
 
 	EXPECT_EQ(0, flush(peer_of(self->to, self->from)));
 	node_flush(self->to);

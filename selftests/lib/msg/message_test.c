@@ -219,7 +219,7 @@ TEST_F(send, a_message_over_the_single_copy_threshold_needs_no_progress_by_its_s
 	struct node *a = node_open("single_copy_threshold=1M"), *b = node_open("");
 	struct memtug_peer *peer = connected(a, b);
 
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	a->paused = true;
 	stream_send(peer, MIB);
 	WAIT_UNTIL(b->received);

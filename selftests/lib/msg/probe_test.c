@@ -35,7 +35,7 @@ TEST_F(probe, describes_the_message_and_leaves_it)
 
 TEST_F(probe, does_not_see_a_message_that_has_matched)
 {
-	struct errand *receive = RECEIVE(self->to, .length = MIB);
+	struct tag_op *receive = RECEIVE(self->to, .length = MIB);
 
 	SEND(self->from, self->to, .length = MIB);
 	WAIT_UNTIL(holds(self->to, 0, ANY_TAG) || receive->status != -EINPROGRESS);
@@ -64,7 +64,7 @@ TEST_F(probe, a_claimed_message_matches_nothing_else)
 {
 	for_each_size(size) {
 		struct memtug_claim *claims[2];
-		struct errand *receive;
+		struct tag_op *receive;
 
 		for (int i = 0; i < 2; i++) {
 			SEND(self->from, self->to, .length = size, .immediate = i + 1);
@@ -86,7 +86,7 @@ TEST_F(probe, a_claimed_message_can_be_dropped_and_its_send_succeeds)
 {
 	for_each_size(size) {
 		for (unsigned int sync = 0; sync < 2; sync++) {
-			struct errand *send = SEND(self->from, self->to, .length = size,
+			struct tag_op *send = SEND(self->from, self->to, .length = size,
 						   .flags = sync * MEMTUG_OP_SYNC);
 
 			ASSERT_EQ(0, memtug_claim_receive(claim_next(self->to, 0, 0), NULL, 0, NULL,
@@ -101,7 +101,7 @@ TEST_F(probe, a_claimed_message_can_be_dropped_and_its_send_succeeds)
 TEST_F(probe, a_claim_survives_a_call_that_is_refused)
 {
 	struct node *to = node_open("max_requests=1");
-	struct errand *blocker = RECEIVE(to, .tag = 1);
+	struct tag_op *blocker = RECEIVE(to, .tag = 1);
 	struct memtug_request *request;
 	struct memtug_claim *claim;
 	char buffer[8];
@@ -109,7 +109,7 @@ TEST_F(probe, a_claim_survives_a_call_that_is_refused)
 	SEND(self->from, to, .length = 8);
 	claim = claim_next(to, 0, 0);
 	EXPECT_EQ(-EAGAIN, memtug_claim_receive(claim, buffer, 8, NULL, &request));
-	ASSERT_EQ(0, errand_cancel(blocker));
+	ASSERT_EQ(0, tag_op_cancel(blocker));
 	EXPECT_EQ(-ECANCELED, outcome(blocker));
 	EXPECT_EQ(-EINVAL, memtug_claim_receive(claim, buffer, 8, NULL, NULL));
 	EXPECT_EQ(-EFAULT, memtug_claim_receive(claim, NULL, 8, NULL, &request));
@@ -122,14 +122,14 @@ PAIR_FIXTURE(cancel)
 
 TEST_F(cancel, a_receive_ends_within_the_call_and_its_message_goes_to_the_next)
 {
-	struct errand *receives[3];
+	struct tag_op *receives[3];
 
 	for (int i = 0; i < 3; i++)
 		receives[i] = RECEIVE(self->to, .length = 8);
 	receives[1]->envelope.tag = 99;
-	ASSERT_EQ(0, errand_cancel(receives[1]));
+	ASSERT_EQ(0, tag_op_cancel(receives[1]));
 	EXPECT_EQ(-ECANCELED, memtug_request_status(receives[1]->request));
-	EXPECT_EQ(-EALREADY, errand_cancel(receives[1]));
+	EXPECT_EQ(-EALREADY, tag_op_cancel(receives[1]));
 	SEND(self->from, self->to, .length = 8, .immediate = 1);
 	SEND(self->from, self->to, .length = 8, .immediate = 2);
 	EXPECT_EQ(1, immediate_of(receives[0]));
@@ -141,11 +141,11 @@ TEST_F(cancel, a_receive_ends_within_the_call_and_its_message_goes_to_the_next)
 TEST_F(cancel, a_receive_that_has_matched_goes_on)
 {
 	struct node *from = node_open("paths=copy credits=1"), *to = node_open("paths=copy");
-	struct errand *send = SEND(from, to, .length = MIB), *receive;
+	struct tag_op *send = SEND(from, to, .length = MIB), *receive;
 
 	settle(from, to);
 	receive = RECEIVE(to, .length = MIB);
-	EXPECT_EQ(-EALREADY, errand_cancel(receive));
+	EXPECT_EQ(-EALREADY, tag_op_cancel(receive));
 	EXPECT_EQ(0, outcome(receive));
 	EXPECT_EQ(0, outcome(send));
 }
@@ -153,12 +153,12 @@ TEST_F(cancel, a_receive_that_has_matched_goes_on)
 TEST_F(cancel, a_queued_send_ends_within_the_call_and_leaves_its_neighbours)
 {
 	for_each_size(size) {
-		struct errand *sends[3];
+		struct tag_op *sends[3];
 
 		stream_fill(self->peer, 8);
 		for (int i = 0; i < 3; i++)
 			sends[i] = SEND(self->from, self->to, .length = size, .immediate = i + 1);
-		ASSERT_EQ(0, errand_cancel(sends[1]));
+		ASSERT_EQ(0, tag_op_cancel(sends[1]));
 		EXPECT_EQ(-ECANCELED, memtug_request_status(sends[1]->request));
 		EXPECT_EQ(1, immediate_of(RECEIVE(self->to, .length = size)));
 		EXPECT_EQ(3, immediate_of(RECEIVE(self->to, .length = size)));
@@ -182,15 +182,15 @@ TEST_F(cancel, a_queued_active_message_is_never_delivered)
 TEST_F(cancel, a_send_that_waits_for_its_receive_is_withdrawn_by_the_receiver)
 {
 	for_each_size(size) {
-		struct errand *sends[3];
+		struct tag_op *sends[3];
 
 		for (int i = 0; i < 3; i++)
 			sends[i] = SEND(self->from, self->to, .length = size, .immediate = i + 1,
 					.flags = size < MIB ? MEMTUG_OP_SYNC : 0);
 		if (size > 20 * KIB)
 			settle(self->from, self->to);
-		ASSERT_EQ(0, errand_cancel(sends[1]));
-		errand_cancel(sends[1]);
+		ASSERT_EQ(0, tag_op_cancel(sends[1]));
+		tag_op_cancel(sends[1]);
 		EXPECT_EQ(-ECANCELED, outcome(sends[1]));
 		EXPECT_EQ(1, immediate_of(RECEIVE(self->to, .length = size)));
 		EXPECT_EQ(3, immediate_of(RECEIVE(self->to, .length = size)));
@@ -201,22 +201,22 @@ TEST_F(cancel, a_send_that_waits_for_its_receive_is_withdrawn_by_the_receiver)
 
 TEST_F(cancel, a_withdrawal_gets_through_a_full_ring)
 {
-	struct errand *send = SEND(self->from, self->to, .length = MIB);
+	struct tag_op *send = SEND(self->from, self->to, .length = MIB);
 
 	settle(self->from, self->to);
 	stream_fill(self->peer, 8);
 	stream_fill(peer_of(self->to, self->from), 8);
-	ASSERT_EQ(0, errand_cancel(send));
+	ASSERT_EQ(0, tag_op_cancel(send));
 	EXPECT_EQ(-ECANCELED, outcome(send));
 }
 
 TEST_F(cancel, a_send_that_is_matched_or_claimed_first_succeeds)
 {
 	for (int claimed = 0; claimed < 2; claimed++) {
-		struct errand *receive = claimed ? NULL : RECEIVE(self->to, .length = MIB);
-		struct errand *send = SEND(self->from, self->to, .length = MIB);
+		struct tag_op *receive = claimed ? NULL : RECEIVE(self->to, .length = MIB);
+		struct tag_op *send = SEND(self->from, self->to, .length = MIB);
 		struct memtug_claim *claim = claimed ? claim_next(self->to, 0, 0) : NULL;
-		int result = errand_cancel(send);
+		int result = tag_op_cancel(send);
 
 		EXPECT_TRUE(!result || result == -EALREADY);
 		settle(self->from, self->to);
@@ -228,7 +228,7 @@ TEST_F(cancel, a_send_that_is_matched_or_claimed_first_succeeds)
 /* The first send's request is free again by the time the receiver reads its withdrawal. */
 TEST_F(cancel, a_late_withdrawal_takes_no_later_send)
 {
-	struct errand *first = SEND(self->from, self->to, .flags = MEMTUG_OP_SYNC), *second;
+	struct tag_op *first = SEND(self->from, self->to, .flags = MEMTUG_OP_SYNC), *second;
 
 	settle(self->from, self->to);
 	self->from->paused = true;
@@ -236,7 +236,7 @@ TEST_F(cancel, a_late_withdrawal_takes_no_later_send)
 	tick_for(1);
 	self->to->paused = true;
 	self->from->paused = false;
-	errand_cancel(first);
+	tag_op_cancel(first);
 	tick_for(1);
 	second = SEND(self->from, self->to, .flags = MEMTUG_OP_SYNC);
 	self->to->paused = false;
@@ -248,11 +248,11 @@ TEST_F(cancel, a_late_withdrawal_takes_no_later_send)
 TEST_F(cancel, a_send_of_which_a_part_has_gone_goes_on)
 {
 	struct node *from = node_open("credits=1");
-	struct errand *send;
+	struct tag_op *send;
 
 	connected(from, self->to);
 	send = SEND(from, self->to, .length = 100 * KIB);
-	EXPECT_EQ(-EALREADY, errand_cancel(send));
+	EXPECT_EQ(-EALREADY, tag_op_cancel(send));
 	EXPECT_EQ(0, outcome(RECEIVE(self->to, .length = 100 * KIB)));
 	EXPECT_EQ(0, outcome(send));
 }

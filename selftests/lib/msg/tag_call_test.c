@@ -204,7 +204,7 @@ TEST_F(call, an_immediate_send_takes_up_to_the_limit_and_keeps_its_place)
 	EXPECT_EQ(-EMSGSIZE, memtug_tag_try_send(self->peer, 0, noise(0), limit + 1, NULL));
 	do {
 		op.immediate = ++count;
-		result = memtug_tag_try_send(self->peer, 1, errand_payload(1, limit, count), limit,
+		result = memtug_tag_try_send(self->peer, 1, tag_op_payload(1, limit, count), limit,
 					     &op);
 	} while (!result);
 	ASSERT_EQ(-EAGAIN, result);
@@ -229,7 +229,7 @@ TEST_F(call, an_immediate_send_goes_whole_or_not_at_all_wherever_the_ring_stands
 
 		for (op.immediate = 1; op.immediate < 100; op.immediate++)
 			if (memtug_tag_try_send(self->peer, 1,
-						errand_payload(1, length, op.immediate), length,
+						tag_op_payload(1, length, op.immediate), length,
 						&op))
 				break;
 		count = op.immediate - 1;
@@ -243,7 +243,7 @@ TEST_F(call, an_immediate_send_goes_whole_or_not_at_all_wherever_the_ring_stands
 
 TEST_F(call, nothing_overtakes_a_reservation)
 {
-	struct errand *receive = RECEIVE(self->to, .length = 8);
+	struct tag_op *receive = RECEIVE(self->to, .length = 8);
 	void *room;
 
 	ASSERT_EQ(0, memtug_am_reserve(self->peer, 8, &room));
@@ -287,7 +287,7 @@ TEST_F(call, every_mix_of_reports_hears_of_a_receive_once)
 			memtug_request_free(request);
 		EXPECT_EQ(0, flush(self->peer));
 		settle(self->from, self->to);
-		EXPECT_TRUE(same(errand_payload(0, length, 0), buffer, length));
+		EXPECT_TRUE(same(tag_op_payload(0, length, 0), buffer, length));
 		EXPECT_EQ(!!(mix & 2), calls);
 		counted += mix & 1;
 		EXPECT_EQ(0, memtug_counter_read(counter, &ended, NULL));
@@ -299,7 +299,7 @@ TEST_F(call, every_mix_of_reports_hears_of_a_receive_once)
 TEST_F(call, past_max_requests_nothing_is_sent_or_matched)
 {
 	struct node *node = node_open("max_requests=2");
-	struct errand *send = SEND(node, self->to, .length = MIB),
+	struct tag_op *send = SEND(node, self->to, .length = MIB),
 		      *receive = RECEIVE(node, .tag = 1);
 
 	SEND(self->from, node, .tag = 2, .length = MIB);

@@ -13,13 +13,13 @@ FIXTURE(atomic)
 };
 
 ROUTE_VARIANTS(atomic);
-ROUTE_VARIANT(atomic, mapped_live, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_LIVE);
+ROUTE_VARIANT(atomic, mapped_live, MEMTUG_PATH_MAPPED, FROM_MALLOC, ROUTE_LIVE);
 OWN_ROUTE_VARIANTS(atomic);
 
 FIXTURE_SETUP(atomic)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 	ends_open(&self->ends, &variant->route);
 	self->target = target_create(self->ends.owner, variant->route.memory, LENGTH, READ_WRITE);
 	self->remote = ends_reach(&self->ends, self->target);
@@ -259,7 +259,7 @@ ROUTE_VARIANTS(across);
 FIXTURE_SETUP(across)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 	self->ends.route = variant->route;
 	self->ends.owner = node_spawn("");
 	self->ends.initiator = node_open(text("paths=%s", memtug_path_name(variant->route.path)));
@@ -338,7 +338,7 @@ TEST_F(across, the_owners_death_is_an_error_and_no_signal)
 	uint64_t fetched, count = 0;
 	int result;
 
-	node_doom(self->ends.owner, FATE_KILLED);
+	node_end_soon(self->ends.owner, END_BY_SIGKILL);
 	WAIT_UNTIL((result = apply(remote, adding(target_word(self->target), 8), &fetched)) ||
 		   fetched != count++);
 	EXPECT_TRUE(result == -ESTALE || result == -ECONNRESET) TH_LOG("It gave %d", result);

@@ -194,7 +194,7 @@ TEST_F(fence, holds_when_a_path_is_given_up_between_two_operations)
 	struct memtug_peer *peer = connected(node, self->owner);
 	unsigned char *buffer = scratch(LENGTH);
 
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	MUST(memtug_put(remote, 0, noise(1), LENGTH, NULL, NULL));
 	MUST(memtug_peer_fence(peer));
 	node_deny(node, SYS_process_vm_writev, EPERM);
@@ -214,7 +214,7 @@ TEST_F(fence, holds_when_the_path_of_an_operation_behind_it_is_given_up)
 	struct memtug_peer *peer = connected(node, self->owner);
 	unsigned char *buffer = scratch(LENGTH);
 
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	node_deny(node, SYS_process_vm_writev, EPERM);
 	MUST(memtug_put(remote, 0, noise(1), LENGTH, NULL, NULL));
 	MUST(memtug_peer_fence(peer));

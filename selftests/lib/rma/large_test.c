@@ -29,32 +29,32 @@ FIXTURE(large)
 ROUTE_VARIANTS(large);
 
 /* The length cannot be scaled down, so a short run keeps only what needs the module. */
-static const char *short_run_obstacle(void)
+static const char *short_run_skip_reason(void)
 {
 	return scaled(100, 0) < 100 ? "needs no module, so it is left to a run at full scale" :
 				      NULL;
 }
 
 /* Leave as much again, so as not to be the one who pushes the node over. */
-static const char *memory_obstacle(void)
+static const char *memory_skip_reason(void)
 {
 	uint64_t available = KIB * proc_number("/proc/meminfo", "MemAvailable");
 
 	return available < 2 * LENGTH ? "needs 4 GiB of available memory" : NULL;
 }
 
-static const char *size_obstacle(const struct route *route)
+static const char *size_skip_reason(const struct route *route)
 {
 	if (route->memory == FROM_ALLOCATOR)
-		return short_run_obstacle() ?: memory_obstacle();
-	return route->path < MEMTUG_PATH_CMA ? NULL : short_run_obstacle();
+		return short_run_skip_reason() ?: memory_skip_reason();
+	return route->path < MEMTUG_PATH_CMA ? NULL : short_run_skip_reason();
 }
 
 FIXTURE_SETUP(large)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
-	SKIP_IF(size_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
+	SKIP_IF(size_skip_reason(&variant->route));
 	ends_open(&self->ends, &variant->route);
 }
 
@@ -92,7 +92,7 @@ static void verify(struct node *node, void *arg)
 	CHECK(all_zero(side->bytes + LENGTH, 100));
 }
 
-static void offer(struct node *node, void *arg)
+static void register_side(struct node *node, void *arg)
 {
 	struct side *side = arg;
 
@@ -106,7 +106,7 @@ static void offer(struct node *node, void *arg)
 	side->target.key = key_of(side->target.region);
 }
 
-static void withdraw(struct node *node, void *arg)
+static void deregister_side(struct node *node, void *arg)
 {
 	struct side *side = arg;
 
@@ -117,29 +117,29 @@ static void withdraw(struct node *node, void *arg)
 
 TEST_F(large, two_gibibytes_and_a_byte_are_got_and_put)
 {
-	struct side *far = shared(sizeof(*far)), near = { .seed = 10 };
+	struct side *owner = shared(sizeof(*owner)), local = { .seed = 10 };
 	struct memtug_remote *remote;
 
-	*far = (struct side){ .memory = variant->route.memory, .seed = near.seed };
-	far->target = (struct target){ .owner = self->ends.owner, .access = READ_WRITE };
-	node_call(self->ends.owner, offer, far);
-	remote = ends_reach(&self->ends, &far->target);
+	*owner = (struct side){ .memory = variant->route.memory, .seed = local.seed };
+	owner->target = (struct target){ .owner = self->ends.owner, .access = READ_WRITE };
+	node_call(self->ends.owner, register_side, owner);
+	remote = ends_reach(&self->ends, &owner->target);
 	EXPECT_EQ(LENGTH, memtug_remote_length(remote));
 
-	near.bytes = map_aliases();
-	ASSERT_EQ(0, memtug_get(remote, 0, near.bytes, LENGTH, NULL, NULL));
+	local.bytes = map_aliases();
+	ASSERT_EQ(0, memtug_get(remote, 0, local.bytes, LENGTH, NULL, NULL));
 	ASSERT_EQ(0, memtug_peer_flush(self->ends.peer, MEMTUG_FOREVER));
-	verify(NULL, &near);
+	verify(NULL, &local);
 
-	near.seed = 20;
-	far->seed = near.seed;
-	fill(NULL, &near);
-	ASSERT_EQ(0, memtug_put(remote, 0, near.bytes, LENGTH, NULL, NULL));
+	local.seed = 20;
+	owner->seed = local.seed;
+	fill(NULL, &local);
+	ASSERT_EQ(0, memtug_put(remote, 0, local.bytes, LENGTH, NULL, NULL));
 	ASSERT_EQ(0, memtug_peer_flush(self->ends.peer, MEMTUG_FOREVER));
-	node_call(self->ends.owner, verify, far);
+	node_call(self->ends.owner, verify, owner);
 	EXPECT_EQ((int)variant->route.path, memtug_remote_path(remote, MEMTUG_ACCESS_WRITE));
-	node_call(self->ends.owner, withdraw, far);
-	munmap(near.bytes, SPAN);
+	node_call(self->ends.owner, deregister_side, owner);
+	munmap(local.bytes, SPAN);
 }
 
 /* The module's paths take the same chunks as these, and would be very slow under emulation. */
@@ -153,50 +153,50 @@ FIXTURE_VARIANT(large_tagged)
 	struct route route;
 };
 
-ROUTE_VARIANT(large_tagged, mapped, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, TWIST_NONE);
-ROUTE_VARIANT(large_tagged, cma, MEMTUG_PATH_CMA, FROM_MALLOC, TWIST_NONE);
-ROUTE_VARIANT(large_tagged, copy, MEMTUG_PATH_COPY, FROM_MALLOC, TWIST_NONE);
+ROUTE_VARIANT(large_tagged, mapped, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, ROUTE_PLAIN);
+ROUTE_VARIANT(large_tagged, cma, MEMTUG_PATH_CMA, FROM_MALLOC, ROUTE_PLAIN);
+ROUTE_VARIANT(large_tagged, copy, MEMTUG_PATH_COPY, FROM_MALLOC, ROUTE_PLAIN);
 
 FIXTURE_SETUP(large_tagged)
 {
 	test_begin();
-	SKIP_IF(size_obstacle(&variant->route) ?: route_obstacle(&variant->route));
+	SKIP_IF(size_skip_reason(&variant->route) ?: route_skip_reason(&variant->route));
 	ends_open(&self->ends, &variant->route);
 }
 
 CHECKED_TEARDOWN(large_tagged)
 
-struct haul {
+struct sender {
 	struct side side;
 	struct node *to;
 };
 
 static void send_it(struct node *node, void *arg)
 {
-	struct haul *haul = arg;
+	struct sender *sender = arg;
 
-	offer(node, &haul->side);
-	MUST(memtug_tag_send_wait(peer_of(node, haul->to), 0, haul->side.bytes, LENGTH, NULL,
+	register_side(node, &sender->side);
+	MUST(memtug_tag_send_wait(peer_of(node, sender->to), 0, sender->side.bytes, LENGTH, NULL,
 				  MEMTUG_FOREVER, NULL));
-	withdraw(node, &haul->side);
+	deregister_side(node, &sender->side);
 }
 
 TEST_F(large_tagged, two_gibibytes_and_a_byte_are_sent_and_received)
 {
-	struct haul *haul = shared(sizeof(*haul));
+	struct sender *sender = shared(sizeof(*sender));
 	struct memtug_envelope found = { .size = sizeof(found) };
 	struct memtug_op op = { .size = sizeof(op), .envelope = &found };
-	struct side near = { .bytes = map_aliases(), .seed = 10 };
+	struct side local = { .bytes = map_aliases(), .seed = 10 };
 
-	haul->side = (struct side){ .memory = variant->route.memory, .seed = near.seed };
-	haul->to = self->ends.initiator;
-	node_post(self->ends.owner, send_it, haul);
-	ASSERT_EQ(0, memtug_tag_receive_wait(haul->to->endpoint, NULL, 0, 0, near.bytes,
+	sender->side = (struct side){ .memory = variant->route.memory, .seed = local.seed };
+	sender->to = self->ends.initiator;
+	node_post(self->ends.owner, send_it, sender);
+	ASSERT_EQ(0, memtug_tag_receive_wait(sender->to->endpoint, NULL, 0, 0, local.bytes,
 					     LENGTH + 100, &op, MEMTUG_FOREVER, NULL));
 	EXPECT_TRUE(found.length == LENGTH && found.received == LENGTH);
 	EXPECT_EQ(variant->route.path, found.path);
-	verify(NULL, &near);
-	munmap(near.bytes, SPAN);
+	verify(NULL, &local);
+	munmap(local.bytes, SPAN);
 }
 
 PLAIN_FIXTURE(large_message)
@@ -216,7 +216,7 @@ TEST_F(large_message, two_gibibytes_and_a_byte_arrive_whole)
 	struct node *sender = node_open(""), *receiver = node_open("");
 	struct side side = {};
 
-	SKIP_IF(short_run_obstacle() ?: memory_obstacle());
+	SKIP_IF(short_run_skip_reason() ?: memory_skip_reason());
 	side.bytes = map_aliases();
 	fill(NULL, &side);
 	ASSERT_EQ(0, memtug_am_set_handler(receiver->endpoint, 0, verify_message, receiver));

@@ -24,7 +24,7 @@ TEST_F(key, any_damage_is_refused_and_leaves_nothing)
 	struct node *a = node_open(""), *b = node_open("");
 	struct target *target = target_create(b, FROM_MALLOC, LENGTH, READ_WRITE);
 	struct memtug_peer *peer = connected(a, b);
-	struct census before = census_take();
+	struct resources before = resources_count();
 	struct blob key = target->key;
 
 	for (size_t size = 0; size < key.size; size++)
@@ -37,7 +37,7 @@ TEST_F(key, any_damage_is_refused_and_leaves_nothing)
 	for (uint64_t seed = scaled(2000, 100); seed; seed--)
 		CHECK_EQ(-EBADMSG, try_key(peer, noise(seed), seed % 300));
 	EXPECT_EQ(-EBADMSG, try_key(peer, b->address.bytes, MEMTUG_ADDRESS_MAX));
-	EXPECT_TRUE(census_matches(&before));
+	EXPECT_TRUE(resources_unchanged(&before));
 
 	key = target->key;
 	memset(key.bytes + key.size, 0xff, sizeof(key.bytes) - key.size);
@@ -88,9 +88,9 @@ FIXTURE_VARIANT(pointer)
 	struct route route;
 };
 
-ROUTE_VARIANT(pointer, allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, TWIST_NONE);
-ROUTE_VARIANT(pointer, malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_NONE);
-ROUTE_VARIANT(pointer, live, MEMTUG_PATH_MAPPED, FROM_MALLOC, TWIST_LIVE);
+ROUTE_VARIANT(pointer, allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, ROUTE_PLAIN);
+ROUTE_VARIANT(pointer, malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC, ROUTE_PLAIN);
+ROUTE_VARIANT(pointer, live, MEMTUG_PATH_MAPPED, FROM_MALLOC, ROUTE_LIVE);
 
 static unsigned char *pointer_of(struct memtug_remote *remote)
 {
@@ -103,7 +103,7 @@ static unsigned char *pointer_of(struct memtug_remote *remote)
 FIXTURE_SETUP(pointer)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 	ends_open(&self->ends, &variant->route);
 	self->target = target_create(self->ends.owner, variant->route.memory, LENGTH, READ_WRITE);
 	self->remote = ends_reach(&self->ends, self->target);
@@ -191,13 +191,14 @@ TEST_F(pointer, may_be_the_local_buffer_of_a_transfer_by_any_path)
 	static const char *const settings[] = { "", "paths=device,copy", "paths=cma,copy" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
-		struct target *far = target_create(node_spawn(""), FROM_MALLOC, LENGTH, READ_WRITE);
+		struct target *other = target_create(node_spawn(""), FROM_MALLOC, LENGTH,
+						     READ_WRITE);
 		struct node *node = node_open(settings[i]);
-		struct memtug_remote *remote = target_open(node, far);
+		struct memtug_remote *remote = target_open(node, other);
 
 		ASSERT_EQ(0, memtug_get(remote, 0, self->bytes, LENGTH, NULL, NULL));
-		ASSERT_EQ(0, flush(peer_of(node, far->owner)));
-		memcpy(self->target->model, far->model, LENGTH);
+		ASSERT_EQ(0, flush(peer_of(node, other->owner)));
+		memcpy(self->target->model, other->model, LENGTH);
 		EXPECT_TRUE(target_intact(self->target));
 	}
 }

@@ -19,7 +19,7 @@ OWN_ROUTE_VARIANTS(transfer);
 FIXTURE_SETUP(transfer)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 	ends_open(&self->ends, &variant->route);
 	self->target = target_create(self->ends.owner, variant->route.memory, LENGTH, READ_WRITE);
 	self->remote = ends_reach(&self->ends, self->target);
@@ -303,7 +303,7 @@ TEST_F(transfer, a_write_only_region_refuses_gets)
 
 	/* The module maps nothing that may not be read. */
 	if (route->path == MEMTUG_PATH_MAPPED && route->memory == FROM_MALLOC &&
-	    route->twist != TWIST_OWN) {
+	    route->option != ROUTE_SELF) {
 		EXPECT_EQ(-EOPNOTSUPP, memtug_remote_open(self->ends.peer, target->key.bytes,
 							  target->key.size, &remote));
 		return;
@@ -356,13 +356,13 @@ TEST_F(transfer, the_owner_may_be_busy_elsewhere_except_on_the_copy_path)
 	struct memtug_remote *remote;
 	int expected = variant->route.path == MEMTUG_PATH_COPY ? -ETIMEDOUT : 0;
 
-	if (variant->route.twist != TWIST_OWN)
+	if (variant->route.option != ROUTE_SELF)
 		node_stop(self->ends.owner);
 	remote = target_open(self->ends.initiator, self->target);
 	ASSERT_EQ(0, memtug_get(remote, 0, self->buffer, LENGTH, NULL, NULL));
 	ASSERT_EQ(0, memtug_peer_fence(self->ends.peer));
 	ASSERT_EQ(0, memtug_put(remote, 0, noise(1), LENGTH, NULL, NULL));
-	if (variant->route.twist != TWIST_OWN) {
+	if (variant->route.option != ROUTE_SELF) {
 		EXPECT_EQ(expected,
 			  memtug_peer_flush(self->ends.peer, expected ? 20 : PATIENCE_MS));
 		node_continue(self->ends.owner);

@@ -19,7 +19,7 @@ ROUTE_VARIANTS(rendezvous);
 FIXTURE_SETUP(rendezvous)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 	self->ends.route = variant->route;
 	self->memory = variant->route.memory;
 	self->path = variant->route.path;
@@ -36,15 +36,15 @@ static void open_pair(rendezvous_t *self, const char *settings)
 	self->to = self->ends.initiator;
 }
 
-static struct errand *offer(rendezvous_t *self, uint64_t length)
+static struct tag_op *send_rts(rendezvous_t *self, uint64_t length)
 {
-	struct errand *send = SEND(self->from, self->to, .length = length, .memory = self->memory);
+	struct tag_op *send = SEND(self->from, self->to, .length = length, .memory = self->memory);
 
 	node_deliver(self->from, self->to, 8);
 	return send;
 }
 
-static struct errand *take(rendezvous_t *self, uint64_t room)
+static struct tag_op *take(rendezvous_t *self, uint64_t room)
 {
 	return RECEIVE(self->to, .length = room, .memory = self->memory);
 }
@@ -80,7 +80,7 @@ TEST_F(rendezvous, it_works_from_the_lowest_threshold_with_streaming_stores)
 	}
 }
 
-TEST_F(rendezvous, it_works_without_the_senders_help)
+TEST_F(rendezvous, it_works_without_a_cooperative_copy)
 {
 	open_pair(self, "sender_help=off");
 	EXPECT_EQ(self->path, node_tell(self->from, self->to, LENGTH, self->memory));
@@ -102,7 +102,7 @@ TEST_F(rendezvous, the_receive_may_be_short_a_vector_or_of_other_memory)
 
 	open_pair(self, "");
 	for (unsigned int i = 0; i < 2 * ARRAY_SIZE(rooms); i++) {
-		struct errand *send = offer(self, MIB);
+		struct tag_op *send = send_rts(self, MIB);
 
 		EXPECT_EQ(rooms[i / 2] < MIB ? -EMSGSIZE : 0,
 			  outcome(RECEIVE(self->to, .length = rooms[i / 2], .pieces = i % 2 * 7,
@@ -115,7 +115,7 @@ TEST_F(rendezvous, a_vector_of_several_buffers_is_sent_by_copy)
 {
 	open_pair(self, "");
 	for (unsigned int pieces = 1; pieces < 5; pieces += 3) {
-		struct errand *receive = take(self, MIB);
+		struct tag_op *receive = take(self, MIB);
 
 		SEND(self->from, self->to, .length = MIB, .pieces = pieces, .memory = self->memory);
 		ASSERT_EQ(0, outcome(receive));
@@ -126,24 +126,24 @@ TEST_F(rendezvous, a_vector_of_several_buffers_is_sent_by_copy)
 TEST_F(rendezvous, many_go_both_ways_at_once_and_are_received_backwards)
 {
 	unsigned int count = 2 * scaled(100, 10);
-	struct errand **errands = scratch(2 * count * sizeof(*errands));
+	struct tag_op **tag_ops = scratch(2 * count * sizeof(*tag_ops));
 
 	open_pair(self, "");
 	for (unsigned int i = 0; i < count; i++)
-		errands[i] = SEND(i % 2 ? self->from : self->to, i % 2 ? self->to : self->from,
+		tag_ops[i] = SEND(i % 2 ? self->from : self->to, i % 2 ? self->to : self->from,
 				  .tag = i, .length = 260 * KIB + i * KIB, .memory = self->memory);
 	for (unsigned int i = count; i--;)
-		errands[count + i] = RECEIVE(errands[i]->peer, .tag = i,
-					     .length = errands[i]->length, .memory = self->memory);
+		tag_ops[count + i] = RECEIVE(tag_ops[i]->peer, .tag = i,
+					     .length = tag_ops[i]->length, .memory = self->memory);
 	for (unsigned int i = 0; i < 2 * count; i++)
-		ASSERT_EQ(0, outcome(errands[i]));
+		ASSERT_EQ(0, outcome(tag_ops[i]));
 }
 
 TEST_F(rendezvous, a_busy_or_stopped_sender_is_not_needed_except_on_the_copy_path)
 {
 	open_pair(self, "");
 	for (int stopped = 0; stopped < 2; stopped++) {
-		struct errand *send = offer(self, LENGTH), *receive;
+		struct tag_op *send = send_rts(self, LENGTH), *receive;
 
 		(stopped ? node_stop : node_pause)(self->from);
 		receive = take(self, LENGTH);
@@ -162,26 +162,26 @@ TEST_F(rendezvous, a_busy_or_stopped_sender_is_not_needed_except_on_the_copy_pat
 TEST_F(rendezvous, a_sender_that_goes_before_the_receive_leaves_an_error)
 {
 	open_pair(self, "");
-	for (enum fate fate = FATE_CLOSE; fate <= FATE_EXEC; fate++) {
+	for (enum end_mode end_mode = END_BY_CLOSE; end_mode <= END_BY_EXEC; end_mode++) {
 		int result;
 
 		self->from = node_spawn(text("paths=%s", memtug_path_name(self->path)));
 		node_tell(self->from, self->to, 300 * KIB, self->memory);
-		offer(self, MIB);
-		node_doom(self->from, fate);
+		send_rts(self, MIB);
+		node_end_soon(self->from, end_mode);
 		ASSERT_EQ(-ECONNRESET, failure_of(peer_of(self->to, self->from)));
 		result = outcome(RECEIVE(self->to, .peer = self->from, .length = MIB));
-		EXPECT_EQ(-ECONNRESET, result) TH_LOG("With fate %d", fate);
-		if (fate == FATE_EXIT)
+		EXPECT_EQ(-ECONNRESET, result) TH_LOG("With end mode %d", end_mode);
+		if (end_mode == END_BY_EXIT)
 			node_reap(self->from);
-		else if (fate != FATE_CLOSE)
+		else if (end_mode != END_BY_CLOSE)
 			node_kill(self->from);
 	}
 }
 
 static void send_for_ever(struct node *node, void *arg)
 {
-	const struct errand *plan = arg;
+	const struct tag_op *plan = arg;
 
 	for (uint64_t serial = 1;; serial++)
 		CHECK_EQ(0, outcome(SEND(node, plan->peer, .length = LENGTH, .immediate = serial,
@@ -190,14 +190,14 @@ static void send_for_ever(struct node *node, void *arg)
 
 TEST_F(rendezvous, a_sender_that_goes_in_mid_copy_gives_an_error_and_no_signal)
 {
-	struct errand *plan = shared(sizeof(*plan));
+	struct tag_op *plan = shared(sizeof(*plan));
 	uint64_t state = 3;
 
 	open_pair(self, "");
-	*plan = (struct errand){ .peer = self->to, .memory = self->memory };
+	*plan = (struct tag_op){ .peer = self->to, .memory = self->memory };
 	for (uint64_t round = scaled(8, 2); round; round--) {
 		struct node *victim = node_spawn(text("paths=%s", memtug_path_name(self->path)));
-		struct errand *receive;
+		struct tag_op *receive;
 		int result;
 
 		node_post(victim, send_for_ever, plan);
@@ -207,7 +207,7 @@ TEST_F(rendezvous, a_sender_that_goes_in_mid_copy_gives_an_error_and_no_signal)
 				  .memory = self->memory);
 		for (uint64_t calls = random_next(&state) % 3; calls; calls--)
 			MUST(memtug_endpoint_progress(self->to->endpoint));
-		victim->doomed = true;
+		victim->may_die = true;
 		SYS(kill(victim->pid, SIGKILL));
 		result = outcome(receive);
 		EXPECT_TRUE(!result || result == -ECONNRESET) TH_LOG("It gave %d", result);
@@ -220,7 +220,7 @@ TEST_F(rendezvous, a_sender_that_goes_in_mid_copy_gives_an_error_and_no_signal)
 
 TEST_F(rendezvous, a_receiver_that_is_killed_ends_the_sends)
 {
-	struct errand *sends[2];
+	struct tag_op *sends[2];
 
 	open_pair(self, "");
 	for (int i = 0; i < 2; i++)
@@ -244,15 +244,15 @@ FIXTURE_VARIANT(kernel)
 	struct route route;
 };
 
-ROUTE_VARIANT(kernel, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, TWIST_NONE);
-ROUTE_VARIANT(kernel, cma, MEMTUG_PATH_CMA, FROM_MALLOC, TWIST_NONE);
+ROUTE_VARIANT(kernel, device, MEMTUG_PATH_DEVICE, FROM_MALLOC, ROUTE_PLAIN);
+ROUTE_VARIANT(kernel, cma, MEMTUG_PATH_CMA, FROM_MALLOC, ROUTE_PLAIN);
 
 FIXTURE_SETUP(kernel)
 {
 	const char *settings;
 
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 	settings = text("paths=%s,copy", memtug_path_name(variant->route.path));
 	self->from = node_spawn(settings);
 	self->to = node_open(settings);
@@ -291,14 +291,14 @@ TEST_F(kernel, a_bad_address_in_the_send_fails_that_message_alone)
 	struct spoilt *spoilt = shared(sizeof(*spoilt));
 
 	for_each_bad_page(at) {
-		struct errand *receive = RECEIVE(self->to, .length = 2 * MIB);
+		struct tag_op *receive = RECEIVE(self->to, .length = 2 * MIB);
 
 		*spoilt = (struct spoilt){ .peer = self->to, .at = at };
 		node_call(self->from, send_spoilt, spoilt);
 		EXPECT_EQ(-EFAULT, spoilt->status) TH_LOG("At %ju", at);
 		/* The module may refuse the buffer before any envelope has gone. */
 		if (lingers(receive, self->from))
-			CHECK_EQ(0, errand_cancel(receive));
+			CHECK_EQ(0, tag_op_cancel(receive));
 		else
 			CHECK_EQ(-EREMOTEIO, outcome(receive));
 		EXPECT_EQ((int)variant->route.path,
@@ -309,7 +309,7 @@ TEST_F(kernel, a_bad_address_in_the_send_fails_that_message_alone)
 TEST_F(kernel, a_bad_address_in_the_receive_fails_that_receive_alone)
 {
 	for_each_bad_page(at) {
-		struct errand *send = SEND(self->from, self->to, .length = 2 * MIB);
+		struct tag_op *send = SEND(self->from, self->to, .length = 2 * MIB);
 
 		EXPECT_EQ(-EFAULT, memtug_tag_receive_wait(self->to->endpoint, NULL, 0, 0,
 							   map_spoilt(at, PROT_READ), 2 * MIB, NULL,
@@ -323,10 +323,10 @@ TEST_F(kernel, a_bad_address_in_the_receive_fails_that_receive_alone)
 
 TEST_F(kernel, a_read_only_buffer_can_be_sent)
 {
-	struct errand *receive = RECEIVE(self->from, .length = MIB);
+	struct tag_op *receive = RECEIVE(self->from, .length = MIB);
 
 	EXPECT_EQ(0, memtug_tag_send_wait(peer_of(self->to, self->from), 0,
-					  errand_payload(0, MIB, 0), MIB, NULL, PATIENCE_MS, NULL));
+					  tag_op_payload(0, MIB, 0), MIB, NULL, PATIENCE_MS, NULL));
 	EXPECT_EQ(0, outcome(receive));
 	EXPECT_EQ(variant->route.path, receive->envelope.path);
 }
@@ -353,9 +353,9 @@ TEST_F(choice, an_endpoint_sends_to_itself)
 }
 
 /* After seven messages one way, starts one the other way, and returns it still unmatched. */
-static struct errand *start_exchange(struct node *a, struct node *b)
+static struct tag_op *start_exchange(struct node *a, struct node *b)
 {
-	struct errand *back;
+	struct tag_op *back;
 
 	for (int i = 0; i < 7; i++)
 		node_tell(a, b, 256 * KIB, FROM_MALLOC);
@@ -372,9 +372,9 @@ static struct errand *start_exchange(struct node *a, struct node *b)
 TEST_F(choice, an_exchange_tries_a_single_copy_afresh)
 {
 	struct node *a = node_spawn(""), *b = node_open("");
-	struct errand *back;
+	struct tag_op *back;
 
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	back = start_exchange(a, b);
 	EXPECT_EQ(0, outcome(RECEIVE(a, .tag = 9, .length = MIB)));
 	EXPECT_EQ(0, outcome(back));
@@ -383,9 +383,10 @@ TEST_F(choice, an_exchange_tries_a_single_copy_afresh)
 TEST_F(choice, an_exchange_keeps_trying_the_pipeline)
 {
 	struct node *a = node_spawn(""), *b = node_open("");
-	struct errand *back;
+	struct tag_op *back;
 
-	SKIP_IF(module_obstacle() ? cma_obstacle() : "with the module, every message is mapped");
+	SKIP_IF(module_skip_reason() ? cma_skip_reason() :
+				       "with the module, every message is mapped");
 	back = start_exchange(a, b);
 	WAIT_WITH((void)0, node_tell(a, b, 256 * KIB, FROM_MALLOC) == MEMTUG_PATH_COPY);
 	EXPECT_EQ(0, outcome(RECEIVE(a, .tag = 9, .length = MIB)));
@@ -405,7 +406,7 @@ TEST_F(choice, peers_with_no_path_or_threshold_in_common_still_talk)
 
 TEST_F(choice, messages_arrive_when_cma_is_denied_before_or_after_start_up)
 {
-	SKIP_IF(cma_obstacle());
+	SKIP_IF(cma_skip_reason());
 	for (int late = 0; late < 2; late++) {
 		struct node *from = node_spawn("paths=cma,copy"),
 			    *other = node_spawn("paths=cma,copy");

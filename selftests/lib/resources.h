@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* What a process holds of the things that the library could leave behind. */
-#ifndef SELFTESTS_CENSUS_H
-#define SELFTESTS_CENSUS_H
+#ifndef SELFTESTS_RESOURCES_H
+#define SELFTESTS_RESOURCES_H
 
 #include "check.h"
 
@@ -11,20 +11,20 @@
 #define SANITIZED false
 #endif
 
-struct census {
+struct resources {
 	long descriptors;
 	long mappings; /* of a memfd, the module or an io_uring */
 	long pinned_kib;
 };
 
-struct census census_take(void);
+struct resources resources_count(void);
 
 /* Whether the process holds just what it did. Reports any difference. */
-bool census_matches(const struct census *before);
+bool resources_unchanged(const struct resources *before);
 
 /* The bytes that malloc has handed out; and null, or why that cannot be known. */
 int64_t heap_in_use(void);
-const char *heap_obstacle(void);
+const char *heap_skip_reason(void);
 
 /* Whether the leak checker, in a build that has one, finds lost memory. It reports what. */
 bool heap_leaks(void);

@@ -34,7 +34,7 @@ TEST_F(hint, is_ignored_where_it_cannot_be_taken_and_the_reason_can_be_asked)
 
 TEST_F(hint, a_missing_module_is_given_as_the_reason)
 {
-	SKIP_IF(module_obstacle() ? NULL : "the module is loaded");
+	SKIP_IF(module_skip_reason() ? NULL : "the module is loaded");
 	CHECK(strstr(memtug_endpoint_background_obstacle(node_open("")->endpoint), "module"));
 }
 
@@ -51,7 +51,7 @@ FIXTURE(background)
 FIXTURE_SETUP(background)
 {
 	test_begin();
-	SKIP_IF(background_obstacle());
+	SKIP_IF(background_skip_reason());
 	self->target = target_create(node_spawn(""), FROM_MALLOC, LENGTH, READ_WRITE);
 	self->node = node_open("paths=device,copy async_threshold=1M");
 	self->peer = connected(self->node, self->target->owner);
@@ -81,12 +81,12 @@ TEST_F(background, a_long_get_runs_while_the_caller_makes_no_call)
 
 TEST_F(background, a_program_that_asks_for_none_never_sets_a_ring_up)
 {
-	struct census before = census_take();
+	struct resources before = resources_count();
 
 	ASSERT_EQ(0, target_get(self->remote, self->target, 0, MIB - 1));
-	EXPECT_TRUE(census_matches(&before));
+	EXPECT_TRUE(resources_unchanged(&before));
 	ASSERT_EQ(0, target_get(self->remote, self->target, 0, MIB));
-	EXPECT_EQ(before.descriptors + 1, census_take().descriptors);
+	EXPECT_EQ(before.descriptors + 1, resources_count().descriptors);
 }
 
 TEST_F(background, a_marked_get_starts_at_the_next_progress_call_even_if_mapped)

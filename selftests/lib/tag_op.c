@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "errand.h"
+#include "tag_op.h"
 #include "noise.h"
 #include "stream.h"
 
@@ -12,7 +12,7 @@
 #define TELL_TAG 0x7e11
 
 struct cancellation {
-	struct errand *errand;
+	struct tag_op *tag_op;
 	int result;
 };
 
@@ -26,95 +26,95 @@ uint64_t next_size(uint64_t size)
 	return 0;
 }
 
-const unsigned char *errand_payload(uint64_t tag, uint64_t length, uint64_t immediate)
+const unsigned char *tag_op_payload(uint64_t tag, uint64_t length, uint64_t immediate)
 {
 	CHECK(length <= NOISE_MAX);
 	return noise(random_next(&tag) + random_next(&length) * 3 + immediate);
 }
 
-static unsigned int piece_count(const struct errand *errand)
+static unsigned int piece_count(const struct tag_op *tag_op)
 {
-	return errand->pieces ?: 1;
+	return tag_op->pieces ?: 1;
 }
 
 /* Where piece @index starts in the message. Pieces grow, and every fourth is empty. */
-static uint64_t piece_start(const struct errand *errand, uint64_t index)
+static uint64_t piece_start(const struct tag_op *tag_op, uint64_t index)
 {
-	uint64_t count = piece_count(errand);
+	uint64_t count = piece_count(tag_op);
 
 	if (index < count && index % 4 == 2)
 		index--;
-	return errand->length * index * index / (count * count);
+	return tag_op->length * index * index / (count * count);
 }
 
-static struct iovec piece(const struct errand *errand, unsigned int index)
+static struct iovec piece(const struct tag_op *tag_op, unsigned int index)
 {
-	uint64_t start = piece_start(errand, index), end = piece_start(errand, index + 1);
+	uint64_t start = piece_start(tag_op, index), end = piece_start(tag_op, index + 1);
 
-	return (struct iovec){ errand->bytes + errand->length - end, end - start };
+	return (struct iovec){ tag_op->bytes + tag_op->length - end, end - start };
 }
 
-static struct iovec *make_vector(const struct errand *errand)
+static struct iovec *make_vector(const struct tag_op *tag_op)
 {
-	struct iovec *iov = calloc(piece_count(errand), sizeof(*iov));
+	struct iovec *iov = calloc(piece_count(tag_op), sizeof(*iov));
 
 	CHECK(iov);
-	for (unsigned int i = 0; i < piece_count(errand); i++)
-		if (piece(errand, i).iov_len)
-			iov[i] = piece(errand, i);
+	for (unsigned int i = 0; i < piece_count(tag_op); i++)
+		if (piece(tag_op, i).iov_len)
+			iov[i] = piece(tag_op, i);
 	return iov;
 }
 
-static void take_buffer(struct errand *errand)
+static void take_buffer(struct tag_op *tag_op)
 {
-	uint64_t size = errand->length + 2 * MARGIN;
+	uint64_t size = tag_op->length + 2 * MARGIN;
 	void *block;
 
-	if (errand->memory == FROM_ALLOCATOR)
-		MUST(memtug_memory_alloc(errand->node->endpoint, size, NULL, &block));
+	if (tag_op->memory == FROM_ALLOCATOR)
+		MUST(memtug_memory_alloc(tag_op->node->endpoint, size, NULL, &block));
 	else
 		block = calloc(1, size);
 	CHECK(block);
-	errand->bytes = (unsigned char *)block + MARGIN;
+	tag_op->bytes = (unsigned char *)block + MARGIN;
 }
 
-static void conclude(struct errand *errand, int status)
+static void conclude(struct tag_op *tag_op, int status)
 {
-	CHECK_EQ(-EINPROGRESS, errand->status);
+	CHECK_EQ(-EINPROGRESS, tag_op->status);
 	CHECK(status != -EINPROGRESS);
-	if (errand->started) {
-		CHECK_EQ(status, memtug_request_status(errand->request));
-		memtug_request_free(errand->request);
+	if (tag_op->started) {
+		CHECK_EQ(status, memtug_request_status(tag_op->request));
+		memtug_request_free(tag_op->request);
 	}
-	if (errand->memory == FROM_MALLOC)
-		free(errand->bytes - MARGIN);
+	if (tag_op->memory == FROM_MALLOC)
+		free(tag_op->bytes - MARGIN);
 	else if (status != -ECANCELED)
-		MUST(memtug_memory_free(errand->node->endpoint, errand->bytes - MARGIN));
-	errand->request = NULL;
-	STORE(errand->status, status);
+		MUST(memtug_memory_free(tag_op->node->endpoint, tag_op->bytes - MARGIN));
+	tag_op->request = NULL;
+	STORE(tag_op->status, status);
 }
 
 static void sent(int status, void *arg)
 {
-	struct errand *errand = arg;
+	struct tag_op *tag_op = arg;
 
-	explicit_bzero(errand->bytes, errand->length);
-	conclude(errand, status);
+	explicit_bzero(tag_op->bytes, tag_op->length);
+	conclude(tag_op, status);
 }
 
-static void check_message(const struct errand *errand, int status)
+static void check_message(const struct tag_op *tag_op, int status)
 {
-	const struct memtug_envelope *found = &errand->envelope;
-	const unsigned char *payload = errand_payload(found->tag, found->length, found->immediate);
+	const struct memtug_envelope *found = &tag_op->envelope;
+	const unsigned char *payload = tag_op_payload(found->tag, found->length, found->immediate);
 
-	CHECK_EQ(found->length > errand->length ? -EMSGSIZE : 0, status);
-	CHECK_EQ(status ? errand->length : found->length, found->received);
-	CHECK(errand->claim || !((found->tag ^ errand->tag) & ~errand->ignore));
-	CHECK(!errand->peer || found->peer == peer_of(errand->node, errand->peer));
+	CHECK_EQ(found->length > tag_op->length ? -EMSGSIZE : 0, status);
+	CHECK_EQ(status ? tag_op->length : found->length, found->received);
+	CHECK(tag_op->claim || !((found->tag ^ tag_op->tag) & ~tag_op->ignore));
+	CHECK(!tag_op->peer || found->peer == peer_of(tag_op->node, tag_op->peer));
 	CHECK(memtug_path_name((int)found->path) && !found->reserved);
-	for (unsigned int i = 0; i < piece_count(errand); i++) {
-		struct iovec part = piece(errand, i);
-		uint64_t start = piece_start(errand, i);
+	for (unsigned int i = 0; i < piece_count(tag_op); i++) {
+		struct iovec part = piece(tag_op, i);
+		uint64_t start = piece_start(tag_op, i);
 		uint64_t left = found->received > start ? found->received - start : 0;
 		uint64_t filled = left < part.iov_len ? left : part.iov_len;
 
@@ -127,44 +127,44 @@ static void check_message(const struct errand *errand, int status)
 
 static void received(int status, void *arg)
 {
-	struct errand *errand = arg;
+	struct tag_op *tag_op = arg;
 
 	if (!status || status == -EMSGSIZE)
-		check_message(errand, status);
+		check_message(tag_op, status);
 	else
-		CHECK_EQ(0, errand->envelope.received);
-	CHECK(all_zero(errand->bytes - MARGIN, MARGIN));
-	CHECK(all_zero(errand->bytes + errand->length, MARGIN));
-	conclude(errand, status);
+		CHECK_EQ(0, tag_op->envelope.received);
+	CHECK(all_zero(tag_op->bytes - MARGIN, MARGIN));
+	CHECK(all_zero(tag_op->bytes + tag_op->length, MARGIN));
+	conclude(tag_op, status);
 }
 
-static struct memtug_op options_of(struct errand *errand, memtug_done_fn done)
+static struct memtug_op options_of(struct tag_op *tag_op, memtug_done_fn done)
 {
 	return (struct memtug_op){
 		.size = sizeof(struct memtug_op),
-		.flags = errand->flags | (errand->immediate ? MEMTUG_OP_IMMEDIATE : 0),
+		.flags = tag_op->flags | (tag_op->immediate ? MEMTUG_OP_IMMEDIATE : 0),
 		.done = done,
-		.arg = errand,
-		.immediate = errand->immediate,
-		.envelope = &errand->envelope,
-		.space = errand->space,
+		.arg = tag_op,
+		.immediate = tag_op->immediate,
+		.envelope = &tag_op->envelope,
+		.space = tag_op->space,
 	};
 }
 
 /* The library has to have copied the vector. */
-static void note_start(struct errand *errand, struct iovec *iov, int result)
+static void note_start(struct tag_op *tag_op, struct iovec *iov, int result)
 {
-	explicit_bzero(iov, piece_count(errand) * sizeof(*iov));
+	explicit_bzero(iov, piece_count(tag_op) * sizeof(*iov));
 	free(iov);
-	errand->started = !result;
+	tag_op->started = !result;
 	if (result)
-		conclude(errand, result);
+		conclude(tag_op, result);
 }
 
 static void start_send(struct node *node, void *arg)
 {
-	struct errand *send = arg;
-	const unsigned char *payload = errand_payload(send->tag, send->length, send->immediate);
+	struct tag_op *send = arg;
+	const unsigned char *payload = tag_op_payload(send->tag, send->length, send->immediate);
 	struct memtug_peer *peer = peer_of(node, send->peer);
 	struct memtug_op op = options_of(send, sent);
 	struct iovec *iov;
@@ -184,7 +184,7 @@ static void start_send(struct node *node, void *arg)
 	note_start(send, iov, result);
 }
 
-static int post_receive(struct errand *receive, const struct iovec *iov)
+static int post_receive(struct tag_op *receive, const struct iovec *iov)
 {
 	struct memtug_peer *source = receive->peer ? peer_of(receive->node, receive->peer) : NULL;
 	struct memtug_endpoint *endpoint = receive->node->endpoint;
@@ -205,7 +205,7 @@ static int post_receive(struct errand *receive, const struct iovec *iov)
 
 static void start_receive(struct node *node, void *arg)
 {
-	struct errand *receive = arg;
+	struct tag_op *receive = arg;
 	struct iovec *iov;
 
 	take_buffer(receive);
@@ -213,41 +213,41 @@ static void start_receive(struct node *node, void *arg)
 	note_start(receive, iov, post_receive(receive, iov));
 }
 
-static struct errand *start(const struct errand *plan, node_fn *fn)
+static struct tag_op *start(const struct tag_op *plan, node_fn *fn)
 {
-	struct errand *errand = shared(sizeof(*errand));
+	struct tag_op *tag_op = shared(sizeof(*tag_op));
 
-	*errand = *plan;
-	errand->status = -EINPROGRESS;
-	errand->envelope.size = sizeof(errand->envelope);
-	node_call(errand->node, fn, errand);
-	return errand;
+	*tag_op = *plan;
+	tag_op->status = -EINPROGRESS;
+	tag_op->envelope.size = sizeof(tag_op->envelope);
+	node_call(tag_op->node, fn, tag_op);
+	return tag_op;
 }
 
-struct errand *errand_send(const struct errand *plan)
+struct tag_op *tag_op_send(const struct tag_op *plan)
 {
 	return start(plan, start_send);
 }
 
-struct errand *errand_receive(const struct errand *plan)
+struct tag_op *tag_op_receive(const struct tag_op *plan)
 {
 	return start(plan, start_receive);
 }
 
-int outcome(const struct errand *errand)
+int outcome(const struct tag_op *tag_op)
 {
 	int64_t deadline = now_ms() + PATIENCE_MS;
 
-	while (LOAD(errand->status) == -EINPROGRESS) {
+	while (LOAD(tag_op->status) == -EINPROGRESS) {
 		if (now_ms() > deadline)
-			FAIL("Gave up on the errand with tag %#jx and length %ju", errand->tag,
-			     errand->length);
+			FAIL("Gave up on the tag_op with tag %#jx and length %ju", tag_op->tag,
+			     tag_op->length);
 		tick();
 	}
-	return errand->status;
+	return tag_op->status;
 }
 
-uint64_t immediate_of(const struct errand *receive)
+uint64_t immediate_of(const struct tag_op *receive)
 {
 	CHECK_EQ(0, outcome(receive));
 	return receive->envelope.immediate;
@@ -256,24 +256,24 @@ uint64_t immediate_of(const struct errand *receive)
 static void cancel(struct node *node, void *arg)
 {
 	struct cancellation *cancellation = arg;
-	struct memtug_request *request = cancellation->errand->request;
+	struct memtug_request *request = cancellation->tag_op->request;
 
 	cancellation->result = request ? memtug_request_cancel(request) : -EALREADY;
 }
 
-int errand_cancel(struct errand *errand)
+int tag_op_cancel(struct tag_op *tag_op)
 {
 	struct cancellation *cancellation = shared(sizeof(*cancellation));
 
-	cancellation->errand = errand;
-	node_call(errand->node, cancel, cancellation);
+	cancellation->tag_op = tag_op;
+	node_call(tag_op->node, cancel, cancellation);
 	return cancellation->result;
 }
 
 int node_tell(struct node *from, struct node *to, uint64_t length, enum memory memory)
 {
-	struct errand *receive = RECEIVE(to, .tag = TELL_TAG, .length = length, .memory = memory);
-	struct errand *send = SEND(from, to, .tag = TELL_TAG, .length = length, .memory = memory);
+	struct tag_op *receive = RECEIVE(to, .tag = TELL_TAG, .length = length, .memory = memory);
+	struct tag_op *send = SEND(from, to, .tag = TELL_TAG, .length = length, .memory = memory);
 
 	CHECK_EQ(0, outcome(send));
 	CHECK_EQ(0, outcome(receive));
@@ -289,10 +289,10 @@ void settle(struct node *a, struct node *b)
 	}
 }
 
-bool lingers(const struct errand *errand, struct node *other)
+bool lingers(const struct tag_op *tag_op, struct node *other)
 {
-	settle(errand->node, other);
-	return LOAD(errand->status) == -EINPROGRESS;
+	settle(tag_op->node, other);
+	return LOAD(tag_op->status) == -EINPROGRESS;
 }
 
 bool holds(struct node *node, uint64_t tag, uint64_t ignore)

@@ -1,21 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * An errand is a tagged send or receive that any node runs and every process can watch. A payload
+ * A tag_op is a tagged send or receive that any node runs and every process can watch. A payload
  * follows from its envelope, so each receive checks its own data and the bytes around them. A send
  * spoils its buffer as it ends, so one that ends too early shows.
  */
-#ifndef SELFTESTS_ERRAND_H
-#define SELFTESTS_ERRAND_H
+#ifndef SELFTESTS_TAG_OP_H
+#define SELFTESTS_TAG_OP_H
 
 #include "target.h"
 
 #define ANY_TAG UINT64_MAX /* as the bits to ignore */
 
-/* With the default settings: in the ring, in a fragment, in several, and offered. */
+/* With the default settings: in the ring, in a fragment, in several, and by rendezvous. */
 #define for_each_size(size) for (uint64_t size = 8; size; size = next_size(size))
 uint64_t next_size(uint64_t size);
 
-struct errand {
+struct tag_op {
 	struct node *node;
 	struct node *peer; /* null to receive from any */
 	uint64_t tag;
@@ -35,23 +35,23 @@ struct errand {
 	unsigned char *bytes; /* likewise */
 };
 
-#define SEND(from, to, ...) errand_send(&(struct errand){ .node = from, .peer = to, __VA_ARGS__ })
-#define RECEIVE(at, ...) errand_receive(&(struct errand){ .node = at, __VA_ARGS__ })
+#define SEND(from, to, ...) tag_op_send(&(struct tag_op){ .node = from, .peer = to, __VA_ARGS__ })
+#define RECEIVE(at, ...) tag_op_receive(&(struct tag_op){ .node = at, __VA_ARGS__ })
 
-struct errand *errand_send(const struct errand *plan);
-struct errand *errand_receive(const struct errand *plan);
+struct tag_op *tag_op_send(const struct tag_op *plan);
+struct tag_op *tag_op_receive(const struct tag_op *plan);
 
 /* Wait for the end, and return the status. */
-int outcome(const struct errand *errand);
+int outcome(const struct tag_op *tag_op);
 
 /* Wait for a receive that must succeed, and return its message's immediate data. */
-uint64_t immediate_of(const struct errand *receive);
+uint64_t immediate_of(const struct tag_op *receive);
 
-/* What memtug_request_cancel() returns, or would have if the errand has ended. */
-int errand_cancel(struct errand *errand);
+/* What memtug_request_cancel() returns, or would have if the tag_op has ended. */
+int tag_op_cancel(struct tag_op *tag_op);
 
-/* What an errand sends, for tests that make one of the two calls themselves. */
-const unsigned char *errand_payload(uint64_t tag, uint64_t length, uint64_t immediate);
+/* What a tag_op sends, for tests that make one of the two calls themselves. */
+const unsigned char *tag_op_payload(uint64_t tag, uint64_t length, uint64_t immediate);
 
 /* Send and receive one message. Returns its envelope's path. */
 int node_tell(struct node *from, struct node *to, uint64_t length, enum memory memory);
@@ -59,8 +59,8 @@ int node_tell(struct node *from, struct node *to, uint64_t length, enum memory m
 /* Let all that two nodes have sent each other arrive, and be answered. */
 void settle(struct node *a, struct node *b);
 
-/* Whether the errand is still open once its node and @other have settled. */
-bool lingers(const struct errand *errand, struct node *other);
+/* Whether the tag_op is still open once its node and @other have settled. */
+bool lingers(const struct tag_op *tag_op, struct node *other);
 
 /* Whether a local node holds a message that a receive in space 0 from any peer would take. */
 bool holds(struct node *node, uint64_t tag, uint64_t ignore);

@@ -28,13 +28,13 @@ FIXTURE(gone)
 
 FIXTURE_VARIANT(gone)
 {
-	enum fate fate;
+	enum end_mode end_mode;
 };
 
-FIXTURE_VARIANT_ADD(gone, closed){ FATE_CLOSE };
-FIXTURE_VARIANT_ADD(gone, exited){ FATE_EXIT };
-FIXTURE_VARIANT_ADD(gone, killed){ FATE_KILLED };
-FIXTURE_VARIANT_ADD(gone, by_exec){ FATE_EXEC };
+FIXTURE_VARIANT_ADD(gone, closed){ END_BY_CLOSE };
+FIXTURE_VARIANT_ADD(gone, exited){ END_BY_EXIT };
+FIXTURE_VARIANT_ADD(gone, killed){ END_BY_SIGKILL };
+FIXTURE_VARIANT_ADD(gone, by_exec){ END_BY_EXEC };
 
 FIXTURE_SETUP(gone)
 {
@@ -49,24 +49,24 @@ FIXTURE_SETUP(gone)
 
 CHECKED_TEARDOWN(gone)
 
-static bool has_ended(const struct node *victim, enum fate fate)
+static bool has_ended(const struct node *victim, enum end_mode end_mode)
 {
-	if (fate == FATE_CLOSE)
+	if (end_mode == END_BY_CLOSE)
 		return LOAD(victim->finished) == victim->posted;
-	if (fate == FATE_EXEC)
+	if (end_mode == END_BY_EXEC)
 		return file_mentions(text("/proc/%d/cmdline", victim->pid), "linger");
 	return file_mentions(text("/proc/%d/stat", victim->pid), ") Z ");
 }
 
 /* The local nodes do not look until it is over. */
-static void end_victim(FIXTURE_DATA(gone) *self, enum fate fate)
+static void end_victim(FIXTURE_DATA(gone) *self, enum end_mode end_mode)
 {
-	node_doom(self->victim, fate);
-	IDLE_UNTIL(has_ended(self->victim, fate));
+	node_end_soon(self->victim, end_mode);
+	IDLE_UNTIL(has_ended(self->victim, end_mode));
 	CHECK_EQ(-ECONNRESET, failure_of(self->peer));
-	if (fate == FATE_EXEC)
+	if (end_mode == END_BY_EXEC)
 		node_kill(self->victim);
-	else if (fate != FATE_CLOSE)
+	else if (end_mode != END_BY_CLOSE)
 		node_reap(self->victim);
 }
 
@@ -77,7 +77,7 @@ TEST_F(gone, the_handler_is_called_once_after_all_that_the_peer_sent)
 	self->node->paused = true;
 	node_send(self->victim, self->node, 5, 8);
 	self->node->paused = false;
-	end_victim(self, variant->fate);
+	end_victim(self, variant->end_mode);
 	WAIT_UNTIL(self->report.calls);
 	EXPECT_EQ(-ECONNRESET, memtug_tag_send(self->peer, 0, NULL, 0, NULL, NULL));
 	settle(self->node, self->other);
@@ -89,20 +89,20 @@ TEST_F(gone, the_handler_is_called_once_after_all_that_the_peer_sent)
 
 TEST_F(gone, only_what_names_the_peer_ends)
 {
-	struct errand *ended[] = {
+	struct tag_op *ended[] = {
 		RECEIVE(self->node, .peer = self->victim, .tag = 1),
 		RECEIVE(self->node, .peer = self->victim, .ignore = ANY_TAG, .space = 5),
 		SEND(self->node, self->victim, .flags = MEMTUG_OP_SYNC),
 		SEND(self->node, self->victim, .length = MIB),
 		SEND(self->node, self->victim, .length = MIB),
 	};
-	struct errand *any = RECEIVE(self->node, .tag = 1);
-	struct errand *named = RECEIVE(self->node, .peer = self->other, .tag = 1);
+	struct tag_op *any = RECEIVE(self->node, .tag = 1);
+	struct tag_op *named = RECEIVE(self->node, .peer = self->other, .tag = 1);
 
 	settle(self->node, self->victim);
 	node_pause(self->victim);
-	ASSERT_EQ(0, errand_cancel(ended[4]));
-	end_victim(self, variant->fate);
+	ASSERT_EQ(0, tag_op_cancel(ended[4]));
+	end_victim(self, variant->end_mode);
 	for (size_t i = 0; i < 4; i++)
 		EXPECT_EQ(-ECONNRESET, outcome(ended[i]));
 	EXPECT_TRUE(outcome(ended[4]) == -ECONNRESET || outcome(ended[4]) == -ECANCELED);
@@ -120,7 +120,7 @@ TEST_F(gone, a_first_message_arrives_though_the_receiver_had_not_looked)
 	ASSERT_EQ(0, outcome(SEND(self->victim, self->node, .length = 100 * KIB, .immediate = 2)));
 	node_pause(self->victim);
 	self->node->paused = false;
-	end_victim(self, variant->fate);
+	end_victim(self, variant->end_mode);
 	EXPECT_EQ(0, memtug_tag_probe(self->node->endpoint, self->peer, 0, 0, NULL, 0, NULL));
 	EXPECT_EQ(-ECONNRESET, RECEIVE(self->node, .peer = self->victim, .tag = 1)->status);
 	EXPECT_EQ(1, immediate_of(RECEIVE(self->node, .peer = self->victim, .length = 8)));
@@ -133,14 +133,14 @@ TEST_F(gone, a_first_message_arrives_though_the_receiver_had_not_looked)
 TEST_F(gone, removing_the_peer_drops_its_messages_but_not_the_claimed_ones)
 {
 	struct memtug_claim *claims[2];
-	struct errand *receive;
+	struct tag_op *receive;
 
 	for (int i = 0; i < 4; i++)
 		SEND(self->victim, self->node, .length = i % 2 ? MIB : KIB, .immediate = i + 1);
 	settle(self->victim, self->node);
 	for (int i = 0; i < 2; i++)
 		claims[i] = claim_next(self->node, 0, 0);
-	end_victim(self, variant->fate);
+	end_victim(self, variant->end_mode);
 	ASSERT_EQ(0, memtug_peer_remove(self->peer));
 	EXPECT_FALSE(holds(self->node, 0, ANY_TAG));
 	receive = RECEIVE(self->node, .claim = claims[0], .length = KIB);
@@ -155,7 +155,7 @@ TEST_F(failure, a_message_cut_off_half_way_fails_its_receive_or_is_dropped)
 {
 	for (int posted = 0; posted < 2; posted++) {
 		struct node *from = node_open("eager_threshold=4K credits=1");
-		struct errand *receive = posted ? RECEIVE(self->to, .length = 100 * KIB) : NULL;
+		struct tag_op *receive = posted ? RECEIVE(self->to, .length = 100 * KIB) : NULL;
 
 		connected(from, self->to);
 		SEND(from, self->to, .length = 100 * KIB);
@@ -173,7 +173,7 @@ TEST_F(failure, a_receive_or_a_probe_finds_the_death_of_a_source_that_never_spok
 		struct memtug_peer *peer = peer_of(self->to, silent);
 		int result;
 
-		node_doom(silent, FATE_KILLED);
+		node_end_soon(silent, END_BY_SIGKILL);
 		if (probe)
 			result = memtug_tag_probe(self->to->endpoint, peer, 0, 0, NULL, PATIENCE_MS,
 						  NULL);
@@ -227,16 +227,16 @@ TEST_F(failure, the_handler_can_be_unset_and_a_removed_peer_is_not_reported)
 
 struct mess {
 	struct node *nodes[2];
-	struct errand *errands[32];
+	struct tag_op *tag_ops[32];
 	unsigned int count;
 	struct memtug_request *requests[2][2];
 	struct memtug_counter *counters[2];
 };
 
-static void add(struct mess *mess, struct errand *errand)
+static void add(struct mess *mess, struct tag_op *tag_op)
 {
-	CHECK(errand->started && mess->count < ARRAY_SIZE(mess->errands));
-	mess->errands[mess->count++] = errand;
+	CHECK(tag_op->started && mess->count < ARRAY_SIZE(mess->tag_ops));
+	mess->tag_ops[mess->count++] = tag_op;
 }
 
 static void leave_messages(struct mess *mess, struct node *from, struct node *to)
@@ -261,7 +261,7 @@ static void leave_work(struct mess *mess, int side, struct target *target)
 
 	add(mess, RECEIVE(node, .tag = 3, .length = MIB, .memory = FROM_ALLOCATOR));
 	add(mess, RECEIVE(node, .tag = 4, .length = MIB));
-	errand_cancel(mess->errands[side * 12 + 5]);
+	tag_op_cancel(mess->tag_ops[side * 12 + 5]);
 	MUST(memtug_counter_create(node->endpoint, &mess->counters[side]));
 	op.counter = mess->counters[side];
 	MUST(memtug_atomic(remote, &update, scratch(8), &op, &mess->requests[side][0]));
@@ -315,10 +315,10 @@ TEST_F(failure, a_close_with_everything_open_ends_each_operation_in_any_order)
 				failure_of(peer_of(mess.nodes[1], mess.nodes[0]));
 		}
 		for (unsigned int i = 0; i < mess.count; i++) {
-			int status = mess.errands[i]->status;
+			int status = mess.tag_ops[i]->status;
 
 			EXPECT_TRUE(!status || status == -ECANCELED || status == -ECONNRESET)
-			TH_LOG("In order %u, errand %u gave %d", order, i, status);
+			TH_LOG("In order %u, tag_op %u gave %d", order, i, status);
 		}
 	}
 }

@@ -12,10 +12,10 @@
 
 #define LENGTH (4 * MIB)
 
-/* How long the receiver waits for help that should not come, and the sender holds a close up. */
+/* How long the receiver waits for a copy by the sender that should not come, and the sender holds a close up. */
 #define PAUSE_MS 100
 
-enum deed {
+enum action {
 	GO_ON,
 	STOP,
 	DIE,
@@ -24,11 +24,11 @@ enum deed {
 	REFUSE, /* the system call fails */
 };
 
-struct scene {
+struct state {
 	struct node *from, *to;
 	enum memory memory;
-	enum deed deed; /* of the sender, at its gate */
-	bool no_help; /* is expected */
+	enum action action; /* of the sender, at its gate */
+	bool no_coop; /* is expected */
 	bool refuse_reads; /* of the receiver, after its first */
 	bool arrived, passed; /* the sender, at its gate */
 	bool reading; /* the receiver has reached its own */
@@ -38,7 +38,7 @@ struct scene {
 	int send_status;
 };
 
-static struct scene *scene;
+static struct state *state;
 
 /* This process's side. */
 static bool sending, gated;
@@ -46,16 +46,16 @@ static unsigned char *buffer;
 
 static void sender_gate(void)
 {
-	STORE(scene->arrived, true);
-	if (scene->deed == STOP)
+	STORE(state->arrived, true);
+	if (state->action == STOP)
 		raise(SIGSTOP);
-	else if (scene->deed == DIE)
+	else if (state->action == DIE)
 		raise(SIGKILL);
-	else if (scene->deed == DAWDLE)
+	else if (state->action == DAWDLE)
 		usleep(1000 * PAUSE_MS);
-	else if (scene->deed == OUTWAIT)
-		IDLE_UNTIL(LOAD(scene->waiting) && is_asleep(getppid()));
-	STORE(scene->passed, true);
+	else if (state->action == OUTWAIT)
+		IDLE_UNTIL(LOAD(state->waiting) && is_asleep(getppid()));
+	STORE(state->passed, true);
 }
 
 static void pass_gate(void)
@@ -69,8 +69,8 @@ static void pass_gate(void)
 		sender_gate();
 		return;
 	}
-	STORE(scene->reading, true);
-	IDLE_UNTIL(LOAD(scene->arrived) || (scene->no_help && now_ms() > enough));
+	STORE(state->reading, true);
+	IDLE_UNTIL(LOAD(state->arrived) || (state->no_coop && now_ms() > enough));
 }
 
 /* Run by run, as the kernel goes, so that the gate comes after any short probe before the chunk. */
@@ -98,14 +98,14 @@ static ssize_t cross(long call, bool refuse, pid_t pid, const struct iovec *lvec
 ssize_t process_vm_readv(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
 			 const struct iovec *rvec, unsigned long riovcnt, unsigned long flags)
 {
-	return cross(SYS_process_vm_readv, scene && scene->refuse_reads && !gated, pid, lvec,
+	return cross(SYS_process_vm_readv, state && state->refuse_reads && !gated, pid, lvec,
 		     liovcnt, rvec, riovcnt);
 }
 
 ssize_t process_vm_writev(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
 			  const struct iovec *rvec, unsigned long riovcnt, unsigned long flags)
 {
-	return cross(SYS_process_vm_writev, scene && scene->deed == REFUSE, pid, lvec, liovcnt,
+	return cross(SYS_process_vm_writev, state && state->action == REFUSE, pid, lvec, liovcnt,
 		     rvec, riovcnt);
 }
 
@@ -120,7 +120,7 @@ static void close_gate(struct node *node, bool sender)
 {
 	struct sigaction action = { .sa_sigaction = take_fault, .sa_flags = SA_SIGINFO };
 
-	if (scene->memory == FROM_ALLOCATOR)
+	if (state->memory == FROM_ALLOCATOR)
 		MUST(memtug_memory_alloc(node->endpoint, LENGTH, NULL, (void **)&buffer));
 	else
 		buffer = map_pages(LENGTH, PROT_READ | PROT_WRITE);
@@ -128,7 +128,7 @@ static void close_gate(struct node *node, bool sender)
 		memcpy(buffer, noise(1), LENGTH);
 	sending = sender;
 	gated = true;
-	if (scene->memory != FROM_ALLOCATOR)
+	if (state->memory != FROM_ALLOCATOR)
 		return;
 	SYS(sigaction(SIGSEGV, &action, NULL));
 	SYS(mprotect(buffer, LENGTH, PROT_NONE));
@@ -139,102 +139,102 @@ static void send_and_wait(struct node *node, void *arg)
 	struct memtug_request *request;
 
 	close_gate(node, true);
-	MUST(memtug_tag_send(peer_of(node, scene->to), 0, buffer, LENGTH, NULL, &request));
-	while (scene->deed == OUTWAIT && !scene->passed)
+	MUST(memtug_tag_send(peer_of(node, state->to), 0, buffer, LENGTH, NULL, &request));
+	while (state->action == OUTWAIT && !state->passed)
 		tick();
-	scene->roused = !is_asleep(getppid()) || !LOAD(scene->waiting);
-	scene->send_status = memtug_request_wait(request, MEMTUG_FOREVER);
+	state->roused = !is_asleep(getppid()) || !LOAD(state->waiting);
+	state->send_status = memtug_request_wait(request, MEMTUG_FOREVER);
 	memtug_request_free(request);
-	STORE(scene->sent, true);
+	STORE(state->sent, true);
 }
 
-FIXTURE(help)
+FIXTURE(coop)
 {
 	const char *settings;
 	struct memtug_request *request;
 };
 
-FIXTURE_VARIANT(help)
+FIXTURE_VARIANT(coop)
 {
 	struct route route;
 };
 
-ROUTE_VARIANT(help, mapped, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, TWIST_NONE);
-ROUTE_VARIANT(help, cma, MEMTUG_PATH_CMA, FROM_MALLOC, TWIST_NONE);
+ROUTE_VARIANT(coop, mapped, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, ROUTE_PLAIN);
+ROUTE_VARIANT(coop, cma, MEMTUG_PATH_CMA, FROM_MALLOC, ROUTE_PLAIN);
 
-FIXTURE_SETUP(help)
+FIXTURE_SETUP(coop)
 {
 	test_begin();
-	SKIP_IF(route_obstacle(&variant->route));
+	SKIP_IF(route_skip_reason(&variant->route));
 	self->settings = text("paths=%s,copy", memtug_path_name(variant->route.path));
-	scene = shared(sizeof(*scene));
-	scene->memory = variant->route.memory;
-	scene->from = node_fork();
-	scene->to = node_local();
+	state = shared(sizeof(*state));
+	state->memory = variant->route.memory;
+	state->from = node_fork();
+	state->to = node_local();
 }
 
-CHECKED_TEARDOWN(help)
+CHECKED_TEARDOWN(coop)
 
-static void start_with(FIXTURE_DATA(help) *self, const char *sender, const char *receiver)
+static void start_with(FIXTURE_DATA(coop) *self, const char *sender, const char *receiver)
 {
-	MUST(node_start(scene->to, text("%s %s", self->settings, receiver)));
-	MUST(node_start(scene->from, text("%s %s", self->settings, sender)));
-	settle(scene->from, scene->to);
-	scene->from->doomed = scene->deed == DIE;
-	node_post(scene->from, send_and_wait, NULL);
-	WAIT_UNTIL(holds(scene->to, 0, 0));
-	close_gate(scene->to, false);
-	MUST(memtug_tag_receive(scene->to->endpoint, NULL, 0, 0, buffer, LENGTH, NULL,
+	MUST(node_start(state->to, text("%s %s", self->settings, receiver)));
+	MUST(node_start(state->from, text("%s %s", self->settings, sender)));
+	settle(state->from, state->to);
+	state->from->may_die = state->action == DIE;
+	node_post(state->from, send_and_wait, NULL);
+	WAIT_UNTIL(holds(state->to, 0, 0));
+	close_gate(state->to, false);
+	MUST(memtug_tag_receive(state->to->endpoint, NULL, 0, 0, buffer, LENGTH, NULL,
 				&self->request));
 }
 
 /* Returns once the sender has reached its gate. */
-static void start(FIXTURE_DATA(help) *self, enum deed deed)
+static void start(FIXTURE_DATA(coop) *self, enum action action)
 {
-	scene->deed = deed;
+	state->action = action;
 	start_with(self, "", "");
-	WAIT_UNTIL(LOAD(scene->arrived));
+	WAIT_UNTIL(LOAD(state->arrived));
 }
 
 static void await_stop(void)
 {
 	int status;
 
-	SYS(waitpid(scene->from->pid, &status, WUNTRACED));
+	SYS(waitpid(state->from->pid, &status, WUNTRACED));
 	CHECK(WIFSTOPPED(status));
 }
 
-static bool arrives(FIXTURE_DATA(help) *self)
+static bool arrives(FIXTURE_DATA(coop) *self)
 {
 	CHECK_EQ(0, finish(self->request));
 	CHECK(same(noise(1), buffer, LENGTH));
-	WAIT_UNTIL(LOAD(scene->sent));
-	return !scene->send_status;
+	WAIT_UNTIL(LOAD(state->sent));
+	return !state->send_status;
 }
 
-TEST_F(help, a_waiting_sender_copies_too)
+TEST_F(coop, a_waiting_sender_copies_too)
 {
 	start(self, GO_ON);
 	EXPECT_TRUE(arrives(self));
 }
 
-TEST_F(help, the_sender_can_turn_it_off)
+TEST_F(coop, the_sender_can_turn_it_off)
 {
-	scene->no_help = true;
+	state->no_coop = true;
 	start_with(self, "sender_help=off", "");
 	EXPECT_TRUE(arrives(self));
-	EXPECT_FALSE(scene->arrived);
+	EXPECT_FALSE(state->arrived);
 }
 
-TEST_F(help, the_receiver_can_turn_it_off)
+TEST_F(coop, the_receiver_can_turn_it_off)
 {
-	scene->no_help = true;
+	state->no_coop = true;
 	start_with(self, "", "sender_help=off");
 	EXPECT_TRUE(arrives(self));
-	EXPECT_FALSE(scene->arrived);
+	EXPECT_FALSE(state->arrived);
 }
 
-TEST_F(help, a_sender_stopped_in_a_chunk_keeps_that_receive_open_and_no_other)
+TEST_F(coop, a_sender_stopped_in_a_chunk_keeps_that_receive_open_and_no_other)
 {
 	struct node *other = node_spawn("");
 
@@ -242,120 +242,120 @@ TEST_F(help, a_sender_stopped_in_a_chunk_keeps_that_receive_open_and_no_other)
 	await_stop();
 	EXPECT_EQ(-ETIMEDOUT, memtug_request_wait(self->request, PAUSE_MS));
 	EXPECT_EQ(-EALREADY, memtug_request_cancel(self->request));
-	node_tell(other, scene->to, MIB, scene->memory);
+	node_tell(other, state->to, MIB, state->memory);
 	EXPECT_EQ(-EINPROGRESS, memtug_request_status(self->request));
-	node_continue(scene->from);
+	node_continue(state->from);
 	EXPECT_TRUE(arrives(self));
 }
 
-TEST_F(help, the_end_of_a_chunk_wakes_the_receiver)
+TEST_F(coop, the_end_of_a_chunk_wakes_the_receiver)
 {
 	start(self, OUTWAIT);
-	STORE(scene->waiting, true);
+	STORE(state->waiting, true);
 	EXPECT_EQ(0, memtug_request_wait(self->request, PATIENCE_MS));
-	STORE(scene->waiting, false);
+	STORE(state->waiting, false);
 	EXPECT_TRUE(arrives(self));
-	EXPECT_TRUE(scene->roused);
+	EXPECT_TRUE(state->roused);
 }
 
-static void offer_one_chunk(struct node *node, void *arg)
+static void send_one_chunk(struct node *node, void *arg)
 {
 	close_gate(node, true);
-	MUST(memtug_tag_send(peer_of(node, scene->to), 0, buffer, 300 * KIB, NULL, NULL));
-	IDLE_UNTIL(LOAD(scene->reading));
+	MUST(memtug_tag_send(peer_of(node, state->to), 0, buffer, 300 * KIB, NULL, NULL));
+	IDLE_UNTIL(LOAD(state->reading));
 	node_close(node);
-	if (scene->memory == FROM_MALLOC)
+	if (state->memory == FROM_MALLOC)
 		memset(buffer, 0, LENGTH);
-	STORE(scene->arrived, true);
+	STORE(state->arrived, true);
 }
 
 /* Here the receiver's gate opens once the sender has closed and reused its buffer. */
-TEST_F(help, a_sender_that_closes_under_the_receivers_copy_gives_an_error_and_no_wrong_data)
+TEST_F(coop, a_sender_that_closes_under_the_receivers_copy_gives_an_error_and_no_wrong_data)
 {
-	MUST(node_start(scene->to, self->settings));
-	MUST(node_start(scene->from, self->settings));
-	settle(scene->from, scene->to);
-	node_post(scene->from, offer_one_chunk, NULL);
-	close_gate(scene->to, false);
-	EXPECT_EQ(-ECONNRESET, memtug_tag_receive_wait(scene->to->endpoint, NULL, 0, 0, buffer,
+	MUST(node_start(state->to, self->settings));
+	MUST(node_start(state->from, self->settings));
+	settle(state->from, state->to);
+	node_post(state->from, send_one_chunk, NULL);
+	close_gate(state->to, false);
+	EXPECT_EQ(-ECONNRESET, memtug_tag_receive_wait(state->to->endpoint, NULL, 0, 0, buffer,
 						       LENGTH, NULL, PATIENCE_MS, NULL));
 }
 
-TEST_F(help, a_sender_killed_in_a_chunk_ends_the_receive)
+TEST_F(coop, a_sender_killed_in_a_chunk_ends_the_receive)
 {
 	start(self, DIE);
 	EXPECT_EQ(-ECONNRESET, finish(self->request));
-	EXPECT_EQ(SIGKILL, node_reap(scene->from));
-	EXPECT_EQ(-ECONNRESET, failure_of(peer_of(scene->to, scene->from)));
-	EXPECT_EQ(0, memtug_peer_remove(peer_of(scene->to, scene->from)));
+	EXPECT_EQ(SIGKILL, node_reap(state->from));
+	EXPECT_EQ(-ECONNRESET, failure_of(peer_of(state->to, state->from)));
+	EXPECT_EQ(0, memtug_peer_remove(peer_of(state->to, state->from)));
 }
 
-TEST_F(help, nothing_lands_in_the_buffer_once_a_close_has_returned)
+TEST_F(coop, nothing_lands_in_the_buffer_once_a_close_has_returned)
 {
-	bool kept = scene->memory == FROM_MALLOC;
+	bool kept = state->memory == FROM_MALLOC;
 	int result;
 
 	start(self, DAWDLE);
-	node_close(scene->to);
+	node_close(state->to);
 	result = finish(self->request);
 	EXPECT_TRUE(result == -ECANCELED || !result);
 	if (kept) {
-		EXPECT_TRUE(LOAD(scene->passed));
+		EXPECT_TRUE(LOAD(state->passed));
 		memset(buffer, 0, LENGTH);
 	}
-	WAIT_UNTIL(LOAD(scene->sent));
-	EXPECT_TRUE(scene->send_status == -ECONNRESET || !scene->send_status);
+	WAIT_UNTIL(LOAD(state->sent));
+	EXPECT_TRUE(state->send_status == -ECONNRESET || !state->send_status);
 	EXPECT_TRUE(!kept || all_zero(buffer, LENGTH));
 }
 
 static void kill_the_sender(int number)
 {
-	kill(scene->from->pid, SIGKILL);
+	kill(state->from->pid, SIGKILL);
 }
 
-TEST_F(help, a_close_that_waits_for_a_chunk_ends_when_the_sender_dies)
+TEST_F(coop, a_close_that_waits_for_a_chunk_ends_when_the_sender_dies)
 {
 	start(self, STOP);
 	await_stop();
 	signal(SIGALRM, kill_the_sender);
 	ualarm(1000 * PAUSE_MS, 0);
-	node_close(scene->to);
-	EXPECT_EQ(SIGKILL, node_reap(scene->from));
+	node_close(state->to);
+	EXPECT_EQ(SIGKILL, node_reap(state->from));
 	EXPECT_GT(0, finish(self->request));
 }
 
 FIXTURE(denied)
 {
-	FIXTURE_DATA(help) help;
+	FIXTURE_DATA(coop) coop;
 };
 
 FIXTURE_SETUP(denied)
 {
-	static const FIXTURE_VARIANT(help) cma = { { .path = MEMTUG_PATH_CMA } };
+	static const FIXTURE_VARIANT(coop) cma = { { .path = MEMTUG_PATH_CMA } };
 
-	help_setup(_metadata, &self->help, &cma);
+	coop_setup(_metadata, &self->coop, &cma);
 }
 
 CHECKED_TEARDOWN(denied)
 
 TEST_F(denied, a_chunk_that_the_sender_cannot_write_comes_another_way)
 {
-	start(&self->help, REFUSE);
-	EXPECT_TRUE(arrives(&self->help));
+	start(&self->coop, REFUSE);
+	EXPECT_TRUE(arrives(&self->coop));
 }
 
 TEST_F(denied, a_receiver_that_loses_its_path_half_way_gets_the_rest_by_copy)
 {
-	scene->refuse_reads = true;
-	start(&self->help, DAWDLE);
-	EXPECT_TRUE(arrives(&self->help));
+	state->refuse_reads = true;
+	start(&self->coop, DAWDLE);
+	EXPECT_TRUE(arrives(&self->coop));
 }
 
 TEST_F(denied, both_may_lose_the_path_at_once)
 {
-	scene->refuse_reads = true;
-	start(&self->help, REFUSE);
-	EXPECT_TRUE(arrives(&self->help));
+	state->refuse_reads = true;
+	start(&self->coop, REFUSE);
+	EXPECT_TRUE(arrives(&self->coop));
 }
 
 TEST_HARNESS_MAIN

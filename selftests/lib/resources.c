@@ -11,7 +11,7 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
-#include "census.h"
+#include "resources.h"
 
 static bool heap_unchecked;
 
@@ -95,18 +95,18 @@ long module_count(const char *name)
 	return sum;
 }
 
-struct census census_take(void)
+struct resources resources_count(void)
 {
-	return (struct census){
+	return (struct resources){
 		.descriptors = directory_entries("/proc/self/fd"),
 		.mappings = count_mappings(),
 		.pinned_kib = process_status("VmPin"),
 	};
 }
 
-bool census_matches(const struct census *before)
+bool resources_unchanged(const struct resources *before)
 {
-	struct census now = census_take();
+	struct resources now = resources_count();
 
 	if (!memcmp(&now, before, sizeof(now)))
 		return true;
@@ -138,7 +138,7 @@ int64_t heap_in_use(void)
 	return (int64_t)(info.uordblks + info.hblkhd);
 }
 
-const char *heap_obstacle(void)
+const char *heap_skip_reason(void)
 {
 	return SANITIZED ? "the sanitizer's malloc keeps no statistics" : NULL;
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "fate.h"
+#include "end_mode.h"
 
 /* The same program, told to list its tests to a full pipe that nobody reads, waits for ever. */
 static void exec_and_linger(void)
@@ -24,27 +24,27 @@ static void exec_and_linger(void)
 /* The leak checker runs at exit(), and does not look in shared memory. */
 static struct memtug_endpoint *volatile left_open;
 
-static void meet_fate(struct node *node, void *arg)
+static void end_node(struct node *node, void *arg)
 {
-	enum fate fate = *(enum fate *)arg;
+	enum end_mode end_mode = *(enum end_mode *)arg;
 
 	tick_for(10);
 	left_open = node->endpoint;
-	if (fate == FATE_CLOSE)
+	if (end_mode == END_BY_CLOSE)
 		node_close(node);
-	else if (fate == FATE_EXIT)
+	else if (end_mode == END_BY_EXIT)
 		exit(EXIT_SUCCESS);
-	else if (fate == FATE_KILLED)
+	else if (end_mode == END_BY_SIGKILL)
 		raise(SIGKILL);
 	else
 		exec_and_linger();
 }
 
-void node_doom(struct node *node, enum fate fate)
+void node_end_soon(struct node *node, enum end_mode end_mode)
 {
-	enum fate *arg = shared(sizeof(*arg));
+	enum end_mode *arg = shared(sizeof(*arg));
 
-	*arg = fate;
-	node->doomed = true;
-	node_post(node, meet_fate, arg);
+	*arg = end_mode;
+	node->may_die = true;
+	node_post(node, end_node, arg);
 }
