@@ -29,8 +29,7 @@ struct launcher {
 
 	const char *rank_var;
 	const char *size_var;
-	const char
-		*local_size_var; /* starts with the number of ranks on this or the fullest node */
+	const char *local_size_var; /* starts with the ranks of this, or the fullest, node */
 	const char *nodes_var; /* a join prefers this to @local_size_var */
 
 	/* The rest is for BOOTSTRAP_SOCKET. */
