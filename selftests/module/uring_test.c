@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Copies as io_uring commands, and what happens when something goes away in the middle of one. */
 
+#ifdef HAVE_LIBURING
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
@@ -389,5 +390,13 @@ TEST_F(region, a_caller_can_exit_or_exec_with_copies_running)
 	}
 	EXPECT_TRUE(region_holds(self->fd, cookie, 0, LONG, SEED_OTHER, 0));
 }
+#else
+#include "kselftest_harness.h"
+
+TEST(copies_as_io_uring_commands)
+{
+	SKIP(return, "the tests were built without liburing");
+}
+#endif
 
 TEST_HARNESS_MAIN

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # The command-line tool, the examples, and the helper programs of the demo and the benchmark.
 
-needs_uring := $(if $(uring_libs),,tools/examples/uring.c selftests/module/uring_test.c)
+needs_uring := $(if $(uring_libs),,tools/examples/uring.c)
 
 tool_sources := $(wildcard tools/memtug/*.c tools/memtug/*/*.c)
 demo_sources := $(wildcard tools/demo/*.c)
