@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The group. The instances on each member list create one, run collectives in it, and shrink it when one of
- * them dies. At the next member list each destroys it, whatever is under way.
+ * The group. The instances on each member list create one, run collectives in it, and shrink it
+ * when one of them dies. At the next member list each destroys it, whatever is under way.
  *
  * A death during the creation may leave some members with a group and others with none, and those
- * could not take part in a shrink. So the members compare outcomes in the shared state, and unless all
- * have the group they do without until the next member list.
+ * could not take part in a shrink. So the members compare outcomes in the shared state, and unless
+ * all have the group they do without until the next member list.
  */
 #include <stdio.h>
 #include <string.h>

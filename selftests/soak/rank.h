@@ -2,9 +2,9 @@
 /*
  * A rank, and the kinds of traffic that it mixes.
  *
- * Handlers may run in a progress thread, so they use the shared state and nothing else. No rank waits
- * without a time-out for anything but another's progress or its part in a collective. Other waits
- * could deadlock in a sound library.
+ * Handlers may run in a progress thread, so they use the shared state and nothing else. No rank
+ * waits without a time-out for anything but another's progress or its part in a collective. Other
+ * waits could deadlock in a sound library.
  */
 #ifndef SOAK_RANK_H
 #define SOAK_RANK_H

@@ -13,7 +13,7 @@
 #include "rank.h"
 
 /* An instance's id is higher than these. */
-enum stripe_user {
+enum stripe_state {
 	STRIPE_CLOSED,
 	STRIPE_FREE,
 	STRIPE_SIGNED
@@ -109,10 +109,10 @@ static bool close_stripes(void)
 
 	for (int slot = 0; slot < state->slots; slot++) {
 		uint64_t *stripe_user = &self.instance->rw_region.stripe_users[slot];
-		uint64_t sitter = __sync_val_compare_and_swap(stripe_user, STRIPE_FREE,
-							      STRIPE_CLOSED);
+		uint64_t user = __sync_val_compare_and_swap(stripe_user, STRIPE_FREE,
+							    STRIPE_CLOSED);
 
-		all &= sitter <= STRIPE_SIGNED || is_gone(sitter);
+		all &= user <= STRIPE_SIGNED || is_gone(user);
 	}
 	return all;
 }

@@ -3,9 +3,9 @@
  * What the supervisor and the ranks know of each other, in memory that the library never sees.
  *
  * An instance is one endpoint, from its open to its end, and a slot holds one instance after
- * another. The supervisor marks an instance as a victim before it does anything to end it. So a rank
- * that meets an error and then finds no such mark has met a fault. At a checkpoint every rank must
- * account for all that it has sent.
+ * another. The supervisor marks an instance as a victim before it does anything to end it. So a
+ * rank that meets an error and then finds no such mark has met a fault. At a checkpoint every rank
+ * must account for all that it has sent.
  */
 #ifndef SOAK_STATE_H
 #define SOAK_STATE_H
@@ -24,7 +24,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
 
-/* The ways to send. Each stream has its own sequence numbers, and the tagged ones their own space. */
+/* The ways to send. Each has its own sequence numbers, and the tagged ones their own space. */
 enum stream {
 	STREAM_ACTIVE,
 	STREAM_NAMED,
@@ -91,15 +91,14 @@ struct ro_region {
 };
 
 struct rw_region {
-	uint64_t stripe_users
-		[SLOTS_MAX]; /* a value of enum seat, or the id of the instance that uses the stripe */
+	/* A value of enum stripe_state, or the id of the instance that uses the stripe. */
+	uint64_t stripe_users[SLOTS_MAX];
 	uint64_t adds_started, adds_ended;
 	struct region_info region_info;
 };
 
 struct instance {
-	uint32_t
-		id; /* modulo SLOTS_MAX its slot, and modulo INSTANCES its place in the shared state */
+	uint32_t id; /* modulo SLOTS_MAX its slot, and modulo INSTANCES its index */
 	pid_t pid;
 	bool listed; /* its address is there, and not everyone has seen it die */
 	bool victim;
@@ -144,8 +143,9 @@ static inline struct instance *instance_of(uint32_t id)
 }
 
 /*
- * The instances that are to form a group. The next member list is written apart from the present one, or a
- * newcomer could find itself listed under the old number, and create a group that nobody joins.
+ * The instances that are to form a group. The next member list is written apart from the present
+ * one, or a newcomer could find itself listed under the old number, and create a group that nobody
+ * joins.
  */
 static inline uint32_t *member_list_of(uint64_t number)
 {

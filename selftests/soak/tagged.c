@@ -2,9 +2,9 @@
 /*
  * Tagged messages. A tag holds the sender's instance and the sequence number.
  *
- * The named stream's receives name their sender, the wildcard stream's do not, and the probed stream's
- * follow a probe. On that one a send may be withdrawn. Its number is then used again, so a false
- * word of either outcome shows as a repeat or a gap.
+ * The named stream's receives name their sender, the wildcard stream's do not, and the probed
+ * stream's follow a probe. On that one a send may be withdrawn. Its number is then used again, so a
+ * false word of either outcome shows as a repeat or a gap.
  */
 #include <sys/param.h>
 
@@ -190,12 +190,10 @@ static bool check_receive(struct task *task, int status)
 	const struct memtug_envelope *envelope = &task->envelope;
 	uint32_t from = tag_sender(envelope->tag);
 	uint64_t name = message_name(from, self.id, task->stream, tag_number(envelope->tag));
+	uint32_t sender = task->other ?: from ?: self.id;
 
-	if (was_cancelled(task, status) || (status != -EMSGSIZE && !succeeded(status,
-									      task->other  ?:
-										      from ?:
-											     self.id,
-									      task->what)))
+	if (was_cancelled(task, status) ||
+	    (status != -EMSGSIZE && !succeeded(status, sender, task->what)))
 		return false;
 	CHECK(!task->other || task->other == from);
 	check_envelope(envelope, task->stream, name);

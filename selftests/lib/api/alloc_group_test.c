@@ -22,12 +22,10 @@ FIXTURE_VARIANT(alloc)
 	bool apart; /* two nodes with no conduit, which only join; the others fail after joining */
 };
 
-/* clang-format off */
-FIXTURE_VARIANT_ADD(alloc, leader) { .victim = 0 };
-FIXTURE_VARIANT_ADD(alloc, follower) { .victim = 1 };
-FIXTURE_VARIANT_ADD(alloc, two_nodes) { .victim = 1, .two_nodes = true };
-FIXTURE_VARIANT_ADD(alloc, apart) { .victim = 0, .apart = true };
-/* clang-format on */
+FIXTURE_VARIANT_ADD(alloc, leader){ .victim = 0 };
+FIXTURE_VARIANT_ADD(alloc, follower){ .victim = 1 };
+FIXTURE_VARIANT_ADD(alloc, two_nodes){ .victim = 1, .two_nodes = true };
+FIXTURE_VARIANT_ADD(alloc, apart){ .victim = 0, .apart = true };
 
 FIXTURE_SETUP(alloc)
 {

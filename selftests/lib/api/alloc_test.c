@@ -40,12 +40,19 @@ FIXTURE_VARIANT(alloc)
 	bool remote;
 };
 
-/* clang-format off */
-FIXTURE_VARIANT_ADD(alloc, best_path) { .settings = { "single_copy_threshold=64K" } };
-FIXTURE_VARIANT_ADD(alloc, allocator) { .settings = { "mapped_threshold=64K" }, .from_allocator = true };
-FIXTURE_VARIANT_ADD(alloc, copy_shared) { .settings = { "paths=copy" }, .flags = MEMTUG_ENDPOINT_SHARED };
-FIXTURE_VARIANT_ADD(alloc, conduit) { .settings = { "node=alone", "rma_threshold=44K", LOOPBACK_CONDUIT }, .remote = true };
-/* clang-format on */
+FIXTURE_VARIANT_ADD(alloc, best_path){ .settings = { "single_copy_threshold=64K" } };
+FIXTURE_VARIANT_ADD(alloc, allocator){
+	.settings = { "mapped_threshold=64K" },
+	.from_allocator = true,
+};
+FIXTURE_VARIANT_ADD(alloc, copy_shared){
+	.settings = { "paths=copy" },
+	.flags = MEMTUG_ENDPOINT_SHARED,
+};
+FIXTURE_VARIANT_ADD(alloc, conduit){
+	.settings = { "node=alone", "rma_threshold=44K", LOOPBACK_CONDUIT },
+	.remote = true,
+};
 
 static const char *conduit_skip_reason(void)
 {

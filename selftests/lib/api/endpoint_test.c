@@ -256,7 +256,7 @@ static void live_briefly(void)
 	node_close(b);
 }
 
-/* resources_count() sees mappings of files only. This sees anonymous ones and reserved ranges too. */
+/* resources_count() sees only mapped files. This sees anonymous and reserved ranges too. */
 TEST_F(endpoint, many_lives_take_no_more_address_space_than_one)
 {
 	long before;

@@ -126,7 +126,7 @@ struct replies {
 	int status;
 };
 
-/* One is fragmented. The other goes by rendezvous, and its sender hears if there is no room for it. */
+/* One is fragmented. The other goes by rendezvous, and its sender hears if there is no room. */
 static void reply_twice(struct node *node, void *arg)
 {
 	struct replies *replies = arg;

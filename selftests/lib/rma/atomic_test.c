@@ -428,7 +428,7 @@ static void store_once_parent_sleeps(struct node *node, void *word)
 	STORE(*(uint64_t *)word, UINT64_C(1) << 63);
 }
 
-/* Nothing wakes the waiter, so one that slept until its time was up would see the store only then. */
+/* Nothing wakes the waiter, so one that slept out its time would see the store only then. */
 TEST_F(word, a_sleeping_wait_sees_a_plain_store_outside_any_region)
 {
 	uint64_t *word = shared(sizeof(*word)), value = 0;

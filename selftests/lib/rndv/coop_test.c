@@ -12,7 +12,7 @@
 
 #define LENGTH (4 * MIB)
 
-/* How long the receiver waits for a copy by the sender that should not come, and the sender holds a close up. */
+/* How long the receiver waits for a copy that should not come, and the sender delays a close. */
 #define PAUSE_MS 100
 
 enum action {
