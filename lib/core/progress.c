@@ -178,15 +178,29 @@ static noinline int progress_reap(struct link_host *host)
 	return count;
 }
 
+/*
+ * The sockets cost a system call, so they get one look a scheduler tick. Going by the clock, not by
+ * a count of calls, serves a program that seldom makes progress.
+ */
+static noinline int progress_tick(struct memtug_endpoint *endpoint, uint64_t now)
+{
+	int count = link_host_tick(&endpoint->host, now);
+
+	if (now >= endpoint->housekeeping_due)
+		endpoint_housekeeping(endpoint);
+	return count;
+}
+
 static noinline int progress_run(struct memtug_endpoint *endpoint)
 {
 	struct link_host *host = &endpoint->host;
+	uint64_t now;
 	int count;
 
 	endpoint->in_callback = true;
-	count = link_host_poll(host);
-	if (unlikely(host->ticked >= endpoint->housekeeping_due))
-		endpoint_housekeeping(endpoint);
+	now = clock_coarse();
+	count = unlikely(now != host->ticked) ? progress_tick(endpoint, now) : 0;
+	count += link_host_poll(host);
 	count += progress_receive(endpoint);
 	if (unlikely(endpoint->uring.busy))
 		count += uring_run(&endpoint->uring);

@@ -112,17 +112,11 @@ int link_host_drain_doorbell(struct link_host *host);
 /* Returns how many things happened on the conduits. */
 int link_host_poll_net(struct link_host *host);
 
-/*
- * Brings the two lists up to date. The sockets cost a system call, so they get one look a scheduler
- * tick. Going by the clock, not by a count of calls, serves a program that seldom makes progress.
- */
+/* Brings the two lists up to date, but for what only link_host_tick() finds. */
 static force_inline int link_host_poll(struct link_host *host)
 {
-	uint64_t now = clock_coarse();
 	int events = 0;
 
-	if (unlikely(now != host->ticked))
-		events = link_host_tick(host, now);
 	if (doorbell_rung(host->bell))
 		events += link_host_drain_doorbell(host);
 	if (unlikely(!--host->net_countdown))

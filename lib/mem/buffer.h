@@ -61,10 +61,9 @@ static force_inline void copy_short(char *to, const char *from, uint64_t length)
 	} else if (length >= 4) {
 		memcpy(to, from, 4);
 		memcpy(to + length - 4, from + length - 4, 4);
-	} else if (length) {
-		to[0] = from[0];
-		to[length / 2] = from[length / 2];
-		to[length - 1] = from[length - 1];
+	} else {
+		while (length--)
+			to[length] = from[length];
 	}
 }
 

@@ -90,17 +90,24 @@ static noinline int am_try_send_slow(struct memtug_peer *peer, unsigned int id, 
 	if (err)
 		return err;
 	guard_endpoint(peer->endpoint);
-	if (am_send_fast(peer, id, data, length))
-		return 0;
 	msg = am_describe(id, data, length);
 	return msg_check_try_send(peer, length) ?: msg_try_send(peer, &msg);
+}
+
+static noinline int am_try_send_long(struct memtug_peer *peer, unsigned int id, const void *data,
+				     uint64_t length)
+{
+	if (likely(peer && id < MEMTUG_AM_IDS && data && !peer->endpoint->lock &&
+		   am_send_fast(peer, id, data, length)))
+		return 0;
+	return am_try_send_slow(peer, id, data, length);
 }
 
 int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, const void *data, uint64_t length)
 {
 	if (am_send_short(peer, id, data, length))
 		return 0;
-	return am_try_send_slow(peer, id, data, length);
+	return am_try_send_long(peer, id, data, length);
 }
 
 int memtug_am_reserve(struct memtug_peer *peer, uint64_t length, void **data)

@@ -229,6 +229,10 @@ int tag_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int 
 enum rx_status tag_handle_first(struct memtug_peer *peer, const struct ring_record *record);
 enum rx_status tag_handle_rts(struct memtug_peer *peer, const struct ring_record *record);
 
+/* tag_send.c: sends a message of one cell if that is all it takes, and reports nothing. */
+bool tag_send_now(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+		  const struct memtug_op *op);
+
 /* tag_fastpath.c: for an endpoint that is not shared. Returns whether it has received a message. */
 bool tag_recv_fastpath(const struct tag_pattern *pattern, const struct buffer *buffer,
 		       const struct op_ctx *ctx);

@@ -97,6 +97,12 @@ static force_inline bool tag_send_short(struct memtug_peer *peer, uint64_t tag, 
 	return tag_send_fast(peer, tag, data, length, &ctx);
 }
 
+bool tag_send_now(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+		  const struct memtug_op *op)
+{
+	return tag_send_short(peer, tag, data, length, op);
+}
+
 static noinline int tag_send_slow(struct memtug_peer *peer, uint64_t tag, struct buffer buffer,
 				  struct op_ctx ctx)
 {

@@ -52,8 +52,9 @@ int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *dat
 		return fail_null("peer");
 	guard_endpoint(peer->endpoint);
 	err = blocking_check(&ctx, peer->endpoint, op);
-	if (!err)
-		err = memtug_tag_send(peer, tag, data, length, op, &request);
+	if (err || tag_send_now(peer, tag, data, length, op))
+		return err;
+	err = memtug_tag_send(peer, tag, data, length, op, &request);
 	return err ? err : blocking_finish(request, timeout_ms, handle);
 }
 
