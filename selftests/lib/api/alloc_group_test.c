@@ -19,10 +19,11 @@ FIXTURE_VARIANT(alloc)
 {
 	int victim;
 	bool two_nodes; /* by a made-up topology, so that the ranks exchange messages */
-	bool apart; /* two nodes with no conduit, which only join; the others fail after joining */
+	bool apart; /* two nodes with a conduit on loopback, which is slow, so they only join */
+	bool from_start; /* or else the faults begin when the endpoint is open */
 };
 
-FIXTURE_VARIANT_ADD(alloc, leader){ .victim = 0 };
+FIXTURE_VARIANT_ADD(alloc, leader){ .victim = 0, .from_start = true };
 FIXTURE_VARIANT_ADD(alloc, follower){ .victim = 1 };
 FIXTURE_VARIANT_ADD(alloc, two_nodes){ .victim = 1, .two_nodes = true };
 FIXTURE_VARIANT_ADD(alloc, apart){ .victim = 0, .apart = true };
@@ -30,6 +31,7 @@ FIXTURE_VARIANT_ADD(alloc, apart){ .victim = 0, .apart = true };
 FIXTURE_SETUP(alloc)
 {
 	test_begin();
+	SKIP_IF(variant->apart ? conduit_skip_reason() : NULL);
 }
 
 CHECKED_TEARDOWN(alloc)
@@ -64,6 +66,8 @@ static int allgather(const void *mine, void *all, size_t size, void *arg)
 {
 	struct rank *rank = arg;
 
+	if (!rank->steps && rank->index == rank->variant->victim && !rank->variant->from_start)
+		fault_arm(rank->nth);
 	rank->contribution = mine;
 	if (thread_barrier(rank))
 		return -ECONNRESET;
@@ -157,11 +161,11 @@ static int use_groups(struct rank *rank, struct memtug_job *job)
 static void *run_rank(void *arg)
 {
 	struct rank *rank = arg;
-	const char *settings[] = { "spin_us=0", "max_peers=4", "max_fragments=16",
-				   rank->variant->apart ? "node=alone" : NULL, NULL };
+	const char *local[] = { "spin_us=0", "group_buffer_size=64K", NULL };
+	const char *apart[] = { "node=alone", LOOPBACK_CONDUIT, NULL };
 	const struct memtug_options endpoint = {
 		.size = sizeof(endpoint),
-		.settings = settings,
+		.settings = rank->variant->apart ? apart : local,
 	};
 	const struct memtug_job_options options = {
 		.size = sizeof(options),
@@ -175,12 +179,10 @@ static void *run_rank(void *arg)
 
 	if (rank->index != rank->variant->victim)
 		fault_exempt_thread();
-	else if (rank->variant->apart)
+	else if (rank->variant->from_start)
 		fault_arm(rank->nth);
 	rank->result = CHECKED(memtug_job_join(&options, &job));
 	if (!rank->result) {
-		if (rank->index == rank->variant->victim && !rank->variant->apart)
-			fault_arm(rank->nth);
 		rank->result = rank->variant->apart ? 0 : use_groups(rank, job);
 		CHECKED(memtug_job_leave(job));
 	}

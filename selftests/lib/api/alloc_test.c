@@ -16,7 +16,6 @@
 #define AM_ID 1
 #define QUEUED 12 /* more than the library searches without an index */
 #define REQUESTS_MAX (2 * QUEUED)
-#define LOOPBACK_CONDUIT "conduits=provider=tcp,interface=127.*"
 
 /* Side 0 sends, gets and puts. Closing an endpoint frees its regions, remotes and memory. */
 struct pair {
@@ -53,19 +52,6 @@ FIXTURE_VARIANT_ADD(alloc, conduit){
 	.settings = { "node=alone", "rma_threshold=44K", LOOPBACK_CONDUIT },
 	.remote = true,
 };
-
-static const char *conduit_skip_reason(void)
-{
-	struct node *node = node_local();
-
-	/* Or each endpoint would first probe every provider, and touch 64 MiB. */
-	SYS(setenv("FI_PROVIDER", "tcp", 1));
-	SYS(setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 1));
-	if (node_start(node, LOOPBACK_CONDUIT))
-		return text("%s", memtug_last_error());
-	node_close(node);
-	return NULL;
-}
 
 FIXTURE_SETUP(alloc)
 {

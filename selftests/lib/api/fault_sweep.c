@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The loop over a scenario's allocations, and the checks of each run and each call. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "resources.h"
 #include "fault_inject.h"
 #include "fault_sweep.h"
+#include "node.h"
 
 static long current_nth;
 static __thread char stale_message[256];
@@ -51,4 +53,17 @@ void fault_sweep(sweep_fn *run, const void *arg)
 			     fault_live_blocks() - blocks);
 	}
 	CHECK(errors > 0);
+}
+
+const char *conduit_skip_reason(void)
+{
+	struct node *node = node_local();
+
+	/* Or each endpoint would first probe every provider, and touch 64 MiB. */
+	SYS(setenv("FI_PROVIDER", "tcp", 1));
+	SYS(setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 1));
+	if (node_start(node, LOOPBACK_CONDUIT))
+		return text("%s", memtug_last_error());
+	node_close(node);
+	return NULL;
 }

@@ -25,4 +25,9 @@ void fault_sweep(sweep_fn *run, const void *arg);
 void reset_last_error(void);
 int check_result(const char *file, int line, const char *call, int result);
 
+#define LOOPBACK_CONDUIT "conduits=provider=tcp,interface=127.*"
+
+/* Null if an endpoint opens with that setting, or else why not. */
+const char *conduit_skip_reason(void);
+
 #endif
