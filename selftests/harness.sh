@@ -34,12 +34,13 @@ skip()
 # Waits for a command to succeed. Only a hang reaches the limit.
 eventually()
 {
-	local - end=$((SECONDS + 120))
+	local - start=$SECONDS
 
 	{ set +x; } 2>/dev/null
 	until "$@"; do
-		((SECONDS < end)) || fail "never true: $*"
-		sleep 0.02
+		((SECONDS < start + 120)) || fail "never true: $*"
+		# In an emulated guest, each look takes CPU time from what it is waiting for.
+		if ((SECONDS < start + 2)); then sleep 0.02; else sleep 0.2; fi
 	done
 }
 
