@@ -32,6 +32,12 @@ enum toggle {
 	TOGGLE_ON,
 };
 
+/* Which peers may share more memory than was sent to them or registered for them. */
+enum trust {
+	TRUST_JOB,
+	TRUST_USER,
+};
+
 /* Each includes those before it. */
 enum export_users {
 	EXPORT_OWNER,
@@ -69,6 +75,7 @@ struct config {
 	uint64_t max_regions;
 	uint64_t map_alignment;
 	enum huge_policy huge_rings;
+	enum trust trust;
 	enum export_users export_users;
 	char *socket_dir; /* null for abstract sockets */
 	char *conduits; /* these three are null if not set */

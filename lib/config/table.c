@@ -23,6 +23,7 @@ const char *const launcher_names[] = {
 	"auto", "memtug", "torchrun", "pmix", "slurm", "none", NULL
 };
 static const char *const toggles[] = { "off", "on", NULL };
+static const char *const trusts[] = { "job", "user", NULL };
 static const char *const export_users[] = { "owner", "group", "anyone", NULL };
 const char *const reduce_kernel_names[] = { "auto", "avx512", "avx2", "neon", "scalar", NULL };
 static const char *const log_levels[] = { "none", "error", "warning", "info", "debug", NULL };
@@ -79,6 +80,8 @@ static const struct setting settings[] = {
 	  .help = "Mappings of a peer's allocator memory widen to this, so neighbours share one." },
 	{ MEMBER(huge_rings), &setting_choice, "never", .choices = huge_policies,
 	  .help = "Whether rings lie in reserved huge pages." },
+	{ MEMBER(trust), &setting_choice, "job", .choices = trusts,
+	  .help = "Who may map more than is meant for them: the job's ranks, or all the user's peers." },
 	{ MEMBER(export_users), &setting_choice, "owner", .choices = export_users,
 	  .help = "Whose bits count in the mode of an export or an XPMEM segment." },
 	{ MEMBER(socket_dir), &setting_directory, "",

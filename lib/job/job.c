@@ -6,6 +6,7 @@
 #include "core/endpoint.h"
 #include "job/join.h"
 #include "util/abi.h"
+#include "util/blob.h"
 #include "util/release.h"
 
 int job_check_release(uint32_t release, int rank)
@@ -75,6 +76,24 @@ static int job_bootstrap(struct memtug_job *job, struct memtug_job_options *opti
 	return modex_join(job, user_allgather, options, err);
 }
 
+static bool is_member(const void *arg, const struct address *address)
+{
+	const struct memtug_job *job = arg;
+	int rank = addr_table_find(&job->addr_table, address->id);
+	struct contact contact;
+
+	return rank >= 0 &&
+	       !blob_unpack(BLOB_ADDRESS, &contact, sizeof(contact),
+			    addr_table_get(&job->addr_table, rank), MEMTUG_ADDRESS_MAX) &&
+	       secret_equal(contact.secret, address->secret);
+}
+
+static void trust_ranks(struct memtug_job *job)
+{
+	guard_endpoint(job->endpoint);
+	link_host_set_job(&job->endpoint->host, is_member, job);
+}
+
 int memtug_job_join(const struct memtug_job_options *options, struct memtug_job **result)
 {
 	struct memtug_job_options known;
@@ -98,6 +117,7 @@ int memtug_job_join(const struct memtug_job_options *options, struct memtug_job 
 		return fail(err, "%s", reason);
 	}
 	job->id = addr_table_job_id(&job->addr_table);
+	trust_ranks(job);
 	budget_apply(job->endpoint, node_size(job, locality_of(job, job->rank).node));
 	*result = job;
 	return 0;

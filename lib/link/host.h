@@ -29,6 +29,9 @@ struct link_ops {
 	void (*fd_received)(struct link *link, const struct segment_id *id, int fd);
 };
 
+/* Whether @address is that of one of the ranks of @job. */
+typedef bool link_member_fn(const void *job, const struct address *address);
+
 struct fragment {
 	uint32_t next; /* the one sent after it to the same peer */
 	uint32_t until; /* it is free once the peer has consumed this position */
@@ -66,6 +69,8 @@ struct link_host {
 	bool sockets_stalled; /* a socket is readable, but cannot be served for now */
 	const struct config *config;
 	const struct link_ops *ops;
+	link_member_fn *is_member; /* null until the endpoint has joined a job */
+	const void *job;
 	struct address address;
 	struct contact contact; /* @address, the node and the conduits */
 	struct segment segment;
@@ -95,6 +100,9 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 
 /* Every link must have been destroyed. */
 void link_host_destroy(struct link_host *host);
+
+/* Trusts the ranks of @job from now on. It must last as long as the host. */
+void link_host_set_job(struct link_host *host, link_member_fn *is_member, const void *job);
 
 /* Has the poller watch @fd, on behalf of @watch or, if that is null, of new connections. */
 struct link_watch;

@@ -22,10 +22,30 @@ static int compare_ids(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
+static bool is_trusted(const struct link *link)
+{
+	const struct link_host *host = link->host;
+
+	return !link->remote && (link_is_self(link) || host->config->trust == TRUST_USER ||
+				 (host->is_member && host->is_member(host->job, &link->address)));
+}
+
+void link_host_set_job(struct link_host *host, link_member_fn *is_member, const void *job)
+{
+	host->is_member = is_member;
+	host->job = job;
+	list_for_each(node, &host->all) {
+		struct link *link = container_of(node, struct link, all);
+
+		link->trusted = is_trusted(link);
+	}
+}
+
 static void link_init(struct link *link, struct link_host *host, const struct address *address)
 {
 	link->host = host;
 	link->address = *address;
+	link->trusted = is_trusted(link);
 	link->socket = (struct link_watch){ link, -1 };
 	link->process = (struct link_watch){ link, -1 };
 	list_init(&link->active);

@@ -38,6 +38,7 @@ struct link {
 	bool gone;
 	bool reserved; /* the user is building a record, so its room must stay as it is */
 	bool throttled; /* the peer wants no payload that it has not asked for, as last seen */
+	bool trusted; /* it may see more than is meant for it; never true of another node's peer */
 	uint8_t via; /* the conduit that the next reserve names, or 0 */
 	struct lane *lane;
 	struct remote_link *remote; /* null unless the peer is on another node: see link/remote.h */

@@ -57,6 +57,7 @@ int link_find_contact(struct link_host *host, const struct contact *contact, str
 	if (!link->remote)
 		return fail(-ENOMEM, "no memory for a peer");
 	link->remote->contact = *contact;
+	link->trusted = false;
 	return 0;
 }
 

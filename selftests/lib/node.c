@@ -136,7 +136,9 @@ static void open_endpoint(struct node *node, void *arg)
 	};
 	char words[4096], *rest = words;
 
-	snprintf(words, sizeof(words), "%s", start->settings);
+	snprintf(words, sizeof(words), "%s %s",
+		 strstr(start->settings, "trust=") || getenv("MEMTUG_TRUST") ? "" : "trust=user",
+		 start->settings);
 	for (unsigned int i = 0; (list[i] = strtok_r(rest, " ", &rest)); i++)
 		CHECK(i < SETTINGS_MAX);
 	start->result = memtug_endpoint_open(&options, &node->endpoint);

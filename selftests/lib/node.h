@@ -42,7 +42,7 @@ struct node {
 	uint32_t finished;
 };
 
-/* @settings is a list such as "paths=copy credits=1". */
+/* @settings is a list such as "paths=copy credits=1". Unless it says otherwise, trust is user. */
 struct node *node_open(const char *settings);
 struct node *node_spawn(const char *settings);
 
