@@ -10,7 +10,7 @@
 # libxpmem lies outside the search path, and must not answer for the real one.
 %global __provides_exclude_from ^%{_libdir}/(memtug|libfabric)/
 %global options PREFIX=%{_prefix} BINDIR=%{_bindir} LIBDIR=%{_libdir} MANDIR=%{_mandir} V=1 \\\
-	LIBURING=1 LIBFABRIC=1 HWLOC=1 PROVIDER=%{with provider} PMIX=%{with pmix}
+	LIBURING=1 LIBFABRIC=1 HWLOC=1 MAN=1 PROVIDER=%{with provider} PMIX=%{with pmix}
 
 Name: memtug
 Version: @VERSION@
@@ -19,7 +19,9 @@ Summary: Single-copy data transfer between processes
 License: BSD-2-Clause
 Source0: memtug-%{version}.tar.gz
 ExclusiveArch: x86_64 aarch64
-BuildRequires: chrpath gawk gcc make
+BuildRequires: chrpath gcc make
+# For the man pages: kernel-devel has kernel-doc.
+BuildRequires: kernel-devel lowdown perl
 BuildRequires: pkgconfig(hwloc) pkgconfig(libfabric) pkgconfig(liburing)
 %if %{with pmix}
 BuildRequires: pkgconfig(pmix)
