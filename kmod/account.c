@@ -18,6 +18,12 @@ struct memtug_account {
 	struct memtug_usage usage;
 };
 
+struct memtug_ledger memtug_ledger = {
+	.node_cap = { .regions = 1 << 22, .mappings = U64_MAX, .pinned_bytes = MEMTUG_CAP_UNSET },
+	.user_cap = { .regions = 1 << 20, .mappings = 1 << 18, .pinned_bytes = MEMTUG_CAP_UNSET },
+	.lock = __SPIN_LOCK_UNLOCKED(memtug_ledger.lock),
+};
+
 /* A user with a range of subordinate ids must not get a cap for each of them. */
 static kuid_t accountable_uid(void)
 {
@@ -42,7 +48,7 @@ static struct memtug_account *find_account(struct memtug_ledger *ledger, kuid_t 
 	return NULL;
 }
 
-static bool exceeds(u64 held, u64 more, u64 cap)
+static bool exceeds_cap(u64 held, u64 more, u64 cap)
 {
 	return more && (more > cap || held > cap - more);
 }
@@ -50,10 +56,10 @@ static bool exceeds(u64 held, u64 more, u64 cap)
 static int check_cap(const struct memtug_usage *held, const struct memtug_usage *more,
 		     const struct memtug_usage *cap)
 {
-	if (exceeds(held->regions, more->regions, READ_ONCE(cap->regions)) ||
-	    exceeds(held->mappings, more->mappings, READ_ONCE(cap->mappings)))
+	if (exceeds_cap(held->regions, more->regions, READ_ONCE(cap->regions)) ||
+	    exceeds_cap(held->mappings, more->mappings, READ_ONCE(cap->mappings)))
 		return -EMFILE;
-	if (exceeds(held->pinned_bytes, more->pinned_bytes, READ_ONCE(cap->pinned_bytes)))
+	if (exceeds_cap(held->pinned_bytes, more->pinned_bytes, READ_ONCE(cap->pinned_bytes)))
 		return -ENOSPC;
 	return 0;
 }
@@ -65,7 +71,8 @@ static void add_usage(struct memtug_usage *usage, const struct memtug_usage *amo
 	usage->pinned_bytes += sign * amount->pinned_bytes;
 }
 
-static void post(struct memtug_ledger *ledger, const struct memtug_charge *charge, int sign)
+static void ledger_apply_charge(struct memtug_ledger *ledger, const struct memtug_charge *charge,
+				int sign)
 {
 	add_usage(&ledger->node, &charge->amount, sign);
 	add_usage(&charge->account->usage, &charge->amount, sign);
@@ -93,7 +100,7 @@ static int charge_caps(struct memtug_ledger *ledger, struct memtug_charge *charg
 			fresh = NULL;
 		}
 		charge->account = account;
-		post(ledger, charge, 1);
+		ledger_apply_charge(ledger, charge, 1);
 	}
 	spin_unlock(&ledger->lock);
 
@@ -112,7 +119,7 @@ static int charge_memlock(u64 pages)
 	if (pages > totalram_pages())
 		return pages > limit && !capable(CAP_IPC_LOCK) ? -EDQUOT : -ENOSPC;
 	do {
-		if (exceeds(held, pages, limit) && !capable(CAP_IPC_LOCK))
+		if (exceeds_cap(held, pages, limit) && !capable(CAP_IPC_LOCK))
 			return -EDQUOT;
 	} while (!atomic_long_try_cmpxchg(locked, &held, held + pages));
 	return 0;
@@ -145,7 +152,7 @@ void memtug_uncharge(struct memtug_ledger *ledger, struct memtug_charge *charge)
 		return;
 
 	spin_lock(&ledger->lock);
-	post(ledger, charge, -1);
+	ledger_apply_charge(ledger, charge, -1);
 	if (!account->usage.regions && !account->usage.mappings) {
 		hash_del(&account->node);
 		kfree(account);

@@ -9,6 +9,9 @@
 #include <linux/hashtable.h>
 #include <linux/spinlock.h>
 
+/* Stands for a share of RAM until the module has loaded. */
+#define MEMTUG_CAP_UNSET U64_MAX
+
 struct memtug_usage {
 	u64 regions;
 	u64 mappings;
@@ -25,10 +28,10 @@ struct memtug_ledger {
 	DECLARE_HASHTABLE(accounts, 6);
 };
 
-/* A receipt. It can be returned by any task, whatever has become of the one that was charged. */
+/* For one region or mapping. Any task can uncharge it, whatever became of the one charged. */
 struct memtug_charge {
 	struct memtug_usage amount;
-	struct memtug_usage *subtotal; /* a further tally with no cap; must outlive the charge */
+	struct memtug_usage *subtotal; /* a further total with no cap; must outlive the charge */
 	struct memtug_account *account; /* NULL when nothing is charged */
 	const struct cred *cred;
 };

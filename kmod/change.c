@@ -25,7 +25,7 @@ void memtug_changes_init(struct memtug_changes *changes)
 	init_waitqueue_head(&changes->ended);
 }
 
-static void cut_back(struct memtug_lookup *lookup, struct memtug_extent changed)
+static void lookup_exclude(struct memtug_lookup *lookup, struct memtug_extent changed)
 {
 	struct memtug_extent *extent = &lookup->extent;
 
@@ -39,13 +39,13 @@ static void cut_back(struct memtug_lookup *lookup, struct memtug_extent changed)
 		extent->start = extent->end = lookup->address;
 }
 
-static void cut_back_by_all(struct memtug_changes *changes, struct memtug_lookup *lookup)
+static void lookup_exclude_all(struct memtug_changes *changes, struct memtug_lookup *lookup)
 {
 	unsigned int i;
 
 	for (i = 0; i < ARRAY_SIZE(changes->buckets); i++) {
 		if (changes->buckets[i].count)
-			cut_back(lookup, changes->buckets[i].hull);
+			lookup_exclude(lookup, changes->buckets[i].hull);
 	}
 }
 
@@ -68,7 +68,7 @@ void memtug_change_start(struct memtug_changes *changes, const void *key,
 	bucket->hull.end = max(bucket->hull.end, extent.end);
 
 	list_for_each_entry(lookup, &changes->lookups, node)
-		cut_back(lookup, extent);
+		lookup_exclude(lookup, extent);
 	spin_unlock(&changes->lock);
 }
 
@@ -94,7 +94,7 @@ void memtug_lookup_begin(struct memtug_changes *changes, struct memtug_lookup *l
 	lookup->extent = extent;
 
 	spin_lock(&changes->lock);
-	cut_back_by_all(changes, lookup);
+	lookup_exclude_all(changes, lookup);
 	list_add(&lookup->node, &changes->lookups);
 	spin_unlock(&changes->lock);
 }
@@ -116,7 +116,7 @@ static bool page_is_stable(struct memtug_changes *changes, unsigned long address
 	};
 
 	spin_lock(&changes->lock);
-	cut_back_by_all(changes, &lookup);
+	lookup_exclude_all(changes, &lookup);
 	spin_unlock(&changes->lock);
 	return lookup.extent.start < lookup.extent.end;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Which page table changes are under way in an address space, and which look-ups they spoil.
+ * Which page table changes are under way in an address space, and which look-ups they invalidate.
  */
 #ifndef MEMTUG_CHANGE_H
 #define MEMTUG_CHANGE_H

@@ -9,9 +9,10 @@
 #include <linux/kref.h>
 
 #include "account.h"
-#include "region.h"
+#include "region_list.h"
 #include "stats.h"
 
+struct memtug_space;
 struct seq_file;
 
 struct memtug_client {

@@ -8,9 +8,9 @@
 
 #include "client.h"
 #include "copy.h"
+#include "space.h"
 #include "trace.h"
 #include "transfer.h"
-#include "visit.h"
 
 #define INLINE_SEGMENTS 8
 
@@ -19,8 +19,8 @@ static u64 bytes_from(const struct memtug_vec *vec, u64 offset)
 	return vec->length - min(offset, vec->length);
 }
 
-static int run(struct memtug_transfer *transfer, struct memtug_ioc_copy *request,
-	       const struct memtug_vec *local)
+static int copy_check_and_run(struct memtug_transfer *transfer, struct memtug_ioc_copy *request,
+			      const struct memtug_vec *local)
 {
 	const struct memtug_vec *remote = &transfer->remote.region->vec;
 	int err;
@@ -50,17 +50,17 @@ static int side_get_region(struct memtug_side *side, u64 cookie)
 	return PTR_ERR_OR_ZERO(side->region);
 }
 
-static int run_with_buffer(struct memtug_transfer *transfer, struct memtug_ioc_copy *request)
+static int copy_with_buffer(struct memtug_transfer *transfer, struct memtug_ioc_copy *request)
 {
 	struct memtug_segment segment;
 	struct memtug_vec vec = { .segments = &segment };
 
 	return memtug_vec_append(&vec, request->local, request->length) ?:
-		       run(transfer, request, &vec);
+		       copy_check_and_run(transfer, request, &vec);
 }
 
-static noinline_for_stack int run_with_iovecs(struct memtug_transfer *transfer,
-					      struct memtug_ioc_copy *request)
+static noinline_for_stack int copy_with_iovecs(struct memtug_transfer *transfer,
+					       struct memtug_ioc_copy *request)
 {
 	struct memtug_segment segments[INLINE_SEGMENTS];
 	struct memtug_vec vec = { .segments = segments };
@@ -74,24 +74,24 @@ static noinline_for_stack int run_with_iovecs(struct memtug_transfer *transfer,
 	}
 	err = memtug_vec_import(&vec, request->local, request->nr_iov);
 	if (!err)
-		err = run(transfer, request, &vec);
+		err = copy_check_and_run(transfer, request, &vec);
 	if (vec.segments != segments)
 		kvfree(vec.segments);
 	return err;
 }
 
-static int run_with_region(struct memtug_transfer *transfer, struct memtug_ioc_copy *request)
+static int copy_with_region(struct memtug_transfer *transfer, struct memtug_ioc_copy *request)
 {
 	int err = side_get_region(&transfer->local, request->local);
 
 	if (err)
 		return err;
-	err = run(transfer, request, &transfer->local.region->vec);
+	err = copy_check_and_run(transfer, request, &transfer->local.region->vec);
 	memtug_region_put(transfer->local.region);
 	return err;
 }
 
-static int check_request(const struct memtug_ioc_copy *request)
+static int copy_check_request(const struct memtug_ioc_copy *request)
 {
 	u32 direction = request->flags & (MEMTUG_COPY_GET | MEMTUG_COPY_PUT);
 
@@ -123,8 +123,8 @@ enum copy_mode {
 };
 
 /* Carries on from @request->copied. Returns whether the transfer began. */
-static noinline bool copy_in_full(struct memtug_client *client, struct memtug_ioc_copy *request,
-				  enum copy_mode mode)
+static noinline bool copy_slowpath(struct memtug_client *client, struct memtug_ioc_copy *request,
+				   enum copy_mode mode)
 {
 	struct memtug_transfer transfer = {
 		.remote.write = request->flags & MEMTUG_COPY_PUT,
@@ -136,16 +136,16 @@ static noinline bool copy_in_full(struct memtug_client *client, struct memtug_io
 	u64 id = 0;
 	int err;
 
-	err = transfer.clip ? 0 : check_request(request);
+	err = transfer.clip ? 0 : copy_check_request(request);
 	if (!err)
 		err = side_get_region(&transfer.remote, request->cookie);
 	if (!err) {
 		if (request->flags & MEMTUG_COPY_REGION)
-			err = run_with_region(&transfer, request);
+			err = copy_with_region(&transfer, request);
 		else if (request->flags & MEMTUG_COPY_IOVEC)
-			err = run_with_iovecs(&transfer, request);
+			err = copy_with_iovecs(&transfer, request);
 		else
-			err = run_with_buffer(&transfer, request);
+			err = copy_with_buffer(&transfer, request);
 		id = transfer.remote.region->id;
 		memtug_region_put(transfer.remote.region);
 	}
@@ -158,8 +158,8 @@ static noinline bool copy_in_full(struct memtug_client *client, struct memtug_io
 	return transfer.begun;
 }
 
-static __always_inline size_t move_plain(const struct memtug_region *region,
-					 const struct memtug_ioc_copy *request, bool to_user)
+static __always_inline size_t copy_pinned_bytes(const struct memtug_region *region,
+						const struct memtug_ioc_copy *request, bool to_user)
 {
 	u64 start = offset_in_page(region->segments[0].address) + request->offset;
 	struct page **page = region->pages + (start >> PAGE_SHIFT);
@@ -181,9 +181,9 @@ static __always_inline size_t move_plain(const struct memtug_region *region,
 /*
  * The common case: one chunk, between a plain buffer that is present and the first range of a pinned
  * region. It runs under RCU and takes no reference. It reports no errors, but returns the bytes it
- * moved and leaves the rest to copy_in_full().
+ * moved and leaves the rest to copy_slowpath().
  */
-static __always_inline size_t copy_quickly(const struct memtug_ioc_copy *request, bool get)
+static __always_inline size_t copy_fastpath(const struct memtug_ioc_copy *request, bool get)
 {
 	struct memtug_region *region;
 	size_t moved = 0;
@@ -201,7 +201,7 @@ static __always_inline size_t copy_quickly(const struct memtug_ioc_copy *request
 	    !memtug_range_check(request->offset, request->length, region->segments[0].length) &&
 	    memtug_region_enter(region)) {
 		if (!memtug_space_seems_dead(region->space))
-			moved = move_plain(region, request, get);
+			moved = copy_pinned_bytes(region, request, get);
 		memtug_region_leave(region);
 	}
 	rcu_read_unlock();
@@ -214,23 +214,23 @@ void memtug_copy(struct memtug_client *client, struct memtug_ioc_copy *request)
 	size_t moved = 0;
 
 	if (request->flags == MEMTUG_COPY_GET)
-		moved = copy_quickly(request, true);
+		moved = copy_fastpath(request, true);
 	else if (request->flags == MEMTUG_COPY_PUT)
-		moved = copy_quickly(request, false);
+		moved = copy_fastpath(request, false);
 
 	request->copied = moved;
 	request->result = 0;
 	if (moved && moved == request->length)
 		count_copy(client, moved);
 	else
-		copy_in_full(client, request, COPY_EXACT);
+		copy_slowpath(client, request, COPY_EXACT);
 }
 
 /* Likewise, in an io_uring worker, where the copy can be cancelled. */
 void memtug_copy_in_worker(struct memtug_client *client, struct memtug_ioc_copy *request)
 {
 	request->copied = 0;
-	copy_in_full(client, request, COPY_CANCELLABLE);
+	copy_slowpath(client, request, COPY_CANCELLABLE);
 }
 
 /*
@@ -241,5 +241,5 @@ void memtug_copy_in_worker(struct memtug_client *client, struct memtug_ioc_copy 
 bool memtug_copy_clipped(struct memtug_client *client, struct memtug_ioc_copy *request)
 {
 	request->copied = 0;
-	return copy_in_full(client, request, COPY_CLIPPED);
+	return copy_slowpath(client, request, COPY_CLIPPED);
 }

@@ -13,7 +13,8 @@
 #include "compat.h"
 #include "copy.h"
 #include "ioctl.h"
-#include "window.h"
+#include "map.h"
+#include "region.h"
 
 #define MEMTUG_MAX_BATCH 1024
 
@@ -50,7 +51,7 @@ struct call {
 	union argument arg;
 };
 
-static int respond(const struct call *call)
+static int copy_arg_to_user(const struct call *call)
 {
 	return copy_to_user(call->user, &call->arg, call->size) ? -EFAULT : 0;
 }
@@ -78,7 +79,7 @@ static int do_info(struct call *call)
 		.user_mappings = usage.mappings,
 		.user_pinned_bytes = usage.pinned_bytes,
 	};
-	return respond(call);
+	return copy_arg_to_user(call);
 }
 
 static int do_register(struct call *call)
@@ -89,7 +90,7 @@ static int do_register(struct call *call)
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 	call->arg.reg.cookie = region->cookie.value;
-	err = respond(call);
+	err = copy_arg_to_user(call);
 	if (err)
 		memtug_region_end(region);
 	memtug_region_put(region);
@@ -118,11 +119,12 @@ static int do_query(struct call *call)
 		query->region_flags &= ~MEMTUG_REGION_WRITE;
 	query->page_offset = offset_in_page(region->segments[0].address);
 	memtug_region_put(region);
-	return respond(call);
+	return copy_arg_to_user(call);
 }
 
 /* Writes only the outcome, since the copy's own destination may be the rest of the struct. */
-static int respond_copy(struct memtug_ioc_copy __user *user, const struct memtug_ioc_copy *copy)
+static int copy_result_to_user(struct memtug_ioc_copy __user *user,
+			       const struct memtug_ioc_copy *copy)
 {
 	if (!user_write_access_begin(user, sizeof(*user)))
 		return -EFAULT;
@@ -138,7 +140,7 @@ fault:
 static int do_copy(struct call *call)
 {
 	memtug_copy(call->client, &call->arg.copy);
-	return respond_copy(call->user, &call->arg.copy) ?: call->arg.copy.result;
+	return copy_result_to_user(call->user, &call->arg.copy) ?: call->arg.copy.result;
 }
 
 /* Fails only if the entry is inaccessible. Otherwise @copy has its result. */
@@ -158,7 +160,7 @@ static int run_entry(struct call *call, void __user *user, struct memtug_ioc_cop
 	copy->copied = 0;
 	if (!err)
 		memtug_copy(call->client, copy);
-	return respond_copy(user, copy);
+	return copy_result_to_user(user, copy);
 }
 
 static int run_entries(struct call *call)
@@ -199,7 +201,7 @@ static int do_batch(struct call *call)
 	call->arg.batch.nr_done = 0;
 	call->arg.batch.nr_failed = 0;
 	err = check_batch(&call->arg.batch) ?: run_entries(call);
-	return respond(call) ?: err;
+	return copy_arg_to_user(call) ?: err;
 }
 
 static int do_map(struct call *call)
@@ -208,10 +210,10 @@ static int do_map(struct call *call)
 	int err;
 
 	/* A fixed mapping destroys what it replaces, so find an unwritable struct out first. */
-	err = respond(call) ?: memtug_window_map(call->client, map);
+	err = copy_arg_to_user(call) ?: memtug_window_map(call->client, map);
 	if (err)
 		return err;
-	err = respond(call);
+	err = copy_arg_to_user(call);
 	if (err)
 		vm_munmap(map->map_address, map->map_length);
 	return err;
@@ -226,7 +228,7 @@ static int do_map_query(struct call *call)
 {
 	if (call->arg.map_query.flags)
 		return -EINVAL;
-	return memtug_window_query(&call->arg.map_query) ?: respond(call);
+	return memtug_window_query(&call->arg.map_query) ?: copy_arg_to_user(call);
 }
 
 struct command {
@@ -316,7 +318,7 @@ int memtug_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags)
 	if (issue_flags & IO_URING_F_NONBLOCK)
 		return call.arg.copy.length > URING_INLINE_BYTES ? -EAGAIN : do_copy(&call);
 	memtug_copy_in_worker(call.client, &call.arg.copy);
-	return respond_copy(call.user, &call.arg.copy) ?: call.arg.copy.result;
+	return copy_result_to_user(call.user, &call.arg.copy) ?: call.arg.copy.result;
 }
 
 #endif

@@ -14,6 +14,8 @@
 #include "client.h"
 #include "compat.h"
 #include "knem.h"
+#include "knem_abi.h"
+#include "knem_ioctl.h"
 
 #define MAX_STATUSES SZ_1M
 

@@ -10,7 +10,8 @@
 #include <linux/uaccess.h>
 
 #include "copy.h"
-#include "knem.h"
+#include "knem_ioctl.h"
+#include "knem_region.h"
 #include "region.h"
 
 /* KNEM's iovecs go to the module's code as they are. */

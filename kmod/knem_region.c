@@ -9,8 +9,9 @@
 
 #include "client.h"
 #include "compat.h"
-#include "knem.h"
+#include "knem_region.h"
 #include "pin.h"
+#include "region.h"
 
 u32 memtug_knem_ignored_flags(void)
 {

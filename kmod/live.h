@@ -7,12 +7,13 @@
 
 #include <linux/bitmap.h>
 
-#include "visit.h"
+#include "region.h"
+#include "space.h"
 
-#define MEMTUG_SURVEY_PAGES 512
+#define MEMTUG_SCAN_PAGES 512
 
-/* The owner's present pages around one address. It holds no reference on them. */
-struct memtug_survey {
+/* A scan for the owner's present pages around one address. It holds no reference on them. */
+struct memtug_scan {
 	struct memtug_region *region;
 	unsigned long address;
 	bool write; /* the page at @address has to be writable */
@@ -20,8 +21,8 @@ struct memtug_survey {
 	struct memtug_extent extent; /* in: where to look; out: the run that was found */
 
 	unsigned long base; /* the address that index 0 below stands for */
-	struct page **pages; /* room for MEMTUG_SURVEY_PAGES */
-	DECLARE_BITMAP(writable, MEMTUG_SURVEY_PAGES);
+	struct page **pages; /* room for MEMTUG_SCAN_PAGES */
+	DECLARE_BITMAP(writable, MEMTUG_SCAN_PAGES);
 	struct memtug_lookup lookup;
 };
 
@@ -30,9 +31,9 @@ long memtug_live_get_pages(struct memtug_region *region, u64 address, unsigned l
 void memtug_live_put_pages(struct memtug_region *region, unsigned long count, bool write,
 			   struct page **pages);
 
-int memtug_survey_begin(struct memtug_survey *survey);
-bool memtug_survey_end(struct memtug_survey *survey);
-int memtug_survey_fault_in(struct memtug_survey *survey, struct memtug_extent ahead);
-int memtug_survey_nudge(struct memtug_survey *survey);
+int memtug_scan_begin(struct memtug_scan *scan);
+bool memtug_scan_end(struct memtug_scan *scan);
+int memtug_scan_fault_in(struct memtug_scan *scan, struct memtug_extent ahead);
+int memtug_scan_fault_in_nowait(struct memtug_scan *scan);
 
 #endif

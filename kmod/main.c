@@ -11,16 +11,8 @@
 #include "compat.h"
 #include "ioctl.h"
 #include "knem.h"
+#include "region.h"
 #include "space.h"
-
-/* Stands for a share of RAM until the module has loaded. */
-#define CAP_UNSET U64_MAX
-
-struct memtug_ledger memtug_ledger = {
-	.node_cap = { .regions = 1 << 22, .mappings = U64_MAX, .pinned_bytes = CAP_UNSET },
-	.user_cap = { .regions = 1 << 20, .mappings = 1 << 18, .pinned_bytes = CAP_UNSET },
-	.lock = __SPIN_LOCK_UNLOCKED(memtug_ledger.lock),
-};
 
 module_param_named(max_regions, memtug_ledger.node_cap.regions, ullong, 0644);
 MODULE_PARM_DESC(max_regions, "Most regions on the node");
@@ -82,7 +74,7 @@ static struct miscdevice device = {
 
 static void __init default_to_share_of_ram(u64 *cap, unsigned int divisor)
 {
-	if (*cap == CAP_UNSET)
+	if (*cap == MEMTUG_CAP_UNSET)
 		*cap = (u64)(totalram_pages() / divisor) << PAGE_SHIFT;
 }
 

@@ -12,8 +12,8 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "fault.h"
 #include "live.h"
+#include "mirror.h"
 
 #define MIN_AHEAD_PAGES 16UL
 
@@ -33,7 +33,7 @@ struct memtug_span memtug_mirror_ahead(struct memtug_window *window, pgoff_t ind
 {
 	struct memtug_span last = window->last_filled, ahead = memtug_span_page(index);
 	pgoff_t count = clamp_t(pgoff_t, 2 * (last.end - last.first), MIN_AHEAD_PAGES,
-				MEMTUG_SURVEY_PAGES);
+				MEMTUG_SCAN_PAGES);
 
 	lockdep_assert_held(&window->lock);
 	if (memtug_span_is_empty(last))
@@ -45,25 +45,25 @@ struct memtug_span memtug_mirror_ahead(struct memtug_window *window, pgoff_t ind
 	return ahead;
 }
 
-static void aim(struct memtug_survey *survey, const struct memtug_fill *fill)
+static void mirror_set_scan_range(struct memtug_scan *scan, const struct memtug_fill *fill)
 {
-	survey->address = owner_address(fill->window, fill->index);
-	survey->extent = to_extent(fill->window, fill->span);
-	survey->may_write = fill->window->writable;
+	scan->address = owner_address(fill->window, fill->index);
+	scan->extent = to_extent(fill->window, fill->span);
+	scan->may_write = fill->window->writable;
 }
 
-/* Ends the survey and inserts what still holds of it. The fill has been prepared. */
-static int install(struct memtug_fill *fill, struct memtug_survey *survey)
+/* Ends the scan and inserts what still holds of it. Follows memtug_fill_prepare(). */
+static int mirror_insert_ptes(struct memtug_fill *fill, struct memtug_scan *scan)
 {
 	struct memtug_window *window = fill->window;
 	int err = -EAGAIN;
 
 	mutex_lock(&window->lock);
-	if (memtug_survey_end(survey) && !window->revoked) {
+	if (memtug_scan_end(scan) && !window->revoked) {
 		fill->span = memtug_span_overlap(fill->span,
-						 memtug_window_owner_span(window, survey->extent));
-		memtug_fill_pages(fill, survey->pages, survey->writable,
-				  (owner_address(window, fill->span.first) - survey->base) >>
+						 memtug_window_owner_span(window, scan->extent));
+		memtug_fill_pages(fill, scan->pages, scan->writable,
+				  (owner_address(window, fill->span.first) - scan->base) >>
 					  PAGE_SHIFT);
 		window->last_filled = fill->span;
 		err = 0;
@@ -73,37 +73,38 @@ static int install(struct memtug_fill *fill, struct memtug_survey *survey)
 }
 
 /* With the holder's mmap lock held. -EAGAIN says that waiting may help. */
-static int try_quickly(struct memtug_fill *fill, struct memtug_survey *survey, bool can_wait)
+static int mirror_try_nowait(struct memtug_fill *fill, struct memtug_scan *scan, bool can_wait)
 {
-	struct mm_struct *owner = survey->region->space->mm;
+	struct mm_struct *owner = scan->region->space->mm;
 	bool foreign = owner != fill->vma->vm_mm;
 	int err;
 
 	if (foreign && !mmap_read_trylock(owner))
 		return -EAGAIN;
-	aim(survey, fill);
-	err = memtug_survey_begin(survey);
+	mirror_set_scan_range(scan, fill);
+	err = memtug_scan_begin(scan);
 	if (err == -EAGAIN && !can_wait)
-		err = memtug_survey_nudge(survey);
+		err = memtug_scan_fault_in_nowait(scan);
 	if (foreign)
 		mmap_read_unlock(owner);
-	return err ?: install(fill, survey);
+	return err ?: mirror_insert_ptes(fill, scan);
 }
 
 /* With no mmap lock held. The VMA may have gone meanwhile. */
-static void install_late(struct memtug_fill *fill, struct memtug_survey *survey, struct file *file)
+static void mirror_relock_and_insert(struct memtug_fill *fill, struct memtug_scan *scan,
+				     struct file *file)
 {
 	struct mm_struct *holder = fill->window->holder->mm;
 
 	if (mmap_read_lock_killable(holder)) {
-		memtug_survey_end(survey);
+		memtug_scan_end(scan);
 		return;
 	}
 	fill->vma = vma_lookup(holder, fill->window->start);
 	if (fill->vma && fill->vma->vm_file == file && !memtug_fill_prepare(fill))
-		install(fill, survey);
+		mirror_insert_ptes(fill, scan);
 	else
-		memtug_survey_end(survey);
+		memtug_scan_end(scan);
 	mmap_read_unlock(holder);
 }
 
@@ -111,20 +112,20 @@ static void install_late(struct memtug_fill *fill, struct memtug_survey *survey,
  * A fault that has dropped the holder's mmap lock can only ask to be retried, so it leaves any error
  * for that retry to report.
  */
-static void leave_verdict(const struct memtug_fill *fill, int err)
+static void mirror_defer_error(const struct memtug_fill *fill, int err)
 {
 	struct memtug_window *window = fill->window;
 
 	mutex_lock(&window->lock);
 	if (err != -EAGAIN && err != -EINTR && err)
-		window->verdict = (struct memtug_verdict){ current, fill->index, err };
-	else if (window->verdict.task == current)
-		window->verdict.task = NULL;
+		window->deferred = (struct memtug_fault_error){ current, fill->index, err };
+	else if (window->deferred.task == current)
+		window->deferred.task = NULL;
 	mutex_unlock(&window->lock);
 }
 
-/* Drops the holder's mmap lock, and ends the visit. */
-static void wait_and_install(struct memtug_fill *fill, struct memtug_survey *survey)
+/* Drops the holder's mmap lock, and the reference on the owner's mm. */
+static void mirror_wait_and_insert(struct memtug_fill *fill, struct memtug_scan *scan)
 {
 	struct file *file = get_file(fill->vma->vm_file);
 	struct memtug_window *window = fill->window;
@@ -136,28 +137,28 @@ static void wait_and_install(struct memtug_fill *fill, struct memtug_survey *sur
 	ahead = memtug_span_overlap(memtug_mirror_ahead(window, fill->index), fill->span);
 	mutex_unlock(&window->lock);
 
-	aim(survey, fill);
-	err = memtug_survey_fault_in(survey, to_extent(window, ahead));
+	mirror_set_scan_range(scan, fill);
+	err = memtug_scan_fault_in(scan, to_extent(window, ahead));
 	/* The holder can keep its own mmap lock for long, and must not keep the owner alive so. */
-	memtug_visit_end(survey->region->space);
-	leave_verdict(fill, err);
+	memtug_space_mmput(scan->region->space);
+	mirror_defer_error(fill, err);
 	if (!err)
-		install_late(fill, survey, file);
+		mirror_relock_and_insert(fill, scan, file);
 	fput(file);
 }
 
 /* Returns why the access cannot succeed, if that is known already. */
-static int known_error(const struct memtug_fill *fill, unsigned int flags)
+static int mirror_take_error(const struct memtug_fill *fill, unsigned int flags)
 {
 	struct memtug_window *window = fill->window;
-	struct memtug_verdict *verdict = &window->verdict;
+	struct memtug_fault_error *deferred = &window->deferred;
 	int err = 0;
 
 	mutex_lock(&window->lock);
-	if (verdict->task == current) {
-		if ((flags & FAULT_FLAG_TRIED) && verdict->index == fill->index)
-			err = verdict->error;
-		verdict->task = NULL;
+	if (deferred->task == current) {
+		if ((flags & FAULT_FLAG_TRIED) && deferred->index == fill->index)
+			err = deferred->error;
+		deferred->task = NULL;
 	}
 	if (window->revoked)
 		err = -ENOENT;
@@ -165,7 +166,7 @@ static int known_error(const struct memtug_fill *fill, unsigned int flags)
 	return err;
 }
 
-static vm_fault_t refuse(struct memtug_fill *fill, int err)
+static vm_fault_t mirror_fail_fault(struct memtug_fill *fill, int err)
 {
 	struct memtug_window *window = fill->window;
 	vm_fault_t ret;
@@ -181,34 +182,34 @@ static vm_fault_t refuse(struct memtug_fill *fill, int err)
 	return ret;
 }
 
-static vm_fault_t fault_visiting(struct memtug_fill *fill, struct memtug_survey *survey,
-				 unsigned int flags)
+static vm_fault_t mirror_handle_fault(struct memtug_fill *fill, struct memtug_scan *scan,
+				      unsigned int flags)
 {
 	bool can_wait = (flags & FAULT_FLAG_ALLOW_RETRY) && !(flags & FAULT_FLAG_RETRY_NOWAIT);
 	int err;
 
-	err = known_error(fill, flags) ?: memtug_visit_begin(survey->region->space);
+	err = mirror_take_error(fill, flags) ?: memtug_space_mmget(scan->region->space);
 	if (err)
-		return refuse(fill, err);
+		return mirror_fail_fault(fill, err);
 
-	err = try_quickly(fill, survey, can_wait);
+	err = mirror_try_nowait(fill, scan, can_wait);
 	if (err == -EAGAIN && can_wait) {
-		wait_and_install(fill, survey);
+		mirror_wait_and_insert(fill, scan);
 		return VM_FAULT_RETRY;
 	}
-	memtug_visit_end(survey->region->space);
+	memtug_space_mmput(scan->region->space);
 
 	if (err != -EAGAIN)
-		return err ? refuse(fill, err) : VM_FAULT_NOPAGE;
+		return err ? mirror_fail_fault(fill, err) : VM_FAULT_NOPAGE;
 	/* With no entry the access simply faults again. */
 	cond_resched();
 	return flags & FAULT_FLAG_ALLOW_RETRY ? VM_FAULT_RETRY : VM_FAULT_NOPAGE;
 }
 
-/* The fill has been prepared. */
+/* Follows memtug_fill_prepare(). */
 vm_fault_t memtug_mirror_fault(struct memtug_fill *fill, unsigned int flags)
 {
-	struct memtug_survey survey = {
+	struct memtug_scan scan = {
 		.region = fill->window->region,
 		.write = flags & FAULT_FLAG_WRITE,
 	};
@@ -218,10 +219,10 @@ vm_fault_t memtug_mirror_fault(struct memtug_fill *fill, unsigned int flags)
 	if (fatal_signal_pending(current))
 		return VM_FAULT_SIGBUS;
 
-	survey.pages = kmalloc_array(MEMTUG_SURVEY_PAGES, sizeof(*survey.pages), GFP_KERNEL);
-	if (!survey.pages)
+	scan.pages = kmalloc_array(MEMTUG_SCAN_PAGES, sizeof(*scan.pages), GFP_KERNEL);
+	if (!scan.pages)
 		return VM_FAULT_OOM;
-	ret = fault_visiting(fill, &survey, flags);
-	kfree(survey.pages);
+	ret = mirror_handle_fault(fill, &scan, flags);
+	kfree(scan.pages);
 	return ret;
 }

@@ -9,7 +9,6 @@
 #include <linux/slab.h>
 
 #include "pin.h"
-#include "space.h"
 
 /* Pages handled between chances to reschedule, or to die. */
 #define PIN_BATCH 4096UL
@@ -134,15 +133,14 @@ static long pin_batch(u64 start, unsigned long count, bool write, struct page **
 }
 
 /* Advances @pinned, which counts for the whole region, even on failure. */
-static int pin_segment(struct memtug_region *region, const struct memtug_segment *segment,
+static int pin_segment(const struct memtug_segment *segment, bool write, struct page **pages,
 		       unsigned long *pinned)
 {
-	bool write = memtug_region_has(region, MEMTUG_REGION_WRITE);
 	unsigned long left = memtug_range_pages(segment->address, segment->length);
 	u64 start = round_down(segment->address, PAGE_SIZE);
 
 	while (left) {
-		long count = pin_batch(start, min(left, PIN_BATCH), write, region->pages + *pinned);
+		long count = pin_batch(start, min(left, PIN_BATCH), write, pages + *pinned);
 
 		if (count < 0)
 			return count;
@@ -167,31 +165,30 @@ static void release_pages_array(struct page **pages, unsigned long count, bool d
 	kvfree(pages);
 }
 
-/* The region has been charged, which bounds its number of pages. */
-int memtug_pin(struct memtug_region *region)
+/* Pins the caller's pages into a new array. They have been charged, which bounds their number. */
+int memtug_pin(const struct memtug_vec *vec, bool write, struct page ***pages)
 {
-	const struct memtug_vec *vec = &region->vec;
 	unsigned long pinned = 0;
 	unsigned int i;
 	int err = 0;
 
-	region->pages = kvmalloc_array(vec->nr_pages, sizeof(*region->pages),
-				       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	if (!region->pages)
+	*pages = kvmalloc_array(vec->nr_pages, sizeof(**pages), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!*pages)
 		return -ENOMEM;
 
 	for (i = 0; i < vec->nr_segments && !err; i++)
-		err = pin_segment(region, &vec->segments[i], &pinned);
+		err = pin_segment(&vec->segments[i], write, *pages, &pinned);
 	if (err)
-		release_pages_array(region->pages, pinned, false);
+		release_pages_array(*pages, pinned, false);
 	else
-		atomic64_add(pinned, &region->space->mm->pinned_vm);
+		atomic64_add(pinned, &current->mm->pinned_vm);
 	return err;
 }
 
-void memtug_unpin(struct memtug_region *region)
+/* Undoes a memtug_pin() that was made in @mm, and frees the array. */
+void memtug_unpin(struct mm_struct *mm, const struct memtug_vec *vec, bool write,
+		  struct page **pages)
 {
-	release_pages_array(region->pages, region->vec.nr_pages,
-			    memtug_region_has(region, MEMTUG_REGION_WRITE));
-	atomic64_sub(region->vec.nr_pages, &region->space->mm->pinned_vm);
+	release_pages_array(pages, vec->nr_pages, write);
+	atomic64_sub(vec->nr_pages, &mm->pinned_vm);
 }

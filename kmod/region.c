@@ -16,8 +16,6 @@
 #include "region.h"
 #include "space.h"
 #include "trace.h"
-#include "visit.h"
-#include "window.h"
 
 static struct memtug_cookie_table cookies;
 static atomic64_t last_id;
@@ -33,56 +31,6 @@ int memtug_regions_init(void)
 void memtug_regions_exit(void)
 {
 	memtug_cookie_table_destroy(&cookies);
-}
-
-void memtug_region_list_init(struct memtug_region_list *list)
-{
-	spin_lock_init(&list->lock);
-	INIT_LIST_HEAD(&list->links);
-}
-
-static void link_add(struct memtug_region_link *link, struct memtug_region *region,
-		     struct memtug_region_list *list)
-{
-	link->region = region;
-	link->list = list;
-	spin_lock(&list->lock);
-	list_add_tail(&link->node, &list->links);
-	spin_unlock(&list->lock);
-}
-
-static void link_del(struct memtug_region_link *link)
-{
-	spin_lock(&link->list->lock);
-	list_del(&link->node);
-	spin_unlock(&link->list->lock);
-}
-
-static struct memtug_region *list_get_first(struct memtug_region_list *list)
-{
-	struct memtug_region_link *link;
-	struct memtug_region *region = NULL;
-
-	spin_lock(&list->lock);
-	link = list_first_entry_or_null(&list->links, struct memtug_region_link, node);
-	if (link) {
-		region = link->region;
-		kref_get(&region->ref);
-	}
-	spin_unlock(&list->lock);
-	return region;
-}
-
-/* Ends every region on @list. Nothing may be adding to it. */
-void memtug_region_list_end(struct memtug_region_list *list)
-{
-	struct memtug_region *region;
-
-	while ((region = list_get_first(list))) {
-		memtug_region_end(region);
-		memtug_region_put(region);
-		cond_resched();
-	}
 }
 
 static void region_free(struct kref *ref)
@@ -108,7 +56,7 @@ static struct memtug_region *region_alloc(unsigned int nr_segments)
 	region->vec.segments = region->segments;
 	kref_init(&region->ref);
 	mutex_init(&region->lock);
-	INIT_LIST_HEAD(&region->windows);
+	INIT_LIST_HEAD(&region->revokers);
 	return region;
 }
 
@@ -167,10 +115,26 @@ static int region_acquire(struct memtug_region *region, struct memtug_client *cl
 	if (err || !pages)
 		return err;
 
-	err = memtug_pin(region);
+	err = memtug_pin(&region->vec, memtug_region_has(region, MEMTUG_REGION_WRITE),
+			 &region->pages);
 	if (err)
 		memtug_uncharge(&memtug_ledger, &region->charge);
 	return err;
+}
+
+static void region_end_and_put(struct memtug_region *region)
+{
+	memtug_region_end(region);
+	memtug_region_put(region);
+}
+
+static void region_link(struct memtug_region *region, struct memtug_region_link *link,
+			struct memtug_region_list *list)
+{
+	link->region = region;
+	link->ref = &region->ref;
+	link->end_and_put = region_end_and_put;
+	memtug_region_list_add(list, link);
 }
 
 /* Takes the reference that memtug_region_end() drops. */
@@ -182,8 +146,8 @@ static int region_publish(struct memtug_region *region, struct memtug_client *cl
 	trace_memtug_register(region->id, region->policy.flags, region->vec.length,
 			      region->charge.amount.pinned_bytes);
 	kref_get(&region->ref);
-	link_add(&region->client_link, region, &client->regions);
-	link_add(&region->space_link, region, &region->space->regions);
+	region_link(region, &region->client_link, &client->regions);
+	region_link(region, &region->space_link, &region->space->regions);
 
 	err = memtug_cookie_add(&cookies, &region->cookie);
 	if (err)
@@ -264,7 +228,7 @@ struct memtug_region *memtug_region_get(u64 cookie, u32 rights)
 	return region;
 }
 
-/* Spends whichever of the two are single-use. They may be the same. The caller then ends them. */
+/* Uses up whichever of the two are single-use. They may be the same. The caller then ends them. */
 int memtug_region_spend(struct memtug_region *region, struct memtug_region *other)
 {
 	int err = -ENOENT;
@@ -279,10 +243,21 @@ int memtug_region_spend(struct memtug_region *region, struct memtug_region *othe
 	return err;
 }
 
-static void close_gate(struct memtug_region *region)
+static void region_drain_copies(struct memtug_region *region)
 {
-	atomic_add(MEMTUG_GATE_CLOSED, &region->gate);
-	wait_var_event(&region->gate, atomic_read_acquire(&region->gate) == MEMTUG_GATE_CLOSED);
+	atomic_add(MEMTUG_ENDED_BIAS, &region->active);
+	wait_var_event(&region->active, atomic_read_acquire(&region->active) == MEMTUG_ENDED_BIAS);
+}
+
+static void region_revoke_mappings(struct memtug_region *region)
+{
+	struct memtug_revoker *revoker;
+
+	lockdep_assert_held(&region->lock);
+	list_for_each_entry(revoker, &region->revokers, node) {
+		revoker->revoke(revoker);
+		cond_resched();
+	}
 }
 
 /* On return nothing reaches the region's memory. The caller holds a reference. */
@@ -293,16 +268,17 @@ void memtug_region_end(struct memtug_region *region)
 		mutex_unlock(&region->lock);
 		return;
 	}
-	close_gate(region);
-	memtug_windows_revoke(region);
+	region_drain_copies(region);
+	region_revoke_mappings(region);
 	if (region->pages)
-		memtug_unpin(region);
+		memtug_unpin(region->space->mm, &region->vec,
+			     memtug_region_has(region, MEMTUG_REGION_WRITE), region->pages);
 	memtug_uncharge(&memtug_ledger, &region->charge);
 	trace_memtug_end(region->id);
 
 	memtug_cookie_remove(&cookies, &region->cookie);
-	link_del(&region->space_link);
-	link_del(&region->client_link);
+	memtug_region_list_del(&region->space_link);
+	memtug_region_list_del(&region->client_link);
 	mutex_unlock(&region->lock);
 	memtug_region_put(region);
 }

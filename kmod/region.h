@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Regions. A reference keeps the struct, never the memory: that is reached only inside the gate, or
- * through a window that is on the region's list.
+ * Regions. A reference keeps the struct, never the memory: that is reached only after
+ * memtug_region_enter(), or through a mapping that is on the region's list of revokers.
  */
 #ifndef MEMTUG_REGION_H
 #define MEMTUG_REGION_H
@@ -13,24 +13,19 @@
 #include "access.h"
 #include "account.h"
 #include "cookie.h"
+#include "region_list.h"
 #include "vec.h"
 
-/* Added to the gate's count of copies when the region ends. */
-#define MEMTUG_GATE_CLOSED INT_MIN
+/* Added to the count of active copies when the region ends, so that no more can enter. */
+#define MEMTUG_ENDED_BIAS INT_MIN
 
 struct memtug_client;
 struct memtug_space;
 
-/* The regions that end together with a descriptor, or with an address space. */
-struct memtug_region_list {
-	spinlock_t lock; /* guards the links */
-	struct list_head links;
-};
-
-struct memtug_region_link {
+/* A mapping's entry in its region. @revoke is called under the region's lock, as the region ends. */
+struct memtug_revoker {
 	struct list_head node;
-	struct memtug_region_list *list;
-	struct memtug_region *region;
+	void (*revoke)(struct memtug_revoker *revoker);
 };
 
 struct memtug_region {
@@ -43,11 +38,11 @@ struct memtug_region {
 	u64 id;
 
 	struct kref ref;
-	atomic_t gate;
+	atomic_t active; /* copies between memtug_region_enter() and memtug_region_leave() */
 	bool spent;
 
 	struct mutex lock; /* held all through ending; guards what follows */
-	struct list_head windows;
+	struct list_head revokers;
 	struct memtug_charge charge;
 	struct memtug_region_link client_link;
 	struct memtug_region_link space_link;
@@ -71,9 +66,6 @@ int memtug_region_spend(struct memtug_region *region, struct memtug_region *othe
 void memtug_region_end(struct memtug_region *region);
 int memtug_region_deregister(u64 cookie);
 
-void memtug_region_list_init(struct memtug_region_list *list);
-void memtug_region_list_end(struct memtug_region_list *list);
-
 static inline bool memtug_region_has(const struct memtug_region *region, u32 flag)
 {
 	return region->policy.flags & flag;
@@ -81,7 +73,7 @@ static inline bool memtug_region_has(const struct memtug_region *region, u32 fla
 
 static inline bool memtug_region_has_ended(const struct memtug_region *region)
 {
-	return atomic_read(&region->gate) < 0;
+	return atomic_read(&region->active) < 0;
 }
 
 /*
@@ -91,7 +83,7 @@ static inline bool memtug_region_has_ended(const struct memtug_region *region)
 static inline bool memtug_region_enter(struct memtug_region *region)
 {
 	preempt_disable();
-	if (atomic_inc_unless_negative(&region->gate))
+	if (atomic_inc_unless_negative(&region->active))
 		return true;
 	preempt_enable();
 	return false;
@@ -99,11 +91,11 @@ static inline bool memtug_region_enter(struct memtug_region *region)
 
 static inline void memtug_region_leave(struct memtug_region *region)
 {
-	bool last = atomic_dec_return(&region->gate) == MEMTUG_GATE_CLOSED;
+	bool last = atomic_dec_return(&region->active) == MEMTUG_ENDED_BIAS;
 
 	preempt_enable();
 	if (last)
-		wake_up_var(&region->gate);
+		wake_up_var(&region->active);
 }
 
 #endif

@@ -3,6 +3,10 @@
  * Address spaces. Each is subscribed to once, however many regions and mappings it has. The
  * notifier ends its regions at exit or exec, and passes changes of its page tables on to watchers.
  *
+ * A look-up in a live region needs an mmget() reference, which puts off the teardown and so that
+ * notifier. It can wait for a page indefinitely, and overlapping look-ups could go on for ever. So
+ * they all share one reference, which shows the owner to be dead when it is the only one left.
+ *
  * The notifier runs in reclaim, so nothing may allocate under watchers_lock.
  */
 #include <linux/delay.h>
@@ -13,9 +17,9 @@
 
 #include "compat.h"
 #include "space.h"
-#include "visit.h"
 
 #define SUBSCRIBER_WAIT_MS 20
+#define EXIT_POLL_MS 20
 
 /* A task inside memtug_space_zap(). */
 struct zapper {
@@ -51,7 +55,8 @@ static void set_notifier_subclass(int subclass)
 #endif
 }
 
-static void tell_watchers(struct memtug_space *space, const struct mmu_notifier_range *range)
+static void space_notify_watchers(struct memtug_space *space,
+				  const struct mmu_notifier_range *range)
 {
 	struct interval_tree_node *node;
 
@@ -93,7 +98,7 @@ static int space_change_start(struct mmu_notifier *notifier, const struct mmu_no
 		return 0;
 
 	set_notifier_subclass(SINGLE_DEPTH_NESTING);
-	tell_watchers(space, range);
+	space_notify_watchers(space, range);
 	set_notifier_subclass(0);
 	return 0;
 }
@@ -133,10 +138,10 @@ static void space_release(struct mmu_notifier *notifier, struct mm_struct *mm)
 	};
 
 	memtug_region_list_end(&space->regions);
-	tell_watchers(space, &everything);
+	space_notify_watchers(space, &everything);
 }
 
-static void subscription_gone(struct memtug_space *space)
+static void space_put_subscription(struct memtug_space *space)
 {
 	if (!atomic_dec_and_test(&space->subscriptions))
 		return;
@@ -147,12 +152,12 @@ static void subscription_gone(struct memtug_space *space)
 
 static void space_free(struct mmu_notifier *notifier)
 {
-	subscription_gone(container_of(notifier, struct memtug_space, notifier));
+	space_put_subscription(container_of(notifier, struct memtug_space, notifier));
 }
 
 static void reaper_free(struct mmu_notifier *notifier)
 {
-	subscription_gone(container_of(notifier, struct memtug_space, reaper_notifier));
+	space_put_subscription(container_of(notifier, struct memtug_space, reaper_notifier));
 }
 
 static const struct mmu_notifier_ops space_ops = {
@@ -167,8 +172,63 @@ static const struct mmu_notifier_ops reaper_ops = {
 	.free_notifier = reaper_free,
 };
 
-static int subscribe(struct memtug_space *space, struct mmu_notifier *notifier,
-		     const struct mmu_notifier_ops *ops)
+static void space_queue_exit_poll(struct memtug_space *space)
+{
+	lockdep_assert_held(&space->lock);
+	if (queue_delayed_work(memtug_workqueue, &space->exit_poll, msecs_to_jiffies(EXIT_POLL_MS)))
+		memtug_space_get(space);
+}
+
+/* Notices an exit on behalf of mappings and pins. Copies test for it themselves. */
+static void space_poll_exit(struct work_struct *work)
+{
+	struct memtug_space *space = container_of(work, struct memtug_space, exit_poll.work);
+	bool dead;
+
+	spin_lock(&space->lock);
+	dead = memtug_space_seems_dead(space);
+	if (space->nr_mmgets && !dead)
+		space_queue_exit_poll(space);
+	spin_unlock(&space->lock);
+
+	if (dead)
+		memtug_region_list_end(&space->regions);
+	memtug_space_put(space);
+}
+
+/* Keeps the address space from being torn down. Fails with -ENOENT if the owner is dead. */
+int memtug_space_mmget(struct memtug_space *space)
+{
+	bool alive;
+
+	spin_lock(&space->lock);
+	alive = space->nr_mmgets ? !memtug_space_seems_dead(space) : mmget_not_zero(space->mm);
+	if (alive) {
+		WRITE_ONCE(space->nr_mmgets, space->nr_mmgets + 1);
+		space_queue_exit_poll(space);
+	}
+	spin_unlock(&space->lock);
+	return alive ? 0 : -ENOENT;
+}
+
+/*
+ * The last reference goes asynchronously, because a fault must not tear an address space down under
+ * its own locks. That call stays counted, so that the space goes on looking dead meanwhile.
+ */
+void memtug_space_mmput(struct memtug_space *space)
+{
+	spin_lock(&space->lock);
+	if (space->nr_mmgets > 1 || atomic_add_unless(&space->mm->mm_users, -1, 1)) {
+		WRITE_ONCE(space->nr_mmgets, space->nr_mmgets - 1);
+	} else {
+		WRITE_ONCE(space->dead, true);
+		mmput_async(space->mm);
+	}
+	spin_unlock(&space->lock);
+}
+
+static int space_register_notifier(struct memtug_space *space, struct mmu_notifier *notifier,
+				   const struct mmu_notifier_ops *ops)
 {
 	int err;
 
@@ -200,15 +260,15 @@ static struct memtug_space *space_create(void)
 	space->watchers = RB_ROOT_CACHED;
 	spin_lock_init(&space->lock);
 	INIT_LIST_HEAD(&space->zappers);
-	INIT_DELAYED_WORK(&space->vigil, memtug_visit_vigil);
+	INIT_DELAYED_WORK(&space->exit_poll, space_poll_exit);
 
-	err = subscribe(space, &space->notifier, &space_ops);
+	err = space_register_notifier(space, &space->notifier, &space_ops);
 	if (err) {
 		kfree(space);
 		return ERR_PTR(err);
 	}
 	atomic_inc(&nr_spaces);
-	err = subscribe(space, &space->reaper_notifier, &reaper_ops);
+	err = space_register_notifier(space, &space->reaper_notifier, &reaper_ops);
 	if (err) {
 		mmu_notifier_put(&space->notifier);
 		return ERR_PTR(err);
@@ -217,7 +277,7 @@ static struct memtug_space *space_create(void)
 }
 
 /* Returns the caller's space with a reference. If it has none, @fresh (or NULL) becomes that. */
-static struct memtug_space *find_or_add(struct memtug_space *fresh)
+static struct memtug_space *space_find_or_add(struct memtug_space *fresh)
 {
 	unsigned long key = (unsigned long)current->mm;
 	struct memtug_space *space;
@@ -235,14 +295,14 @@ static struct memtug_space *find_or_add(struct memtug_space *fresh)
 
 struct memtug_space *memtug_space_get_current(void)
 {
-	struct memtug_space *space = find_or_add(NULL), *fresh;
+	struct memtug_space *space = space_find_or_add(NULL), *fresh;
 
 	if (space)
 		return space;
 	fresh = space_create();
 	if (IS_ERR(fresh))
 		return fresh;
-	space = find_or_add(fresh);
+	space = space_find_or_add(fresh);
 	if (space != fresh)
 		memtug_space_put(fresh);
 	return space;
@@ -289,7 +349,8 @@ void memtug_space_unwatch(struct memtug_space *space, struct memtug_watcher *wat
  * Subscribing to an address space takes all its mmap and reverse-mapping locks, so that nobody gets
  * the end of a change without its start. A zap must therefore hold one of them, and takes that of
  * its window's private mapping. It cannot simply wait: the subscriber may be stuck behind a lock
- * that our caller holds. In that case it cannot finish either, and going on is safe.
+ * that our caller holds. In that case it cannot finish either, and going on is safe. One that is
+ * held up for longer by something else can see the end of a change that it never saw start.
  */
 static bool exclude_subscribers(struct address_space *mapping)
 {
@@ -307,6 +368,9 @@ static bool exclude_subscribers(struct address_space *mapping)
  * Removes page table entries of one of our mappings in @space. That calls our notifier again, which
  * would deadlock on the locks the caller holds, so watchers are not told. None needs to be: the
  * page tables stay, and a mapping is never itself mapped.
+ *
+ * unmap_mapping_range() will not do: it waits for a reverse-mapping lock, and so deadlocks against
+ * mm_take_all_locks().
  */
 void memtug_space_zap(struct memtug_space *space, struct vm_area_struct *vma, unsigned long start,
 		      unsigned long length)

@@ -7,12 +7,13 @@
 
 #include <linux/interval_tree.h>
 #include <linux/kref.h>
+#include <linux/mm_types.h>
 #include <linux/mmu_notifier.h>
 #include <linux/rwsem.h>
 #include <linux/workqueue.h>
 
 #include "change.h"
-#include "region.h"
+#include "region_list.h"
 
 struct memtug_space {
 	struct kref ref;
@@ -30,9 +31,9 @@ struct memtug_space {
 
 	spinlock_t lock; /* guards all that follows */
 	struct list_head zappers;
-	unsigned int visitors;
-	bool dead; /* the visitors held the last reference, and have given it up */
-	struct delayed_work vigil; /* holds a reference while it is queued or running */
+	unsigned int nr_mmgets; /* between memtug_space_mmget() and memtug_space_mmput() */
+	bool dead; /* those calls had the last reference on @mm, and have dropped it */
+	struct delayed_work exit_poll; /* holds a reference while it is queued or running */
 };
 
 /* Is told before the page tables of a range change, or go. @changing may sleep but not allocate. */
@@ -55,10 +56,33 @@ static inline struct memtug_space *memtug_space_get(struct memtug_space *space)
 	return space;
 }
 
+int memtug_space_mmget(struct memtug_space *space);
+void memtug_space_mmput(struct memtug_space *space);
+
 void memtug_space_watch(struct memtug_space *space, struct memtug_watcher *watcher,
 			unsigned long start, unsigned long length);
 void memtug_space_unwatch(struct memtug_space *space, struct memtug_watcher *watcher);
 void memtug_space_zap(struct memtug_space *space, struct vm_area_struct *vma, unsigned long start,
 		      unsigned long length);
+
+/* Like memtug_space_is_dead(), but takes no lock, and may say yes wrongly during an mmput. */
+static inline bool memtug_space_seems_dead(const struct memtug_space *space)
+{
+	return READ_ONCE(space->nr_mmgets) &&
+	       (READ_ONCE(space->dead) || atomic_read(&space->mm->mm_users) <= 1);
+}
+
+/* Has the owner exited while we held its mm, so that the notifier did not end its regions? */
+static inline bool memtug_space_is_dead(struct memtug_space *space)
+{
+	bool dead;
+
+	if (likely(!memtug_space_seems_dead(space)))
+		return false;
+	spin_lock(&space->lock);
+	dead = memtug_space_seems_dead(space);
+	spin_unlock(&space->lock);
+	return dead;
+}
 
 #endif

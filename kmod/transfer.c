@@ -2,7 +2,7 @@
 /*
  * Moving the bytes of a copy.
  *
- * A transfer advances by chunks. It is inside a region's gate for one chunk at a time, with page
+ * A transfer advances by chunks. It holds memtug_region_enter() for one chunk at a time, with page
  * faults disabled, and faults its own buffer in while it holds nothing but references. So a caller
  * that is stopped, or stuck in a fault, never holds up an owner.
  */
@@ -21,7 +21,7 @@ struct chunk {
 	struct page *held[MEMTUG_CHUNK_PAGES]; /* what a live region's owner has there now */
 };
 
-static bool is_gone(const struct memtug_region *region)
+static bool region_is_gone(const struct memtug_region *region)
 {
 	return memtug_region_has_ended(region) || memtug_space_is_dead(region->space);
 }
@@ -33,7 +33,7 @@ static int chunk_get(struct chunk *chunk, const struct memtug_side *side, u64 mo
 	struct memtug_region *region = side->region;
 	long got;
 
-	if (is_gone(region))
+	if (region_is_gone(region))
 		return -ENOENT;
 	most = min(most, memtug_cursor_span(&side->cursor));
 	chunk->offset = offset_in_page(address);
@@ -48,7 +48,7 @@ static int chunk_get(struct chunk *chunk, const struct memtug_side *side, u64 mo
 				    memtug_range_pages(address, chunk->length), side->write,
 				    chunk->held);
 	if (got < 0)
-		return is_gone(region) ? -ENOENT : got;
+		return region_is_gone(region) ? -ENOENT : got;
 	chunk->pages = chunk->held;
 	chunk->nr_held = got;
 	chunk->length = min_t(size_t, chunk->length, got * PAGE_SIZE - chunk->offset);
@@ -153,8 +153,8 @@ static void move_chunk(const struct chunk *to, const struct chunk *from)
 	}
 }
 
-static int move_chunk_gated(struct memtug_region *target, const struct chunk *to,
-			    struct memtug_region *source, const struct chunk *from)
+static int enter_and_move_chunk(struct memtug_region *target, const struct chunk *to,
+				struct memtug_region *source, const struct chunk *from)
 {
 	int err = -ENOENT;
 
@@ -181,7 +181,7 @@ static noinline_for_stack int step_with_region(struct memtug_transfer *transfer)
 		return err;
 	err = chunk_get(&to, target, from.length);
 	if (!err) {
-		err = move_chunk_gated(target->region, &to, source->region, &from);
+		err = enter_and_move_chunk(target->region, &to, source->region, &from);
 		chunk_put(&to, target);
 	}
 	chunk_put(&from, source);

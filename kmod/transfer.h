@@ -11,7 +11,7 @@
 
 #include "region.h"
 
-/* The most that one stay inside a region's gate moves. */
+/* The most that is moved between memtug_region_enter() and memtug_region_leave(). */
 #define MEMTUG_CHUNK_PAGES 32
 #define MEMTUG_CHUNK_BYTES (MEMTUG_CHUNK_PAGES * PAGE_SIZE)
 

@@ -1,31 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The life of a window: making, revoking and freeing it. fault.c fills it.
+ * The page table entries of a window, which is one mapping of a region: inserting and zapping them.
+ * One fault fills as much of its page table as it can.
  *
- * Each window has an anonymous file, whose one VMA is shared, PFN-mapped and never split, moved or
- * inherited. Its entries hold no page references, so they must be zapped before the pages go.
- *
- * Whoever zaps cannot take the holder's mmap lock, or the holder could block the owner. The
- * window's lock keeps the VMA alive instead: a watcher on the holder takes it, zaps everything and
- * forgets the VMA before the page tables are freed. The VMA's close method would come too late.
+ * Entries are inserted under the window's lock, which reclaim may take, so the page table is
+ * allocated before that. The holder's mmap lock is held from then until the insertion.
  */
-#include <linux/anon_inodes.h>
-#include <linux/file.h>
-#include <linux/mman.h>
-#include <linux/module.h>
-#include <linux/slab.h>
+#include <linux/mm.h>
 
 #include "client.h"
-#include "compat.h"
+#include "live.h"
 #include "trace.h"
 #include "window.h"
 
-#define MEMTUG_MAP_FLAGS (MEMTUG_MAP_WRITE | MEMTUG_MAP_SCRATCH | MEMTUG_MAP_FIXED)
-
-static unsigned long window_length(const struct memtug_window *window)
-{
-	return (window->nr_pages + !!window->status) << PAGE_SHIFT;
-}
+/* Nothing tells us when an owner fills a hole, so the scratch page over it is dropped this soon. */
+#define SCRATCH_LIFETIME_MS 20
 
 void memtug_window_zap(struct memtug_window *window, struct memtug_span span)
 {
@@ -43,340 +32,104 @@ void memtug_window_zap(struct memtug_window *window, struct memtug_span span)
 		window->present.end = span.first;
 }
 
-static void holder_changing(struct memtug_watcher *watcher, const struct mmu_notifier_range *range)
+static int fill_exclude_present_pte(pte_t *pte, unsigned long address, void *data)
 {
-	struct memtug_window *window = container_of(watcher, struct memtug_window, holder_watcher);
+	struct memtug_fill *fill = data;
+	pgoff_t index = memtug_window_index(fill->window, address);
 
-	if (range->event != MMU_NOTIFY_UNMAP && range->event != MMU_NOTIFY_RELEASE)
-		return;
-	mutex_lock(&window->lock);
-	memtug_window_zap(window, window->present);
-	window->vma = NULL;
-	mutex_unlock(&window->lock);
-}
-
-static void owner_changing(struct memtug_watcher *watcher, const struct mmu_notifier_range *range)
-{
-	struct memtug_window *window = container_of(watcher, struct memtug_window, owner_watcher);
-	struct memtug_extent extent = { range->start, range->end };
-
-	mutex_lock(&window->lock);
-	memtug_window_zap(window, memtug_window_owner_span(window, extent));
-	mutex_unlock(&window->lock);
-}
-
-void memtug_windows_revoke(struct memtug_region *region)
-{
-	struct memtug_window *window;
-
-	lockdep_assert_held(&region->lock);
-	list_for_each_entry(window, &region->windows, region_node) {
-		mutex_lock(&window->lock);
-		window->revoked = true;
-		if (window->status)
-			WRITE_ONCE(window->status->revoked, 1);
-		memtug_window_zap(window, window->present);
-		mutex_unlock(&window->lock);
-		cond_resched();
-	}
-}
-
-static void clear_scratch(struct memtug_window *window)
-{
-	mutex_lock(&window->lock);
-	memtug_window_zap(window, window->scratched);
-	window->scratched = (struct memtug_span){};
-	/* A holder that sees the new count must no longer reach the scratch page. */
-	smp_wmb();
-	WRITE_ONCE(window->status->cleared, window->status->faults);
-	mutex_unlock(&window->lock);
-}
-
-static void expire_scratch(struct work_struct *work)
-{
-	clear_scratch(container_of(work, struct memtug_window, scratch_expiry.work));
-}
-
-/* The caller's own window at @address, or NULL. It lasts while the caller holds its mmap lock. */
-static struct memtug_window *window_at(u64 address)
-{
-	struct vm_area_struct *vma = vma_lookup(current->mm, min_t(u64, address, ULONG_MAX));
-
-	return vma && vma->vm_ops == &memtug_window_vm_ops ? vma->vm_private_data : NULL;
-}
-
-int memtug_window_query(struct memtug_ioc_map_query *query)
-{
-	struct memtug_window *window;
-
-	if (mmap_read_lock_killable(current->mm))
-		return -EINTR;
-	window = window_at(query->address);
-	if (window) {
-		query->map_address = window->start;
-		query->map_length = window_length(window);
-	}
-	mmap_read_unlock(current->mm);
-	return window ? 0 : -EINVAL;
-}
-
-int memtug_window_reset(u64 address)
-{
-	struct memtug_window *window;
-	int err = -EINVAL;
-
-	if (mmap_read_lock_killable(current->mm))
-		return -EINTR;
-	window = window_at(address);
-	if (window && window->status) {
-		clear_scratch(window);
-		err = 0;
-	}
-	mmap_read_unlock(current->mm);
-	return err;
-}
-
-/* Copes with a window at any stage of its making. No mm lock is held. */
-static void window_free(struct memtug_window *window)
-{
-	if (memtug_window_is_live(window))
-		cancel_delayed_work_sync(&window->scratch_expiry);
-	if (window->owner_watcher.changing)
-		memtug_space_unwatch(window->region->space, &window->owner_watcher);
-	if (window->mapped)
-		memtug_space_unwatch(window->holder, &window->holder_watcher);
-
-	mutex_lock(&window->region->lock);
-	list_del(&window->region_node);
-	mutex_unlock(&window->region->lock);
-
-	if (window->scratch)
-		__free_page(window->scratch);
-	free_page((unsigned long)window->status);
-	memtug_uncharge(&memtug_ledger, &window->charge);
-	memtug_space_put(window->holder);
-	memtug_client_put(window->client);
-	memtug_region_put(window->region);
-	mutex_destroy(&window->lock);
-	kfree(window);
-}
-
-static int window_file_mmap(struct file *file, struct vm_area_struct *vma)
-{
-	struct memtug_window *window = file->private_data;
-
-	/* remap_file_pages() would come back here for a second VMA. */
-	if (window->mapped)
-		return -EINVAL;
-	window->mapped = true;
-	window->start = vma->vm_start;
-
-	vm_flags_mod(vma, VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP,
-		     VM_EXEC | VM_MAYEXEC | (window->writable ? 0 : VM_MAYWRITE));
-	vma->vm_ops = &memtug_window_vm_ops;
-	vma->vm_private_data = window;
-
-	window->holder_watcher.changing = holder_changing;
-	memtug_space_watch(window->holder, &window->holder_watcher, window->start,
-			   window_length(window));
-	return 0;
-}
-
-static int window_file_release(struct inode *inode, struct file *file)
-{
-	window_free(file->private_data);
-	return 0;
-}
-
-static const struct file_operations window_fops = {
-	.owner = THIS_MODULE,
-	.mmap = window_file_mmap,
-	.release = window_file_release,
-};
-
-static struct memtug_window *window_alloc(struct memtug_client *client,
-					  struct memtug_region *region)
-{
-	struct memtug_window *window = kzalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
-
-	if (!window)
-		return NULL;
-	kref_get(&region->ref);
-	window->region = region;
-	window->client = memtug_client_get(client);
-	INIT_LIST_HEAD(&window->region_node);
-	INIT_DELAYED_WORK(&window->scratch_expiry, expire_scratch);
-	mutex_init(&window->lock);
-	return window;
-}
-
-static int place_pinned(struct memtug_window *window, struct memtug_cursor cursor, u64 length)
-{
-	window->region_page = memtug_cursor_page(&cursor);
-	return memtug_cursor_is_seamless(cursor, length) ? 0 : -EXDEV;
-}
-
-static int place_live(struct memtug_window *window, struct memtug_cursor cursor, u64 length)
-{
-	u64 address = memtug_cursor_address(&cursor);
-
-	if (length > memtug_cursor_span(&cursor))
-		return -EXDEV;
-	if (memtug_range_check(address, length, TASK_SIZE_MAX))
-		return -ENXIO;
-	window->owner_start = address & PAGE_MASK;
-	return 0;
-}
-
-/* Chooses the pages to show, and sets @request->address to the first byte's place in them. */
-static int window_place(struct memtug_window *window, struct memtug_ioc_map *request)
-{
-	const struct memtug_vec *vec = &window->region->vec;
-	struct memtug_cursor cursor;
-	int err;
-
-	err = memtug_range_check(request->offset, request->length, vec->length);
-	if (err)
-		return err;
-	cursor = memtug_vec_seek(vec, request->offset);
-	if (memtug_window_is_live(window))
-		err = place_live(window, cursor, request->length);
-	else
-		err = place_pinned(window, cursor, request->length);
-	if (err)
-		return err;
-
-	request->address = offset_in_page(memtug_cursor_address(&cursor));
-	window->nr_pages = memtug_range_pages(request->address, request->length);
-	window->writable = request->flags & MEMTUG_MAP_WRITE;
-	return 0;
-}
-
-/* Scratch pages are allocated now, so that a fault cannot fail for want of them. */
-static int window_acquire(struct memtug_window *window, bool scratch)
-{
-	struct memtug_space *holder;
-	int err;
-
-	window->charge.amount.mappings = 1;
-	window->charge.subtotal = &window->client->usage;
-	err = memtug_charge(&memtug_ledger, &window->charge);
-	if (err)
-		return err;
-
-	holder = memtug_client_get_space(window->client);
-	if (IS_ERR(holder))
-		return PTR_ERR(holder);
-	window->holder = holder;
-
-	if (!scratch)
+	if (pte_none(ptep_get(pte)))
 		return 0;
-	window->scratch = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
-	window->status = (void *)get_zeroed_page(GFP_KERNEL_ACCOUNT);
-	return window->scratch && window->status ? 0 : -ENOMEM;
-}
-
-static int watch_owner(struct memtug_window *window)
-{
-	struct memtug_space *owner = window->region->space;
-
-	window->owner_watcher.changing = owner_changing;
-	memtug_space_watch(owner, &window->owner_watcher, window->owner_start,
-			   window->nr_pages << PAGE_SHIFT);
-	return READ_ONCE(owner->reaped) ? -ENOENT : 0;
-}
-
-static int window_attach(struct memtug_window *window)
-{
-	struct memtug_region *region = window->region;
-	int err = -ENOENT;
-
-	if (mutex_lock_killable(&region->lock))
-		return -EINTR;
-	if (!memtug_region_has_ended(region)) {
-		list_add(&window->region_node, &region->windows);
-		err = 0;
-	}
-	mutex_unlock(&region->lock);
-	return err;
-}
-
-/* The errors of mmap() mean other things here. */
-static int mmap_error(int err)
-{
-	if (err == -EINTR)
-		return err;
-	return err == -ENOMEM || err == -EAGAIN ? -ENOMEM : -EINVAL;
-}
-
-/* Hands the window to a file, which frees it, whether or not this succeeds. */
-static int window_mmap(struct memtug_window *window, struct memtug_ioc_map *request)
-{
-	unsigned long prot = PROT_READ | (window->writable ? PROT_WRITE : 0);
-	unsigned long flags = MAP_SHARED | (request->flags & MEMTUG_MAP_FIXED ? MAP_FIXED : 0);
-	unsigned long start;
-	struct file *file;
-
-	file = anon_inode_getfile("[memtug]", &window_fops, window, O_RDWR);
-	if (IS_ERR(file)) {
-		window_free(window);
-		return -ENOMEM;
-	}
-	address_space_init_once(&window->mapping);
-	window->mapping.host = file_inode(file);
-	window->mapping.a_ops = file->f_mapping->a_ops;
-	file->f_mapping = &window->mapping;
-
-	start = vm_mmap(file, request->map_address, window_length(window), prot, flags, 0);
-	request->map_address = start;
-	request->map_length = window_length(window);
-	request->address += start;
-	request->status = window->status ? memtug_window_address(window, window->nr_pages) : 0;
-	fput(file);
-	return IS_ERR_VALUE(start) ? mmap_error(start) : 0;
-}
-
-static int check_request(const struct memtug_ioc_map *request)
-{
-	if ((request->flags & ~MEMTUG_MAP_FLAGS) || !request->length)
-		return -EINVAL;
-	if (offset_in_page(request->map_address) || request->map_address > ULONG_MAX)
-		return -EINVAL;
-	if (request->flags & MEMTUG_MAP_FIXED)
-		return request->map_address && request->map_address < TASK_SIZE ? 0 : -EINVAL;
+	if (index < fill->index)
+		fill->span.first = max(fill->span.first, index + 1);
+	else if (index > fill->index)
+		fill->span.end = min(fill->span.end, index);
 	return 0;
 }
 
-/* Maps a region into the caller, and fills in the rest of @request. */
-int memtug_window_map(struct memtug_client *client, struct memtug_ioc_map *request)
+/* Allocates the page table, and finds the run of empty entries in it that is worth filling. */
+int memtug_fill_prepare(struct memtug_fill *fill)
 {
-	u32 write = request->flags & MEMTUG_MAP_WRITE ? MEMTUG_REGION_WRITE : 0;
-	struct memtug_region *region;
-	struct memtug_window *window;
-	int err;
+	struct memtug_window *window = fill->window;
+	unsigned long address = memtug_window_address(window, fill->index);
+	unsigned long block = min_t(unsigned long, PMD_SIZE, MEMTUG_SCAN_PAGES << PAGE_SHIFT);
+	unsigned long base = round_down(address, block);
+	unsigned long start = max(base, window->start);
+	unsigned long end = min(base + block, memtug_window_address(window, window->nr_pages));
 
-	err = check_request(request);
-	if (err)
-		return err;
-	region = memtug_region_get(request->cookie, MEMTUG_REGION_MAP | write);
-	if (IS_ERR(region))
-		return PTR_ERR(region);
-	window = window_alloc(client, region);
-	memtug_region_put(region);
-	if (!window)
-		return -ENOMEM;
+	fill->span = (struct memtug_span){ memtug_window_index(window, start),
+					   memtug_window_index(window, end) };
+	return apply_to_page_range(fill->vma->vm_mm, start, end - start, fill_exclude_present_pte,
+				   fill);
+}
 
-	err = window_place(window, request);
-	if (!err)
-		err = window_acquire(window, request->flags & MEMTUG_MAP_SCRATCH);
-	if (!err && memtug_window_is_live(window))
-		err = watch_owner(window);
-	if (!err)
-		err = window_attach(window);
-	if (err) {
-		window_free(window);
-		return err;
-	}
-	trace_memtug_map(region->id, request->flags, request->offset, request->length);
-	return window_mmap(window, request);
+static vm_fault_t window_insert_pte(const struct memtug_fill *fill, pgoff_t index,
+				    struct page *page, bool writable)
+{
+	vm_flags_t flags = fill->vma->vm_flags & ~(writable ? 0 : VM_WRITE);
+
+	return vmf_insert_pfn_prot(fill->vma, memtug_window_address(fill->window, index),
+				   page_to_pfn(page), vm_get_page_prot(flags));
+}
+
+/* Makes the entries about to be inserted known to whoever zaps. */
+static void window_mark_present(const struct memtug_fill *fill)
+{
+	struct memtug_window *window = fill->window;
+
+	lockdep_assert_held(&window->lock);
+	window->vma = fill->vma;
+	window->present = memtug_span_hull(window->present, fill->span);
+}
+
+/* Answers an access that cannot succeed for @reason. The caller holds the window's lock. */
+vm_fault_t memtug_fill_scratch(const struct memtug_fill *fill, int reason)
+{
+	struct memtug_window *window = fill->window;
+	pgoff_t index, count = window->scratch ? fill->span.end - fill->span.first : 0;
+
+	trace_memtug_fault(window->region->id, fill->index, count, reason);
+	if (!count)
+		return VM_FAULT_SIGBUS;
+	window_mark_present(fill);
+	window->scratched = memtug_span_hull(window->scratched, fill->span);
+
+	/* A fault can learn of the owner's death before the region has ended. */
+	if (reason == -ENOENT)
+		WRITE_ONCE(window->status->revoked, 1);
+	WRITE_ONCE(window->status->faults, window->status->faults + 1);
+	/* A thread that reaches the scratch page must then see the new count. */
+	smp_wmb();
+	for (index = fill->span.first; index < fill->span.end; index++)
+		window_insert_pte(fill, index, window->scratch, true);
+
+	memtug_stats_add(window->client->stats, MEMTUG_STAT_SCRATCH_FAULTS, 1);
+	if (reason != -ENOENT)
+		queue_delayed_work(memtug_workqueue, &window->scratch_expiry,
+				   msecs_to_jiffies(SCRATCH_LIFETIME_MS));
+	return VM_FAULT_NOPAGE;
+}
+
+/*
+ * Fills the span from @pages, starting at element @first. Each is as writable as the VMA, unless the
+ * bitmap @writable says otherwise. The caller holds the window's lock.
+ */
+void memtug_fill_pages(const struct memtug_fill *fill, struct page **pages,
+		       const unsigned long *writable, unsigned long first)
+{
+	struct memtug_window *window = fill->window;
+	pgoff_t i, count = fill->span.end - fill->span.first;
+
+	window_mark_present(fill);
+	for (i = 0; i < count; i++)
+		window_insert_pte(fill, fill->span.first + i, pages[first + i],
+				  !writable || test_bit(first + i, writable));
+
+	memtug_stats_add(window->client->stats, MEMTUG_STAT_FAULTS, 1);
+	trace_memtug_fault(window->region->id, fill->index, count, 0);
+}
+
+/* The status page lasts as long as the VMA, so nobody needs to zap it. */
+vm_fault_t memtug_fill_status(const struct memtug_fill *fill)
+{
+	return window_insert_pte(fill, fill->index, virt_to_page(fill->window->status), false);
 }

@@ -18,7 +18,7 @@ struct memtug_span {
 };
 
 /* The error that a task's fault on a page met after it had dropped the mmap lock. */
-struct memtug_verdict {
+struct memtug_fault_error {
 	const struct task_struct *task; /* only compared; NULL if there is none */
 	pgoff_t index;
 	int error;
@@ -43,24 +43,32 @@ struct memtug_window {
 	struct page *scratch; /* NULL if faults raise SIGBUS */
 	struct memtug_ioc_map_status *status; /* likewise */
 
-	struct list_head region_node; /* under the region's lock */
+	struct memtug_revoker revoker; /* under the region's lock */
 
 	struct mutex lock; /* guards the page table entries, the status and what follows */
 	struct vm_area_struct *vma; /* while set, it and its page tables exist */
 	struct memtug_span present; /* covers every entry but the status page's */
 	struct memtug_span scratched; /* covers every scratch entry */
 	struct memtug_span last_filled; /* live */
-	struct memtug_verdict verdict; /* live */
+	struct memtug_fault_error deferred; /* live */
 	bool revoked;
 };
 
-extern const struct vm_operations_struct memtug_window_vm_ops;
+/* The entries that one fault is about to insert. */
+struct memtug_fill {
+	struct memtug_window *window;
+	struct vm_area_struct *vma;
+	pgoff_t index; /* the page that was touched */
+	struct memtug_span span; /* around it, with no entries, in one page table */
+};
 
-int memtug_window_map(struct memtug_client *client, struct memtug_ioc_map *request);
-int memtug_window_query(struct memtug_ioc_map_query *query);
-int memtug_window_reset(u64 address);
 void memtug_window_zap(struct memtug_window *window, struct memtug_span span);
-void memtug_windows_revoke(struct memtug_region *region);
+
+int memtug_fill_prepare(struct memtug_fill *fill);
+void memtug_fill_pages(const struct memtug_fill *fill, struct page **pages,
+		       const unsigned long *writable, unsigned long first);
+vm_fault_t memtug_fill_scratch(const struct memtug_fill *fill, int reason);
+vm_fault_t memtug_fill_status(const struct memtug_fill *fill);
 
 static inline bool memtug_span_is_empty(struct memtug_span span)
 {
@@ -88,6 +96,11 @@ static inline struct memtug_span memtug_span_hull(struct memtug_span a, struct m
 static inline unsigned long memtug_window_address(const struct memtug_window *window, pgoff_t index)
 {
 	return window->start + (index << PAGE_SHIFT);
+}
+
+static inline pgoff_t memtug_window_index(const struct memtug_window *window, unsigned long address)
+{
+	return (address - window->start) >> PAGE_SHIFT;
 }
 
 static inline bool memtug_window_is_live(const struct memtug_window *window)

@@ -54,7 +54,7 @@ static void close_ledger(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, locked_pages(), f->locked_before);
 }
 
-static int charge(struct kunit *test, struct memtug_usage amount)
+static int try_charge(struct kunit *test, struct memtug_usage amount)
 {
 	struct fixture *f = test->priv;
 	struct memtug_charge *next = &f->charges[f->nr_charges++];
@@ -65,13 +65,13 @@ static int charge(struct kunit *test, struct memtug_usage amount)
 
 static int charge_region(struct kunit *test, u64 pages)
 {
-	return charge(test,
-		      (struct memtug_usage){ .regions = 1, .pinned_bytes = pages * PAGE_SIZE });
+	return try_charge(test,
+			  (struct memtug_usage){ .regions = 1, .pinned_bytes = pages * PAGE_SIZE });
 }
 
 static int charge_mapping(struct kunit *test)
 {
-	return charge(test, (struct memtug_usage){ .mappings = 1 });
+	return try_charge(test, (struct memtug_usage){ .mappings = 1 });
 }
 
 static void pins_stop_at_the_users_cap_and_the_nodes(struct kunit *test)

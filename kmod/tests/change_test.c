@@ -22,7 +22,7 @@ static int make_changes(struct kunit *test)
 	return 0;
 }
 
-static struct memtug_extent pages(unsigned long first, unsigned long end)
+static struct memtug_extent page_extent(unsigned long first, unsigned long end)
 {
 	return (struct memtug_extent){ first * PAGE_SIZE, end * PAGE_SIZE };
 }
@@ -33,19 +33,20 @@ static const void *key_of(unsigned long number)
 	return (const void *)number;
 }
 
-static void start(struct fixture *f, unsigned int key, unsigned long first, unsigned long end)
+static void start_change(struct fixture *f, unsigned int key, unsigned long first,
+			 unsigned long end)
 {
-	memtug_change_start(&f->changes, key_of(key), pages(first, end));
+	memtug_change_start(&f->changes, key_of(key), page_extent(first, end));
 }
 
-static void finish(struct fixture *f, unsigned int key)
+static void end_change(struct fixture *f, unsigned int key)
 {
 	memtug_change_end(&f->changes, key_of(key));
 }
 
-static void look(struct fixture *f)
+static void begin_lookup(struct fixture *f)
 {
-	memtug_lookup_begin(&f->changes, &f->lookup, 15 * PAGE_SIZE, pages(10, 20));
+	memtug_lookup_begin(&f->changes, &f->lookup, 15 * PAGE_SIZE, page_extent(10, 20));
 }
 
 static void expect_left(struct kunit *test, unsigned long first, unsigned long end)
@@ -61,9 +62,9 @@ static void changes_on_both_sides_spare_the_page(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 
-	start(f, 0, 0, 15);
-	start(f, 1, 16, 30);
-	look(f);
+	start_change(f, 0, 0, 15);
+	start_change(f, 1, 16, 30);
+	begin_lookup(f);
 	expect_left(test, 15, 16);
 	KUNIT_EXPECT_EQ(test, memtug_changes_wait(&f->changes, 15 * PAGE_SIZE), 0);
 }
@@ -72,16 +73,16 @@ static void a_change_counts_if_it_overlaps_in_time(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 
-	start(f, 0, 15, 16);
-	start(f, 1, 11, 12);
-	finish(f, 0);
-	look(f);
-	finish(f, 1);
-	start(f, 2, 18, 19);
-	finish(f, 2);
+	start_change(f, 0, 15, 16);
+	start_change(f, 1, 11, 12);
+	end_change(f, 0);
+	begin_lookup(f);
+	end_change(f, 1);
+	start_change(f, 2, 18, 19);
+	end_change(f, 2);
 	expect_left(test, 12, 18);
 
-	look(f);
+	begin_lookup(f);
 	expect_left(test, 10, 20);
 }
 
@@ -89,9 +90,9 @@ static void a_change_of_the_page_leaves_nothing(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 
-	look(f);
-	start(f, 0, 15, 16);
-	finish(f, 0);
+	begin_lookup(f);
+	start_change(f, 0, 15, 16);
+	end_change(f, 0);
 	expect_left(test, 15, 15);
 }
 
@@ -99,15 +100,15 @@ static void changes_in_one_bucket_count_until_the_last_ends(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 
-	start(f, 0, 17, 18);
-	start(f, 0, 40, 41);
-	finish(f, 0);
-	look(f);
+	start_change(f, 0, 17, 18);
+	start_change(f, 0, 40, 41);
+	end_change(f, 0);
+	begin_lookup(f);
 	expect_left(test, 10, 17);
 
-	finish(f, 0);
-	start(f, 0, 11, 12);
-	look(f);
+	end_change(f, 0);
+	start_change(f, 0, 11, 12);
+	begin_lookup(f);
 	expect_left(test, 12, 20);
 }
 

@@ -35,7 +35,7 @@ static void destroy_table(struct kunit *test)
 		memtug_cookie_table_destroy(&f->table);
 }
 
-static struct memtug_cookie *find(struct fixture *f, u64 value)
+static struct memtug_cookie *find_cookie(struct fixture *f, u64 value)
 {
 	struct memtug_cookie *cookie;
 
@@ -64,10 +64,10 @@ static void only_the_exact_value_finds_an_entry(struct kunit *test)
 	struct fixture *f = test->priv;
 	unsigned int i;
 
-	KUNIT_EXPECT_NULL(test, find(f, 0));
+	KUNIT_EXPECT_NULL(test, find_cookie(f, 0));
 	for (i = 0; i < NR_COOKIES; i++) {
-		KUNIT_ASSERT_PTR_EQ(test, find(f, f->cookies[i].value), &f->cookies[i]);
-		KUNIT_ASSERT_NULL(test, find(f, f->cookies[i].value ^ BIT_ULL(i % 64)));
+		KUNIT_ASSERT_PTR_EQ(test, find_cookie(f, f->cookies[i].value), &f->cookies[i]);
+		KUNIT_ASSERT_NULL(test, find_cookie(f, f->cookies[i].value ^ BIT_ULL(i % 64)));
 	}
 }
 
@@ -81,7 +81,7 @@ static void removal_spares_the_others(struct kunit *test)
 			memtug_cookie_remove(&f->table, &f->cookies[i]);
 	}
 	for (i = 0; i < NR_COOKIES; i++)
-		KUNIT_ASSERT_PTR_EQ(test, find(f, f->cookies[i].value),
+		KUNIT_ASSERT_PTR_EQ(test, find_cookie(f, f->cookies[i].value),
 				    i % 10 ? NULL : &f->cookies[i]);
 }
 
@@ -91,7 +91,7 @@ static void removing_a_stranger_with_the_same_value_does_nothing(struct kunit *t
 	struct memtug_cookie stranger = { .value = f->cookies[0].value };
 
 	memtug_cookie_remove(&f->table, &stranger);
-	KUNIT_EXPECT_PTR_EQ(test, find(f, stranger.value), &f->cookies[0]);
+	KUNIT_EXPECT_PTR_EQ(test, find_cookie(f, stranger.value), &f->cookies[0]);
 }
 
 static struct kunit_case cookie_cases[] = {

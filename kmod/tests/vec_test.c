@@ -83,7 +83,7 @@ static int make_vec(struct kunit *test)
 	return 0;
 }
 
-static void append(struct kunit *test, u64 address, u64 length)
+static void append_range(struct kunit *test, u64 address, u64 length)
 {
 	KUNIT_ASSERT_EQ(test, memtug_vec_append(test->priv, address, length), 0);
 }
@@ -92,11 +92,11 @@ static void empty_ranges_vanish_and_wrapping_ones_fail(struct kunit *test)
 {
 	struct memtug_vec *vec = test->priv;
 
-	append(test, U64_MAX, 0);
+	append_range(test, U64_MAX, 0);
 	KUNIT_EXPECT_EQ(test, memtug_vec_append(vec, U64_MAX, 1), -EOVERFLOW);
 	KUNIT_EXPECT_EQ(test, vec->nr_segments, 0);
 
-	append(test, 0, MEMTUG_REGION_WHOLE_SPACE);
+	append_range(test, 0, MEMTUG_REGION_WHOLE_SPACE);
 	KUNIT_EXPECT_EQ(test, memtug_vec_append(vec, 0, 1), -EOVERFLOW);
 	KUNIT_EXPECT_EQ(test, vec->nr_segments, 1);
 	KUNIT_EXPECT_EQ(test, vec->length, U64_MAX);
@@ -136,7 +136,7 @@ static void seeking_and_walking_find_every_byte(struct kunit *test)
 	unsigned int n;
 
 	for (n = 0; n < 16; n++) {
-		append(test, nth_address(n), n + 2);
+		append_range(test, nth_address(n), n + 2);
 		check_every_byte(test, test->priv);
 	}
 }
@@ -148,10 +148,10 @@ static bool is_seamless(struct kunit *test, u64 offset, u64 length)
 
 static void only_joints_on_page_boundaries_are_seamless(struct kunit *test)
 {
-	append(test, PAGE - 10, 10);
-	append(test, 7 * PAGE, PAGE);
-	append(test, 3 * PAGE + 1, 5);
-	append(test, 9 * PAGE, 5);
+	append_range(test, PAGE - 10, 10);
+	append_range(test, 7 * PAGE, PAGE);
+	append_range(test, 3 * PAGE + 1, 5);
+	append_range(test, 9 * PAGE, 5);
 
 	KUNIT_EXPECT_TRUE(test, is_seamless(test, 0, 10 + PAGE));
 	KUNIT_EXPECT_FALSE(test, is_seamless(test, 0, 11 + PAGE));

@@ -22,7 +22,8 @@ $(lint_dir)/%.ok: % $(lint_rules) | $(linux)
 	$(if $(filter %.c,$(filter-out kmod/%,$<)),@$(CC) $(call cppflags,$<) -MM -MP -MT $@ $< >$@.d)
 	@touch $@
 
-$(lint_dir)/sparse-%: $(wildcard kmod kmod/* kmod/*/* uapi/linux/*) tools/lint/module
+$(lint_dir)/sparse-%: $(wildcard kmod kmod/* kmod/*/* uapi/linux/*) tools/lint/module \
+		Documentation/module-design.md
 	$(call step,SPARSE)
 	$(Q)tools/lint/module $* $@.build
 	@touch $@
