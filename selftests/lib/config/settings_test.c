@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Settings: their sources, their spellings, the file's format, and what is said about mistakes. */
+#include <iconv.h>
 #include <limits.h>
 #include <memtug.h>
 #include <stdlib.h>
@@ -261,17 +262,86 @@ TEST_F(settings, a_file_from_another_system_is_read)
 	EXPECT_STREQ("", self->warnings);
 }
 
+static bool write_utf16(STATE *self, const uint16_t *text, bool swapped)
+{
+	uint16_t units[128];
+	size_t count;
+
+	for (count = 0; text[count]; count++)
+		units[count] = swapped ? __builtin_bswap16(text[count]) : text[count];
+	return write_file(self, units, count * sizeof(*units));
+}
+
+/* The values are those that release 1 found. */
+static void check_utf16_files(struct __test_metadata *_metadata, STATE *self)
+{
+	static const struct {
+		const uint16_t *file;
+		const char *node;
+	} cases[] = {
+		{ u"\ufeff", "" },
+		{ u"\ufeff# \U0001f600 \u65e5\r\nnode =\u00a0\u201c7\u201d\r\n", "7" },
+		{ u"\ufeff\ufeffnode = a\n\ufeff# joined by cat\n", "a" },
+		{ u"\ufeffnode = \u00e9\u65e5\xfffe\xffff",
+		  "\u00e9\u65e5\xef\xbf\xbe\xef\xbf\xbf" },
+		{ u"\ufeffnode = \U0001f600\U0010ffff", "\U0001f600\U0010ffff" },
+		{ u"\ufeff# \xdc00 \xd800\nnode = a # \xdbff", "a" },
+		{ u"\ufeffn\xd800ode = x\xd83dy", "xy" },
+		{ u"\ufeffnode = \xdc01", "\U00010001" },
+		{ u"\ufeffnode = \xd83dx\xde00\xde01", "x\U0001f600\U0001f601" },
+	};
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(cases); i++) {
+		ASSERT_TRUE(write_utf16(self, cases[i / 2].file, i % 2));
+		ASSERT_EQ(0, reopen(self, NULL)) TH_LOG("%zu: %s", i / 2, memtug_last_error());
+		EXPECT_STREQ(cases[i / 2].node, value_of(self, "node"));
+	}
+}
+
 TEST_F(settings, utf16_is_read_in_either_byte_order)
 {
-	uint16_t text[] = u"\ufeff# \U0001f600\r\ncredits =\u00a0\u201c7\u201d\r\n";
+	check_utf16_files(_metadata, self);
+}
 
-	for (int pass = 0; pass < 2; pass++) {
-		ASSERT_TRUE(write_file(self, text, sizeof(text) - sizeof(*text)));
-		ASSERT_EQ(0, reopen(self, NULL));
-		EXPECT_STREQ("7", value_of(self, "credits"));
-		for (size_t i = 0; i < ARRAY_SIZE(text); i++)
-			text[i] = __builtin_bswap16(text[i]);
-	}
+/* With this variable glibc ignores its cache, and the file hides the list's entries for UTF-16. */
+TEST_F(settings, utf16_needs_no_gconv_module)
+{
+	char folder[] = "/tmp/memtug-gconv-XXXXXX", list[64];
+	FILE *out;
+
+	ASSERT_NE(NULL, mkdtemp(folder));
+	snprintf(list, sizeof(list), "%s/gconv-modules", folder);
+	out = fopen(list, "we");
+	ASSERT_NE(NULL, out);
+	for (const char *const *name = LIST("UTF-16", "UTF-16LE", "UTF-16BE", "UNICODE"); *name;
+	     name++)
+		fprintf(out, "module %s// INTERNAL absent 1\n", *name);
+	fclose(out);
+	setenv("GCONV_PATH", folder, 1);
+	EXPECT_EQ(-1, (intptr_t)iconv_open("UTF-8", "UTF-16"));
+	unlink(list);
+	rmdir(folder);
+	check_utf16_files(_metadata, self);
+}
+
+TEST_F(settings, damaged_utf16_is_refused_with_the_cause)
+{
+	WRITE_FILE("\xff\xfe#\0\n");
+	EXPECT_EQ(-EINVAL, reopen(self, NULL));
+	EXPECT_IN("half a character", memtug_last_error());
+	WRITE_FILE("\xff\xfe\0\0#\0\0\0");
+	EXPECT_EQ(-EINVAL, reopen(self, NULL));
+	EXPECT_IN("null bytes", memtug_last_error());
+	WRITE_FILE("#\0\n\0");
+	EXPECT_EQ(-EINVAL, reopen(self, NULL));
+	EXPECT_IN("null bytes", memtug_last_error());
+}
+
+TEST_F(settings, bytes_that_are_not_utf8_are_kept)
+{
+	WRITE_FILE("# Gr\xfc\xdf\nnode = caf\xe9\n");
+	ASSERT_EQ(0, reopen(self, NULL));
+	EXPECT_STREQ("caf\xe9", value_of(self, "node"));
 }
 
 TEST_F(settings, a_directory_keeps_its_case_and_its_odd_characters)
