@@ -136,7 +136,7 @@ test_one_cpu_is_enough()
 
 test_sizes_take_units()
 {
-	for size in 64K '64 KiB' 64kb 0x10000; do
+	for size in 64K '64 KiB' 64kb 0x10000 64.0K; do
 		exits 0 "$memtug" bench get --size "$size" --memory SHARED --samples 1
 		has out '^ +64K +mapped +[0-9.]+ ns '
 	done

@@ -9,8 +9,8 @@ package_ucx := ucx
 package_fabric := libfabric
 
 # All of memtug bench but the files that call libmemtug.
-method_sources := tools/bench/peers/main.c tools/memtug/cli.c $(filter-out %/active.c \
-	tools/memtug/bench/transport_memtug%,$(wildcard tools/memtug/bench/*.c))
+method_sources := tools/bench/peers/main.c tools/memtug/cli.c $(units_sources) \
+	$(filter-out %/active.c tools/memtug/bench/transport_memtug%,$(wildcard tools/memtug/bench/*.c))
 method_objects := $(call objects,$(method_sources))
 
 # $(call peer_flags,NAME,OPTION[,PREFIX])
@@ -21,7 +21,7 @@ $(foreach name,$(peer_names),$(eval \
 	cppflags_tools/bench/peers/$(name).c = $$(call peer_flags,$(name),--cflags)))
 
 peer_inputs := $(method_objects) $(wildcard tools/memtug/*.h tools/memtug/bench/*.h)
-link_peer = $(link) -std=gnu11 -D_GNU_SOURCE -Ilib/include -Itools/memtug $(CPPFLAGS) $(warnings) \
+link_peer = $(link) -std=gnu11 -D_GNU_SOURCE -Ilib/include -Ilib -Itools/memtug $(CPPFLAGS) $(warnings) \
 	$< $(call peer_flags,$*,--cflags --libs,$1)
 
 $(BUILD)/libexec/bench-%: tools/bench/peers/%.c $(peer_inputs)

@@ -41,7 +41,7 @@ cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(ofi_cflags) $(cppflags_$1)
 	$(if $(filter selftests/module/% selftests/frozen/%,$1),,-Ilib/include) \
 	$(if $(filter $(uapi_users),$1),-Iuapi) \
 	$(if $(filter lib/% selftests/unit/%,$1),-Ilib) \
-	$(if $(filter tools/memtug/% tools/bench/peers/%,$1),-Itools/memtug) \
+	$(if $(filter tools/memtug/% tools/bench/peers/%,$1),-Itools/memtug -Ilib) \
 	$(if $(filter selftests/%,$1),-isystem $(harness))
 
 compile = $(CC) $(call cppflags,$<) $(CPPFLAGS) $(call file_warnings,$<) $(sanitize) -pthread \

@@ -3,7 +3,9 @@
 
 needs_uring := $(if $(uring_libs),,tools/examples/uring.c)
 
-tool_sources := $(wildcard tools/memtug/*.c tools/memtug/*/*.c)
+# The library's parser of sizes keeps no state, so the tool compiles it in.
+units_sources := lib/config/units.c lib/config/text.c
+tool_sources := $(wildcard tools/memtug/*.c tools/memtug/*/*.c) $(units_sources)
 demo_sources := $(wildcard tools/demo/*.c)
 example_sources := $(filter-out $(needs_uring),$(wildcard tools/examples/*.c))
 

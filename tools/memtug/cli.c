@@ -3,7 +3,6 @@
  * What the commands share. Results go to standard output, and all else to standard error. The
  * benchmarks of other libraries link this file too, so it makes no call into libmemtug.
  */
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -12,8 +11,6 @@
 #include <string.h>
 
 #include "cli.h"
-
-static const char *const units[] = { "", "K", "M", "G", "T" };
 
 /* One write, so that the lines of two ranks do not mix. */
 static printf_like(1, 0) void print_line(const char *format, va_list args)
@@ -99,44 +96,11 @@ void print_log(enum memtug_log_level level, const char *text, void *arg)
 	complain("%s: %s", levels[level < ARRAY_SIZE(levels) ? level : 0], text);
 }
 
-bool parse_size(const char *text, uint64_t *size)
-{
-	uint64_t count, unit = 1;
-	char *rest;
-
-	if (!isdigit((unsigned char)*text))
-		return false;
-	errno = 0;
-	count = strtoull(text, &rest, strncasecmp(text, "0x", 2) ? 10 : 16);
-	if (errno)
-		return false;
-	rest += strspn(rest, " ");
-	for (size_t i = 1; i < ARRAY_SIZE(units); i++) {
-		if (toupper((unsigned char)*rest) == *units[i]) {
-			unit <<= 10 * i;
-			rest += tolower((unsigned char)rest[1]) == 'i' ? 2 : 1;
-			break;
-		}
-	}
-	return (!*rest || !strcasecmp(rest, "B")) && !__builtin_mul_overflow(count, unit, size);
-}
-
-const char *format_size(uint64_t size, struct size_text *buffer)
-{
-	size_t unit = 0;
-
-	for (; size && size % 1024 == 0 && unit + 1 < ARRAY_SIZE(units); unit++)
-		size /= 1024;
-	snprintf(buffer->text, sizeof(buffer->text), "%" PRIu64 "%s", size, units[unit]);
-	return buffer->text;
-}
-
 uint64_t number_argument(const char *command, const char *option, uint64_t least, uint64_t most)
 {
-	uint64_t number;
+	uint64_t number = strtoull(optarg, NULL, 10);
 
-	if (optarg[strspn(optarg, "0123456789")] || !parse_size(optarg, &number) ||
-	    number < least || number > most)
+	if (!*optarg || optarg[strspn(optarg, "0123456789")] || number < least || number > most)
 		bad_usage(command, "%s: \"%s\" is not a number from %" PRIu64 " to %" PRIu64,
 			  option, optarg, least, most);
 	return number;

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the commands share: exit codes, messages, sizes and JSON. */
+/* What the commands share: exit codes, messages, options and JSON. */
 #ifndef CLI_H
 #define CLI_H
 
 #include <getopt.h>
 #include <memtug.h>
 #include <stdbool.h>
+
+#include "config/units.h"
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
 #define printf_like(text, first) __attribute__((__format__(printf, text, first)))
@@ -15,10 +17,6 @@ enum status {
 	STATUS_FAILED, /* a process died, data was wrong, or a resource ran out */
 	STATUS_USAGE, /* a bad argument or setting */
 	STATUS_UNAVAILABLE, /* no allowed path works here */
-};
-
-struct size_text {
-	char text[32];
 };
 
 /* Each command takes the arguments from its own name on. */
@@ -53,10 +51,6 @@ struct memtug_endpoint *open_endpoint(const char *const *settings);
 
 /* The value of a setting that exists. It lasts until the next look at a setting. */
 const char *setting_value(struct memtug_endpoint *endpoint, const char *name);
-
-/* Reads 4096, 4K, 4 KiB and the like. */
-bool parse_size(const char *text, uint64_t *size);
-const char *format_size(uint64_t size, struct size_text *buffer);
 
 /* Reads the value of the option just met, in decimal. Exits if it is no number in the range. */
 uint64_t number_argument(const char *command, const char *option, uint64_t least, uint64_t most);

@@ -90,7 +90,7 @@ static const char *path_for_size(struct memtug_endpoint *endpoint, uint64_t size
 	uint64_t threshold;
 
 	if (size <= memtug_endpoint_eager_limit(endpoint) ||
-	    !parse_size(setting_value(endpoint, "single_copy_threshold"), &threshold) ||
+	    units_parse_size(setting_value(endpoint, "single_copy_threshold"), &threshold) ||
 	    size < threshold || !strncmp(setting_value(endpoint, "paths"), "copy", 4))
 		return "fifo";
 	return "fetch";

@@ -17,7 +17,7 @@ static void print_test_help(const struct test *test)
 
 	printf("  %-16s%s (%s", test->name, test->summary, unit_name(test->unit));
 	if (!(test->flags & TEST_ONE_SIZE))
-		printf(", to %s", format_size(test->sweep_end, &end));
+		printf(", to %s", units_format_size(test->sweep_end, &end));
 	puts(")");
 }
 
@@ -79,7 +79,7 @@ static void take_size(struct bench *bench, const char *text)
 {
 	if (bench->size_count == LIST_MAX)
 		bad_usage(command, "--size: there are more than %d", LIST_MAX);
-	if (!parse_size(text, &bench->sizes[bench->size_count++]))
+	if (units_parse_size(text, &bench->sizes[bench->size_count++]))
 		bad_usage(command, "--size: \"%s\" is not a size such as 4096, 64K or 1MiB", text);
 }
 
@@ -136,7 +136,7 @@ static void check_size(const struct bench *bench, const struct test *test, uint6
 
 	if (size > memory / buffer_count)
 		bad_usage(command, "--size: %" PRIu64 " buffers of %s do not fit in this machine",
-			  buffer_count, format_size(size, &text));
+			  buffer_count, units_format_size(size, &text));
 	if (test->flags & TEST_DOUBLES && size % sizeof(double))
 		bad_usage(command, "--size: %s takes a multiple of 8", test->name);
 	if (test->flags & TEST_ONE_SIZE && size != test->sweep_end && bench->test_count == 1)

@@ -79,7 +79,7 @@ static void print_row(const struct test *test, const struct buffers *buffers,
 		       "line_ns", "quartiles");
 		headed = test;
 	}
-	printf("%10s  %-7s %10.*f %-7s ", format_size(buffers->size, &size),
+	printf("%10s  %-7s %10.*f %-7s ", units_format_size(buffers->size, &size),
 	       samples->path ? samples->path : "-", s.places, s.median, unit_name(test->unit));
 	if (samples->line_ns[1] > 0)
 		printf("%7.0f", samples->line_ns[1]);

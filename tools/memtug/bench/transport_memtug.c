@@ -218,7 +218,7 @@ static uint64_t spin_ns(struct rank *rank)
 {
 	uint64_t us;
 
-	if (!parse_size(setting_value(rank->port->endpoint, "spin_us"), &us) || us > 100000)
+	if (units_parse_size(setting_value(rank->port->endpoint, "spin_us"), &us) || us > 100000)
 		rank_fail(rank, STATUS_USAGE, "a receiver does not sleep soon with this spin_us");
 	return us * 1000;
 }

@@ -82,10 +82,10 @@ void diagnose_pinning(const struct facts *facts, uint64_t size, struct finding *
 			finding, "pin-cap",
 			"Raise max_user_pinned_bytes or max_pinned_bytes in /sys/module/memtug/parameters.",
 			"The administrator lets a user pin only %s.",
-			format_size(facts->pin_limit, &limit));
+			units_format_size(facts->pin_limit, &limit));
 	else if (facts->memlock < size)
 		set_cause(finding, "memlock", raise, "RLIMIT_MEMLOCK allows only %s to be pinned.",
-			  facts->memlock ? format_size(facts->memlock, &limit) : "0 bytes");
+			  facts->memlock ? units_format_size(facts->memlock, &limit) : "0 bytes");
 	else
 		set_cause(
 			finding, "pins-in-use",

@@ -154,7 +154,7 @@ static void check_pinning(struct doctor *doctor)
 	const struct facts *facts;
 	struct size_text size;
 
-	format_size(doctor->pin, &size);
+	units_format_size(doctor->pin, &size);
 	if (!doctor->has_device) {
 		add_finding(doctor, "pinning", HEALTH_SKIPPED, "it needs the device path");
 		return;
@@ -223,7 +223,7 @@ static uint64_t pin_argument(void)
 {
 	uint64_t size;
 
-	if (!parse_size(optarg, &size) || !size || size > PIN_MAX)
+	if (units_parse_size(optarg, &size) || !size || size > PIN_MAX)
 		bad_usage("doctor", "--pin: \"%s\" is not a size from 1 to 1T, such as 64M",
 			  optarg);
 	return size;

@@ -75,7 +75,8 @@ static void print_module(const struct report *report)
 	if (module->pin_limit == UINT64_MAX)
 		puts("  pinned memory  no limit");
 	else
-		printf("  pinned memory  at most %s\n", format_size(module->pin_limit, &pin_limit));
+		printf("  pinned memory  at most %s\n",
+		       units_format_size(module->pin_limit, &pin_limit));
 }
 
 static void print_probe(const struct trial *probe)

@@ -76,7 +76,7 @@ static bool make_choice(const struct costs *costs, const char *value, struct cho
 	if (tunable->kind == ONE_OF) {
 		while (variant < costs->variants && strcmp(value, tunable->variants[variant]))
 			variant++;
-	} else if (!parse_size(value, &threshold)) {
+	} else if (units_parse_size(value, &threshold)) {
 		threshold = UINT64_MAX;
 	}
 	for (unsigned int i = 0; i < costs->sizes; i++) {
@@ -96,7 +96,7 @@ static const char *value_at(const struct costs *costs, unsigned int index, struc
 	if (tunable->kind == ONE_OF)
 		return index < costs->variants ? tunable->variants[index] : NULL;
 	if (index < costs->sizes)
-		return format_size(costs->size[index], text);
+		return units_format_size(costs->size[index], text);
 	return index == costs->sizes ? tunable->variants[tunable->kind == UP_TO] : NULL;
 }
 
@@ -192,7 +192,8 @@ static void print_settings(FILE *out, const struct verdict *verdicts, bool has_m
 		fprintf(out, "\n# The default, %s, ", verdict->by_default);
 		if (verdict->loss > 1)
 			fprintf(out, "takes up to %.1f%% longer than the best value, at %s.\n",
-				(verdict->loss - 1) * 100, format_size(verdict->loss_size, &size));
+				(verdict->loss - 1) * 100,
+				units_format_size(verdict->loss_size, &size));
 		else
 			fputs("is the best value.\n", out);
 		fprintf(out, "%s = %s\n", tunables[k].name, verdict->chosen);
