@@ -2,8 +2,10 @@
 /*
  * Loads the settings: defaults, then the file, the environment and the options, each overwriting
  * the last. So a bad value is an error even where a stronger source would hide it. Warnings are
- * held back to the end, when the log level is known.
+ * held back to the end, when the log level is known. Those about a value that would otherwise be
+ * lost or misread in silence go to standard error, if the program has no log callback.
  */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -22,6 +24,10 @@
 /* How much of a file's name a message shows, so that the rest of the message fits. */
 #define FILE_NAME_SHOWN 200
 
+/* The first byte of a held warning says whether it is printed when there is no log callback. */
+#define URGENT "!"
+#define ROUTINE " "
+
 struct loader {
 	struct config *config;
 	enum source source;
@@ -29,10 +35,29 @@ struct loader {
 	FILE *warnings; /* one a line */
 };
 
-/* Variables that are not settings: the file's name, the launcher's, the tests' and the build's. */
+/* How the variables that are not settings start. */
 static const char *const other_variables[] = {
-	FILE_VARIABLE, PREFIX "TEST_", PREFIX "BUILD", PREFIX "CACHE", PREFIX "VM_",
-	PREFIX "JOB=", PREFIX "RANK=", PREFIX "SIZE=", PREFIX "RUN_",
+	FILE_VARIABLE,
+	/* The launcher's. */
+	PREFIX "JOB=",
+	PREFIX "RANK=",
+	PREFIX "SIZE=",
+	PREFIX "RUN_",
+	/* Those of the tests, the build and the packages. */
+	PREFIX "TEST_",
+	PREFIX "VM_",
+	PREFIX "BUILD",
+	PREFIX "CACHE",
+	PREFIX "OWN_HEADERS=",
+	PREFIX "PREFIX=",
+	PREFIX "LIBDIR=",
+	PREFIX "VERSION=",
+	/* What Autoconf, CMake and environment modules call the flags and the folder of a package. */
+	PREFIX "CFLAGS=",
+	PREFIX "LIBS=",
+	PREFIX "DIR=",
+	PREFIX "ROOT=",
+	PREFIX "HOME=",
 };
 
 static int bad_value(const struct loader *loader, const struct setting *setting, const char *value,
@@ -56,17 +81,21 @@ static int assign(struct loader *loader, unsigned int index, char *text)
 	const struct setting *setting = setting_at(index);
 	const char *value = text_value(text, loader->source == SOURCE_FILE);
 	unsigned char *source = &loader->config->source[index];
+	struct excerpt shown;
 	int err;
 
 	if (!value)
 		return bad_value(loader, setting, text_trim(text),
 				 fail(-EINVAL, "does not end with its closing quote"));
 	err = setting->type->parse(setting, value, setting_member(setting, loader->config));
-	if (err)
+	if (err < 0)
 		return bad_value(loader, setting, value, err);
+	if (err == SETTING_DOUBTFUL)
+		fprintf(loader->warnings, URGENT "%s: %s: \"%s\" %s\n", loader->place,
+			setting->name, text_excerpt(value, &shown), memtug_last_error());
 	/* A program may well append to its options in order to override them. */
 	if (*source == loader->source && *source != SOURCE_OPTIONS)
-		fprintf(loader->warnings, "%s: %s is set twice, and this value counts\n",
+		fprintf(loader->warnings, ROUTINE "%s: %s is set twice, and this value counts\n",
 			loader->place, setting->name);
 	*source = loader->source;
 	return 0;
@@ -106,7 +135,9 @@ static int load_entry(struct loader *loader, char *entry)
 	index = setting_find(name);
 	if (index >= 0)
 		return assign(loader, index, equals + 1);
-	fprintf(loader->warnings, "%s: unknown setting \"%s\" is ignored\n", loader->place,
+	/* A file or a program may be meant for several releases, but a variable is likely misspelt. */
+	fprintf(loader->warnings, "%s%s: unknown setting \"%s\" is ignored\n",
+		loader->source == SOURCE_ENVIRONMENT ? URGENT : ROUTINE, loader->place,
 		text_excerpt(name, &shown));
 	return 0;
 }
@@ -166,6 +197,9 @@ static void set_file_place(struct loader *loader, const char *path, unsigned int
 	/* A precision of 0 prints nothing for line 0. */
 	snprintf(loader->place, sizeof(loader->place), "%s%s%s%.0u", hidden ? "..." : "",
 		 path + hidden, line ? ":" : "", line);
+	/* A message is one line. */
+	for (char *end = strpbrk(loader->place, "\r\n"); end; end = strpbrk(end, "\r\n"))
+		*end = '?';
 }
 
 static int load_lines(struct loader *loader, const char *path, char *text)
@@ -254,10 +288,20 @@ static int load_sources(struct loader *loader, const struct memtug_options *opti
 	return err;
 }
 
+/* A process prints for one load only, since each of its endpoints would say the same. */
 static void log_warnings(const struct log *log, char *warnings)
 {
-	for (char *line = config_file_line(&warnings); line; line = config_file_line(&warnings))
-		log_print(log, MEMTUG_LOG_WARNING, "%s", line);
+	static atomic_flag printed = ATOMIC_FLAG_INIT;
+	bool print = false;
+
+	for (char *line = config_file_line(&warnings); line; line = config_file_line(&warnings)) {
+		log_print(log, MEMTUG_LOG_WARNING, "%s", line + 1);
+		if (*line != *URGENT || log->fn || log->level < MEMTUG_LOG_WARNING)
+			continue;
+		print = print || !atomic_flag_test_and_set(&printed);
+		if (print)
+			fprintf(stderr, "memtug: warning: %s\n", line + 1);
+	}
 }
 
 static int load(struct config *config, const struct memtug_options *options)

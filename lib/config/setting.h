@@ -17,6 +17,9 @@ enum source {
 
 struct setting;
 
+/* From @parse: the value is stored, but may not be what was meant. The error text says why. */
+#define SETTING_DOUBTFUL 1
+
 /*
  * @parse stores what @text means in @member. If it cannot, the error text completes a sentence
  * whose subject is @text, such as "is not a number". What @print writes, @parse reads back.
@@ -39,6 +42,7 @@ struct setting {
 	uint64_t min;
 	uint64_t max;
 	bool power_of_two;
+	uint64_t step_us; /* the unit of a duration */
 	const char *unlimited; /* a word that stands for UINT64_MAX, or null */
 
 	/* For choices: the name of each value of the enum, then null. */
@@ -47,6 +51,7 @@ struct setting {
 
 extern const struct setting_type setting_size; /* uint64_t */
 extern const struct setting_type setting_count; /* uint64_t */
+extern const struct setting_type setting_duration; /* uint64_t */
 extern const struct setting_type setting_choice; /* an enum */
 extern const struct setting_type setting_paths; /* struct path_order */
 extern const struct setting_type setting_directory; /* char *, null when empty */

@@ -9,6 +9,7 @@
 #include "config/attributes.h"
 #include "config/setting.h"
 #include "config/text.h"
+#include "config/units.h"
 #include "util/abi.h"
 
 #define KIB (UINT64_C(1) << 10)
@@ -51,7 +52,7 @@ static const struct setting settings[] = {
 	  .help = "How much memory messages with no receive take before senders keep their data." },
 	{ MEMBER(sender_help), &setting_choice, "on", .choices = toggles,
 	  .help = "Whether a long message's sender writes part of it to the receive buffer." },
-	{ MEMBER(spin_us), &setting_count, "100", .min = 0, .max = UINT64_MAX,
+	{ MEMBER(spin_us), &setting_duration, "100", .step_us = 1, .min = 0, .max = UINT64_MAX,
 	  .unlimited = "forever",
 	  .help = "How many microseconds a wait spins before it sleeps, if the CPU is free." },
 	{ MEMBER(async_threshold), &setting_size, "4M", .min = 1, .max = UINT64_MAX,
@@ -91,8 +92,8 @@ static const struct setting settings[] = {
 	{ MEMBER(node), &setting_text, "",
 	  .help = "Only endpoints that agree in this share memory. The word alone matches nobody." },
 	{ MEMBER(job_key), &setting_text, "", .help = "What traffic from other nodes must carry." },
-	{ MEMBER(conduit_timeout_ms), &setting_count, "30000", .min = 100, .max = UINT64_MAX,
-	  .unlimited = "never",
+	{ MEMBER(conduit_timeout_ms), &setting_duration, "30000", .step_us = US_PER_MS, .min = 100,
+	  .max = UINT64_MAX, .unlimited = "never",
 	  .help = "After how many milliseconds of silence a peer on another node has failed." },
 	{ MEMBER(conduit_window), &setting_size, "512K", .min = WINDOW_MIN, .max = WINDOW_MAX,
 	  .help = "How much each peer may send through a conduit ahead of what has been read." },
@@ -100,8 +101,8 @@ static const struct setting settings[] = {
 	  .help = "How much memory of regions and the allocator stays registered with a conduit." },
 	{ MEMBER(rma_threshold), &setting_size, "128K", .min = KIB, .max = UINT64_MAX,
 	  .unlimited = "never", .help = "From this length, data crosses a conduit by RMA." },
-	{ MEMBER(group_timeout_ms), &setting_count, "never", .min = 1, .max = UINT64_MAX,
-	  .unlimited = "never",
+	{ MEMBER(group_timeout_ms), &setting_duration, "never", .step_us = US_PER_MS, .min = 1,
+	  .max = UINT64_MAX, .unlimited = "never",
 	  .help = "After how many milliseconds of waiting for a member a collective fails." },
 	{ MEMBER(group_buffer_size), &setting_size, "256K", .min = GROUP_BUFFER_MIN,
 	  .max = GROUP_BUFFER_MAX, .power_of_two = true,
@@ -113,8 +114,9 @@ static const struct setting settings[] = {
 	  .help = "The instructions that reductions use. auto means the best that the CPU has." },
 	{ MEMBER(launcher), &setting_choice, "auto", .choices = launcher_names,
 	  .help = "Whose variables a join goes by. With none, the process is a job of one." },
-	{ MEMBER(join_timeout_ms), &setting_count, "300000", .min = 1, .max = UINT64_MAX,
-	  .unlimited = "never", .help = "How many milliseconds a join waits for the other ranks." },
+	{ MEMBER(join_timeout_ms), &setting_duration, "300000", .step_us = US_PER_MS, .min = 1,
+	  .max = UINT64_MAX, .unlimited = "never",
+	  .help = "How many milliseconds a join waits for the other ranks." },
 	{ MEMBER(job_memory), &setting_size, "128M", .min = 0, .max = UINT64_MAX,
 	  .unlimited = "unlimited",
 	  .help = "The shared memory for messages that a job's ranks on one node divide up." },

@@ -22,6 +22,18 @@ struct number {
 
 static const char *const size_prefixes[] = { "", "K", "M", "G", "T" };
 
+static const struct time_unit {
+	uint64_t us;
+	const char *names[5];
+} time_units[] = {
+	{ 1, { "us", "usec", "\u00b5s", "\u03bcs" } },
+	{ US_PER_MS, { "ms", "msec" } },
+	{ US_PER_MS * 1000, { "s", "sec", "second", "seconds" } },
+	{ US_PER_MS * 1000 * 60, { "m", "min", "minute", "minutes" } },
+	{ US_PER_MS * 1000 * 60 * 60, { "h", "hour", "hours" } },
+	{ US_PER_MS * 1000 * 60 * 60 * 24, { "d", "day", "days" } },
+};
+
 /* Three digits might be a group of thousands. */
 static const char *parse_fraction(char **text, uint64_t *hundredths)
 {
@@ -80,6 +92,37 @@ const char *units_parse_size(const char *text, uint64_t *size)
 			return scale_number(&number, UINT64_C(1) << 10 * i, size);
 	}
 	return fault ?: "is not a number such as 64 or 64K";
+}
+
+/* Returns microseconds, or 0. A capital M alone may well mean mega. */
+static uint64_t find_time_unit(const char *text)
+{
+	if (!strcmp(text, "M"))
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(time_units); i++)
+		for (const char *const *name = time_units[i].names; *name; name++)
+			if (text_is(text, *name))
+				return time_units[i].us;
+	return 0;
+}
+
+const char *units_parse_duration(const char *text, uint64_t step_us, uint64_t *duration)
+{
+	struct number number;
+	const char *fault = parse_number(text, &number);
+	uint64_t unit_us;
+
+	if (fault)
+		return fault;
+	unit_us = *number.unit ? find_time_unit(number.unit) : step_us;
+	if (!unit_us)
+		return "is not a duration such as 500ms, 30s or 5m";
+	if (unit_us < step_us && (number.hundredths || number.whole % (step_us / unit_us)))
+		return "is finer than the setting's unit";
+	if (unit_us >= step_us)
+		return scale_number(&number, unit_us / step_us, duration);
+	*duration = number.whole / (step_us / unit_us);
+	return NULL;
 }
 
 const char *units_format_size(uint64_t size, struct size_text *buffer)

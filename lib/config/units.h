@@ -8,6 +8,8 @@
 
 #include <stdint.h>
 
+#define US_PER_MS UINT64_C(1000)
+
 struct size_text {
 	char text[32];
 };
@@ -17,6 +19,12 @@ struct size_text {
  * subject is @text, such as "is negative".
  */
 const char *units_parse_size(const char *text, uint64_t *size);
+
+/*
+ * Reads 250us, 1.5 s, 5m, 2h and the like, and returns as units_parse_size() does. @duration, and a
+ * number with no unit, count in steps of @step_us microseconds.
+ */
+const char *units_parse_duration(const char *text, uint64_t step_us, uint64_t *duration);
 
 /* Uses the largest unit that divides @size. */
 const char *units_format_size(uint64_t size, struct size_text *buffer);

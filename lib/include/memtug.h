@@ -14,8 +14,8 @@
  * - An endpoint and everything made from it belong to one thread at a time, unless it is opened
  *   with MEMTUG_ENDPOINT_SHARED. Different endpoints are independent. A forked child must not use
  *   its parent's handles, but releasing them is harmless: it leaves the parent as it was.
- * - The library never prints, exits or installs a signal handler, and starts a thread only if asked.
- *   Opening a conduit asks for one.
+ * - The library never exits or installs a signal handler, and starts a thread only if asked.
+ *   Opening a conduit asks for one. It prints only the warnings that &memtug_options describes.
  *   For background copies the kernel may add io_uring workers to the process: see async_threshold.
  */
 #ifndef MEMTUG_H

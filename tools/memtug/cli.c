@@ -96,6 +96,10 @@ void print_log(enum memtug_log_level level, const char *text, void *arg)
 	complain("%s: %s", levels[level < ARRAY_SIZE(levels) ? level : 0], text);
 }
 
+void ignore_log(enum memtug_log_level level, const char *text, void *arg)
+{
+}
+
 uint64_t number_argument(const char *command, const char *option, uint64_t least, uint64_t most)
 {
 	uint64_t number = strtoull(optarg, NULL, 10);

@@ -46,6 +46,9 @@ int next_option_of(int argc, char **argv, const char *letters, const struct opti
 /* A memtug_log_fn that prints on standard error. */
 void print_log(enum memtug_log_level level, const char *text, void *arg);
 
+/* A memtug_log_fn for when another process reports. With none, the library itself would. */
+void ignore_log(enum memtug_log_level level, const char *text, void *arg);
+
 /* Opens an endpoint, which prints any warnings about the settings. Exits if that fails. */
 struct memtug_endpoint *open_endpoint(const char *const *settings);
 

@@ -56,6 +56,9 @@ typedef void (*memtug_log_fn)(enum memtug_log_level level, const char *text, voi
  *
  * A setting comes from the first of these that has it: @settings, the variable MEMTUG_NAME, the
  * file, its default. A bad value is an error. An unknown name is a logged warning.
+ *
+ * With no @log, an unknown variable or a unit that does not suit its setting is reported on standard
+ * error, once in a process, unless the log_level setting is below warning.
  */
 struct memtug_options {
 	uint32_t size;

@@ -160,6 +160,18 @@ TEST_F(settings, values_are_shown_in_one_form)
 		{ "single_copy_threshold", "NEVER", "never" },
 		{ "single_copy_threshold", "5120g", "5T" },
 		{ "credits", "4K", "4096" },
+		{ "join_timeout_ms", "500ms", "500" },
+		{ "join_timeout_ms", "5s", "5000" },
+		{ "join_timeout_ms", "5m", "300000" },
+		{ "join_timeout_ms", "5 MIN", "300000" },
+		{ "join_timeout_ms", "1048576", "1048576" },
+		{ "group_timeout_ms", "1.5h", "5400000" },
+		{ "group_timeout_ms", "2 days", "172800000" },
+		{ "group_timeout_ms", "3000us", "3" },
+		{ "conduit_timeout_ms", "0.25 S", "250" },
+		{ "spin_us", "2ms", "2000" },
+		{ "spin_us", "50\u00b5s", "50" },
+		{ "credits", "0x1b", "27" },
 		{ "paths", "AUTO", "auto" },
 		{ "paths", "Copy", "copy" },
 		{ "paths", "copy , CMA mapped", "copy,cma,mapped" },
@@ -173,6 +185,31 @@ TEST_F(settings, values_are_shown_in_one_form)
 		ASSERT_EQ(0, reopen(self, LIST(entry)))
 		TH_LOG("%s", memtug_last_error());
 		EXPECT_STREQ(cases[i][2], value_of(self, cases[i][0]));
+		EXPECT_STREQ("", self->warnings);
+	}
+}
+
+TEST_F(settings, a_unit_of_another_kind_keeps_its_value_with_a_warning)
+{
+	static const char *const cases[][4] = {
+		{ "join_timeout_ms", "5M", "5242880", "is read as 5242880 ms" },
+		{ "join_timeout_ms", "30k", "30720", "is read as 30720 ms" },
+		{ "group_timeout_ms", "5mb", "5242880", "is read as 5242880 ms" },
+		{ "conduit_timeout_ms", "500 B", "500", "is read as 500 ms" },
+		{ "spin_us", "1K", "1024", "is read as 1024 us" },
+		{ "spin_us", "1000000000000m", "1048576000000000000", "is read as" },
+		{ "registration_cache", "32KiB", "32768", "a count of 32768" },
+		{ "credits", "0x10 b", "16", "a count of 16" },
+	};
+	char line[128];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		snprintf(line, sizeof(line), "%s = %s", cases[i][0], cases[i][1]);
+		ASSERT_TRUE(write_file(self, line, strlen(line)));
+		ASSERT_EQ(0, reopen(self, NULL)) TH_LOG("%s", memtug_last_error());
+		EXPECT_STREQ(cases[i][2], value_of(self, cases[i][0]));
+		EXPECT_IN(cases[i][0], self->warnings);
+		EXPECT_IN(cases[i][3], self->warnings);
 	}
 }
 
@@ -199,6 +236,14 @@ TEST_F(settings, a_bad_value_is_refused_with_its_name_and_the_reason)
 		{ "eager_threshold", "64KK", "not a number" },
 		{ "single_copy_threshold", "18446744073709551616", "too large" },
 		{ "single_copy_threshold", "16777217T", "too large" },
+		{ "eager_threshold", "64ms", "not a number" },
+		{ "credits", "5s", "not a number" },
+		{ "join_timeout_ms", "5 weeks", "not a duration" },
+		{ "join_timeout_ms", "1m30s", "not a duration" },
+		{ "join_timeout_ms", "1500us", "finer" },
+		{ "join_timeout_ms", "0.5", "not a whole number" },
+		{ "conduit_timeout_ms", "0.05s", "too small" },
+		{ "spin_us", "999999999999d", "too large" },
 		{ "fast_box_size", "48K", "not a power of two" },
 		{ "paths", "", "not a list" },
 		{ "paths", "cmacopy", "not a list" },
@@ -426,8 +471,43 @@ TEST_F(settings, variables_of_the_tests_and_the_build_are_not_unknown)
 	setenv("MEMTUG_VM_KVM", "0", 1);
 	setenv("MEMTUG_CACHE", "/x", 1);
 	setenv("MEMTUG_BUILD", "/x", 1);
+	for (const char *const *name =
+		     LIST("MEMTUG_RUN_WATCH", "MEMTUG_OWN_HEADERS", "MEMTUG_PREFIX",
+			  "MEMTUG_LIBDIR", "MEMTUG_CFLAGS", "memtug_DIR");
+	     *name; name++)
+		setenv(*name, "x", 1);
 	ASSERT_EQ(0, reopen(self, NULL));
 	EXPECT_STREQ("", self->warnings);
+}
+
+/* Opens an endpoint, and returns what that wrote to standard error. */
+static const char *printed_by_open(STATE *self, const char *const *settings)
+{
+	int saved = dup(STDERR_FILENO), capture = memfd_create("stderr", 0), err;
+	static char text[1024];
+
+	dup2(capture, STDERR_FILENO);
+	err = reopen(self, settings);
+	fflush(stderr);
+	dup2(saved, STDERR_FILENO);
+	memset(text, 0, sizeof(text));
+	return err || pread(capture, text, sizeof(text) - 1, 0) < 0 ? "(failed)" : text;
+}
+
+TEST_F(settings, with_no_callback_a_misspelt_variable_is_printed_once)
+{
+	const char *text;
+
+	WRITE_FILE("from_a_later_release = 1\nspin_us = 1K\n");
+	setenv("MEMTUG_EAGER_TRESHOLD", "64K", 1);
+	EXPECT_STREQ("", printed_by_open(self, NULL));
+	self->options.log = NULL;
+	EXPECT_STREQ("", printed_by_open(self, LIST("log_level=error")));
+	text = printed_by_open(self, NULL);
+	EXPECT_IN("memtug: warning: environment variable MEMTUG_EAGER_TRESHOLD: unknown", text);
+	EXPECT_IN(":2: spin_us: \"1K\" is read as 1024 us", text);
+	EXPECT_EQ(NULL, strstr(text, "from_a_later_release"));
+	EXPECT_STREQ("", printed_by_open(self, NULL));
 }
 
 TEST_F(settings, a_repeated_line_wins_with_a_warning)

@@ -87,7 +87,7 @@ static int reopen_endpoint(struct state *state, struct probe_msg *msg)
 	struct memtug_options options = {
 		.size = sizeof(options),
 		.settings = settings,
-		.log = msg->warns ? log_until_open : NULL,
+		.log = msg->warns ? log_until_open : ignore_log,
 		.log_arg = state,
 	};
 	int err, count = 2;

@@ -78,11 +78,12 @@ static size_t end_generation(const struct children *spared)
 
 void children_sweep(const struct children *spared)
 {
+	const struct memtug_options options = { .size = sizeof(options), .log = ignore_log };
 	struct memtug_endpoint *endpoint;
 
 	while (end_generation(spared))
 		;
 	/* An endpoint that opens clears socket_dir of the sockets of the dead. */
-	if (!memtug_endpoint_open(NULL, &endpoint))
+	if (!memtug_endpoint_open(&options, &endpoint))
 		memtug_endpoint_close(endpoint);
 }
