@@ -56,7 +56,7 @@ make install-dkms       the module's source for DKMS, and its udev rule
 make deb, make rpm      packages, in $(BUILD)/deb/ and $(BUILD)/rpm/
 make dist               $(BUILD)/memtug-VERSION.tar.gz
 make man                the man pages, in $(BUILD)/man/
-make update-settings    write the table in Documentation/settings.md anew
+make update-settings    write the tables in Documentation/settings.md anew
 make install-selftests  the tests, in PREFIX/libexec/memtug/
 make clean              remove $(BUILD)/
 
