@@ -161,8 +161,8 @@ static int use_groups(struct rank *rank, struct memtug_job *job)
 static void *run_rank(void *arg)
 {
 	struct rank *rank = arg;
-	const char *local[] = { "spin_us=0", "group_buffer_size=64K", NULL };
-	const char *apart[] = { "node=alone", LOOPBACK_CONDUIT, NULL };
+	static const char *const local[] = { "spin_us=0", "group_buffer_size=64K", NULL };
+	static const char *const apart[] = { "node=alone", LOOPBACK_CONDUIT, NULL };
 	const struct memtug_options endpoint = {
 		.size = sizeof(endpoint),
 		.settings = rank->variant->apart ? apart : local,

@@ -24,8 +24,6 @@
 
 #define SHOULD_FAIL() should_fail(__builtin_return_address(0))
 
-extern const char program_start[] __asm__("__executable_start");
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *blocks[BLOCKS_MAX];
 static long block_count, countdown;

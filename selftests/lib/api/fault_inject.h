@@ -8,6 +8,9 @@
 
 #include <stdbool.h>
 
+/* From the linker. MEMTUG_TEST_VERBOSE prints each fault as an offset from it, for addr2line. */
+extern const char program_start[] __asm__("__executable_start");
+
 /* Fail the @nth allocation from now, counting from 1, or none if @nth is 0. */
 void fault_arm(long nth);
 
