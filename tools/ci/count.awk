@@ -27,6 +27,7 @@ function skip(test, why)
 {
 	skip_test[++skipped] = test
 	skip_job[skipped] = job
+	skip_program[skipped] = program
 	skip_reason[skipped] = why == "" ? "no reason given" : why
 	if (test ~ /^module\//)
 		excuse[test] = excuse[test] " " why
@@ -122,22 +123,26 @@ function find_unrun_tests(    test)
 			fail(test ": ran in no guest:" excuse[test])
 }
 
-# A test that ran nowhere is named. The rest are only counted, by job and reason, lest they hide it.
-function list_skips(    i, key, keys, order, count, where)
+# Prints a line for each job and reason. Tests that ran nowhere get lines of their own, which give
+# their name, or their suite if they are several.
+function list_skips(    i, suite, key, keys, order, count, first)
 {
 	for (i = 1; i <= skipped; i++) {
+		suite = skip_program[i]
+		sub(/\/.*/, "", suite)
 		if (skip_test[i] in ran)
 			key = "in " skip_job[i] ", but run by another job: " skip_reason[i]
 		else
-			key = skip_test[i] ": " skip_reason[i]
+			key = "of " suite ": " skip_reason[i] " [" skip_job[i] "]"
 		if (!count[key]++)
-			order[++keys] = key
-		if (!(skip_test[i] in ran))
-			where[key] = where[key] " " skip_job[i]
+			first[order[++keys] = key] = i
 	}
 	for (i = 1; i <= keys; i++) {
 		key = order[i]
-		print "SKIP " (key in where ? key " [" substr(where[key], 2) "]" : count[key] " " key)
+		if (count[key] == 1 && key ~ /^of /)
+			print "SKIP " skip_test[first[key]] substr(key, index(key, ": "))
+		else
+			print "SKIP " count[key] " " key
 	}
 }
 
