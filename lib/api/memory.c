@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The public calls on this side's memory: the allocator, and registering regions. */
+#include "core/memory.h"
 #include "rma/rma_rdma.h"
 
 int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length,
@@ -16,7 +17,21 @@ int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length,
 	if (err)
 		return err;
 	kind.policy = policy.mode ? &policy : NULL;
-	return heap_alloc(&endpoint->registry.heap, length, &kind, address);
+	err = heap_alloc(&endpoint->registry.heap, length, &kind, address);
+	if (!err)
+		heap_find(&endpoint->registry.heap, *address, 1)->users_own = true;
+	return err;
+}
+
+static int check_unused(const struct memtug_endpoint *endpoint, void *address)
+{
+	const struct block *block = heap_find(&endpoint->registry.heap, address, 1);
+
+	if (!block || block->start != address || registry_inherited(&endpoint->registry))
+		return 0;
+	if (!block->users_own)
+		return fail(-EBUSY, "%p is part of a segment, and goes with that", address);
+	return endpoint_check_unused(endpoint, (struct range){ block->start, block->length });
 }
 
 int memtug_memory_free(struct memtug_endpoint *endpoint, void *address)
@@ -26,7 +41,8 @@ int memtug_memory_free(struct memtug_endpoint *endpoint, void *address)
 	if (endpoint_lock_is_lost(endpoint))
 		return 0;
 	guard_endpoint(endpoint);
-	return registry_free_memory(&endpoint->registry, address);
+	return check_unused(endpoint, address) ?:
+						 registry_free_memory(&endpoint->registry, address);
 }
 
 int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint64_t length,
@@ -35,7 +51,8 @@ int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint
 	if (!endpoint || !region)
 		return fail_null("endpoint or the result pointer");
 	guard_endpoint(endpoint);
-	return registry_add(&endpoint->registry, address, length, access, region);
+	return registry_add(&endpoint->registry, address, length, access,
+			    !endpoint->host.job && endpoint->config.trust == TRUST_JOB, region);
 }
 
 void memtug_region_deregister(struct memtug_region *region)
@@ -46,6 +63,7 @@ void memtug_region_deregister(struct memtug_region *region)
 		return;
 	endpoint = container_of(region->registry, struct memtug_endpoint, registry);
 	guard_endpoint(endpoint);
-	rma_rdma_stop_puts(endpoint, region);
+	endpoint_revoke(endpoint, region);
+	rma_rdma_revoke(endpoint, region);
 	registry_remove(region);
 }

@@ -10,6 +10,8 @@ int mapping_export(struct memtug_endpoint *endpoint, void *address, uint64_t len
 
 	if (err)
 		return err;
+	(*region)->lends = !(*region)->block->arena->shared;
+	(*region)->block->arena->lent = (*region)->lends;
 	*rkey = (*region)->key;
 	rkey->access |= write ? MEMTUG_ACCESS_WRITE : 0;
 	rkey->flags = 0;
@@ -29,6 +31,7 @@ int mapping_make(struct mapping *mapping, struct memtug_peer *peer, const struct
 		if (err)
 			return err == -EAGAIN ? -EINPROGRESS : peer_map_error(peer, err);
 		mapping->opened = true;
+		mapping->rkey.lent = true;
 	}
 	err = rkey_map(&mapping->rkey);
 	if (!err || err == -EINPROGRESS)

@@ -107,6 +107,26 @@ void tasks_cancel(struct memtug_group *group)
 	}
 }
 
+static bool task_uses_memory(const struct coll_task *task, struct range range)
+{
+	const struct memtug_group *group = task->group;
+	uint64_t all = task->block * group->size;
+
+	if (task_sends(task, group->rank) &&
+	    range_meets(range, task->send, task_sends_per_rank(task) ? all : task->block))
+		return true;
+	return task_receives(task, group->rank) &&
+	       range_meets(range, task->receive, task_receives_per_rank(task) ? all : task->block);
+}
+
+bool tasks_use_memory(const struct memtug_group *group, struct range range)
+{
+	list_for_each(node, &group->tasks)
+		if (task_uses_memory(container_of(node, struct coll_task, node), range))
+			return true;
+	return false;
+}
+
 static void task_enqueue(struct coll_task *task)
 {
 	task->status = -EINPROGRESS;

@@ -103,6 +103,9 @@ bool tasks_progress(struct memtug_group *group);
 /* queue.c: when the oldest task times out, or UINT64_MAX. */
 uint64_t tasks_deadline(const struct memtug_group *group);
 
+/* queue.c: whether a buffer of any task of the group meets the range. */
+bool tasks_use_memory(const struct memtug_group *group, struct range range);
+
 /* queue.c: cancels every task of a group that is about to be freed. */
 void tasks_cancel(struct memtug_group *group);
 
@@ -187,6 +190,15 @@ static inline bool task_receives(const struct coll_task *task, int rank)
 	if (task_is(task, MEMTUG_REDUCE) || task_is(task, MEMTUG_GATHER))
 		return rank == task->signature.root;
 	return !task_is(task, MEMTUG_BROADCAST) || rank != task->signature.root;
+}
+
+/* Whether the members on this node may all map more than the group's own memory. */
+static inline bool group_is_trusted(const struct memtug_group *group)
+{
+	for (int local_rank = 0; local_rank < group->local_size; local_rank++)
+		if (group->locals[local_rank].link && !group->locals[local_rank].link->trusted)
+			return false;
+	return true;
 }
 
 /* Whether the send buffer has a block for each member. */

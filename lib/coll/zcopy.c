@@ -39,7 +39,8 @@ static struct memtug_region *zcopy_export(const struct coll_task *task, enum sid
 	void *buffer = (void *)exportable_buffer(task, side);
 	struct memtug_region *region;
 
-	if (!buffer || !config_allows(&endpoint->config, MEMTUG_PATH_MAPPED) ||
+	if (!buffer || !group_is_trusted(task->group) ||
+	    !config_allows(&endpoint->config, MEMTUG_PATH_MAPPED) ||
 	    (!endpoint->device.can_map && !heap_find(&endpoint->registry.heap, buffer, 1)) ||
 	    registry_add_buffer(&endpoint->registry, buffer, buffer_length(task), 0, &region))
 		return NULL;

@@ -9,6 +9,7 @@
 #define CORE_CLIENT_H
 
 #include "util/list.h"
+#include "util/util.h"
 
 struct endpoint_client;
 struct memtug_endpoint;
@@ -26,6 +27,8 @@ struct client_ops {
 	 * callbacks have run, but every handle is still there. The client has been detached.
 	 */
 	void (*close)(struct endpoint_client *client);
+	/* Whether its operations may yet touch the range. This one only looks. */
+	bool (*uses_memory)(struct endpoint_client *client, struct range range);
 };
 
 struct endpoint_client {

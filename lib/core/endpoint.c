@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "core/memory.h"
 #include "core/request.h"
 #include "mem/yama.h"
 
@@ -18,7 +19,10 @@ static void endpoint_init_memory(struct memtug_endpoint *endpoint)
 		.config = config,
 		.device = &endpoint->device,
 		.own = &endpoint->registry,
+		.must_fence = !endpoint->host.sleep.membarrier_registered,
 	};
+	if (!endpoint->host.sleep.can_barrier)
+		endpoint->registry.terms |= RKEY_WRITERS_FENCE;
 	map_cache_init(&endpoint->rkeys.maps, config->map_alignment);
 }
 
@@ -88,6 +92,7 @@ static void run_all_callbacks(struct memtug_endpoint *endpoint)
 /* The callbacks still find every handle in place, and every new operation fails. */
 static void endpoint_cancel(struct memtug_endpoint *endpoint)
 {
+	endpoint_revoke(endpoint, NULL);
 	wait_for_writers(&endpoint->host);
 	if (endpoint->host.net)
 		net_disconnect_all(endpoint->host.net);

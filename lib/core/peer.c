@@ -33,9 +33,10 @@ static struct link *peer_create(struct link_host *host, uint64_t id)
 	return &peer->link;
 }
 
-static int peer_export_fd(struct link_host *host, const struct segment_id *id)
+static int peer_export_fd(struct link *link, const struct segment_id *id)
 {
-	return registry_segment_fd(&host_endpoint(host)->registry, id);
+	return registry_segment_fd(&link_peer(link)->endpoint->registry, id,
+				   peer_may_map(link_peer(link)));
 }
 
 static void peer_take_fd(struct link *link, const struct segment_id *id, int fd)
@@ -201,6 +202,47 @@ int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *i
 			 size_through(struct memtug_peer_info, pending));
 }
 
+static bool peer_is_rank(const struct memtug_peer *peer)
+{
+	const struct link_host *host = peer->link.host;
+
+	return host->is_member && host->is_member(host->job, &peer->link.address);
+}
+
+/* Nothing can be hidden from another endpoint of this process. */
+static bool peer_is_in_process(const struct memtug_peer *peer)
+{
+	return link_is_self(&peer->link) || peer->link.pid == peer->endpoint->registry.pid;
+}
+
+bool peer_may_map(const struct memtug_peer *peer)
+{
+	return peer->link.trusted || peer_is_in_process(peer);
+}
+
+/* Whether peer_may_map() holds here, and at the owner of @key as well. */
+static bool trust_is_mutual(const struct memtug_peer *peer, const struct rkey_wire *key)
+{
+	if (peer->link.trusted && (peer->endpoint->config.trust == TRUST_JOB ||
+				   (key->terms & RKEY_TRUSTS_USER) || peer_is_rank(peer)))
+		return true;
+	return peer_is_in_process(peer);
+}
+
+bool peer_is_trusted(const struct memtug_peer *peer)
+{
+	return peer->link.trusted ||
+	       (peer->link.remote &&
+		(peer->endpoint->config.trust == TRUST_USER || peer_is_rank(peer)));
+}
+
+struct mem_span peer_exposed_span(const struct memtug_peer *peer, void *start, uint64_t length)
+{
+	if (peer_is_trusted(peer))
+		return registry_span(&peer->endpoint->registry, start, length);
+	return (struct mem_span){ .start = start, .length = length };
+}
+
 int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rkey_wire *key,
 		   bool once)
 {
@@ -218,7 +260,8 @@ int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rke
 	peer->owner.pid = link->pid;
 	peer->owner.remote = link->remote;
 	peer->owner.row = link->row;
-	return rkey_open(rkey, &peer->owner, key, once);
+	peer->owner.hazard = link->lane ? &link->lane->hazard : NULL;
+	return rkey_open(rkey, &peer->owner, key, once, trust_is_mutual(peer, key));
 }
 
 int peer_map_error(struct memtug_peer *peer, int err)

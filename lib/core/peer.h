@@ -51,6 +51,15 @@ void peer_destroy(struct memtug_peer *peer);
 /* Whether the peer may still be writing to a user's buffer, on a path that cannot be cut off. */
 bool peer_may_write(struct memtug_peer *peer);
 
+/* Whether the peer may map this side's arenas, and write by paths that cannot be cut off. */
+bool peer_may_map(const struct memtug_peer *peer);
+
+/* Like the link's own flag, but also for a peer on another node. */
+bool peer_is_trusted(const struct memtug_peer *peer);
+
+/* A buffer for another node to read. Only a trusted peer gets a cached, and so wider, registration. */
+struct mem_span peer_exposed_span(const struct memtug_peer *peer, void *start, uint64_t length);
+
 /* Connects, so that the owner's pid is known, and then does as rkey_open(). */
 int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rkey_wire *key,
 		   bool once);

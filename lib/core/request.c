@@ -36,6 +36,7 @@ int requests_grow(struct memtug_endpoint *endpoint)
 		return fail(-ENOMEM, "no memory for a request");
 	request->endpoint = endpoint;
 	request->id = 0;
+	request->live = false;
 	request->index = endpoint->requests;
 	request->next_spare = endpoint->spare_requests;
 	endpoint->spare_requests = request;

@@ -37,6 +37,8 @@ struct request_type {
 	void (*release)(struct memtug_request *request);
 	/* As memtug_request_cancel(), for one that has not ended. Null if it cannot be. */
 	int (*cancel)(struct memtug_request *request);
+	/* Whether one that has not ended may yet touch the range. Null if it has no buffer. */
+	bool (*uses_memory)(struct memtug_request *request, struct range range);
 };
 
 /* It starts a cache line, so that a receive takes three. */

@@ -34,8 +34,16 @@ static void context_close(struct endpoint_client *client)
 	free(group_context_of(context));
 }
 
+static bool context_uses_memory(struct endpoint_client *client, struct range range)
+{
+	list_for_each(node, &client_context(client)->all)
+		if (tasks_use_memory(container_of(node, struct memtug_group, in_all), range))
+			return true;
+	return false;
+}
+
 static const struct client_ops ops = { coll_progress, context_peer_failed, context_peer_removed,
-				       context_close };
+				       context_close, context_uses_memory };
 
 int group_context_get(struct memtug_endpoint *endpoint, struct coll_context **result)
 {

@@ -100,11 +100,13 @@ static int read_layout(uint64_t length, const struct memtug_segment_options *opt
 }
 
 static int part_allocate(struct memtug_endpoint *endpoint,
-			 const struct memtug_segment_options *options, struct own_part *part)
+			 const struct memtug_segment_options *options, bool alone,
+			 struct own_part *part)
 {
 	struct heap *heap = &endpoint->registry.heap;
 	struct part_layout *layout = &part->layout;
-	struct block_kind kind = { .movable = options->flags || layout->alignment > page_size() };
+	struct block_kind kind = { .movable = options->flags || layout->alignment > page_size(),
+				   .alone = alone };
 	struct numa_policy policy;
 	const struct block *block;
 	void *base;
@@ -140,7 +142,7 @@ static int part_align(struct memtug_endpoint *endpoint, struct own_part *part)
 }
 
 int part_create(struct memtug_endpoint *endpoint, uint64_t length,
-		const struct memtug_segment_options *given, uint32_t *flags,
+		const struct memtug_segment_options *given, bool alone, uint32_t *flags,
 		struct own_part **result)
 {
 	struct memtug_segment_options options;
@@ -155,9 +157,9 @@ int part_create(struct memtug_endpoint *endpoint, uint64_t length,
 	if (!part)
 		return fail(-ENOMEM, "no memory for a segment");
 	part->users = 1;
-	err = read_layout(length, &options, &part->layout)    ?:
-		      part_allocate(endpoint, &options, part) ?:
-								part_align(endpoint, part);
+	err = read_layout(length, &options, &part->layout)	     ?:
+		      part_allocate(endpoint, &options, alone, part) ?:
+								       part_align(endpoint, part);
 	if (err) {
 		registry_free_memory(&endpoint->registry, part->base);
 		free(part);

@@ -29,7 +29,7 @@ struct own_part {
 
 /* Checks the options @given, which may be null. Release the part with part_put(). */
 int part_create(struct memtug_endpoint *endpoint, uint64_t length,
-		const struct memtug_segment_options *given, uint32_t *flags,
+		const struct memtug_segment_options *given, bool alone, uint32_t *flags,
 		struct own_part **result);
 
 /* Returns -EBUSY, and keeps the part, if this is its last user and a region lies in it. */

@@ -10,6 +10,7 @@
 
 #include "coll/task.h"
 #include "coll/abort.h"
+#include "core/memory.h"
 #include "group/group.h"
 #include "group/part.h"
 #include "util/abi.h"
@@ -157,6 +158,11 @@ static int export_own_part(struct segment_setup *setup, struct memtug_region **r
 		return err;
 	part->reserved = NULL;
 	part->base = segment->own->base;
+	if (heap_find(&segment->endpoint->registry.heap, part->base, 1)->arena->shared &&
+	    !group_is_trusted(setup->group))
+		return fail(
+			-EPERM,
+			"a segment made among trusted peers cannot be shared with others; see the trust setting");
 	return mapping_export(segment->endpoint, part->base, part->layout.size, true, region,
 			      &setup->mine.rkey);
 }
@@ -312,7 +318,8 @@ int memtug_segment_create(struct memtug_group *group, uint64_t length,
 	err = setup_begin(&setup, result);
 	if (err)
 		return err;
-	err = part_create(group->endpoint, length, options, &setup.mine.flags, &setup.segment->own);
+	err = part_create(group->endpoint, length, options, !group_is_trusted(group),
+			  &setup.mine.flags, &setup.segment->own);
 	return setup_finish(&setup, err, result);
 }
 
@@ -337,12 +344,28 @@ int memtug_segment_share(struct memtug_group *group, struct memtug_segment *from
 	return setup_finish(&setup, 0, result);
 }
 
+/* A part that another segment shares stays mapped. */
+static int check_parts_unused(const struct memtug_segment *segment)
+{
+	int err = 0;
+
+	for (const struct part *part = segment->parts;
+	     !err && part < segment->parts + segment->size; part++) {
+		const struct map_entry *map = part->mapping.rkey.map;
+
+		if (part->base && (segment->own->users == 1 || (map && map->users == 1)))
+			err = endpoint_check_unused(
+				segment->endpoint, (struct range){ part->base, part->layout.size });
+	}
+	return err;
+}
+
 int memtug_segment_destroy(struct memtug_segment *segment)
 {
 	if (!segment || registry_inherited(&segment->endpoint->registry))
 		return 0;
 	guard_endpoint(segment->endpoint);
-	return segment_free(segment);
+	return check_parts_unused(segment) ?: segment_free(segment);
 }
 
 void segments_close(struct coll_context *context)

@@ -147,7 +147,7 @@ static int send_hello(struct link *link)
 static int send_fd_reply(struct link *link)
 {
 	struct packet packet = { .type = PACKET_FD_REPLY, .segment = link->fd_to_send };
-	int fd = link->host->ops->segment_fd(link->host, &link->fd_to_send);
+	int fd = link->host->ops->segment_fd(link, &link->fd_to_send);
 	struct socket_fds fds = { .count = fd >= 0, .fd = { fd } };
 	int err = send_packet(link, &packet, &fds);
 

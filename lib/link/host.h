@@ -23,8 +23,8 @@ struct link_host;
 struct link_ops {
 	/* Allocates a zeroed link, inside whatever the layer above keeps for a peer. */
 	struct link *(*create)(struct link_host *host, uint64_t id);
-	/* The descriptor of a segment that peers may map, or -1. It stays the callee's. */
-	int (*segment_fd)(struct link_host *host, const struct segment_id *id);
+	/* The descriptor of a segment that the peer may map, or -1. It stays the callee's. */
+	int (*segment_fd)(struct link *link, const struct segment_id *id);
 	/* The reply to link_request_fd(): a descriptor, which stays the caller's, or -1. */
 	void (*fd_received)(struct link *link, const struct segment_id *id, int fd);
 };

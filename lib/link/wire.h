@@ -48,6 +48,7 @@ struct lane {
 	_Atomic uint32_t throttle; /* it has no room for payload that it has not asked for */
 	_Atomic uint64_t recv_claim; /* its claim in a cooperative copy from the peer */
 	_Atomic uint64_t send_claim; /* and in one to the peer: see shm/claim.h */
+	_Alignas(CACHE_LINE) _Atomic uint64_t hazard; /* its put to the peer: see shm/hazard.h */
 
 	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
 };

@@ -134,3 +134,16 @@ bool buffer_is_bad(const struct buffer *buffer, uint64_t length, bool write)
 	}
 	return false;
 }
+
+bool buffer_meets(const struct buffer *buffer, struct range range)
+{
+	for (uint64_t done = 0, step; done < buffer->length; done += step) {
+		const char *start;
+
+		step = buffer->length - done;
+		start = buffer_seek(buffer, done, &step);
+		if (range_meets(range, start, step))
+			return true;
+	}
+	return false;
+}

@@ -46,6 +46,8 @@ void buffer_write(const struct buffer *buffer, uint64_t offset, const void *from
 /* Whether some of the first @length bytes are not there to be read, or written. */
 bool buffer_is_bad(const struct buffer *buffer, uint64_t length, bool write);
 
+bool buffer_meets(const struct buffer *buffer, struct range range);
+
 /* For at most 64 bytes. A call to memcpy() would cost as much as all the rest of such a message. */
 static force_inline void copy_short(char *to, const char *from, uint64_t length)
 {

@@ -9,6 +9,7 @@
 #include "mem/command.h"
 #include "util/abi.h"
 #include "util/error.h"
+#include "util/memcheck.h"
 #include "util/system.h"
 
 static int device_ioctl(int fd, unsigned long command, void *argument)
@@ -74,6 +75,8 @@ const char *device_explain(int err)
 		return "the administrator is draining the module";
 	case -ECONNREFUSED:
 		return "the owner is not dumpable";
+	case -EOPNOTSUPP:
+		return "the module has no live regions on this kernel";
 	case -EDQUOT:
 		return "pinning would exceed RLIMIT_MEMLOCK";
 	case -ENOSPC:
@@ -173,6 +176,8 @@ int device_move(const struct device *device, const struct device_target *target,
 {
 	struct memtug_ioc_copy copy;
 
+	for (unsigned int i = 0; !write && i < count; i++)
+		memcheck_written(pieces[i].buffer, pieces[i].length);
 	if (count != 1)
 		return move_batch(device->fd, target, write, pieces, count);
 	copy = command_copy(target, write, pieces);

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Exports and their mappings. The module keeps all of their state, and a device never changes once
- * it is open, so nothing here needs a lock or a fork handler.
+ * Exports and their mappings.
+ *
+ * The module ends exports with the last close of their descriptor, which a forked child puts off. So
+ * a device remembers its cookies, and withdraws them as it closes. Its lists only grow until then,
+ * and their entries are reused by compare-and-swap, so nothing here needs a lock or a fork handler.
  */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -14,10 +18,67 @@
 #include "mem/command.h"
 #include "util/abi.h"
 
+#define BUCKETS 256
+
+struct export_entry {
+	_Atomic uint64_t cookie; /* or 0 */
+	struct export_entry *next;
+};
+
 struct memtug_device {
 	int fd;
 	enum export_users users;
+	struct export_entry *_Atomic exports[BUCKETS];
 };
+
+/* Changes an entry of @cookie's bucket from @old to @new. Returns false if none holds @old. */
+static bool exports_swap(struct memtug_device *device, uint64_t cookie, uint64_t old, uint64_t new)
+{
+	for (struct export_entry *entry = device->exports[cookie % BUCKETS]; entry;
+	     entry = entry->next)
+		if (atomic_compare_exchange_strong(&entry->cookie, &(uint64_t){ old }, new))
+			return true;
+	return false;
+}
+
+static int exports_add(struct memtug_device *device, uint64_t cookie)
+{
+	struct export_entry *entry;
+
+	if (exports_swap(device, cookie, 0, cookie))
+		return 0;
+	entry = calloc(1, sizeof(*entry));
+	if (!entry)
+		return -ENOMEM;
+	atomic_init(&entry->cookie, cookie);
+	while (!atomic_compare_exchange_weak(&device->exports[cookie % BUCKETS], &entry->next,
+					     entry))
+		;
+	return 0;
+}
+
+static int export_ioctl(const struct memtug_device *device, unsigned long number, void *argument)
+{
+	return ioctl(device->fd, number, argument) ? command_status(-errno) : 0;
+}
+
+static int export_deregister(const struct memtug_device *device, uint64_t cookie)
+{
+	struct memtug_ioc_deregister request = { .size = sizeof(request), .cookie = cookie };
+
+	return export_ioctl(device, MEMTUG_IOC_DEREGISTER, &request);
+}
+
+/* In a forked child the module refuses to end the parent's. */
+static void exports_end(const struct memtug_device *device, struct export_entry *entry)
+{
+	for (struct export_entry *next; entry; entry = next) {
+		next = entry->next;
+		if (entry->cookie)
+			export_deregister(device, entry->cookie);
+		free(entry);
+	}
+}
 
 static int device_start(int fd, const struct memtug_options *options, struct memtug_device **device)
 {
@@ -29,7 +90,7 @@ static int device_start(int fd, const struct memtug_options *options, struct mem
 		return err;
 	fresh = malloc(sizeof(*fresh));
 	if (fresh) {
-		*fresh = (struct memtug_device){ fd, config.export_users };
+		*fresh = (struct memtug_device){ .fd = fd, .users = config.export_users };
 		*device = fresh;
 	}
 	config_release(&config);
@@ -58,14 +119,12 @@ int memtug_device_open(const struct memtug_options *options, struct memtug_devic
 /* Not fd_close(): its lock would make this unsafe in a fork handler. */
 void memtug_device_close(struct memtug_device *device)
 {
-	if (device)
-		close(device->fd);
+	if (!device)
+		return;
+	for (int i = 0; i < BUCKETS; i++)
+		exports_end(device, device->exports[i]);
+	close(device->fd);
 	free(device);
-}
-
-static int export_ioctl(const struct memtug_device *device, unsigned long number, void *argument)
-{
-	return ioctl(device->fd, number, argument) ? command_status(-errno) : 0;
 }
 
 static int fail_refused(int err, const char *doing)
@@ -142,17 +201,22 @@ int memtug_export_create(struct memtug_device *device, void *address, uint64_t l
 	if (prctl(PR_GET_DUMPABLE) != 1)
 		return fail_refused(-ECONNREFUSED, "exporting");
 	err = register_with_mode(device, range, mode, cookie);
+	if (!err && exports_add(device, *cookie)) {
+		export_deregister(device, *cookie);
+		return fail(-ENOMEM, "no memory for an export");
+	}
 	return err ? fail_refused(err, "exporting") : 0;
 }
 
 int memtug_export_withdraw(struct memtug_device *device, uint64_t cookie)
 {
-	struct memtug_ioc_deregister request = { .size = sizeof(request), .cookie = cookie };
 	int err;
 
 	if (!device)
 		return fail_null("device");
-	err = export_ioctl(device, MEMTUG_IOC_DEREGISTER, &request);
+	err = export_deregister(device, cookie);
+	if (!err)
+		exports_swap(device, cookie, cookie, 0);
 	return err ? fail_refused(err, "withdrawing an export") : 0;
 }
 

@@ -7,8 +7,9 @@
 #include "util/system.h"
 #include "mem/heap.h"
 
-#define ARENA_SIZE (UINT64_C(64) << 20)
-#define SHARED_MAX (ARENA_SIZE / 4) /* a longer block has an arena to itself */
+#define ARENA_MIN (UINT64_C(1) << 20)
+#define ARENA_MAX (UINT64_C(64) << 20)
+#define SHARED_MAX (ARENA_MAX / 4) /* a longer block has an arena to itself */
 
 /* Blocks never overlap, so a range that meets one is "equal" to it. */
 static int compare_blocks(const void *a, const void *b)
@@ -41,6 +42,8 @@ static int arena_create(struct heap *heap, uint64_t size, unsigned int flags, bo
 		free(arena);
 		return err;
 	}
+	/* While it is lent, only its id keeps it from peers outside the group. */
+	random_fill(&arena->segment.id.serial, sizeof(arena->segment.id.serial));
 	arena->shared = shared;
 	list_init(&arena->node);
 	list_append(&heap->arenas, &arena->node);
@@ -68,7 +71,7 @@ static void arena_destroy(struct arena *arena)
 /* The first of @pages free pages in a row, or null. */
 static unsigned char *find_run(struct arena *arena, uint64_t pages)
 {
-	unsigned char *end = arena->taken + ARENA_SIZE / page_size();
+	unsigned char *end = arena->taken + arena->segment.size / page_size();
 	unsigned char *run = memchr(arena->taken, 0, end - arena->taken);
 
 	while (run && (uint64_t)(end - run) >= pages) {
@@ -86,7 +89,7 @@ static bool place_in(struct arena *arena, struct block *block)
 	uint64_t pages = block->length / page_size();
 	unsigned char *run;
 
-	if (!arena->shared || ARENA_SIZE - arena->used < block->length)
+	if (!arena->shared || arena->segment.size - arena->used < block->length)
 		return false;
 	run = find_run(arena, pages);
 	if (!run)
@@ -97,10 +100,22 @@ static bool place_in(struct arena *arena, struct block *block)
 	return true;
 }
 
+static uint64_t next_arena_size(const struct heap *heap, uint64_t length)
+{
+	uint64_t total = 0;
+
+	list_for_each(node, &heap->arenas) {
+		const struct arena *arena = container_of(node, struct arena, node);
+
+		total += arena->shared && arena->used ? arena->segment.size : 0;
+	}
+	return min_u64(max_u64(max_u64(total, length), ARENA_MIN), ARENA_MAX);
+}
+
 static int block_place(struct heap *heap, struct block *block, const struct block_kind *kind)
 {
-	bool shared = !kind->flags && !kind->policy && !kind->movable && !kind->sealed &&
-		      block->length <= SHARED_MAX;
+	bool shared = !kind->flags && !kind->policy && !kind->movable && !kind->alone &&
+		      !kind->sealed && block->length <= SHARED_MAX;
 	unsigned int flags = kind->sealed ? 0 : SEGMENT_PEERS_WRITE | SEGMENT_INHERIT;
 	int err;
 
@@ -111,7 +126,8 @@ static int block_place(struct heap *heap, struct block *block, const struct bloc
 			if (place_in(container_of(node, struct arena, node), block))
 				return 0;
 	}
-	err = arena_create(heap, shared ? ARENA_SIZE : block->length, flags, shared, &block->arena);
+	err = arena_create(heap, shared ? next_arena_size(heap, block->length) : block->length,
+			   flags, shared, &block->arena);
 	if (!err && !place_in(block->arena, block)) {
 		block->start = block->arena->segment.base;
 		block->length = block->arena->segment.size;
@@ -125,11 +141,13 @@ static void block_unplace(struct heap *heap, const struct block *block)
 	uint64_t offset = block->start - arena->segment.base;
 
 	arena_discard_pages(arena, offset, block->length);
+	/* The last arena to be emptied stays, for the program that allocates and frees in a loop. */
+	if (arena->shared && arena->used == block->length)
+		heap_trim(heap);
 	arena->used -= block->length;
 	if (arena->shared)
 		memset(arena->taken + offset / page_size(), 0, block->length / page_size());
-	/* One empty arena stays, for the program that allocates and frees in a loop. */
-	if (!arena->used && !(arena->shared && heap->arenas.next == &arena->node))
+	else
 		arena_destroy(arena);
 }
 
@@ -229,13 +247,13 @@ void heap_free(struct heap *heap, struct block *block)
 	free(block);
 }
 
-int heap_segment_fd(const struct heap *heap, const struct segment_id *id)
+int heap_segment_fd(const struct heap *heap, const struct segment_id *id, bool trusted)
 {
 	list_for_each(node, &heap->arenas) {
 		const struct arena *arena = container_of(node, struct arena, node);
 
 		if (segment_id_equal(&arena->segment.id, id))
-			return arena->segment.id.fd;
+			return trusted || arena->lent ? arena->segment.id.fd : -1;
 	}
 	return -1;
 }

@@ -3,8 +3,9 @@
  * The allocator of shareable memory.
  *
  * Blocks are whole pages of an arena, which is a segment that peers may map and write. Small blocks
- * share arenas, to spare descriptors and mappings. Only allocated pages take memory. The
- * book-keeping is private, so that nothing a peer writes can damage it.
+ * share arenas, to spare descriptors and mappings. Each new one doubles their total, up to a limit,
+ * so that addresses grow with use. Only allocated pages take memory. The book-keeping is private, so
+ * that nothing a peer writes can damage it.
  */
 #ifndef MEM_HEAP_H
 #define MEM_HEAP_H
@@ -19,6 +20,7 @@ struct arena {
 	uint64_t used; /* bytes */
 	bool shared;
 	bool sealed;
+	bool lent; /* untrusted members of a group may have its descriptor */
 	unsigned char taken[]; /* in a shared arena, a flag for each page */
 };
 
@@ -27,6 +29,8 @@ struct block {
 	uint64_t length;
 	struct arena *arena;
 	uint64_t regions; /* how many lie in it */
+	uint64_t watchers; /* waits for a word in it */
+	bool users_own; /* it is from memtug_memory_alloc(), and not part of a group or a segment */
 };
 
 struct heap {
@@ -39,6 +43,7 @@ struct block_kind {
 	unsigned int flags; /* those of memtug_memory_alloc() */
 	const struct numa_policy *policy;
 	bool movable;
+	bool alone;
 	bool sealed; /* peers can only read it, and what they have mapped outlasts its release */
 };
 
@@ -62,7 +67,7 @@ static inline bool block_holds(const struct block *block, uint64_t address, uint
 	return range_within(address - (uintptr_t)block->start, length, block->length);
 }
 
-/* The descriptor of an arena, or -1. */
-int heap_segment_fd(const struct heap *heap, const struct segment_id *id);
+/* The descriptor of an arena, or -1 if there is none that such a peer may have. */
+int heap_segment_fd(const struct heap *heap, const struct segment_id *id, bool trusted);
 
 #endif

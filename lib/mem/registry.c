@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 
 #include "util/blob.h"
+#include "util/memcheck.h"
 #include "util/system.h"
 #include "mem/registry.h"
 
@@ -15,6 +16,7 @@ void registry_init(struct registry *registry, const struct config *config,
 {
 	*registry = (struct registry){ .config = config, .device = device, .endpoint = endpoint };
 	registry->pid = getpid();
+	registry->terms = config->trust == TRUST_USER ? RKEY_TRUSTS_USER : 0;
 	list_init(&registry->partial_overlaps);
 	rcache_init(&registry->rcache, device, config->registration_cache);
 	heap_init(&registry->heap);
@@ -46,7 +48,7 @@ static int create_table(struct registry *registry)
 	if (err)
 		return err;
 	/* Counting up from here never comes to 0, which is an empty slot. */
-	registry->last_token >>= 1;
+	registry->last_token >>= 2;
 	registry->by_slot = calloc(cap, sizeof(struct memtug_region *));
 	if (!registry->by_slot)
 		return fail(-ENOMEM, "no memory for the table of regions");
@@ -102,19 +104,22 @@ static bool live_works(const struct registry *registry)
 }
 
 /*
- * Pinned pages copy fastest, and a live region needs no allowance. The module's refusal of both is
- * no error, since other paths remain: the key tells peers why.
+ * Pinned pages stop being the owner's if it unmaps, moves or discards them, so they stand in for a
+ * live region only where it has promised not to. The module's refusal is no error, since other paths
+ * remain: the key tells peers why.
  */
-static void register_with_module(const struct registry *registry, struct rkey_wire *key)
+static void register_with_module(const struct registry *registry, struct rkey_wire *key,
+				 unsigned int flags, bool may_pin)
 {
 	const struct device *device = registry->device;
-	unsigned int flags = module_flags(registry, key->access);
-	int err = device_register(device, key->address, key->length, key->access, flags,
-				  &key->cookie);
+	bool live = live_works(registry);
+	int err = device->can_follow ? -ECONNREFUSED : -EOPNOTSUPP;
 
-	if (err && live_works(registry))
+	if (live || may_pin || device->fd < 0)
 		err = device_register(device, key->address, key->length, key->access,
-				      flags | DEVICE_LIVE, &key->cookie);
+				      flags | (live ? DEVICE_LIVE : 0), &key->cookie);
+	if (!err && flags)
+		key->flags |= RKEY_MAPPABLE;
 	if (err && device->fd >= 0)
 		log_print(&registry->config->log, MEMTUG_LOG_INFO,
 			  "the module refused %ju bytes at %#jx: %s", (uintmax_t)key->length,
@@ -130,6 +135,8 @@ static void use_rcache_entry(const struct registry *registry, struct memtug_regi
 	region->key.cookie_offset = region->key.address - cached->range[0];
 	if (registry->rcache.idle_max)
 		region->key.flags |= RKEY_CACHED;
+	if (module_flags(registry, region->key.access))
+		region->key.flags |= RKEY_MAPPABLE;
 }
 
 static void find_heap_block(struct registry *registry, struct memtug_region *region, void *address)
@@ -148,15 +155,14 @@ static void find_heap_block(struct registry *registry, struct memtug_region *reg
 	}
 }
 
-static void region_publish(struct registry *registry, struct memtug_region *region)
+static void region_publish(struct registry *registry, struct memtug_region *region, uint64_t token)
 {
 	struct rkey_wire *key = &region->key;
 
-	if (key->cookie && module_flags(registry, key->access))
-		key->flags |= RKEY_MAPPABLE;
 	registry->cookies += !!key->cookie;
 	key->endpoint = registry->endpoint;
-	key->token = ++registry->last_token;
+	key->terms = registry->terms;
+	key->token = token;
 	key->table_address = (uintptr_t)registry->table.base;
 	key->table = registry->table.id;
 	region->registry = registry;
@@ -193,9 +199,10 @@ static int region_create(struct registry *registry, void *address, uint64_t leng
 }
 
 int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
-		 struct memtug_region **result)
+		 bool exact, struct memtug_region **result)
 {
-	int kind, err = check_range(address, length, access);
+	uint64_t token = 0;
+	int kind, err = check_range(address, length, access) ?: random_fill(&token, sizeof(token));
 
 	if (err)
 		return err;
@@ -211,9 +218,15 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 		(*result)->key.flags |= RKEY_UNPINNABLE;
 		(*result)->key.cookie_error = -EMEDIUMTYPE;
 	} else {
-		register_with_module(registry, &(*result)->key);
+		bool mappable = !exact || rkey_is_whole_pages(&(*result)->key);
+
+		register_with_module(registry, &(*result)->key,
+				     mappable ? module_flags(registry, access) : 0,
+				     (*result)->block);
 	}
-	region_publish(registry, *result);
+	if (access & MEMTUG_ACCESS_WRITE)
+		memcheck_written(address, length);
+	region_publish(registry, *result, token | USER_TOKEN);
 	span_add_region(*result);
 	return 0;
 }
@@ -223,16 +236,18 @@ int registry_add_buffer(struct registry *registry, void *address, uint64_t lengt
 			unsigned int flags, struct memtug_region **result)
 {
 	unsigned int access = flags & BUFFER_WRITABLE ? ACCESS_ALL : MEMTUG_ACCESS_READ;
-	struct rcache_entry *cached = rcache_find(&registry->rcache, (uintptr_t)address, length,
-						  access);
+	bool exact = flags & BUFFER_EXACT;
+	struct rcache_entry *cached = NULL;
 	int err = 0;
 
+	if (!exact)
+		cached = rcache_find(&registry->rcache, (uintptr_t)address, length, access);
 	if (!cached && ((flags & BUFFER_PROBED) || registry->device->fd >= 0) &&
 	    !heap_find(&registry->heap, address, length))
 		err = memory_probe(address, length, flags & BUFFER_WRITABLE);
 	if (err == MEMORY_UNPINNABLE)
 		return -EMEDIUMTYPE;
-	if (!err && !cached && live_works(registry))
+	if (!err && !cached && !exact && live_works(registry))
 		cached = rcache_create(&registry->rcache, (uintptr_t)address, length, access,
 				       module_flags(registry, access));
 	if (!err)
@@ -245,9 +260,17 @@ int registry_add_buffer(struct registry *registry, void *address, uint64_t lengt
 	if (cached)
 		use_rcache_entry(registry, *result, cached);
 	else
-		register_with_module(registry, &(*result)->key);
-	region_publish(registry, *result);
+		register_with_module(registry, &(*result)->key,
+				     exact ? 0 : module_flags(registry, access), true);
+	region_publish(registry, *result, ++registry->last_token);
+	if (exact)
+		(*result)->key.table = (*result)->key.arena = (struct segment_id){ 0 };
 	return 0;
+}
+
+void registry_clear_token(const struct memtug_region *region)
+{
+	set_token(region->registry, region->key.slot, 0);
 }
 
 void registry_remove(struct memtug_region *region)
@@ -257,7 +280,7 @@ void registry_remove(struct memtug_region *region)
 	if (!region)
 		return;
 	registry = region->registry;
-	set_token(registry, region->key.slot, 0);
+	registry_clear_token(region);
 	span_remove_region(region);
 	if (region->cached)
 		rcache_put(&registry->rcache, region->cached);
@@ -266,6 +289,8 @@ void registry_remove(struct memtug_region *region)
 	registry->cookies -= !!region->key.cookie;
 	if (region->block)
 		region->block->regions--;
+	if (region->block && region->lends)
+		region->block->arena->lent = false;
 	list_remove(&region->partial_overlap);
 	registry->by_slot[region->key.slot] = NULL;
 	slots_put(&registry->slots, region->key.slot);
@@ -295,6 +320,8 @@ int registry_free_memory(struct registry *registry, void *address)
 		return fail(-EINVAL, "%p is not an allocation of this endpoint", address);
 	if (block->regions || block_partly_registered(registry, block))
 		return fail(-EBUSY, "the allocation at %p still has a region in it", address);
+	if (block->watchers)
+		return fail(-EBUSY, "a thread waits for a word of the allocation at %p", address);
 	registry_invalidate(registry, block->start, block->length);
 	heap_free(&registry->heap, block);
 	return 0;
@@ -324,9 +351,9 @@ int registry_resolve(const struct registry *registry, const struct region_ref *r
 	return 0;
 }
 
-int registry_segment_fd(const struct registry *registry, const struct segment_id *id)
+int registry_segment_fd(const struct registry *registry, const struct segment_id *id, bool trusted)
 {
-	if (registry->table.base && segment_id_equal(&registry->table.id, id))
+	if (trusted && registry->table.base && segment_id_equal(&registry->table.id, id))
 		return registry->table.id.fd;
-	return heap_segment_fd(&registry->heap, id);
+	return heap_segment_fd(&registry->heap, id, trusted);
 }

@@ -4,7 +4,7 @@
  *
  * Only the module can take memory back from a peer. So that the other paths still notice a region
  * that has gone, each has a slot in a table that peers can read, holding a token that is never
- * used again.
+ * used again. Only trusted peers take those paths, or see the table.
  */
 #ifndef MEM_REGISTRY_H
 #define MEM_REGISTRY_H
@@ -19,6 +19,12 @@
 #include "mem/rcache.h"
 #include "shm/slots.h"
 
+/*
+ * Set in the token of a user's region, whose other bits are random, since it is all that the copy path
+ * asks for. The tokens of buffers only count up, and that path refuses them.
+ */
+#define USER_TOKEN (UINT64_C(1) << 63)
+
 struct memtug_region {
 	struct rkey_wire key;
 	struct registry *registry;
@@ -27,6 +33,7 @@ struct memtug_region {
 	struct list partial_overlap; /* listed if it lies only partly in such a block */
 	bool persistent; /* the user keeps it mapped, so a conduit may cache its MR */
 	bool indexed;
+	bool lends; /* its arena is lent for as long as it lasts */
 };
 
 struct registry {
@@ -34,7 +41,8 @@ struct registry {
 	const struct device *device;
 	uint64_t endpoint;
 	pid_t pid;
-	uint64_t last_token;
+	uint8_t terms; /* of every key */
+	uint64_t last_token; /* of a buffer */
 	uint64_t cookies; /* regions that have one */
 	struct rcache rcache;
 	struct heap heap;
@@ -67,17 +75,23 @@ static inline void registry_invalidate(const struct registry *registry, void *st
 		registry->invalidate(registry->invalidate_arg, start, length);
 }
 
-/* As memtug_region_register(). Release with registry_remove(). */
+/*
+ * As memtug_region_register(). With @exact, no holder of the key is trusted with the rest of a page.
+ * Release with endpoint_revoke(), and then registry_remove().
+ */
 int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
-		 struct memtug_region **result);
+		 bool exact, struct memtug_region **result);
 
 #define BUFFER_WRITABLE (1u << 0) /* otherwise peers may only read it */
 #define BUFFER_PROBED (1u << 1) /* check its pages, even if the module is not to have them */
+#define BUFFER_EXACT \
+	(1u << 2) /* for an untrusted peer: a cookie of these bytes, and nothing else */
 
 /* The same for the buffer of a long message, through the registration cache. */
 int registry_add_buffer(struct registry *registry, void *address, uint64_t length,
 			unsigned int flags, struct memtug_region **result);
 
+void registry_clear_token(const struct memtug_region *region);
 void registry_remove(struct memtug_region *region);
 
 /* span.c: a buffer, with the region or allocation that contains it, if any. */
@@ -101,7 +115,7 @@ struct region_ref {
 int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
 		     unsigned int access, char **address);
 
-/* The descriptor of the table or of an arena, or -1. */
-int registry_segment_fd(const struct registry *registry, const struct segment_id *id);
+/* The descriptor of the table or of an arena, or -1 if such a peer may not have it. */
+int registry_segment_fd(const struct registry *registry, const struct segment_id *id, bool trusted);
 
 #endif

@@ -9,6 +9,7 @@
 #include "mem/atomic.h"
 
 static const char hole_reason[] = "the owner has unmapped part of the region, or is not dumpable";
+static const char trust_remedy[] = "for peers of no common job; see the trust setting";
 
 static int fail_stale(struct rkey *rkey)
 {
@@ -78,6 +79,8 @@ static force_inline int path_state(struct rkey *rkey, bool write, enum memtug_pa
 			rkey->device = probe_device(rkey);
 		return rkey->device;
 	case MEMTUG_PATH_CMA:
+		if (unlikely(!rkey->trusted))
+			return -EPERM;
 		if (unlikely(rkey->key.flags & RKEY_UNPINNABLE))
 			return -EMEDIUMTYPE;
 		if (unlikely(rkey->owner->cma[write] == UNPROBED))
@@ -112,7 +115,13 @@ static void explain_mapped(const struct rkey *rkey, char *text, size_t size)
 		snprintf(text, size, "the owner has yet to make progress and hand its memory over");
 	else if (rkey->mapped == -ENXIO)
 		snprintf(text, size, "%s", hole_reason);
-	else if (key->arena.inode)
+	else if (rkey->mapped == -ENOEXEC)
+		snprintf(text, size, "valgrind cannot follow the module's mappings");
+	else if (!rkey->trusted && !rkey_is_whole_pages(key))
+		snprintf(text, size, "only a region of whole pages is mapped %s", trust_remedy);
+	else if (!rkey->trusted && (!key->cookie || rkey->owner->context->device->fd < 0))
+		snprintf(text, size, "%s, and nothing else maps %s", module, trust_remedy);
+	else if (key->arena.inode && rkey->trusted)
 		snprintf(text, size, "mapping the owner's memory failed: %s",
 			 error_name(rkey->mapped));
 	else if (key->cookie && !(key->flags & RKEY_MAPPABLE))
@@ -122,13 +131,25 @@ static void explain_mapped(const struct rkey *rkey, char *text, size_t size)
 		snprintf(text, size, "the memory is not from memtug_memory_alloc(); %s", module);
 }
 
+/* Whether the copy path serves even if the paths setting leaves it out. */
+static bool copy_stands_in(const struct rkey *rkey)
+{
+	const struct config *config = rkey->owner->context->config;
+
+	return rkey->transient || rkey->owner->remote ||
+	       (!rkey->trusted && (config_allows(config, MEMTUG_PATH_MAPPED) ||
+				   config_allows(config, MEMTUG_PATH_CMA)));
+}
+
 bool rkey_obstacle(struct rkey *rkey, bool write, enum memtug_path path, char *text, size_t size)
 {
 	int err;
 
+	if (path == MEMTUG_PATH_COPY && copy_stands_in(rkey))
+		return false;
 	if (rkey->owner->remote) {
 		snprintf(text, size, "the owner is on another node");
-		return path != MEMTUG_PATH_COPY;
+		return true;
 	}
 	if (!config_allows(rkey->owner->context->config, path)) {
 		snprintf(text, size, "the paths setting leaves it out");
@@ -141,6 +162,8 @@ bool rkey_obstacle(struct rkey *rkey, bool write, enum memtug_path path, char *t
 		explain_mapped(rkey, text, size);
 	else if (path == MEMTUG_PATH_DEVICE)
 		explain_module(rkey, err, text, size);
+	else if (!rkey->trusted)
+		snprintf(text, size, "it cannot be cut off, and so is not %s", trust_remedy);
 	else if (err == -EMEDIUMTYPE)
 		snprintf(text, size, "the kernel cannot pin this kind of memory");
 	else if (!rkey->owner->pid)
@@ -168,10 +191,11 @@ static noinline int fail_pathless(struct rkey *rkey, bool write)
 	return -EOPNOTSUPP;
 }
 
+/* It leaves the token of a mapped region to its caller. */
 static force_inline int choose_path(struct rkey *rkey, bool write)
 {
 	const struct path_order *order = &rkey->owner->context->config->paths;
-	int path = rkey->transient || rkey->owner->remote ? MEMTUG_PATH_COPY : -EOPNOTSUPP;
+	int path = -EOPNOTSUPP;
 
 	for (unsigned int i = 0; i < order->count; i++) {
 		if (!path_state(rkey, write, order->path[i])) {
@@ -179,10 +203,12 @@ static force_inline int choose_path(struct rkey *rkey, bool write)
 			break;
 		}
 	}
-	if (unlikely(rkey->stale || !token_good(rkey)))
+	if (unlikely(rkey->stale || (path != MEMTUG_PATH_MAPPED && !token_good(rkey))))
 		return fail_stale(rkey);
 	if (likely(path >= 0 && path != MEMTUG_PATH_COPY))
 		return path;
+	if (copy_stands_in(rkey))
+		path = MEMTUG_PATH_COPY;
 	/* The copy path would wait for the owner's progress too, and be slower after it. */
 	if (rkey->mapped == -EINPROGRESS && (path < 0 || order->path[0] != MEMTUG_PATH_COPY))
 		return MEMTUG_PATH_MAPPED;
@@ -191,7 +217,9 @@ static force_inline int choose_path(struct rkey *rkey, bool write)
 
 int rkey_path(struct rkey *rkey, bool write)
 {
-	return choose_path(rkey, write);
+	int path = choose_path(rkey, write);
+
+	return path == MEMTUG_PATH_MAPPED && !token_good(rkey) ? fail_stale(rkey) : path;
 }
 
 bool rkey_has_device(struct rkey *rkey)
@@ -202,6 +230,12 @@ bool rkey_has_device(struct rkey *rkey)
 static int move_mapped(const struct rkey *rkey, bool write, const struct memtug_piece *pieces,
 		       unsigned int count)
 {
+	if (write)
+		hazard_enter(rkey->hazard, rkey->key.token, rkey->fence);
+	if (unlikely(!token_good(rkey))) {
+		hazard_leave(rkey->hazard);
+		return -ESTALE;
+	}
 	for (const struct memtug_piece *piece = pieces; piece < pieces + count; piece++) {
 		char *remote = rkey->address + piece->offset;
 		char *to = write ? remote : piece->buffer, *from = write ? piece->buffer : remote;
@@ -211,9 +245,12 @@ static int move_mapped(const struct rkey *rkey, bool write, const struct memtug_
 		else
 			memmove(to, from, piece->length);
 	}
-	/* Stores must have met their pages before the module's count of faults says anything. */
-	if (write && rkey->map && rkey->map->mapping.base)
-		atomic_thread_fence(memory_order_seq_cst);
+	if (write) {
+		hazard_leave(rkey->hazard);
+		/* Stores must have met their pages before the module's count of faults says anything. */
+		if (rkey->map && rkey->map->mapping.base)
+			atomic_thread_fence(memory_order_seq_cst);
+	}
 	return token_good(rkey) ? map_entry_check(rkey->map) : -ESTALE;
 }
 
@@ -231,8 +268,14 @@ static noinline int move_cma(const struct rkey *rkey, bool write, const struct m
 			     unsigned int count)
 {
 	struct cma_target target = cma_target(rkey);
+	int err;
 
-	return cma_move(&target, write, pieces, count);
+	if (!write || rkey->transient)
+		return cma_move(&target, write, pieces, count);
+	hazard_enter(rkey->owner->hazard, target.token, true);
+	err = cma_move(&target, write, pieces, count);
+	hazard_leave(rkey->owner->hazard);
+	return err;
 }
 
 static noinline void disable_path(struct rkey *rkey, bool write, enum memtug_path path, int err)
@@ -283,27 +326,41 @@ static bool mapping_is_aligned(const struct rkey *rkey)
 	return ((uintptr_t)rkey->address ^ rkey->key.address) % sizeof(uint64_t) == 0;
 }
 
-int rkey_atomic_path(struct rkey *rkey)
+/* It leaves the token of a mapped region to its caller. */
+static force_inline int choose_atomic_path(struct rkey *rkey)
 {
 	bool mapped = config_allows(rkey->owner->context->config, MEMTUG_PATH_MAPPED) &&
 		      !path_state(rkey, true, MEMTUG_PATH_MAPPED) && mapping_is_aligned(rkey);
 	int err = mapped ? map_entry_check(rkey->map) : 0;
 
-	if (unlikely(rkey->stale || !token_good(rkey) || err == -ESTALE))
+	if (unlikely(rkey->stale || (!mapped && !token_good(rkey)) || err == -ESTALE))
 		return fail_stale(rkey);
 	if (unlikely(err))
 		disable_path(rkey, true, MEMTUG_PATH_MAPPED, err);
 	return mapped && !err ? MEMTUG_PATH_MAPPED : MEMTUG_PATH_COPY;
 }
 
+int rkey_atomic_path(struct rkey *rkey)
+{
+	int path = choose_atomic_path(rkey);
+
+	return token_good(rkey) ? path : fail_stale(rkey);
+}
+
 /* Unlike a copy, an atomic that may have missed cannot be made again by another path. */
 int rkey_update(struct rkey *rkey, const struct memtug_update *update, void *fetched)
 {
-	int path = rkey_atomic_path(rkey);
+	int path = choose_atomic_path(rkey);
 
 	if (unlikely(path != MEMTUG_PATH_MAPPED))
 		return path < 0 ? path : RKEY_EMULATE;
+	hazard_enter(rkey->hazard, rkey->key.token, rkey->fence);
+	if (unlikely(!token_good(rkey))) {
+		hazard_leave(rkey->hazard);
+		return fail_stale(rkey);
+	}
 	word_update(rkey->address + update->offset, update, fetched);
+	hazard_leave(rkey->hazard);
 	rkey->owner->row->bytes[MEMTUG_PATH_MAPPED][STATS_OUT] += update->width;
 	/* An owner that sees the change may deregister at once, so the token proves nothing now. */
 	return likely(!map_entry_faulted(rkey->map)) ? 0 : rkey_check(rkey);

@@ -4,6 +4,9 @@
  *
  * A path is probed when it is first needed, and given up when it fails. The reason is kept, so that
  * the user can ask for it. The copy path is emulated with messages, which the caller sends.
+ *
+ * Without trust, only what the module can cut off is used: its copies, and its mappings of whole
+ * pages. With trust, a put by cma or into an arena is covered by a hazard word.
  */
 #ifndef MEM_RKEY_H
 #define MEM_RKEY_H
@@ -12,6 +15,7 @@
 
 #include "mem/registry.h"
 #include "mem/map_cache.h"
+#include "shm/hazard.h"
 #include "shm/stats.h"
 
 /* What all of an endpoint's rkeys share. */
@@ -20,6 +24,7 @@ struct rkey_context {
 	const struct device *device;
 	const struct registry *own;
 	struct map_cache maps;
+	bool must_fence; /* no owner's membarrier reaches this process */
 };
 
 #define UNPROBED 1 /* in place of 0 or an errno */
@@ -38,6 +43,7 @@ struct rkey_owner {
 	uint64_t id;
 	pid_t pid;
 	bool remote; /* it is on another node, so only the copy path leads there */
+	_Atomic uint64_t *hazard; /* in the lane to it */
 	int cma[2];
 	struct stats_row *row; /* counts what is moved */
 	struct view table;
@@ -53,12 +59,17 @@ struct rkey {
 	char *address; /* on the mapped path */
 	struct map_entry *map;
 	const atomic_uint_least64_t *token; /* its slot, if the owner's table is mapped */
+	_Atomic uint64_t *hazard; /* the owner's on an arena, and otherwise @unwatched */
+	bool fence; /* after storing to that */
+	bool trusted; /* the owner and this side trust each other */
+	bool lent; /* its arena may be mapped even without that */
 	int mapped; /* -EINPROGRESS while it is on the waiting list */
 	int device;
 	bool stale;
 	bool transient; /* it serves one transfer, which the copy path may always finish */
 	enum memtug_path used; /* by the last move */
 	bool streaming; /* the mapped path uses non-temporal stores */
+	_Atomic uint64_t unwatched;
 	struct list waiting;
 };
 
@@ -74,7 +85,7 @@ void rkey_owner_destroy(struct rkey_owner *owner);
 
 /* @key comes from a peer. Release with rkey_close(), unless this fails. */
 int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key,
-	      bool transient);
+	      bool transient, bool trusted);
 void rkey_close(struct rkey *rkey);
 
 /* Probes the mapped path if that has not been done. Returns @mapped. */

@@ -4,10 +4,12 @@
  *
  * Allocator memory is mapped from its arena, which also takes the owner's table of tokens. Both
  * descriptors come through /proc if possible, since that needs nothing of the owner. Otherwise the
- * module maps the region, and failing that the owner is asked.
+ * module maps the region, and failing that the owner is asked. An untrusted peer maps only through
+ * the module, but for the arenas that a group lends its members.
  */
 #include <unistd.h>
 
+#include "util/memcheck.h"
 #include "util/system.h"
 #include "mem/rkey.h"
 
@@ -43,6 +45,8 @@ static void find_token(struct rkey *rkey)
 	const struct segment *own = &owner->context->own->table;
 	struct view table = owner->table;
 
+	if (!rkey->trusted)
+		return;
 	if (is_self(owner))
 		table = (struct view){ .base = own->base, .size = own->size };
 	if (rkey->key.slot < table.size / sizeof(uint64_t))
@@ -62,9 +66,9 @@ static bool is_own_key(const struct registry *own, const struct rkey_wire *key)
 }
 
 int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key,
-	      bool transient)
+	      bool transient, bool trusted)
 {
-	if (!key->length || !key->token || !key->table.inode || key->length > PTRDIFF_MAX ||
+	if (!key->length || !key->token || key->length > PTRDIFF_MAX ||
 	    !(key->access & (MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE)))
 		return fail(-EBADMSG, "the key describes no region");
 	*rkey = (struct rkey){
@@ -74,13 +78,15 @@ int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wir
 		.device = UNPROBED,
 		.stale = is_self(owner) && !is_own_key(owner->context->own, key),
 		.transient = transient,
+		.trusted = trusted && key->table.inode,
+		.hazard = &rkey->unwatched,
 	};
 	list_init(&rkey->waiting);
 	if (owner->remote) {
 		rkey->mapped = rkey->device = owner->cma[false] = owner->cma[true] = -EREMOTE;
 		return 0;
 	}
-	if (!owner->table_id.inode && !is_self(owner)) {
+	if (rkey->trusted && !owner->table_id.inode && !is_self(owner)) {
 		int fd = open_owner_segment(owner, &key->table);
 
 		owner->table_id = key->table;
@@ -100,18 +106,36 @@ void rkey_close(struct rkey *rkey)
 	rkey->map = NULL;
 }
 
+/* A rendezvous has its claims instead. */
+static bool needs_hazard(const struct rkey *rkey)
+{
+	return !rkey->transient && (rkey->key.access & MEMTUG_ACCESS_WRITE);
+}
+
 static int map_arena(struct rkey *rkey, int fd)
 {
-	return map_cache_get_arena(&rkey->owner->context->maps, &rkey->key, fd, &rkey->map,
-				   &rkey->address);
+	struct rkey_context *context = rkey->owner->context;
+	int err = map_cache_get_arena(&context->maps, &rkey->key, fd, &rkey->map, &rkey->address);
+
+	if (!err && needs_hazard(rkey)) {
+		rkey->hazard = rkey->owner->hazard;
+		rkey->fence = context->must_fence || (rkey->key.terms & RKEY_WRITERS_FENCE);
+		hazard_arm(rkey->hazard);
+	}
+	return err;
+}
+
+static bool lacks_table(const struct rkey *rkey)
+{
+	return rkey->trusted && !rkey->token;
 }
 
 /* Returns -ENOENT if it takes a descriptor from the owner. */
 static int map_arena_unaided(struct rkey *rkey)
 {
-	int fd, err = rkey->token ? map_arena(rkey, -1) : -ENOENT;
+	int fd, err = lacks_table(rkey) ? -ENOENT : map_arena(rkey, -1);
 
-	if (err != -ENOENT || !rkey->token)
+	if (err != -ENOENT || lacks_table(rkey))
 		return err;
 	fd = open_owner_segment(rkey->owner, &rkey->key.arena);
 	err = map_arena(rkey, fd);
@@ -126,6 +150,11 @@ static int map_by_module(struct rkey *rkey)
 
 	if (!(rkey->key.flags & RKEY_MAPPABLE) || !context->device->can_map)
 		return -EMEDIUMTYPE;
+	if (!rkey->trusted && (rkey->transient || !rkey_is_whole_pages(&rkey->key)))
+		return -EMEDIUMTYPE;
+	/* valgrind knows nothing of a mapping that an ioctl has made. */
+	if (memcheck_running())
+		return -ENOEXEC;
 	/* A mapping for a single pass costs more than the module's own copy. */
 	if (rkey->transient && !(rkey->key.flags & RKEY_CACHED))
 		return -EMEDIUMTYPE;
@@ -138,7 +167,8 @@ static void request_next_fd(struct rkey_owner *owner)
 	const struct rkey *first = container_of(owner->waiting.next, struct rkey, waiting);
 
 	if (!list_empty(&owner->waiting))
-		owner->request_fd(owner, owner->table.base ? &first->key.arena : &owner->table_id);
+		owner->request_fd(owner, first->trusted && !owner->table.base ? &owner->table_id :
+										&first->key.arena);
 }
 
 static void finish_mapping(struct rkey *rkey, int result)
@@ -159,7 +189,7 @@ int rkey_map(struct rkey *rkey)
 	if (is_self(owner)) {
 		rkey->address = (char *)(uintptr_t)rkey->key.address;
 		err = 0;
-	} else if (!rkey->key.arena.inode) {
+	} else if (!rkey->key.arena.inode || !(rkey->trusted || rkey->lent)) {
 		err = map_by_module(rkey);
 	} else {
 		err = map_arena_unaided(rkey);
@@ -177,8 +207,8 @@ int rkey_map(struct rkey *rkey)
 static int resume_mapping(struct rkey *rkey, const struct segment_id *id, int fd)
 {
 	find_token(rkey);
-	if (!rkey->token)
-		return -ESTALE;
+	if (lacks_table(rkey))
+		return rkey->owner->table.base ? -ESTALE : -EINPROGRESS;
 	if (!segment_id_equal(id, &rkey->key.arena))
 		return -EINPROGRESS;
 	return fd < 0 ? -ESTALE : map_arena(rkey, fd);
@@ -186,7 +216,8 @@ static int resume_mapping(struct rkey *rkey, const struct segment_id *id, int fd
 
 void rkey_owner_take_fd(struct rkey_owner *owner, const struct segment_id *id, int fd)
 {
-	int table_error = owner->table.base ? 0 : map_table(owner, fd);
+	bool is_table = !owner->table.base && segment_id_equal(id, &owner->table_id);
+	int table_error = is_table ? map_table(owner, fd) : 0;
 
 	list_for_each(node, &owner->waiting) {
 		struct rkey *rkey = container_of(node, struct rkey, waiting);

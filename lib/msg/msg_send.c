@@ -146,10 +146,16 @@ static int msg_send_cancel(struct memtug_request *request)
 	return 0;
 }
 
+static bool msg_send_uses_memory(struct memtug_request *request, struct range range)
+{
+	return buffer_meets(&msg_send_of(request)->msg.buffer, range);
+}
+
 static const struct request_type msg_send_type = {
 	.step = msg_send_step,
 	.release = msg_send_release,
 	.cancel = msg_send_cancel,
+	.uses_memory = msg_send_uses_memory,
 };
 
 static noinline int msg_queue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)

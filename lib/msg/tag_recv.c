@@ -21,9 +21,17 @@ static int cancel_receive(struct memtug_request *request)
 	return 0;
 }
 
+static bool receive_uses_memory(struct memtug_request *request, struct range range)
+{
+	const struct tag_recv *receive = tag_recv(request);
+
+	return buffer_meets(&receive->buffer, range) || range_meets(range, receive->envelope, 1);
+}
+
 static const struct request_type receive_type = {
 	.release = release_receive,
 	.cancel = cancel_receive,
+	.uses_memory = receive_uses_memory,
 };
 
 static force_inline int check_envelope(const struct memtug_envelope *envelope)

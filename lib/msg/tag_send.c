@@ -25,7 +25,7 @@ static bool tag_wants_rkey(const struct memtug_peer *peer, const struct buffer *
 	if (buffer->runs)
 		return false;
 	return rndv_wants_rkey(peer, buffer->length) ||
-	       (!peer->link.remote && buffer->length >= config->mapped_threshold &&
+	       (peer->link.trusted && buffer->length >= config->mapped_threshold &&
 		config->paths.path[0] == MEMTUG_PATH_MAPPED &&
 		heap_find(&endpoint->registry.heap, buffer->base, buffer->length));
 }

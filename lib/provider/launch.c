@@ -36,6 +36,7 @@ static void read_launcher_variables(void)
 	long size, local_size;
 
 	if (launcher_mpi_sizes(&size, &local_size)) {
+		launch.is_job = true;
 		launch.spans_nodes = size > local_size;
 		launch.oversubscribed = local_size > count_cpus();
 	}
@@ -93,13 +94,19 @@ void launch_init_spin(struct spin_policy *policy, struct memtug_endpoint *core)
 	spin_set_oversubscribed(policy, launch.oversubscribed);
 }
 
-/* Adds to @settings what a job on several nodes needs, and the user has not set. */
-static bool add_network(struct memtug_endpoint *core, const char **settings, char *key, size_t size)
+/* Adds to @settings what a job needs, and the user has not set. */
+static bool add_job_settings(struct memtug_endpoint *core, const char **settings, char *key,
+			     size_t size)
 {
 	/* Open MPI makes this up for each job, for transports that need a key. */
 	const char *given = getenv("OMPI_MCA_orte_precondition_transports");
 	size_t count = 0;
 
+	/* Only ranks are told the endpoint's name, and nobody connects without the secret in it. */
+	if (is_default(core, "trust"))
+		settings[count++] = "trust=user";
+	if (!launch.spans_nodes)
+		return count;
 	if (is_default(core, "conduits"))
 		settings[count++] = "conduits=auto";
 	if (given && is_default(core, "job_key")) {
@@ -112,7 +119,7 @@ static bool add_network(struct memtug_endpoint *core, const char **settings, cha
 int launch_open_endpoint(struct memtug_endpoint **core)
 {
 	/* A receive or a reply that was refused for want of a request could deadlock the job. */
-	const char *settings[4] = { "max_requests=1G" };
+	const char *settings[5] = { "max_requests=1G" };
 	struct memtug_options options = {
 		.size = sizeof(options),
 		.settings = settings,
@@ -122,7 +129,7 @@ int launch_open_endpoint(struct memtug_endpoint **core)
 	char key[128];
 
 	/* Only an open endpoint can tell what the user has set. */
-	if (!err && launch.spans_nodes && add_network(*core, settings + 1, key, sizeof(key))) {
+	if (!err && launch.is_job && add_job_settings(*core, settings + 1, key, sizeof(key))) {
 		memtug_endpoint_close(*core);
 		err = memtug_endpoint_open(&options, core);
 	}

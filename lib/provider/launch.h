@@ -7,6 +7,7 @@
 
 struct launch {
 	bool oversubscribed; /* this node has more ranks than CPUs */
+	bool is_job;
 	bool spans_nodes;
 };
 

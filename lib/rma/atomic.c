@@ -128,6 +128,7 @@ int memtug_word_wait(struct memtug_endpoint *endpoint, const void *word, unsigne
 {
 	struct memtug_update shape = { .width = width };
 	struct word_watch watch;
+	struct block *block;
 	int err;
 
 	if (!endpoint || !word || !value)
@@ -139,10 +140,15 @@ int memtug_word_wait(struct memtug_endpoint *endpoint, const void *word, unsigne
 	if (word_has_changed(&watch))
 		return 0;
 	guard_endpoint(endpoint);
+	block = heap_find(&endpoint->registry.heap, (void *)word, width);
+	if (block)
+		block->watchers++;
 	endpoint->watchers++;
 	endpoint->pollers++;
 	err = endpoint_wait(endpoint, timeout_ms, word_has_changed, &watch);
 	endpoint->pollers--;
 	endpoint->watchers--;
+	if (block && !endpoint->closed)
+		block->watchers--;
 	return err;
 }

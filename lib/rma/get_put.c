@@ -10,7 +10,7 @@
  */
 #include "mem/cma.h"
 #include "rma/rma_async.h"
-#include "rma/rma.h"
+#include "rma/rma_emul.h"
 
 static const struct request_type fence_type;
 
@@ -37,6 +37,10 @@ static void transfer_end_request(struct rma_transfer *transfer)
 	struct memtug_request *request =
 		&container_of(transfer, struct rma_request, transfer)->request;
 
+	/* With no table of tokens to read, the owner's answer is all that tells. */
+	if (transfer->status == -ESTALE &&
+	    (!transfer->atomic.remote || &transfer->atomic.remote->rkey == transfer->rkey))
+		transfer->rkey->stale = true;
 	if (transfer->status || !transfer->redo)
 		request_end(request, peer_map_error(request->peer, transfer->status));
 	else if (request->peer->link.error)
@@ -66,8 +70,23 @@ static void release_transfer(struct memtug_request *request)
 		remote_put(rma_request(request)->transfer.atomic.remote);
 }
 
-static const struct request_type transfer_type = { .step = step_transfer,
-						   .release = release_transfer };
+static bool transfer_uses_memory(struct memtug_request *request, struct range range)
+{
+	const struct rma_transfer *transfer = &rma_request(request)->transfer;
+
+	for (struct iov_iter iter = transfer->iter; !iov_iter_done(&iter);
+	     iov_iter_advance(&iter, iter.piece.length))
+		if (range_meets(range, iter.piece.buffer, iter.piece.length))
+			return true;
+	return range_meets(range, transfer->atomic.fetched, transfer->atomic.update.width) ||
+	       rma_emul_uses_memory(request->peer, range);
+}
+
+static const struct request_type transfer_type = {
+	.step = step_transfer,
+	.release = release_transfer,
+	.uses_memory = transfer_uses_memory,
+};
 
 /* Gives the operation a request that holds the transfer. It calls op_fail() itself. */
 static int transfer_make_request(struct memtug_remote *remote, bool write, struct iov_iter *iter,

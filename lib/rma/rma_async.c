@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "rma/rma_async.h"
+#include "util/memcheck.h"
 
 static int async_room(struct memtug_endpoint *endpoint)
 {
@@ -36,6 +37,8 @@ void rma_async_start(struct memtug_endpoint *endpoint, struct rma_transfer *tran
 
 	for (struct iov_iter iter = transfer->iter; !iov_iter_done(&iter);
 	     iov_iter_advance(&iter, iter.piece.length)) {
+		if (!transfer->write)
+			memcheck_written(iter.piece.buffer, iter.piece.length);
 		if (uring_queue(&endpoint->uring, &endpoint->device, &target, transfer->write,
 				&iter.piece, transfer)) {
 			transfer->outstanding++;

@@ -183,6 +183,19 @@ enum rx_status rma_emul_handle_status(struct memtug_peer *peer, const struct rin
 	return RX_DONE;
 }
 
+bool rma_emul_uses_memory(const struct memtug_peer *peer, struct range range)
+{
+	const struct rma_emul *emul = rma_peer(peer)->emul;
+
+	for (uint32_t i = emul ? emul->requests_done : 0; emul && i != emul->requests_sent; i++) {
+		const struct emul_request *pending = &emul->requests[i % EMUL_DEPTH];
+
+		if (range_meets(range, pending->buffer, pending->length))
+			return true;
+	}
+	return false;
+}
+
 void rma_emul_cancel(struct memtug_peer *peer, int err)
 {
 	if (rma_peer(peer)->emul)

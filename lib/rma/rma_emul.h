@@ -50,6 +50,9 @@ int rma_emul_issue_atomic(struct memtug_peer *peer, struct rma_transfer *transfe
 enum rx_status rma_emul_handle_data(struct memtug_peer *peer, const struct ring_record *record);
 enum rx_status rma_emul_handle_status(struct memtug_peer *peer, const struct ring_record *record);
 
+/* Whether a reply that is due will be written to the range. */
+bool rma_emul_uses_memory(const struct memtug_peer *peer, struct range range);
+
 /* Gives up on every reply, and frees the peer's state. */
 void rma_emul_cancel(struct memtug_peer *peer, int err);
 
@@ -59,7 +62,9 @@ enum rx_status rma_emul_handle_put(struct memtug_peer *peer, const struct ring_r
 enum rx_status rma_emul_handle_atomic(struct memtug_peer *peer, const struct ring_record *record);
 bool rma_emul_send_replies(struct memtug_peer *peer, int64_t *budget);
 
-/* For rma_rdma.c. */
+/* For rma_rdma.c. The first is as registry_resolve(), or -EFAULT if the memory is not there. */
+int rma_emul_resolve(const struct memtug_peer *peer, const struct region_ref *ref, uint64_t length,
+		     unsigned int access, char **address);
 struct get_record rma_emul_next_piece(const struct rma_transfer *transfer);
 struct emul_request *rma_emul_expect(struct rma_emul *emul, struct rma_transfer *transfer,
 				     void *buffer, uint64_t length);

@@ -8,6 +8,24 @@
 #include "rma/rma.h"
 #include "mem/atomic.h"
 
+/*
+ * The owner may have unmapped or truncated the memory, and a stranger must not be able to turn that
+ * into a signal. Trusted peers, and the allocator's memory, are spared the system call.
+ */
+int rma_emul_resolve(const struct memtug_peer *peer, const struct region_ref *ref, uint64_t length,
+		     unsigned int access, char **address)
+{
+	const struct registry *registry = &peer->endpoint->registry;
+	int err = ref->token & USER_TOKEN ?
+			  registry_resolve(registry, ref, length, access, address) :
+			  -ESTALE;
+
+	if (err || !length || registry->by_slot[ref->slot]->block || peer_is_trusted(peer))
+		return err;
+	err = memory_probe(*address, length, access == MEMTUG_ACCESS_WRITE);
+	return err == -EFAULT ? err : 0;
+}
+
 enum rx_status rma_emul_queue_reply(struct memtug_peer *peer, const struct emul_reply *reply)
 {
 	struct rma_emul *emul = rma_peer(peer)->emul;
@@ -53,8 +71,8 @@ enum rx_status rma_emul_handle_put(struct memtug_peer *peer, const struct ring_r
 		return RX_RETRY;
 	length = record->length - sizeof(ref);
 	if (!emul->put_status)
-		emul->put_status = registry_resolve(&peer->endpoint->registry, &ref, length,
-						    MEMTUG_ACCESS_WRITE, &target);
+		emul->put_status = rma_emul_resolve(peer, &ref, length, MEMTUG_ACCESS_WRITE,
+						    &target);
 	if (!emul->put_status)
 		memcpy(target, (const char *)record->data + sizeof(ref), length);
 	if (record->id != PUT_LAST)
@@ -76,7 +94,7 @@ static int resolve_word(struct memtug_peer *peer, const struct atomic_record *at
 				       word);
 	if (err)
 		return err;
-	return registry_resolve(registry, &atomic->ref, atomic->width, MEMTUG_ACCESS_WRITE, word);
+	return rma_emul_resolve(peer, &atomic->ref, atomic->width, MEMTUG_ACCESS_WRITE, word);
 }
 
 enum rx_status rma_emul_handle_atomic(struct memtug_peer *peer, const struct ring_record *record)
@@ -106,18 +124,22 @@ enum rx_status rma_emul_handle_atomic(struct memtug_peer *peer, const struct rin
 static bool emul_send_data(struct memtug_peer *peer, struct emul_reply *reply, int64_t *budget)
 {
 	uint64_t length = reply->get.length;
+	void *room = fifo_reserve_part(&peer->link, &length);
 	char *source;
-	void *room;
 
-	reply->status = registry_resolve(&peer->endpoint->registry, &reply->get.ref, length,
-					 MEMTUG_ACCESS_READ, &source);
+	if (!room)
+		return false;
+	/* All that is left must lie in the region, but only this record's pages need be there. */
+	reply->status = registry_resolve(&peer->endpoint->registry, &reply->get.ref,
+					 reply->get.length, MEMTUG_ACCESS_READ, &source);
+	if (!reply->status)
+		reply->status = rma_emul_resolve(peer, &reply->get.ref, length, MEMTUG_ACCESS_READ,
+						 &source);
 	if (reply->status) {
+		fifo_abort(&peer->link);
 		reply->get.length = 0;
 		return true;
 	}
-	room = fifo_reserve_part(&peer->link, &length);
-	if (!room)
-		return false;
 	peer_copy(peer, room, source, length);
 	fifo_commit(&peer->link, RMA_DATA, 0, length);
 	budget_spend(budget, length);

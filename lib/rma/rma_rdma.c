@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Both sides of a get or a put by RDMA. */
 #include "rma/rma_emul.h"
+#include "util/memcheck.h"
 #include "util/system.h"
 
 static struct net *net_of(const struct rma_rdma *rdma)
@@ -40,7 +41,8 @@ static bool rdma_send_request(struct rma_rdma *rdma, struct rma_transfer *transf
 	struct link *link = &rdma->peer->link;
 
 	if (transfer->write) {
-		struct mem_span span = local_span(rdma->peer, transfer);
+		struct mem_span span = peer_exposed_span(rdma->peer, transfer->iter.piece.buffer,
+							 transfer->iter.piece.length);
 
 		rdma->source = channel_register_mr(channel_to(rdma->peer), &span, 0, &put.rkey);
 		if (!rdma->source)
@@ -118,6 +120,8 @@ static void rdma_get_ended(struct net_read *read)
 	bool bad = read->status &&
 		   memory_probe(read->span.start, read->span.length, true) == -EFAULT;
 
+	if (!read->status)
+		memcheck_written(read->span.start, read->span.length);
 	rdma_end_get(container_of(read, struct rma_rdma, get), read->status, bad ? -EFAULT : 0);
 }
 
@@ -151,7 +155,7 @@ static int rdma_resolve(const struct memtug_peer *peer, const struct get_record 
 {
 	const struct registry *registry = &peer->endpoint->registry;
 	char *start;
-	int err = registry_resolve(registry, &get->ref, get->length, access, &start);
+	int err = rma_emul_resolve(peer, &get->ref, get->length, access, &start);
 
 	if (!err)
 		*span = region_span(registry->by_slot[get->ref.slot], start, get->length);
@@ -171,6 +175,7 @@ bool rma_rdma_send_rkey(struct memtug_peer *peer, struct emul_reply *reply)
 	if (!reply->status)
 		rdma->exposed = channel_register_mr(channel_to(peer), &span, 0, grant);
 	if (rdma->exposed) {
+		rdma->exposed_slot = reply->get.ref.slot;
 		fifo_commit(&peer->link, RMA_RKEY, 0, sizeof(*grant));
 		rma_peer(peer)->emul->replies_sent++;
 	} else {
@@ -231,13 +236,22 @@ static void rdma_stop_put(struct rma_rdma *rdma, int err)
 	rdma_end_put(rdma, err);
 }
 
-void rma_rdma_stop_puts(struct memtug_endpoint *endpoint, const struct memtug_region *region)
+void rma_rdma_revoke(struct memtug_endpoint *endpoint, const struct memtug_region *region)
 {
 	list_for_each(node, &rma_endpoint(endpoint)->rdma_puts) {
 		struct rma_rdma *rdma = container_of(node, struct rma_rdma, putting);
 
 		if (rdma->put_reply->get.ref.slot == region->key.slot)
 			rdma_stop_put(rdma, -ESTALE);
+	}
+	if (!endpoint->host.net)
+		return;
+	list_for_each(node, &endpoint->host.all) {
+		struct rma_emul *emul =
+			rma_peer(container_of(node, struct memtug_peer, link.all))->emul;
+
+		if (emul && emul->rdma.exposed_slot == region->key.slot)
+			rma_rdma_unexpose(&emul->rdma);
 	}
 }
 

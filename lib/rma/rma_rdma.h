@@ -31,6 +31,7 @@ struct rma_rdma {
 
 	/* The target. */
 	struct net_mr *exposed;
+	uint32_t exposed_slot; /* of its region */
 	struct net_read put;
 	struct emul_reply *put_reply; /* while @put runs */
 	struct list putting; /* on the endpoint's list meanwhile */
@@ -54,8 +55,8 @@ void rma_rdma_unexpose(struct rma_rdma *rdma);
 /* Sends the rkey that @reply asks for, or finds out that a status is due. False if no room. */
 bool rma_rdma_send_rkey(struct memtug_peer *peer, struct emul_reply *reply);
 
-/* Stops the puts that are being read into a region. */
-void rma_rdma_stop_puts(struct memtug_endpoint *endpoint, const struct memtug_region *region);
+/* Stops the puts that are being read into a region, and withdraws the rkeys for gets from it. */
+void rma_rdma_revoke(struct memtug_endpoint *endpoint, const struct memtug_region *region);
 
 void rma_rdma_cancel(struct rma_rdma *rdma, int err);
 

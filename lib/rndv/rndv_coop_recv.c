@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The receiver's part in a cooperative rendezvous: it copies chunks from the front. */
 #include "rndv/rndv_coop.h"
+#include "util/memcheck.h"
 
 /* Below this the receiver has finished by the time that the sender could start. */
 #define HELP_MIN (UINT64_C(64) << 10)
@@ -8,13 +9,14 @@
 
 _Static_assert(sizeof(struct rndv_cts_coop) <= FIFO_CONTROL_MAX, "a CTS fits any ring");
 
+/* A sender that helps can make this side wait for its chunk, so it has to be trusted. */
 static bool coop_wants_help(const struct rndv_recv *recv)
 {
 	const struct memtug_peer *peer = recv->peer;
 
-	return peer->endpoint->config.sender_help && recv->length >= HELP_MIN &&
-	       (recv->length > RNDV_CHUNK_MAX || !recv->two_way) && !recv->buffer->runs &&
-	       !link_is_self(&peer->link) && peer->link.peer_lane &&
+	return peer->endpoint->config.sender_help && peer->link.trusted &&
+	       recv->length >= HELP_MIN && (recv->length > RNDV_CHUNK_MAX || !recv->two_way) &&
+	       !recv->buffer->runs && !link_is_self(&peer->link) && peer->link.peer_lane &&
 	       recv->length / recv->chunk < CLAIM_CHUNKS_MAX;
 }
 
@@ -81,6 +83,8 @@ bool rndv_coop_recv_step(struct rndv_recv *recv, int64_t *budget)
 		/* Its time says nothing about a copy by both sides, unless it was one. */
 		if (offset >= recv->length && !recv->two_way)
 			recv->started = 0;
+		if (recv->region)
+			memcheck_written(recv->buffer->base, recv->length);
 		rndv_recv_finish(recv, 0, true);
 		return true;
 	}

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "rndv/rndv_recv.h"
+#include "util/memcheck.h"
 
 struct rndv_rdma {
 	struct net_read read;
@@ -23,6 +24,8 @@ static void rndv_rdma_ended(struct net_read *read)
 	int err = read->status ? rndv_recv_own_fault(recv, -EFAULT) : link_status(&peer->link);
 	bool again = read->status && !err;
 
+	if (!read->status)
+		memcheck_written(read->span.start, read->span.length);
 	rndv_rdma_free(recv);
 	if (!again) {
 		rndv_recv_finish(recv, err, true);

@@ -18,7 +18,8 @@ static struct mem_span rndv_send_span(const struct rndv_send *send)
 static void rndv_send_expose(struct rndv_send *send)
 {
 	struct channel *channel = send->request.peer->link.remote->channel;
-	struct mem_span span = rndv_send_span(send);
+	struct mem_span span = peer_exposed_span(send->request.peer, send->buffer->base,
+						 send->buffer->length);
 
 	if (!send->pin && channel)
 		send->pin = channel_register_mr(channel, &span, send->via, &send->net_key);
@@ -33,6 +34,7 @@ static void rndv_send_unexpose(struct rndv_send *send)
 
 int rndv_send_register(struct rndv_send *send, unsigned int flags)
 {
+	bool trusted = send->request.peer->link.trusted;
 	int err;
 
 	if (send->region || send->buffer->runs)
@@ -42,7 +44,13 @@ int rndv_send_register(struct rndv_send *send, unsigned int flags)
 		return 0;
 	}
 	err = registry_add_buffer(&send->request.endpoint->registry, send->buffer->base,
-				  send->buffer->length, flags, &send->region);
+				  send->buffer->length, flags | (trusted ? 0 : BUFFER_EXACT),
+				  &send->region);
+	/* Only the module can serve an untrusted peer a single copy. */
+	if (!err && !trusted && !send->region->key.cookie) {
+		registry_remove(send->region);
+		send->region = NULL;
+	}
 	return err == -EFAULT ? err : 0;
 }
 

@@ -74,4 +74,16 @@ static inline bool read_once(void *copy, size_t size, const void *shared, uint64
 	return true;
 }
 
+/* Some of this process's addresses. */
+struct range {
+	const void *start;
+	uint64_t length;
+};
+
+static inline bool range_meets(struct range range, const void *start, uint64_t length)
+{
+	return length && ((uintptr_t)start - (uintptr_t)range.start < range.length ||
+			  (uintptr_t)range.start - (uintptr_t)start < length);
+}
+
 #endif

@@ -46,6 +46,32 @@ TEST_F(region, any_bytes_can_be_exported_and_mapped_until_the_device_closes)
 	EXPECT_EQ(-ENOENT, memtug_mapping_remove(device, view));
 }
 
+TEST_F(region, exports_end_with_the_close_though_a_child_has_the_device)
+{
+	struct memtug_export_info info = { .size = sizeof(info) };
+	struct memtug_device *device, *other;
+	uint64_t cookies[600];
+	pid_t child;
+
+	ASSERT_EQ(0, memtug_device_open(NULL, &device));
+	ASSERT_EQ(0, memtug_device_open(NULL, &other));
+	for (size_t i = 0; i < ARRAY_SIZE(cookies); i++) {
+		ASSERT_EQ(0, memtug_export_create(device, self->mem, PAGE, 0600, &cookies[i]));
+		if (i % 3 == 0)
+			ASSERT_EQ(0, memtug_export_withdraw(device, cookies[i]));
+	}
+	child = fork();
+	ASSERT_LE(0, child);
+	while (!child)
+		pause();
+	memtug_device_close(device);
+	for (size_t i = 0; i < ARRAY_SIZE(cookies); i++)
+		EXPECT_EQ(-ESTALE, memtug_export_query(other, cookies[i], &info));
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	memtug_device_close(other);
+}
+
 TEST_F(region, bad_arguments_are_refused)
 {
 	const char *const settings[] = { "export_users=everybody", NULL };

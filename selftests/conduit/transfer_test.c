@@ -182,6 +182,20 @@ TEST_F(transfer, only_regions_and_allocator_memory_are_cached_and_up_to_a_limit)
 	EXPECT_EQ(3, registrations_for(a, self->peer, remote, huge));
 }
 
+/* A cached registration would let the peer read all of the allocation, and go on doing so. */
+TEST_F(transfer, an_untrusted_peer_is_given_no_cached_registration)
+{
+	struct memtug_remote *remote;
+	void *block;
+
+	START_PAIR("trust=job");
+	remote = target_open(self->a, target_create(self->b, FROM_MALLOC, 128 * KIB, READ_WRITE));
+	MUST(memtug_memory_alloc(self->a->endpoint, 256 * KIB, NULL, &block));
+	EXPECT_EQ(3, registrations_for(self->a, self->peer, remote, block));
+	node_tell(self->a, self->b, MIB, FROM_ALLOCATOR);
+	EXPECT_EQ(0, conduit_info(self->a, NULL).cached_bytes);
+}
+
 TEST_F(transfer, without_rma_everything_goes_as_records)
 {
 	struct target *target;

@@ -82,9 +82,8 @@
 	ROUTE_VARIANT(name, copy, MEMTUG_PATH_COPY, FROM_MALLOC, ROUTE_PLAIN)
 
 /* More of them, for the module's other ways. */
-#define MODULE_ROUTE_VARIANTS(name)                                                    \
-	ROUTE_VARIANT(name, mapped_live, MEMTUG_PATH_MAPPED, FROM_MALLOC, ROUTE_LIVE); \
-	ROUTE_VARIANT(name, device_live, MEMTUG_PATH_DEVICE, FROM_MALLOC, ROUTE_LIVE); \
+#define MODULE_ROUTE_VARIANTS(name)                                                              \
+	ROUTE_VARIANT(name, device_untrusted, MEMTUG_PATH_DEVICE, FROM_MALLOC, ROUTE_UNTRUSTED); \
 	ROUTE_VARIANT(name, device_background, MEMTUG_PATH_DEVICE, FROM_MALLOC, ROUTE_BACKGROUND)
 
 /* And those in which the endpoint is its own peer. */

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "noise.h"
-#include "sandbox.h"
 #include "stream.h"
 #include "target.h"
 
@@ -224,8 +223,8 @@ void ends_open_with(struct ends *ends, const struct route *route, const char *mo
 				    route->option == ROUTE_BACKGROUND ? "async_threshold=1" : "");
 	bool own = route->option == ROUTE_SELF;
 
-	if (route->option == ROUTE_LIVE)
-		forbid_pins();
+	if (route->option == ROUTE_UNTRUSTED)
+		settings = text("%s trust=job", settings);
 	ends->route = *route;
 	ends->owner = own ? node_open(settings) : node_spawn(settings);
 	ends->initiator = own ? ends->owner : node_open(settings);

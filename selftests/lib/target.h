@@ -61,7 +61,7 @@ struct blob key_of(const struct memtug_region *region);
 enum route_option {
 	ROUTE_PLAIN,
 	ROUTE_SELF, /* the peer is the endpoint itself */
-	ROUTE_LIVE, /* the owner can pin nothing */
+	ROUTE_UNTRUSTED, /* the two have the default trust, and no job */
 	ROUTE_BACKGROUND, /* every contiguous transfer is an io_uring command */
 };
 

@@ -5,12 +5,15 @@
  * Each rank first prints its rank and its pid, and both leave at the end of the input.
  */
 #include <err.h>
+#include <fcntl.h>
+#include <linux/memtug.h>
 #include <memtug.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define REGION_SIZE (1 << 20)
@@ -27,12 +30,27 @@ static int must(int result)
 	return result;
 }
 
+/* The library pins nothing, so with the module this gives "memtug top" something to show. */
+static void pin_data(void)
+{
+	struct memtug_ioc_iovec range = { (uintptr_t)data, sizeof(data) };
+	struct memtug_ioc_register request = { .size = sizeof(request),
+					       .flags = MEMTUG_REGION_READ,
+					       .iov = (uintptr_t)&range,
+					       .nr_iov = 1 };
+	int fd = open(MEMTUG_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+
+	if (fd >= 0)
+		ioctl(fd, MEMTUG_IOC_REGISTER, &request);
+}
+
 static void own(void)
 {
 	struct memtug_region *region;
 	char key[MEMTUG_KEY_MAX];
 	int length;
 
+	pin_data();
 	must(memtug_region_register(endpoint, data, sizeof(data),
 				    MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region));
 	length = must(memtug_region_key(region, key, sizeof(key)));

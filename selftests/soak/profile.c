@@ -40,8 +40,8 @@ static const struct choice {
 };
 
 struct profile {
-	char texts[COUNT_OF(choices) + 3][96];
-	const char *settings[COUNT_OF(choices) + 4];
+	char texts[COUNT_OF(choices) + 4][96];
+	const char *settings[COUNT_OF(choices) + 5];
 	size_t count;
 };
 
@@ -68,7 +68,7 @@ static uint32_t vary(struct profile *profile)
 	for (size_t i = 0; i < COUNT_OF(choices); i++)
 		if (one_in(3))
 			set(profile, choices[i].name, choices[i].values[random_below(VALUES_MAX)]);
-	/* Its regions are live. Under root it also loses its ptrace rights over the others. */
+	/* It can pin nothing, and under root it loses its ptrace rights over the others. */
 	if (one_in(4)) {
 		forbid_pins();
 		note("(no pins)");
@@ -91,6 +91,8 @@ void open_endpoint(void)
 
 	set(&profile, "socket_dir", state->socket_dir);
 	set(&profile, "ptracer", "parent");
+	set(&profile, "trust",
+	    (self.id / SLOTS_MAX + self.id % SLOTS_MAX) % 4 == 3 ? "job" : "user");
 	if (self.id % SLOTS_MAX != SURVIVOR)
 		options.flags = vary(&profile);
 	MUST(memtug_endpoint_open(&options, &self.endpoint));

@@ -33,7 +33,7 @@ static int open_side(struct side *side)
 	struct memtug_transport_info info = { .size = sizeof(info) };
 	const struct memtug_options options = {
 		.size = sizeof(options),
-		.settings = (const char *[]){ "node=alone", NULL },
+		.settings = (const char *[]){ "node=alone", "trust=user", NULL },
 		.settings_file = "",
 	};
 	int err = memtug_endpoint_open(&options, &side->endpoint) ?:

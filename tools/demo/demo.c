@@ -242,7 +242,8 @@ int main(int argc, char **argv)
 	if (!owner && (argc != 3 || strcmp(argv[1], "visitor") != 0))
 		errx(2, "usage: memtug-demo owner|visitor FILE");
 	setlinebuf(stdout);
-	side.data = calloc(1, BYTES);
+	/* Only whole pages are mapped for a process that is no rank of the same job. */
+	side.data = aligned_alloc(getpagesize(), BYTES);
 	if (!side.data)
 		errx(1, "out of memory");
 	check(memtug_endpoint_open(&options, &side.endpoint));

@@ -58,7 +58,7 @@ static int own(int to_visitor)
 	void *memory;
 
 	check(memtug_endpoint_open(NULL, &endpoint));
-	/* Any memory can be registered. The allocator's can be mapped even without the module. */
+	/* Any memory can be registered. Ranks of a job map the allocator's without the module. */
 	check(memtug_memory_alloc(endpoint, sizeof(WORD), NULL, &memory));
 	memcpy(memory, WORD, sizeof(WORD));
 	check(memtug_region_register(endpoint, memory, sizeof(WORD),

@@ -33,8 +33,8 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
  * remotes and allocated memory go with it. Requests and counters can still be read, and are
  * released by their own calls, before or after this one.
  *
- * This waits for a peer on this node in one case: if that is in the middle of writing a chunk of a
- * long message to a receive buffer, until the chunk has landed or the peer has died. See sender_help.
+ * This waits for a peer on this node in one case: if that is trusted, and in the middle of a put or
+ * of a chunk of a long message, until that has landed or the peer has died. See sender_help.
  * It waits for peers on other nodes to have what was sent, for at most conduit_timeout_ms.
  *
  * Return: 0, or -EDEADLK from a handler or a completion callback.

@@ -31,7 +31,7 @@ MEMTUG_API int memtug_device_open(const struct memtug_options *options,
  * memtug_device_close() - Let go of the module.
  * @device: The device.
  *
- * Mappings stay. The exports that were made through @device end, once no forked child has it open.
+ * Mappings stay. The exports that were made through @device end, whoever else has it open.
  */
 MEMTUG_API void memtug_device_close(struct memtug_device *device);
 

@@ -24,13 +24,13 @@ extern "C" {
  * @access: MEMTUG_ACCESS_* bits, at least one.
  * @region: Receives the handle. Release it with memtug_region_deregister().
  *
- * This faults the pages in. They must stay mapped until the region is deregistered. The module pins
- * them if RLIMIT_MEMLOCK allows, and otherwise follows their addresses. If it refuses both, the
- * call still succeeds and peers use other paths.
+ * This faults the pages in, and pins nothing: peers reach what this process has at those addresses
+ * at the time. Where it has nothing, their gets and puts fail with -EFAULT, except that one by a
+ * trusted peer on the copy path is a fault here. If the module refuses the region, the call still
+ * succeeds and peers use other paths.
  *
- * The library keeps its own operations within the bytes and rights given here. That guards against
- * mistakes, not against a hostile peer: the mapped path exposes whole pages, or a whole arena of
- * the allocator, and a peer that can use cma can reach all of this process anyway.
+ * A peer reaches only these bytes, with these rights, unless it is trusted: a rank of the same job,
+ * or any peer under "trust = user". That one may map whole pages, or a whole arena of the allocator.
  *
  * Return: 0, -EINVAL, -EOVERFLOW if the range wraps, -EFAULT if part of it is not mapped or its
  * protection forbids @access, -ENOSPC at max_regions, or -ENOMEM.
@@ -43,8 +43,9 @@ MEMTUG_API int memtug_region_register(struct memtug_endpoint *endpoint, void *ad
  * memtug_region_deregister() - Withdraw a region. Its keys give -ESTALE from then on.
  * @region: The region.
  *
- * This never waits for a peer. The module cuts off a copy in progress, but nothing can stop a put
- * that has begun by cma or into allocator memory: agree with the peers before reusing the memory.
+ * Once this returns no put or atomic lands, and no get succeeds with what the memory holds next. To
+ * that end it waits for a trusted peer that has begun a put by cma or into allocator memory, until
+ * the peer goes on or dies. It never waits for any other.
  */
 MEMTUG_API void memtug_region_deregister(struct memtug_region *region);
 
@@ -94,7 +95,7 @@ struct memtug_memory_options {
 };
 
 /**
- * memtug_memory_alloc() - Allocate memory that peers can map, with or without the module.
+ * memtug_memory_alloc() - Allocate memory that trusted peers can map, with or without the module.
  * @endpoint: The owner.
  * @length: How many bytes, at least 1. It is rounded up to whole pages.
  * @options: Null for the defaults.
@@ -114,7 +115,8 @@ MEMTUG_API int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t le
  * @endpoint: The owner.
  * @address: From memtug_memory_alloc(), or null.
  *
- * Return: 0, -EINVAL if @address is no such allocation, or -EBUSY while a region lies in it.
+ * Return: 0, -EINVAL if @address is no such allocation, or -EBUSY while a region, a segment or
+ * an operation that has not ended uses it.
  */
 MEMTUG_API int memtug_memory_free(struct memtug_endpoint *endpoint, void *address);
 

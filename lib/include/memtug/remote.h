@@ -13,10 +13,10 @@ struct memtug_op;
 
 /**
  * enum memtug_path - A way to move data. The paths setting gives the order in which they are tried.
- * @MEMTUG_PATH_MAPPED: A memcpy through a mapping. Needs allocator memory, or the module and a
- *                      region that may be read.
+ * @MEMTUG_PATH_MAPPED: A memcpy through a mapping. Needs allocator memory and trust, or the module
+ *                      and a region that may be read, which without trust must be whole pages.
  * @MEMTUG_PATH_DEVICE: A copy by the module.
- * @MEMTUG_PATH_CMA: A copy by cross-memory attach. Needs ptrace rights and a visible pid.
+ * @MEMTUG_PATH_CMA: A copy by cross-memory attach. Needs trust, ptrace rights and a visible pid.
  * @MEMTUG_PATH_COPY: Two copies, through shared memory. Needs progress by the owner.
  */
 enum memtug_path {

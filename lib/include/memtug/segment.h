@@ -72,7 +72,7 @@ MEMTUG_API int memtug_segment_share(struct memtug_group *group, struct memtug_se
  * From then on the others find meaningless bytes in this member's part, though no signal, so pass a
  * barrier first. The part of a member that dies keeps its contents.
  *
- * Return: 0, or -EBUSY while a region lies in this member's part.
+ * Return: 0, or -EBUSY while a region lies in this member's part or an operation uses any part.
  */
 MEMTUG_API int memtug_segment_destroy(struct memtug_segment *segment);
 

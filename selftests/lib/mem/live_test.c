@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Malloc memory on the module's paths with little or nothing to pin, and the registration cache. */
+/* Malloc memory on the module's paths with nothing pinned, and the registration cache. */
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -37,13 +37,13 @@ FIXTURE_SETUP(live)
 
 CHECKED_TEARDOWN(live)
 
-TEST_F(live, regions_past_the_allowance_for_pins_keep_their_path)
+TEST_F(live, regions_pin_nothing_and_so_need_no_allowance)
 {
 	struct target *targets[4];
 
 	for (int i = 0; i < 4; i++)
 		targets[i] = target_create(self->owner, FROM_MALLOC, 4 * MIB, READ_WRITE);
-	EXPECT_LE(process_status("VmPin"), 8 * 1024);
+	EXPECT_EQ(0, process_status("VmPin"));
 	node_pause(self->owner);
 	for (int i = 0; i < 4; i++)
 		CHECK_EQ(variant->path, node_exercise(self->other, targets[i]));
@@ -59,7 +59,6 @@ static void replace_pages(void *pages, uint64_t length, const void *data)
 /* A live region of fresh pages, and a local node's remote of it. */
 static struct memtug_remote *register_pages(FIXTURE_DATA(live) *self, struct target *target)
 {
-	forbid_pins();
 	*target = (struct target){ .owner = self->owner, .model = noise_copy(1, LENGTH) };
 	target->bytes = map_pages(LENGTH, PROT_NONE);
 	replace_pages(target->bytes, LENGTH, target->model);

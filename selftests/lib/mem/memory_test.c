@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "harness.h"
+#include "team.h"
 
 FIXTURE(memory)
 {
@@ -130,6 +131,110 @@ TEST_F(memory, cannot_be_freed_under_a_region_that_spans_two_allocations)
 					    &region));
 	EXPECT_EQ(-EBUSY, memtug_memory_free(self->endpoint, first));
 	EXPECT_EQ(-EBUSY, memtug_memory_free(self->endpoint, second));
+}
+
+static void expect_busy_until_cancelled(FIXTURE_DATA(memory) *self, void *block,
+					struct memtug_request *request)
+{
+	CHECK_ERROR(-EBUSY, "operation", memtug_memory_free(self->endpoint, block));
+	MUST(memtug_memory_free(self->endpoint, allocate(self, 1, 0)));
+	MUST(memtug_request_cancel(request));
+	CHECK_EQ(-ECANCELED, finish(request));
+	MUST(memtug_memory_free(self->endpoint, block));
+}
+
+TEST_F(memory, cannot_be_freed_under_a_receive_or_a_send)
+{
+	struct memtug_peer *peer = connected(self->node, node_open(""));
+	struct iovec vector[] = { { scratch(8), 8 }, { allocate(self, 8, 0), 8 } };
+	unsigned char *block = allocate(self, MIB, 0);
+	struct memtug_request *request;
+
+	MUST(memtug_tag_receive(self->endpoint, NULL, 1, 0, block + MIB - 1, 1, NULL, &request));
+	expect_busy_until_cancelled(self, block, request);
+	MUST(memtug_tag_receive_vector(self->endpoint, NULL, 1, 0, vector, 2, NULL, &request));
+	expect_busy_until_cancelled(self, vector[1].iov_base, request);
+	block = allocate(self, MIB, 0);
+	MUST(memtug_tag_send(peer, 1, block, MIB, NULL, &request));
+	expect_busy_until_cancelled(self, block, request);
+}
+
+TEST_F(memory, cannot_be_freed_under_a_get_a_put_or_an_atomic)
+{
+	struct node *node = node_open("paths=copy"), *owner = node_open("");
+	struct target *target = target_create(owner, FROM_MALLOC, 4 * MIB, READ_WRITE);
+	struct memtug_update add = { target_word(target), .op = MEMTUG_ATOMIC_ADD, .width = 8 };
+	struct memtug_remote *remote = target_open(node, target);
+	void *blocks[3];
+
+	for (int i = 0; i < 3; i++)
+		MUST(memtug_memory_alloc(node->endpoint, 4 * MIB, NULL, &blocks[i]));
+	MUST(memtug_get(remote, 0, blocks[0], 8, NULL, NULL));
+	MUST(memtug_atomic(remote, &add, blocks[1], NULL, NULL));
+	MUST(memtug_put(remote, 0, blocks[2], 4 * MIB, NULL, NULL));
+	for (int i = 0; i < 3; i++)
+		EXPECT_EQ(-EBUSY, memtug_memory_free(node->endpoint, blocks[i]));
+	ASSERT_EQ(0, flush(peer_of(node, owner)));
+	for (int i = 0; i < 3; i++)
+		EXPECT_EQ(0, memtug_memory_free(node->endpoint, blocks[i]));
+}
+
+static void free_under_a_group(struct team_member *me)
+{
+	struct memtug_collective args = {
+		.size = sizeof(args), .kind = MEMTUG_ALLGATHER, .type = MEMTUG_UINT8, .count = 8
+	};
+	struct memtug_segment *segment;
+	struct memtug_request *request;
+
+	MUST(memtug_segment_create(me->group, 8, NULL, &segment));
+	args.send = segment_part(segment, 0).data;
+	MUST(memtug_memory_alloc(me->endpoint, 16, NULL, &args.receive));
+	CHECK_ERROR(-EBUSY, "segment",
+		    memtug_memory_free(me->endpoint, segment_part(segment, me->rank).data));
+	if (me->rank)
+		team_barrier(me, 2);
+	MUST(memtug_collective_start(me->group, &args, NULL, &request));
+	if (!me->rank) {
+		CHECK_EQ(-EBUSY, memtug_memory_free(me->endpoint, args.receive));
+		CHECK_EQ(-EBUSY, memtug_segment_destroy(segment));
+		team_barrier(me, 2);
+	}
+	MUST(memtug_request_wait(request, PATIENCE_MS));
+	memtug_request_free(request);
+	MUST(memtug_barrier(me->group));
+	MUST(memtug_memory_free(me->endpoint, args.receive));
+	MUST(memtug_segment_destroy(segment));
+}
+
+TEST_F(memory, cannot_be_freed_under_a_collective_or_a_segment)
+{
+	node_close(self->node);
+	team_run(&(struct team){ .size = 2 }, free_under_a_group);
+}
+
+/* The sizes of the arenas, whatever else takes addresses in this process. */
+static uint64_t arena_addresses(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	uint64_t bytes = 0;
+	char line[512], *rest;
+
+	while (fgets(line, sizeof(line), maps)) {
+		uint64_t start = strtoull(line, &rest, 16);
+
+		bytes += strstr(line, "memtug-memory") ? strtoull(rest + 1, NULL, 16) - start : 0;
+	}
+	fclose(maps);
+	return bytes;
+}
+
+TEST_F(memory, takes_addresses_in_proportion_to_its_use)
+{
+	for (uint64_t used = 128 * KIB; used <= 5 * MIB; used += 128 * KIB) {
+		allocate(self, 128 * KIB, 0);
+		CHECK(arena_addresses() >= used && arena_addresses() <= 2 * used + MIB);
+	}
 }
 
 TEST_F(memory, goes_back_to_the_system_when_freed)

@@ -90,7 +90,6 @@ FIXTURE_VARIANT(pointer)
 
 ROUTE_VARIANT(pointer, allocator, MEMTUG_PATH_MAPPED, FROM_ALLOCATOR, ROUTE_PLAIN);
 ROUTE_VARIANT(pointer, malloc, MEMTUG_PATH_MAPPED, FROM_MALLOC, ROUTE_PLAIN);
-ROUTE_VARIANT(pointer, live, MEMTUG_PATH_MAPPED, FROM_MALLOC, ROUTE_LIVE);
 
 static unsigned char *pointer_of(struct memtug_remote *remote)
 {

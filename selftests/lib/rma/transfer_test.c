@@ -13,6 +13,7 @@ FIXTURE(transfer)
 };
 
 ROUTE_VARIANTS(transfer);
+ROUTE_VARIANT(transfer, copy_untrusted, MEMTUG_PATH_COPY, FROM_MALLOC, ROUTE_UNTRUSTED);
 MODULE_ROUTE_VARIANTS(transfer);
 OWN_ROUTE_VARIANTS(transfer);
 

@@ -164,19 +164,19 @@ static void check_pinning(struct doctor *doctor)
 		if (probe_try(doctor->workers, &trial))
 			report_trial(doctor, "pinning", HEALTH_WARNING, &trial, 0);
 		else if (trial.outcome.pinned < 0)
-			add_finding(doctor, "pinning", HEALTH_SKIPPED, "it takes /proc to tell");
+			add_finding(doctor, "pinning", HEALTH_SKIPPED, "the module did not open");
 		else if ((uint64_t)trial.outcome.pinned < doctor->pin)
 			diagnose_pinning(
 				facts, doctor->pin,
 				add_finding(
 					doctor, "pinning", HEALTH_WARNING,
-					"a region of %s is not pinned, so a copy looks each page up",
+					"a region of %s cannot be pinned, so KNEM's copies look each page up",
 					size.text));
 		else
 			continue;
 		return;
 	}
-	add_finding(doctor, "pinning", HEALTH_OK, "a region of %s is pinned", size.text);
+	add_finding(doctor, "pinning", HEALTH_OK, "a region of %s can be pinned", size.text);
 }
 
 static void check_descriptors(struct doctor *doctor)

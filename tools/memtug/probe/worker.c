@@ -2,11 +2,13 @@
 /* One of the two processes of a trial. Between requests it makes progress, for the other's sake. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/memtug.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -82,15 +84,16 @@ static void describe_endpoint(struct memtug_endpoint *endpoint, struct outcome *
 
 static int reopen_endpoint(struct state *state, struct probe_msg *msg)
 {
-	/* The trial is of this node's paths, so nothing may lead it to a network. */
-	const char *settings[ARRAY_SIZE(msg->settings) + 3] = { "conduits=", "node=" };
+	/* The trial is of this node's paths, as ranks take them, so nothing may lead it to a network. */
+	const char *settings[ARRAY_SIZE(msg->settings) + 4] = { "conduits=", "node=",
+								"trust=user" };
 	struct memtug_options options = {
 		.size = sizeof(options),
 		.settings = settings,
 		.log = msg->warns ? log_until_open : ignore_log,
 		.log_arg = state,
 	};
-	int err, count = 2;
+	int err, count = 3;
 
 	release_state(state);
 	for (size_t i = 0; i < ARRAY_SIZE(msg->settings); i++) {
@@ -114,12 +117,24 @@ static int connect_to_owner(struct state *state, struct probe_msg *msg)
 	return err ? err : memtug_peer_connect(state->peer, PROBE_TIMEOUT_MS);
 }
 
-static int64_t pinned_bytes(void)
+/* How much of a region the module pins when asked to, as it is for KNEM's clients. */
+static int64_t try_pinning(void *data, uint64_t size)
 {
-	char status[4096];
+	struct memtug_ioc_iovec range = { (uintptr_t)data, size };
+	struct memtug_ioc_register request = {
+		.size = sizeof(request),
+		.flags = MEMTUG_REGION_READ | MEMTUG_REGION_WRITE,
+		.iov = (uintptr_t)&range,
+		.nr_iov = 1,
+	};
+	int fd = open(MEMTUG_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+	bool pinned;
 
-	read_text(status, sizeof(status), "/proc/self/status");
-	return text_field(status, "VmPin:") ? (int64_t)text_number(status, "VmPin:") * 1024 : -1;
+	if (fd < 0)
+		return -1;
+	pinned = !ioctl(fd, MEMTUG_IOC_REGISTER, &request);
+	close(fd);
+	return pinned ? (int64_t)size : 0;
 }
 
 static int allocate_region(struct state *state, struct probe_msg *msg)
@@ -147,9 +162,10 @@ static int register_region(struct state *state, struct probe_msg *msg)
 		return err;
 	if (msg->access)
 		pattern_write(state->data, msg->size, REGISTERED);
+	else
+		msg->outcome.pinned = try_pinning(state->data, msg->size);
 	err = memtug_region_register(state->endpoint, state->data, msg->size,
 				     MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region);
-	msg->outcome.pinned = pinned_bytes();
 	return err ? err : memtug_region_key(region, msg->blob, sizeof(msg->blob));
 }
 

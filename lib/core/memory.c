@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Taking memory back. Whoever does so looks for its users, so that they need not announce themselves. */
+#include "core/memory.h"
+#include "core/request.h"
+#include "util/barrier.h"
+
+#define POLL_US 100
+#define DRAIN_US 1000
+
+static bool request_uses(struct memtug_request *request, struct range range)
+{
+	return request->live && request->status == -EINPROGRESS && request->type->uses_memory &&
+	       request->type->uses_memory(request, range);
+}
+
+int endpoint_check_unused(const struct memtug_endpoint *endpoint, struct range range)
+{
+	bool used = false;
+
+	for (uint64_t i = 0; i < endpoint->requests && !used; i++)
+		used = request_uses(endpoint->request_table[i], range);
+	list_for_each(node, &endpoint->clients) {
+		struct endpoint_client *client = container_of(node, struct endpoint_client, all);
+
+		used = used ||
+		       (client->ops->uses_memory && client->ops->uses_memory(client, range));
+	}
+	if (used)
+		return fail(-EBUSY, "an operation still uses the memory at %p", range.start);
+	return 0;
+}
+
+static uint64_t hazard_of(const struct link *link)
+{
+	if (!link->peer_lane || link->gone || !peer_may_map(link_peer(link)))
+		return HAZARD_UNARMED;
+	return atomic_load_explicit(&link->peer_lane->hazard, memory_order_acquire);
+}
+
+static bool any_hazard_armed(struct link_host *host)
+{
+	list_for_each(node, &host->all)
+		if (hazard_of(container_of(node, struct link, all)) != HAZARD_UNARMED)
+			return true;
+	return false;
+}
+
+/* Whether @token is that of @region or, if that is null, of any. */
+static bool is_token_of(const struct registry *registry, const struct memtug_region *region,
+			uint64_t token)
+{
+	if (region || !(token & USER_TOKEN))
+		return region && region->key.token == token;
+	for (uint32_t slot = 0; slot < registry->slots.made; slot++)
+		if (registry->by_slot[slot] && registry->by_slot[slot]->key.token == token)
+			return true;
+	return false;
+}
+
+/* The tokens have been cleared. See shm/hazard.h. */
+static void wait_for_puts(struct memtug_endpoint *endpoint, const struct memtug_region *region)
+{
+	struct link_host *host = &endpoint->host;
+
+	atomic_thread_fence(memory_order_seq_cst);
+	/* A peer may put as soon as it has sent its hello, and its lane comes with that. */
+	for (uint64_t i = 0; i < endpoint->config.max_peers && link_host_check_sockets(host); i++)
+		;
+	if (!any_hazard_armed(host))
+		return;
+	/* If a seccomp filter has come since the start, time drains a store buffer too. */
+	if (!(endpoint->registry.terms & RKEY_WRITERS_FENCE) && !membarrier_global())
+		usleep(DRAIN_US);
+	list_for_each(node, &host->all) {
+		struct link *link = container_of(node, struct link, all);
+
+		while (is_token_of(&endpoint->registry, region, hazard_of(link))) {
+			usleep(POLL_US);
+			link_host_check_sockets(host);
+		}
+	}
+}
+
+static bool revoke_one(const struct memtug_region *region)
+{
+	if (!region || !region->persistent)
+		return false;
+	registry_clear_token(region);
+	return region->key.access & MEMTUG_ACCESS_WRITE;
+}
+
+void endpoint_revoke(struct memtug_endpoint *endpoint, const struct memtug_region *region)
+{
+	const struct registry *registry = &endpoint->registry;
+	bool writable = revoke_one(region);
+
+	for (uint32_t slot = 0; !region && slot < registry->slots.made; slot++)
+		writable |= revoke_one(registry->by_slot[slot]);
+	if (writable)
+		wait_for_puts(endpoint, region);
+}

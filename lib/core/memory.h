@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Taking memory back: from the endpoint's own operations, and from its peers. */
+#ifndef CORE_MEMORY_H
+#define CORE_MEMORY_H
+
+#include "core/endpoint.h"
+
+/* Returns -EBUSY if an operation that has not ended may yet touch the range. */
+int endpoint_check_unused(const struct memtug_endpoint *endpoint, struct range range);
+
+/*
+ * Makes a user's region stale, or all of them if @region is null, and waits for the puts of trusted
+ * peers that have begun. registry_remove() then cuts off the rest.
+ */
+void endpoint_revoke(struct memtug_endpoint *endpoint, const struct memtug_region *region);
+
+#endif

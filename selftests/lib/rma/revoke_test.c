@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Once deregistering or closing has returned, no put lands, whenever it began. */
+#include <signal.h>
+#include <sys/syscall.h>
+
+#include "harness.h"
+#include "trace.h"
+
+#define LENGTH (64 * KIB)
+#define HELD_MS 30
+
+FIXTURE(revoke)
+{
+	struct node *owner, *writer;
+	struct target *target;
+};
+
+FIXTURE_VARIANT(revoke)
+{
+	bool closing;
+	bool unheard; /* the owner has made no progress since the writer connected */
+	bool no_membarrier;
+};
+
+FIXTURE_VARIANT_ADD(revoke, deregister){};
+FIXTURE_VARIANT_ADD(revoke, close){ .closing = true };
+FIXTURE_VARIANT_ADD(revoke, unheard){ .unheard = true };
+FIXTURE_VARIANT_ADD(revoke, no_membarrier){ .no_membarrier = true };
+
+FIXTURE_SETUP(revoke)
+{
+	test_begin();
+	self->owner = node_fork();
+	if (variant->no_membarrier)
+		node_deny(self->owner, SYS_membarrier, EPERM);
+	MUST(node_start(self->owner, ""));
+	self->target = target_create(self->owner, FROM_ALLOCATOR, LENGTH, READ_WRITE);
+	if (variant->unheard)
+		node_pause(self->owner);
+}
+
+CHECKED_TEARDOWN(revoke)
+
+static void deregister(struct node *owner, void *target)
+{
+	target_deregister(target);
+}
+
+static void close_endpoint(struct node *owner, void *target)
+{
+	node_close(owner);
+}
+
+/* Has the owner take the region back, and returns whether that waits. */
+static bool revoking_waits(FIXTURE_DATA(revoke) *self, bool closing)
+{
+	node_post(self->owner, closing ? close_endpoint : deregister, self->target);
+	tick_for(HELD_MS);
+	return LOAD(self->owner->finished) != self->owner->posted;
+}
+
+static void put_from(struct node *writer, const struct target *target, const void *data)
+{
+	int err = memtug_put(target_open(writer, target), 0, data, LENGTH, NULL, NULL);
+
+	CHECK(!err || err == -ESTALE || err == -ECONNRESET);
+}
+
+static void *source;
+
+static void stop_and_mend(int number)
+{
+	raise(SIGSTOP);
+	mprotect(source, LENGTH, PROT_READ);
+}
+
+static void put_and_stop_half_way(struct node *writer, void *target)
+{
+	source = map_pages(LENGTH, PROT_READ);
+	SYS(mprotect((char *)source + LENGTH / 2, LENGTH / 2, PROT_NONE));
+	signal(SIGSEGV, stop_and_mend);
+	put_from(writer, target, source);
+}
+
+static void start_mapped_put(FIXTURE_DATA(revoke) *self)
+{
+	int status;
+
+	self->writer = node_spawn("paths=mapped");
+	node_post(self->writer, put_and_stop_half_way, self->target);
+	SYS(waitpid(self->writer->pid, &status, WUNTRACED));
+	CHECK(WIFSTOPPED(status));
+}
+
+TEST_F(revoke, waits_for_a_mapped_put_until_it_goes_on)
+{
+	start_mapped_put(self);
+	EXPECT_TRUE(revoking_waits(self, variant->closing));
+	node_continue(self->writer);
+	node_wait(self->owner);
+	node_wait(self->writer);
+}
+
+TEST_F(revoke, waits_for_a_mapped_put_until_its_process_dies)
+{
+	start_mapped_put(self);
+	EXPECT_TRUE(revoking_waits(self, variant->closing));
+	node_kill(self->writer);
+	node_wait(self->owner);
+}
+
+TEST_F(revoke, does_not_wait_for_a_put_to_another_region)
+{
+	struct target *other = target_create(self->owner, FROM_ALLOCATOR, LENGTH, READ_WRITE);
+
+	start_mapped_put(self);
+	target_deregister(other);
+	node_kill(self->writer);
+}
+
+static void put_traced(struct node *writer, void *target)
+{
+	trace_me();
+	put_from(writer, target, noise(1));
+}
+
+TEST_F(revoke, waits_for_a_put_by_cma_that_has_checked_its_token)
+{
+	SKIP_IF(cma_skip_reason() ?: trace_prepare());
+	self->writer = node_spawn("paths=cma");
+	node_post(self->writer, put_traced, self->target);
+	trace_attach(self->writer);
+	/* The first call only tries the path. */
+	for (int calls = 0; calls < 2;)
+		calls += trace_step(self->writer) == SYS_process_vm_writev;
+	EXPECT_TRUE(revoking_waits(self, variant->closing));
+	trace_detach(self->writer);
+	node_wait(self->owner);
+	node_wait(self->writer);
+}
+
+TEST_HARNESS_MAIN
