@@ -15,6 +15,7 @@
 #include "core/peer.h"
 #include "mem/uring.h"
 #include "util/fd.h"
+#include "util/fork.h"
 
 #define PEERS_MAX 64 /* served by one stage of a progress call */
 #define HOUSEKEEPING_NS (1000 * NS_PER_MS)

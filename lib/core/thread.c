@@ -59,7 +59,7 @@ int progress_thread_start(struct memtug_endpoint *endpoint)
 	err = -pthread_create(&lock->thread, NULL, progress_thread_main, endpoint);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	if (err)
-		return fail(err, "cannot start the progress thread: %s", error_name(err));
+		return fail_thread(err, "the progress thread");
 	pthread_setname_np(lock->thread, "memtug");
 	lock->has_thread = true;
 	return 0;

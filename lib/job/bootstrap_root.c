@@ -178,6 +178,7 @@ static int root_listen(struct bootstrap_root *root)
 {
 	const struct bootstrap *bootstrap = root->bootstrap;
 	int *ends = root->pipe;
+	guard_stdio();
 
 	/* A forked child that kept the write end would keep the others asleep. */
 	fd_private_begin();

@@ -11,6 +11,9 @@
  * One lock guards everything here, and is held throughout a join.
  */
 #include "job/join.h"
+#include "util/fork.h"
+#include "util/interpose.h"
+#include "util/stdfd.h"
 
 #ifdef HAVE_PMIX
 
@@ -37,7 +40,7 @@ static struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pmix_proc_t self;
-static pid_t holder; /* the process that holds the reference, or 0 */
+static unsigned int holder; /* the process that holds the reference, or 0 */
 static unsigned int jobs;
 static unsigned int rounds; /* each has a key of its own, since values are cached */
 
@@ -64,7 +67,7 @@ static bool pmix_resolve(void *library, const char *name, void *pointer)
 
 static void pmix_disconnect(void)
 {
-	if (holder != getpid())
+	if (holder != fork_generation())
 		return;
 	pmix.finalize(NULL, 0);
 	holder = 0;
@@ -91,6 +94,8 @@ static int pmix_load(void)
 	if (pmix.init)
 		return 0;
 	library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+	if (library)
+		interpose_descriptors(library);
 	if (library && pmix_resolve(library, "PMIx_Finalize", &pmix.finalize) &&
 	    pmix_resolve(library, "PMIx_Put", &pmix.put) &&
 	    pmix_resolve(library, "PMIx_Commit", &pmix.commit) &&
@@ -116,10 +121,11 @@ static int pmix_check(pmix_status_t status, const char *call)
 /* PMIx_Init() starts a thread, which must not take the program's signals. */
 static int pmix_connect(void)
 {
+	guard_stdio();
 	sigset_t all, before;
 	int err = pmix_load();
 
-	if (err || holder == getpid())
+	if (err || holder == fork_generation())
 		return err;
 	if (holder)
 		return fail(-ECOMM, "a forked child cannot use its parent's connection to PMIx");
@@ -128,7 +134,7 @@ static int pmix_connect(void)
 	err = pmix_check(pmix.init(&self, NULL, 0), "PMIx_Init");
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (!err)
-		holder = getpid();
+		holder = fork_generation();
 	return err;
 }
 

@@ -76,7 +76,7 @@ static int init_sockets(struct link_host *host)
 	}
 	memcpy(&host->contact, &host->address, sizeof(host->address));
 	host->contact.node = contact_node(host->config, host->directory, host->address.id);
-	host->poller = epoll_create1(EPOLL_CLOEXEC);
+	host->poller = fd_above_stdio(epoll_create1(EPOLL_CLOEXEC));
 	if (host->poller < 0)
 		return fail_errno("epoll_create1");
 	host->listener = socket_listen(host->directory, host->address.id);

@@ -19,7 +19,7 @@ static int device_ioctl(int fd, unsigned long command, void *argument)
 
 static int open_and_query(struct memtug_ioc_info *info)
 {
-	int fd = open(MEMTUG_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+	int fd = fd_above_stdio(open(MEMTUG_DEVICE_PATH, O_RDWR | O_CLOEXEC));
 	int err;
 
 	*info = (struct memtug_ioc_info){ .size = sizeof(*info) };

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "mem/uring.h"
+#include "util/stdfd.h"
 
 #ifdef HAVE_LIBURING
 
@@ -32,6 +33,7 @@ struct uring_state {
 
 static int uring_create(struct uring *uring)
 {
+	guard_stdio();
 	struct uring_state *state = calloc(1, sizeof(*state));
 	int err = state ? io_uring_queue_init(DEPTH, &state->ring, 0) : -ENOMEM;
 

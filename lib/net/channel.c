@@ -31,6 +31,7 @@ struct channel *channel_find(struct net *net, uint64_t id)
 struct channel *channel_create(struct net *net, const struct contact *contact)
 {
 	struct channel *channel = malloc(sizeof(*channel));
+	uint64_t **entry;
 
 	if (!channel)
 		return NULL;
@@ -39,6 +40,8 @@ struct channel *channel_create(struct net *net, const struct contact *contact)
 		.net = net,
 		.heartbeat = net->timeout / 4,
 		.routed = net->clock,
+		.acked_at = net->clock,
+		.epoch = net->epoch,
 		.next = FIRST_SEQUENCE,
 		.acked = FIRST_SEQUENCE,
 		.records_until = FIRST_SEQUENCE,
@@ -46,10 +49,17 @@ struct channel *channel_create(struct net *net, const struct contact *contact)
 		.expected = FIRST_SEQUENCE,
 		.ack_sent = FIRST_SEQUENCE,
 	};
-	if (!tsearch(&channel->contact.id, &net->by_id, compare_ids)) {
+	entry = tsearch(&channel->contact.id, &net->by_id, compare_ids);
+	if (!entry) {
 		free(channel);
 		return NULL;
 	}
+	if (*entry != &channel->contact.id) {
+		channel->older = container_of(*entry, struct channel, contact.id);
+		channel->older->newer = channel;
+		*entry = &channel->contact.id;
+	}
+	net->recent = channel;
 	list_init(&channel->routes);
 	list_init(&channel->tx_queue);
 	list_init(&channel->reorder_queue);
@@ -76,6 +86,7 @@ void channel_end(struct channel *channel, int err)
 	channel->error = err;
 	channel->reason = strdup(memtug_last_error());
 	channel->net->channel_count--;
+	channel->net->epoch++;
 	net_msg_free_list(&channel->tx_queue);
 	net_msg_free_list(&channel->reorder_queue);
 	list_remove(&channel->waiting);
@@ -104,7 +115,12 @@ void channel_free(struct channel *channel)
 	list_remove(&channel->node);
 	list_remove(&channel->event);
 	list_remove(&channel->unacked);
-	tdelete(&channel->contact.id, &net->by_id, compare_ids);
+	if (channel->newer) {
+		channel->newer->older = NULL;
+		channel_post_event(channel->newer);
+	} else {
+		tdelete(&channel->contact.id, &net->by_id, compare_ids);
+	}
 	net->recent = NULL;
 	free(channel->reason);
 	free(channel);
@@ -114,6 +130,15 @@ static void time_out(struct channel *channel, const char *what)
 {
 	channel_fail(channel, fail(-EHOSTUNREACH, "%s within conduit_timeout_ms (%ju ms)", what,
 				   (uintmax_t)(channel->net->timeout / NS_PER_MS)));
+}
+
+/* A peer may pause just before a heartbeat is due, and still has the whole of the time-out. */
+static bool route_is_silent(const struct route *route)
+{
+	const struct channel *channel = route->channel;
+	uint64_t silence = channel->net->clock - route->last_rx;
+
+	return silence > channel->heartbeat && silence - channel->heartbeat > channel->net->timeout;
 }
 
 static void route_tick(struct route *route)
@@ -126,7 +151,7 @@ static void route_tick(struct route *route)
 	if (route->state != ROUTE_UP)
 		return;
 	channel->routed = net->clock;
-	if (net->clock - route->last_rx > net->timeout)
+	if (route_is_silent(route))
 		time_out(channel, "the peer is dead, stopped or cut off: nothing came from it");
 	else if (channel->ack_sent != channel->expected || route->returned != route->consumed ||
 		 net->clock - route->last_tx >= channel->heartbeat)
@@ -161,6 +186,8 @@ int channel_open(struct net *net, const struct contact *contact, void *user,
 	net_guard(net);
 	struct channel *channel = channel_find(net, contact->id);
 
+	while (channel && channel->older)
+		channel = channel->older;
 	if (channel && memcmp(channel->contact.secret, contact->secret, sizeof(contact->secret)))
 		return fail(-EACCES, "another endpoint has connected with the peer's id");
 	if (!channel && net->channel_count >= net->setup.config->max_peers)

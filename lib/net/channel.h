@@ -21,6 +21,8 @@
 
 struct net {
 	pthread_mutex_t lock;
+	struct list node; /* among the nets of this process */
+	bool exited; /* the process is exiting, and the driver's library may have gone */
 	const struct driver *driver;
 	struct driver_setup setup;
 	struct contact *contact;
@@ -33,6 +35,7 @@ struct net {
 
 	void *by_id; /* a search tree of channels */
 	struct channel *recent;
+	uint32_t epoch; /* for a new channel: how many have ended */
 	uint64_t channel_count;
 	struct list channels;
 	struct list events;
@@ -88,7 +91,13 @@ struct channel {
 	struct list routes;
 	uint64_t heartbeat;
 	uint64_t routed; /* when it was made, or last had a route that was up */
+	uint32_t epoch;
+	uint32_t peer_epoch;
+	/* A peer that connects again gets a new channel, whose events wait until the old is freed. */
+	struct channel *older;
+	struct channel *newer;
 	bool connected;
+	bool disconnected; /* the peer closed its endpoint */
 	bool throttled;
 	int error;
 	char *reason;
@@ -133,7 +142,8 @@ static inline struct net *net_lock(struct net *net)
 
 static inline void channel_post_event(struct channel *channel)
 {
-	list_include(&channel->net->events, &channel->event);
+	if (!channel->older)
+		list_include(&channel->net->events, &channel->event);
 }
 
 static inline uint32_t net_msg_cost(const struct net_msg *msg)
@@ -141,7 +151,15 @@ static inline uint32_t net_msg_cost(const struct net_msg *msg)
 	return RECORD_COST + msg->length;
 }
 
-/* channel.c */
+/* net.c */
+void net_disconnect_locked(struct net *net);
+
+/* exit.c. These do without the net's lock. */
+void net_mutex_init(pthread_mutex_t *mutex);
+void net_exit_register(struct net *net);
+void net_exit_unregister(struct net *net);
+
+/* channel.c. Of several channels to one peer, the first call finds the newest. */
 struct channel *channel_find(struct net *net, uint64_t id);
 struct channel *channel_create(struct net *net, const struct contact *contact);
 void channel_free(struct channel *channel);

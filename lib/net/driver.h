@@ -80,4 +80,7 @@ void net_send_failed(struct port_address *to);
 
 void net_read_piece_ended(struct net_read *read, int status);
 
+/* For the driver to call at exit, with no lock, while it still works. Disconnects every net. */
+void net_exit_all(void);
+
 #endif

@@ -5,6 +5,10 @@
  * The provider delivers frames, but in no order that holds across conduits. So records and control
  * messages are numbered, in one sequence for each peer. Nothing is ever sent twice: an
  * acknowledgement only tells the sender that it may close, and that the way is still open.
+ *
+ * Two endpoints may connect again after a channel has ended. Each new channel to a peer has a later
+ * epoch, which tells a new hello from a repeated one, and keeps the old channel's frames out. A
+ * FRAME_HELLO is sent before the receiver's epoch is known, so its key has none.
  */
 #ifndef NET_FRAME_H
 #define NET_FRAME_H
@@ -38,9 +42,9 @@ enum ctrl_type {
 };
 
 struct frame {
-	uint64_t key; /* the job's, mixed with the receiver's secret */
+	uint64_t key; /* the job's, mixed with the receiver's secret and its channel's epoch */
 	uint64_t sender;
-	uint32_t sequence;
+	uint32_t sequence; /* in either kind of hello, the epoch of the sender's channel */
 	uint32_t acked; /* the first of the receiver's sequence that has not arrived */
 	uint32_t credit; /* the cost of all the records from this route that have been read */
 	uint8_t type;

@@ -24,17 +24,10 @@ static int fail_frame(const char *what)
 	return fail(-EPROTO, "the peer sent %s", what);
 }
 
-static struct channel *channel_for(struct net *net, const struct contact *contact)
+/* Whether a hello with @epoch starts afresh, so that the peer is done with @channel. */
+static bool is_reconnection(const struct channel *channel, uint32_t epoch)
 {
-	struct channel *channel = channel_find(net, contact->id);
-
-	if (!channel)
-		return channel_create(net, contact);
-	if (channel->error ||
-	    memcmp(channel->contact.secret, contact->secret, sizeof(contact->secret)))
-		return NULL;
-	memcpy(channel->contact.conduits, contact->conduits, CONDUIT_ADDRS_SIZE);
-	return channel;
+	return channel->connected ? serial_before(channel->peer_epoch, epoch) : channel->error;
 }
 
 static void route_mark_connected(struct route *route, const struct net_hello *hello)
@@ -54,31 +47,53 @@ static void route_mark_connected(struct route *route, const struct net_hello *he
 	channel_post_event(channel);
 }
 
+/* Makes a route to conduit @number of @contact, and a channel for it if @channel is null. */
+static struct route *accept_route(struct memtug_conduit *conduit, struct channel *channel,
+				  const struct contact *contact, uint8_t number)
+{
+	struct conduit_addr addr;
+
+	if (conduit->closing || !contact_find(contact, number, &addr) ||
+	    addr.protocol != conduit->addr.protocol)
+		return NULL;
+	if (!channel)
+		channel = channel_create(conduit->net, contact);
+	return channel ? route_create(channel, conduit, &addr) : NULL;
+}
+
 /* Returns false if it is to be dropped. */
 static bool handle_hello(struct memtug_conduit *conduit, const struct arrival *in)
 {
 	struct net *net = conduit->net;
 	bool is_request = in->frame.type == FRAME_HELLO;
+	uint32_t epoch = in->frame.sequence;
 	struct net_hello hello;
 	struct channel *channel;
 	struct route *route;
-	struct conduit_addr addr;
 
 	if (!read_once(&hello, sizeof(hello), in->payload, in->length) ||
 	    hello.contact.id != in->frame.sender || hello.contact.id == net->contact->id ||
 	    hello.window < WINDOW_MIN || hello.window > WINDOW_MAX)
 		return false;
 	channel = channel_find(net, in->frame.sender);
+	if (channel &&
+	    memcmp(channel->contact.secret, hello.contact.secret, sizeof(hello.contact.secret)))
+		return false;
+	if (channel && is_request && is_reconnection(channel, epoch)) {
+		channel_end(channel, fail(-ECONNRESET, "the peer has connected anew"));
+		channel = NULL;
+	}
+	if (channel &&
+	    (channel->error || (channel->connected && serial_before(epoch, channel->peer_epoch))))
+		return false;
 	route = channel ? route_find(channel, conduit, in->frame.conduit) : NULL;
-	if (!route && (!is_request || conduit->closing ||
-		       !contact_find(&hello.contact, in->frame.conduit, &addr) ||
-		       addr.protocol != conduit->addr.protocol))
+	if (!route && is_request)
+		route = accept_route(conduit, channel, &hello.contact, in->frame.conduit);
+	if (!route)
 		return false;
-	channel = channel_for(net, &hello.contact);
-	if (channel && !route)
-		route = route_create(channel, conduit, &addr);
-	if (!channel || !route)
-		return false;
+	channel = route->channel;
+	channel->peer_epoch = epoch;
+	memcpy(channel->contact.conduits, hello.contact.conduits, CONDUIT_ADDRS_SIZE);
 	route_mark_connected(route, &hello);
 	if (release_check(hello.release, "the peer"))
 		channel_fail(channel, -EPROTONOSUPPORT);
@@ -165,6 +180,7 @@ static int handle_ctrl(struct route *route, const struct net_msg *ctrl)
 	case CTRL_DISCONNECT:
 		route_schedule_frame(route, FRAME_ACK);
 		/* As on one node, a peer that closes may have had all that it wanted. */
+		channel->disconnected = true;
 		list_remove(&channel->unacked);
 		channel_end(channel, fail(-ECONNRESET, "the peer has closed its endpoint"));
 		return 0;
@@ -289,18 +305,28 @@ static int handle_frame(struct route *route, struct arrival *in)
 	}
 }
 
+/* Another release may know nothing of epochs, and must still be able to refuse us. */
+static bool has_key(const struct net *net, const struct channel *channel, const struct frame *frame)
+{
+	uint64_t epoch = frame->key ^ frame_key(net->contact, net->job_key);
+
+	if (frame->type == FRAME_HELLO ||
+	    (frame->type == FRAME_ABORT && frame->id == EPROTONOSUPPORT && !epoch))
+		return !epoch;
+	return channel && epoch == channel->epoch;
+}
+
 static bool accept_frame(struct memtug_conduit *conduit, struct arrival *in)
 {
 	struct net *net = conduit->net;
-	struct channel *channel;
+	struct channel *channel = channel_find(net, in->frame.sender);
 	struct route *route;
 	int err;
 
-	if (in->frame.key != frame_key(net->contact, net->job_key))
+	if (!has_key(net, channel, &in->frame))
 		return false;
 	if (in->frame.type == FRAME_HELLO || in->frame.type == FRAME_HELLO_ACK)
 		return handle_hello(conduit, in);
-	channel = channel_find(net, in->frame.sender);
 	route = channel && !channel->error ? route_find(channel, conduit, in->frame.conduit) : NULL;
 	if (!route)
 		return false;

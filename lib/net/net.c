@@ -19,11 +19,11 @@ static int init_poller(struct net *net)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
-	net->setup.poller = epoll_create1(EPOLL_CLOEXEC);
-	net->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	net->setup.poller = fd_above_stdio(epoll_create1(EPOLL_CLOEXEC));
+	net->alarm = fd_above_stdio(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 	if (net->setup.poller < 0 || net->alarm < 0 ||
 	    epoll_ctl(net->setup.poller, EPOLL_CTL_ADD, net->alarm, &event))
-		return fail_errno("making the conduits' descriptor");
+		return fail_epoll("making the conduits' descriptor");
 	return 0;
 }
 
@@ -36,7 +36,6 @@ int net_create(struct net **result, const struct config *config, const struct dr
 	if (!net)
 		return fail(-ENOMEM, "no memory for conduits");
 	*net = (struct net){
-		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.driver = driver,
 		.setup.config = config,
 		.contact = contact,
@@ -44,6 +43,7 @@ int net_create(struct net **result, const struct config *config, const struct dr
 		.ticked = clock_coarse(),
 		.async_stop_fd = -1,
 	};
+	net_mutex_init(&net->lock);
 	list_init(&net->conduits);
 	list_init(&net->channels);
 	list_init(&net->events);
@@ -51,6 +51,7 @@ int net_create(struct net **result, const struct config *config, const struct dr
 	list_init(&net->unacked);
 	list_init(&net->reads);
 	list_init(&net->finished);
+	net_exit_register(net);
 	if (config->job_key)
 		net_set_job_key(net, config->job_key, strlen(config->job_key));
 	err = init_poller(net);
@@ -63,6 +64,7 @@ int net_create(struct net **result, const struct config *config, const struct dr
 
 void net_destroy(struct net *net)
 {
+	net_exit_unregister(net);
 	net_async_stop(net);
 	list_for_each(node, &net->channels)
 		channel_free(channel_of(node));
@@ -192,7 +194,7 @@ static void progress_until_idle(struct net *net,
 	uint64_t start = net->clock;
 	bool waiting = true;
 
-	while (waiting && net->clock - start <= net->timeout) {
+	while (waiting && !net->exited && net->clock - start <= net->timeout) {
 		if (!net_progress(net))
 			nanosleep(&nap, NULL);
 		waiting = false;
@@ -280,9 +282,8 @@ static bool disconnect_pending(const struct channel *channel, const void *start)
 	       channel->net->clock - *(const uint64_t *)start < DISCONNECT_WAIT_NS;
 }
 
-void net_disconnect_all(struct net *net)
+void net_disconnect_locked(struct net *net)
 {
-	net_guard(net);
 	uint64_t start = net->clock;
 
 	list_for_each(node, &net->conduits)
@@ -291,4 +292,11 @@ void net_disconnect_all(struct net *net)
 		if (channel_of(node)->connected && !channel_of(node)->error)
 			channel_send_ctrl(channel_of(node), CTRL_DISCONNECT, 0, NULL, 0);
 	progress_until_idle(net, disconnect_pending, &start);
+}
+
+void net_disconnect_all(struct net *net)
+{
+	net_guard(net);
+
+	net_disconnect_locked(net);
 }

@@ -22,6 +22,8 @@ static int frame_send(struct route *route, struct frame *frame, size_t size, con
 	int err;
 
 	frame->key = frame_key(&channel->contact, net->job_key);
+	if (frame->type != FRAME_HELLO)
+		frame->key ^= channel->peer_epoch;
 	frame->sender = net->contact->id;
 	frame->acked = channel->expected;
 	frame->credit = route->consumed;
@@ -84,6 +86,7 @@ static bool send_hello(struct route *route, struct frame *frame)
 		.contact = *net->contact,
 	};
 
+	frame->sequence = route->channel->epoch;
 	if (!frame_send_or_back_off(route, frame, sizeof(*frame), &hello, sizeof(hello)))
 		return false;
 	route->hello_sent = true;
@@ -265,7 +268,7 @@ void channel_commit(struct channel *channel, struct net_msg *msg)
 {
 	net_guard(channel->net);
 
-	if (channel->error != -ECONNRESET)
+	if (!channel->disconnected)
 		list_include(&channel->net->unacked, &channel->unacked);
 	if (channel->error) {
 		free(msg);

@@ -16,11 +16,27 @@
 
 #define RETRIES_MAX 64 /* channels on the wait list that one poll tries */
 #define LEAP_MAX_NS (250 * NS_PER_MS) /* a longer gap between ticks means that we were stopped */
+#define BACKLOG_POLLS 64 /* at a tick */
 #define RETRY_SLEEP_NS NS_PER_MS
+
+static int poll_conduits(struct net *net)
+{
+	int events = 0;
+
+	list_for_each(node, &net->conduits)
+		events += net->driver->poll(conduit_of(node));
+	return events;
+}
+
+/* One leap must not use up a short time-out. */
+static uint64_t leap_max(const struct net *net)
+{
+	return min_u64(max_u64(net->timeout / 4, 2 * TICK_NS), LEAP_MAX_NS);
+}
 
 static void net_tick(struct net *net, uint64_t now)
 {
-	net->clock += min_u64(now - net->ticked, LEAP_MAX_NS);
+	net->clock += min_u64(now - net->ticked, leap_max(net));
 	net->ticked = now;
 	list_for_each(node, &net->channels)
 		channel_tick(channel_of(node));
@@ -43,13 +59,19 @@ static void retry_blocked_sends(struct net *net)
 int net_progress(struct net *net)
 {
 	uint64_t now = clock_coarse();
+	bool tick = now - net->ticked >= TICK_NS;
 	int events = 0;
 
-	list_for_each(node, &net->conduits)
-		events += net->driver->poll(conduit_of(node));
+	if (net->exited)
+		return 0;
+	/* If the program polls seldom, heartbeats must not wait behind a growing backlog. */
+	for (int polls = tick ? BACKLOG_POLLS : 1, found = 1; polls && found; polls--) {
+		found = poll_conduits(net);
+		events += found;
+	}
 	retry_blocked_sends(net);
 	reads_progress(net);
-	if (now - net->ticked >= TICK_NS)
+	if (tick)
 		net_tick(net, now);
 	return events;
 }
@@ -113,6 +135,8 @@ static uint64_t prepare_sleep(struct net *net)
 {
 	uint64_t ns = until_retry(net);
 
+	if (net->exited)
+		return ns;
 	list_for_each(node, &net->conduits)
 		ns = min_u64(ns, net->driver->arm(conduit_of(node)));
 	return ns;
@@ -176,7 +200,7 @@ int net_async_start(struct net *net)
 
 	if (net->async_stop_fd >= 0)
 		return 0;
-	net->async_stop_fd = eventfd(0, EFD_CLOEXEC);
+	net->async_stop_fd = fd_above_stdio(eventfd(0, EFD_CLOEXEC));
 	if (net->async_stop_fd < 0)
 		return fail_errno("eventfd");
 	sigfillset(&all);
@@ -186,7 +210,7 @@ int net_async_start(struct net *net)
 	if (!err)
 		return 0;
 	fd_close(&net->async_stop_fd);
-	return fail(err, "cannot start the conduits' thread: %s", error_name(err));
+	return fail_thread(err, "the conduits' thread");
 }
 
 void net_async_stop(struct net *net)

@@ -9,6 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "util/stdfd.h"
 #include "wait.h"
 
 struct event {
@@ -162,7 +163,7 @@ int eq_open(struct fid_fabric *fid, struct fi_eq_attr *attr, struct fid_eq **res
 	eq = calloc(1, sizeof(*eq));
 	if (!eq)
 		return -FI_ENOMEM;
-	eq->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	eq->fd = fd_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (eq->fd < 0) {
 		free(eq);
 		return -errno;

@@ -14,6 +14,7 @@
 
 #include "job/launcher.h"
 #include "launch.h"
+#include "util/stdfd.h"
 
 #define CPUS_MAX 8192
 
@@ -150,7 +151,7 @@ void launch_notify_exec(void)
 
 	if (!length || length >= sizeof(address.sun_path))
 		return;
-	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	fd = fd_above_stdio(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 	if (fd < 0)
 		return;
 	memcpy(address.sun_path + 1, parameters.notify_socket, length);

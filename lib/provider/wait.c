@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "endpoint.h"
+#include "util/stdfd.h"
 
 uint64_t deadline_after(int timeout_ms)
 {
@@ -51,7 +52,7 @@ static int need_domain_fd(struct domain *domain)
 
 	if (domain->fd >= 0)
 		return 0;
-	domain->fd = epoll_create1(EPOLL_CLOEXEC);
+	domain->fd = fd_above_stdio(epoll_create1(EPOLL_CLOEXEC));
 	if (domain->fd < 0)
 		return -errno;
 	LIST_FOREACH(endpoint, &domain->endpoints, link) {
@@ -72,12 +73,12 @@ static int open_fds(struct waitable *waitable)
 
 	if (err)
 		return err;
-	waitable->own.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	waitable->own.fd = fd_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (waitable->own.fd < 0)
 		return -errno;
 	if (waitable->kind != FI_WAIT_FD)
 		return 0;
-	waitable->fd = epoll_create1(EPOLL_CLOEXEC);
+	waitable->fd = fd_above_stdio(epoll_create1(EPOLL_CLOEXEC));
 	if (waitable->fd < 0)
 		return -errno;
 	return add_fd(waitable->fd, waitable->domain->fd) ?: add_fd(waitable->fd, waitable->own.fd);
@@ -263,7 +264,7 @@ static int wait_sleep(const struct wait *wait)
 	int err;
 
 	if (threaded)
-		sleeper.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+		sleeper.fd = fd_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (sleeper.fd < 0)
 		return -errno;
 	do

@@ -30,6 +30,7 @@ static int open_memfd(const char *name, bool huge)
 
 	if (fd < 0 && errno == EINVAL)
 		fd = memfd_create(name, flags);
+	fd = fd_above_stdio(fd);
 	return fd < 0 ? fail_errno("memfd_create") : fd;
 }
 

@@ -19,8 +19,21 @@ struct log {
 /* Sets this thread's error text, followed by what @cause means unless it is 0. */
 void error_set(int cause, const char *format, ...) printf_like(2, 3) __attribute__((__cold__));
 
+/* limit.c: if this process is at a limit that gives @err, adds the limit's name to the text. */
+void error_blame_limit(int err) __attribute__((__cold__));
+
+/* The same, after a failure in another library that gave no errno. */
+void error_blame_any_limit(void) __attribute__((__cold__));
+
+static force_inline int error_with_limit(int err)
+{
+	if (err == -ENOMEM || err == -EMFILE || err == -ENFILE)
+		error_blame_limit(err);
+	return err;
+}
+
 /* Sets the error text and yields @err. The arguments may include memtug_last_error(). */
-#define fail(err, ...) (error_set(0, __VA_ARGS__), (err))
+#define fail(err, ...) (error_set(0, __VA_ARGS__), error_with_limit(err))
 
 static inline int fail_null(const char *what)
 {
@@ -37,8 +50,31 @@ static inline int fail_errno(const char *what)
 	int err = cause > 0 ? -cause : -EIO;
 
 	error_set(err, "%s", what);
+	return error_with_limit(err);
+}
+
+/* limit.c: for a mapping of @size bytes of @what that has just failed with errno. */
+void error_set_mmap(uint64_t size, const char *what) __attribute__((__cold__));
+
+/* Yields -ENOMEM, even where mmap() said EAGAIN, which a caller would take for "try again". */
+static inline int fail_mmap(uint64_t size, const char *what)
+{
+	int err = errno > 0 && errno != EAGAIN ? -errno : -ENOMEM;
+
+	error_set_mmap(size, what);
 	return err;
 }
+
+/* For an epoll_ctl() that has just failed. */
+static inline int fail_epoll(const char *what)
+{
+	if (errno == ENOSPC)
+		return fail(-ENOSPC, "%s: this user has reached fs.epoll.max_user_watches", what);
+	return fail_errno(what);
+}
+
+/* limit.c: for a pthread_create() that returned -@err. Yields @err. */
+int fail_thread(int err, const char *what) __attribute__((__cold__));
 
 void log_print(const struct log *log, enum memtug_log_level level, const char *format, ...)
 	printf_like(3, 4) __attribute__((__cold__));

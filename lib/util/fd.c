@@ -6,23 +6,11 @@
 #include <unistd.h>
 
 #include "util/fd.h"
-#include "util/util.h"
+#include "util/fork.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool *marked; /* by descriptor; freed when none is */
 static size_t size;
 static size_t count;
-static unsigned int generation;
-
-static void take_lock(void)
-{
-	pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void)
-{
-	pthread_mutex_unlock(&lock);
-}
 
 static void close_locked(int fd)
 {
@@ -37,23 +25,17 @@ static void close_locked(int fd)
 	size = 0;
 }
 
-unsigned int fork_generation(void)
-{
-	return generation;
-}
-
 static void close_in_child(void)
 {
-	generation++;
 	for (size_t fd = 0; fd < size; fd++)
 		if (marked[fd])
 			close_locked((int)fd);
-	drop_lock();
 }
 
 static void install_handlers(void)
 {
-	pthread_atfork(take_lock, drop_lock, close_in_child);
+	fork_generation();
+	pthread_atfork(NULL, NULL, close_in_child);
 }
 
 void fd_private_begin(void)
@@ -61,7 +43,7 @@ void fd_private_begin(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, install_handlers);
-	take_lock();
+	fork_lock();
 }
 
 static int fd_mark_private(int fd)
@@ -78,25 +60,27 @@ static int fd_mark_private(int fd)
 		marked = larger;
 		size = wanted;
 	}
+	count += !marked[fd];
 	marked[fd] = true;
-	count++;
 	return fd;
 }
 
 int fd_private_end(int fd)
 {
-	int result = fd < 0 ? -errno : fd_mark_private(fd);
+	int result;
 
-	drop_lock();
+	fd = fd_above_stdio(fd);
+	result = fd < 0 ? -errno : fd_mark_private(fd);
+	fork_unlock();
 	return result;
 }
 
 void fd_close(int *fd)
 {
 	if (*fd >= 0) {
-		take_lock();
+		fork_lock();
 		close_locked(*fd);
-		drop_lock();
+		fork_unlock();
 	}
 	*fd = -1;
 }

@@ -27,9 +27,9 @@ int random_fill(void *buffer, size_t size)
 
 int process_watch(pid_t pid)
 {
-	long fd = syscall(SYS_pidfd_open, pid, 0);
+	int fd = fd_above_stdio((int)syscall(SYS_pidfd_open, pid, 0));
 
-	return fd < 0 ? -errno : (int)fd;
+	return fd < 0 ? -errno : fd;
 }
 
 /* Adds up one column of numbers, over the lines of a /proc file that start with @prefix. */

@@ -161,6 +161,82 @@ TEST_F(frame, a_refusal_by_another_release_names_both)
 	EXPECT_TRUE(refused_as_release_1(self->peer));
 }
 
+TEST_F(frame, a_peer_that_starts_afresh_gets_a_new_channel_that_the_old_frames_miss)
+{
+	struct net *net = self->wire.endpoint->host.net;
+	struct fake_peer old, again;
+	struct net_hello hello = fake_peer_init(&again, &self->wire, 3);
+	struct frame frame = message_frame(&again, FRAME_RECORD, 0);
+
+	connect_fake_peer(&old, &self->wire, 3);
+	again.sequence++;
+	send_hello(&again, &hello, sizeof(hello));
+	EXPECT_EQ(FRAME_HELLO_ACK, wire_last_sent.type);
+	frame.key ^= wire_last_sent.sequence;
+	send_hello(&old, &hello, sizeof(hello));
+	send_text(&old, 0, "stale");
+	fake_peer_send(&again, &frame, "b", 1);
+	EXPECT_STREQ("b", self->seen);
+	EXPECT_EQ(2, self->wire.conduit->info.dropped);
+	EXPECT_EQ(3, net->channel_count);
+}
+
+TEST_F(frame, a_send_after_the_connection_broke_is_not_taken_for_delivered)
+{
+	struct channel *channel = channel_find(self->wire.endpoint->host.net, 1);
+	struct net_msg *msg = channel_reserve(channel, 0, 0);
+
+	channel_abort(channel, -ECONNRESET);
+	channel_commit(channel, msg);
+	EXPECT_TRUE(channel_discard_unacked(channel));
+}
+
+/* Returns the error of the channel to peer 1, once the net's clock has moved on by @ms. */
+static int error_after(struct net *net, uint64_t ms)
+{
+	net_guard(net);
+
+	net->clock += ms * NS_PER_MS;
+	if (channel_find(net, 1))
+		channel_tick(channel_find(net, 1));
+	return channel_find(net, 1) ? channel_find(net, 1)->error : 0;
+}
+
+static struct net *open_slow_net(struct wire *wire)
+{
+	const char *settings[] = { "conduit_timeout_ms=1000000", NULL };
+
+	return wire_open(wire, settings) ? NULL : wire->endpoint->host.net;
+}
+
+TEST(a_new_peer_of_an_old_net_has_the_whole_time_out)
+{
+	struct fake_peer fake;
+	struct wire wire;
+	struct net *net = open_slow_net(&wire);
+
+	ASSERT_NE(NULL, net);
+	error_after(net, 5000000);
+	connect_fake_peer(&fake, &wire, 1);
+	EXPECT_EQ(0, memtug_am_send(fake_peer_handle(&fake), 0, "a", 1, NULL, NULL));
+	EXPECT_EQ(0, error_after(net, 800000));
+	EXPECT_EQ(-EHOSTUNREACH, error_after(net, 200001));
+	wire_close(&wire);
+}
+
+TEST(a_peer_may_pause_for_the_time_out_just_before_a_heartbeat)
+{
+	struct fake_peer fake;
+	struct wire wire;
+	struct net *net = open_slow_net(&wire);
+
+	ASSERT_NE(NULL, net);
+	connect_fake_peer(&fake, &wire, 1);
+	EXPECT_EQ(0, error_after(net, 1100000));
+	EXPECT_EQ(-EHOSTUNREACH, error_after(net, 150001));
+	wire_close(&wire);
+}
+
 #define FAILS_ITS_SENDER(name, ...)                                 \
 	TEST_F(frame, name##_fails_its_sender)                      \
 	{                                                           \

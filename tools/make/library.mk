@@ -26,10 +26,11 @@ $(lib_objects): private own_cflags := $(library_cflags) -fno-semantic-interposit
 $(BUILD)/obj/lib/list: FORCE
 	$(call remember,$(lib_objects))
 
+# It is never unloaded, since libfabric and PMIx are left with pointers into it.
 $(BUILD)/lib/libmemtug.so.$(version): $(lib_objects) $(BUILD)/obj/lib/list lib/memtug.map
 	$(call step,LD)
 	$(Q)$(link) -shared -Wl,-soname,$(soname),--version-script=lib/memtug.map \
-		-Wl,-z,defs,-z,relro,-Bsymbolic-functions $(uring_libs)
+		-Wl,-z,defs,-z,relro,-z,nodelete,-Bsymbolic-functions $(uring_libs)
 
 $(shared_lib): $(BUILD)/lib/libmemtug.so.$(version)
 	$(Q)ln -sf $(<F) $(@D)/$(soname) && ln -sf $(soname) $@

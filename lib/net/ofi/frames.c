@@ -25,6 +25,7 @@ struct buffer {
 	struct list node;
 	struct fid_mr *mr;
 	struct port_address *to; /* of a send, unless the route has gone */
+	fi_addr_t orphan; /* if it has, the address that the last such send removes */
 	bool receives;
 	bool posted;
 	bool released;
@@ -146,6 +147,14 @@ static void receive_completed(struct ofi_conduit *conduit, struct buffer *buffer
 		list_append(&conduit->unposted, &buffer->node);
 }
 
+static void orphan_completed(struct ofi_conduit *conduit, fi_addr_t address)
+{
+	list_for_each(node, &conduit->busy_sends)
+		if (!buffer_of(node)->to && buffer_of(node)->orphan == address)
+			return;
+	fi_av_remove(conduit->av, &address, 1, 0);
+}
+
 static void frame_completed(struct ofi_conduit *conduit, const struct fi_cq_data_entry *entry,
 			    int err)
 {
@@ -158,8 +167,10 @@ static void frame_completed(struct ofi_conduit *conduit, const struct fi_cq_data
 	/* At the front, since it is the likeliest to be cached. */
 	list_remove(&buffer->node);
 	list_append(conduit->idle_sends.next, &buffer->node);
-	if (!buffer->to)
+	if (!buffer->to) {
+		orphan_completed(conduit, buffer->orphan);
 		return;
+	}
 	buffer->to->sends--;
 	if (err)
 		net_send_failed(buffer->to);
@@ -201,6 +212,7 @@ static struct buffer *next_send(struct ofi_conduit *conduit)
 
 int frames_send(struct memtug_conduit *base, struct port_address *to, const struct iovec parts[2])
 {
+	guard_private_sockets();
 	struct ofi_conduit *conduit = ofi_conduit(base);
 	size_t length = parts[0].iov_len + parts[1].iov_len;
 	struct buffer *buffer;
@@ -221,6 +233,7 @@ int frames_send(struct memtug_conduit *base, struct port_address *to, const stru
 	if (err)
 		return err;
 	buffer->to = to;
+	buffer->orphan = to->handle;
 	to->sends++;
 	list_append(&conduit->busy_sends, &buffer->node);
 	return 0;

@@ -3,12 +3,13 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 
+#include "net/driver.h"
 #include "net/ofi/library.h"
 
 struct libfabric libfabric;
-static char obstacle[ERROR_TEXT_MAX];
 
 /* Some of the libraries that libfabric links take these over as they load. */
 static const int coveted[] = { SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM };
@@ -30,21 +31,37 @@ static void *open_library(void)
 
 #define FIND(name) (libfabric.name = (__typeof__(libfabric.name))dlsym(handle, "fi_" #name))
 
-static void load_once(void)
+static int load(void)
 {
 	void *handle = open_library();
 
 	if (!handle || !FIND(getinfo) || !FIND(dupinfo) || !FIND(freeinfo) || !FIND(fabric) ||
-	    !FIND(strerror) || !FIND(version))
-		snprintf(obstacle, sizeof(obstacle), "cannot load libfabric: %s", dlerror());
+	    !FIND(strerror) || !FIND(version)) {
+		error_set(0, "cannot load libfabric: %s", dlerror());
+		error_blame_any_limit();
+		return -ELIBACC;
+	}
+	interpose_descriptors(handle);
+	/* An exit handler is second best, since those of the program may still send after it. */
+	if (!interpose_destructor(handle, net_exit_all) && atexit(net_exit_all))
+		return fail(-ENOMEM, "no room for an exit handler");
+	return 0;
 }
 
+/* A failure may be for want of descriptors or memory, so the next call tries again. */
 int libfabric_load(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static atomic_bool loaded;
+	int err;
 
-	pthread_once(&once, load_once);
-	return *obstacle ? fail(-ELIBACC, "%s", obstacle) : 0;
+	if (loaded)
+		return 0;
+	pthread_mutex_lock(&lock);
+	err = loaded ? 0 : load();
+	loaded = !err;
+	pthread_mutex_unlock(&lock);
+	return err;
 }
 
 int libfabric_check(ssize_t result, const char *what)

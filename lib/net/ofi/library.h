@@ -5,6 +5,8 @@
 
 /* First, since libfabric defines container_of() unless that has been done. */
 #include "util/error.h"
+#include "util/interpose.h"
+#include "util/stdfd.h"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>

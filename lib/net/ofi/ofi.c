@@ -77,6 +77,7 @@ static int make_conduit_addr(struct ofi_conduit *conduit)
 
 static int start_conduit(struct ofi_conduit *conduit)
 {
+	guard_stdio();
 	struct fi_info *info = conduit->info;
 	struct fi_av_attr attr = { .type = info->domain_attr->av_type };
 	struct fid_fabric *fabric;
@@ -164,11 +165,14 @@ static int open_conduit(struct driver_setup *setup, const struct attributes *att
 		record_open_failure(setup, transport);
 		first = first ? first : transport;
 	}
-	if (!first)
-		return fail(-ENODEV, "none of libfabric's %u transports has those attributes",
-			    transports->count);
-	return fail(-ENODEV, "no transport with those attributes opens; %s on %s: %s",
-		    first->about.provider, first->about.interface, first->obstacle);
+	if (first)
+		error_set(0, "no transport with those attributes opens; %s on %s: %s",
+			  first->about.provider, first->about.interface, first->obstacle);
+	else
+		error_set(0, "none of libfabric's %u transports has those attributes",
+			  transports->count);
+	error_blame_any_limit();
+	return -ENODEV;
 }
 
 static int resolve_addr(struct memtug_conduit *base, const struct conduit_addr *addr,

@@ -70,6 +70,8 @@ static int open_endpoint(struct ofi_conduit *conduit, struct port *port, bool mu
 
 int port_open(struct ofi_conduit *conduit, struct port *port, bool multi_receive)
 {
+	guard_private_sockets();
+	guard_stdio();
 	int err = open_queue(conduit, port);
 
 	if (!err)
@@ -89,6 +91,7 @@ void port_close(struct ofi_conduit *conduit, struct port *port)
 
 uint64_t port_arm(const struct ofi_conduit *conduit, struct port *port)
 {
+	guard_private_sockets();
 	struct fid *queue;
 	int err;
 
@@ -122,6 +125,7 @@ static int take_error(struct ofi_conduit *conduit, const struct port *port, port
 
 int port_poll(struct ofi_conduit *conduit, struct port *port, port_ended_fn ended)
 {
+	guard_private_sockets();
 	struct fi_cq_data_entry entries[COMPLETIONS_MAX];
 	ssize_t count = fi_cq_read(port->cq, entries, COMPLETIONS_MAX);
 

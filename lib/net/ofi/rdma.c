@@ -19,6 +19,7 @@ int rdma_open(struct ofi_conduit *conduit)
 
 int rdma_read(struct memtug_conduit *base, const struct port_address *from, struct net_read *read)
 {
+	guard_private_sockets();
 	struct ofi_conduit *conduit = ofi_conduit(base);
 	uint64_t length = min_u64(min_u64(PIECE_MAX, conduit->info->ep_attr->max_msg_size),
 				  read->span.length - read->moved);

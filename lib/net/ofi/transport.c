@@ -188,6 +188,7 @@ static int compare_transports(const void *left, const void *right)
 
 int transports_list(struct transports *transports)
 {
+	guard_stdio();
 	int err = libfabric_load();
 
 	if (err || transports->listed)
@@ -201,7 +202,8 @@ int transports_list(struct transports *transports)
 	if (transports->count)
 		qsort(transports->all, transports->count, sizeof(*transports->all),
 		      compare_transports);
-	transports->listed = true;
+	/* With no descriptor to spare, libfabric finds nothing and gives no reason. */
+	transports->listed = transports->count;
 	return 0;
 }
 
