@@ -97,7 +97,7 @@ static force_inline int receive_from(struct memtug_endpoint *endpoint, struct li
 
 	if (unlikely(gone) && flow != FLOW_MORE)
 		link_finish(link, flow == FLOW_EMPTY);
-	if (flow == FLOW_EMPTY && !link->rx_fast && gone == link->gone)
+	if (flow == FLOW_EMPTY && !link->rx_fast && !link->rx_polled && gone == link->gone)
 		list_remove(&link->active);
 	else if (link->active.next != &endpoint->host.active)
 		list_append(&endpoint->host.active, &link->active);

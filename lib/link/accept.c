@@ -2,8 +2,10 @@
 /*
  * Incoming connections, from accept() until their hello says which link they belong to.
  *
- * Running out of descriptors or memory here refuses nobody: the connection waits for the next poll.
+ * When descriptors run out, connections wait for SHORTAGE_NS. After that they are accepted with the
+ * host's spare descriptors, so that both sides can be told.
  */
+#include <poll.h>
 #include <stdlib.h>
 
 #include "link/handshake.h"
@@ -17,7 +19,7 @@ struct pending_accept {
 
 static void refuse_connection(const struct link_host *host, int *fd, int err)
 {
-	struct packet packet = { .type = PACKET_REFUSE, .error = err, .hello.release = RELEASE };
+	struct packet packet = handshake_refusal(err);
 
 	log_print(&host->config->log, MEMTUG_LOG_WARNING, "refused a connection: %s",
 		  memtug_last_error());
@@ -51,17 +53,37 @@ static int accept_one(struct link_host *host)
 	return 0;
 }
 
+/* Fails the link to a peer that could not connect, for whatever waits for that peer. */
+static int fail_sender(struct link *link, int err)
+{
+	if (link->hello_received || link->remote)
+		return err;
+	link_fail(link, err);
+	return link_error(link);
+}
+
+static bool has_hung_up(int fd)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, 0) > 0;
+}
+
 static int attach_to_link(struct link_host *host, const struct pending_accept *pending,
 			  const struct packet *packet, struct socket_fds *fds)
 {
+	bool refusal = packet->type == PACKET_REFUSE;
 	struct link *link;
-	int err = handshake_check(host, packet, fds);
+	int err = refusal ? handshake_check_sender(host, &packet->hello) :
+			    handshake_check(host, packet, fds);
 
+	if (!err)
+		err = link_find(host, &packet->hello.sender, &link);
 	if (err)
 		return err;
-	err = link_find(host, &packet->hello.sender, &link);
-	if (err)
-		return err;
+	if (refusal)
+		return fail_sender(link, handshake_refused(packet));
+	/* A peer that has gone cannot be told, but it needs its socket only until it has been read. */
+	if (host->refusing && !has_hung_up(pending->fd))
+		return fail_sender(link, fail_out_of_fds());
 	return handshake_attach(link, pending->fd, pending->pid, &packet->hello, fds);
 }
 
@@ -75,10 +97,12 @@ static int read_hello(struct link_host *host, struct pending_accept *pending)
 	struct packet packet;
 	int err = socket_receive(pending->fd, &packet, sizeof(packet), &fds);
 
-	if (err == -EAGAIN || err == -EMFILE)
+	if (err == -EMFILE || (err == -EAGAIN && !host->refusing))
 		return err;
 	link_host_unwatch(host, pending->fd);
-	if (err < 0) {
+	if (err == -EAGAIN) {
+		refuse_connection(host, &pending->fd, fail_out_of_fds());
+	} else if (err < 0) {
 		socket_close(&pending->fd);
 	} else {
 		err = attach_to_link(host, pending, &packet, &fds);
@@ -107,24 +131,50 @@ static int read_hellos_after(struct link_host *host, struct list *last, bool *st
 	return connected;
 }
 
-int handshake_accept(struct link_host *host, unsigned int budget, bool *thorough)
+/* Adds to *@connected. Returns -EAGAIN if nothing waits any more, or 0 if the budget ran out. */
+static int accept_some(struct link_host *host, unsigned int budget, int *connected)
 {
 	bool starved = false;
-	int connected = read_hellos_after(host, &host->pending_accepts, &starved);
 	int err = 0;
 
+	*connected += read_hellos_after(host, &host->pending_accepts, &starved);
 	/* Read each hello at once: a socket is no use without room for its descriptors. */
-	while (budget-- && !starved) {
+	while (budget-- && !starved && !err) {
 		struct list *last = host->pending_accepts.prev;
 
 		err = accept_one(host);
-		if (err)
-			break;
-		connected += read_hellos_after(host, last, &starved);
+		*connected += read_hellos_after(host, last, &starved);
 	}
-	host->sockets_stalled |= starved || (err && err != -EAGAIN);
+	return starved ? -EMFILE : err;
+}
+
+static int accept_with_spares(struct link_host *host, unsigned int budget, int *connected)
+{
+	int err;
+
+	link_host_release_spares(host);
+	host->refusing = true;
+	err = accept_some(host, budget, connected);
+	host->refusing = false;
+	link_host_take_spares(host);
+	return err;
+}
+
+int handshake_accept(struct link_host *host, unsigned int budget, bool *thorough)
+{
+	int connected = 0, err;
+
+	link_host_take_spares(host);
+	err = accept_some(host, budget, &connected);
+	if (err != -EMFILE || connected)
+		host->starved_since = 0;
+	else if (shortage_has_lasted(&host->starved_since))
+		err = accept_with_spares(host, budget, &connected);
+	if (err == -EAGAIN)
+		host->starved_since = 0;
+	host->sockets_stalled |= err && err != -EAGAIN;
 	if (thorough)
-		*thorough = err == -EAGAIN && !starved;
+		*thorough = err == -EAGAIN;
 	return connected;
 }
 

@@ -137,7 +137,8 @@ int fifo_review_blocked(struct link_host *host);
 void fifo_init(struct link *link);
 int fifo_open(struct link *link);
 void fifo_release(struct link *link);
-void fifo_start_reading(struct link *link, const struct hello *hello, struct doorbell *bell);
+void fifo_start_reading(struct link *link, const struct lane *lane, const struct sleep_state *sleep,
+			struct doorbell *bell, uint32_t bell_bit);
 
 /* Once a period: demotes a peer that has gone quiet. */
 void fifo_review_box(struct link *link);

@@ -1,95 +1,133 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Allocating fragments for sends, and reclaiming them as credit returns. */
+#include <stdlib.h>
+
 #include "link/fifo.h"
-#include "link/fragment.h"
 
 #define SWEEP_MAX 16 /* peers that one search for a free fragment looks at */
 #define POOL_MIN 8 /* a look at credit is a cache miss, so it should free several fragments */
 
+void fragment_quota_init(struct fragment_quota *quota, uint32_t cap)
+{
+	*quota = (struct fragment_quota){ .cap = cap };
+	list_init(&quota->users);
+}
+
+uint64_t fragment_size(const struct config *config)
+{
+	return align_up(config->eager_threshold + FIFO_TRAILER_MAX, CACHE_LINE);
+}
+
+int fragment_pool_init(struct fragment_pool *pool, struct fragment_quota *quota,
+		       const struct segment *segment, uint64_t *offset, uint64_t size,
+		       uint32_t count)
+{
+	pool->quota = quota;
+	pool->fragment = calloc(count, sizeof(*pool->fragment));
+	if (!pool->fragment)
+		return fail(-ENOMEM, "no memory for a pool of %u fragments", count);
+	return slots_init(&pool->slots, segment, offset, size, count);
+}
+
+void fragment_pool_destroy(struct fragment_pool *pool)
+{
+	slots_destroy(&pool->slots);
+	free(pool->fragment);
+}
+
+void fragment_put(struct link *link, int slot)
+{
+	slots_put(&link->pool->slots, slot);
+	link->pool->quota->used--;
+}
+
 static void release_oldest(struct link *link)
 {
-	struct link_host *host = link->host;
-
-	slots_put(&host->fragments, link->oldest_fragment);
-	link->oldest_fragment = host->fragment[link->oldest_fragment].next;
+	fragment_put(link, (int)link->oldest_fragment);
+	link->oldest_fragment = link->pool->fragment[link->oldest_fragment].next;
 	if (!--link->fragments)
 		list_remove(&link->fragment_user);
 }
 
 void fragment_reclaim(struct link *link)
 {
-	const struct fragment *fragment = link->host->fragment;
-
 	while (link->fragments &&
-	       !ring_before(link->credited, fragment[link->oldest_fragment].until))
+	       !ring_before(link->credited, link->pool->fragment[link->oldest_fragment].until))
 		release_oldest(link);
 }
 
-/* Before the pool grows, look for fragments that other peers have finished with. */
-static void reclaim_from_others(struct link_host *host)
+/* Looks for fragments that any of the quota's peers has finished with. */
+static void reclaim_from_others(struct fragment_quota *quota)
 {
-	const struct list *last = host->fragment_users.prev;
-	uint32_t idle = host->fragments.idle;
+	const struct list *last = quota->users.prev;
+	uint32_t used = quota->used;
 
-	for (int i = 0; i < SWEEP_MAX && !list_empty(&host->fragment_users); i++) {
-		struct list *node = host->fragment_users.next;
+	for (int i = 0; i < SWEEP_MAX && !list_empty(&quota->users); i++) {
+		struct list *node = quota->users.next;
 
-		list_append(&host->fragment_users, node);
+		list_append(&quota->users, node);
 		fifo_refresh(container_of(node, struct link, fragment_user));
-		if (host->fragments.idle > idle || node == last)
+		if (quota->used < used || node == last)
 			break;
 	}
 }
 
-/*
- * The last eighth of the pool is for peers that have no fragment, so that stopped ones leave some.
- */
-static bool pool_too_low(const struct link *link)
+/* The last eighth of a quota is for peers that have no fragment, so that stopped ones leave some. */
+static bool over_quota(const struct link *link)
 {
-	const struct slots *pool = &link->host->fragments;
+	const struct fragment_quota *quota = link->pool->quota;
 
-	return link->fragments && pool->cap - pool->made + pool->idle <= pool->cap / 8;
+	return quota->cap - quota->used <= (link->fragments ? quota->cap / 8 : 0);
 }
 
-bool fragment_available(struct link_host *host)
+bool fragment_starved(const struct link *link)
 {
-	if (slots_exhausted(&host->fragments))
-		reclaim_from_others(host);
-	return !slots_exhausted(&host->fragments);
+	return link->pool && !link->fragments && over_quota(link);
 }
 
-static bool must_reclaim(const struct slots *pool)
+bool fragment_available(struct link *link)
 {
-	return !pool->idle && pool->made >= min_u64(POOL_MIN, pool->cap);
+	if (fragment_starved(link))
+		reclaim_from_others(link->pool->quota);
+	return !fragment_starved(link);
+}
+
+/* Whether to look for free ones before the pool grows. */
+static bool must_reclaim(const struct slots *slots)
+{
+	return !slots->idle && slots->made >= min_u64(POOL_MIN, slots->cap);
 }
 
 int fragment_get(struct link *link)
 {
-	struct link_host *host = link->host;
+	struct fragment_pool *pool = link->pool;
+	uint64_t credits = link->host->config->credits;
 	int slot;
 
-	if (link->fragments >= host->config->credits) {
+	if (link->fragments >= credits || must_reclaim(&pool->slots))
 		fifo_refresh(link);
-		if (link->fragments >= host->config->credits)
-			return NO_SLOT;
-	}
-	if (must_reclaim(&host->fragments) || pool_too_low(link))
-		reclaim_from_others(host);
-	slot = link->error || pool_too_low(link) ? NO_SLOT : slots_get(&host->fragments);
-	return slot < 0 ? NO_SLOT : slot;
+	if (link->fragments >= min_u64(credits, pool->slots.cap))
+		return NO_SLOT;
+	if (over_quota(link) || (must_reclaim(&pool->slots) && link->fragments < pool->slots.made))
+		reclaim_from_others(pool->quota);
+	slot = link->error || over_quota(link) ? NO_SLOT : slots_get(&pool->slots);
+	if (slot < 0)
+		return NO_SLOT;
+	pool->quota->used++;
+	return slot;
 }
 
 void fragment_sent(struct link *link, int slot)
 {
-	struct link_host *host = link->host;
+	struct fragment_pool *pool = link->pool;
 
-	host->fragment[slot].until = link->tx.head;
+	pool->fragment[slot].until = link->tx.head;
 	if (link->fragments++)
-		host->fragment[link->newest_fragment].next = slot;
+		pool->fragment[link->newest_fragment].next = slot;
 	else
 		link->oldest_fragment = slot;
 	link->newest_fragment = slot;
-	list_include(&host->fragment_users, &link->fragment_user);
+	list_include(&pool->quota->users, &link->fragment_user);
 }
 
 void fragment_release_all(struct link *link)

@@ -8,13 +8,51 @@
 #ifndef LINK_FRAGMENT_H
 #define LINK_FRAGMENT_H
 
-#include "link/link.h"
+#include "config/config.h"
+#include "shm/slots.h"
+#include "util/list.h"
 
-/* Returns a slot, or NO_SLOT. */
+struct link;
+
+/* A cap on the fragments that some links have between them. */
+struct fragment_quota {
+	uint32_t cap;
+	uint32_t used;
+	struct list users; /* the links that have any */
+};
+
+struct fragment {
+	uint32_t next; /* the one sent after it to the same peer */
+	uint32_t until; /* it is free once the peer has consumed this position */
+};
+
+/* Every peer that is sent one of a pool's fragments can read them all. */
+struct fragment_pool {
+	struct slots slots;
+	struct fragment *fragment; /* by slot */
+	struct fragment_quota *quota;
+};
+
+void fragment_quota_init(struct fragment_quota *quota, uint32_t cap);
+
+/* The room that each takes. */
+uint64_t fragment_size(const struct config *config);
+
+/* As slots_init(). Release with fragment_pool_destroy(), even after a failure. */
+int fragment_pool_init(struct fragment_pool *pool, struct fragment_quota *quota,
+		       const struct segment *segment, uint64_t *offset, uint64_t size,
+		       uint32_t count);
+void fragment_pool_destroy(struct fragment_pool *pool);
+
+/* Returns a slot, or NO_SLOT. One that is not sent goes back with fragment_put(). */
 int fragment_get(struct link *link);
+void fragment_put(struct link *link, int slot);
 
-/* Whether a peer that has none could get one. */
-bool fragment_available(struct link_host *host);
+/* Whether the peer has none, because other peers have them all. */
+bool fragment_starved(const struct link *link);
+
+/* Whether such a peer could get one now. */
+bool fragment_available(struct link *link);
 
 /* Keeps @slot in use until the peer has read everything written so far. */
 void fragment_sent(struct link *link, int slot);

@@ -2,8 +2,8 @@
 /*
  * The handshake on a link's Unix socket.
  *
- * Each side sends one hello, which hands over its segment and proves that it knows the other's
- * address. Before that, each checks the other's user.
+ * Each side sends one hello, which hands over the segment that it writes for the other, and proves
+ * that it knows the other's address. Before that, each checks the other's user.
  *
  * Two sides may connect at once. The hellos are the same whichever socket carries them, so both
  * count, and the connection made by the lower id is kept. The other side may see its own connection
@@ -13,10 +13,12 @@
  */
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 
 #include "link/stats.h"
 #include "link/remote.h"
 #include "link/handshake.h"
+#include "link/pair.h"
 #include "util/system.h"
 
 #define PACKETS_MAX 8 /* read from one socket at one look */
@@ -33,20 +35,6 @@ static int set_watch(struct link_watch *watch, int fd)
 	drop_watch(watch);
 	watch->fd = fd;
 	return link_host_watch(watch->link->host, fd, watch);
-}
-
-static void mark_gone(struct link *link)
-{
-	/* The socket stays open: its close tells a living peer that we have finished reading. */
-	link_host_unwatch(link->host, link->socket.fd);
-	drop_watch(&link->process);
-	list_remove(&link->unsent);
-	link->gone = true;
-	link->fast_below = 0;
-	if (link->hello_received && !link->rx_closed)
-		link_activate(link);
-	else
-		link_finish(link, true);
 }
 
 /* Whether a peer that cannot be reached is certain to have left no hello on our listener. */
@@ -71,23 +59,15 @@ static int connect_socket(struct link *link)
 	fd = socket_connect(in_directory ? link->host->directory : SOCKET_ABSTRACT,
 			    link->address.id);
 	if (fd < 0)
-		return fd;
+		return fd == -EMFILE ? fail_out_of_fds() : fd;
 	err = set_watch(&link->socket, fd);
 	if (err)
 		return err;
-	pid = socket_peer(fd);
-	if (pid <= 0)
+	pid = socket_listening_peer(fd);
+	if (pid < 0)
 		return pid;
 	link->pid = pid;
-	/*
-	 * A child of the peer may keep its listener open, and then no hello and no reset would
-	 * come.
-	 */
-	fd = process_watch(pid);
-	if (fd == -ESRCH)
-		return fail(-ECONNREFUSED,
-			    "the process that listened at the peer's address has gone");
-	return fd < 0 ? 0 : set_watch(&link->process, fd);
+	return 0;
 }
 
 /* Returns 0 if the link has a socket now. */
@@ -111,7 +91,6 @@ static struct hello make_hello(const struct link *link)
 	return (struct hello){
 		.sender = link->host->address,
 		.secret = { link->address.secret[0], link->address.secret[1] },
-		.lane = slots_offset(&link->host->lanes, link->lane_slot),
 		.bell_bit = BELL_FIRST_LANE + link->lane_slot,
 		.release = RELEASE,
 	};
@@ -126,16 +105,69 @@ static int send_packet(struct link *link, const struct packet *packet, const str
 	return err;
 }
 
+static bool is_shortage(int err)
+{
+	return err == -EMFILE || err == -ENFILE || err == -ETOOMANYREFS || err == -ENOMEM;
+}
+
+struct packet handshake_refusal(int err)
+{
+	struct packet packet = { .type = PACKET_REFUSE, .error = err, .hello.release = RELEASE };
+
+	if (is_shortage(err))
+		snprintf(packet.reason, sizeof(packet.reason), "%s", memtug_last_error());
+	return packet;
+}
+
+int handshake_refused(const struct packet *packet)
+{
+	char reason[sizeof(packet->reason) + 1] = "";
+	int err = packet->error;
+
+	if (err == -EPROTONOSUPPORT && release_check(packet->hello.release, "the peer"))
+		return err;
+	if (err == -EUSERS)
+		return fail(err, "the peer refused the connection: it has max_peers already");
+	for (size_t i = 0; i < sizeof(packet->reason) && packet->reason[i]; i++)
+		reason[i] = packet->reason[i] >= ' ' && packet->reason[i] <= '~' ?
+				    packet->reason[i] :
+				    '?';
+	return fail(err == -EACCES || is_shortage(err) ? err : -ECONNREFUSED,
+		    "the peer refused the connection: %s", *reason ? reason : error_name(err));
+}
+
+/* Fails the link. If this side has run short of something, the peer learns of what. */
+static void fail_handshake(struct link *link, int err)
+{
+	struct packet packet = handshake_refusal(err);
+
+	packet.hello = make_hello(link);
+	if (is_shortage(err) && link->socket.fd >= 0)
+		send_packet(link, &packet, NULL);
+	link_fail(link, err);
+}
+
+static int fail_in_flight(void)
+{
+	return fail(-ETOOMANYREFS, "this user has RLIMIT_NOFILE descriptors in flight, %s",
+		    "sent to processes that do not take them");
+}
+
 static int send_hello(struct link *link)
 {
-	const struct link_host *host = link->host;
 	struct packet packet = { .type = PACKET_HELLO, .hello = make_hello(link) };
 	struct socket_fds fds = {
-		.count = host->process < 0 ? HELLO_PROCESS : HELLO_PROCESS + 1,
-		.fd = { host->segment.id.fd, host->bell_segment.id.fd, host->process },
+		.count = link->pair->shares_bell ? HELLO_DOORBELL + 1 : HELLO_SEGMENT + 1,
+		.fd = { link->pair->segment.id.fd, link->host->bell_segment.id.fd },
 	};
 	int err = send_packet(link, &packet, &fds);
 
+	if (err == -EAGAIN && errno == ETOOMANYREFS && shortage_has_lasted(&link->starved_since)) {
+		fail_handshake(link, fail_in_flight());
+		return link->error;
+	}
+	if (!err)
+		segment_close_fd(&link->pair->segment);
 	link->hello_sent = !err;
 	link_publish_flags(link);
 	/* Until the peer has this, it writes without ringing or waking. */
@@ -183,16 +215,12 @@ void handshake_flush(struct link *link)
 		list_append(&link->host->unsent, &link->unsent);
 }
 
-int handshake_check(const struct link_host *host, const struct packet *packet,
-		    const struct socket_fds *fds)
+int handshake_check_sender(const struct link_host *host, const struct hello *hello)
 {
-	const struct hello *hello = &packet->hello;
-	int err = packet->type == PACKET_HELLO ? release_check(hello->release, "the peer") : 0;
+	int err = release_check(hello->release, "the peer");
 
 	if (err)
 		return err;
-	if (packet->type != PACKET_HELLO || fds->count < HELLO_PROCESS)
-		return fail(-EPROTO, "the peer did not start with a hello");
 	if (!secret_equal(hello->secret, host->address.secret))
 		return fail(-EACCES, "the peer does not know this endpoint's secret");
 	if (hello->sender.id == host->address.id)
@@ -200,21 +228,27 @@ int handshake_check(const struct link_host *host, const struct packet *packet,
 	return 0;
 }
 
+int handshake_check(const struct link_host *host, const struct packet *packet,
+		    const struct socket_fds *fds)
+{
+	int err = packet->type == PACKET_HELLO ? handshake_check_sender(host, &packet->hello) : 0;
+
+	if (!err && (packet->type != PACKET_HELLO || !fds->count))
+		return fail(-EPROTO, "the peer did not start with a hello");
+	return err;
+}
+
 static int handle_hello(struct link *link, const struct hello *hello, struct socket_fds *fds)
 {
-	int err = view_map(&link->segment, fds->fd[HELLO_SEGMENT], hello->lane, sizeof(struct lane),
-			   VIEW_WHOLE, false);
+	int err = pair_map_peer(link, fds, hello->bell_bit);
 
-	if (!err)
-		err = view_map(&link->bell, fds->fd[HELLO_DOORBELL], 0,
-			       doorbell_size((uint64_t)hello->bell_bit + 1), VIEW_WHOLE, true);
-	if (!err && hello->lane % _Alignof(struct lane))
-		err = fail(-EPROTO, "the peer's lane is not aligned");
-	if (!err && fds->count > HELLO_PROCESS)
-		err = set_watch(&link->process, fds->fd[--fds->count]);
+	/* That makes room for the descriptor of our own segment. */
+	socket_fds_close(fds);
+	if (!err && !link->lane)
+		err = fifo_open(link);
 	if (err)
 		return err;
-	fifo_start_reading(link, hello, (struct doorbell *)link->bell.base);
+	pair_start_reading(link, hello->bell_bit);
 	log_print(&link->host->config->log, MEMTUG_LOG_DEBUG, "peer %016" PRIx64 ": connected",
 		  link->address.id);
 	return 0;
@@ -239,12 +273,10 @@ int handshake_attach(struct link *link, int fd, pid_t pid, const struct hello *h
 	if (link->hello_received)
 		return fail(-EPROTO, "the peer is connected already");
 	sleep_interrupt(link->host);
-	err = link->lane ? 0 : fifo_open(link);
-	if (!err)
-		err = handle_hello(link, hello, fds);
+	err = handle_hello(link, hello, fds);
 	if (err) {
-		link_fail(link, err);
-		return err;
+		fail_handshake(link, err);
+		return link_error(link);
 	}
 	link->pid = pid;
 	if (link->hello_sent && link->host->address.id < link->address.id)
@@ -261,18 +293,8 @@ int handshake_attach(struct link *link, int fd, pid_t pid, const struct hello *h
 
 static int handle_reply(struct link *link, const struct packet *packet, struct socket_fds *fds)
 {
-	int err = packet->error;
+	int err = handshake_check(link->host, packet, fds);
 
-	if (packet->type == PACKET_REFUSE) {
-		if (err == -EPROTONOSUPPORT && release_check(packet->hello.release, "the peer"))
-			return err;
-		if (err != -EACCES && err != -EUSERS && err != -ENOMEM)
-			err = -ECONNREFUSED;
-		return fail(err, "the peer refused the connection: %s",
-			    err == -EUSERS ? "it has max_peers already" :
-					     error_name(packet->error));
-	}
-	err = handshake_check(link->host, packet, fds);
 	if (err)
 		return err;
 	if (packet->hello.sender.id != link->address.id ||
@@ -294,6 +316,8 @@ static int handle_packet(struct link *link, const struct packet *packet, struct 
 		link->fd_to_send = packet->segment;
 		return 0;
 	}
+	if (packet->type == PACKET_REFUSE)
+		return handshake_refused(packet);
 	if (!link->hello_received)
 		return handle_reply(link, packet, fds);
 	if (packet->type == PACKET_FD_REPLY && link->fd_requested) {
@@ -318,29 +342,44 @@ static int read_packet(struct link *link)
 		return err;
 	if (packet.type == PACKET_WAKE) {
 		socket_fds_close(&fds);
-		link_activate(link);
+		pair_poll(link);
 		return 0;
 	}
 	err = link->error ? 0 : handle_packet(link, &packet, &fds);
 	socket_fds_close(&fds);
-	if (err)
+	if (err && packet.type == PACKET_HELLO)
+		fail_handshake(link, err);
+	else if (err)
 		link_fail(link, err);
 	else if (!link->error)
 		handshake_flush(link);
 	return 1;
 }
 
-int handshake_handle_event(struct link_watch *watch)
+/* A packet's descriptors are closed again at once, so the spares will do. */
+static int read_packet_with_spares(struct link *link)
 {
-	struct link *link = watch->link;
-	bool exited = watch == &link->process;
+	int result = read_packet(link);
+
+	if (result != -EMFILE)
+		return result;
+	link_host_release_spares(link->host);
+	result = read_packet(link);
+	link_host_take_spares(link->host);
+	if (result == -EMFILE && !link->error && shortage_has_lasted(&link->starved_since))
+		fail_handshake(link, fail_out_of_fds());
+	return result;
+}
+
+static int read_packets(struct link *link, bool exited)
+{
 	int result = 0, packets = 0;
 
 	if (link->gone)
 		return 0;
 	sleep_interrupt(link->host);
 	for (int i = 0; i < PACKETS_MAX && result >= 0 && !link->gone; i++) {
-		result = read_packet(link);
+		result = read_packet_with_spares(link);
 		packets += result > 0;
 	}
 	link->host->sockets_stalled |= result == -EMFILE;
@@ -348,18 +387,28 @@ int handshake_handle_event(struct link_watch *watch)
 		return packets;
 	if (!link->hello_received && !link->error && (result == -EMFILE || !no_hello_pending(link)))
 		return packets;
-	mark_gone(link);
+	link_mark_gone(link);
 	return packets + 1;
+}
+
+int handshake_handle_event(struct link_watch *watch)
+{
+	return read_packets(watch->link, false);
+}
+
+void handshake_check_process(struct link *link)
+{
+	if (link->socket.fd >= 0 && !link->gone &&
+	    socket_peer_has_exited(link->socket.fd, link->pid))
+		read_packets(link, true);
 }
 
 static void connect_self(struct link *link)
 {
-	struct link_host *host = link->host;
-	struct hello hello = make_hello(link);
-
 	link->pid = getpid();
 	link->hello_sent = true;
-	fifo_start_reading(link, &hello, host->bell);
+	segment_close_fd(&link->pair->segment);
+	pair_start_reading(link, make_hello(link).bell_bit);
 }
 
 int link_connect(struct link *link)

@@ -12,6 +12,36 @@ void handshake_flush(struct link *link);
 /* Deals with a descriptor that the poller reported. Returns how many things happened. */
 int handshake_handle_event(struct link_watch *watch);
 
+/* Takes the peer for gone if its process has exited. */
+void handshake_check_process(struct link *link);
+
+/* How long descriptors may be short before connections fail for it. */
+#define SHORTAGE_NS (2000 * NS_PER_MS)
+
+/* Notes in *@since, if that is 0, that a shortage has begun. Returns whether it has lasted. */
+static inline bool shortage_has_lasted(uint64_t *since)
+{
+	uint64_t now = clock_coarse();
+
+	if (!*since)
+		*since = now;
+	return now - *since >= SHORTAGE_NS;
+}
+
+static inline int fail_out_of_fds(void)
+{
+	return fail(-EMFILE, "no descriptors are left; see RLIMIT_NOFILE");
+}
+
+/* A refusal for @err, which memtug_last_error() explains. */
+struct packet handshake_refusal(int err);
+
+/* The error that a refusal stands for on the side that gets it. */
+int handshake_refused(const struct packet *packet);
+
+/* Checks that a packet is of this release, and that its sender knows our address. */
+int handshake_check_sender(const struct link_host *host, const struct hello *hello);
+
 /* Checks the parts of a hello that need no link. */
 int handshake_check(const struct link_host *host, const struct packet *packet,
 		    const struct socket_fds *fds);

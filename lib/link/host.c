@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The segment, doorbell and sockets that an endpoint's links share, and their periodic upkeep. */
+/* The doorbell and sockets that an endpoint's links share, and their periodic upkeep. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
 #include "link/remote.h"
 #include "link/handshake.h"
+#include "link/pair.h"
 #include "link/sleep.h"
 #include "util/system.h"
 #include "shm/socket.h"
@@ -13,51 +15,55 @@
 #define SCAN_MAX 32 /* lanes visited by one tick's slow scan */
 #define PERIOD_NS (100 * NS_PER_MS)
 
-static unsigned int huge_flags(enum huge_policy policy)
+static int init_lanes(struct link_host *host)
 {
-	if (policy == HUGE_NEVER)
-		return 0;
-	return policy == HUGE_TRY ? SEGMENT_TRY_HUGE : SEGMENT_HUGE;
+	uint32_t count = host->config->max_peers;
+
+	host->by_lane = calloc(count, sizeof(struct link *));
+	if (!host->by_lane)
+		return fail(-ENOMEM, "no memory for the endpoint's tables");
+	return slots_init(&host->lanes, NULL, &(uint64_t){ 0 }, 0, count);
 }
 
-static int init_pools(struct link_host *host)
+/* Rings are made for each connection, but a node with no huge pages should fail the open. */
+static int check_huge_rings(const struct config *config)
 {
-	const struct config *config = host->config;
-	uint64_t size = sizeof(struct sleep_state);
-	int err;
+	struct segment trial = { 0 };
+	int err = 0;
 
-	err = slots_init(&host->lanes, &host->segment, &size, sizeof(struct lane),
-			 config->max_peers);
-	if (err)
-		return err;
-	err = slots_init(&host->boxes, &host->segment, &size, config->fast_box_size,
-			 config->fast_box_count);
-	if (err)
-		return err;
-	err = slots_init(&host->fragments, &host->segment, &size,
-			 align_up(config->eager_threshold + FIFO_TRAILER_MAX, CACHE_LINE),
-			 config->max_fragments);
-	if (err)
-		return err;
-	host->by_lane = calloc(config->max_peers, sizeof(struct link *));
-	host->fragment = calloc(config->max_fragments, sizeof(*host->fragment));
-	if (!host->by_lane || !host->fragment)
-		return fail(-ENOMEM, "no memory for the endpoint's tables");
-	err = segment_create(&host->segment, "memtug-fifo", size, huge_flags(config->huge_rings));
-	if (err && config->huge_rings == HUGE_ALWAYS)
-		return fail(err, "huge_rings: %s", memtug_last_error());
-	return err ? err : segment_populate(&host->segment, 0, sizeof(struct sleep_state));
+	if (config->huge_rings == HUGE_ALWAYS)
+		err = segment_create(&trial, "memtug-fifo", 1, SEGMENT_HUGE);
+	segment_destroy(&trial);
+	return err ? fail(err, "huge_rings: %s", memtug_last_error()) : 0;
 }
 
 static int init_doorbell(struct link_host *host)
 {
-	uint64_t size = doorbell_size(BELL_FIRST_LANE + host->config->max_peers);
+	uint64_t size = BELL_OFFSET + doorbell_size(BELL_FIRST_LANE + host->config->max_peers);
 	int err = segment_create(&host->bell_segment, "memtug-bell", size, SEGMENT_PEERS_WRITE);
 
 	if (err)
 		return err;
-	host->bell = (struct doorbell *)host->bell_segment.base;
+	host->sleep.published = (struct sleep_state *)host->bell_segment.base;
+	host->bell = (struct doorbell *)(host->bell_segment.base + BELL_OFFSET);
 	return segment_populate(&host->bell_segment, 0, size);
+}
+
+void link_host_release_spares(struct link_host *host)
+{
+	for (int i = 0; i < SPARE_FDS; i++)
+		fd_close(&host->spare[i]);
+}
+
+int link_host_take_spares(struct link_host *host)
+{
+	for (int i = 0; i < SPARE_FDS && !host->refusing; i++) {
+		if (host->spare[i] < 0)
+			host->spare[i] = fcntl(host->poller, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+		if (host->spare[i] < 0)
+			return -EMFILE;
+	}
+	return 0;
 }
 
 static int init_sockets(struct link_host *host)
@@ -82,8 +88,8 @@ static int init_sockets(struct link_host *host)
 	host->listener = socket_listen(host->directory, host->address.id);
 	if (host->listener < 0)
 		return host->listener;
-	/* Without one, peers still see the socket close, unless a forked child keeps it open. */
-	host->process = process_watch(getpid());
+	if (link_host_take_spares(host))
+		return fail_out_of_fds();
 	return link_host_watch(host, host->listener, NULL);
 }
 
@@ -99,7 +105,7 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 		.directory = SOCKET_ABSTRACT,
 		.listener = -1,
 		.poller = -1,
-		.process = -1,
+		.spare = { -1, -1, -1 },
 		.sleep = { .signal_fd = -1, .timer = -1 },
 	};
 	list_init(&host->active);
@@ -107,10 +113,13 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 	list_init(&host->blocked);
 	list_init(&host->all);
 	list_init(&host->fast_box_users);
-	list_init(&host->fragment_users);
+	list_init(&host->polled);
 	list_init(&host->unsent);
 	list_init(&host->pending_accepts);
-	err = init_pools(host);
+	fragment_quota_init(&host->fragments, config->max_fragments);
+	err = init_lanes(host);
+	if (!err)
+		err = check_huge_rings(config);
 	if (!err)
 		err = init_doorbell(host);
 	if (!err)
@@ -126,6 +135,7 @@ int link_host_init(struct link_host *host, const struct config *config, const st
 
 void link_host_destroy(struct link_host *host)
 {
+	link_host_release_spares(host);
 	handshake_drop_pending(host);
 	socket_unlisten(&host->listener, host->directory, host->address.id);
 	sleep_destroy(host);
@@ -133,14 +143,9 @@ void link_host_destroy(struct link_host *host)
 		net_destroy(host->net);
 	fd_close(&host->directory);
 	fd_close(&host->poller);
-	fd_close(&host->process);
 	stats_destroy(&host->stats);
 	segment_destroy(&host->bell_segment);
-	segment_destroy(&host->segment);
-	slots_destroy(&host->fragments);
-	slots_destroy(&host->boxes);
 	slots_destroy(&host->lanes);
-	free(host->fragment);
 	free(host->by_lane);
 }
 
@@ -207,19 +212,34 @@ void link_host_scan(struct link_host *host, uint32_t lanes)
 	}
 }
 
+/* A child that was made behind the fork handlers' back keeps a dead peer's socket open. */
+static void check_processes(struct link_host *host)
+{
+	for (uint32_t i = 0; i < min_u64(host->lanes.made, SCAN_MAX); i++) {
+		host->checked = (host->checked + 1) % host->lanes.made;
+		if (host->by_lane[host->checked])
+			handshake_check_process(host->by_lane[host->checked]);
+	}
+}
+
+static void start_period(struct link_host *host, uint64_t now)
+{
+	host->period_start = now;
+	list_for_each(node, &host->fast_box_users)
+		fifo_review_box(container_of(node, struct link, fast_box_user));
+	pair_review_polled(host);
+	check_processes(host);
+	link_host_take_spares(host);
+}
+
 int link_host_tick(struct link_host *host, uint64_t now)
 {
 	host->ticked = now;
 	host->net_countdown = 1;
-	/*
-	 * A peer may not have our doorbell yet, or another may have wiped it. So visit all, slowly.
-	 */
+	/* A peer may not have our doorbell yet. So visit all, slowly. */
 	link_host_scan(host, SCAN_MAX);
-	if (now - host->period_start >= PERIOD_NS) {
-		host->period_start = now;
-		list_for_each(node, &host->fast_box_users)
-			fifo_review_box(container_of(node, struct link, fast_box_user));
-	}
+	if (now - host->period_start >= PERIOD_NS)
+		start_period(host, now);
 	return link_host_check_sockets(host);
 }
 

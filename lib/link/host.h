@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What an endpoint's links share: its address, its segment and doorbell, and its sockets.
+ * What an endpoint's links share: its address, its doorbell, its limits and its sockets.
  *
  * The host never runs the user's code. It puts links on two lists, and the layer above works them
  * off: @active, those that may have records, and @changed, those that have failed.
@@ -9,6 +9,7 @@
 #define LINK_HOST_H
 
 #include "config/config.h"
+#include "link/fragment.h"
 #include "link/wire.h"
 #include "net/net.h"
 #include "util/clock.h"
@@ -32,14 +33,12 @@ struct link_ops {
 /* Whether @address is that of one of the ranks of @job. */
 typedef bool link_member_fn(const void *job, const struct address *address);
 
-struct fragment {
-	uint32_t next; /* the one sent after it to the same peer */
-	uint32_t until; /* it is free once the peer has consumed this position */
-};
+#define SPARE_FDS 3 /* for a connection and the descriptors of its hello */
 
 /* See link/sleep.h. */
 struct sleep {
-	uint32_t state; /* as published */
+	struct sleep_state *published; /* beside the doorbell */
+	uint32_t state;
 	uint32_t epoch;
 	unsigned int traffic;
 	bool membarrier_registered; /* a peer's membarrier reaches this process */
@@ -73,26 +72,27 @@ struct link_host {
 	const void *job;
 	struct address address;
 	struct contact contact; /* @address, the node and the conduits */
-	struct segment segment;
 	struct segment bell_segment;
-	struct slots lanes;
-	struct slots boxes;
-	struct slots fragments;
-	struct fragment *fragment; /* by slot */
+	struct slots lanes; /* a number for each connection on this node */
+	uint32_t boxes_used;
+	struct fragment_quota fragments;
 	struct link **by_lane;
 	void *by_id; /* a search tree */
 	struct list all;
 	struct list fast_box_users; /* links that have a fast box */
-	struct list fragment_users; /* links that have fragments */
+	struct list polled; /* links that are polled for want of a doorbell: see link/pair.h */
 	struct list unsent; /* links with a packet that the kernel had no room for */
 	struct list pending_accepts; /* accepted sockets whose hello has not come */
 
 	uint32_t scanned; /* the next lane for the slow scan */
+	uint32_t checked; /* and for the check that its peer's process lives */
+	uint64_t starved_since; /* when descriptors ran out for accepting, or 0 */
+	bool refusing; /* they have been out too long, and the spares are in use */
 	uint64_t period_start; /* traffic is counted by periods, to find the busy peers */
 	int directory;
 	int listener;
 	int poller;
-	int process;
+	int spare[SPARE_FDS];
 	struct stats stats;
 };
 
@@ -108,6 +108,10 @@ void link_host_set_job(struct link_host *host, link_member_fn *is_member, const 
 struct link_watch;
 int link_host_watch(struct link_host *host, int fd, struct link_watch *watch);
 void link_host_unwatch(struct link_host *host, int fd);
+
+/* Frees a few descriptors for brief use in a process that has run out, and takes them back. */
+void link_host_release_spares(struct link_host *host);
+int link_host_take_spares(struct link_host *host);
 
 /* Has the next progress call look at up to @lanes lanes, whether or not their bell has rung. */
 void link_host_scan(struct link_host *host, uint32_t lanes);

@@ -47,7 +47,6 @@ static void link_init(struct link *link, struct link_host *host, const struct ad
 	link->address = *address;
 	link->trusted = is_trusted(link);
 	link->socket = (struct link_watch){ link, -1 };
-	link->process = (struct link_watch){ link, -1 };
 	list_init(&link->active);
 	list_init(&link->unsent);
 	list_init(&link->changed);
@@ -83,9 +82,7 @@ int link_find(struct link_host *host, const struct address *address, struct link
 static void link_release_resources(struct link *link)
 {
 	link_host_unwatch(link->host, link->socket.fd);
-	link_host_unwatch(link->host, link->process.fd);
 	socket_close(&link->socket.fd);
-	fd_close(&link->process.fd);
 	fifo_release(link);
 	if (link->remote)
 		remote_link_release(link);
@@ -143,6 +140,19 @@ void link_fail(struct link *link, int err)
 		link->gone = true;
 }
 
+void link_mark_gone(struct link *link)
+{
+	/* The socket stays open: its close tells a living peer that we have finished reading. */
+	link_host_unwatch(link->host, link->socket.fd);
+	list_remove(&link->unsent);
+	link->gone = true;
+	link->fast_below = 0;
+	if (link->hello_received && !link->rx_closed)
+		link_activate(link);
+	else
+		link_finish(link, true);
+}
+
 static int fail_gone(const struct link *link)
 {
 	const struct remote_link *remote = link->remote;
@@ -185,13 +195,10 @@ int link_status(const struct link *link)
 
 int link_probe(struct link *link)
 {
-	struct pollfd fds[] = {
-		{ .fd = link->socket.fd, .events = POLLRDHUP },
-		{ .fd = link->process.fd, .events = POLLIN },
-	};
+	struct pollfd end = { .fd = link->socket.fd, .events = POLLRDHUP };
 
-	if (!link->error && !link->gone && !link->remote && poll(fds, ARRAY_SIZE(fds), 0) > 0)
-		handshake_handle_event(fds[1].revents ? &link->process : &link->socket);
+	if (!link->error && !link->gone && !link->remote && poll(&end, 1, 0) > 0)
+		handshake_handle_event(&link->socket);
 	link->probed = clock_coarse();
 	return link_status(link);
 }

@@ -35,6 +35,7 @@ struct link {
 	uint32_t run_rx_tail; /* where rx stood, and */
 	uint32_t run_start; /* where tx stood, when the peer was last seen to have written */
 	bool rx_fast; /* the peer writes to a fast box, and does not ring */
+	bool rx_polled; /* it has no doorbell, and need not send a packet either */
 	bool gone;
 	bool reserved; /* the user is building a record, so its room must stay as it is */
 	bool throttled; /* the peer wants no payload that it has not asked for, as last seen */
@@ -57,6 +58,9 @@ struct link {
 	bool blocked_throttled;
 	bool blocked_starved; /* other peers had every fragment */
 
+	struct pair *pair; /* the memory that it writes: see link/pair.h */
+	struct slots *boxes;
+	struct fragment_pool *pool;
 	int lane_slot;
 	int box_slot; /* kept after a demotion, until the peer has left the box */
 	uint32_t switched; /* the position at which tx last changed rings */
@@ -77,7 +81,7 @@ struct link {
 
 	struct address address;
 	struct link_watch socket;
-	struct link_watch process;
+	uint64_t starved_since; /* when its hello first met the limit on descriptors in flight */
 	pid_t pid; /* 0 if the peer is not visible from this pid namespace */
 	bool hello_sent;
 	bool hello_received;
@@ -114,6 +118,9 @@ void link_request_fd(struct link *link, const struct segment_id *id);
 
 /* Gives up on the peer, with memtug_last_error() as the reason. */
 void link_fail(struct link *link, int err);
+
+/* For this layer: the peer will write no more. */
+void link_mark_gone(struct link *link);
 
 /* Reports a peer that has gone. Unless its records have been @drained, they can still be read. */
 void link_finish(struct link *link, bool drained);

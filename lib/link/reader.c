@@ -6,6 +6,7 @@
  * and checked against the view before use.
  */
 #include "link/stats.h"
+#include "link/pair.h"
 #include "link/remote.h"
 
 #define FRAGMENT_AHEAD 2048
@@ -13,18 +14,10 @@
 /* Stands in for the ring of a link with nothing to read, so that polling needs no other test. */
 static const _Alignas(RING_CELL) char silence[RING_CELL];
 
-/* A link to this endpoint itself reads the segment that it writes. */
-static struct view peer_segment_view(const struct link *link)
-{
-	const struct segment *own = &link->host->segment;
-
-	return link_is_self(link) ? (struct view){ .base = own->base, .size = own->size } :
-				    link->segment;
-}
-
 static void publish_credit(struct link *link)
 {
-	atomic_store_explicit(&link->lane->consumed, link->rx.tail, memory_order_release);
+	atomic_store_explicit(&link->lane->consumed, link->rx.tail - FIRST_POSITION,
+			      memory_order_release);
 	link->return_at = link->rx.tail + (link->rx.mask + 1) / 4;
 	link_count_ring(link, STATS_IN, link->rx.tail);
 }
@@ -52,21 +45,22 @@ void fifo_throttle(struct link *link, bool throttle)
 	link_notify(link, SLEEP_CREDIT);
 }
 
-void fifo_start_reading(struct link *link, const struct hello *hello, struct doorbell *bell)
+void fifo_start_reading(struct link *link, const struct lane *lane, const struct sleep_state *sleep,
+			struct doorbell *bell, uint32_t bell_bit)
 {
-	link->peer_lane = (const struct lane *)(peer_segment_view(link).base + hello->lane);
+	link->peer_lane = lane;
 	link->peer_bell = bell;
-	link->peer_bell_bit = hello->bell_bit;
+	link->peer_bell_bit = bell_bit;
 	link->rx = (struct ring_reader){ link->peer_lane->cells, LANE_CELLS - 1, FIRST_POSITION };
 	link->hello_received = true;
 	link_publish_flags(link);
 	link->host->awaiting_hello--;
-	sleep_watch(link, (const struct sleep_state *)peer_segment_view(link).base);
+	sleep_watch(link, sleep);
 	publish_credit(link);
 	link_activate(link);
 	/* What was written before now went out with no bell. */
-	if (link->tx.head != FIRST_POSITION)
-		doorbell_ring(bell, hello->bell_bit);
+	if (bell && link->tx.head != FIRST_POSITION)
+		doorbell_ring(bell, bell_bit);
 }
 
 void fifo_stop_reading(struct link *link)
@@ -74,12 +68,13 @@ void fifo_stop_reading(struct link *link)
 	link_count_rings(link);
 	link->rx = (struct ring_reader){ .cells = silence, .tail = 1 };
 	link->rx_fast = false;
+	link->rx_polled = false;
 	link->rx_closed = true;
 }
 
 static bool follow_switch(struct link *link, struct ring_record *record)
 {
-	struct view view = peer_segment_view(link);
+	struct view view = pair_peer_view(link);
 	struct ring_switch to;
 
 	if (!read_once(&to, sizeof(to), record->data, record->length))
@@ -99,7 +94,7 @@ static bool follow_switch(struct link *link, struct ring_record *record)
 
 static bool follow_fragment(const struct link *link, struct ring_record *record)
 {
-	struct view view = peer_segment_view(link);
+	struct view view = pair_peer_view(link);
 	struct fragment_ref ref;
 
 	if (!read_once(&ref, sizeof(ref), record->data, record->length))

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
+#include "link/pair.h"
 #include "link/sleep.h"
 #include "util/barrier.h"
 #include "util/system.h"
@@ -18,10 +19,9 @@ static const _Atomic uint32_t always_fence = SLEEP_FENCE;
 
 static void set_state(struct link_host *host, uint32_t state)
 {
-	struct sleep_state *own = (struct sleep_state *)host->segment.base;
-
 	host->sleep.state = state;
-	atomic_store_explicit(&own->state, state, memory_order_release);
+	atomic_store_explicit(&host->sleep.published->state, state, memory_order_release);
+	pair_publish_state(host);
 }
 
 void sleep_init(struct link_host *host)
@@ -99,7 +99,7 @@ void link_host_arm(struct link_host *host, uint32_t reasons)
 	struct sleep *sleep = &host->sleep;
 	uint64_t now = clock_coarse();
 
-	/* Any peer can wipe the doorbell, and the slow scan does not run while we sleep. */
+	/* The slow scan does not run while we sleep. */
 	if (now - sleep->scanned >= HOUSEKEEPING_MS / 2 * NS_PER_MS) {
 		sleep->scanned = now;
 		link_host_scan(host, UINT32_MAX);

@@ -3,11 +3,10 @@
  * Everything that one endpoint writes for another on its node to read: addresses, packets on the
  * socket, and shared memory. Any change here needs a new release: see util/release.h.
  *
- * Each endpoint has one segment, which only it can write. In it, for each peer, is a lane: a small
- * ring of records for that peer, and the credit for the records that come from that peer. The
- * segment also holds fast boxes, which are large rings assigned to busy peers, and fragments, which
- * hold the payloads that are too long for a ring. Offsets count from the start of the writer's
- * segment.
+ * A stream starts in a lane: a small ring of records for one peer, and the credit for the records
+ * that come from that peer. It moves to a fast box, which is a large ring, while the peer is busy.
+ * Fragments hold the payloads that are too long for a ring. Offsets count from the start of the
+ * segment that holds all these.
  */
 #ifndef LINK_WIRE_H
 #define LINK_WIRE_H
@@ -38,13 +37,14 @@ struct address {
 #define SLEEP_WATCHING (1u << 3) /* and for a change to a word that it may be watching */
 #define SLEEP_EPOCH (1u << 8) /* the bits from here up tell one sleep from the next */
 
-/* At the start of the segment. Lines are prefetched in pairs, so it has a pair to itself. */
+/* Lines are prefetched in pairs, so it has a pair to itself. */
 struct sleep_state {
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t state;
 };
 
+/* A new lane is all zeroes. */
 struct lane {
-	_Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed; /* how far this side has read */
+	_Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed; /* cells that this side has read */
 	_Atomic uint32_t throttle; /* it has no room for payload that it has not asked for */
 	_Atomic uint64_t recv_claim; /* its claim in a cooperative copy from the peer */
 	_Atomic uint64_t send_claim; /* and in one to the peer: see shm/claim.h */
@@ -52,6 +52,15 @@ struct lane {
 
 	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
 };
+
+/* The start of the segment for one direction of a pair. Its fast box and fragments follow. */
+struct pair_head {
+	struct sleep_state sleep; /* the writer's, unless it shares its doorbell */
+	struct lane lane;
+};
+
+/* The segment of an endpoint's doorbell starts with a struct sleep_state. */
+#define BELL_OFFSET sizeof(struct sleep_state)
 
 /* Kinds of record. Positions, and so credit, run on across a switch. */
 #define RECORD_SWITCH 1 /* struct ring_switch: the stream goes on in another ring */
@@ -75,7 +84,7 @@ struct fragment_ref {
 
 enum packet_type {
 	PACKET_HELLO = 1, /* the first from each side; carries enum hello_fd */
-	PACKET_REFUSE, /* in place of a hello */
+	PACKET_REFUSE, /* in place of a hello, or of taking the peer's */
 	PACKET_FD_REQUEST, /* for the descriptor of an arena or of the region table */
 	PACKET_FD_REPLY, /* the answer; carries the descriptor unless the segment has gone */
 	PACKET_WAKE, /* only its type is sent */
@@ -83,14 +92,13 @@ enum packet_type {
 
 enum hello_fd {
 	HELLO_SEGMENT,
-	HELLO_DOORBELL,
-	HELLO_PROCESS, /* a pidfd, left out where there are none */
+	HELLO_DOORBELL, /* for a trusted peer only */
 };
 
 struct hello {
 	struct address sender;
 	uint64_t secret[2]; /* from the receiver's address */
-	uint64_t lane; /* where the sender writes to the receiver */
+	uint64_t job_key; /* from one rank to another, or else 0 */
 	uint32_t bell_bit; /* which bit of the sender's doorbell the receiver rings */
 	uint32_t release; /* the sender's; a refusal has it too */
 };
@@ -98,14 +106,15 @@ struct hello {
 struct packet {
 	uint32_t type;
 	int32_t error; /* of PACKET_REFUSE */
+	struct hello hello;
 	union {
-		struct hello hello;
 		struct segment_id segment;
+		char reason[120]; /* for @error */
 	};
 };
 
 _Static_assert(sizeof(struct address) == 32, "an address has no padding");
-_Static_assert(sizeof(struct packet) == 72, "a packet has no padding");
+_Static_assert(sizeof(struct packet) == 192, "a packet has no padding");
 _Static_assert(offsetof(struct packet, hello.release) == 68, "every release looks for it there");
 _Static_assert(sizeof(struct lane) == 1152, "a lane is the same size for every compiler");
 

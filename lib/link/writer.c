@@ -9,7 +9,7 @@
 
 #include "link/stats.h"
 #include "link/remote.h"
-#include "link/fragment.h"
+#include "link/pair.h"
 
 #define QUIET_PERIODS 2 /* with less than fast_box_threshold cells each, before a demotion */
 
@@ -29,20 +29,18 @@ void fifo_init(struct link *link)
 int fifo_open(struct link *link)
 {
 	struct link_host *host = link->host;
-	int slot = slots_get(&host->lanes);
+	int err, slot = slots_get(&host->lanes);
 
-	if (slot == -ENOSPC)
+	if (slot < 0)
 		return fail(-EUSERS, "this endpoint has max_peers (%u) connections already",
 			    host->lanes.cap);
-	if (slot < 0)
-		return slot;
 	link->lane_slot = slot;
-	link->lane = slots_address(&host->lanes, slot);
+	err = pair_create(link);
+	if (err) {
+		slots_put(&host->lanes, slot);
+		return err;
+	}
 	link->credited = FIRST_POSITION;
-	atomic_store_explicit(&link->lane->consumed, FIRST_POSITION, memory_order_relaxed);
-	atomic_store_explicit(&link->lane->throttle, 0, memory_order_relaxed);
-	atomic_store_explicit(&link->lane->recv_claim, 0, memory_order_relaxed);
-	atomic_store_explicit(&link->lane->send_claim, 0, memory_order_relaxed);
 	ring_writer_init(&link->tx, link->lane->cells, LANE_CELLS, FIRST_POSITION);
 	host->by_lane[slot] = link;
 	host->awaiting_hello++;
@@ -51,7 +49,8 @@ int fifo_open(struct link *link)
 
 static void release_box(struct link *link)
 {
-	slots_put(&link->host->boxes, link->box_slot);
+	slots_put(link->boxes, link->box_slot);
+	link->host->boxes_used--;
 	link->box_slot = NO_SLOT;
 	list_remove(&link->fast_box_user);
 }
@@ -67,6 +66,7 @@ void fifo_release(struct link *link)
 		release_box(link);
 	link->host->by_lane[link->lane_slot] = NULL;
 	slots_put(&link->host->lanes, link->lane_slot);
+	pair_destroy(link);
 	link->tx = (struct ring_writer){ 0 };
 	link->lane = NULL;
 	link->peer_lane = NULL;
@@ -80,7 +80,8 @@ void fifo_refresh(struct link *link)
 
 	if (!link->peer_lane || link->error)
 		return;
-	consumed = atomic_load_explicit(&link->peer_lane->consumed, memory_order_acquire);
+	consumed = FIRST_POSITION +
+		   atomic_load_explicit(&link->peer_lane->consumed, memory_order_acquire);
 	if (consumed - link->credited > link->tx.head - link->credited) {
 		link_fail(link, fail(-EPROTO, "the peer returned credit that it never had"));
 		return;
@@ -103,7 +104,7 @@ void fifo_block(struct link *link)
 {
 	link->blocked_at = link->credited;
 	link->blocked_throttled = link->throttled;
-	link->blocked_starved = !link->fragments && slots_exhausted(&link->host->fragments);
+	link->blocked_starved = fragment_starved(link);
 	list_include(&link->host->blocked, &link->blocked);
 }
 
@@ -117,7 +118,7 @@ int fifo_review_blocked(struct link_host *host)
 		fifo_refresh(link);
 		if (link->credited != link->blocked_at || link->error ||
 		    link->throttled != link->blocked_throttled ||
-		    (link->blocked_starved && fragment_available(host))) {
+		    (link->blocked_starved && fragment_available(link))) {
 			list_remove(node);
 			count++;
 		}
@@ -142,13 +143,14 @@ static uint32_t inline_limit(const struct link *link)
 }
 
 /* @record has been reserved in the present ring. */
-static void switch_ring(struct link *link, struct ring_switch *record, char *cells, uint32_t count)
+static void switch_ring(struct link *link, struct ring_switch *record,
+			const struct segment *segment, char *cells, uint32_t count)
 {
 	struct ring_writer next;
 
 	ring_writer_init(&next, cells, count, link->tx.head + ring_cells(sizeof(*record)));
 	*record = (struct ring_switch){
-		.offset = cells - link->host->segment.base,
+		.offset = cells - segment->base,
 		.cells = count,
 		.fast = count > LANE_CELLS,
 	};
@@ -176,15 +178,16 @@ static void promote_to_fast_box(struct link *link)
 	record = ring_reserve(&link->tx, sizeof(*record));
 	if (!record || link->error || link->box_slot != NO_SLOT)
 		return;
-	slot = slots_get(&host->boxes);
+	slot = host->boxes_used < host->config->fast_box_count ? slots_get(link->boxes) : NO_SLOT;
 	if (slot < 0) {
 		link->traffic = 0;
 		return;
 	}
 	link->box_slot = slot;
+	host->boxes_used++;
 	list_append(&host->fast_box_users, &link->fast_box_user);
-	switch_ring(link, record, slots_address(&host->boxes, slot),
-		    host->config->fast_box_size / RING_CELL);
+	switch_ring(link, record, link->boxes->segment, slots_address(link->boxes, slot),
+		    link->boxes->stride / RING_CELL);
 }
 
 void fifo_review_box(struct link *link)
@@ -203,7 +206,7 @@ void fifo_review_box(struct link *link)
 		return;
 	record = ring_reserve(&link->tx, sizeof(*record));
 	if (record)
-		switch_ring(link, record, link->lane->cells, LANE_CELLS);
+		switch_ring(link, record, &link->pair->segment, link->lane->cells, LANE_CELLS);
 }
 
 /* Returns whether the link can be written, which fixes the ring for the record to come. */
@@ -243,7 +246,7 @@ static void *reserve_fragment(struct link *link)
 	link->fragment_slot = fragment_get(link);
 	if (link->fragment_slot == NO_SLOT)
 		return NULL;
-	return slots_address(&link->host->fragments, link->fragment_slot);
+	return slots_address(&link->pool->slots, link->fragment_slot);
 }
 
 void *fifo_reserve(struct link *link, uint64_t length)
@@ -295,7 +298,7 @@ static void commit_fragment(struct link *link, uint8_t kind, uint8_t id, uint64_
 {
 	struct fragment_ref *ref = ring_room(&link->tx);
 
-	ref->offset = slots_offset(&link->host->fragments, link->fragment_slot);
+	ref->offset = slots_offset(&link->pool->slots, link->fragment_slot);
 	ref->length = length;
 	ring_commit(&link->tx, kind | RECORD_IN_FRAGMENT, id, sizeof(*ref));
 	fragment_sent(link, link->fragment_slot);
@@ -329,7 +332,7 @@ void fifo_abort(struct link *link)
 	if (link->remote)
 		remote_link_abort(link);
 	if (link->fragment_slot != NO_SLOT)
-		slots_put(&link->host->fragments, link->fragment_slot);
+		fragment_put(link, link->fragment_slot);
 	link->fragment_slot = NO_SLOT;
 	/* The reservation may be all that kept a failed link from settling. */
 	if (link->reserved && link->error)

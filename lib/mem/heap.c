@@ -37,7 +37,7 @@ static int arena_create(struct heap *heap, uint64_t size, unsigned int flags, bo
 		return fail(-ENOMEM, "no memory for an arena");
 	arena->sealed = !(flags & SEGMENT_PEERS_WRITE);
 	err = segment_create(&arena->segment, arena->sealed ? "memtug-ctrl" : "memtug-memory", size,
-			     flags);
+			     flags | SEGMENT_SPARSE);
 	if (err) {
 		free(arena);
 		return err;

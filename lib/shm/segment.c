@@ -20,6 +20,9 @@
 /* A signal undoes a whole fallocate, so a timer could starve a long one for ever. */
 #define BACK_STEP (UINT64_C(2) << 20)
 
+/* The unit in which a mapping's attributes change, since each change can split the mapping. */
+#define GRAIN (UINT64_C(64) << 10)
+
 static atomic_uint serial;
 
 static int open_memfd(const char *name, bool huge)
@@ -45,27 +48,103 @@ static int set_size(int fd, uint64_t size)
 	return ftruncate(fd, (off_t)size) ? fail_errno("sizing shared memory") : 0;
 }
 
+static int fail_to_lock(uint64_t size)
+{
+	return fail(-ENOMEM, "mlockall() is in force, and RLIMIT_MEMLOCK forbids %ju more bytes",
+		    (uintmax_t)size);
+}
+
+static int fail_to_map(uint64_t size, bool huge)
+{
+	struct rlimit limit;
+
+	if (errno == EAGAIN)
+		return fail_to_lock(size);
+	if (errno != ENOMEM)
+		return fail_errno("mapping shared memory");
+	if (huge)
+		return fail(-ENOMEM, "cannot map %ju bytes of huge pages; see vm.nr_hugepages",
+			    (uintmax_t)size);
+	return fail(-ENOMEM, "cannot map %ju bytes of shared memory; see %s", (uintmax_t)size,
+		    !getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY ?
+			    "RLIMIT_AS" :
+			    "vm.max_map_count");
+}
+
+/* Under mlockall() a new mapping counts against RLIMIT_MEMLOCK, but an unlocked one may grow. */
+static void *map_by_growing(int fd, uint64_t offset, uint64_t size)
+{
+	void *base, *first = mmap(NULL, page_size(), PROT_NONE, MAP_SHARED, fd, (off_t)offset);
+
+	if (first == MAP_FAILED)
+		return first;
+	munlock(first, page_size());
+	base = mremap(first, page_size(), size, MREMAP_MAYMOVE);
+	if (base == MAP_FAILED)
+		munmap(first, page_size());
+	return base;
+}
+
+/*
+ * Maps a range that is neither locked nor dumped, since either would fill in its holes. It starts
+ * out inaccessible for the same reason. Returns 1 if mlockall() would have locked it, or else 0.
+ */
+static int map_unlocked(char **result, int fd, uint64_t offset, uint64_t size, int protection,
+			bool huge)
+{
+	void *base = mmap(NULL, size, huge ? protection : PROT_NONE, MAP_SHARED, fd, (off_t)offset);
+	bool locked = base == MAP_FAILED && errno == EAGAIN;
+	int err;
+
+	if (locked)
+		base = map_by_growing(fd, offset, size);
+	if (base == MAP_FAILED)
+		return fail_to_map(size, huge);
+	/* This advice does nothing to a new mapping, but a locked one refuses it. */
+	if (!huge && !locked && madvise(base, size, MADV_DONTNEED) && errno == EINVAL)
+		locked = !munlock(base, size);
+	if (protection && mprotect(base, size, protection)) {
+		err = fail_to_map(size, huge);
+		munmap(base, size);
+		return err;
+	}
+	madvise(base, size, MADV_DONTDUMP);
+	*result = base;
+	return locked;
+}
+
+static int map_segment(struct segment *segment, int fd, uint64_t offset, unsigned int flags)
+{
+	bool huge = segment->page > page_size();
+	int locked;
+
+	segment->sparse = (flags & SEGMENT_SPARSE) && !huge;
+	locked = map_unlocked(&segment->base, fd, offset, segment->size,
+			      segment->sparse ? PROT_NONE : PROT_READ | PROT_WRITE, huge);
+	if (locked < 0)
+		return locked;
+	segment->locked = locked;
+	if (!(flags & SEGMENT_INHERIT))
+		madvise(segment->base, segment->size, MADV_DONTFORK);
+	return 0;
+}
+
 static int map_and_seal(struct segment *segment, int fd, unsigned int flags)
 {
 	int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+	int err = map_segment(segment, fd, 0, flags);
 	struct stat status;
-	void *base;
-	int err;
 
+	if (err)
+		return err;
 	if (!(flags & SEGMENT_PEERS_WRITE))
 		seals |= F_SEAL_FUTURE_WRITE;
-	base = mmap(NULL, segment->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (base == MAP_FAILED)
-		return fail(-ENOMEM, "cannot map %ju bytes of %s", (uintmax_t)segment->size,
-			    segment->page > page_size() ? "huge pages; see vm.nr_hugepages" :
-							  "shared memory");
-	if (fcntl(fd, F_ADD_SEALS, seals) || fstat(fd, &status) ||
-	    (!(flags & SEGMENT_INHERIT) && madvise(base, segment->size, MADV_DONTFORK))) {
+	if (fcntl(fd, F_ADD_SEALS, seals) || fstat(fd, &status)) {
 		err = fail_errno("sealing shared memory");
-		munmap(base, segment->size);
+		munmap(segment->base, segment->size);
+		segment->base = NULL;
 		return err;
 	}
-	segment->base = base;
 	segment->id = (struct segment_id){ status.st_ino, fd, atomic_fetch_add(&serial, 1) };
 	return 0;
 }
@@ -106,35 +185,94 @@ int segment_create(struct segment *segment, const char *name, uint64_t size, uns
 	return err;
 }
 
+void segment_close_fd(struct segment *segment)
+{
+	if (segment->id.fd >= 0)
+		close(segment->id.fd);
+	segment->id.fd = -1;
+}
+
 void segment_destroy(struct segment *segment)
 {
 	if (!segment->base)
 		return;
 	munmap(segment->base, segment->size);
-	close(segment->id.fd);
+	segment_close_fd(segment);
 	memset(segment, 0, sizeof(*segment));
 }
 
-int segment_populate(const struct segment *segment, uint64_t offset, uint64_t length)
+static int fail_to_allocate(void)
+{
+	return fail(-ENOMEM, "cannot allocate shared memory: %s", error_name(-errno));
+}
+
+static int allocate(int fd, uint64_t offset, uint64_t length)
 {
 	while (length) {
 		uint64_t step = min_u64(length, BACK_STEP);
 
-		if (!fallocate(segment->id.fd, 0, (off_t)offset, (off_t)step)) {
+		if (!fallocate(fd, 0, (off_t)offset, (off_t)step)) {
 			offset += step;
 			length -= step;
 		} else if (errno != EINTR) {
-			return fail(-ENOMEM, "cannot allocate shared memory: %s",
-				    error_name(-errno));
+			return fail_to_allocate();
 		}
 	}
 	return 0;
 }
 
+/* Linux before 5.14 lacks the advice. There, the first access takes the memory. */
+static int fault_in(char *start, uint64_t length, int advice)
+{
+	uint64_t lead = (uintptr_t)start & (page_size() - 1);
+
+	if (madvise(start - lead, lead + length, advice) && (errno == ENOMEM || errno == EFAULT))
+		return fail(-ENOMEM, "cannot allocate %ju bytes of shared memory",
+			    (uintmax_t)length);
+	return 0;
+}
+
+static int mark_in_use(const struct segment *segment, uint64_t offset, uint64_t length)
+{
+	uint64_t grain = max_u64(GRAIN, segment->page), start = align_down(offset, grain);
+	uint64_t size = min_u64(align_up(offset + length, grain), segment->size) - start;
+
+	if (segment->sparse && mprotect(segment->base + start, size, PROT_READ | PROT_WRITE))
+		return fail_to_map(size, false);
+	if (segment->locked && mlock(segment->base + start, size))
+		return fail_to_lock(size);
+	madvise(segment->base + start, size, MADV_DODUMP);
+	return 0;
+}
+
+static void mark_unused(const struct segment *segment, uint64_t offset, uint64_t length)
+{
+	uint64_t grain = max_u64(GRAIN, segment->page), start = align_up(offset, grain);
+	uint64_t end = align_down(offset + length, grain);
+
+	if (start >= end)
+		return;
+	munlock(segment->base + start, end - start);
+	madvise(segment->base + start, end - start, MADV_DONTDUMP);
+}
+
+int segment_populate(const struct segment *segment, uint64_t offset, uint64_t length)
+{
+	int err = segment->id.fd < 0 ? 0 : allocate(segment->id.fd, offset, length);
+
+	if (!err)
+		err = mark_in_use(segment, offset, length);
+	if (!err && segment->id.fd < 0)
+		err = fault_in(segment->base + offset, length, MADV_POPULATE_WRITE);
+	return err;
+}
+
 void segment_discard(const struct segment *segment, uint64_t offset, uint64_t length)
 {
-	if (fallocate(segment->id.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-		      (off_t)length))
+	if (!fallocate(segment->id.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+		       (off_t)length))
+		mark_unused(segment, offset, length);
+	else if (!mark_in_use(segment, offset, length))
 		memset(segment->base + offset, 0, length);
 }
 
@@ -161,6 +299,19 @@ int segment_open_via_proc(pid_t pid, const struct segment_id *id)
 	return fd < 0 ? -ENOENT : fd;
 }
 
+static int map_view(struct view *view, int fd, uint64_t start, uint64_t end, bool write, bool huge)
+{
+	char *base;
+	int err = map_unlocked(&base, fd, start, end - start, PROT_READ | (write ? PROT_WRITE : 0),
+			       huge);
+
+	if (err < 0)
+		return err;
+	madvise(base, end - start, MADV_DONTFORK);
+	*view = (struct view){ base, start, end - start, huge };
+	return 0;
+}
+
 int view_map(struct view *view, int fd, uint64_t offset, uint64_t length, uint64_t alignment,
 	     bool write)
 {
@@ -168,7 +319,6 @@ int view_map(struct view *view, int fd, uint64_t offset, uint64_t length, uint64
 	struct statfs filesystem;
 	struct stat status;
 	uint64_t start, end;
-	void *base;
 
 	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) || fstatfs(fd, &filesystem))
 		return fail(-EPROTO, "the peer's descriptor is not sealed shared memory");
@@ -179,15 +329,7 @@ int view_map(struct view *view, int fd, uint64_t offset, uint64_t length, uint64
 	end = min_u64(align_up(offset + length, alignment), status.st_size);
 	if (end - start > PTRDIFF_MAX)
 		return fail(-ENOMEM, "the peer's shared memory is more than can be mapped");
-	base = mmap(NULL, end - start, PROT_READ | (write ? PROT_WRITE : 0), MAP_SHARED, fd,
-		    (off_t)start);
-	if (base == MAP_FAILED)
-		return fail_errno("mapping the peer's shared memory");
-	/* A child or a core dump has no use for it, and a dump would fill in its holes. */
-	madvise(base, end - start, MADV_DONTFORK);
-	madvise(base, end - start, MADV_DONTDUMP);
-	*view = (struct view){ base, start, end - start, filesystem.f_bsize > (long)page_size() };
-	return 0;
+	return map_view(view, fd, start, end, write, filesystem.f_bsize > (long)page_size());
 }
 
 void view_unmap(struct view *view)

@@ -4,6 +4,7 @@
  *
  * A segment has no name in any file system, so nothing outlives the processes that use it. It is
  * sealed against shrinking, and its owner backs each part before use, so no access raises SIGBUS.
+ * Only the parts that it has backed go into a core dump, or are locked under mlockall().
  */
 #ifndef SHM_SEGMENT_H
 #define SHM_SEGMENT_H
@@ -17,6 +18,8 @@ enum segment_flags {
 	SEGMENT_INHERIT = 1 << 1, /* a forked child keeps the mapping */
 	SEGMENT_HUGE = 1 << 2,
 	SEGMENT_TRY_HUGE = 1 << 3,
+	SEGMENT_SPARSE =
+		1 << 4, /* parts with no memory are inaccessible, so mlockall() skips them */
 };
 
 /* Names a segment to a peer. */
@@ -32,6 +35,8 @@ struct segment {
 	uint64_t size;
 	uint64_t page; /* the unit in which it is backed and mapped */
 	struct segment_id id;
+	bool sparse;
+	bool locked; /* the process locks its future mappings */
 };
 
 /* A mapping of part of a peer's segment. All zeroes is none. */
@@ -44,6 +49,9 @@ struct view {
 
 int segment_create(struct segment *segment, const char *name, uint64_t size, unsigned int flags);
 void segment_destroy(struct segment *segment);
+
+/* For a segment that no more peers will map. */
+void segment_close_fd(struct segment *segment);
 
 /* Gives a range its memory. */
 int segment_populate(const struct segment *segment, uint64_t offset, uint64_t length);

@@ -36,6 +36,8 @@ int slots_get(struct slots *slots)
 		return (int)slots->stack[--slots->idle];
 	if (slots->made == slots->cap)
 		return -ENOSPC;
+	if (!slots->segment)
+		return (int)slots->made++;
 	end = align_up(slots_offset(slots, slots->made + 1), slots->segment->page);
 	if (end > slots->backed) {
 		err = segment_populate(slots->segment, slots->backed, end - slots->backed);

@@ -21,7 +21,10 @@ struct slots {
 	uint32_t *stack; /* the idle slots */
 };
 
-/* Lays a pool out at *@offset, and moves that past it. The segment need not exist yet. */
+/*
+ * Lays a pool out at *@offset, and moves that past it. The segment need not exist yet. If it is
+ * null, the slots are mere numbers.
+ */
 int slots_init(struct slots *slots, const struct segment *segment, uint64_t *offset,
 	       uint64_t stride, uint32_t cap);
 void slots_destroy(struct slots *slots);

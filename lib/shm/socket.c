@@ -21,6 +21,10 @@
 #define NAME_FORMAT NAME_PREFIX "%016" PRIx64
 #define NAME_SIZE (sizeof(NAME_PREFIX) + 16)
 
+#if !defined(SO_PEERPIDFD) && SO_PEERCRED == 17
+#define SO_PEERPIDFD 77 /* Linux 6.5, where socket options have the generic numbers */
+#endif
+
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
 union control {
@@ -132,6 +136,15 @@ int socket_open_directory(const char *path)
 	return directory;
 }
 
+/* Root may become any user later, as may its peers. Each connection's user is checked anyway. */
+static void open_file_to_all(int directory, uint64_t id)
+{
+	char name[NAME_SIZE];
+
+	snprintf(name, sizeof(name), NAME_FORMAT, id);
+	fchmodat(directory, name, 0666, AT_SYMLINK_NOFOLLOW);
+}
+
 int socket_listen(int directory, uint64_t id)
 {
 	int fd = open_socket(SOCK_SEQPACKET, directory, id, true);
@@ -141,6 +154,8 @@ int socket_listen(int directory, uint64_t id)
 		remove_if_dead(directory, id);
 		fd = open_socket(SOCK_SEQPACKET, directory, id, true);
 	}
+	if (fd >= 0 && directory != SOCKET_ABSTRACT && !geteuid())
+		open_file_to_all(directory, id);
 	if (fd >= 0)
 		return fd;
 	return fail(fd, "cannot listen %s: %s",
@@ -196,14 +211,14 @@ void socket_close(int *fd)
 	fd_close(fd);
 }
 
-pid_t socket_peer(int fd)
+static pid_t check_peer(int fd, bool or_root)
 {
 	socklen_t size = sizeof(struct ucred);
 	struct ucred peer;
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size))
 		return fail_errno("asking for the peer's user");
-	if (user_is_ours(peer.uid))
+	if ((or_root && !peer.uid) || user_is_ours(peer.uid))
 		return peer.pid;
 	if (peer.uid == geteuid())
 		return fail(
@@ -212,6 +227,30 @@ pid_t socket_peer(int fd)
 			peer.uid);
 	return fail(-EACCES, "the peer runs as user %u, and this process as %u", peer.uid,
 		    geteuid());
+}
+
+pid_t socket_peer(int fd)
+{
+	return check_peer(fd, false);
+}
+
+pid_t socket_listening_peer(int fd)
+{
+	return check_peer(fd, true);
+}
+
+bool socket_peer_has_exited(int fd, pid_t pid)
+{
+	int pidfd = -1;
+	bool exited;
+
+#ifdef SO_PEERPIDFD
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &(socklen_t){ sizeof(pidfd) }))
+		pidfd = -1;
+#endif
+	exited = process_has_exited(pidfd, pid);
+	fd_close(&pidfd);
+	return exited;
 }
 
 int socket_send(int fd, const void *data, size_t size, const struct socket_fds *fds)

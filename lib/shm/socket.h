@@ -37,7 +37,16 @@ void socket_close(int *fd);
 /* The pid of the other end, or 0 if it is not visible here; -EACCES if it is another user. */
 pid_t socket_peer(int fd);
 
-/* Returns 0, -EAGAIN if the kernel lacks room for now, or -EPIPE. */
+/*
+ * The same for a socket that has connected. The kernel names the user that began to listen, and root
+ * may have become our user since. If it has not, it refuses us.
+ */
+pid_t socket_listening_peer(int fd);
+
+/* Whether the process at the other end, @pid or 0, has exited, even if a child keeps that open. */
+bool socket_peer_has_exited(int fd, pid_t pid);
+
+/* Returns 0, -EPIPE, or -EAGAIN if the kernel lacks room for now; errno then says for what. */
 int socket_send(int fd, const void *data, size_t size, const struct socket_fds *fds);
 
 /*

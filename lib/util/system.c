@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Small services of the kernel that libc wraps badly or not at all. */
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,11 +10,6 @@
 
 #include "util/error.h"
 #include "util/system.h"
-
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#define MADV_POPULATE_WRITE 23
-#endif
 
 #define DEFAULT_OVERFLOW_UID 65534
 
@@ -25,11 +21,19 @@ int random_fill(void *buffer, size_t size)
 	return 0;
 }
 
-int process_watch(pid_t pid)
+bool process_has_exited(int pidfd, pid_t pid)
 {
-	int fd = fd_above_stdio((int)syscall(SYS_pidfd_open, pid, 0));
+	struct pollfd exit = { .fd = pidfd, .events = POLLIN };
+	bool exited;
 
-	return fd < 0 ? -errno : fd;
+	if (pidfd < 0 && pid)
+		exit.fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	if (exit.fd < 0)
+		return pid && errno == ESRCH;
+	exited = poll(&exit, 1, 0) > 0 && (exit.revents & POLLIN);
+	if (pidfd < 0)
+		close(exit.fd);
+	return exited;
 }
 
 /* Adds up one column of numbers, over the lines of a /proc file that start with @prefix. */

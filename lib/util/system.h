@@ -3,11 +3,17 @@
 #ifndef UTIL_SYSTEM_H
 #define UTIL_SYSTEM_H
 
+#include <sys/mman.h>
 #include <sys/types.h>
 #include <unistd.h>
 
 #include "util/fd.h"
 #include "util/util.h"
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
 
 static inline uint64_t page_size(void)
 {
@@ -17,8 +23,8 @@ static inline uint64_t page_size(void)
 /* Fills at most 256 bytes with values fit for secrets. */
 int random_fill(void *buffer, size_t size);
 
-/* A descriptor that polls readable once the process has exited, or -errno. */
-int process_watch(pid_t pid);
+/* Whether the process of @pidfd has exited. If that is -1 it goes by @pid, unless that is 0. */
+bool process_has_exited(int pidfd, pid_t pid);
 
 /* Whether @uid, as a socket reported it, is certainly the user that this process runs as. */
 bool user_is_ours(uid_t uid);

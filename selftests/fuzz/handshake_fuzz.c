@@ -6,13 +6,14 @@
  */
 #include <sys/mman.h>
 
-#include "shm/socket.h"
+#include "link/pair.h"
 #include "traffic.h"
 
 #define SOCKETS 3
 
 static int sockets[SOCKETS];
 static int unsealed;
+static int segment; /* that the rogue writes */
 
 static struct packet good_packet(void)
 {
@@ -26,7 +27,6 @@ static struct packet good_packet(void)
 		packet.hello = (struct hello){
 			.sender = link->host->address,
 			.secret = { link->address.secret[0], link->address.secret[1] },
-			.lane = slots_offset(&link->host->lanes, link->lane_slot),
 			.bell_bit = BELL_FIRST_LANE,
 			.release = RELEASE,
 		};
@@ -42,9 +42,11 @@ static int any_descriptor(void)
 	const struct link_host *host = &rogue.endpoint->host;
 	const struct rkey_wire *key = &rogue.region->key;
 	const int descriptors[] = {
-		key->table.fd, key->arena.inode ? key->arena.fd : unsealed,
-		host->process, host->segment.id.fd,
-		host->poller,  host->bell_segment.id.fd,
+		key->table.fd,
+		key->arena.inode ? key->arena.fd : unsealed,
+		segment,
+		host->poller,
+		host->bell_segment.id.fd,
 		unsealed,
 	};
 
@@ -54,11 +56,10 @@ static int any_descriptor(void)
 static struct socket_fds descriptors_for(const struct packet *packet)
 {
 	const struct link_host *host = &rogue.endpoint->host;
-	struct socket_fds fds = { 0, { host->segment.id.fd, host->bell_segment.id.fd } };
+	struct socket_fds fds = { 0, { segment, host->bell_segment.id.fd, unsealed } };
 
-	fds.fd[HELLO_PROCESS] = host->process < 0 ? unsealed : host->process;
 	if (packet->type == PACKET_HELLO)
-		fds.count = host->process < 0 ? HELLO_PROCESS : HELLO_PROCESS + 1;
+		fds.count = choose(2) ? HELLO_DOORBELL + 1 : HELLO_SEGMENT + 1;
 	if (packet->type == PACKET_FD_REPLY)
 		fds = (struct socket_fds){ 1, { any_descriptor(), unsealed, unsealed } };
 	if (one_in(8))
@@ -114,6 +115,7 @@ void play(void)
 	pair_open(0);
 	tampered = true;
 	REQUIRE(!fifo_open(&rogue.peer->link));
+	segment = rogue.peer->link.pair->segment.id.fd;
 	unsealed = memfd_create("unsealed", MFD_ALLOW_SEALING);
 	REQUIRE(unsealed >= 0 && !ftruncate(unsealed, 1 << 20));
 	memset(sockets, -1, sizeof(sockets));

@@ -5,13 +5,14 @@
  * The rogue damages records that the victim has yet to read, forges others, and scribbles on its
  * lane's head and on the victim's doorbell. An input that does none of that must fail no connection.
  */
+#include "link/pair.h"
 #include "shm/claim.h"
 #include "traffic.h"
 
 /* The rogue's own address of what the victim sees at @seen. */
 static char *writable(const void *seen)
 {
-	return rogue.endpoint->host.segment.base +
+	return rogue.peer->link.pair->segment.base +
 	       ((const char *)seen - victim.peer->link.segment.base);
 }
 
@@ -38,6 +39,8 @@ static void damage_unread(void)
 	struct ring_reader reader = victim.peer->link.rx;
 	struct ring_record record;
 
+	if (!rogue.peer->link.pair)
+		return;
 	for (uint32_t i = 0; marked_kinds && i <= reader.mask && ring_peek(&reader, &record) > 0;
 	     i++) {
 		uint64_t bit = UINT64_C(1) << record.kind % 64;
@@ -59,7 +62,7 @@ static void scribble(void)
 {
 	const struct link *link = &rogue.peer->link;
 
-	if (!link->lane || !link->bell.base)
+	if (!link->lane)
 		return;
 	switch (choose(6)) {
 	case 0:
@@ -72,13 +75,16 @@ static void scribble(void)
 		damage(link->lane, offsetof(struct lane, recv_claim));
 		break;
 	case 3:
-		damage(link->bell.base, doorbell_size(BELL_FIRST_LANE));
+		if (link->peer_bell)
+			damage(link->peer_bell, doorbell_size(BELL_FIRST_LANE));
 		break;
 	case 4:
-		damage(rogue.endpoint->host.segment.base, sizeof(uint32_t));
+		damage(link->pair->shares_bell ? link->host->bell_segment.base :
+						 link->pair->segment.base,
+		       sizeof(uint32_t));
 		break;
 	default:
-		damage(rogue.endpoint->host.segment.base, rogue.endpoint->host.segment.size);
+		damage(link->pair->segment.base, link->pair->segment.size);
 	}
 }
 

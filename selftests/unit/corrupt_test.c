@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "link/pair.h"
 #include "msg/am.h"
 #include "rma/wire.h"
 #include "kselftest_harness.h"
@@ -164,27 +165,23 @@ TEST_F(corrupt, more_asks_than_the_window)
 	EXPECT_EQ(-EPROTO, memtug_peer_status(self->trio.rogue.from_victim));
 }
 
-TEST_F(corrupt, a_wiped_doorbell_only_delays_the_others)
+TEST_F(corrupt, a_peer_has_no_doorbell_to_wipe)
 {
-	uint64_t start = clock_now();
-
-	ASSERT_EQ(0, trio_connect(&self->trio, &self->trio.bystander));
-	trio_progress(&self->trio);
-	ASSERT_EQ(0, memtug_am_try_send(self->trio.bystander.to_victim, TRIO_ID, "x", 1));
-	memset(self->rogue->bell.base, 0, self->rogue->bell.size);
-	while (!self->trio.received && clock_now() - start < 10000 * NS_PER_MS)
-		memtug_endpoint_progress(self->trio.victim);
-	EXPECT_EQ(1, self->trio.received);
+	EXPECT_EQ(NULL, self->rogue->bell.base);
 }
 
 TEST_F(corrupt, a_peer_cannot_write_or_shrink_the_segment)
 {
-	const struct segment *segment = &self->trio.victim->host.segment;
+	struct link *link = &self->trio.bystander.from_victim->link;
+	int fd;
 
 	EXPECT_EQ(-1, mprotect(self->rogue->segment.base, 4096, PROT_READ | PROT_WRITE));
-	EXPECT_EQ(MAP_FAILED, mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, segment->id.fd, 0));
-	EXPECT_EQ(-1, pwrite(segment->id.fd, "x", 1, 0));
-	EXPECT_EQ(-1, ftruncate(segment->id.fd, 0));
+	ASSERT_EQ(0, fifo_open(link));
+	fd = link->pair->segment.id.fd;
+	ASSERT_GE(fd, 0);
+	EXPECT_EQ(MAP_FAILED, mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, fd, 0));
+	EXPECT_EQ(-1, pwrite(fd, "x", 1, 0));
+	EXPECT_EQ(-1, ftruncate(fd, 0));
 	EXPECT_EQ(-1, ftruncate(self->trio.victim->host.bell_segment.id.fd, 0));
 }
 

@@ -13,6 +13,7 @@ FIXTURE(handshake)
 {
 	struct trio trio;
 	struct packet hello; /* a good one from the rogue, for the test to break */
+	struct segment segment;
 	struct socket_fds fds;
 	struct address address; /* the victim's */
 };
@@ -31,12 +32,14 @@ FIXTURE_SETUP(handshake)
 		.bell_bit = BELL_FIRST_LANE,
 		.release = RELEASE,
 	};
-	self->fds = (struct socket_fds){ 2, { rogue->segment.id.fd, rogue->bell_segment.id.fd } };
+	ASSERT_EQ(0, segment_create(&self->segment, "test", sizeof(struct pair_head), 0));
+	self->fds = (struct socket_fds){ 2, { self->segment.id.fd, rogue->bell_segment.id.fd } };
 }
 
 FIXTURE_TEARDOWN(handshake)
 {
 	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.bystander));
+	segment_destroy(&self->segment);
 	trio_close(&self->trio);
 }
 
@@ -95,9 +98,9 @@ TEST_F(handshake, a_second_hello_leaves_the_first_connection_alone)
 	EXPECT_TRUE(trio_delivers(&self->trio, &self->trio.rogue));
 }
 
-TEST_F(handshake, a_hello_needs_its_descriptors)
+TEST_F(handshake, a_hello_needs_its_segment)
 {
-	self->fds.count = 1;
+	self->fds.count = 0;
 	EXPECT_EQ(-EPROTO, send_hello(self));
 }
 
@@ -111,16 +114,15 @@ TEST_F(handshake, a_segment_that_could_shrink_is_refused)
 	close(fd);
 }
 
-TEST_F(handshake, a_lane_past_the_end_is_refused)
+TEST_F(handshake, a_segment_too_small_for_a_lane_is_refused)
 {
-	self->hello.hello.lane = self->trio.rogue.endpoint->host.segment.size - 128;
-	EXPECT_EQ(-EPROTO, send_hello(self));
-}
+	int fd = memfd_create("small", MFD_ALLOW_SEALING);
 
-TEST_F(handshake, a_lane_that_is_not_aligned_is_refused)
-{
-	self->hello.hello.lane = 2;
+	ASSERT_EQ(0, ftruncate(fd, sizeof(struct pair_head) - 1));
+	ASSERT_EQ(0, fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK));
+	self->fds.fd[HELLO_SEGMENT] = fd;
 	EXPECT_EQ(-EPROTO, send_hello(self));
+	close(fd);
 }
 
 TEST_F(handshake, a_bit_past_the_doorbell_is_refused)
@@ -150,6 +152,22 @@ TEST_F(handshake, a_refusal_by_another_release_names_both)
 	link_host_check_sockets(&self->trio.victim->host);
 	EXPECT_EQ(-EPROTONOSUPPORT, memtug_peer_status(rogue->from_victim));
 	EXPECT_NE(NULL, strstr(memtug_last_error(), NAMES_BOTH));
+	socket_close(&fd);
+}
+
+TEST_F(handshake, the_reason_for_a_refusal_need_not_be_text)
+{
+	struct packet refusal = { PACKET_REFUSE, -EMFILE, .hello.release = RELEASE };
+	struct party *rogue = &self->trio.rogue;
+	int fd;
+
+	memset(refusal.reason, '\n', sizeof(refusal.reason));
+	ASSERT_EQ(0, link_connect(&rogue->from_victim->link));
+	fd = socket_accept(rogue->endpoint->host.listener);
+	ASSERT_EQ(0, socket_send(fd, &refusal, sizeof(refusal), NULL));
+	link_host_check_sockets(&self->trio.victim->host);
+	EXPECT_EQ(-EMFILE, memtug_peer_status(rogue->from_victim));
+	EXPECT_EQ(NULL, strchr(memtug_last_error(), '\n'));
 	socket_close(&fd);
 }
 

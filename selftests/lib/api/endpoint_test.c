@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Opening and closing endpoints, and their addresses. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 
 #include "harness.h"
@@ -256,6 +257,12 @@ static void live_briefly(void)
 	node_close(b);
 }
 
+/* Whether malloc keeps the free end of its heap depends on where its last chunk happens to lie. */
+static long address_space_kib(void)
+{
+	return process_status("VmSize") - (long)(mallinfo2().fordblks / KIB);
+}
+
 /* resources_count() sees only mapped files. This sees anonymous and reserved ranges too. */
 TEST_F(endpoint, many_lives_take_no_more_address_space_than_one)
 {
@@ -264,10 +271,10 @@ TEST_F(endpoint, many_lives_take_no_more_address_space_than_one)
 	SKIP_IF(SANITIZED ? "the sanitizer keeps address space for itself" : NULL);
 	live_briefly();
 	live_briefly();
-	before = process_status("VmSize");
+	before = address_space_kib();
 	for (uint64_t i = scaled(100, 10); i; i--)
 		live_briefly();
-	EXPECT_LE(process_status("VmSize"), before + 256);
+	EXPECT_LE(address_space_kib(), before + 256);
 }
 
 struct worker {

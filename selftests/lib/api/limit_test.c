@@ -324,6 +324,8 @@ TEST_F(limit, a_caller_waits_while_the_receiver_has_no_descriptor_to_spare)
 	node_deliver(node, self->other, 8);
 }
 
+#define GREETED 60 /* each with two descriptors */
+
 /* The kernel caps a user's descriptors in flight at the sender's RLIMIT_NOFILE. */
 static void greet_all(struct node *node, void *arg)
 {
@@ -337,16 +339,16 @@ static void greet_all(struct node *node, void *arg)
 
 TEST_F(limit, connections_wait_while_too_many_descriptors_are_in_flight)
 {
-	struct node **nodes = shared(41 * sizeof(*nodes));
+	struct node **nodes = shared((GREETED + 1) * sizeof(*nodes));
 
-	for (int i = 0; i < 40; i++) {
+	for (int i = 0; i < GREETED; i++) {
 		nodes[i] = node_open("max_peers=8");
 		nodes[i]->paused = true;
 	}
 	node_call(self->other, greet_all, nodes);
-	for (int i = 0; i < 40; i++)
+	for (int i = 0; i < GREETED; i++)
 		nodes[i]->paused = false;
-	for (int i = 0; i < 40; i++)
+	for (int i = 0; i < GREETED; i++)
 		WAIT_UNTIL(nodes[i]->received);
 	node_flush(self->other);
 	EXPECT_EQ(0, self->other->logged[MEMTUG_LOG_ERROR]);

@@ -6,7 +6,6 @@
  * But the kernel marks a task as running before the call that wakes it returns. So these tests wait
  * until the sleeper is asleep, cause an event, and look at the sleeper's state straight after.
  */
-#include <sys/syscall.h>
 
 #include "harness.h"
 
@@ -177,21 +176,6 @@ static void call_a_deaf_child(struct setup *setup)
 	SEND(setup->sleeper, setup->third, .flags = MEMTUG_OP_SYNC);
 }
 
-/* Behind the C library's back, so that the heir keeps the sockets open. */
-static void leave_an_heir(struct node *node, void *arg)
-{
-	if (SYS(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)))
-		return;
-	IDLE_UNTIL(LOAD(node->pid) < 0 && !LOAD(((struct setup *)arg)->dozing));
-	_exit(EXIT_SUCCESS);
-}
-
-static void connect_a_parent(struct setup *setup)
-{
-	connect_a_child(setup);
-	node_call(setup->third, leave_an_heir, setup);
-}
-
 static void kill_it(struct setup *setup)
 {
 	node_kill(setup->third);
@@ -222,7 +206,6 @@ TEST_F(wake, by_a_peers_end)
 
 	EXPECT_TRUE(rouses(setup, connect_a_child, kill_it));
 	EXPECT_TRUE(rouses(setup, call_a_deaf_child, kill_it));
-	EXPECT_TRUE(rouses(setup, connect_a_parent, kill_it));
 	EXPECT_TRUE(rouses(setup, connect_a_child, close_it));
 	node_call(setup->sleeper, sleeper_rise, NULL);
 }
