@@ -62,14 +62,15 @@ static bool counter_reached(const void *arg)
 int memtug_counter_wait(struct memtug_counter *counter, uint64_t ended, int timeout_ms)
 {
 	struct counter_goal goal = { counter, ended };
-	int err = 0;
+	int err = counter ? check_timeout(timeout_ms) : fail_null("counter");
 
-	if (!counter)
-		return fail_null("counter");
+	if (err)
+		return err;
 	guard_endpoint(counter->endpoint);
 	if (!counter_reached(&goal))
 		err = counter->endpoint->closed ?
 			      fail(-ECANCELED, "the endpoint closed short of the count") :
-			      endpoint_wait(counter->endpoint, timeout_ms, counter_reached, &goal);
+			      endpoint_wait_for_peers(counter->endpoint, timeout_ms,
+						      counter_reached, &goal);
 	return err ? err : status_error(counter->first_error);
 }

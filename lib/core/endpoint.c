@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Making and closing an endpoint. */
-#include <limits.h>
+/* Making and freeing an endpoint. */
 #include <stdlib.h>
+#include <sys/eventfd.h>
 
-#include "core/memory.h"
 #include "core/request.h"
 #include "mem/yama.h"
 
@@ -34,10 +33,18 @@ int endpoint_create(const struct memtug_options *options, const struct protocol 
 
 	if (!endpoint)
 		return fail(-ENOMEM, "no memory for an endpoint");
+	endpoint->interrupt_fd = -1;
+	endpoint->signals = SIGNAL_FILTER_INIT;
 	err = config_load(&endpoint->config, options);
+	if (!err) {
+		fd_private_begin();
+		endpoint->interrupt_fd = fd_private_end(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+		err = endpoint->interrupt_fd < 0 ? fail_errno("making an eventfd") : 0;
+	}
 	if (!err)
 		err = link_host_init(&endpoint->host, &endpoint->config, &peer_link_ops);
 	if (err) {
+		fd_close(&endpoint->interrupt_fd);
 		config_release(&endpoint->config);
 		free(endpoint);
 		return err;
@@ -67,80 +74,12 @@ int endpoint_quiesce(struct memtug_endpoint *endpoint)
 {
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
-	while (endpoint->in_callback)
-		lock_wait(endpoint, UINT64_MAX);
-	return 0;
-}
+	while (endpoint->in_callback) {
+		struct follower follower;
+		unsigned int depth = lock_start_following(endpoint, &follower);
 
-/* A write by cross-memory attach or into an arena cannot be revoked, and the buffer is the user's. */
-static void wait_for_writers(struct link_host *host)
-{
-	list_for_each(node, &host->all) {
-		while (peer_may_write(container_of(node, struct memtug_peer, link.all))) {
-			usleep(100);
-			link_host_check_sockets(host);
-		}
+		follower_sleep(&follower, UINT64_MAX);
+		lock_stop_following(endpoint, &follower, depth);
 	}
-}
-
-static void run_all_callbacks(struct memtug_endpoint *endpoint)
-{
-	while (requests_call_back(endpoint, INT_MAX))
-		;
-}
-
-/* The callbacks still find every handle in place, and every new operation fails. */
-static void endpoint_cancel(struct memtug_endpoint *endpoint)
-{
-	endpoint_revoke(endpoint, NULL);
-	wait_for_writers(&endpoint->host);
-	if (endpoint->host.net)
-		net_disconnect_all(endpoint->host.net);
-	endpoint->closed = true;
-	endpoint->in_callback = true;
-	if (endpoint->lock)
-		endpoint->lock->runner = pthread_self();
-	uring_cancel(&endpoint->uring);
-	list_for_each(node, &endpoint->host.all) {
-		struct link *link = container_of(node, struct link, all);
-
-		link_close(link);
-		peer_cancel(link_peer(link));
-	}
-	while (endpoint->uring.busy)
-		uring_wait(&endpoint->uring);
-	protocols_call(endpoint, cancel, endpoint);
-	run_all_callbacks(endpoint);
-	clients_close(endpoint);
-	run_all_callbacks(endpoint);
-}
-
-static int check_not_in_callback(struct memtug_endpoint *endpoint)
-{
-	guard_endpoint(endpoint);
-	return endpoint_in_callback(endpoint) ? fail_in_callback() : 0;
-}
-
-int memtug_endpoint_close(struct memtug_endpoint *endpoint)
-{
-	if (!endpoint || registry_inherited(&endpoint->registry))
-		return 0;
-	if (check_not_in_callback(endpoint))
-		return -EDEADLK;
-	progress_thread_stop(endpoint);
-	guard_endpoint(endpoint);
-	endpoint_quiesce(endpoint);
-	endpoint_cancel(endpoint);
-	list_for_each(node, &endpoint->host.all)
-		peer_destroy(container_of(node, struct memtug_peer, link.all));
-	protocols_call(endpoint, destroy, endpoint);
-	link_host_disarm(&endpoint->host);
-	link_host_destroy(&endpoint->host);
-	endpoint->registry.invalidate = NULL;
-	registry_destroy(&endpoint->registry);
-	uring_destroy(&endpoint->uring);
-	device_close(&endpoint->device, -ECANCELED);
-	config_release(&endpoint->config);
-	endpoint_put(endpoint);
 	return 0;
 }

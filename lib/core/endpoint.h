@@ -13,9 +13,11 @@
 #include "core/client.h"
 #include "core/lock.h"
 #include "core/peer.h"
+#include "core/wait.h"
 #include "mem/uring.h"
 #include "util/fd.h"
 #include "util/fork.h"
+#include "util/signals.h"
 
 #define PEERS_MAX 64 /* served by one stage of a progress call */
 #define HOUSEKEEPING_NS (1000 * NS_PER_MS)
@@ -24,6 +26,7 @@ struct memtug_endpoint {
 	struct link_host host;
 	struct endpoint_lock *lock; /* null unless threads may share it */
 	bool in_callback;
+	bool closing; /* it still sends, but takes no more messages */
 	bool closed;
 	bool peers_skipped; /* a progress call has left some peers for the next */
 	struct list sending; /* peers that have something to send */
@@ -50,6 +53,17 @@ struct memtug_endpoint {
 	struct list clients;
 	memtug_failure_fn on_failure;
 	void *failure_arg;
+	/*
+	 * Set while a known list of peers, a job's ranks, are all that can connect. It connects to one
+	 * more of them, and returns false once none is left.
+	 */
+	bool (*watch_next_peer)(void *arg);
+	void *watch_arg;
+
+	atomic_uint interrupts; /* calls of memtug_endpoint_interrupt(), which takes no lock */
+	unsigned int interrupts_taken; /* those that have ended a wait */
+	int interrupt_fd;
+	struct signal_filter signals;
 
 	struct device device;
 	struct registry registry;
@@ -93,12 +107,11 @@ int endpoint_run(struct memtug_endpoint *endpoint);
 /* housekeeping.c */
 void endpoint_housekeeping(struct memtug_endpoint *endpoint);
 
-/*
- * wait.c: makes progress, and sleeps, until @over says so. That runs with the lock held, which the
- * caller must have taken. Returns 0, -ETIMEDOUT or -EDEADLK.
- */
-int endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms, bool (*over)(const void *arg),
-		  const void *arg);
+static inline bool endpoint_is_interrupted(const struct memtug_endpoint *endpoint)
+{
+	return atomic_load_explicit(&endpoint->interrupts, memory_order_relaxed) !=
+	       endpoint->interrupts_taken;
+}
 
 static force_inline struct memtug_endpoint *endpoint_lock(const struct memtug_endpoint *endpoint)
 {

@@ -27,13 +27,13 @@ static force_inline int flush_wait(struct memtug_endpoint *endpoint, int timeout
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
 	if (!flushed(arg))
-		err = endpoint_wait(endpoint, timeout_ms, flushed, arg);
+		err = endpoint_wait_for_peers(endpoint, timeout_ms, flushed, arg);
 	/* A put through a mapping is plain stores, which may still be in this CPU's buffer. */
 	atomic_thread_fence(memory_order_seq_cst);
 	return err;
 }
 
-static int take_flush_error(struct memtug_peer *peer)
+int peer_take_flush_error(struct memtug_peer *peer)
 {
 	int err = peer->flush_error;
 
@@ -46,29 +46,30 @@ static int take_flush_error(struct memtug_peer *peer)
 
 int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
 {
-	int err;
+	int err = peer ? check_timeout(timeout_ms) : fail_null("peer");
 
-	if (!peer)
-		return fail_null("peer");
+	if (err)
+		return err;
 	guard_endpoint(peer->endpoint);
 	err = flush_wait(peer->endpoint, timeout_ms, peer_flushed, peer);
 	/* A peer that has gone may have had all that was sent, so it is the next send that fails. */
 	if (peer->link.fast_below)
 		link_check(&peer->link);
-	return err ? err : take_flush_error(peer);
+	return err ? err : peer_take_flush_error(peer);
 }
 
 int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms)
 {
-	int err;
+	int err = endpoint ? check_timeout(timeout_ms) : fail_null("endpoint");
 
-	if (!endpoint)
-		return fail_null("endpoint");
+	if (err)
+		return err;
 	guard_endpoint(endpoint);
 	err = flush_wait(endpoint, timeout_ms, endpoint_flushed, endpoint);
 	if (err || list_empty(&endpoint->faulty))
 		return err;
-	return take_flush_error(container_of(endpoint->faulty.next, struct memtug_peer, faulty));
+	return peer_take_flush_error(
+		container_of(endpoint->faulty.next, struct memtug_peer, faulty));
 }
 
 static bool handshake_over(const void *arg)
@@ -80,15 +81,16 @@ static bool handshake_over(const void *arg)
 
 int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms)
 {
-	int err;
+	int err = peer ? check_timeout(timeout_ms) : fail_null("peer");
 
-	if (!peer)
-		return fail_null("peer");
+	if (err)
+		return err;
 	guard_endpoint(peer->endpoint);
 	if (endpoint_in_callback(peer->endpoint))
 		return fail_in_callback();
 	err = link_connect(&peer->link);
 	if (!err && !handshake_over(&peer->link))
-		err = endpoint_wait(peer->endpoint, timeout_ms, handshake_over, &peer->link);
+		err = endpoint_wait_for_peers(peer->endpoint, timeout_ms, handshake_over,
+					      &peer->link);
 	return err ? err : link_check(&peer->link);
 }

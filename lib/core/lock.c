@@ -8,7 +8,6 @@
 
 int lock_create(struct memtug_endpoint *endpoint)
 {
-	pthread_condattr_t attributes;
 	struct endpoint_lock *lock;
 	int err = link_host_add_eventfd(&endpoint->host);
 
@@ -18,10 +17,7 @@ int lock_create(struct memtug_endpoint *endpoint)
 	if (!lock)
 		return fail(-ENOMEM, "no memory for an endpoint");
 	pthread_mutex_init(&lock->mutex, NULL);
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&lock->changed_cond, &attributes);
-	pthread_condattr_destroy(&attributes);
+	list_init(&lock->followers);
 	lock->generation = fork_generation();
 	endpoint->lock = lock;
 	return 0;
@@ -31,7 +27,6 @@ void lock_destroy(struct endpoint_lock *lock)
 {
 	if (!lock)
 		return;
-	pthread_cond_destroy(&lock->changed_cond);
 	pthread_mutex_destroy(&lock->mutex);
 	free(lock);
 }
@@ -57,18 +52,21 @@ void lock_retake(struct memtug_endpoint *endpoint, unsigned int depth)
 void lock_acquire(struct memtug_endpoint *endpoint)
 {
 	struct endpoint_lock *lock = endpoint->lock;
+	int state;
 
 	if (pthread_equal(atomic_load_explicit(&lock->holder, memory_order_relaxed),
-			  pthread_self()))
+			  pthread_self())) {
 		lock->depth++;
-	else
-		lock_retake(endpoint, 1);
+		return;
+	}
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	lock_retake(endpoint, state == PTHREAD_CANCEL_ENABLE ? LOCK_CANCELLABLE + 1 : 1);
 }
 
 void lock_wake_followers(struct endpoint_lock *lock)
 {
-	if (lock->followers)
-		pthread_cond_broadcast(&lock->changed_cond);
+	while (!list_empty(&lock->followers))
+		sem_post(&container_of(list_pop(&lock->followers), struct follower, node)->woken);
 }
 
 void lock_disarm(struct memtug_endpoint *endpoint)
@@ -145,12 +143,15 @@ unsigned int lock_drop_idle(struct memtug_endpoint *endpoint)
 void lock_release(struct memtug_endpoint *endpoint)
 {
 	bool unused = !endpoint->users;
+	unsigned int depth = --endpoint->lock->depth;
 
-	if (--endpoint->lock->depth)
+	if (depth & ~LOCK_CANCELLABLE)
 		return;
 	lock_drop(endpoint);
 	if (unused)
 		endpoint_free(endpoint);
+	if (depth)
+		pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
 }
 
 /* The mutex is not fair, and a thread that spins would otherwise always get it back first. */
@@ -159,7 +160,7 @@ void lock_yield(struct memtug_endpoint *endpoint)
 	unsigned int depth;
 
 	if (!atomic_load_explicit(&endpoint->lock->contenders, memory_order_relaxed) &&
-	    !endpoint->lock->followers)
+	    list_empty(&endpoint->lock->followers))
 		return;
 	depth = lock_drop(endpoint);
 	if (atomic_load_explicit(&endpoint->lock->contenders, memory_order_relaxed))
@@ -167,19 +168,36 @@ void lock_yield(struct memtug_endpoint *endpoint)
 	lock_retake(endpoint, depth);
 }
 
-void lock_wait(struct memtug_endpoint *endpoint, uint64_t until_ns)
+unsigned int lock_start_following(struct memtug_endpoint *endpoint, struct follower *follower)
 {
 	struct endpoint_lock *lock = endpoint->lock;
-	struct timespec until = clock_timespec(until_ns);
 	unsigned int depth = lock->depth;
 
 	notify_waiters(endpoint, true);
+	sem_init(&follower->woken, 0, 0);
+	list_insert(&lock->followers, &follower->node);
 	set_holder(lock, 0, 0);
-	lock->followers++;
+	pthread_mutex_unlock(&lock->mutex);
+	return depth;
+}
+
+int follower_sleep(struct follower *follower, uint64_t until_ns)
+{
+	struct timespec until = clock_timespec(until_ns);
+
+	/* Only with no time-out does the kernel go by SA_RESTART itself. */
 	if (until_ns == UINT64_MAX)
-		pthread_cond_wait(&lock->changed_cond, &lock->mutex);
-	else
-		pthread_cond_timedwait(&lock->changed_cond, &lock->mutex, &until);
-	lock->followers--;
-	set_holder(lock, pthread_self(), depth);
+		return sem_wait(&follower->woken) ? -EINTR : 0;
+	if (sem_clockwait(&follower->woken, CLOCK_MONOTONIC, &until) && errno == EINTR &&
+	    signal_was_interrupt())
+		return -EINTR;
+	return 0;
+}
+
+void lock_stop_following(struct memtug_endpoint *endpoint, struct follower *follower,
+			 unsigned int depth)
+{
+	lock_retake(endpoint, depth);
+	list_remove(&follower->node);
+	sem_destroy(&follower->woken);
 }

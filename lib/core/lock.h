@@ -7,9 +7,11 @@
  * so another thread that does so meanwhile breaks nothing. Only one thread at a time is in progress.
  *
  * Of the threads that wait, one leads: it makes progress, and sleeps on the poller. The rest follow,
- * on a condition variable. Whoever unlocks after changing something wakes both kinds. A thread that
+ * each on a semaphore. Whoever unlocks after changing something wakes both kinds. A thread that
  * sleeps on the endpoint's descriptor, in the user's own event loop, is woken then too, and when
  * nobody is left to lead.
+ *
+ * Cancellation is off for a thread from when it takes the lock until its public call returns.
  *
  * Documentation/architecture.md has the lock order.
  */
@@ -17,23 +19,30 @@
 #define CORE_LOCK_H
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 
-#include "util/util.h"
+#include "util/list.h"
 
 struct memtug_endpoint;
+
+#define LOCK_CANCELLABLE (1u << 31) /* in a depth: the thread had cancellation on */
+
+struct follower {
+	struct list node;
+	sem_t woken;
+};
 
 struct endpoint_lock {
 	_Atomic pthread_t holder;
 	pthread_mutex_t mutex;
-	pthread_cond_t changed_cond;
+	struct list followers; /* that have yet to be woken */
 	atomic_uint contenders;
 	unsigned int depth;
 	unsigned int generation; /* of forks, when it was made */
 	pthread_t runner; /* the thread that is in progress */
 	uint64_t events_seen;
 	uint64_t calls; /* of progress, by the program's own threads */
-	unsigned int followers;
 	bool led;
 	bool thread_leads; /* the leader is the progress thread */
 	bool sleeping; /* the leader is in the poller */
@@ -70,8 +79,13 @@ void lock_fd_sleeper_back(struct endpoint_lock *lock);
 /* Lets in any thread that is waiting for the lock. */
 void lock_yield(struct memtug_endpoint *endpoint);
 
-/* Waits, unlocked, until something may have changed or the monotonic time is @until_ns. */
-void lock_wait(struct memtug_endpoint *endpoint, uint64_t until_ns);
+/* These go around follower_sleep(). The first drops the lock, and the second takes it again. */
+unsigned int lock_start_following(struct memtug_endpoint *endpoint, struct follower *follower);
+void lock_stop_following(struct memtug_endpoint *endpoint, struct follower *follower,
+			 unsigned int depth);
+
+/* Sleeps until something may have changed or the monotonic time is @until_ns. Returns 0 or -EINTR. */
+int follower_sleep(struct follower *follower, uint64_t until_ns);
 void lock_wake_followers(struct endpoint_lock *lock);
 
 /* Disarms the endpoint, and wakes the leader if that is asleep. */

@@ -46,11 +46,23 @@ static void peer_take_fd(struct link *link, const struct segment_id *id, int fd)
 
 const struct link_ops peer_link_ops = { peer_create, peer_export_fd, peer_take_fd };
 
-int memtug_peer_add(struct memtug_endpoint *endpoint, const void *blob, size_t size,
-		    struct memtug_peer **peer)
+int peer_find(struct memtug_endpoint *endpoint, const void *address, size_t size,
+	      struct memtug_peer **peer)
 {
 	struct contact contact;
 	struct link *link;
+	int err = blob_unpack(BLOB_ADDRESS, &contact, sizeof(contact), address, size);
+
+	if (!err)
+		err = link_find_contact(&endpoint->host, &contact, &link);
+	if (!err)
+		*peer = link_peer(link);
+	return err;
+}
+
+int memtug_peer_add(struct memtug_endpoint *endpoint, const void *address, size_t size,
+		    struct memtug_peer **peer)
+{
 	int err;
 
 	if (!endpoint || !peer)
@@ -58,14 +70,40 @@ int memtug_peer_add(struct memtug_endpoint *endpoint, const void *blob, size_t s
 	guard_endpoint(endpoint);
 	if (endpoint->closed)
 		return fail(-ECANCELED, "the endpoint is closing");
-	err = blob_unpack(BLOB_ADDRESS, &contact, sizeof(contact), blob, size);
+	err = peer_find(endpoint, address, size, peer);
 	if (!err)
-		err = link_find_contact(&endpoint->host, &contact, &link);
-	if (err)
-		return err;
-	*peer = link_peer(link);
-	(*peer)->known = true;
-	return 0;
+		(*peer)->known = true;
+	return err;
+}
+
+bool peer_watch(struct memtug_peer *peer)
+{
+	link_connect(&peer->link);
+	return !peer->link.rx_closed;
+}
+
+bool peers_remain(struct memtug_endpoint *endpoint)
+{
+	if (!endpoint->watch_next_peer)
+		return true;
+	list_for_each(node, &endpoint->host.all) {
+		struct memtug_peer *peer = container_of(node, struct memtug_peer, link.all);
+
+		if (!link_is_self(&peer->link) && peer_watch(peer))
+			return true;
+	}
+	/* The clean-up after a failure may yet end the wait. */
+	return endpoint->watch_next_peer(endpoint->watch_arg) ||
+	       !list_empty(&endpoint->host.changed);
+}
+
+static bool peer_in_use(struct memtug_peer *peer)
+{
+	for_each_protocol(protocol, peer->endpoint) {
+		if (protocol->peer_in_use && protocol->peer_in_use(peer))
+			return true;
+	}
+	return peer->known;
 }
 
 bool peer_may_write(struct memtug_peer *peer)
@@ -95,7 +133,6 @@ void peer_cancel(struct memtug_peer *peer)
 /* Takes back all that the user has of a failed peer. */
 static void peer_disown(struct memtug_peer *peer)
 {
-	fifo_abort(&peer->link);
 	fifo_stop_reading(&peer->link);
 	peer_cancel(peer);
 	protocols_call(peer->endpoint, peer_removed, peer);
@@ -140,8 +177,13 @@ void peer_reap(struct memtug_peer *peer)
 	peer_cancel(peer);
 	if (!peer->failure_reported)
 		peer_report_failure(peer);
-	if (gone && link_try_release(&peer->link) && !peer->known)
+	if (gone && link_try_release(&peer->link) && !peer_in_use(peer))
 		peer_destroy(peer);
+}
+
+static bool link_is_used(const struct link *link)
+{
+	return link->lane || (link->remote && link->remote->channel);
 }
 
 int memtug_peer_remove(struct memtug_peer *peer)
@@ -156,8 +198,15 @@ int memtug_peer_remove(struct memtug_peer *peer)
 	err = endpoint_quiesce(endpoint);
 	if (err)
 		return err;
+	if (!peer->link.error && !link_is_used(&peer->link)) {
+		/* It may be alive, and connect later. */
+		endpoint->watch_next_peer = NULL;
+		link_close(&peer->link);
+	}
 	if (!peer->link.error)
-		return fail(-EBUSY, "the peer has not failed");
+		return fail(-EBUSY, "the peer is connected, and has not failed");
+	if (!peer->link.rx_closed)
+		return fail(-EBUSY, "some of what the peer sent has yet to be read");
 	if (peer_may_write(peer))
 		return fail(-EBUSY, "the peer may still be writing to a receive buffer");
 	if (!peer->failure_reported)

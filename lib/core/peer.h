@@ -41,6 +41,26 @@ static inline struct memtug_peer *link_peer(const struct link *link)
 
 extern const struct link_ops peer_link_ops;
 
+/* As memtug_peer_add(), but the handle does not become the user's. */
+int peer_find(struct memtug_endpoint *endpoint, const void *address, size_t size,
+	      struct memtug_peer **peer);
+
+/* Connects, so that the peer's end is seen. Returns whether it can still send. */
+bool peer_watch(struct memtug_peer *peer);
+
+/* Whether any peer, connected or not, can still send. */
+bool peers_remain(struct memtug_endpoint *endpoint);
+
+/* A protocol has let go of the peer: if that has gone and the user has no handle, it can be freed. */
+static inline void peer_release(struct memtug_peer *peer)
+{
+	if (peer->link.error && !peer->known)
+		list_include(&peer->link.host->changed, &peer->link.changed);
+}
+
+/* flush.c: returns the error that the next flush would, and forgets it. */
+int peer_take_flush_error(struct memtug_peer *peer);
+
 /* Ends every operation of a peer whose link has failed. */
 void peer_cancel(struct memtug_peer *peer);
 

@@ -132,7 +132,7 @@ static bool send_to(struct memtug_endpoint *endpoint, struct memtug_peer *peer)
 	unsigned int count = endpoint->sender_count, next = peer->first_sender;
 	bool done = true, sent = false;
 
-	for (unsigned int left = count; left && !peer->link.reserved; left--) {
+	for (unsigned int left = count; left; left--) {
 		peer_send_fn sender = endpoint->senders[next++];
 		int64_t budget = BUDGET;
 
@@ -144,7 +144,7 @@ static bool send_to(struct memtug_endpoint *endpoint, struct memtug_peer *peer)
 			sent = true;
 		}
 	}
-	if (done && !peer->link.reserved) {
+	if (done) {
 		list_remove(&peer->sending);
 		endpoint->events++;
 	} else {

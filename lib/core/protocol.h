@@ -53,6 +53,8 @@ struct protocol {
 	void (*init)(struct memtug_endpoint *endpoint);
 	/* About once a second. */
 	void (*housekeeping)(struct memtug_endpoint *endpoint);
+	/* The endpoint is about to close. Progress goes on for what is queued, and runs no handler. */
+	void (*closing)(struct memtug_endpoint *endpoint);
 	/* The endpoint is closing, and every peer has failed: end the requests that are left. */
 	void (*cancel)(struct memtug_endpoint *endpoint);
 	/* Every peer has been destroyed. */
@@ -63,6 +65,8 @@ struct protocol {
 	peer_send_fn send;
 	/* Whether the peer, though it is allowed no more, may still be writing to a user's buffer. */
 	bool (*peer_may_write)(struct memtug_peer *peer);
+	/* Whether something of the peer's waits for the user. After the last, call peer_release(). */
+	bool (*peer_in_use)(struct memtug_peer *peer);
 	/* End what waits for the peer. This may come more than once. */
 	void (*peer_failed)(struct memtug_peer *peer);
 	/* The user is giving up the handle of a failed peer. This too may come more than once. */

@@ -23,11 +23,11 @@ static int request_table_grow(struct memtug_endpoint *endpoint)
 	return 0;
 }
 
-int requests_grow(struct memtug_endpoint *endpoint)
+int requests_grow(struct memtug_endpoint *endpoint, uint64_t most)
 {
 	struct memtug_request *request;
 
-	if (endpoint->requests == endpoint->config.max_requests)
+	if (endpoint->requests >= most)
 		return -EAGAIN;
 	request = request_table_grow(endpoint) ?
 			  NULL :
@@ -86,7 +86,7 @@ void op_queue(struct op_ctx *ctx, struct memtug_peer *peer, const struct request
 
 	op_start(ctx, peer, type);
 	list_append(&peer->queue, &request->node);
-	if (first && !peer->link.reserved && type->step(request, &budget) == STEP_LEFT)
+	if (first && type->step(request, &budget) == STEP_LEFT)
 		return;
 	peer_schedule_send(peer);
 }
@@ -205,26 +205,23 @@ int memtug_request_status(const struct memtug_request *request)
 	return status_error(request->status);
 }
 
-static bool request_has_ended(const void *request)
+bool request_has_ended(const void *request)
 {
 	return ((const struct memtug_request *)request)->status != -EINPROGRESS;
 }
 
-int request_wait(struct memtug_request *request, int timeout_ms)
-{
-	int err = request_has_ended(request) ?
-			  0 :
-			  endpoint_wait(request->endpoint, timeout_ms, request_has_ended, request);
-
-	return err ? err : status_error(request->status);
-}
-
 int memtug_request_wait(struct memtug_request *request, int timeout_ms)
 {
-	if (!request)
-		return fail_null("request");
+	int err = request ? check_timeout(timeout_ms) : fail_null("request");
+
+	if (err)
+		return err;
 	guard_endpoint(request->endpoint);
-	return request_wait(request, timeout_ms);
+	if (!request_has_ended(request))
+		err = endpoint_wait_for_peers(request->endpoint, timeout_ms, request_has_ended,
+					      request);
+	/* Another thread may have ended it just as the wait gave up. */
+	return request_has_ended(request) ? status_error(request->status) : err;
 }
 
 int memtug_request_cancel(struct memtug_request *request)

@@ -94,7 +94,9 @@ static inline struct memtug_request *request_find(const struct memtug_peer *peer
 /* Returns the number of the conduit that @op names, 0, or an error. */
 int op_read(struct memtug_op *copy, const struct memtug_endpoint *endpoint,
 	    const struct memtug_op *op);
-int requests_grow(struct memtug_endpoint *endpoint);
+
+/* Adds a spare request, unless @most have been made. */
+int requests_grow(struct memtug_endpoint *endpoint, uint64_t most);
 void request_end(struct memtug_request *request, int status);
 void requests_end_all(struct list *requests, int status);
 
@@ -163,7 +165,7 @@ static force_inline int op_need_request(struct op_ctx *ctx, struct memtug_endpoi
 	if (ctx->request)
 		return 0;
 	if (unlikely(!endpoint->spare_requests)) {
-		int err = requests_grow(endpoint);
+		int err = requests_grow(endpoint, endpoint->config.max_requests);
 
 		if (err)
 			return err;
@@ -258,8 +260,10 @@ void requests_disown(struct memtug_peer *peer);
 
 void requests_free_all(struct memtug_endpoint *endpoint);
 
-/* The bodies of memtug_request_wait() and memtug_request_free(), for a caller with the lock. */
-int request_wait(struct memtug_request *request, int timeout_ms);
+/* A condition for endpoint_wait(). */
+bool request_has_ended(const void *request);
+
+/* The body of memtug_request_free(), for a caller with the lock. */
 void request_free(struct memtug_request *request);
 
 /* Returns @status, with a text to match. */

@@ -36,12 +36,7 @@ static inline void peer_schedule_send(struct memtug_peer *peer)
 /* Whether a new record would overtake nothing that the user started before. */
 static force_inline bool peer_may_send_now(const struct memtug_peer *peer)
 {
-	return list_empty(&peer->queue) && !peer->link.reserved;
-}
-
-static inline int fail_reserved(void)
-{
-	return fail(-EBUSY, "a reservation is open on the peer");
+	return list_empty(&peer->queue);
 }
 
 /* Sends a record of at most FIFO_CONTROL_MAX bytes, if there is room. */

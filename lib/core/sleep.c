@@ -59,22 +59,9 @@ int endpoint_sleep_limit_ms(const struct memtug_endpoint *endpoint, uint64_t now
 	return (int)min_u64(limit, deadline > now ? (deadline - now - 1) / NS_PER_MS + 1 : 0);
 }
 
-void endpoint_sleep(struct memtug_endpoint *endpoint, int limit_ms)
+bool endpoint_poller_is_stuck(const struct memtug_endpoint *endpoint)
 {
-	struct endpoint_lock *lock = endpoint->lock;
-	bool choked = endpoint->host.sockets_stalled || fd_sleeper_is_kicked(endpoint);
-	unsigned int depth;
-
-	if (lock)
-		lock->sleeping = lock->just_armed = true;
-	depth = endpoint_drop_lock(endpoint);
-	if (choked)
-		usleep(1000);
-	else
-		link_host_sleep(&endpoint->host, limit_ms);
-	endpoint_retake_lock(endpoint, depth);
-	if (lock)
-		lock->sleeping = false;
+	return endpoint->host.sockets_stalled || fd_sleeper_is_kicked(endpoint);
 }
 
 static int set_fd_timer(struct memtug_endpoint *endpoint)

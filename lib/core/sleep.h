@@ -12,7 +12,7 @@ bool endpoint_arm(struct memtug_endpoint *endpoint);
 int endpoint_sleep_limit_ms(const struct memtug_endpoint *endpoint, uint64_t now,
 			    uint64_t deadline);
 
-/* Sleeps with the lock dropped. Follow it with endpoint_disarm(). */
-void endpoint_sleep(struct memtug_endpoint *endpoint, int limit_ms);
+/* Whether the poller stays readable whatever this thread does, so that a sleep must go by time. */
+bool endpoint_poller_is_stuck(const struct memtug_endpoint *endpoint);
 
 #endif

@@ -42,7 +42,11 @@ static void *progress_thread_main(void *arg)
 		watch.calls = watch.lock->calls;
 		progress_thread_pause(endpoint);
 		if (!progress_thread_not_needed(&watch))
-			endpoint_wait(endpoint, MEMTUG_FOREVER, progress_thread_not_needed, &watch);
+			endpoint_wait_as(endpoint,
+					 &(struct waiter){ .over = progress_thread_not_needed,
+							   .arg = &watch,
+							   .timeout_ms = MEMTUG_FOREVER,
+							   .flags = WAIT_UNINTERRUPTIBLE });
 	}
 	return NULL;
 }

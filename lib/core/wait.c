@@ -4,25 +4,151 @@
  *
  * A wait makes progress for as long as util/spin.h says, and then sleeps until a peer wakes it.
  */
+#include <sys/eventfd.h>
+
 #include "core/sleep.h"
 
 #define POLL_MS 10 /* for what wakes nobody: a store to a word */
+#define ALONE_NS (200 * NS_PER_MS) /* idle for so long, a wait asks whether any peer is left */
 #define NEVER UINT64_MAX
 
-struct waiter {
-	int timeout_ms;
-	bool (*over)(const void *arg);
-	const void *arg;
-	uint64_t deadline; /* 0 until the clock has been read */
-	struct spin_wait spin;
-};
-
-static bool wait_expired(struct waiter *waiter, uint64_t now)
+/* Returns 0 if the wait may go on. */
+static int wait_check(struct memtug_endpoint *endpoint, struct waiter *waiter, uint64_t now)
 {
+	unsigned int interrupts = atomic_load_explicit(&endpoint->interrupts, memory_order_acquire);
+
+	if (interrupts != waiter->interrupts && !(waiter->flags & WAIT_UNINTERRUPTIBLE)) {
+		endpoint->interrupts_taken = interrupts;
+		return fail(-EINTR, "memtug_endpoint_interrupt() ended the wait");
+	}
 	if (!waiter->deadline)
 		waiter->deadline = waiter->timeout_ms < 0 ? NEVER :
 							    now + waiter->timeout_ms * NS_PER_MS;
-	return now >= waiter->deadline;
+	return now >= waiter->deadline ? -ETIMEDOUT : 0;
+}
+
+/* A thread that has dropped the lock to sleep: on the poller, or as a follower. */
+struct sleeper {
+	struct memtug_endpoint *endpoint;
+	struct waiter *waiter;
+	struct follower *follower;
+	bool leads;
+	unsigned int depth;
+};
+
+static void sleeper_wake(const struct sleeper *sleeper)
+{
+	struct memtug_endpoint *endpoint = sleeper->endpoint;
+
+	if (sleeper->follower) {
+		lock_stop_following(endpoint, sleeper->follower, sleeper->depth);
+		return;
+	}
+	endpoint_retake_lock(endpoint, sleeper->depth);
+	if (endpoint->lock)
+		endpoint->lock->sleeping = false;
+	endpoint_disarm(endpoint);
+}
+
+static void stop_leading(struct endpoint_lock *lock)
+{
+	lock->led = false;
+	lock_wake_followers(lock);
+}
+
+/* Does what the rest of the wait, and the return from its public call, would have done. */
+static void sleeper_cancelled(void *arg)
+{
+	const struct sleeper *sleeper = arg;
+	struct memtug_endpoint *endpoint = sleeper->endpoint;
+
+	sleeper_wake(sleeper);
+	if (endpoint->lock && sleeper->leads)
+		stop_leading(endpoint->lock);
+	if (sleeper->waiter->undo)
+		sleeper->waiter->undo(sleeper->waiter->arg);
+#ifndef __EXCEPTIONS /* with those, unwinding runs guard_endpoint()'s own clean-up */
+	if (endpoint->lock)
+		lock_release(endpoint);
+#endif
+}
+
+static int sleeper_block(const struct sleeper *sleeper, int poller, int limit_ms)
+{
+	struct memtug_endpoint *endpoint = sleeper->endpoint;
+	eventfd_t count;
+	int ready;
+
+	if (sleeper->follower)
+		return follower_sleep(sleeper->follower, sleeper->waiter->deadline);
+	ready = signal_filter_poll(&endpoint->signals, endpoint->interrupt_fd, poller, limit_ms);
+	if (ready > 0 && (ready & 1))
+		eventfd_read(endpoint->interrupt_fd, &count);
+	return ready;
+}
+
+/* The lock has been dropped, and is taken again. This is the one cancellation point of a wait. */
+static int sleeper_sleep(struct sleeper *sleeper, int poller, int limit_ms)
+{
+	unsigned int flags = sleeper->waiter->flags;
+	volatile int result;
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	pthread_cleanup_push(sleeper_cancelled, sleeper);
+	if ((flags & WAIT_CANCELLABLE) && (sleeper->depth ? sleeper->depth == LOCK_CANCELLABLE + 1 :
+							    state == PTHREAD_CANCEL_ENABLE))
+		pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+	result = sleeper_block(sleeper, poller, limit_ms);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	pthread_cleanup_pop(false);
+	sleeper_wake(sleeper);
+	pthread_setcancelstate(state, NULL);
+	if (result != -EINTR || (flags & WAIT_UNINTERRUPTIBLE))
+		return 0;
+	return fail(-EINTR, "a signal whose handler lacks SA_RESTART ended the wait");
+}
+
+static int wait_as_follower(struct memtug_endpoint *endpoint, struct waiter *waiter, bool leads)
+{
+	struct follower follower;
+	struct sleeper sleeper = { endpoint, waiter, &follower, leads,
+				   lock_start_following(endpoint, &follower) };
+
+	return sleeper_sleep(&sleeper, -1, 0);
+}
+
+static int wait_sleep(struct memtug_endpoint *endpoint, struct waiter *waiter, uint64_t now)
+{
+	struct sleeper sleeper = { endpoint, waiter, .leads = true };
+	struct endpoint_lock *lock = endpoint->lock;
+	bool armed = endpoint_arm(endpoint);
+	int limit_ms, poller = endpoint->host.poller;
+
+	/* Not all that a follower may be waiting for counts as an event: a handshake does not. */
+	if (lock)
+		lock_wake_followers(lock);
+	if (!armed) {
+		waiter->spin.idle_since = 0;
+		return 0;
+	}
+	if (waiter->over(waiter->arg)) {
+		endpoint_disarm(endpoint);
+		return 0;
+	}
+	limit_ms = endpoint_sleep_limit_ms(endpoint, now, waiter->deadline);
+	/* A nap of an eighth adds little to a wait that has been this long already. */
+	if (endpoint->pollers)
+		limit_ms = (int)min_u64(min_u64(limit_ms, POLL_MS),
+					(now - waiter->spin.idle_since) / 8 / NS_PER_MS + 1);
+	if (endpoint_poller_is_stuck(endpoint)) {
+		poller = -1;
+		limit_ms = 1;
+	}
+	if (lock)
+		lock->sleeping = lock->just_armed = true;
+	sleeper.depth = endpoint_drop_lock(endpoint);
+	return sleeper_sleep(&sleeper, poller, limit_ms);
 }
 
 static void wait_yield(struct memtug_endpoint *endpoint, uint64_t now)
@@ -34,45 +160,35 @@ static void wait_yield(struct memtug_endpoint *endpoint, uint64_t now)
 	spin_yielded(&endpoint->host.spin, took);
 }
 
-static void wait_sleep(struct memtug_endpoint *endpoint, struct waiter *waiter, uint64_t now)
+/* Another thread could send to the endpoint itself, so a shared one is never alone. */
+static bool wait_is_hopeless(struct memtug_endpoint *endpoint, const struct waiter *waiter,
+			     uint64_t now)
 {
-	bool armed = endpoint_arm(endpoint);
-	int limit_ms;
-
-	/* Not all that a follower may be waiting for counts as an event: a handshake does not. */
-	if (endpoint->lock)
-		lock_wake_followers(endpoint->lock);
-	if (!armed) {
-		waiter->spin.idle_since = 0;
-		return;
-	}
-	limit_ms = endpoint_sleep_limit_ms(endpoint, now, waiter->deadline);
-	/* A nap of an eighth adds little to a wait that has been this long already. */
-	if (endpoint->pollers)
-		limit_ms = (int)min_u64(min_u64(limit_ms, POLL_MS),
-					(now - waiter->spin.idle_since) / 8 / NS_PER_MS + 1);
-	if (!waiter->over(waiter->arg))
-		endpoint_sleep(endpoint, limit_ms);
-	endpoint_disarm(endpoint);
+	return (waiter->flags & WAIT_FOR_PEERS) && waiter->timeout_ms < 0 && !endpoint->lock &&
+	       waiter->spin.idle_since && now - waiter->spin.idle_since >= ALONE_NS &&
+	       !endpoint->uring.busy && !peers_remain(endpoint);
 }
 
-/* Lets some time pass, after progress has found nothing. Returns false if the time is up. */
-static noinline bool wait_idle(struct memtug_endpoint *endpoint, struct waiter *waiter)
+/* Lets some time pass, after progress has found nothing. Returns 0 if the wait may go on. */
+static noinline int wait_idle(struct memtug_endpoint *endpoint, struct waiter *waiter)
 {
 	uint64_t now = clock_now();
+	int err = wait_check(endpoint, waiter, now);
 
-	if (wait_expired(waiter, now))
-		return false;
+	if (err)
+		return err;
+	if (wait_is_hopeless(endpoint, waiter, now))
+		return fail(-ECONNRESET, "every other rank has gone, so the wait could never end");
 	if (endpoint->in_callback)
-		lock_wait(endpoint, waiter->deadline);
+		err = wait_as_follower(endpoint, waiter, true);
 	else if (spin_should_sleep(&endpoint->host.spin, &waiter->spin, now))
-		wait_sleep(endpoint, waiter, now);
+		err = wait_sleep(endpoint, waiter, now);
 	else
 		wait_yield(endpoint, now);
-	/* A follower's word may have changed, with no other sign. */
-	if (endpoint->lock && endpoint->watchers)
+	/* A follower's word may have changed, or it may have been interrupted, with no other sign. */
+	if (endpoint->lock && (endpoint->watchers || endpoint_is_interrupted(endpoint)))
 		lock_wake_followers(endpoint->lock);
-	return true;
+	return err;
 }
 
 static force_inline unsigned int wait_burst(const struct memtug_endpoint *endpoint)
@@ -87,8 +203,9 @@ static force_inline int wait_as_leader(struct memtug_endpoint *endpoint, struct 
 				       bool shared)
 {
 	unsigned int calls = 0;
+	int err = 0;
 
-	for (;;) {
+	while (!err) {
 		int count = endpoint_progress(endpoint);
 
 		if (waiter->over(waiter->arg))
@@ -98,18 +215,18 @@ static force_inline int wait_as_leader(struct memtug_endpoint *endpoint, struct 
 		if (count) {
 			calls = 0;
 			waiter->spin.idle_since = 0;
-			if (waiter->timeout_ms > 0 && wait_expired(waiter, clock_now()))
-				return -ETIMEDOUT;
+			err = wait_check(endpoint, waiter,
+					 waiter->timeout_ms > 0 ? clock_now() : 0);
 		} else if (++calls >= wait_burst(endpoint)) {
 			calls = 0;
-			if (!wait_idle(endpoint, waiter))
-				return -ETIMEDOUT;
-			if (waiter->over(waiter->arg))
+			err = wait_idle(endpoint, waiter);
+			if (!err && waiter->over(waiter->arg))
 				return 0;
 		}
 		if (shared)
 			lock_yield(endpoint);
 	}
+	return err;
 }
 
 /* A follower makes no progress after its first, since that would wake the leader for nothing. */
@@ -128,27 +245,26 @@ static noinline int wait_shared(struct memtug_endpoint *endpoint, struct waiter 
 	while (lock->led) {
 		if (waiter->over(waiter->arg))
 			return 0;
-		if (wait_expired(waiter, clock_now()))
-			return -ETIMEDOUT;
-		lock_wait(endpoint, waiter->deadline);
+		err = wait_check(endpoint, waiter, clock_now()) ?:
+			      wait_as_follower(endpoint, waiter, false);
+		if (err)
+			return err;
 	}
 	lock->led = true;
 	lock->thread_leads = endpoint_in_progress_thread(endpoint);
 	err = wait_as_leader(endpoint, waiter, true);
-	lock->led = false;
-	lock_wake_followers(lock);
+	stop_leading(lock);
 	return err;
 }
 
-int endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms, bool (*over)(const void *arg),
-		  const void *arg)
+int endpoint_wait_as(struct memtug_endpoint *endpoint, struct waiter *waiter)
 {
-	struct waiter waiter = { .timeout_ms = timeout_ms, .over = over, .arg = arg };
-
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
-	return likely(!endpoint->lock) ? wait_as_leader(endpoint, &waiter, false) :
-					 wait_shared(endpoint, &waiter);
+	/* An interrupt that has ended no wait yet ends this one. */
+	waiter->interrupts = endpoint->interrupts_taken;
+	return likely(!endpoint->lock) ? wait_as_leader(endpoint, waiter, false) :
+					 wait_shared(endpoint, waiter);
 }
 
 struct progress_mark {
@@ -165,9 +281,28 @@ static bool something_done(const void *arg)
 
 int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms)
 {
-	if (!endpoint)
-		return fail_null("endpoint");
+	struct progress_mark mark = { .endpoint = endpoint };
+	int err = endpoint ? check_timeout(timeout_ms) : fail_null("endpoint");
+
+	if (err)
+		return err;
 	guard_endpoint(endpoint);
-	return endpoint_wait(endpoint, timeout_ms, something_done,
-			     &(struct progress_mark){ endpoint, endpoint->productive_runs });
+	mark.runs = endpoint->productive_runs;
+	return endpoint_wait_as(endpoint, &(struct waiter){ .over = something_done,
+							    .arg = &mark,
+							    .timeout_ms = timeout_ms,
+							    .flags = WAIT_CANCELLABLE });
+}
+
+/* This must stay safe in a signal handler: no lock, no error text, and errno as it was. */
+void memtug_endpoint_interrupt(struct memtug_endpoint *endpoint)
+{
+	uint64_t one = 1;
+	int saved = errno;
+
+	if (!endpoint)
+		return;
+	atomic_fetch_add(&endpoint->interrupts, 1);
+	if (write(endpoint->interrupt_fd, &one, sizeof(one)) < 0)
+		errno = saved;
 }

@@ -88,10 +88,34 @@ static bool is_member(const void *arg, const struct address *address)
 	       secret_equal(contact.secret, address->secret);
 }
 
+static bool watch_next_rank(void *arg)
+{
+	struct memtug_job *job = arg;
+	char address[MEMTUG_ADDRESS_MAX];
+	struct memtug_peer *peer;
+
+	for (; job->ranks_gone < job->ranks; job->ranks_gone++) {
+		if (job->ranks_gone == job->rank)
+			continue;
+		read_once(address, sizeof(address),
+			  addr_table_get(&job->addr_table, job->ranks_gone), sizeof(address));
+		if (peer_find(job->endpoint, address, sizeof(address), &peer))
+			return true;
+		/* The core watches it from now on, and asks again only once it has gone. */
+		if (peer_watch(peer)) {
+			job->ranks_gone++;
+			return true;
+		}
+	}
+	return false;
+}
+
 static void trust_ranks(struct memtug_job *job)
 {
 	guard_endpoint(job->endpoint);
 	link_host_set_job(&job->endpoint->host, is_member, job);
+	job->endpoint->watch_next_peer = watch_next_rank;
+	job->endpoint->watch_arg = job;
 }
 
 int memtug_job_join(const struct memtug_job_options *options, struct memtug_job **result)
@@ -130,14 +154,14 @@ int memtug_job_leave(struct memtug_job *job)
 	if (!job || (job->endpoint && registry_inherited(&job->endpoint->registry)))
 		return 0;
 	err = memtug_endpoint_close(job->endpoint);
-	if (err)
+	if (err == -EDEADLK)
 		return err;
 	if (job->release_launcher)
 		job->release_launcher();
 	addr_table_unmap(&job->addr_table);
 	nodes_destroy(&job->nodes);
 	free(job);
-	return 0;
+	return err;
 }
 
 struct memtug_endpoint *memtug_job_endpoint(const struct memtug_job *job)

@@ -15,6 +15,7 @@ struct memtug_job {
 	struct memtug_endpoint *endpoint;
 	int rank;
 	int ranks;
+	int ranks_gone; /* those below this have gone, or the endpoint would hear if they did */
 	uint64_t id; /* random, not secret, and the same on every rank */
 	void *groups; /* the group layer's own; null at first */
 	const char *launcher;

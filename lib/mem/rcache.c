@@ -33,8 +33,7 @@ void rcache_init(struct rcache *rcache, const struct device *device, uint64_t id
 
 static void rcache_evict(struct rcache *rcache, struct rcache_entry *cached)
 {
-	device_deregister(rcache->device, cached->cookie);
-	tdelete(cached, &rcache->tree, compare_ranges);
+	rcache_revoke(rcache, cached);
 	free(cached);
 }
 
@@ -80,10 +79,23 @@ struct rcache_entry *rcache_create(struct rcache *rcache, uint64_t address, uint
 	return NULL;
 }
 
+void rcache_revoke(struct rcache *rcache, struct rcache_entry *cached)
+{
+	if (!cached->cookie)
+		return;
+	device_deregister(rcache->device, cached->cookie);
+	tdelete(cached, &rcache->tree, compare_ranges);
+	cached->cookie = 0;
+}
+
 void rcache_put(struct rcache *rcache, struct rcache_entry *cached)
 {
 	if (--cached->users)
 		return;
+	if (!cached->cookie) {
+		free(cached);
+		return;
+	}
 	list_append(&rcache->idle, &cached->idle);
 	rcache->idle_count++;
 	rcache_trim(rcache, rcache->idle_max);

@@ -44,4 +44,7 @@ struct rcache_entry *rcache_create(struct rcache *rcache, uint64_t address, uint
 
 void rcache_put(struct rcache *rcache, struct rcache_entry *cached);
 
+/* Ends an entry's cookie now, for all its users. They still have to put it. */
+void rcache_revoke(struct rcache *rcache, struct rcache_entry *cached);
+
 #endif

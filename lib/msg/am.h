@@ -4,6 +4,7 @@
  *
  * A record's id is the handler's. An eager message is handled where it lies in the ring. A longer one
  * is put together in a buffer of the library's, or read in the sender's buffer if that is mapped.
+ * One that has no handler is copied aside, so that it holds no other back.
  */
 #ifndef MSG_AM_H
 #define MSG_AM_H
@@ -16,13 +17,22 @@
 #define AM_RTS RECORD_KIND(AM_PROTOCOL, MSG_RTS)
 
 struct am_peer {
-	uint64_t reserved_length; /* by memtug_am_reserve() */
+	struct memtug_peer *peer;
+	char *room; /* for memtug_am_reserve(), and kept for the next */
+	uint64_t room_size;
+	uint64_t reserved_length;
+	bool reserved;
+
+	struct list unhandled; /* messages that wait for a handler, oldest first */
+	struct list *next_unhandled; /* none before this has a handler */
+	struct list waiting; /* on the endpoint's list, while there are any */
 
 	/* The long message that is arriving, or waits for its handler. */
 	struct buffer buffer; /* its length is 0 if there is none */
 	uint64_t capacity; /* of the allocation behind @buffer, or 0 if that is the sender's */
 	struct rndv_recv *rndv;
 	uint8_t id;
+	bool arrived;
 };
 
 extern const struct protocol am_protocol;
@@ -31,6 +41,9 @@ static inline struct am_peer *am_peer(const struct memtug_peer *peer)
 {
 	return peer->state[AM_PROTOCOL];
 }
+
+/* Whether the program may be waiting for an active message. */
+bool am_has_handlers(const struct memtug_endpoint *endpoint);
 
 static inline int fail_handler_id(unsigned int id)
 {

@@ -20,7 +20,17 @@ struct am_endpoint {
 	struct am_handler handlers[MEMTUG_AM_IDS];
 	bool in_place[MEMTUG_AM_IDS];
 	bool warned[MEMTUG_AM_IDS]; /* of a message that waits for the handler */
+	unsigned int handler_count;
 	struct spare_buffer spare;
+	struct list waiting; /* peers that have messages with no handler */
+	uint64_t unhandled_bytes;
+};
+
+struct am_unhandled {
+	struct list node;
+	uint64_t length;
+	uint8_t id;
+	_Alignas(8) char data[];
 };
 
 static struct am_endpoint *am_endpoint(const struct memtug_endpoint *endpoint)
@@ -28,25 +38,83 @@ static struct am_endpoint *am_endpoint(const struct memtug_endpoint *endpoint)
 	return endpoint->state[AM_PROTOCOL];
 }
 
+bool am_has_handlers(const struct memtug_endpoint *endpoint)
+{
+	return am_endpoint(endpoint)->handler_count;
+}
+
+/* Past unexpected_limit it stays where it is, and holds back what its sender sent after it. */
+static enum rx_status am_keep_unhandled(struct memtug_peer *peer, uint8_t id, const void *data,
+					uint64_t length)
+{
+	struct am_endpoint *am = am_endpoint(peer->endpoint);
+	struct am_peer *state = am_peer(peer);
+	struct am_unhandled *message;
+
+	if (peer->endpoint->closing)
+		return RX_DONE;
+	if (!am->warned[id])
+		log_print(&peer->endpoint->config.log, MEMTUG_LOG_WARNING,
+			  "a message waits for a handler with id %u", id);
+	am->warned[id] = true;
+	if (am->unhandled_bytes > peer->endpoint->config.unexpected_limit)
+		return RX_RETRY;
+	message = malloc(sizeof(*message) + length);
+	if (!message)
+		return RX_RETRY;
+	*message = (struct am_unhandled){ .length = length, .id = id };
+	memcpy(message->data, data, length);
+	am->unhandled_bytes += sizeof(*message) + length;
+	list_insert(&state->unhandled, &message->node);
+	list_include(&am->waiting, &state->waiting);
+	return RX_DONE;
+}
+
+static void am_free_unhandled(struct memtug_peer *peer, struct am_unhandled *message)
+{
+	am_endpoint(peer->endpoint)->unhandled_bytes -= sizeof(*message) + message->length;
+	if (am_peer(peer)->next_unhandled == &message->node)
+		am_peer(peer)->next_unhandled = message->node.next;
+	list_remove(&message->node);
+	free(message);
+	if (list_empty(&am_peer(peer)->unhandled)) {
+		list_remove(&am_peer(peer)->waiting);
+		peer_release(peer);
+	}
+}
+
 static enum rx_status am_run_handler(struct memtug_peer *peer, uint8_t id, const void *data,
 				     uint64_t length)
 {
-	struct am_endpoint *am = am_endpoint(peer->endpoint);
-	struct am_handler handler = am->handlers[id];
+	struct am_handler handler = am_endpoint(peer->endpoint)->handlers[id];
 	unsigned int depth;
 
-	if (!handler.fn) {
-		if (!am->warned[id])
-			log_print(&peer->endpoint->config.log, MEMTUG_LOG_WARNING,
-				  "a message waits for a handler with id %u", id);
-		am->warned[id] = true;
-		return RX_RETRY;
-	}
+	if (!handler.fn)
+		return am_keep_unhandled(peer, id, data, length);
 	peer->known = true;
 	depth = endpoint_drop_lock(peer->endpoint);
 	handler.fn(peer, data, length, handler.arg);
 	endpoint_retake_lock(peer->endpoint, depth);
 	return RX_DONE;
+}
+
+/* Delivers the oldest message that has been given a handler. Returns false if there is none. */
+static bool am_deliver_unhandled(struct memtug_peer *peer)
+{
+	struct am_peer *state = am_peer(peer);
+
+	for (; state->next_unhandled != &state->unhandled;
+	     state->next_unhandled = state->next_unhandled->next) {
+		struct am_unhandled *message = container_of(state->next_unhandled,
+							    struct am_unhandled, node);
+
+		if (am_endpoint(peer->endpoint)->handlers[message->id].fn) {
+			am_run_handler(peer, message->id, message->data, message->length);
+			am_free_unhandled(peer, message);
+			return true;
+		}
+	}
+	return false;
 }
 
 static enum rx_status am_handle_eager(struct memtug_peer *peer, const struct ring_record *record)
@@ -123,19 +191,38 @@ static void am_release(struct memtug_peer *peer)
 		rndv_recv_release(state->rndv, am_check_in_place(state));
 	if (state->capacity)
 		am_return_buffer(state, &am_endpoint(peer->endpoint)->spare);
-	*state = (struct am_peer){ .reserved_length = state->reserved_length };
-	peer->deferred = NULL;
+	state->buffer.length = state->capacity = 0;
+	state->rndv = NULL;
+	state->arrived = false;
 }
 
+/* The peer's deferred work: messages that have been waiting for a handler, then a long one. */
 static enum rx_status am_deliver(struct memtug_peer *peer)
 {
 	const struct am_peer *state = am_peer(peer);
+	struct list *last = state->unhandled.prev;
 
-	if (!am_check_in_place(state) &&
-	    am_run_handler(peer, state->id, state->buffer.base, state->buffer.length) == RX_RETRY)
-		return RX_RETRY;
-	am_release(peer);
+	if (am_deliver_unhandled(peer))
+		return RX_DONE;
+	if (state->arrived) {
+		if (!am_check_in_place(state) && am_run_handler(peer, state->id, state->buffer.base,
+								state->buffer.length) == RX_RETRY)
+			return RX_RETRY;
+		/* The copy may have been made from a buffer that its sender had taken back. */
+		if (last != state->unhandled.prev && am_check_in_place(state))
+			am_free_unhandled(peer, container_of(state->unhandled.prev,
+							     struct am_unhandled, node));
+		am_release(peer);
+	}
+	if (state->next_unhandled == &state->unhandled)
+		peer->deferred = NULL;
 	return RX_DONE;
+}
+
+static void am_defer(struct memtug_peer *peer)
+{
+	peer->deferred = am_deliver;
+	link_activate(&peer->link);
 }
 
 /* This may come in the middle of sending, where a handler must not run. */
@@ -144,10 +231,11 @@ static void am_arrived(void *owner, int status, enum memtug_path path)
 	struct memtug_peer *peer = owner;
 
 	am_peer(peer)->rndv = NULL;
-	peer->deferred = am_deliver;
-	link_activate(&peer->link);
+	am_peer(peer)->arrived = true;
 	if (status)
 		am_release(peer);
+	else
+		am_defer(peer);
 }
 
 /* Returns whether the handler can have the message where it lies. */
@@ -166,7 +254,8 @@ static bool am_match_in_place(struct memtug_peer *peer, struct rndv_recv *rndv)
 	state->rndv = rndv;
 	rndv_recv_set_owner(rndv, am_arrived, peer);
 	rndv_recv_match(rndv);
-	peer->deferred = am_deliver;
+	state->arrived = true;
+	am_defer(peer);
 	return true;
 }
 
@@ -204,10 +293,51 @@ static enum rx_status am_handle_rts(struct memtug_peer *peer, const struct ring_
 	return msg_handle_rts(peer, record, am_match);
 }
 
+static void am_peer_init(struct memtug_peer *peer)
+{
+	struct am_peer *state = am_peer(peer);
+
+	state->peer = peer;
+	list_init(&state->unhandled);
+	list_init(&state->waiting);
+	state->next_unhandled = &state->unhandled;
+}
+
+static bool am_peer_in_use(struct memtug_peer *peer)
+{
+	return !list_empty(&am_peer(peer)->unhandled);
+}
+
 static void am_peer_failed(struct memtug_peer *peer)
 {
 	if (peer->link.rx_closed && !am_peer(peer)->rndv)
 		am_release(peer);
+}
+
+/* Messages that wait for a handler keep the peer, and bring its handle back with them. */
+static void am_peer_removed(struct memtug_peer *peer)
+{
+	struct am_peer *state = am_peer(peer);
+
+	while (peer->endpoint->closed && !list_empty(&state->unhandled))
+		am_free_unhandled(peer,
+				  container_of(state->unhandled.next, struct am_unhandled, node));
+	free(state->room);
+	state->room = NULL;
+	state->room_size = 0;
+	state->reserved = false;
+}
+
+static void am_init(struct memtug_endpoint *endpoint)
+{
+	list_init(&am_endpoint(endpoint)->waiting);
+}
+
+static void am_closing(struct memtug_endpoint *endpoint)
+{
+	struct am_endpoint *am = am_endpoint(endpoint);
+
+	memset(am->handlers, 0, sizeof(am->handlers));
 }
 
 static void am_housekeeping(struct memtug_endpoint *endpoint)
@@ -234,21 +364,36 @@ const struct protocol am_protocol = {
 		[MSG_FIRST] = { .handle = am_handle_first, .outlives_sender = true },
 		[MSG_RTS] = { .handle = am_handle_rts },
 	},
+	.init = am_init,
+	.closing = am_closing,
 	.housekeeping = am_housekeeping,
 	.destroy = am_destroy,
+	.peer_init = am_peer_init,
+	.peer_in_use = am_peer_in_use,
 	.peer_failed = am_peer_failed,
+	.peer_removed = am_peer_removed,
 };
 
 int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
 			  memtug_handler_fn handler, void *arg)
 {
+	struct am_endpoint *am;
+
 	if (!endpoint)
 		return fail_null("endpoint");
 	if (id >= MEMTUG_AM_IDS)
 		return fail_handler_id(id);
 	guard_endpoint(endpoint);
-	am_endpoint(endpoint)->handlers[id] = (struct am_handler){ handler, arg };
-	am_endpoint(endpoint)->warned[id] = false;
+	am = am_endpoint(endpoint);
+	am->handler_count += !!handler - !!am->handlers[id].fn;
+	am->handlers[id] = (struct am_handler){ handler, arg };
+	am->warned[id] = false;
+	list_for_each(node, &am->waiting) {
+		struct am_peer *state = container_of(node, struct am_peer, waiting);
+
+		state->next_unhandled = state->unhandled.next;
+		am_defer(state->peer);
+	}
 	endpoint->events++;
 	return 0;
 }

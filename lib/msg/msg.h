@@ -56,6 +56,8 @@ struct msg {
 	uint8_t trailer; /* the bytes after an eager payload: 8 for a tag, 16 with immediate data */
 	uint8_t via; /* the conduit that the user named, or 0 */
 	bool sync; /* it must not end before it has matched */
+	bool detachable; /* msg_send_detach() has to work, so no conduit may read the buffer */
+	bool owned; /* the buffer is the library's, to be freed */
 };
 
 enum msg_rndv {
@@ -133,6 +135,9 @@ static force_inline bool msg_send_fast(struct memtug_peer *peer, uint8_t kind, u
 /* Sends a message in any way, or queues it. @ctx has begun. This takes the buffer, even if it fails. */
 int msg_send(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx);
 
+/* Moves a send that has not ended to a copy of its data. Returns false if it cannot. */
+bool msg_send_detach(struct memtug_request *request);
+
 /* For a message that will not be queued: whether it may be tried. Returns 0 or the user's error. */
 int msg_check_try_send(struct memtug_peer *peer, uint64_t length);
 
@@ -163,7 +168,10 @@ static inline void msg_receive(struct memtug_peer *peer, struct rndv_recv *rndv,
 
 	if (rndv) {
 		rndv_recv_set_owner(rndv, end, owner);
-		rndv_recv_start(rndv, buffer);
+		if (rndv_recv_has_started(rndv))
+			rndv_recv_redirect(rndv, buffer);
+		else
+			rndv_recv_start(rndv, buffer);
 	} else {
 		reassembly->buffer = *buffer;
 		reassembly->end = end;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Sending a message of any class: eager, in fragments or by rendezvous. */
+#include <stdlib.h>
+
 #include "msg/msg.h"
 
 _Static_assert(sizeof(struct msg_rts) <= FIFO_CONTROL_MAX, "an RTS fits any ring");
@@ -18,6 +20,13 @@ static bool msg_is_eager(const struct memtug_peer *peer, const struct msg *msg)
 {
 	return msg->buffer.length <= peer->endpoint->config.eager_threshold &&
 	       (msg->buffer.length <= msg->class->eager_max || peer->link.remote);
+}
+
+static void msg_release(struct msg *msg)
+{
+	buffer_release(&msg->buffer);
+	if (unlikely(msg->owned))
+		free(msg->buffer.base);
 }
 
 /* These three return false if there is no room. */
@@ -131,7 +140,7 @@ static void msg_send_release(struct memtug_request *request)
 	struct msg_send *send = msg_send_of(request);
 
 	rndv_send_release(&send->rndv);
-	buffer_release(&send->msg.buffer);
+	msg_release(&send->msg);
 }
 
 static int msg_send_cancel(struct memtug_request *request)
@@ -158,14 +167,35 @@ static const struct request_type msg_send_type = {
 	.uses_memory = msg_send_uses_memory,
 };
 
+bool msg_send_detach(struct memtug_request *request)
+{
+	struct msg_send *send = msg_send_of(request);
+	struct msg *msg = &send->msg;
+	uint64_t length = msg->buffer.length;
+	char *copy = length <= PTRDIFF_MAX ? malloc(length + !length) : NULL;
+
+	if (!copy || !rndv_send_revoke(&send->rndv)) {
+		free(copy);
+		return false;
+	}
+	buffer_read(&msg->buffer, 0, copy, length, false);
+	msg_release(msg);
+	msg->buffer = (struct buffer){ copy, length, NULL };
+	msg->owned = true;
+	return true;
+}
+
 static noinline int msg_queue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
 {
 	int err = link_connect(&peer->link);
 	struct msg_send *send;
 
+	/* Receives may have made the pool larger than max_requests. */
+	if (!err && peer->endpoint->pending >= peer->endpoint->config.max_requests)
+		err = -EAGAIN;
 	err = err ? op_fail(ctx, err) : op_need_request(ctx, peer->endpoint);
 	if (err) {
-		buffer_release(&msg->buffer);
+		msg_release(msg);
 		return err;
 	}
 	send = msg_send_of(ctx->request);
@@ -185,7 +215,7 @@ int msg_send(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
 	    !msg_send_eager(peer, msg))
 		return msg_queue(peer, msg, ctx);
 	op_complete(ctx, peer);
-	buffer_release(&msg->buffer);
+	msg_release(msg);
 	return 0;
 }
 
@@ -198,8 +228,6 @@ int msg_check_try_send(struct memtug_peer *peer, uint64_t length)
 			    (uintmax_t)length, (uintmax_t)limit);
 	if (peer->link.error)
 		return link_error(&peer->link);
-	if (peer->link.reserved)
-		return fail_reserved();
 	return list_empty(&peer->queue) ? 0 : -EAGAIN;
 }
 

@@ -29,20 +29,6 @@ struct tag_space *space_create(struct tag_endpoint *tags, unsigned int number)
 	return space;
 }
 
-struct tag_mask *tag_masks_get(struct tag_masks *masks, const struct tag_pattern *pattern)
-{
-	struct tag_mask *mask = masks->mask;
-
-	for (; mask < masks->mask + masks->count; mask++)
-		if (mask->ignore == pattern->ignore && mask->any_source == !pattern->source)
-			return mask;
-	if (masks->count == TAG_MASKS_MAX)
-		return NULL;
-	masks->count++;
-	*mask = (struct tag_mask){ .ignore = pattern->ignore, .any_source = !pattern->source };
-	return mask;
-}
-
 static void end_posted(struct list *list, const struct memtug_peer *source, int status)
 {
 	list_for_each(node, list)
@@ -68,30 +54,51 @@ static void tag_cancel(struct memtug_endpoint *endpoint)
 
 static void tag_peer_failed(struct memtug_peer *peer)
 {
-	list_remove(&tag_peer(peer)->throttled);
+	limit_peer_failed(peer);
 	end_receives(tag_endpoint(peer->endpoint), peer, peer->link.error);
 }
 
+static bool tag_peer_in_use(struct memtug_peer *peer)
+{
+	return tag_peer(peer)->held;
+}
+
+/* Its messages stay, for receives from any source. A close does this for all peers in one pass. */
 static void tag_peer_removed(struct memtug_peer *peer)
 {
 	struct tag_endpoint *tags = tag_endpoint(peer->endpoint);
+	const struct memtug_peer *which = peer->endpoint->closed ? NULL : peer;
 
+	if (!tag_peer_in_use(peer))
+		return;
 	list_for_each(node, &tags->claimed) {
 		struct memtug_claim *message = container_of(node, struct memtug_claim, node);
 
-		if (message->peer == peer)
-			message->peer = NULL;
+		if (message->peer && (!which || message->peer == which))
+			limit_orphan(message);
 	}
-	/* A close frees them all in one pass, instead of one for each peer. */
-	for (unsigned int i = 0; i < TAG_SPACES && !peer->endpoint->closed; i++) {
-		if (!tags->spaces[i])
+	for (unsigned int i = 0; i < TAG_SPACES; i++)
+		if (tags->spaces[i])
+			unexpected_orphan(&tags->spaces[i]->unexpected, which);
+}
+
+/* Nobody will receive these, and their senders may be waiting to close too. */
+static void tag_closing(struct memtug_endpoint *endpoint)
+{
+	for (unsigned int i = 0; i < TAG_SPACES; i++) {
+		struct tag_space *space = tag_endpoint(endpoint)->spaces[i];
+
+		if (!space)
 			continue;
-		list_for_each(node, &tags->spaces[i]->unexpected.messages) {
+		list_for_each(node, &space->unexpected.messages) {
 			struct memtug_claim *message = container_of(node, struct memtug_claim,
 								    node);
 
-			if (message->peer == peer)
+			if (message->rndv && !rndv_recv_has_started(message->rndv) &&
+			    !link_is_self(&message->peer->link)) {
+				rndv_recv_release(message->rndv, -ECONNRESET);
 				unexpected_free(message);
+			}
 		}
 	}
 }
@@ -115,6 +122,7 @@ static void tag_destroy(struct memtug_endpoint *endpoint)
 		free_messages(&space->unexpected.messages);
 		index_destroy(&space->unexpected.index);
 		index_destroy(&space->posted.index);
+		free(space->posted.masks);
 		free(space);
 	}
 }
@@ -131,9 +139,11 @@ const struct protocol tag_protocol = {
 		[MSG_RTS] = { .handle = tag_handle_rts },
 	},
 	.init = tag_init,
+	.closing = tag_closing,
 	.cancel = tag_cancel,
 	.destroy = tag_destroy,
 	.peer_init = tag_peer_init,
+	.peer_in_use = tag_peer_in_use,
 	.peer_failed = tag_peer_failed,
 	.peer_removed = tag_peer_removed,
 };

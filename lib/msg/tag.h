@@ -25,7 +25,7 @@
 
 #define TAG_SPACES (TAG_INTERNAL_SPACE + 1)
 #define SCAN_MAX 8 /* steps along a list before the index is worth its cost */
-#define TAG_MASKS_MAX 16 /* patterns with further masks are searched for one by one */
+#define UNEXPECTED_MASKS 16 /* each costs an index entry a message, so further ones share a key */
 
 /* The wildcards of a pattern. */
 struct tag_mask {
@@ -34,24 +34,23 @@ struct tag_mask {
 	uint64_t mark; /* posted: how many have it; unexpected: the last order that is indexed */
 };
 
-struct tag_masks {
-	unsigned int count;
-	struct tag_mask mask[TAG_MASKS_MAX];
-};
-
 struct posted_queue {
 	struct list unindexed; /* oldest first */
 	struct list indexed;
 	uint64_t order;
 	struct tag_index index;
-	struct tag_masks masks;
+	struct tag_mask *masks;
+	unsigned int mask_count;
+	unsigned int mask_room;
 };
 
 struct unexpected_queue {
 	struct list messages; /* oldest first */
 	uint64_t order;
 	struct tag_index index;
-	struct tag_masks masks;
+	/* The last has every wildcard of the patterns that found no room among the others. */
+	struct tag_mask masks[UNEXPECTED_MASKS + 1];
+	unsigned int mask_count;
 };
 
 struct tag_space {
@@ -63,25 +62,39 @@ struct tag_endpoint {
 	struct tag_space *spaces[TAG_SPACES]; /* each is made when it is first used */
 	struct list claimed;
 	struct list throttled; /* peers that have been told to keep their data */
-	uint64_t held; /* bytes that count against unexpected_limit */
+	uint64_t held; /* bytes of unexpected messages from peers that are there */
+	uint64_t leftovers; /* and from those that have failed */
+	unsigned int probes; /* that are waiting */
+	bool stalled; /* some peer's ring is not being read, for want of room */
 	unsigned int fastpath_streak; /* see tag_fastpath.c */
 };
 
 struct tag_peer {
 	struct list throttled; /* on the endpoint's list */
 	struct memtug_peer *peer;
+	uint64_t held;
+	bool failed;
 };
 
 struct tag_recv {
 	struct memtug_request request;
-	struct tag_pattern pattern;
+	union {
+		struct tag_pattern pattern;
+		/* Once a long message has matched. The request's owner is its rendezvous, if any. */
+		struct {
+			struct memtug_peer *peer;
+			uint64_t tag;
+			uint64_t immediate;
+		} message;
+	};
 	struct buffer buffer;
 	struct memtug_envelope *envelope;
 	struct index_entry *entry; /* in its space's index */
-	uint64_t order; /* among those in the index */
+	uint64_t order; /* among those in the index; or its long message's, among unexpected ones */
 	uint64_t length; /* of its message */
 	unsigned int space;
 	bool matched;
+	uint8_t message_id;
 };
 
 _Static_assert(sizeof(struct tag_recv) <= 3 * (size_t)CACHE_LINE, "a receive takes three lines");
@@ -145,13 +158,14 @@ static force_inline bool tag_read_trailer(struct msg_header *header,
 struct memtug_claim {
 	struct list node;
 	struct memtug_endpoint *endpoint;
-	struct memtug_peer *peer;
+	struct memtug_peer *peer; /* null once it has been removed */
 	struct msg_header header;
 	uint64_t order; /* 0 once it has left its queue */
 	struct index_entry *entries;
 	struct rndv_recv *rndv; /* if the sender has its data */
 	int status; /* why the data will never come */
 	uint64_t held;
+	uint64_t capacity; /* of @data: 0 for an RTS, and otherwise all that is wanted */
 	char data[];
 };
 
@@ -170,8 +184,17 @@ static inline struct tag_pattern tag_mask_key(const struct tag_mask *mask, struc
 				     mask->ignore };
 }
 
-/* tag.c. The first returns null if there is no room, and the second if there is no memory. */
-struct tag_mask *tag_masks_get(struct tag_masks *masks, const struct tag_pattern *pattern);
+/* The mask of @pattern among the first @count, or else the end of those. */
+static inline struct tag_mask *tag_mask_find(struct tag_mask *masks, unsigned int count,
+					     const struct tag_pattern *pattern)
+{
+	for (; count && (masks->ignore != pattern->ignore || masks->any_source != !pattern->source);
+	     count--)
+		masks++;
+	return masks;
+}
+
+/* tag.c: returns null if there is no memory. */
 struct tag_space *space_create(struct tag_endpoint *tags, unsigned int number);
 
 static force_inline struct tag_space *space_get(struct tag_endpoint *tags, unsigned int number)
@@ -211,16 +234,30 @@ static force_inline struct memtug_request *posted_find(struct posted_queue *post
 	return first ? first : posted_search(posted, peer, tag);
 }
 
-/* tag_unexpected.c: the first returns null if there is no memory. Without @rndv it has room for data. */
+/* tag_unexpected.c: returns null if there is no memory. @order is 0 for a message that is new. */
 struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_queue *queue,
-				    const struct msg_header *header, struct rndv_recv *rndv);
+				    const struct msg_header *header, uint64_t capacity,
+				    struct rndv_recv *rndv, uint64_t order);
 struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
 				     const struct tag_pattern *pattern);
 void unexpected_claim(struct memtug_claim *message);
 void unexpected_free(struct memtug_claim *message);
 
+/* Takes the messages of @peer, or if that is null of all peers, away from their sender. */
+void unexpected_orphan(struct unexpected_queue *queue, const struct memtug_peer *peer);
+
+/* tag_limit.c: whether to take one more unexpected message from the peer now. */
+bool limit_admits(struct memtug_peer *peer);
+void limit_charge(struct memtug_claim *message, uint64_t bytes);
+void limit_uncharge(struct memtug_claim *message, uint64_t bytes);
+void limit_peer_failed(struct memtug_peer *peer);
+void limit_orphan(struct memtug_claim *message);
+
 /* tag_match.c: gives a live receive a message that was waiting, and frees that. */
 void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *message);
+
+/* Ends a receive that is in the middle of its message, which becomes unexpected again. */
+bool tag_unmatch(struct memtug_request *request);
 void envelope_fill(struct memtug_envelope *envelope, struct memtug_peer *peer,
 		   const struct msg_header *header);
 
@@ -232,6 +269,10 @@ enum rx_status tag_handle_rts(struct memtug_peer *peer, const struct ring_record
 /* tag_send.c: sends a message of one cell if that is all it takes, and reports nothing. */
 bool tag_send_now(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
 		  const struct memtug_op *op);
+
+/* As memtug_tag_send() with a request, for which msg_send_detach() will work. */
+int tag_send_detachable(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+			const struct memtug_op *op, struct memtug_request **request);
 
 /* tag_fastpath.c: for an endpoint that is not shared. Returns whether it has received a message. */
 bool tag_recv_fastpath(const struct tag_pattern *pattern, const struct buffer *buffer,

@@ -89,11 +89,9 @@ void index_remove(struct tag_index *index, struct index_entry *entry)
 	free(entry);
 }
 
-void *index_find(const struct tag_index *index, const struct tag_pattern *key)
+struct index_entry *index_find(const struct tag_index *index, const struct tag_pattern *key)
 {
-	const struct index_entry *entry = index->keys ? *link_to(index, key) : NULL;
-
-	return entry ? entry->item : NULL;
+	return index->keys ? *link_to(index, key) : NULL;
 }
 
 void index_destroy(struct tag_index *index)

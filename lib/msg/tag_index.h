@@ -39,8 +39,8 @@ struct tag_index {
 struct index_entry *index_add(struct tag_index *index, const struct tag_pattern *key, void *item);
 void index_remove(struct tag_index *index, struct index_entry *entry);
 
-/* The oldest item with @key, or null. */
-void *index_find(const struct tag_index *index, const struct tag_pattern *key);
+/* The oldest entry with @key, or null. */
+struct index_entry *index_find(const struct tag_index *index, const struct tag_pattern *key);
 
 /* It must be empty. */
 void index_destroy(struct tag_index *index);

@@ -13,6 +13,8 @@ static force_inline void envelope_write(struct memtug_envelope *envelope, struct
 {
 	uint32_t size = envelope->size;
 
+	if (peer)
+		peer->known = true;
 	*envelope = (struct memtug_envelope){
 		.size = size,
 		.flags = header->id & TAG_IMMEDIATE ? MEMTUG_ENVELOPE_IMMEDIATE : 0,
@@ -81,14 +83,14 @@ static force_inline enum rx_status find_receive(struct memtug_peer *peer,
 	if (unlikely(!*space))
 		return RX_RETRY;
 	*request = posted_find(&(*space)->posted, peer, header->tag);
-	peer->known = true;
-	return RX_DONE;
+	return *request || limit_admits(peer) ? RX_DONE : RX_RETRY;
 }
 
 static noinline enum rx_status keep_eager(struct memtug_peer *peer, struct tag_space *space,
 					  struct msg_header header, const void *data)
 {
-	struct memtug_claim *message = unexpected_add(peer, &space->unexpected, &header, NULL);
+	struct memtug_claim *message = unexpected_add(peer, &space->unexpected, &header,
+						      header.length, NULL, 0);
 
 	if (!message)
 		return RX_RETRY;
@@ -176,7 +178,6 @@ static force_inline int match_batch(struct memtug_peer *peer, uint8_t id, bool o
 	list_drop_before(&space->posted.unindexed, node);
 	fifo_consume_inline(&peer->link,
 			    &(struct ring_record){ .cells = rx.tail - peer->link.rx.tail });
-	peer->known |= count;
 	return count;
 }
 
@@ -213,8 +214,30 @@ static void unexpected_arrived(void *owner, int status, enum memtug_path path)
 
 	message->rndv = NULL;
 	message->status = status;
-	if (status && !message->peer->link.error)
+	if (status == -ECANCELED && !message->peer->link.error)
 		unexpected_free(message);
+}
+
+/* Has the rest of a long message go to a receive that has matched it. */
+static void recv_continue(struct memtug_request *request, struct memtug_peer *peer,
+			  const struct msg_header *header, struct rndv_recv *rndv, uint64_t order)
+{
+	struct tag_recv *receive = tag_recv(request);
+
+	receive->message.peer = peer;
+	receive->message.tag = header->tag;
+	receive->message.immediate = header->immediate;
+	receive->message_id = header->id;
+	receive->order = order;
+	request->owner = rndv;
+	msg_receive(peer, rndv, &receive->buffer, recv_arrived, request);
+}
+
+static void unexpected_continue(struct memtug_claim *message)
+{
+	msg_receive(message->peer, message->rndv,
+		    &(struct buffer){ message->data, message->capacity, NULL }, unexpected_arrived,
+		    message);
 }
 
 static enum rx_status tag_match(struct memtug_peer *peer, const struct msg_header *header,
@@ -233,17 +256,21 @@ static enum rx_status tag_match(struct memtug_peer *peer, const struct msg_heade
 	if (request) {
 		recv_unpost(space, request);
 		recv_set_matched(request, peer, header);
-		msg_receive(peer, rndv, &tag_recv(request)->buffer, recv_arrived, request);
+		recv_continue(request, peer, header, rndv, ++space->unexpected.order);
 		return RX_DONE;
 	}
-	message = unexpected_add(peer, &space->unexpected, header, rndv);
+	if (rndv && peer->endpoint->closing) {
+		rndv_recv_release(rndv, -ECONNRESET);
+		return RX_DONE;
+	}
+	message = unexpected_add(peer, &space->unexpected, header, rndv ? 0 : header->length, rndv,
+				 0);
 	if (!message)
 		return RX_RETRY;
 	if (rndv)
 		rndv_recv_set_owner(rndv, unexpected_arrived, message);
 	else
-		msg_receive(peer, NULL, &(struct buffer){ message->data, header->length, NULL },
-			    unexpected_arrived, message);
+		unexpected_continue(message);
 	return RX_DONE;
 }
 
@@ -264,21 +291,54 @@ static bool is_being_reassembled(const struct memtug_claim *message)
 
 void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *message)
 {
-	const struct buffer *buffer = &tag_recv(request)->buffer;
+	struct buffer *buffer = &tag_recv(request)->buffer;
+	struct memtug_peer *peer = message->peer;
+	struct rndv_recv *rndv = message->rndv;
+	bool arriving = is_being_reassembled(message);
 
-	recv_set_matched(request, message->peer, &message->header);
-	if (message->status) {
-		request_end(request, message->status);
-	} else if (message->rndv) {
-		msg_receive(message->peer, message->rndv, buffer, recv_arrived, request);
-	} else if (is_being_reassembled(message)) {
-		recv_store(buffer, message->data, msg_reassembly(message->peer)->filled);
-		msg_receive(message->peer, NULL, buffer, recv_arrived, request);
-	} else {
-		recv_store(buffer, message->data, message->header.length);
-		recv_finish(request);
+	recv_set_matched(request, peer, &message->header);
+	if (!message->status && (!rndv || rndv_recv_has_started(rndv))) {
+		/* The rest was dropped, if the message has been taken back from a shorter receive. */
+		buffer->length = min_u64(buffer->length, message->capacity);
+		recv_store(buffer, message->data,
+			   arriving ? msg_reassembly(peer)->filled : message->capacity);
 	}
+	if (message->status)
+		request_end(request, message->status);
+	else if (rndv || arriving)
+		recv_continue(request, peer, &message->header, rndv, message->order);
+	else
+		recv_finish(request);
 	unexpected_free(message);
+}
+
+/* Returns false if the sender may be writing to the buffer, or there is no memory. */
+bool tag_unmatch(struct memtug_request *request)
+{
+	struct tag_recv *receive = tag_recv(request);
+	struct tag_space *space = tag_endpoint(request->endpoint)->spaces[receive->space];
+	struct msg_header header = { receive->message.tag, receive->message.immediate,
+				     receive->length, receive->message_id };
+	uint64_t capacity = min_u64(receive->length, receive->buffer.length);
+	struct memtug_peer *peer = receive->message.peer;
+	struct rndv_recv *rndv = request->owner;
+	struct memtug_request *next;
+	struct memtug_claim *message;
+
+	if (rndv && !rndv_recv_pipeline_only(rndv))
+		return false;
+	message = unexpected_add(peer, &space->unexpected, &header, capacity, rndv, receive->order);
+	if (!message)
+		return false;
+	buffer_read(&receive->buffer, 0, message->data, capacity, false);
+	unexpected_continue(message);
+	request_end(request, -ECANCELED);
+	next = posted_find(&space->posted, peer, header.tag);
+	if (next) {
+		recv_unpost(space, next);
+		tag_match_unexpected(next, message);
+	}
+	return true;
 }
 
 int tag_internal_drop(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,

@@ -34,6 +34,16 @@ static const struct request_type receive_type = {
 	.uses_memory = receive_uses_memory,
 };
 
+/* Sends that wait for their peers must not keep the program from receiving, so they do not count. */
+static int recv_need_request(struct op_ctx *ctx, struct memtug_endpoint *endpoint)
+{
+	int err = endpoint->spare_requests ? 0 :
+					     requests_grow(endpoint, endpoint->config.max_requests +
+									     endpoint->pending);
+
+	return err ? err : op_need_request(ctx, endpoint);
+}
+
 static force_inline int check_envelope(const struct memtug_envelope *envelope)
 {
 	if (likely(!envelope || envelope->size == sizeof(*envelope)))
@@ -65,6 +75,9 @@ static force_inline int recv_prepare(struct memtug_endpoint *endpoint, struct me
 	/* Without a connection, the source's death would go unseen. */
 	if (unlikely(source && !source->link.lane))
 		link_connect(&source->link);
+	/* A thread that sleeps may have to read on now. */
+	endpoint->events += tag_endpoint(endpoint)->stalled;
+	tag_endpoint(endpoint)->stalled = false;
 	return check_envelope(ctx->envelope);
 }
 
@@ -102,7 +115,7 @@ static int recv_post(struct memtug_endpoint *endpoint, const struct tag_pattern 
 								 pattern->ignore });
 	if (unlikely(!message && pattern->source && pattern->source->link.error))
 		return link_error(&pattern->source->link);
-	err = op_need_request(ctx, endpoint);
+	err = recv_need_request(ctx, endpoint);
 	if (unlikely(err))
 		return err;
 	request = recv_start(ctx, buffer);
@@ -206,6 +219,7 @@ int tag_internal_receive(struct memtug_endpoint *endpoint, struct memtug_peer *s
 }
 
 struct probe {
+	struct tag_endpoint *tags;
 	struct unexpected_queue *queue;
 	struct tag_pattern pattern;
 };
@@ -218,6 +232,27 @@ static bool probe_over(const void *arg)
 	return unexpected_find(probe->queue, &probe->pattern) || (source && source->link.error);
 }
 
+static void probe_end(const void *arg)
+{
+	((const struct probe *)arg)->tags->probes--;
+}
+
+static int probe_wait(struct memtug_endpoint *endpoint, struct probe *probe, int timeout_ms)
+{
+	int err;
+
+	probe->tags = tag_endpoint(endpoint);
+	probe->tags->probes++;
+	err = endpoint_wait_as(endpoint,
+			       &(struct waiter){ .over = probe_over,
+						 .arg = probe,
+						 .timeout_ms = timeout_ms,
+						 .flags = WAIT_CANCELLABLE | WAIT_FOR_PEERS,
+						 .undo = probe_end });
+	probe_end(probe);
+	return err;
+}
+
 int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
 		     uint64_t ignore, const struct memtug_op *op, int timeout_ms,
 		     struct memtug_claim **claim)
@@ -228,6 +263,8 @@ int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 	struct tag_space *space;
 	int err = endpoint ? op_init_inline(&ctx, endpoint, op) : fail_null("endpoint");
 
+	if (!err)
+		err = check_timeout(timeout_ms);
 	if (err)
 		return err;
 	guard_endpoint(endpoint);
@@ -235,7 +272,7 @@ int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 	if (err)
 		return err;
 	probe.queue = &space->unexpected;
-	err = probe_over(&probe) ? 0 : endpoint_wait(endpoint, timeout_ms, probe_over, &probe);
+	err = probe_over(&probe) ? 0 : probe_wait(endpoint, &probe, timeout_ms);
 	if (err)
 		return err;
 	message = unexpected_find(probe.queue, &probe.pattern);
@@ -265,7 +302,7 @@ static int take_claim(struct memtug_claim *claim, const struct buffer *buffer,
 	if (!err)
 		err = check_envelope(ctx.envelope);
 	if (!err)
-		err = op_need_request(&ctx, claim->endpoint);
+		err = recv_need_request(&ctx, claim->endpoint);
 	if (!err)
 		tag_match_unexpected(recv_start(&ctx, buffer), claim);
 	return err;

@@ -36,7 +36,7 @@ static enum msg_rndv tag_select_rndv(struct memtug_peer *peer, const struct msg 
 	uint64_t length = msg->buffer.length;
 
 	if (tag_wants_rkey(peer, &msg->buffer))
-		return MSG_RNDV_RKEY;
+		return msg->detachable && peer->link.remote ? MSG_RNDV_PIPELINE : MSG_RNDV_RKEY;
 	if (msg->sync || is_throttled(&peer->link) || length > TAG_FRAGMENTED_MAX ||
 	    (length > config->eager_threshold && length >= config->single_copy_threshold))
 		return MSG_RNDV_PIPELINE;
@@ -141,6 +141,24 @@ int memtug_tag_send(struct memtug_peer *peer, uint64_t tag, const void *data, ui
 	if (op && op->counter)
 		counter_add(op->counter, 0);
 	return 0;
+}
+
+int tag_send_detachable(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+			const struct memtug_op *op, struct memtug_request **request)
+{
+	struct buffer buffer;
+	struct op_ctx ctx;
+	struct msg msg;
+	int err;
+
+	if (!peer->link.remote)
+		return tag_send_buffer(peer, tag, data, length, op, request);
+	err = buffer_init(&buffer, data, length) ?: op_begin(&ctx, peer->endpoint, op, request);
+	if (err)
+		return err;
+	msg = tag_describe(tag, buffer, &ctx);
+	msg.detachable = true;
+	return msg_send(peer, &msg, &ctx);
 }
 
 static int tag_send_vector(struct memtug_peer *peer, uint64_t tag, const struct iovec *iov,

@@ -1,53 +1,47 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Messages that have no receive yet, and the bound on their memory.
- *
- * Past the bound, each peer that sends more data is throttled, and sends by rendezvous from then on.
- * It learns that with its next credit, so it can overshoot by what it had credit for. All are let go
- * again at half the bound.
- */
+/* Messages that have no receive yet: keeping them in order, and finding the one for a receive. */
 #include <stdlib.h>
 
 #include "msg/tag.h"
+
+/* What an allocation takes, with malloc's own header and rounding. */
+#define HEAP_COST(size) align_up((size) + sizeof(size_t), 16)
+#define ENTRY_COST (HEAP_COST(sizeof(struct index_entry)) + 2 * sizeof(void *))
+#define RNDV_COST HEAP_COST(sizeof(struct rndv_recv))
 
 static struct memtug_claim *message_of(struct list *node)
 {
 	return container_of(node, struct memtug_claim, node);
 }
 
-static void unexpected_charge(struct memtug_claim *message, uint64_t bytes)
+static void unexpected_unindex(struct unexpected_queue *queue, struct memtug_claim *message)
 {
-	struct tag_endpoint *tags = tag_endpoint(message->endpoint);
-	struct memtug_peer *peer = message->peer;
+	while (message->entries) {
+		struct index_entry *entry = message->entries;
 
-	message->held = bytes;
-	tags->held += bytes;
-	if (tags->held <= message->endpoint->config.unexpected_limit ||
-	    list_linked(&tag_peer(peer)->throttled) || peer->link.error)
-		return;
-	list_insert(&tags->throttled, &tag_peer(peer)->throttled);
-	fifo_throttle(&peer->link, true);
-}
-
-static void unexpected_uncharge(const struct memtug_claim *message)
-{
-	struct tag_endpoint *tags = tag_endpoint(message->endpoint);
-
-	tags->held -= message->held;
-	if (tags->held > message->endpoint->config.unexpected_limit / 2)
-		return;
-	while (!list_empty(&tags->throttled)) {
-		struct list *node = list_pop(&tags->throttled);
-
-		fifo_throttle(&container_of(node, struct tag_peer, throttled)->peer->link, false);
+		message->entries = entry->sibling;
+		index_remove(&queue->index, entry);
+		limit_uncharge(message, ENTRY_COST);
 	}
 }
 
-struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_queue *queue,
-				    const struct msg_header *header, struct rndv_recv *rndv)
+/* The next search that needs it builds it again. */
+static void unexpected_drop_index(struct unexpected_queue *queue)
 {
-	uint64_t size = sizeof(struct memtug_claim) + (rndv ? 0 : header->length);
-	struct memtug_claim *message = malloc(size);
+	if (queue->index.keys) {
+		list_for_each(node, &queue->messages)
+			unexpected_unindex(queue, message_of(node));
+	}
+	for (unsigned int i = 0; i < queue->mask_count; i++)
+		queue->masks[i].mark = 0;
+}
+
+struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_queue *queue,
+				    const struct msg_header *header, uint64_t capacity,
+				    struct rndv_recv *rndv, uint64_t order)
+{
+	struct memtug_claim *message = malloc(sizeof(*message) + capacity);
+	struct list *next = &queue->messages;
 
 	if (!message)
 		return NULL;
@@ -55,14 +49,19 @@ struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_
 		.endpoint = peer->endpoint,
 		.peer = peer,
 		.header = *header,
-		.order = ++queue->order,
+		.order = order ? order : ++queue->order,
 		.rndv = rndv,
+		.capacity = capacity,
 	};
-	list_insert(&queue->messages, &message->node);
-	peer->known = true;
-	/* The header of an RTS has to be kept in any case. Its sender's max_requests bounds those. */
-	if (!rndv)
-		unexpected_charge(message, size);
+	if (unlikely(order)) {
+		unexpected_drop_index(queue);
+		while (next->prev != &queue->messages && message_of(next->prev)->order > order)
+			next = next->prev;
+	}
+	list_insert(next, &message->node);
+	limit_charge(message,
+		     HEAP_COST(sizeof(*message) + capacity) +
+			     (rndv ? RNDV_COST + rndv->has_rkey * sizeof(struct rkey) : 0));
 	return message;
 }
 
@@ -76,15 +75,58 @@ static bool unexpected_update_index(struct unexpected_queue *queue, struct tag_m
 	for (node = node->next; node != &queue->messages; node = node->next) {
 		struct memtug_claim *message = message_of(node);
 		struct tag_pattern key = tag_mask_key(mask, message->peer, message->header.tag);
-		struct index_entry *entry = index_add(&queue->index, &key, message);
+		struct index_entry *entry;
 
-		if (!entry)
-			return false;
-		entry->sibling = message->entries;
-		message->entries = entry;
+		if (message->peer || mask->any_source) {
+			entry = index_add(&queue->index, &key, message);
+			if (!entry)
+				return false;
+			entry->sibling = message->entries;
+			message->entries = entry;
+			limit_charge(message, ENTRY_COST);
+		}
 		mask->mark = message->order;
 	}
 	return true;
+}
+
+/* A mask that has the pattern's wildcards, and if there are too many masks, perhaps others. */
+static struct tag_mask *unexpected_get_mask(struct unexpected_queue *queue,
+					    const struct tag_pattern *pattern)
+{
+	struct tag_mask *mask =
+		tag_mask_find(queue->masks, min_u64(queue->mask_count, UNEXPECTED_MASKS), pattern);
+
+	if (mask == queue->masks + queue->mask_count) {
+		*mask = (struct tag_mask){ .ignore = pattern->ignore,
+					   .any_source = !pattern->source };
+		queue->mask_count++;
+	} else if ((pattern->ignore & ~mask->ignore) || (!pattern->source && !mask->any_source)) {
+		unexpected_drop_index(queue);
+		mask->ignore |= pattern->ignore;
+		mask->any_source |= !pattern->source;
+	}
+	return mask;
+}
+
+static bool message_matches(const struct memtug_claim *message, const struct tag_pattern *pattern)
+{
+	return pattern_matches(pattern, message->peer, message->header.tag);
+}
+
+static struct memtug_claim *search_index(const struct unexpected_queue *queue,
+					 const struct tag_mask *mask,
+					 const struct tag_pattern *pattern)
+{
+	struct tag_pattern key = tag_mask_key(mask, pattern->source, pattern->tag);
+	const struct index_entry *oldest = index_find(&queue->index, &key), *entry = oldest;
+
+	while (entry && !message_matches(entry->item, pattern)) {
+		entry = container_of(entry->same.next, struct index_entry, same);
+		if (entry == oldest)
+			return NULL;
+	}
+	return entry ? entry->item : NULL;
 }
 
 struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
@@ -93,15 +135,13 @@ struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
 	uint64_t steps = 0;
 
 	list_for_each(node, &queue->messages) {
-		struct memtug_claim *message = message_of(node);
-
-		if (pattern_matches(pattern, message->peer, message->header.tag))
-			return message;
+		if (message_matches(message_of(node), pattern))
+			return message_of(node);
 		if (++steps == SCAN_MAX) {
-			struct tag_mask *mask = tag_masks_get(&queue->masks, pattern);
+			struct tag_mask *mask = unexpected_get_mask(queue, pattern);
 
-			if (mask && unexpected_update_index(queue, mask))
-				return index_find(&queue->index, pattern);
+			if (unexpected_update_index(queue, mask))
+				return search_index(queue, mask, pattern);
 		}
 	}
 	return NULL;
@@ -117,14 +157,9 @@ static void unexpected_dequeue(struct memtug_claim *message)
 	if (!message->order)
 		return;
 	message->order = 0;
-	while (message->entries) {
-		struct index_entry *entry = message->entries;
-
-		message->entries = entry->sibling;
-		index_remove(&queue->index, entry);
-	}
+	unexpected_unindex(queue, message);
 	if (list_empty(&queue->messages))
-		queue->masks.count = 0;
+		queue->mask_count = 0;
 }
 
 void unexpected_claim(struct memtug_claim *message)
@@ -138,7 +173,22 @@ void unexpected_claim(struct memtug_claim *message)
 void unexpected_free(struct memtug_claim *message)
 {
 	unexpected_dequeue(message);
-	if (message->held)
-		unexpected_uncharge(message);
+	limit_uncharge(message, message->held);
 	free(message);
+}
+
+/* One whose data never came has not been sent. The library's own are for a group with that peer. */
+void unexpected_orphan(struct unexpected_queue *queue, const struct memtug_peer *peer)
+{
+	unexpected_drop_index(queue);
+	list_for_each(node, &queue->messages) {
+		struct memtug_claim *message = message_of(node);
+
+		if (!message->peer || (peer && message->peer != peer))
+			continue;
+		if (message->status || tag_space_of(&message->header) == TAG_INTERNAL_SPACE)
+			unexpected_free(message);
+		else
+			limit_orphan(message);
+	}
 }

@@ -1,44 +1,113 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Sends and receives that wait, and what they leave behind when the time is up. */
+/*
+ * Sends and receives that wait, and what they leave behind when they give up.
+ *
+ * A peer may be in the middle of a message then. With no request to hand back, the call must let go of
+ * the user's buffer without that peer's help: a send goes on from a copy, and a receive puts its
+ * message back among the unexpected ones.
+ */
 #include "msg/tag.h"
 
+#define GRACE_MS 250 /* for a peer that is running to finish, or to answer a CANCEL */
+#define SELF_POLLS 64
+
 static force_inline int blocking_check(struct op_ctx *ctx, const struct memtug_endpoint *endpoint,
-				       const struct memtug_op *op)
+				       const struct memtug_op *op, int timeout_ms)
 {
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
-	return op_init_inline(ctx, endpoint, op);
+	return op_init_inline(ctx, endpoint, op) ?: check_timeout(timeout_ms);
 }
 
-static noinline int blocking_time_out(struct memtug_request *request,
-				      struct memtug_request **handle)
+/* Waits until the request has ended, or has let go of the user's buffer. */
+static void blocking_let_go(struct memtug_request *request, int grace_ms)
 {
+	for (;; grace_ms = GRACE_MS) {
+		if (!request_has_ended(request))
+			endpoint_wait_as(request->endpoint,
+					 &(struct waiter){ .over = request_has_ended,
+							   .arg = request,
+							   .timeout_ms = grace_ms,
+							   .flags = WAIT_UNINTERRUPTIBLE });
+		if (request_has_ended(request) ||
+		    (request->peer ? msg_send_detach(request) : tag_unmatch(request)))
+			return;
+	}
+}
+
+/* The wait has ended with @err. Returns that if nothing was sent or received. */
+static noinline int blocking_give_up(struct memtug_request *request, int err,
+				     struct memtug_request **handle)
+{
+	char reason[ERROR_TEXT_MAX];
 	int status;
 
+	memcpy(reason, memtug_last_error(), sizeof(reason));
 	/* Cancelling a rendezvous needs the receiver, so it is for a caller with no other choice. */
 	if (!request->id || !handle)
 		request->type->cancel(request);
-	if (request->status == -EINPROGRESS && handle) {
+	if (!request_has_ended(request) && handle) {
 		*handle = request;
-		return -EINPROGRESS;
+		return fail(-EINPROGRESS, "%s", reason);
 	}
-	status = request_wait(request, MEMTUG_FOREVER);
+	blocking_let_go(request, GRACE_MS);
+	status = request->status;
 	request_free(request);
-	return status == -ECANCELED ? -ETIMEDOUT : status;
+	if (status == -ECANCELED || status == -EINPROGRESS)
+		return fail(status == -ECANCELED ? err : status, "%s", reason);
+	return status_error(status);
+}
+
+static void blocking_undo(const void *request)
+{
+	struct memtug_request *own = (struct memtug_request *)request;
+
+	if (request_has_ended(own))
+		request_free(own);
+	else
+		blocking_give_up(own, -ECANCELED, NULL);
 }
 
 static int blocking_finish(struct memtug_request *request, int timeout_ms,
 			   struct memtug_request **handle)
 {
-	int status = request_wait(request, timeout_ms);
+	int status = 0;
 
-	if (unlikely(request->status == -EINPROGRESS))
-		return blocking_time_out(request, handle);
-	/* Another thread may have ended it just as the time ran out. */
-	if (unlikely(status))
-		status = status_error(request->status);
+	if (!request_has_ended(request))
+		status = endpoint_wait_as(request->endpoint,
+					  &(struct waiter){ .over = request_has_ended,
+							    .arg = request,
+							    .timeout_ms = timeout_ms,
+							    .flags = WAIT_CANCELLABLE |
+								     WAIT_FOR_PEERS,
+							    .undo = blocking_undo });
+	/* Another thread may have ended it just as the wait gave up. */
+	if (unlikely(!request_has_ended(request)))
+		return blocking_give_up(request, status, handle);
+	status = request->status;
 	request_free(request);
-	return status;
+	return likely(!status) ? 0 : status_error(status);
+}
+
+/* The receive may be the caller's next call, so a message that finds none cannot wait for one. */
+static noinline int blocking_finish_self(struct memtug_request *request, bool sync, int timeout_ms,
+					 struct memtug_request **handle)
+{
+	struct memtug_endpoint *endpoint = request->endpoint;
+
+	for (int i = 0; i < SELF_POLLS && !request_has_ended(request); i++)
+		endpoint_progress(endpoint);
+	if (request_has_ended(request))
+		return blocking_finish(request, 0, handle);
+	if (!sync && msg_send_detach(request)) {
+		request_free(request);
+		return 0;
+	}
+	if (endpoint->lock || timeout_ms >= 0)
+		return blocking_finish(request, timeout_ms, handle);
+	return blocking_give_up(
+		request, fail(-EDEADLK, "no receive is posted for a send to the endpoint itself"),
+		NULL);
 }
 
 int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
@@ -51,11 +120,18 @@ int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *dat
 	if (!peer)
 		return fail_null("peer");
 	guard_endpoint(peer->endpoint);
-	err = blocking_check(&ctx, peer->endpoint, op);
+	err = blocking_check(&ctx, peer->endpoint, op, timeout_ms);
 	if (err || tag_send_now(peer, tag, data, length, op))
 		return err;
-	err = memtug_tag_send(peer, tag, data, length, op, &request);
-	return err ? err : blocking_finish(request, timeout_ms, handle);
+	err = timeout_ms >= 0 && !handle ?
+		      tag_send_detachable(peer, tag, data, length, op, &request) :
+		      memtug_tag_send(peer, tag, data, length, op, &request);
+	if (err)
+		return err;
+	if (unlikely(link_is_self(&peer->link)))
+		return blocking_finish_self(request, ctx.flags & MEMTUG_OP_SYNC, timeout_ms,
+					    handle);
+	return blocking_finish(request, timeout_ms, handle);
 }
 
 int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *source,
@@ -71,7 +147,7 @@ int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer
 	if (!endpoint)
 		return fail_null("endpoint");
 	guard_endpoint(endpoint);
-	err = blocking_check(&ctx, endpoint, op);
+	err = blocking_check(&ctx, endpoint, op, timeout_ms);
 	if (!err)
 		err = buffer_init(&room, buffer, length);
 	if (err)
@@ -82,4 +158,76 @@ int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer
 		return 0;
 	err = memtug_tag_receive(endpoint, source, tag, ignore, buffer, length, op, &request);
 	return err ? err : blocking_finish(request, timeout_ms, handle);
+}
+
+struct send_receive {
+	struct memtug_request *send;
+	struct memtug_request *receive;
+};
+
+/* A send that has failed ends the call, since the message that it waits for may be the reply. */
+static bool send_receive_over(const void *arg)
+{
+	const struct send_receive *both = arg;
+
+	return request_has_ended(both->send) &&
+	       (both->send->status || request_has_ended(both->receive));
+}
+
+/* The wait has ended with @err. The send is never withdrawn, so that its fate is certain. */
+static int send_receive_end(const struct send_receive *both, int err)
+{
+	int sent, received;
+
+	if (!request_has_ended(both->send))
+		blocking_let_go(both->send, 0);
+	sent = both->send->status;
+	request_free(both->send);
+	received = request_has_ended(both->receive) ? blocking_finish(both->receive, 0, NULL) :
+						      blocking_give_up(both->receive, err, NULL);
+	if (sent == -EINPROGRESS)
+		return received ? received : sent;
+	return sent ? status_error(sent) : received;
+}
+
+static void send_receive_undo(const void *both)
+{
+	send_receive_end(both, -ECANCELED);
+}
+
+int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag, const void *data,
+			    uint64_t length, struct memtug_peer *source, uint64_t tag,
+			    uint64_t ignore, void *buffer, uint64_t room,
+			    const struct memtug_op *op, int timeout_ms)
+{
+	struct send_receive both;
+	struct buffer checked;
+	struct op_ctx ctx;
+	int err;
+
+	if (!peer)
+		return fail_null("peer");
+	guard_endpoint(peer->endpoint);
+	err = blocking_check(&ctx, peer->endpoint, op, timeout_ms);
+	if (!err)
+		err = buffer_init(&checked, data, length) ?: link_connect(&peer->link);
+	if (!err)
+		err = memtug_tag_receive(peer->endpoint, source, tag, ignore, buffer, room, op,
+					 &both.receive);
+	if (err)
+		return err;
+	err = timeout_ms >= 0 ? tag_send_detachable(peer, send_tag, data, length, op, &both.send) :
+				memtug_tag_send(peer, send_tag, data, length, op, &both.send);
+	if (err) {
+		blocking_undo(both.receive);
+		return status_error(err);
+	}
+	if (!send_receive_over(&both))
+		err = endpoint_wait_as(peer->endpoint,
+				       &(struct waiter){ .over = send_receive_over,
+							 .arg = &both,
+							 .timeout_ms = timeout_ms,
+							 .flags = WAIT_CANCELLABLE | WAIT_FOR_PEERS,
+							 .undo = send_receive_undo });
+	return send_receive_end(&both, err);
 }

@@ -108,6 +108,8 @@ struct word_watch {
 	unsigned int width;
 	uint64_t old;
 	uint64_t *seen;
+	struct memtug_endpoint *endpoint;
+	struct block *block;
 };
 
 static bool word_has_changed(const void *arg)
@@ -123,12 +125,21 @@ static bool word_has_changed(const void *arg)
 	return true;
 }
 
+static void word_unwatch(const void *arg)
+{
+	const struct word_watch *watch = arg;
+
+	watch->endpoint->pollers--;
+	watch->endpoint->watchers--;
+	if (watch->block && !watch->endpoint->closed)
+		watch->block->watchers--;
+}
+
 int memtug_word_wait(struct memtug_endpoint *endpoint, const void *word, unsigned int width,
 		     uint64_t *value, int timeout_ms)
 {
 	struct memtug_update shape = { .width = width };
 	struct word_watch watch;
-	struct block *block;
 	int err;
 
 	if (!endpoint || !word || !value)
@@ -136,19 +147,22 @@ int memtug_word_wait(struct memtug_endpoint *endpoint, const void *word, unsigne
 	if (!word_update_valid(&shape, (uintptr_t)word))
 		return fail(-EINVAL, "%u bytes at %p are not an aligned word of 4 or 8", width,
 			    word);
-	watch = (struct word_watch){ word, width, width == 4 ? (uint32_t)*value : *value, value };
-	if (word_has_changed(&watch))
-		return 0;
+	watch = (struct word_watch){ word, width, width == 4 ? (uint32_t)*value : *value, value,
+				     endpoint, NULL };
+	err = check_timeout(timeout_ms);
+	if (err || word_has_changed(&watch))
+		return err;
 	guard_endpoint(endpoint);
-	block = heap_find(&endpoint->registry.heap, (void *)word, width);
-	if (block)
-		block->watchers++;
+	watch.block = heap_find(&endpoint->registry.heap, (void *)word, width);
+	if (watch.block)
+		watch.block->watchers++;
 	endpoint->watchers++;
 	endpoint->pollers++;
-	err = endpoint_wait(endpoint, timeout_ms, word_has_changed, &watch);
-	endpoint->pollers--;
-	endpoint->watchers--;
-	if (block && !endpoint->closed)
-		block->watchers--;
+	err = endpoint_wait_as(endpoint, &(struct waiter){ .over = word_has_changed,
+							   .arg = &watch,
+							   .timeout_ms = timeout_ms,
+							   .flags = WAIT_CANCELLABLE,
+							   .undo = word_unwatch });
+	word_unwatch(&watch);
 	return err;
 }

@@ -308,9 +308,6 @@ int memtug_peer_fence(struct memtug_peer *peer)
 	guard_endpoint(peer->endpoint);
 	if (peer->link.error)
 		return link_error(&peer->link);
-	/* The reserved message has its place already, ahead of this fence. */
-	if (peer->link.reserved)
-		return fail_reserved();
 	if (!rma_peer(peer)->transfers) {
 		atomic_thread_fence(memory_order_seq_cst);
 		return 0;

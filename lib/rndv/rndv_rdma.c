@@ -60,13 +60,18 @@ bool rndv_rdma_start(struct rndv_recv *recv)
 	return true;
 }
 
+void rndv_rdma_stop(struct rndv_recv *recv)
+{
+	net_cancel_read(recv->peer->link.host->net, &recv->rdma->read);
+	rndv_rdma_free(recv);
+}
+
 void rndv_rdma_peer_failed(struct memtug_peer *peer)
 {
 	list_for_each(node, &rndv_recv_peer(peer)->reads) {
 		struct rndv_recv *recv = rndv_recv_of(node);
 
-		net_cancel_read(peer->link.host->net, &recv->rdma->read);
-		rndv_rdma_free(recv);
+		rndv_rdma_stop(recv);
 		rndv_recv_finish(recv, peer->link.error, false);
 	}
 }

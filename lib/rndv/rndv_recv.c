@@ -133,8 +133,7 @@ static bool rndv_send_fin(const struct rndv_recv *recv)
 {
 	struct rndv_fin fin = { recv->id, recv->fin_status };
 
-	return !recv->peer->link.reserved &&
-	       peer_send_control(recv->peer, RNDV_FIN, 0, &fin, sizeof(fin));
+	return peer_send_control(recv->peer, RNDV_FIN, 0, &fin, sizeof(fin));
 }
 
 void rndv_recv_send_fins(struct rndv_recv_peer *state, int64_t *budget)

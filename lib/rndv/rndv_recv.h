@@ -44,6 +44,7 @@ struct rndv_recv {
 	bool two_way; /* an RTS of ours was out to the sender when the way was chosen */
 
 	const struct buffer *buffer;
+	struct buffer new_buffer; /* after rndv_recv_redirect() */
 	uint64_t length; /* how much is wanted */
 	uint64_t front; /* how much a pipeline has brought */
 	uint64_t back; /* and from where on the receiver has copied for itself */
@@ -72,11 +73,35 @@ static inline void rndv_recv_set_owner(struct rndv_recv *recv, recv_end_fn end, 
 /* From now on the sender cannot cancel it. */
 static inline void rndv_recv_match(struct rndv_recv *recv)
 {
-	recv->state = RNDV_MATCHED;
+	if (recv->state == RNDV_UNMATCHED)
+		recv->state = RNDV_MATCHED;
+}
+
+static inline bool rndv_recv_has_started(const struct rndv_recv *recv)
+{
+	return recv->state >= RNDV_STARTED;
 }
 
 /* Fills as much of @buffer as the message has. It may end within this call. */
 void rndv_recv_start(struct rndv_recv *recv, const struct buffer *buffer);
+
+/*
+ * For one that has started: from now on only DATA records write to the buffer. Returns false if the
+ * sender is in the middle of a chunk. After that, the second sends the rest to another buffer.
+ */
+bool rndv_recv_pipeline_only(struct rndv_recv *recv);
+
+static inline void rndv_recv_redirect(struct rndv_recv *recv, const struct buffer *buffer)
+{
+	recv->new_buffer = *buffer;
+	recv->buffer = &recv->new_buffer;
+}
+
+/* Whether a rendezvous from the peer waits for its records. */
+static inline bool rndv_recv_expects_data(const struct memtug_peer *peer)
+{
+	return !list_empty(&rndv_recv_peer(peer)->pipelines);
+}
 
 /* In place of a start: the data's address if it is mapped, and whether it has stayed there. */
 const void *rndv_recv_map(struct rndv_recv *recv);
@@ -131,6 +156,7 @@ enum rx_status rndv_handle_data_end(struct memtug_peer *peer, const struct ring_
 
 /* rndv_rdma.c: the first returns false if RDMA cannot be used. */
 bool rndv_rdma_start(struct rndv_recv *recv);
+void rndv_rdma_stop(struct rndv_recv *recv);
 void rndv_rdma_peer_failed(struct memtug_peer *peer);
 
 #endif

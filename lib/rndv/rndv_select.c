@@ -75,12 +75,36 @@ void rndv_recv_start(struct rndv_recv *recv, const struct buffer *buffer)
 	rndv_recv_unlist(recv);
 	list_insert(started, &recv->node);
 	peer_schedule_send(peer);
-	if (!first || peer->link.reserved || peer->link.error)
+	if (!first || peer->link.error)
 		return;
 	/* The CTS goes now, so that the sender can be at work while the caller does something else. */
 	rndv_select(recv);
 	if (!list_empty(started) && rndv_recv_of(started->next)->state == RNDV_PIPELINE_DUE)
 		rndv_pipeline_start(rndv_recv_of(started->next));
+}
+
+bool rndv_recv_pipeline_only(struct rndv_recv *recv)
+{
+	struct memtug_peer *peer = recv->peer;
+
+	if (recv->region && rndv_coop_recv_peer_may_write(peer))
+		return false;
+	registry_remove(recv->region);
+	recv->region = NULL;
+	recv->has_rkey = false;
+	recv->started = 0;
+	recv->fin_status = 0;
+	if (recv->state == RNDV_PIPELINE) {
+		list_remove(&recv->node);
+		return true;
+	}
+	if (recv->state == RNDV_RDMA) {
+		rndv_rdma_stop(recv);
+		list_append(&rndv_recv_peer(peer)->started, &recv->node);
+	}
+	recv->state = RNDV_PIPELINE_DUE;
+	peer_schedule_send(peer);
+	return true;
 }
 
 static bool rndv_recv_progress(struct memtug_peer *peer, int64_t *budget)

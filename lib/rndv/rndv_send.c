@@ -71,7 +71,7 @@ uint32_t rndv_send_pack_rts(const struct rndv_send *send, struct rndv_rts *rts)
 void rndv_send_rts_sent(struct rndv_send *send)
 {
 	request_take_id(&send->request);
-	send->matched = send->cancelling = send->stopped = false;
+	send->matched = send->cancelling = send->revoked = send->stopped = false;
 	send->wanted = send->sent = 0;
 	list_init(&send->due);
 
@@ -106,6 +106,22 @@ static void rndv_send_stop_coop(struct rndv_send *send)
 
 	if (state->coop && state->coop->send == send)
 		rndv_coop_send_stop(state);
+}
+
+bool rndv_send_revoke(struct rndv_send *send)
+{
+	struct memtug_region *region = send->region;
+
+	if (!region)
+		return !rndv_send_has_rkey(send);
+	rndv_send_stop_coop(send);
+	/* A receiver that cannot read the token would not see that the region has gone. */
+	if (region->cached)
+		rcache_revoke(&region->registry->rcache, region->cached);
+	registry_remove(region);
+	send->region = NULL;
+	send->revoked = true;
+	return true;
 }
 
 void rndv_send_release(struct rndv_send *send)
@@ -177,13 +193,14 @@ static enum rx_status rndv_handle_cts_coop(struct memtug_peer *peer,
 	if (!read_once(&cts, sizeof(cts), record->data, record->length))
 		return RX_CORRUPT;
 	send = rndv_send_find(peer, cts.id);
-	if (!send || !send->region || send->wanted || !cts.key.length ||
+	if (!send || !(send->region || send->revoked) || send->wanted || !cts.key.length ||
 	    cts.key.length > send->buffer->length || !cts.chunk ||
 	    cts.key.length / cts.chunk >= CLAIM_CHUNKS_MAX ||
 	    !(cts.key.access & MEMTUG_ACCESS_WRITE))
 		return RX_CORRUPT;
 	send->matched = true;
-	rndv_coop_send_start(send, &cts);
+	if (send->region)
+		rndv_coop_send_start(send, &cts);
 	return RX_DONE;
 }
 
@@ -218,7 +235,7 @@ static enum rx_status rndv_handle_cts_pipeline(struct memtug_peer *peer,
 /* The status is the peer's word, so only those that it can have cause for reach the user. */
 static int rndv_fin_status(const struct rndv_send *send, int64_t status)
 {
-	if (!status || status == -ENOMEM || status == -EFAULT ||
+	if (!status || status == -ENOMEM || status == -EFAULT || status == -ECONNRESET ||
 	    (status == -ECANCELED && send->cancelling))
 		return (int)status;
 	return -EIO;

@@ -20,6 +20,7 @@ struct rndv_send {
 	/* Set up when the RTS goes. */
 	bool matched;
 	bool cancelling;
+	bool revoked; /* the RTS had an rkey, which has been taken back */
 	bool stopped; /* the pipeline is to stop, and the request to end with @outcome */
 	int32_t outcome;
 	uint64_t wanted; /* by a pipeline, or else 0 */
@@ -69,6 +70,12 @@ static inline void rndv_send_dequeue(struct rndv_send *send)
 {
 	list_append(&rndv_send_peer(send->request.peer)->waiting, &send->request.node);
 }
+
+/*
+ * Takes the rkey back, so that the receiver's copy fails and it asks for a pipeline. The buffer may
+ * then be moved. Returns false if a conduit may be reading it, which nothing can stop.
+ */
+bool rndv_send_revoke(struct rndv_send *send);
 
 /* Asks the receiver to drop the RTS. Returns 0, or -EALREADY if it is known to have matched. */
 int rndv_send_cancel(struct rndv_send *send);

@@ -136,7 +136,8 @@ static void open_endpoint(struct node *node, void *arg)
 	};
 	char words[4096], *rest = words;
 
-	snprintf(words, sizeof(words), "%s %s",
+	snprintf(words, sizeof(words), "%s %s %s",
+		 strstr(start->settings, "close_timeout_ms=") ? "" : "close_timeout_ms=0",
 		 strstr(start->settings, "trust=") || getenv("MEMTUG_TRUST") ? "" : "trust=user",
 		 start->settings);
 	for (unsigned int i = 0; (list[i] = strtok_r(rest, " ", &rest)); i++)

@@ -16,7 +16,10 @@ extern "C" {
 
 #define MEMTUG_API __attribute__((visibility("default")))
 
-/* A time-out that never ends. A time-out of 0 makes one progress call. */
+/*
+ * A time-out that never ends. A time-out of 0 makes one progress call, and any other negative one is
+ * -EINVAL. Every call that waits may also return -EINTR: see memtug_endpoint_interrupt().
+ */
 #define MEMTUG_FOREVER (-1)
 
 struct memtug_claim;

@@ -28,8 +28,9 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
  * memtug_endpoint_close() - Close an endpoint.
  * @endpoint: The endpoint.
  *
- * Messages whose sends have completed are still delivered. Every other operation ends with
- * -ECANCELED, so call memtug_endpoint_flush() first to lose none. The endpoint's peers, regions,
+ * Messages whose sends have completed are still delivered. Operations that have no request, counter
+ * or callback are finished first, for as long as one ends within each close_timeout_ms; no handler
+ * runs meanwhile. Every other operation ends with -ECANCELED. The endpoint's peers, regions,
  * remotes and allocated memory go with it. Requests and counters can still be read, and are
  * released by their own calls, before or after this one.
  *
@@ -37,7 +38,8 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
  * of a chunk of a long message, until that has landed or the peer has died. See sender_help.
  * It waits for peers on other nodes to have what was sent, for at most conduit_timeout_ms.
  *
- * Return: 0, or -EDEADLK from a handler or a completion callback.
+ * Return: 0; -EDEADLK from a handler or a completion callback; or, with the endpoint closed all the
+ * same, the first error of such an operation that no flush has reported.
  */
 MEMTUG_API int memtug_endpoint_close(struct memtug_endpoint *endpoint);
 
@@ -71,13 +73,25 @@ MEMTUG_API int memtug_endpoint_progress(struct memtug_endpoint *endpoint);
  * @endpoint: The endpoint.
  * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
  *
- * Like every call that waits, it spins for up to spin_us and then sleeps. A signal does not end it.
+ * Like every call that waits, it spins for up to spin_us and then sleeps.
  * On a shared endpoint, another thread's progress counts only if it comes after this call began:
  * to wait for a condition, have a callback change a word and use memtug_word_wait().
  *
  * Return: 0, -ETIMEDOUT, or -EDEADLK from a handler or a callback.
  */
 MEMTUG_API int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms);
+
+/**
+ * memtug_endpoint_interrupt() - End the calls that are waiting on an endpoint, with -EINTR.
+ * @endpoint: The endpoint. It need not be shared.
+ *
+ * Any thread and any signal handler may call this, until the endpoint is closed. If no call is
+ * waiting, the next that has to wait ends instead. As after -ETIMEDOUT, the call can be repeated.
+ *
+ * A signal whose handler lacks SA_RESTART also ends a wait of its thread, but only one that is asleep
+ * by then. A handler that calls this function has no such race.
+ */
+MEMTUG_API void memtug_endpoint_interrupt(struct memtug_endpoint *endpoint);
 
 /**
  * memtug_endpoint_fd() - Get a descriptor for an event loop to wait on.
@@ -156,11 +170,15 @@ MEMTUG_API int memtug_peer_add(struct memtug_endpoint *endpoint, const void *add
 			       struct memtug_peer **peer);
 
 /**
- * memtug_peer_remove() - Release the handle of a peer that has failed, and its remotes.
- * @peer: The peer. Messages from it that still wait for a handler or a receive are dropped.
+ * memtug_peer_remove() - Release the handle of a peer that has failed or is unused, and its remotes.
+ * @peer: The peer.
  *
- * Return: 0; -EBUSY while memtug_peer_status() is 0, or while the peer may still be writing to a
- * receive buffer; or -EDEADLK from a handler or a callback.
+ * Its tagged messages stay, for receives from any source. Its active messages that wait for a handler
+ * stay too, and bring the handle back when they are delivered.
+ *
+ * Return: 0; -EBUSY while the peer is connected and memtug_peer_status() is 0, while some of what it
+ * sent is unread, or while it may still be writing to a receive buffer; or -EDEADLK from a handler or
+ * a callback.
  */
 MEMTUG_API int memtug_peer_remove(struct memtug_peer *peer);
 
@@ -221,8 +239,7 @@ MEMTUG_API int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms);
  * it, whatever paths they take. So a message sent after a put and a fence finds the data in place.
  * Without a fence only messages are ordered, among themselves. This call does not wait.
  *
- * Return: 0, -EAGAIN if max_requests are in use, -EBUSY while a reservation is open on @peer, or
- * memtug_peer_status().
+ * Return: 0, -EAGAIN if max_requests are in use, or memtug_peer_status().
  */
 MEMTUG_API int memtug_peer_fence(struct memtug_peer *peer);
 

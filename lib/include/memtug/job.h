@@ -81,9 +81,9 @@ MEMTUG_API int memtug_job_join(const struct memtug_job_options *options, struct 
  * memtug_job_leave() - Close the job's endpoint, and release the job.
  * @job: The job.
  *
- * It does not wait for the other ranks. As with memtug_endpoint_close(), flush first to lose nothing.
+ * What this rank has sent is delivered first. It does not wait for the other ranks to leave.
  *
- * Return: 0, or -EDEADLK from a handler or a callback.
+ * Return: What memtug_endpoint_close() returned. The job is released unless that is -EDEADLK.
  */
 MEMTUG_API int memtug_job_leave(struct memtug_job *job);
 

@@ -39,8 +39,8 @@ typedef void (*memtug_handler_fn)(struct memtug_peer *peer, const void *data, ui
  * @handler: The function, or null for none.
  * @arg: Passed to @handler.
  *
- * A message with no handler is not dropped. It waits for one, with everything that its sender sent
- * after it, and a warning is logged.
+ * A message with no handler is not dropped. It waits for one, later messages go past it, and a
+ * warning is logged. Once such messages take more than unexpected_limit, the next holds its sender up.
  *
  * Return: 0 or -EINVAL.
  */
@@ -112,7 +112,6 @@ MEMTUG_API int memtug_am_send(struct memtug_peer *peer, unsigned int id, const v
  * * 0 - It is sent.
  * * -EAGAIN - There is no room, or earlier operations are queued. Make progress and try again.
  * * -EMSGSIZE - It is too long.
- * * -EBUSY - A reservation is open on @peer.
  * * Another errno - memtug_peer_status().
  */
 MEMTUG_API int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, const void *data,
@@ -127,15 +126,15 @@ MEMTUG_API int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, con
 MEMTUG_API uint64_t memtug_endpoint_eager_limit(const struct memtug_endpoint *endpoint);
 
 /**
- * memtug_am_reserve() - Get room to build a message where the receiver will read it.
+ * memtug_am_reserve() - Get room to build a message in, if one could be sent now.
  * @peer: The receiver.
  * @length: The most that the message may take, at most memtug_endpoint_eager_limit().
  * @data: Receives the room's address, aligned to 8 bytes.
  *
- * End the reservation soon, with memtug_am_commit() or memtug_am_abort(): until then nothing else
- * is sent to @peer, and no long message is fetched from it.
+ * End the reservation with memtug_am_commit() or memtug_am_abort(). It holds nothing else up, and
+ * the message takes its place in the order when it is committed.
  *
- * Return: As memtug_am_try_send().
+ * Return: As memtug_am_try_send(), -ENOMEM, or -EBUSY if a reservation is open on @peer already.
  */
 MEMTUG_API int memtug_am_reserve(struct memtug_peer *peer, uint64_t length, void **data);
 
@@ -145,8 +144,9 @@ MEMTUG_API int memtug_am_reserve(struct memtug_peer *peer, uint64_t length, void
  * @id: The handler to run there.
  * @length: How much of the room the message takes.
  *
- * Return: 0; -EINVAL if nothing is reserved or @id is bad, or -EMSGSIZE if @length is more than
- * was reserved, which leave the reservation open; or memtug_peer_status(), which ends it.
+ * Return: 0; -EINVAL if nothing is reserved or @id is bad, -EMSGSIZE if @length is more than was
+ * reserved, or -EAGAIN if other sends have taken the room and max_requests, which leave the
+ * reservation open; or memtug_peer_status(), which ends it.
  */
 MEMTUG_API int memtug_am_commit(struct memtug_peer *peer, unsigned int id, uint64_t length);
 

@@ -22,7 +22,7 @@ struct memtug_op;
  * peer's messages arrive in the order sent, though their receives may end in another.
  *
  * A message that finds no receive is kept. Once such messages take more than unexpected_limit,
- * their senders send envelopes only and keep the data. No order of receives can deadlock.
+ * their senders keep the data, and then the messages. No order of receives can deadlock.
  */
 
 /* &memtug_op.space is below this. Users of one endpoint can each have all 64 bits of the tag. */
@@ -129,6 +129,8 @@ MEMTUG_API int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const
  * * -EREMOTEIO - A kernel path found one in the sender's buffer.
  * * Another errno - memtug_peer_status() of @source, or of the peer that had yet to hand over the
  *   data of the message that matched. No other failure of a peer ends a receive from any source.
+ *   But a wait for it that has no time-out returns -ECONNRESET once all other ranks have gone, if
+ *   the endpoint is a job's, is not shared, and has no other peer.
  *
  * Return: 0, -EAGAIN if max_requests are in use, -EOVERFLOW if the addresses wrap, or
  * memtug_peer_status() if @source has failed and left no message that matches.
@@ -161,12 +163,16 @@ MEMTUG_API int memtug_tag_receive_vector(struct memtug_endpoint *endpoint,
  *
  * These start an operation and make progress until it ends. Their @op may have no counter and no
  * callback. They return how it ended, an error of the call that starts it, -EDEADLK from a handler
- * or a callback, or one of these when the time is up:
+ * or a callback, or one of these when they give up:
  *
- * * -ETIMEDOUT - The operation has been withdrawn, and nothing was sent or received.
+ * * -ETIMEDOUT or -EINTR - The operation has been withdrawn, and nothing was sent or received. A
+ *   receive may have written to its buffer and its envelope, but its message is there for the next.
  * * -EINPROGRESS - It is too late for that, since the peer may be using the buffer. The operation
- *   goes on, and *@request is its request. If @request is null, the call instead waits on until
- *   the operation has ended or been withdrawn.
+ *   goes on, and *@request is its request.
+ *
+ * If @request is null, the peer has a quarter of a second more to finish or let go. Only a send can
+ * return -EINPROGRESS then. Its buffer is free, and the next flush tells whether the message was
+ * taken, or was withdrawn (-ECANCELED).
  */
 
 /**
@@ -178,6 +184,9 @@ MEMTUG_API int memtug_tag_receive_vector(struct memtug_endpoint *endpoint,
  * @op: Options, or null.
  * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
  * @request: Receives a request only with -EINPROGRESS. May be null.
+ *
+ * A long message waits for its receive, so ranks that all send first need memtug_tag_send_receive().
+ * One to the endpoint itself is copied if it finds no receive, or with MEMTUG_OP_SYNC is -EDEADLK.
  *
  * Return: See "Blocking calls".
  */
@@ -203,6 +212,32 @@ MEMTUG_API int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct 
 				       uint64_t tag, uint64_t ignore, void *buffer, uint64_t length,
 				       const struct memtug_op *op, int timeout_ms,
 				       struct memtug_request **request);
+
+/**
+ * memtug_tag_send_receive() - Send one message and receive another, and wait for both.
+ * @peer: The receiver.
+ * @send_tag: The tag to send.
+ * @data: The payload.
+ * @length: Its length.
+ * @source: The sender, or null for any.
+ * @tag: The tag to match.
+ * @ignore: The bits of that tag that need not match.
+ * @buffer: Where the payload that is received goes, apart from @data.
+ * @room: The room there.
+ * @op: Options for both, with no counter and no callback; or null.
+ * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
+ *
+ * Ranks that call this in a ring or in pairs cannot deadlock, whatever the lengths. If the call gives
+ * up, the send is never withdrawn: it goes on from a copy, and the next flush reports it.
+ *
+ * Return: The send's error if it failed, or else how the receive ended; -ETIMEDOUT or -EINTR if
+ * nothing was received; or -EINPROGRESS if the receive succeeded, and the send goes on.
+ */
+MEMTUG_API int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag,
+				       const void *data, uint64_t length,
+				       struct memtug_peer *source, uint64_t tag, uint64_t ignore,
+				       void *buffer, uint64_t room, const struct memtug_op *op,
+				       int timeout_ms);
 
 /**
  * memtug_tag_probe() - Find the message that a receive would take, and perhaps claim it.

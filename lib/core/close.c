@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Closing an endpoint: sending what is queued, ending what is left, and telling what was lost. */
+#include <limits.h>
+
+#include "core/memory.h"
+#include "core/request.h"
+
+struct drain {
+	const struct memtug_endpoint *endpoint;
+	uint64_t pending;
+};
+
+static bool drain_has_advanced(const void *arg)
+{
+	const struct drain *drain = arg;
+
+	return drain->endpoint->pending < drain->pending;
+}
+
+/* Whether only a flush could have reported its end. Nobody will receive a message to itself. */
+static bool awaits_flush(const struct memtug_request *request)
+{
+	return request->live && request->peer && !request->held && !request->counter &&
+	       !request->done && !link_is_self(&request->peer->link);
+}
+
+/* Goes on for as long as some operation ends within each close_timeout_ms. */
+static void endpoint_drain(struct memtug_endpoint *endpoint)
+{
+	uint64_t limit = endpoint->config.close_timeout_ms;
+
+	endpoint->closing = true;
+	endpoint->on_failure = NULL;
+	endpoint->interrupts_taken = endpoint->interrupts;
+	protocols_call(endpoint, closing, endpoint);
+	for (uint64_t i = 0; i < endpoint->requests; i++) {
+		while (awaits_flush(endpoint->request_table[i])) {
+			struct drain drain = { endpoint, endpoint->pending };
+
+			if (endpoint_wait(endpoint, limit > INT_MAX ? MEMTUG_FOREVER : (int)limit,
+					  drain_has_advanced, &drain))
+				return;
+		}
+	}
+}
+
+/* A write by cross-memory attach or into an arena cannot be revoked, and the buffer is the user's. */
+static void wait_for_writers(struct link_host *host)
+{
+	list_for_each(node, &host->all) {
+		while (peer_may_write(container_of(node, struct memtug_peer, link.all))) {
+			usleep(100);
+			link_host_check_sockets(host);
+		}
+	}
+}
+
+static void run_all_callbacks(struct memtug_endpoint *endpoint)
+{
+	while (requests_call_back(endpoint, INT_MAX))
+		;
+}
+
+/* The callbacks still find every handle in place, and every new operation fails. */
+static void endpoint_cancel(struct memtug_endpoint *endpoint)
+{
+	endpoint_revoke(endpoint, NULL);
+	wait_for_writers(&endpoint->host);
+	if (endpoint->host.net)
+		net_disconnect_all(endpoint->host.net);
+	endpoint->closed = true;
+	endpoint->in_callback = true;
+	if (endpoint->lock)
+		endpoint->lock->runner = pthread_self();
+	uring_cancel(&endpoint->uring);
+	list_for_each(node, &endpoint->host.all) {
+		struct link *link = container_of(node, struct link, all);
+
+		link_close(link);
+		peer_cancel(link_peer(link));
+	}
+	while (endpoint->uring.busy)
+		uring_wait(&endpoint->uring);
+	protocols_call(endpoint, cancel, endpoint);
+	run_all_callbacks(endpoint);
+	clients_close(endpoint);
+	run_all_callbacks(endpoint);
+}
+
+/* The first error of an operation that has been reported in no other way. */
+static int take_lost(struct memtug_endpoint *endpoint)
+{
+	int err;
+
+	if (list_empty(&endpoint->faulty))
+		return 0;
+	err = peer_take_flush_error(
+		container_of(endpoint->faulty.next, struct memtug_peer, faulty));
+	if (err == -ECANCELED)
+		return fail(
+			err,
+			"a send or a transfer was lost: it was withdrawn, or its peer did not take it within close_timeout_ms");
+	return fail(err, "a send or a transfer was lost: %s", memtug_last_error());
+}
+
+static int check_not_in_callback(struct memtug_endpoint *endpoint)
+{
+	guard_endpoint(endpoint);
+	return endpoint_in_callback(endpoint) ? fail_in_callback() : 0;
+}
+
+int memtug_endpoint_close(struct memtug_endpoint *endpoint)
+{
+	int err;
+
+	if (!endpoint || registry_inherited(&endpoint->registry))
+		return 0;
+	if (check_not_in_callback(endpoint))
+		return -EDEADLK;
+	progress_thread_stop(endpoint);
+	guard_endpoint(endpoint);
+	endpoint_quiesce(endpoint);
+	endpoint_drain(endpoint);
+	endpoint_cancel(endpoint);
+	err = take_lost(endpoint);
+	list_for_each(node, &endpoint->host.all)
+		peer_destroy(container_of(node, struct memtug_peer, link.all));
+	protocols_call(endpoint, destroy, endpoint);
+	link_host_disarm(&endpoint->host);
+	link_host_destroy(&endpoint->host);
+	endpoint->registry.invalidate = NULL;
+	registry_destroy(&endpoint->registry);
+	uring_destroy(&endpoint->uring);
+	device_close(&endpoint->device, -ECANCELED);
+	signal_filter_destroy(&endpoint->signals);
+	fd_close(&endpoint->interrupt_fd);
+	config_release(&endpoint->config);
+	endpoint_put(endpoint);
+	return err;
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Waiting on an endpoint: making progress, and sleeping, until a condition holds.
+ *
+ * The caller holds the lock, which is dropped for each sleep. A wait returns 0, -ETIMEDOUT, -EDEADLK
+ * from a callback, or -EINTR after memtug_endpoint_interrupt() or a handler without SA_RESTART.
+ */
+#ifndef CORE_WAIT_H
+#define CORE_WAIT_H
+
+#include "util/error.h"
+#include "util/spin.h"
+
+#define WAIT_UNINTERRUPTIBLE (1u << 0)
+#define WAIT_CANCELLABLE (1u << 1) /* its sleep is a cancellation point */
+#define WAIT_FOR_PEERS (1u << 2) /* -ECONNRESET in place of a hang, once no peer can be left */
+
+struct waiter {
+	bool (*over)(const void *arg); /* runs with the lock held */
+	const void *arg;
+	int timeout_ms;
+	unsigned int flags;
+	/* Optional: takes back what the call has started, when its thread is cancelled. */
+	void (*undo)(const void *arg);
+
+	/* The rest starts as zero. */
+	uint64_t deadline;
+	struct spin_wait spin;
+	unsigned int interrupts;
+};
+
+int endpoint_wait_as(struct memtug_endpoint *endpoint, struct waiter *waiter);
+
+static inline int endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms,
+				bool (*over)(const void *arg), const void *arg)
+{
+	return endpoint_wait_as(
+		endpoint, &(struct waiter){ .over = over, .arg = arg, .timeout_ms = timeout_ms });
+}
+
+/* For a public call that has started nothing, and waits for what only a peer can bring about. */
+static inline int endpoint_wait_for_peers(struct memtug_endpoint *endpoint, int timeout_ms,
+					  bool (*over)(const void *arg), const void *arg)
+{
+	return endpoint_wait_as(endpoint,
+				&(struct waiter){ .over = over,
+						  .arg = arg,
+						  .timeout_ms = timeout_ms,
+						  .flags = WAIT_CANCELLABLE | WAIT_FOR_PEERS });
+}
+
+/* Every public call checks this before it starts anything. */
+static force_inline int check_timeout(int timeout_ms)
+{
+	if (likely(timeout_ms >= MEMTUG_FOREVER))
+		return 0;
+	return fail(-EINVAL, "the time-out of %d ms is negative, and is not MEMTUG_FOREVER",
+		    timeout_ms);
+}
+
+#endif

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The bound on the memory of unexpected messages.
+ *
+ * Past unexpected_limit, a peer that holds more than a small share is throttled: it sends by
+ * rendezvous from then on. That takes a while to reach it, and each RTS takes memory too. So an eighth
+ * further on its records are left unread, and a fifth further on those of every peer are.
+ *
+ * That must never cause a deadlock. So a peer is always read while anything here could be waiting for
+ * a later record of its. Messages of failed peers cannot be refused or dropped, and count only up to
+ * the limit itself, which leaves the others room to go on.
+ */
+#include "msg/am.h"
+#include "msg/tag.h"
+
+#define SHARES 64
+#define STALL_MIN (UINT64_C(1) << 20) /* less is not worth leaving a peer unread for */
+#define POSTED_LOOKS 64
+
+static uint64_t limit_of(const struct memtug_peer *peer)
+{
+	return peer->endpoint->config.unexpected_limit;
+}
+
+static uint64_t limit_used(const struct memtug_endpoint *endpoint)
+{
+	const struct tag_endpoint *tags = tag_endpoint(endpoint);
+
+	return tags->held + min_u64(tags->leftovers, endpoint->config.unexpected_limit);
+}
+
+static bool is_past_share(const struct memtug_peer *peer)
+{
+	return tag_peer(peer)->held > limit_of(peer) / SHARES;
+}
+
+/* With many receives posted, it is taken for granted. */
+static bool is_posted_for(const struct list *receives, const struct memtug_peer *peer)
+{
+	unsigned int looks = 0;
+
+	list_for_each(node, receives) {
+		const struct memtug_peer *source = tag_recv(request_of(node))->pattern.source;
+
+		if (!source || source == peer || ++looks == POSTED_LOOKS)
+			return true;
+	}
+	return false;
+}
+
+static bool is_awaited(const struct memtug_peer *peer)
+{
+	const struct memtug_endpoint *endpoint = peer->endpoint;
+	const struct tag_endpoint *tags = tag_endpoint(endpoint);
+	const struct slots *regions = &endpoint->registry.slots;
+
+	if (peer->pending || peer->link.gone || rndv_recv_expects_data(peer) || tags->probes ||
+	    am_has_handlers(endpoint) || regions->made > regions->idle)
+		return true;
+	for (unsigned int i = 0; i < TAG_SPACES; i++) {
+		const struct tag_space *space = tags->spaces[i];
+
+		if (space && (is_posted_for(&space->posted.unindexed, peer) ||
+			      is_posted_for(&space->posted.indexed, peer)))
+			return true;
+	}
+	return false;
+}
+
+bool limit_admits(struct memtug_peer *peer)
+{
+	uint64_t used = limit_used(peer->endpoint), limit = limit_of(peer);
+
+	if (likely(used <= limit) || used < STALL_MIN ||
+	    used - limit < limit / (is_past_share(peer) ? 8 : 5) || is_awaited(peer))
+		return true;
+	tag_endpoint(peer->endpoint)->stalled = true;
+	return false;
+}
+
+static void limit_unthrottle(struct tag_peer *state)
+{
+	list_remove(&state->throttled);
+	fifo_throttle(&state->peer->link, false);
+}
+
+static uint64_t *account_of(const struct memtug_claim *message)
+{
+	struct tag_endpoint *tags = tag_endpoint(message->endpoint);
+
+	return message->peer && !tag_peer(message->peer)->failed ? &tags->held : &tags->leftovers;
+}
+
+void limit_charge(struct memtug_claim *message, uint64_t bytes)
+{
+	struct memtug_peer *peer = message->peer;
+
+	message->held += bytes;
+	*account_of(message) += bytes;
+	if (!peer)
+		return;
+	tag_peer(peer)->held += bytes;
+	/* An RTS alone throttles nobody: its sender has kept its data already. */
+	if (likely(limit_used(message->endpoint) <= limit_of(peer)) || message->rndv ||
+	    !is_past_share(peer) || list_linked(&tag_peer(peer)->throttled) || peer->link.error)
+		return;
+	list_insert(&tag_endpoint(message->endpoint)->throttled, &tag_peer(peer)->throttled);
+	fifo_throttle(&peer->link, true);
+}
+
+void limit_uncharge(struct memtug_claim *message, uint64_t bytes)
+{
+	struct memtug_endpoint *endpoint = message->endpoint;
+	struct list *throttled = &tag_endpoint(endpoint)->throttled;
+	struct tag_peer *state = message->peer ? tag_peer(message->peer) : NULL;
+
+	message->held -= bytes;
+	*account_of(message) -= bytes;
+	if (state) {
+		state->held -= bytes;
+		if (!state->held)
+			peer_release(message->peer);
+	}
+	if (likely(list_empty(throttled)))
+		return;
+	if (state && list_linked(&state->throttled) &&
+	    state->held <= endpoint->config.unexpected_limit / SHARES / 2)
+		limit_unthrottle(state);
+	while (!list_empty(throttled) &&
+	       limit_used(endpoint) <= endpoint->config.unexpected_limit / 2)
+		limit_unthrottle(container_of(throttled->next, struct tag_peer, throttled));
+}
+
+void limit_peer_failed(struct memtug_peer *peer)
+{
+	struct tag_endpoint *tags = tag_endpoint(peer->endpoint);
+	struct tag_peer *state = tag_peer(peer);
+
+	if (state->failed)
+		return;
+	state->failed = true;
+	tags->held -= state->held;
+	tags->leftovers += state->held;
+	list_remove(&state->throttled);
+}
+
+/* Its peer has failed. */
+void limit_orphan(struct memtug_claim *message)
+{
+	tag_peer(message->peer)->held -= message->held;
+	message->peer = NULL;
+}
