@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "util/error.h"
+#include "util/fork.h"
 #include "util/system.h"
-#include "shm/segment.h"
+#include "shm/inherit.h"
 
 #ifndef MFD_NOEXEC_SEAL
 #define MFD_NOEXEC_SEAL 0x0008u
@@ -168,6 +168,8 @@ static int segment_create_memfd(struct segment *segment, const char *name, uint6
 		err = map_and_seal(segment, fd, flags);
 	if (err)
 		close(fd);
+	else if (flags & SEGMENT_INHERIT)
+		inherit_add(segment);
 	return err;
 }
 
@@ -196,6 +198,7 @@ void segment_destroy(struct segment *segment)
 {
 	if (!segment->base)
 		return;
+	inherit_remove(segment);
 	munmap(segment->base, segment->size);
 	segment_close_fd(segment);
 	memset(segment, 0, sizeof(*segment));
@@ -341,8 +344,13 @@ void view_unmap(struct view *view)
 
 int mapping_move(char **base, uint64_t size, void *to)
 {
+	int err = 0;
+
+	fork_lock();
 	if (mremap(*base, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) == MAP_FAILED)
-		return fail_errno("moving shared memory");
-	*base = to;
-	return 0;
+		err = fail_errno("moving shared memory");
+	else
+		*base = to;
+	fork_unlock();
+	return err;
 }

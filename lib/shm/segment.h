@@ -11,11 +11,11 @@
 
 #include <sys/types.h>
 
-#include "util/util.h"
+#include "util/list.h"
 
 enum segment_flags {
 	SEGMENT_PEERS_WRITE = 1 << 0, /* otherwise the kernel lets peers map it read-only */
-	SEGMENT_INHERIT = 1 << 1, /* a forked child keeps the mapping */
+	SEGMENT_INHERIT = 1 << 1, /* a forked child gets a copy, and otherwise nothing */
 	SEGMENT_HUGE = 1 << 2,
 	SEGMENT_TRY_HUGE = 1 << 3,
 	SEGMENT_SPARSE =
@@ -37,6 +37,8 @@ struct segment {
 	struct segment_id id;
 	bool sparse;
 	bool locked; /* the process locks its future mappings */
+	struct list inherited; /* with SEGMENT_INHERIT; this and @copy are for shm/inherit.c */
+	char *copy;
 };
 
 /* A mapping of part of a peer's segment. All zeroes is none. */

@@ -100,7 +100,7 @@ struct memtug_memory_options {
  * @length: How many bytes, at least 1. It is rounded up to whole pages.
  * @options: Null for the defaults.
  * @address: Receives the address of zeroed, page-aligned memory, which is all there: touching it
- *           cannot fail. A forked child shares it. Release it with memtug_memory_free().
+ *           cannot fail. fork() copies it. Release it with memtug_memory_free().
  *
  * An allocation with a NUMA policy takes a descriptor of its own.
  *

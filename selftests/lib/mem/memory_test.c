@@ -302,12 +302,25 @@ static void write_noise(struct node *node, void *block)
 	memcpy(block, noise(1), 1000);
 }
 
-TEST_F(memory, is_shared_with_a_forked_child)
+static void check_and_overwrite(struct node *node, void *block)
 {
-	unsigned char *block = allocate(self, 1000, 0);
+	CHECK(same(noise(2), block, 1000));
+	write_noise(node, block);
+}
 
-	node_call(node_fork(), write_noise, block);
-	EXPECT_TRUE(same(noise(1), block, 1000));
+TEST_F(memory, is_copied_for_a_forked_child)
+{
+	unsigned char *block = allocate(self, 1000, 0), *freed = allocate(self, 20 * MIB, 0);
+	struct node *child;
+
+	memcpy(block, noise(2), 1000);
+	memcpy(freed + 19 * MIB, noise(2), 1000);
+	child = node_fork();
+	memcpy(block, noise(3), 1000);
+	ASSERT_EQ(0, memtug_memory_free(self->endpoint, freed));
+	node_call(child, check_and_overwrite, block);
+	node_call(child, check_and_overwrite, freed + 19 * MIB);
+	EXPECT_TRUE(same(noise(3), block, 1000));
 }
 
 TEST_F(memory, trying_for_huge_pages_always_succeeds)
