@@ -79,9 +79,9 @@ int memtug_conduit_close(struct memtug_conduit *conduit)
 {
 	struct memtug_endpoint *endpoint = conduit ? endpoint_of(conduit) : NULL;
 
-	if (!endpoint || registry_inherited(&endpoint->registry))
+	if (!endpoint || endpoint_inherited(endpoint))
 		return 0;
-	guard_endpoint(endpoint);
+	guard_own_endpoint(endpoint);
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
 	net_close(conduit);
@@ -111,6 +111,8 @@ int memtug_conduit_query(struct memtug_conduit *conduit, struct memtug_conduit_i
 
 	if (!conduit)
 		return fail_null("conduit");
+	if (endpoint_inherited(endpoint_of(conduit)))
+		return fail_inherited();
 	net_query(conduit, &result);
 	return abi_write(info, &result, sizeof(result),
 			 size_through(struct memtug_conduit_info, dropped));

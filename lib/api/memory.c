@@ -27,7 +27,7 @@ static int check_unused(const struct memtug_endpoint *endpoint, void *address)
 {
 	const struct block *block = heap_find(&endpoint->registry.heap, address, 1);
 
-	if (!block || block->start != address || registry_inherited(&endpoint->registry))
+	if (!block || block->start != address || endpoint_inherited(endpoint))
 		return 0;
 	if (!block->users_own)
 		return fail(-EBUSY, "%p is part of a segment, and goes with that", address);
@@ -38,9 +38,9 @@ int memtug_memory_free(struct memtug_endpoint *endpoint, void *address)
 {
 	if (!endpoint)
 		return fail_null("endpoint");
-	if (endpoint_lock_is_lost(endpoint))
+	if (endpoint_inherited(endpoint))
 		return 0;
-	guard_endpoint(endpoint);
+	guard_own_endpoint(endpoint);
 	return check_unused(endpoint, address) ?:
 						 registry_free_memory(&endpoint->registry, address);
 }
@@ -62,7 +62,7 @@ void memtug_region_deregister(struct memtug_region *region)
 	if (!region || registry_inherited(region->registry))
 		return;
 	endpoint = container_of(region->registry, struct memtug_endpoint, registry);
-	guard_endpoint(endpoint);
+	guard_own_endpoint(endpoint);
 	endpoint_revoke(endpoint, region);
 	rma_rdma_revoke(endpoint, region);
 	registry_remove(region);

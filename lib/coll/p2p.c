@@ -57,7 +57,7 @@ static void p2p_put(int status, void *arg)
 {
 	struct p2p *p2p = arg;
 
-	guard_endpoint(p2p->endpoint);
+	guard_own_endpoint(p2p->endpoint);
 	p2p->failure_seen |= status;
 	if (--p2p->users)
 		return;
@@ -293,7 +293,7 @@ static void listener_done(int status, void *arg)
 {
 	struct abort_listener *listener = arg;
 
-	guard_endpoint(listener->context->endpoint);
+	guard_own_endpoint(listener->context->endpoint);
 	if (!status && listener->envelope.length == sizeof(listener->abort))
 		listener_apply_abort(listener);
 	if (status != -ECANCELED && !listener_post(listener))

@@ -105,7 +105,7 @@ static int take_lost(struct memtug_endpoint *endpoint)
 
 static int check_not_in_callback(struct memtug_endpoint *endpoint)
 {
-	guard_endpoint(endpoint);
+	guard_own_endpoint(endpoint);
 	return endpoint_in_callback(endpoint) ? fail_in_callback() : 0;
 }
 
@@ -113,12 +113,12 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 {
 	int err;
 
-	if (!endpoint || registry_inherited(&endpoint->registry))
+	if (!endpoint || endpoint_inherited(endpoint))
 		return 0;
 	if (check_not_in_callback(endpoint))
 		return -EDEADLK;
 	progress_thread_stop(endpoint);
-	guard_endpoint(endpoint);
+	guard_own_endpoint(endpoint);
 	endpoint_quiesce(endpoint);
 	endpoint_drain(endpoint);
 	endpoint_cancel(endpoint);

@@ -11,11 +11,11 @@ int memtug_counter_create(struct memtug_endpoint *endpoint, struct memtug_counte
 
 	if (!endpoint || !result)
 		return fail_null("endpoint or the result pointer");
+	guard_endpoint(endpoint);
 	counter = malloc(sizeof(*counter));
 	if (!counter)
 		return fail(-ENOMEM, "no memory for a counter");
 	*counter = (struct memtug_counter){ .endpoint = endpoint, .users = 1 };
-	guard_endpoint(endpoint);
 	endpoint->users++;
 	*result = counter;
 	return 0;
@@ -29,9 +29,9 @@ void counter_free(struct memtug_counter *counter)
 
 void memtug_counter_destroy(struct memtug_counter *counter)
 {
-	if (!counter || endpoint_lock_is_lost(counter->endpoint))
+	if (!counter || endpoint_inherited(counter->endpoint))
 		return;
-	guard_endpoint(counter->endpoint);
+	guard_own_endpoint(counter->endpoint);
 	counter_put(counter);
 }
 

@@ -35,6 +35,7 @@ int endpoint_create(const struct memtug_options *options, const struct protocol 
 		return fail(-ENOMEM, "no memory for an endpoint");
 	endpoint->interrupt_fd = -1;
 	endpoint->signals = SIGNAL_FILTER_INIT;
+	endpoint->exclusive_in = fork_generation();
 	err = config_load(&endpoint->config, options);
 	if (!err) {
 		fd_private_begin();

@@ -2,8 +2,8 @@
 /*
  * An endpoint: its links, its memory, its requests, and the protocols that run on them.
  *
- * Every public call opens with guard_endpoint(), which does nothing unless threads share the endpoint.
- * The user's code runs only from progress and from close, with @in_callback set. It may start
+ * Every public call opens with guard_endpoint(), which locks a shared endpoint and refuses a forked
+ * child. The user's code runs only from progress and from close, with @in_callback set. It may start
  * operations, so nothing that it could be holding is freed under it: a failure only marks a link,
  * and progress cleans up later.
  */
@@ -25,6 +25,7 @@
 struct memtug_endpoint {
 	struct link_host host;
 	struct endpoint_lock *lock; /* null unless threads may share it */
+	unsigned int exclusive_in; /* the generation that made it, unless it has a lock */
 	bool in_callback;
 	bool closing; /* it still sends, but takes no more messages */
 	bool closed;
@@ -113,6 +114,18 @@ static inline bool endpoint_is_interrupted(const struct memtug_endpoint *endpoin
 	       endpoint->interrupts_taken;
 }
 
+/* Whether a call needs no lock and no refusal. A path with no guard_endpoint() must ask this. */
+static force_inline bool endpoint_is_exclusive(const struct memtug_endpoint *endpoint)
+{
+	return generation_is_current(endpoint->exclusive_in);
+}
+
+/* Whether this is a forked child, which lacks the endpoint's mappings and must leave it alone. */
+static inline bool endpoint_inherited(const struct memtug_endpoint *endpoint)
+{
+	return registry_inherited(&endpoint->registry);
+}
+
 static force_inline struct memtug_endpoint *endpoint_lock(const struct memtug_endpoint *endpoint)
 {
 	if (likely(!endpoint->lock))
@@ -128,9 +141,20 @@ static force_inline void endpoint_unlock(struct memtug_endpoint *const *locked)
 }
 
 /* Holds a shared endpoint's lock until the end of the scope. */
-#define guard_endpoint(endpoint)             \
+#define guard_own_endpoint(endpoint)         \
 	struct memtug_endpoint *const locked \
 		__attribute__((cleanup(endpoint_unlock), unused)) = endpoint_lock(endpoint)
+
+/* The same, but in a forked child it returns -EBADF from the calling function. */
+#define guard_endpoint(endpoint)                                                                 \
+	struct memtug_endpoint *locked __attribute__((cleanup(endpoint_unlock), unused)) = NULL; \
+	do {                                                                                     \
+		if (likely(endpoint_is_exclusive(endpoint)))                                     \
+			break;                                                                   \
+		if (endpoint_inherited(endpoint))                                                \
+			return fail_inherited();                                                 \
+		locked = endpoint_lock(endpoint);                                                \
+	} while (0)
 
 /* These two go around the user's code, and around a sleep. */
 static force_inline unsigned int endpoint_drop_lock(struct memtug_endpoint *endpoint)
@@ -159,12 +183,6 @@ static inline int fail_in_callback(void)
 static inline bool endpoint_in_progress_thread(const struct memtug_endpoint *endpoint)
 {
 	return endpoint->lock->has_thread && pthread_equal(endpoint->lock->thread, pthread_self());
-}
-
-/* Whether this is a forked child, in which a thread that is not there may hold the lock. */
-static inline bool endpoint_lock_is_lost(const struct memtug_endpoint *endpoint)
-{
-	return unlikely(endpoint->lock) && endpoint->lock->generation != fork_generation();
 }
 
 static inline void endpoint_disarm(struct memtug_endpoint *endpoint)

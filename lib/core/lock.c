@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "core/endpoint.h"
-#include "util/fd.h"
 
 int lock_create(struct memtug_endpoint *endpoint)
 {
@@ -18,7 +17,7 @@ int lock_create(struct memtug_endpoint *endpoint)
 		return fail(-ENOMEM, "no memory for an endpoint");
 	pthread_mutex_init(&lock->mutex, NULL);
 	list_init(&lock->followers);
-	lock->generation = fork_generation();
+	endpoint->exclusive_in = GENERATION_NONE;
 	endpoint->lock = lock;
 	return 0;
 }

@@ -39,7 +39,6 @@ struct endpoint_lock {
 	struct list followers; /* that have yet to be woken */
 	atomic_uint contenders;
 	unsigned int depth;
-	unsigned int generation; /* of forks, when it was made */
 	pthread_t runner; /* the thread that is in progress */
 	uint64_t events_seen;
 	uint64_t calls; /* of progress, by the program's own threads */

@@ -191,10 +191,10 @@ int memtug_peer_remove(struct memtug_peer *peer)
 	struct memtug_endpoint *endpoint;
 	int err;
 
-	if (!peer || registry_inherited(&peer->endpoint->registry))
+	if (!peer || endpoint_inherited(peer->endpoint))
 		return 0;
 	endpoint = peer->endpoint;
-	guard_endpoint(endpoint);
+	guard_own_endpoint(endpoint);
 	err = endpoint_quiesce(endpoint);
 	if (err)
 		return err;

@@ -275,7 +275,7 @@ static noinline int progress_checked(struct memtug_endpoint *endpoint)
 
 int memtug_endpoint_progress(struct memtug_endpoint *endpoint)
 {
-	if (unlikely(!endpoint || endpoint->lock || endpoint->in_callback))
+	if (unlikely(!endpoint || !endpoint_is_exclusive(endpoint) || endpoint->in_callback))
 		return progress_checked(endpoint);
 	return endpoint_progress(endpoint);
 }

@@ -246,8 +246,8 @@ void request_free(struct memtug_request *request)
 
 void memtug_request_free(struct memtug_request *request)
 {
-	if (!request || endpoint_lock_is_lost(request->endpoint))
+	if (!request || endpoint_inherited(request->endpoint))
 		return;
-	guard_endpoint(request->endpoint);
+	guard_own_endpoint(request->endpoint);
 	request_free(request);
 }

@@ -37,7 +37,7 @@ static void *progress_thread_main(void *arg)
 	struct memtug_endpoint *endpoint = arg;
 	struct watch watch = { .lock = endpoint->lock };
 
-	guard_endpoint(endpoint);
+	guard_own_endpoint(endpoint);
 	while (!watch.lock->stopping) {
 		watch.calls = watch.lock->calls;
 		progress_thread_pause(endpoint);
@@ -57,7 +57,7 @@ int progress_thread_start(struct memtug_endpoint *endpoint)
 	sigset_t all, old;
 	int err;
 
-	guard_endpoint(endpoint);
+	guard_own_endpoint(endpoint);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
 	err = -pthread_create(&lock->thread, NULL, progress_thread_main, endpoint);

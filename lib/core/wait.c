@@ -67,7 +67,7 @@ static void sleeper_cancelled(void *arg)
 		stop_leading(endpoint->lock);
 	if (sleeper->waiter->undo)
 		sleeper->waiter->undo(sleeper->waiter->arg);
-#ifndef __EXCEPTIONS /* with those, unwinding runs guard_endpoint()'s own clean-up */
+#ifndef __EXCEPTIONS /* with those, unwinding runs guard_own_endpoint()'s own clean-up */
 	if (endpoint->lock)
 		lock_release(endpoint);
 #endif
@@ -300,7 +300,7 @@ void memtug_endpoint_interrupt(struct memtug_endpoint *endpoint)
 	uint64_t one = 1;
 	int saved = errno;
 
-	if (!endpoint)
+	if (!endpoint || endpoint_inherited(endpoint))
 		return;
 	atomic_fetch_add(&endpoint->interrupts, 1);
 	if (write(endpoint->interrupt_fd, &one, sizeof(one)) < 0)

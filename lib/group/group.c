@@ -96,23 +96,30 @@ void memtug_group_destroy(struct memtug_group *group)
 {
 	char text[ERROR_TEXT_MAX];
 
-	if (!group || registry_inherited(&group->endpoint->registry))
+	if (!group || endpoint_inherited(group->endpoint))
 		return;
-	guard_endpoint(group->endpoint);
+	guard_own_endpoint(group->endpoint);
 	/* A program cleans up first and reports after. */
 	memcpy(text, memtug_last_error(), sizeof(text));
 	group_free(group, -ECONNABORTED);
 	error_set(0, "%s", text);
 }
 
+static int check_group(const struct memtug_group *group)
+{
+	if (!group)
+		return fail_null("group");
+	return endpoint_inherited(group->endpoint) ? fail_inherited() : 0;
+}
+
 int memtug_group_rank(const struct memtug_group *group)
 {
-	return group ? group->rank : fail_null("group");
+	return check_group(group) ?: group->rank;
 }
 
 int memtug_group_size(const struct memtug_group *group)
 {
-	return group ? group->size : fail_null("group");
+	return check_group(group) ?: group->size;
 }
 
 int memtug_group_status(struct memtug_group *group)

@@ -362,9 +362,9 @@ static int check_parts_unused(const struct memtug_segment *segment)
 
 int memtug_segment_destroy(struct memtug_segment *segment)
 {
-	if (!segment || registry_inherited(&segment->endpoint->registry))
+	if (!segment || endpoint_inherited(segment->endpoint))
 		return 0;
-	guard_endpoint(segment->endpoint);
+	guard_own_endpoint(segment->endpoint);
 	return check_parts_unused(segment) ?: segment_free(segment);
 }
 
@@ -381,6 +381,8 @@ int memtug_segment_part(const struct memtug_segment *segment, int rank, struct m
 
 	if (!segment)
 		return fail_null("segment");
+	if (endpoint_inherited(segment->endpoint))
+		return fail_inherited();
 	if (rank < 0 || rank >= segment->size)
 		return fail_rank(rank, segment->size);
 	part = &segment->parts[rank];

@@ -12,10 +12,11 @@
  *   of every other member. A struct from a newer header is accepted if the members this library
  *   does not know are zero, and is -E2BIG otherwise. Unknown flags are -EINVAL.
  * - An endpoint and everything made from it belong to one thread at a time, unless it is opened
- *   with MEMTUG_ENDPOINT_SHARED. Different endpoints are independent. A forked child must not use
- *   its parent's handles, but releasing them is harmless: it leaves the parent as it was.
+ *   with MEMTUG_ENDPOINT_SHARED. Different endpoints are independent. A forked child gets -EBADF
+ *   from its parent's handles, and releasing them does nothing. It may open endpoints of its own.
  * - The library never exits or installs a signal handler, and starts a thread only if asked.
- *   Opening a conduit asks for one. It prints only the warnings that &memtug_options describes.
+ *   Opening a conduit asks for one. It prints only the warnings that &memtug_options describes,
+ *   and one if exit() cannot deliver what was sent. Its descriptors are above 2 and close on exec.
  *   For background copies the kernel may add io_uring workers to the process: see async_threshold.
  */
 #ifndef MEMTUG_H

@@ -41,7 +41,7 @@ void budget_apply(struct memtug_endpoint *endpoint, int local_ranks)
 	struct config *config = &endpoint->config;
 	uint64_t left = config->job_memory / local_ranks;
 
-	guard_endpoint(endpoint);
+	guard_own_endpoint(endpoint);
 	left -= min_u64(left, local_ranks * sizeof(struct lane) + OTHER_PAGES * page_size());
 	budget_shrink_fast_boxes(config, left / 3);
 	left -= min_u64(left, budget_limit_pool(config, &config->fast_box_count,

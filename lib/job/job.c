@@ -112,7 +112,7 @@ static bool watch_next_rank(void *arg)
 
 static void trust_ranks(struct memtug_job *job)
 {
-	guard_endpoint(job->endpoint);
+	guard_own_endpoint(job->endpoint);
 	link_host_set_job(&job->endpoint->host, is_member, job);
 	job->endpoint->watch_next_peer = watch_next_rank;
 	job->endpoint->watch_arg = job;
@@ -151,7 +151,7 @@ int memtug_job_leave(struct memtug_job *job)
 {
 	int err;
 
-	if (!job || (job->endpoint && registry_inherited(&job->endpoint->registry)))
+	if (!job || (job->endpoint && endpoint_inherited(job->endpoint)))
 		return 0;
 	err = memtug_endpoint_close(job->endpoint);
 	if (err == -EDEADLK)
@@ -174,25 +174,34 @@ const char *memtug_job_launcher(const struct memtug_job *job)
 	return job ? job->launcher : NULL;
 }
 
+static int check_job(const struct memtug_job *job)
+{
+	if (!job)
+		return fail_null("job");
+	return endpoint_inherited(job->endpoint) ? fail_inherited() : 0;
+}
+
 int memtug_job_rank(const struct memtug_job *job)
 {
-	return job ? job->rank : fail_null("job");
+	return check_job(job) ?: job->rank;
 }
 
 int memtug_job_size(const struct memtug_job *job)
 {
-	return job ? job->ranks : fail_null("job");
+	return check_job(job) ?: job->ranks;
 }
 
 int memtug_job_nodes(const struct memtug_job *job)
 {
-	return job ? job->nodes.count : fail_null("job");
+	return check_job(job) ?: job->nodes.count;
 }
 
 static int check_rank(const struct memtug_job *job, int rank)
 {
-	if (!job)
-		return fail_null("job");
+	int err = check_job(job);
+
+	if (err)
+		return err;
 	if (rank < 0 || rank >= job->ranks)
 		return fail(-EINVAL, "a job of %d has no rank %d", job->ranks, rank);
 	return 0;
@@ -216,6 +225,8 @@ int memtug_job_rank_of(const struct memtug_job *job, const struct memtug_peer *p
 
 	if (!job || !peer)
 		return fail_null("job or the peer");
+	if (endpoint_inherited(job->endpoint))
+		return fail_inherited();
 	if (peer->endpoint == job->endpoint)
 		rank = addr_table_find(&job->addr_table, peer->link.address.id);
 	return rank < 0 ? fail(rank, "the peer is not of this job") : rank;
@@ -237,8 +248,10 @@ int memtug_job_locate(const struct memtug_job *job, int rank, struct memtug_rank
 
 int memtug_job_node_rank(const struct memtug_job *job, int node, int local_rank)
 {
-	if (!job)
-		return fail_null("job");
+	int err = check_job(job);
+
+	if (err)
+		return err;
 	if (node < 0 || node >= job->nodes.count)
 		return fail(-EINVAL, "a job on %d nodes has no node %d", job->nodes.count, node);
 	if (local_rank < 0 || local_rank >= node_size(job, node))

@@ -154,7 +154,7 @@ int link_host_watch(struct link_host *host, int fd, struct link_watch *watch)
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
 
 	if (epoll_ctl(host->poller, EPOLL_CTL_ADD, fd, &event))
-		return fail_errno("watching a descriptor");
+		return fail_epoll("watching a descriptor");
 	return 0;
 }
 

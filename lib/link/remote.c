@@ -76,7 +76,7 @@ int link_host_need_net(struct link_host *host)
 	if (err)
 		return err;
 	if (epoll_ctl(host->poller, EPOLL_CTL_ADD, net_fd(net), &event)) {
-		err = fail_errno("watching the conduits");
+		err = fail_epoll("watching the conduits");
 		net_destroy(net);
 		return err;
 	}

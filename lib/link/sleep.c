@@ -154,10 +154,11 @@ static int watch_own(struct link_host *host, int fd, int *member)
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = member };
 	int err;
 
+	fd = fd_above_stdio(fd);
 	if (fd < 0)
 		return fail_errno("making a descriptor to sleep on");
 	if (epoll_ctl(host->poller, EPOLL_CTL_ADD, fd, &event)) {
-		err = fail_errno("watching a descriptor");
+		err = fail_epoll("watching a descriptor");
 		close(fd);
 		return err;
 	}

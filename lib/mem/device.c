@@ -79,6 +79,8 @@ const char *device_explain(int err)
 		return "the module has no live regions on this kernel";
 	case -EDQUOT:
 		return "pinning would exceed RLIMIT_MEMLOCK";
+	case -EMFILE:
+		return "Too many open files, or the administrator's cap on regions or mappings";
 	case -ENOSPC:
 		return "pinning would exceed the administrator's cap";
 	case -EMEDIUMTYPE:

@@ -16,6 +16,7 @@ void registry_init(struct registry *registry, const struct config *config,
 {
 	*registry = (struct registry){ .config = config, .device = device, .endpoint = endpoint };
 	registry->pid = getpid();
+	registry->generation = fork_generation();
 	registry->terms = config->trust == TRUST_USER ? RKEY_TRUSTS_USER : 0;
 	list_init(&registry->partial_overlaps);
 	rcache_init(&registry->rcache, device, config->registration_cache);
@@ -331,6 +332,8 @@ int memtug_region_key(const struct memtug_region *region, void *key, size_t size
 {
 	if (!region)
 		return fail_null("region");
+	if (registry_inherited(region->registry))
+		return fail_inherited();
 	return blob_pack(BLOB_KEY, &region->key, sizeof(region->key), key, size);
 }
 

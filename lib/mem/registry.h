@@ -18,6 +18,7 @@
 #include "mem/rkey_wire.h"
 #include "mem/rcache.h"
 #include "shm/slots.h"
+#include "util/fork.h"
 
 /*
  * Set in the token of a user's region, whose other bits are random, since it is all that the copy path
@@ -41,6 +42,7 @@ struct registry {
 	const struct device *device;
 	uint64_t endpoint;
 	pid_t pid;
+	unsigned int generation; /* of the process that made it */
 	uint8_t terms; /* of every key */
 	uint64_t last_token; /* of a buffer */
 	uint64_t cookies; /* regions that have one */
@@ -65,7 +67,7 @@ void registry_destroy(struct registry *registry);
  */
 static inline bool registry_inherited(const struct registry *registry)
 {
-	return registry->pid != getpid();
+	return !generation_is_current(registry->generation);
 }
 
 static inline void registry_invalidate(const struct registry *registry, void *start,

@@ -32,7 +32,8 @@ static force_inline bool am_send_short(struct memtug_peer *peer, unsigned int id
 				       uint64_t length)
 {
 	return likely(length <= RING_SHORT_MAX && peer && id < MEMTUG_AM_IDS && data &&
-		      (uintptr_t)data + length >= length && !peer->endpoint->lock) &&
+		      (uintptr_t)data + length >= length &&
+		      endpoint_is_exclusive(peer->endpoint)) &&
 	       am_send_fast(peer, id, data, length);
 }
 
@@ -99,7 +100,7 @@ static noinline int am_try_send_slow(struct memtug_peer *peer, unsigned int id, 
 static noinline int am_try_send_long(struct memtug_peer *peer, unsigned int id, const void *data,
 				     uint64_t length)
 {
-	if (likely(peer && id < MEMTUG_AM_IDS && data && !peer->endpoint->lock &&
+	if (likely(peer && id < MEMTUG_AM_IDS && data && endpoint_is_exclusive(peer->endpoint) &&
 		   am_send_fast(peer, id, data, length)))
 		return 0;
 	return am_try_send_slow(peer, id, data, length);
@@ -197,8 +198,8 @@ int memtug_am_commit(struct memtug_peer *peer, unsigned int id, uint64_t length)
 
 void memtug_am_abort(struct memtug_peer *peer)
 {
-	if (!peer)
+	if (!peer || endpoint_inherited(peer->endpoint))
 		return;
-	guard_endpoint(peer->endpoint);
+	guard_own_endpoint(peer->endpoint);
 	am_peer(peer)->reserved = false;
 }

@@ -151,7 +151,7 @@ static force_inline bool recv_is_routine(const struct memtug_endpoint *endpoint,
 					 const struct memtug_peer *source,
 					 const struct memtug_op *op)
 {
-	return !endpoint->lock && !endpoint->closed && endpoint->spare_requests &&
+	return endpoint_is_exclusive(endpoint) && !endpoint->closed && endpoint->spare_requests &&
 	       (!source || (source->endpoint == endpoint && source->link.hello_received &&
 			    !source->link.error)) &&
 	       op_is_plain(op, endpoint) &&

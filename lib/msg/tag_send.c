@@ -85,8 +85,8 @@ static force_inline bool tag_send_short(struct memtug_peer *peer, uint64_t tag, 
 {
 	struct op_ctx ctx = { 0 };
 
-	if (unlikely(!peer || peer->endpoint->lock || !data || length > RING_SHORT_MAX - 16 ||
-		     (uintptr_t)data + length < length))
+	if (unlikely(!peer || !endpoint_is_exclusive(peer->endpoint) || !data ||
+		     length > RING_SHORT_MAX - 16 || (uintptr_t)data + length < length))
 		return false;
 	if (op) {
 		if (unlikely(!op_is_plain(op, peer->endpoint) || (op->flags & MEMTUG_OP_SYNC) ||

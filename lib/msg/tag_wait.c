@@ -103,7 +103,7 @@ static noinline int blocking_finish_self(struct memtug_request *request, bool sy
 		request_free(request);
 		return 0;
 	}
-	if (endpoint->lock || timeout_ms >= 0)
+	if (!endpoint_is_exclusive(endpoint) || timeout_ms >= 0)
 		return blocking_finish(request, timeout_ms, handle);
 	return blocking_give_up(
 		request, fail(-EDEADLK, "no receive is posted for a send to the endpoint itself"),
@@ -152,7 +152,8 @@ int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer
 		err = buffer_init(&room, buffer, length);
 	if (err)
 		return err;
-	if (source && source->endpoint == endpoint && timeout_ms && !endpoint->lock &&
+	if (source && source->endpoint == endpoint && timeout_ms &&
+	    endpoint_is_exclusive(endpoint) &&
 	    (!ctx.envelope || ctx.envelope->size == sizeof(*ctx.envelope)) &&
 	    tag_recv_fastpath(&(struct tag_pattern){ source, tag & ~ignore, ignore }, &room, &ctx))
 		return 0;

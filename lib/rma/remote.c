@@ -65,9 +65,9 @@ void remote_put(struct memtug_remote *remote)
 
 void memtug_remote_close(struct memtug_remote *remote)
 {
-	if (!remote || registry_inherited(&remote->peer->endpoint->registry))
+	if (!remote || endpoint_inherited(remote->peer->endpoint))
 		return;
-	guard_endpoint(remote->peer->endpoint);
+	guard_own_endpoint(remote->peer->endpoint);
 	remote_put(remote);
 }
 
@@ -110,7 +110,9 @@ const char *memtug_remote_obstacle(struct memtug_remote *remote, unsigned int ac
 		return memtug_last_error();
 	if (!memtug_path_name(path))
 		return "there is no such path";
-	guard_endpoint(remote->peer->endpoint);
+	if (endpoint_inherited(remote->peer->endpoint))
+		return INHERITED_TEXT;
+	guard_own_endpoint(remote->peer->endpoint);
 	if (rkey_obstacle(&remote->rkey, access == MEMTUG_ACCESS_WRITE, path, text, ERROR_TEXT_MAX))
 		return text;
 	return NULL;

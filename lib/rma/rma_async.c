@@ -63,7 +63,9 @@ const char *memtug_endpoint_background_obstacle(struct memtug_endpoint *endpoint
 
 	if (!endpoint)
 		return "the endpoint is null";
-	guard_endpoint(endpoint);
+	if (endpoint_inherited(endpoint))
+		return INHERITED_TEXT;
+	guard_own_endpoint(endpoint);
 	err = async_room(endpoint);
 	if (err >= 0)
 		return NULL;

@@ -31,10 +31,22 @@ static int open_memfd(const char *name, bool huge)
 	/* From Linux 6.3 a node can insist on this flag. Before, it is unknown. */
 	int fd = memfd_create(name, flags | MFD_NOEXEC_SEAL);
 
-	if (fd < 0 && errno == EINVAL)
-		fd = memfd_create(name, flags);
-	fd = fd_above_stdio(fd);
-	return fd < 0 ? fail_errno("memfd_create") : fd;
+	return fd < 0 && errno == EINVAL ? memfd_create(name, flags) : fd;
+}
+
+/* A forked child that kept the descriptor would keep the memory, and be shown with our traffic. */
+static int open_segment(const char *name, unsigned int flags)
+{
+	int fd;
+
+	/* shm/inherit.c reads from this one in the child, and then closes it. */
+	if (flags & SEGMENT_INHERIT) {
+		fd = fd_above_stdio(open_memfd(name, flags & SEGMENT_HUGE));
+		return fd < 0 ? fail_errno("memfd_create") : fd;
+	}
+	fd_private_begin();
+	fd = fd_private_end(open_memfd(name, flags & SEGMENT_HUGE));
+	return fd < 0 ? fail(fd, "memfd_create: %s", error_name(fd)) : fd;
 }
 
 static int set_size(int fd, uint64_t size)
@@ -56,19 +68,9 @@ static int fail_to_lock(uint64_t size)
 
 static int fail_to_map(uint64_t size, bool huge)
 {
-	struct rlimit limit;
-
 	if (errno == EAGAIN)
 		return fail_to_lock(size);
-	if (errno != ENOMEM)
-		return fail_errno("mapping shared memory");
-	if (huge)
-		return fail(-ENOMEM, "cannot map %ju bytes of huge pages; see vm.nr_hugepages",
-			    (uintmax_t)size);
-	return fail(-ENOMEM, "cannot map %ju bytes of shared memory; see %s", (uintmax_t)size,
-		    !getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY ?
-			    "RLIMIT_AS" :
-			    "vm.max_map_count");
+	return fail_mmap(size, huge ? "huge pages (see vm.nr_hugepages)" : "shared memory");
 }
 
 /* Under mlockall() a new mapping counts against RLIMIT_MEMLOCK, but an unlocked one may grow. */
@@ -159,7 +161,7 @@ static int segment_create_memfd(struct segment *segment, const char *name, uint6
 		return fail(-ENOMEM, "this kernel has no huge pages");
 	if (size > PTRDIFF_MAX / 2)
 		return fail(-ENOMEM, "%ju bytes are more than can be mapped", (uintmax_t)size);
-	fd = open_memfd(name, flags & SEGMENT_HUGE);
+	fd = open_segment(name, flags);
 	if (fd < 0)
 		return fd;
 	*segment = (struct segment){ .size = align_up(size, page), .page = page };
@@ -167,7 +169,7 @@ static int segment_create_memfd(struct segment *segment, const char *name, uint6
 	if (!err)
 		err = map_and_seal(segment, fd, flags);
 	if (err)
-		close(fd);
+		fd_close(&fd);
 	else if (flags & SEGMENT_INHERIT)
 		inherit_add(segment);
 	return err;
@@ -189,9 +191,7 @@ int segment_create(struct segment *segment, const char *name, uint64_t size, uns
 
 void segment_close_fd(struct segment *segment)
 {
-	if (segment->id.fd >= 0)
-		close(segment->id.fd);
-	segment->id.fd = -1;
+	fd_close(&segment->id.fd);
 }
 
 void segment_destroy(struct segment *segment)
@@ -296,7 +296,7 @@ int segment_open_via_proc(pid_t pid, const struct segment_id *id)
 	if (!fstat(handle, &status) && S_ISREG(status.st_mode) && !status.st_nlink &&
 	    status.st_ino == id->inode) {
 		snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handle);
-		fd = open(path, O_RDWR | O_CLOEXEC);
+		fd = fd_above_stdio(open(path, O_RDWR | O_CLOEXEC));
 	}
 	close(handle);
 	return fd < 0 ? -ENOENT : fd;

@@ -118,7 +118,7 @@ static bool is_local(int directory)
 
 int socket_open_directory(const char *path)
 {
-	int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	int directory = fd_above_stdio(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
 	const struct dirent *entry;
 	DIR *listing;
 	int err;
@@ -297,6 +297,17 @@ static unsigned int take_fds(struct msghdr *message, struct socket_fds *fds)
 	return count;
 }
 
+static bool move_above_stdio(struct socket_fds *fds)
+{
+	bool moved = true;
+
+	for (unsigned int i = 0; i < fds->count; i++) {
+		fds->fd[i] = fd_above_stdio(fds->fd[i]);
+		moved &= fds->fd[i] >= 0;
+	}
+	return moved;
+}
+
 /* Reading a packet whose descriptors do not fit would lose them, so peek first and then drop it. */
 int socket_receive(int fd, void *data, size_t size, struct socket_fds *fds)
 {
@@ -318,7 +329,8 @@ int socket_receive(int fd, void *data, size_t size, struct socket_fds *fds)
 	while (length < 0 && errno == ECONNRESET);
 	if (length < 0)
 		return errno == EAGAIN || errno == ENOMEM ? -EAGAIN : -EPIPE;
-	if (take_fds(&message, fds) < SOCKET_FDS_MAX && (message.msg_flags & MSG_CTRUNC)) {
+	if ((take_fds(&message, fds) < SOCKET_FDS_MAX && (message.msg_flags & MSG_CTRUNC)) ||
+	    !move_above_stdio(fds)) {
 		socket_fds_close(fds);
 		return -EMFILE;
 	}

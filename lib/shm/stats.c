@@ -1,27 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* An endpoint's counters, on the side that writes them. */
-#include <sys/mman.h>
 
 #include "util/release.h"
-#include "util/fd.h"
 #include "shm/stats.h"
 
 static struct stats_head *head_of(const struct stats *stats)
 {
 	return (struct stats_head *)stats->segment.base;
-}
-
-/* A forked child that kept the descriptor would be shown with its parent's traffic. */
-static int create_private(struct segment *segment, uint64_t size)
-{
-	int err;
-
-	fd_private_begin();
-	err = segment_create(segment, STATS_NAME, size, 0);
-	if (fd_private_end(err ? -1 : segment->id.fd) >= 0 || err)
-		return err;
-	segment->id.fd = -1;
-	return fail(-ENOMEM, "no memory for the endpoint's counters");
 }
 
 int stats_create(struct stats *stats, uint64_t endpoint, uint32_t peers)
@@ -32,7 +17,7 @@ int stats_create(struct stats *stats, uint64_t endpoint, uint32_t peers)
 
 	err = slots_init(&stats->rows, &stats->segment, &size, sizeof(struct stats_row), peers + 1);
 	if (!err)
-		err = create_private(&stats->segment, size);
+		err = segment_create(&stats->segment, STATS_NAME, size, 0);
 	if (!err)
 		err = slots_get(&stats->rows);
 	if (err)
@@ -46,10 +31,7 @@ int stats_create(struct stats *stats, uint64_t endpoint, uint32_t peers)
 
 void stats_destroy(struct stats *stats)
 {
-	if (stats->segment.base) {
-		munmap(stats->segment.base, stats->segment.size);
-		fd_close(&stats->segment.id.fd);
-	}
+	segment_destroy(&stats->segment);
 	slots_destroy(&stats->rows);
 }
 

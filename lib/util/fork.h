@@ -46,9 +46,11 @@ static force_inline bool generation_is_current(unsigned int generation)
 void fork_lock(void);
 void fork_unlock(void);
 
+#define INHERITED_TEXT "a forked child cannot use its parent's handles"
+
 static inline int fail_inherited(void)
 {
-	return fail(-EBADF, "a forked child cannot use its parent's handles");
+	return fail(-EBADF, INHERITED_TEXT);
 }
 
 #endif

@@ -4,6 +4,7 @@
  * work or give an error, the job must never hang or crash, and nothing may be left behind.
  */
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "harness.h"
@@ -302,6 +303,88 @@ TEST_F(limit, a_limit_on_file_size_is_an_error_and_no_signal)
 	EXPECT_EQ(-ENOMEM, opened);
 	EXPECT_EQ(-ENOMEM, allocated);
 	EXPECT_NE(NULL, strstr(memtug_last_error(), "RLIMIT_FSIZE"));
+}
+
+static bool blames(const char *limit)
+{
+	const char *blame = strstr(memtug_last_error(), "the limit is ");
+
+	return blame && strstr(blame, limit);
+}
+
+TEST_F(limit, an_error_names_the_limit_of_descriptors)
+{
+	struct memtug_endpoint *endpoint;
+	uint64_t plenty = set_limit(RLIMIT_NOFILE, 3);
+	int opened = memtug_endpoint_open(NULL, &endpoint);
+
+	set_limit(RLIMIT_NOFILE, plenty);
+	EXPECT_EQ(-EMFILE, opened);
+	EXPECT_TRUE(blames("RLIMIT_NOFILE (3)"));
+}
+
+TEST_F(limit, an_error_names_the_limit_on_addresses)
+{
+	struct memtug_endpoint *endpoint = node_open("")->endpoint;
+	uint64_t plenty;
+	void *block;
+	int allocated;
+
+	SKIP_IF(SANITIZED ? "the sanitizer cannot run short of address space" : NULL);
+	plenty = set_limit(RLIMIT_AS, process_status("VmSize") * KIB + 8 * MIB);
+	allocated = memtug_memory_alloc(endpoint, 12 * MIB, NULL, &block);
+	set_limit(RLIMIT_AS, plenty);
+	EXPECT_EQ(-ENOMEM, allocated);
+	EXPECT_TRUE(blames("RLIMIT_AS"));
+}
+
+TEST_F(limit, an_error_names_the_limit_on_mappings_though_addresses_have_one_too)
+{
+	struct memtug_endpoint *endpoint = node_open("")->endpoint;
+	const size_t pages = 1 << 17;
+	size_t page = 0;
+	int allocated = 0;
+	char *range;
+	void *block;
+
+	SKIP_IF(SANITIZED ? "the sanitizer cannot run short of mappings" : NULL);
+	range = map_pages(pages * page_size(), PROT_NONE);
+	while (page < pages && !mprotect(range + page * page_size(), page_size(), PROT_READ))
+		page += 2;
+	if (page < pages) {
+		uint64_t plenty = set_limit(RLIMIT_AS, process_status("VmSize") * KIB + GIB);
+
+		for (int i = 0; i < 4 && !allocated; i++)
+			allocated = memtug_memory_alloc(endpoint, 17 * MIB, NULL, &block);
+		set_limit(RLIMIT_AS, plenty);
+	}
+	SYS(munmap(range, pages * page_size()));
+	SKIP_IF(page < pages ? NULL : "needs a vm.max_map_count below 131072");
+	EXPECT_EQ(-ENOMEM, allocated);
+	EXPECT_TRUE(blames("vm.max_map_count"));
+}
+
+static void open_with_no_task_to_spare(struct node *node, void *arg)
+{
+	const struct memtug_options options = { .size = sizeof(options),
+						.flags = MEMTUG_ENDPOINT_PROGRESS_THREAD,
+						.settings_file = "" };
+	struct memtug_endpoint *endpoint;
+	uint64_t plenty = set_limit(RLIMIT_NPROC, 1);
+
+	CHECK_EQ(-EAGAIN, memtug_endpoint_open(&options, &endpoint));
+	CHECK(blames("RLIMIT_NPROC"));
+	set_limit(RLIMIT_NPROC, plenty);
+}
+
+TEST_F(limit, an_error_names_the_limit_on_tasks)
+{
+	struct node *node;
+
+	SKIP_IF(users_skip_reason());
+	node = node_fork();
+	node_become(node, FIRST_USER);
+	node_call(node, open_with_no_task_to_spare, NULL);
 }
 
 TEST_F(limit, a_caller_waits_while_the_receiver_has_no_descriptor_to_spare)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A forked child neither harms its parent's endpoint nor hides its parent's end. */
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -175,6 +176,32 @@ TEST_F(fork, a_dead_parents_address_leads_nowhere_while_its_child_lives)
 	node_kill(parent);
 	node_call(late, connect_and_fail, parent);
 	EXPECT_EQ(0, close(fds[0]) | close(fds[1]));
+}
+
+/* Nothing stays on a number that a daemon has closed, and nothing is left to a new program. */
+TEST_F(fork, descriptors_are_above_2_and_close_on_exec)
+{
+	const char *settings = text("socket_dir=%s", temporary_directory());
+	struct node *callee = node_spawn(settings), *caller = node_spawn(settings), *node;
+	struct target *theirs = target_create(callee, FROM_ALLOCATOR, MIB, READ_WRITE);
+	int input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 200);
+	bool was_open[128];
+
+	close(STDIN_FILENO);
+	for (int fd = 0; fd < 128; fd++)
+		was_open[fd] = fcntl(fd, F_GETFD) >= 0;
+	node = node_with(node_local(), MEMTUG_ENDPOINT_SHARED, settings);
+	MUST(memtug_endpoint_fd(node->endpoint));
+	memtug_endpoint_arm(node->endpoint);
+	node_deliver(node, callee, MIB);
+	node_deliver(caller, node, MIB);
+	target_exercise(node, target_open(node, theirs), theirs);
+	node_exercise(caller, target_create(node, FROM_ALLOCATOR, MIB, READ_WRITE));
+	EXPECT_EQ(-1, fcntl(STDIN_FILENO, F_GETFD));
+	for (int fd = 0; fd < 128; fd++)
+		EXPECT_TRUE(was_open[fd] || fcntl(fd, F_GETFD));
+	dup2(input, STDIN_FILENO);
+	close(input);
 }
 
 TEST_HARNESS_MAIN
