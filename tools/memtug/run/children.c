@@ -62,7 +62,7 @@ size_t children_terminate(struct children *told)
 }
 
 /* Returns how many it ended. A set-id child may be out of our reach. */
-static size_t end_generation(const struct children *spared)
+static size_t kill_children(const struct children *spared)
 {
 	struct children children = children_list();
 	size_t killed = 0;
@@ -76,14 +76,19 @@ static size_t end_generation(const struct children *spared)
 	return killed;
 }
 
-void children_sweep(const struct children *spared)
+/* An endpoint that opens removes from socket_dir the sockets of processes that have died. */
+void remove_stale_sockets(void)
 {
 	const struct memtug_options options = { .size = sizeof(options), .log = ignore_log };
 	struct memtug_endpoint *endpoint;
 
-	while (end_generation(spared))
-		;
-	/* An endpoint that opens clears socket_dir of the sockets of the dead. */
 	if (!memtug_endpoint_open(&options, &endpoint))
 		memtug_endpoint_close(endpoint);
+}
+
+void children_kill_all(const struct children *spared)
+{
+	while (kill_children(spared))
+		;
+	remove_stale_sockets();
 }

@@ -2,10 +2,12 @@
 /* memtug run: its options, and the parent process. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -111,7 +113,7 @@ static void block_signals(struct run *run)
 	run->signals = signalfd(-1, &set, SFD_CLOEXEC);
 	if (run->signals < 0)
 		run_die("signalfd");
-	/* Neither a closed pipe nor a terminal may keep us from clearing up. */
+	/* Neither a closed pipe nor a terminal may keep us from ending the job. */
 	sigaddset(&set, SIGPIPE);
 	sigaddset(&set, SIGTTOU);
 	sigprocmask(SIG_BLOCK, &set, &run->mask);
@@ -149,14 +151,27 @@ static int wait_for_supervisor(const struct run *run, pid_t supervisor, int pipe
 	return status;
 }
 
+static void create_job(struct run *run)
+{
+	uint64_t id[2];
+
+	if (getrandom(id, sizeof(id), 0) < 0)
+		run_die("getrandom");
+	snprintf(run->job, sizeof(run->job), "%016" PRIx64 "%016" PRIx64, id[0], id[1]);
+	if (pipe2(run->lifeline, O_CLOEXEC))
+		run_die("pipe");
+}
+
 static int launch_job(struct run *run)
 {
 	struct children inherited;
 	int ends[2], status;
-	pid_t supervisor;
+	pid_t supervisor, reaper;
 
 	fill_standard_streams();
 	block_signals(run);
+	create_job(run);
+	reaper = reaper_start(run);
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) || pipe2(ends, O_CLOEXEC))
 		run_die("cannot set up the launcher");
 	/* A shell that has exec'd us may have left children, such as the tee of our output. */
@@ -172,7 +187,9 @@ static int launch_job(struct run *run)
 		complain("the launcher's second process was killed by signal %d", WTERMSIG(status));
 	status = WIFSIGNALED(status) ? RUN_FAILED : WEXITSTATUS(status);
 	if (status == RUN_FAILED)
-		children_sweep(&inherited);
+		children_kill_all(&inherited);
+	kill(reaper, SIGKILL);
+	waitpid(reaper, NULL, 0);
 	free(inherited.pid);
 	/* A shell stops its script or loop only if the command died of the interrupt. */
 	if (status == RUN_SIGNALLED + SIGINT)
@@ -184,6 +201,8 @@ enum status run_main(int argc, char **argv)
 {
 	struct run run = { .grace = GRACE_DEFAULT };
 
+	if (argc == 1 && reaper_main())
+		return STATUS_OK;
 	if (parse_options(&run, argc, argv))
 		exit(launch_job(&run));
 	fputs(help, stdout);

@@ -2,7 +2,10 @@
 /*
  * memtug run is two processes. The parent is the one that the user started: it forwards signals and
  * waits. Its child, the supervisor, starts the ranks and watches them. Both adopt orphans, so if
- * either is killed the other ends all of the job. If both are, the kernel kills the ranks.
+ * either is killed the other ends all of the job.
+ *
+ * They alone hold the write end of a pipe, the lifeline. If both are killed it closes, on which the
+ * kernel kills every rank that has joined, and the reaper ends the rest.
  */
 #ifndef RUN_H
 #define RUN_H
@@ -17,6 +20,8 @@
 #define RUN_NOT_EXECUTABLE 126
 #define RUN_NOT_FOUND 127
 #define RUN_SIGNALLED 128 /* plus the signal */
+
+#define JOB_ID_LENGTH 32
 
 enum bind {
 	BIND_AUTO,
@@ -33,6 +38,8 @@ struct run {
 	bool keep_going;
 	bool verbose;
 	sigset_t mask; /* the signals that were blocked when the parent started */
+	char job[JOB_ID_LENGTH + 1];
+	int lifeline[2];
 	int signals; /* a signalfd, for SIGCHLD and what is passed on */
 };
 
@@ -44,11 +51,17 @@ struct signal_event {
 
 struct signal_event signal_event_from(const struct signalfd_siginfo *info);
 
-/* Says what failed, by errno, and exits. The other process clears up. */
+/* Says what failed, by errno, and exits. The other process ends the job. */
 _Noreturn void run_die(const char *what);
 
 /* supervisor.c: returns the command's exit status. */
 int supervisor_main(const struct run *run, int parent_pipe);
+
+/* reaper.c. A line written to the lifeline makes the reaper exit. */
+pid_t reaper_start(const struct run *run);
+
+/* Ends the job and returns true, if this process is a reaper. */
+bool reaper_main(void);
 
 /* bind.c. A null binding binds nobody. */
 struct binding;
@@ -72,6 +85,8 @@ struct children children_list(void);
 size_t children_terminate(struct children *told);
 
 /* Kills and reaps all descendants but @spared and theirs, then removes the sockets that they left. */
-void children_sweep(const struct children *spared);
+void children_kill_all(const struct children *spared);
+
+void remove_stale_sockets(void);
 
 #endif

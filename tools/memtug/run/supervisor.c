@@ -8,14 +8,13 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -61,21 +60,37 @@ static printf_like(2, 3) void export_variable(const char *name, const char *form
 		run_die(name);
 }
 
-static void describe_job(struct supervisor *supervisor)
+/* With the inode, a program can tell whether a wrapper has reused the descriptor's number. */
+static void export_pipe(const char *name, int fd)
 {
 	struct stat status;
-	uint64_t id[2];
 
-	if (getrandom(id, sizeof(id), 0) < 0)
-		run_die("getrandom");
-	if (pipe2(supervisor->watch, O_CLOEXEC) || fcntl(supervisor->watch[0], F_SETFD, 0) ||
-	    fstat(supervisor->watch[0], &status))
+	if (fcntl(fd, F_SETFD, 0) || fstat(fd, &status))
 		run_die("pipe");
-	export_variable("MEMTUG_JOB", "%016" PRIx64 "%016" PRIx64, id[0], id[1]);
+	export_variable(name, "%d:%ju", fd, (uintmax_t)status.st_ino);
+}
+
+static void describe_job(struct supervisor *supervisor)
+{
+	if (pipe2(supervisor->watch, O_CLOEXEC))
+		run_die("pipe");
+	export_variable("MEMTUG_JOB", "%s", supervisor->run->job);
 	export_variable("MEMTUG_SIZE", "%d", supervisor->run->ranks);
 	export_variable("MEMTUG_RUN_PID", "%d", getpid());
-	export_variable("MEMTUG_RUN_WATCH", "%d:%ju", supervisor->watch[0],
-			(uintmax_t)status.st_ino);
+	export_pipe("MEMTUG_RUN_WATCH", supervisor->watch[0]);
+	export_pipe("MEMTUG_RUN_LIFELINE", supervisor->run->lifeline[0]);
+}
+
+/* An open file signals just one process, so each rank needs its own. */
+static void reopen_lifeline(int lifeline)
+{
+	char path[32];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", lifeline);
+	fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd >= 0)
+		dup2(fd, lifeline);
 }
 
 /* Returns an exit status if the program does not start. */
@@ -91,6 +106,7 @@ static int become_rank(const struct supervisor *supervisor, int rank, pid_t pare
 	if (rank && (close(STDIN_FILENO) || open("/dev/null", O_RDONLY) < 0))
 		run_die("/dev/null");
 	export_variable("MEMTUG_RANK", "%d", rank);
+	reopen_lifeline(supervisor->run->lifeline[0]);
 	binding_apply(supervisor->binding, rank);
 	sigprocmask(SIG_SETMASK, &supervisor->run->mask, NULL);
 	execvp(*program, program);
@@ -279,9 +295,12 @@ static void clean_up(struct supervisor *supervisor)
 		end_orphans(supervisor);
 	else if (supervisor->parent_pipe >= 0)
 		complain("killing %d of the ranks, which outlasted SIGTERM", supervisor->running);
-	/* The sweep would find them too, but it needs /proc. */
+	/* children_kill_all() would find them too, but it needs /proc. */
 	signal_ranks(supervisor, SIGKILL);
-	children_sweep(&(struct children){ 0 });
+	children_kill_all(&(struct children){ 0 });
+	/* The parent would end the reaper, but may have died. */
+	if (write(supervisor->run->lifeline[1], "\n", 1) < 0)
+		run_die("pipe");
 }
 
 int supervisor_main(const struct run *run, int parent_pipe)
