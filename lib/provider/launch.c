@@ -12,6 +12,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "config/units.h"
 #include "job/launcher.h"
 #include "launch.h"
 #include "util/stdfd.h"
@@ -90,8 +91,10 @@ static bool is_default(struct memtug_endpoint *core, const char *name)
 void launch_init_spin(struct spin_policy *policy, struct memtug_endpoint *core)
 {
 	const char *spin_us = core ? find_setting(core, "spin_us").value : "0";
+	uint64_t limit_us;
 
-	spin_init(policy, strcmp(spin_us, "forever") ? strtoull(spin_us, NULL, 10) : UINT64_MAX);
+	/* The one value that is no number is "forever". */
+	spin_init(policy, units_parse_size(spin_us, &limit_us) ? UINT64_MAX : limit_us);
 	spin_set_oversubscribed(policy, launch.oversubscribed);
 }
 

@@ -11,7 +11,7 @@ provider := $(if $(filter 1,$(PROVIDER)),$(BUILD)/lib/libfabric/libmemtug-fi.so)
 provider_sources := $(wildcard lib/provider/*.c)
 provider_objects := $(call objects,$(provider_sources))
 # Stateless files of the library that it compiles in. tools/lint/includes.awk lists their headers.
-provider_leaves := $(call objects,lib/job/launcher.c lib/util/spin.c)
+provider_leaves := $(call objects,lib/config/text.c lib/config/units.c lib/job/launcher.c lib/util/spin.c)
 $(foreach f,$(provider_sources),$(eval cppflags_$f := $(fabric_cflags)))
 
 all: $(provider)
