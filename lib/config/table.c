@@ -20,9 +20,8 @@
 
 static const char *const huge_policies[] = { "never", "try", "always", NULL };
 static const char *const ptracers[] = { "auto", "none", "parent", "any", NULL };
-const char *const launcher_names[] = {
-	"auto", "memtug", "torchrun", "pmix", "slurm", "none", NULL
-};
+const char *const launcher_names[] = { "auto", "memtug", "torchrun", "deepspeed", "pmix",
+				       "flux", "hydra",	 "slurm",    "none",	  NULL };
 static const char *const toggles[] = { "off", "on", NULL };
 static const char *const trusts[] = { "job", "user", NULL };
 static const char *const export_users[] = { "owner", "group", "anyone", NULL };

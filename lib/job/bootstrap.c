@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The socket bootstrap: its entry point, and the client's side, which every rank but 0 runs. */
 #include <limits.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
 
 #include "core/endpoint.h"
 #include "job/bootstrap.h"
@@ -138,17 +140,92 @@ static int client_wait_for_table(const struct bootstrap *bootstrap, int pipe)
 	return ready < 0 ? ready : fail_root_gone();
 }
 
+/* Sends rank 0 an error in place of an address, and waits at most @linger_ns for the outcome. */
+static int client_send_error(const struct bootstrap *first, int err, const char *reason,
+			     uint64_t linger_ns)
+{
+	struct bootstrap bootstrap = *first;
+	struct socket_fds fds = { 0 };
+	struct bootstrap_reply reply;
+	int fd;
+
+	bootstrap.deadline = min_u64(bootstrap.deadline, clock_now() + linger_ns);
+	bootstrap.self.error = err == -EINTR ? -ECONNRESET : err;
+	bootstrap.self.length = 1;
+	snprintf(bootstrap.self.address, sizeof(bootstrap.self.address), "%s", reason);
+	fd = client_connect(&bootstrap);
+	if (fd < 0)
+		return fd;
+	if (socket_peer(fd) >= 0)
+		client_request(&bootstrap, fd, &reply, &fds);
+	socket_close(&fd);
+	socket_fds_close(&fds);
+	return 0;
+}
+
+/* For an error of this rank's own, when rank 0 may have its address already. Returns @err, with its text. */
+static int client_fail(const struct bootstrap *bootstrap, int err)
+{
+	char reason[ERROR_TEXT_MAX];
+
+	snprintf(reason, sizeof(reason), "%s", memtug_last_error());
+	client_send_error(bootstrap, err, reason, 0);
+	error_set(0, "%s", reason);
+	return err;
+}
+
+int bootstrap_check_descriptors(int rank)
+{
+	/* Rank 0 also has the pipe's other end and the listener. */
+	int fd[REPLY_FDS + 3], wanted = REPLY_FDS + (rank ? 1 : 3), count = 0, err = 0;
+
+	while (!err && count < wanted) {
+		fd_private_begin();
+		fd[count] = fd_private_end(eventfd(0, EFD_CLOEXEC));
+		err = fd[count] < 0 ? fd[count] : 0;
+		count++;
+	}
+	if (err)
+		err = fail(err, "no descriptors are left to join the job with");
+	while (count)
+		fd_close(&fd[--count]);
+	return err;
+}
+
 static int client_run(const struct bootstrap *bootstrap)
 {
 	struct socket_fds fds = { 0 };
 	int err = client_register(bootstrap, &fds);
 
-	if (!err)
+	if (!err) {
 		err = addr_table_map(bootstrap->addr_table, fds.fd[REPLY_FD_TABLE],
 				     bootstrap->self.ranks);
-	if (!err)
-		err = client_wait_for_table(bootstrap, fds.fd[REPLY_FD_PIPE]);
+		err = err ? client_fail(bootstrap, err) :
+			    client_wait_for_table(bootstrap, fds.fd[REPLY_FD_PIPE]);
+	}
 	socket_fds_close(&fds);
+	return err == -EINTR ? client_fail(bootstrap, err) : err;
+}
+
+int bootstrap_report_failure(const struct launch_id *launch, const char *socket_dir, int rank,
+			     int ranks, int err, const char *reason)
+{
+	struct bootstrap bootstrap = {
+		.launch = launch,
+		.self = { .release = RELEASE,
+			  .rank = rank,
+			  .ranks = ranks,
+			  .check = launch->check },
+		.deadline = UINT64_MAX,
+		.directory = socket_dir ? socket_open_directory(socket_dir) : SOCKET_ABSTRACT,
+	};
+	int listener = -1;
+
+	if (socket_dir && bootstrap.directory < 0)
+		return bootstrap.directory;
+	err = rank ? client_send_error(&bootstrap, err, reason, BOOTSTRAP_LINGER_NS) :
+		     bootstrap_root_refuse(&bootstrap, &listener, ranks - 1, err, reason);
+	fd_close(&bootstrap.directory);
 	return err;
 }
 

@@ -15,6 +15,9 @@
  * it stops listening first, a rank's next join cannot reach this bootstrap. Each side checks the
  * other's user before it sends anything. All state belongs to the joining thread.
  *
+ * A rank that has failed still takes part, with its error in place of an address, and rank 0 commits
+ * that error. If rank 0 itself has failed, it answers each request with its error.
+ *
  * The node setting may split such ranks into several nodes. They then start over with a modex,
  * which opens conduits, and run one bootstrap for each of its allgathers.
  */
@@ -38,6 +41,7 @@ struct bootstrap_request {
 	uint64_t check;
 	uint64_t id; /* of the endpoint */
 	uint64_t node;
+	int64_t error; /* if set, @address holds its text */
 	char address[MEMTUG_ADDRESS_MAX];
 };
 
@@ -67,10 +71,17 @@ int bootstrap_poll(const struct bootstrap *bootstrap, struct pollfd *fds, int co
 /* Returns @err, with a text that starts with @what and names the ranks that are missing. */
 int bootstrap_fail_missing(const struct bootstrap *bootstrap, int err, const char *what);
 
+/* How long a bootstrap that has failed goes on, so that ranks that come late learn the cause. */
+#define BOOTSTRAP_LINGER_NS (5000 * NS_PER_MS)
+
 #define BOOTSTRAP_TIMED_OUT "join_timeout_ms has passed"
 #define BOOTSTRAP_RANK_ENDED "a rank ended during start-up"
 
 /* bootstrap_root.c: rank 0's part. */
 int bootstrap_root_run(const struct bootstrap *bootstrap);
+
+/* bootstrap_root.c: answers @count ranks with rank 0's own error. Opens *@listener if it is -1. */
+int bootstrap_root_refuse(const struct bootstrap *bootstrap, int *listener, int count, int err,
+			  const char *reason);
 
 #endif

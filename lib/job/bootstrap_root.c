@@ -15,6 +15,7 @@
 #include "shm/socket.h"
 
 #define CLIENTS_MAX 32
+#define FAILED_MAX 8
 
 enum slot {
 	SLOT_EXIT_FD,
@@ -24,7 +25,7 @@ enum slot {
 };
 
 struct bootstrap_root {
-	const struct bootstrap *bootstrap;
+	struct bootstrap *bootstrap;
 	struct addr_table_writer writer;
 	int listener;
 	int pipe[2];
@@ -33,6 +34,10 @@ struct bootstrap_root {
 	int clients;
 	int replies_pending;
 	bool out_of_fds; /* accept no more until a client disconnects */
+	struct bootstrap_reply failure; /* the first that a rank has reported */
+	/* Ranks that have failed wait here, or their next join would reach this bootstrap. */
+	int failed[FAILED_MAX];
+	int failed_count;
 };
 
 static void root_close_client(struct bootstrap_root *root, struct pollfd *client)
@@ -89,6 +94,27 @@ static int root_add_rank(struct bootstrap_root *root, const struct bootstrap_req
 			      request->length);
 }
 
+/* A rank may fail after it has been added, so being added twice is no error here. */
+static void root_add_failed_rank(struct bootstrap_root *root, struct pollfd *client,
+				 const struct bootstrap_request *request)
+{
+	struct bootstrap *bootstrap = root->bootstrap;
+
+	if (!root->failure.error) {
+		root->failure.error = (int)request->error;
+		snprintf(root->failure.reason, sizeof(root->failure.reason),
+			 "rank %d failed to start: %.200s", request->rank, request->address);
+		bootstrap->deadline = min_u64(bootstrap->deadline,
+					      clock_now() + BOOTSTRAP_LINGER_NS);
+	}
+	root_add_rank(root, request);
+	if (root->failed_count < FAILED_MAX) {
+		root->failed[root->failed_count++] = client->fd;
+		client->fd = -1;
+	}
+	root_close_client(root, client);
+}
+
 /* Returns an error only if the bootstrap must fail for all ranks. */
 static int root_handle_request(struct bootstrap_root *root, struct pollfd *client)
 {
@@ -110,6 +136,10 @@ static int root_handle_request(struct bootstrap_root *root, struct pollfd *clien
 		return 0;
 	}
 	err = root_check_request(&request, length);
+	if (!err && request.error < 0) {
+		root_add_failed_rank(root, client, &request);
+		return 0;
+	}
 	if (!err)
 		err = root_add_rank(root, &request);
 	if (err) {
@@ -191,24 +221,107 @@ static int root_listen(struct bootstrap_root *root)
 	return root->listener < 0 ? root->listener : 0;
 }
 
-int bootstrap_root_run(const struct bootstrap *bootstrap)
+static int root_accept_one(const struct bootstrap *bootstrap, int listener)
 {
-	struct bootstrap_root root = { .bootstrap = bootstrap, .listener = -1, .pipe = { -1, -1 } };
-	int ranks = bootstrap->self.ranks;
-	int err = addr_table_create(&root.writer, bootstrap->addr_table, ranks);
+	for (;;) {
+		struct pollfd fds[] = { { listener, POLLIN, 0 },
+					{ bootstrap->launch->exit_fd, POLLIN, 0 } };
+		int result = socket_accept(listener);
+
+		if (result != -EAGAIN && result != -ECONNABORTED)
+			return result;
+		result = bootstrap_poll(bootstrap, fds, ARRAY_SIZE(fds), -1);
+		if (result < 0 || fds[1].revents)
+			return -ECANCELED;
+	}
+}
+
+int bootstrap_root_refuse(const struct bootstrap *first, int *listener, int count, int err,
+			  const char *reason)
+{
+	struct bootstrap_reply reply = { .error = err };
+	struct bootstrap bootstrap = *first;
+	int fd = -1;
+
+	snprintf(reply.reason, sizeof(reply.reason), "rank 0 failed to start: %.200s", reason);
+	bootstrap.deadline = min_u64(bootstrap.deadline, clock_now() + BOOTSTRAP_LINGER_NS);
+	if (*listener < 0)
+		*listener = socket_listen(bootstrap.directory, bootstrap.launch->name);
+	if (*listener < 0)
+		return *listener;
+	while (count > 0 && (fd = root_accept_one(&bootstrap, *listener)) >= 0) {
+		bool ours = socket_peer(fd) >= 0;
+
+		if (ours && !--count)
+			socket_unlisten(listener, bootstrap.directory, bootstrap.launch->name);
+		if (ours)
+			socket_send(fd, &reply, sizeof(reply), NULL);
+		socket_close(&fd);
+	}
+	socket_unlisten(listener, bootstrap.directory, bootstrap.launch->name);
+	return count > 0 ? fd : 0;
+}
+
+static bool is_shortage(int err)
+{
+	return err == -EMFILE || err == -ENFILE || err == -ENOMEM;
+}
+
+/* Frees descriptors, and uses them to tell the ranks that have yet to come. Returns @err. */
+static int root_report_shortage(struct bootstrap_root *root, int missing, int err)
+{
+	char reason[ERROR_TEXT_MAX];
+
+	snprintf(reason, sizeof(reason), "%s", memtug_last_error());
+	fd_close(&root->pipe[0]);
+	addr_table_writer_destroy(&root->writer);
+	if (missing > 0)
+		bootstrap_root_refuse(root->bootstrap, &root->listener, missing, err, reason);
+	error_set(0, "%s", reason);
+	return err;
+}
+
+static int root_collect(struct bootstrap_root *root)
+{
+	const struct bootstrap *bootstrap = root->bootstrap;
+	int err = root_add_rank(root, &bootstrap->self);
+
+	if (!err && bootstrap->self.ranks > 1)
+		err = root_listen(root);
+	while (!err && (addr_table_missing(bootstrap->addr_table).count || root->replies_pending))
+		err = root_progress(root);
+	if (root->failure.error && err != -EINTR) {
+		error_set(0, "%s", root->failure.reason);
+		return root->failure.error;
+	}
+	return err;
+}
+
+int bootstrap_root_run(const struct bootstrap *first)
+{
+	struct bootstrap bootstrap = *first;
+	struct bootstrap_root root = { .bootstrap = &bootstrap,
+				       .listener = -1,
+				       .pipe = { -1, -1 } };
+	int err = addr_table_create(&root.writer, bootstrap.addr_table, bootstrap.self.ranks);
+	int outcome; /* for the other ranks */
 
 	if (err)
-		return err;
-	err = root_add_rank(&root, &bootstrap->self);
-	if (!err && ranks > 1)
-		err = root_listen(&root);
-	while (!err && (addr_table_missing(bootstrap->addr_table).count || root.replies_pending))
-		err = root_progress(&root);
-	addr_table_commit(&root.writer, err);
-	socket_unlisten(&root.listener, bootstrap->directory, bootstrap->launch->name);
+		return root_report_shortage(&root, bootstrap.self.ranks - 1, err);
+	err = root_collect(&root);
+	outcome = err == -EINTR ? -ECONNRESET : err;
+	addr_table_commit(&root.writer, outcome);
+	if (is_shortage(err) && !root.failure.error)
+		root_report_shortage(&root,
+				     addr_table_missing(bootstrap.addr_table).count - root.clients,
+				     err);
+	socket_unlisten(&root.listener, bootstrap.directory, bootstrap.launch->name);
 	while (root.clients)
 		root_reject_client(&root, &root.slot[SLOT_CLIENTS],
-				   err ? err : fail(-EINVAL, "the job has all its ranks already"));
+				   err ? outcome :
+					 fail(-EINVAL, "the job has all its ranks already"));
+	while (root.failed_count)
+		socket_close(&root.failed[--root.failed_count]);
 	fd_close(&root.pipe[0]);
 	fd_close(&root.pipe[1]);
 	addr_table_writer_destroy(&root.writer);

@@ -7,6 +7,7 @@
 #include "job/join.h"
 #include "util/abi.h"
 #include "util/blob.h"
+#include "util/fd.h"
 #include "util/release.h"
 
 int job_check_release(uint32_t release, int rank)
@@ -69,7 +70,7 @@ static int job_bootstrap(struct memtug_job *job, struct memtug_job_options *opti
 	int err = memtug_endpoint_open(options->endpoint, &job->endpoint);
 
 	if (!options->allgather)
-		return err ? err : join_by_launcher(job);
+		return join_by_launcher(job, options->endpoint, err);
 	job->launcher = "callback";
 	job->rank = options->rank;
 	job->ranks = options->ranks;
@@ -134,6 +135,7 @@ int memtug_job_join(const struct memtug_job_options *options, struct memtug_job 
 	if (!job)
 		return fail(-ENOMEM, "no memory for a job");
 	job->nodes.count = 1;
+	job->claim = -1;
 	err = job_bootstrap(job, &known);
 	if (err) {
 		memcpy(reason, memtug_last_error(), sizeof(reason));
@@ -158,6 +160,7 @@ int memtug_job_leave(struct memtug_job *job)
 		return err;
 	if (job->release_launcher)
 		job->release_launcher();
+	fd_close(&job->claim);
 	addr_table_unmap(&job->addr_table);
 	nodes_destroy(&job->nodes);
 	free(job);

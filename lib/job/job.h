@@ -20,6 +20,7 @@ struct memtug_job {
 	void *groups; /* the group layer's own; null at first */
 	const char *launcher;
 	void (*release_launcher)(void); /* optional */
+	int claim; /* the socket that shows that this rank is taken, or negative */
 	struct addr_table addr_table;
 	struct nodes nodes;
 };

@@ -9,6 +9,7 @@
 #define JOB_JOIN_H
 
 #include "job/job.h"
+#include "job/launcher.h"
 #include "util/clock.h"
 
 /* The identity of a job, as two digests of its launcher's variables. */
@@ -18,11 +19,33 @@ struct launch_id {
 	int exit_fd; /* polls readable once any rank has ended; or -1. It is not ours to close. */
 };
 
-/* join.c: finds out which launcher started this process, and joins in its way. */
-int join_by_launcher(struct memtug_job *job);
+/*
+ * join.c: finds out which launcher started this process, and joins in its way. The endpoint was
+ * opened with @options; or that failed with @err, and this only tells the others.
+ */
+int join_by_launcher(struct memtug_job *job, const struct memtug_options *options, int err);
+
+/* join.c */
+struct launch_id launch_id_read(const struct launcher *launcher);
+
+/*
+ * claim.c: -EADDRINUSE if another process is this rank. If the launcher setting has @named the
+ * launcher, only one that has joined counts.
+ */
+int claim_check(const struct launcher *launcher, const struct launch_id *id, bool named);
+
+/* claim.c: after a join. Returns a descriptor to keep until the leave, or a negative number. */
+int claim_take(const struct launcher *launcher, const struct launch_id *id);
 
 /* bootstrap.c: for ranks on one machine, whose rank and size are set. */
 int bootstrap_join(struct memtug_job *job, const struct launch_id *launch);
+
+/* bootstrap.c: fails if a bootstrap would run out of descriptors, too late to tell the others. */
+int bootstrap_check_descriptors(int rank);
+
+/* bootstrap.c: gives the others @err and its @reason. Returns -EMFILE if it lacks descriptors. */
+int bootstrap_report_failure(const struct launch_id *launch, const char *socket_dir, int rank,
+			     int ranks, int err, const char *reason);
 
 /*
  * modex.c: for ranks that have an allgather, and whose rank and size are set. If @err is not 0 this

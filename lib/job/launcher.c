@@ -43,6 +43,14 @@ static bool in_slurm_step(void)
 	return launcher_parse_number(launcher_getenv("SLURM_STEP_ID"), SLURM_STEP_MAX, &step);
 }
 
+/* Flux sets PMI_SIZE too, so another value comes from an mpiexec within the task. */
+static bool is_flux_task(void)
+{
+	const char *size = launcher_getenv("FLUX_JOB_SIZE"), *pmi = launcher_getenv("PMI_SIZE");
+
+	return !size || !pmi || !strcmp(size, pmi);
+}
+
 static const struct launcher launchers[] = {
 	{
 		.name = "memtug",
@@ -53,6 +61,7 @@ static const struct launcher launchers[] = {
 		.id_vars = { "MEMTUG_JOB" },
 		.id_required = true,
 		.exit_fd_var = "MEMTUG_RUN_WATCH",
+		.lifeline_fd_var = "MEMTUG_RUN_LIFELINE",
 	},
 	{
 		.name = "torchrun",
@@ -71,20 +80,48 @@ static const struct launcher launchers[] = {
 		.run_path_end = "/attempt_",
 	},
 	{
+		/* Every job has the same port by default, and need not bind it. */
+		.name = "deepspeed",
+		.bootstrap = BOOTSTRAP_SOCKET,
+		.marker_vars = { "CROSS_SIZE", "LOCAL_SIZE" },
+		.rank_var = "RANK",
+		.size_var = "WORLD_SIZE",
+		.local_size_var = "LOCAL_SIZE",
+		.id_vars = { "MASTER_ADDR", "MASTER_PORT" },
+		.process = "deepspeed.launcher.launch",
+	},
+	{
 		/* A join asks PMIx for the sizes. Only Open MPI's mpirun also sets these variables. */
 		.name = "pmix",
 		.bootstrap = BOOTSTRAP_PMIX,
 		.mpi = true,
 		.marker_vars = { "PMIX_NAMESPACE", "PMIX_RANK" },
+		.rank_var = "PMIX_RANK",
 		.size_var = "OMPI_COMM_WORLD_SIZE",
 		.local_size_var = "OMPI_COMM_WORLD_LOCAL_SIZE",
+		.id_vars = { "PMIX_NAMESPACE", "PMIX_SERVER_URI2", "PMIX_SERVER_TMPDIR" },
 	},
 	{
+		/* A job id is unique only in its instance of Flux. A batch script has none. */
+		.name = "flux",
+		.bootstrap = BOOTSTRAP_SOCKET,
+		.marker_vars = { "FLUX_JOB_ID", "FLUX_TASK_RANK" },
+		.detect = is_flux_task,
+		.rank_var = "FLUX_TASK_RANK",
+		.size_var = "FLUX_JOB_SIZE",
+		.nodes_var = "FLUX_JOB_NNODES",
+		.id_vars = { "FLUX_JOB_ID", "FLUX_URI" },
+	},
+	{
+		/* Only PMI's own protocol names the job, and its one connection is MPI's to use. */
 		.name = "hydra",
-		.bootstrap = BOOTSTRAP_UNSUPPORTED,
+		.bootstrap = BOOTSTRAP_SOCKET,
 		.mpi = true,
+		.marker_vars = { "PMI_RANK", "MPI_LOCALNRANKS" },
+		.rank_var = "PMI_RANK",
 		.size_var = "PMI_SIZE",
 		.local_size_var = "MPI_LOCALNRANKS",
+		.process = "pmi_proxy",
 	},
 	{
 		.name = "slurm",
@@ -104,6 +141,58 @@ static const struct launcher launchers[] = {
 	},
 };
 
+static bool is_one(const char *name)
+{
+	return !strcmp(launcher_getenv(name) ?: "", "1");
+}
+
+/*
+ * Signs of launchers that give no way to bootstrap. A row with a size applies if that is set, and
+ * not 1. One without applies unless an earlier row has shown a size of 1.
+ */
+static const struct {
+	const char *rank_var;
+	const char *size_var;
+} unsupported[] = {
+	{ "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE" }, /* Open MPI without PMIx */
+	{ "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE" }, /* MVAPICH's mpirun_rsh */
+	{ "MPIRUN_RANK", "MPIRUN_NPROCS" },
+	{ "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE" }, /* LSF's jsrun */
+	{ "HOROVOD_RANK", "HOROVOD_SIZE" },
+	{ "PMI_RANK", "PMI_SIZE" },
+	{ "RANK", "WORLD_SIZE" },
+	{ "OMPI_COMM_WORLD_RANK", NULL },
+	{ "MV2_COMM_WORLD_RANK", NULL },
+	{ "JSM_NAMESPACE_RANK", NULL },
+	{ "PMI_RANK", NULL },
+	{ "PMI_ID", NULL }, /* Hydra with -pmi-port */
+	{ "PMIX_RANK", NULL },
+	{ "FLUX_TASK_RANK", NULL },
+	{ "PALS_RANKID", NULL }, /* Cray's mpiexec */
+	{ "ALPS_APP_PE", NULL }, /* Cray's aprun */
+	{ "MP_CHILD", NULL }, /* IBM's poe */
+};
+
+/* Slurm and Flux set some of these themselves, so within their task only a larger size counts. */
+const char *launcher_find_unsupported(const struct launcher *launcher)
+{
+	bool alone = launcher->bootstrap == BOOTSTRAP_SINGLETON;
+
+	if (!alone && (!launcher->nodes_var || !is_one(launcher->size_var)))
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(unsupported); i++) {
+		const char *size_var = unsupported[i].size_var;
+
+		if (!launcher_getenv(unsupported[i].rank_var))
+			continue;
+		if (is_one(size_var))
+			alone = false;
+		else if (size_var ? !!launcher_getenv(size_var) : alone)
+			return unsupported[i].rank_var;
+	}
+	return NULL;
+}
+
 static bool launcher_is_active(const struct launcher *launcher)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(launcher->marker_vars); i++)
@@ -119,8 +208,7 @@ const struct launcher *launcher_detect(const char *name)
 	for (size_t i = 0; i < ARRAY_SIZE(launchers); i++) {
 		const struct launcher *launcher = &launchers[i];
 
-		if (launcher->bootstrap != BOOTSTRAP_UNSUPPORTED &&
-		    (any || !strcmp(name, launcher->name)) && launcher_is_active(launcher))
+		if ((any || !strcmp(name, launcher->name)) && launcher_is_active(launcher))
 			return launcher;
 	}
 	return NULL;

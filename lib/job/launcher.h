@@ -11,7 +11,6 @@
 
 /* How memtug_job_join() exchanges addresses under a launcher. */
 enum launcher_bootstrap {
-	BOOTSTRAP_UNSUPPORTED, /* a join passes over this launcher */
 	BOOTSTRAP_SOCKET, /* through a socket of rank 0's, so on one machine only */
 	BOOTSTRAP_PMIX,
 	BOOTSTRAP_SINGLETON, /* a job of one */
@@ -32,12 +31,15 @@ struct launcher {
 	const char *local_size_var; /* starts with the ranks of this, or the fullest, node */
 	const char *nodes_var; /* a join prefers this to @local_size_var */
 
-	/* The rest is for BOOTSTRAP_SOCKET. */
 	const char *id_vars[4]; /* together they tell jobs apart */
 	bool id_required; /* the first of them must be set */
+	const char *process; /* if they do not: part of the command line of the ranks' ancestor */
 	const char *run_path_var; /* a path that is unique to the job, up to @run_path_end */
 	const char *run_path_end;
-	const char *exit_fd_var; /* "DESCRIPTOR:INODE" of a pipe that closes when any rank ends */
+
+	/* Each is "DESCRIPTOR:INODE" of a pipe. */
+	const char *exit_fd_var; /* it closes when any rank ends */
+	const char *lifeline_fd_var; /* it closes when the launcher dies */
 };
 
 /* Null if the variable is unset or empty, if @name is null, and in a set-id program. */
@@ -51,6 +53,12 @@ bool launcher_parse_number(const char *text, unsigned long max, unsigned long *n
  * the named one did not start this process.
  */
 const struct launcher *launcher_detect(const char *name);
+
+/*
+ * A variable that shows that this process is one of several ranks, or null. @launcher, which would
+ * make it a job of one, is then not what started it.
+ */
+const char *launcher_find_unsupported(const struct launcher *launcher);
 
 /* The size of an MPI program's job, and its ranks on this node. False if no launcher gives both. */
 bool launcher_mpi_sizes(long *size, long *local_size);

@@ -25,6 +25,8 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "util/system.h"
+
 #define LIBRARY "libpmix.so.2"
 
 /* The header's macros call into the library by name, so only these are used. */
@@ -93,6 +95,9 @@ static int pmix_load(void)
 
 	if (pmix.init)
 		return 0;
+	if (program_is_static())
+		return fail(-ELIBACC, "PMIX_RANK is set, but a static program cannot load PMIx; %s",
+			    "link it dynamically, or use memtug run or an allgather callback");
 	library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
 	if (library)
 		interpose_descriptors(library);

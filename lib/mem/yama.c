@@ -3,31 +3,12 @@
  * PR_SET_PTRACER admits one process and its descendants. A fork does not inherit it, so a launcher
  * cannot set it for a program that a wrapper script starts: the program has to.
  */
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "mem/yama.h"
-
-#define GENERATIONS_MAX 64
-
-/* 0 if it has none in sight. */
-static pid_t parent_of(pid_t pid)
-{
-	char text[256], *name_end;
-	FILE *file;
-
-	snprintf(text, sizeof(text), "/proc/%d/stat", pid);
-	file = fopen(text, "re");
-	if (!file)
-		return 0;
-	text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
-	fclose(file);
-	/* "PID (NAME) S PARENT", where the name may hold anything. */
-	name_end = strrchr(text, ')');
-	return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
-}
+#include "util/procfs.h"
 
 /* The variable outlives the launcher and crosses pid namespaces, so it may name a stranger. */
 static pid_t find_launcher(void)
@@ -36,7 +17,7 @@ static pid_t find_launcher(void)
 	long launcher = text ? strtol(text, NULL, 10) : 0;
 	pid_t pid = launcher > 0 ? getppid() : 0;
 
-	for (int i = 0; i < GENERATIONS_MAX && pid > 0; i++, pid = parent_of(pid))
+	for (int i = 0; i < PROCFS_GENERATIONS_MAX && pid > 0; i++, pid = procfs_parent(pid))
 		if (pid == launcher)
 			return pid;
 	return 0;

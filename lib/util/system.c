@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Small services of the kernel that libc wraps badly or not at all. */
+#include <link.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +35,22 @@ bool process_has_exited(int pidfd, pid_t pid)
 	if (pidfd < 0)
 		close(exit.fd);
 	return exited;
+}
+
+/* The first object is the program. */
+static int find_interpreter(struct dl_phdr_info *object, size_t size, void *found)
+{
+	for (int i = 0; i < object->dlpi_phnum; i++)
+		*(bool *)found |= object->dlpi_phdr[i].p_type == PT_INTERP;
+	return 1;
+}
+
+bool program_is_static(void)
+{
+	bool found = false;
+
+	dl_iterate_phdr(find_interpreter, &found);
+	return !found;
 }
 
 /* Adds up one column of numbers, over the lines of a /proc file that start with @prefix. */

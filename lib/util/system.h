@@ -29,6 +29,9 @@ bool process_has_exited(int pidfd, pid_t pid);
 /* Whether @uid, as a socket reported it, is certainly the user that this process runs as. */
 bool user_is_ours(uid_t uid);
 
+/* Then dlopen() would bring in a second libc, on which threads crash. */
+bool program_is_static(void);
+
 /* The size of the default huge page, or 0 if there is none. */
 uint64_t memory_huge_size(void);
 

@@ -10,13 +10,16 @@
 /* The tests may themselves have been started by a launcher. */
 static void set_variables(struct node *node, void *arg)
 {
+	static const char *const inherited[] = {
+		"TORCHELASTIC_RUN_ID", "RANK",		"CROSS_SIZE",		"PMIX_NAMESPACE",
+		"PMIX_RANK",	       "PMI_RANK",	"OMPI_COMM_WORLD_RANK", "FLUX_TASK_RANK",
+		"SLURM_JOB_ID",	       "SLURM_STEP_ID",
+	};
 	const struct member *member = arg;
 	char *rest = (char *)text("%s", member->variables);
 
-	unsetenv("TORCHELASTIC_RUN_ID");
-	unsetenv("PMIX_NAMESPACE");
-	unsetenv("SLURM_JOB_ID");
-	unsetenv("SLURM_STEP_ID");
+	for (size_t i = 0; i < sizeof(inherited) / sizeof(*inherited); i++)
+		unsetenv(inherited[i]);
 	while (rest) {
 		char *entry = strsep(&rest, " ");
 

@@ -11,6 +11,8 @@
  *   lure, peek    print a pid and an address, and wait; read $LURE from outside the job
  *   outlive       wait for the next rank to fail
  *   die           be killed
+ *   system        run the shell command in $COMMAND
+ *   fork          have a forked child try to join, and print its error
  *
  * Each message holds $TOKEN, so that one from another job is noticed.
  */
@@ -23,6 +25,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define PATIENCE_MS 600000
@@ -256,6 +259,24 @@ static void step_die(void)
 	raise(SIGKILL);
 }
 
+static void step_system(void)
+{
+	/* NOLINTNEXTLINE(cert-env33-c) */
+	if (system(getenv("COMMAND")))
+		errx(1, "the command failed");
+}
+
+static void step_fork(void)
+{
+	struct memtug_job *own;
+
+	if (!fork()) {
+		printf("child: %s\n", memtug_job_join(NULL, &own) ? memtug_last_error() : "joined");
+		_exit(0);
+	}
+	wait(NULL);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -265,7 +286,8 @@ int main(int argc, char **argv)
 		{ "join", step_join },	     { "leave", step_leave }, { "ring", step_ring },
 		{ "all", step_all },	     { "usage", step_usage }, { "cma", step_cma },
 		{ "lure", step_lure },	     { "peek", step_peek },   { "die", step_die },
-		{ "outlive", step_outlive }, { "star", step_star },   { NULL, NULL },
+		{ "outlive", step_outlive }, { "star", step_star },   { "system", step_system },
+		{ "fork", step_fork },	     { NULL, NULL },
 	};
 
 	setlinebuf(stdout);

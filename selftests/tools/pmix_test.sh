@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Joining through PMIx, under Open MPI's mpirun on this node.
+# Joining through PMIx, under Open MPI's mpirun on this node,
+# and under MPICH's Hydra and DeepSpeed.
 # shellcheck disable=SC2016
 
 # shellcheck source=selftests/tools/common.sh
@@ -74,6 +75,41 @@ test_a_rank_that_stays_away_is_a_time_out()
 {
 	MEMTUG_JOIN_TIMEOUT_MS=1000 under_mpirun 1 -n 1 "$rank" join : -n 1 sleep 900
 	has err 'join_timeout_ms has passed'
+}
+
+test_a_ranks_child_does_not_take_its_place()
+{
+	COMMAND='! "$rank" join' under_mpirun 0 -n 2 "$rank" system join system ring leave
+	[[ $(grep -c MEMTUG_LAUNCHER=none err) == 4 ]]
+}
+
+# two_jobs_at_once LAUNCHER COMMAND...: the first job's rank 1 waits until the second job is over.
+two_jobs_at_once()
+{
+	local first
+
+	TOKEN=1 "${@:2}" sh -c '[ "${PMI_RANK-$RANK}" = 0 ] && touch waits ||
+		until [ -e over ]; do sleep 0.02; done; "$rank" join ring leave; :' >first &
+	first=$!
+	eventually test -e waits
+	TOKEN=2 exits 0 "${@:2}" "$rank" join ring leave join ring
+	touch over
+	wait "$first"
+	[[ $(cat first out | grep -c "of 2 by $1") == 6 ]]
+}
+
+test_hydras_jobs_have_their_size_and_do_not_mix()
+{
+	command -v mpiexec.hydra >/dev/null || skip "MPICH is not installed"
+	two_jobs_at_once hydra mpiexec.hydra -launcher fork -localhost 127.0.0.1 -n 2
+}
+
+# Its variables are the same for every job.
+test_deepspeeds_jobs_do_not_mix()
+{
+	export MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 WORLD_SIZE=2 LOCAL_SIZE=2 CROSS_SIZE=1
+	echo 'RANK=0 "$@" & RANK=1 "$@" & wait' >deepspeed.launcher.launch
+	two_jobs_at_once deepspeed sh deepspeed.launcher.launch
 }
 
 test_variables_with_no_server_are_an_error()

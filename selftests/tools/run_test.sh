@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# memtug run: arguments, exit statuses, signals, binding and clearing up.
+# memtug run: arguments, exit statuses, signals, binding and what a job leaves.
 # The ranks' shells expand their own variables.
 # shellcheck disable=SC2016
 
@@ -227,12 +227,67 @@ test_nothing_is_left_when_the_launcher_is_killed()
 	done
 }
 
-test_the_ranks_die_even_if_both_launcher_processes_are_killed()
+# kill_at_once PID...: so that none of them can notice another's death.
+kill_at_once()
 {
-	start 2 "$memtug" run -n 2 sh -c 'echo $PPID >supervisor; echo $$ >>pids; exec sleep 900'
-	kill -STOP "$front"
-	kill -KILL "$(<supervisor)" "$front"
+	kill -STOP "$@"
+	kill -KILL "$@"
+}
+
+# A wrapper, its children, and a rank that it does not exec.
+wrapped="$family"'; env -i sleep 900 & echo $! >>pids; "$rank" join lure & echo $! >>pids; wait'
+
+test_nothing_is_left_when_both_launcher_processes_are_killed()
+{
+	mkdir sockets
+	MEMTUG_SOCKET_DIR=$PWD/sockets start 8 "$memtug" run -n 2 sh -c "$wrapped"
+	eventually lines out 2
+	kill_at_once "$(<supervisor)" "$front"
 	eventually all_ended
+	eventually no_sockets
+}
+
+test_ranks_behind_wrappers_die_even_without_the_reaper()
+{
+	local children=/proc/thread-self/children
+
+	[[ -e $children ]] || skip "needs $children"
+	start 2 "$memtug" run -n 2 sh -c '"$rank" join lure & echo $! >>pids; wait'
+	eventually lines out 2
+	read -ra children <"/proc/$front/task/$front/children" || true
+	((${#children[@]} == 2))
+	kill_at_once "$front" "${children[@]}"
+	eventually all_ended
+}
+
+test_a_ranks_child_does_not_take_its_place()
+{
+	COMMAND='! "$rank" join' exits 0 "$memtug" run -n 2 "$rank" \
+		system fork join system fork join ring leave
+	[[ $(grep -c 'which started this one' err) == 2 && $(grep -c 'has joined as' err) == 2 ]]
+	[[ $(grep -c '^child: .*MEMTUG_LAUNCHER=none' out) == 4 ]]
+	COMMAND='MEMTUG_LAUNCHER=none "$rank" join ring' exits 0 "$memtug" run -n 2 "$rank" join system
+	[[ $(grep -c 'rank 0 of 1 by none' out) == 2 ]]
+	COMMAND='MEMTUG_LAUNCHER=memtug "$rank" join ring' exits 0 "$memtug" run -n 2 "$rank" system
+	[[ $(grep -c 'of 2 by memtug' out) == 2 ]]
+}
+
+test_a_static_program_joins_and_loads_nothing()
+{
+	[[ ${MEMTUG_TEST_SOURCE-} ]] || skip "needs the source tree, in MEMTUG_TEST_SOURCE"
+	[[ -e $built/lib/libmemtug.a ]] || skip "needs the static library"
+	! grep -qE '__([at]san_init|ubsan_handle|gcov_)' "$rank" || skip "would need the build's flags"
+	cc -static -x c - -o empty <<<'int main(void) { return 0; }' || skip "needs a static libc"
+	# shellcheck disable=SC2046
+	cc -static -D_GNU_SOURCE -o static "$MEMTUG_TEST_SOURCE/selftests/programs/rank.c" \
+		$(PKG_CONFIG_PATH=$built/lib/pkgconfig pkg-config --static --cflags --libs memtug) 2>err
+	printf '\xfe\xff\0#\0\n' >utf16
+	MEMTUG_SETTINGS_FILE=utf16 COMMAND='! "$rank" join' \
+		exits 0 "$memtug" run -n 2 ./static system join ring leave
+	PMIX_NAMESPACE=none PMIX_RANK=0 exits 1 ./static join
+	has err 'static program cannot load PMIx|built without PMIx'
+	MEMTUG_CONDUITS=interface=lo exits 1 ./static join
+	has err 'linked statically|without libfabric'
 }
 
 test_a_child_from_before_the_launch_is_spared()

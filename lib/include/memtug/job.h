@@ -55,7 +55,8 @@ struct memtug_job_options {
  *
  * Every rank calls this, and it returns once all have. It finds them through
  * &memtug_job_options.allgather, or else through whatever started the process: memtug run, torchrun,
- * a PMIx launcher such as mpirun, or srun. A process started in any other way is a job of one.
+ * DeepSpeed, a PMIx launcher such as mpirun, Flux, MPICH's Hydra or srun. A process with no
+ * launcher's variables is a job of one.
  *
  * If the job spans nodes, this opens the default conduit, unless the conduits setting has opened
  * any, and sets a random job key.
@@ -66,12 +67,14 @@ struct memtug_job_options {
  * Return:
  * * 0 - Done. No connection has been made yet.
  * * -ETIMEDOUT - A rank did not join within join_timeout_ms.
+ * * -EINTR - A signal handler without SA_RESTART ran. This rank has given up.
  * * -ECONNRESET - A rank ended, or gave up, before all had joined.
  * * -EINVAL - The options or the launcher's variables make no sense, or the ranks disagree.
  * * -EACCES - Rank 0 belongs to another user.
- * * -EADDRINUSE - Another process is rank 0 of a job with the same identity.
+ * * -EADDRINUSE - Another process is this rank, such as the one that started this process.
+ * * -ENOTSUP - The variables are those of a launcher that memtug cannot use.
  * * -EPROTONOSUPPORT - The ranks run different releases of memtug.
- * * -ELIBACC, -ECOMM - PMIx is needed, and is missing or has failed.
+ * * -ELIBACC, -ECOMM - PMIx is needed, and is missing or has failed, or the program is static.
  * * -ENETUNREACH - The job spans nodes, and there is no way to bootstrap or to connect them.
  * * Another errno - From memtug_endpoint_open(), the callback, or a rank that failed to start.
  */
@@ -183,7 +186,8 @@ MEMTUG_API int memtug_job_node_rank(const struct memtug_job *job, int node, int 
  * memtug_job_launcher() - How the ranks found each other.
  * @job: The job.
  *
- * Return: "callback", "memtug", "torchrun", "pmix", "slurm" or "none"; null if @job is null.
+ * Return: "callback", "memtug", "torchrun", "deepspeed", "pmix", "flux", "hydra", "slurm" or
+ * "none"; null if @job is null.
  */
 MEMTUG_API const char *memtug_job_launcher(const struct memtug_job *job);
 

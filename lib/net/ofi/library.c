@@ -8,6 +8,7 @@
 
 #include "net/driver.h"
 #include "net/ofi/library.h"
+#include "util/system.h"
 
 struct libfabric libfabric;
 
@@ -57,6 +58,8 @@ int libfabric_load(void)
 
 	if (loaded)
 		return 0;
+	if (program_is_static())
+		return fail(-ELIBACC, "cannot load libfabric: the program is linked statically");
 	pthread_mutex_lock(&lock);
 	err = loaded ? 0 : load();
 	loaded = !err;

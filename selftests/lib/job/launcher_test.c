@@ -26,6 +26,20 @@ static const char *slurm(int rank, int size, const char *more)
 		    getpid(), rank, size, more);
 }
 
+static const char *flux(int rank, int size, const char *more)
+{
+	return text("FLUX_JOB_ID=f%d FLUX_URI=local:///run/flux/local FLUX_TASK_RANK=%d "
+		    "FLUX_JOB_SIZE=%d FLUX_JOB_NNODES=1 PMI_RANK=%d PMI_SIZE=%d %s",
+		    getpid(), rank, size, rank, size, more);
+}
+
+static const char *deepspeed(int rank, int size, const char *more)
+{
+	return text("MASTER_ADDR=host%d MASTER_PORT=29500 RANK=%d WORLD_SIZE=%d LOCAL_SIZE=%d "
+		    "CROSS_RANK=0 CROSS_SIZE=1 %s",
+		    getpid(), rank, size, size, more);
+}
+
 /* Starts a join, and returns once it is certain to have come as far as it can without the rest. */
 static void start_until_blocked(struct member *member)
 {
@@ -73,6 +87,21 @@ TEST_F(launcher, torchrun_keeps_runs_and_restarts_apart)
 	};
 
 	run_side_by_side(torchrun, differences, ARRAY_SIZE(differences), "torchrun");
+}
+
+TEST_F(launcher, flux_keeps_jobs_and_instances_apart)
+{
+	const char *const differences[] = { "", text("FLUX_JOB_ID=g%d", getpid()),
+					    "FLUX_URI=local:///tmp/flux-inner/local-0" };
+
+	run_side_by_side(flux, differences, ARRAY_SIZE(differences), "flux");
+}
+
+TEST_F(launcher, deepspeed_keeps_ports_apart)
+{
+	const char *const differences[] = { "", "MASTER_PORT=29501" };
+
+	run_side_by_side(deepspeed, differences, ARRAY_SIZE(differences), "deepspeed");
 }
 
 static const char *launcher_of(const char *variables)
@@ -126,6 +155,44 @@ TEST_F(launcher, several_nodes_need_pmix_or_a_callback)
 {
 	check_refused(slurm(0, 2, "SLURM_STEP_NUM_NODES=2"), -ENETUNREACH, "--mpi=pmix");
 	check_refused(torchrun(0, 2, "LOCAL_WORLD_SIZE=1"), -ENETUNREACH, "allgather");
+	check_refused(flux(0, 2, "FLUX_JOB_NNODES=2"), -ENETUNREACH, "FLUX_JOB_NNODES is 2");
+	check_refused(deepspeed(0, 2, "LOCAL_SIZE=1"), -ENETUNREACH, "LOCAL_SIZE is 1");
+}
+
+TEST_F(launcher, signs_of_another_launcher_are_an_error)
+{
+	static const char *const signs[] = {
+		"PMI_RANK=0 PMI_SIZE=2",
+		"PMI_RANK=0",
+		"PMI_ID=0",
+		"PALS_RANKID=0",
+		"ALPS_APP_PE=0",
+		"JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=2",
+		"MV2_COMM_WORLD_RANK=1",
+		"OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2",
+		"RANK=0 WORLD_SIZE=2",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
+		check_refused(signs[i], -ENOTSUP,
+			      text("%.*s is set", (int)strcspn(signs[i], "="), signs[i]));
+	check_refused(slurm(0, 1, "RANK=0 WORLD_SIZE=2"), -ENOTSUP, "MEMTUG_LAUNCHER=none");
+	EXPECT_STREQ("none", launcher_of("RANK=0 WORLD_SIZE=2 MEMTUG_LAUNCHER=none"));
+	EXPECT_STREQ("none", launcher_of("PMI_RANK=0 PMI_SIZE=1"));
+	EXPECT_STREQ("none", launcher_of("RANK=captain"));
+}
+
+TEST_F(launcher, a_rank_that_has_joined_keeps_its_place)
+{
+	struct member *members[] = { member_of("job", 0, 2, ""), member_of("job", 1, 2, "") };
+	struct member *twin = member_of("job", 1, 2, "");
+
+	member_start(members[0]);
+	member_start(members[1]);
+	CHECK_EQ(0, member_result(members[1]));
+	member_start(twin);
+	CHECK_FAILED(twin, -EADDRINUSE, "another process has joined as rank 1");
+	members_work(members, 2);
 }
 
 FIXTURE(bootstrap)
@@ -304,6 +371,49 @@ TEST_F(bootstrap, running_out_of_descriptors_is_an_error)
 		node_call(members[poor]->node, member_leave, members[poor]);
 		*limit = 1024;
 		node_call(members[poor]->node, allow_descriptors, limit);
+	}
+}
+
+static void leave_descriptors(struct node *node, void *arg)
+{
+	int taken[64], count = *(int *)arg;
+
+	CHECK(count <= (int)ARRAY_SIZE(taken));
+	for (int i = 0; i < count; i++)
+		taken[i] = (int)SYS(dup(STDERR_FILENO));
+	set_limit(RLIMIT_NOFILE, taken[count - 1] + 1);
+	for (int i = 0; i < count; i++)
+		close(taken[i]);
+}
+
+/* Returns false if the job started. */
+static bool fail_for_descriptors(int poor, int *spare, const char *variables)
+{
+	struct member *members[3];
+	int result;
+
+	fork_job(members, 3, variables);
+	node_call(members[poor]->node, leave_descriptors, spare);
+	for (int i = 1; i <= 3; i++)
+		member_start(members[(poor + i) % 3]);
+	result = member_result(members[poor]);
+	for (int i = 1; result && i < 3; i++)
+		CHECK_FAILED(members[(poor + i) % 3], -EMFILE,
+			     text("rank %d failed to start", poor));
+	for (int rank = 0; rank < 3; rank++)
+		node_kill(members[rank]->node);
+	return result;
+}
+
+/* Saying so takes up to three: for socket_dir, a listener and a connection. */
+TEST_F(bootstrap, the_others_learn_that_a_rank_ran_out_of_descriptors)
+{
+	int *spare = shared(sizeof(*spare));
+
+	for (int poor = 0; poor < 2; poor++) {
+		for (*spare = 3; fail_for_descriptors(poor, spare, self->variables); ++*spare)
+			;
+		EXPECT_GT(*spare, 3);
 	}
 }
 
