@@ -15,10 +15,12 @@ int bootstrap_poll(const struct bootstrap *bootstrap, struct pollfd *fds, int co
 {
 	uint64_t now = clock_now();
 	uint64_t left = bootstrap->deadline > now ? (bootstrap->deadline - now) / NS_PER_MS + 1 : 0;
-	int ready = poll(fds, count, (int)min_u64(left, limit_ms < 0 ? INT_MAX : limit_ms));
+	int ready = signal_filter_poll_fds(bootstrap->signals, fds, count,
+					   (int)min_u64(left, limit_ms < 0 ? INT_MAX : limit_ms));
 
 	if (ready < 0)
-		return errno == EINTR ? 0 : fail_errno("waiting for the other ranks");
+		return fail(ready, "a signal whose handler lacks SA_RESTART ended rank %d's join",
+			    bootstrap->self.rank);
 	return left ? ready : -ETIMEDOUT;
 }
 
@@ -51,7 +53,7 @@ static int fail_root_gone(void)
 /* Returns a socket. Nothing tells when a name starts to listen, so this has to try again. */
 static int client_connect(const struct bootstrap *bootstrap)
 {
-	struct pollfd exit_fd = { .fd = bootstrap->launch->exit_fd, .events = POLLIN };
+	struct pollfd exit_fd[2] = { { .fd = bootstrap->launch->exit_fd, .events = POLLIN } };
 
 	for (int pause_ms = 1;; pause_ms = (int)min_u64(2ULL * pause_ms, RETRY_MAX_MS)) {
 		int fd = socket_connect(bootstrap->directory, bootstrap->launch->name);
@@ -61,7 +63,7 @@ static int client_connect(const struct bootstrap *bootstrap)
 			return fail(fd, "another user holds the job's bootstrap socket");
 		if (fd != -ECONNREFUSED && fd != -EAGAIN)
 			return fd;
-		ready = bootstrap_poll(bootstrap, &exit_fd, 1, pause_ms);
+		ready = bootstrap_poll(bootstrap, exit_fd, 1, pause_ms);
 		if (ready > 0)
 			return fail(-ECONNRESET,
 				    BOOTSTRAP_RANK_ENDED ", and rank 0 is not waiting");
@@ -73,7 +75,7 @@ static int client_connect(const struct bootstrap *bootstrap)
 static int client_request(const struct bootstrap *bootstrap, int fd, struct bootstrap_reply *reply,
 			  struct socket_fds *fds)
 {
-	struct pollfd readable = { .fd = fd, .events = POLLIN };
+	struct pollfd readable[2] = { { .fd = fd, .events = POLLIN } };
 	bool sent = false;
 	int err;
 
@@ -83,7 +85,7 @@ static int client_request(const struct bootstrap *bootstrap, int fd, struct boot
 		err = socket_receive(fd, reply, sizeof(*reply), fds);
 		if (err != -EAGAIN)
 			break;
-		err = bootstrap_poll(bootstrap, &readable, 1, sent ? -1 : 1);
+		err = bootstrap_poll(bootstrap, readable, 1, sent ? -1 : 1);
 		if (err == -ETIMEDOUT)
 			return fail(err, BOOTSTRAP_TIMED_OUT ", and rank 0 does not answer");
 		if (err < 0)
@@ -126,11 +128,11 @@ static int client_register(const struct bootstrap *bootstrap, struct socket_fds 
 
 static int client_wait_for_table(const struct bootstrap *bootstrap, int pipe)
 {
-	struct pollfd end = { .fd = pipe, .events = POLLIN };
+	struct pollfd end[2] = { { .fd = pipe, .events = POLLIN } };
 	int ready, status;
 
 	do
-		ready = bootstrap_poll(bootstrap, &end, 1, -1);
+		ready = bootstrap_poll(bootstrap, end, 1, -1);
 	while (!ready);
 	status = addr_table_status(bootstrap->addr_table);
 	if (status != -EINPROGRESS)
@@ -210,8 +212,10 @@ static int client_run(const struct bootstrap *bootstrap)
 int bootstrap_report_failure(const struct launch_id *launch, const char *socket_dir, int rank,
 			     int ranks, int err, const char *reason)
 {
+	struct signal_filter signals = SIGNAL_FILTER_INIT;
 	struct bootstrap bootstrap = {
 		.launch = launch,
+		.signals = &signals,
 		.self = { .release = RELEASE,
 			  .rank = rank,
 			  .ranks = ranks,
@@ -226,6 +230,7 @@ int bootstrap_report_failure(const struct launch_id *launch, const char *socket_
 	err = rank ? client_send_error(&bootstrap, err, reason, BOOTSTRAP_LINGER_NS) :
 		     bootstrap_root_refuse(&bootstrap, &listener, ranks - 1, err, reason);
 	fd_close(&bootstrap.directory);
+	signal_filter_destroy(&signals);
 	return err;
 }
 
@@ -252,8 +257,10 @@ static int bootstrap_allgather(const void *mine, void *all, size_t size, void *f
 
 int bootstrap_join(struct memtug_job *job, const struct launch_id *launch)
 {
+	struct signal_filter signals = SIGNAL_FILTER_INIT;
 	struct bootstrap bootstrap = {
 		.addr_table = &job->addr_table,
+		.signals = &signals,
 		.launch = launch,
 		.self = {
 			.release = RELEASE,
@@ -274,8 +281,10 @@ int bootstrap_join(struct memtug_job *job, const struct launch_id *launch)
 		return length;
 	bootstrap.self.length = length;
 	err = bootstrap_run(&bootstrap);
-	if (err || !addr_table_spans_nodes(&job->addr_table))
-		return err;
-	addr_table_unmap(&job->addr_table);
-	return modex_join(job, bootstrap_allgather, &bootstrap, 0);
+	if (!err && addr_table_spans_nodes(&job->addr_table)) {
+		addr_table_unmap(&job->addr_table);
+		err = modex_join(job, bootstrap_allgather, &bootstrap, 0);
+	}
+	signal_filter_destroy(&signals);
+	return err;
 }

@@ -28,6 +28,7 @@
 
 #include "job/join.h"
 #include "util/release.h"
+#include "util/signals.h"
 
 /*
  * So that ranks of two releases can refuse each other, the members up to @check and the whole of
@@ -61,11 +62,15 @@ struct bootstrap {
 	struct addr_table *addr_table;
 	const struct launch_id *launch;
 	struct bootstrap_request self;
+	struct signal_filter *signals;
 	uint64_t deadline;
 	int directory;
 };
 
-/* poll(), for at most @limit_ms unless that is -1. Returns its count, 0 or -ETIMEDOUT. */
+/*
+ * poll(), for at most @limit_ms unless that is -1. @fds has room for one more than @count. Returns
+ * how many are ready, -ETIMEDOUT or -EINTR.
+ */
 int bootstrap_poll(const struct bootstrap *bootstrap, struct pollfd *fds, int count, int limit_ms);
 
 /* Returns @err, with a text that starts with @what and names the ranks that are missing. */

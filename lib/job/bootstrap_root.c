@@ -30,7 +30,7 @@ struct bootstrap_root {
 	int listener;
 	int pipe[2];
 	/* A client with no events is in the table, and its reply waits for room in the kernel. */
-	struct pollfd slot[SLOTS];
+	struct pollfd slot[SLOTS + 1];
 	int clients;
 	int replies_pending;
 	bool out_of_fds; /* accept no more until a client disconnects */
@@ -224,13 +224,13 @@ static int root_listen(struct bootstrap_root *root)
 static int root_accept_one(const struct bootstrap *bootstrap, int listener)
 {
 	for (;;) {
-		struct pollfd fds[] = { { listener, POLLIN, 0 },
-					{ bootstrap->launch->exit_fd, POLLIN, 0 } };
+		struct pollfd fds[3] = { { listener, POLLIN, 0 },
+					 { bootstrap->launch->exit_fd, POLLIN, 0 } };
 		int result = socket_accept(listener);
 
 		if (result != -EAGAIN && result != -ECONNABORTED)
 			return result;
-		result = bootstrap_poll(bootstrap, fds, ARRAY_SIZE(fds), -1);
+		result = bootstrap_poll(bootstrap, fds, 2, -1);
 		if (result < 0 || fds[1].revents)
 			return -ECANCELED;
 	}

@@ -20,11 +20,12 @@
 #include <dlfcn.h>
 #include <pmix.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "util/signals.h"
 #include "util/system.h"
 
 #define LIBRARY "libpmix.so.2"
@@ -54,8 +55,8 @@ struct session {
 /* The callback may come after a time-out, so whichever side is the last frees this. */
 struct fence {
 	pmix_info_t collect;
-	pmix_status_t status;
-	sem_t done;
+	_Atomic pmix_status_t status;
+	int done; /* an eventfd */
 	atomic_int users;
 };
 
@@ -147,7 +148,7 @@ static void fence_put(struct fence *fence)
 {
 	if (--fence->users)
 		return;
-	sem_destroy(&fence->done);
+	fd_close(&fence->done);
 	free(fence);
 }
 
@@ -156,22 +157,26 @@ static void fence_complete(pmix_status_t status, void *arg)
 	struct fence *fence = arg;
 
 	fence->status = status;
-	sem_post(&fence->done);
+	eventfd_write(fence->done, 1);
 	fence_put(fence);
 }
 
 /* Not every server honours PMIX_TIMEOUT, so the time is kept here. */
 static int fence_wait(struct fence *fence, uint64_t deadline)
 {
-	struct timespec end = {
-		.tv_sec = (time_t)min_u64(deadline / (1000 * NS_PER_MS), INT32_MAX),
-		.tv_nsec = (long)(deadline % (1000 * NS_PER_MS)),
-	};
+	struct signal_filter signals = SIGNAL_FILTER_INIT;
+	int ready = 0;
 
-	while (sem_clockwait(&fence->done, CLOCK_MONOTONIC, &end))
-		if (errno != EINTR)
-			return fail(-ETIMEDOUT,
-				    "join_timeout_ms has passed, and PMIx still waits for a rank");
+	for (uint64_t now = clock_now(); !ready && now < deadline; now = clock_now())
+		ready = signal_filter_poll(&signals, fence->done, -1,
+					   (int)min_u64((deadline - now) / NS_PER_MS + 1,
+							INT32_MAX));
+	signal_filter_destroy(&signals);
+	if (ready < 0)
+		return fail(ready, "a signal whose handler lacks SA_RESTART ended the join");
+	if (!ready)
+		return fail(-ETIMEDOUT,
+			    "join_timeout_ms has passed, and PMIx still waits for a rank");
 	return pmix_check(fence->status, "PMIx_Fence");
 }
 
@@ -186,7 +191,13 @@ static int fence_all(const struct session *session)
 	if (!fence)
 		return fail(-ENOMEM, "no memory for a PMIx fence");
 	*fence = (struct fence){ .collect = collect, .users = 2 };
-	sem_init(&fence->done, 0, 0);
+	fd_private_begin();
+	fence->done = fd_private_end(eventfd(0, EFD_CLOEXEC));
+	if (fence->done < 0) {
+		err = fence->done;
+		free(fence);
+		return fail(err, "cannot wait for a PMIx fence: %s", error_name(err));
+	}
 	status = pmix.fence(NULL, 0, &fence->collect, 1, fence_complete, fence);
 	if (status == PMIX_SUCCESS) {
 		err = fence_wait(fence, session->deadline);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Telling the signals that should end a wait from those that should not. */
 #include <errno.h>
-#include <poll.h>
 #include <sys/signalfd.h>
 
 #include "util/clock.h"
@@ -60,26 +59,35 @@ static bool hold_restarting(struct signal_filter *filter, sigset_t *mask)
 	return filter->fd >= 0;
 }
 
-int signal_filter_poll(struct signal_filter *filter, int first, int second, int timeout_ms)
+int signal_filter_poll_fds(struct signal_filter *filter, struct pollfd *fds, int count,
+			   int timeout_ms)
 {
-	struct pollfd fds[] = { { first, POLLIN, 0 }, { second, POLLIN, 0 }, { -1, POLLIN, 0 } };
 	struct timespec timeout = clock_timespec(timeout_ms * NS_PER_MS);
 	bool held, interrupting;
 	sigset_t mask;
+	int ready;
 
 	if (clock_coarse() - filter->read_at >= FRESH_NS)
 		read_handlers(filter);
 	held = filter->any_restarting && filter->any_interrupting && hold_restarting(filter, &mask);
-	if (held)
-		fds[2].fd = filter->fd;
+	fds[count] = (struct pollfd){ filter->fd, POLLIN, 0 };
 	/* Unlike epoll_wait(), this goes on after a stop or a debugger's visit. */
-	if (ppoll(fds, ARRAY_SIZE(fds), &timeout, held ? &mask : NULL) >= 0)
-		return (fds[0].revents ? 1 : 0) | (fds[1].revents ? 2 : 0);
+	ready = ppoll(fds, count + held, &timeout, held ? &mask : NULL);
+	if (ready >= 0)
+		return ready - !!fds[count].revents;
 	if (errno != EINTR || (filter->any_restarting && !held))
 		return 0;
 	/* A handler with SA_RESETHAND has gone by now. */
 	interrupting = filter->any_interrupting;
 	return !read_handlers(filter) && (interrupting || filter->any_interrupting) ? -EINTR : 0;
+}
+
+int signal_filter_poll(struct signal_filter *filter, int first, int second, int timeout_ms)
+{
+	struct pollfd fds[3] = { { first, POLLIN, 0 }, { second, POLLIN, 0 } };
+	int ready = signal_filter_poll_fds(filter, fds, 2, timeout_ms);
+
+	return ready < 0 ? ready : (fds[0].revents ? 1 : 0) | (fds[1].revents ? 2 : 0);
 }
 
 bool signal_was_interrupt(void)

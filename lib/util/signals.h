@@ -8,6 +8,7 @@
 #ifndef UTIL_SIGNALS_H
 #define UTIL_SIGNALS_H
 
+#include <poll.h>
 #include <signal.h>
 
 #include "util/util.h"
@@ -30,6 +31,10 @@ void signal_filter_destroy(struct signal_filter *filter);
  * return 0 early, or -EINTR.
  */
 int signal_filter_poll(struct signal_filter *filter, int first, int second, int timeout_ms);
+
+/* The same, but returns how many of @count are ready. @fds has room for one more. */
+int signal_filter_poll_fds(struct signal_filter *filter, struct pollfd *fds, int count,
+			   int timeout_ms);
 
 /* After -EINTR from some other call: whether it is certain that the handler lacks SA_RESTART. */
 bool signal_was_interrupt(void);

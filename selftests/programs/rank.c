@@ -11,6 +11,7 @@
  *   lure, peek    print a pid and an address, and wait; read $LURE from outside the job
  *   outlive       wait for the next rank to fail
  *   die           be killed
+ *   exhaust       use up all descriptors
  *   system        run the shell command in $COMMAND
  *   fork          have a forked child try to join, and print its error
  *
@@ -24,6 +25,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -259,6 +261,14 @@ static void step_die(void)
 	raise(SIGKILL);
 }
 
+static void step_exhaust(void)
+{
+	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 64, 64 }))
+		err(1, "setrlimit");
+	while (dup(STDERR_FILENO) >= 0)
+		;
+}
+
 static void step_system(void)
 {
 	/* NOLINTNEXTLINE(cert-env33-c) */
@@ -283,11 +293,11 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*take)(void);
 	} steps[] = {
-		{ "join", step_join },	     { "leave", step_leave }, { "ring", step_ring },
-		{ "all", step_all },	     { "usage", step_usage }, { "cma", step_cma },
-		{ "lure", step_lure },	     { "peek", step_peek },   { "die", step_die },
-		{ "outlive", step_outlive }, { "star", step_star },   { "system", step_system },
-		{ "fork", step_fork },	     { NULL, NULL },
+		{ "join", step_join },	     { "leave", step_leave },	  { "ring", step_ring },
+		{ "all", step_all },	     { "usage", step_usage },	  { "cma", step_cma },
+		{ "lure", step_lure },	     { "peek", step_peek },	  { "die", step_die },
+		{ "outlive", step_outlive }, { "star", step_star },	  { "system", step_system },
+		{ "fork", step_fork },	     { "exhaust", step_exhaust }, { NULL, NULL },
 	};
 
 	setlinebuf(stdout);

@@ -137,6 +137,14 @@ test_a_rank_that_ends_without_joining_fails_the_join_at_once()
 	has err 'a rank ended during start-up, and rank 0'
 }
 
+# Rank 1 has no descriptor to spare but the launcher's own.
+test_a_rank_that_can_open_nothing_tells_the_others()
+{
+	exits 1 "$memtug" run -n 2 --keep-going sh -c \
+		'[ $MEMTUG_RANK = 0 ] || set -- exhaust; exec "$rank" "$@" join'
+	has err 'Too many open files: rank 1 failed to start'
+}
+
 test_a_wrapper_may_run_several_programs_and_reuse_descriptors()
 {
 	exits 0 "$memtug" run -n 3 bash -ec '"$rank" join ring leave

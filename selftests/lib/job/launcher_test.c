@@ -278,6 +278,55 @@ TEST_F(bootstrap, the_death_of_rank_0_wakes_those_who_wait)
 	CHECK_FAILED(members[1], -ECONNRESET, "rank 0 ended");
 }
 
+static volatile sig_atomic_t *signals_taken;
+
+static void count_signal(int number)
+{
+	++*signals_taken;
+}
+
+static void handle_signals(struct node *node, void *counter)
+{
+	struct sigaction action = { .sa_handler = count_signal };
+
+	signals_taken = counter;
+	SYS(sigaction(SIGUSR1, &action, NULL));
+	action.sa_flags = SA_RESTART;
+	SYS(sigaction(SIGUSR2, &action, NULL));
+}
+
+/* A signal that comes between two polls ends nothing, so this repeats it. */
+static bool interrupt_join(const struct member *member)
+{
+	SYS(kill(member->node->pid, SIGUSR1));
+	return *(const volatile int *)&member->result;
+}
+
+TEST_F(launcher, only_a_handler_without_sa_restart_ends_a_join)
+{
+	for (int victim = 0; victim < 2; victim++) {
+		volatile sig_atomic_t *taken = shared(sizeof(*taken));
+		struct member *members[3];
+
+		fork_job(members, 3, "");
+		node_call(members[victim]->node, handle_signals, (void *)taken);
+		start_until_blocked(members[0]);
+		start_until_blocked(members[1]);
+		SYS(kill(members[victim]->node->pid, SIGUSR2));
+		WAIT_UNTIL(*taken);
+		member_start(members[2]);
+		members_work(members, 3);
+
+		start_until_blocked(members[0]);
+		start_until_blocked(members[1]);
+		WAIT_UNTIL(interrupt_join(members[victim]));
+		CHECK_FAILED(members[victim], -EINTR, "SA_RESTART");
+		if (victim)
+			member_start(members[2]);
+		CHECK_FAILED(members[!victim], -ECONNRESET, text("ended rank %d's join", victim));
+	}
+}
+
 TEST_F(bootstrap, ranks_that_disagree_all_hear_of_it)
 {
 	struct member *twin = member_of("job", 1, 3, self->variables);
