@@ -143,10 +143,10 @@ static int client_wait_for_table(const struct bootstrap *bootstrap, int pipe)
 }
 
 /* Sends rank 0 an error in place of an address, and waits at most @linger_ns for the outcome. */
-static int client_send_error(const struct bootstrap *first, int err, const char *reason,
+static int client_send_error(const struct bootstrap *given, int err, const char *reason,
 			     uint64_t linger_ns)
 {
-	struct bootstrap bootstrap = *first;
+	struct bootstrap bootstrap = *given;
 	struct socket_fds fds = { 0 };
 	struct bootstrap_reply reply;
 	int fd;

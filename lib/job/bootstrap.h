@@ -83,10 +83,10 @@ int bootstrap_fail_missing(const struct bootstrap *bootstrap, int err, const cha
 #define BOOTSTRAP_RANK_ENDED "a rank ended during start-up"
 
 /* bootstrap_root.c: rank 0's part. */
-int bootstrap_root_run(const struct bootstrap *bootstrap);
+int bootstrap_root_run(const struct bootstrap *given);
 
 /* bootstrap_root.c: answers @count ranks with rank 0's own error. Opens *@listener if it is -1. */
-int bootstrap_root_refuse(const struct bootstrap *bootstrap, int *listener, int count, int err,
+int bootstrap_root_refuse(const struct bootstrap *given, int *listener, int count, int err,
 			  const char *reason);
 
 #endif

@@ -208,6 +208,7 @@ static int root_listen(struct bootstrap_root *root)
 {
 	const struct bootstrap *bootstrap = root->bootstrap;
 	int *ends = root->pipe;
+
 	guard_stdio();
 
 	/* A forked child that kept the write end would keep the others asleep. */
@@ -236,11 +237,11 @@ static int root_accept_one(const struct bootstrap *bootstrap, int listener)
 	}
 }
 
-int bootstrap_root_refuse(const struct bootstrap *first, int *listener, int count, int err,
+int bootstrap_root_refuse(const struct bootstrap *given, int *listener, int count, int err,
 			  const char *reason)
 {
 	struct bootstrap_reply reply = { .error = err };
-	struct bootstrap bootstrap = *first;
+	struct bootstrap bootstrap = *given;
 	int fd = -1;
 
 	snprintf(reply.reason, sizeof(reply.reason), "rank 0 failed to start: %.200s", reason);
@@ -297,9 +298,9 @@ static int root_collect(struct bootstrap_root *root)
 	return err;
 }
 
-int bootstrap_root_run(const struct bootstrap *first)
+int bootstrap_root_run(const struct bootstrap *given)
 {
-	struct bootstrap bootstrap = *first;
+	struct bootstrap bootstrap = *given;
 	struct bootstrap_root root = { .bootstrap = &bootstrap,
 				       .listener = -1,
 				       .pipe = { -1, -1 } };

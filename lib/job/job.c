@@ -132,8 +132,12 @@ int memtug_job_join(const struct memtug_job_options *options, struct memtug_job 
 	if (err)
 		return err;
 	job = calloc(1, sizeof(*job));
-	if (!job)
-		return fail(-ENOMEM, "no memory for a job");
+	if (!job) {
+		err = fail(-ENOMEM, "no memory for a job");
+		return known.allgather ?
+			       err :
+			       join_by_launcher(&(struct memtug_job){ 0 }, known.endpoint, err);
+	}
 	job->nodes.count = 1;
 	job->claim = -1;
 	err = job_bootstrap(job, &known);

@@ -14,6 +14,7 @@
 
 #include "core/endpoint.h"
 #include "job/join.h"
+#include "util/fd.h"
 #include "util/hash.h"
 #include "util/procfs.h"
 
@@ -179,7 +180,7 @@ static int report_failure(const struct memtug_options *options, int failure, con
 {
 	const struct launcher *launcher = NULL;
 	struct config config = { 0 };
-	int rank, ranks, err = config_load(&config, options);
+	int rank = 0, ranks = 0, err = config_load(&config, options);
 
 	if (!err)
 		launcher = launcher_detect(launcher_names[config.launcher]);
@@ -202,8 +203,11 @@ static bool close_inherited_pipes(void)
 	const struct launcher *launcher = launcher_detect("auto");
 	int exit_fd = inherited_pipe(launcher->exit_fd_var);
 	int lifeline = inherited_pipe(launcher->lifeline_fd_var);
+	bool any = exit_fd >= 0 || lifeline >= 0;
 
-	return (exit_fd >= 0 && !close(exit_fd)) | (lifeline >= 0 && !close(lifeline));
+	fd_close(&exit_fd);
+	fd_close(&lifeline);
+	return any;
 }
 
 /* Closes the endpoint, to have its descriptors, and tells the other ranks. Returns @err. */

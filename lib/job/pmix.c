@@ -55,7 +55,7 @@ struct session {
 /* The callback may come after a time-out, so whichever side is the last frees this. */
 struct fence {
 	pmix_info_t collect;
-	_Atomic pmix_status_t status;
+	atomic_int status;
 	int done; /* an eventfd */
 	atomic_int users;
 };

@@ -280,6 +280,13 @@ test_a_ranks_child_does_not_take_its_place()
 	[[ $(grep -c 'of 2 by memtug' out) == 2 ]]
 }
 
+test_memtug_exec_is_only_a_wrapper()
+{
+	[[ -e $built/lib/libfabric/libmemtug-fi.so ]] || skip "needs the libfabric provider"
+	exits 0 "$memtug" run -n 2 "$memtug" exec "$rank" join ring leave
+	lines out 2
+}
+
 test_a_static_program_joins_and_loads_nothing()
 {
 	[[ ${MEMTUG_TEST_SOURCE-} ]] || skip "needs the source tree, in MEMTUG_TEST_SOURCE"
