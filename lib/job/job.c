@@ -5,6 +5,7 @@
 
 #include "core/endpoint.h"
 #include "job/join.h"
+#include "link/node.h"
 #include "util/abi.h"
 #include "util/blob.h"
 #include "util/fd.h"
@@ -65,10 +66,18 @@ static int user_allgather(const void *mine, void *all, size_t size, void *arg)
 	return err ? fail(err, "the allgather callback failed: %s", error_name(err)) : 0;
 }
 
+static int prepare_node(struct memtug_endpoint *endpoint)
+{
+	guard_own_endpoint(endpoint);
+	return link_host_prepare_node(&endpoint->host);
+}
+
 static int job_bootstrap(struct memtug_job *job, struct memtug_job_options *options)
 {
 	int err = memtug_endpoint_open(options->endpoint, &job->endpoint);
 
+	if (!err)
+		err = prepare_node(job->endpoint);
 	if (!options->allgather)
 		return join_by_launcher(job, options->endpoint, err);
 	job->launcher = "callback";
@@ -77,17 +86,53 @@ static int job_bootstrap(struct memtug_job *job, struct memtug_job_options *opti
 	return modex_join(job, user_allgather, options, err);
 }
 
-static bool is_member(const void *arg, const struct address *address)
+/* All zeroes, at which nothing listens, if the table is corrupt. */
+static struct address address_of(const struct memtug_job *job, int rank)
 {
-	const struct memtug_job *job = arg;
-	int rank = addr_table_find(&job->addr_table, address->id);
+	struct address address = { 0 };
 	struct contact contact;
 
-	return rank >= 0 &&
-	       !blob_unpack(BLOB_ADDRESS, &contact, sizeof(contact),
-			    addr_table_get(&job->addr_table, rank), MEMTUG_ADDRESS_MAX) &&
-	       secret_equal(contact.secret, address->secret);
+	if (!blob_unpack(BLOB_ADDRESS, &contact, sizeof(contact),
+			 addr_table_get(&job->addr_table, rank), MEMTUG_ADDRESS_MAX))
+		memcpy(&address, &contact, sizeof(address));
+	return address;
 }
+
+static int rank_at(const struct memtug_job *job, const struct address *address)
+{
+	int rank = addr_table_find(&job->addr_table, address->id);
+	struct address known;
+
+	if (rank < 0)
+		return NO_RANK;
+	known = address_of(job, rank);
+	return secret_equal(known.secret, address->secret) ? rank : NO_RANK;
+}
+
+static bool is_member(const void *job, const struct address *address)
+{
+	return rank_at(job, address) != NO_RANK;
+}
+
+static struct address local_address_of(const void *arg, int local_rank)
+{
+	const struct memtug_job *job = arg;
+	int node = locality_of(job, job->rank).node;
+
+	return address_of(job, memtug_job_node_rank(job, node, local_rank));
+}
+
+static int local_rank_at(const void *arg, const struct address *address)
+{
+	const struct memtug_job *job = arg;
+	int rank = rank_at(job, address);
+
+	if (rank == NO_RANK || locality_of(job, rank).node != locality_of(job, job->rank).node)
+		return NO_RANK;
+	return locality_of(job, rank).local_rank;
+}
+
+static const struct node_ops node_ops = { local_address_of, local_rank_at };
 
 static bool watch_next_rank(void *arg)
 {
@@ -111,12 +156,19 @@ static bool watch_next_rank(void *arg)
 	return false;
 }
 
-static void trust_ranks(struct memtug_job *job)
+/* Tells the endpoint whom to trust, and has it share memory with the ranks of its node. */
+static int join_node(struct memtug_job *job)
 {
+	struct locality here = locality_of(job, job->rank);
+	int count = node_size(job, here.node);
+
+	budget_apply(job->endpoint, count);
 	guard_own_endpoint(job->endpoint);
 	link_host_set_job(&job->endpoint->host, is_member, job);
 	job->endpoint->watch_next_peer = watch_next_rank;
 	job->endpoint->watch_arg = job;
+	return link_host_join_node(&job->endpoint->host, &node_ops, count, here.local_rank,
+				   job_deadline(job));
 }
 
 int memtug_job_join(const struct memtug_job_options *options, struct memtug_job **result)
@@ -141,14 +193,14 @@ int memtug_job_join(const struct memtug_job_options *options, struct memtug_job 
 	job->nodes.count = 1;
 	job->claim = -1;
 	err = job_bootstrap(job, &known);
+	if (!err)
+		err = join_node(job);
 	if (err) {
 		memcpy(reason, memtug_last_error(), sizeof(reason));
 		memtug_job_leave(job);
 		return fail(err, "%s", reason);
 	}
 	job->id = addr_table_job_id(&job->addr_table);
-	trust_ranks(job);
-	budget_apply(job->endpoint, node_size(job, locality_of(job, job->rank).node));
 	*result = job;
 	return 0;
 }

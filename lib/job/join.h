@@ -53,7 +53,7 @@ int bootstrap_report_failure(const struct launch_id *launch, const char *socket_
  */
 int modex_join(struct memtug_job *job, memtug_allgather_fn allgather, void *arg, int err);
 
-/* budget.c: may lower the fast_box_count and max_fragments of an endpoint that has just joined. */
+/* budget.c: may lower the fast_box_count and max_fragments of an endpoint that is joining. */
 void budget_apply(struct memtug_endpoint *endpoint, int local_ranks);
 
 /* pmix.c */

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 
 #include "link/handshake.h"
+#include "link/node.h"
+#include "link/sleep.h"
 #include "util/system.h"
 
 struct pending_accept {
@@ -56,7 +58,7 @@ static int accept_one(struct link_host *host)
 /* Fails the link to a peer that could not connect, for whatever waits for that peer. */
 static int fail_sender(struct link *link, int err)
 {
-	if (link->hello_received || link->remote)
+	if (link->hello_received || link->remote || node_lane_for(link) != NO_RANK)
 		return err;
 	link_fail(link, err);
 	return link_error(link);
@@ -87,8 +89,31 @@ static int attach_to_link(struct link_host *host, const struct pending_accept *p
 	return handshake_attach(link, pending->fd, pending->pid, &packet->hello, fds);
 }
 
+/* Ranks keep no connection to each other, so each of their packets has its own. */
+static bool take_ranks_packet(struct link_host *host, const struct packet *packet,
+			      struct socket_fds *fds)
+{
+	int rank = node_rank_of(host, &packet->hello.sender);
+	struct link *link;
+
+	if (!host->node || packet->type == PACKET_HELLO || packet->type == PACKET_REFUSE ||
+	    handshake_check_sender(host, &packet->hello))
+		return false;
+	if (packet->type == PACKET_NODE) {
+		node_take_file(host, packet, fds);
+		return true;
+	}
+	if (rank == NO_RANK || packet->hello.job_key != node_key_for(host, &packet->hello.sender))
+		return false;
+	sleep_interrupt(host);
+	link = node_link(host, rank);
+	if (link && !link->gone)
+		handshake_handle_packet(link, packet, fds);
+	return true;
+}
+
 /*
- * Returns 1 if the connection is now a link's, 0 if it was dropped, or socket_receive()'s reason to
+ * Returns 1 if the connection is now a link's or has done its job, 0 if it was dropped, or socket_receive()'s reason to
  * wait.
  */
 static int read_hello(struct link_host *host, struct pending_accept *pending)
@@ -104,6 +129,9 @@ static int read_hello(struct link_host *host, struct pending_accept *pending)
 		refuse_connection(host, &pending->fd, fail_out_of_fds());
 	} else if (err < 0) {
 		socket_close(&pending->fd);
+	} else if (take_ranks_packet(host, &packet, &fds)) {
+		socket_close(&pending->fd);
+		err = 0;
 	} else {
 		err = attach_to_link(host, pending, &packet, &fds);
 		if (err)

@@ -18,6 +18,7 @@
 #include "link/stats.h"
 #include "link/remote.h"
 #include "link/handshake.h"
+#include "link/node.h"
 #include "link/pair.h"
 #include "util/system.h"
 
@@ -91,14 +92,36 @@ static struct hello make_hello(const struct link *link)
 	return (struct hello){
 		.sender = link->host->address,
 		.secret = { link->address.secret[0], link->address.secret[1] },
+		.job_key = node_key_for(link->host, &link->address),
 		.bell_bit = BELL_FIRST_LANE + link->lane_slot,
 		.release = RELEASE,
 	};
 }
 
+static int send_to_rank(struct link *link, const struct packet *packet,
+			const struct socket_fds *fds)
+{
+	int err = node_send_packet(link->host, link->rank, packet, fds);
+
+	if (!err)
+		link->starved_since = 0;
+	if (!err || err == -EAGAIN)
+		return err;
+	/* A rank that is dying is found gone meanwhile. */
+	if (!shortage_has_lasted(&link->starved_since) && err != -EACCES)
+		return -EAGAIN;
+	if (err == -ETOOMANYREFS)
+		err = fail_in_flight();
+	else if (err == -EPIPE)
+		err = fail(-ECONNREFUSED, "the rank lives, but its socket cannot be reached");
+	link_fail(link, err);
+	return err;
+}
+
 static int send_packet(struct link *link, const struct packet *packet, const struct socket_fds *fds)
 {
-	int err = socket_send(link->socket.fd, packet, sizeof(*packet), fds);
+	int err = link_is_rank(link) ? send_to_rank(link, packet, fds) :
+				       socket_send(link->socket.fd, packet, sizeof(*packet), fds);
 
 	if (!err && link->peer_bell)
 		doorbell_ring(link->peer_bell, BELL_SOCKETS);
@@ -147,12 +170,6 @@ static void fail_handshake(struct link *link, int err)
 	link_fail(link, err);
 }
 
-static int fail_in_flight(void)
-{
-	return fail(-ETOOMANYREFS, "this user has RLIMIT_NOFILE descriptors in flight, %s",
-		    "sent to processes that do not take them");
-}
-
 static int send_hello(struct link *link)
 {
 	struct packet packet = { .type = PACKET_HELLO, .hello = make_hello(link) };
@@ -199,7 +216,7 @@ static int send_fd_request(struct link *link)
 
 void handshake_flush(struct link *link)
 {
-	int err = link->socket.fd < 0 ? try_connect(link) : 0;
+	int err = link->socket.fd < 0 && !link_is_rank(link) ? try_connect(link) : 0;
 
 	if (link->error || link->gone)
 		return;
@@ -272,6 +289,9 @@ int handshake_attach(struct link *link, int fd, pid_t pid, const struct hello *h
 		return fail(-ENETUNREACH, "the peer's address says that it is on another node");
 	if (link->hello_received)
 		return fail(-EPROTO, "the peer is connected already");
+	err = node_check_hello(link, hello);
+	if (err)
+		return err;
 	sleep_interrupt(link->host);
 	err = handle_hello(link, hello, fds);
 	if (err) {
@@ -331,6 +351,19 @@ static int handle_packet(struct link *link, const struct packet *packet, struct 
 	return fail(-EPROTO, "the peer sent a packet of type %u out of turn", packet->type);
 }
 
+void handshake_handle_packet(struct link *link, const struct packet *packet, struct socket_fds *fds)
+{
+	int err = link->error ? 0 : handle_packet(link, packet, fds);
+
+	socket_fds_close(fds);
+	if (err && packet->type == PACKET_HELLO)
+		fail_handshake(link, err);
+	else if (err)
+		link_fail(link, err);
+	else if (!link->error)
+		handshake_flush(link);
+}
+
 /* Returns 1 if it read a packet, 0 for a mere wake-up, or what socket_receive() said. */
 static int read_packet(struct link *link)
 {
@@ -345,14 +378,7 @@ static int read_packet(struct link *link)
 		pair_poll(link);
 		return 0;
 	}
-	err = link->error ? 0 : handle_packet(link, &packet, &fds);
-	socket_fds_close(&fds);
-	if (err && packet.type == PACKET_HELLO)
-		fail_handshake(link, err);
-	else if (err)
-		link_fail(link, err);
-	else if (!link->error)
-		handshake_flush(link);
+	handshake_handle_packet(link, &packet, &fds);
 	return 1;
 }
 
@@ -411,21 +437,30 @@ static void connect_self(struct link *link)
 	pair_start_reading(link, make_hello(link).bell_bit);
 }
 
-int link_connect(struct link *link)
+static void connect_local(struct link *link)
 {
 	int err;
 
-	if (link->remote)
-		remote_link_connect(link);
-	if (link->lane || link->remote || link->error)
-		return link_status(link);
+	link->rank = node_lane_for(link);
 	err = fifo_open(link);
 	if (err)
 		link_fail(link, err);
+	else if (link_is_rank(link))
+		node_start(link);
 	else if (link_is_self(link))
 		connect_self(link);
 	else
 		handshake_flush(link);
+}
+
+int link_connect(struct link *link)
+{
+	if (link->remote)
+		remote_link_connect(link);
+	else if (!link->lane && !link->error)
+		connect_local(link);
+	if (link_is_rank(link))
+		node_find_pid(link);
 	return link_status(link);
 }
 

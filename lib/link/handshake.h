@@ -12,6 +12,10 @@ void handshake_flush(struct link *link);
 /* Deals with a descriptor that the poller reported. Returns how many things happened. */
 int handshake_handle_event(struct link_watch *watch);
 
+/* Deals with a request for a descriptor, or a reply, that a rank sent on a connection of its own. */
+void handshake_handle_packet(struct link *link, const struct packet *packet,
+			     struct socket_fds *fds);
+
 /* Takes the peer for gone if its process has exited. */
 void handshake_check_process(struct link *link);
 
@@ -31,6 +35,12 @@ static inline bool shortage_has_lasted(uint64_t *since)
 static inline int fail_out_of_fds(void)
 {
 	return fail(-EMFILE, "no descriptors are left; see RLIMIT_NOFILE");
+}
+
+static inline int fail_in_flight(void)
+{
+	return fail(-ETOOMANYREFS, "this user has RLIMIT_NOFILE descriptors in flight, %s",
+		    "sent to processes that do not take them");
 }
 
 /* A refusal for @err, which memtug_last_error() explains. */

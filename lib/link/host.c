@@ -6,6 +6,7 @@
 
 #include "link/remote.h"
 #include "link/handshake.h"
+#include "link/node.h"
 #include "link/pair.h"
 #include "link/sleep.h"
 #include "util/system.h"
@@ -137,6 +138,7 @@ void link_host_destroy(struct link_host *host)
 {
 	link_host_release_spares(host);
 	handshake_drop_pending(host);
+	node_destroy(host);
 	socket_unlisten(&host->listener, host->directory, host->address.id);
 	sleep_destroy(host);
 	if (host->net)
@@ -168,9 +170,9 @@ void link_host_unwatch(struct link_host *host, int fd)
 int link_host_check_sockets(struct link_host *host)
 {
 	struct epoll_event events[EVENTS_MAX];
+	int done = node_joined(host) ? node_check(host) : 0;
 	int count = epoll_wait(host->poller, events, EVENTS_MAX, 0);
 	bool pending_accepts = false;
-	int done = 0;
 
 	host->idle = 0;
 	host->sockets_stalled = false;
@@ -181,6 +183,8 @@ int link_host_check_sockets(struct link_host *host)
 			pending_accepts = true;
 		else if (watch == &host->net)
 			host->net_countdown = 1;
+		else if (watch == &host->node)
+			node_clear_wake(host);
 		else if (watch == &host->sleep.timer)
 			sleep_clear_timer(host);
 		else if (watch != &host->sleep.signal_fd)
@@ -248,21 +252,31 @@ struct answer {
 	bool sockets;
 };
 
+static void activate_rank(struct link_host *host, uint32_t rank)
+{
+	struct link *link = node_link(host, (int)rank);
+
+	if (link)
+		link_activate(link);
+}
+
 static void handle_doorbell_bit(void *arg, uint32_t bit)
 {
 	struct answer *answer = arg;
 
 	if (bit == BELL_SOCKETS)
 		answer->sockets = true;
+	else if (node_joined(answer->host))
+		activate_rank(answer->host, bit - BELL_FIRST_LANE);
 	else
 		activate_lane(answer->host, bit - BELL_FIRST_LANE);
 }
 
 int link_host_drain_doorbell(struct link_host *host)
 {
+	uint32_t lanes = node_joined(host) ? (uint32_t)host->node->count : host->lanes.made;
 	struct answer answer = { .host = host };
 
-	doorbell_drain(host->bell, BELL_FIRST_LANE + host->lanes.made, handle_doorbell_bit,
-		       &answer);
+	doorbell_drain(host->bell, BELL_FIRST_LANE + lanes, handle_doorbell_bit, &answer);
 	return answer.sockets ? link_host_check_sockets(host) : 0;
 }

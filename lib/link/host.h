@@ -20,6 +20,7 @@
 
 struct link;
 struct link_host;
+struct link_node;
 
 struct link_ops {
 	/* Allocates a zeroed link, inside whatever the layer above keeps for a peer. */
@@ -61,6 +62,7 @@ struct link_host {
 	uint32_t awaiting_hello; /* links that wait for a hello */
 	uint32_t net_countdown; /* progress calls until the next poll of @net; never 0 */
 	uint32_t net_quiet; /* polls in a row that found nothing */
+	struct link_node *node; /* null unless the endpoint is a job's: see link/node.h */
 	struct net *net; /* null until conduits are asked about */
 
 	struct sleep sleep;

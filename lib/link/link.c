@@ -10,6 +10,7 @@
 #include "link/stats.h"
 #include "link/remote.h"
 #include "link/handshake.h"
+#include "link/node.h"
 #include "util/system.h"
 #include "shm/socket.h"
 
@@ -37,7 +38,9 @@ void link_host_set_job(struct link_host *host, link_member_fn *is_member, const 
 	list_for_each(node, &host->all) {
 		struct link *link = container_of(node, struct link, all);
 
-		link->trusted = is_trusted(link);
+		/* One that has connected already cannot be a rank, whatever it says. */
+		if (!link->lane)
+			link->trusted = is_trusted(link);
 	}
 }
 
@@ -45,6 +48,7 @@ static void link_init(struct link *link, struct link_host *host, const struct ad
 {
 	link->host = host;
 	link->address = *address;
+	link->rank = NO_RANK;
 	link->trusted = is_trusted(link);
 	link->socket = (struct link_watch){ link, -1 };
 	list_init(&link->active);
@@ -84,6 +88,8 @@ static void link_release_resources(struct link *link)
 	link_host_unwatch(link->host, link->socket.fd);
 	socket_close(&link->socket.fd);
 	fifo_release(link);
+	if (link_is_rank(link))
+		node_release(link);
 	if (link->remote)
 		remote_link_release(link);
 	view_unmap(&link->segment);
@@ -133,10 +139,12 @@ void link_fail(struct link *link, int err)
 	set_error(link, err, memtug_last_error(), MEMTUG_LOG_ERROR);
 	if (link->remote)
 		remote_link_fail(link, err);
+	if (link_is_rank(link))
+		node_close(link, link->hello_sent ? 0 : err);
 	/* The peer reads what is left and closes its end. It reads only after our hello. */
 	if (link->hello_sent && link->socket.fd >= 0)
 		shutdown(link->socket.fd, SHUT_WR);
-	else
+	else if (!link->hello_sent || !link_is_rank(link))
 		link->gone = true;
 }
 
@@ -197,8 +205,14 @@ int link_probe(struct link *link)
 {
 	struct pollfd end = { .fd = link->socket.fd, .events = POLLRDHUP };
 
-	if (!link->error && !link->gone && !link->remote && poll(&end, 1, 0) > 0)
+	if (link->error || link->gone)
+		return link_status(link);
+	if (link_is_rank(link)) {
+		node_probe(link->host->node, link->rank);
+		node_update(link);
+	} else if (!link->remote && poll(&end, 1, 0) > 0) {
 		handshake_handle_event(&link->socket);
+	}
 	link->probed = clock_coarse();
 	return link_status(link);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The connection to one peer: a stream of records each way, and a socket to set it up and to show
- * when the peer has gone.
+ * when the peer has gone. Ranks of a job need no socket, and no hellos: see link/node.h.
  *
  * A link may write once it has sent its hello, and read once it has received the peer's. Neither
  * waits for the other, so a first message costs no round trip and survives its sender.
@@ -17,6 +17,7 @@
 #include "link/host.h"
 
 #define NO_SLOT (-1)
+#define NO_RANK (-1)
 
 /* What the poller reports for a descriptor of a link. */
 struct link_watch {
@@ -58,7 +59,9 @@ struct link {
 	bool blocked_throttled;
 	bool blocked_starved; /* other peers had every fragment */
 
-	struct pair *pair; /* the memory that it writes: see link/pair.h */
+	int rank; /* the peer's local rank if the node's file serves the link, or else NO_RANK */
+	struct pair *pair; /* otherwise, the memory that it writes: see link/pair.h */
+	const struct segment *lane_segment;
 	struct slots *boxes;
 	struct fragment_pool *pool;
 	int lane_slot;
@@ -81,15 +84,19 @@ struct link {
 
 	struct address address;
 	struct link_watch socket;
-	uint64_t starved_since; /* when its hello first met the limit on descriptors in flight */
+	uint64_t starved_since; /* when a shortage first held up one of its packets, or 0 */
 	pid_t pid; /* 0 if the peer is not visible from this pid namespace */
+	bool pid_known; /* of a rank, which may not have joined yet */
 	bool hello_sent;
 	bool hello_received;
 	bool rx_closed; /* nothing more will be read */
 	bool fd_requested; /* the request for @fd_wanted has been sent */
 	struct segment_id fd_wanted;
 	struct segment_id fd_to_send;
-	struct view segment;
+	struct view
+		segment; /* the peer's; of a rank's, just the lane, with the rest in these two */
+	struct view box_view;
+	struct view fragment_view;
 	struct view bell;
 	uint64_t probed; /* the coarse time of the last link_check() that asked the kernel */
 	char *reason; /* for @error */
@@ -156,6 +163,11 @@ static inline void link_activate(struct link *link)
 static inline bool link_is_local(const struct link *link)
 {
 	return !link->remote;
+}
+
+static inline bool link_is_rank(const struct link *link)
+{
+	return link->rank != NO_RANK;
 }
 
 /* Names the conduit for the next reserve. */

@@ -65,9 +65,10 @@ int pair_create(struct link *link)
 		pair_destroy(link);
 		return err;
 	}
-	pair->shares_bell = link->trusted;
+	pair->shares_bell = link->trusted && !link->host->node;
 	set_pair_state(pair, SLEEP_FENCE);
 	link->lane = &head_of(pair)->lane;
+	link->lane_segment = &pair->segment;
 	link->boxes = &pair->box;
 	link->pool = &pair->fragments;
 	return 0;

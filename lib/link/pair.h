@@ -4,8 +4,10 @@
  * only the other maps. So a peer sees nothing but what was sent to it, and all of it goes with the
  * link. For lib/link only.
  *
- * Whoever can ring a doorbell can wipe it, so only trusted peers are given the endpoint's. The lane
- * of any other is polled instead. When there are many, those that go quiet are parked: their
+ * Whoever can ring a doorbell can wipe it, so only trusted peers are given the endpoint's, and
+ * in a job only its ranks.
+ *
+ * The lane of any other peer is polled. When there are many, those that go quiet are parked: their
  * segment says that the endpoint is asleep, so the peer's next record comes with a wake-up packet.
  */
 #ifndef LINK_PAIR_H

@@ -6,6 +6,7 @@
  * and checked against the view before use.
  */
 #include "link/stats.h"
+#include "link/node.h"
 #include "link/pair.h"
 #include "link/remote.h"
 
@@ -74,17 +75,22 @@ void fifo_stop_reading(struct link *link)
 
 static bool follow_switch(struct link *link, struct ring_record *record)
 {
-	struct view view = pair_peer_view(link);
 	struct ring_switch to;
+	struct view view;
+	uint64_t size;
 
 	if (!read_once(&to, sizeof(to), record->data, record->length))
 		return false;
 	if (to.cells < RING_CELLS_MIN || to.cells > BOX_CELLS_MAX || (to.cells & (to.cells - 1)) ||
-	    to.offset % RING_CELL ||
-	    !range_within(to.offset, (uint64_t)to.cells * RING_CELL, view.size))
+	    to.offset % RING_CELL)
+		return false;
+	size = (uint64_t)to.cells * RING_CELL;
+	view = link_is_rank(link) && to.fast ? node_map_box(link, to.offset, size) :
+					       pair_peer_view(link);
+	if (!view_holds(&view, to.offset, size))
 		return false;
 	ring_consume(&link->rx, record);
-	link->rx.cells = view.base + to.offset;
+	link->rx.cells = view.base + (to.offset - view.offset);
 	link->rx.mask = to.cells - 1;
 	link->rx_fast = to.fast;
 	fifo_return_credit(link);
@@ -92,22 +98,22 @@ static bool follow_switch(struct link *link, struct ring_record *record)
 	return true;
 }
 
-static bool follow_fragment(const struct link *link, struct ring_record *record)
+static bool follow_fragment(struct link *link, struct ring_record *record)
 {
-	struct view view = pair_peer_view(link);
+	struct view view = link_is_rank(link) ? node_map_fragments(link) : pair_peer_view(link);
 	struct fragment_ref ref;
 
 	if (!read_once(&ref, sizeof(ref), record->data, record->length))
 		return false;
-	if (ref.offset % CACHE_LINE || ref.length > FRAGMENT_MAX + FIFO_TRAILER_MAX ||
-	    !range_within(ref.offset, ref.length, view.size))
+	if (ref.offset % CACHE_LINE || ref.length > FRAGMENT_MAX + FIFO_TRAILER_MAX || !view.base ||
+	    !view_holds(&view, ref.offset, ref.length))
 		return false;
 	record->kind &= ~RECORD_IN_FRAGMENT;
-	record->data = view.base + ref.offset;
+	record->data = view.base + (ref.offset - view.offset);
 	record->length = ref.length;
 	/* The reader may look at its end first, and should not then wait for the start as well. */
 	for (uint64_t at = 0; at < min_u64(ref.length, FRAGMENT_AHEAD); at += CACHE_LINE)
-		__builtin_prefetch(view.base + ref.offset + at);
+		__builtin_prefetch((const char *)record->data + at);
 	return record->kind >= RECORD_FIRST_USER;
 }
 

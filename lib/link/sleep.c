@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
+#include "link/node.h"
 #include "link/pair.h"
 #include "link/sleep.h"
 #include "util/barrier.h"
@@ -90,6 +91,8 @@ void link_wake(struct link *link, uint32_t reason)
 	/* If the socket is full, it is readable already. */
 	if (link_is_self(link))
 		link_host_signal(link->host);
+	else if (link_is_rank(link))
+		node_wake(link->host->node, link->rank, state);
 	else
 		socket_send(link->socket.fd, &type, sizeof(type), NULL);
 }
@@ -139,7 +142,11 @@ void sleep_interrupt(struct link_host *host)
 
 int link_host_sleep_limit_ms(const struct link_host *host)
 {
-	return list_empty(&host->unsent) ? HOUSEKEEPING_MS : RETRY_MS;
+	if (!list_empty(&host->unsent))
+		return RETRY_MS;
+	if (node_joined(host))
+		return (int)min_u64(node_sleep_limit_ms(host->node), HOUSEKEEPING_MS);
+	return HOUSEKEEPING_MS;
 }
 
 void link_host_sleep(const struct link_host *host, int timeout_ms)

@@ -6,7 +6,7 @@
  * A stream starts in a lane: a small ring of records for one peer, and the credit for the records
  * that come from that peer. It moves to a fast box, which is a large ring, while the peer is busy.
  * Fragments hold the payloads that are too long for a ring. Offsets count from the start of the
- * segment that holds all these.
+ * segment that holds all these: a pair's own, or that of a node's ranks (link/node_wire.h).
  */
 #ifndef LINK_WIRE_H
 #define LINK_WIRE_H
@@ -42,12 +42,18 @@ struct sleep_state {
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t state;
 };
 
+struct fragment_ref {
+	uint64_t offset;
+	uint64_t length;
+};
+
 /* A new lane is all zeroes. */
 struct lane {
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed; /* cells that this side has read */
 	_Atomic uint32_t throttle; /* it has no room for payload that it has not asked for */
 	_Atomic uint64_t recv_claim; /* its claim in a cooperative copy from the peer */
 	_Atomic uint64_t send_claim; /* and in one to the peer: see shm/claim.h */
+	struct fragment_ref fragments; /* between ranks: all that the reader may be sent */
 	_Alignas(CACHE_LINE) _Atomic uint64_t hazard; /* its put to the peer: see shm/hazard.h */
 
 	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
@@ -73,11 +79,6 @@ struct ring_switch {
 	uint32_t fast; /* the writer will not ring the doorbell, so the reader must poll */
 };
 
-struct fragment_ref {
-	uint64_t offset;
-	uint64_t length;
-};
-
 /* Bit 0 of a doorbell says that a packet waits on some socket. The others stand for lanes. */
 #define BELL_SOCKETS 0
 #define BELL_FIRST_LANE 1
@@ -88,6 +89,7 @@ enum packet_type {
 	PACKET_FD_REQUEST, /* for the descriptor of an arena or of the region table */
 	PACKET_FD_REPLY, /* the answer; carries the descriptor unless the segment has gone */
 	PACKET_WAKE, /* only its type is sent */
+	PACKET_NODE, /* the file of link/node_wire.h, or an error */
 };
 
 enum hello_fd {
@@ -105,7 +107,7 @@ struct hello {
 
 struct packet {
 	uint32_t type;
-	int32_t error; /* of PACKET_REFUSE */
+	int32_t error; /* of PACKET_REFUSE or PACKET_NODE */
 	struct hello hello;
 	union {
 		struct segment_id segment;

@@ -9,6 +9,7 @@
 
 #include "link/stats.h"
 #include "link/remote.h"
+#include "link/node.h"
 #include "link/pair.h"
 
 #define QUIET_PERIODS 2 /* with less than fast_box_threshold cells each, before a demotion */
@@ -35,14 +36,15 @@ int fifo_open(struct link *link)
 		return fail(-EUSERS, "this endpoint has max_peers (%u) connections already",
 			    host->lanes.cap);
 	link->lane_slot = slot;
-	err = pair_create(link);
+	err = link_is_rank(link) ? node_open(link) : pair_create(link);
 	if (err) {
 		slots_put(&host->lanes, slot);
 		return err;
 	}
 	link->credited = FIRST_POSITION;
 	ring_writer_init(&link->tx, link->lane->cells, LANE_CELLS, FIRST_POSITION);
-	host->by_lane[slot] = link;
+	/* That table is for the scans that make up for a handshake's gaps. */
+	host->by_lane[slot] = link_is_rank(link) ? NULL : link;
 	host->awaiting_hello++;
 	return 0;
 }
@@ -66,7 +68,8 @@ void fifo_release(struct link *link)
 		release_box(link);
 	link->host->by_lane[link->lane_slot] = NULL;
 	slots_put(&link->host->lanes, link->lane_slot);
-	pair_destroy(link);
+	if (link->pair)
+		pair_destroy(link);
 	link->tx = (struct ring_writer){ 0 };
 	link->lane = NULL;
 	link->peer_lane = NULL;
@@ -150,7 +153,7 @@ static void switch_ring(struct link *link, struct ring_switch *record,
 
 	ring_writer_init(&next, cells, count, link->tx.head + ring_cells(sizeof(*record)));
 	*record = (struct ring_switch){
-		.offset = cells - segment->base,
+		.offset = segment->offset + (cells - segment->base),
 		.cells = count,
 		.fast = count > LANE_CELLS,
 	};
@@ -206,7 +209,7 @@ void fifo_review_box(struct link *link)
 		return;
 	record = ring_reserve(&link->tx, sizeof(*record));
 	if (record)
-		switch_ring(link, record, &link->pair->segment, link->lane->cells, LANE_CELLS);
+		switch_ring(link, record, link->lane_segment, link->lane->cells, LANE_CELLS);
 }
 
 /* Returns whether the link can be written, which fixes the ring for the record to come. */
@@ -297,8 +300,9 @@ void *fifo_reserve_part(struct link *link, uint64_t *length)
 static void commit_fragment(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 {
 	struct fragment_ref *ref = ring_room(&link->tx);
+	const struct slots *slots = &link->pool->slots;
 
-	ref->offset = slots_offset(&link->pool->slots, link->fragment_slot);
+	ref->offset = slots->segment->offset + slots_offset(slots, link->fragment_slot);
 	ref->length = length;
 	ring_commit(&link->tx, kind | RECORD_IN_FRAGMENT, id, sizeof(*ref));
 	fragment_sent(link, link->fragment_slot);

@@ -49,7 +49,7 @@ static int open_segment(const char *name, unsigned int flags)
 	return fd < 0 ? fail(fd, "memfd_create: %s", error_name(fd)) : fd;
 }
 
-static int set_size(int fd, uint64_t size)
+static int check_file_size(uint64_t size)
 {
 	struct rlimit limit;
 
@@ -57,7 +57,16 @@ static int set_size(int fd, uint64_t size)
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && size > limit.rlim_cur)
 		return fail(-ENOMEM, "RLIMIT_FSIZE forbids %ju bytes of shared memory",
 			    (uintmax_t)size);
-	return ftruncate(fd, (off_t)size) ? fail_errno("sizing shared memory") : 0;
+	return 0;
+}
+
+static int set_size(int fd, uint64_t size)
+{
+	int err = check_file_size(size);
+
+	if (!err && ftruncate(fd, (off_t)size))
+		return fail_errno("sizing shared memory");
+	return err;
 }
 
 static int fail_to_lock(uint64_t size)
@@ -189,6 +198,45 @@ int segment_create(struct segment *segment, const char *name, uint64_t size, uns
 	return err;
 }
 
+uint64_t segment_file_page(int fd)
+{
+	struct statfs filesystem;
+
+	return fstatfs(fd, &filesystem) ? page_size() : max_u64(filesystem.f_bsize, page_size());
+}
+
+int segment_map(struct segment *segment, int fd, uint64_t offset, uint64_t size, unsigned int flags)
+{
+	*segment = (struct segment){
+		.size = size,
+		.page = segment_file_page(fd),
+		.offset = offset,
+		.id.fd = -1,
+	};
+	if (size > PTRDIFF_MAX / 2)
+		return fail(-ENOMEM, "%ju bytes are more than can be mapped", (uintmax_t)size);
+	return map_segment(segment, fd, offset, flags);
+}
+
+int segment_file_create(const char *name, uint64_t size, bool huge)
+{
+	struct segment whole = { 0 };
+	int err, fd = open_memfd(name, huge);
+
+	if (fd < 0)
+		return fd;
+	err = set_size(fd, size);
+	if (!err && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL))
+		err = fail_errno("sealing shared memory");
+	/* The reservation that a mapping makes stays with the file. */
+	if (!err && huge)
+		err = segment_map(&whole, fd, 0, size, 0);
+	segment_destroy(&whole);
+	if (err)
+		close(fd);
+	return err ? err : fd;
+}
+
 void segment_close_fd(struct segment *segment)
 {
 	fd_close(&segment->id.fd);
@@ -222,6 +270,14 @@ static int allocate(int fd, uint64_t offset, uint64_t length)
 		}
 	}
 	return 0;
+}
+
+/* Unlike ftruncate(), this does not mind that another process has made it longer still. */
+int segment_file_extend(int fd, uint64_t size)
+{
+	int err = check_file_size(size);
+
+	return err ? err : allocate(fd, size - 1, 1);
 }
 
 /* Linux before 5.14 lacks the advice. There, the first access takes the memory. */
@@ -333,6 +389,11 @@ int view_map(struct view *view, int fd, uint64_t offset, uint64_t length, uint64
 	if (end - start > PTRDIFF_MAX)
 		return fail(-ENOMEM, "the peer's shared memory is more than can be mapped");
 	return map_view(view, fd, start, end, write, filesystem.f_bsize > (long)page_size());
+}
+
+int view_populate(const struct view *view)
+{
+	return fault_in(view->base, view->size, MADV_POPULATE_READ);
 }
 
 void view_unmap(struct view *view)

@@ -34,6 +34,7 @@ struct segment {
 	char *base;
 	uint64_t size;
 	uint64_t page; /* the unit in which it is backed and mapped */
+	uint64_t offset; /* of @base in the file */
 	struct segment_id id;
 	bool sparse;
 	bool locked; /* the process locks its future mappings */
@@ -51,6 +52,18 @@ struct view {
 
 int segment_create(struct segment *segment, const char *name, uint64_t size, unsigned int flags);
 void segment_destroy(struct segment *segment);
+
+/*
+ * A file for several processes to write, which may grow but cannot shrink. Returns its descriptor.
+ * If it is @huge, the pages for @size bytes are reserved.
+ */
+int segment_file_create(const char *name, uint64_t size, bool huge);
+int segment_file_extend(int fd, uint64_t size);
+uint64_t segment_file_page(int fd);
+
+/* Makes a segment of whole pages of such a file. The descriptor stays the caller's. */
+int segment_map(struct segment *segment, int fd, uint64_t offset, uint64_t size,
+		unsigned int flags);
 
 /* For a segment that no more peers will map. */
 void segment_close_fd(struct segment *segment);
@@ -81,6 +94,14 @@ static inline bool segment_id_equal(const struct segment_id *a, const struct seg
 int view_map(struct view *view, int fd, uint64_t offset, uint64_t length, uint64_t alignment,
 	     bool write);
 void view_unmap(struct view *view);
+
+/* Gives memory to a view whose owner may not have. */
+int view_populate(const struct view *view);
+
+static inline bool view_holds(const struct view *view, uint64_t offset, uint64_t length)
+{
+	return offset >= view->offset && range_within(offset - view->offset, length, view->size);
+}
 
 /* Moves the whole of a segment or a view, whose base is at @base, over the mapping at @to. */
 int mapping_move(char **base, uint64_t size, void *to);

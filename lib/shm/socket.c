@@ -59,7 +59,8 @@ static int open_socket(int type, int directory, uint64_t id, bool listener)
 	if (fd < 0)
 		return fd;
 	size = make_address(&address, directory, id);
-	if (listener ? !bind(fd, (struct sockaddr *)&address, size) && !listen(fd, INT32_MAX) :
+	if (listener ? !bind(fd, (struct sockaddr *)&address, size) &&
+			       (type == SOCK_DGRAM || !listen(fd, INT32_MAX)) :
 		       !connect(fd, (struct sockaddr *)&address, size))
 		return fd;
 	err = -errno;
@@ -145,14 +146,14 @@ static void open_file_to_all(int directory, uint64_t id)
 	fchmodat(directory, name, 0666, AT_SYMLINK_NOFOLLOW);
 }
 
-int socket_listen(int directory, uint64_t id)
+static int bind_name(int type, int directory, uint64_t id)
 {
-	int fd = open_socket(SOCK_SEQPACKET, directory, id, true);
+	int fd = open_socket(type, directory, id, true);
 
 	/* A job's name comes back when it restarts, and the sweep on opening can miss its file. */
 	if (fd == -EADDRINUSE && directory != SOCKET_ABSTRACT) {
 		remove_if_dead(directory, id);
-		fd = open_socket(SOCK_SEQPACKET, directory, id, true);
+		fd = open_socket(type, directory, id, true);
 	}
 	if (fd >= 0 && directory != SOCKET_ABSTRACT && !geteuid())
 		open_file_to_all(directory, id);
@@ -162,6 +163,60 @@ int socket_listen(int directory, uint64_t id)
 		    directory == SOCKET_ABSTRACT ? "on an abstract socket" :
 						   "in socket_dir (which needs /proc)",
 		    error_name(fd));
+}
+
+int socket_listen(int directory, uint64_t id)
+{
+	return bind_name(SOCK_SEQPACKET, directory, id);
+}
+
+int socket_bind_datagram(int directory, uint64_t id)
+{
+	return bind_name(SOCK_DGRAM, directory, id);
+}
+
+void socket_unbind(int *fd, int directory, uint64_t id)
+{
+	if (*fd >= 0 && directory != SOCKET_ABSTRACT)
+		remove_file(directory, id);
+	fd_close(fd);
+}
+
+int socket_datagram(void)
+{
+	fd_private_begin();
+	return fd_private_end(socket(AF_UNIX, SOCK_DGRAM | SOCKET_FLAGS, 0));
+}
+
+static int send_nothing(int fd, int directory, uint64_t id)
+{
+	struct sockaddr_un address;
+	socklen_t size = make_address(&address, directory, id);
+
+	return sendto(fd, "", 0, MSG_NOSIGNAL, (struct sockaddr *)&address, size) ? -errno : 0;
+}
+
+bool socket_poke(int fd, int directory, uint64_t id)
+{
+	int err = send_nothing(fd, directory, id);
+
+	if (err != -EAGAIN)
+		return !err;
+	/* What others have yet to read counts against @fd. With a new one, only a full queue does. */
+	fd = socket_datagram();
+	if (fd < 0)
+		return false;
+	err = send_nothing(fd, directory, id);
+	fd_close(&fd);
+	return !err || err == -EAGAIN;
+}
+
+int socket_probe(int fd, int directory, uint64_t id)
+{
+	struct sockaddr_un address;
+	socklen_t size = make_address(&address, directory, id);
+
+	return connect(fd, (struct sockaddr *)&address, size) ? -errno : 0;
 }
 
 int socket_connect(int directory, uint64_t id)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The Unix sockets over which peers pass segments. All are non-blocking and keep packet bounds.
+ * The Unix sockets over which peers pass segments and wake each other. All are non-blocking and keep packet bounds.
  *
  * An endpoint listens under a name made from its id: an abstract one, which leaves nothing behind,
  * or a file in a directory, which crosses network namespaces.
@@ -30,6 +30,17 @@ int socket_accept(int listener);
 
 /* Refuses new and waiting connections and closes *@listener, even if a forked child shares it. */
 void socket_unlisten(int *listener, int directory, uint64_t id);
+
+/* Datagram sockets: one with a name, which socket_unbind() closes, and one with none. */
+int socket_bind_datagram(int directory, uint64_t id);
+void socket_unbind(int *fd, int directory, uint64_t id);
+int socket_datagram(void);
+
+/* Uses the nameless @fd to make the socket with that name readable. Returns whether it now is. */
+bool socket_poke(int fd, int directory, uint64_t id);
+
+/* Uses the nameless @fd to see if a datagram socket has that name. Returns 0 or connect()'s error. */
+int socket_probe(int fd, int directory, uint64_t id);
 
 /* Ends the connection and closes *@fd, even if a forked child shares it. */
 void socket_close(int *fd);

@@ -70,11 +70,45 @@ bool is_asleep(pid_t id)
 	return file_mentions(path, ") S ");
 }
 
+/*
+ * The kernel shows a mapping in pieces where its attributes differ, and those count as one. So do
+ * the windows on a job's shared file, which open as the traffic calls for them.
+ */
+static long count_segments(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	uintptr_t last_end = 0;
+	uint64_t next_offset = 0, last_inode = 0, node_inode = 0;
+	char line[512];
+	long count = 0;
+
+	CHECK(maps);
+	while (fgets(line, sizeof(line), maps)) {
+		char *at = line;
+		uintptr_t start = strtoull(at, &at, 16), end = strtoull(at + 1, &at, 16);
+		uint64_t offset, inode;
+
+		if (!strstr(line, " /memfd:"))
+			continue;
+		offset = strtoull(strchr(at + 1, ' '), &at, 16);
+		inode = strtoull(strchr(at + 1, ' '), NULL, 10);
+		count += inode != node_inode &&
+			 (inode != last_inode || start != last_end || offset != next_offset);
+		if (strstr(line, "memtug-node"))
+			node_inode = inode;
+		last_inode = inode;
+		last_end = end;
+		next_offset = offset + (end - start);
+	}
+	fclose(maps);
+	return count;
+}
+
 static long count_mappings(void)
 {
 	static const char maps[] = "/proc/self/maps";
 
-	return file_mentions(maps, " /memfd:") + file_mentions(maps, " /dev/memtug") +
+	return count_segments() + file_mentions(maps, " /dev/memtug") +
 	       file_mentions(maps, " anon_inode:");
 }
 
@@ -151,4 +185,23 @@ bool heap_leaks(void)
 #else
 	return false;
 #endif
+}
+
+uint64_t segments_visit(void (*visit)(const char *start, size_t size, const char *mode))
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char line[512], mode[5], *start, *end;
+	uint64_t total = 0;
+
+	CHECK(maps);
+	while (fgets(line, sizeof(line), maps)) {
+		if (!strstr(line, "memfd:memtug-"))
+			continue;
+		CHECK_EQ(3, sscanf(line, "%p-%p %4s", &start, &end, mode));
+		total += end - start;
+		if (visit)
+			visit(start, end - start, mode);
+	}
+	fclose(maps);
+	return total;
 }

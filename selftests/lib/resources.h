@@ -22,6 +22,14 @@ struct resources resources_count(void);
 /* Whether the process holds just what it did. Reports any difference. */
 bool resources_unchanged(const struct resources *before);
 
+/* Calls @visit, unless null, for each mapping of the library's segments. Returns their total size. */
+uint64_t segments_visit(void (*visit)(const char *start, size_t size, const char *mode));
+
+static inline uint64_t segments_size(void)
+{
+	return segments_visit(NULL);
+}
+
 /* The bytes that malloc has handed out; and null, or why that cannot be known. */
 int64_t heap_in_use(void);
 const char *heap_skip_reason(void);

@@ -187,6 +187,16 @@ static long anonymous_kib(void)
  * Each segment is counted once: by its owner, who alone keeps a descriptor of it. That includes
  * pages that nobody has mapped. The roster has no owner, and is left out.
  */
+/* The ranks all have the node's file open, so each counts its share. */
+static long sharers_of(DIR *listing, const char *name)
+{
+	char target[64] = "";
+
+	if (readlinkat(dirfd(listing), name, target, sizeof(target) - 1) < 0)
+		err(1, "/proc/self/fd/%s", name);
+	return strstr(target, "memtug-node") ? size : 1;
+}
+
 static void step_usage(void)
 {
 	long descriptors = 0, shared_kib = 0;
@@ -201,7 +211,7 @@ static void step_usage(void)
 			continue;
 		descriptors++;
 		if (S_ISREG(status.st_mode) && !status.st_nlink)
-			shared_kib += status.st_blocks / 2;
+			shared_kib += status.st_blocks / 2 / sharers_of(listing, entry->d_name);
 	}
 	if (!listing || closedir(listing))
 		err(1, "/proc/self/fd");

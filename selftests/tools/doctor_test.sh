@@ -177,7 +177,7 @@ test_the_descriptor_limit()
 	ulimit -Sn 100
 	MEMTUG_PATHS=copy exits 0 "$memtug" doctor --json --ranks 8
 	finds descriptors ok
-	MEMTUG_PATHS=copy exits 0 "$memtug" doctor --json --ranks 64
+	MEMTUG_PATHS=copy exits 0 "$memtug" doctor --json --ranks 128
 	finds descriptors warning descriptors
 	# shellcheck disable=SC2016 # the inner shell expands it
 	exits 1 sh -c 'ulimit -n 12; exec "$0" doctor --json' "$memtug"

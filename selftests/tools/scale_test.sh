@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Large jobs, under the usual limit on descriptors. Each test prints its figures.
+# Large jobs, under a low limit on descriptors. Each test prints its figures.
 
 # shellcheck source=selftests/tools/common.sh
 . "$(dirname "$0")/common.sh"
@@ -17,7 +17,7 @@ job()
 	(($(ulimit -u | sed 's/unlimited/9999/') > $1 + 500)) || skip "needs a higher ulimit -u"
 	# Root may have more descriptors in flight on sockets than other users.
 	((EUID)) || limited=(setpriv --bounding-set -all --inh-caps -all)
-	ulimit -n 1024
+	ulimit -n 256 -v $((2 << 20))
 	exits 0 "${limited[@]}" "$memtug" run -n "$1" "$rank" join "$2" usage leave
 	[[ $(grep -c ^usage out) == "$1" ]]
 	read -r descriptors shared each < <(awk '/^usage/ {
@@ -32,13 +32,13 @@ job()
 test_256_ranks_all_to_all_share_at_most_128_mib()
 {
 	ROUNDS=20 job 256 all
-	((descriptors <= 1024 && shared <= 128 * 1024))
+	((descriptors <= 24 && shared <= 128 * 1024))
 }
 
 test_300_ranks_overflow_no_table()
 {
 	job 300 star
-	((descriptors > 300))
+	((descriptors <= 24))
 }
 
 # Where the stack and the heap begin varies, and with it the average by a KiB or so.

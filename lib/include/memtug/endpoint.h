@@ -212,7 +212,7 @@ MEMTUG_API int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms);
  * * -EACCES - It belongs to another user, or refused the address's secret.
  * * -EUSERS - One of the two endpoints has max_peers connections already.
  * * -EPROTO - It wrote something that makes no sense.
- * * Another errno - A resource ran out, such as memory or descriptors.
+ * * Another errno - A resource ran out on one side or the other, such as memory or descriptors.
  */
 MEMTUG_API int memtug_peer_status(const struct memtug_peer *peer);
 

@@ -11,26 +11,6 @@ PLAIN_FIXTURE(isolation)
 
 static const char secret[] = "meant for another peer";
 
-/* Calls @visit for each mapping of one of the library's segments. Returns their total size. */
-static uint64_t visit_mappings(void (*visit)(const char *start, size_t size, const char *mode))
-{
-	FILE *maps = fopen("/proc/self/maps", "re");
-	char line[512], mode[5], *start, *end;
-	uint64_t total = 0;
-
-	CHECK(maps);
-	while (fgets(line, sizeof(line), maps)) {
-		if (!strstr(line, "memfd:memtug-"))
-			continue;
-		CHECK_EQ(3, sscanf(line, "%p-%p %4s", &start, &end, mode));
-		total += end - start;
-		if (visit)
-			visit(start, end - start, mode);
-	}
-	fclose(maps);
-	return total;
-}
-
 static void check_no_secret(const char *start, size_t size, const char *mode)
 {
 	CHECK(*mode != 'r' || !memmem(start, size, secret, sizeof(secret)));
@@ -38,7 +18,7 @@ static void check_no_secret(const char *start, size_t size, const char *mode)
 
 static void look_for_secret(struct node *node, void *arg)
 {
-	visit_mappings(check_no_secret);
+	segments_visit(check_no_secret);
 }
 
 static void discard(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
@@ -83,11 +63,11 @@ TEST_F(isolation, a_peer_costs_one_descriptor_and_a_mebibyte_until_it_has_gone)
 {
 	struct node *client = node_spawn(DEFAULTS), *server = node_open(DEFAULTS);
 	struct resources before = resources_count();
-	uint64_t mapped = visit_mappings(NULL);
+	uint64_t mapped = segments_size();
 
 	use_all_rings(server, client);
 	WAIT_UNTIL(resources_count().descriptors == before.descriptors + 1);
-	EXPECT_LE(visit_mappings(NULL), mapped + MIB);
+	EXPECT_LE(segments_size(), mapped + MIB);
 	node_kill(client);
 	ASSERT_EQ(-ECONNRESET, failure_of(peer_of(server, client)));
 	tick();

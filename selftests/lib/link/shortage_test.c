@@ -116,6 +116,7 @@ TEST_F(shortage, of_descriptors_in_flight_is_named_to_both)
 	node_call(sender, greet_too_many, nodes);
 	last->paused = false;
 	EXPECT_TRUE(fails_naming(peer_of(last, sender), -ETOOMANYREFS, "in flight"));
+	node_kill(sender);
 }
 
 PLAIN_FIXTURE(surroundings)

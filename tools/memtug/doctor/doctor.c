@@ -15,7 +15,7 @@
 
 /* An endpoint, the standard streams and two arenas; and a connection that both sides start. */
 #define DESCRIPTORS_BASE 16
-#define DESCRIPTORS_A_PEER 3
+#define DESCRIPTORS_A_PEER 1 /* unless they are one job, as MPI's ranks are not */
 
 static const char help[] =
 	"Usage: memtug doctor [OPTION...] [-- COMMAND...]\n"
