@@ -21,6 +21,7 @@ struct memtug_peer {
 	enum rx_status (*deferred)(struct memtug_peer *peer);
 	bool known; /* the user has the handle, so it is theirs to remove */
 	bool failure_reported;
+	bool reserved; /* the head of the queue keeps the place of a message that is being built */
 	void *state[PROTOCOLS_MAX]; /* by protocol number */
 	void *context;
 	uint64_t pending; /* requests that have not ended, or not had their callback */
@@ -37,6 +38,11 @@ struct memtug_peer {
 static inline struct memtug_peer *link_peer(const struct link *link)
 {
 	return container_of(link, struct memtug_peer, link);
+}
+
+static inline int fail_reserved(void)
+{
+	return fail(-EBUSY, "a reservation is open on the peer");
 }
 
 extern const struct link_ops peer_link_ops;

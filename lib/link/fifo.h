@@ -84,12 +84,6 @@ bool fifo_starved(const struct link *link, uint64_t length);
 void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length);
 void fifo_abort(struct link *link);
 
-/* Keeps what was reserved safe across progress calls, until the commit or abort. */
-static inline void fifo_hold(struct link *link)
-{
-	link->reserved = true;
-}
-
 /* What fifo_peek() gives for a record that was this layer's own. Consume it like any other. */
 #define RECORD_NOTHING RING_PAD
 

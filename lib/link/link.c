@@ -183,7 +183,7 @@ void link_finish(struct link *link, bool drained)
 
 bool link_try_release(struct link *link)
 {
-	if (!link->gone || !link->rx_closed || link->reserved)
+	if (!link->gone || !link->rx_closed)
 		return false;
 	link_release_resources(link);
 	return true;

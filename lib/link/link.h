@@ -38,7 +38,6 @@ struct link {
 	bool rx_fast; /* the peer writes to a fast box, and does not ring */
 	bool rx_polled; /* it has no doorbell, and need not send a packet either */
 	bool gone;
-	bool reserved; /* the user is building a record, so its room must stay as it is */
 	bool throttled; /* the peer wants no payload that it has not asked for, as last seen */
 	bool trusted; /* it may see more than is meant for it; never true of another node's peer */
 	uint8_t via; /* the conduit that the next reserve names, or 0 */

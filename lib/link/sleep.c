@@ -149,13 +149,6 @@ int link_host_sleep_limit_ms(const struct link_host *host)
 	return HOUSEKEEPING_MS;
 }
 
-void link_host_sleep(const struct link_host *host, int timeout_ms)
-{
-	struct epoll_event event;
-
-	epoll_wait(host->poller, &event, 1, timeout_ms);
-}
-
 static int watch_own(struct link_host *host, int fd, int *member)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = member };

@@ -38,9 +38,6 @@ void link_host_disarm(struct link_host *host);
 /* The longest that an armed host may sleep, since some work wakes nobody. */
 int link_host_sleep_limit_ms(const struct link_host *host);
 
-/* Waits until the poller has something. It touches nothing, so it needs no lock. */
-void link_host_sleep(const struct link_host *host, int timeout_ms);
-
 /*
  * For a host that other threads use: link_host_signal() makes its poller readable until it is
  * cleared.

@@ -61,7 +61,6 @@ void fifo_release(struct link *link)
 {
 	if (!link->lane)
 		return;
-	link->reserved = false;
 	fifo_abort(link);
 	fragment_release_all(link);
 	if (link->box_slot != NO_SLOT)
@@ -205,7 +204,7 @@ void fifo_review_box(struct link *link)
 	else
 		link->quiet_periods = 0;
 	link->traffic = link->tx.head;
-	if (link->quiet_periods < QUIET_PERIODS || link->leaving || link->reserved)
+	if (link->quiet_periods < QUIET_PERIODS || link->leaving)
 		return;
 	record = ring_reserve(&link->tx, sizeof(*record));
 	if (record)
@@ -312,7 +311,6 @@ static void commit_fragment(struct link *link, uint8_t kind, uint8_t id, uint64_
 
 void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 {
-	link->reserved = false;
 	if (link->remote) {
 		remote_link_commit(link, kind, id, length);
 		return;
@@ -338,8 +336,4 @@ void fifo_abort(struct link *link)
 	if (link->fragment_slot != NO_SLOT)
 		fragment_put(link, link->fragment_slot);
 	link->fragment_slot = NO_SLOT;
-	/* The reservation may be all that kept a failed link from settling. */
-	if (link->reserved && link->error)
-		list_include(&link->host->changed, &link->changed);
-	link->reserved = false;
 }

@@ -21,6 +21,7 @@ struct am_peer {
 	char *room; /* for memtug_am_reserve(), and kept for the next */
 	uint64_t room_size;
 	uint64_t reserved_length;
+	uint64_t overtaken_at; /* when what waits behind the reservation goes first, or 0 */
 	bool reserved;
 
 	struct list unhandled; /* messages that wait for a handler, oldest first */
@@ -36,6 +37,7 @@ struct am_peer {
 };
 
 extern const struct protocol am_protocol;
+extern const struct msg_class am_class;
 
 static inline struct am_peer *am_peer(const struct memtug_peer *peer)
 {
@@ -48,6 +50,18 @@ bool am_has_handlers(const struct memtug_endpoint *endpoint);
 static inline int fail_handler_id(unsigned int id)
 {
 	return fail(-EINVAL, "handler id %u is not below %u", id, MEMTUG_AM_IDS);
+}
+
+static inline int am_check_target(const struct memtug_peer *peer, unsigned int id)
+{
+	if (!peer)
+		return fail_null("peer");
+	return id < MEMTUG_AM_IDS ? 0 : fail_handler_id(id);
+}
+
+static force_inline struct msg am_describe(unsigned int id, const void *data, uint64_t length)
+{
+	return (struct msg){ .class = &am_class, .buffer = { (char *)data, length }, .id = id };
 }
 
 #endif

@@ -135,6 +135,9 @@ static force_inline bool msg_send_fast(struct memtug_peer *peer, uint8_t kind, u
 /* Sends a message in any way, or queues it. @ctx has begun. This takes the buffer, even if it fails. */
 int msg_send(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx);
 
+/* Queues the message behind all others. @ctx has a request. */
+void msg_enqueue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx);
+
 /* Moves a send that has not ended to a copy of its data. Returns false if it cannot. */
 bool msg_send_detach(struct memtug_request *request);
 

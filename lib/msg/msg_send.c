@@ -185,10 +185,20 @@ bool msg_send_detach(struct memtug_request *request)
 	return true;
 }
 
+void msg_enqueue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
+{
+	struct msg_send *send = msg_send_of(ctx->request);
+
+	send->msg = *msg;
+	send->sent = 0;
+	send->started = false;
+	rndv_send_init(&send->rndv, &send->msg.buffer, msg->via);
+	op_queue(ctx, peer, &msg_send_type);
+}
+
 static noinline int msg_queue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
 {
 	int err = link_connect(&peer->link);
-	struct msg_send *send;
 
 	/* Receives may have made the pool larger than max_requests. */
 	if (!err && peer->endpoint->pending >= peer->endpoint->config.max_requests)
@@ -198,12 +208,7 @@ static noinline int msg_queue(struct memtug_peer *peer, struct msg *msg, struct 
 		msg_release(msg);
 		return err;
 	}
-	send = msg_send_of(ctx->request);
-	send->msg = *msg;
-	send->sent = 0;
-	send->started = false;
-	rndv_send_init(&send->rndv, &send->msg.buffer, msg->via);
-	op_queue(ctx, peer, &msg_send_type);
+	msg_enqueue(peer, msg, ctx);
 	return 0;
 }
 
@@ -228,7 +233,9 @@ int msg_check_try_send(struct memtug_peer *peer, uint64_t length)
 			    (uintmax_t)length, (uintmax_t)limit);
 	if (peer->link.error)
 		return link_error(&peer->link);
-	return list_empty(&peer->queue) ? 0 : -EAGAIN;
+	if (list_empty(&peer->queue))
+		return 0;
+	return peer->reserved ? fail_reserved() : -EAGAIN;
 }
 
 int msg_no_room(struct memtug_peer *peer)

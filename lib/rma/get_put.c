@@ -308,6 +308,8 @@ int memtug_peer_fence(struct memtug_peer *peer)
 	guard_endpoint(peer->endpoint);
 	if (peer->link.error)
 		return link_error(&peer->link);
+	if (peer->reserved)
+		return fail_reserved();
 	if (!rma_peer(peer)->transfers) {
 		atomic_thread_fence(memory_order_seq_cst);
 		return 0;

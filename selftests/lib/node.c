@@ -152,7 +152,10 @@ static void open_endpoint(struct node *node, void *arg)
 
 static void close_endpoint(struct node *node, void *arg)
 {
-	MUST(memtug_endpoint_close(node->endpoint));
+	node->closed_with = memtug_endpoint_close(node->endpoint);
+	/* Many tests leave a send behind on purpose. */
+	if (node->closed_with != -ECANCELED && node->closed_with != -ECONNRESET)
+		MUST(node->closed_with);
 	node->endpoint = NULL;
 }
 

@@ -33,6 +33,7 @@ struct node {
 	unsigned int logged[MEMTUG_LOG_DEBUG + 1];
 	char last_log[512];
 	bool paused;
+	int closed_with; /* what memtug_endpoint_close() returned */
 
 	pid_t pid; /* 0 for a local node, and -1 once the child is reaped */
 	bool may_die; /* its death is part of the test */

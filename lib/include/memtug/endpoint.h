@@ -239,7 +239,8 @@ MEMTUG_API int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms);
  * it, whatever paths they take. So a message sent after a put and a fence finds the data in place.
  * Without a fence only messages are ordered, among themselves. This call does not wait.
  *
- * Return: 0, -EAGAIN if max_requests are in use, or memtug_peer_status().
+ * Return: 0, -EAGAIN if max_requests are in use, -EBUSY while a reservation is open on @peer, or
+ * memtug_peer_status().
  */
 MEMTUG_API int memtug_peer_fence(struct memtug_peer *peer);
 

@@ -112,6 +112,7 @@ MEMTUG_API int memtug_am_send(struct memtug_peer *peer, unsigned int id, const v
  * * 0 - It is sent.
  * * -EAGAIN - There is no room, or earlier operations are queued. Make progress and try again.
  * * -EMSGSIZE - It is too long.
+ * * -EBUSY - A reservation is open on @peer.
  * * Another errno - memtug_peer_status().
  */
 MEMTUG_API int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, const void *data,
@@ -131,10 +132,10 @@ MEMTUG_API uint64_t memtug_endpoint_eager_limit(const struct memtug_endpoint *en
  * @length: The most that the message may take, at most memtug_endpoint_eager_limit().
  * @data: Receives the room's address, aligned to 8 bytes.
  *
- * End the reservation with memtug_am_commit() or memtug_am_abort(). It holds nothing else up, and
- * the message takes its place in the order when it is committed.
+ * End the reservation with memtug_am_commit() or memtug_am_abort(). What you send to @peer meanwhile
+ * waits behind it, and goes first once it has waited for about a second. Nothing else waits.
  *
- * Return: As memtug_am_try_send(), -ENOMEM, or -EBUSY if a reservation is open on @peer already.
+ * Return: As memtug_am_try_send(), or -ENOMEM.
  */
 MEMTUG_API int memtug_am_reserve(struct memtug_peer *peer, uint64_t length, void **data);
 
@@ -145,8 +146,7 @@ MEMTUG_API int memtug_am_reserve(struct memtug_peer *peer, uint64_t length, void
  * @length: How much of the room the message takes.
  *
  * Return: 0; -EINVAL if nothing is reserved or @id is bad, -EMSGSIZE if @length is more than was
- * reserved, or -EAGAIN if other sends have taken the room and max_requests, which leave the
- * reservation open; or memtug_peer_status(), which ends it.
+ * reserved, or -ENOMEM, which leave the reservation open; or memtug_peer_status(), which ends it.
  */
 MEMTUG_API int memtug_am_commit(struct memtug_peer *peer, unsigned int id, uint64_t length);
 

@@ -192,8 +192,11 @@ static int run_scenario(const void *arg, long nth)
 	if (!scenario->with_connect)
 		fault_arm(nth);
 	err = err ?: scenario->run(&pair);
-	for (int side = 0; side < 2; side++)
-		MUST(memtug_endpoint_close(pair.endpoint[side]));
+	for (int side = 0; side < 2; side++) {
+		int lost = memtug_endpoint_close(pair.endpoint[side]);
+
+		CHECK(!lost || err);
+	}
 	free_requests(&pair);
 	return err;
 }

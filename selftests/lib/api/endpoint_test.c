@@ -112,13 +112,14 @@ struct mess {
 	struct memtug_request *requests[4];
 	struct memtug_counter *counter;
 	int cancelled;
+	bool peer_closed; /* which the close may be the first to see */
 };
 
 static void count_cancelled(int status, void *arg)
 {
 	struct mess *mess = arg;
 
-	CHECK_EQ(-ECANCELED, status);
+	CHECK(status == -ECANCELED || (status == -ECONNRESET && mess->peer_closed));
 	mess->cancelled++;
 }
 
@@ -171,6 +172,7 @@ TEST_F(endpoint, close_ends_every_open_operation)
 
 static void release(struct mess *mess, struct node *node, struct node *other, unsigned int what)
 {
+	mess->peer_closed |= what == 1;
 	if (what == 0)
 		node_close(node);
 	else if (what == 1)

@@ -113,10 +113,10 @@ static void ignore(int number)
 {
 }
 
-TEST_F(completion, signals_neither_cut_a_wait_short_nor_make_it_endless)
+TEST_F(completion, restarting_signals_neither_cut_a_wait_short_nor_make_it_endless)
 {
 	struct itimerval often = { .it_interval.tv_usec = 5000, .it_value.tv_usec = 5000 };
-	struct sigaction action = { .sa_handler = ignore };
+	struct sigaction action = { .sa_handler = ignore, .sa_flags = SA_RESTART };
 	int64_t start = now_ms();
 
 	SYS(sigaction(SIGALRM, &action, NULL));

@@ -172,12 +172,13 @@ TEST_F(peer, a_failure_is_the_result_of_every_later_operation)
 	EXPECT_EQ(peer, peer_of(self->a, self->b));
 }
 
-TEST_F(peer, only_a_failed_peer_can_be_removed_and_it_takes_its_remotes)
+TEST_F(peer, only_a_failed_or_unused_peer_can_be_removed_and_it_takes_its_remotes)
 {
 	struct target *target = target_create(self->b, FROM_ALLOCATOR, 100, READ_WRITE);
 	struct memtug_peer *peer = peer_of(self->a, self->b);
 
-	EXPECT_EQ(-EBUSY, memtug_peer_remove(peer));
+	EXPECT_EQ(0, memtug_peer_remove(peer));
+	peer = peer_of(self->a, self->b);
 	target_exercise(self->a, target_open(self->a, target), target);
 	node_deliver(self->a, self->b, 8);
 	EXPECT_EQ(-EBUSY, memtug_peer_remove(peer));
@@ -191,7 +192,7 @@ TEST_F(peer, only_a_failed_peer_can_be_removed_and_it_takes_its_remotes)
 	EXPECT_EQ(-ECONNREFUSED, memtug_peer_connect(peer, MEMTUG_FOREVER));
 }
 
-TEST_F(peer, removing_drops_the_messages_that_wait_for_a_handler)
+TEST_F(peer, removing_keeps_the_messages_that_wait_for_a_handler)
 {
 	struct memtug_peer *peer = connected(self->a, self->b);
 
@@ -202,8 +203,38 @@ TEST_F(peer, removing_drops_the_messages_that_wait_for_a_handler)
 	failure_of(peer);
 	EXPECT_EQ(0, memtug_peer_remove(peer));
 	ASSERT_EQ(0, memtug_am_set_handler(self->a->endpoint, STREAM_ID, stream_receive, self->a));
-	tick_for(20);
-	EXPECT_EQ(0, self->a->received);
+	WAIT_UNTIL(self->a->received == 3);
+}
+
+static void visit(struct node *server)
+{
+	struct node *client = node_open("");
+	uint64_t word;
+
+	MUST(memtug_tag_send(connected(client, server), 0, noise(0), 8, NULL, NULL));
+	node_close(client);
+	MUST(memtug_tag_receive_wait(server->endpoint, NULL, 0, 0, &word, 8, NULL, PATIENCE_MS,
+				     NULL));
+}
+
+TEST_F(peer, clients_whose_handles_the_server_never_had_leave_nothing_behind)
+{
+	struct resources resources = resources_count();
+	int64_t heap = 0;
+
+	SKIP_IF(heap_skip_reason());
+	for (int i = 0; i < 60; i++) {
+		visit(self->a);
+		if (i % 50 != 9)
+			continue;
+		tick_for(20);
+		if (i == 9) {
+			resources = resources_count();
+			heap = heap_in_use();
+		}
+	}
+	EXPECT_TRUE(resources_unchanged(&resources));
+	EXPECT_LE(heap_in_use() - heap, (int64_t)(4 * KIB));
 }
 
 static void count_call(int status, void *calls)

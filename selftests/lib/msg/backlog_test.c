@@ -298,16 +298,55 @@ TEST_F(limit, short_messages_count_towards_it)
 	}
 }
 
-TEST_F(limit, removing_a_peer_frees_what_its_messages_took)
+TEST_F(limit, a_removed_peers_messages_hold_nobody_up_and_can_all_be_received)
 {
 	struct node *gone = node_open("");
+	uint64_t kept = overfill(gone, self->to, 20 * KIB);
 
-	overfill(gone, self->to, 20 * KIB);
 	node_close(gone);
 	ASSERT_EQ(-ECONNRESET, failure_of(peer_of(self->to, gone)));
 	ASSERT_EQ(0, memtug_peer_remove(peer_of(self->to, gone)));
+	EXPECT_FALSE(lingers(SEND(self->from, self->to, .tag = kept, .length = 8), self->to));
+	for (uint64_t tag = 0; tag <= kept; tag++)
+		ASSERT_EQ(0, outcome(RECEIVE(self->to, .tag = tag, .length = 20 * KIB)));
 	settle(self->from, self->to);
 	EXPECT_GE(20 * KIB * overfill(self->from, self->to, 20 * KIB), LIMIT / 2);
+}
+
+static void flood(struct node *node, void *to)
+{
+	struct memtug_peer *peer = peer_of(node, to);
+
+	for (uint64_t tag = 0; tag < 10000; tag++)
+		MUST(memtug_tag_send(peer, tag, noise(tag), 8, NULL, NULL));
+}
+
+TEST_F(limit, it_binds_any_number_of_senders_of_short_messages_and_loses_none)
+{
+	struct memtug_endpoint *endpoint = self->to->endpoint;
+	struct node *senders[8];
+	uint64_t word;
+	int64_t before;
+
+	SKIP_IF(heap_skip_reason());
+	for (size_t i = 0; i < ARRAY_SIZE(senders); i++) {
+		senders[i] = node_spawn("");
+		connected(self->to, senders[i]);
+	}
+	MUST(memtug_am_set_handler(endpoint, STREAM_ID, NULL, NULL));
+	before = heap_in_use();
+	for (size_t i = 0; i < ARRAY_SIZE(senders); i++)
+		node_call(senders[i], flood, self->to);
+	while (memtug_endpoint_wait(endpoint, 200) != -ETIMEDOUT)
+		;
+	EXPECT_LE(heap_in_use() - before, (int64_t)(LIMIT + LIMIT / 4));
+	for (size_t i = 0; i < ARRAY_SIZE(senders); i++) {
+		for (uint64_t tag = 0; tag < 10000; tag++) {
+			MUST(memtug_tag_receive_wait(endpoint, peer_of(self->to, senders[i]), tag, 0,
+						     &word, 8, NULL, PATIENCE_MS, NULL));
+			ASSERT_TRUE(same(noise(tag), &word, 8));
+		}
+	}
 }
 
 TEST_F(limit, both_sides_send_far_more_than_it_before_either_receives)

@@ -147,6 +147,67 @@ TEST_F(blocking, a_receive_that_has_matched_is_handed_back_or_waited_for)
 	EXPECT_TRUE(same(tag_op_payload(0, MIB, 0), self->buffer, MIB));
 }
 
+TEST_F(blocking, a_stopped_peer_cannot_keep_a_send_that_has_no_request)
+{
+	unsigned char *data = memcpy(self->buffer, tag_op_payload(0, MIB, 0), MIB);
+	struct tag_op *receive = RECEIVE(self->child, .length = MIB);
+
+	node_stop(self->child);
+	ASSERT_EQ(-EINPROGRESS, memtug_tag_send_wait(self->peer, 0, data, MIB, NULL, 1, NULL));
+	memset(data, 0, MIB);
+	node_continue(self->child);
+	EXPECT_EQ(0, flush(self->peer));
+	EXPECT_EQ(0, outcome(receive));
+}
+
+TEST_F(blocking, nor_a_receive_and_the_message_is_there_for_the_next)
+{
+	struct tag_op *send = SEND(self->child, self->node, .length = MIB);
+
+	settle(self->child, self->node);
+	node_stop(self->child);
+	ASSERT_EQ(-ETIMEDOUT, receive_within(self, MIB, 1, NULL));
+	node_continue(self->child);
+	settle(self->child, self->node);
+	EXPECT_TRUE(all_zero(self->buffer, MIB));
+	EXPECT_EQ(0, outcome(RECEIVE(self->node, .length = MIB)));
+	EXPECT_EQ(0, outcome(send));
+}
+
+static void swap_each_size(struct node *node, void *other)
+{
+	struct memtug_peer *peer = peer_of(node, other);
+	void *buffer = scratch(MIB);
+
+	for_each_size(size) {
+		MUST(memtug_tag_send_receive(peer, size, tag_op_payload(size, size, 0), size, peer,
+					     size, 0, buffer, MIB, NULL, PATIENCE_MS));
+		CHECK(same(tag_op_payload(size, size, 0), buffer, size));
+	}
+}
+
+TEST_F(blocking, two_sides_or_one_that_send_and_receive_at_once_do_not_deadlock)
+{
+	node_post(self->child, swap_each_size, self->node);
+	swap_each_size(self->node, self->child);
+	node_wait(self->child);
+	swap_each_size(self->node, self->node);
+}
+
+TEST_F(blocking, a_send_to_oneself_finishes_or_fails)
+{
+	struct memtug_op sync = { .size = sizeof(sync), .flags = MEMTUG_OP_SYNC };
+
+	self->peer = peer_of(self->node, self->node);
+	for_each_size(size) {
+		ASSERT_EQ(0, send_within(self, size, MEMTUG_FOREVER, NULL));
+		EXPECT_EQ(0, outcome(RECEIVE(self->node, .length = size)));
+	}
+	EXPECT_EQ(-EDEADLK, memtug_tag_send_wait(self->peer, 0, "", 1, &sync, MEMTUG_FOREVER, NULL));
+	settle(self->node, self->node);
+	EXPECT_FALSE(holds(self->node, 0, ANY_TAG));
+}
+
 TEST_F(blocking, the_peers_death_ends_either_call)
 {
 	node_end_soon(self->child, END_BY_SIGKILL);
@@ -203,9 +264,9 @@ static void take_signal(int number)
 {
 }
 
-TEST_F(blocking, signals_neither_cut_a_call_short_nor_make_it_endless)
+TEST_F(blocking, restarting_signals_neither_cut_a_call_short_nor_make_it_endless)
 {
-	struct sigaction action = { .sa_handler = take_signal };
+	struct sigaction action = { .sa_handler = take_signal, .sa_flags = SA_RESTART };
 	struct itimerval often = { { 0, 2000 }, { 0, 2000 } }, never = {};
 	int64_t start = now_us();
 

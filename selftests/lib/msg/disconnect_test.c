@@ -130,7 +130,7 @@ TEST_F(gone, a_first_message_arrives_though_the_receiver_had_not_looked)
 						MEMTUG_FOREVER, NULL));
 }
 
-TEST_F(gone, removing_the_peer_drops_its_messages_but_not_the_claimed_ones)
+TEST_F(gone, removing_the_peer_keeps_the_messages_whose_sends_had_completed)
 {
 	struct memtug_claim *claims[2];
 	struct tag_op *receive;
@@ -142,6 +142,7 @@ TEST_F(gone, removing_the_peer_drops_its_messages_but_not_the_claimed_ones)
 		claims[i] = claim_next(self->node, 0, 0);
 	end_victim(self, variant->end_mode);
 	ASSERT_EQ(0, memtug_peer_remove(self->peer));
+	EXPECT_EQ(3, immediate_of(RECEIVE(self->node, .length = KIB)));
 	EXPECT_FALSE(holds(self->node, 0, ANY_TAG));
 	receive = RECEIVE(self->node, .claim = claims[0], .length = KIB);
 	EXPECT_EQ(1, immediate_of(receive));

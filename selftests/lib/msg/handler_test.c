@@ -65,7 +65,7 @@ TEST_F(handler, each_id_has_its_own_handler_and_argument)
 		CHECK_EQ(1000 + id, slots[id]);
 }
 
-TEST_F(handler, a_message_of_any_size_waits_for_its_handler_with_all_that_follow)
+TEST_F(handler, a_message_of_any_size_waits_for_its_handler_and_holds_no_other_back)
 {
 	static const uint64_t lengths[] = { 0, 8, 2 * KIB, 100 * KIB, MIB };
 	struct node *third = node_open("");
@@ -79,15 +79,37 @@ TEST_F(handler, a_message_of_any_size_waits_for_its_handler_with_all_that_follow
 		WAIT_UNTIL(self->receiver->logged[MEMTUG_LOG_WARNING] > warnings);
 		EXPECT_NE(NULL, strstr(self->receiver->last_log, "200"));
 		node_deliver(third, self->receiver, 8);
+		WAIT_UNTIL(self->receiver->received == 2 * i + 2);
+		EXPECT_EQ(0, flush(self->peer));
+		node_tell(self->sender, self->receiver, MIB, FROM_MALLOC);
 		tick_for(5);
-		EXPECT_EQ(2 * i + 1, self->receiver->received);
+		EXPECT_EQ(i, self->calls);
 		EXPECT_EQ(warnings + 1, self->receiver->logged[MEMTUG_LOG_WARNING]);
 		EXPECT_EQ(0, memtug_endpoint_progress(self->receiver->endpoint));
 
 		set_handler(self, count_call);
-		WAIT_UNTIL(self->receiver->received == 2 * i + 2);
-		EXPECT_EQ(i + 1, self->calls);
+		WAIT_UNTIL(self->calls == i + 1);
 	}
+}
+
+static void check_next(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+{
+	FIXTURE_DATA(handler) *self = arg;
+
+	CHECK_EQ(self->calls * KIB, length);
+	count_call(peer, data, length, arg);
+}
+
+TEST_F(handler, messages_that_waited_for_a_handler_come_in_order_and_before_newer_ones)
+{
+	for (uint64_t i = 0; i < 100; i++) {
+		send_other(self, i * KIB);
+		if (i != 49)
+			continue;
+		node_deliver(self->sender, self->receiver, 8);
+		set_handler(self, check_next);
+	}
+	WAIT_UNTIL(self->calls == 100);
 }
 
 TEST_F(handler, a_waiting_message_outlives_its_sender)
@@ -100,8 +122,8 @@ TEST_F(handler, a_waiting_message_outlives_its_sender)
 	node_close(self->sender);
 	EXPECT_EQ(-ECONNRESET, failure_of(back));
 	set_handler(self, count_call);
-	WAIT_UNTIL(self->receiver->received);
-	EXPECT_EQ(1, self->calls);
+	WAIT_UNTIL(self->calls);
+	EXPECT_EQ(1, self->receiver->received);
 }
 
 static void run_once(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)

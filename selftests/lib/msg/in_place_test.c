@@ -164,7 +164,7 @@ TEST_F(in_place, a_buffer_that_cannot_be_mapped_is_copied)
 	EXPECT_EQ(0, send_status(exchange));
 }
 
-TEST_F(in_place, the_message_waits_for_its_handler_and_keeps_its_place)
+TEST_F(in_place, the_message_waits_for_its_handler_while_others_go_past)
 {
 	struct exchange *exchange = self->exchange;
 	uint64_t before = exchange->to->received;
@@ -173,10 +173,10 @@ TEST_F(in_place, the_message_waits_for_its_handler_and_keeps_its_place)
 	node_call(exchange->from, post, exchange);
 	node_send(exchange->from, exchange->to, 3, 8);
 	WAIT_UNTIL(exchange->to->logged[MEMTUG_LOG_WARNING]);
-	tick_for(5);
-	EXPECT_EQ(before, exchange->to->received);
+	WAIT_UNTIL(exchange->to->received == before + 3);
+	EXPECT_EQ(0, exchange->handled);
 	MUST(memtug_am_set_handler(exchange->to->endpoint, ID, handle, exchange));
-	WAIT_UNTIL(exchange->to->received > before);
+	WAIT_UNTIL(exchange->handled);
 	EXPECT_TRUE(exchange->handled == 1 && exchange->intact);
 	EXPECT_EQ(0, send_status(exchange));
 }

@@ -106,6 +106,15 @@ TEST_F(reserve, nothing_else_goes_to_that_peer_meanwhile)
 	WAIT_UNTIL(self->receiver->received == before + 2);
 }
 
+TEST_F(reserve, a_forgotten_one_holds_up_no_answer_and_no_send_for_good)
+{
+	node_tell(self->receiver, self->sender, MIB, FROM_MALLOC);
+	node_deliver(self->receiver, self->sender, NOISE_MAX);
+	node_deliver(self->sender, self->receiver, 8);
+	EXPECT_EQ(0, commit(self, variant->length));
+	node_deliver(self->sender, self->receiver, 8);
+}
+
 TEST_F(reserve, an_abort_lets_the_queue_go)
 {
 	stream_send(self->peer, 8);

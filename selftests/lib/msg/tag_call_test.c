@@ -296,21 +296,27 @@ TEST_F(call, every_mix_of_reports_hears_of_a_receive_once)
 	memtug_counter_destroy(counter);
 }
 
-TEST_F(call, past_max_requests_nothing_is_sent_or_matched)
+TEST_F(call, receives_have_max_requests_of_their_own)
 {
 	struct node *node = node_open("max_requests=2");
-	struct tag_op *send = SEND(node, self->to, .length = MIB),
-		      *receive = RECEIVE(node, .tag = 1);
+	struct tag_op *receives[2];
 
+	for (int i = 0; i < 2; i++)
+		ASSERT_EQ(-EINPROGRESS, SEND(node, self->to, .length = MIB)->status);
+	EXPECT_EQ(-EAGAIN, SEND(node, self->to, .tag = 3, .length = MIB)->status);
+	for (int i = 0; i < 2; i++)
+		receives[i] = RECEIVE(node, .tag = 1, .length = MIB);
 	SEND(self->from, node, .tag = 2, .length = MIB);
 	WAIT_UNTIL(holds(node, 2, 0));
-	EXPECT_EQ(-EAGAIN, SEND(node, self->to, .tag = 3, .length = MIB)->status);
 	EXPECT_EQ(-EAGAIN, RECEIVE(node, .tag = 2, .length = MIB)->status);
-	EXPECT_EQ(0, outcome(RECEIVE(self->to, .length = MIB)));
-	EXPECT_EQ(0, outcome(send));
+	for (int i = 0; i < 2; i++) {
+		SEND(self->from, node, .tag = 1, .length = MIB);
+		EXPECT_EQ(0, outcome(receives[i]));
+	}
 	EXPECT_EQ(0, outcome(RECEIVE(node, .tag = 2, .length = MIB)));
+	for (int i = 0; i < 2; i++)
+		EXPECT_EQ(0, outcome(RECEIVE(self->to, .length = MIB)));
 	EXPECT_FALSE(holds(self->to, 0, ANY_TAG));
-	EXPECT_EQ(-EINPROGRESS, receive->status);
 }
 
 TEST_HARNESS_MAIN

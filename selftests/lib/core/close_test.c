@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Closing with no flush: what was sent is delivered, or the close says that it was not. */
+#include "harness.h"
+
+#define COUNT 500
+
+FIXTURE(closing)
+{
+	struct node *from, *to;
+	struct memtug_peer *peer;
+};
+
+FIXTURE_SETUP(closing)
+{
+	test_begin();
+	self->to = node_spawn("");
+	self->from = node_open(text("close_timeout_ms=%d", PATIENCE_MS));
+	self->peer = peer_of(self->from, self->to);
+}
+
+CHECKED_TEARDOWN(closing)
+
+TEST_F(closing, queued_messages_of_every_size_are_delivered)
+{
+	for (uint64_t i = 0; i < COUNT; i++)
+		stream_send(self->peer, i % 100 ? i * 7 : MIB);
+	node_close(self->from);
+	EXPECT_EQ(0, self->from->closed_with);
+	IDLE_UNTIL(LOAD(self->to->received) == COUNT);
+}
+
+TEST_F(closing, a_long_tagged_message_is_delivered)
+{
+	struct tag_op *receive = RECEIVE(self->to, .length = MIB);
+
+	MUST(memtug_tag_send(self->peer, 0, tag_op_payload(0, MIB, 0), MIB, NULL, NULL));
+	node_close(self->from);
+	EXPECT_EQ(0, self->from->closed_with);
+	EXPECT_EQ(0, outcome(receive));
+}
+
+TEST_F(closing, a_message_that_nobody_takes_in_time_is_reported)
+{
+	struct node *hasty = node_open("close_timeout_ms=20");
+
+	MUST(memtug_tag_send(peer_of(hasty, self->to), 0, noise(0), MIB, NULL, NULL));
+	node_close(hasty);
+	EXPECT_EQ(-ECANCELED, hasty->closed_with);
+	EXPECT_NE(NULL, strstr(memtug_last_error(), "close_timeout_ms"));
+}
+
+TEST_F(closing, so_is_one_whose_receiver_dies)
+{
+	connected(self->from, self->to);
+	MUST(memtug_tag_send(self->peer, 0, noise(0), MIB, NULL, NULL));
+	node_kill(self->to);
+	node_close(self->from);
+	EXPECT_EQ(-ECONNRESET, self->from->closed_with);
+}
+
+TEST_F(closing, what_has_a_request_is_not_waited_for_or_reported_twice)
+{
+	struct memtug_request *request;
+
+	MUST(memtug_tag_send(self->peer, 0, noise(0), MIB, NULL, &request));
+	node_close(self->from);
+	EXPECT_EQ(0, self->from->closed_with);
+	EXPECT_EQ(-ECANCELED, finish(request));
+}
+
+TEST_HARNESS_MAIN
