@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "coll/task.h"
-#include "coll/p2p.h"
+#include "coll/notice.h"
 #include "coll/abort.h"
 #include "link/sleep.h"
 
@@ -22,27 +22,68 @@ static const char *abort_reason(int err)
 	case -EPROTO:
 		return "has written something that makes no sense";
 	case -ECONNABORTED:
-		return "has left the group, or had an error of its own";
+		return "has left the group";
 	default:
 		return NULL;
 	}
 }
 
-struct abort_info group_public_abort(const struct memtug_group *group)
+struct fault fault_public(struct fault fault)
 {
-	struct abort_info info = group->abort;
+	if (!fault.error || abort_reason(fault.error))
+		return fault;
+	return (struct fault){ .error = -ECONNABORTED, .rank = fault.rank, .cause = fault.error };
+}
 
-	if (!abort_reason(info.error))
-		info.error = -ECONNABORTED;
-	return info;
+static struct fault fault_sanitize(const struct memtug_group *group, const struct fault *fault)
+{
+	return (struct fault){
+		.error = abort_reason(fault->error) ? fault->error : -EPROTO,
+		.rank = fault->rank >= 0 && fault->rank < group->size ? fault->rank : -1,
+		.cause = fault->cause < 0 && fault->cause >= -EHWPOISON ? fault->cause : 0,
+	};
+}
+
+int fault_error(const struct memtug_group *group, const struct fault *theirs)
+{
+	struct fault fault = fault_sanitize(group, theirs);
+
+	if (fault.cause == -EDEADLK)
+		return fail(
+			fault.error,
+			"member %d and another wait for each other: they disagree on a new group's members, their order or its tag, or one is in another call",
+			fault.rank);
+	if (fault.cause)
+		return fail(fault.error, "member %d had an error of its own: %s", fault.rank,
+			    error_name(fault.cause));
+	return fail(fault.error, "member %d %s", fault.rank, abort_reason(fault.error));
+}
+
+void group_send_abort(struct memtug_group *group, int rank)
+{
+	struct notice notice = { .kind = NOTICE_ABORT,
+				 .key = group->id,
+				 .number = group->abort_number,
+				 .fault = group_public_fault(group) };
+
+	if (rank != group->rank)
+		notice_send(group->context, group->members[rank].peer, &notice);
+}
+
+void group_abort_leaders(struct memtug_group *group)
+{
+	for (int node = 0; !group->local_rank && node < group->nodes; node++)
+		group_send_abort(group, node_rank(group, node, 0));
 }
 
 static void abort_publish(struct memtug_group *group)
 {
-	struct abort_info info = group_public_abort(group);
+	struct fault fault = group_public_fault(group);
 
-	atomic_store_explicit(&group->ctrl->failed_rank, info.failed_rank, memory_order_relaxed);
-	atomic_store(&group->ctrl->abort, info.number << ABORT_ERROR_BITS | (uint32_t)-info.error);
+	atomic_store_explicit(&group->ctrl->failed_rank, fault.rank, memory_order_relaxed);
+	atomic_store_explicit(&group->ctrl->cause, fault.cause, memory_order_relaxed);
+	atomic_store(&group->ctrl->abort,
+		     group->abort_number << ABORT_ERROR_BITS | (uint32_t)-fault.error);
 	/*
 	 * The user is about to get back a buffer that others may be reading. They check for an
 	 * abort after reading.
@@ -54,17 +95,36 @@ static void abort_publish(struct memtug_group *group)
 }
 
 /* A leader passes on even what it hears from another, which may die before it has told all. */
-int group_abort_from(struct memtug_group *group, uint64_t number, int err, int failed_rank)
+static int abort_with(struct memtug_group *group, uint64_t number, struct fault fault)
 {
-	if (number >= group->abort.number)
+	if (number >= group->abort_number)
 		return group_error(group);
-	group->abort = (struct abort_info){ group->id, number, err, failed_rank };
+	group->abort_number = number;
+	group->fault = fault;
+	group->context->disagreed |= fault.error == -EBADE;
 	snprintf(group->reason, sizeof(group->reason), "%s", memtug_last_error());
 	if (group->ctrl)
 		abort_publish(group);
-	if (group->nodes > 1 && !group->local_rank)
-		p2p_broadcast_abort(group);
+	group_abort_leaders(group);
 	return group_error(group);
+}
+
+int group_abort_from(struct memtug_group *group, uint64_t number, int err, int failed_rank)
+{
+	return abort_with(group, number, (struct fault){ .error = err, .rank = failed_rank });
+}
+
+int group_fail_wait(const struct memtug_group *group, int err, int rank)
+{
+	if (err == -ETIMEDOUT)
+		return fail(-ETIME, "waited %d ms for member %d", group->attr.timeout_ms, rank);
+	return fail(err, "while waiting for member %d: %s", rank, error_name(err));
+}
+
+int group_abort_wait(struct memtug_group *group, int err, int rank)
+{
+	return group_abort(group, group_fail_wait(group, err, rank),
+			   err == -ETIMEDOUT ? rank : group->rank);
 }
 
 int group_abort_peer_lost(struct memtug_group *group, int rank, int err)
@@ -85,34 +145,27 @@ int group_abort_mismatch(struct memtug_group *group, int rank, const struct sign
 	return group_abort(group, -EBADE, rank);
 }
 
-int group_apply_abort(struct memtug_group *group, const struct abort_info *info)
+int group_apply_abort(struct memtug_group *group, uint64_t number, const struct fault *fault)
 {
-	int err = abort_reason(info->error) ? info->error : -EPROTO;
-	int failed_rank = info->failed_rank >= 0 && info->failed_rank < group->size ?
-				  info->failed_rank :
-				  -1;
-
-	error_set(0, "member %d %s", failed_rank, abort_reason(err));
-	return group_abort_from(group, max_u64(info->number, 1), err, failed_rank);
+	fault_error(group, fault);
+	return abort_with(group, number, fault_sanitize(group, fault));
 }
 
 static noinline int abort_from_ctrl_block(struct memtug_group *group, const struct ctrl_block *ctrl,
 					  uint64_t word)
 {
-	struct abort_info info = {
-		.number = word >> ABORT_ERROR_BITS,
+	struct fault fault = {
 		.error = -(int32_t)(word & ABORT_ERROR_MASK),
-		.failed_rank = atomic_load_explicit(&ctrl->failed_rank, memory_order_relaxed),
+		.rank = atomic_load_explicit(&ctrl->failed_rank, memory_order_relaxed),
+		.cause = atomic_load_explicit(&ctrl->cause, memory_order_relaxed),
 	};
 
-	return group_apply_abort(group, &info);
+	return group_apply_abort(group, word >> ABORT_ERROR_BITS, &fault);
 }
 
-int group_poll_aborts(struct memtug_group *group)
+int group_poll_aborts_by(struct memtug_group *group, uint64_t number)
 {
-	uint64_t number = group->ended + 1;
-
-	if (unlikely(group->abort.number <= number))
+	if (unlikely(group->abort_number <= number))
 		return group_error(group);
 	for (int local_rank = 0; local_rank < group->local_size; local_rank++) {
 		const struct ctrl_block *ctrl = group->locals[local_rank].ctrl;

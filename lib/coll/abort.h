@@ -31,14 +31,36 @@ int group_abort_peer_lost(struct memtug_group *group, int rank, int err);
 int group_abort_mismatch(struct memtug_group *group, int rank, const struct signature *theirs,
 			 const struct signature *ours);
 
+/* For a wait for @rank that has ended with @err: the error to return, and the same with an abort. */
+int group_fail_wait(const struct memtug_group *group, int err, int rank);
+int group_abort_wait(struct memtug_group *group, int err, int rank);
+
 /* Applies another member's abort, no field of which is trusted. */
-int group_apply_abort(struct memtug_group *group, const struct abort_info *info);
+int group_apply_abort(struct memtug_group *group, uint64_t number, const struct fault *fault);
 
-/* The group's abort as others should see it: a local error becomes -ECONNABORTED. */
-struct abort_info group_public_abort(const struct memtug_group *group);
+/* Returns the error of another member's @fault, and puts it into words. */
+int fault_error(const struct memtug_group *group, const struct fault *fault);
 
-/* Returns the error of the current or next collective, if any control block shows an abort. */
-int group_poll_aborts(struct memtug_group *group);
+/* A fault as others should see it: a local error becomes the cause of -ECONNABORTED. */
+struct fault fault_public(struct fault fault);
+
+static inline struct fault group_public_fault(const struct memtug_group *group)
+{
+	return fault_public(group->fault);
+}
+
+/* Sends the group's abort to one member; or, if this member is a leader, to the other leaders. */
+void group_send_abort(struct memtug_group *group, int rank);
+void group_abort_leaders(struct memtug_group *group);
+
+/* Returns the group's error, if any control block shows that collective @number fails. */
+int group_poll_aborts_by(struct memtug_group *group, uint64_t number);
+
+/* Likewise for the current or next collective. */
+static inline int group_poll_aborts(struct memtug_group *group)
+{
+	return group_poll_aborts_by(group, group->ended + 1);
+}
 
 /* The same, and also if a member of this node has died before finishing that collective. */
 int group_check(struct memtug_group *group);
@@ -46,7 +68,7 @@ int group_check(struct memtug_group *group);
 /* Returns the group's error, and makes its reason the text of memtug_last_error(). */
 static inline int group_error(const struct memtug_group *group)
 {
-	return fail(group->abort.error, "%s", group->reason);
+	return fail(group->fault.error, "%s", group->reason);
 }
 
 #endif

@@ -234,7 +234,7 @@ int memtug_collective_start(struct memtug_group *group, const struct memtug_coll
 	if (!group)
 		return fail_null("group");
 	guard_endpoint(group->endpoint);
-	if (group->abort.number <= group->started + 1)
+	if (group->abort_number <= group->started + 1)
 		return group_error(group);
 	err = read_args(&args, collective);
 	if (!err)

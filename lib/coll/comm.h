@@ -18,26 +18,32 @@
 
 #define NOT_ABORTED UINT64_MAX
 
-/* Why a group was aborted. Leaders send this to each other as it is. */
-struct abort_info {
-	uint64_t group; /* its id */
-	uint64_t number; /* the first collective that fails, or NOT_ABORTED */
+/* The number of a group's bootstrap, which comes before its first collective. */
+#define BOOTSTRAP 0
+
+/* Why a call has failed for all members. Notices carry this as it is. */
+struct fault {
 	int32_t error;
-	int32_t failed_rank;
+	int32_t rank; /* the member at fault, or -1 */
+	int32_t cause; /* an errno that says more than @error, or 0 */
 };
 
 /* What an endpoint keeps for the collectives of all its groups. */
 struct coll_context {
 	struct endpoint_client client;
 	struct memtug_endpoint *endpoint;
-	const struct reduce_kernels *kernels;
+	const struct reduce_kernels *kernels; /* null if this CPU cannot run those of the setting */
 	struct list all;
 	struct list busy; /* groups that have collectives under way */
-	bool listening; /* for aborts from other nodes */
+	struct list outgoing; /* notices */
+	struct outgoing *spare; /* so that a lack of memory can be reported */
+	bool disagreed; /* a call has failed with -EBADE since a group was last joined */
 };
 
 struct member {
 	struct memtug_peer *peer; /* null once it has failed */
+	uint64_t id; /* its endpoint's */
+	bool gone; /* it will take no part in a shrink */
 	struct memtug_place place;
 	int node;
 	int local_rank; /* on that node */
@@ -70,7 +76,15 @@ struct group_attr {
 	bool place_given;
 	bool oversubscribed; /* even if its own members have CPUs enough */
 	int timeout_ms;
-	uint64_t origin_id; /* the id of the group that it is, or was shrunk from */
+};
+
+/* See group/shrink.c. Shrinks are numbered from 1. */
+struct shrink_state {
+	uint64_t number; /* the last that was started */
+	uint64_t ended;
+	uint64_t failed; /* the last that another member has given up */
+	struct fault fault; /* why it has */
+	bool expelled; /* the others go on without this member */
 };
 
 struct memtug_group {
@@ -88,11 +102,11 @@ struct memtug_group {
 	bool oversubscribed;
 	uint64_t round;
 	uint64_t started;
-	uint64_t ended;
+	uint64_t ended; /* BOOTSTRAP - 1 until the bootstrap is over */
 	uint64_t staging_size; /* of one staging buffer */
 	uint64_t map_threshold;
 	struct list tasks;
-	struct abort_info abort;
+	uint64_t abort_number; /* the first collective that fails, or NOT_ABORTED */
 	const char **inputs; /* scratch for a reduction's inputs, one for each member */
 
 	struct coll_context *context;
@@ -106,14 +120,25 @@ struct memtug_group {
 	struct p2p *p2p;
 	uint64_t splits;
 	uint64_t id;
+	uint64_t tag; /* these three are for a group that is made from a list */
+	uint64_t list_hash;
+	bool joining; /* until then @id names only this member's call */
+	uint64_t blocked_since; /* by clock_coarse(), while a caller waits to join or for a task */
+	struct shrink_state shrink;
 	struct group_attr attr;
 	uint64_t mapped; /* collectives that were zero-copy */
 	uint64_t succeeded;
 	struct list in_all;
 	struct list in_busy;
 	struct autotune_by_size tuners[MEMTUG_ALLTOALL + 1];
-	char reason[ERROR_TEXT_MAX]; /* for @abort */
+	struct fault fault; /* why it was aborted */
+	char reason[ERROR_TEXT_MAX]; /* the same in words */
 };
+
+static inline bool group_is_bootstrapping(const struct memtug_group *group)
+{
+	return group->ended + 1 == BOOTSTRAP;
+}
 
 static inline int node_size(const struct memtug_group *group, int node)
 {
@@ -139,7 +164,7 @@ int coll_progress(struct endpoint_client *client);
 void group_set_busy(struct memtug_group *group);
 
 /* progress.c: endpoint_wait(), which first tells the spin policy of oversubscription. */
-void group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
-		const void *arg);
+int group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
+	       const void *arg);
 
 #endif

@@ -55,6 +55,7 @@ struct ctrl_block {
 	 */
 	_Atomic uint64_t abort;
 	_Atomic int32_t failed_rank;
+	_Atomic int32_t cause;
 	/* The last collective that succeeded here. It is read only after the owner's death. */
 	_Alignas(CTRL_LINE) _Atomic uint64_t finished;
 	struct ctrl_flag arrival[2];

@@ -18,7 +18,7 @@ static force_inline bool fastpath_usable(const struct memtug_group *group)
 {
 	return group && !group->tree && endpoint_is_exclusive(group->endpoint) &&
 	       !group->endpoint->in_callback && group->started == group->ended &&
-	       group->abort.number == NOT_ABORTED;
+	       group->abort_number == NOT_ABORTED;
 }
 
 static force_inline bool fastpath_buffer_fits(const void *buffer, uint64_t length)

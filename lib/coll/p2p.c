@@ -4,10 +4,10 @@
 
 #include "coll/p2p.h"
 #include "coll/abort.h"
+#include "coll/notice.h"
 #include "msg/tag_internal.h"
 
 #define P2P_OPS_MAX 33 /* a receive, and a send for each bit of a rank */
-#define ABORT_TAG (UINT64_C(1) << 63) /* no group's tag has this bit */
 
 struct p2p_op {
 	struct memtug_request *request;
@@ -24,12 +24,6 @@ struct p2p {
 	struct memtug_envelope envelope;
 	char *buffer;
 	void *allocation;
-};
-
-struct abort_listener {
-	struct coll_context *context;
-	struct abort_info abort;
-	struct memtug_envelope envelope;
 };
 
 int p2p_open(struct memtug_group *group, uint64_t size)
@@ -106,7 +100,7 @@ static int p2p_start(struct memtug_group *group, int rank, void *data, uint64_t 
 	struct memtug_peer *peer = group->members[rank].peer;
 	struct p2p_op *pending = &p2p->ops[p2p->count];
 	struct iovec iov = { data, length };
-	uint64_t tag = group->id & ~ABORT_TAG;
+	uint64_t tag = group->id & ~NOTICE_TAG;
 	struct memtug_op op = {
 		.size = sizeof(op),
 		.done = p2p_put,
@@ -153,12 +147,6 @@ static int p2p_op_status(const struct p2p_op *pending)
 	return status == (pending->receives ? -EMSGSIZE : -ECONNRESET) ? 0 : status;
 }
 
-static bool p2p_op_received_abort(const struct p2p *p2p, const struct p2p_op *pending)
-{
-	return pending->receives && !p2p_op_status(pending) &&
-	       (p2p->envelope.flags & MEMTUG_ENVELOPE_IMMEDIATE);
-}
-
 int p2p_awaited_rank(const struct p2p *p2p)
 {
 	int rank = -1;
@@ -170,21 +158,10 @@ int p2p_awaited_rank(const struct p2p *p2p)
 		/* An abort sent before the member left says more, and its callback comes first. */
 		if (status == -EINPROGRESS || (status && !p2p->failure_seen))
 			rank = pending->rank;
-		else if (status || p2p_op_received_abort(p2p, pending))
+		else if (status)
 			return -1;
 	}
 	return rank;
-}
-
-static int abort_from_immediate(struct memtug_group *group, uint64_t immediate)
-{
-	struct abort_info info = {
-		.number = group->ended + 1,
-		.error = (int32_t)(immediate >> 32),
-		.failed_rank = (int32_t)immediate,
-	};
-
-	return group_apply_abort(group, &info);
 }
 
 int p2p_poll(struct memtug_group *group)
@@ -197,8 +174,6 @@ int p2p_poll(struct memtug_group *group)
 		const struct p2p_op *pending = &p2p->ops[i];
 		int status = p2p_op_status(pending);
 
-		if (p2p_op_received_abort(p2p, pending))
-			return abort_from_immediate(group, p2p->envelope.immediate);
 		if (status && status != -EINPROGRESS)
 			return p2p_abort_on_error(group, pending->rank, status);
 	}
@@ -222,105 +197,13 @@ int p2p_check_length(struct memtug_group *group, int rank, uint64_t length)
 			   rank);
 }
 
-static void free_arg(int status, void *arg)
+void p2p_drop_unreceived(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t id)
 {
-	free(arg);
+	if (!endpoint->closed)
+		tag_internal_drop(endpoint, source, id & ~NOTICE_TAG, 0);
 }
 
-/* If an abort cannot be sent, its receiver still sees this member's death, or times out. */
-void p2p_send_abort(struct memtug_group *group, int rank)
+void p2p_drop_all_from(struct memtug_peer *peer)
 {
-	struct abort_info info = group_public_abort(group);
-	struct memtug_op op = {
-		.size = sizeof(op),
-		.flags = MEMTUG_OP_IMMEDIATE,
-		.done = free_arg,
-		.immediate = (uint64_t)(uint32_t)info.error << 32 | (uint32_t)info.failed_rank,
-	};
-
-	if (group->members[rank].peer)
-		tag_internal_send(group->members[rank].peer, group->id & ~ABORT_TAG, NULL, 0, &op,
-				  NULL);
-}
-
-void p2p_broadcast_abort(struct memtug_group *group)
-{
-	for (int node = 0; node < group->nodes; node++) {
-		struct memtug_peer *peer = group->members[node_rank(group, node, 0)].peer;
-		struct abort_info *info = peer && node != group->node ? malloc(sizeof(*info)) :
-									NULL;
-		struct memtug_op op = { .size = sizeof(op), .done = free_arg, .arg = info };
-
-		if (!info)
-			continue;
-		*info = group_public_abort(group);
-		if (tag_internal_send(peer, ABORT_TAG, &(struct iovec){ info, sizeof(*info) }, 1,
-				      &op, NULL))
-			free(info);
-	}
-}
-
-static void listener_done(int status, void *arg);
-
-static int listener_post(struct abort_listener *listener)
-{
-	struct memtug_op op = {
-		.size = sizeof(op),
-		.done = listener_done,
-		.arg = listener,
-		.envelope = &listener->envelope,
-	};
-
-	listener->envelope.size = sizeof(listener->envelope);
-	return tag_internal_receive(listener->context->endpoint, NULL, ABORT_TAG, 0,
-				    &(struct iovec){ &listener->abort, sizeof(listener->abort) }, 1,
-				    &op, NULL);
-}
-
-/* An abort for a group that has gone is dropped, so that none piles up unreceived. */
-static void listener_apply_abort(const struct abort_listener *listener)
-{
-	list_for_each(node, &listener->context->all) {
-		struct memtug_group *group = container_of(node, struct memtug_group, in_all);
-
-		for (int i = 0; group->id == listener->abort.group && i < group->nodes; i++)
-			if (group->members[node_rank(group, i, 0)].peer == listener->envelope.peer)
-				group_apply_abort(group, &listener->abort);
-	}
-}
-
-static void listener_done(int status, void *arg)
-{
-	struct abort_listener *listener = arg;
-
-	guard_own_endpoint(listener->context->endpoint);
-	if (!status && listener->envelope.length == sizeof(listener->abort))
-		listener_apply_abort(listener);
-	if (status != -ECANCELED && !listener_post(listener))
-		return;
-	listener->context->listening = false;
-	free(listener);
-}
-
-int p2p_listen_for_aborts(struct coll_context *context)
-{
-	struct abort_listener *listener;
-
-	if (context->listening)
-		return 0;
-	listener = calloc(1, sizeof(*listener));
-	if (listener)
-		listener->context = context;
-	if (!listener || listener_post(listener)) {
-		free(listener);
-		return fail(-ENOMEM, "no memory or request to listen to other nodes with");
-	}
-	context->listening = true;
-	return 0;
-}
-
-void p2p_drop_unreceived(struct memtug_group *group)
-{
-	if (!group->endpoint->closed)
-		tag_internal_drop(group->endpoint, NULL, group->id & ~ABORT_TAG, 0);
+	tag_internal_drop(peer->endpoint, peer, 0, ~NOTICE_TAG);
 }

@@ -35,17 +35,11 @@ int p2p_poll(struct memtug_group *group);
 uint64_t p2p_received(const struct p2p *p2p);
 int p2p_check_length(struct memtug_group *group, int rank, uint64_t length);
 
-/* Sends the group's abort in place of the next message that @rank will receive. */
-void p2p_send_abort(struct memtug_group *group, int rank);
+/* Drops the messages for the group with that @id, from @source or, with null, from anybody. */
+void p2p_drop_unreceived(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t id);
 
-/* Sends the group's abort to the other leaders, who get it whatever they are waiting for. */
-void p2p_broadcast_abort(struct memtug_group *group);
-
-/* Keeps a receive posted for p2p_broadcast_abort(), until the endpoint closes. */
-int p2p_listen_for_aborts(struct coll_context *context);
-
-/* Drops the messages that a group which has failed will never receive. */
-void p2p_drop_unreceived(struct memtug_group *group);
+/* Drops the messages of a peer that has failed, for which no receive will be posted now. */
+void p2p_drop_all_from(struct memtug_peer *peer);
 
 struct leader_msg {
 	struct signature signature;

@@ -95,6 +95,7 @@ static int plan_reduction(struct coll_task *task)
 	if (!task->gathered)
 		return group_abort(group, fail(-ENOMEM, "no memory for a reduction"), group->rank);
 	task->steps = frag_count(task->total, task->frag_size) * group->nodes;
+	task_unify_result(task);
 	return 0;
 }
 

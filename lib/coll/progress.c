@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Driving queued collectives from the endpoint's progress and waits, under its lock. */
 #include "coll/task.h"
+#include "msg/tag_internal.h"
 
 int coll_progress(struct endpoint_client *client)
 {
@@ -32,9 +33,15 @@ void group_set_busy(struct memtug_group *group)
 	group->endpoint->events++;
 }
 
-void group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
-		const void *arg)
+int group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
+	       const void *arg)
 {
+	struct memtug_endpoint *endpoint = group->endpoint;
+	int err;
+
 	group_report_oversubscription(group);
-	endpoint_wait(group->endpoint, timeout_ms, over, arg);
+	tag_internal_expect(endpoint, 1);
+	err = endpoint_wait(endpoint, timeout_ms, over, arg);
+	tag_internal_expect(endpoint, -1);
+	return err;
 }

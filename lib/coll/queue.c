@@ -60,7 +60,7 @@ static void task_complete(struct coll_task *task, int status)
 static int task_check_timeout(struct coll_task *task)
 {
 	struct memtug_group *group = task->group;
-	int rank, timeout_ms = group->attr.timeout_ms;
+	int timeout_ms = group->attr.timeout_ms;
 	uint64_t now;
 
 	if (timeout_ms == MEMTUG_FOREVER)
@@ -70,9 +70,7 @@ static int task_check_timeout(struct coll_task *task)
 		task->deadline = now + timeout_ms * NS_PER_MS;
 	if (now < task->deadline)
 		return 0;
-	rank = task_awaited_rank(task);
-	return group_abort(group, fail(-ETIME, "waited %d ms for member %d", timeout_ms, rank),
-			   rank);
+	return group_abort_wait(group, -ETIMEDOUT, task_awaited_rank(task));
 }
 
 bool tasks_progress(struct memtug_group *group)
@@ -93,6 +91,19 @@ bool tasks_progress(struct memtug_group *group)
 uint64_t tasks_deadline(const struct memtug_group *group)
 {
 	return queue_head(group)->deadline ?: UINT64_MAX;
+}
+
+int tasks_awaited_rank(const struct memtug_group *group)
+{
+	if (list_empty(&group->tasks) || queue_head(group)->phase <= PHASE_COPY_IN)
+		return -1;
+	return task_awaited_rank(queue_head(group));
+}
+
+void tasks_fail(struct memtug_group *group)
+{
+	while (!list_empty(&group->tasks))
+		task_complete(queue_head(group), group->fault.error);
 }
 
 void tasks_cancel(struct memtug_group *group)
@@ -140,15 +151,23 @@ static bool task_is_complete(const void *task)
 	return ((const struct coll_task *)task)->status != -EINPROGRESS;
 }
 
+/* One member cannot leave a collective for later, so a wait that is interrupted aborts the group. */
 static noinline int task_wait(struct coll_task *task)
 {
 	struct memtug_group *group = task->group;
+	int err;
 
 	task->may_spin = false;
 	task_enqueue(task);
-	group_wait(group, MEMTUG_FOREVER, task_is_complete, task);
+	group->blocked_since = clock_coarse();
+	err = group_wait(group, MEMTUG_FOREVER, task_is_complete, task);
 	if (!task->group)
 		return fail(task->status, "the group was destroyed before the collective ended");
+	group->blocked_since = 0;
+	if (!task_is_complete(task)) {
+		group_abort_wait(group, err, tasks_awaited_rank(group));
+		tasks_fail(group);
+	}
 	return task->status ? fail(task->status, "%s", group->reason) : 0;
 }
 
@@ -180,7 +199,8 @@ int task_run(struct coll_task *task)
 	if (result == -EINPROGRESS)
 		return task_wait(task);
 	task_retire(task, result);
-	prefetch_next_staging(task);
+	if (likely(!result))
+		prefetch_next_staging(task);
 	return result;
 }
 

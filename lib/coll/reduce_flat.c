@@ -76,6 +76,8 @@ static int flat_plan(struct coll_task *task)
 
 	task->frag_size = task->total <= room ? task->total : frag_size_within(task, room);
 	task->steps = frag_count(task->total, task->frag_size);
+	if (!task->group->tree)
+		task_unify_result(task);
 	return 0;
 }
 
@@ -125,6 +127,16 @@ static int flat_copy_out(struct coll_task *task)
 }
 
 const struct coll_algorithm coll_reduce_flat = { flat_plan, flat_copy_in, flat_lead,
+						 flat_copy_out };
+
+static int rebroadcast_plan(struct coll_task *task)
+{
+	task->signature.kind = MEMTUG_BROADCAST;
+	task->send = task->receive;
+	return flat_plan(task);
+}
+
+const struct coll_algorithm coll_rebroadcast = { rebroadcast_plan, flat_copy_in, flat_lead,
 						 flat_copy_out };
 
 static int sync_plan(struct coll_task *task)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Choosing reduction kernels, and running them or a user's function. */
+#include "coll/fp_modes.h"
 #include "coll/reduce_ops.h"
 
 #define SHORTEST_VECTOR 16
@@ -51,12 +52,32 @@ static noinline void reduce_by_user(const struct reduce_args *reduce)
 	}
 }
 
+static force_inline void reduce_builtin(const struct reduce_kernels *kernels,
+					const struct reduce_args *reduce)
+{
+	if (reduce->count * type_width(reduce->from) < SHORTEST_VECTOR)
+		reduce_scalar(reduce, 0);
+	else
+		reduce_scalar(reduce, kernels->reduce(reduce));
+}
+
+static noinline void reduce_in_default_modes(const struct reduce_kernels *kernels,
+					     const struct reduce_args *reduce)
+{
+	unsigned long modes = fp_modes_get();
+
+	fp_modes_set(FP_MODES_DEFAULT);
+	reduce_builtin(kernels, reduce);
+	fp_modes_set(modes);
+}
+
 void reduce_run(const struct reduce_kernels *kernels, const struct reduce_args *reduce)
 {
 	if (reduce->reduction == MEMTUG_USER)
 		reduce_by_user(reduce);
-	else if (reduce->count * type_width(reduce->from) < SHORTEST_VECTOR)
-		reduce_scalar(reduce, 0);
+	else if (type_is_integer(reduce->from) ||
+		 likely((fp_modes_get() & FP_MODES_MASK) == FP_MODES_DEFAULT))
+		reduce_builtin(kernels, reduce);
 	else
-		reduce_scalar(reduce, kernels->reduce(reduce));
+		reduce_in_default_modes(kernels, reduce);
 }

@@ -3,8 +3,9 @@
  * Reduction kernels.
  *
  * A kernel combines all of its inputs in one pass, in the order given. So the output may be one of
- * the inputs, a 16-bit float is rounded only once, and every set of kernels gives the same bits,
- * apart from which NaN comes out of a sum or a product.
+ * the inputs, a 16-bit float is rounded only once, and every set of kernels gives the same bits.
+ * To that end a sum or a product gives only the default NaN, since which operand's NaN comes out is
+ * up to the compiler, and reduce_run() sets the default floating-point modes.
  */
 #ifndef COLL_REDUCE_OPS_H
 #define COLL_REDUCE_OPS_H
@@ -12,6 +13,9 @@
 #include <memtug.h>
 
 #include "util/util.h"
+
+#define FLOAT_DEFAULT_NAN UINT32_C(0x7fc00000)
+#define DOUBLE_DEFAULT_NAN UINT64_C(0x7ff8000000000000)
 
 struct reduce_args {
 	void *out;

@@ -198,6 +198,8 @@ static force_inline uint64_t reduce_float(const struct reduce_args *reduce, uint
 		else if (replaces_extreme(reduce, a, b))
 			a = b;
 	}
+	if (unlikely(isnan(a)) && reduce->reduction <= MEMTUG_PRODUCT)
+		a = float_of(FLOAT_DEFAULT_NAN);
 	if (reduce->to == MEMTUG_FLOAT)
 		return bits_of(a);
 	return reduce->to == MEMTUG_HALF ? narrow_half(a) : narrow_bfloat(a);
@@ -217,7 +219,8 @@ static force_inline uint64_t reduce_double(const struct reduce_args *reduce, uin
 		else if (replaces_extreme(reduce, a.f64, b))
 			a.f64 = b;
 	}
-	return a.u64;
+	return unlikely(isnan(a.f64)) && reduce->reduction <= MEMTUG_PRODUCT ? DOUBLE_DEFAULT_NAN :
+									       a.u64;
 }
 
 void reduce_scalar(const struct reduce_args *reduce, uint64_t first)

@@ -142,6 +142,18 @@ static vector_inline u64_v vector_combine(u64_v a, u64_v b, enum memtug_type typ
 	return reduction == MEMTUG_OR ? a | b : a ^ b;
 }
 
+static vector_inline u64_v vector_default_nans(u64_v a, enum memtug_type type,
+					       enum memtug_reduction reduction)
+{
+	uint64_t floats = (uint64_t)FLOAT_DEFAULT_NAN << 32 | FLOAT_DEFAULT_NAN;
+	u64_v nan;
+
+	if (type_is_integer(type) || reduction > MEMTUG_PRODUCT)
+		return a;
+	nan = type == MEMTUG_DOUBLE ? AS(f64_v, a, !=, a) : AS(f32_v, a, !=, a);
+	return (a & ~nan) | (nan & (type == MEMTUG_DOUBLE ? DOUBLE_DEFAULT_NAN : floats));
+}
+
 /* Reduces from the vector at @next, @step at a time, and returns where it stopped short of @end. */
 static vector_inline uint64_t reduce_steps(const struct reduce_args *reduce, uint64_t next,
 					   uint64_t end, unsigned int step, enum memtug_type type,
@@ -169,7 +181,8 @@ static vector_inline uint64_t reduce_steps(const struct reduce_args *reduce, uin
 		}
 #pragma GCC unroll 4
 		for (unsigned int v = 0; v < step; v++)
-			vector_store(out + (next + v) * out_size, sums[v], to);
+			vector_store(out + (next + v) * out_size,
+				     vector_default_nans(sums[v], type, reduction), to);
 	}
 	return next;
 }

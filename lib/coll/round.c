@@ -163,7 +163,7 @@ static force_inline int round_copy_in(struct coll_task *task)
 	struct memtug_group *group = task->group;
 	int err = 0;
 
-	if (unlikely(group->abort.number <= group->ended + 1))
+	if (unlikely(group->abort_number <= group->ended + 1))
 		return group_error(group);
 	if (task->phase == PHASE_NEW)
 		err = task_select_algorithm(task);

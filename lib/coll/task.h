@@ -76,6 +76,7 @@ struct coll_task {
 
 extern const struct coll_algorithm coll_sync; /* one round, which moves nothing */
 extern const struct coll_algorithm coll_reduce_flat;
+extern const struct coll_algorithm coll_rebroadcast; /* gives all the result of rank 0 */
 extern const struct coll_algorithm coll_reduce_sliced;
 extern const struct coll_algorithm coll_pairwise;
 extern const struct coll_algorithm coll_zcopy_setup;
@@ -105,6 +106,12 @@ uint64_t tasks_deadline(const struct memtug_group *group);
 
 /* queue.c: whether a buffer of any task of the group meets the range. */
 bool tasks_use_memory(const struct memtug_group *group, struct range range);
+
+/* queue.c: the rank that the oldest task is waiting for, or -1. */
+int tasks_awaited_rank(const struct memtug_group *group);
+
+/* queue.c: ends every task of an aborted group at once, with the group's error. */
+void tasks_fail(struct memtug_group *group);
 
 /* queue.c: cancels every task of a group that is about to be freed. */
 void tasks_cancel(struct memtug_group *group);
@@ -177,6 +184,16 @@ static inline bool task_is(const struct coll_task *task, enum memtug_collective_
 static inline bool kind_reduces(unsigned int kind)
 {
 	return kind == MEMTUG_REDUCE || kind == MEMTUG_ALLREDUCE || kind == MEMTUG_REDUCE_SCATTER;
+}
+
+/*
+ * For an algorithm in which each member reduces for itself. A user's function need not give the same
+ * bits in every process, so then one member's result is taken.
+ */
+static inline void task_unify_result(struct coll_task *task)
+{
+	if (unlikely(task->signature.reduction == MEMTUG_USER) && task_is(task, MEMTUG_ALLREDUCE))
+		task->next_algorithm = &coll_rebroadcast;
 }
 
 static inline bool task_sends(const struct coll_task *task, int rank)

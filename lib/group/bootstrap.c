@@ -4,7 +4,8 @@
  *
  * In the first the members exchange their placement and settings, in the second the rkeys of their
  * control blocks, and the third tells each that all have mapped them. A member that fails sends an
- * abort to its neighbours in the tree, in place of whatever they expect next, and they do the same.
+ * abort to its neighbours in the tree, and they do the same. It also tells rank 0, which tells all,
+ * since the tree has a gap if some member has never come.
  */
 #include <stdlib.h>
 
@@ -15,55 +16,48 @@
 
 struct bootstrap {
 	struct memtug_group *group;
-	/*
-	 * In the first allgather any member's failure ends the wait: those who knew of it sooner
-	 * may be creating another group. Later it may only mean that the member has finished and
-	 * gone.
-	 */
+	struct memtug_group *parent; /* the group that is being split, or null */
+	uint64_t split; /* the number of that collective */
+	/* In the first allgather. Later a member's failure may only mean that it has finished. */
 	bool fail_on_any_loss;
 	const struct rkey_wire *rkey; /* of the control block being mapped */
 	int local_rank;
 	const struct local_member *withdrawn; /* its rkey was stale; the last allgather says why */
 };
 
-static int lost_member(const struct memtug_group *group)
+/* A member for which the split itself has failed never comes. */
+static int bootstrap_check(const struct bootstrap *boot)
 {
-	for (int rank = 0; rank < group->size; rank++)
-		if (!group->members[rank].peer)
-			return rank;
-	return -1;
-}
+	struct memtug_group *group = boot->group;
+	int err = boot->parent ? group_poll_aborts_by(boot->parent, boot->split) : 0;
 
-static int abort_on_timeout(struct memtug_group *group, int rank)
-{
-	return group_abort(group,
-			   fail(-ETIME, "waited %d ms for member %d to join the group",
-				group->attr.timeout_ms, rank),
-			   rank);
+	if (err)
+		return group_abort(group, err, -1);
+	if (boot->fail_on_any_loss)
+		return group_check_members(group);
+	return group->abort_number == BOOTSTRAP ? group_error(group) : 0;
 }
 
 static bool messages_done(const void *arg)
 {
 	const struct bootstrap *boot = arg;
 
-	return p2p_awaited_rank(boot->group->p2p) < 0 ||
-	       (boot->fail_on_any_loss && boot->group->has_lost);
+	mailbox_listen(boot->group->context);
+	return p2p_awaited_rank(boot->group->p2p) < 0 || bootstrap_check(boot);
 }
 
 static int await_messages(const struct bootstrap *boot)
 {
 	struct memtug_group *group = boot->group;
-	int err;
+	int waited = messages_done(boot) ?
+			     0 :
+			     group_wait(group, group->attr.timeout_ms, messages_done, boot);
+	int err = p2p_poll(group);
 
-	if (!messages_done(boot))
-		group_wait(group, group->attr.timeout_ms, messages_done, boot);
-	err = p2p_poll(group);
-	if (err != -EINPROGRESS)
+	if (err != -EINPROGRESS && waited != -EINTR)
 		return err;
-	if (boot->fail_on_any_loss && group->has_lost)
-		return group_abort_peer_lost(group, lost_member(group),
-					     fail(-ECONNRESET, "its connection has ended"));
-	return abort_on_timeout(group, p2p_awaited_rank(group->p2p));
+	return bootstrap_check(boot) ?:
+				       group_abort_wait(group, waited, p2p_awaited_rank(group->p2p));
 }
 
 static int await_receive(const struct bootstrap *boot, int rank, uint64_t length)
@@ -112,8 +106,6 @@ static int exchange_profiles(struct bootstrap *boot)
 	boot->fail_on_any_loss = false;
 	if (!err)
 		err = abort_on_local_error(group, membership_build(group, profiles));
-	if (!err && group->nodes > 1 && !group->local_rank)
-		err = abort_on_local_error(group, p2p_listen_for_aborts(group->context));
 	return err;
 }
 
@@ -150,7 +142,7 @@ static int try_to_map(const struct bootstrap *boot)
 
 static bool mapping_done(const void *boot)
 {
-	return try_to_map(boot) != -EINPROGRESS;
+	return try_to_map(boot) != -EINPROGRESS || bootstrap_check(boot);
 }
 
 static int ctrl_block_map(struct bootstrap *boot)
@@ -158,19 +150,19 @@ static int ctrl_block_map(struct bootstrap *boot)
 	struct memtug_group *group = boot->group;
 	struct local_member *local = &group->locals[boot->local_rank];
 	const struct rkey_wire *rkey = boot->rkey;
-	int err;
+	int err, waited = 0;
 
 	if (rkey->length != ctrl_block_size(group, boot->local_rank) || rkey->arena_offset ||
 	    !rkey->arena.inode)
 		return group_abort_peer_lost(group, local->rank,
 					     fail(-EPROTO, "its control block is malformed"));
 	if (!mapping_done(boot))
-		group_wait(group, group->attr.timeout_ms, mapping_done, boot);
+		waited = group_wait(group, group->attr.timeout_ms, mapping_done, boot);
 	err = try_to_map(boot);
 	if (!err)
 		local->ctrl = (const struct ctrl_block *)mapping_address(&local->ctrl_mapping);
 	if (err == -EINPROGRESS)
-		return abort_on_timeout(group, local->rank);
+		return bootstrap_check(boot) ?: group_abort_wait(group, waited, local->rank);
 	if (err == -ESTALE) {
 		boot->withdrawn = local;
 		return 0;
@@ -221,46 +213,73 @@ static int exchange_ctrl_blocks(struct bootstrap *boot)
 		err = bootstrap_allgather(boot, 0);
 	if (!err && boot->withdrawn)
 		err = abort_for_withdrawal(group, boot->withdrawn->rank);
+	if (region)
+		segment_close_fd(&region->block->arena->segment);
 	registry_remove(region);
 	return err;
 }
 
-static int bootstrap_run(struct memtug_group *group)
+static int take_early_aborts(struct memtug_group *group)
 {
-	struct bootstrap boot = { .group = group };
-	int err = p2p_open(group, group->size * max_u64(sizeof(struct rkey_wire),
-							sizeof(struct member_profile)));
+	for (int rank = 0; rank < group->size; rank++) {
+		struct stored_notice *abort;
 
-	if (!err)
-		err = exchange_profiles(&boot);
-	if (!err)
-		err = exchange_ctrl_blocks(&boot);
-	p2p_close(group);
-	if (!err && group->nodes > 1 && !group->local_rank)
-		err = p2p_open(group, 2 * leader_msg_size(group));
-	if (!err) {
-		group_report_oversubscription(group);
-		return 0;
+		while ((abort = mailbox_find(group->context, group->members[rank].id, NOTICE_ABORT,
+					     group->id))) {
+			group_apply_abort(group, BOOTSTRAP, &abort->notice.fault);
+			mailbox_drop(abort);
+		}
 	}
-	if (group->rank)
-		p2p_send_abort(group, binomial_parent(group->rank));
-	for (int i = 0; i < binomial_children(group->rank, group->size); i++)
-		p2p_send_abort(group, binomial_child(group->rank, i));
+	return group_check_members(group);
+}
+
+static void spread_abort(struct memtug_group *group)
+{
+	int rank = group->rank;
+
+	if (!rank) {
+		for (int other = 1; other < group->size; other++)
+			group_send_abort(group, other);
+		return;
+	}
+	group_send_abort(group, 0);
+	if (binomial_parent(rank))
+		group_send_abort(group, binomial_parent(rank));
+	for (int i = 0; i < binomial_children(rank, group->size); i++)
+		group_send_abort(group, binomial_child(rank, i));
+}
+
+/* A leader keeps its buffer, which it gets before the last allgather so that all fail or none. */
+static int bootstrap_run(struct bootstrap *boot)
+{
+	struct memtug_group *group = boot->group;
+	uint64_t table = group->size *
+			 max_u64(sizeof(struct rkey_wire), sizeof(struct member_profile));
+	int err = take_early_aborts(group) ?: p2p_open(group, table) ?: exchange_profiles(boot);
+	bool leads = !err && group->nodes > 1 && !group->local_rank;
+
+	if (leads)
+		err = p2p_open(group, max_u64(table, 2 * leader_msg_size(group)));
+	if (!err)
+		err = exchange_ctrl_blocks(boot);
+	if (err || !leads)
+		p2p_close(group);
+	if (err)
+		spread_abort(group);
+	else
+		group_report_oversubscription(group);
+	notices_reap(group->context);
+	group->ended = BOOTSTRAP;
 	return err;
 }
 
-int group_bootstrap(struct memtug_group *group, struct memtug_group **result, int *failed_rank)
+int group_bootstrap(struct memtug_group *group)
 {
-	char reason[ERROR_TEXT_MAX];
-	int err = bootstrap_run(group);
+	return bootstrap_run(&(struct bootstrap){ .group = group });
+}
 
-	if (!err) {
-		*result = group;
-		return 0;
-	}
-	if (failed_rank)
-		*failed_rank = group->abort.failed_rank;
-	memcpy(reason, group->reason, sizeof(reason));
-	group_free(group, err);
-	return fail(err, "%s", reason);
+int group_bootstrap_part(struct memtug_group *group, struct memtug_group *parent)
+{
+	return bootstrap_run(
+		&(struct bootstrap){ .group = group, .parent = parent, .split = parent->ended });
 }

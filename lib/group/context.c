@@ -2,9 +2,9 @@
 /* What ties groups to their endpoint: the hooks for progress, failed peers and closing. */
 #include <stdlib.h>
 
+#include "coll/p2p.h"
 #include "coll/task.h"
 #include "group/group.h"
-#include "group/context_id.h"
 
 static struct coll_context *client_context(struct endpoint_client *client)
 {
@@ -15,12 +15,13 @@ static void context_peer_failed(struct endpoint_client *client, struct memtug_pe
 {
 	list_for_each(node, &client_context(client)->all)
 		group_clear_peer(container_of(node, struct memtug_group, in_all), peer);
+	p2p_drop_all_from(peer);
+	group_context_of(client_context(client))->mailbox.events++;
 }
 
 static void context_peer_removed(struct endpoint_client *client, const struct memtug_peer *peer)
 {
-	context_ids_release(&group_context_of(client_context(client))->id_pools,
-			    peer->link.address.id);
+	mailbox_peer_removed(client_context(client), peer);
 }
 
 static void context_close(struct endpoint_client *client)
@@ -30,7 +31,8 @@ static void context_close(struct endpoint_client *client)
 	list_for_each(node, &context->all)
 		group_free(container_of(node, struct memtug_group, in_all), -ECONNRESET);
 	segments_close(context);
-	context_ids_release_all(&group_context_of(context)->id_pools);
+	notices_destroy(context);
+	mailbox_destroy(&group_context_of(context)->mailbox);
 	free(group_context_of(context));
 }
 
@@ -48,7 +50,6 @@ static const struct client_ops ops = { coll_progress, context_peer_failed, conte
 int group_context_get(struct memtug_endpoint *endpoint, struct coll_context **result)
 {
 	const char *name = reduce_kernel_names[endpoint->config.reduce_kernels];
-	const struct reduce_kernels *kernels;
 	struct group_context *owner;
 	struct coll_context *context;
 
@@ -60,19 +61,17 @@ int group_context_get(struct memtug_endpoint *endpoint, struct coll_context **re
 			return 0;
 		}
 	}
-	kernels = kernels_find(name);
-	if (!kernels)
-		return fail(-EINVAL, "reduce_kernels is %s, which this CPU cannot run", name);
 	owner = calloc(1, sizeof(*owner));
 	if (!owner)
 		return fail_memory();
+	mailbox_init(&owner->mailbox);
 	context = &owner->coll;
 	context->endpoint = endpoint;
-	context->kernels = kernels;
+	context->kernels = kernels_find(name);
 	list_init(&context->all);
 	list_init(&context->busy);
 	list_init(&owner->segments);
-	list_init(&owner->id_pools);
+	list_init(&context->outgoing);
 	client_attach(&context->client, endpoint, &ops);
 	*result = context;
 	return 0;

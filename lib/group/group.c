@@ -7,7 +7,6 @@
 #include "coll/abort.h"
 #include "group/group.h"
 #include "group/topology.h"
-#include "group/context_id.h"
 #include "util/abi.h"
 
 struct memtug_group *group_new(struct coll_context *context, int size, uint64_t id,
@@ -28,7 +27,8 @@ struct memtug_group *group_new(struct coll_context *context, int size, uint64_t 
 	group->size = size;
 	group->id = id;
 	group->attr = *attr;
-	group->abort.number = NOT_ABORTED;
+	group->ended = (uint64_t)BOOTSTRAP - 1;
+	group->abort_number = NOT_ABORTED;
 	list_init(&group->tasks);
 	list_init(&group->in_all);
 	list_init(&group->in_busy);
@@ -36,8 +36,17 @@ struct memtug_group *group_new(struct coll_context *context, int size, uint64_t 
 	return group;
 }
 
+struct memtug_group *group_derive(const struct memtug_group *parent, int size, uint64_t id)
+{
+	struct group_attr attr = parent->attr;
+
+	attr.oversubscribed |= parent->oversubscribed;
+	return group_new(parent->context, size, id, &attr);
+}
+
 void group_add_member(struct memtug_group *group, int rank, struct memtug_peer *peer)
 {
+	group->members[rank].id = peer ? peer->link.address.id : 0;
 	if (peer && link_is_self(&peer->link))
 		group->rank = rank;
 	if (peer && !peer->link.error)
@@ -59,20 +68,43 @@ void group_clear_peer(struct memtug_group *group, const struct memtug_peer *peer
 	}
 }
 
-static bool origin_in_use(struct coll_context *context, uint64_t origin_id)
+struct memtug_group *group_find(struct coll_context *context, uint64_t id)
 {
 	list_for_each(node, &context->all)
-		if (container_of(node, struct memtug_group, in_all)->attr.origin_id == origin_id)
-			return true;
-	return false;
+		if (container_of(node, struct memtug_group, in_all)->id == id)
+			return container_of(node, struct memtug_group, in_all);
+	return NULL;
+}
+
+int group_rank_of(const struct memtug_group *group, const struct memtug_peer *peer)
+{
+	for (int rank = 0; rank < group->size; rank++)
+		if (group->members[rank].id == peer->link.address.id)
+			return rank;
+	return -1;
+}
+
+int group_check_members(struct memtug_group *group)
+{
+	if (group->abort_number == BOOTSTRAP)
+		return group_error(group);
+	for (int rank = 0; group->has_lost && rank < group->size; rank++)
+		if (!group->members[rank].peer)
+			return group_abort_peer_lost(group, rank,
+						     fail(-ECONNRESET, "its connection has ended"));
+	return 0;
 }
 
 void group_free(struct memtug_group *group, int err)
 {
+	/* Data may have followed the first abort, and only an abort makes its receiver drop it. */
+	if (group->abort_number <= group->ended + 1)
+		group_abort_leaders(group);
 	group_abort(group, fail(err, "the group has been destroyed"), group->rank);
 	tasks_cancel(group);
 	p2p_close(group);
-	p2p_drop_unreceived(group);
+	p2p_drop_unreceived(group->endpoint, NULL, group->id);
+	shrink_release(group);
 	for (int local_rank = 0; local_rank < group->local_size; local_rank++)
 		mapping_release(&group->locals[local_rank].ctrl_mapping, group->endpoint, false);
 	if (group->ctrl)
@@ -80,9 +112,6 @@ void group_free(struct memtug_group *group, int err)
 			  heap_find(&group->endpoint->registry.heap, group->ctrl, 1));
 	list_remove(&group->in_all);
 	list_remove(&group->in_busy);
-	if (!origin_in_use(group->context, group->attr.origin_id))
-		context_ids_release(&group_context_of(group->context)->id_pools,
-				    group->attr.origin_id);
 	free(group->locals);
 	free(group->awaited);
 	free(group->inputs);
@@ -90,6 +119,16 @@ void group_free(struct memtug_group *group, int err)
 	free(group->node_start);
 	free(group->members);
 	free(group);
+}
+
+int group_discard(struct memtug_group *group)
+{
+	char reason[ERROR_TEXT_MAX];
+	int err = group->fault.error;
+
+	memcpy(reason, group->reason, sizeof(reason));
+	group_free(group, err);
+	return fail(err, "%s", reason);
 }
 
 void memtug_group_destroy(struct memtug_group *group)
@@ -127,7 +166,7 @@ int memtug_group_status(struct memtug_group *group)
 	if (!group)
 		return fail_null("group");
 	guard_endpoint(group->endpoint);
-	if (group->abort.number != NOT_ABORTED)
+	if (group->abort_number != NOT_ABORTED)
 		return group_error(group);
 	return group_check(group);
 }

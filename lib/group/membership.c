@@ -6,6 +6,10 @@
 #include "group/topology.h"
 #include "group/membership.h"
 
+/* Each member maps the staging buffers of its whole node, so a huge node gets smaller ones. */
+#define NODE_STAGING_MAX (UINT64_C(64) << 20)
+#define STAGING_CAPPED_MAX (UINT64_C(256) << 10) /* the default; more was asked for, and stays */
+
 static bool shares_memory(const struct memtug_group *group, int rank)
 {
 	const struct memtug_peer *peer = group->members[rank].peer;
@@ -157,6 +161,9 @@ int membership_build(struct memtug_group *group, const struct member_profile *pr
 	find_nodes(group, profiles);
 	group->node = group->members[group->rank].node;
 	group->local_rank = group->members[group->rank].local_rank;
+	if (group->staging_size <= STAGING_CAPPED_MAX)
+		group->staging_size = min_u64(group->staging_size,
+					      NODE_STAGING_MAX / group->max_local_size);
 	group->staging_size = align_up(max_u64(group->staging_size, min_staging_size(group)),
 				       GROUP_BUFFER_MIN);
 	err = build_local_node(group);

@@ -2,11 +2,13 @@
 /* A member's own part of a segment, and addresses for parts. */
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "group/part.h"
 #include "util/abi.h"
 #include "util/system.h"
 
+#define DESCRIPTOR_SHARE 8 /* parts keep at most an eighth of RLIMIT_NOFILE */
 #define CONTROL_DEFAULT 4096
 #define LENGTH_MAX ((uint64_t)PTRDIFF_MAX / 4)
 
@@ -100,13 +102,12 @@ static int read_layout(uint64_t length, const struct memtug_segment_options *opt
 }
 
 static int part_allocate(struct memtug_endpoint *endpoint,
-			 const struct memtug_segment_options *options, bool alone,
-			 struct own_part *part)
+			 const struct memtug_segment_options *options, struct own_part *part)
 {
 	struct heap *heap = &endpoint->registry.heap;
 	struct part_layout *layout = &part->layout;
 	struct block_kind kind = { .movable = options->flags || layout->alignment > page_size(),
-				   .alone = alone };
+				   .lasting = true };
 	struct numa_policy policy;
 	const struct block *block;
 	void *base;
@@ -142,7 +143,7 @@ static int part_align(struct memtug_endpoint *endpoint, struct own_part *part)
 }
 
 int part_create(struct memtug_endpoint *endpoint, uint64_t length,
-		const struct memtug_segment_options *given, bool alone, uint32_t *flags,
+		const struct memtug_segment_options *given, uint32_t *flags,
 		struct own_part **result)
 {
 	struct memtug_segment_options options;
@@ -157,9 +158,9 @@ int part_create(struct memtug_endpoint *endpoint, uint64_t length,
 	if (!part)
 		return fail(-ENOMEM, "no memory for a segment");
 	part->users = 1;
-	err = read_layout(length, &options, &part->layout)	     ?:
-		      part_allocate(endpoint, &options, alone, part) ?:
-								       part_align(endpoint, part);
+	err = read_layout(length, &options, &part->layout)    ?:
+		      part_allocate(endpoint, &options, part) ?:
+								part_align(endpoint, part);
 	if (err) {
 		registry_free_memory(&endpoint->registry, part->base);
 		free(part);
@@ -167,6 +168,32 @@ int part_create(struct memtug_endpoint *endpoint, uint64_t length,
 	}
 	*result = part;
 	return 0;
+}
+
+static struct segment *part_memory(struct memtug_endpoint *endpoint, const struct own_part *part)
+{
+	return &heap_find(&endpoint->registry.heap, part->base, 1)->arena->segment;
+}
+
+void part_limit_descriptors(struct memtug_endpoint *endpoint, const struct own_part *part)
+{
+	struct rlimit limit;
+	uint64_t held = 0;
+
+	list_for_each(node, &endpoint->registry.heap.arenas) {
+		const struct arena *arena = container_of(node, struct arena, node);
+
+		held += arena->lasting && arena->segment.id.fd >= 0;
+	}
+	if (!getrlimit(RLIMIT_NOFILE, &limit) && held > limit.rlim_cur / DESCRIPTOR_SHARE)
+		segment_close_fd(part_memory(endpoint, part));
+}
+
+int part_check_shareable(struct memtug_endpoint *endpoint, const struct own_part *part)
+{
+	if (part_memory(endpoint, part)->id.fd >= 0)
+		return 0;
+	return fail(-EMFILE, "RLIMIT_NOFILE left the segment no descriptor to be shared by");
 }
 
 int part_put(struct memtug_endpoint *endpoint, struct own_part *part)
@@ -181,7 +208,6 @@ int part_put(struct memtug_endpoint *endpoint, struct own_part *part)
 		part->users++;
 		return err;
 	}
-	heap_trim(&endpoint->registry.heap);
 	free(part);
 	return 0;
 }

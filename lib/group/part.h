@@ -3,7 +3,7 @@
  * The parts of segments: a member's own, and putting parts at chosen addresses.
  *
  * A part is one block of the allocator: the data area, and then the control area on a page of its
- * own. If it needs more than a page's alignment, or a chosen address, it has an arena to itself. Its
+ * own. It has an arena to itself, whose pages the kernel frees when the last member unmaps them. Its
  * mappings are made as usual, and then moved over addresses that were reserved for them.
  */
 #ifndef GROUP_PART_H
@@ -29,11 +29,18 @@ struct own_part {
 
 /* Checks the options @given, which may be null. Release the part with part_put(). */
 int part_create(struct memtug_endpoint *endpoint, uint64_t length,
-		const struct memtug_segment_options *given, bool alone, uint32_t *flags,
+		const struct memtug_segment_options *given, uint32_t *flags,
 		struct own_part **result);
 
 /* Returns -EBUSY, and keeps the part, if this is its last user and a region lies in it. */
 int part_put(struct memtug_endpoint *endpoint, struct own_part *part);
+
+/*
+ * For a new part that all members have mapped. Only later mappings need its descriptor, so this closes
+ * that if too many parts have one. Such a part is no longer shareable: that is -EMFILE.
+ */
+void part_limit_descriptors(struct memtug_endpoint *endpoint, const struct own_part *part);
+int part_check_shareable(struct memtug_endpoint *endpoint, const struct own_part *part);
 
 int part_move(struct memtug_endpoint *endpoint, struct own_part *part, void *to);
 

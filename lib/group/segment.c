@@ -158,11 +158,6 @@ static int export_own_part(struct segment_setup *setup, struct memtug_region **r
 		return err;
 	part->reserved = NULL;
 	part->base = segment->own->base;
-	if (heap_find(&segment->endpoint->registry.heap, part->base, 1)->arena->shared &&
-	    !group_is_trusted(setup->group))
-		return fail(
-			-EPERM,
-			"a segment made among trusted peers cannot be shared with others; see the trust setting");
 	return mapping_export(segment->endpoint, part->base, part->layout.size, true, region,
 			      &setup->mine.rkey);
 }
@@ -173,9 +168,11 @@ static int try_to_map(const struct segment_setup *setup)
 			    setup->group->members[setup->rank].peer, &setup->all[setup->rank].rkey);
 }
 
-static bool mapping_done(const void *setup)
+static bool mapping_done(const void *arg)
 {
-	return try_to_map(setup) != -EINPROGRESS;
+	const struct segment_setup *setup = arg;
+
+	return try_to_map(setup) != -EINPROGRESS || group_check(setup->group);
 }
 
 /* A mapping that has other users was put in its place before, and must stay there. */
@@ -208,7 +205,7 @@ static int map_part(struct segment_setup *setup)
 	struct memtug_group *group = setup->group;
 	struct part *part = &setup->segment->parts[setup->rank];
 	const struct rkey_wire *rkey = &setup->all[setup->rank].rkey;
-	int err = check_layout(setup, setup->rank);
+	int err = check_layout(setup, setup->rank), waited = 0;
 
 	if (err)
 		return err;
@@ -216,12 +213,10 @@ static int map_part(struct segment_setup *setup)
 	    !(rkey->access & MEMTUG_ACCESS_WRITE))
 		return fail(-EPROTO, "member %d's rkey does not fit its part", setup->rank);
 	if (!mapping_done(setup))
-		group_wait(group, group->attr.timeout_ms, mapping_done, setup);
+		waited = group_wait(group, group->attr.timeout_ms, mapping_done, setup);
 	err = try_to_map(setup);
 	if (err == -EINPROGRESS)
-		return group_abort(
-			group, fail(-ETIME, "waited too long for member %d's part", setup->rank),
-			setup->rank);
+		return group_check(group) ?: group_abort_wait(group, waited, setup->rank);
 	return err ? err : put_in_place(part, setup->rank);
 }
 
@@ -252,6 +247,8 @@ static int setup_run(struct segment_setup *setup, int err)
 	if (!err)
 		err = setup_exchange_status(setup, map_parts(setup));
 	registry_remove(region);
+	if (!err && setup->purpose == PURPOSE_SEGMENT)
+		part_limit_descriptors(setup->group->endpoint, setup->segment->own);
 	return err;
 }
 
@@ -318,8 +315,7 @@ int memtug_segment_create(struct memtug_group *group, uint64_t length,
 	err = setup_begin(&setup, result);
 	if (err)
 		return err;
-	err = part_create(group->endpoint, length, options, !group_is_trusted(group),
-			  &setup.mine.flags, &setup.segment->own);
+	err = part_create(group->endpoint, length, options, &setup.mine.flags, &setup.segment->own);
 	return setup_finish(&setup, err, result);
 }
 
@@ -341,7 +337,7 @@ int memtug_segment_share(struct memtug_group *group, struct memtug_segment *from
 				    result);
 	setup.segment->own = from->own;
 	from->own->users++;
-	return setup_finish(&setup, 0, result);
+	return setup_finish(&setup, part_check_shareable(group->endpoint, from->own), result);
 }
 
 /* A part that another segment shares stays mapped. */

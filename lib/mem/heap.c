@@ -35,8 +35,8 @@ static int arena_create(struct heap *heap, uint64_t size, unsigned int flags, bo
 
 	if (!arena)
 		return fail(-ENOMEM, "no memory for an arena");
-	arena->sealed = !(flags & SEGMENT_PEERS_WRITE);
-	err = segment_create(&arena->segment, arena->sealed ? "memtug-ctrl" : "memtug-memory", size,
+	err = segment_create(&arena->segment,
+			     flags & SEGMENT_PEERS_WRITE ? "memtug-memory" : "memtug-ctrl", size,
 			     flags | SEGMENT_SPARSE);
 	if (err) {
 		free(arena);
@@ -57,7 +57,7 @@ static int arena_create(struct heap *heap, uint64_t size, unsigned int flags, bo
  */
 static void arena_discard_pages(const struct arena *arena, uint64_t offset, uint64_t length)
 {
-	if (arena->segment.page == page_size() && !arena->sealed)
+	if (arena->segment.page == page_size() && !arena->lasting)
 		segment_discard(&arena->segment, offset, length);
 }
 
@@ -114,7 +114,7 @@ static uint64_t next_arena_size(const struct heap *heap, uint64_t length)
 
 static int block_place(struct heap *heap, struct block *block, const struct block_kind *kind)
 {
-	bool shared = !kind->flags && !kind->policy && !kind->movable && !kind->alone &&
+	bool shared = !kind->flags && !kind->policy && !kind->movable && !kind->lasting &&
 		      !kind->sealed && block->length <= SHARED_MAX;
 	unsigned int flags = kind->sealed ? 0 : SEGMENT_PEERS_WRITE | SEGMENT_INHERIT;
 	int err;
@@ -131,8 +131,19 @@ static int block_place(struct heap *heap, struct block *block, const struct bloc
 	if (!err && !place_in(block->arena, block)) {
 		block->start = block->arena->segment.base;
 		block->length = block->arena->segment.size;
+		block->arena->lasting = kind->lasting || kind->sealed;
 	}
 	return err;
+}
+
+static void heap_trim(struct heap *heap)
+{
+	list_for_each(node, &heap->arenas) {
+		struct arena *arena = container_of(node, struct arena, node);
+
+		if (!arena->used)
+			arena_destroy(arena);
+	}
 }
 
 static void block_unplace(struct heap *heap, const struct block *block)
@@ -220,16 +231,6 @@ int heap_move(struct heap *heap, struct block *block, void *address)
 	entry = tfind(&moved, &heap->blocks, compare_blocks);
 	*entry = block;
 	return 0;
-}
-
-void heap_trim(struct heap *heap)
-{
-	list_for_each(node, &heap->arenas) {
-		struct arena *arena = container_of(node, struct arena, node);
-
-		if (!arena->used)
-			arena_destroy(arena);
-	}
 }
 
 struct block *heap_find(const struct heap *heap, void *address, uint64_t length)

@@ -19,7 +19,7 @@ struct arena {
 	struct segment segment;
 	uint64_t used; /* bytes */
 	bool shared;
-	bool sealed;
+	bool lasting;
 	bool lent; /* untrusted members of a group may have its descriptor */
 	unsigned char taken[]; /* in a shared arena, a flag for each page */
 };
@@ -43,8 +43,8 @@ struct block_kind {
 	unsigned int flags; /* those of memtug_memory_alloc() */
 	const struct numa_policy *policy;
 	bool movable;
-	bool alone;
-	bool sealed; /* peers can only read it, and what they have mapped outlasts its release */
+	bool lasting; /* what peers have mapped keeps its contents after its release */
+	bool sealed; /* it is lasting, and peers can only read it */
 };
 
 void heap_init(struct heap *heap);
@@ -55,9 +55,6 @@ void heap_free(struct heap *heap, struct block *block);
 
 /* Moves a movable block that has no region over addresses that the caller has reserved. */
 int heap_move(struct heap *heap, struct block *block, void *address);
-
-/* Lets go of the empty arena that is kept for the next allocation. */
-void heap_trim(struct heap *heap);
 
 /* Some block that the range meets, or null. */
 struct block *heap_find(const struct heap *heap, void *address, uint64_t length);

@@ -149,6 +149,8 @@ static void find_heap_block(struct registry *registry, struct memtug_region *reg
 	if (block && block_holds(block, key->address, key->length)) {
 		region->block = block;
 		block->regions++;
+		if (block->arena->segment.id.fd < 0)
+			return;
 		key->arena = block->arena->segment.id;
 		key->arena_offset = key->address - (uintptr_t)block->arena->segment.base;
 	} else if (block) {

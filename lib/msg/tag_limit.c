@@ -34,15 +34,16 @@ static bool is_past_share(const struct memtug_peer *peer)
 	return tag_peer(peer)->held > limit_of(peer) / SHARES;
 }
 
-/* With many receives posted, it is taken for granted. */
+/* With many receives posted, it is taken for granted. See also tag_internal_expect(). */
 static bool is_posted_for(const struct list *receives, const struct memtug_peer *peer)
 {
 	unsigned int looks = 0;
 
 	list_for_each(node, receives) {
 		const struct memtug_peer *source = tag_recv(request_of(node))->pattern.source;
+		bool any = !source && tag_recv(request_of(node))->space != TAG_INTERNAL_SPACE;
 
-		if (!source || source == peer || ++looks == POSTED_LOOKS)
+		if (any || source == peer || ++looks == POSTED_LOOKS)
 			return true;
 	}
 	return false;
@@ -76,6 +77,15 @@ bool limit_admits(struct memtug_peer *peer)
 		return true;
 	tag_endpoint(peer->endpoint)->stalled = true;
 	return false;
+}
+
+void tag_internal_expect(struct memtug_endpoint *endpoint, int change)
+{
+	struct tag_endpoint *tags = tag_endpoint(endpoint);
+
+	tags->probes += change;
+	/* A thread that sleeps may have to read on now. */
+	endpoint->events += tags->stalled;
 }
 
 static void limit_unthrottle(struct tag_peer *state)

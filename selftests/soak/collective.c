@@ -69,13 +69,15 @@ static void adopt(struct memtug_group *group)
 	party.broken = false;
 }
 
+/* Members that are at different member lists disagree about the group that they create. */
 static void excuse(int status, const char *what)
 {
 	bool death = party.size > healthy_members();
 	bool disbanded = is_outdated() || !party.group;
 
 	if (!(status == -ECONNRESET && death) && !(status == -ECANCELED && !party.group) &&
-	    !(status == -ECONNABORTED && (death || is_outdated())))
+	    !(status == -ECONNABORTED && (death || is_outdated())) &&
+	    !(status == -EBADE && !party.group))
 		FAULT("unexplained error: %s in a %s group of %d: %s; last error: %s", what,
 		      disbanded ? "disbanded" : "standing", party.size, strerror(-status),
 		      memtug_last_error());
@@ -145,6 +147,18 @@ static void compare_outcomes(void)
 	party.agreed = all;
 }
 
+static void check_steps(struct memtug_group *survivors)
+{
+	struct memtug_group_info info = { .size = sizeof(info) };
+	uint64_t most;
+
+	MUST(memtug_group_query(party.group, &info));
+	if (!memtug_allreduce(survivors, &info.collectives, &most, 1, MEMTUG_UINT64, MEMTUG_MAX) &&
+	    most != info.collectives)
+		FAULT("after a shrink, %ju collectives counted here and %ju on another member",
+		      info.collectives, most);
+}
+
 static void shrink(void)
 {
 	struct memtug_group *survivors;
@@ -155,8 +169,10 @@ static void shrink(void)
 	if (err)
 		FAULT("unexplained error: shrinking a group: %s; last error: %s", strerror(-err),
 		      memtug_last_error());
+	check_steps(survivors);
 	adopt(survivors);
-	if (party.size < healthy_members())
+	/* A member that has seen the next member list has left the group. */
+	if (party.size < healthy_members() && !is_outdated())
 		FAULT("a shrink has left out a healthy member");
 	stat_add(STAT_SHRINKS, 1);
 }
@@ -261,22 +277,17 @@ static int use_duplicate(void)
 	return err;
 }
 
-/* A part that its member gives up is spoiled, so what was read counts only after the barrier. */
-static int read_parts(struct memtug_segment *segment)
+static void read_parts(struct memtug_segment *segment)
 {
 	struct memtug_part part = { .size = sizeof(part) };
-	int wrong = -1, err;
 
 	for (int rank = 0; rank < party.size; rank++)
 		if (!memtug_segment_part(segment, rank, &part) && part.data &&
 		    pattern_compare(part.data, mix(party.name, rank), 0, party.block) < party.block)
-			wrong = rank;
-	err = memtug_barrier(party.group);
-	if (!err && wrong >= 0)
-		FAULT("wrong byte: in member %d's part of a segment", wrong);
-	return err;
+			FAULT("wrong byte: in member %d's part of a segment", rank);
 }
 
+/* The others may have destroyed the segment, or died, by the time that this one reads it. */
 static int use_segment(void)
 {
 	struct memtug_part part = { .size = sizeof(part) };
@@ -287,7 +298,9 @@ static int use_segment(void)
 		return err;
 	MUST(memtug_segment_part(segment, party.rank, &part));
 	pattern_fill(part.data, mix(party.name, party.rank), 0, party.block);
-	err = memtug_barrier(party.group) ?: read_parts(segment);
+	err = memtug_barrier(party.group);
+	if (!err)
+		read_parts(segment);
 	MUST(memtug_segment_destroy(segment));
 	return err;
 }

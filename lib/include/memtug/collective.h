@@ -63,7 +63,8 @@ enum memtug_type {
  *
  * On one node the order is that of a serial loop over the ranks, whatever the count, the memory or
  * the topology. Across nodes, each node's members are combined like that, and then the nodes in a
- * fixed order. So floating-point results are the same on every member, and in every run.
+ * fixed order. Sums and products round to nearest, keep subnormals and give only the default NaN,
+ * whatever the caller's modes. So results have the same bits on every member, and in every run.
  */
 enum memtug_reduction {
 	MEMTUG_SUM,
@@ -227,6 +228,7 @@ enum memtug_collective_kind {
  * @arg: &memtug_collective.combine_arg.
  *
  * OP must be associative, and need not be commutative. The function must not call the library.
+ * All members get the same bits, even if it does not give the same in each.
  */
 typedef void (*memtug_combine_fn)(void *left, const void *right, uint64_t count, void *arg);
 

@@ -17,14 +17,18 @@ extern "C" {
  *
  * If a collective fails, the group is broken on every member: each later one gives an error too,
  * and the receive buffers hold nothing of use. memtug_group_shrink() makes a new group of the
- * survivors. A member that had finished before the fault came meets it in its next collective.
+ * survivors. A member that had finished before the fault came meets it in its next collective, so
+ * survivors may be one collective apart: see memtug_group_shrink().
  *
  * * -ECONNRESET - A member has died, closed its endpoint, or cannot be reached.
  * * -EPROTO - A member has written something that makes no sense.
  * * -ETIME - A member has waited for longer than its time-out.
- * * -EBADE - The members disagree on the kind of collective, its count, type, operation or root.
+ * * -EBADE - The members disagree on the kind of collective, its count, type, operation or root;
+ *   or on a new group's members, their order or its tag.
+ * * -EINTR - This member's wait was interrupted. Its buffers are free, as after any error.
  * * -EINVAL, -EFAULT, -EOVERFLOW, -ENOMEM - This member's arguments are bad, or its memory ran out.
  * * -ECONNABORTED - Another member met one of those, or has destroyed its group.
+ *   memtug_last_error() says which member, and what it met.
  * * -ECANCELED - The group was destroyed here, or the endpoint closed.
  *
  * These do not break the group, since nothing has started:
@@ -55,9 +59,8 @@ struct memtug_place {
  * @size: sizeof(struct memtug_group_options).
  * @flags: None is defined.
  * @tag: The same on every member. Groups with the same members and tag must be made in the same
- *       order everywhere, so threads or libraries that share an endpoint each use their own. The
- *       endpoint counts those groups, in 64 bytes a tag, until memtug_peer_remove() of a member.
- *       So reuse tags, but take a new one for a peer that was removed and has been added again.
+ *       order everywhere, so threads or libraries that share an endpoint each use their own. Any
+ *       tag may be used again, and nothing is kept of it.
  * @place: Where this member runs, or null to go by the calling thread's CPU affinity.
  * @timeout_ms: As for memtug_group_set_timeout(); it also limits the making of the group. 0 takes
  *              the group_timeout_ms setting.
@@ -80,7 +83,11 @@ struct memtug_group_options {
  * @options: Null for the defaults.
  * @group: Receives the handle. Release it with memtug_group_destroy().
  *
- * The members, and only they, call this with the same list. It returns once all have.
+ * The members, and only they, call this with the same list. It returns once all have. If it fails on
+ * one with a valid list, it fails on all, even on those that come later, and all may try again.
+ *
+ * Members that wait for each other in different calls get -EBADE within about a second. On a shared
+ * endpoint that holds only for calls with the same tag, since another thread may yet make the others.
  *
  * Return: 0, -EINVAL unless the list names the caller and nobody twice, or an error listed under
  * "Collective calls".
@@ -133,11 +140,16 @@ MEMTUG_API int memtug_group_duplicate(struct memtug_group *group, struct memtug_
  * @group: The group, broken or not. It is broken afterwards, and still has to be destroyed.
  * @survivors: Receives the new group, in the same order. It inherits place and time-out.
  *
- * Every member that is alive calls this. One that dies meanwhile is left out, or breaks the new
- * group, which can be shrunk in turn. A stopped member is alive: to go on without it, list the
- * others to memtug_group_create().
+ * Every member that is alive calls this, and all that succeed get the same members. One that has
+ * destroyed @group is left out, and so is one or both of two that have lost each other. One that dies
+ * meanwhile is left out, or breaks the new group, which can be shrunk in turn. A stopped member is
+ * alive: to go on without it, list the others to memtug_group_create().
  *
- * Return: 0, or an error listed under "Collective calls". After -ETIME the call may be repeated.
+ * On success, &memtug_group_info.collectives of @group is the same on all: the number that succeeded
+ * on every survivor. A member whose count has dropped by one must discard its last result.
+ *
+ * Return: 0; -ECONNRESET if this member is left out; or another error listed under "Collective
+ * calls", after which all may repeat the call.
  */
 MEMTUG_API int memtug_group_shrink(struct memtug_group *group, struct memtug_group **survivors);
 
@@ -221,7 +233,8 @@ MEMTUG_API int memtug_group_member(const struct memtug_group *group, int rank,
  * @flags: MEMTUG_GROUP_* bits.
  * @nodes: How many nodes it spans.
  * @local_size: How many members this node has.
- * @collectives: How many collectives have succeeded.
+ * @collectives: How many collectives have succeeded; after memtug_group_shrink(), on every survivor.
+ *               A split counts as one, and the making of a segment as several.
  * @mapped: How many of those read other members' buffers through mappings.
  * @kernels: The instructions that reduce: "avx512", "avx2", "neon" or "scalar".
  */

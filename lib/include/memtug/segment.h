@@ -60,7 +60,8 @@ MEMTUG_API int memtug_segment_create(struct memtug_group *group, uint64_t length
  * A part that is already mapped here keeps its mapping and its address. Parts and mappings are
  * counted, and go with the last segment that has them.
  *
- * Return: As memtug_segment_create().
+ * Return: As memtug_segment_create(); or -EMFILE if @from was made when its member's segments held an
+ * eighth of RLIMIT_NOFILE already, and so kept no descriptor.
  */
 MEMTUG_API int memtug_segment_share(struct memtug_group *group, struct memtug_segment *from,
 				    struct memtug_segment **segment);
@@ -69,8 +70,8 @@ MEMTUG_API int memtug_segment_share(struct memtug_group *group, struct memtug_se
  * memtug_segment_destroy() - Release a segment. It does not wait for the other members.
  * @segment: The segment. Closing its endpoint releases it too.
  *
- * From then on the others find meaningless bytes in this member's part, though no signal, so pass a
- * barrier first. The part of a member that dies keeps its contents.
+ * A part keeps its contents for as long as any member holds the segment, even if its owner destroys
+ * it, closes its endpoint or dies.
  *
  * Return: 0, or -EBUSY while a region lies in this member's part or an operation uses any part.
  */

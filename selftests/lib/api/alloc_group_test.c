@@ -118,7 +118,6 @@ static int share_segment(struct rank *rank, struct memtug_group *group, struct m
 	if (!rank->variant->two_nodes)
 		TRY(memtug_segment_part(again, !rank->index, &part));
 	seen = *(int *)part.data;
-	/* A rank that has left has taken its part with it. */
 	TRY(memtug_barrier(group));
 	CHECK_EQ(100 + (rank->variant->two_nodes ? rank->index : !rank->index), seen);
 	return 0;

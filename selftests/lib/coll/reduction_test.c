@@ -215,6 +215,108 @@ TEST_F(reduction, floats_are_the_same_on_every_rank_and_in_every_run_across_node
 		EXPECT_TRUE(same(record[0], record[i], sizeof(*record)));
 }
 
+static void check_same_everywhere(struct team_member *me, const void *result, size_t length)
+{
+	static char all[4 * COUNT * sizeof(double)];
+
+	MUST(memtug_allgather(me->group, result, all, length));
+	for (int rank = 0; rank < me->size; rank++)
+		CHECK(same(all + rank * length, result, length));
+}
+
+/* Rounds upwards, and flushes subnormals to zero. Returns whether that was so already. */
+static bool set_odd_modes(void)
+{
+	unsigned long before = 0, odd = 0;
+
+#if defined(__SSE2_MATH__)
+	before = __builtin_ia32_stmxcsr();
+	odd = 0xc040;
+	__builtin_ia32_ldmxcsr(before | odd);
+#elif defined(__aarch64__)
+	__asm__ volatile("mrs %0, fpcr" : "=r"(before));
+	odd = 0x1400000;
+	__asm__ volatile("msr fpcr, %0" : : "r"(before | odd));
+#endif
+	return (before & odd) == odd;
+}
+
+/* By @index: a sum that has to be rounded, subnormals, NaNs of each rank's own, and zeroes. */
+static uint64_t awkward_double(int rank, int index)
+{
+	uint64_t sign = (uint64_t)(rank % 2) << 63;
+	uint64_t bits[] = { rank ? UINT64_C(0x3000000000000001) : UINT64_C(0x3ff0000000000000),
+			    1 + rank, sign | (UINT64_C(0x7ff8000000000001) + rank), sign };
+
+	return bits[index % 4];
+}
+
+static void choose_kernels_by_rank(int rank)
+{
+	SYS(setenv("MEMTUG_REDUCE_KERNELS", rank % 2 ? "auto" : "scalar", 1));
+}
+
+static void reduce_awkward_values(struct team_member *me)
+{
+	static uint64_t send[COUNT], receive[COUNT];
+
+	for (int i = 0; i < COUNT; i++)
+		send[i] = awkward_double(me->rank, i);
+	if (me->rank == 1)
+		set_odd_modes();
+	for (int type = MEMTUG_FLOAT; type <= MEMTUG_BFLOAT16; type++) {
+		for (int op = MEMTUG_SUM; op <= MEMTUG_MAX; op++) {
+			for (int words = 4; words <= COUNT; words *= 17) {
+				MUST(memtug_allreduce(me->group, send, receive,
+						      words * 8 / widths[type], type, op));
+				check_same_everywhere(me, receive, words * sizeof(*receive));
+			}
+		}
+	}
+	CHECK(me->rank != 1 || set_odd_modes());
+}
+
+TEST_F(reduction, members_get_the_same_bits_whatever_their_kernels_and_modes)
+{
+	struct team team = { .size = 3, .before_joining = choose_kernels_by_rank };
+
+	team_run(&team, reduce_awkward_values);
+	team.place = place_round_robin;
+	team_run(&team, reduce_awkward_values);
+}
+
+static void add_with_bias(void *left, const void *right, uint64_t count, void *arg)
+{
+	for (uint64_t i = 0; i < count; i++)
+		((int32_t *)left)[i] += ((const int32_t *)right)[i] + *(int *)arg;
+}
+
+static void reduce_with_bias(struct team_member *me)
+{
+	static int32_t words[COUNT];
+
+	for (uint64_t count = 1; count <= COUNT; count *= 11) {
+		MUST(memtug_collective_run(me->group,
+					   &(struct memtug_collective){
+						   .size = sizeof(struct memtug_collective),
+						   .kind = MEMTUG_ALLREDUCE,
+						   .send = words,
+						   .receive = words,
+						   .count = count,
+						   .type = MEMTUG_INT32,
+						   .reduction = MEMTUG_USER,
+						   .combine = add_with_bias,
+						   .combine_arg = &me->rank }));
+		check_same_everywhere(me, words, count * sizeof(*words));
+	}
+}
+
+TEST_F(reduction, members_get_the_same_bits_from_a_function_that_differs_between_them)
+{
+	team_run(&(struct team){ .size = 3 }, reduce_with_bias);
+	team_run(&(struct team){ .size = 4, .place = place_round_robin }, reduce_with_bias);
+}
+
 /* Takes the first byte from the left, the last from the right, and sums those between. */
 static void splice_elements(void *left, const void *right, uint64_t count, void *arg)
 {

@@ -129,6 +129,102 @@ TEST_F(broken, not_by_a_member_that_dies_as_soon_as_it_has_finished)
 		team_run(&self->team, die_when_done);
 }
 
+/* Rank 2 is the second node's leader. It dies when it has given its part, and before the result. */
+static void die_between_nodes(struct team_member *me)
+{
+	struct memtug_collective barrier = { .size = sizeof(barrier) };
+	struct memtug_group *survivors;
+	struct memtug_request *request;
+
+	MUST(memtug_barrier(me->group));
+	if (me->rank == 2) {
+		team_barrier(me, 2);
+		MUST(memtug_collective_start(me->group, &barrier, NULL, &request));
+		team_barrier(me, 5);
+		team_die(me);
+	}
+	MUST(memtug_collective_start(me->group, &barrier, NULL, &request));
+	if (me->rank == 3)
+		team_barrier(me, 2);
+	CHECK_EQ(me->rank == 3 ? -ECONNRESET : 0, memtug_request_wait(request, PATIENCE_MS));
+	memtug_request_free(request);
+	if (me->rank < 2)
+		team_barrier(me, 5);
+	MUST(memtug_group_shrink(me->group, &survivors));
+	CHECK_EQ(1, group_info(me->group).collectives);
+}
+
+static void leave_instead_of_shrinking(struct team_member *me)
+{
+	if (me->rank == 1) {
+		memtug_group_destroy(me->group);
+	} else {
+		MUST(memtug_group_set_timeout(me->group, PATIENCE_MS));
+		shrink_until_usable(me->group, me->size - 1);
+	}
+	MUST(memtug_group_create(me->job, NULL, 0, NULL, &me->group));
+}
+
+TEST_F(broken, by_a_member_that_leaves_and_is_not_waited_for_in_a_shrink)
+{
+	team_run(&self->team, leave_instead_of_shrinking);
+}
+
+static int wait_in_call(struct team_member *me, int call)
+{
+	struct memtug_group *group;
+
+	if (call == 0)
+		return check_one(me->group, MEMTUG_ALLREDUCE, 3000, me->endpoint);
+	return call == 1 ? memtug_group_create(me->job, NULL, 0, NULL, &group) :
+			   memtug_group_shrink(me->group, &group);
+}
+
+/* The last rank comes to each call only once rank 0 has been interrupted in it. */
+static void interrupt_each_call(struct team_member *me)
+{
+	int *interrupted = (int *)me->team->arg;
+
+	for (int call = 0; call < 3; call++) {
+		if (!me->rank) {
+			memtug_endpoint_interrupt(me->endpoint);
+			CHECK_EQ(-EINTR, wait_in_call(me, call));
+			INCREMENT(*interrupted);
+			continue;
+		}
+		if (me->rank == me->size - 1)
+			IDLE_UNTIL(LOAD(*interrupted) > call);
+		CHECK_ERROR(-ECONNABORTED, "member 0 had an error of its own: Interrupted",
+			    wait_in_call(me, call));
+	}
+	shrink_until_usable(me->group, me->size);
+}
+
+TEST_F(broken, by_an_interrupt_in_a_collective_a_creation_or_a_shrink)
+{
+	self->team.arg = shared(sizeof(int));
+	team_run(&self->team, interrupt_each_call);
+}
+
+static void come_late_to_a_shrink(struct team_member *me)
+{
+	struct memtug_group *survivors;
+
+	MUST(memtug_group_set_timeout(me->group, me->rank ? PATIENCE_MS : 30));
+	if (me->rank == 1)
+		team_barrier(me, 2);
+	CHECK_ERROR(-ETIME, "member", memtug_group_shrink(me->group, &survivors));
+	if (!me->rank)
+		team_barrier(me, 2);
+	MUST(memtug_group_set_timeout(me->group, PATIENCE_MS));
+	shrink_until_usable(me->group, me->size);
+}
+
+TEST_F(broken, and_a_shrink_times_out_on_all_and_can_be_repeated)
+{
+	team_run(&self->team, come_late_to_a_shrink);
+}
+
 /* Only one member has a short time-out, and the late one comes after it has given up. */
 static void come_late(struct team_member *me)
 {
@@ -244,6 +340,11 @@ TEST_F(broken, by_a_member_that_destroys_its_group_early)
 
 PLAIN_FIXTURE(ending)
 
+TEST_F(ending, survivors_at_different_steps_agree_on_the_lower_count)
+{
+	team_run(&(struct team){ .size = 4, .place = place_in_pairs }, die_between_nodes);
+}
+
 static void say_how(struct team_member *me)
 {
 	struct memtug_segment *segment;
@@ -334,7 +435,7 @@ TEST_F(ending, a_dead_members_peer_can_be_removed_and_its_part_stays)
 	team_run(&(struct team){ .size = 2 }, remove_the_dead);
 }
 
-/* Each of these groups would leave 64 bytes. */
+/* Each of these groups could leave 64 bytes or more. */
 #define MANY_GROUPS 200
 #define HEAP_SLACK (MANY_GROUPS * 64 / 4)
 
@@ -359,23 +460,67 @@ static void remove_when_dead(struct team_member *me, int rank)
 	MUST(memtug_peer_remove(peer));
 }
 
-static void outlive_a_partner(struct team_member *me)
+static void use_many_tags(struct team_member *me)
 {
 	int64_t before = heap_in_use();
 
 	for (int tag = 1; tag <= MANY_GROUPS; tag++)
 		make_with_tag(me, NULL, 0, tag);
-	team_barrier(me, 2);
-	if (me->rank)
-		team_die(me);
-	remove_when_dead(me, 1);
 	CHECK(heap_in_use() - before < HEAP_SLACK);
 }
 
-TEST_F(ending, removing_a_member_frees_what_was_kept_of_its_groups)
+TEST_F(ending, nothing_is_kept_of_a_tag)
 {
 	SKIP_IF(heap_skip_reason());
-	team_run(&(struct team){ .size = 2 }, outlive_a_partner);
+	team_run(&(struct team){ .size = 2 }, use_many_tags);
+}
+
+/* One rank tries groups to which the other, which waits in a barrier, never comes. */
+static void fail_many_groups(struct team_member *me)
+{
+	struct memtug_group_options options = { .size = sizeof(options), .timeout_ms = 1 };
+	int64_t before = heap_in_use();
+	struct memtug_group *group;
+
+	for (int trier = 0; trier < 2; trier++) {
+		for (int i = 0; me->rank == trier && i < MANY_GROUPS; i++) {
+			options.tag++;
+			CHECK_EQ(-ETIME, memtug_group_create(me->job, NULL, 0, &options, &group));
+		}
+		MUST(memtug_barrier(me->group));
+		options.tag = MANY_GROUPS;
+	}
+	CHECK(heap_in_use() - before < 4 * HEAP_SLACK);
+}
+
+TEST_F(ending, little_is_kept_of_groups_that_could_not_be_made)
+{
+	SKIP_IF(heap_skip_reason());
+	team_run(&(struct team){ .size = 2 }, fail_many_groups);
+}
+
+/* Rank 1 sends up the tree of leaders, where the group has gone. */
+static void send_to_destroyed_groups(struct team_member *me)
+{
+	int64_t before = 0;
+
+	for (int i = 0; i < MANY_GROUPS; i++) {
+		struct memtug_group *copy;
+
+		MUST(memtug_group_duplicate(me->group, &copy));
+		if (me->rank)
+			CHECK_EQ(-ECONNABORTED, memtug_barrier(copy));
+		memtug_group_destroy(copy);
+		MUST(memtug_barrier(me->group));
+		before = before ?: heap_in_use();
+	}
+	CHECK(heap_in_use() - before < HEAP_SLACK);
+}
+
+TEST_F(ending, messages_for_a_group_that_has_gone_are_dropped)
+{
+	SKIP_IF(heap_skip_reason());
+	team_run(&(struct team){ .size = 2, .place = place_round_robin }, send_to_destroyed_groups);
 }
 
 /* Only rank 0 removes the dead one, so it would fall out of step if it forgot too much. */

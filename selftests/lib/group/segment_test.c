@@ -210,6 +210,58 @@ TEST_F(segment, mappings_are_counted_and_reused_between_groups)
 	team_run(&(struct team){ .size = 4, .arg = &options }, share_between_groups);
 }
 
+static void outlive_the_owners(struct team_member *me)
+{
+	struct memtug_segment *segment;
+	struct resources before = resources_count();
+
+	MUST(memtug_segment_create(me->group, 5000, me->team->arg, &segment));
+	memcpy(segment_part(segment, me->rank).data, noise(me->rank), 5000);
+	MUST(memtug_barrier(me->group));
+	if (me->rank == 1) {
+		MUST(memtug_segment_destroy(segment));
+		CHECK(resources_unchanged(&before));
+	}
+	team_barrier(me, me->size);
+	if (me->rank)
+		team_leave(me);
+	team_barrier(me, 2 * me->size);
+	for (int rank = 0; !me->rank && rank < me->size; rank++)
+		CHECK(same(noise(rank), segment_part(segment, rank).data, 5000));
+}
+
+TEST_F(segment, a_part_outlives_its_owners_destroy_or_close)
+{
+	struct memtug_segment_options options = { .size = sizeof(options) };
+
+	noise(0);
+	team_run(&(struct team){ .size = 3, .arg = &options }, outlive_the_owners);
+	options.flags = MEMTUG_SEGMENT_SAME_ADDRESS;
+	team_run(&(struct team){ .size = 3, .arg = &options }, outlive_the_owners);
+}
+
+static void hold_more_than_descriptors(struct team_member *me)
+{
+	uint64_t limit = set_limit(RLIMIT_NOFILE, 64);
+	struct memtug_segment *segment, *again;
+	struct memtug_group *copy;
+
+	for (int i = 0; i < 70; i++) {
+		MUST(memtug_group_duplicate(me->group, &copy));
+		MUST(memtug_segment_create(copy, length_of(me->rank), NULL, &segment));
+	}
+	check_sharing(me, segment, page_size());
+	CHECK_ERROR(-EMFILE, "", memtug_segment_share(me->group, segment, &again));
+	set_limit(RLIMIT_NOFILE, limit);
+}
+
+TEST_F(segment, groups_and_segments_may_outnumber_the_descriptors)
+{
+	noise(0);
+	team_run(&(struct team){ .size = 2, .settings = COLL_SMALL_BUFFERS },
+		 hold_more_than_descriptors);
+}
+
 static void fail_to_make(struct team_member *me, uint64_t length,
 			 const struct memtug_segment_options *options, int err)
 {

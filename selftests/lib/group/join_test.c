@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Members that disagree about a new group, or cannot do their part in making it. */
+#include <sys/resource.h>
+
+#include "harness.h"
+#include "team.h"
+
+PLAIN_FIXTURE(join)
+
+/* What one rank asks for. A count of 0 is a duplicate of the team's group. */
+struct wish {
+	int count;
+	int ranks[3];
+	uint64_t tag;
+};
+
+static int create_with(struct team_member *me, const struct wish *wish, struct memtug_group **group)
+{
+	struct memtug_group_options options = {
+		.size = sizeof(options),
+		.tag = wish->tag,
+		.timeout_ms = PATIENCE_MS,
+	};
+
+	if (!wish->count)
+		return memtug_group_duplicate(me->group, group);
+	return memtug_group_create(me->job, wish->ranks, wish->count, &options, group);
+}
+
+/* Nobody leaves before all have their error, and then the right list works at the first try. */
+static void try_again(struct team_member *me)
+{
+	struct memtug_group *group;
+
+	team_barrier(me, me->size);
+	MUST(create_with(me, &(struct wish){ me->size, { 0, 1, 2 }, 0 }, &group));
+	MUST(memtug_barrier(group));
+}
+
+static void disagree(struct team_member *me)
+{
+	const struct wish *wishes = me->team->arg;
+	struct memtug_group *group;
+
+	/* No rank is then so late that the others have found the cycle without it. */
+	MUST(memtug_barrier(me->group));
+	CHECK_ERROR(-EBADE, "disagree on a new group", create_with(me, &wishes[me->rank], &group));
+	try_again(me);
+}
+
+#define DISAGREE(name, flags, ...)                                   \
+	TEST_F(join, name)                                           \
+	{                                                            \
+		static const struct wish wishes[] = { __VA_ARGS__ }; \
+		team_run(&(struct team){ .size = ARRAY_SIZE(wishes), \
+					 .endpoint_flags = (flags),  \
+					 .arg = wishes },            \
+			 disagree);                                  \
+	}
+
+DISAGREE(fails_if_each_lists_itself_first, 0, { 2, { 0, 1 }, 0 }, { 2, { 1, 0 }, 0 })
+DISAGREE(fails_if_each_lists_the_other_first_on_shared_endpoints, MEMTUG_ENDPOINT_SHARED,
+	 { 2, { 1, 0 }, 0 }, { 2, { 0, 1 }, 0 })
+DISAGREE(fails_if_one_tag_differs, 0, { 3, { 0, 1, 2 }, 0 }, { 3, { 0, 1, 2 }, 0 },
+	 { 3, { 0, 1, 2 }, 1 })
+DISAGREE(fails_if_one_list_is_shorter, 0, { 3, { 0, 1, 2 }, 0 }, { 2, { 0, 1 }, 0 },
+	 { 3, { 0, 1, 2 }, 0 })
+DISAGREE(fails_if_the_lists_form_a_ring, 0, { 2, { 0, 1 }, 0 }, { 2, { 1, 2 }, 0 },
+	 { 2, { 2, 0 }, 0 })
+DISAGREE(fails_if_one_splits_instead, 0, { 0 }, { 3, { 0, 1, 2 }, 0 }, { 3, { 0, 1, 2 }, 0 })
+
+/* Ranks 0 and 1 wait in different groups, and for long enough to look, but only for rank 2. */
+static void wait_in_a_chain(struct team_member *me)
+{
+	struct memtug_group *group;
+
+	if (me->rank == 2)
+		usleep(800000);
+	if (me->rank)
+		MUST(create_with(me, &(struct wish){ 2, { 1, 2 }, 0 }, &group));
+	MUST(create_with(me, &(struct wish){ 3, { 0, 1, 2 }, 0 }, &group));
+}
+
+TEST_F(join, a_slow_member_is_no_disagreement)
+{
+	team_run(&(struct team){ .size = 3 }, wait_in_a_chain);
+}
+
+static void pass_bad_options(struct team_member *me)
+{
+	int odd = *(const int *)me->team->arg;
+	struct memtug_group_options options = { .size = sizeof(options), .flags = me->rank == odd };
+	struct memtug_group *group;
+
+	CHECK_ERROR(me->rank == odd ? -EINVAL : -ECONNABORTED,
+		    me->rank == odd ? "flags" : text("member %d had an error", odd),
+		    memtug_group_create(me->job, NULL, 0, &options, &group));
+	try_again(me);
+}
+
+TEST_F(join, one_members_bad_options_are_an_error_on_all)
+{
+	for (int odd = 0; odd < 2; odd++)
+		team_run(&(struct team){ .size = 3, .ungrouped = true, .arg = &odd },
+			 pass_bad_options);
+}
+
+static void run_out_of_descriptors(struct team_member *me)
+{
+	uint64_t limit = me->rank == 1 ? set_limit(RLIMIT_NOFILE, 3) : 0;
+	struct memtug_group *group;
+
+	CHECK_ERROR(me->rank == 1 ? -EMFILE : -ECONNABORTED,
+		    me->rank == 1 ? "" : "member 1 had an error of its own: Too many open files",
+		    memtug_group_create(me->job, NULL, 0, NULL, &group));
+	if (limit)
+		set_limit(RLIMIT_NOFILE, limit);
+	try_again(me);
+}
+
+TEST_F(join, all_hear_that_one_member_has_no_descriptors)
+{
+	team_run(&(struct team){ .size = 3 }, run_out_of_descriptors);
+}
+
+TEST_HARNESS_MAIN
