@@ -43,7 +43,7 @@ struct rkey_owner {
 	uint64_t id;
 	pid_t pid;
 	bool remote; /* it is on another node, so only the copy path leads there */
-	_Atomic uint64_t *hazard; /* in the lane to it */
+	atomic_uint_least64_t *hazard; /* in the lane to it */
 	int cma[2];
 	struct stats_row *row; /* counts what is moved */
 	struct view table;
@@ -59,7 +59,7 @@ struct rkey {
 	char *address; /* on the mapped path */
 	struct map_entry *map;
 	const atomic_uint_least64_t *token; /* its slot, if the owner's table is mapped */
-	_Atomic uint64_t *hazard; /* the owner's on an arena, and otherwise @unwatched */
+	atomic_uint_least64_t *hazard; /* the owner's on an arena, and otherwise @unwatched */
 	bool fence; /* after storing to that */
 	bool trusted; /* the owner and this side trust each other */
 	bool lent; /* its arena may be mapped even without that */
@@ -69,7 +69,7 @@ struct rkey {
 	bool transient; /* it serves one transfer, which the copy path may always finish */
 	enum memtug_path used; /* by the last move */
 	bool streaming; /* the mapped path uses non-temporal stores */
-	_Atomic uint64_t unwatched;
+	atomic_uint_least64_t unwatched;
 	struct list waiting;
 };
 

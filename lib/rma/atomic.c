@@ -147,8 +147,8 @@ int memtug_word_wait(struct memtug_endpoint *endpoint, const void *word, unsigne
 	if (!word_update_valid(&shape, (uintptr_t)word))
 		return fail(-EINVAL, "%u bytes at %p are not an aligned word of 4 or 8", width,
 			    word);
-	watch = (struct word_watch){ word, width, width == 4 ? (uint32_t)*value : *value, value,
-				     endpoint, NULL };
+	watch = (struct word_watch){ word,  width,    width == 4 ? (uint32_t)*value : *value,
+				     value, endpoint, NULL };
 	err = check_timeout(timeout_ms);
 	if (err || word_has_changed(&watch))
 		return err;

@@ -62,8 +62,8 @@ TEST_F(region, exports_end_with_the_close_though_a_child_has_the_device)
 	}
 	child = fork();
 	ASSERT_LE(0, child);
-	while (!child)
-		pause();
+	if (!child)
+		_exit(pause());
 	memtug_device_close(device);
 	for (size_t i = 0; i < ARRAY_SIZE(cookies); i++)
 		EXPECT_EQ(-ESTALE, memtug_export_query(other, cookies[i], &info));

@@ -5,15 +5,13 @@
  * Each rank first prints its rank and its pid, and both leave at the end of the input.
  */
 #include <err.h>
-#include <fcntl.h>
-#include <linux/memtug.h>
 #include <memtug.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define REGION_SIZE (1 << 20)
@@ -30,18 +28,16 @@ static int must(int result)
 	return result;
 }
 
-/* The library pins nothing, so with the module this gives "memtug top" something to show. */
-static void pin_data(void)
+/* Gives "memtug top" a pin to show. Only an owner that is not dumpable has its memory pinned. */
+static void pin_memory(void)
 {
-	struct memtug_ioc_iovec range = { (uintptr_t)data, sizeof(data) };
-	struct memtug_ioc_register request = { .size = sizeof(request),
-					       .flags = MEMTUG_REGION_READ,
-					       .iov = (uintptr_t)&range,
-					       .nr_iov = 1 };
-	int fd = open(MEMTUG_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+	struct memtug_region *region;
+	void *memory;
 
-	if (fd >= 0)
-		ioctl(fd, MEMTUG_IOC_REGISTER, &request);
+	must(memtug_memory_alloc(endpoint, REGION_SIZE, NULL, &memory));
+	prctl(PR_SET_DUMPABLE, 0);
+	must(memtug_region_register(endpoint, memory, REGION_SIZE, MEMTUG_ACCESS_READ, &region));
+	prctl(PR_SET_DUMPABLE, 1);
 }
 
 static void own(void)
@@ -50,7 +46,7 @@ static void own(void)
 	char key[MEMTUG_KEY_MAX];
 	int length;
 
-	pin_data();
+	pin_memory();
 	must(memtug_region_register(endpoint, data, sizeof(data),
 				    MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region));
 	length = must(memtug_region_key(region, key, sizeof(key)));

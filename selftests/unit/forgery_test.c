@@ -4,7 +4,7 @@
 #include "kselftest_harness.h"
 #include "util/blob.h"
 #include "msg/tag.h"
-#include "rma/wire.h"
+#include "rma/rma_emul.h"
 #include "trio.h"
 
 #define LENGTH 64
@@ -229,6 +229,29 @@ TEST_F(forgery, a_key_cannot_misalign_a_mapped_atomic)
 	ASSERT_EQ(MEMTUG_PATH_MAPPED, atomic_path_by(self->rogue, &key));
 	key.arena_offset++;
 	EXPECT_EQ(MEMTUG_PATH_COPY, atomic_path_by(self->rogue, &key));
+}
+
+TEST_F(forgery, a_stranger_gets_no_descriptor_and_can_name_no_buffer)
+{
+	struct registry *registry = &self->trio.victim->registry;
+	struct memtug_region *region, *buffer;
+	void *memory;
+	char *found;
+
+	ASSERT_EQ(0, memtug_memory_alloc(self->trio.victim, LENGTH, NULL, &memory));
+	ASSERT_EQ(0, memtug_region_register(self->trio.victim, memory, LENGTH, self->key.access,
+					    &region));
+	EXPECT_LE(0, registry_segment_fd(registry, &region->key.arena, true));
+	EXPECT_EQ(-1, registry_segment_fd(registry, &region->key.arena, false));
+	EXPECT_EQ(-1, registry_segment_fd(registry, &region->key.table, false));
+	EXPECT_NE(self->key.token + 1, region->key.token);
+
+	ASSERT_EQ(0, registry_add_buffer(registry, memory, LENGTH, BUFFER_EXACT, &buffer));
+	EXPECT_EQ(0, buffer->key.arena.inode | buffer->key.table.inode | buffer->key.flags);
+	EXPECT_EQ(-ESTALE, rma_emul_resolve(self->rogue,
+					    &(struct region_ref){ .token = buffer->key.token,
+								  .slot = buffer->key.slot },
+					    LENGTH, MEMTUG_ACCESS_READ, &found));
 }
 
 TEST_F(forgery, an_address_cannot_put_an_endpoint_itself_on_another_node)

@@ -36,8 +36,7 @@ jump_padding := -Wa,-mbranches-within-32B-boundaries
 library_cflags := -fPIC -fvisibility=hidden -fno-plt $(call accepted,$(jump_padding))
 
 # The preprocessor flags of a source file. Its include path holds only what it may use.
-uapi_users := lib/% selftests/module/% selftests/unit/% tools/examples/% tools/bench/% \
-	tools/memtug/probe/% selftests/programs/%
+uapi_users := lib/% selftests/module/% selftests/unit/% tools/examples/% tools/bench/%
 cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(ofi_cflags) $(cppflags_$1) \
 	$(if $(filter selftests/module/% selftests/frozen/%,$1),,-Ilib/include) \
 	$(if $(filter $(uapi_users),$1),-Iuapi) \

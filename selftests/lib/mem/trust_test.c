@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: BSD-2-Clause
+// SPDX-License-Identifier: GPL-2.0
 /* What processes of no common job can do together under the default trust, and what they cannot reach. */
 #include "harness.h"
 #include "team.h"
@@ -73,11 +73,13 @@ TEST_F(trust, a_forced_path_that_needs_trust_gives_way_to_copying)
 
 TEST_F(trust, messages_of_any_size_and_memory_arrive_both_ways)
 {
+	SEND(self->owner, self->holder, .length = MIB, .memory = FROM_ALLOCATOR);
+	EXPECT_EQ(0, outcome(RECEIVE(self->holder, .length = MIB)));
+	EXPECT_EQ(0, file_mentions("/proc/self/maps", "memtug-memory"));
 	for (enum memory memory = FROM_MALLOC; memory <= FROM_ALLOCATOR; memory++) {
 		EXPECT_EQ(self->best, node_tell(self->owner, self->holder, MIB, memory));
 		for_each_size(size)
 			node_tell(self->owner, self->holder, size, memory);
-		EXPECT_FALSE(maps_owners_memory() && memory == FROM_MALLOC);
 		node_tell(self->holder, self->owner, MIB, memory);
 	}
 	node_deliver(self->owner, self->holder, MIB);

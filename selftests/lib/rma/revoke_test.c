@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: BSD-2-Clause
+// SPDX-License-Identifier: GPL-2.0
 /* Once deregistering or closing has returned, no put lands, whenever it began. */
 #include <signal.h>
 #include <sys/syscall.h>
@@ -78,7 +78,7 @@ static void put_and_stop_half_way(struct node *writer, void *target)
 {
 	source = map_pages(LENGTH, PROT_READ);
 	SYS(mprotect((char *)source + LENGTH / 2, LENGTH / 2, PROT_NONE));
-	signal(SIGSEGV, stop_and_mend);
+	SYS(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = stop_and_mend }, NULL));
 	put_from(writer, target, source);
 }
 

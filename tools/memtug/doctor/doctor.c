@@ -150,7 +150,7 @@ static void check_path(struct doctor *doctor, const struct check *check)
 
 static void check_pinning(struct doctor *doctor)
 {
-	struct trial trial = { .path = "device", .size = doctor->pin };
+	struct trial trial = { .path = "device", .memory = MEMORY_SHARED, .size = doctor->pin };
 	const struct facts *facts;
 	struct size_text size;
 
@@ -164,7 +164,7 @@ static void check_pinning(struct doctor *doctor)
 		if (probe_try(doctor->workers, &trial))
 			report_trial(doctor, "pinning", HEALTH_WARNING, &trial, 0);
 		else if (trial.outcome.pinned < 0)
-			add_finding(doctor, "pinning", HEALTH_SKIPPED, "the module did not open");
+			add_finding(doctor, "pinning", HEALTH_SKIPPED, "it takes /proc to tell");
 		else if ((uint64_t)trial.outcome.pinned < doctor->pin)
 			diagnose_pinning(
 				facts, doctor->pin,

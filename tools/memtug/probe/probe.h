@@ -36,7 +36,7 @@ enum step {
 struct outcome {
 	int32_t error;
 	int32_t path; /* that the transfer took */
-	int64_t pinned; /* by a trial that moves nothing; negative if unknown */
+	int64_t pinned; /* by the registration; negative if unknown */
 	uint64_t directory[2]; /* the device and inode of socket_dir, or zeroes */
 	char paths[PATHS_TEXT_MAX]; /* the setting */
 	char text[REASON_MAX]; /* of @error */

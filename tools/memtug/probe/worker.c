@@ -2,13 +2,12 @@
 /* One of the two processes of a trial. Between requests it makes progress, for the other's sake. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/memtug.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -84,7 +83,7 @@ static void describe_endpoint(struct memtug_endpoint *endpoint, struct outcome *
 
 static int reopen_endpoint(struct state *state, struct probe_msg *msg)
 {
-	/* The trial is of this node's paths, as ranks take them, so nothing may lead it to a network. */
+	/* The trial is of the paths between ranks on this node, so nothing may lead it to a network. */
 	const char *settings[ARRAY_SIZE(msg->settings) + 4] = { "conduits=", "node=",
 								"trust=user" };
 	struct memtug_options options = {
@@ -117,24 +116,12 @@ static int connect_to_owner(struct state *state, struct probe_msg *msg)
 	return err ? err : memtug_peer_connect(state->peer, PROBE_TIMEOUT_MS);
 }
 
-/* How much of a region the module pins when asked to, as it is for KNEM's clients. */
-static int64_t try_pinning(void *data, uint64_t size)
+static int64_t pinned_bytes(void)
 {
-	struct memtug_ioc_iovec range = { (uintptr_t)data, size };
-	struct memtug_ioc_register request = {
-		.size = sizeof(request),
-		.flags = MEMTUG_REGION_READ | MEMTUG_REGION_WRITE,
-		.iov = (uintptr_t)&range,
-		.nr_iov = 1,
-	};
-	int fd = open(MEMTUG_DEVICE_PATH, O_RDWR | O_CLOEXEC);
-	bool pinned;
+	char status[4096];
 
-	if (fd < 0)
-		return -1;
-	pinned = !ioctl(fd, MEMTUG_IOC_REGISTER, &request);
-	close(fd);
-	return pinned ? (int64_t)size : 0;
+	read_text(status, sizeof(status), "/proc/self/status");
+	return text_field(status, "VmPin:") ? (int64_t)text_number(status, "VmPin:") * 1024 : -1;
 }
 
 static int allocate_region(struct state *state, struct probe_msg *msg)
@@ -155,6 +142,8 @@ static int allocate_region(struct state *state, struct probe_msg *msg)
 
 static int register_region(struct state *state, struct probe_msg *msg)
 {
+	/* The library pins only the allocator's memory, and only for an owner that is not dumpable. */
+	bool hide = !msg->access && prctl(PR_GET_DUMPABLE) == 1;
 	struct memtug_region *region;
 	int err = allocate_region(state, msg);
 
@@ -162,10 +151,13 @@ static int register_region(struct state *state, struct probe_msg *msg)
 		return err;
 	if (msg->access)
 		pattern_write(state->data, msg->size, REGISTERED);
-	else
-		msg->outcome.pinned = try_pinning(state->data, msg->size);
+	if (hide)
+		prctl(PR_SET_DUMPABLE, 0);
 	err = memtug_region_register(state->endpoint, state->data, msg->size,
 				     MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region);
+	if (hide)
+		prctl(PR_SET_DUMPABLE, 1);
+	msg->outcome.pinned = pinned_bytes();
 	return err ? err : memtug_region_key(region, msg->blob, sizeof(msg->blob));
 }
 
