@@ -151,10 +151,13 @@ static void block_unplace(struct heap *heap, const struct block *block)
 	struct arena *arena = block->arena;
 	uint64_t offset = block->start - arena->segment.base;
 
-	arena_discard_pages(arena, offset, block->length);
 	/* The last arena to be emptied stays, for the program that allocates and frees in a loop. */
-	if (arena->shared && arena->used == block->length)
+	if (arena->shared && arena->used == block->length) {
 		heap_trim(heap);
+		arena_discard_pages(arena, 0, arena->segment.size);
+	} else {
+		arena_discard_pages(arena, offset, block->length);
+	}
 	arena->used -= block->length;
 	if (arena->shared)
 		memset(arena->taken + offset / page_size(), 0, block->length / page_size());

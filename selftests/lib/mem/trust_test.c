@@ -195,6 +195,11 @@ TEST_F(trust, memory_that_has_gone_is_an_error_and_the_owner_lives)
 	node_deliver(self->holder, self->owner, 8);
 }
 
+static bool starts_a_mapping(const void *address)
+{
+	return file_mentions("/proc/self/maps", text("%lx-", (unsigned long)address));
+}
+
 struct pair {
 	struct node *nodes[2];
 };
@@ -211,20 +216,20 @@ static void work_as_a_group(struct node *node, void *arg)
 
 	MUST(memtug_group_of_peers(node->endpoint, peers, 2, NULL, &group));
 	if (!rank) {
-		MUST(memtug_memory_alloc(node->endpoint, MIB, NULL, &data));
-		memcpy(data, noise(1), MIB);
+		MUST(memtug_memory_alloc(node->endpoint, LENGTH, NULL, &data));
+		memcpy(data, noise(1), LENGTH);
 	}
-	data = data ?: scratch(MIB);
-	MUST(memtug_broadcast(group, data, MIB, 0));
-	CHECK(same(noise(1), data, MIB));
+	data = data ?: scratch(LENGTH);
+	MUST(memtug_broadcast(group, data, LENGTH, 0));
+	CHECK(same(noise(1), data, LENGTH));
 	CHECK_EQ(0, group_info(group).mapped);
 
 	MUST(memtug_segment_create(group, 8, NULL, &segment));
 	*(int *)segment_part(segment, !rank).data = 7 + rank;
 	MUST(memtug_barrier(group));
 	CHECK_EQ(8 - rank, *(int *)segment_part(segment, rank).data);
-	/* The two parts, and not the arena of the broadcast. */
-	CHECK(!rank || file_mentions("/proc/self/maps", "memtug-memory") == 2);
+	/* In the arena of the broadcast, the part would come right after its data. */
+	CHECK(!rank || starts_a_mapping(segment_part(segment, 0).data));
 	MUST(memtug_barrier(group));
 }
 
