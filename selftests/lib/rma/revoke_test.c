@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "harness.h"
+#include "team.h"
 #include "trace.h"
 
 #define LENGTH (64 * KIB)
@@ -74,12 +75,18 @@ static void stop_and_mend(int number)
 	mprotect(source, LENGTH, PROT_READ);
 }
 
-static void put_and_stop_half_way(struct node *writer, void *target)
+/* A buffer whose second half calls @handler. */
+static void *trapped_source(void (*handler)(int number))
 {
 	source = map_pages(LENGTH, PROT_READ);
 	SYS(mprotect((char *)source + LENGTH / 2, LENGTH / 2, PROT_NONE));
-	SYS(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = stop_and_mend }, NULL));
-	put_from(writer, target, source);
+	SYS(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = handler }, NULL));
+	return source;
+}
+
+static void put_and_stop_half_way(struct node *writer, void *target)
+{
+	put_from(writer, target, trapped_source(stop_and_mend));
 }
 
 static void start_mapped_put(FIXTURE_DATA(revoke) *self)
@@ -137,6 +144,64 @@ TEST_F(revoke, waits_for_a_put_by_cma_that_has_checked_its_token)
 	trace_detach(self->writer);
 	node_wait(self->owner);
 	node_wait(self->writer);
+}
+
+PLAIN_FIXTURE(ranks)
+
+static struct {
+	struct blob key;
+	struct team_member *writer;
+	bool ready, begun, going_on, dies;
+} * story;
+
+static void linger_and_mend(int number)
+{
+	STORE(story->begun, true);
+	usleep(HELD_MS * 1000);
+	STORE(story->going_on, true);
+	if (story->dies)
+		team_die(story->writer);
+	mprotect(source, LENGTH, PROT_READ);
+}
+
+static void write_slowly(struct team_member *me)
+{
+	struct memtug_remote *remote;
+	struct memtug_peer *owner;
+
+	story->writer = me;
+	IDLE_UNTIL(LOAD(story->ready));
+	MUST(memtug_job_peer(me->job, 0, &owner));
+	MUST(memtug_remote_open(owner, story->key.bytes, story->key.size, &remote));
+	memtug_put(remote, 0, trapped_source(linger_and_mend), LENGTH, NULL, NULL);
+}
+
+/* The owner makes no progress, so it has no link to the writer until it deregisters. */
+static void revoke_under_a_rank(struct team_member *me)
+{
+	struct memtug_region *region;
+	void *memory;
+
+	if (me->rank) {
+		write_slowly(me);
+		return;
+	}
+	MUST(memtug_memory_alloc(me->endpoint, LENGTH, NULL, &memory));
+	MUST(memtug_region_register(me->endpoint, memory, LENGTH, READ_WRITE, &region));
+	story->key = key_of(region);
+	STORE(story->ready, true);
+	IDLE_UNTIL(LOAD(story->begun));
+	memtug_region_deregister(region);
+	CHECK(LOAD(story->going_on));
+}
+
+TEST_F(ranks, deregistering_waits_for_a_rank_until_it_goes_on_or_dies)
+{
+	for (int dies = 0; dies < 2; dies++) {
+		story = shared(sizeof(*story));
+		story->dies = dies;
+		team_run(&(struct team){ .size = 2, .ungrouped = true }, revoke_under_a_rank);
+	}
 }
 
 TEST_HARNESS_MAIN
