@@ -15,6 +15,7 @@
 #include "shm/socket.h"
 
 #define CLIENTS_MAX 32
+#define IN_FLIGHT_NS (5000 * NS_PER_MS) /* with no reply sent, for want of room for descriptors */
 #define FAILED_MAX 8
 
 enum slot {
@@ -33,6 +34,7 @@ struct bootstrap_root {
 	struct pollfd slot[SLOTS + 1];
 	int clients;
 	int replies_pending;
+	uint64_t starved_since; /* or 0 */
 	bool out_of_fds; /* accept no more until a client disconnects */
 	struct bootstrap_reply failure; /* the first that a rank has reported */
 	/* Ranks that have failed wait here, or their next join would reach this bootstrap. */
@@ -62,8 +64,12 @@ static void root_send_reply(struct bootstrap_root *root, struct pollfd *client)
 	struct socket_fds fds = { REPLY_FDS, { root->writer.segment.id.fd, root->pipe[0] } };
 	struct bootstrap_reply reply = { 0 };
 
-	if (socket_send(client->fd, &reply, sizeof(reply), &fds) != -EAGAIN)
+	if (socket_send(client->fd, &reply, sizeof(reply), &fds) != -EAGAIN) {
 		root_close_client(root, client);
+		root->starved_since = 0;
+	} else if (errno == ETOOMANYREFS && !root->starved_since) {
+		root->starved_since = clock_now();
+	}
 }
 
 /* The other ranks get this text too, so it says whose view it is. */
@@ -201,6 +207,8 @@ static int root_progress(struct bootstrap_root *root)
 				return err;
 		}
 	}
+	if (root->starved_since && clock_now() - root->starved_since >= IN_FLIGHT_NS)
+		return fail_in_flight();
 	return slot[SLOT_LISTENER].revents ? root_accept_clients(root) : 0;
 }
 
@@ -265,7 +273,7 @@ int bootstrap_root_refuse(const struct bootstrap *given, int *listener, int coun
 
 static bool is_shortage(int err)
 {
-	return err == -EMFILE || err == -ENFILE || err == -ENOMEM;
+	return err == -EMFILE || err == -ETOOMANYREFS || err == -ENFILE || err == -ENOMEM;
 }
 
 /* Frees descriptors, and uses them to tell the ranks that have yet to come. Returns @err. */

@@ -86,7 +86,7 @@ static int attach_to_link(struct link_host *host, const struct pending_accept *p
 	/* A peer that has gone cannot be told, but it needs its socket only until it has been read. */
 	if (host->refusing && !has_hung_up(pending->fd))
 		return fail_sender(link, fail_out_of_fds());
-	return handshake_attach(link, pending->fd, pending->pid, &packet->hello, fds);
+	return handshake_attach(link, pending->fd, pending->pid, packet, fds);
 }
 
 /* Ranks keep no connection to each other, so each of their packets has its own. */

@@ -10,10 +10,15 @@
  * closed before it has accepted that one. A peer may also connect, send and exit before we have
  * polled. So a link with no hello yet takes its peer for gone only after it has accepted every
  * pending connection.
+ *
+ * The kernel limits a user's descriptors in flight, and busy peers leave theirs unread. At that
+ * limit a hello only names its segment, for the peer to open through /proc. That would not outlive
+ * the sender, so nothing is written until the peer says that it has.
  */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 #include "link/stats.h"
 #include "link/remote.h"
@@ -170,6 +175,34 @@ static void fail_handshake(struct link *link, int err)
 	link_fail(link, err);
 }
 
+static void finish_hello(struct link *link)
+{
+	segment_close_fd(&link->pair->segment);
+	link->hello_sent = true;
+	link_publish_flags(link);
+	/* Until the peer has it, the peer writes without ringing or waking. */
+	if (link->hello_received)
+		link_activate(link);
+}
+
+static int send_hello_by_name(struct link *link, struct packet *packet)
+{
+	int err;
+
+	if (!link->pid || prctl(PR_GET_DUMPABLE) != 1) {
+		if (!shortage_has_lasted(&link->starved_since))
+			return -EAGAIN;
+		fail_handshake(link, fail_in_flight());
+		return link->error;
+	}
+	packet->named[HELLO_SEGMENT] = link->pair->segment.id;
+	if (link->pair->shares_bell)
+		packet->named[HELLO_DOORBELL] = link->host->bell_segment.id;
+	err = send_packet(link, packet, NULL);
+	link->hello_named = !err;
+	return err;
+}
+
 static int send_hello(struct link *link)
 {
 	struct packet packet = { .type = PACKET_HELLO, .hello = make_hello(link) };
@@ -179,17 +212,18 @@ static int send_hello(struct link *link)
 	};
 	int err = send_packet(link, &packet, &fds);
 
-	if (err == -EAGAIN && errno == ETOOMANYREFS && shortage_has_lasted(&link->starved_since)) {
-		fail_handshake(link, fail_in_flight());
-		return link->error;
-	}
+	if (err == -EAGAIN && errno == ETOOMANYREFS)
+		return send_hello_by_name(link, &packet);
 	if (!err)
-		segment_close_fd(&link->pair->segment);
-	link->hello_sent = !err;
-	link_publish_flags(link);
-	/* Until the peer has this, it writes without ringing or waking. */
-	if (link->hello_received)
-		link_activate(link);
+		finish_hello(link);
+	return err;
+}
+
+static int send_opened(struct link *link)
+{
+	int err = send_packet(link, &(struct packet){ .type = PACKET_OPENED }, NULL);
+
+	link->opened_due = err;
 	return err;
 }
 
@@ -220,8 +254,10 @@ void handshake_flush(struct link *link)
 
 	if (link->error || link->gone)
 		return;
-	if (!err && !link->hello_sent)
+	if (!err && !link->hello_sent && !link->hello_named)
 		err = send_hello(link);
+	if (!err && link->opened_due)
+		err = send_opened(link);
 	/* Until its hello the peer has proved nothing, and it is not settled which socket stays. */
 	if (!err && link->hello_received && link->fd_to_send.inode)
 		err = send_fd_reply(link);
@@ -250,15 +286,32 @@ int handshake_check(const struct link_host *host, const struct packet *packet,
 {
 	int err = packet->type == PACKET_HELLO ? handshake_check_sender(host, &packet->hello) : 0;
 
-	if (!err && (packet->type != PACKET_HELLO || !fds->count))
+	if (!err && (packet->type != PACKET_HELLO || (!fds->count && !packet->named->inode)))
 		return fail(-EPROTO, "the peer did not start with a hello");
 	return err;
 }
 
-static int handle_hello(struct link *link, const struct hello *hello, struct socket_fds *fds)
+static int open_named(struct link *link, const struct packet *packet, struct socket_fds *fds)
 {
-	int err = pair_map_peer(link, fds, hello->bell_bit);
+	while (fds->count < HELLO_FDS && packet->named[fds->count].inode) {
+		int fd = link->pid ? segment_open_via_proc(link->pid, &packet->named[fds->count]) :
+				     -1;
 
+		if (fd < 0)
+			return fail_in_flight();
+		fds->fd[fds->count++] = fd;
+	}
+	link->opened_due = true;
+	return 0;
+}
+
+static int handle_hello(struct link *link, const struct packet *packet, struct socket_fds *fds)
+{
+	const struct hello *hello = &packet->hello;
+	int err = fds->count ? 0 : open_named(link, packet, fds);
+
+	if (!err)
+		err = pair_map_peer(link, fds, hello->bell_bit);
 	/* That makes room for the descriptor of our own segment. */
 	socket_fds_close(fds);
 	if (!err && !link->lane)
@@ -278,7 +331,7 @@ static void wake_after_hello(struct link *link)
 		link_notify(link, SLEEP_RECORDS);
 }
 
-int handshake_attach(struct link *link, int fd, pid_t pid, const struct hello *hello,
+int handshake_attach(struct link *link, int fd, pid_t pid, const struct packet *packet,
 		     struct socket_fds *fds)
 {
 	int err;
@@ -289,17 +342,17 @@ int handshake_attach(struct link *link, int fd, pid_t pid, const struct hello *h
 		return fail(-ENETUNREACH, "the peer's address says that it is on another node");
 	if (link->hello_received)
 		return fail(-EPROTO, "the peer is connected already");
-	err = node_check_hello(link, hello);
+	err = node_check_hello(link, &packet->hello);
 	if (err)
 		return err;
 	sleep_interrupt(link->host);
-	err = handle_hello(link, hello, fds);
+	link->pid = pid;
+	err = handle_hello(link, packet, fds);
 	if (err) {
 		fail_handshake(link, err);
 		return link_error(link);
 	}
-	link->pid = pid;
-	if (link->hello_sent && link->host->address.id < link->address.id)
+	if ((link->hello_sent || link->hello_named) && link->host->address.id < link->address.id)
 		socket_close(&fd);
 	else
 		err = set_watch(&link->socket, fd);
@@ -320,7 +373,7 @@ static int handle_reply(struct link *link, const struct packet *packet, struct s
 	if (packet->hello.sender.id != link->address.id ||
 	    !secret_equal(packet->hello.sender.secret, link->address.secret))
 		return fail(-EACCES, "another endpoint answered at the peer's address");
-	err = handle_hello(link, &packet->hello, fds);
+	err = handle_hello(link, packet, fds);
 	if (!err)
 		wake_after_hello(link);
 	return err;
@@ -329,11 +382,15 @@ static int handle_reply(struct link *link, const struct packet *packet, struct s
 static int handle_packet(struct link *link, const struct packet *packet, struct socket_fds *fds)
 {
 	/*
-	 * If both sides connected at once, this can overtake the hello, which is on the other
+	 * If both sides connected at once, these can overtake the hello, which is on the other
 	 * socket.
 	 */
 	if (packet->type == PACKET_FD_REQUEST && !link->fd_to_send.inode) {
 		link->fd_to_send = packet->segment;
+		return 0;
+	}
+	if (packet->type == PACKET_OPENED && link->hello_named && !link->hello_sent) {
+		finish_hello(link);
 		return 0;
 	}
 	if (packet->type == PACKET_REFUSE)

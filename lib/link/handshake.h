@@ -37,12 +37,6 @@ static inline int fail_out_of_fds(void)
 	return fail(-EMFILE, "no descriptors are left; see RLIMIT_NOFILE");
 }
 
-static inline int fail_in_flight(void)
-{
-	return fail(-ETOOMANYREFS, "this user has RLIMIT_NOFILE descriptors in flight, %s",
-		    "sent to processes that do not take them");
-}
-
 /* A refusal for @err, which memtug_last_error() explains. */
 struct packet handshake_refusal(int err);
 
@@ -59,7 +53,7 @@ int handshake_check(const struct link_host *host, const struct packet *packet,
 /*
  * Connects a link through a socket on which its checked hello came. It takes @fd if it returns 0.
  */
-int handshake_attach(struct link *link, int fd, pid_t pid, const struct hello *hello,
+int handshake_attach(struct link *link, int fd, pid_t pid, const struct packet *packet,
 		     struct socket_fds *fds);
 
 /*

@@ -86,6 +86,8 @@ struct link {
 	uint64_t starved_since; /* when a shortage first held up one of its packets, or 0 */
 	pid_t pid; /* 0 if the peer is not visible from this pid namespace */
 	bool pid_known; /* of a rank, which may not have joined yet */
+	bool hello_named; /* ours named its segment, and counts as sent once that has been opened */
+	bool opened_due; /* the peer's did, and it has yet to be told */
 	bool hello_sent;
 	bool hello_received;
 	bool rx_closed; /* nothing more will be read */

@@ -5,7 +5,6 @@
  * Rank 0 sends it to each of the others, which wait for nothing else. So its descriptor is soon out
  * of flight, and a rank can write to another that has yet to map anything.
  */
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -15,6 +14,7 @@
 #include "link/node.h"
 #include "link/pair.h"
 #include "link/sleep.h"
+#include "util/signals.h"
 #include "util/system.h"
 
 #define PROBE_MS 500 /* between looks at whether rank 0 is still there */
@@ -172,23 +172,38 @@ int node_send_packet(struct link_host *host, int rank, const struct packet *pack
 	return err;
 }
 
+/* Waits for up to @ms, or for @fd unless that is -1. Returns 0 or -EINTR. */
+static int pause_join(int fd, uint64_t ms)
+{
+	struct signal_filter signals = SIGNAL_FILTER_INIT;
+	int ready = signal_filter_poll(&signals, fd, -1, (int)ms);
+
+	signal_filter_destroy(&signals);
+	return ready < 0 ? fail(ready, "a signal whose handler lacks SA_RESTART ended the join") :
+			   0;
+}
+
 /* A rank that cannot be reached is passed over, and finds that out for itself. */
 static int send_to_rank(struct link_host *host, int rank, const struct packet *packet,
 			uint64_t deadline)
 {
 	struct socket_fds fds = { !packet->error, { host->node->fd } };
+	uint64_t patience = clock_now() + (rank == 1 ? SHORTAGE_NS : IN_FLIGHT_NS);
 
-	for (uint64_t start = clock_now();; usleep(1000)) {
+	for (;;) {
 		int err = node_send_packet(host, rank, packet, &fds);
 
 		if (err != -EAGAIN && err != -ETOOMANYREFS)
 			return err == -EPIPE || err == -EACCES ? 0 : err;
-		if (err == -ETOOMANYREFS && clock_now() >= min_u64(start + IN_FLIGHT_NS, deadline))
+		if (err == -ETOOMANYREFS && clock_now() >= min_u64(patience, deadline))
 			return fail_in_flight();
 		if (clock_now() >= deadline)
 			return fail(-ETIMEDOUT,
 				    "join_timeout_ms has passed, and %s %d does not answer",
 				    "local rank", rank);
+		err = pause_join(-1, 1);
+		if (err)
+			return err;
 	}
 }
 
@@ -250,7 +265,6 @@ static int look_for_file(struct link_host *host, bool *thorough)
 
 static int wait_for_file(struct link_host *host, uint64_t deadline)
 {
-	struct pollfd listener = { .fd = host->listener, .events = POLLIN };
 	uint64_t probed = clock_now();
 	int lost = 0;
 
@@ -272,12 +286,14 @@ static int wait_for_file(struct link_host *host, uint64_t deadline)
 		if (now - probed >= PROBE_MS * NS_PER_MS) {
 			probed = now;
 			lost = probe_first_rank(host->node);
-		} else if (!thorough || !list_empty(&host->pending_accepts)) {
-			usleep(1000);
-		} else {
-			poll(&listener, 1,
-			     (int)min_u64(PROBE_MS, (deadline - now) / NS_PER_MS + 1));
+			continue;
 		}
+		err = pause_join(thorough ? host->listener : -1,
+				 thorough && list_empty(&host->pending_accepts) ?
+					 min_u64(PROBE_MS, (deadline - now) / NS_PER_MS + 1) :
+					 1);
+		if (err)
+			return err;
 	}
 }
 

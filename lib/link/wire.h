@@ -84,17 +84,19 @@ struct ring_switch {
 #define BELL_FIRST_LANE 1
 
 enum packet_type {
-	PACKET_HELLO = 1, /* the first from each side; carries enum hello_fd */
+	PACKET_HELLO = 1, /* the first from each side; carries enum hello_fd, or names them */
 	PACKET_REFUSE, /* in place of a hello, or of taking the peer's */
 	PACKET_FD_REQUEST, /* for the descriptor of an arena or of the region table */
 	PACKET_FD_REPLY, /* the answer; carries the descriptor unless the segment has gone */
 	PACKET_WAKE, /* only its type is sent */
+	PACKET_OPENED, /* the descriptors that a hello only named have been opened */
 	PACKET_NODE, /* the file of link/node_wire.h, or an error */
 };
 
 enum hello_fd {
 	HELLO_SEGMENT,
 	HELLO_DOORBELL, /* for a trusted peer only */
+	HELLO_FDS,
 };
 
 struct hello {
@@ -111,6 +113,7 @@ struct packet {
 	struct hello hello;
 	union {
 		struct segment_id segment;
+		struct segment_id named[HELLO_FDS]; /* by a hello that could not carry them */
 		char reason[120]; /* for @error */
 	};
 };

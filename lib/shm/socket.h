@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-#include "util/util.h"
+#include "util/error.h"
 
 #define SOCKET_ABSTRACT (-1) /* in place of a directory's descriptor */
 #define SOCKET_FDS_MAX 3
@@ -59,6 +59,13 @@ bool socket_peer_has_exited(int fd, pid_t pid);
 
 /* Returns 0, -EPIPE, or -EAGAIN if the kernel lacks room for now; errno then says for what. */
 int socket_send(int fd, const void *data, size_t size, const struct socket_fds *fds);
+
+/* For an ETOOMANYREFS that has lasted. */
+static inline int fail_in_flight(void)
+{
+	return fail(-ETOOMANYREFS, "this user has RLIMIT_NOFILE descriptors in flight, %s",
+		    "sent to processes that do not take them");
+}
 
 /*
  * Returns the packet's length, with the rest of @data zeroed; -EAGAIN if there is none; -EMFILE,

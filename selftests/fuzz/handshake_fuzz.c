@@ -19,7 +19,8 @@ static struct packet good_packet(void)
 {
 	static const uint32_t types[] = { PACKET_HELLO,	   PACKET_HELLO,      PACKET_HELLO,
 					  PACKET_REFUSE,   PACKET_FD_REQUEST, PACKET_FD_REPLY,
-					  PACKET_FD_REPLY, PACKET_WAKE };
+					  PACKET_FD_REPLY, PACKET_WAKE,	      PACKET_OPENED,
+					  PACKET_NODE };
 	const struct link *link = &rogue.peer->link;
 	struct packet packet = { .type = CHOOSE(types) };
 

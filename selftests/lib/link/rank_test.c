@@ -259,18 +259,14 @@ PLAIN_FIXTURE(crowd)
 
 #define CROWD_DESCRIPTORS 32
 
-static void limit_descriptors(int rank)
-{
-	drop_capabilities();
-	set_limit(RLIMIT_NOFILE, CROWD_DESCRIPTORS);
-}
-
 /* No rank looks until all have sent, so a descriptor for each connection would stay in flight. */
 static void send_to_all_then_receive(struct team_member *me)
 {
 	struct memtug_peer *peer;
 	int word;
 
+	drop_capabilities();
+	set_limit(RLIMIT_NOFILE, CROWD_DESCRIPTORS);
 	for (int rank = 0; rank < me->size; rank++) {
 		word = me->rank * me->size + rank;
 		MUST(memtug_job_peer(me->job, rank, &peer));
@@ -287,11 +283,7 @@ static void send_to_all_then_receive(struct team_member *me)
 
 TEST_F(crowd, more_ranks_than_descriptors_send_all_to_all)
 {
-	struct team team = {
-		.size = CROWD_DESCRIPTORS + 8,
-		.before_joining = limit_descriptors,
-		.ungrouped = true,
-	};
+	struct team team = { .size = CROWD_DESCRIPTORS + 8, .ungrouped = true };
 
 	SKIP_IF(team_skip_reason(team.size));
 	team_run(&team, send_to_all_then_receive);

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Connecting in a process that has run short, locks its memory, or has changed its user. */
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "harness.h"
+#include "member.h"
 
 #define IN_FLIGHT_MAX 40
 
@@ -91,32 +94,87 @@ TEST_F(shortage, of_addresses_at_the_receiver_is_named_to_both)
 }
 
 /* The kernel caps a user's descriptors in flight at the sender's RLIMIT_NOFILE. */
-static void greet_too_many(struct node *node, void *arg)
+static void lower_limit(struct node *node, void *dumpable)
 {
-	struct node **nodes = arg;
-
 	drop_capabilities();
-	plenty = set_limit(RLIMIT_NOFILE, 2 * IN_FLIGHT_MAX - 4);
-	for (int i = 0; i < IN_FLIGHT_MAX; i++)
-		stream_send(peer_of(node, nodes[i]), 8);
-	CHECK(fails_naming(peer_of(node, nodes[IN_FLIGHT_MAX - 1]), -ETOOMANYREFS, "in flight"));
-	set_limit(RLIMIT_NOFILE, plenty);
+	SYS(prctl(PR_SET_DUMPABLE, (long)dumpable));
+	set_limit(RLIMIT_NOFILE, IN_FLIGHT_MAX);
 }
 
-TEST_F(shortage, of_descriptors_in_flight_is_named_to_both)
+/* As the hellos to busy peers would. They stay until the returned socket is closed. */
+static int use_up_descriptors_in_flight(void)
 {
-	struct node **nodes = shared(IN_FLIGHT_MAX * sizeof(*nodes)), *sender = node_spawn(""),
-		    *last;
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(int))];
+	} control = { .header = { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
+	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
+	int ends[2], fd = STDERR_FILENO;
 
-	for (int i = 0; i < IN_FLIGHT_MAX; i++) {
-		nodes[i] = node_open("");
-		nodes[i]->paused = true;
+	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+	SYS(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends));
+	for (int i = 0; i <= IN_FLIGHT_MAX; i++)
+		SYS(sendmsg(ends[0], &message, 0));
+	close(ends[0]);
+	return ends[1];
+}
+
+/* Which connection is kept when both connect at once depends on the random addresses. */
+TEST_F(shortage, of_descriptors_in_flight_stops_no_connection_where_proc_serves)
+{
+	struct node *a = node_fork(), *b = node_fork();
+	int hoard = use_up_descriptors_in_flight();
+
+	node_call(a, lower_limit, (void *)1);
+	node_call(b, lower_limit, (void *)1);
+	for (int round = 0; round < 8; round++) {
+		node_with(a, 0, round % 2 ? "trust=job" : "");
+		node_with(b, 0, "");
+		node_pause(a);
+		node_pause(b);
+		node_send(a, b, 1, 8);
+		if (round >= 2)
+			node_send(b, a, 1, 8);
+		a->paused = b->paused = false;
+		node_deliver(a, b, 100 * KIB);
+		node_deliver(b, a, 100 * KIB);
+		node_close(a);
+		node_close(b);
 	}
-	last = nodes[IN_FLIGHT_MAX - 1];
-	node_call(sender, greet_too_many, nodes);
-	last->paused = false;
-	EXPECT_TRUE(fails_naming(peer_of(last, sender), -ETOOMANYREFS, "in flight"));
+	close(hoard);
+}
+
+static void await_failure(struct node *node, void *to)
+{
+	CHECK(fails_naming(peer_of(node, to), -ETOOMANYREFS, "in flight"));
+}
+
+TEST_F(shortage, of_descriptors_in_flight_is_otherwise_named_to_both)
+{
+	struct node *sender = node_spawn(""), *receiver = node_open("");
+	int hoard = use_up_descriptors_in_flight();
+
+	peer_of(receiver, sender);
+	node_call(sender, lower_limit, NULL);
+	node_send(sender, receiver, 1, 8);
+	node_call(sender, await_failure, receiver);
+	await_failure(receiver, sender);
 	node_kill(sender);
+	close(hoard);
+}
+
+TEST_F(shortage, of_descriptors_in_flight_is_named_to_the_ranks_of_a_new_job)
+{
+	struct member *ranks[] = { member_of("job", 0, 2, ""), member_of("job", 1, 2, "") };
+	int hoard = use_up_descriptors_in_flight();
+
+	for (int i = 0; i < 2; i++) {
+		node_call(ranks[i]->node, lower_limit, (void *)1);
+		member_start(ranks[i]);
+	}
+	for (int i = 0; i < 2; i++)
+		CHECK_FAILED(ranks[i], -ETOOMANYREFS, "in flight");
+	close(hoard);
 }
 
 PLAIN_FIXTURE(surroundings)
