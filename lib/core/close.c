@@ -4,6 +4,7 @@
 
 #include "core/memory.h"
 #include "core/request.h"
+#include "link/remote.h"
 
 struct drain {
 	const struct memtug_endpoint *endpoint;
@@ -66,8 +67,7 @@ static void endpoint_cancel(struct memtug_endpoint *endpoint)
 {
 	endpoint_revoke(endpoint, NULL);
 	wait_for_writers(&endpoint->host);
-	if (endpoint->host.net)
-		net_disconnect_all(endpoint->host.net);
+	link_host_disconnect_net(&endpoint->host);
 	endpoint->closed = true;
 	endpoint->in_callback = true;
 	if (endpoint->lock)

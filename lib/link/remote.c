@@ -132,14 +132,42 @@ void remote_link_fail(struct link *link, int err)
 		channel_abort(link->remote->channel, err);
 }
 
+bool link_discard_unacked(const struct link *link)
+{
+	struct remote_link *remote = link->remote;
+	bool lost;
+
+	if (!remote)
+		return false;
+	lost = (remote->channel && channel_discard_unacked(remote->channel)) || remote->unacked;
+	remote->unacked = false;
+	return lost;
+}
+
 void remote_link_release(struct link *link)
 {
 	struct remote_link *remote = link->remote;
 
 	remote_link_abort(link);
+	remote->unacked = link_discard_unacked(link);
 	if (remote->channel)
 		channel_destroy(remote->channel);
 	remote->channel = NULL;
+}
+
+void link_host_disconnect_net(struct link_host *host)
+{
+	if (!host->net)
+		return;
+	net_disconnect_all(host->net);
+	list_for_each(node, &host->all) {
+		struct link *link = container_of(node, struct link, all);
+
+		if (!link->error && !link_flushed(link))
+			link_fail(link,
+				  fail(-EHOSTUNREACH,
+				       "the peer did not acknowledge all that was sent to it"));
+	}
 }
 
 static struct link *adopt_channel(struct link_host *host, struct channel *channel)

@@ -19,6 +19,7 @@ struct remote_link {
 	struct channel *channel; /* from first use until the link is released */
 	struct net_msg *building;
 	bool throttling; /* as the peer was last told */
+	bool unacked; /* its channel was released with records that may not have arrived */
 	int error; /* why the peer has gone */
 };
 
@@ -35,11 +36,10 @@ static inline bool link_flushed(const struct link *link)
 }
 
 /* For a link that has failed. Returns true, once, if records may not have arrived. */
-static inline bool link_discard_unacked(const struct link *link)
-{
-	return link->remote && link->remote->channel &&
-	       channel_discard_unacked(link->remote->channel);
-}
+bool link_discard_unacked(const struct link *link);
+
+/* Tells every peer on another node that we close. A link whose records did not arrive fails. */
+void link_host_disconnect_net(struct link_host *host);
 
 static inline bool link_host_flushed(const struct link_host *host)
 {

@@ -21,6 +21,7 @@
 
 struct net {
 	pthread_mutex_t lock;
+	int cancel_state; /* of the thread that holds it */
 	struct list node; /* among the nets of this process */
 	bool exited; /* the process is exiting, and the driver's library may have gone */
 	const struct driver *driver;
@@ -127,12 +128,20 @@ struct channel {
 
 static inline void net_unlock(struct net **net)
 {
+	int state = (*net)->cancel_state;
+
 	pthread_mutex_unlock(&(*net)->lock);
+	pthread_setcancelstate(state, NULL);
 }
 
+/* A thread that was cancelled inside a provider would keep the lock, and hang the exit. */
 static inline struct net *net_lock(struct net *net)
 {
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
 	pthread_mutex_lock(&net->lock);
+	net->cancel_state = state;
 	return net;
 }
 

@@ -63,6 +63,18 @@ TEST_F(process, an_exit_that_cannot_deliver_says_so)
 	node_kill(stopped);
 }
 
+TEST_F(process, a_close_that_cannot_deliver_fails)
+{
+	start_alone(self->b, variant->provider, "");
+	start_alone(self->a, variant->provider, text("conduit_timeout_ms=%d", short_timeout_ms()));
+	last_words_to = connected(self->a, self->b);
+	node_stop(self->b);
+	send_last_words();
+	EXPECT_EQ(-EHOSTUNREACH, memtug_endpoint_close(self->a->endpoint));
+	self->a->endpoint = NULL;
+	node_kill(self->b);
+}
+
 static bool is_network_socket(int fd)
 {
 	struct sockaddr_storage address = { 0 };
