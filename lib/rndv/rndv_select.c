@@ -30,6 +30,12 @@ static void rndv_select(struct rndv_recv *recv)
 	recv->two_way = !list_empty(&rndv_send_peer(recv->peer)->waiting);
 	if (recv->net_key.conduit && rndv_rdma_start(recv))
 		return;
+	/* A read would have met a bad address with an error, and so must what takes its place. */
+	if (recv->peer->link.remote && rndv_wants_rkey(recv->peer, recv->length) &&
+	    rndv_recv_own_fault(recv, -EFAULT)) {
+		rndv_recv_finish(recv, -EFAULT, true);
+		return;
+	}
 	if (path < 0 || path == MEMTUG_PATH_COPY) {
 		recv->has_rkey = false;
 		recv->state = RNDV_PIPELINE_DUE;

@@ -225,7 +225,8 @@ static enum rx_status rndv_handle_cts_pipeline(struct memtug_peer *peer,
 	send->wanted = cts.length;
 	rndv_send_stop_coop(send);
 	/* A buffer from the registration cache may have been unmapped since it was looked at. */
-	if ((cts.suspect || (send->region && send->region->cached)) &&
+	if ((cts.suspect || (send->region && send->region->cached) ||
+	     (peer->link.remote && rndv_wants_rkey(peer, cts.length))) &&
 	    buffer_is_bad(send->buffer, cts.length, false))
 		rndv_send_stop_pipeline(send, -EFAULT);
 	rndv_send_schedule(send);

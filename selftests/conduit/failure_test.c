@@ -53,7 +53,7 @@ TEST_F(failure, a_peer_beyond_max_peers_is_refused)
 	START_PAIR("max_peers=1");
 	start_alone(third, variant->provider, "");
 	node_deliver(self->a, self->b, 8);
-	EXPECT_EQ(-EUSERS, node_refusal(third, self->b));
+	EXPECT_EQ(-EUSERS, node_refusal_flushed(third, self->b));
 	EXPECT_EQ(-EUSERS, node_refusal(self->a, third));
 	node_deliver(self->b, self->a, 8);
 }
@@ -116,7 +116,7 @@ TEST_F(silence, traffic_without_the_key_of_the_job_is_dropped)
 	start_alone(member, "tcp", "job_key=ours");
 	start_alone(stranger, "tcp",
 		    text("job_key=theirs conduit_timeout_ms=%d", short_timeout_ms()));
-	EXPECT_EQ(-EHOSTUNREACH, node_refusal(stranger, a));
+	EXPECT_EQ(-EHOSTUNREACH, node_refusal_flushed(stranger, a));
 	EXPECT_NE(NULL, strstr(stranger->last_log, "job key"));
 	EXPECT_EQ(1, conduit_info(a, NULL).dropped);
 	EXPECT_EQ(0, a->received + conduit_info(a, NULL).peers);

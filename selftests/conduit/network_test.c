@@ -153,6 +153,8 @@ TEST_F(network, a_buffer_is_not_written_to_after_its_transfer_has_failed)
 	self->lan->limit = MIB;
 	ASSERT_EQ(0, memtug_get(remote, 0, buffer, 4 * MIB, NULL, &request));
 	EXPECT_EQ(-EHOSTUNREACH, finish(request));
+	/* Whether the request itself was acknowledged is a matter of timing. */
+	flush(peer_of(self->a, self->b));
 	EXPECT_FALSE(all_zero(buffer, 4 * MIB));
 	memset(buffer, 0, 4 * MIB);
 	carried = self->lan->carried[0];

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "stream.h"
 #include "support.h"
 
 struct call {
@@ -131,6 +132,21 @@ struct memtug_transport_info transport_of(struct node *node, struct memtug_condu
 	MUST(memtug_endpoint_transport(node->endpoint, conduit_info(node, conduit).transport,
 				       &info));
 	return info;
+}
+
+static void take_flush_error(struct node *node, void *arg)
+{
+	struct call *call = arg;
+
+	call->error = flush(peer_of(node, call->to));
+}
+
+int node_refusal_flushed(struct node *from, struct node *to)
+{
+	int err = node_refusal(from, to);
+
+	CHECK_EQ(err, call(from, take_flush_error, (struct call){ .to = to })->error);
+	return err;
 }
 
 static void await_failure(struct node *node, void *arg)

@@ -30,6 +30,9 @@ struct memtug_conduit_info conduit_info(struct node *node, struct memtug_conduit
 /* The transport of a local node's conduit. */
 struct memtug_transport_info transport_of(struct node *node, struct memtug_conduit *conduit);
 
+/* As node_refusal(), and checks that a flush reports the lost message. */
+int node_refusal_flushed(struct node *from, struct node *to);
+
 /* Waits for @from's handle of @to to fail, and returns how. */
 int node_failure(struct node *from, struct node *to);
 
