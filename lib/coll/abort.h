@@ -38,8 +38,8 @@ int group_abort_wait(struct memtug_group *group, int err, int rank);
 /* Applies another member's abort, no field of which is trusted. */
 int group_apply_abort(struct memtug_group *group, uint64_t number, const struct fault *fault);
 
-/* Returns the error of another member's @fault, and puts it into words. */
-int fault_error(const struct memtug_group *group, const struct fault *fault);
+/* Returns the error of another member's fault, and puts it into words. */
+int fault_error(const struct memtug_group *group, const struct fault *theirs);
 
 /* A fault as others should see it: a local error becomes the cause of -ECONNABORTED. */
 struct fault fault_public(struct fault fault);

@@ -102,8 +102,8 @@ int tasks_awaited_rank(const struct memtug_group *group)
 
 void tasks_fail(struct memtug_group *group)
 {
-	while (!list_empty(&group->tasks))
-		task_complete(queue_head(group), group->fault.error);
+	list_for_each(node, &group->tasks)
+		task_complete(container_of(node, struct coll_task, node), group->fault.error);
 }
 
 void tasks_cancel(struct memtug_group *group)

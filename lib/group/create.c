@@ -125,7 +125,7 @@ static int group_create_from_peers(struct memtug_endpoint *endpoint,
 	group->list_hash = hash;
 	for (int rank = 0; rank < count; rank++)
 		group_add_member(group, rank, peers[rank]);
-	err = read_options(group, options) ?: mailbox_listen(context);
+	err = read_options(group, options) ?: mailbox_listen_for(context, count);
 	if (err)
 		group_abort(group, err, group->rank);
 	if (group_join(group))

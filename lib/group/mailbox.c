@@ -157,9 +157,10 @@ static void mailbox_received(int status, void *arg)
 	struct mailbox *mailbox = mailbox_of(context);
 
 	guard_own_endpoint(context->endpoint);
-	mailbox->listening = false;
+	memtug_request_free(mailbox->receive);
+	mailbox->receive = NULL;
 	mailbox->unhandled = !status;
-	if (!status || mailbox->envelope.peer)
+	if (!status || status == -ECANCELED || mailbox->envelope.peer)
 		mailbox_listen(context);
 	mailbox->events++;
 }
@@ -167,6 +168,7 @@ static void mailbox_received(int status, void *arg)
 int mailbox_listen(struct coll_context *context)
 {
 	struct mailbox *mailbox = mailbox_of(context);
+	struct memtug_request *receive;
 	struct memtug_op op = {
 		.size = sizeof(op),
 		.done = mailbox_received,
@@ -174,20 +176,36 @@ int mailbox_listen(struct coll_context *context)
 		.envelope = &mailbox->envelope,
 	};
 
-	if (mailbox->listening)
+	if (mailbox->receive)
 		return 0;
-	if (!mailbox->incoming)
-		mailbox->incoming = malloc(sizeof(*mailbox->incoming));
-	if (!mailbox->incoming || (mailbox->unhandled && mailbox_dispatch(context, mailbox)))
+	if (mailbox->unhandled && mailbox_dispatch(context, mailbox))
 		return fail_memory();
 	mailbox->unhandled = false;
+	if (mailbox->room < mailbox->wanted) {
+		free(mailbox->incoming);
+		mailbox->incoming = malloc(mailbox->wanted);
+		mailbox->room = mailbox->incoming ? mailbox->wanted : 0;
+	}
 	mailbox->envelope = (struct memtug_envelope){ .size = sizeof(mailbox->envelope) };
-	if (tag_internal_receive(context->endpoint, NULL, NOTICE_TAG, 0,
-				 &(struct iovec){ mailbox->incoming, sizeof(*mailbox->incoming) },
-				 1, &op, NULL))
-		return fail(-ENOMEM, "no memory or request for a group's messages");
-	mailbox->listening = true;
-	return 0;
+	if (mailbox->incoming &&
+	    !tag_internal_receive(context->endpoint, NULL, NOTICE_TAG, 0,
+				  &(struct iovec){ mailbox->incoming, mailbox->room }, 1, &op,
+				  &receive)) {
+		mailbox->receive = receive;
+		return 0;
+	}
+	return fail(-ENOMEM, "no memory or request for a group's messages");
+}
+
+int mailbox_listen_for(struct coll_context *context, int members)
+{
+	struct mailbox *mailbox = mailbox_of(context);
+
+	mailbox->wanted = max_u64(mailbox->wanted, sizeof(struct notice) + (members + 7) / 8);
+	/* Its callback posts a longer one. */
+	if (mailbox->receive && mailbox->room < mailbox->wanted)
+		memtug_request_cancel(mailbox->receive);
+	return mailbox_listen(context);
 }
 
 struct mailbox_mark {
@@ -207,7 +225,7 @@ int mailbox_wait(const struct memtug_group *group, uint64_t deadline)
 	struct mailbox *mailbox = mailbox_of(group->context);
 	uint64_t now = clock_now();
 
-	if (!mailbox->listening)
+	if (!mailbox->receive)
 		return mailbox_listen(group->context);
 	if (now >= deadline)
 		return -ETIMEDOUT;

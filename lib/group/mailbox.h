@@ -23,21 +23,26 @@ struct stored_notice {
 
 struct incoming_notice {
 	struct notice notice;
-	unsigned char body[MEMTUG_RANKS_MAX / 8];
+	unsigned char body[];
 };
 
 struct mailbox {
 	struct list buckets[MAILBOX_BUCKETS]; /* by sender, oldest first */
 	uint64_t events; /* counts notices, and failures of peers */
-	bool listening;
+	struct memtug_request *receive; /* null unless it is posted, or its callback is due */
 	bool unhandled; /* there was no memory to store @incoming */
 	struct memtug_envelope envelope;
 	struct incoming_notice *incoming;
+	size_t room; /* the size of that */
+	size_t wanted; /* enough for a vote in the largest group so far */
 };
 
 /* Release with mailbox_destroy(), once the endpoint has closed. */
 void mailbox_init(struct mailbox *mailbox);
 void mailbox_destroy(struct mailbox *mailbox);
+
+/* As mailbox_listen(), with room for the notices of a group of @members. */
+int mailbox_listen_for(struct coll_context *context, int members);
 
 /* Posts the receive, unless it is posted. Returns 0 or -ENOMEM. */
 int mailbox_listen(struct coll_context *context);

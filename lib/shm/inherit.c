@@ -13,10 +13,12 @@
 static struct list segments = { &segments, &segments };
 
 /* The child of a clone() may have closed the descriptor, and given its number to another file. */
-static bool has_descriptor(const struct segment *segment)
+static bool is_readable(const struct segment *segment)
 {
 	struct stat status;
 
+	if (segment->id.fd < 0)
+		return true;
 	return !fstat(segment->id.fd, &status) && status.st_ino == segment->id.inode;
 }
 
@@ -47,7 +49,11 @@ static char *copy_segment(const struct segment *segment, void *address)
 
 	if (copy == MAP_FAILED)
 		return NULL;
-	read_data(segment, copy);
+	/* Only a part of a group's segment gives its descriptor up, and that has no holes. */
+	if (segment->id.fd < 0)
+		memcpy(copy, segment->base, segment->size);
+	else
+		read_data(segment, copy);
 	return copy;
 }
 
@@ -59,7 +65,7 @@ static void before_fork(void)
 	list_for_each(node, &segments) {
 		struct segment *segment = segment_of(node);
 
-		segment->copy = has_descriptor(segment) ? copy_segment(segment, NULL) : NULL;
+		segment->copy = is_readable(segment) ? copy_segment(segment, NULL) : NULL;
 	}
 	errno = saved;
 }
@@ -78,11 +84,15 @@ static void in_child(void)
 	while (!list_empty(&segments)) {
 		struct segment *segment = segment_of(list_pop(&segments));
 
-		if (!has_descriptor(segment))
+		if (!is_readable(segment))
 			continue;
-		if (!segment->copy || mapping_move(&segment->copy, segment->size, segment->base))
+		if (!segment->copy && segment->id.fd < 0)
+			segment->copy = copy_segment(segment, NULL);
+		if ((!segment->copy ||
+		     mapping_move(&segment->copy, segment->size, segment->base)) &&
+		    segment->id.fd >= 0)
 			copy_segment(segment, segment->base);
-		close(segment->id.fd);
+		segment_close_fd(segment);
 	}
 	fork_unlock();
 }

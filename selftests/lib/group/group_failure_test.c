@@ -345,6 +345,20 @@ TEST_F(ending, survivors_at_different_steps_agree_on_the_lower_count)
 	team_run(&(struct team){ .size = 4, .place = place_in_pairs }, die_between_nodes);
 }
 
+static void shrink_a_larger_group(struct team_member *me)
+{
+	MUST(memtug_group_create(me->job, &me->rank, 1, NULL, &me->group));
+	MUST(memtug_group_create(me->job, NULL, 0, NULL, &me->group));
+	MUST(memtug_group_set_timeout(me->group, PATIENCE_MS));
+	shrink_until_usable(me->group, me->size);
+}
+
+TEST_F(ending, a_group_that_is_larger_than_any_before_can_be_shrunk)
+{
+	SKIP_IF(team_skip_reason(9));
+	team_run(&(struct team){ .size = 9, .ungrouped = true }, shrink_a_larger_group);
+}
+
 static void say_how(struct team_member *me)
 {
 	struct memtug_segment *segment;

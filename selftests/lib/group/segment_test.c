@@ -245,12 +245,22 @@ static void hold_more_than_descriptors(struct team_member *me)
 	uint64_t limit = set_limit(RLIMIT_NOFILE, 64);
 	struct memtug_segment *segment, *again;
 	struct memtug_group *copy;
+	char *control;
+	int status;
 
 	for (int i = 0; i < 70; i++) {
 		MUST(memtug_group_duplicate(me->group, &copy));
 		MUST(memtug_segment_create(copy, length_of(me->rank), NULL, &segment));
 	}
 	check_sharing(me, segment, page_size());
+	control = segment_part(segment, me->rank).control;
+	if (!SYS(fork())) {
+		memset(control, 0, 1);
+		_exit(control[1] != 1 + me->rank);
+	}
+	SYS(wait(&status));
+	CHECK_EQ(0, status);
+	CHECK_EQ(1 + me->rank, *control);
 	CHECK_ERROR(-EMFILE, "", memtug_segment_share(me->group, segment, &again));
 	set_limit(RLIMIT_NOFILE, limit);
 }
