@@ -90,12 +90,16 @@ static void endpoint_cancel(struct memtug_endpoint *endpoint)
 /* The first error of an operation that has been reported in no other way. */
 static int take_lost(struct memtug_endpoint *endpoint)
 {
-	int err;
+	int err = 0;
 
-	if (list_empty(&endpoint->faulty))
+	list_for_each(node, &endpoint->faulty) {
+		struct memtug_peer *peer = container_of(node, struct memtug_peer, faulty);
+
+		if (!err && !peer->failure_seen)
+			err = peer_take_flush_error(peer);
+	}
+	if (!err)
 		return 0;
-	err = peer_take_flush_error(
-		container_of(endpoint->faulty.next, struct memtug_peer, faulty));
 	if (err == -ECANCELED)
 		return fail(
 			err,

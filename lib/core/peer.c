@@ -163,6 +163,7 @@ static void peer_report_failure(struct memtug_peer *peer)
 	clients_peer_failed(peer);
 	if (!handler || !peer->known)
 		return;
+	peer->failure_seen = true;
 	status = link_error(&peer->link);
 	depth = endpoint_drop_lock(endpoint);
 	handler(peer, status, arg);
@@ -224,6 +225,8 @@ int memtug_peer_status(const struct memtug_peer *peer)
 	if (!peer)
 		return fail_null("peer");
 	guard_endpoint(peer->endpoint);
+	if (peer->link.error && !peer->endpoint->closed)
+		((struct memtug_peer *)peer)->failure_seen = true;
 	return link_error(&peer->link);
 }
 

@@ -21,6 +21,7 @@ struct memtug_peer {
 	enum rx_status (*deferred)(struct memtug_peer *peer);
 	bool known; /* the user has the handle, so it is theirs to remove */
 	bool failure_reported;
+	bool failure_seen; /* by the user, so the close need not tell of it */
 	bool reserved; /* the head of the queue keeps the place of a message that is being built */
 	void *state[PROTOCOLS_MAX]; /* by protocol number */
 	void *context;

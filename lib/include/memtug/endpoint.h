@@ -39,7 +39,8 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
  * It waits for peers on other nodes to have what was sent, for at most conduit_timeout_ms.
  *
  * Return: 0; -EDEADLK from a handler or a completion callback; or, with the endpoint closed all the
- * same, the first error of such an operation that no flush has reported.
+ * same, the first error of such an operation, unless a flush has reported it or its peer's failure
+ * is known from memtug_peer_status() or the failure handler.
  */
 MEMTUG_API int memtug_endpoint_close(struct memtug_endpoint *endpoint);
 

@@ -58,6 +58,16 @@ TEST_F(closing, so_is_one_whose_receiver_dies)
 	EXPECT_EQ(-ECONNRESET, self->from->closed_with);
 }
 
+TEST_F(closing, but_not_if_the_program_has_seen_that_death)
+{
+	connected(self->from, self->to);
+	MUST(memtug_tag_send(self->peer, 0, noise(0), MIB, NULL, NULL));
+	node_kill(self->to);
+	ASSERT_EQ(-ECONNRESET, failure_of(self->peer));
+	node_close(self->from);
+	EXPECT_EQ(0, self->from->closed_with);
+}
+
 TEST_F(closing, what_has_a_request_is_not_waited_for_or_reported_twice)
 {
 	struct memtug_request *request;
