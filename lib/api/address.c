@@ -13,7 +13,7 @@ int memtug_endpoint_address(const struct memtug_endpoint *endpoint, void *addres
 {
 	if (!endpoint)
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	/* Anybody may connect from now on. */
 	((struct memtug_endpoint *)endpoint)->watch_next_peer = NULL;
 	return blob_pack(BLOB_ADDRESS, &endpoint->host.contact,

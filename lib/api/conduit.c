@@ -51,7 +51,7 @@ int memtug_endpoint_transport(struct memtug_endpoint *endpoint, unsigned int ind
 
 	if (!endpoint)
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	err = need_net(endpoint);
 	if (!err)
 		err = net_transport(endpoint->host.net, index, &result);
@@ -67,7 +67,7 @@ int memtug_conduit_open(struct memtug_endpoint *endpoint, const char *attributes
 
 	if (!endpoint)
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
 	/* A thread that sleeps must arm the new conduit too. */
@@ -97,7 +97,7 @@ int memtug_endpoint_conduit(struct memtug_endpoint *endpoint, unsigned int index
 
 	if (!endpoint || !result)
 		return fail_null("endpoint or the result pointer");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	conduit = endpoint->host.net ? net_conduit(endpoint->host.net, index) : NULL;
 	if (!conduit)
 		return fail(-ENOENT, "there is no conduit %u", index);
@@ -125,7 +125,7 @@ int memtug_peer_conduit(struct memtug_peer *peer, struct memtug_conduit **result
 
 	if (!peer || !result)
 		return fail_null("peer or the result pointer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	if (peer->link.error)
 		return link_error(&peer->link);
 	remote = peer->link.remote;
@@ -145,7 +145,7 @@ int memtug_endpoint_set_job_key(struct memtug_endpoint *endpoint, const void *ke
 		return fail_null("endpoint");
 	if (!key && size)
 		return fail(-EFAULT, "the key is null");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	err = need_net(endpoint);
 	/* With no way to other nodes, there is no traffic for the key to guard. */
 	if (err)

@@ -42,7 +42,7 @@ int memtug_endpoint_setting(struct memtug_endpoint *endpoint, unsigned int index
 {
 	if (!endpoint)
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	return config_describe(&endpoint->config, index, info);
 }
 
@@ -56,7 +56,7 @@ int memtug_endpoint_set_failure_handler(struct memtug_endpoint *endpoint, memtug
 {
 	if (!endpoint)
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	endpoint->on_failure = handler;
 	endpoint->failure_arg = arg;
 	return 0;

@@ -12,7 +12,7 @@ int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length,
 
 	if (!endpoint || !address)
 		return fail_null("endpoint or the result pointer");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	err = numa_read_options(options, &kind.flags, &policy);
 	if (err)
 		return err;
@@ -50,7 +50,7 @@ int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint
 {
 	if (!endpoint || !region)
 		return fail_null("endpoint or the result pointer");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	return registry_add(&endpoint->registry, address, length, access,
 			    !endpoint->host.job && endpoint->config.trust == TRUST_JOB, region);
 }

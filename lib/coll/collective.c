@@ -22,7 +22,7 @@ static int coll_run_blocking(struct memtug_group *group, enum coll_purpose purpo
 
 	if (unlikely(!group))
 		return fail_null("group");
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	if (unlikely(endpoint_in_callback(group->endpoint)))
 		return fail_in_callback();
 	err = task_init(&task, group, args);
@@ -219,7 +219,7 @@ int memtug_collective_run(struct memtug_group *group, const struct memtug_collec
 
 	if (!group)
 		return fail_null("group");
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	err = read_args(&args, collective);
 	return err ? group_fail_start(group, err) : coll_run_blocking(group, PURPOSE_USER, &args);
 }
@@ -233,7 +233,7 @@ int memtug_collective_start(struct memtug_group *group, const struct memtug_coll
 
 	if (!group)
 		return fail_null("group");
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	if (group->abort_number <= group->started + 1)
 		return group_error(group);
 	err = read_args(&args, collective);

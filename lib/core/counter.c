@@ -11,7 +11,7 @@ int memtug_counter_create(struct memtug_endpoint *endpoint, struct memtug_counte
 
 	if (!endpoint || !result)
 		return fail_null("endpoint or the result pointer");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	counter = malloc(sizeof(*counter));
 	if (!counter)
 		return fail(-ENOMEM, "no memory for a counter");
@@ -39,7 +39,7 @@ int memtug_counter_read(const struct memtug_counter *counter, uint64_t *ended, u
 {
 	if (!counter)
 		return fail_null("counter");
-	guard_endpoint(counter->endpoint);
+	guard_endpoint(counter->endpoint, return fail_inherited());
 	if (ended)
 		*ended = counter->ended;
 	if (failed)
@@ -66,7 +66,7 @@ int memtug_counter_wait(struct memtug_counter *counter, uint64_t ended, int time
 
 	if (err)
 		return err;
-	guard_endpoint(counter->endpoint);
+	guard_endpoint(counter->endpoint, return fail_inherited());
 	if (!counter_reached(&goal))
 		err = counter->endpoint->closed ?
 			      fail(-ECANCELED, "the endpoint closed short of the count") :

@@ -145,14 +145,14 @@ static force_inline void endpoint_unlock(struct memtug_endpoint *const *locked)
 	struct memtug_endpoint *const locked \
 		__attribute__((cleanup(endpoint_unlock), unused)) = endpoint_lock(endpoint)
 
-/* The same, but in a forked child it returns -EBADF from the calling function. */
-#define guard_endpoint(endpoint)                                                                 \
+/* The same, but in a forked child it runs the statement @refuse, which must leave the scope. */
+#define guard_endpoint(endpoint, refuse)                                                         \
 	struct memtug_endpoint *locked __attribute__((cleanup(endpoint_unlock), unused)) = NULL; \
 	do {                                                                                     \
 		if (likely(endpoint_is_exclusive(endpoint)))                                     \
 			break;                                                                   \
 		if (endpoint_inherited(endpoint))                                                \
-			return fail_inherited();                                                 \
+			refuse;                                                                  \
 		locked = endpoint_lock(endpoint);                                                \
 	} while (0)
 

@@ -50,7 +50,7 @@ int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
 
 	if (err)
 		return err;
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	err = flush_wait(peer->endpoint, timeout_ms, peer_flushed, peer);
 	/* A peer that has gone may have had all that was sent, so it is the next send that fails. */
 	if (peer->link.fast_below)
@@ -64,7 +64,7 @@ int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms)
 
 	if (err)
 		return err;
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	err = flush_wait(endpoint, timeout_ms, endpoint_flushed, endpoint);
 	if (err || list_empty(&endpoint->faulty))
 		return err;
@@ -85,7 +85,7 @@ int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms)
 
 	if (err)
 		return err;
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	if (endpoint_in_callback(peer->endpoint))
 		return fail_in_callback();
 	err = link_connect(&peer->link);

@@ -67,7 +67,7 @@ int memtug_peer_add(struct memtug_endpoint *endpoint, const void *address, size_
 
 	if (!endpoint || !peer)
 		return fail_null("endpoint or the result pointer");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	if (endpoint->closed)
 		return fail(-ECANCELED, "the endpoint is closing");
 	err = peer_find(endpoint, address, size, peer);
@@ -224,7 +224,7 @@ int memtug_peer_status(const struct memtug_peer *peer)
 {
 	if (!peer)
 		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	if (peer->link.error && !peer->endpoint->closed)
 		((struct memtug_peer *)peer)->failure_seen = true;
 	return link_error(&peer->link);
@@ -247,7 +247,7 @@ int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *i
 
 	if (!peer)
 		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	result.flags = link_flags(&peer->link);
 	result.pending = peer->pending;
 	return abi_write(info, &result, sizeof(result),

@@ -269,7 +269,7 @@ static noinline int progress_checked(struct memtug_endpoint *endpoint)
 {
 	if (!endpoint)
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	return endpoint_in_callback(endpoint) ? fail_in_callback() : endpoint_progress(endpoint);
 }
 

@@ -201,7 +201,7 @@ int memtug_request_status(const struct memtug_request *request)
 {
 	if (!request)
 		return fail_null("request");
-	guard_endpoint(request->endpoint);
+	guard_endpoint(request->endpoint, return fail_inherited());
 	return status_error(request->status);
 }
 
@@ -216,7 +216,7 @@ int memtug_request_wait(struct memtug_request *request, int timeout_ms)
 
 	if (err)
 		return err;
-	guard_endpoint(request->endpoint);
+	guard_endpoint(request->endpoint, return fail_inherited());
 	if (!request_has_ended(request))
 		err = endpoint_wait_for_peers(request->endpoint, timeout_ms, request_has_ended,
 					      request);
@@ -228,7 +228,7 @@ int memtug_request_cancel(struct memtug_request *request)
 {
 	if (!request)
 		return fail_null("request");
-	guard_endpoint(request->endpoint);
+	guard_endpoint(request->endpoint, return fail_inherited());
 	if (request_has_ended(request))
 		return fail(-EALREADY, "the operation has ended");
 	if (!request->type->cancel)

@@ -77,7 +77,7 @@ int memtug_endpoint_fd(struct memtug_endpoint *endpoint)
 
 	if (!endpoint)
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	err = set_fd_timer(endpoint);
 	return err ? err : endpoint->host.poller;
 }
@@ -88,7 +88,7 @@ int memtug_endpoint_arm(struct memtug_endpoint *endpoint)
 
 	if (!endpoint)
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	lock = endpoint->lock;
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();

@@ -286,7 +286,7 @@ int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms)
 
 	if (err)
 		return err;
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	mark.runs = endpoint->productive_runs;
 	return endpoint_wait_as(endpoint, &(struct waiter){ .over = something_done,
 							    .arg = &mark,

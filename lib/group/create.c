@@ -150,7 +150,7 @@ int memtug_group_of_peers(struct memtug_endpoint *endpoint, struct memtug_peer *
 {
 	if (!endpoint || !peers || !result)
 		return fail_null("endpoint, the list or the result pointer");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	return group_check_args(endpoint, count) ?:
 		       group_create_from_peers(endpoint, peers, count, options, false, result);
 }
@@ -172,7 +172,7 @@ int memtug_group_create(struct memtug_job *job, const int *ranks, int count,
 
 	if (!job || !result || (count && !ranks))
 		return fail_null("job, the list or the result pointer");
-	guard_endpoint(job->endpoint);
+	guard_endpoint(job->endpoint, return fail_inherited());
 	count = ranks ? count : job->ranks;
 	err = group_check_args(job->endpoint, count);
 	if (err)
@@ -230,7 +230,7 @@ int memtug_group_split(struct memtug_group *group, int color, int key, struct me
 
 	if (!group)
 		return fail_null("group");
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	if (!part || color < MEMTUG_NO_COLOR)
 		return group_fail_start(group, part ? fail(-EINVAL, "color %d is negative", color) :
 						      fail_null("result pointer"));

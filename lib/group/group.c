@@ -165,7 +165,7 @@ int memtug_group_status(struct memtug_group *group)
 {
 	if (!group)
 		return fail_null("group");
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	if (group->abort_number != NOT_ABORTED)
 		return group_error(group);
 	return group_check(group);
@@ -177,7 +177,7 @@ int memtug_group_set_timeout(struct memtug_group *group, int timeout_ms)
 		return fail_null("group");
 	if (timeout_ms < 1 && timeout_ms != MEMTUG_FOREVER)
 		return fail_timeout(timeout_ms);
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	group->attr.timeout_ms = timeout_ms;
 	if (!list_empty(&group->tasks))
 		container_of(group->tasks.next, struct coll_task, node)->deadline = 0;
@@ -193,7 +193,7 @@ int memtug_group_member(const struct memtug_group *group, int rank, struct memtu
 		return fail_null("group");
 	if (rank < 0 || rank >= group->size)
 		return fail_rank(rank, group->size);
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	member = &group->members[rank];
 	result.node = member->node;
 	result.peer = member->peer;
@@ -210,7 +210,7 @@ int memtug_group_query(const struct memtug_group *group, struct memtug_group_inf
 
 	if (!group)
 		return fail_null("group");
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	result = (struct memtug_group_info){
 		.flags = (group->tree ? MEMTUG_GROUP_TREE : 0) |
 			 (group->oversubscribed ? MEMTUG_GROUP_CROWDED : 0),

@@ -311,7 +311,7 @@ int memtug_segment_create(struct memtug_group *group, uint64_t length,
 
 	if (!group)
 		return fail_null("group");
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	err = setup_begin(&setup, result);
 	if (err)
 		return err;
@@ -327,7 +327,7 @@ int memtug_segment_share(struct memtug_group *group, struct memtug_segment *from
 
 	if (!group)
 		return fail_null("group");
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	err = setup_begin(&setup, result);
 	if (err)
 		return err;

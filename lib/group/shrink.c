@@ -266,7 +266,7 @@ int memtug_group_shrink(struct memtug_group *group, struct memtug_group **surviv
 
 	if (!group || !survivors)
 		return fail_null("group or the result pointer");
-	guard_endpoint(group->endpoint);
+	guard_endpoint(group->endpoint, return fail_inherited());
 	if (endpoint_in_callback(group->endpoint))
 		return fail_in_callback();
 	if (!group_check(group))

@@ -17,13 +17,14 @@
 
 #include "job/join.h"
 #include "util/fd.h"
+#include "util/fork.h"
 #include "util/procfs.h"
 
 #define MARK_SIZE 48
 
 static char
 	loaded_as[MARK_SIZE]; /* the mark that this process, or one that it forked from, mapped */
-static _Atomic pid_t joined_pid; /* a forked child inherits this, and has another pid */
+static atomic_uint joined_in; /* the fork_generation() of the process that has joined */
 
 static void mark_name(char *name, const struct launcher *launcher, uint64_t job_name)
 {
@@ -86,7 +87,7 @@ int claim_check(const struct launcher *launcher, const struct launch_id *id, boo
 	pid_t ancestor;
 	int fd;
 
-	if (joined_pid == getpid())
+	if (joined_in == fork_generation())
 		return 0;
 	mark_name(name, launcher, id->name);
 	fd = bind_mark(name);
@@ -107,7 +108,7 @@ int claim_take(const struct launcher *launcher, const struct launch_id *id)
 {
 	char name[MARK_SIZE];
 
-	joined_pid = getpid();
+	joined_in = fork_generation();
 	mark_name(name, launcher, id->name);
 	return bind_mark(name);
 }

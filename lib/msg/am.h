@@ -61,7 +61,9 @@ static inline int am_check_target(const struct memtug_peer *peer, unsigned int i
 
 static force_inline struct msg am_describe(unsigned int id, const void *data, uint64_t length)
 {
-	return (struct msg){ .class = &am_class, .buffer = { (char *)data, length }, .id = id };
+	return (struct msg){ .class = &am_class,
+			     .buffer = { (char *)data, length, NULL },
+			     .id = id };
 }
 
 #endif

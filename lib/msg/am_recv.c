@@ -383,7 +383,7 @@ int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
 		return fail_null("endpoint");
 	if (id >= MEMTUG_AM_IDS)
 		return fail_handler_id(id);
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	am = am_endpoint(endpoint);
 	am->handler_count += !!handler - !!am->handlers[id].fn;
 	am->handlers[id] = (struct am_handler){ handler, arg };
@@ -406,7 +406,7 @@ int memtug_am_set_flags(struct memtug_endpoint *endpoint, unsigned int id, unsig
 		return fail_handler_id(id);
 	if (flags & ~MEMTUG_AM_IN_PLACE)
 		return fail(-EINVAL, "handler flags %#x are unknown", flags);
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	am_endpoint(endpoint)->in_place[id] = flags & MEMTUG_AM_IN_PLACE;
 	return 0;
 }
@@ -417,7 +417,7 @@ int memtug_am_check(struct memtug_peer *peer)
 
 	if (!peer)
 		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	state = am_peer(peer);
 	if (!state->rndv || state->capacity)
 		return 0;

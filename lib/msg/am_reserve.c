@@ -73,7 +73,7 @@ int memtug_am_reserve(struct memtug_peer *peer, uint64_t length, void **data)
 
 	if (!peer || !data)
 		return fail_null("peer or the result pointer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	state = am_peer(peer);
 	err = msg_check_try_send(peer, length);
 	if ((!err || err == -EAGAIN) && state->reserved)
@@ -132,7 +132,7 @@ int memtug_am_commit(struct memtug_peer *peer, unsigned int id, uint64_t length)
 
 	if (err)
 		return err;
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	state = am_peer(peer);
 	if (!state->reserved)
 		return fail(-EINVAL, "nothing is reserved on the peer");

@@ -51,7 +51,7 @@ static noinline int am_send_buffer(struct memtug_peer *peer, unsigned int id, co
 		err = am_check_target(peer, id);
 	if (unlikely(err))
 		return err;
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	err = op_begin(&ctx, peer->endpoint, op, request);
 	if (unlikely(err))
 		return err;
@@ -78,7 +78,7 @@ static noinline int am_try_send_slow(struct memtug_peer *peer, unsigned int id, 
 
 	if (err)
 		return err;
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	msg = am_describe(id, data, length);
 	return msg_check_try_send(peer, length) ?: msg_try_send(peer, &msg);
 }

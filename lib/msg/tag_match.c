@@ -349,7 +349,7 @@ int tag_internal_drop(struct memtug_endpoint *endpoint, struct memtug_peer *sour
 	struct tag_space *space;
 	int count = 0;
 
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	space = tag_endpoint(endpoint)->spaces[TAG_INTERNAL_SPACE];
 	for (; space && (message = unexpected_find(&space->unexpected, &pattern)); count++) {
 		if (message->rndv)

@@ -139,7 +139,7 @@ static noinline int recv_post_slow(struct memtug_endpoint *endpoint, struct memt
 
 	if (unlikely(!endpoint))
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	err = buffer_init(&buffer, data, length);
 	if (!err)
 		err = op_init(&ctx, endpoint, op, request);
@@ -188,7 +188,7 @@ static int post_vector(struct memtug_endpoint *endpoint, const struct tag_patter
 
 	if (err)
 		return err;
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	err = recv_post(endpoint, pattern, &buffer, ctx);
 	if (err)
 		buffer_release(&buffer);
@@ -267,7 +267,7 @@ int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 		err = check_timeout(timeout_ms);
 	if (err)
 		return err;
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	err = recv_prepare(endpoint, source, &ctx, &space);
 	if (err)
 		return err;
@@ -295,7 +295,7 @@ static int take_claim(struct memtug_claim *claim, const struct buffer *buffer,
 
 	if (!claim)
 		return fail_null("claim");
-	guard_endpoint(claim->endpoint);
+	guard_endpoint(claim->endpoint, return fail_inherited());
 	err = op_init(&ctx, claim->endpoint, op, request);
 	if (!err && buffer->length && !recv_is_reported(&ctx))
 		err = fail_unreported();

@@ -121,7 +121,7 @@ static noinline int tag_send_buffer(struct memtug_peer *peer, uint64_t tag, cons
 
 	if (unlikely(!peer))
 		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	err = buffer_init(&buffer, data, length);
 	if (!err)
 		err = op_begin(&ctx, peer->endpoint, op, request);
@@ -171,7 +171,7 @@ static int tag_send_vector(struct memtug_peer *peer, uint64_t tag, const struct 
 
 	if (!peer)
 		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	err = op_begin(&ctx, peer->endpoint, op, request);
 	if (err)
 		return err;
@@ -214,7 +214,7 @@ static noinline int tag_try_send_buffer(struct memtug_peer *peer, uint64_t tag, 
 
 	if (unlikely(!peer))
 		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	err = buffer_init(&buffer, data, length);
 	if (!err)
 		err = op_init_inline(&ctx, peer->endpoint, op);

@@ -119,7 +119,7 @@ int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *dat
 
 	if (!peer)
 		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	err = blocking_check(&ctx, peer->endpoint, op, timeout_ms);
 	if (err || tag_send_now(peer, tag, data, length, op))
 		return err;
@@ -146,7 +146,7 @@ int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer
 
 	if (!endpoint)
 		return fail_null("endpoint");
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	err = blocking_check(&ctx, endpoint, op, timeout_ms);
 	if (!err)
 		err = buffer_init(&room, buffer, length);
@@ -208,7 +208,7 @@ int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag, const v
 
 	if (!peer)
 		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	err = blocking_check(&ctx, peer->endpoint, op, timeout_ms);
 	if (!err)
 		err = buffer_init(&checked, data, length) ?: link_connect(&peer->link);

@@ -58,7 +58,7 @@ int memtug_atomic(struct memtug_remote *remote, const struct memtug_update *upda
 
 	if (!remote || !update)
 		return fail_null("remote or the update");
-	guard_endpoint(remote->peer->endpoint);
+	guard_endpoint(remote->peer->endpoint, return fail_inherited());
 	err = check_update(remote, update, fetched);
 	if (err)
 		return err;
@@ -79,7 +79,7 @@ int memtug_put_notify(struct memtug_remote *remote, uint64_t offset, const void 
 		return fail_null("remote, the flag or the update");
 	if (remote->peer != flag->peer)
 		return fail(-EXDEV, "the flag's region belongs to another peer");
-	guard_endpoint(remote->peer->endpoint);
+	guard_endpoint(remote->peer->endpoint, return fail_inherited());
 	err = iov_iter_check_piece(&piece, remote->rkey.key.length);
 	if (!err)
 		err = rma_admit(remote, true);
@@ -98,7 +98,7 @@ int memtug_remote_atomic_path(struct memtug_remote *remote)
 
 	if (!remote)
 		return fail_null("remote");
-	guard_endpoint(remote->peer->endpoint);
+	guard_endpoint(remote->peer->endpoint, return fail_inherited());
 	err = remote_check_right(remote, true);
 	return err ? err : rkey_atomic_path(&remote->rkey);
 }
@@ -152,7 +152,7 @@ int memtug_word_wait(struct memtug_endpoint *endpoint, const void *word, unsigne
 	err = check_timeout(timeout_ms);
 	if (err || word_has_changed(&watch))
 		return err;
-	guard_endpoint(endpoint);
+	guard_endpoint(endpoint, return fail_inherited());
 	watch.block = heap_find(&endpoint->registry.heap, (void *)word, width);
 	if (watch.block)
 		watch.block->watchers++;

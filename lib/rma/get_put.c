@@ -172,7 +172,7 @@ static int transfer_start(struct memtug_remote *remote, bool write, struct iov_i
 	struct op_ctx ctx;
 	int err;
 
-	guard_endpoint(remote->peer->endpoint);
+	guard_endpoint(remote->peer->endpoint, return fail_inherited());
 	err = rma_admit(remote, write);
 	if (!err)
 		err = op_begin(&ctx, remote->peer->endpoint, op, request);
@@ -189,7 +189,7 @@ static force_inline int start_piece(struct memtug_remote *remote, bool write,
 
 	if (unlikely(!remote))
 		return fail_null("remote");
-	guard_endpoint(remote->peer->endpoint);
+	guard_endpoint(remote->peer->endpoint, return fail_inherited());
 	result = iov_iter_check_piece(piece, remote->rkey.key.length);
 	if (!result)
 		result = rma_admit(remote, write);
@@ -305,7 +305,7 @@ int memtug_peer_fence(struct memtug_peer *peer)
 
 	if (!peer)
 		return fail_null("peer");
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	if (peer->link.error)
 		return link_error(&peer->link);
 	if (peer->reserved)

@@ -31,7 +31,7 @@ int memtug_remote_open(struct memtug_peer *peer, const void *blob, size_t size,
 	err = blob_unpack(BLOB_KEY, &key, sizeof(key), blob, size);
 	if (err)
 		return err;
-	guard_endpoint(peer->endpoint);
+	guard_endpoint(peer->endpoint, return fail_inherited());
 	remote = malloc(sizeof(*remote));
 	if (!remote)
 		return fail(-ENOMEM, "no memory for a remote");
@@ -91,7 +91,7 @@ int memtug_remote_path(struct memtug_remote *remote, unsigned int access)
 
 	if (err)
 		return err;
-	guard_endpoint(remote->peer->endpoint);
+	guard_endpoint(remote->peer->endpoint, return fail_inherited());
 	return rkey_path(&remote->rkey, access == MEMTUG_ACCESS_WRITE);
 }
 
@@ -124,7 +124,7 @@ int memtug_remote_check(struct memtug_remote *remote)
 
 	if (!remote)
 		return fail_null("remote");
-	guard_endpoint(remote->peer->endpoint);
+	guard_endpoint(remote->peer->endpoint, return fail_inherited());
 	atomic_thread_fence(memory_order_seq_cst);
 	err = rkey_check(&remote->rkey);
 	return err ? peer_map_error(remote->peer, err) : link_check(&remote->peer->link);
@@ -139,7 +139,7 @@ int memtug_remote_pointer(struct memtug_remote *remote, void **address)
 		return err;
 	if (!address)
 		return fail_null("result pointer");
-	guard_endpoint(remote->peer->endpoint);
+	guard_endpoint(remote->peer->endpoint, return fail_inherited());
 	obstacle = memtug_remote_obstacle(remote, MEMTUG_ACCESS_READ, MEMTUG_PATH_MAPPED);
 	err = memtug_remote_check(remote);
 	if (err)

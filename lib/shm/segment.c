@@ -360,7 +360,7 @@ int segment_open_via_proc(pid_t pid, const struct segment_id *id)
 
 static int map_view(struct view *view, int fd, uint64_t start, uint64_t end, bool write, bool huge)
 {
-	char *base;
+	char *base = NULL;
 	int err = map_unlocked(&base, fd, start, end - start, PROT_READ | (write ? PROT_WRITE : 0),
 			       huge);
 

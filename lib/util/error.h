@@ -59,10 +59,10 @@ void error_set_mmap(uint64_t size, const char *what) __attribute__((__cold__));
 /* Yields -ENOMEM, even where mmap() said EAGAIN, which a caller would take for "try again". */
 static inline int fail_mmap(uint64_t size, const char *what)
 {
-	int err = errno > 0 && errno != EAGAIN ? -errno : -ENOMEM;
+	int cause = errno;
 
 	error_set_mmap(size, what);
-	return err;
+	return cause > 0 && cause != EAGAIN ? -cause : -ENOMEM;
 }
 
 /* For an epoll_ctl() that has just failed. */

@@ -145,8 +145,8 @@ static bool replace_pointer(const struct object *object, function *slot, functio
 /* Both kinds of relocation start with the same two fields. */
 static void wrap_imports(const struct object *object, long table_tag, long size_tag, long kind)
 {
-	size_t step = kind == DT_RELA ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel));
 	const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
+	size_t step = kind == DT_RELA ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel));
 	const char *names = dynamic_table(object, DT_STRTAB);
 	const char *table = dynamic_table(object, table_tag);
 	size_t size = dynamic_value(object, size_tag);

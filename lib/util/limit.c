@@ -78,8 +78,7 @@ static bool would_exceed(int resource, const char *label, uint64_t size)
 {
 	uint64_t limit = soft_limit(resource);
 
-	return limit != UINT64_MAX &&
-	       !range_within(read_number("/proc/self/status", label) * 1024, size, limit);
+	return limit != UINT64_MAX && read_number("/proc/self/status", label) * 1024 + size > limit;
 }
 
 /* After mlockall(MCL_FUTURE), and only then, a mapping past RLIMIT_MEMLOCK gives EAGAIN. */

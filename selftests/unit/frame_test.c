@@ -204,7 +204,7 @@ static int error_after(struct net *net, uint64_t ms)
 
 static struct net *open_slow_net(struct wire *wire)
 {
-	const char *settings[] = { "conduit_timeout_ms=1000000", NULL };
+	static const char *const settings[] = { "conduit_timeout_ms=1000000", NULL };
 
 	return wire_open(wire, settings) ? NULL : wire->endpoint->host.net;
 }

@@ -11,6 +11,8 @@
 #include "util/system.h"
 
 struct libfabric libfabric;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool loaded;
 
 /* Some of the libraries that libfabric links take these over as they load. */
 static const int coveted[] = { SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM };
@@ -52,8 +54,6 @@ static int load(void)
 /* A failure may be for want of descriptors or memory, so the next call tries again. */
 int libfabric_load(void)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	static atomic_bool loaded;
 	int err;
 
 	if (loaded)
