@@ -255,7 +255,7 @@ static void hold_more_than_descriptors(struct team_member *me)
 	check_sharing(me, segment, page_size());
 	control = segment_part(segment, me->rank).control;
 	if (!SYS(fork())) {
-		memset(control, 0, 1);
+		*control = 0;
 		_exit(control[1] != 1 + me->rank);
 	}
 	SYS(wait(&status));
