@@ -307,7 +307,7 @@ int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rke
 	if (err)
 		return err;
 	/* The pid comes with the socket, and the peer's backlog had no room for that. */
-	if (link->socket.fd < 0 && !link_is_self(link) && !link_is_rank(link) && !link->remote)
+	if (link->socket < 0 && !link_is_self(link) && !link_is_rank(link) && !link->remote)
 		return -EAGAIN;
 	peer->owner.pid = link->pid;
 	peer->owner.remote = link->remote;

@@ -29,18 +29,18 @@
 
 #define PACKETS_MAX 8 /* read from one socket at one look */
 
-static void drop_watch(struct link_watch *watch)
+static void drop_socket(struct link *link)
 {
-	link_host_unwatch(watch->link->host, watch->fd);
-	fd_close(&watch->fd);
+	link_host_unwatch(link->host, link->socket);
+	fd_close(&link->socket);
 }
 
 /* Takes @fd, in place of the one it had. */
-static int set_watch(struct link_watch *watch, int fd)
+static int set_socket(struct link *link, int fd)
 {
-	drop_watch(watch);
-	watch->fd = fd;
-	return link_host_watch(watch->link->host, fd, watch);
+	drop_socket(link);
+	link->socket = fd;
+	return link_host_watch(link->host, fd, link);
 }
 
 /* Whether a peer that cannot be reached is certain to have left no hello on our listener. */
@@ -66,7 +66,7 @@ static int connect_socket(struct link *link)
 			    link->address.id);
 	if (fd < 0)
 		return fd == -EMFILE ? fail_out_of_fds() : fd;
-	err = set_watch(&link->socket, fd);
+	err = set_socket(link, fd);
 	if (err)
 		return err;
 	pid = socket_listening_peer(fd);
@@ -85,7 +85,7 @@ static int try_connect(struct link *link)
 	if (!err || err == -EAGAIN)
 		return err;
 	memcpy(reason, memtug_last_error(), sizeof(reason));
-	drop_watch(&link->socket);
+	drop_socket(link);
 	if (!no_hello_pending(link))
 		return link->hello_received ? 0 : -EAGAIN;
 	link_fail(link, fail(err, "%s", reason));
@@ -126,7 +126,7 @@ static int send_to_rank(struct link *link, const struct packet *packet,
 static int send_packet(struct link *link, const struct packet *packet, const struct socket_fds *fds)
 {
 	int err = link_is_rank(link) ? send_to_rank(link, packet, fds) :
-				       socket_send(link->socket.fd, packet, sizeof(*packet), fds);
+				       socket_send(link->socket, packet, sizeof(*packet), fds);
 
 	if (!err && link->peer_bell)
 		doorbell_ring(link->peer_bell, BELL_SOCKETS);
@@ -170,7 +170,7 @@ static void fail_handshake(struct link *link, int err)
 	struct packet packet = handshake_refusal(err);
 
 	packet.hello = make_hello(link);
-	if (is_shortage(err) && link->socket.fd >= 0)
+	if (is_shortage(err) && link->socket >= 0)
 		send_packet(link, &packet, NULL);
 	link_fail(link, err);
 }
@@ -250,7 +250,7 @@ static int send_fd_request(struct link *link)
 
 void handshake_flush(struct link *link)
 {
-	int err = link->socket.fd < 0 && !link_is_rank(link) ? try_connect(link) : 0;
+	int err = link->socket < 0 && !link_is_rank(link) ? try_connect(link) : 0;
 
 	if (link->error || link->gone)
 		return;
@@ -355,7 +355,7 @@ int handshake_attach(struct link *link, int fd, pid_t pid, const struct packet *
 	if ((link->hello_sent || link->hello_named) && link->host->address.id < link->address.id)
 		socket_close(&fd);
 	else
-		err = set_watch(&link->socket, fd);
+		err = set_socket(link, fd);
 	if (err)
 		link_fail(link, err);
 	else
@@ -426,7 +426,7 @@ static int read_packet(struct link *link)
 {
 	struct socket_fds fds;
 	struct packet packet;
-	int err = socket_receive(link->socket.fd, &packet, sizeof(packet), &fds);
+	int err = socket_receive(link->socket, &packet, sizeof(packet), &fds);
 
 	if (err < 0)
 		return err;
@@ -474,15 +474,14 @@ static int read_packets(struct link *link, bool exited)
 	return packets + 1;
 }
 
-int handshake_handle_event(struct link_watch *watch)
+int handshake_handle_event(struct link *link)
 {
-	return read_packets(watch->link, false);
+	return read_packets(link, false);
 }
 
 void handshake_check_process(struct link *link)
 {
-	if (link->socket.fd >= 0 && !link->gone &&
-	    socket_peer_has_exited(link->socket.fd, link->pid))
+	if (link->socket >= 0 && !link->gone && socket_peer_has_exited(link->socket, link->pid))
 		read_packets(link, true);
 }
 

@@ -9,8 +9,8 @@
 /* Sends the link's pending packets, or puts it on the unsent list to try again. */
 void handshake_flush(struct link *link);
 
-/* Deals with a descriptor that the poller reported. Returns how many things happened. */
-int handshake_handle_event(struct link_watch *watch);
+/* Deals with a socket that the poller reported. Returns how many things happened. */
+int handshake_handle_event(struct link *link);
 
 /* Deals with a request for a descriptor, or a reply, that a rank sent on a connection of its own. */
 void handshake_handle_packet(struct link *link, const struct packet *packet,

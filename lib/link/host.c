@@ -151,9 +151,9 @@ void link_host_destroy(struct link_host *host)
 	free(host->by_lane);
 }
 
-int link_host_watch(struct link_host *host, int fd, struct link_watch *watch)
+int link_host_watch(struct link_host *host, int fd, struct link *link)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = link };
 
 	if (epoll_ctl(host->poller, EPOLL_CTL_ADD, fd, &event))
 		return fail_epoll("watching a descriptor");

@@ -106,9 +106,8 @@ void link_host_destroy(struct link_host *host);
 /* Trusts the ranks of @job from now on. It must last as long as the host. */
 void link_host_set_job(struct link_host *host, link_member_fn *is_member, const void *job);
 
-/* Has the poller watch @fd, on behalf of @watch or, if that is null, of new connections. */
-struct link_watch;
-int link_host_watch(struct link_host *host, int fd, struct link_watch *watch);
+/* Has the poller watch @fd, on behalf of @link or, if that is null, of new connections. */
+int link_host_watch(struct link_host *host, int fd, struct link *link);
 void link_host_unwatch(struct link_host *host, int fd);
 
 /* Frees a few descriptors for brief use in a process that has run out, and takes them back. */

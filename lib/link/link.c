@@ -50,7 +50,7 @@ static void link_init(struct link *link, struct link_host *host, const struct ad
 	link->address = *address;
 	link->rank = NO_RANK;
 	link->trusted = is_trusted(link);
-	link->socket = (struct link_watch){ link, -1 };
+	link->socket = -1;
 	list_init(&link->active);
 	list_init(&link->unsent);
 	list_init(&link->changed);
@@ -85,8 +85,8 @@ int link_find(struct link_host *host, const struct address *address, struct link
 
 static void link_release_resources(struct link *link)
 {
-	link_host_unwatch(link->host, link->socket.fd);
-	socket_close(&link->socket.fd);
+	link_host_unwatch(link->host, link->socket);
+	socket_close(&link->socket);
 	fifo_release(link);
 	if (link_is_rank(link))
 		node_release(link);
@@ -142,8 +142,8 @@ void link_fail(struct link *link, int err)
 	if (link_is_rank(link))
 		node_close(link, link->hello_sent ? 0 : err);
 	/* The peer reads what is left and closes its end. It reads only after our hello. */
-	if (link->hello_sent && link->socket.fd >= 0)
-		shutdown(link->socket.fd, SHUT_WR);
+	if (link->hello_sent && link->socket >= 0)
+		shutdown(link->socket, SHUT_WR);
 	else if (!link->hello_sent || !link_is_rank(link))
 		link->gone = true;
 }
@@ -151,7 +151,7 @@ void link_fail(struct link *link, int err)
 void link_mark_gone(struct link *link)
 {
 	/* The socket stays open: its close tells a living peer that we have finished reading. */
-	link_host_unwatch(link->host, link->socket.fd);
+	link_host_unwatch(link->host, link->socket);
 	list_remove(&link->unsent);
 	link->gone = true;
 	link->fast_below = 0;
@@ -203,7 +203,7 @@ int link_status(const struct link *link)
 
 int link_probe(struct link *link)
 {
-	struct pollfd end = { .fd = link->socket.fd, .events = POLLRDHUP };
+	struct pollfd end = { .fd = link->socket, .events = POLLRDHUP };
 
 	if (link->error || link->gone)
 		return link_status(link);
@@ -211,7 +211,7 @@ int link_probe(struct link *link)
 		node_probe(link->host->node, link->rank);
 		node_update(link);
 	} else if (!link->remote && poll(&end, 1, 0) > 0) {
-		handshake_handle_event(&link->socket);
+		handshake_handle_event(link);
 	}
 	link->probed = clock_coarse();
 	return link_status(link);

@@ -19,12 +19,6 @@
 #define NO_SLOT (-1)
 #define NO_RANK (-1)
 
-/* What the poller reports for a descriptor of a link. */
-struct link_watch {
-	struct link *link;
-	int fd;
-};
-
 struct link {
 	struct ring_writer tx;
 	uint32_t fast_below; /* shorter payloads go straight into a fast box; 0 if there is none */
@@ -82,7 +76,7 @@ struct link {
 	uint32_t counted[2]; /* the positions of rx and tx that it includes */
 
 	struct address address;
-	struct link_watch socket;
+	int socket;
 	uint64_t starved_since; /* when a shortage first held up one of its packets, or 0 */
 	pid_t pid; /* 0 if the peer is not visible from this pid namespace */
 	bool pid_known; /* of a rank, which may not have joined yet */

@@ -96,16 +96,16 @@ void node_find_pid(struct link *link)
 	socket_close(&fd);
 }
 
-static void close_lane(const struct link_node *node, int rank, int err)
+static void close_lane(const struct link_node *node, int peer, int err)
 {
-	if (node_test(node, node->rank, RANK_CLOSED, rank))
+	if (node_test(node, node->rank, RANK_CLOSED, peer))
 		return;
 	if (err) {
 		node_head(node, node->rank)->error = err;
-		node_set(node, node->rank, RANK_REFUSED, rank);
+		node_set(node, node->rank, RANK_REFUSED, peer);
 	}
-	node_set(node, node->rank, RANK_CLOSED, rank);
-	node_notify(node, rank, node->rank);
+	node_set(node, node->rank, RANK_CLOSED, peer);
+	node_notify(node, peer, node->rank);
 }
 
 void node_close(struct link *link, int err)

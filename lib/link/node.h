@@ -160,8 +160,8 @@ int node_check(struct link_host *host);
 void node_wake(const struct link_node *node, int rank, uint32_t state);
 void node_clear_wake(struct link_host *host);
 
-/* Has @rank look at the state of @about. */
-void node_notify(const struct link_node *node, int rank, int about);
+/* Has @watcher look at the state of @rank. */
+void node_notify(const struct link_node *node, int watcher, int rank);
 
 /* Tells all who have a link to @rank that it has gone. */
 void node_announce(const struct link_node *node, int rank);

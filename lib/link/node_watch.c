@@ -41,16 +41,17 @@ void node_clear_wake(struct link_host *host)
 		;
 }
 
-void node_notify(const struct link_node *node, int rank, int about)
+void node_notify(const struct link_node *node, int watcher, int rank)
 {
+	const struct rank_head *head = node_head(node, watcher);
 	uint32_t state;
 
-	doorbell_ring(node_bell(node, rank, RANK_CHANGES), about);
-	doorbell_ring(node_bell(node, rank, RANK_BELL), BELL_SOCKETS);
+	doorbell_ring(node_bell(node, watcher, RANK_CHANGES), rank);
+	doorbell_ring(node_bell(node, watcher, RANK_BELL), BELL_SOCKETS);
 	atomic_thread_fence(memory_order_seq_cst);
-	state = node_head(node, rank)->sleep.state;
-	if ((state & SLEEP_RECORDS) && node_head(node, rank)->state < RANK_GONE)
-		node_wake(node, rank, state);
+	state = head->sleep.state;
+	if ((state & SLEEP_RECORDS) && head->state < RANK_GONE)
+		node_wake(node, watcher, state);
 }
 
 void node_announce(const struct link_node *node, int rank)

@@ -44,6 +44,7 @@ struct rank_head {
 	uint64_t pid_namespace;
 	int32_t pid;
 	_Atomic int32_t error;
+
 	_Alignas(2 * CACHE_LINE) char bitmaps[];
 };
 

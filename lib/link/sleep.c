@@ -94,7 +94,7 @@ void link_wake(struct link *link, uint32_t reason)
 	else if (link_is_rank(link))
 		node_wake(link->host->node, link->rank, state);
 	else
-		socket_send(link->socket.fd, &type, sizeof(type), NULL);
+		socket_send(link->socket, &type, sizeof(type), NULL);
 }
 
 void link_host_arm(struct link_host *host, uint32_t reasons)

@@ -54,6 +54,7 @@ struct lane {
 	_Atomic uint64_t recv_claim; /* its claim in a cooperative copy from the peer */
 	_Atomic uint64_t send_claim; /* and in one to the peer: see shm/claim.h */
 	struct fragment_ref fragments; /* between ranks: all that the reader may be sent */
+
 	_Alignas(CACHE_LINE) _Atomic uint64_t hazard; /* its put to the peer: see shm/hazard.h */
 
 	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
@@ -111,15 +112,13 @@ struct packet {
 	uint32_t type;
 	int32_t error; /* of PACKET_REFUSE or PACKET_NODE */
 	struct hello hello;
-	union {
-		struct segment_id segment;
-		struct segment_id named[HELLO_FDS]; /* by a hello that could not carry them */
-		char reason[120]; /* for @error */
-	};
+	struct segment_id segment;
+	struct segment_id named[HELLO_FDS]; /* by a hello that could not carry them */
+	char reason[120]; /* for @error */
 };
 
 _Static_assert(sizeof(struct address) == 32, "an address has no padding");
-_Static_assert(sizeof(struct packet) == 192, "a packet has no padding");
+_Static_assert(sizeof(struct packet) == 240, "a packet has no padding");
 _Static_assert(offsetof(struct packet, hello.release) == 68, "every release looks for it there");
 _Static_assert(sizeof(struct lane) == 1152, "a lane is the same size for every compiler");
 

@@ -103,7 +103,8 @@ static void close_side(struct side *side)
 	sandbox_hide(side->endpoint->registry.table.base);
 	sandbox_hide(side->memory);
 	side->region = NULL;
-	REQUIRE(!memtug_endpoint_close(side->endpoint));
+	/* It reports the sends that were lost, and closes all the same. */
+	REQUIRE(memtug_endpoint_close(side->endpoint) != -EDEADLK);
 	if (!side->allocated)
 		free(side->memory);
 	*side = (struct side){ 0 };

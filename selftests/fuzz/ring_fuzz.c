@@ -132,10 +132,10 @@ void play(void)
 	/* Most damage ends the connection, so the first steps add none. */
 	unsigned int honest_steps = choose(64);
 
+	pair_open(0);
 	marked_kinds = 0;
 	for (unsigned int count = choose(4); count; count--)
 		mark_a_kind();
-	pair_open(0);
 	link_connect(choose(2) ? &victim.peer->link : &rogue.peer->link);
 	if (!one_in(4)) {
 		pair_tick();

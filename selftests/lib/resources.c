@@ -197,7 +197,8 @@ uint64_t segments_visit(void (*visit)(const char *start, size_t size, const char
 	while (fgets(line, sizeof(line), maps)) {
 		if (!strstr(line, "memfd:memtug-"))
 			continue;
-		CHECK_EQ(3, sscanf(line, "%p-%p %4s", &start, &end, mode));
+		if (sscanf(line, "%p-%p %4s", &start, &end, mode) != 3)
+			FAIL("Cannot read the mapping %s", line);
 		total += end - start;
 		if (visit)
 			visit(start, end - start, mode);

@@ -53,10 +53,10 @@ TEST_F(race, a_record_written_before_the_hello_is_read_wakes_the_peer)
 	ASSERT_EQ(1, link_host_check_sockets(self->sleeper));
 	link_host_arm(self->sleeper, 0);
 	/* As when more sockets are ready than one look serves. */
-	link_host_unwatch(link->host, link->socket.fd);
+	link_host_unwatch(link->host, link->socket);
 	ASSERT_EQ(0, memtug_am_try_send(self->waker, TRIO_ID, "x", 1));
 	ASSERT_FALSE(would_wake(self->sleeper));
-	ASSERT_EQ(1, handshake_handle_event(&link->socket));
+	ASSERT_EQ(1, handshake_handle_event(link));
 	EXPECT_TRUE(would_wake(self->sleeper));
 }
 
