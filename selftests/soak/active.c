@@ -42,7 +42,7 @@ static void arrived(struct memtug_peer *peer, const void *data, uint64_t length,
 		      length, instance->id);
 	if (good < length)
 		succeeded(memtug_am_check(peer), instance->id, "reading in place");
-	INCREMENT(flow->received);
+	count_received(instance->id, STREAM_ACTIVE);
 	stat_add(STAT_ACTIVE, 1);
 	stat_add(STAT_BYTES, good);
 }
@@ -67,6 +67,16 @@ void active_greet(struct peer_state *peer_state)
 
 	task_started(task, memtug_am_send(peer_state->peer, GREETING, &self.id, sizeof(self.id),
 					  &task->op, task->handle));
+}
+
+void active_greet_and_wait(struct peer_state *peer_state)
+{
+	struct memtug_request *request = NULL;
+	int err = memtug_am_send(peer_state->peer, GREETING, &self.id, sizeof(self.id), NULL,
+				 &request);
+
+	succeeded(err ?: memtug_request_wait(request, MEMTUG_FOREVER), peer_state->id, "greeting");
+	memtug_request_free(request);
 }
 
 static void ended(struct task *task, int status)

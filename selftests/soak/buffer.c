@@ -9,6 +9,11 @@
 #define GUARD 16
 #define GUARD_NAME 0x6775617264
 
+static struct quarantined {
+	struct buffer buffer;
+	const char *what;
+} quarantine[16];
+
 static void *take_block(struct buffer *buffer)
 {
 	uint64_t throw = random_below(buffer->length < 4 * KIB ? 64 : 4);
@@ -60,6 +65,33 @@ void buffer_free(struct buffer *buffer)
 		SYS(munmap(buffer->block, buffer->block_length));
 	else
 		MUST(memtug_memory_free(self.endpoint, buffer->block));
+}
+
+static void quarantine_release(struct quarantined *entry)
+{
+	struct buffer *buffer = &entry->buffer;
+
+	if (buffer->data &&
+	    pattern_compare(buffer->data, GUARD_NAME, 0, buffer->length) < buffer->length)
+		FAULT("wrong byte: something has written to %s", entry->what);
+	buffer_free(buffer);
+}
+
+void buffer_quarantine(struct buffer *buffer, const char *what)
+{
+	struct quarantined *entry = &quarantine[random_below(COUNT_OF(quarantine))];
+
+	pattern_fill(buffer->data, GUARD_NAME, 0, buffer->length);
+	quarantine_release(entry);
+	*entry = (struct quarantined){ *buffer, what };
+	buffer->data = NULL;
+	stat_add(STAT_QUARANTINES, 1);
+}
+
+void quarantine_clear(void)
+{
+	for (size_t i = 0; i < COUNT_OF(quarantine); i++)
+		quarantine_release(&quarantine[i]);
 }
 
 size_t buffer_split(const struct buffer *buffer, struct iovec parts[PARTS_MAX])

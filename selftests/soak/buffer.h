@@ -28,6 +28,10 @@ void buffer_make_filled(struct buffer *buffer, uint64_t length, uint64_t name);
 /* Checks the guards, and spoils the data so that whoever still reads it gets wrong bytes. */
 void buffer_free(struct buffer *buffer);
 
+/* Takes over a buffer that nobody may write any more, and checks some time later that nobody has. */
+void buffer_quarantine(struct buffer *buffer, const char *what);
+void quarantine_clear(void);
+
 /* Cuts it at random places, and returns the number of parts. */
 size_t buffer_split(const struct buffer *buffer, struct iovec parts[PARTS_MAX]);
 

@@ -30,7 +30,7 @@
 
 static struct process {
 	pid_t pid; /* 0 for none */
-	bool stopped, killed;
+	bool killed;
 } processes[SLOTS_MAX];
 
 static const char *home;
@@ -173,7 +173,7 @@ static void send_signal(int slot, int number)
 {
 	CHECK(processes[slot].pid > 0);
 	SYS(kill(processes[slot].pid, number));
-	processes[slot].stopped = number == SIGSTOP;
+	STORE(instance_in(slot)->stopped, number == SIGSTOP);
 	processes[slot].killed = number == SIGKILL;
 }
 
@@ -186,7 +186,7 @@ static void kill_rank(int slot)
 static void resume_all(void)
 {
 	for (int slot = 0; slot < state->slots; slot++)
-		if (processes[slot].stopped)
+		if (instance_in(slot)->stopped)
 			send_signal(slot, SIGCONT);
 }
 
@@ -300,8 +300,8 @@ void chaos_round(void)
 		nap(random_below(UINT64_C(100) << random_below(10)));
 		inject_failure(random_below(state->slots));
 	}
-	/* Now and then a stop outlasts the library's housekeeping. */
-	nap(random_below(one_in(32) ? 2500000 : 100000));
+	/* Now and then a stop outlasts a blocking call's grace, or the library's housekeeping. */
+	nap(random_below(one_in(32) ? 2500000 : one_in(4) ? 600000 : 100000));
 	resume_all();
 	for (int slot = 0; slot < state->slots; slot++)
 		restart_early(slot);

@@ -2,7 +2,10 @@
 /* Adding and removing each instance as a peer, and the accounts of the messages in between. */
 #include "rank.h"
 
-static const char *const stream_names[STREAMS] = { "active", "named", "wildcard", "probed" };
+static const char *const stream_names[STREAMS] = { "active", "named",	 "wildcard",
+						   "probed", "blocking", "stray" };
+
+#define BIT(stream) (1u << (stream))
 
 static void peer_failed(struct memtug_peer *peer, int status, void *arg)
 {
@@ -43,28 +46,36 @@ static void meet(struct peer_state *peer_state, struct instance *instance)
 }
 
 /* A send that has ended no longer depends on its sender, dead or alive. */
-static int stream_in_arrears(const struct peer_state *peer_state)
+static int stream_in_arrears(const struct peer_state *peer_state, unsigned int ignored)
 {
 	for (int stream = 0; stream < STREAMS; stream++) {
 		const struct flow *flow = flow_of(peer_state->id, self.id, stream);
 
-		if (LOAD(flow->received) < LOAD(flow->ended))
+		if (!(ignored & BIT(stream)) && LOAD(flow->received) < LOAD(flow->ended))
 			return stream;
 	}
 	return -1;
 }
 
+/* Messages that need no handle may be left until after the removal. */
 static void part_if_failed(struct peer_state *peer_state)
 {
+	unsigned int left = BIT(STREAM_STRAY) |
+			    (mix(self.id, peer_state->id) % 4 ?
+				     BIT(STREAM_ANY) | BIT(STREAM_PROBED) | BIT(STREAM_BLOCKING) :
+				     0);
 	int err = memtug_peer_status(peer_state->peer);
 
-	if (!err || tasks_involve(peer_state->id) || stream_in_arrears(peer_state) >= 0)
+	if (!err || tasks_involve(peer_state->id) || stream_in_arrears(peer_state, left) >= 0)
 		return;
 	succeeded(err, peer_state->id, "connection");
 	rw_region_leave(peer_state);
 	err = memtug_peer_remove(peer_state->peer);
-	if (err != -EBUSY && !MUST(err))
-		peer_state->peer = NULL;
+	if (err == -EBUSY)
+		return;
+	MUST(err);
+	peer_state->peer = NULL;
+	stat_add(STAT_EARLY_REMOVALS, stream_in_arrears(peer_state, 0) >= 0);
 }
 
 void peers_tend(void)
@@ -98,6 +109,14 @@ struct peer_state *peer_state_pick(void)
 	return known[random_below(count)];
 }
 
+struct peer_state *peer_state_stopped(void)
+{
+	struct peer_state *peer_state =
+		peer_state_of(LOAD(state->current[random_below(state->slots)]));
+
+	return peer_state && LOAD(instance_of(peer_state->id)->stopped) ? peer_state : NULL;
+}
+
 void peers_hear_checkpoint(void)
 {
 	peers_tend();
@@ -108,19 +127,21 @@ void peers_hear_checkpoint(void)
 
 static bool is_settled(const struct peer_state *peer_state)
 {
+	unsigned int ignored = strays_are_held() ? BIT(STREAM_STRAY) : 0;
 	int stream;
 
 	if (is_victim(peer_state->id) && peer_state->id != self.id) {
-		stream = stream_in_arrears(peer_state);
-		if (stream >= 0)
+		stream = stream_in_arrears(peer_state, ignored);
+		if (stream >= 0 && !is_replaced(peer_state->id))
 			return awaiting("a lost %s message from dead instance %u",
 					stream_names[stream], peer_state->id);
-		return awaiting("the failure and removal of dead instance %u", peer_state->id);
+		return !peer_state->peer ||
+		       awaiting("the failure and removal of dead instance %u", peer_state->id);
 	}
 	for (stream = 0; stream < STREAMS; stream++) {
 		uint64_t received = LOAD(flow_of(self.id, peer_state->id, stream)->received);
 
-		if (received < peer_state->due[stream])
+		if (!(ignored & BIT(stream)) && received < peer_state->due[stream])
 			return awaiting("the arrival of %s message %ju at instance %u",
 					stream_names[stream], received, peer_state->id);
 	}
@@ -130,7 +151,7 @@ static bool is_settled(const struct peer_state *peer_state)
 bool peers_are_settled(void)
 {
 	for (int i = 0; i < INSTANCES; i++)
-		if (self.peers[i].peer && !is_settled(&self.peers[i]))
+		if (self.peers[i].id && !is_settled(&self.peers[i]))
 			return false;
 	return true;
 }
@@ -148,7 +169,9 @@ bool may_send(const struct peer_state *peer_state, enum stream stream, uint64_t 
 
 void send_ended(uint32_t to, enum stream stream, int status)
 {
-	if (succeeded(status, to, stream == STREAM_ACTIVE ? "active send" : "tagged send"))
+	if (succeeded(status, to,
+		      stream == STREAM_ACTIVE || stream == STREAM_STRAY ? "active send" :
+									  "tagged send"))
 		INCREMENT(flow_of(self.id, to, stream)->ended);
 }
 
@@ -164,6 +187,15 @@ void take_in_order(uint32_t from, enum stream stream, uint64_t number)
 {
 	struct flow *flow = flow_of(from, self.id, stream);
 
+	/* A sender may die before it counts a message, so no checkpoint waits for that one. */
+	if (is_replaced(from))
+		return;
 	check_order(from, stream, LOAD(flow->next), number);
 	STORE(flow->next, number + 1);
+}
+
+void count_received(uint32_t from, enum stream stream)
+{
+	if (!is_replaced(from))
+		INCREMENT(flow_of(from, self.id, stream)->received);
 }

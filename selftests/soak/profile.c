@@ -40,10 +40,15 @@ static const struct choice {
 };
 
 struct profile {
-	char texts[COUNT_OF(choices) + 4][96];
-	const char *settings[COUNT_OF(choices) + 5];
+	char texts[COUNT_OF(choices) + 5][96];
+	const char *settings[COUNT_OF(choices) + 6];
 	size_t count;
 };
+
+bool profile_has(const char *word)
+{
+	return strstr(self.instance->settings, word);
+}
 
 static void note(const char *word)
 {
@@ -91,6 +96,8 @@ void open_endpoint(void)
 
 	set(&profile, "socket_dir", state->socket_dir);
 	set(&profile, "ptracer", "parent");
+	/* A receiver may be in a collective that waits for the rank that closes. */
+	set(&profile, "close_timeout_ms", "300");
 	set(&profile, "trust",
 	    (self.id / SLOTS_MAX + self.id % SLOTS_MAX) % 4 == 3 ? "job" : "user");
 	if (self.id % SLOTS_MAX != SURVIVOR)

@@ -79,7 +79,7 @@ static void rest(struct peer_state *peer_state)
 		rw_region_sleep(timeout_ms);
 		break;
 	case 3:
-		err = memtug_peer_flush(peer_state->peer, timeout_ms);
+		err = blocking_flush(peer_state, timeout_ms);
 		break;
 	default: /* as if it computed */
 		usleep(random_below(3000));
@@ -102,7 +102,14 @@ static const struct action {
 	{ "receive", tagged_receive, 20, false },
 	{ "receive from any", tagged_receive_any, 16, false },
 	{ "probe", tagged_probe, 8, false },
-	{ "get", ro_region_read, 8, true },
+	{ "blocking send", blocking_send, 2, true },
+	{ "blocking receive", blocking_receive, 8, false },
+	{ "send and receive", blocking_exchange, 1, true },
+	{ "interrupted wait", blocking_interrupt, 1, false },
+	{ "send to no handler", stray_send, 1, true },
+	{ "forgetting a reservation", stray_forget_reservation, 1, true },
+	{ "fork", child_touch_handles, 1, false },
+	{ "get or put", ro_region_access, 10, true },
 	{ "replacing a region", ro_region_replace, 1, false },
 	{ "remote access", rw_region_access, 12, false },
 	{ "checking the writable region", rw_region_poll, 4, false },
@@ -153,6 +160,18 @@ static void catch_up(void)
 	MUST(memtug_endpoint_progress(self.endpoint));
 	tasks_poll();
 	peers_tend();
+	strays_tend();
+}
+
+/* Left to chance, a rank would first meet a stopped peer in a wait that has no time-out. */
+static void call_on_stopped_peer(void)
+{
+	struct peer_state *peer_state = peer_state_stopped();
+
+	if (!peer_state || mix(self.id, self.checkpoint) % 2)
+		return;
+	doing("blocking call on a stopped peer");
+	(one_in(2) ? blocking_receive : blocking_send)(peer_state);
 }
 
 static void step(void)
@@ -161,6 +180,7 @@ static void step(void)
 	struct peer_state *peer_state;
 
 	catch_up();
+	call_on_stopped_peer();
 	peer_state = peer_state_pick();
 	doing(action->name);
 	if (!action->adds_load || !(tasks_are_many() || is_muted(peer_state)))
@@ -176,27 +196,49 @@ static void audit(void)
 
 	group_leave();
 	peers_hear_checkpoint();
-	while (task_older_than(UINT64_MAX) || !peers_are_settled() || !rw_region_clear()) {
+	while (task_older_than(UINT64_MAX) || !peers_are_settled() || own->in_doubt ||
+	       !rw_region_clear()) {
 		catch_up();
 		peers_hear_checkpoint();
 		tagged_receive(own);
 		tagged_receive_any(own);
 		tagged_probe(own);
+		blocking_receive(own);
+		blocking_flush(own, 0);
 		if (own->session)
 			rw_region_access(own);
 	}
 	while (!tasks_cancel_all())
 		catch_up();
 	ro_regions_clear();
+	quarantine_clear();
 	leak_check_open(self.endpoint, self.id);
 }
 
-/* With whatever is under way. */
-static void close_endpoint(void)
+/* The process ends next, with no flush, and each send that has completed must still arrive. */
+static void send_before_exit(void)
 {
+	for (int i = 0; i < INSTANCES; i++)
+		if (self.peers[i].peer)
+			tagged_send(&self.peers[i]);
+	tasks_poll();
+}
+
+/* With whatever is under way. After an audit that is nothing, so nothing may be lost. */
+static void close_endpoint(bool audited)
+{
+	int err;
+
 	doing("close");
-	MUST(memtug_endpoint_close(self.endpoint));
+	quarantine_clear();
+	if (!audited)
+		unflushed_send();
+	err = memtug_endpoint_close(self.endpoint);
+	if (audited ||
+	    (err != -ECANCELED && err != -ECONNRESET && err != -ECONNREFUSED && err != -ESTALE))
+		MUST(err);
 	self.endpoint = NULL;
+	unflushed_end(err);
 	tasks_discard();
 	for (int i = 0; i < INSTANCES; i++)
 		rw_region_leave(&self.peers[i]);
@@ -218,6 +260,7 @@ static enum order live(uint32_t id)
 	doing("open");
 	open_endpoint();
 	active_start();
+	stray_start();
 	tagged_start();
 	group_start();
 	peers_start();
@@ -231,13 +274,15 @@ void rank_main(int slot)
 	for (;;) {
 		enum order order = live(LOAD(state->current[slot]));
 
+		if (order == ORDER_EXIT || order == ORDER_EXEC)
+			send_before_exit();
 		if (order == ORDER_EXIT)
 			_exit(0);
 		if (order == ORDER_EXEC)
 			SYS(execlp("sleep", "sleep", "infinity", NULL));
 		if (order == ORDER_AUDIT)
 			audit();
-		close_endpoint();
+		close_endpoint(order == ORDER_AUDIT);
 		if (order != ORDER_REOPEN)
 			_exit(0);
 		STORE(self.instance->gone, true);

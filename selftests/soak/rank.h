@@ -25,6 +25,7 @@ struct peer_state {
 	uint64_t posted; /* receives that name it */
 	unsigned int receiving;
 	bool cancellable; /* a send that may be withdrawn is under way */
+	bool in_doubt; /* only a flush can tell whether a blocking send was withdrawn */
 	struct open_region {
 		struct memtug_remote *remote;
 		uint64_t version, pattern;
@@ -53,12 +54,14 @@ void expect_pattern(const char *what, uint32_t id, const void *data, uint64_t na
 
 /* profile.c */
 void open_endpoint(void);
+bool profile_has(const char *word); /* a setting that is not at its default, or a note */
 
 /* peer.c */
 void peers_start(void);
 void peers_tend(void);
 struct peer_state *peer_state_of(uint32_t id); /* or null */
 struct peer_state *peer_state_pick(void);
+struct peer_state *peer_state_stopped(void); /* or null */
 void peers_hear_checkpoint(void);
 bool peers_are_settled(void);
 uint64_t message_name(uint32_t from, uint32_t to, enum stream stream, uint64_t number);
@@ -66,11 +69,20 @@ bool may_send(const struct peer_state *peer_state, enum stream stream, uint64_t 
 void send_ended(uint32_t to, enum stream stream, int status);
 void check_order(uint32_t from, enum stream stream, uint64_t due, uint64_t number);
 void take_in_order(uint32_t from, enum stream stream, uint64_t number);
+void count_received(uint32_t from, enum stream stream);
 
 /* active.c */
 void active_start(void);
 void active_greet(struct peer_state *peer_state);
+void active_greet_and_wait(struct peer_state *peer_state);
 void active_send(struct peer_state *peer_state);
+
+/* stray.c */
+void stray_start(void);
+void strays_tend(void);
+bool strays_are_held(void);
+void stray_send(struct peer_state *peer_state);
+void stray_forget_reservation(struct peer_state *peer_state);
 
 /* tagged.c */
 void tagged_start(void);
@@ -80,13 +92,27 @@ void tagged_receive(struct peer_state *peer_state);
 void tagged_receive_any(struct peer_state *peer_state);
 void tagged_probe(struct peer_state *peer_state);
 
+/* blocking.c */
+void blocking_send(struct peer_state *peer_state);
+void blocking_receive(struct peer_state *peer_state);
+void blocking_exchange(struct peer_state *peer_state);
+int blocking_flush(struct peer_state *peer_state, int timeout_ms);
+void blocking_interrupt(struct peer_state *peer_state);
+
+/* unflushed.c */
+void unflushed_send(void);
+void unflushed_end(int close_status);
+
+/* child.c */
+void child_touch_handles(struct peer_state *peer_state);
+
 /* ro_region.c */
 void ro_region_replace(struct peer_state *peer_state);
-void ro_region_read(struct peer_state *peer_state);
+void ro_region_access(struct peer_state *peer_state);
 void ro_regions_clear(void);
-/* Registers @buffer, fills it with a new pattern, and describes it in @notice. */
+/* Registers @buffer, fills it with @pattern, and describes it in @region_info. */
 struct memtug_region *advertise(struct region_info *region_info, struct buffer *buffer,
-				unsigned int access);
+				uint64_t pattern, unsigned int access);
 void stat_add_path(struct memtug_remote *remote, unsigned int access);
 
 /* rw_region.c */

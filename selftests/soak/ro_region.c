@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Regions that peers only read, and that their owner withdraws, spoils and frees with no
- * warning. A get gives the right bytes or -ESTALE, and only the latter once the region has gone.
+ * Regions that their owner withdraws, spoils and frees with no warning. Most are read-only: a get
+ * gives the right bytes or -ESTALE, and only the latter once the region has gone. The rest take
+ * puts that nobody reads, of which none may land after the withdrawal.
  */
 #include <string.h>
 #include <sys/param.h>
@@ -14,11 +15,11 @@ static struct stock {
 } stocks[RO_REGIONS];
 
 struct memtug_region *advertise(struct region_info *region_info, struct buffer *buffer,
-				unsigned int access)
+				uint64_t pattern, unsigned int access)
 {
 	struct memtug_region *region;
 
-	region_info->pattern = random_below(UINT64_MAX);
+	region_info->pattern = pattern;
 	region_info->length = buffer->length;
 	pattern_fill(buffer->data, region_info->pattern, 0, buffer->length);
 	MUST(memtug_region_register(self.endpoint, buffer->data, buffer->length, access, &region));
@@ -35,16 +36,24 @@ void stat_add_path(struct memtug_remote *remote, unsigned int access)
 		stat_add(STAT_TRANSFER_PATH + path, 1);
 }
 
+static bool takes_puts(uint64_t pattern)
+{
+	return pattern % 4 == 0;
+}
+
 static void withdraw(int index)
 {
+	struct ro_region *ro_region = &self.instance->ro_regions[index];
 	struct stock *stock = &stocks[index];
 
 	if (!stock->region)
 		return;
-	INCREMENT(self.instance->ro_regions[index].version);
+	INCREMENT(ro_region->version);
 	if (self.endpoint)
 		memtug_region_deregister(stock->region);
 	stock->region = NULL;
+	if (self.endpoint && takes_puts(ro_region->region_info.pattern))
+		buffer_quarantine(&stock->buffer, "a region after its deregistration");
 	buffer_free(&stock->buffer);
 }
 
@@ -54,10 +63,13 @@ void ro_region_replace(struct peer_state *peer_state)
 	int index = stocks[0].region && !one_in(16);
 	struct ro_region *ro_region = &self.instance->ro_regions[index];
 	struct stock *stock = &stocks[index];
+	uint64_t pattern = random_below(UINT64_MAX);
 
 	withdraw(index);
 	buffer_make(&stock->buffer, 1 + random_below(KIB << random_below(12)), 1);
-	stock->region = advertise(&ro_region->region_info, &stock->buffer, MEMTUG_ACCESS_READ);
+	stock->region = advertise(&ro_region->region_info, &stock->buffer, pattern,
+				  MEMTUG_ACCESS_READ |
+					  (takes_puts(pattern) ? MEMTUG_ACCESS_WRITE : 0));
 	INCREMENT(ro_region->version);
 }
 
@@ -107,13 +119,33 @@ static void borrow(struct peer_state *peer_state, int index)
 		CHECK_EQ(region_info.length, memtug_remote_length(open_region->remote));
 }
 
-static void got(struct task *task, int status)
+static bool has_moved(const struct task *task, int status)
 {
 	if (!reached(status, task->other, task->number % RO_REGIONS, task->number / RO_REGIONS,
-		     "get"))
+		     task->what))
+		return false;
+	if (task->must_fail && task->block)
+		FAULT("a %s with instance %u succeeded after its region had gone", task->what,
+		      task->other);
+	return true;
+}
+
+static void put_ended(struct task *task, int status)
+{
+	stat_add(STAT_PUTS, has_moved(task, status));
+}
+
+static int start_put(struct memtug_remote *remote, struct task *task)
+{
+	buffer_make_filled(&task->out, task->block, task->name);
+	return memtug_put(remote, task->offset, task->out.data, task->block, &task->op,
+			  task->handle);
+}
+
+static void got(struct task *task, int status)
+{
+	if (!has_moved(task, status))
 		return;
-	if (task->must_fail && task->in.length)
-		FAULT("a get from instance %u succeeded after its region had gone", task->other);
 	for (uint64_t at = 0; at < task->in.length; at += task->block)
 		expect_pattern("get", task->other, task->in.data + at, task->name,
 			       task->offset + at / task->block * task->stride, task->block);
@@ -157,12 +189,13 @@ static bool read_by_pointer(struct memtug_remote *remote, struct task *task)
 	return true;
 }
 
-void ro_region_read(struct peer_state *peer_state)
+void ro_region_access(struct peer_state *peer_state)
 {
 	int index = random_below(RO_REGIONS);
 	struct open_region *open_region = &peer_state->open_regions[index];
 	struct task *task;
 	uint64_t length;
+	bool puts;
 
 	if (!open_region->remote ||
 	    one_in(version_of(peer_state->id, index) == open_region->version ? 16 : 2))
@@ -170,14 +203,17 @@ void ro_region_read(struct peer_state *peer_state)
 	if (!open_region->remote)
 		return;
 	length = memtug_remote_length(open_region->remote);
-	task = task_new("get", peer_state->id, got);
+	puts = takes_puts(open_region->pattern);
+	task = task_new(puts ? "put" : "get", peer_state->id, puts ? put_ended : got);
 	task->number = open_region->version * RO_REGIONS + index;
 	task->name = open_region->pattern;
 	task->block = one_in(8) ? length : length_of(random_below(UINT64_MAX), length);
 	task->offset = random_below(length - task->block + 1);
 	task->must_fail = version_of(peer_state->id, index) >= open_region->version + 2;
 	task->op.flags = one_in(8) ? MEMTUG_OP_BACKGROUND : 0;
-	stat_add_path(open_region->remote, MEMTUG_ACCESS_READ);
-	if (!one_in(8) || !read_by_pointer(open_region->remote, task))
+	stat_add_path(open_region->remote, puts ? MEMTUG_ACCESS_WRITE : MEMTUG_ACCESS_READ);
+	if (puts)
+		task_started_and_awaited(task, start_put(open_region->remote, task));
+	else if (!one_in(8) || !read_by_pointer(open_region->remote, task))
 		task_started_and_awaited(task, start_get(open_region->remote, task));
 }

@@ -4,8 +4,8 @@
  *
  * An initiator keeps a model of its stripe and of its own word, and holds gets and atomics to that.
  * Its last put notifies the owner with the model's checksum, which the owner holds its memory to.
- * All initiators add to one counter. No put can be stopped for certain, so the owner replaces its
- * region only when every stripe is closed.
+ * All initiators add to one counter. So that the models hold, the owner replaces its region only
+ * when every stripe is closed.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -66,7 +66,7 @@ static void open_rw_region(void)
 
 	memset(&own, 0, sizeof(own));
 	buffer_make(&own.buffer, sizeof(struct header) + state->slots * stripe, 8);
-	own.region = advertise(&rw_region->region_info, &own.buffer,
+	own.region = advertise(&rw_region->region_info, &own.buffer, random_below(UINT64_MAX),
 			       MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE);
 	memset(own.buffer.data, 0, sizeof(struct header));
 	STORE(rw_region->adds_started, 0);

@@ -36,14 +36,20 @@ static const char *const stat_names[STAT_BYTES] = {
 	[STAT_SYNC] = "synchronous sends",
 	[STAT_PROBES] = "probes",
 	[STAT_CANCELS] = "cancels",
+	[STAT_EXCHANGES] = "send-and-receives",
+	[STAT_STRAYS] = "messages sent to no handler",
+	[STAT_RESERVATIONS] = "forgotten reservations",
 	[STAT_GETS] = "gets",
 	[STAT_PUTS] = "puts",
 	[STAT_ATOMICS] = "atomics",
 	[STAT_REGIONS] = "regions",
 	[STAT_STALE] = "stale keys",
+	[STAT_QUARANTINES] = "buffers watched after their use",
 	[STAT_COLLECTIVES] = "collectives",
 	[STAT_SHRINKS] = "shrinks",
 	[STAT_WAITS] = "waits",
+	[STAT_INTERRUPTS] = "interrupts",
+	[STAT_FORKS] = "forks",
 	[STAT_EXCUSED] = "explained errors",
 	[STAT_KILLS] = "kills",
 	[STAT_STOPS] = "stops",
@@ -51,6 +57,11 @@ static const char *const stat_names[STAT_BYTES] = {
 	[STAT_EXITS] = "exits",
 	[STAT_EXECS] = "execs",
 	[STAT_BIRTHS] = "starts",
+	[STAT_UNFLUSHED] = "sends finished by a close",
+	[STAT_LOSSES] = "closes that reported a loss",
+	[STAT_EARLY_REMOVALS] = "removals before receiving",
+	[STAT_DOUBTS] = "sends left to a flush",
+	[STAT_TAKEN_BACK] = "receives given up after matching",
 };
 
 static uint64_t seconds = 8, seed = 1, ranks = 5, patience = 180;
@@ -123,7 +134,8 @@ static void print_summary(void)
 	print_stats("messages", STAT_ACTIVE, STAT_GETS);
 	print_stats("memory", STAT_GETS, STAT_COLLECTIVES);
 	print_stats("others", STAT_COLLECTIVES, STAT_KILLS);
-	print_stats("ranks", STAT_KILLS, STAT_BYTES);
+	print_stats("ranks", STAT_KILLS, STAT_UNFLUSHED);
+	print_stats("endings", STAT_UNFLUSHED, STAT_BYTES);
 	print_stats("gets and puts by path", STAT_TRANSFER_PATH, STAT_MESSAGE_PATH);
 	print_stats("tagged messages by path", STAT_MESSAGE_PATH, STATS);
 	printf("# %ju MiB checked\n", total(STAT_BYTES) / MIB);

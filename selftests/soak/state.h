@@ -30,6 +30,8 @@ enum stream {
 	STREAM_NAMED,
 	STREAM_ANY,
 	STREAM_PROBED,
+	STREAM_BLOCKING,
+	STREAM_STRAY,
 	STREAMS
 };
 
@@ -49,21 +51,32 @@ enum stat_kind {
 	STAT_SYNC,
 	STAT_PROBES,
 	STAT_CANCELS,
+	STAT_EXCHANGES,
+	STAT_STRAYS,
+	STAT_RESERVATIONS,
 	STAT_GETS,
 	STAT_PUTS,
 	STAT_ATOMICS,
 	STAT_REGIONS,
 	STAT_STALE,
+	STAT_QUARANTINES,
 	STAT_COLLECTIVES,
 	STAT_SHRINKS,
 	STAT_WAITS,
+	STAT_INTERRUPTS,
+	STAT_FORKS,
 	STAT_EXCUSED,
 	STAT_KILLS,
-	STAT_STOPS,
+	STAT_STOPS, /* every run must have each kind up to here */
 	STAT_CLOSES,
 	STAT_EXITS,
 	STAT_EXECS,
 	STAT_BIRTHS,
+	STAT_UNFLUSHED,
+	STAT_LOSSES,
+	STAT_EARLY_REMOVALS,
+	STAT_DOUBTS,
+	STAT_TAKEN_BACK,
 	STAT_BYTES,
 	STAT_TRANSFER_PATH,
 	STAT_MESSAGE_PATH = STAT_TRANSFER_PATH + PATHS,
@@ -102,13 +115,14 @@ struct instance {
 	pid_t pid;
 	bool listed; /* its address is there, and not everyone has seen it die */
 	bool victim;
+	bool stopped;
 	bool gone; /* it touches nobody's memory any more */
 	enum order order;
 	uint64_t steps;
 	uint64_t answered; /* the last checkpoint */
 	uint64_t created; /* twice the member list's number, plus 1 if it made that group */
 	char address[MEMTUG_ADDRESS_MAX];
-	char settings[512];
+	char settings[768];
 	char doing[64], awaiting[128]; /* for the report of a hang */
 	struct ro_region ro_regions[RO_REGIONS];
 	struct rw_region rw_region;
@@ -152,14 +166,20 @@ static inline uint32_t *member_list_of(uint64_t number)
 	return state->member_lists[number % 2];
 }
 
+/* Its entry and its flows are now a later instance's. */
+static inline bool is_replaced(uint32_t id)
+{
+	return LOAD(instance_of(id)->id) != id;
+}
+
 static inline bool is_victim(uint32_t id)
 {
-	return LOAD(instance_of(id)->victim) || LOAD(instance_of(id)->id) != id;
+	return LOAD(instance_of(id)->victim) || is_replaced(id);
 }
 
 static inline bool is_gone(uint32_t id)
 {
-	return LOAD(instance_of(id)->gone) || LOAD(instance_of(id)->id) != id;
+	return LOAD(instance_of(id)->gone) || is_replaced(id);
 }
 
 static inline struct flow *flow_of(uint32_t from, uint32_t to, enum stream stream)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Tagged messages. A tag holds the sender's instance and the sequence number.
+ * Tagged messages that are sent and received by request, counter or callback.
  *
  * The named stream's receives name their sender, the wildcard stream's do not, and the probed
  * stream's follow a probe. On that one a send may be withdrawn. Its number is then used again, so a
@@ -8,13 +8,9 @@
  */
 #include <sys/param.h>
 
-#include "rank.h"
+#include "tagged.h"
 
-#define WINDOW 32
 #define DEPTH 6 /* receives posted ahead */
-#define ANY_LENGTH_MAX (300 * KIB)
-#define NUMBER_BITS 36
-#define ALL_BITS UINT64_MAX
 
 /* The wildcard receives, in the order posted, which is the order in which they must match. */
 static struct {
@@ -23,23 +19,11 @@ static struct {
 	uint64_t tags[DEPTH]; /* 0 for none */
 } wild;
 
-static uint64_t tag_of(uint32_t from, uint64_t number)
-{
-	return (uint64_t)from << NUMBER_BITS | number;
-}
-
-static uint32_t tag_sender(uint64_t tag)
-{
-	return tag >> NUMBER_BITS;
-}
-
-static uint64_t tag_number(uint64_t tag)
-{
-	return tag & ((UINT64_C(1) << NUMBER_BITS) - 1);
-}
-
 static uint64_t length_on(enum stream stream, uint64_t name)
 {
+	/* Never empty, and often too long to go without the receiver's help. */
+	if (stream == STREAM_BLOCKING)
+		return 1 + (name % 4 ? length_of(name, ANY_LENGTH_MAX - 1) : name % ANY_LENGTH_MAX);
 	return length_of(name, stream == STREAM_ANY ? ANY_LENGTH_MAX : LENGTH_MAX);
 }
 
@@ -86,7 +70,7 @@ static void sent(struct task *task, int status)
 	stat_add(STAT_SYNC, 1);
 }
 
-static struct task *new_send(struct peer_state *peer_state, enum stream stream, task_end_fn *end)
+struct task *new_send(struct peer_state *peer_state, enum stream stream, task_end_fn *end)
 {
 	struct task *task = task_new("tagged send", peer_state->id, end);
 
@@ -184,8 +168,7 @@ static void check_envelope(const struct memtug_envelope *envelope, enum stream s
 	CHECK_EQ(has_immediate(name) ? name : 0, envelope->immediate);
 }
 
-/* Returns whether the receive got a message. */
-static bool check_receive(struct task *task, int status)
+bool check_receive(struct task *task, int status)
 {
 	const struct memtug_envelope *envelope = &task->envelope;
 	uint32_t from = tag_sender(envelope->tag);
@@ -200,7 +183,7 @@ static bool check_receive(struct task *task, int status)
 	CHECK_EQ(envelope->length > task->in.length ? -EMSGSIZE : 0, status);
 	CHECK_EQ(MIN(envelope->length, task->in.length), envelope->received);
 	expect_pattern(task->what, from, task->in.data, name, 0, envelope->received);
-	INCREMENT(flow_of(from, self.id, task->stream)->received);
+	count_received(from, task->stream);
 	stat_add(STAT_TAGGED, 1);
 	CHECK(envelope->path < PATHS);
 	stat_add(STAT_MESSAGE_PATH + envelope->path, 1);
