@@ -14,7 +14,7 @@
 
 /* What an endpoint with the default settings may keep for later use, however long it has run. */
 static const struct usage allowance = {
-	.descriptors = 12,
+	.descriptors = 15, /* as Documentation/limits.md promises */
 	.mappings = 12,
 	.heap_kib = 1024,
 	.shared_kib = 20 * 1024, /* every fragment and fast box */
