@@ -23,6 +23,7 @@ struct allgather_arg {
 	int index;
 	int calls;
 	int failing_call; /* counted from 1 */
+	int late_failing_call; /* fails after it has served the other ranks */
 };
 
 static int allgather(const void *mine, void *all, size_t size, void *arg)
@@ -38,7 +39,7 @@ static int allgather(const void *mine, void *all, size_t size, void *arg)
 	for (int i = 0; i < shared_allgather->ranks; i++)
 		memcpy((char *)all + i * size, shared_allgather->block[i], size);
 	pthread_barrier_wait(&shared_allgather->barrier);
-	return 0;
+	return allgather_arg->calls == allgather_arg->late_failing_call ? -ENOLINK : 0;
 }
 
 static struct allgather_arg *allgather_arg_of(const struct member *member)
@@ -254,6 +255,24 @@ TEST_F(job, the_error_of_each_call_back_is_returned)
 		start_all(members, 2);
 		CHECK_FAILED(members[0], -ENOLINK, "allgather");
 		CHECK_FAILED(members[1], -ENOLINK, "allgather");
+	}
+}
+
+TEST_F(job, nobody_waits_for_a_rank_that_fails_after_the_last_allgather)
+{
+	for (int failing = 0; failing < 2; failing++) {
+		struct member *members[2] = {};
+
+		fork_with_callback(members, 2);
+		allgather_arg_of(members[failing])->late_failing_call = 2;
+		start_all(members, 2);
+		CHECK_FAILED(members[failing], -ENOLINK, "allgather");
+		if (failing) {
+			ASSERT_EQ(0, member_result(members[0]));
+			node_call(members[0]->node, member_leave, members[0]);
+		} else {
+			CHECK_FAILED(members[1], -ECONNRESET, "first rank ended");
+		}
 	}
 }
 
