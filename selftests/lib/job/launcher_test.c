@@ -425,7 +425,7 @@ TEST_F(bootstrap, running_out_of_descriptors_is_an_error)
 
 static void leave_descriptors(struct node *node, void *arg)
 {
-	int taken[64], count = *(int *)arg;
+	int taken[64] = {}, count = *(int *)arg;
 
 	CHECK(count <= (int)ARRAY_SIZE(taken));
 	for (int i = 0; i < count; i++)
