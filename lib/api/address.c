@@ -14,8 +14,7 @@ int memtug_endpoint_address(const struct memtug_endpoint *endpoint, void *addres
 	if (!endpoint)
 		return fail_null("endpoint");
 	guard_endpoint(endpoint, return fail_inherited());
-	/* Anybody may connect from now on. */
-	((struct memtug_endpoint *)endpoint)->watch_next_peer = NULL;
+	((struct memtug_endpoint *)endpoint)->address_given = true;
 	return blob_pack(BLOB_ADDRESS, &endpoint->host.contact,
 			 contact_size(&endpoint->host.contact), address, size);
 }

@@ -25,7 +25,10 @@ static bool awaits_flush(const struct memtug_request *request)
 	       !request->done && !link_is_self(&request->peer->link);
 }
 
-/* Goes on for as long as some operation ends within each close_timeout_ms. */
+/*
+ * Goes on for as long as some operation ends within each close_timeout_ms. A close cannot be
+ * repeated, so a mere signal does not end it.
+ */
 static void endpoint_drain(struct memtug_endpoint *endpoint)
 {
 	uint64_t limit = endpoint->config.close_timeout_ms;
@@ -37,9 +40,14 @@ static void endpoint_drain(struct memtug_endpoint *endpoint)
 	for (uint64_t i = 0; i < endpoint->requests; i++) {
 		while (awaits_flush(endpoint->request_table[i])) {
 			struct drain drain = { endpoint, endpoint->pending };
+			struct waiter waiter = {
+				.over = drain_has_advanced,
+				.arg = &drain,
+				.timeout_ms = limit > INT_MAX ? MEMTUG_FOREVER : (int)limit,
+				.flags = WAIT_THROUGH_SIGNALS,
+			};
 
-			if (endpoint_wait(endpoint, limit > INT_MAX ? MEMTUG_FOREVER : (int)limit,
-					  drain_has_advanced, &drain))
+			if (endpoint_wait_as(endpoint, &waiter))
 				return;
 		}
 	}
@@ -60,6 +68,16 @@ static void run_all_callbacks(struct memtug_endpoint *endpoint)
 {
 	while (requests_call_back(endpoint, INT_MAX))
 		;
+}
+
+/* Each finds its operation cancelled or the endpoint closed, and holds the lock until it returns. */
+static void end_other_waits(struct memtug_endpoint *endpoint)
+{
+	while (endpoint->lock && endpoint->waits) {
+		endpoint->events++;
+		lock_disarm(endpoint);
+		lock_await_event(endpoint);
+	}
 }
 
 /* The callbacks still find every handle in place, and every new operation fails. */
@@ -83,6 +101,7 @@ static void endpoint_cancel(struct memtug_endpoint *endpoint)
 		uring_wait(&endpoint->uring);
 	protocols_call(endpoint, cancel, endpoint);
 	run_all_callbacks(endpoint);
+	end_other_waits(endpoint);
 	clients_close(endpoint);
 	run_all_callbacks(endpoint);
 }
@@ -121,10 +140,13 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 		return 0;
 	if (check_not_in_callback(endpoint))
 		return -EDEADLK;
+	guard_cancel();
 	progress_thread_stop(endpoint);
 	guard_own_endpoint(endpoint);
 	endpoint_quiesce(endpoint);
 	endpoint_drain(endpoint);
+	/* Another thread may have made the drain's progress, and be in a callback. */
+	endpoint_quiesce(endpoint);
 	endpoint_cancel(endpoint);
 	err = take_lost(endpoint);
 	list_for_each(node, &endpoint->host.all)

@@ -75,12 +75,7 @@ int endpoint_quiesce(struct memtug_endpoint *endpoint)
 {
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
-	while (endpoint->in_callback) {
-		struct follower follower;
-		unsigned int depth = lock_start_following(endpoint, &follower);
-
-		follower_sleep(&follower, UINT64_MAX);
-		lock_stop_following(endpoint, &follower, depth);
-	}
+	while (endpoint->in_callback)
+		lock_await_event(endpoint);
 	return 0;
 }

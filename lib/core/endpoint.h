@@ -15,6 +15,7 @@
 #include "core/peer.h"
 #include "core/wait.h"
 #include "mem/uring.h"
+#include "util/cancel.h"
 #include "util/fd.h"
 #include "util/fork.h"
 #include "util/signals.h"
@@ -54,10 +55,12 @@ struct memtug_endpoint {
 	struct list clients;
 	memtug_failure_fn on_failure;
 	void *failure_arg;
-	/*
-	 * Set while a known list of peers, a job's ranks, are all that can connect. It connects to one
-	 * more of them, and returns false once none is left.
-	 */
+	unsigned int handlers; /* that the user has set for messages */
+	unsigned int waits; /* calls that are in endpoint_wait_as() */
+	uint64_t self_copies; /* pending sends to itself that the user was told had ended */
+	bool address_given; /* to the user, so that anybody may connect */
+	bool lost_peer; /* some peer has failed */
+	/* For a job: connects to one more rank, and returns false once none is left. */
 	bool (*watch_next_peer)(void *arg);
 	void *watch_arg;
 

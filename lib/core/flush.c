@@ -7,7 +7,9 @@ static bool peer_flushed(const void *arg)
 {
 	const struct memtug_peer *peer = arg;
 
-	return !peer->pending && link_flushed(&peer->link);
+	if (peer->pending)
+		return link_is_self(&peer->link) && peer->pending == peer->endpoint->self_copies;
+	return link_flushed(&peer->link);
 }
 
 /* A close comes next, and a peer that never heard how its operation ended would count it as lost. */
@@ -15,7 +17,7 @@ static bool endpoint_flushed(const void *arg)
 {
 	const struct memtug_endpoint *endpoint = arg;
 
-	return !endpoint->pending && list_empty(&endpoint->sending) &&
+	return endpoint->pending == endpoint->self_copies && list_empty(&endpoint->sending) &&
 	       link_host_flushed(&endpoint->host);
 }
 

@@ -200,3 +200,12 @@ void lock_stop_following(struct memtug_endpoint *endpoint, struct follower *foll
 	list_remove(&follower->node);
 	sem_destroy(&follower->woken);
 }
+
+void lock_await_event(struct memtug_endpoint *endpoint)
+{
+	struct follower follower;
+	unsigned int depth = lock_start_following(endpoint, &follower);
+
+	follower_sleep(&follower, UINT64_MAX);
+	lock_stop_following(endpoint, &follower, depth);
+}

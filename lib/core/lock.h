@@ -87,6 +87,9 @@ void lock_stop_following(struct memtug_endpoint *endpoint, struct follower *foll
 int follower_sleep(struct follower *follower, uint64_t until_ns);
 void lock_wake_followers(struct endpoint_lock *lock);
 
+/* Drops the lock until something may have changed. */
+void lock_await_event(struct memtug_endpoint *endpoint);
+
 /* Disarms the endpoint, and wakes the leader if that is asleep. */
 void lock_disarm(struct memtug_endpoint *endpoint);
 

@@ -84,7 +84,7 @@ bool peer_watch(struct memtug_peer *peer)
 
 bool peers_remain(struct memtug_endpoint *endpoint)
 {
-	if (!endpoint->watch_next_peer)
+	if (endpoint->address_given || (!endpoint->watch_next_peer && !endpoint->lost_peer))
 		return true;
 	list_for_each(node, &endpoint->host.all) {
 		struct memtug_peer *peer = container_of(node, struct memtug_peer, link.all);
@@ -93,7 +93,7 @@ bool peers_remain(struct memtug_endpoint *endpoint)
 			return true;
 	}
 	/* The clean-up after a failure may yet end the wait. */
-	return endpoint->watch_next_peer(endpoint->watch_arg) ||
+	return (endpoint->watch_next_peer && endpoint->watch_next_peer(endpoint->watch_arg)) ||
 	       !list_empty(&endpoint->host.changed);
 }
 
@@ -140,7 +140,7 @@ static void peer_disown(struct memtug_peer *peer)
 	list_remove(&peer->faulty);
 	peer->flush_error = 0;
 	peer->context = NULL;
-	peer->known = false;
+	peer->known = peer->handler_told = false;
 }
 
 void peer_destroy(struct memtug_peer *peer)
@@ -159,9 +159,14 @@ static void peer_report_failure(struct memtug_peer *peer)
 	unsigned int depth;
 	int status;
 
-	peer->failure_reported = true;
-	clients_peer_failed(peer);
-	if (!handler || !peer->known)
+	if (!peer->failure_reported) {
+		peer->failure_reported = true;
+		clients_peer_failed(peer);
+	}
+	if (!peer->known || peer->handler_told)
+		return;
+	peer->handler_told = true;
+	if (!handler)
 		return;
 	peer->failure_seen = true;
 	status = link_error(&peer->link);
@@ -175,9 +180,9 @@ void peer_reap(struct memtug_peer *peer)
 	/* If it is found gone later, as while the failure handler runs, it comes here again. */
 	bool gone = peer->link.gone;
 
+	peer->endpoint->lost_peer |= peer->link.error != -ECANCELED;
 	peer_cancel(peer);
-	if (!peer->failure_reported)
-		peer_report_failure(peer);
+	peer_report_failure(peer);
 	if (gone && link_try_release(&peer->link) && !peer_in_use(peer))
 		peer_destroy(peer);
 }
@@ -199,11 +204,8 @@ int memtug_peer_remove(struct memtug_peer *peer)
 	err = endpoint_quiesce(endpoint);
 	if (err)
 		return err;
-	if (!peer->link.error && !link_is_used(&peer->link)) {
-		/* It may be alive, and connect later. */
-		endpoint->watch_next_peer = NULL;
+	if (!peer->link.error && !link_is_used(&peer->link))
 		link_close(&peer->link);
-	}
 	if (!peer->link.error)
 		return fail(-EBUSY, "the peer is connected, and has not failed");
 	if (!peer->link.rx_closed)

@@ -20,7 +20,8 @@ struct memtug_peer {
 	/* Work that a protocol wants done before the peer's next record. It clears this itself. */
 	enum rx_status (*deferred)(struct memtug_peer *peer);
 	bool known; /* the user has the handle, so it is theirs to remove */
-	bool failure_reported;
+	bool failure_reported; /* to the endpoint's clients */
+	bool handler_told; /* of the failure, since the user was given the handle */
 	bool failure_seen; /* by the user, so the close need not tell of it */
 	bool reserved; /* the head of the queue keeps the place of a message that is being built */
 	void *state[PROTOCOLS_MAX]; /* by protocol number */
@@ -58,10 +59,13 @@ bool peer_watch(struct memtug_peer *peer);
 /* Whether any peer, connected or not, can still send. */
 bool peers_remain(struct memtug_endpoint *endpoint);
 
-/* A protocol has let go of the peer: if that has gone and the user has no handle, it can be freed. */
+/*
+ * A protocol has let go of the peer. If that has failed, it can be freed; or else the user has just
+ * been given its handle, and has yet to hear of the failure.
+ */
 static inline void peer_release(struct memtug_peer *peer)
 {
-	if (peer->link.error && !peer->known)
+	if (peer->link.error && !peer->handler_told)
 		list_include(&peer->link.host->changed, &peer->link.changed);
 }
 

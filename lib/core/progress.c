@@ -173,6 +173,7 @@ static noinline int progress_reap(struct link_host *host)
 {
 	int count = 0;
 
+	guard_cancel();
 	for (; count < PEERS_MAX && !list_empty(&host->changed); count++)
 		peer_reap(container_of(list_pop(&host->changed), struct memtug_peer, link.changed));
 	return count;
@@ -184,8 +185,14 @@ static noinline int progress_reap(struct link_host *host)
  */
 static noinline int progress_tick(struct memtug_endpoint *endpoint, uint64_t now)
 {
-	int count = link_host_tick(&endpoint->host, now);
+	int count;
 
+	/* A thread that only polls can be cancelled here, where nothing is half done. */
+	if (!endpoint->waits)
+		pthread_testcancel();
+	guard_cancel();
+	endpoint->in_callback = true;
+	count = link_host_tick(&endpoint->host, now);
 	if (now >= endpoint->housekeeping_due)
 		endpoint_housekeeping(endpoint);
 	return count;
@@ -197,9 +204,9 @@ static noinline int progress_run(struct memtug_endpoint *endpoint)
 	uint64_t now;
 	int count;
 
-	endpoint->in_callback = true;
 	now = clock_coarse();
 	count = unlikely(now != host->ticked) ? progress_tick(endpoint, now) : 0;
+	endpoint->in_callback = true;
 	count += link_host_poll(host);
 	count += progress_receive(endpoint);
 	if (unlikely(endpoint->uring.busy))

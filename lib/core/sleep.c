@@ -22,6 +22,7 @@ static bool fd_sleeper_is_kicked(const struct memtug_endpoint *endpoint)
 
 bool endpoint_arm(struct memtug_endpoint *endpoint)
 {
+	guard_cancel();
 	struct link_host *host = &endpoint->host;
 	uint32_t reasons = endpoint->watchers ? SLEEP_WATCHING : 0;
 	int count = link_host_check_sockets(host);

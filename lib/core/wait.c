@@ -17,6 +17,8 @@ static int wait_check(struct memtug_endpoint *endpoint, struct waiter *waiter, u
 {
 	unsigned int interrupts = atomic_load_explicit(&endpoint->interrupts, memory_order_acquire);
 
+	if (endpoint->closed)
+		return fail(-ECANCELED, "another thread has closed the endpoint");
 	if (interrupts != waiter->interrupts && !(waiter->flags & WAIT_UNINTERRUPTIBLE)) {
 		endpoint->interrupts_taken = interrupts;
 		return fail(-EINTR, "memtug_endpoint_interrupt() ended the wait");
@@ -56,6 +58,14 @@ static void stop_leading(struct endpoint_lock *lock)
 	lock_wake_followers(lock);
 }
 
+static force_inline void wait_leave(struct memtug_endpoint *endpoint, bool shared)
+{
+	endpoint->waits--;
+	/* The thread that closes it waits for the others to leave. */
+	if (shared)
+		endpoint->events += endpoint->closed;
+}
+
 /* Does what the rest of the wait, and the return from its public call, would have done. */
 static void sleeper_cancelled(void *arg)
 {
@@ -67,6 +77,7 @@ static void sleeper_cancelled(void *arg)
 		stop_leading(endpoint->lock);
 	if (sleeper->waiter->undo)
 		sleeper->waiter->undo(sleeper->waiter->arg);
+	wait_leave(endpoint, endpoint->lock);
 #ifndef __EXCEPTIONS /* with those, unwinding runs guard_own_endpoint()'s own clean-up */
 	if (endpoint->lock)
 		lock_release(endpoint);
@@ -104,7 +115,7 @@ static int sleeper_sleep(struct sleeper *sleeper, int poller, int limit_ms)
 	pthread_cleanup_pop(false);
 	sleeper_wake(sleeper);
 	pthread_setcancelstate(state, NULL);
-	if (result != -EINTR || (flags & WAIT_UNINTERRUPTIBLE))
+	if (result != -EINTR || (flags & (WAIT_UNINTERRUPTIBLE | WAIT_THROUGH_SIGNALS)))
 		return 0;
 	return fail(-EINTR, "a signal whose handler lacks SA_RESTART ended the wait");
 }
@@ -160,25 +171,30 @@ static void wait_yield(struct memtug_endpoint *endpoint, uint64_t now)
 	spin_yielded(&endpoint->host.spin, took);
 }
 
-/* Another thread could send to the endpoint itself, so a shared one is never alone. */
-static bool wait_is_hopeless(struct memtug_endpoint *endpoint, const struct waiter *waiter,
-			     uint64_t now)
+/*
+ * Returns an error if nothing can end the wait. On a shared endpoint another thread always could. A
+ * timed wait in a job of one has lost nobody, and is taken for a pause.
+ */
+static int wait_check_reachable(struct memtug_endpoint *endpoint, const struct waiter *waiter,
+				uint64_t now)
 {
-	return (waiter->flags & WAIT_FOR_PEERS) && waiter->timeout_ms < 0 && !endpoint->lock &&
-	       waiter->spin.idle_since && now - waiter->spin.idle_since >= ALONE_NS &&
-	       !endpoint->uring.busy && !peers_remain(endpoint);
+	if (endpoint->lock || !waiter->spin.idle_since ||
+	    now - waiter->spin.idle_since < ALONE_NS || endpoint->uring.busy)
+		return 0;
+	if ((waiter->flags & WAIT_FOR_PEERS) && list_empty(&endpoint->sending) &&
+	    !peers_remain(endpoint) && (endpoint->lost_peer || waiter->timeout_ms < 0))
+		return fail(-ECONNRESET, "every other peer has gone, so the wait could never end");
+	return waiter->check_reachable ? waiter->check_reachable(waiter->arg) : 0;
 }
 
 /* Lets some time pass, after progress has found nothing. Returns 0 if the wait may go on. */
 static noinline int wait_idle(struct memtug_endpoint *endpoint, struct waiter *waiter)
 {
 	uint64_t now = clock_now();
-	int err = wait_check(endpoint, waiter, now);
+	int err = wait_check(endpoint, waiter, now) ?: wait_check_reachable(endpoint, waiter, now);
 
 	if (err)
 		return err;
-	if (wait_is_hopeless(endpoint, waiter, now))
-		return fail(-ECONNRESET, "every other rank has gone, so the wait could never end");
 	if (endpoint->in_callback)
 		err = wait_as_follower(endpoint, waiter, true);
 	else if (spin_should_sleep(&endpoint->host.spin, &waiter->spin, now))
@@ -259,12 +275,17 @@ static noinline int wait_shared(struct memtug_endpoint *endpoint, struct waiter 
 
 int endpoint_wait_as(struct memtug_endpoint *endpoint, struct waiter *waiter)
 {
+	int err;
+
 	if (endpoint_in_callback(endpoint))
 		return fail_in_callback();
 	/* An interrupt that has ended no wait yet ends this one. */
 	waiter->interrupts = endpoint->interrupts_taken;
-	return likely(!endpoint->lock) ? wait_as_leader(endpoint, waiter, false) :
-					 wait_shared(endpoint, waiter);
+	endpoint->waits++;
+	err = likely(!endpoint->lock) ? wait_as_leader(endpoint, waiter, false) :
+					wait_shared(endpoint, waiter);
+	wait_leave(endpoint, endpoint->lock);
+	return err;
 }
 
 struct progress_mark {
@@ -281,6 +302,8 @@ static bool something_done(const void *arg)
 
 int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms)
 {
+	/* With a time-out, this is how a program waits for the endpoint to fall quiet. */
+	unsigned int flags = WAIT_CANCELLABLE | (timeout_ms < 0 ? WAIT_FOR_PEERS : 0);
 	struct progress_mark mark = { .endpoint = endpoint };
 	int err = endpoint ? check_timeout(timeout_ms) : fail_null("endpoint");
 
@@ -291,7 +314,7 @@ int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms)
 	return endpoint_wait_as(endpoint, &(struct waiter){ .over = something_done,
 							    .arg = &mark,
 							    .timeout_ms = timeout_ms,
-							    .flags = WAIT_CANCELLABLE });
+							    .flags = flags });
 }
 
 /* This must stay safe in a signal handler: no lock, no error text, and errno as it was. */
@@ -302,6 +325,7 @@ void memtug_endpoint_interrupt(struct memtug_endpoint *endpoint)
 
 	if (!endpoint || endpoint_inherited(endpoint))
 		return;
+	guard_cancel();
 	atomic_fetch_add(&endpoint->interrupts, 1);
 	if (write(endpoint->interrupt_fd, &one, sizeof(one)) < 0)
 		errno = saved;

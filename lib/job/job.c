@@ -165,6 +165,8 @@ static int join_node(struct memtug_job *job)
 	budget_apply(job->endpoint, count);
 	guard_own_endpoint(job->endpoint);
 	link_host_set_job(&job->endpoint->host, is_member, job);
+	/* So far only the ranks have it. */
+	job->endpoint->address_given = false;
 	job->endpoint->watch_next_peer = watch_next_rank;
 	job->endpoint->watch_arg = job;
 	return link_host_join_node(&job->endpoint->host, &node_ops, count, here.local_rank,

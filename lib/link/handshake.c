@@ -25,6 +25,7 @@
 #include "link/handshake.h"
 #include "link/node.h"
 #include "link/pair.h"
+#include "util/cancel.h"
 #include "util/system.h"
 
 #define PACKETS_MAX 8 /* read from one socket at one look */
@@ -497,6 +498,7 @@ static void connect_local(struct link *link)
 {
 	int err;
 
+	guard_cancel();
 	link->rank = node_lane_for(link);
 	err = fifo_open(link);
 	if (err)

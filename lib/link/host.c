@@ -9,6 +9,7 @@
 #include "link/node.h"
 #include "link/pair.h"
 #include "link/sleep.h"
+#include "util/cancel.h"
 #include "util/system.h"
 #include "shm/socket.h"
 
@@ -169,6 +170,7 @@ void link_host_unwatch(struct link_host *host, int fd)
 
 int link_host_check_sockets(struct link_host *host)
 {
+	guard_cancel();
 	struct epoll_event events[EVENTS_MAX];
 	int done = node_joined(host) ? node_check(host) : 0;
 	int count = epoll_wait(host->poller, events, EVENTS_MAX, 0);

@@ -8,6 +8,7 @@
 #include "link/pair.h"
 #include "link/sleep.h"
 #include "util/barrier.h"
+#include "util/cancel.h"
 #include "util/system.h"
 #include "shm/socket.h"
 
@@ -88,6 +89,7 @@ void link_wake(struct link *link, uint32_t reason)
 	if (!(state & reason) || state == link->woken || link->error || link->gone)
 		return;
 	link->woken = state;
+	guard_cancel();
 	/* If the socket is full, it is readable already. */
 	if (link_is_self(link))
 		link_host_signal(link->host);

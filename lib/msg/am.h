@@ -44,9 +44,6 @@ static inline struct am_peer *am_peer(const struct memtug_peer *peer)
 	return peer->state[AM_PROTOCOL];
 }
 
-/* Whether the program may be waiting for an active message. */
-bool am_has_handlers(const struct memtug_endpoint *endpoint);
-
 static inline int fail_handler_id(unsigned int id)
 {
 	return fail(-EINVAL, "handler id %u is not below %u", id, MEMTUG_AM_IDS);

@@ -20,7 +20,6 @@ struct am_endpoint {
 	struct am_handler handlers[MEMTUG_AM_IDS];
 	bool in_place[MEMTUG_AM_IDS];
 	bool warned[MEMTUG_AM_IDS]; /* of a message that waits for the handler */
-	unsigned int handler_count;
 	struct spare_buffer spare;
 	struct list waiting; /* peers that have messages with no handler */
 	uint64_t unhandled_bytes;
@@ -38,12 +37,10 @@ static struct am_endpoint *am_endpoint(const struct memtug_endpoint *endpoint)
 	return endpoint->state[AM_PROTOCOL];
 }
 
-bool am_has_handlers(const struct memtug_endpoint *endpoint)
-{
-	return am_endpoint(endpoint)->handler_count;
-}
-
-/* Past unexpected_limit it stays where it is, and holds back what its sender sent after it. */
+/*
+ * Past unexpected_limit it stays where it is, and holds back what its sender sent after it. A sender
+ * that has gone cannot be held up, and has left no more than a ring and its fragments.
+ */
 static enum rx_status am_keep_unhandled(struct memtug_peer *peer, uint8_t id, const void *data,
 					uint64_t length)
 {
@@ -57,7 +54,7 @@ static enum rx_status am_keep_unhandled(struct memtug_peer *peer, uint8_t id, co
 		log_print(&peer->endpoint->config.log, MEMTUG_LOG_WARNING,
 			  "a message waits for a handler with id %u", id);
 	am->warned[id] = true;
-	if (am->unhandled_bytes > peer->endpoint->config.unexpected_limit)
+	if (am->unhandled_bytes > peer->endpoint->config.unexpected_limit && !peer->link.gone)
 		return RX_RETRY;
 	message = malloc(sizeof(*message) + length);
 	if (!message)
@@ -267,6 +264,11 @@ static enum rx_status am_match(struct memtug_peer *peer, const struct msg_header
 	if (state->buffer.length || !header->length ||
 	    (rndv && !rndv->has_rkey && !rndv->net_key.conduit))
 		return RX_CORRUPT;
+	/* No handler will run, and the sender can still be told. */
+	if (rndv && peer->endpoint->closing) {
+		rndv_recv_release(rndv, -ECONNRESET);
+		return RX_DONE;
+	}
 	state->id = header->id;
 	if (rndv && am_match_in_place(peer, rndv))
 		return RX_DONE;
@@ -385,7 +387,7 @@ int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,
 		return fail_handler_id(id);
 	guard_endpoint(endpoint, return fail_inherited());
 	am = am_endpoint(endpoint);
-	am->handler_count += !!handler - !!am->handlers[id].fn;
+	endpoint->handlers += !!handler - !!am->handlers[id].fn;
 	am->handlers[id] = (struct am_handler){ handler, arg };
 	am->warned[id] = false;
 	list_for_each(node, &am->waiting) {

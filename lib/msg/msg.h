@@ -58,6 +58,7 @@ struct msg {
 	bool sync; /* it must not end before it has matched */
 	bool detachable; /* msg_send_detach() has to work, so no conduit may read the buffer */
 	bool owned; /* the buffer is the library's, to be freed */
+	bool self_copy; /* it is one of the endpoint's self_copies */
 };
 
 enum msg_rndv {
@@ -140,6 +141,9 @@ void msg_enqueue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx);
 
 /* Moves a send that has not ended to a copy of its data. Returns false if it cannot. */
 bool msg_send_detach(struct memtug_request *request);
+
+/* The same for a send to the endpoint itself, for which no flush waits from then on. */
+bool msg_send_detach_self(struct memtug_request *request);
 
 /* For a message that will not be queued: whether it may be tried. Returns 0 or the user's error. */
 int msg_check_try_send(struct memtug_peer *peer, uint64_t length);

@@ -139,6 +139,8 @@ static void msg_send_release(struct memtug_request *request)
 {
 	struct msg_send *send = msg_send_of(request);
 
+	if (unlikely(send->msg.self_copy))
+		request->endpoint->self_copies--;
 	rndv_send_release(&send->rndv);
 	msg_release(&send->msg);
 }
@@ -182,6 +184,15 @@ bool msg_send_detach(struct memtug_request *request)
 	msg_release(msg);
 	msg->buffer = (struct buffer){ copy, length, NULL };
 	msg->owned = true;
+	return true;
+}
+
+bool msg_send_detach_self(struct memtug_request *request)
+{
+	if (!msg_send_detach(request))
+		return false;
+	msg_send_of(request)->msg.self_copy = true;
+	request->endpoint->self_copies++;
 	return true;
 }
 

@@ -10,7 +10,6 @@
  * a later record of its. Messages of failed peers cannot be refused or dropped, and count only up to
  * the limit itself, which leaves the others room to go on.
  */
-#include "msg/am.h"
 #include "msg/tag.h"
 
 #define SHARES 64
@@ -56,7 +55,7 @@ static bool is_awaited(const struct memtug_peer *peer)
 	const struct slots *regions = &endpoint->registry.slots;
 
 	if (peer->pending || peer->link.gone || rndv_recv_expects_data(peer) || tags->probes ||
-	    am_has_handlers(endpoint) || regions->made > regions->idle)
+	    endpoint->handlers || regions->made > regions->idle)
 		return true;
 	for (unsigned int i = 0; i < TAG_SPACES; i++) {
 		const struct tag_space *space = tags->spaces[i];

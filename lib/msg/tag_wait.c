@@ -68,42 +68,62 @@ static void blocking_undo(const void *request)
 		blocking_give_up(own, -ECANCELED, NULL);
 }
 
+/*
+ * Returns @result. If the wait ended with an interrupt and the call then finished after all, that
+ * interrupt is left for the next wait. @taken is the endpoint's count from before the wait.
+ */
+static int keep_interrupt(struct memtug_endpoint *endpoint, unsigned int taken, int err, int result)
+{
+	if (err == -EINTR && result != -EINTR && result != -EINPROGRESS)
+		endpoint->interrupts_taken = taken;
+	return result;
+}
+
 static int blocking_finish(struct memtug_request *request, int timeout_ms,
 			   struct memtug_request **handle)
 {
+	struct memtug_endpoint *endpoint = request->endpoint;
+	unsigned int taken = endpoint->interrupts_taken;
 	int status = 0;
 
 	if (!request_has_ended(request))
-		status = endpoint_wait_as(request->endpoint,
-					  &(struct waiter){ .over = request_has_ended,
-							    .arg = request,
-							    .timeout_ms = timeout_ms,
-							    .flags = WAIT_CANCELLABLE |
-								     WAIT_FOR_PEERS,
-							    .undo = blocking_undo });
+		status = endpoint_wait_as(endpoint, &(struct waiter){ .over = request_has_ended,
+								      .arg = request,
+								      .timeout_ms = timeout_ms,
+								      .flags = WAIT_CANCELLABLE |
+									       WAIT_FOR_PEERS,
+								      .undo = blocking_undo });
 	/* Another thread may have ended it just as the wait gave up. */
 	if (unlikely(!request_has_ended(request)))
-		return blocking_give_up(request, status, handle);
+		return keep_interrupt(endpoint, taken, status,
+				      blocking_give_up(request, status, handle));
 	status = request->status;
 	request_free(request);
 	return likely(!status) ? 0 : status_error(status);
+}
+
+/* Gives a send to the endpoint itself some time to find its receive; or all that it can use. */
+static void poll_self(const struct memtug_request *request, bool until_idle)
+{
+	guard_cancel();
+	for (int polls = 0; polls < SELF_POLLS && !request_has_ended(request);)
+		polls += !endpoint_progress(request->endpoint) || !until_idle;
 }
 
 /* The receive may be the caller's next call, so a message that finds none cannot wait for one. */
 static noinline int blocking_finish_self(struct memtug_request *request, bool sync, int timeout_ms,
 					 struct memtug_request **handle)
 {
-	struct memtug_endpoint *endpoint = request->endpoint;
+	bool may_wait = !endpoint_is_exclusive(request->endpoint) || timeout_ms >= 0;
 
-	for (int i = 0; i < SELF_POLLS && !request_has_ended(request); i++)
-		endpoint_progress(endpoint);
+	poll_self(request, sync && !may_wait);
 	if (request_has_ended(request))
 		return blocking_finish(request, 0, handle);
-	if (!sync && msg_send_detach(request)) {
+	if (!sync && msg_send_detach_self(request)) {
 		request_free(request);
 		return 0;
 	}
-	if (!endpoint_is_exclusive(endpoint) || timeout_ms >= 0)
+	if (may_wait)
 		return blocking_finish(request, timeout_ms, handle);
 	return blocking_give_up(
 		request, fail(-EDEADLK, "no receive is posted for a send to the endpoint itself"),
@@ -196,6 +216,14 @@ static void send_receive_undo(const void *both)
 	send_receive_end(both, -ECANCELED);
 }
 
+/* The receive may take its message at once, and after that it is too late for -EAGAIN. */
+static int hold_send_request(struct op_ctx *ctx, struct memtug_endpoint *endpoint)
+{
+	if (endpoint->pending >= endpoint->config.max_requests)
+		return -EAGAIN;
+	return op_need_request(ctx, endpoint);
+}
+
 int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag, const void *data,
 			    uint64_t length, struct memtug_peer *source, uint64_t tag,
 			    uint64_t ignore, void *buffer, uint64_t room,
@@ -203,6 +231,7 @@ int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag, const v
 {
 	struct send_receive both;
 	struct buffer checked;
+	unsigned int taken;
 	struct op_ctx ctx;
 	int err;
 
@@ -213,8 +242,12 @@ int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag, const v
 	if (!err)
 		err = buffer_init(&checked, data, length) ?: link_connect(&peer->link);
 	if (!err)
-		err = memtug_tag_receive(peer->endpoint, source, tag, ignore, buffer, room, op,
-					 &both.receive);
+		err = hold_send_request(&ctx, peer->endpoint);
+	if (err)
+		return err;
+	err = memtug_tag_receive(peer->endpoint, source, tag, ignore, buffer, room, op,
+				 &both.receive);
+	request_recycle(ctx.request);
 	if (err)
 		return err;
 	err = timeout_ms >= 0 ? tag_send_detachable(peer, send_tag, data, length, op, &both.send) :
@@ -223,6 +256,7 @@ int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag, const v
 		blocking_undo(both.receive);
 		return status_error(err);
 	}
+	taken = peer->endpoint->interrupts_taken;
 	if (!send_receive_over(&both))
 		err = endpoint_wait_as(peer->endpoint,
 				       &(struct waiter){ .over = send_receive_over,
@@ -230,5 +264,5 @@ int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag, const v
 							 .timeout_ms = timeout_ms,
 							 .flags = WAIT_CANCELLABLE | WAIT_FOR_PEERS,
 							 .undo = send_receive_undo });
-	return send_receive_end(&both, err);
+	return keep_interrupt(peer->endpoint, taken, err, send_receive_end(&both, err));
 }

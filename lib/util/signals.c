@@ -75,10 +75,15 @@ int signal_filter_poll_fds(struct signal_filter *filter, struct pollfd *fds, int
 	ready = ppoll(fds, count + held, &timeout, held ? &mask : NULL);
 	if (ready >= 0)
 		return ready - !!fds[count].revents;
-	if (errno != EINTR || (filter->any_restarting && !held))
+	if (errno != EINTR)
 		return 0;
 	/* A handler with SA_RESETHAND has gone by now. */
 	interrupting = filter->any_interrupting;
+	/* It was a restarting one, unless the other kind has come since the last look. */
+	if (filter->any_restarting && !held) {
+		read_handlers(filter);
+		return !interrupting && filter->any_interrupting ? -EINTR : 0;
+	}
 	return !read_handlers(filter) && (interrupting || filter->any_interrupting) ? -EINTR : 0;
 }
 

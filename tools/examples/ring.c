@@ -25,6 +25,7 @@ int main(void)
 	    memtug_peer_flush(next, MEMTUG_FOREVER))
 		errx(1, "%s", memtug_last_error());
 	while (!greeted)
-		memtug_endpoint_wait(memtug_job_endpoint(job), MEMTUG_FOREVER);
+		if (memtug_endpoint_wait(memtug_job_endpoint(job), MEMTUG_FOREVER))
+			errx(1, "%s", memtug_last_error());
 	return memtug_job_leave(job);
 }

@@ -159,7 +159,9 @@ MEMTUG_API int memtug_counter_read(const struct memtug_counter *counter, uint64_
  * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
  *
  * Return: As memtug_counter_read() once the count is reached; -ETIMEDOUT; -EDEADLK if a handler or
- * a callback would have to wait; or -ECANCELED if the endpoint closed short of the count.
+ * a callback would have to wait, or with no time-out if too few operations have been started and no
+ * handler, callback or other thread can start more; or -ECANCELED if the endpoint closed short of
+ * the count.
  */
 MEMTUG_API int memtug_counter_wait(struct memtug_counter *counter, uint64_t ended, int timeout_ms);
 

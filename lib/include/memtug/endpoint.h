@@ -32,7 +32,8 @@ MEMTUG_API int memtug_endpoint_open(const struct memtug_options *options,
  * or callback are finished first, for as long as one ends within each close_timeout_ms; no handler
  * runs meanwhile. Every other operation ends with -ECANCELED. The endpoint's peers, regions,
  * remotes and allocated memory go with it. Requests and counters can still be read, and are
- * released by their own calls, before or after this one.
+ * released by their own calls, before or after this one. Other threads' waits end with -ECANCELED.
+ * No signal cuts this call short, but memtug_endpoint_interrupt() gives up on what is queued.
  *
  * This waits for a peer on this node in one case: if that is trusted, and in the middle of a put or
  * of a chunk of a long message, until that has landed or the peer has died. See sender_help.
@@ -78,7 +79,8 @@ MEMTUG_API int memtug_endpoint_progress(struct memtug_endpoint *endpoint);
  * On a shared endpoint, another thread's progress counts only if it comes after this call began:
  * to wait for a condition, have a callback change a word and use memtug_word_wait().
  *
- * Return: 0, -ETIMEDOUT, or -EDEADLK from a handler or a callback.
+ * Return: 0; -ETIMEDOUT; -EDEADLK from a handler or a callback; or, with no time-out, -ECONNRESET
+ * once nobody is left to send: see memtug_tag_receive().
  */
 MEMTUG_API int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms);
 
@@ -135,7 +137,8 @@ typedef void (*memtug_failure_fn)(struct memtug_peer *peer, int status, void *ar
  * @arg: Passed to @handler.
  *
  * Only a peer whose handle the program has been given is reported, and only once the two have
- * started to connect. A peer that closes its endpoint in good order is reported too.
+ * started to connect. A peer that closes its endpoint in good order is reported too. So is one whose
+ * handle comes with a message that it left behind, once the last of those has been taken.
  *
  * Return: 0 or -EINVAL.
  */

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Closing with no flush: what was sent is delivered, or the close says that it was not. */
+#include <pthread.h>
+#include <signal.h>
+#include <sys/time.h>
+
 #include "harness.h"
 
 #define COUNT 500
@@ -76,6 +80,80 @@ TEST_F(closing, what_has_a_request_is_not_waited_for_or_reported_twice)
 	node_close(self->from);
 	EXPECT_EQ(0, self->from->closed_with);
 	EXPECT_EQ(-ECANCELED, finish(request));
+}
+
+static void take_signal(int number)
+{
+}
+
+static void dawdle(struct node *node, void *arg)
+{
+	usleep(200000);
+}
+
+TEST_F(closing, a_signal_does_not_cut_it_short)
+{
+	struct itimerval often = { { 0, 5000 }, { 0, 5000 } }, never = {};
+
+	node_post(self->to, dawdle, NULL);
+	for (uint64_t i = 0; i < COUNT; i++)
+		stream_send(self->peer, 4 * KIB);
+	SYS(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = take_signal }, NULL));
+	SYS(setitimer(ITIMER_REAL, &often, NULL));
+	node_close(self->from);
+	SYS(setitimer(ITIMER_REAL, &never, NULL));
+	ASSERT_EQ(0, self->from->closed_with);
+	IDLE_UNTIL(LOAD(self->to->received) == COUNT);
+}
+
+static void flush_fails(struct node *node, void *to)
+{
+	CHECK_EQ(-ECONNRESET, flush(peer_of(node, to)));
+}
+
+TEST_F(closing, a_long_message_that_it_drops_fails_its_send)
+{
+	struct node *hasty = node_open("close_timeout_ms=200"), *sender = node_spawn("");
+	struct memtug_peer *peer = connected(hasty, sender);
+
+	node_pause(hasty);
+	node_send(sender, hasty, 1, MIB);
+	MUST(memtug_tag_send(peer, 0, noise(0), MIB, NULL, NULL));
+	node_close(hasty);
+	EXPECT_EQ(0, hasty->received);
+	node_call(sender, flush_fails, hasty);
+}
+
+struct blocked_thread {
+	struct memtug_counter *counter;
+	pthread_t thread;
+	pid_t id;
+};
+
+static void *wait_for_count(void *arg)
+{
+	struct blocked_thread *blocked = arg;
+
+	STORE(blocked->id, gettid());
+	CHECK_EQ(-ECANCELED, memtug_counter_wait(blocked->counter, 1, PATIENCE_MS));
+	return NULL;
+}
+
+TEST_F(closing, it_ends_the_waits_of_other_threads)
+{
+	struct node *node = node_with(node_local(), MEMTUG_ENDPOINT_SHARED, "");
+	struct blocked_thread threads[3] = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
+		MUST(memtug_counter_create(node->endpoint, &threads[i].counter));
+		ASSERT_EQ(0, pthread_create(&threads[i].thread, NULL, wait_for_count, &threads[i]));
+		IDLE_UNTIL(LOAD(threads[i].id) && is_asleep(threads[i].id));
+	}
+	node_close(node);
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
+		ASSERT_EQ(0, pthread_join(threads[i].thread, NULL));
+		memtug_counter_destroy(threads[i].counter);
+	}
 }
 
 TEST_HARNESS_MAIN

@@ -25,12 +25,15 @@ FIXTURE_VARIANT(waiting)
 
 static uint64_t word, value;
 
-#define CALL(name, expression)                            \
+#define CALL(name, expression)                                           \
 	static int wait_##name(FIXTURE_DATA(waiting) *self, int timeout) \
-	{                                                                 \
-		return expression;                                        \
-	}                                                                 \
-	FIXTURE_VARIANT_ADD(waiting, name){ wait_##name }
+	{                                                                \
+		return expression;                                       \
+	}                                                                \
+	FIXTURE_VARIANT_ADD(waiting, name)                               \
+	{                                                                \
+		wait_##name                                              \
+	}
 
 CALL(request, memtug_request_wait(self->request, timeout));
 CALL(counter, memtug_counter_wait(self->counter, 1, timeout));
@@ -38,8 +41,7 @@ CALL(peer_flush, memtug_peer_flush(self->peer, timeout));
 CALL(endpoint_flush, memtug_endpoint_flush(self->endpoint, timeout));
 CALL(word, memtug_word_wait(self->endpoint, &word, 8, &value, timeout));
 CALL(probe, memtug_tag_probe(self->endpoint, NULL, 1, 0, NULL, timeout, NULL));
-CALL(receive,
-     memtug_tag_receive_wait(self->endpoint, NULL, 1, 0, &word, 8, NULL, timeout, NULL));
+CALL(receive, memtug_tag_receive_wait(self->endpoint, NULL, 1, 0, &word, 8, NULL, timeout, NULL));
 CALL(send_receive,
      memtug_tag_send_receive(self->peer, 1, "", 1, NULL, 1, 0, &word, 8, NULL, timeout));
 
@@ -137,6 +139,69 @@ TEST_F(waiting, a_thread_that_is_cancelled_in_it_holds_up_no_other)
 	ASSERT_EQ(0, pthread_join(thread, &exit_value));
 	EXPECT_EQ(PTHREAD_CANCELED, exit_value);
 	check_and_release(self);
+}
+
+PAIR_FIXTURE(unshared)
+
+/* The pause makes the next progress call look at the sockets. */
+static void cancel_self(void)
+{
+	usleep(20000);
+	CHECK_EQ(0, pthread_cancel(pthread_self()));
+}
+
+static void *receive_when_cancelled(void *endpoint)
+{
+	cancel_self();
+	memtug_tag_receive_wait(endpoint, NULL, 1, 0, &word, 8, NULL, PATIENCE_MS, NULL);
+	return NULL;
+}
+
+static void *poll_when_cancelled(void *endpoint)
+{
+	cancel_self();
+	for (int64_t end = now_ms() + PATIENCE_MS; now_ms() < end;)
+		memtug_endpoint_progress(endpoint);
+	return NULL;
+}
+
+TEST_F(unshared, a_thread_that_is_cancelled_while_awake_leaves_the_endpoint_usable)
+{
+	void *(*const bodies[])(void *) = { receive_when_cancelled, poll_when_cancelled };
+	pthread_t thread;
+	void *exit_value;
+
+	for (size_t i = 0; i < ARRAY_SIZE(bodies); i++) {
+		ASSERT_EQ(0, pthread_create(&thread, NULL, bodies[i], self->to->endpoint));
+		ASSERT_EQ(0, pthread_join(thread, &exit_value));
+		EXPECT_EQ(PTHREAD_CANCELED, exit_value);
+		ASSERT_LE(0, memtug_endpoint_progress(self->to->endpoint));
+	}
+	SEND(self->from, self->to, .tag = 1, .length = 8);
+	WAIT_UNTIL(holds(self->to, 1, 0));
+}
+
+static int probe_for(const struct node *node, int timeout_ms)
+{
+	return memtug_tag_probe(node->endpoint, NULL, 1, 0, NULL, timeout_ms, NULL);
+}
+
+/* A signal that comes before the sleep ends nothing, so this may take several tries. */
+TEST_F(unshared, a_handler_that_was_installed_just_now_ends_a_wait)
+{
+	struct sigaction restarting = { .sa_handler = take_signal, .sa_flags = SA_RESTART };
+	struct itimerval soon = { .it_value = { 0, 20000 } };
+	int result = 0;
+
+	for (int i = 0; i < 20 && result != -EINTR; i++) {
+		SYS(sigaction(SIGALRM, &restarting, NULL));
+		usleep(60000);
+		ASSERT_EQ(-ETIMEDOUT, probe_for(self->to, 5));
+		SYS(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = take_signal }, NULL));
+		SYS(setitimer(ITIMER_REAL, &soon, NULL));
+		result = probe_for(self->to, 100);
+	}
+	EXPECT_EQ(-EINTR, result);
 }
 
 TEST_HARNESS_MAIN

@@ -23,6 +23,7 @@ FIXTURE_VARIANT(depth)
 	uint64_t ignore;
 	bool any_source;
 	uint32_t flags;
+	uint64_t masks; /* if not 0, the receives take so many in turn, in the high bits */
 };
 
 FIXTURE_VARIANT_ADD(depth, exact){ .shift = 0 };
@@ -30,6 +31,7 @@ FIXTURE_VARIANT_ADD(depth, high_bits){ .shift = 50 };
 FIXTURE_VARIANT_ADD(depth, any_source){ .any_source = true };
 FIXTURE_VARIANT_ADD(depth, masked){ .shift = 32, .ignore = UINT32_MAX, .any_source = true };
 FIXTURE_VARIANT_ADD(depth, synchronous){ .flags = MEMTUG_OP_SYNC };
+FIXTURE_VARIANT_ADD(depth, many_masks){ .any_source = true, .masks = 40 };
 
 FIXTURE_SETUP(depth)
 {
@@ -60,10 +62,12 @@ static void send_nth(const struct run *run, struct node *from, uint64_t slot, ui
 
 static void receive_nth(const struct run *run, struct node *from, uint64_t slot, uint64_t number)
 {
+	uint64_t masks = run->variant->masks;
+	uint64_t ignore = masks ? slot % masks << 32 : run->variant->ignore;
 	struct node *to = run->self->to;
 
 	MUST(memtug_tag_receive(to->endpoint, from ? peer_of(to, from) : NULL,
-				number << run->variant->shift, run->variant->ignore, NULL, 0, NULL,
+				number << run->variant->shift, ignore, NULL, 0, NULL,
 				&run->self->receives[slot]));
 }
 
@@ -342,8 +346,8 @@ TEST_F(limit, it_binds_any_number_of_senders_of_short_messages_and_loses_none)
 	EXPECT_LE(heap_in_use() - before, (int64_t)(LIMIT + LIMIT / 4));
 	for (size_t i = 0; i < ARRAY_SIZE(senders); i++) {
 		for (uint64_t tag = 0; tag < 10000; tag++) {
-			MUST(memtug_tag_receive_wait(endpoint, peer_of(self->to, senders[i]), tag, 0,
-						     &word, 8, NULL, PATIENCE_MS, NULL));
+			MUST(memtug_tag_receive_wait(endpoint, peer_of(self->to, senders[i]), tag,
+						     0, &word, 8, NULL, PATIENCE_MS, NULL));
 			ASSERT_TRUE(same(noise(tag), &word, 8));
 		}
 	}

@@ -203,9 +203,58 @@ TEST_F(blocking, a_send_to_oneself_finishes_or_fails)
 		ASSERT_EQ(0, send_within(self, size, MEMTUG_FOREVER, NULL));
 		EXPECT_EQ(0, outcome(RECEIVE(self->node, .length = size)));
 	}
-	EXPECT_EQ(-EDEADLK, memtug_tag_send_wait(self->peer, 0, "", 1, &sync, MEMTUG_FOREVER, NULL));
+	EXPECT_EQ(-EDEADLK,
+		  memtug_tag_send_wait(self->peer, 0, "", 1, &sync, MEMTUG_FOREVER, NULL));
 	settle(self->node, self->node);
 	EXPECT_FALSE(holds(self->node, 0, ANY_TAG));
+}
+
+TEST_F(blocking, no_flush_waits_for_a_send_to_oneself_that_has_returned)
+{
+	self->peer = peer_of(self->node, self->node);
+	ASSERT_EQ(0, send_within(self, MIB, MEMTUG_FOREVER, NULL));
+	EXPECT_EQ(0, memtug_peer_flush(self->peer, 0));
+	EXPECT_EQ(0, memtug_endpoint_flush(self->node->endpoint, 0));
+	EXPECT_EQ(0, outcome(RECEIVE(self->node, .length = MIB)));
+	node_flush(self->node);
+	SEND(self->node, self->node, .length = MIB);
+	EXPECT_EQ(-ETIMEDOUT, memtug_peer_flush(self->peer, 0));
+}
+
+TEST_F(blocking, a_synchronous_send_to_oneself_finds_its_receive_behind_a_long_queue)
+{
+	struct memtug_op sync = { .size = sizeof(sync), .flags = MEMTUG_OP_SYNC };
+	struct memtug_peer *own = peer_of(self->node, self->node);
+	struct tag_op *receive = RECEIVE(self->node, .length = 8);
+
+	for (int i = 0; i < 10000; i++)
+		MUST(memtug_tag_send(own, 1, NULL, 0, NULL, NULL));
+	ASSERT_EQ(0, memtug_tag_send_wait(own, 0, tag_op_payload(0, 8, 0), 8, &sync, MEMTUG_FOREVER,
+					  NULL));
+	EXPECT_EQ(0, outcome(receive));
+}
+
+TEST_F(blocking, a_send_and_receive_that_is_short_of_requests_takes_no_message)
+{
+	struct node *node = node_open("max_requests=2");
+
+	SEND(self->node, node, .length = 8);
+	WAIT_UNTIL(holds(node, 0, 0));
+	RECEIVE(node, .tag = 1);
+	EXPECT_EQ(-EAGAIN, memtug_tag_send_receive(peer_of(node, self->node), 0, "", 1, NULL, 0, 0,
+						   self->buffer, 8, NULL, PATIENCE_MS));
+	EXPECT_TRUE(holds(node, 0, 0));
+}
+
+TEST_F(blocking, an_interrupt_that_is_too_late_for_one_call_ends_the_next)
+{
+	int result;
+
+	SEND(self->child, self->node, .length = MIB);
+	settle(self->child, self->node);
+	memtug_endpoint_interrupt(self->node->endpoint);
+	result = receive_within(self, MIB, PATIENCE_MS, NULL);
+	EXPECT_EQ(-EINTR, result ?: receive_within(self, 8, 1000, NULL));
 }
 
 TEST_F(blocking, the_peers_death_ends_either_call)

@@ -209,6 +209,39 @@ TEST_F(failure, a_peer_is_reported_only_if_the_program_knows_it_and_has_called_i
 	WAIT_UNTIL(report.calls == 2);
 }
 
+TEST_F(failure, a_peer_whose_handle_is_given_out_after_its_end_is_reported_then)
+{
+	struct node *stranger = node_open("");
+	struct report report = {};
+	struct tag_op *receive;
+
+	MUST(memtug_endpoint_set_failure_handler(self->to->endpoint, note_failure, &report));
+	ASSERT_EQ(0, outcome(SEND(stranger, self->to, .length = 8)));
+	node_close(stranger);
+	tick_for(120);
+	EXPECT_EQ(0, report.calls);
+	receive = RECEIVE(self->to, .length = 8);
+	ASSERT_EQ(0, outcome(receive));
+	WAIT_UNTIL(report.calls);
+	EXPECT_EQ(receive->envelope.peer, report.peer);
+	EXPECT_EQ(0, memtug_peer_remove(report.peer));
+	tick_for(1);
+	EXPECT_EQ(1, report.calls);
+}
+
+TEST_F(failure, messages_with_no_handler_hide_nothing_that_a_departed_peer_sent)
+{
+	struct node *node = node_open("unexpected_limit=0");
+	struct tag_op *receive = RECEIVE(node, .peer = self->from, .length = 8);
+	struct memtug_peer *peer = connected(self->from, node);
+
+	for (int i = 0; i < 3; i++)
+		MUST(memtug_am_try_send(peer, 0, NULL, 0));
+	ASSERT_EQ(0, outcome(SEND(self->from, node, .length = 8)));
+	node_close(self->from);
+	EXPECT_EQ(0, outcome(receive));
+}
+
 TEST_F(failure, the_handler_can_be_unset_and_a_removed_peer_is_not_reported)
 {
 	struct node *absent = node_open("");

@@ -331,4 +331,32 @@ TEST_F(tagged, no_flush_waits_for_a_receive)
 	EXPECT_EQ(-EINPROGRESS, receive->status);
 }
 
+#define MASKS 1000
+
+/* The receive of each number ignores that number in the high bits, which its message has set. */
+static void receive_masked(struct node *node, struct tag_op **receives)
+{
+	for (uint64_t i = 0; i < MASKS; i++)
+		receives[i] = RECEIVE(node, .tag = i, .ignore = i << 32);
+}
+
+TEST_F(tagged, a_thousand_masks_each_find_their_own_message)
+{
+	struct tag_op *receives[MASKS];
+
+	for (int posted = 0; posted < 2; posted++) {
+		if (posted)
+			receive_masked(self->to, receives);
+		for (uint64_t i = MASKS; i--;)
+			MUST(memtug_tag_send(self->peer, i << 32 | i, NULL, 0, NULL, NULL));
+		node_deliver(self->from, self->to, 0);
+		if (!posted)
+			receive_masked(self->to, receives);
+		for (uint64_t i = 0; i < MASKS; i++) {
+			ASSERT_EQ(0, outcome(receives[i]));
+			ASSERT_EQ(i << 32 | i, receives[i]->envelope.tag);
+		}
+	}
+}
+
 TEST_HARNESS_MAIN
