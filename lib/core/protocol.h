@@ -77,12 +77,10 @@ struct protocol {
 	for (const struct protocol *const *next = (endpoint)->protocols, *protocol; \
 	     (protocol = *next); next++)
 
-#define protocols_call(endpoint, event, arg)            \
-	do {                                            \
-		for_each_protocol(protocol, endpoint) { \
-			if (protocol->event)            \
-				protocol->event(arg);   \
-		}                                       \
-	} while (0)
+#define protocols_call(endpoint, event, arg)    \
+	for_each_protocol(protocol, endpoint) { \
+		if (protocol->event)            \
+			protocol->event(arg);   \
+	}
 
 #endif

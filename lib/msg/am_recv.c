@@ -29,7 +29,7 @@ struct am_unhandled {
 	struct list node;
 	uint64_t length;
 	uint8_t id;
-	_Alignas(8) char data[];
+	char data[] __attribute__((aligned(8)));
 };
 
 static struct am_endpoint *am_endpoint(const struct memtug_endpoint *endpoint)
@@ -321,9 +321,10 @@ static void am_peer_removed(struct memtug_peer *peer)
 {
 	struct am_peer *state = am_peer(peer);
 
-	while (peer->endpoint->closed && !list_empty(&state->unhandled))
-		am_free_unhandled(peer,
-				  container_of(state->unhandled.next, struct am_unhandled, node));
+	if (peer->endpoint->closed) {
+		list_for_each(node, &state->unhandled)
+			am_free_unhandled(peer, container_of(node, struct am_unhandled, node));
+	}
 	free(state->room);
 	state->room = NULL;
 	state->room_size = 0;

@@ -42,8 +42,7 @@ CALL(endpoint_flush, memtug_endpoint_flush(self->endpoint, timeout));
 CALL(word, memtug_word_wait(self->endpoint, &word, 8, &value, timeout));
 CALL(probe, memtug_tag_probe(self->endpoint, NULL, 1, 0, NULL, timeout, NULL));
 CALL(receive, memtug_tag_receive_wait(self->endpoint, NULL, 1, 0, &word, 8, NULL, timeout, NULL));
-CALL(send_receive,
-     memtug_tag_send_receive(self->peer, 1, "", 1, NULL, 1, 0, &word, 8, NULL, timeout));
+CALL(swap, memtug_tag_send_receive(self->peer, 1, "", 1, NULL, 1, 0, &word, 8, NULL, timeout));
 
 FIXTURE_SETUP(waiting)
 {
