@@ -122,7 +122,7 @@ void peer_cancel(struct memtug_peer *peer)
 	protocols_call(peer->endpoint, peer_failed, peer);
 	requests_end_all(&peer->queue, err);
 	/* Sends to another node end before they arrive, so only a flush can say that some did not. */
-	if (link_discard_unacked(&peer->link) && !peer->flush_error) {
+	if (link_discard_unacked(&peer->link) && peer->unacked && !peer->flush_error) {
 		peer->flush_error = err;
 		list_append(&peer->endpoint->faulty, &peer->faulty);
 	}

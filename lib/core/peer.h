@@ -23,6 +23,7 @@ struct memtug_peer {
 	bool failure_reported; /* to the endpoint's clients */
 	bool handler_told; /* of the failure, since the user was given the handle */
 	bool failure_seen; /* by the user, so the close need not tell of it */
+	bool unacked; /* a message of the user's may still be on its way to another node */
 	bool reserved; /* the head of the queue keeps the place of a message that is being built */
 	void *state[PROTOCOLS_MAX]; /* by protocol number */
 	void *context;

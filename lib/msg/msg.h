@@ -57,6 +57,7 @@ struct msg {
 	uint8_t via; /* the conduit that the user named, or 0 */
 	bool sync; /* it must not end before it has matched */
 	bool detachable; /* msg_send_detach() has to work, so no conduit may read the buffer */
+	bool internal; /* it is the library's own, so no flush reports its loss */
 	bool owned; /* the buffer is the library's, to be freed */
 	bool self_copy; /* it is one of the endpoint's self_copies */
 };

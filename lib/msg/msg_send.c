@@ -2,6 +2,7 @@
 /* Sending a message of any class: eager, in fragments or by rendezvous. */
 #include <stdlib.h>
 
+#include "link/remote.h"
 #include "msg/msg.h"
 
 _Static_assert(sizeof(struct msg_rts) <= FIFO_CONTROL_MAX, "an RTS fits any ring");
@@ -196,10 +197,19 @@ bool msg_send_detach_self(struct memtug_request *request)
 	return true;
 }
 
+static void msg_track_unacked(struct memtug_peer *peer, const struct msg *msg)
+{
+	if (!msg->internal)
+		peer->unacked = true;
+	else if (!peer->pending && link_flushed(&peer->link))
+		peer->unacked = false;
+}
+
 void msg_enqueue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
 {
 	struct msg_send *send = msg_send_of(ctx->request);
 
+	msg_track_unacked(peer, msg);
 	send->msg = *msg;
 	send->sent = 0;
 	send->started = false;
@@ -225,6 +235,7 @@ static noinline int msg_queue(struct memtug_peer *peer, struct msg *msg, struct 
 
 int msg_send(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
 {
+	msg_track_unacked(peer, msg);
 	/* An ordered message that is short enough to be eager is never a rendezvous. */
 	if (!peer_may_send_now(peer) || !msg_is_eager(peer, msg) ||
 	    (!msg->class->ordered && msg->class->select_rndv(peer, msg) != MSG_RNDV_NO) ||
@@ -281,6 +292,7 @@ static bool msg_send_fragments_now(struct memtug_peer *peer, const struct msg *m
 
 int msg_try_send(struct memtug_peer *peer, const struct msg *msg)
 {
+	msg_track_unacked(peer, msg);
 	if (msg->buffer.length > msg->class->eager_max && msg_send_fragments_now(peer, msg))
 		return 0;
 	return msg_send_eager(peer, msg) ? 0 : msg_no_room(peer);

@@ -66,6 +66,7 @@ static force_inline struct msg tag_describe(uint64_t tag, struct buffer buffer,
 		.trailer = tag_trailer_size(tag_record_id(ctx)),
 		.via = ctx->via,
 		.sync = ctx->flags & MEMTUG_OP_SYNC,
+		.internal = ctx->space == TAG_INTERNAL_SPACE,
 	};
 }
 
