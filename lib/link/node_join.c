@@ -239,7 +239,9 @@ void node_take_file(struct link_host *host, const struct packet *packet, struct 
 		snprintf(node->reason, sizeof(node->reason), "%.*s", (int)sizeof(packet->reason),
 			 packet->reason);
 	} else {
-		node->fd = fds->fd[--fds->count];
+		fd_private_begin();
+		node->fd = fd_private_end(fds->fd[--fds->count]);
+		node->error = node->fd < 0 ? node->fd : 0;
 	}
 }
 

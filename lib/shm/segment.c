@@ -221,7 +221,7 @@ int segment_map(struct segment *segment, int fd, uint64_t offset, uint64_t size,
 int segment_file_create(const char *name, uint64_t size, bool huge)
 {
 	struct segment whole = { 0 };
-	int err, fd = open_memfd(name, huge);
+	int err, fd = open_segment(name, huge ? SEGMENT_HUGE : 0);
 
 	if (fd < 0)
 		return fd;
@@ -233,7 +233,7 @@ int segment_file_create(const char *name, uint64_t size, bool huge)
 		err = segment_map(&whole, fd, 0, size, 0);
 	segment_destroy(&whole);
 	if (err)
-		close(fd);
+		fd_close(&fd);
 	return err ? err : fd;
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Links between the ranks of a job: what they cost, and how they end. */
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -313,6 +314,42 @@ TEST_F(crowd, ranks_in_pid_namespaces_of_their_own_make_a_group)
 	SKIP_IF(namespace_skip_reason(CLONE_NEWPID));
 	team_run(&(struct team){ .size = 3, .before_joining = enter_own_pid_namespace },
 		 meet_and_send);
+}
+
+static void close_input(int rank)
+{
+	close(STDIN_FILENO);
+}
+
+static bool holds_the_nodes_file(void)
+{
+	for (int fd = 0; fd < 128; fd++) {
+		char target[64] = "";
+
+		if (readlink(text("/proc/self/fd/%d", fd), target, sizeof(target) - 1) > 0 &&
+		    strstr(target, "memtug-node"))
+			return true;
+	}
+	return false;
+}
+
+static void look_for_the_nodes_file(struct team_member *me)
+{
+	int status;
+
+	CHECK_EQ(-1, fcntl(STDIN_FILENO, F_GETFD));
+	CHECK(holds_the_nodes_file());
+	if (!SYS(fork()))
+		_exit(holds_the_nodes_file());
+	SYS(wait(&status));
+	CHECK_EQ(0, status);
+	SYS(open("/dev/null", O_RDONLY));
+}
+
+TEST_F(crowd, the_nodes_file_is_above_2_and_closed_in_a_child)
+{
+	team_run(&(struct team){ .size = 2, .ungrouped = true, .before_joining = close_input },
+		 look_for_the_nodes_file);
 }
 
 TEST_HARNESS_MAIN
