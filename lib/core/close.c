@@ -57,10 +57,10 @@ static void endpoint_drain(struct memtug_endpoint *endpoint)
 static void wait_for_writers(struct link_host *host)
 {
 	list_for_each(node, &host->all) {
-		while (peer_may_write(container_of(node, struct memtug_peer, link.all))) {
-			usleep(100);
-			link_host_check_sockets(host);
-		}
+		struct link *link = container_of(node, struct link, all);
+
+		while (peer_may_write(link_peer(link)))
+			link_pause(link);
 	}
 }
 

@@ -4,7 +4,6 @@
 #include "core/request.h"
 #include "util/barrier.h"
 
-#define POLL_US 100
 #define DRAIN_US 1000
 
 static bool request_uses(struct memtug_request *request, struct range range)
@@ -13,7 +12,7 @@ static bool request_uses(struct memtug_request *request, struct range range)
 	       request->type->uses_memory(request, range);
 }
 
-int endpoint_check_unused(const struct memtug_endpoint *endpoint, struct range range)
+bool endpoint_uses_memory(const struct memtug_endpoint *endpoint, struct range range)
 {
 	bool used = false;
 
@@ -25,7 +24,12 @@ int endpoint_check_unused(const struct memtug_endpoint *endpoint, struct range r
 		used = used ||
 		       (client->ops->uses_memory && client->ops->uses_memory(client, range));
 	}
-	if (used)
+	return used;
+}
+
+int endpoint_check_unused(const struct memtug_endpoint *endpoint, struct range range)
+{
+	if (endpoint_uses_memory(endpoint, range))
 		return fail(-EBUSY, "an operation still uses the memory at %p", range.start);
 	return 0;
 }
@@ -74,10 +78,8 @@ static void wait_for_puts(struct memtug_endpoint *endpoint, const struct memtug_
 	list_for_each(node, &host->all) {
 		struct link *link = container_of(node, struct link, all);
 
-		while (is_token_of(&endpoint->registry, region, hazard_of(link))) {
-			usleep(POLL_US);
-			link_host_check_sockets(host);
-		}
+		while (is_token_of(&endpoint->registry, region, hazard_of(link)))
+			link_pause(link);
 	}
 }
 

@@ -5,7 +5,8 @@
 
 #include "core/endpoint.h"
 
-/* Returns -EBUSY if an operation that has not ended may yet touch the range. */
+/* Whether an operation that has not ended may yet touch the range. The second says -EBUSY. */
+bool endpoint_uses_memory(const struct memtug_endpoint *endpoint, struct range range);
 int endpoint_check_unused(const struct memtug_endpoint *endpoint, struct range range);
 
 /*

@@ -174,7 +174,7 @@ int link_host_check_sockets(struct link_host *host)
 	struct epoll_event events[EVENTS_MAX];
 	int done = node_joined(host) ? node_check(host) : 0;
 	int count = epoll_wait(host->poller, events, EVENTS_MAX, 0);
-	bool pending_accepts = false;
+	bool pending_accepts = false, all_accepted = true;
 
 	host->idle = 0;
 	host->sockets_stalled = false;
@@ -193,7 +193,7 @@ int link_host_check_sockets(struct link_host *host)
 			done += handshake_handle_event(watch);
 	}
 	if (pending_accepts)
-		done += handshake_accept(host, EVENTS_MAX, NULL);
+		done += handshake_accept(host, EVENTS_MAX, &all_accepted);
 	for (int i = 0; i < EVENTS_MAX && !list_empty(&host->unsent); i++) {
 		struct link *link = container_of(list_pop(&host->unsent), struct link, unsent);
 
@@ -201,7 +201,8 @@ int link_host_check_sockets(struct link_host *host)
 		if (list_linked(&link->unsent))
 			break;
 	}
-	return done;
+	/* Wake-ups count for nothing, but a hello may lie behind more of them than one look serves. */
+	return done + ((count == EVENTS_MAX || !all_accepted) && !host->sockets_stalled);
 }
 
 static void activate_lane(struct link_host *host, uint32_t lane)

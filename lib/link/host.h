@@ -117,7 +117,7 @@ int link_host_take_spares(struct link_host *host);
 /* Has the next progress call look at up to @lanes lanes, whether or not their bell has rung. */
 void link_host_scan(struct link_host *host, uint32_t lanes);
 
-/* These three return how many things happened on the sockets. */
+/* These three return how many things happened on the sockets. A look that leaves some is one. */
 int link_host_check_sockets(struct link_host *host);
 int link_host_tick(struct link_host *host, uint64_t now);
 int link_host_drain_doorbell(struct link_host *host);

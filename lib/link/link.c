@@ -14,6 +14,8 @@
 #include "util/system.h"
 #include "shm/socket.h"
 
+#define PAUSE_US 100
+
 static const char gone_reason[] = "the peer has closed its endpoint, exited or called exec";
 
 static int compare_ids(const void *a, const void *b)
@@ -215,4 +217,11 @@ int link_probe(struct link *link)
 	}
 	link->probed = clock_coarse();
 	return link_status(link);
+}
+
+void link_pause(struct link *link)
+{
+	usleep(PAUSE_US);
+	link_host_check_sockets(link->host);
+	handshake_check_process(link);
 }

@@ -139,6 +139,9 @@ int link_status(const struct link *link);
 /* Like link_status(), but asks the kernel whether the peer is still there. It reads no record. */
 int link_probe(struct link *link);
 
+/* One round of a wait for the peer that makes no progress: sleeps briefly, and looks for its end. */
+void link_pause(struct link *link);
+
 /* Like link_probe(), but asks once a scheduler tick. */
 static inline int link_check(struct link *link)
 {

@@ -9,6 +9,7 @@
 
 #define LENGTH (64 * KIB)
 #define HELD_MS 30
+#define CROWD 65
 
 FIXTURE(revoke)
 {
@@ -89,19 +90,19 @@ static void put_and_stop_half_way(struct node *writer, void *target)
 	put_from(writer, target, trapped_source(stop_and_mend));
 }
 
-static void start_mapped_put(FIXTURE_DATA(revoke) *self)
+static void start_put(FIXTURE_DATA(revoke) *self, node_fn *put)
 {
 	int status;
 
 	self->writer = node_spawn("paths=mapped");
-	node_post(self->writer, put_and_stop_half_way, self->target);
+	node_post(self->writer, put, self->target);
 	SYS(waitpid(self->writer->pid, &status, WUNTRACED));
 	CHECK(WIFSTOPPED(status));
 }
 
 TEST_F(revoke, waits_for_a_mapped_put_until_it_goes_on)
 {
-	start_mapped_put(self);
+	start_put(self, put_and_stop_half_way);
 	EXPECT_TRUE(revoking_waits(self, variant->closing));
 	node_continue(self->writer);
 	node_wait(self->owner);
@@ -110,7 +111,57 @@ TEST_F(revoke, waits_for_a_mapped_put_until_it_goes_on)
 
 TEST_F(revoke, waits_for_a_mapped_put_until_its_process_dies)
 {
-	start_mapped_put(self);
+	start_put(self, put_and_stop_half_way);
+	EXPECT_TRUE(revoking_waits(self, variant->closing));
+	node_kill(self->writer);
+	node_wait(self->owner);
+}
+
+/* Behind the C library's back, so that it keeps the sockets. It lives as long as the owner does. */
+static void clone_a_child_and_put(struct node *writer, void *arg)
+{
+	struct target *target = arg;
+
+	target_open(writer, target);
+	if (!SYS(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0))) {
+		while (LOAD(target->owner->pid) > 0 && !kill(target->owner->pid, 0))
+			usleep(20000);
+		_exit(0);
+	}
+	put_and_stop_half_way(writer, target);
+}
+
+TEST_F(revoke, does_not_wait_for_a_dead_writer_whose_child_lives)
+{
+	start_put(self, clone_a_child_and_put);
+	EXPECT_TRUE(revoking_waits(self, variant->closing));
+	node_kill(self->writer);
+	node_wait(self->owner);
+}
+
+static void arm_and_pause(struct node *owner, void *unused)
+{
+	while (memtug_endpoint_arm(owner->endpoint))
+		memtug_endpoint_progress(owner->endpoint);
+	owner->paused = true;
+}
+
+/* Each of the crowd sends a wake-up, and one look at the sockets serves only so many. */
+TEST_F(revoke, waits_for_a_writer_whose_hello_is_behind_a_crowd)
+{
+	struct memtug_peer *crowd[CROWD];
+
+	self->owner->paused = false;
+	for (int i = 0; i < CROWD; i++) {
+		struct node *node = node_open("");
+
+		crowd[i] = connected(node, self->owner);
+		node_pause(node);
+	}
+	node_call(self->owner, arm_and_pause, NULL);
+	for (int i = 0; i < CROWD; i++)
+		stream_send(crowd[i], 8);
+	start_put(self, put_and_stop_half_way);
 	EXPECT_TRUE(revoking_waits(self, variant->closing));
 	node_kill(self->writer);
 	node_wait(self->owner);
@@ -120,7 +171,7 @@ TEST_F(revoke, does_not_wait_for_a_put_to_another_region)
 {
 	struct target *other = target_create(self->owner, FROM_ALLOCATOR, LENGTH, READ_WRITE);
 
-	start_mapped_put(self);
+	start_put(self, put_and_stop_half_way);
 	target_deregister(other);
 	node_kill(self->writer);
 }
