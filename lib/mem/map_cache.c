@@ -18,6 +18,7 @@ void map_cache_init(struct map_cache *maps, uint64_t alignment)
 {
 	*maps = (struct map_cache){ .alignment = alignment };
 	list_init(&maps->idle);
+	list_init(&maps->kept);
 }
 
 static void map_entry_hold(struct map_cache *maps, struct map_entry *map)
@@ -89,6 +90,7 @@ static struct map_entry *map_cache_get(struct map_cache *maps, const struct map_
 			return NULL;
 		map->name = *name;
 		list_init(&map->idle);
+		list_init(&map->kept);
 		map->listed = tsearch(&map->name, &maps->tree, compare_names);
 	}
 	map_entry_hold(maps, map);
@@ -115,6 +117,20 @@ void map_cache_put(struct map_cache *maps, struct map_entry *map)
 	list_append(&maps->idle, &map->idle);
 	if (++maps->idle_count > IDLE_MAX)
 		map_entry_destroy(maps, container_of(maps->idle.next, struct map_entry, idle));
+}
+
+void map_cache_keep(struct map_cache *maps, struct map_entry *map)
+{
+	map->users += !list_linked(&map->kept);
+	list_include(&maps->kept, &map->kept);
+}
+
+/* It is not left idle, since its owner may have gone and would then never evict it. */
+void map_cache_release(struct map_cache *maps, struct map_entry *map)
+{
+	list_remove(&map->kept);
+	if (!--map->users)
+		map_entry_destroy(maps, map);
 }
 
 int map_cache_get_arena(struct map_cache *maps, const struct rkey_wire *key, int fd,

@@ -30,12 +30,14 @@ struct map_entry {
 	uint64_t users;
 	bool listed; /* it can be found by name */
 	struct list idle;
+	struct list kept;
 };
 
 struct map_cache {
 	void *tree;
 	struct list idle; /* oldest first */
 	unsigned int idle_count;
+	struct list kept; /* entries that have one more user, for an operation's buffer in them */
 	uint64_t alignment;
 };
 
@@ -68,6 +70,16 @@ static inline bool map_entry_faulted(const struct map_entry *map)
 	return map && map->mapping.base && device_mapping_faulted(&map->mapping);
 }
 
+static inline struct range map_entry_range(const struct map_entry *map)
+{
+	return map->mapping.base ? (struct range){ map->mapping.base, map->mapping.size } :
+				   (struct range){ map->view.base, map->view.size };
+}
+
 void map_cache_put(struct map_cache *maps, struct map_entry *map);
+
+/* Keeps an entry that is in use mapped until map_cache_release(), however often it is called. */
+void map_cache_keep(struct map_cache *maps, struct map_entry *map);
+void map_cache_release(struct map_cache *maps, struct map_entry *map);
 
 #endif

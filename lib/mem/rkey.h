@@ -43,7 +43,7 @@ struct rkey_owner {
 	uint64_t id;
 	pid_t pid;
 	bool remote; /* it is on another node, so only the copy path leads there */
-	atomic_uint_least64_t *hazard; /* in the lane to it */
+	atomic_uint_least64_t *hazard; /* in the lane to it; null once the peer has failed */
 	int cma[2];
 	struct stats_row *row; /* counts what is moved */
 	struct view table;

@@ -115,8 +115,11 @@ static bool needs_hazard(const struct rkey *rkey)
 static int map_arena(struct rkey *rkey, int fd)
 {
 	struct rkey_context *context = rkey->owner->context;
-	int err = map_cache_get_arena(&context->maps, &rkey->key, fd, &rkey->map, &rkey->address);
+	int err;
 
+	if (needs_hazard(rkey) && !rkey->owner->hazard)
+		return -ECONNRESET;
+	err = map_cache_get_arena(&context->maps, &rkey->key, fd, &rkey->map, &rkey->address);
 	if (!err && needs_hazard(rkey)) {
 		rkey->hazard = rkey->owner->hazard;
 		rkey->fence = context->must_fence || (rkey->key.terms & RKEY_WRITERS_FENCE);
@@ -231,6 +234,7 @@ void rkey_owner_take_fd(struct rkey_owner *owner, const struct segment_id *id, i
 
 void rkey_owner_flush(struct rkey_owner *owner)
 {
+	owner->hazard = NULL;
 	list_for_each(node, &owner->waiting)
 		finish_mapping(container_of(node, struct rkey, waiting), -ECONNRESET);
 	map_cache_evict_owner(&owner->context->maps, owner->id);

@@ -2,6 +2,7 @@
 /* The user's handle on a peer's region. */
 #include <stdlib.h>
 
+#include "core/memory.h"
 #include "rma/rma.h"
 #include "util/blob.h"
 
@@ -44,6 +45,7 @@ int memtug_remote_open(struct memtug_peer *peer, const void *blob, size_t size,
 	}
 	remote->peer = peer;
 	remote->users = 1;
+	remote->pointer_given = false;
 	list_init(&remote->node);
 	list_append(&rma_peer(peer)->remotes, &remote->node);
 	*result = remote;
@@ -63,12 +65,32 @@ void remote_put(struct memtug_remote *remote)
 		rkey_owner_flush(&peer->owner);
 }
 
+void remote_close(struct memtug_remote *remote)
+{
+	struct memtug_endpoint *endpoint = remote->peer->endpoint;
+	struct map_entry *map = remote->rkey.map;
+
+	if (remote->pointer_given && map && endpoint_uses_memory(endpoint, map_entry_range(map)))
+		map_cache_keep(&endpoint->rkeys.maps, map);
+	remote_put(remote);
+}
+
+void remotes_release_mappings(struct memtug_endpoint *endpoint)
+{
+	list_for_each(node, &endpoint->rkeys.maps.kept) {
+		struct map_entry *map = container_of(node, struct map_entry, kept);
+
+		if (!endpoint_uses_memory(endpoint, map_entry_range(map)))
+			map_cache_release(&endpoint->rkeys.maps, map);
+	}
+}
+
 void memtug_remote_close(struct memtug_remote *remote)
 {
 	if (!remote || endpoint_inherited(remote->peer->endpoint))
 		return;
 	guard_own_endpoint(remote->peer->endpoint);
-	remote_put(remote);
+	remote_close(remote);
 }
 
 uint64_t memtug_remote_length(const struct memtug_remote *remote)
@@ -148,6 +170,7 @@ int memtug_remote_pointer(struct memtug_remote *remote, void **address)
 		return -EAGAIN;
 	if (obstacle)
 		return fail(-EOPNOTSUPP, "the region cannot be mapped: %s", obstacle);
+	remote->pointer_given = true;
 	*address = remote->rkey.address;
 	return 0;
 }

@@ -25,7 +25,7 @@ static void rma_peer_removed(struct memtug_peer *peer)
 	while (rma_peer(peer)->transfers)
 		uring_wait(&peer->endpoint->uring);
 	list_for_each(node, &rma_peer(peer)->remotes)
-		remote_put(container_of(node, struct memtug_remote, node));
+		remote_close(container_of(node, struct memtug_remote, node));
 }
 
 const struct protocol rma_protocol = {
@@ -43,6 +43,8 @@ const struct protocol rma_protocol = {
 		[RECORD_NUMBER(RMA_PUT_RDMA)] = { .handle = rma_rdma_handle_put },
 	},
 	.init = rma_init,
+	.housekeeping = remotes_release_mappings,
+	.destroy = remotes_release_mappings,
 	.peer_init = rma_peer_init,
 	.send = rma_emul_send_replies,
 	.peer_failed = rma_peer_failed,

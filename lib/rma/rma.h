@@ -31,6 +31,7 @@ struct memtug_remote {
 	struct rkey rkey;
 	struct memtug_peer *peer;
 	uint64_t users; /* the handle itself, and queued transfers */
+	bool pointer_given;
 	struct list node;
 };
 
@@ -91,6 +92,12 @@ static inline struct rma_request *rma_request(struct memtug_request *request)
 
 /* remote.c */
 void remote_put(struct memtug_remote *remote);
+
+/* Drops the user's handle. A mapping that holds an operation's buffer is kept. */
+void remote_close(struct memtug_remote *remote);
+
+/* Releases the kept mappings that no operation uses any more. */
+void remotes_release_mappings(struct memtug_endpoint *endpoint);
 
 /* For text that a call hands out: this thread's own, of ERROR_TEXT_MAX bytes. */
 char *obstacle_text(void);

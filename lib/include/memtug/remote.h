@@ -61,6 +61,8 @@ MEMTUG_API int memtug_remote_open(struct memtug_peer *peer, const void *key, siz
 /**
  * memtug_remote_close() - Release a remote and its pointer. Operations already started go on.
  * @remote: The remote.
+ *
+ * That includes those of the same endpoint whose buffer lies behind the pointer.
  */
 MEMTUG_API void memtug_remote_close(struct memtug_remote *remote);
 

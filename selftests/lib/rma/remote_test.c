@@ -185,6 +185,59 @@ TEST_F(pointer, the_check_alone_finds_that_the_owner_has_died)
 	EXPECT_TRUE(result == -ESTALE || result == -ECONNRESET);
 }
 
+/* The second remote shares the first one's mapping, but has yet to look for it. */
+TEST_F(pointer, is_refused_when_first_asked_for_after_the_owner_has_died)
+{
+	struct node *node = node_open("paths=copy,mapped");
+	struct memtug_peer *peer = connected(node, self->ends.owner);
+	struct memtug_remote *second = target_open(node, self->target);
+	void *pointer;
+
+	pointer_of(target_open(node, self->target));
+	node_kill(self->ends.owner);
+	ASSERT_EQ(-ECONNRESET, failure_of(peer));
+	tick_for(5);
+	EXPECT_GT(0, memtug_remote_pointer(second, &pointer));
+}
+
+static bool is_mapped(void *address)
+{
+	return !msync((void *)((uintptr_t)address & ~(page_size() - 1)), 1, MS_ASYNC);
+}
+
+/* The owner's death takes the mapping out of the cache, so only the get keeps it. */
+static void release_under_a_get(FIXTURE_DATA(pointer) *self, bool by_removal)
+{
+	struct node *stranger = node_spawn("trust=job paths=copy");
+	struct target *other = target_create(stranger, FROM_MALLOC, LENGTH, READ_WRITE);
+	struct memtug_remote *remote = target_open(self->ends.initiator, other);
+	struct memtug_peer *peer = connected(self->ends.initiator, other->owner);
+
+	node_pause(other->owner);
+	MUST(memtug_get(remote, 0, self->bytes, LENGTH, NULL, NULL));
+	CHECK_EQ(1, peer_info(peer).pending);
+	node_kill(self->ends.owner);
+	CHECK_EQ(-ECONNRESET, failure_of(self->ends.peer));
+	if (by_removal)
+		MUST(memtug_peer_remove(self->ends.peer));
+	else
+		memtug_remote_close(self->remote);
+	CHECK(is_mapped(self->bytes));
+	other->owner->paused = false;
+	MUST(flush(peer));
+}
+
+TEST_F(pointer, stays_mapped_after_a_close_until_an_operation_on_it_ends)
+{
+	release_under_a_get(self, false);
+	WAIT_UNTIL(!is_mapped(self->bytes));
+}
+
+TEST_F(pointer, stays_mapped_for_an_operation_when_its_peer_is_removed)
+{
+	release_under_a_get(self, true);
+}
+
 TEST_F(pointer, may_be_the_local_buffer_of_a_transfer_by_any_path)
 {
 	static const char *const settings[] = { "", "paths=device,copy", "paths=cma,copy" };
