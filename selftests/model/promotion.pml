@@ -11,7 +11,7 @@
 #define NO_SWITCH_ACQUIRE 2 /* ring_peek() */
 #define NO_BELL_RELEASE 3 /* doorbell_ring() */
 #define NO_SUMMARY_RELEASE 4 /* doorbell_ring() */
-#define NO_BELL_ACQUIRE 5 /* doorbell_answer() */
+#define NO_BELL_ACQUIRE 5 /* doorbell_drain() */
 #define NO_BELL_FOR_SWITCH 6 /* switch_ring() */
 #define NO_FRESH_STAMPS 7 /* ring_writer_init() */
 #define NO_WAIT_TO_FREE_BOX 8 /* fifo_refresh() */
@@ -113,7 +113,7 @@ proctype writer()
 		fifo_refresh()
 	   }
 	:: atomic {
-		/* promote() and fifo_review_box() */
+		/* promote_to_fast_box() and fifo_review_box() */
 		sent < RECORDS && switches < SWITCHES && head < limit &&
 		(ring == LANE -> !has_box : !leaving || FAULT(NO_WAIT_TO_REUSE_LANE));
 		switch_ring()
@@ -132,7 +132,7 @@ proctype reader()
 	do
 	:: received == RECORDS -> break
 	:: atomic {
-		/* doorbell_answer() */
+		/* doorbell_drain() */
 		received < RECORDS && memory[SUMMARY];
 		take(READER, SUMMARY, word, ORDERED)
 	   }

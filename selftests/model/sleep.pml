@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Sleeping and waking: lib/link/sleep.[ch], and arm() and doze() in lib/core/wait.c.
+ * Sleeping and waking: lib/link/sleep.[ch], and endpoint_arm() in lib/core/sleep.c.
  *
  * The waker writes records, to a lane or a fast box, and returns credit that the sleeper is waiting
  * for. The sleeper may let it off its fence at any time, and may read its socket during the last
@@ -9,10 +9,10 @@
 #define NO_WAKER_FENCE 1 /* link_wake() */
 #define NO_SLEEPER_FENCE 2 /* link_host_arm() */
 #define NO_MEMBARRIER 3 /* link_host_arm() */
-#define NO_COMPILER_BARRIER 4 /* link_nudge() */
+#define NO_COMPILER_BARRIER 4 /* link_notify() */
 #define NO_FENCE_WHEN_NOT_ENROLLED 5 /* sleep_watch() */
-#define NO_LAST_LOOK 6 /* arm() */
-#define NO_WAKE_FOR_CREDIT 7 /* arm() */
+#define NO_LAST_LOOK 6 /* endpoint_arm() */
+#define NO_WAKE_FOR_CREDIT 7 /* endpoint_arm() */
 #define NO_EPOCH 8 /* link_host_arm() */
 #define NO_DISARM_BY_PACKET 9 /* sleep_interrupt() */
 
@@ -53,7 +53,7 @@ inline link_wake(reason)
 	fi
 }
 
-inline load_attention()
+inline load_wake_hint()
 {
 	if
 	:: enrolled || FAULT(NO_FENCE_WHEN_NOT_ENROLLED) -> load(WAKER, STATE, seen, RELAXED)
@@ -61,11 +61,11 @@ inline load_attention()
 	fi
 }
 
-/* A store, and link_nudge(). */
+/* A store, and link_notify(). */
 inline publish(w, v, reason)
 {
 	if
-	:: FAULT(NO_COMPILER_BARRIER) -> load_attention()
+	:: FAULT(NO_COMPILER_BARRIER) -> load_wake_hint()
 	:: else
 	fi;
 	store(WAKER, w, v, ORDERED);
@@ -74,7 +74,7 @@ inline publish(w, v, reason)
 	:: else
 	fi;
 	if
-	:: UNLESS(NO_COMPILER_BARRIER) -> load_attention()
+	:: UNLESS(NO_COMPILER_BARRIER) -> load_wake_hint()
 	:: else
 	fi;
 	if
