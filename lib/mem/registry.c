@@ -104,21 +104,27 @@ static bool live_works(const struct registry *registry)
 	return registry->device->can_follow && prctl(PR_GET_DUMPABLE) == 1;
 }
 
-/*
- * Pinned pages stop being the owner's if it unmaps, moves or discards them, so they stand in for a
- * live region only where it has promised not to. The module's refusal is no error, since other paths
- * remain: the key tells peers why.
- */
+/* Pinned pages copy fastest, but stop being the owner's if it unmaps, moves or discards them. */
+enum pinning {
+	PIN_NEVER, /* the program may do any of that */
+	PIN_UNLESS_LIVE, /* a message's buffer stays, but one copy does not pay for a pin */
+	PIN_FIRST, /* the allocator's pages stay for as long as they have a region */
+};
+
+/* The module's refusal is no error, since other paths remain: the key tells peers why. */
 static void register_with_module(const struct registry *registry, struct rkey_wire *key,
-				 unsigned int flags, bool may_pin)
+				 unsigned int flags, enum pinning pinning)
 {
 	const struct device *device = registry->device;
 	bool live = live_works(registry);
 	int err = device->can_follow ? -ECONNREFUSED : -EOPNOTSUPP;
 
-	if (live || may_pin || device->fd < 0)
+	if (pinning == PIN_FIRST || (pinning == PIN_UNLESS_LIVE && !live) || device->fd < 0)
+		err = device_register(device, key->address, key->length, key->access, flags,
+				      &key->cookie);
+	if (err && live)
 		err = device_register(device, key->address, key->length, key->access,
-				      flags | (live ? DEVICE_LIVE : 0), &key->cookie);
+				      flags | DEVICE_LIVE, &key->cookie);
 	if (!err && flags)
 		key->flags |= RKEY_MAPPABLE;
 	if (err && device->fd >= 0)
@@ -225,7 +231,7 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 
 		register_with_module(registry, &(*result)->key,
 				     mappable ? module_flags(registry, access) : 0,
-				     (*result)->block);
+				     (*result)->block ? PIN_FIRST : PIN_NEVER);
 	}
 	if (access & MEMTUG_ACCESS_WRITE)
 		memcheck_written(address, length);
@@ -264,7 +270,7 @@ int registry_add_buffer(struct registry *registry, void *address, uint64_t lengt
 		use_rcache_entry(registry, *result, cached);
 	else
 		register_with_module(registry, &(*result)->key,
-				     exact ? 0 : module_flags(registry, access), true);
+				     exact ? 0 : module_flags(registry, access), PIN_UNLESS_LIVE);
 	region_publish(registry, *result, ++registry->last_token);
 	if (exact)
 		(*result)->key.table = (*result)->key.arena = (struct segment_id){ 0 };

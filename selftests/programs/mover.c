@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #define REGION_SIZE (1 << 20)
@@ -28,16 +27,14 @@ static int must(int result)
 	return result;
 }
 
-/* Gives "memtug top" a pin to show. Only an owner that is not dumpable has its memory pinned. */
+/* Gives "memtug top" a pin to show. Only the allocator's memory is pinned. */
 static void pin_memory(void)
 {
 	struct memtug_region *region;
 	void *memory;
 
 	must(memtug_memory_alloc(endpoint, REGION_SIZE, NULL, &memory));
-	prctl(PR_SET_DUMPABLE, 0);
 	must(memtug_region_register(endpoint, memory, REGION_SIZE, MEMTUG_ACCESS_READ, &region));
-	prctl(PR_SET_DUMPABLE, 1);
 }
 
 static void own(void)

@@ -24,10 +24,10 @@ extern "C" {
  * @access: MEMTUG_ACCESS_* bits, at least one.
  * @region: Receives the handle. Release it with memtug_region_deregister().
  *
- * This faults the pages in, and pins nothing: peers reach what this process has at those addresses
- * at the time. Where it has nothing, their gets and puts fail with -EFAULT, except that one by a
- * trusted peer on the copy path is a fault here. If the module refuses the region, the call still
- * succeeds and peers use other paths.
+ * This faults the pages in. Only the allocator's are pinned, by the module, if limits allow. In other
+ * memory peers reach what this process has at those addresses at the time. Where it has nothing,
+ * their gets and puts fail with -EFAULT, except that one by a trusted peer on the copy path is a
+ * fault here. If the module refuses the region, the call still succeeds and peers use other paths.
  *
  * A peer reaches only these bytes, with these rights, unless it is trusted: a rank of the same job,
  * or any peer under "trust = user". That one may map whole pages, or a whole arena of the allocator.

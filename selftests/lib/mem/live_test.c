@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Malloc memory on the module's paths with nothing pinned, and the registration cache. */
+/* Live and pinned regions on the module's paths, and the registration cache. */
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -47,6 +47,24 @@ TEST_F(live, regions_pin_nothing_and_so_need_no_allowance)
 	node_pause(self->owner);
 	for (int i = 0; i < 4; i++)
 		CHECK_EQ(variant->path, node_exercise(self->other, targets[i]));
+}
+
+TEST_F(live, allocator_memory_is_pinned_while_the_allowance_lasts)
+{
+	struct target *within = target_create(self->owner, FROM_ALLOCATOR, MIB, READ_WRITE);
+	long pinned = process_status("VmPin");
+	struct target *beyond;
+
+	EXPECT_LE(1024, pinned);
+	set_limit(RLIMIT_MEMLOCK, MIB);
+	beyond = target_create(self->owner, FROM_ALLOCATOR, MIB, READ_WRITE);
+	EXPECT_EQ(pinned, process_status("VmPin"));
+	EXPECT_EQ(2, module_count("regions"));
+	node_pause(self->owner);
+	EXPECT_EQ((int)variant->path, node_exercise(self->other, within));
+	EXPECT_EQ((int)variant->path, node_exercise(self->other, beyond));
+	target_deregister(within);
+	EXPECT_EQ(0, process_status("VmPin"));
 }
 
 static void replace_pages(void *pages, uint64_t length, const void *data)

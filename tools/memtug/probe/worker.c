@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -142,8 +141,6 @@ static int allocate_region(struct state *state, struct probe_msg *msg)
 
 static int register_region(struct state *state, struct probe_msg *msg)
 {
-	/* The library pins only the allocator's memory, and only for an owner that is not dumpable. */
-	bool hide = !msg->access && prctl(PR_GET_DUMPABLE) == 1;
 	struct memtug_region *region;
 	int err = allocate_region(state, msg);
 
@@ -151,12 +148,8 @@ static int register_region(struct state *state, struct probe_msg *msg)
 		return err;
 	if (msg->access)
 		pattern_write(state->data, msg->size, REGISTERED);
-	if (hide)
-		prctl(PR_SET_DUMPABLE, 0);
 	err = memtug_region_register(state->endpoint, state->data, msg->size,
 				     MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &region);
-	if (hide)
-		prctl(PR_SET_DUMPABLE, 1);
 	msg->outcome.pinned = pinned_bytes();
 	return err ? err : memtug_region_key(region, msg->blob, sizeof(msg->blob));
 }
