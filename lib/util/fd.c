@@ -75,6 +75,16 @@ int fd_private_end(int fd)
 	return result;
 }
 
+bool fd_is_private(int fd)
+{
+	bool result;
+
+	fork_lock();
+	result = (size_t)fd < size && marked[fd];
+	fork_unlock();
+	return result;
+}
+
 void fd_close(int *fd)
 {
 	if (*fd >= 0) {

@@ -5,7 +5,7 @@
  * Such a library opens and accepts sockets deep inside its calls, without close-on-exec, and has no
  * way to name them. Searching the process for them would race with fork() and exec(), and could
  * take the program's for its. So the library's own table of imports is pointed at wrappers. No other
- * object in the process is changed. Neither call works in a statically linked program.
+ * object in the process is changed. No call here works in a statically linked program.
  */
 #ifndef UTIL_INTERPOSE_H
 #define UTIL_INTERPOSE_H
@@ -14,6 +14,9 @@
 
 /* From now on, the sockets and epoll sets of dlopen()'s @handle are close-on-exec and above 2. */
 void interpose_descriptors(void *handle);
+
+/* The same, and guard_private_sockets() applies to @handle. It serves one library, once. */
+void interpose_private_descriptors(void *handle);
 
 /*
  * Has @hook called at exit, after the program's exit handlers and just before the destructors of

@@ -44,10 +44,10 @@ static int load(void)
 		error_blame_any_limit();
 		return -ELIBACC;
 	}
-	interpose_descriptors(handle);
 	/* An exit handler is second best, since those of the program may still send after it. */
 	if (!interpose_destructor(handle, net_exit_all) && atexit(net_exit_all))
 		return fail(-ENOMEM, "no room for an exit handler");
+	interpose_private_descriptors(handle);
 	return 0;
 }
 
