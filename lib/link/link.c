@@ -107,6 +107,8 @@ static void set_error(struct link *link, int err, const char *reason, enum memtu
 		return;
 	link->error = err;
 	link->reason = strdup(reason);
+	if (link->host->net)
+		net_hold_peer(link->host->net, &link->address.id);
 	link->fast_below = 0;
 	link_publish_flags(link);
 	list_remove(&link->unsent);
@@ -127,6 +129,8 @@ void link_close(struct link *link)
 void link_destroy(struct link *link)
 {
 	link_close(link);
+	if (link->host->net)
+		net_unhold_peer(link->host->net, &link->address.id);
 	list_remove(&link->changed);
 	list_remove(&link->all);
 	tdelete(&link->address, &link->host->by_id, compare_ids);

@@ -81,6 +81,12 @@ int link_host_need_net(struct link_host *host)
 		return err;
 	}
 	host->net = net;
+	list_for_each(node, &host->all) {
+		const struct link *link = container_of(node, struct link, all);
+
+		if (link->error)
+			net_hold_peer(net, &link->address.id);
+	}
 	link_host_poll_net_soon(host);
 	return 0;
 }
@@ -93,18 +99,22 @@ static void request_net_poll(struct link_host *host)
 		link_host_signal(host);
 }
 
+static int fail_unreachable(const struct link_host *host, const struct contact *contact)
+{
+	if (!host->contact.conduits[0])
+		return fail(-ENETUNREACH,
+			    "the peer is on another node, and no conduit is open here");
+	return fail(-ENETUNREACH, "the peer is on another node, and its address has %s",
+		    contact->conduits[0] ? "no conduit that ours can reach" : "no conduit");
+}
+
 static int open_channel(struct link *link)
 {
 	struct link_host *host = link->host;
 	struct remote_link *remote = link->remote;
 
-	if (!host->contact.conduits[0])
-		return fail(-ENETUNREACH,
-			    "the peer is on another node, and no conduit is open here");
-	if (!net_reaches(host->net, &remote->contact))
-		return fail(-ENETUNREACH, "the peer is on another node, and its address has %s",
-			    remote->contact.conduits[0] ? "no conduit that ours can reach" :
-							  "no conduit");
+	if (!host->net || !net_reaches(host->net, &remote->contact))
+		return fail_unreachable(host, &remote->contact);
 	request_net_poll(host);
 	return channel_open(host->net, &remote->contact, link, &remote->channel);
 }
@@ -174,10 +184,16 @@ static struct link *adopt_channel(struct link_host *host, struct channel *channe
 {
 	struct contact contact;
 	struct link *link;
+	int err;
 
 	channel_contact(channel, &contact);
-	if (link_find_contact(host, &contact, &link) || !link->remote || link->error) {
-		channel_destroy(channel);
+	err = link_find_contact(host, &contact, &link);
+	if (!err && link->error)
+		err = fail(-ECONNREFUSED, "the peer's failed handle has not been removed");
+	else if (!err && !link->remote)
+		err = fail(-EPROTO, "a peer on this node has used a conduit");
+	if (err) {
+		channel_refuse(channel, err);
 		return NULL;
 	}
 	link->remote->channel = channel;

@@ -73,6 +73,27 @@ struct channel *channel_create(struct net *net, const struct contact *contact)
 	return channel;
 }
 
+void net_hold_peer(struct net *net, const uint64_t *id)
+{
+	net_guard(net);
+
+	/* If there is no memory for this, channel_refuse() still loses nothing. */
+	tsearch(id, &net->on_hold, compare_ids);
+}
+
+void net_unhold_peer(struct net *net, const uint64_t *id)
+{
+	net_guard(net);
+
+	tdelete(id, &net->on_hold, compare_ids);
+}
+
+/* An older channel ends in a failed handle, which the program may keep. */
+bool channel_may_be_refused(const struct channel *channel)
+{
+	return channel->older || tfind(&channel->contact.id, &channel->net->on_hold, compare_ids);
+}
+
 void net_msg_free_list(struct list *msgs)
 {
 	while (!list_empty(msgs))
@@ -103,10 +124,27 @@ void channel_fail(struct channel *channel, int err)
 			route_abort(route_of(node), err);
 }
 
-void channel_free(struct channel *channel)
+static void unlink_by_id(struct channel *channel)
 {
+	struct channel *older = channel->older, *newer = channel->newer;
 	struct net *net = channel->net;
 
+	if (older)
+		older->newer = newer;
+	if (newer) {
+		newer->older = older;
+		channel_post_event(newer);
+	} else if (older) {
+		*(uint64_t **)tfind(&older->contact.id, &net->by_id,
+				    compare_ids) = &older->contact.id;
+	} else {
+		tdelete(&channel->contact.id, &net->by_id, compare_ids);
+	}
+	net->recent = NULL;
+}
+
+void channel_free(struct channel *channel)
+{
 	if (!channel->error)
 		channel_fail(channel, fail(-ECONNRESET, "the channel was closed"));
 	net_msg_free_list(&channel->rx_queue);
@@ -115,13 +153,7 @@ void channel_free(struct channel *channel)
 	list_remove(&channel->node);
 	list_remove(&channel->event);
 	list_remove(&channel->unacked);
-	if (channel->newer) {
-		channel->newer->older = NULL;
-		channel_post_event(channel->newer);
-	} else {
-		tdelete(&channel->contact.id, &net->by_id, compare_ids);
-	}
-	net->recent = NULL;
+	unlink_by_id(channel);
 	free(channel->reason);
 	free(channel);
 }
@@ -162,6 +194,8 @@ void channel_tick(struct channel *channel)
 {
 	const struct net *net = channel->net;
 
+	if (!channel->user && !list_empty(&channel->rx_queue))
+		channel_post_event(channel);
 	list_for_each(node, &channel->routes)
 		if (!channel->error)
 			route_tick(route_of(node));
@@ -178,6 +212,15 @@ void channel_tick(struct channel *channel)
 		return;
 	else if (list_empty(&channel->tx_queue) && !conduits_reach(net, &channel->contact))
 		channel_fail(channel, fail(-ENETUNREACH, "no conduit to the peer is left open"));
+}
+
+static void set_user(struct channel *channel, void *user)
+{
+	channel->user = user;
+	if (!channel->on_hold || channel->error)
+		return;
+	channel->on_hold = false;
+	channel_send_ctrl(channel, CTRL_ADMIT, 0, NULL, 0);
 }
 
 int channel_open(struct net *net, const struct contact *contact, void *user,
@@ -197,7 +240,7 @@ int channel_open(struct net *net, const struct contact *contact, void *user,
 		channel = channel_create(net, contact);
 	if (!channel)
 		return fail(-ENOMEM, "no memory for a connection");
-	channel->user = user;
+	set_user(channel, user);
 	route_choose(channel, 0);
 	*result = channel;
 	return 0;
@@ -207,7 +250,17 @@ void channel_adopt(struct channel *channel, void *user)
 {
 	net_guard(channel->net);
 
-	channel->user = user;
+	set_user(channel, user);
+}
+
+void channel_refuse(struct channel *channel, int err)
+{
+	net_guard(channel->net);
+
+	if (!list_empty(&channel->rx_queue))
+		return;
+	channel_fail(channel, err);
+	channel_free(channel);
 }
 
 void channel_destroy(struct channel *channel)
@@ -255,7 +308,7 @@ bool net_next_event(struct net *net, struct channel_event *event)
 	*event = (struct channel_event){
 		.channel = channel,
 		.user = channel->user,
-		.connected = channel->connected,
+		.connected = channel->connected && channel->admitted,
 		.readable = !list_empty(&channel->rx_queue),
 		.throttled = channel->throttled,
 		.error = channel->error,

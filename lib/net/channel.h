@@ -35,6 +35,7 @@ struct net {
 	uint8_t last_number;
 
 	void *by_id; /* a search tree of channels */
+	void *on_hold; /* and one of the ids given to net_hold_peer() */
 	struct channel *recent;
 	uint32_t epoch; /* for a new channel: how many have ended */
 	uint64_t channel_count;
@@ -98,6 +99,8 @@ struct channel {
 	struct channel *older;
 	struct channel *newer;
 	bool connected;
+	bool on_hold; /* we may yet refuse the peer, and have told it to send no record */
+	bool admitted; /* the peer takes our records */
 	bool disconnected; /* the peer closed its endpoint */
 	bool throttled;
 	int error;
@@ -171,6 +174,7 @@ void net_exit_unregister(struct net *net);
 /* channel.c. Of several channels to one peer, the first call finds the newest. */
 struct channel *channel_find(struct net *net, uint64_t id);
 struct channel *channel_create(struct net *net, const struct contact *contact);
+bool channel_may_be_refused(const struct channel *channel);
 void channel_free(struct channel *channel);
 void channel_tick(struct channel *channel);
 void net_msg_free_list(struct list *msgs);

@@ -9,6 +9,9 @@
  * Two endpoints may connect again after a channel has ended. Each new channel to a peer has a later
  * epoch, which tells a new hello from a repeated one, and keeps the old channel's frames out. A
  * FRAME_HELLO is sent before the receiver's epoch is known, so its key has none.
+ *
+ * What has been acknowledged is never refused. So an endpoint that may yet refuse a peer sets @id in
+ * its hellos, and the peer then sends no record before a CTRL_ADMIT.
  */
 #ifndef NET_FRAME_H
 #define NET_FRAME_H
@@ -39,6 +42,7 @@ enum ctrl_type {
 	CTRL_DISCONNECT, /* the endpoint is closing */
 	CTRL_CONDUIT_CLOSE, /* conduit @id is closing; the others' addresses follow */
 	CTRL_CONDUIT_CLOSE_ACK, /* the answer: no record will come to conduit @id after this */
+	CTRL_ADMIT, /* the sender has accepted the connection that its hello put on hold */
 };
 
 struct frame {

@@ -47,18 +47,47 @@ static void route_mark_connected(struct route *route, const struct net_hello *he
 	channel_post_event(channel);
 }
 
-/* Makes a route to conduit @number of @contact, and a channel for it if @channel is null. */
+/* Answers a hello without allocating a channel or a route. */
+static void refuse_for_memory(struct memtug_conduit *conduit, const struct contact *contact,
+			      const struct conduit_addr *addr, uint32_t epoch)
+{
+	struct channel channel = {
+		.contact = *contact,
+		.net = conduit->net,
+		.peer_epoch = epoch,
+		.expected = FIRST_SEQUENCE,
+	};
+	struct route route = { .channel = &channel, .conduit = conduit };
+	const struct driver *driver = conduit->net->driver;
+
+	if (driver->resolve(conduit, addr, &route.address))
+		return;
+	route_abort(&route, -ENOMEM);
+	driver->unresolve(conduit, &route.address);
+}
+
+/* Makes a route to the conduit that sent @frame, and a channel for it if @channel is null. */
 static struct route *accept_route(struct memtug_conduit *conduit, struct channel *channel,
-				  const struct contact *contact, uint8_t number)
+				  const struct contact *contact, const struct frame *frame)
 {
 	struct conduit_addr addr;
+	struct route *route;
 
-	if (conduit->closing || !contact_find(contact, number, &addr) ||
-	    addr.protocol != conduit->addr.protocol)
+	if (conduit->closing || !contact_find(contact, frame->conduit, &addr) ||
+	    addr.protocol != conduit->addr.protocol || addr.length != conduit->addr.length)
 		return NULL;
-	if (!channel)
-		channel = channel_create(conduit->net, contact);
-	return channel ? route_create(channel, conduit, &addr) : NULL;
+	if (channel)
+		return route_create(channel, conduit, &addr);
+	channel = channel_create(conduit->net, contact);
+	route = channel ? route_create(channel, conduit, &addr) : NULL;
+	if (route) {
+		channel->on_hold = channel_may_be_refused(channel);
+		return route;
+	}
+	if (channel)
+		channel_free(channel);
+	refuse_for_memory(conduit, contact, &addr, frame->sequence);
+	return NULL;
 }
 
 /* Returns false if it is to be dropped. */
@@ -88,11 +117,12 @@ static bool handle_hello(struct memtug_conduit *conduit, const struct arrival *i
 		return false;
 	route = channel ? route_find(channel, conduit, in->frame.conduit) : NULL;
 	if (!route && is_request)
-		route = accept_route(conduit, channel, &hello.contact, in->frame.conduit);
+		route = accept_route(conduit, channel, &hello.contact, &in->frame);
 	if (!route)
 		return false;
 	channel = route->channel;
 	channel->peer_epoch = epoch;
+	channel->admitted |= !in->frame.id;
 	memcpy(channel->contact.conduits, hello.contact.conduits, CONDUIT_ADDRS_SIZE);
 	route_mark_connected(route, &hello);
 	if (release_check(hello.release, "the peer"))
@@ -112,6 +142,11 @@ static void handle_abort(struct channel *channel, const struct frame *frame)
 		channel_end(channel, err);
 	else if (err == -EUSERS)
 		channel_end(channel, fail(err, "the peer has max_peers connections already"));
+	else if (err == -ENOMEM && !channel->admitted)
+		channel_end(channel, fail(err, "the peer has no memory for a connection"));
+	else if (err == -ECONNREFUSED)
+		channel_end(channel,
+			    fail(err, "the peer still has a failed handle of this endpoint"));
 	else if (err == -ENETUNREACH)
 		channel_end(channel, fail(err, "no conduit to the peer is left open"));
 	else
@@ -184,6 +219,10 @@ static int handle_ctrl(struct route *route, const struct net_msg *ctrl)
 		list_remove(&channel->unacked);
 		channel_end(channel, fail(-ECONNRESET, "the peer has closed its endpoint"));
 		return 0;
+	case CTRL_ADMIT:
+		channel->admitted = true;
+		channel_post_event(channel);
+		break;
 	case CTRL_FLUSH:
 		break;
 	default:

@@ -56,7 +56,7 @@ bool net_arm(struct net *net);
 struct channel_event {
 	struct channel *channel;
 	void *user; /* null if the peer made first contact, until channel_adopt() */
-	bool connected;
+	bool connected; /* and the peer takes records */
 	bool readable;
 	bool throttled;
 	int error; /* final; nothing more will arrive, and channel_reason() says why */
@@ -71,7 +71,17 @@ int channel_open(struct net *net, const struct contact *contact, void *user,
 void channel_adopt(struct channel *channel, void *user);
 void channel_destroy(struct channel *channel);
 
-/* Whether a conduit of this net and one of @contact have a protocol in common. */
+/* In place of adopting. If it has acknowledged records, it is kept and offered again each tick. */
+void channel_refuse(struct channel *channel, int err);
+
+/*
+ * Between these calls a new channel from peer *@id is on hold: the peer sends no record until it is
+ * adopted. For a peer that would now be refused. *@id must stay in place meanwhile.
+ */
+void net_hold_peer(struct net *net, const uint64_t *id);
+void net_unhold_peer(struct net *net, const uint64_t *id);
+
+/* Whether @contact has connected, or has a protocol in common with a conduit of this net. */
 bool net_reaches(struct net *net, const struct contact *contact);
 
 void channel_contact(struct channel *channel, struct contact *contact);

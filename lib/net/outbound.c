@@ -87,6 +87,7 @@ static bool send_hello(struct route *route, struct frame *frame)
 	};
 
 	frame->sequence = route->channel->epoch;
+	frame->id = route->channel->on_hold;
 	if (!frame_send_or_back_off(route, frame, sizeof(*frame), &hello, sizeof(hello)))
 		return false;
 	route->hello_sent = true;
@@ -117,7 +118,7 @@ void route_schedule_frame(struct route *route, enum frame_type type)
 
 static bool has_credit(const struct route *route)
 {
-	return route && route->spent - route->credited < route->window;
+	return route && route->channel->admitted && route->spent - route->credited < route->window;
 }
 
 /* Closing a conduit takes control messages both ways, even if there is no other to carry them. */
@@ -234,10 +235,11 @@ void channel_send_ctrl(struct channel *channel, enum ctrl_type ctrl, uint8_t id,
 {
 	struct net_msg *msg = channel->error ? NULL : net_msg_create(length);
 
-	if (!msg) {
+	/* A close must go on to deliver, and the peer is told when the channel is freed. */
+	if (!msg && ctrl != CTRL_DISCONNECT)
 		channel_fail(channel, fail(-ENOMEM, "no memory for a frame"));
+	if (!msg)
 		return;
-	}
 	msg->ctrl = true;
 	msg->kind = ctrl;
 	msg->id = id;

@@ -89,7 +89,7 @@ bool net_reaches(struct net *net, const struct contact *contact)
 {
 	net_guard(net);
 
-	return conduits_reach(net, contact);
+	return channel_find(net, contact->id) || conduits_reach(net, contact);
 }
 
 /* Connects to the peer's next conduit that is on this one's network, or that is not. */

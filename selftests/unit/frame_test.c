@@ -171,14 +171,71 @@ TEST_F(frame, a_peer_that_starts_afresh_gets_a_new_channel_that_the_old_frames_m
 	connect_fake_peer(&old, &self->wire, 3);
 	again.sequence++;
 	send_hello(&again, &hello, sizeof(hello));
-	EXPECT_EQ(FRAME_HELLO_ACK, wire_last_sent.type);
-	frame.key ^= wire_last_sent.sequence;
+	EXPECT_EQ(FRAME_CTRL, wire_last_sent.type);
+	EXPECT_EQ(CTRL_ADMIT, wire_last_sent.kind);
+	frame.key ^= net->epoch;
 	send_hello(&old, &hello, sizeof(hello));
 	send_text(&old, 0, "stale");
 	fake_peer_send(&again, &frame, "b", 1);
 	EXPECT_STREQ("b", self->seen);
 	EXPECT_EQ(2, self->wire.conduit->info.dropped);
 	EXPECT_EQ(3, net->channel_count);
+}
+
+/* As the async thread would take them, while the program computes. */
+static void connect_and_send_unseen(struct fake_peer *fake, const struct net_hello *hello)
+{
+	net_guard(fake->wire->endpoint->host.net);
+	struct {
+		struct frame frame;
+		struct net_hello hello;
+	} first = { fake_peer_frame(fake, FRAME_HELLO), *hello };
+	struct {
+		struct frame frame;
+		char text[8];
+	} second = { message_frame(fake, FRAME_RECORD, 0), "unseen" };
+
+	net_received(fake->wire->conduit, &first, sizeof(first));
+	net_received(fake->wire->conduit, &second, sizeof(second));
+}
+
+static void tick_and_progress(struct wire *wire, uint64_t id)
+{
+	struct net *net = net_lock(wire->endpoint->host.net);
+
+	if (channel_find(net, id))
+		channel_tick(channel_find(net, id));
+	net_unlock(&net);
+	wire_feed(wire, "", 0);
+}
+
+TEST_F(frame, what_was_acknowledged_waits_until_it_can_have_a_handle)
+{
+	struct fake_peer third;
+	struct net_hello hello = fake_peer_init(&third, &self->wire, 3);
+	struct memtug_peer *peer = fake_peer_handle(&third);
+
+	connect_and_send_unseen(&third, &hello);
+	link_fail(&peer->link, -ENOMEM);
+	tick_and_progress(&self->wire, 3);
+	EXPECT_NE(FRAME_ABORT, wire_last_sent.type);
+	ASSERT_EQ(0, memtug_peer_remove(peer));
+	tick_and_progress(&self->wire, 3);
+	EXPECT_STREQ("unseen", self->seen);
+}
+
+TEST_F(frame, a_peer_that_has_connected_is_reached_by_an_address_with_no_conduit)
+{
+	struct fake_peer third;
+	struct net_hello hello = fake_peer_init(&third, &self->wire, 3);
+	struct memtug_peer *peer;
+
+	contact_remove(&third.contact, 1);
+	peer = fake_peer_handle(&third);
+	connect_and_send_unseen(&third, &hello);
+	EXPECT_EQ(0, memtug_am_send(peer, 0, "a", 1, NULL, NULL));
+	tick_and_progress(&self->wire, 3);
+	EXPECT_STREQ("unseen", self->seen);
 }
 
 TEST_F(frame, a_send_after_the_connection_broke_is_not_taken_for_delivered)

@@ -209,7 +209,8 @@ MEMTUG_API int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms);
  * Return:
  * * 0 - It has not.
  * * -ECONNRESET - It closed its endpoint, exited or called exec.
- * * -ECONNREFUSED - Nothing listens at its address.
+ * * -ECONNREFUSED - Nothing listens at its address, or it has not removed its failed handle of
+ *   this endpoint.
  * * -ENETUNREACH - It listens in a directory, and socket_dir is not set here; or it is on another
  *   node, and no conduit reaches it.
  * * -EHOSTUNREACH - It is on another node, and has been silent for conduit_timeout_ms.

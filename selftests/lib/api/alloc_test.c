@@ -155,18 +155,7 @@ static void open_pair(struct pair *pair, const FIXTURE_VARIANT(alloc) * variant)
 	memcpy(pair->buffer[0], noise(0), pair->longest);
 }
 
-/*
- * An endpoint drops a hello from another node that it has no memory for, and the caller then fails
- * only after conduit_timeout_ms. A call in the other direction must connect them at once.
- */
-static int test_connected(struct pair *pair, bool remote)
-{
-	int err = remote && fault_injected() ? memtug_peer_connect(pair->peer[1], 0) : 0;
-
-	return err ?: memtug_peer_connect(pair->peer[0], 0);
-}
-
-static int connect_pair(struct pair *pair, bool remote)
+static int connect_pair(struct pair *pair)
 {
 	struct blob address;
 
@@ -176,7 +165,7 @@ static int connect_pair(struct pair *pair, bool remote)
 		TRY(memtug_peer_add(pair->endpoint[side], address.bytes, address.size,
 				    &pair->peer[side]));
 	}
-	TRY_WAIT(pair, test_connected(pair, remote));
+	TRY_WAIT(pair, memtug_peer_connect(pair->peer[0], 0));
 	return 0;
 }
 
@@ -188,7 +177,7 @@ static int run_scenario(const void *arg, long nth)
 
 	open_pair(&pair, scenario->variant);
 	fault_arm(scenario->with_connect ? nth : 0);
-	err = connect_pair(&pair, scenario->variant->remote);
+	err = connect_pair(&pair);
 	if (!scenario->with_connect)
 		fault_arm(nth);
 	err = err ?: scenario->run(&pair);
