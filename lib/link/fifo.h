@@ -116,7 +116,7 @@ static inline bool fifo_has_fast_box(const struct link *link)
 }
 
 /* Sets the peer's @throttled, by the time that it next takes credit. */
-void fifo_throttle(struct link *link, bool throttle);
+void fifo_throttle(struct link *link, enum throttle throttle);
 
 /* Takes the credit that the peer has returned. */
 void fifo_refresh(struct link *link);

@@ -19,6 +19,13 @@
 #define NO_SLOT (-1)
 #define NO_RANK (-1)
 
+/* How a reader that is short of memory holds its writer back. A channel has only the first two. */
+enum throttle {
+	THROTTLE_NONE,
+	THROTTLE_PAYLOAD, /* it reads on, but wants no payload that it has not asked for */
+	THROTTLE_READING, /* it is about to stop reading */
+};
+
 struct link {
 	struct ring_writer tx;
 	uint32_t fast_below; /* shorter payloads go straight into a fast box; 0 if there is none */
@@ -32,7 +39,7 @@ struct link {
 	bool rx_fast; /* the peer writes to a fast box, and does not ring */
 	bool rx_polled; /* it has no doorbell, and need not send a packet either */
 	bool gone;
-	bool throttled; /* the peer wants no payload that it has not asked for, as last seen */
+	uint8_t throttled; /* the peer's enum throttle, as last seen */
 	bool trusted; /* it may see more than is meant for it; never true of another node's peer */
 	uint8_t via; /* the conduit that the next reserve names, or 0 */
 	struct lane *lane;
@@ -49,7 +56,7 @@ struct link {
 	uint64_t hello_polled; /* the coarse time of the last look for its hello */
 	struct list blocked;
 	uint32_t blocked_at; /* @credited and @throttled when it went on that list */
-	bool blocked_throttled;
+	uint8_t blocked_throttled;
 	bool blocked_starved; /* other peers had every fragment */
 
 	int rank; /* the peer's local rank if the node's file serves the link, or else NO_RANK */

@@ -34,12 +34,12 @@ void fifo_return_credit(struct link *link)
 	link_notify(link, SLEEP_CREDIT);
 }
 
-void fifo_throttle(struct link *link, bool throttle)
+void fifo_throttle(struct link *link, enum throttle throttle)
 {
 	if (link->rx_closed)
 		return;
 	if (link->remote) {
-		remote_link_throttle(link, throttle);
+		remote_link_throttle(link, throttle != THROTTLE_NONE);
 		return;
 	}
 	atomic_store_explicit(&link->lane->throttle, throttle, memory_order_relaxed);

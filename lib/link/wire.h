@@ -50,7 +50,7 @@ struct fragment_ref {
 /* A new lane is all zeroes. */
 struct lane {
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed; /* cells that this side has read */
-	_Atomic uint32_t throttle; /* it has no room for payload that it has not asked for */
+	_Atomic uint32_t throttle; /* an enum throttle */
 	_Atomic uint64_t recv_claim; /* its claim in a cooperative copy from the peer */
 	_Atomic uint64_t send_claim; /* and in one to the peer: see shm/claim.h */
 	struct fragment_ref fragments; /* between ranks: all that the reader may be sent */

@@ -61,7 +61,7 @@ struct tag_space {
 struct tag_endpoint {
 	struct tag_space *spaces[TAG_SPACES]; /* each is made when it is first used */
 	struct list claimed;
-	struct list throttled; /* peers that have been told to keep their data */
+	struct list throttled; /* peers that have been told to hold back */
 	uint64_t held; /* bytes of unexpected messages from peers that are there */
 	uint64_t leftovers; /* and from those that have failed */
 	unsigned int probes; /* that are waiting */
@@ -73,6 +73,7 @@ struct tag_peer {
 	struct list throttled; /* on the endpoint's list */
 	struct memtug_peer *peer;
 	uint64_t held;
+	enum throttle throttle;
 	bool failed;
 };
 

@@ -2,13 +2,15 @@
 /*
  * The bound on the memory of unexpected messages.
  *
- * Past unexpected_limit, a peer that holds more than a small share is throttled: it sends by
- * rendezvous from then on. That takes a while to reach it, and each RTS takes memory too. So an eighth
- * further on its records are left unread, and a fifth further on those of every peer are.
+ * Past unexpected_limit, a peer that holds more than a small share is throttled. An eighth further
+ * on its records are left unread, and a fifth further on those of every peer are.
  *
  * That must never cause a deadlock. So a peer is always read while anything here could be waiting for
- * a later record of its. Messages of failed peers cannot be refused or dropped, and count only up to
- * the limit itself, which leaves the others room to go on.
+ * a later record of its. Only then is it told to send by rendezvous: each RTS takes memory too, and
+ * the DATA of one message comes behind the RTS of all that its sender has queued.
+ *
+ * Messages of failed peers cannot be refused or dropped, and count only up to the limit itself, which
+ * leaves the others room to go on.
  */
 #include "msg/tag.h"
 
@@ -90,7 +92,21 @@ void tag_internal_expect(struct memtug_endpoint *endpoint, int change)
 static void limit_unthrottle(struct tag_peer *state)
 {
 	list_remove(&state->throttled);
-	fifo_throttle(&state->peer->link, false);
+	state->throttle = THROTTLE_NONE;
+	fifo_throttle(&state->peer->link, THROTTLE_NONE);
+}
+
+static void limit_throttle(struct memtug_peer *peer)
+{
+	struct tag_peer *state = tag_peer(peer);
+	enum throttle throttle = limit_of(peer) < STALL_MIN || is_awaited(peer) ? THROTTLE_PAYLOAD :
+										  THROTTLE_READING;
+
+	if (throttle == state->throttle)
+		return;
+	state->throttle = throttle;
+	list_include(&tag_endpoint(peer->endpoint)->throttled, &state->throttled);
+	fifo_throttle(&peer->link, throttle);
 }
 
 static uint64_t *account_of(const struct memtug_claim *message)
@@ -111,10 +127,10 @@ void limit_charge(struct memtug_claim *message, uint64_t bytes)
 	tag_peer(peer)->held += bytes;
 	/* An RTS alone throttles nobody: its sender has kept its data already. */
 	if (likely(limit_used(message->endpoint) <= limit_of(peer)) || message->rndv ||
-	    !is_past_share(peer) || list_linked(&tag_peer(peer)->throttled) || peer->link.error)
+	    !is_past_share(peer) || tag_peer(peer)->throttle == THROTTLE_PAYLOAD ||
+	    peer->link.error)
 		return;
-	list_insert(&tag_endpoint(message->endpoint)->throttled, &tag_peer(peer)->throttled);
-	fifo_throttle(&peer->link, true);
+	limit_throttle(peer);
 }
 
 void limit_uncharge(struct memtug_claim *message, uint64_t bytes)

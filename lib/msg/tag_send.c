@@ -3,14 +3,14 @@
  * The calls that send tagged messages.
  *
  * A message is a rendezvous if it is long enough for a single copy, or synchronous, or if the
- * receiver has throttled this side. A rendezvous holds no later message back.
+ * receiver has throttled its payload. A rendezvous holds no later message back.
  *
  * Cost rule: a message that fits a fast box takes no request, unless the user asks for one.
  */
 #include "msg/tag.h"
 
 /* Taking credit is what sets the flag, so nothing else would clear it. */
-static bool is_throttled(struct link *link)
+static enum throttle throttle_of(struct link *link)
 {
 	if (unlikely(link->throttled))
 		fifo_refresh(link);
@@ -37,7 +37,8 @@ static enum msg_rndv tag_select_rndv(struct memtug_peer *peer, const struct msg 
 
 	if (tag_wants_rkey(peer, &msg->buffer))
 		return msg->detachable && peer->link.remote ? MSG_RNDV_PIPELINE : MSG_RNDV_RKEY;
-	if (msg->sync || is_throttled(&peer->link) || length > TAG_FRAGMENTED_MAX ||
+	if (msg->sync || throttle_of(&peer->link) == THROTTLE_PAYLOAD ||
+	    length > TAG_FRAGMENTED_MAX ||
 	    (length > config->eager_threshold && length >= config->single_copy_threshold))
 		return MSG_RNDV_PIPELINE;
 	return MSG_RNDV_NO;
@@ -199,7 +200,7 @@ static noinline int tag_try_send_slow(struct memtug_peer *peer, struct msg msg)
 {
 	int err = msg_check_try_send(peer, msg.buffer.length);
 
-	if ((!err || err == -EAGAIN) && is_throttled(&peer->link)) {
+	if ((!err || err == -EAGAIN) && throttle_of(&peer->link)) {
 		err = msg_no_room(peer);
 		return err == -EAGAIN ? -ENOBUFS : err;
 	}

@@ -22,7 +22,7 @@ struct memtug_op;
  * peer's messages arrive in the order sent, though their receives may end in another.
  *
  * A message that finds no receive is kept. Once such messages take more than unexpected_limit,
- * their senders keep the data, and then the messages. No order of receives can deadlock.
+ * their senders keep the messages, or at least the data. No order of receives can deadlock.
  */
 
 /* &memtug_op.space is below this. Users of one endpoint can each have all 64 bits of the tag. */
@@ -65,8 +65,8 @@ struct memtug_envelope {
  * @op: Options, or null. MEMTUG_OP_IMMEDIATE, MEMTUG_OP_SYNC and the space apply.
  * @request: Receives a request, or is null. Release it with memtug_request_free().
  *
- * The send ends when the message no longer depends on this endpoint. A long one, and any one past
- * the receiver's unexpected_limit, depends on it until a receive has taken the data. Later messages
+ * The send ends when the message no longer depends on this endpoint. A long one depends on it until
+ * a receive has taken the data, and so may any past the receiver's unexpected_limit. Later messages
  * do not wait for that. The send ends with -EFAULT if a kernel path finds a bad address in @data.
  * It succeeds even if its receive is too short or has a bad buffer.
  *

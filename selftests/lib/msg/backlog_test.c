@@ -353,6 +353,30 @@ TEST_F(limit, it_binds_any_number_of_senders_of_short_messages_and_loses_none)
 	}
 }
 
+TEST_F(limit, it_still_binds_while_a_flood_is_received)
+{
+	struct memtug_request *request;
+	char buffer[256];
+	int64_t full;
+
+	SKIP_IF(heap_skip_reason());
+	MUST(memtug_am_set_handler(self->to->endpoint, STREAM_ID, NULL, NULL));
+	for (uint64_t tag = 0; tag < 8 * LIMIT / sizeof(buffer); tag++)
+		MUST(memtug_tag_send(self->peer, tag, noise(tag), sizeof(buffer), NULL, NULL));
+	/* With no handler, settle() would never hear its answer. */
+	while (MUST(memtug_endpoint_progress(self->from->endpoint)) +
+	       MUST(memtug_endpoint_progress(self->to->endpoint)))
+		;
+	full = heap_in_use();
+	for (uint64_t tag = 0; tag < 8 * LIMIT / sizeof(buffer); tag++) {
+		MUST(memtug_tag_receive(self->to->endpoint, NULL, tag, 0, buffer, sizeof(buffer),
+					NULL, &request));
+		ASSERT_EQ(0, finish(request));
+		if (tag % 512 == 0)
+			ASSERT_LE(heap_in_use() - full, (int64_t)(LIMIT / 4));
+	}
+}
+
 TEST_F(limit, both_sides_send_far_more_than_it_before_either_receives)
 {
 	struct node *a = node_open("unexpected_limit=64K credits=2");
