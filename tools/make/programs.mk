@@ -22,7 +22,7 @@ $(BUILD)/bin/memtug: $(call objects,$(tool_sources))
 $(examples): $(BUILD)/examples/%: $(BUILD)/obj/tools/examples/%.o
 $(yardsticks): $(BUILD)/libexec/%: $(BUILD)/obj/tools/bench/%.o
 
-$(tool) $(filter-out $(uapi_examples),$(examples)): $(shared_lib)
+$(tool) $(filter-out $(uapi_examples),$(examples)) $(filter %/scale,$(yardsticks)): $(shared_lib)
 	$(call step,LD)
 	$(Q)$(call link_memtug,..) $(own_libs)
 
@@ -31,6 +31,6 @@ $(BUILD)/libexec/memtug-demo: $(call objects,$(demo_sources)) $(static_lib)
 	$(call step,LD)
 	$(Q)$(link) $(static_lib) $(uring_libs)
 
-$(uapi_examples) $(yardsticks):
+$(uapi_examples) $(filter-out %/scale,$(yardsticks)):
 	$(call step,LD)
 	$(Q)$(link) $(uring_libs) -lm

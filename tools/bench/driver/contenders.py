@@ -76,6 +76,8 @@ def installed_contenders(options: Options) -> list[Contender]:
                   "fi_pingpong, which neither writes nor checks its data", "", options.isolated),
         Contender("limits", Program("", [f"{system}/limits"]),
                   "What two processes can do with no library"),
+        Contender("scale", Program("", [f"{system}/scale"]),
+                  "memtug with many ranks, clients, senders or ignore masks"),
     ]
     # fmt: on
     files = {c.name: c.program.command[:1] + c.program.launcher[-1:] for c in table}

@@ -35,6 +35,8 @@ class Runner:
 
     def run(self, job: Job, line_ns: int) -> list[Json]:
         """Measures while the CPUs are about line_ns apart, or with 0 wherever they are."""
+        if job.contender == "scale":
+            return self.scale(job)
         own_methods = {"limits": self.limits, "perftest": self.perftest, "pingpong": self.pingpong}
         if job.contender not in own_methods:
             return self.results_of(self.bench_command(job, line_ns))
@@ -106,6 +108,12 @@ class Runner:
 
     def limits(self, program: str, size: str) -> list[Json]:
         return self.results_of([program, size])
+
+    def scale(self, job: Job) -> list[Json]:
+        """Its ranks are not pinned, so it does not matter how far apart two CPUs are."""
+        launcher = [MEMTUG, "run", "-n", str(job.ranks)] if job.ranks > 2 else []
+        program = self.contenders[job.contender].program.command
+        return self.results_of(job.prefix.split() + launcher + program + job.arguments.split())
 
     def perftest(self, program: str, test: str) -> list[Json]:
         """Its latency is the median of half a round trip. Its rate is that of a stream with no

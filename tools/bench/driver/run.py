@@ -86,7 +86,7 @@ def measure(options: Options, suites: list[str], run: Json) -> None:
     wanted = re.compile("module|device" if options.peers == "none" else options.pattern)
     runner = Runner(options, {}, open(options.out / "log", "a"))
     for each in installed_contenders(options):
-        if each.name in ("memtug", "limits") or wanted.fullmatch(each.name):
+        if each.name in ("memtug", "limits", "scale") or wanted.fullmatch(each.name):
             runner.contenders[each.name] = each
             about = dict(name=each.name, family=each.program.family, description=each.description)
             run["contenders"].append(about)

@@ -10,6 +10,7 @@ ONE_OF_EACH = "memtug ucx shm ompi ompi-ucx"
 IN_BULK = f"{OURS} ucx ucx-nocma ucx-eager shm shm-nocma ompi ompi-nocma"
 PING = "latency --size=8 --samples=101"
 LOOPBACK = "provider=tcp,interface=lo"
+SCALE_DESCRIPTORS, SCALE_ADDRESSES = 256, 2048 * MiB  # the limits of a rank in an all-to-all
 
 
 class Job(NamedTuple):
@@ -23,6 +24,19 @@ class Job(NamedTuple):
     once: bool = False  # in the first round only
 
 
+def scale_jobs(quick: bool) -> list[Job]:
+    few, many, senders = (4, 16, 4) if quick else (128, 1024, 256)
+    clients, limit, messages = (200, 2 * MiB, 8000) if quick else (100_000, 16 * MiB, 32_000)
+    limited = f"prlimit --nofile={SCALE_DESCRIPTORS} --as={SCALE_ADDRESSES}"
+    return [
+        Job("scale", "all-to-all 3", label=f"{few} ranks", prefix=limited, ranks=few),
+        Job("scale", "all-to-all 3", label="memtug", prefix=limited, ranks=many, once=True),
+        Job("scale", f"clients {clients}", label="memtug", once=True),
+        Job("scale", f"unexpected {limit}", label="memtug", ranks=senders + 1, once=True),
+        Job("scale", f"masks {messages}", label="memtug"),
+    ]
+
+
 def all_suites(quick: bool) -> dict[str, list[Job]]:
     def jobs(who: str, tests: str, sizes: str = "", few: str = "", **fields: Any) -> list[Job]:
         """A job for each CONTENDER[:MEMORY]. A quick run has only the few sizes, if given."""
@@ -33,6 +47,11 @@ def all_suites(quick: bool) -> dict[str, list[Job]]:
     to_64m, regions = "8 64 256 1K 4K 16K 64K 256K 1M 4M 16M 64M", ("8 4K 64K 1M 16M", "8 1M")
     limits = [4 * KiB, 64 * KiB, MiB, 16 * MiB] if quick else [4**n * KiB for n in range(1, 9)]
     few_files, conduit = "prlimit --nofile=1024", f"--conduit={LOOPBACK}"
+    idle_ranks = [
+        Job("memtug", PING, prefix=few_files),
+        Job("memtug", PING, prefix=few_files, ranks=256),
+        Job("memtug", "startup", prefix=few_files, ranks=256, once=True),
+    ]
     # fmt: off
     return {
         "fifo": jobs("limits", f"{MiB}") + jobs("memtug", "fifo-latency,fifo-rate", "8")
@@ -60,9 +79,7 @@ def all_suites(quick: bool) -> dict[str, list[Job]]:
         + jobs("memtug ompi ompi-ucx vader-coll", "ring,barrier,allreduce", "8", ranks=8, cpus=2),
         "startup": [job for ranks in ([4] if quick else [2, 8, 32])
                     for job in jobs("memtug ucx shm ompi", "startup", ranks=ranks)],
-        "scale": jobs("memtug", PING, prefix=few_files)
-        + jobs("memtug", PING, prefix=few_files, ranks=256)
-        + jobs("memtug", "startup", prefix=few_files, ranks=256, once=True),
+        "scale": scale_jobs(quick) + ([] if quick else idle_ranks),
         "conduit": jobs("memtug", PING)
         + jobs("memtug", PING, label="idle-conduit", prefix=f"MEMTUG_CONDUITS={LOOPBACK}")
         + jobs("memtug", f"{PING} {conduit}", label="conduit")

@@ -147,6 +147,7 @@ def sections(run: Json) -> Iterator[tuple[str, str, list[str]]]:
     yield "rest", "Every other row, against the fastest peer", ratios(rest)
     yield "limits", "Against the machine's limits", ratios(targets.of_limits(figures))
     yield "collectives", "Collectives, against Open MPI", ratios(groups)
+    yield "scale", "At scale", ratios(targets.of_scale(figures))
     yield "conduits", "Conduits", ratios(conduits)
     yield "provider", "Open MPI on memtug, against its own transport", ratios(provider)
     title = "The module, in instructions of an emulated guest: not times"

@@ -5,6 +5,7 @@ from typing import Iterator, NamedTuple
 
 from . import Json, KiB, MiB
 from .figures import Figure, fastest, select
+from .suites import SCALE_ADDRESSES, SCALE_DESCRIPTORS
 
 SHORT, LONG = range(256 * KiB), range(256 * KiB, 1 << 62)
 
@@ -71,6 +72,20 @@ def of_limits(f: list[Figure]) -> Iterator[Row]:
     yield from versus(f, 1, Target(at_most=1), test="CPU while idle")
     yield from versus(f, "memtug", Target(at_most=1.1), suite="scale", test="latency", ranks=256)
     yield from versus(f, 128, Target(at_most=1), test="shared memory", ranks=256)
+
+
+def of_scale(f: list[Figure]) -> Iterator[Row]:
+    """Each figure is set against the same test with fewer ranks, clients or messages."""
+    f, any_job = select(f, suite="scale"), range(1 << 20)
+    bounds = {"descriptors a rank": SCALE_DESCRIPTORS, "addresses a rank": SCALE_ADDRESSES // MiB}
+    for test, bound in bounds.items():
+        yield from versus(f, bound, Target(at_most=1), test=test, ranks=any_job)
+    # Matching is linear if a message costs about the same among eight times as many.
+    most = {"all-to-all": 2, "server's": 1, "memory for unexpected": 1.25, "matching": 1.5}
+    for words, ratio in most.items():
+        for mine in (each for each in select(f, label="memtug") if words in each.test):
+            others = (each for each in select(f, test=mine.test) if each.label != "memtug")
+            yield from (Row(mine, other, Target(at_most=ratio)) for other in others)
 
 
 def of_collectives(f: list[Figure]) -> Iterator[Row]:

@@ -86,6 +86,15 @@ class ReportTest(unittest.TestCase):
         self.results += rounds("fifo", "bandwidth", MiB, "GB/s", "mapped", 16)
         self.assert_row(self.report(), "131 µs | mapped | 65.5 µs | 2.00 | ≤ 1.1 | MISSED")
 
+    def test_scale_is_judged_against_the_smaller_run(self):
+        test = "time a message, first all-to-all"
+        self.results += rounds("scale", test, 0, "ns", "memtug", 500, ranks=1024)
+        self.results += rounds("scale", test, 0, "ns", "128 ranks", 200, ranks=128)
+        self.results += rounds("scale", "addresses a rank", 0, "MiB", "memtug", 512, ranks=1024)
+        text = self.report()
+        self.assert_row(text, "500 ns | 128 ranks | 200 ns | 2.50 | ≤ 2 | MISSED")
+        self.assert_row(text, "512 MiB | the bound | 2048 MiB | 0.25 | ≤ 1 | met")
+
     def test_a_suite_during_which_the_cpus_moved_is_named(self):
         self.assertNotIn("CPUs moved", self.report())
         for result in self.results:
