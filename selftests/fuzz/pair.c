@@ -48,6 +48,7 @@ static void open_side(struct side *side, unsigned int conduits)
 		"max_requests=32",
 		"rma_threshold=2K",
 		"conduit_window=64K",
+		"close_timeout_ms=0", /* the other side is in this thread */
 		conduits ? "node=alone" : NULL,
 		NULL,
 	};

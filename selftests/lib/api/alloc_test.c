@@ -33,7 +33,7 @@ FIXTURE(alloc){};
 
 FIXTURE_VARIANT(alloc)
 {
-	const char *settings[4];
+	const char *settings[5];
 	unsigned int flags;
 	bool from_allocator;
 	bool remote;
@@ -49,7 +49,7 @@ FIXTURE_VARIANT_ADD(alloc, copy_shared){
 	.flags = MEMTUG_ENDPOINT_SHARED,
 };
 FIXTURE_VARIANT_ADD(alloc, conduit){
-	.settings = { "node=alone", "rma_threshold=44K", LOOPBACK_CONDUIT },
+	.settings = { "node=alone", "rma_threshold=44K", "close_timeout_ms=0", LOOPBACK_CONDUIT },
 	.remote = true,
 };
 
