@@ -55,7 +55,7 @@ test_the_examples_print_what_they_moved()
 	exits 0 "$built/examples/hello"
 	has out '^hello$'
 	for path in mapped copy; do
-		MEMTUG_PATHS=$path exits 0 "$built/examples/getput"
+		MEMTUG_TRUST=user MEMTUG_PATHS=$path exits 0 "$built/examples/getput"
 		has out "got \"memtug\" by the $path path"
 		has out 'the owner now has "MEMTUG"'
 	done

@@ -116,10 +116,9 @@ test_the_manual_lists_the_settings_as_the_library_does()
 {
 	need_jq
 	[[ ${MEMTUG_TEST_SOURCE-} ]] || skip "MEMTUG_TEST_SOURCE does not name the source tree"
-	exits 0 "$memtug" info --json
-	jq -r '.settings[] | "| `\(.name)` | \(.default) | \(.range) | \(.help) |"' out >rows
-	sed -n '/^## The settings/,/^## /{/^| `/p}' "$MEMTUG_TEST_SOURCE/Documentation/settings.md" |
-		diff - rows
+	cp "$MEMTUG_TEST_SOURCE/Documentation/settings.md" page
+	"$MEMTUG_TEST_SOURCE/tools/man/settings" "$memtug" <page >made
+	diff page made
 }
 
 run_tests "$@"

@@ -2,9 +2,21 @@
 /* Every call that waits: its time-out's range, and the ways in which a program can end it. */
 #include <pthread.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include "harness.h"
+
+#ifdef __SANITIZE_ADDRESS__
+/*
+ * Cancelling a thread leaves stale poison on its stack. AddressSanitizer calls this to clear that,
+ * and its own version would first report the poison under its argument.
+ */
+__attribute__((no_sanitize_address)) int sigaltstack(const stack_t *stack, stack_t *old)
+{
+	return (int)syscall(SYS_sigaltstack, stack, old);
+}
+#endif
 
 FIXTURE(waiting)
 {

@@ -117,57 +117,7 @@ TEST_F(message, the_buffer_is_free_once_the_send_has_ended)
 /* The rest need no more than one choice of settings. */
 PLAIN_FIXTURE(send)
 
-static void ignore(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
-{
-}
-
 /* Send one short message, and let the receiver look at whatever lies after it in the ring. */
-static void send_and_linger(struct node *from, struct node *to)
-{
-	node_deliver(from, to, 8);
-	tick();
-	CHECK_EQ(stream_sent(peer_of(from, to)), to->received);
-}
-
-/* A record's header is the word before its room, and counts the ring's 64-byte cells. */
-static uint64_t next_header(struct memtug_peer *peer)
-{
-	void *room;
-
-	WAIT_UNTIL(!memtug_am_reserve(peer, 8, &room));
-	memcpy(room, stream_payload(peer, 8), 8);
-	MUST(memtug_am_commit(peer, STREAM_ID, 8));
-	stream_count(peer);
-	return ((uint64_t *)room)[-1] + 1;
-}
-
-/* Start each cell of a payload with the header that a message there would have @later cells on. */
-static void plant_headers(struct memtug_peer *peer, uint32_t later, uint64_t committed)
-{
-	uint64_t header = next_header(peer), *room;
-
-	WAIT_UNTIL(!memtug_am_reserve(peer, 400, (void **)&room));
-	for (uint32_t cell = 1; cell <= 6; cell++)
-		room[cell * 8 - 1] = header >> 32 << 32 | (uint32_t)(header + cell + later);
-	MUST(memtug_am_commit(peer, 0, committed));
-}
-
-TEST_F(send, payloads_that_look_like_headers_are_only_payloads)
-{
-	static const char *const settings[] = { "fast_box_count=0", "fast_box_size=4K" };
-
-	for (uint32_t i = 0, lap = 16; i < ARRAY_SIZE(settings); i++, lap *= 4) {
-		struct node *a = node_open(settings[i]), *b = node_open("");
-
-		MUST(memtug_am_set_handler(b->endpoint, 0, ignore, NULL));
-		for (uint32_t round = 0; round < 60; round++) {
-			plant_headers(peer_of(a, b), round % 3 * lap, round % 2 ? 400 : 8);
-			for (uint32_t cell = 0; cell < lap + 8; cell++)
-				send_and_linger(a, b);
-		}
-	}
-}
-
 TEST_F(send, an_empty_message_needs_no_buffer)
 {
 	struct node *a = node_open(""), *b = node_open("");

@@ -260,10 +260,13 @@ TEST_F(coop, the_end_of_a_chunk_wakes_the_receiver)
 
 static void send_one_chunk(struct node *node, void *arg)
 {
+	struct memtug_request *request; /* or the close would finish the send */
+
 	close_gate(node, true);
-	MUST(memtug_tag_send(peer_of(node, state->to), 0, buffer, 300 * KIB, NULL, NULL));
+	MUST(memtug_tag_send(peer_of(node, state->to), 0, buffer, 300 * KIB, NULL, &request));
 	IDLE_UNTIL(LOAD(state->reading));
 	node_close(node);
+	memtug_request_free(request);
 	if (state->memory == FROM_MALLOC)
 		memset(buffer, 0, LENGTH);
 	STORE(state->arrived, true);
