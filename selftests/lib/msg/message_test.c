@@ -117,7 +117,6 @@ TEST_F(message, the_buffer_is_free_once_the_send_has_ended)
 /* The rest need no more than one choice of settings. */
 PLAIN_FIXTURE(send)
 
-/* Send one short message, and let the receiver look at whatever lies after it in the ring. */
 TEST_F(send, an_empty_message_needs_no_buffer)
 {
 	struct node *a = node_open(""), *b = node_open("");
