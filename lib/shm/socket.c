@@ -137,13 +137,16 @@ int socket_open_directory(const char *path)
 	return directory;
 }
 
-/* Root may become any user later, as may its peers. Each connection's user is checked anyway. */
-static void open_file_to_all(int directory, uint64_t id)
+/*
+ * Root may become any user later, as may its peers. Each connection's user is checked anyway.
+ * If this fails, root's own processes can still connect.
+ */
+static int open_file_to_all(int directory, uint64_t id)
 {
 	char name[NAME_SIZE];
 
 	snprintf(name, sizeof(name), NAME_FORMAT, id);
-	fchmodat(directory, name, 0666, AT_SYMLINK_NOFOLLOW);
+	return fchmodat(directory, name, 0666, AT_SYMLINK_NOFOLLOW);
 }
 
 static int bind_name(int type, int directory, uint64_t id)

@@ -84,7 +84,7 @@ static void repeat(struct node *child, void *arg)
 	bench->faults = faults_so_far() - before;
 }
 
-/* A look at the sockets or the peer once a tick, and at the module once a second. */
+/* A look at the sockets or the peer once a tick, and at the module and the peer's process less often. */
 static bool is_periodic(long call)
 {
 #ifdef SYS_poll
@@ -92,7 +92,7 @@ static bool is_periodic(long call)
 		return true;
 #endif
 	return call == SYS_ppoll || call == SYS_epoll_pwait || call == SYS_openat ||
-	       call == SYS_close;
+	       call == SYS_close || call == SYS_getsockopt || call == SYS_pidfd_open;
 }
 
 static struct cost measure_once(struct bench *bench)
@@ -282,7 +282,9 @@ TEST_F(cost, a_long_message_from_the_same_malloc_buffer_takes_no_call_and_no_fau
 	struct cost cost;
 
 	SKIP_IF(module_skip_reason());
-	cost = measure(self->bench, "single_copy_threshold=64K", FROM_MALLOC, send_a_long_one);
+	/* So few records go round only a small ring. */
+	cost = measure(self->bench, "single_copy_threshold=64K fast_box_size=4K", FROM_MALLOC,
+		       send_a_long_one);
 	EXPECT_EQ(0, cost.calls);
 	EXPECT_EQ(0, cost.faults);
 
