@@ -176,6 +176,8 @@ TEST_F(region, first_touch_takes_at_most_two_faults_a_mib)
 	char *mem = memory_filled(len, SEED_OTHER);
 	uint64_t cookie = region_make(self->fd, self->kind | RIGHTS_ALL, mem, len);
 
+	/* Memory with no policy is unmapped by NUMA balancing now and then. */
+	memory_migrate(mem, len, 0);
 	try_read(mem);
 	for (int way = 0; way < 4; way++) {
 		struct mapping map = map_make(self->fd, MEMTUG_MAP_WRITE, cookie, len);
