@@ -79,6 +79,9 @@ static int fail_to_map(uint64_t size, bool huge)
 {
 	if (errno == EAGAIN)
 		return fail_to_lock(size);
+	/* The size is whole huge pages, so this means that they cannot be had here. */
+	if (huge && errno == EINVAL)
+		errno = ENOMEM;
 	return fail_mmap(size, huge ? "huge pages (see vm.nr_hugepages)" : "shared memory");
 }
 
