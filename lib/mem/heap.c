@@ -165,17 +165,21 @@ static void block_unplace(struct heap *heap, const struct block *block)
 		arena_destroy(arena);
 }
 
+/* Shared memory is overcommitted: asking for too much would end in the OOM killer. */
+static int check_available(uint64_t length)
+{
+	if (length > SHARED_MAX && length > memory_available())
+		return fail(-ENOMEM, "this node does not have %ju bytes to spare",
+			    (uintmax_t)length);
+	return 0;
+}
+
 static int block_populate(struct heap *heap, struct block *block, const struct numa_policy *policy)
 {
 	const struct segment *segment = &block->arena->segment;
 	uint64_t offset = block->start - segment->base;
 	int err;
 
-	/* Shared memory is overcommitted: asking for too much would end in the OOM killer. */
-	if (block->length > SHARED_MAX && segment->page == page_size() &&
-	    block->length > memory_available())
-		return fail(-ENOMEM, "this node does not have %ju bytes to spare",
-			    (uintmax_t)block->length);
 	/* A peer with an old pointer may have written here since the last block was freed. */
 	if (block->arena->shared)
 		arena_discard_pages(block->arena, offset, block->length);
@@ -201,10 +205,13 @@ int heap_alloc(struct heap *heap, uint64_t length, const struct block_kind *kind
 	if (!block)
 		return fail(-ENOMEM, "cannot allocate %ju bytes", (uintmax_t)length);
 	block->length = align_up(length, page_size());
-	err = block_place(heap, block, kind);
+	err = flags ? 0 : check_available(block->length);
+	err = err ?: block_place(heap, block, kind);
 	if (!err) {
 		block->arena->used += block->length;
-		err = block_populate(heap, block, kind->policy);
+		if (flags && block->arena->segment.page == page_size())
+			err = check_available(block->length);
+		err = err ?: block_populate(heap, block, kind->policy);
 		if (err)
 			block_unplace(heap, block);
 	}

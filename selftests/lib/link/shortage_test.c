@@ -108,7 +108,13 @@ static int use_up_descriptors_in_flight(void)
 		struct cmsghdr header;
 		char bytes[CMSG_SPACE(sizeof(int))];
 	} control = { .header = { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
-	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
+	struct iovec byte = { &(char){ 0 }, 1 };
+	struct msghdr message = {
+		.msg_iov = &byte,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
 	int ends[2], fd = STDERR_FILENO;
 
 	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
