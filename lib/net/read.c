@@ -34,8 +34,8 @@ void net_mr_release(struct net *net, struct net_mr *mr)
 void net_mr_invalidate(void *arg, void *enclosing, uint64_t length)
 {
 	struct net *net = arg;
-	net_guard(net);
 
+	net_guard(net);
 	list_for_each(node, &net->conduits)
 		net->driver->mr_invalidate(conduit_of(node), enclosing, length);
 }

@@ -32,7 +32,7 @@ void forget_environment(void)
 
 struct memtug_endpoint *open_endpoint(const char *setting, const char *another)
 {
-	const char *settings[] = { setting ?: another, setting ? another : NULL, NULL };
+	const char *const settings[] = { setting ?: another, setting ? another : NULL, NULL };
 	struct memtug_endpoint *endpoint;
 
 	forget_environment();

@@ -13,7 +13,7 @@
 
 #define RANKS_MAX 5
 
-STAND_IN(poll);
+STAND_IN(ppoll);
 
 static struct scenario {
 	struct memtug_job job;
@@ -91,10 +91,13 @@ static void commit_table(void)
 	fd_close(&scenario.pipe[1]);
 }
 
-int stand_in_poll(struct pollfd *fds, nfds_t count, int timeout_ms)
+int stand_in_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+		   const sigset_t *mask)
 {
-	if (!timeout_ms || real_poll(fds, count, 0))
-		return real_poll(fds, count, 0);
+	int timeout_ms = (int)(timeout->tv_sec * 1000 + timeout->tv_nsec / 1000000);
+
+	if (!timeout_ms || poll(fds, count, 0))
+		return poll(fds, count, 0);
 	if (!input_left() || (scenario.job.rank && scenario.pipe[1] < 0))
 		sandbox_pass_time(timeout_ms);
 	else if (!scenario.job.rank)
@@ -103,7 +106,7 @@ int stand_in_poll(struct pollfd *fds, nfds_t count, int timeout_ms)
 		send_reply();
 	else
 		commit_table();
-	return real_poll(fds, count, 0);
+	return poll(fds, count, 0);
 }
 
 static void use_table(const struct addr_table *addr_table)

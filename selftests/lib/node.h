@@ -43,8 +43,10 @@ struct node {
 	uint32_t finished;
 };
 
-/* @settings is a list such as "paths=copy credits=1". Unless it says otherwise, trust is user,
- * and a close does not wait for a peer that the test has left behind. */
+/*
+ * @settings is a list such as "paths=copy credits=1". Unless it says otherwise, trust is user,
+ * and a close does not wait for a peer that the test has left behind.
+ */
 struct node *node_open(const char *settings);
 struct node *node_spawn(const char *settings);
 
