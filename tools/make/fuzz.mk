@@ -13,7 +13,7 @@ fuzz_cc = $(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=address,undefined -fno-sanitize-r
 # What selftests/fuzz/{sandbox,fabric}.c stand in for.
 fuzz_wrapped := random_fill socket_connect segment_open_via_proc device_open process_vm_readv \
 	process_vm_writev word_update net_async_start
-$(BUILD)/fuzz/bootstrap_fuzz: fuzz_wrapped += poll
+$(BUILD)/fuzz/bootstrap_fuzz: fuzz_wrapped += ppoll
 fuzz_defines := -DHAVE_LIBFABRIC -Dclock_gettime=sandbox_clock -Dnanosleep=sandbox_sleep
 
 $(foreach f,$(fuzz_sources),$(eval cppflags_$f := -Ilib -Iuapi -Iselftests/unit -DHAVE_LIBFABRIC))
