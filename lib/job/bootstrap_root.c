@@ -7,6 +7,7 @@
  * the release, the size or the ranks fails it for all, since nobody can tell who is right.
  */
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -81,6 +82,8 @@ static int root_check_request(const struct bootstrap_request *request, int lengt
 		return fail(err, "rank 0 reports that %s", memtug_last_error());
 	if (length != sizeof(*request))
 		return fail(-EPROTO, "a rank's request to join has %d bytes", length);
+	if (request->error > 0 || request->error < INT_MIN)
+		return fail(-EPROTO, "a rank's request to join has an error that is no errno");
 	return 0;
 }
 
