@@ -10,12 +10,12 @@ readonly KSFT_SKIP=4
 # attempt COMMAND...: run it and set $status. After "COMMAND ||" a function would ignore errexit.
 attempt()
 {
-	local options=$-
+	local tap_options=$-
 
 	set +e
 	(set -eu && "$@") 2>&1 </dev/null
 	status=$?
-	[[ $options != *e* ]] || set -e
+	[[ $tap_options != *e* ]] || set -e
 }
 
 fail()
@@ -85,12 +85,12 @@ set_up_and_run()
 # names. If the script has a function set_up, each test starts with it.
 run_tests()
 {
-	local test tests=("${@/#/test_}")
+	local tap_test tap_tests=("${@/#/test_}")
 
-	(($#)) || mapfile -t tests < <(compgen -A function test_)
-	tap_plan ${#tests[@]}
-	for test in "${tests[@]}"; do
-		run_test "${test#test_}" set_up_and_run "$test"
+	(($#)) || mapfile -t tap_tests < <(compgen -A function test_)
+	tap_plan ${#tap_tests[@]}
+	for tap_test in "${tap_tests[@]}"; do
+		run_test "${tap_test#test_}" set_up_and_run "$tap_test"
 	done
 	((tap_failed == 0))
 }
