@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -80,13 +81,32 @@ static void remove_file(int directory, uint64_t id)
  * Connecting with the wrong type disturbs nobody. It gives EPROTOTYPE while a socket is bound to
  * the file, listening yet or not, and ECONNREFUSED once it has gone.
  */
-static void remove_if_dead(int directory, uint64_t id)
+static bool is_dead(int directory, uint64_t id)
 {
 	int fd = open_socket(SOCK_DGRAM, directory, id, false);
+	bool dead = fd == -ECONNREFUSED;
 
-	if (fd == -ECONNREFUSED)
-		remove_file(directory, id);
 	fd_close(&fd);
+	return dead;
+}
+
+/*
+ * A job's name comes back. Without the lock, another process could remove the dead socket and bind
+ * a live one between the look and the removal. One that is stopped with it delays others by a second.
+ */
+static void remove_if_dead(int directory, uint64_t id)
+{
+	int lock;
+
+	if (!is_dead(directory, id))
+		return;
+	lock = fd_above_stdio(openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	for (int ms = 0; ms < 1000 && flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; ms++)
+		usleep(1000);
+	if (is_dead(directory, id))
+		remove_file(directory, id);
+	flock(lock, LOCK_UN);
+	fd_close(&lock);
 }
 
 static void remove_if_stale(int directory, const char *name)
