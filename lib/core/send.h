@@ -55,7 +55,7 @@ static force_inline void peer_copy(struct memtug_peer *peer, void *room, const v
 				   uint64_t length)
 {
 	if (likely(length < TUNED_COPY_MIN))
-		copy_payload(room, data, length);
+		copy_bytes(room, data, length);
 	else
 		peer_pack(peer, room, &(struct buffer){ (char *)data, length, NULL }, 0, length);
 }

@@ -5,6 +5,7 @@
 
 #include <sys/uio.h>
 
+#include "mem/copy.h"
 #include "util/error.h"
 
 struct buffer {
@@ -47,34 +48,5 @@ void buffer_write(const struct buffer *buffer, uint64_t offset, const void *from
 bool buffer_is_bad(const struct buffer *buffer, uint64_t length, bool write);
 
 bool buffer_meets(const struct buffer *buffer, struct range range);
-
-/* For at most 64 bytes. A call to memcpy() would cost as much as all the rest of such a message. */
-static force_inline void copy_short(char *to, const char *from, uint64_t length)
-{
-	if (likely(length - 8 <= 8)) {
-		memcpy(to, from, 8);
-		memcpy(to + length - 8, from + length - 8, 8);
-	} else if (length > 32) {
-		memcpy(to, from, 32);
-		memcpy(to + length - 32, from + length - 32, 32);
-	} else if (length > 16) {
-		memcpy(to, from, 16);
-		memcpy(to + length - 16, from + length - 16, 16);
-	} else if (length >= 4) {
-		memcpy(to, from, 4);
-		memcpy(to + length - 4, from + length - 4, 4);
-	} else {
-		while (length--)
-			to[length] = from[length];
-	}
-}
-
-static force_inline void copy_payload(char *to, const char *from, uint64_t length)
-{
-	if (likely(length <= 64))
-		copy_short(to, from, length);
-	else
-		memcpy(to, from, length);
-}
 
 #endif

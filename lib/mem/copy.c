@@ -1,32 +1,116 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* libc streams too, but it sees only one chunk of a long message at a time. */
-#include "mem/copy.h"
+/* Choosing the copy kernels. That is done once, as the library loads, so it needs no lock. */
+#include <unistd.h>
 
-#ifdef __x86_64__
-#include <emmintrin.h>
+#include "mem/copy_kernels.h"
 
-void copy_streaming(void *to, const void *from, size_t length)
+#define STREAMING_FROM_MIN (4ul << 20)
+#define STREAMING_FROM_MAX (32ul << 20) /* one core cannot count on more of a shared cache */
+#define REP_MOVSB_FROM 8192
+#define CPUID_ERMS (1u << 9)
+
+/* Every sanitizer's run-time library defines this, whether or not memtug was built for it. */
+extern char sanitizer_memcpy __asm__("__interceptor_memcpy") __attribute__((__weak__));
+
+static bool libc_usable(void)
 {
-	size_t at = min_u64(-(uintptr_t)to % CACHE_LINE, length);
-
-	memcpy(to, from, at);
-	for (; length - at >= CACHE_LINE; at += CACHE_LINE) {
-		const __m128i *source = (const __m128i *)((const char *)from + at);
-		__m128i *line = (__m128i *)((char *)to + at);
-		__m128i a = _mm_loadu_si128(source), b = _mm_loadu_si128(source + 1);
-		__m128i c = _mm_loadu_si128(source + 2), d = _mm_loadu_si128(source + 3);
-
-		_mm_stream_si128(line, a);
-		_mm_stream_si128(line + 1, b);
-		_mm_stream_si128(line + 2, c);
-		_mm_stream_si128(line + 3, d);
-	}
-	memcpy((char *)to + at, (const char *)from + at, length - at);
-	_mm_sfence();
+	return true;
 }
-#else
-void copy_streaming(void *to, const void *from, size_t length)
+
+static void copy_by_libc(void *to, const void *from, size_t length)
 {
 	memcpy(to, from, length);
 }
+
+static const struct copy_kernels copy_libc = { "libc", libc_usable, copy_by_libc, copy_by_libc };
+
+const struct copy_kernels *const copy_kernels_all[] = {
+#if defined(__x86_64__)
+	&copy_avx512, &copy_avx2, &copy_sse2,
+#elif defined(__aarch64__)
+	&copy_neon,
 #endif
+	&copy_libc,   NULL,
+};
+
+static const struct copy_kernels *kernels = &copy_libc;
+static size_t streaming_from = SIZE_MAX;
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+static size_t rep_movsb_from = SIZE_MAX;
+
+void copy_rep_movsb(void *to, const void *from, size_t length)
+{
+	size_t head = -(uintptr_t)to % CACHE_LINE;
+
+	memcpy(to, from, CACHE_LINE);
+	to = (char *)to + head;
+	from = (const char *)from + head;
+	length -= head;
+	__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
+}
+
+/*
+ * Intel's takes the lines that it overwrites without reading them. AMD's Zen 3 and 4 claim the same
+ * feature, but are ten times slower if the destination lies a few bytes further into its page.
+ */
+static bool rep_movsb_is_fast(void)
+{
+	unsigned int a, b, c, d;
+
+	return __builtin_cpu_is("intel") && __get_cpuid_count(7, 0, &a, &b, &c, &d) &&
+	       (b & CPUID_ERMS);
+}
+#endif
+
+static size_t last_level_cache_size(void)
+{
+#ifdef _SC_LEVEL3_CACHE_SIZE
+	long size = sysconf(_SC_LEVEL3_CACHE_SIZE);
+
+	if (size > 0)
+		return size;
+#endif
+	return SIZE_MAX;
+}
+
+static __attribute__((__constructor__)) void choose_copy_kernels(void)
+{
+	const struct copy_kernels *const *best = copy_kernels_all;
+
+	/* A sanitizer checks a program's buffers in memcpy(), and would not see our own moves. */
+	if (&sanitizer_memcpy)
+		return;
+#ifdef __x86_64__
+	__builtin_cpu_init();
+	if (rep_movsb_is_fast())
+		rep_movsb_from = REP_MOVSB_FROM;
+#endif
+	while (!(*best)->usable())
+		best++;
+	kernels = *best;
+	streaming_from = min_u64(max_u64(last_level_cache_size(), STREAMING_FROM_MIN),
+				 STREAMING_FROM_MAX);
+}
+
+void copy_long(void *to, const void *from, size_t length)
+{
+	if (unlikely(length >= streaming_from))
+		kernels->streaming(to, from, length);
+#ifdef __x86_64__
+	else if (length >= rep_movsb_from)
+		copy_rep_movsb(to, from, length);
+#endif
+	else
+		kernels->cached(to, from, length);
+}
+
+void copy_streaming(void *to, const void *from, size_t length)
+{
+	if (length <= COPY_SHORT_MAX)
+		copy_short(to, from, length);
+	else
+		kernels->streaming(to, from, length);
+}

@@ -39,7 +39,7 @@ static bool msg_send_eager(struct memtug_peer *peer, const struct msg *msg)
 	if (!room)
 		return false;
 	if (length < TUNED_COPY_MIN && !msg->buffer.runs)
-		copy_payload(room, msg->buffer.base, length);
+		copy_bytes(room, msg->buffer.base, length);
 	else
 		peer_pack(peer, room, &msg->buffer, 0, length);
 	msg_write_trailer(room + size, msg->trailer, msg->tag, msg->immediate);

@@ -30,7 +30,7 @@ static force_inline bool fastpath_take(struct memtug_peer *source, const struct 
 	    tag_space_of(&header) != ctx->space || !pattern_matches(pattern, source, header.tag) ||
 	    header.length > buffer->length)
 		return false;
-	copy_payload(buffer->base, record->data, header.length);
+	copy_bytes(buffer->base, record->data, header.length);
 	if (ctx->envelope) {
 		envelope_fill(ctx->envelope, source, &header);
 		ctx->envelope->received = header.length;

@@ -66,7 +66,7 @@ static force_inline void recv_finish(struct memtug_request *request)
 static force_inline void recv_store(const struct buffer *buffer, const void *data, uint64_t length)
 {
 	if (likely(!buffer->runs))
-		copy_payload(buffer->base, data, min_u64(length, buffer->length));
+		copy_bytes(buffer->base, data, min_u64(length, buffer->length));
 	else
 		buffer_write(buffer, 0, data, length, false);
 }
@@ -94,7 +94,7 @@ static noinline enum rx_status keep_eager(struct memtug_peer *peer, struct tag_s
 
 	if (!message)
 		return RX_RETRY;
-	memcpy(message->data, data, header.length);
+	copy_bytes(message->data, data, header.length);
 	return RX_DONE;
 }
 
@@ -129,7 +129,7 @@ static force_inline bool match_in_order(struct memtug_peer *peer, const struct r
 		     !pattern_matches(&receive->pattern, peer, header.tag) ||
 		     receive->buffer.runs || header.length > receive->buffer.length))
 		return false;
-	copy_payload(receive->buffer.base, record->data, header.length);
+	copy_bytes(receive->buffer.base, record->data, header.length);
 	if (receive->envelope) {
 		envelope_write(receive->envelope, peer, &header);
 		receive->envelope->received = header.length;
