@@ -9,7 +9,7 @@ bool peer_send_control(struct memtug_peer *peer, uint8_t kind, uint8_t id, const
 
 	if (!room)
 		return false;
-	memcpy(room, data, length);
+	copy_bytes(room, data, length);
 	fifo_commit(&peer->link, kind, id, length);
 	return true;
 }

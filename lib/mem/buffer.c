@@ -2,7 +2,6 @@
 /* The local bytes of a message. */
 #include <stdlib.h>
 
-#include "mem/copy.h"
 #include "mem/buffer.h"
 #include "util/system.h"
 
@@ -94,7 +93,7 @@ static void buffer_copy_range(void *to, const void *from, uint64_t length, bool 
 	if (streaming)
 		copy_streaming(to, from, length);
 	else
-		memcpy(to, from, length);
+		copy_bytes(to, from, length);
 }
 
 void buffer_read(const struct buffer *buffer, uint64_t offset, void *to, uint64_t length,

@@ -243,7 +243,7 @@ static int move_mapped(const struct rkey *rkey, bool write, const struct memtug_
 		if (unlikely(rkey->streaming))
 			copy_streaming(to, from, piece->length);
 		else
-			memmove(to, from, piece->length);
+			copy_bytes(to, from, piece->length);
 	}
 	if (write) {
 		hazard_leave(rkey->hazard);

@@ -60,7 +60,7 @@ static enum rx_status am_keep_unhandled(struct memtug_peer *peer, uint8_t id, co
 	if (!message)
 		return RX_RETRY;
 	*message = (struct am_unhandled){ .length = length, .id = id };
-	memcpy(message->data, data, length);
+	copy_bytes(message->data, data, length);
 	am->unhandled_bytes += sizeof(*message) + length;
 	list_insert(&state->unhandled, &message->node);
 	list_include(&am->waiting, &state->waiting);

@@ -40,7 +40,7 @@ static enum rx_status msg_handle_middle(struct memtug_peer *peer, const struct r
 		return RX_CORRUPT;
 	reassembly->filled += record->length;
 	if (likely(!buffer->runs && reassembly->filled <= buffer->length))
-		memcpy(buffer->base + offset, record->data, record->length);
+		copy_bytes(buffer->base + offset, record->data, record->length);
 	else
 		buffer_write(buffer, offset, record->data, record->length, false);
 	if (reassembly->filled == reassembly->length)

@@ -8,6 +8,7 @@
  */
 #include <stdlib.h>
 
+#include "mem/copy.h"
 #include "net/channel.h"
 
 /* A record may start on the last byte of the window, and control messages need no credit. */
@@ -317,7 +318,7 @@ static int handle_sequenced(struct route *route, struct arrival *in)
 	if (!range_within(part.offset, in->length, msg->length) ||
 	    in->length > msg->length - msg->moved)
 		return fail_frame("a part that lies outside its record");
-	memcpy(msg->data + part.offset, in->payload, in->length);
+	copy_bytes(msg->data + part.offset, in->payload, in->length);
 	msg->moved += in->length;
 	return deliver_in_order(route);
 }

@@ -8,6 +8,7 @@
  */
 #include <stdlib.h>
 
+#include "mem/copy.h"
 #include "net/channel.h"
 
 #define RETRY_MAX_NS (100 * NS_PER_MS)
@@ -244,7 +245,7 @@ void channel_send_ctrl(struct channel *channel, enum ctrl_type ctrl, uint8_t id,
 	msg->kind = ctrl;
 	msg->id = id;
 	if (length)
-		memcpy(msg->data, data, length);
+		copy_bytes(msg->data, data, length);
 	list_append(&channel->tx_queue, &msg->node);
 	channel_progress_tx(channel);
 }

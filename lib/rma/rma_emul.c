@@ -156,7 +156,7 @@ enum rx_status rma_emul_handle_data(struct memtug_peer *peer, const struct ring_
 
 	if (!pending || !record->length || record->length > pending->length)
 		return RX_CORRUPT;
-	memcpy(pending->buffer, record->data, record->length);
+	copy_bytes(pending->buffer, record->data, record->length);
 	pending->buffer += record->length;
 	pending->length -= record->length;
 	if (!pending->length)

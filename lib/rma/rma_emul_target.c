@@ -74,7 +74,7 @@ enum rx_status rma_emul_handle_put(struct memtug_peer *peer, const struct ring_r
 		emul->put_status = rma_emul_resolve(peer, &ref, length, MEMTUG_ACCESS_WRITE,
 						    &target);
 	if (!emul->put_status)
-		memcpy(target, (const char *)record->data + sizeof(ref), length);
+		copy_bytes(target, (const char *)record->data + sizeof(ref), length);
 	if (record->id != PUT_LAST)
 		return RX_DONE;
 	reply.status = emul->put_status;

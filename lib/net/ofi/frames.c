@@ -10,6 +10,7 @@
  */
 #include <stdlib.h>
 
+#include "mem/copy.h"
 #include "net/ofi/conduit.h"
 
 #define INJECT_MAX 512
@@ -186,9 +187,9 @@ int frames_poll(struct ofi_conduit *conduit)
 
 static void copy_parts(char *to, const struct iovec parts[2])
 {
-	memcpy(to, parts[0].iov_base, parts[0].iov_len);
+	copy_bytes(to, parts[0].iov_base, parts[0].iov_len);
 	if (parts[1].iov_len)
-		memcpy(to + parts[0].iov_len, parts[1].iov_base, parts[1].iov_len);
+		copy_bytes(to + parts[0].iov_len, parts[1].iov_base, parts[1].iov_len);
 }
 
 static int send_completed(ssize_t result)
