@@ -94,6 +94,12 @@ static void extend_span(uint64_t *span, uint64_t step, uint64_t count)
 		*span = UINT64_MAX;
 }
 
+/* Whether a dimension leaves no gap after blocks of @length bytes, on either side. */
+static bool stride_is_dense(const struct memtug_stride *stride, uint64_t length)
+{
+	return stride->count == 1 || (stride->local == length && stride->remote == length);
+}
+
 int iov_iter_strided(struct iov_iter *iter, const struct memtug_piece *block,
 		     const struct memtug_stride *strides, size_t count, uint64_t size)
 {
@@ -124,12 +130,19 @@ int iov_iter_strided(struct iov_iter *iter, const struct memtug_piece *block,
 			    (uintmax_t)size);
 	if (countless || local > UINTPTR_MAX - (uintptr_t)block->buffer)
 		return fail(-EOVERFLOW, "the blocks are too many, or their local addresses wrap");
+	/* Longer blocks are quicker on every path. */
+	for (; count && stride_is_dense(strides, iter->piece.length); strides++, count--) {
+		iter->piece.length *= strides->count;
+		total /= strides->count;
+	}
+	if (!count)
+		return 0;
 	*iter = (struct iov_iter){
 		.total = total,
 		.array = strides,
 		.array_size = count * sizeof(*strides),
 		.strided = true,
-		.first = *block,
+		.first = iter->piece,
 	};
 	iov_iter_advance(iter, 0);
 	return 0;
@@ -169,4 +182,26 @@ unsigned int iov_iter_take(struct iov_iter *iter, struct memtug_piece *pieces, u
 	}
 	*bytes = taken;
 	return count;
+}
+
+uint64_t iov_iter_take_row(struct iov_iter *iter, struct block_row *row, uint64_t bytes)
+{
+	uint64_t length = min_u64(iter->piece.length, bytes), more;
+
+	*row = (struct block_row){ .first = iter->piece, .stride.count = 1 };
+	row->first.length = length;
+	if (iter->strided && length == iter->first.length) {
+		/* The blocks may overlap, so their sum may not fit in 64 bits. */
+		if (__builtin_mul_overflow(iter->row_left, length, &more) || more > bytes - length)
+			more = bytes / length - 1;
+		else
+			more = iter->row_left;
+		row->stride = *(const struct memtug_stride *)iter->array;
+		row->stride.count = more + 1;
+		shift_block(&iter->block, &row->stride, more);
+		iter->row_left -= more;
+		iter->next += more;
+	}
+	iov_iter_advance(iter, length);
+	return length * row->stride.count;
 }

@@ -66,4 +66,17 @@ bool iov_iter_ends_after(const struct iov_iter *iter, uint64_t length);
 /* Takes up to PIECES_MAX pieces of up to *@bytes in all, and sets that to their sum. */
 unsigned int iov_iter_take(struct iov_iter *iter, struct memtug_piece *pieces, uint64_t *bytes);
 
+/* Blocks of one size that are evenly spaced on both sides, as copy_blocks() wants them. */
+struct block_row {
+	struct memtug_piece first;
+	struct memtug_stride stride;
+};
+
+/*
+ * Takes as many whole blocks of the innermost dimension as fit in @bytes, which is not 0. If that is
+ * none, or the transfer is not strided, it takes what fits of the present piece, as a row of one.
+ * Returns the bytes taken.
+ */
+uint64_t iov_iter_take_row(struct iov_iter *iter, struct block_row *row, uint64_t bytes);
+
 #endif
