@@ -45,7 +45,7 @@ test_tagged_messages()
 	measures rate 100 Mmsg/s copy
 	measures exchange 70001 GB/s copy --path copy
 	measures bandwidth 1048576 GB/s copy --path copy
-	json '.read > 0 and .read <= .median'
+	json '.read == .median'
 	measures bandwidth 1048576 GB/s mapped --path mapped
 }
 

@@ -59,7 +59,7 @@ test_the_tests_of_bench()
 {
 	exits 2 "$memtug" bench
 	expect "$(sed -n 's/.*name a test: //p' err | tr -s ', ' '\n' | sort | xargs)" bench ''
-	expect 'get,rate get,ring' bench --size 8 get,r
+	expect 'get,rate get,reduce-scatter get,ring' bench --size 8 get,r
 	expect 'barrier' bench --conduit provider = tcp bar
 	expect '' bench get r
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# The programs that run the tests of memtug bench on other libraries. "make" leaves them out:
+# The programs that run the tests of memtug bench on memtug and a peer. "make" leaves them out:
 # "make bench-peers" builds $(BUILD)/libexec/bench-NAME, which uses the system's library. With
 # CONDA=PREFIX, PEERS can also name conda/bench-NAME.
 
@@ -8,9 +8,8 @@ package_mpi := ompi-c
 package_ucx := ucx
 package_fabric := libfabric
 
-# All of memtug bench but the files that call libmemtug.
-method_sources := tools/bench/peers/main.c tools/memtug/cli.c $(units_sources) \
-	$(filter-out %/active.c tools/memtug/bench/transport_memtug%,$(wildcard tools/memtug/bench/*.c))
+method_sources := tools/bench/peers/main.c tools/memtug/cli.c tools/memtug/endpoint.c \
+	$(units_sources) $(wildcard tools/memtug/bench/*.c)
 method_objects := $(call objects,$(method_sources))
 
 # $(call peer_flags,NAME,OPTION[,PREFIX])
@@ -21,17 +20,20 @@ $(foreach name,$(peer_names),$(eval \
 	cppflags_tools/bench/peers/$(name).c = $$(call peer_flags,$(name),--cflags)))
 
 peer_inputs := $(method_objects) $(wildcard tools/memtug/*.h tools/memtug/bench/*.h)
-link_peer = $(link) -std=gnu11 -D_GNU_SOURCE -Ilib/include -Ilib -Itools/memtug $(CPPFLAGS) $(warnings) \
-	$< $(call peer_flags,$*,--cflags --libs,$1)
 
-$(BUILD)/libexec/bench-%: tools/bench/peers/%.c $(peer_inputs)
+# $(call link_peer,PATH TO THE BUILD FOLDER[,PREFIX])
+link_peer = $(call link_memtug,$1) -std=gnu11 -D_GNU_SOURCE -Ilib/include -Ilib -Itools/memtug \
+	$(CPPFLAGS) $(warnings) $< $(call peer_flags,$*,--cflags --libs,$2)
+
+$(BUILD)/libexec/bench-%: tools/bench/peers/%.c $(peer_inputs) | $(shared_lib)
 	$(call step,LD)
-	$(Q)$(call link_peer)
+	$(Q)$(call link_peer,..)
 
 # With no headers of its own, conda's libfabric runs a program built with the system's.
-$(BUILD)/libexec/conda/bench-%: tools/bench/peers/%.c $(peer_inputs) $(BUILD)/obj/conda-prefix
+$(BUILD)/libexec/conda/bench-%: tools/bench/peers/%.c $(peer_inputs) $(BUILD)/obj/conda-prefix \
+		| $(shared_lib)
 	$(call step,LD)
-	$(Q)$(call link_peer,$(CONDA)) -Wl,-rpath,$(CONDA)/lib
+	$(Q)$(call link_peer,../..,$(CONDA)) -Wl,-rpath,$(CONDA)/lib
 
 $(BUILD)/obj/conda-prefix: FORCE
 	$(call remember,$(CONDA))

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * What the commands share. Results go to standard output, and all else to standard error. The
- * benchmarks of other libraries link this file too, so it makes no call into libmemtug.
- */
+/* What the commands share. Results go to standard output, and all else to standard error. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>

@@ -22,7 +22,7 @@ BUILD = Path(os.environ.get("MEMTUG_BUILD") or TOP / "build").resolve()
 MEMTUG = f"{BUILD}/bin/memtug"
 CPUS = sorted(os.sched_getaffinity(0))
 # The CPUs have moved if a cache line's crossing time, line_ns, has changed by this factor.
-_HEADER = (TOP / "tools/memtug/bench/bench.h").read_text()
+_HEADER = (TOP / "tools/memtug/bench/sweep.c").read_text()
 LINE_NS_FACTOR = float(re.findall(r"#define LINE_NS_FACTOR (\S+)", _HEADER)[0])
 
 

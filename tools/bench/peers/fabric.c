@@ -5,6 +5,8 @@
  * The tests of memtug bench by libfabric's shm provider. It asks for no capability that the tests do
  * not use, and for no order among gets and puts, which would keep the provider from using cma. A
  * message's tag is its sender's rank.
+ *
+ * With --conduit it uses tcp;ofi_rxm on loopback instead, and "latency" is then fi_pingpong's loop.
  */
 #include <rdma/fabric.h>
 #include <rdma/fi_atomic.h>
@@ -33,6 +35,7 @@ struct port {
 };
 
 static uint64_t capabilities = FI_TAGGED;
+static bool on_loopback;
 
 static void check_result(const struct rank *rank, ssize_t result, const char *doing)
 {
@@ -81,9 +84,10 @@ static void find_provider(struct rank *rank)
 	hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR;
-	hints->fabric_attr->prov_name = strdup("shm");
+	hints->fabric_attr->prov_name = strdup(on_loopback ? "tcp;ofi_rxm" : "shm");
+	hints->domain_attr->name = on_loopback ? strdup("lo") : NULL;
 	check_result(rank, fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &rank->port->info),
-		     "find the shm provider");
+		     "find the provider");
 	fi_freeinfo(hints);
 }
 
@@ -102,7 +106,7 @@ static void add_peers(struct rank *rank)
 			check_result(rank, -FI_EADDRNOTAVAIL, "add a peer");
 }
 
-static void open_port(struct rank *rank)
+static void open_port(struct rank *rank, const char *const *settings)
 {
 	struct port *port = rank_calloc(rank, 1,
 					sizeof(*port) + rank->plan->ranks * sizeof(*port->peers));
@@ -184,71 +188,86 @@ static void receive_message(struct rank *rank, unsigned int from, void *data, ui
 	wait_all(rank);
 }
 
-static int register_region(struct buffers *buffers)
+static void register_region(const struct buffers *buffers)
 {
 	struct rank *rank = buffers->rank;
 	struct port *port = rank->port;
 
 	check_result(rank,
-		     fi_mr_reg(port->domain, buffers->data, buffers->stride,
+		     fi_mr_reg(port->domain, buffers->start[0], buffers->length,
 			       FI_REMOTE_READ | FI_REMOTE_WRITE, 0, REGION_KEY, 0, &port->region,
 			       NULL),
 		     "register its memory");
-	port->remote = (struct fi_rma_iov){ 0, buffers->size, fi_mr_key(port->region) };
+	port->remote = (struct fi_rma_iov){ 0, buffers->length, fi_mr_key(port->region) };
 	if (port->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
-		port->remote.addr = (uintptr_t)buffers->data;
+		port->remote.addr = (uintptr_t)buffers->start[0];
 	rank_broadcast(rank, OWNER, &port->remote, sizeof(port->remote));
-	return 0;
 }
 
-static void deregister_region(struct buffers *buffers)
+static void deregister_region(const struct buffers *buffers)
 {
 	rank_barrier(buffers->rank, WAIT_PROGRESS);
 	fi_close(&buffers->rank->port->region->fid);
 }
 
-static ssize_t start_operation(struct buffers *buffers, enum operation operation)
+static void start_transfer(struct rank *rank, bool get, void *data, uint64_t offset, uint64_t size)
 {
-	static const uint64_t one = 1;
-	struct port *port = buffers->rank->port;
-	struct iovec local = { buffers->data, buffers->size };
+	struct port *port = rank->port;
+	struct fi_rma_iov remote = { port->remote.addr + offset, size, port->remote.key };
+	struct iovec local = { data, size };
 	struct fi_msg_rma message = {
 		.msg_iov = &local,
 		.iov_count = 1,
 		.addr = port->peers[OWNER],
-		.rma_iov = &port->remote,
+		.rma_iov = &remote,
 		.rma_iov_count = 1,
 		.context = port,
 	};
 
-	if (operation == GET)
-		return fi_readmsg(port->ep, &message, FI_COMPLETION);
-	if (operation == PUT)
-		return fi_writemsg(port->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
-	return fi_fetch_atomic(port->ep, &one, 1, NULL, buffers->data, NULL, message.addr,
-			       port->remote.addr, port->remote.key, FI_UINT64, FI_SUM, port);
-}
-
-static void run_operation(struct buffers *buffers, enum operation operation)
-{
-	buffers->rank->port->pending++;
-	while (must_retry(buffers->rank, start_operation(buffers, operation)))
+	port->pending++;
+	while (must_retry(rank, get ? fi_readmsg(port->ep, &message, FI_COMPLETION) :
+				      fi_writemsg(port->ep, &message,
+						  FI_COMPLETION | FI_DELIVERY_COMPLETE)))
 		;
-	wait_all(buffers->rank);
 }
 
-static enum status run_ranks(struct bench *bench)
+static void start_get(struct rank *rank, void *data, uint64_t offset, uint64_t size)
+{
+	start_transfer(rank, true, data, offset, size);
+}
+
+static void start_put(struct rank *rank, void *data, uint64_t offset, uint64_t size)
+{
+	start_transfer(rank, false, data, offset, size);
+}
+
+static void start_increment(struct rank *rank, uint64_t *old, uint64_t offset)
+{
+	static const uint64_t one = 1;
+	struct port *port = rank->port;
+
+	port->pending++;
+	while (must_retry(rank, fi_fetch_atomic(port->ep, &one, 1, NULL, old, NULL,
+						port->peers[OWNER], port->remote.addr + offset,
+						port->remote.key, FI_UINT64, FI_SUM, port)))
+		;
+}
+
+static void choose_provider(struct bench *bench)
 {
 	for (unsigned int i = 0; i < bench->test_count; i++)
 		if (bench->tests[i]->flags & TEST_REGION)
 			capabilities |= FI_RMA | FI_ATOMIC;
+	on_loopback = bench->conduit;
 	/* Other providers look for their hardware, which would count as the start-up of shm. */
-	setenv("FI_PROVIDER", "shm", true);
-	return ranks_run(&bench->plan);
+	if (!on_loopback)
+		setenv("FI_PROVIDER", "shm", true);
 }
 
-const struct transport transport = {
-	.run = run_ranks,
+const struct transport peer_transport = {
+	.name = "libfabric",
+	.takes_conduit = true,
+	.prepare = choose_provider,
 	.open = open_port,
 	.close = close_port,
 	.progress = poll_cq,
@@ -259,5 +278,8 @@ const struct transport transport = {
 	.finish = wait_all,
 	.register_region = register_region,
 	.deregister_region = deregister_region,
-	.operate = run_operation,
+	.get = start_get,
+	.put = start_put,
+	.fetch_increment = start_increment,
+	.flush = wait_all,
 };

@@ -25,16 +25,19 @@
 struct port {
 	MPI_Comm measuring;
 	MPI_Win buffers;
+	MPI_Datatype vector;
+	uint64_t vector_block; /* the size that @vector was made for */
 	int started;
 	MPI_Request requests[];
 };
 
-static void open_port(struct rank *rank)
+static void open_port(struct rank *rank, const char *const *settings)
 {
 	const struct plan *plan = rank->plan;
 	struct port *port = rank_calloc(rank, 1,
 					sizeof(*port) + STARTED_MAX(rank) * sizeof(MPI_Request));
 
+	port->vector = MPI_DATATYPE_NULL;
 	port->measuring = MPI_COMM_WORLD;
 	if (plan->measuring < plan->ranks)
 		MPI_Comm_split(MPI_COMM_WORLD, rank->id < plan->measuring, 0, &port->measuring);
@@ -43,6 +46,8 @@ static void open_port(struct rank *rank)
 
 static void close_port(struct rank *rank)
 {
+	if (rank->port->vector != MPI_DATATYPE_NULL)
+		MPI_Type_free(&rank->port->vector);
 	free(rank->port);
 }
 
@@ -99,18 +104,17 @@ static void wait_all(struct rank *rank)
 	rank->port->started = 0;
 }
 
-static int register_region(struct buffers *buffers)
+static void register_region(const struct buffers *buffers)
 {
 	struct port *port = buffers->rank->port;
 
 	if (buffers->memory == MEMORY_MALLOC)
-		MPI_Win_create(buffers->data, (MPI_Aint)buffers->stride, 1, MPI_INFO_NULL,
+		MPI_Win_create(buffers->start[0], (MPI_Aint)buffers->length, 1, MPI_INFO_NULL,
 			       port->measuring, &port->buffers);
 	MPI_Win_lock_all(MPI_MODE_NOCHECK, port->buffers);
-	return 0;
 }
 
-static void deregister_region(struct buffers *buffers)
+static void deregister_region(const struct buffers *buffers)
 {
 	struct port *port = buffers->rank->port;
 
@@ -119,19 +123,60 @@ static void deregister_region(struct buffers *buffers)
 		MPI_Win_free(&port->buffers);
 }
 
-static void run_operation(struct buffers *buffers, enum operation operation)
+static void start_get(struct rank *rank, void *data, uint64_t offset, uint64_t size)
+{
+	MPI_Get(data, size, MPI_BYTE, OWNER, offset, size, MPI_BYTE, rank->port->buffers);
+}
+
+static void start_put(struct rank *rank, void *data, uint64_t offset, uint64_t size)
+{
+	MPI_Put(data, size, MPI_BYTE, OWNER, offset, size, MPI_BYTE, rank->port->buffers);
+}
+
+static void start_increment(struct rank *rank, uint64_t *old, uint64_t offset)
 {
 	static const uint64_t one = 1;
-	MPI_Win win = buffers->rank->port->buffers;
-	int size = buffers->size;
 
-	if (operation == GET)
-		MPI_Get(buffers->data, size, MPI_BYTE, OWNER, 0, size, MPI_BYTE, win);
-	else if (operation == PUT)
-		MPI_Put(buffers->data, size, MPI_BYTE, OWNER, 0, size, MPI_BYTE, win);
-	else
-		MPI_Fetch_and_op(&one, buffers->data, MPI_UINT64_T, OWNER, 0, MPI_SUM, win);
-	MPI_Win_flush(OWNER, win);
+	MPI_Fetch_and_op(&one, old, MPI_UINT64_T, OWNER, offset, MPI_SUM, rank->port->buffers);
+}
+
+static void flush_region(struct rank *rank)
+{
+	MPI_Win_flush(OWNER, rank->port->buffers);
+}
+
+/* It is made once for each size, in the warm-up. */
+static MPI_Datatype vector_type(struct port *port, const struct blocks *blocks)
+{
+	if (port->vector != MPI_DATATYPE_NULL) {
+		if (port->vector_block == blocks->size)
+			return port->vector;
+		MPI_Type_free(&port->vector);
+	}
+	MPI_Type_vector(blocks->count, blocks->size, blocks->stride, MPI_BYTE, &port->vector);
+	MPI_Type_commit(&port->vector);
+	port->vector_block = blocks->size;
+	return port->vector;
+}
+
+static void send_strided(struct rank *rank, unsigned int to, void *data,
+			 const struct blocks *blocks)
+{
+	MPI_Send(data, 1, vector_type(rank->port, blocks), to, TAG, MPI_COMM_WORLD);
+}
+
+static void receive_strided(struct rank *rank, unsigned int from, void *data,
+			    const struct blocks *blocks)
+{
+	MPI_Recv(data, 1, vector_type(rank->port, blocks), from, TAG, MPI_COMM_WORLD,
+		 MPI_STATUS_IGNORE);
+}
+
+static void put_strided(struct rank *rank, void *data, uint64_t offset, const struct blocks *blocks)
+{
+	MPI_Datatype vector = vector_type(rank->port, blocks);
+
+	MPI_Put(data, 1, vector, OWNER, offset, 1, vector, rank->port->buffers);
 }
 
 static void run_barrier(struct rank *rank)
@@ -144,9 +189,25 @@ static void run_bcast(struct rank *rank, unsigned int root, void *data, uint64_t
 	MPI_Bcast(data, size, MPI_BYTE, root, MPI_COMM_WORLD);
 }
 
-static void run_allreduce(struct rank *rank, const double *in, double *sum, uint64_t count)
+static void run_allreduce(struct rank *rank, const void *out, void *in, uint64_t size)
 {
-	MPI_Allreduce(in, sum, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+	MPI_Allreduce(out, in, size / sizeof(double), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void run_reduce_scatter(struct rank *rank, const void *out, void *in, uint64_t size)
+{
+	MPI_Reduce_scatter_block(out, in, size / sizeof(double), MPI_DOUBLE, MPI_SUM,
+				 MPI_COMM_WORLD);
+}
+
+static void run_allgather(struct rank *rank, const void *out, void *in, uint64_t size)
+{
+	MPI_Allgather(out, size, MPI_BYTE, in, size, MPI_BYTE, MPI_COMM_WORLD);
+}
+
+static void run_alltoall(struct rank *rank, const void *out, void *in, uint64_t size)
+{
+	MPI_Alltoall(out, size, MPI_BYTE, in, size, MPI_BYTE, MPI_COMM_WORLD);
 }
 
 static _Noreturn void give_up(const char *doing)
@@ -192,19 +253,23 @@ static void pool_cpus(void)
 		give_up("use the job's CPUs");
 }
 
-static enum status run_ranks(struct bench *bench)
+static void check_sizes(struct bench *bench)
 {
-	struct rank rank = { .plan = &bench->plan, .at_start = usage_now() };
+	for (unsigned int i = 0; i < bench->size_count; i++)
+		if (bench->sizes[i] > INT_MAX / 2)
+			bad_usage("", "--size: MPI's counts allow at most %d", INT_MAX / 2);
+}
+
+static enum status run_ranks(const struct plan *plan)
+{
+	struct rank rank = { .plan = plan, .at_start = usage_now() };
 	int id, ranks;
 
-	for (unsigned int i = 0; i < bench->size_count; i++)
-		if (bench->sizes[i] > INT_MAX)
-			bad_usage("", "--size: MPI counts no further than %d", INT_MAX);
 	MPI_Init(NULL, NULL);
 	MPI_Comm_rank(MPI_COMM_WORLD, &id);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	if (ranks != (int)bench->plan.ranks)
-		bad_usage("", "--ranks is %u, but mpirun started %d", bench->plan.ranks, ranks);
+	if (ranks != (int)plan->ranks)
+		bad_usage("", "--ranks is %u, but mpirun started %d", plan->ranks, ranks);
 	rank.id = id;
 	rank.ctrl = share_ctrl_block(&rank);
 	pool_cpus();
@@ -214,7 +279,9 @@ static enum status run_ranks(struct bench *bench)
 	return STATUS_OK;
 }
 
-const struct transport transport = {
+const struct transport peer_transport = {
+	.name = "MPI",
+	.prepare = check_sizes,
 	.run = run_ranks,
 	.open = open_port,
 	.close = close_port,
@@ -226,10 +293,19 @@ const struct transport transport = {
 	.start_send = start_send,
 	.start_receive = start_receive,
 	.finish = wait_all,
+	.send_strided = send_strided,
+	.receive_strided = receive_strided,
+	.put_strided = put_strided,
 	.register_region = register_region,
 	.deregister_region = deregister_region,
-	.operate = run_operation,
+	.get = start_get,
+	.put = start_put,
+	.fetch_increment = start_increment,
+	.flush = flush_region,
 	.barrier = run_barrier,
 	.bcast = run_bcast,
 	.allreduce = run_allreduce,
+	.reduce_scatter = run_reduce_scatter,
+	.allgather = run_allgather,
+	.alltoall = run_alltoall,
 };

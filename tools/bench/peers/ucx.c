@@ -18,6 +18,7 @@ struct port {
 	ucp_request_param_t options; /* for operations on the buffers */
 	ucp_rkey_h key;
 	uint64_t address; /* of the owner's buffer */
+	bool has_put; /* since the last flush */
 	unsigned int started;
 	void **requests;
 	ucp_ep_h peers[];
@@ -77,7 +78,7 @@ static void add_peers(struct rank *rank)
 	}
 }
 
-static void open_port(struct rank *rank)
+static void open_port(struct rank *rank, const char *const *settings)
 {
 	struct port *port = rank_calloc(rank, 1,
 					sizeof(*port) + rank->plan->ranks * sizeof(ucp_ep_h));
@@ -162,17 +163,20 @@ static void receive_message(struct rank *rank, unsigned int from, void *data, ui
 	wait_for(rank, post_receive(rank, from, data, size));
 }
 
+static inline void keep_request(struct port *port, void *request)
+{
+	if (request)
+		port->requests[port->started++] = request;
+}
+
 static void start_send(struct rank *rank, unsigned int to, const void *data, uint64_t size)
 {
-	void *request = post_send(rank, to, data, size);
-
-	if (request)
-		rank->port->requests[rank->port->started++] = request;
+	keep_request(rank->port, post_send(rank, to, data, size));
 }
 
 static void start_receive(struct rank *rank, unsigned int from, void *data, uint64_t size)
 {
-	rank->port->requests[rank->port->started++] = post_receive(rank, from, data, size);
+	keep_request(rank->port, post_receive(rank, from, data, size));
 }
 
 static void wait_all(struct rank *rank)
@@ -192,7 +196,7 @@ static void receive_asleep(struct rank *rank, unsigned int from, void *data, uin
 	wait_for(rank, request);
 }
 
-static void pack_rkey(struct buffers *buffers, struct offer *offer)
+static void pack_rkey(const struct buffers *buffers, struct offer *offer)
 {
 	struct rank *rank = buffers->rank;
 	size_t length;
@@ -204,17 +208,17 @@ static void pack_rkey(struct buffers *buffers, struct offer *offer)
 		     "send a key");
 	memcpy(offer->key, key, length);
 	ucp_rkey_buffer_release(key);
-	offer->address = (uintptr_t)buffers->data;
+	offer->address = (uintptr_t)buffers->start[0];
 }
 
-static int register_region(struct buffers *buffers)
+static void register_region(const struct buffers *buffers)
 {
 	struct rank *rank = buffers->rank;
 	struct port *port = rank->port;
 	struct offer offer = {};
 
 	if (buffers->memory == MEMORY_MALLOC)
-		map_memory(rank, buffers->data, buffers->stride);
+		map_memory(rank, buffers->start[0], buffers->length);
 	if (rank->id == OWNER)
 		pack_rkey(buffers, &offer);
 	rank_broadcast(rank, OWNER, &offer, sizeof(offer));
@@ -222,10 +226,9 @@ static int register_region(struct buffers *buffers)
 	if (rank->id == ORIGIN)
 		check_status(rank, ucp_ep_rkey_unpack(port->peers[OWNER], offer.key, &port->key),
 			     "open the region");
-	return 0;
 }
 
-static void deregister_region(struct buffers *buffers)
+static void deregister_region(const struct buffers *buffers)
 {
 	struct rank *rank = buffers->rank;
 
@@ -233,37 +236,52 @@ static void deregister_region(struct buffers *buffers)
 		ucp_rkey_destroy(rank->port->key);
 	rank_barrier(rank, WAIT_PROGRESS);
 	if (buffers->memory == MEMORY_MALLOC)
-		free_memory(rank, buffers->data);
+		free_memory(rank, buffers->start[0]);
 }
 
-static void run_operation(struct buffers *buffers, enum operation operation)
+static void start_get(struct rank *rank, void *data, uint64_t offset, uint64_t size)
+{
+	struct port *port = rank->port;
+
+	keep_request(port, ucp_get_nbx(port->peers[OWNER], data, size, port->address + offset,
+				       port->key, &port->options));
+}
+
+static void start_put(struct rank *rank, void *data, uint64_t offset, uint64_t size)
+{
+	struct port *port = rank->port;
+
+	port->has_put = true;
+	keep_request(port, ucp_put_nbx(port->peers[OWNER], data, size, port->address + offset,
+				       port->key, &port->options));
+}
+
+static void start_increment(struct rank *rank, uint64_t *old, uint64_t offset)
+{
+	static const uint64_t one = 1;
+	struct port *port = rank->port;
+	ucp_request_param_t fetch;
+
+	/* UCX reads only the fields of the mask, and zeroing the rest would take it time. */
+	fetch.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+	fetch.datatype = ucp_dt_make_contig(sizeof(one));
+	fetch.reply_buffer = old;
+	keep_request(port, ucp_atomic_op_nbx(port->peers[OWNER], UCP_ATOMIC_OP_ADD, &one, 1,
+					     port->address + offset, port->key, &fetch));
+}
+
+/* The request of a get or an atomic says that it is complete, but that of a put does not. */
+static void flush_region(struct rank *rank)
 {
 	static const ucp_request_param_t plain;
-	static const uint64_t one = 1;
-	struct rank *rank = buffers->rank;
-	struct port *port = rank->port;
-	ucp_ep_h owner = port->peers[OWNER];
 
-	if (operation == GET) {
-		wait_for(rank, ucp_get_nbx(owner, buffers->data, buffers->size, port->address,
-					   port->key, &port->options));
-	} else if (operation == PUT) {
-		wait_for(rank, ucp_put_nbx(owner, buffers->data, buffers->size, port->address,
-					   port->key, &port->options));
-		wait_for(rank, ucp_ep_flush_nbx(owner, &plain));
-	} else {
-		ucp_request_param_t fetch = {
-			.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER,
-			.datatype = ucp_dt_make_contig(sizeof(one)),
-			.reply_buffer = buffers->data,
-		};
-
-		wait_for(rank, ucp_atomic_op_nbx(owner, UCP_ATOMIC_OP_ADD, &one, 1, port->address,
-						 port->key, &fetch));
-	}
+	wait_all(rank);
+	if (rank->port->has_put)
+		wait_for(rank, ucp_ep_flush_nbx(rank->port->peers[OWNER], &plain));
+	rank->port->has_put = false;
 }
 
-static enum status run_ranks(struct bench *bench)
+static void choose_features(struct bench *bench)
 {
 	for (unsigned int i = 0; i < bench->test_count; i++) {
 		if (bench->tests[i]->flags & TEST_REGION)
@@ -273,11 +291,11 @@ static enum status run_ranks(struct bench *bench)
 	}
 	/* UCX would otherwise listen on every network that it finds. */
 	setenv("UCX_TLS", "sm,self", false);
-	return ranks_run(&bench->plan);
 }
 
-const struct transport transport = {
-	.run = run_ranks,
+const struct transport peer_transport = {
+	.name = "UCX",
+	.prepare = choose_features,
 	.open = open_port,
 	.close = close_port,
 	.progress = poll_worker,
@@ -291,5 +309,8 @@ const struct transport transport = {
 	.receive_asleep = receive_asleep,
 	.register_region = register_region,
 	.deregister_region = deregister_region,
-	.operate = run_operation,
+	.get = start_get,
+	.put = start_put,
+	.fetch_increment = start_increment,
+	.flush = flush_region,
 };

@@ -1,87 +1,71 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * The active-message tests. A sample is a batch of messages, timed by the origin. Writing each
- * message afresh and checking it in the handler are part of the time.
- */
+/* The tests of active messages, which only memtug runs. The handler reads each message. */
 #include <errno.h>
-#include <inttypes.h>
 
-#include "bench.h"
-#include "pattern.h"
 #include "transport_memtug.h"
 
 #define MESSAGE_ID 0
 
-struct stream {
-	struct rank *rank;
-	struct memtug_peer *peer;
-	unsigned char *data;
-	uint64_t size;
-	bool immediate;
-	uint64_t sent;
-	uint64_t received;
-	uint64_t expected;
-};
-
 static void on_message(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
-	struct stream *stream = arg;
+	const struct buffers *buffers = arg;
+	uint64_t number = ++buffers->rank->port->active.received;
 
-	if (length != stream->size || !pattern_holds(data, length, ++stream->received))
-		rank_fail(stream->rank, STATUS_FAILED,
-			  "a message of %" PRIu64 " bytes was damaged, lost or out of order",
-			  stream->size);
+	if (length != buffers->blocks.size ||
+	    (!buffers->bare && !pattern_holds(data, length, number)))
+		buffers_fail(buffers);
 }
 
-static inline void send_next(struct stream *stream)
+static inline void send_next(const struct buffers *buffers)
 {
-	struct rank *rank = stream->rank;
+	struct rank *rank = buffers->rank;
+	struct port *port = rank->port;
+	struct memtug_peer *peer = port->peers[!rank->id];
+	const void *data = write_block(buffers, 0, ++port->active.sent);
+	uint64_t size = buffers->blocks.size;
 	int err;
 
-	pattern_write(stream->data, stream->size, ++stream->sent);
-	if (stream->immediate) {
-		while ((err = memtug_am_try_send(stream->peer, MESSAGE_ID, stream->data,
-						 stream->size)) == -EAGAIN)
+	if (size <= port->inject_limit) {
+		while ((err = memtug_am_try_send(peer, MESSAGE_ID, data, size)) == -EAGAIN)
 			port_progress(rank);
 	} else {
-		err = memtug_am_send(stream->peer, MESSAGE_ID, stream->data, stream->size, NULL,
-				     NULL);
+		err = memtug_am_send(peer, MESSAGE_ID, data, size, NULL, NULL);
 		if (!err)
-			err = memtug_peer_flush(stream->peer, MEMTUG_FOREVER);
+			err = memtug_peer_flush(peer, MEMTUG_FOREVER);
 	}
-	if (err)
-		port_check(rank, err, "send");
+	port_check(rank, err, "send");
 }
 
-static inline void wait_for_message(struct stream *stream, uint64_t count)
+static inline void wait_for_messages(struct rank *rank, uint64_t count)
 {
-	stream->expected += count;
-	while (stream->received < stream->expected)
-		port_progress(stream->rank);
+	struct port *port = rank->port;
+
+	port->active.expected += count;
+	while (port->active.received < port->active.expected)
+		port_progress(rank);
 }
 
-static void round_trips(void *arg, uint64_t count)
+uint64_t step_active_latency(struct buffers *buffers)
 {
-	struct stream *stream = arg;
-
-	while (count--) {
-		if (stream->rank->id == ORIGIN)
-			send_next(stream);
-		wait_for_message(stream, 1);
-		if (stream->rank->id != ORIGIN)
-			send_next(stream);
-	}
+	if (buffers->rank->id == ORIGIN)
+		send_next(buffers);
+	wait_for_messages(buffers->rank, 1);
+	if (buffers->rank->id != ORIGIN)
+		send_next(buffers);
+	return PAIR;
 }
 
-static void one_way(void *arg, uint64_t count)
+uint64_t step_active_rate(struct buffers *buffers)
 {
-	struct stream *stream = arg;
+	/* The call of a step would count for much beside one short message. */
+	uint64_t count = buffers->blocks.size <= KIB ? BURST : 1;
 
-	if (stream->rank->id == ORIGIN)
-		wait_for_message(stream, count);
+	if (buffers->rank->id == ORIGIN)
+		wait_for_messages(buffers->rank, count);
 	else
-		while (count--)
-			send_next(stream);
+		for (uint64_t i = 0; i < count; i++)
+			send_next(buffers);
+	return count;
 }
 
 /* The library does not say which path a rendezvous takes, so none is claimed. */
@@ -96,40 +80,13 @@ static const char *path_for_size(struct memtug_endpoint *endpoint, uint64_t size
 	return "fetch";
 }
 
-static void measure_active(struct buffers *buffers, batch_fn *batch, int messages,
-			   struct samples *samples)
+/* The handler outlives the buffers, but no message comes until the next test has replaced it. */
+void before_active(const struct test *test, struct series *series)
 {
-	struct rank *rank = buffers->rank;
+	struct rank *rank = series->buffers.rank;
 	struct memtug_endpoint *endpoint = rank->port->endpoint;
-	struct stream stream = {
-		.rank = rank,
-		.peer = rank->port->peers[!rank->id],
-		.data = buffers->data,
-		.size = buffers->size,
-		.immediate = buffers->size <= memtug_endpoint_eager_limit(endpoint),
-	};
 
-	samples->path = path_for_size(endpoint, buffers->size);
-	port_check(rank, memtug_am_set_handler(endpoint, MESSAGE_ID, on_message, &stream),
+	series->path = path_for_size(endpoint, series->buffers.blocks.size);
+	port_check(rank, memtug_am_set_handler(endpoint, MESSAGE_ID, on_message, &series->buffers),
 		   "set a handler");
-	sample_batches(rank, batch, &stream, messages, samples);
-	memtug_am_set_handler(endpoint, MESSAGE_ID, NULL, NULL);
 }
-
-static void bench_fifo_latency(struct buffers *buffers, struct samples *samples)
-{
-	measure_active(buffers, round_trips, 2, samples);
-}
-
-static void bench_fifo_rate(struct buffers *buffers, struct samples *samples)
-{
-	measure_active(buffers, one_way, 1, samples);
-}
-
-const struct test fifo_tests[] = {
-	{ "fifo-latency", bench_fifo_latency, UNIT_NS, .buffer_count = 1, .sweep_end = MIB,
-	  .summary = "half a round trip of an active message" },
-	{ "fifo-rate", bench_fifo_rate, UNIT_RATE, .buffer_count = 1, .sweep_end = MIB,
-	  .summary = "a one-way stream of active messages" },
-	{},
-};

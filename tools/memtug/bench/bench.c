@@ -4,12 +4,16 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "bench.h"
 
 /* The subcommand to name in a complaint; empty in a program that has none. */
 static const char *command;
+
+/* The library that takes turns with memtug, or null. */
+static const struct transport *peer;
 
 static void print_test_help(const struct test *test)
 {
@@ -25,10 +29,11 @@ static void print_help(void)
 {
 	printf("Usage: %s %s%sTEST[,TEST...] [OPTION...]\n\n"
 	       "Runs on the first CPUs that it may use, and prints the median of many short\n"
-	       "samples. Every transfer moves fresh data, and is checked.\n\n",
+	       "samples. Calls run back to back, and their time includes writing the data and\n"
+	       "reading it.\n\n",
 	       program_invocation_short_name, command, *command ? " " : "");
-	for (size_t i = 0; test_at(i); i++)
-		print_test_help(test_at(i));
+	for (size_t i = 0; test_at(peer, i); i++)
+		print_test_help(test_at(peer, i));
 	puts("\n"
 	     "  --size BYTES    such as 8, 64K or 1MiB; may be repeated; by default a sweep\n"
 	     "                  from 8 bytes to the size above\n"
@@ -38,28 +43,30 @@ static void print_help(void)
 	     "  --samples N     how many for each figure (101, the most)\n"
 	     "  --line-ns N     measure only while a cache line crosses between the two\n"
 	     "                  CPUs in about N ns; for virtual CPUs, which move\n"
-	     "  --json          print one JSON object a line");
-	if (transport.has_paths)
-		puts("  --path PATH     auto, or force mapped, device, cma or copy;\n"
-		     "                  with mapped the memory is by default shared\n"
-		     "  --conduit ATTRIBUTES\n"
-		     "                  such as provider=tcp,interface=lo: the ranks act as if on\n"
-		     "                  different nodes; by default the interface is lo");
+	     "  --offsets       repeat each figure with the source, and then the destination,\n"
+	     "                  1, 8, 16 and 63 bytes past a page boundary\n"
+	     "  --bare          neither write nor read the data, as most benchmarks do\n"
+	     "  --json          print one JSON object a line\n"
+	     "  --path PATH     auto, or force mapped, device, cma or copy;\n"
+	     "                  with mapped the memory is by default shared\n"
+	     "  --conduit ATTRIBUTES\n"
+	     "                  such as provider=tcp,interface=lo: the ranks act as if on\n"
+	     "                  different nodes; by default the interface is lo");
 	puts("\nExit status: 0 success; 1 a process died, or data arrived wrong; 2 a bad argument or\n"
 	     "setting; 3 the path does not work here, or --line-ns was not met.");
 }
 
 static const struct test *test_argument(const char *name)
 {
-	char names[256] = "";
+	char names[512] = "";
 
-	if (name && test_named(name))
-		return test_named(name);
-	for (size_t i = 0; test_at(i); i++) {
+	if (name && test_named(peer, name))
+		return test_named(peer, name);
+	for (size_t i = 0; test_at(peer, i); i++) {
 		size_t used = strlen(names);
 
 		snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "",
-			 test_at(i)->name);
+			 test_at(peer, i)->name);
 	}
 	if (!name || !*name)
 		bad_usage(command, "name a test: %s", names);
@@ -89,15 +96,11 @@ static enum memory memory_option(const char *text)
 		return MEMORY_MALLOC;
 	if (strcasecmp(text, memory_names[MEMORY_SHARED]))
 		bad_usage(command, "--memory: \"%s\" is not malloc or shared", text);
-	if (!transport.allocate)
-		bad_usage(command, "--memory: this library has no allocator");
 	return MEMORY_SHARED;
 }
 
 static void take_option(struct bench *bench, int option, const char *value)
 {
-	if ((option == 'p' || option == 'c') && !transport.has_paths)
-		bad_usage(command, "--path and --conduit are for memtug only");
 	switch (option) {
 	case 's':
 		take_size(bench, value);
@@ -118,7 +121,15 @@ static void take_option(struct bench *bench, int option, const char *value)
 		bench->line_ns = number_argument(command, "--line-ns", 0, 1000000);
 		break;
 	case 'c':
+		if (peer && !peer->takes_conduit)
+			bad_usage(command, "--conduit: %s has none", peer->name);
 		bench->conduit = value;
+		break;
+	case 'o':
+		bench->offsets = true;
+		break;
+	case 'b':
+		bench->bare = true;
 		break;
 	default:
 		bench->json = true;
@@ -129,15 +140,15 @@ static void take_option(struct bench *bench, int option, const char *value)
 static void check_size(const struct bench *bench, const struct test *test, uint64_t size)
 {
 	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-	uint64_t ranks = test->flags & TEST_ALL_RANKS ? bench->plan.ranks : PAIR;
-	uint64_t buffer_count = test->buffer_count *
-				(test->flags & TEST_BURSTS ? 2 * (ranks - 1) : ranks);
+	unsigned int ranks = test->flags & TEST_ALL_RANKS ? bench->plan.ranks : PAIR;
+	uint64_t blocks = test_blocks(test, MIN(size, memory), ranks, false).count;
+	uint64_t buffer_count = blocks * ranks * (test->flags & TEST_REGION ? 1 : 2);
 	struct size_text text;
 
 	if (size > memory / buffer_count)
 		bad_usage(command, "--size: %" PRIu64 " buffers of %s do not fit in this machine",
 			  buffer_count, units_format_size(size, &text));
-	if (test->flags & TEST_DOUBLES && size % sizeof(double))
+	if (test->flags & TEST_WORDS && !(test->flags & TEST_ONE_SIZE) && size % sizeof(double))
 		bad_usage(command, "--size: %s takes a multiple of 8", test->name);
 	if (test->flags & TEST_ONE_SIZE && size != test->sweep_end && bench->test_count == 1)
 		bad_usage(command, "--size: that of %s is always %" PRIu64, test->name,
@@ -150,6 +161,8 @@ static void check_test(const struct bench *bench, const struct test *test)
 
 	if (test->flags & TEST_ALONE && bench->test_count > 1)
 		bad_usage(command, "%s needs a run of its own", test->name);
+	if (test->flags & TEST_ALONE && bench->offsets)
+		bad_usage(command, "--offsets: %s has none", test->name);
 	if ((test->flags ^ first->flags) & TEST_ALL_RANKS && bench->plan.ranks > PAIR)
 		bad_usage(command, "%s and %s use different numbers of ranks: run them apart",
 			  first->name, test->name);
@@ -159,7 +172,18 @@ static void check_test(const struct bench *bench, const struct test *test)
 		check_size(bench, test, test->sweep_end);
 }
 
-enum status bench_main(int argc, char **argv)
+/* A test that needs fresh ranks cannot have two libraries in them, so there a peer runs alone. */
+static void choose_contenders(struct bench *bench)
+{
+	struct plan *plan = &bench->plan;
+
+	if (!peer || !(bench->tests[0]->flags & TEST_ALONE))
+		plan->contenders[plan->contender_count++].transport = &memtug_transport;
+	if (peer)
+		plan->contenders[plan->contender_count++].transport = peer;
+}
+
+enum status bench_main_beside(const struct transport *other, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "size", required_argument, NULL, 's' },
@@ -169,6 +193,8 @@ enum status bench_main(int argc, char **argv)
 		{ "samples", required_argument, NULL, 'n' },
 		{ "line-ns", required_argument, NULL, 'l' },
 		{ "conduit", required_argument, NULL, 'c' },
+		{ "offsets", no_argument, NULL, 'o' },
+		{ "bare", no_argument, NULL, 'b' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{},
@@ -182,6 +208,7 @@ enum status bench_main(int argc, char **argv)
 	int option;
 
 	command = argv[0];
+	peer = other;
 	while ((option = next_option(argc, argv, options)) >= 0) {
 		if (option == 'h') {
 			print_help();
@@ -194,5 +221,11 @@ enum status bench_main(int argc, char **argv)
 		bad_usage(command, "unexpected argument %s", argv[optind + 1]);
 	for (unsigned int i = 0; i < bench.test_count; i++)
 		check_test(&bench, bench.tests[i]);
+	choose_contenders(&bench);
 	return bench_run(&bench);
+}
+
+enum status bench_main(int argc, char **argv)
+{
+	return bench_main_beside(NULL, argc, argv);
 }

@@ -1,86 +1,95 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Sets up the buffers of a test, and moves checked data through a region. */
+/* Allocates the buffers of a test as a program would, and writes and checks their data. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-#include "pattern.h"
 #include "transport.h"
 
 const char *const memory_names[MEMORY_KINDS] = { "malloc", "shared" };
 
-static const char *const operation_names[] = { "a get", "a put", "an atomic" };
-
-void buffers_alloc(struct buffers *buffers, struct rank *rank, enum memory memory, uint64_t size,
-		   unsigned int buffer_count)
+static unsigned char *plain_malloc(const struct rank *rank, uint64_t length)
 {
-	uint64_t stride = size ? (size + PATTERN_LINE - 1) & -PATTERN_LINE : PATTERN_LINE;
-	uint64_t length = stride * buffer_count;
-	void *data = NULL;
+	unsigned char *memory = malloc(length);
 
-	if (memory == MEMORY_SHARED)
-		data = transport.allocate(rank, length);
-	else if (posix_memalign(&data, sysconf(_SC_PAGESIZE), length))
+	if (!memory)
 		rank_fail(rank, STATUS_FAILED, "rank %u cannot allocate %" PRIu64 " bytes",
 			  rank->id, length);
-	memset(data, 0xff, length);
-	*buffers = (struct buffers){ rank, memory, data, size, .stride = stride };
+	return memory;
+}
+
+void buffers_alloc(struct buffers *buffers)
+{
+	uint64_t length = MAX(buffers->blocks.count * buffers->blocks.stride, 1);
+	struct rank *rank = buffers->rank;
+	unsigned char **start = buffers->start;
+	bool two = !buffers->is_region;
+
+	if (buffers->has_offsets)
+		length += sysconf(_SC_PAGESIZE) + OFFSET_MAX;
+	if (buffers->memory == MEMORY_SHARED) {
+		length = roundup(length, 64);
+		start[0] = rank->transport->allocate(rank, length << two);
+		start[1] = start[0] + length * two;
+	} else {
+		start[0] = plain_malloc(rank, length);
+		start[1] = two ? plain_malloc(rank, length) : start[0];
+	}
+	buffers->length = length;
+	buffers->out = memset(start[0], 0xff, length);
+	buffers->in = memset(start[1], 0xff, length);
 }
 
 void buffers_free(struct buffers *buffers)
 {
-	buffers_deregister(buffers);
-	rank_barrier(buffers->rank, WAIT_PROGRESS);
-	if (buffers->memory == MEMORY_SHARED)
-		transport.release(buffers->rank, buffers->data);
-	else
-		free(buffers->data);
-}
-
-int buffers_register(struct buffers *buffers)
-{
-	buffers->registered = true;
-	return transport.register_region(buffers);
-}
-
-void buffers_deregister(struct buffers *buffers)
-{
-	if (buffers->registered)
-		transport.deregister_region(buffers);
-	buffers->registered = false;
-}
-
-static bool has_arrived(const struct buffers *buffers, enum operation operation)
-{
-	uint64_t number = buffers->transfers, word = 0;
-
-	if (operation != FETCH_ADD)
-		return buffers->rank->id != (operation == GET ? ORIGIN : OWNER) ||
-		       pattern_holds(buffers->data, buffers->size, number);
-	memcpy(&word, buffers->data, sizeof(word));
-	return word == number + (buffers->rank->id == OWNER);
-}
-
-uint64_t buffers_transfer(struct buffers *buffers, enum operation operation, enum waiting owner)
-{
-	struct rank *rank = buffers->rank;
-	uint64_t number = ++buffers->transfers, took = 0;
-
-	if (operation == FETCH_ADD && rank->id == OWNER)
-		memcpy(buffers->data, &number, sizeof(number));
-	else if (rank->id == (operation == PUT ? ORIGIN : OWNER))
-		pattern_write(buffers->data, buffers->size, number);
-	rank_barrier(rank, WAIT_IDLE);
-	if (rank->id == ORIGIN) {
-		uint64_t start = now_ns();
-
-		transport.operate(buffers, operation);
-		took = now_ns() - start;
+	if (buffers->memory == MEMORY_SHARED) {
+		buffers->rank->transport->release(buffers->rank, buffers->start[0]);
+		return;
 	}
-	rank_barrier(rank, owner);
-	if (!has_arrived(buffers, operation))
-		rank_fail(rank, STATUS_FAILED, "%s of %" PRIu64 " bytes delivered wrong data",
-			  operation_names[operation], buffers->size);
-	rank_barrier(rank, WAIT_IDLE);
-	return took;
+	if (!buffers->is_region)
+		free(buffers->start[1]);
+	free(buffers->start[0]);
+}
+
+static uint64_t to_next_page(const unsigned char *address)
+{
+	return -(uintptr_t)address % sysconf(_SC_PAGESIZE);
+}
+
+void buffers_move_to(struct buffers *buffers, struct offsets offsets)
+{
+	uint64_t skip = to_next_page(buffers->start[0]);
+
+	buffers->out = buffers->start[0] + skip + offsets.out;
+	buffers->in = buffers->start[1] + to_next_page(buffers->start[1]) + offsets.in;
+	rank_broadcast(buffers->rank, OWNER, &skip, sizeof(skip));
+	buffers->remote_out = skip + offsets.out;
+	buffers->remote_in = skip + offsets.in;
+}
+
+_Noreturn void buffers_fail(const struct buffers *buffers)
+{
+	rank_fail(buffers->rank, STATUS_FAILED, "%s delivered wrong data, at %" PRIu64 " bytes",
+		  buffers->rank->transport->name, buffers->blocks.size);
+}
+
+/* These work on a copy, which the compiler can keep in registers while they store to the data. */
+void write_blocks(const struct buffers *buffers, uint64_t first)
+{
+	struct blocks blocks = buffers->blocks;
+	unsigned char *data = buffers->out;
+
+	for (uint64_t i = buffers->bare ? 0 : blocks.count; i--; data += blocks.stride)
+		pattern_write(data, blocks.size, first++);
+}
+
+void check_blocks(const struct buffers *buffers, uint64_t first)
+{
+	struct blocks blocks = buffers->blocks;
+	const unsigned char *data = buffers->in;
+
+	for (uint64_t i = buffers->bare ? 0 : blocks.count; i--; data += blocks.stride)
+		if (!pattern_holds(data, blocks.size, first++))
+			buffers_fail(buffers);
 }

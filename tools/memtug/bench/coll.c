@@ -1,127 +1,103 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * The tests of collectives. The root of a broadcast moves on with each call, so that it cannot run
- * ahead of the others.
- */
-#include <inttypes.h>
+/* The tests of collectives. Every rank writes what it gives, and reads all that it gets. */
+#include <sys/param.h>
 
 #include "bench.h"
-#include "pattern.h"
 
-/* Below this the barriers around one call would outweigh it, and writing and checking do not. */
-#define BATCHED_BELOW KIB
-
-enum {
-	OUT,
-	IN
-};
-
-struct calls {
-	struct buffers *buffers;
-	const struct transfer *transfer;
-};
-
-static void repeat_collective(void *arg, uint64_t count)
+uint64_t step_barrier(struct buffers *buffers)
 {
-	const struct calls *calls = arg;
+	buffers->rank->transport->barrier(buffers->rank);
+	return 1;
+}
 
-	while (count--) {
-		calls->buffers->transfers++;
-		calls->transfer->prepare(calls->buffers);
-		calls->transfer->move(calls->buffers);
-		calls->transfer->check(calls->buffers);
+/* The root is not the origin, since only a reader can tell the path. */
+uint64_t step_bcast(struct buffers *buffers)
+{
+	uint64_t number = take_numbers(buffers, 1), size = buffers->blocks.size;
+	struct rank *rank = buffers->rank;
+
+	if (rank->id == OWNER) {
+		rank->transport->bcast(rank, OWNER, write_block(buffers, 0, number), size);
+	} else {
+		rank->transport->bcast(rank, OWNER, buffers->in, size);
+		check_block(buffers, 0, number);
 	}
+	return 1;
 }
 
-static void measure_collective(struct buffers *buffers, const struct transfer *transfer,
-			       struct samples *samples)
+uint64_t step_allgather(struct buffers *buffers)
 {
-	struct calls calls = { buffers, transfer };
+	uint64_t first = take_numbers(buffers, buffers->blocks.count);
+	struct rank *rank = buffers->rank;
 
-	if (buffers->size < BATCHED_BELOW)
-		sample_batches(buffers->rank, repeat_collective, &calls, 1, samples);
-	else
-		sample_moves(buffers, transfer, samples);
-	find_path(buffers->rank, &calls, repeat_collective, samples);
+	write_block(buffers, 0, first + rank->id);
+	rank->transport->allgather(rank, buffers->out, buffers->in, buffers->blocks.size);
+	check_blocks(buffers, first);
+	return 1;
 }
 
-static void repeat_barrier(void *rank, uint64_t count)
+uint64_t step_alltoall(struct buffers *buffers)
 {
-	while (count--)
-		transport.barrier(rank);
+	uint64_t first = take_numbers(buffers, buffers->blocks.count);
+	struct rank *rank = buffers->rank;
+
+	for (unsigned int to = 0; to < buffers->blocks.count; to++)
+		write_block(buffers, to, number_from(first, to) + rank->id);
+	rank->transport->alltoall(rank, buffers->out, buffers->in, buffers->blocks.size);
+	check_blocks(buffers, number_from(first, rank->id));
+	return 1;
 }
 
-void bench_barrier(struct buffers *buffers, struct samples *samples)
+/* The bits of a double. It is a whole number, so that sums are exact in any order. */
+static uint64_t sum_word(uint64_t number, uint64_t at, int64_t times, int64_t plus)
 {
-	sample_batches(buffers->rank, repeat_barrier, buffers->rank, 1, samples);
-	find_path(buffers->rank, buffers->rank, repeat_barrier, samples);
+	double value = (double)((int64_t)((number + at / PATTERN_BLOCK) & 0xffffff) * times + plus);
+	uint64_t word;
+
+	memcpy(&word, &value, sizeof(word));
+	return word;
 }
 
-static unsigned int root_of(const struct buffers *buffers)
+/* Each rank adds its id to the same operands. */
+static void write_operands(const struct buffers *buffers, unsigned int block, uint64_t number)
 {
-	return (unsigned int)buffers->transfers % buffers->rank->plan->ranks;
+	uint64_t size = buffers->bare ? 0 : buffers->blocks.size;
+
+	for (uint64_t at = 0; at < size; at += PATTERN_BLOCK)
+		words_write(out_block(buffers, block) + at, MIN(size - at, PATTERN_BLOCK),
+			    sum_word(number, at, 1, buffers->rank->id));
 }
 
-static void prepare_bcast(struct buffers *buffers)
+static void check_sums(const struct buffers *buffers, uint64_t number)
 {
-	if (buffers->rank->id == root_of(buffers))
-		pattern_write(buffers->data, buffers->size, buffers->transfers);
+	uint64_t size = buffers->bare ? 0 : buffers->blocks.size;
+	int64_t ranks = buffers->rank->plan->ranks;
+
+	for (uint64_t at = 0; at < size; at += PATTERN_BLOCK)
+		if (!words_hold(buffers->in + at, MIN(size - at, PATTERN_BLOCK),
+				sum_word(number, at, ranks, ranks * (ranks - 1) / 2)))
+			buffers_fail(buffers);
 }
 
-static void move_bcast(struct buffers *buffers)
+uint64_t step_allreduce(struct buffers *buffers)
 {
-	transport.bcast(buffers->rank, root_of(buffers), buffers->data, buffers->size);
+	uint64_t number = take_numbers(buffers, 1);
+	struct rank *rank = buffers->rank;
+
+	write_operands(buffers, 0, number);
+	rank->transport->allreduce(rank, buffers->out, buffers->in, buffers->blocks.size);
+	check_sums(buffers, number);
+	return 1;
 }
 
-static void check_bcast(struct buffers *buffers)
+uint64_t step_reduce_scatter(struct buffers *buffers)
 {
-	if (!pattern_holds(buffers->data, buffers->size, buffers->transfers))
-		rank_fail(buffers->rank, STATUS_FAILED,
-			  "a broadcast of %" PRIu64 " bytes delivered wrong data", buffers->size);
-}
+	uint64_t first = take_numbers(buffers, buffers->blocks.count);
+	struct rank *rank = buffers->rank;
 
-void bench_bcast(struct buffers *buffers, struct samples *samples)
-{
-	static const struct transfer bcast = { prepare_bcast, move_bcast, check_bcast };
-
-	measure_collective(buffers, &bcast, samples);
-}
-
-/* Whole numbers, whose sum is exact in any order. Each rank adds its id. */
-static double sum_operand(const struct buffers *buffers, uint64_t index)
-{
-	return (int)((buffers->transfers + index) & 0xffffff);
-}
-
-static void prepare_sum(struct buffers *buffers)
-{
-	double *out = buffer_at(buffers, OUT), id = buffers->rank->id;
-
-	for (uint64_t i = 0; i < buffers->size / sizeof(*out); i++)
-		out[i] = sum_operand(buffers, i) + id;
-}
-
-static void move_sum(struct buffers *buffers)
-{
-	transport.allreduce(buffers->rank, buffer_at(buffers, OUT), buffer_at(buffers, IN),
-			    buffers->size / sizeof(double));
-}
-
-static void check_sum(struct buffers *buffers)
-{
-	const double *sum = buffer_at(buffers, IN);
-	double ranks = buffers->rank->plan->ranks, ids = ranks * (ranks - 1) / 2;
-
-	for (uint64_t i = 0; i < buffers->size / sizeof(*sum); i++)
-		if (sum[i] != ranks * sum_operand(buffers, i) + ids)
-			rank_fail(buffers->rank, STATUS_FAILED,
-				  "an allreduce of %" PRIu64 " bytes gave a wrong sum",
-				  buffers->size);
-}
-
-void bench_allreduce(struct buffers *buffers, struct samples *samples)
-{
-	static const struct transfer sum = { prepare_sum, move_sum, check_sum };
-
-	measure_collective(buffers, &sum, samples);
+	for (unsigned int to = 0; to < buffers->blocks.count; to++)
+		write_operands(buffers, to, first + to);
+	rank->transport->reduce_scatter(rank, buffers->out, buffers->in, buffers->blocks.size);
+	check_sums(buffers, first + rank->id);
+	return 1;
 }

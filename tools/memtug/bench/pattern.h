@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Data that shows whether a transfer happened. Each cache line starts with a word made of the
- * transfer's number and the line's place, and the last byte is marked too, so a stale, misplaced or
- * short transfer is caught. Writing it also takes every line from the other CPU's cache.
+ * Data that shows whether a transfer happened. Each block repeats one word, which is made of the
+ * transfer's number and the block's place, so a stale, misplaced or short transfer is caught. Every
+ * byte is written and read, at the speed of a vectorised loop and wherever the buffer starts.
  */
 #ifndef PATTERN_H
 #define PATTERN_H
@@ -11,40 +11,39 @@
 #include <stdint.h>
 #include <string.h>
 
-#define PATTERN_LINE 64
+#define PATTERN_BLOCK 1024
 
-static inline uint64_t pattern_word(uint64_t number, uint64_t at)
+/* Repeats the bytes of @word, or says whether they are repeated. */
+void words_write(unsigned char *data, uint64_t size, uint64_t word);
+bool words_hold(const unsigned char *data, uint64_t size, uint64_t word);
+
+void pattern_write_blocks(unsigned char *data, uint64_t size, uint64_t number);
+bool pattern_holds_blocks(const unsigned char *data, uint64_t size, uint64_t number);
+
+static inline uint64_t pattern_word(uint64_t number)
 {
-	/* An odd multiplier, so that every byte changes from one transfer to the next. */
-	return (number + (at << 26)) * UINT64_C(0x9e3779b97f4a7c15);
+	/* An odd multiplier, so that every byte changes from one number to the next. */
+	return number * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-static inline bool pattern_marks_last_byte(uint64_t size)
-{
-	return size && size % PATTERN_LINE != sizeof(uint64_t);
-}
-
+/* A single word is handled in line, since a call would take as long as a library's send. */
 static inline void pattern_write(unsigned char *data, uint64_t size, uint64_t number)
 {
-	for (uint64_t at = 0; at + sizeof(uint64_t) <= size; at += PATTERN_LINE) {
-		uint64_t word = pattern_word(number, at);
+	uint64_t word = pattern_word(number);
 
-		memcpy(data + at, &word, sizeof(word));
-	}
-	if (pattern_marks_last_byte(size))
-		data[size - 1] = (unsigned char)number;
+	if (size == sizeof(word))
+		memcpy(data, &word, sizeof(word));
+	else
+		pattern_write_blocks(data, size, number);
 }
 
 static inline bool pattern_holds(const unsigned char *data, uint64_t size, uint64_t number)
 {
-	for (uint64_t at = 0; at + sizeof(uint64_t) <= size; at += PATTERN_LINE) {
-		uint64_t word;
+	uint64_t word = pattern_word(number);
 
-		memcpy(&word, data + at, sizeof(word));
-		if (word != pattern_word(number, at))
-			return false;
-	}
-	return !pattern_marks_last_byte(size) || data[size - 1] == (unsigned char)number;
+	if (size == sizeof(word))
+		return !memcmp(data, &word, sizeof(word));
+	return pattern_holds_blocks(data, size, number);
 }
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Prints one result of a benchmark, as a row of a table or as a JSON object. */
+/* Prints the results of a benchmark, each as a line of a table or as a JSON object. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -35,89 +35,130 @@ static int decimal_places(double value)
 	return places;
 }
 
-static struct summary summarize_samples(enum unit unit, uint64_t size,
-					const struct samples *samples)
+static struct summary summarize_samples(const struct row *row, const struct series *series)
 {
-	struct summary summary;
+	uint64_t size = series->buffers.blocks.size;
 	double values[SAMPLES], total = 0;
+	struct summary summary;
 
-	for (unsigned int i = 0; i < samples->count; i++) {
-		values[i] = from_time(unit, samples->ns[i], size);
-		total += samples->ns[i];
+	for (unsigned int i = 0; i < row->samples; i++) {
+		values[i] = from_time(row->test->unit, series->ns[i], size);
+		total += series->ns[i];
 	}
-	summary.mean = from_time(unit, total / samples->count, size);
-	summary.low = percentile(values, samples->count, 25);
-	summary.median = percentile(values, samples->count, 50);
-	summary.high = percentile(values, samples->count, 75);
+	summary.mean = from_time(row->test->unit, total / row->samples, size);
+	summary.low = percentile(values, row->samples, 25);
+	summary.median = percentile(values, row->samples, 50);
+	summary.high = percentile(values, row->samples, 75);
 	summary.places = decimal_places(summary.median);
 	return summary;
 }
 
-static void print_extras(const struct samples *samples, bool json)
+/* The time at the series' offsets over the contender's time on page boundaries. */
+static double offset_cost(const struct row *row, const struct series *series)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(samples->extras) && samples->extras[i].name; i++) {
-		const struct extra *extra = &samples->extras[i];
+	return paired_ratio(row, series, &row->series[series->contender], 50);
+}
+
+static const char *owner_state(const struct series *series)
+{
+	return series->buffers.waiting == WAIT_IDLE ? "computes" : "polls";
+}
+
+static void print_extras(const struct series *series, bool json)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(series->extras) && series->extras[i].name; i++) {
+		const struct extra *extra = &series->extras[i];
 
 		printf(json ? ",\"%s\":%.*f" : "  %s=%.*f", extra->name,
 		       decimal_places(extra->value), extra->value);
 	}
 }
 
-static void print_row(const struct test *test, const struct buffers *buffers,
-		      const struct samples *samples)
+static void print_heading(const struct test *test, const struct buffers *buffers)
 {
 	static const struct test *headed;
-	struct summary s = summarize_samples(test->unit, buffers->size, samples);
 	const struct rank *rank = buffers->rank;
+
+	if (test == headed)
+		return;
+	printf("%s%s, %s memory, %u ranks, %u CPU%s: %s\n", headed ? "\n" : "", test->name,
+	       memory_names[buffers->memory], rank->plan->ranks, rank->cpus,
+	       rank->cpus == 1 ? "" : "s", test->summary);
+	printf("%10s  %-7s %10s %-7s %7s  %s\n", "size", "path", "median", "unit", "line_ns",
+	       "quartiles");
+	headed = test;
+}
+
+/* The series after memtug's is the peer's, if there is one. */
+static void print_line(const struct row *row, const struct series *series)
+{
+	struct summary s = summarize_samples(row, series);
 	struct size_text size;
 
-	if (test != headed) {
-		printf("%s%s, %s memory, %u ranks, %u CPU%s: %s\n", headed ? "\n" : "", test->name,
-		       memory_names[buffers->memory], rank->plan->ranks, rank->cpus,
-		       rank->cpus == 1 ? "" : "s", test->summary);
-		printf("%10s  %-7s %10s %-7s %7s  %s\n", "size", "path", "median", "unit",
-		       "line_ns", "quartiles");
-		headed = test;
-	}
-	printf("%10s  %-7s %10.*f %-7s ", units_format_size(buffers->size, &size),
-	       samples->path ? samples->path : "-", s.places, s.median, unit_name(test->unit));
-	if (samples->line_ns[1] > 0)
-		printf("%7.0f", samples->line_ns[1]);
+	print_heading(row->test, &series->buffers);
+	printf("%10s  %-7s %10.*f %-7s ", units_format_size(series->buffers.blocks.size, &size),
+	       series->path ? series->path : "-", s.places, s.median, unit_name(row->test->unit));
+	if (row->line_ns[1] > 0)
+		printf("%7.0f", row->line_ns[1]);
 	else
 		printf("%7s", "-");
 	printf("  %.*f to %.*f", s.places, s.low, s.places, s.high);
-	print_extras(samples, false);
+	if (series->buffers.has_offsets)
+		printf("  offsets=%u,%u  offset_cost=%.2f", series->offsets.out, series->offsets.in,
+		       offset_cost(row, series));
+	print_extras(series, false);
+	if (row->contenders > 1) {
+		s = summarize_samples(row, series + 1);
+		printf("  peer=%.*f  ratio=%.2f", s.places, s.median,
+		       paired_ratio(row, series + 1, series, 50));
+	}
 	putchar('\n');
 }
 
-static void print_object(const struct test *test, const struct buffers *buffers,
-			 const struct samples *samples)
+static void print_figures(const char *before, const struct row *row, const struct series *series)
 {
-	struct summary s = summarize_samples(test->unit, buffers->size, samples);
-	const struct rank *rank = buffers->rank;
+	struct summary s = summarize_samples(row, series);
 
-	json_string("{", "test", test->name);
-	printf(",\"size\":%" PRIu64, buffers->size);
-	json_string(",", "path", samples->path);
-	printf(",\"median\":%.*f", s.places, s.median);
-	json_string(",", "unit", unit_name(test->unit));
-	json_string(",", "memory", memory_names[buffers->memory]);
-	printf(",\"quartiles\":[%.*f,%.*f],\"samples\":%u,\"ranks\":%u,\"cpus\":%u", s.places,
-	       s.low, s.places, s.high, samples->count, rank->plan->ranks, rank->cpus);
-	printf(",\"mean\":%.*f", s.places, s.mean);
-	if (samples->line_ns[0] > 0)
-		printf(",\"line_ns\":[%.1f,%.1f]", samples->line_ns[0], samples->line_ns[1]);
-	print_extras(samples, true);
+	printf("%s\"median\":%.*f", before, s.places, s.median);
+	json_string(",", "unit", unit_name(row->test->unit));
+	json_string(",", "memory", memory_names[series->buffers.memory]);
+	printf(",\"quartiles\":[%.*f,%.*f],\"mean\":%.*f", s.places, s.low, s.places, s.high,
+	       s.places, s.mean);
+	if (row->test->unit == UNIT_BANDWIDTH && !series->buffers.bare)
+		printf(",\"read\":%.*f", s.places, s.median);
+	if (series->buffers.is_region)
+		json_string(",", "owner", owner_state(series));
+	if (series->buffers.has_offsets)
+		printf(",\"offset_cost\":%.3f", offset_cost(row, series));
+	print_extras(series, true);
+}
+
+static void print_object(const struct row *row, const struct series *series)
+{
+	const struct rank *rank = series->buffers.rank;
+
+	json_string("{", "test", row->test->name);
+	printf(",\"size\":%" PRIu64, series->buffers.blocks.size);
+	json_string(",", "path", series->path);
+	print_figures(",", row, series);
+	printf(",\"samples\":%u,\"ranks\":%u,\"cpus\":%u", row->samples, rank->plan->ranks,
+	       rank->cpus);
+	if (row->line_ns[0] > 0)
+		printf(",\"line_ns\":[%.1f,%.1f]", row->line_ns[0], row->line_ns[1]);
+	if (series->buffers.has_offsets)
+		printf(",\"offsets\":[%u,%u]", series->offsets.out, series->offsets.in);
+	if (row->contenders > 1) {
+		print_figures(",\"peer\":{", row, series + 1);
+		printf("},\"ratio\":%.3f", paired_ratio(row, series + 1, series, 50));
+	}
 	puts("}");
 }
 
-void bench_print(const struct bench *bench, const struct test *test, const struct buffers *buffers,
-		 const struct samples *samples)
+void bench_print(const struct bench *bench, const struct row *row)
 {
-	if (bench->json)
-		print_object(test, buffers, samples);
-	else
-		print_row(test, buffers, samples);
+	for (unsigned int i = 0; i < row->count; i += row->contenders)
+		(bench->json ? print_object : print_line)(row, &row->series[i]);
 	if (fflush(stdout))
-		rank_fail(buffers->rank, STATUS_FAILED, "cannot write to standard output");
+		rank_fail(row->series->buffers.rank, STATUS_FAILED,
+			  "cannot write to standard output");
 }

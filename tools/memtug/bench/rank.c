@@ -39,6 +39,12 @@ uint64_t now_ns(void)
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
+void compute_for(uint64_t ns)
+{
+	for (uint64_t end = now_ns() + ns; now_ns() < end;)
+		;
+}
+
 _Noreturn void rank_fail(const struct rank *rank, enum status status, const char *format, ...)
 {
 	struct ctrl_block *ctrl = rank->ctrl;
@@ -128,7 +134,7 @@ void rank_barrier(struct rank *rank, enum waiting waiting)
 		if (waiting == WAIT_IDLE)
 			wait_idle(rank, &slots[id].barriers, old);
 		while (slots[id].barriers == old)
-			transport.progress(rank);
+			rank->transport->progress(rank);
 	}
 }
 
@@ -216,24 +222,37 @@ static void connect_sleepers(struct rank *rank)
 
 	for (unsigned int id = 0; id < plan->ranks; id++) {
 		if (rank->id >= plan->measuring && id < plan->measuring) {
-			transport.send(rank, id, &word, sizeof(word));
-			transport.receive(rank, id, &word, sizeof(word));
+			rank->transport->send(rank, id, &word, sizeof(word));
+			rank->transport->receive(rank, id, &word, sizeof(word));
 		} else if (rank->id < plan->measuring && id >= plan->measuring) {
-			transport.receive(rank, id, &word, sizeof(word));
-			transport.send(rank, id, &word, sizeof(word));
+			rank->transport->receive(rank, id, &word, sizeof(word));
+			rank->transport->send(rank, id, &word, sizeof(word));
 		}
 	}
 }
 
+const struct transport *rank_use(struct rank *rank, unsigned int contender)
+{
+	rank->port = rank->ports[contender];
+	rank->transport = rank->plan->contenders[contender].transport;
+	return rank->transport;
+}
+
 void rank_main(struct rank *rank)
 {
-	transport.open(rank);
-	connect_sleepers(rank);
-	rank_barrier_all(rank);
-	if (rank->id < rank->plan->measuring) {
-		rank->plan->body(rank, rank->plan->arg);
+	const struct plan *plan = rank->plan;
+
+	for (unsigned int i = 0; i < plan->contender_count; i++) {
+		rank_use(rank, i)->open(rank, plan->contenders[i].settings);
+		rank->ports[i] = rank->port;
+		connect_sleepers(rank);
+		rank_barrier_all(rank);
+	}
+	if (rank->id < plan->measuring) {
+		plan->body(rank, plan->arg);
 		rank_barrier(rank, WAIT_PROGRESS);
 	}
 	rank_barrier_all(rank);
-	transport.close(rank);
+	for (unsigned int i = 0; i < plan->contender_count; i++)
+		rank_use(rank, i)->close(rank);
 }

@@ -7,6 +7,7 @@
 
 #define PAIR 2
 #define RANKS_MAX 4096
+#define CONTENDERS_MAX 4
 
 /* The most that a rank can publish or broadcast. */
 #define PUBLISH_MAX 1024
@@ -14,13 +15,21 @@
 struct ctrl_block;
 struct port;
 struct rank;
+struct transport;
+
+/* Every rank opens each contender: memtug and a peer, or memtug with different settings. */
+struct contender {
+	const struct transport *transport;
+	const char *const *settings;
+};
 
 struct plan {
 	unsigned int ranks;
 	unsigned int measuring; /* the first so many run @body; the rest connect, and sleep */
 	void (*body)(struct rank *rank, void *arg);
 	void *arg;
-	const char *const *settings;
+	struct contender contenders[CONTENDERS_MAX];
+	unsigned int contender_count;
 	bool permits_cma;
 };
 
@@ -37,7 +46,10 @@ struct rank {
 	unsigned int barriers; /* passed so far */
 	const struct plan *plan;
 	struct ctrl_block *ctrl;
-	struct port *port; /* the transport's own state */
+	const struct transport *transport; /* of the contender in use */
+	struct port *port; /* that transport's own state */
+	struct port *ports[CONTENDERS_MAX];
+	uint64_t transfers; /* numbers that data has been made from */
 	struct usage at_start; /* before the transport was opened */
 };
 
@@ -55,8 +67,11 @@ void *shared_alloc(size_t size);
 /* Gives a measuring rank a CPU of its own, the first that are allowed, if there are enough. */
 void rank_bind(struct rank *rank);
 
-/* Opens the transport, runs the plan's body or sleeps, and closes it. */
+/* Opens the contenders, runs the plan's body or sleeps, and closes them. */
 void rank_main(struct rank *rank);
+
+/* Makes it the contender that calls go to, and that waits make progress on. */
+const struct transport *rank_use(struct rank *rank, unsigned int contender);
 
 /* Ends the run. Only the first failure is shown: the others follow from it. */
 _Noreturn void rank_fail(const struct rank *rank, enum status status, const char *format, ...)
@@ -90,6 +105,7 @@ double rank_line_ns(struct rank *rank);
 void rank_idle(const struct rank *rank);
 
 uint64_t now_ns(void);
+void compute_for(uint64_t ns);
 struct usage usage_now(void);
 
 #endif

@@ -1,51 +1,196 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The get, put and atomic tests. A sample is one operation and its flush, the owner being idle. */
-#include <string.h>
+/*
+ * The tests of gets, puts and atomics. In a step the origin goes through all blocks of the region,
+ * back to back. The ranks meet only between steps, for the owner to write the blocks or to read them.
+ * Its reading is timed. Its writing is not, since the origin could be doing other work meanwhile.
+ */
+#include <sys/param.h>
 
 #include "bench.h"
 
-static const char *path_now(struct buffers *buffers, enum operation operation)
+/* An operation that an owner can hold up for half of this needs the owner's progress. */
+#define HOLD_UP_NS 10000000
+#define HOLD_UP_TRIES 3
+
+static void hand_over(const struct buffers *buffers)
 {
-	if (buffers->rank->id != ORIGIN || !transport.region_path)
-		return NULL;
-	return transport.region_path(buffers, operation);
+	if (!buffers->bare)
+		rank_barrier(buffers->rank, buffers->waiting);
 }
 
-static bool needs_owner(const char *path)
+static inline void get_blocks(const struct buffers *buffers, uint64_t first, uint64_t per_flush)
 {
-	return !path || !strcmp(path, "copy") || !strcmp(path, "conduit");
-}
-
-static void measure_rma(struct buffers *buffers, enum operation operation, struct samples *samples)
-{
+	const struct blocks *blocks = &buffers->blocks;
 	struct rank *rank = buffers->rank;
-	uint64_t start = now_ns();
-	enum waiting owner;
 
-	for (unsigned int i = 0; !is_warm(buffers, i, start); i++)
-		buffers_transfer(buffers, operation, WAIT_PROGRESS);
-	samples->path = path_now(buffers, operation);
-	owner = needs_owner(samples->path) ? WAIT_PROGRESS : WAIT_IDLE;
-	rank_broadcast(rank, ORIGIN, &owner, sizeof(owner));
-	for (unsigned int i = 0; i < samples->count; i++) {
-		samples->ns[i] = (double)buffers_transfer(buffers, operation, owner);
-		if (samples->path && strcmp(path_now(buffers, operation), samples->path))
-			rank_fail(rank, STATUS_FAILED, "the %s path was given up during the test",
-				  samples->path);
+	for (uint64_t i = 0; i < blocks->count;) {
+		uint64_t end = MIN(i + per_flush, blocks->count);
+
+		for (uint64_t k = i; k < end; k++)
+			rank->transport->get(rank, in_block(buffers, k),
+					     buffers->remote_out + k * blocks->stride,
+					     blocks->size);
+		rank->transport->flush(rank);
+		for (; i < end; i++)
+			check_block(buffers, i, first + i);
 	}
 }
 
-void bench_get(struct buffers *buffers, struct samples *samples)
+static inline uint64_t run_gets(struct buffers *buffers, uint64_t per_flush)
 {
-	measure_rma(buffers, GET, samples);
+	uint64_t first = take_numbers(buffers, buffers->blocks.count);
+
+	if (buffers->rank->id == OWNER)
+		write_blocks(buffers, first);
+	hand_over(buffers);
+	if (buffers->rank->id == ORIGIN) {
+		uint64_t start = now_ns();
+
+		get_blocks(buffers, first, per_flush);
+		buffers->timed_ns += now_ns() - start;
+	}
+	hand_over(buffers);
+	return buffers->blocks.count;
 }
 
-void bench_put(struct buffers *buffers, struct samples *samples)
+uint64_t step_get(struct buffers *buffers)
 {
-	measure_rma(buffers, PUT, samples);
+	return run_gets(buffers, 1);
 }
 
-void bench_atomic(struct buffers *buffers, struct samples *samples)
+uint64_t step_get_rate(struct buffers *buffers)
 {
-	measure_rma(buffers, FETCH_ADD, samples);
+	return run_gets(buffers, BURST);
+}
+
+static void owner_reads(const struct buffers *buffers, uint64_t first)
+{
+	hand_over(buffers);
+	if (buffers->rank->id == OWNER)
+		check_blocks(buffers, first);
+	hand_over(buffers);
+}
+
+static inline uint64_t run_puts(struct buffers *buffers, uint64_t per_flush)
+{
+	const struct blocks *blocks = &buffers->blocks;
+	uint64_t first = take_numbers(buffers, blocks->count);
+	struct rank *rank = buffers->rank;
+
+	for (uint64_t i = 0; rank->id == ORIGIN && i < blocks->count;) {
+		for (uint64_t end = MIN(i + per_flush, blocks->count); i < end; i++)
+			rank->transport->put(rank, write_block(buffers, i, first + i),
+					     buffers->remote_in + i * blocks->stride, blocks->size);
+		rank->transport->flush(rank);
+	}
+	owner_reads(buffers, first);
+	return blocks->count;
+}
+
+uint64_t step_put(struct buffers *buffers)
+{
+	return run_puts(buffers, 1);
+}
+
+uint64_t step_put_rate(struct buffers *buffers)
+{
+	return run_puts(buffers, BURST);
+}
+
+uint64_t step_strided_put(struct buffers *buffers)
+{
+	uint64_t first = take_numbers(buffers, buffers->blocks.count);
+	struct rank *rank = buffers->rank;
+
+	if (rank->id == ORIGIN) {
+		write_blocks(buffers, first);
+		rank->transport->put_strided(rank, buffers->out, buffers->remote_in,
+					     &buffers->blocks);
+		rank->transport->flush(rank);
+	}
+	owner_reads(buffers, first);
+	return 1;
+}
+
+/* The owner sets one counter, and the origin adds to it as often as the region has blocks. */
+uint64_t step_atomic(struct buffers *buffers)
+{
+	uint64_t count = buffers->blocks.count, first = take_numbers(buffers, count), start;
+	uint64_t *counter = (uint64_t *)buffers->out, *old = (uint64_t *)buffers->in;
+	struct rank *rank = buffers->rank;
+
+	if (rank->id == OWNER && !buffers->bare)
+		*counter = first;
+	hand_over(buffers);
+	start = now_ns();
+	for (uint64_t i = 0; rank->id == ORIGIN && i < count; i++) {
+		rank->transport->fetch_increment(rank, old, buffers->remote_out);
+		rank->transport->flush(rank);
+		if (*old != first + i && !buffers->bare)
+			buffers_fail(buffers);
+	}
+	buffers->timed_ns += now_ns() - start;
+	hand_over(buffers);
+	return count;
+}
+
+static const char *path_now(const struct test *test, struct rank *rank)
+{
+	if (rank->id != ORIGIN || !rank->transport->region_path)
+		return NULL;
+	return rank->transport->region_path(
+		rank, (test->flags & TEST_GETS ? MEMTUG_ACCESS_READ : 0) |
+			      (test->flags & TEST_PUTS ? MEMTUG_ACCESS_WRITE : 0));
+}
+
+/* For a library that does not name its paths. */
+static bool owner_can_hold_up(const struct test *test, const struct buffers *buffers)
+{
+	struct rank *rank = buffers->rank;
+	struct buffers one = *buffers;
+	bool late = true;
+
+	one.blocks = (struct blocks){ MIN(one.blocks.size, 64 * KIB), 1, 0 };
+	one.bare = true;
+	for (int try = 0; late && try < HOLD_UP_TRIES; try++) {
+		uint64_t start;
+
+		rank_barrier(rank, WAIT_IDLE);
+		start = now_ns();
+		test->step(&one);
+		late = now_ns() - start > HOLD_UP_NS / 2;
+		if (rank->id == OWNER)
+			compute_for(HOLD_UP_NS);
+		rank_broadcast(rank, ORIGIN, &late, sizeof(late));
+	}
+	return late;
+}
+
+/* An owner that should compute polls after all if the transfer could not end otherwise. */
+void before_region(const struct test *test, struct series *series)
+{
+	struct buffers *buffers = &series->buffers;
+	struct rank *rank = buffers->rank;
+	bool polls = test->flags & TEST_POLLED;
+
+	buffers->waiting = WAIT_PROGRESS;
+	test->step(buffers);
+	rank_barrier(rank, WAIT_PROGRESS);
+	series->path = path_now(test, rank);
+	if (series->path)
+		polls |= !strcmp(series->path, "copy") || !strcmp(series->path, "conduit");
+	else if (!polls && !rank->transport->region_path)
+		polls = owner_can_hold_up(test, buffers);
+	rank_broadcast(rank, ORIGIN, &polls, sizeof(polls));
+	buffers->waiting = polls ? WAIT_PROGRESS : WAIT_IDLE;
+}
+
+void after_region(const struct test *test, struct series *series)
+{
+	struct rank *rank = series->buffers.rank;
+	const char *path = path_now(test, rank);
+
+	if (path && strcmp(path, series->path))
+		rank_fail(rank, STATUS_FAILED, "the %s path was given up during the test",
+			  series->path);
 }

@@ -1,20 +1,24 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The two ways to take a sample: a batch of short operations, or one long one between barriers. */
+/*
+ * Takes samples. A sample is a batch of steps, back to back, timed until the last rank is done.
+ * Series take turns sample by sample, so that whatever slows the machine slows them alike.
+ */
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 
 #include "bench.h"
 
-/* Long enough to hide the clock and the barrier, short enough that most see no interruption. */
+/* Long enough to hide the clock and the barriers, short enough that most see no interruption. */
 #define SAMPLE_NS 500000
 
-/* Enough for a library to touch every slot of its rings, grow its pools, and try its protocols. */
-#define WARM_UP_BYTES (16 * MIB)
-#define WARM_UPS_MIN 6
-#define WARM_UPS_MAX 512
+/* A sample has at least so many steps, unless they would take longer than this. */
+#define STEPS_MIN 4
+#define LONG_SAMPLE_NS 8000000
 
-/* Only a busy or emulated machine takes this long over them. */
-#define WARM_UP_LIMIT_NS 200000000
+/* Enough for a library to touch every slot of its rings, grow its pools, and try its protocols. */
+#define WARM_UP_BATCH_NS 5000000
+#define WARM_UP_LONG_BATCHES 2
+#define WARM_UP_STEPS 6
 
 static int compare_doubles(const void *a, const void *b)
 {
@@ -32,102 +36,108 @@ double percentile(const double *values, unsigned int count, unsigned int percent
 	return sorted[count * percent / 100];
 }
 
-bool is_warm(struct buffers *buffers, unsigned int transfers, uint64_t start)
+double paired_ratio(const struct row *row, const struct series *series, const struct series *base,
+		    unsigned int percent)
 {
-	bool late;
+	double ratios[SAMPLES];
 
-	if (transfers < WARM_UPS_MIN)
-		return false;
-	if (transfers == WARM_UPS_MAX || transfers * buffers->size >= WARM_UP_BYTES)
-		return true;
-	/* The ranks have to agree, which takes barriers, so they look at each power of two. */
-	if (transfers & (transfers - 1))
-		return false;
-	late = now_ns() - start > WARM_UP_LIMIT_NS;
-	rank_broadcast(buffers->rank, ORIGIN, &late, sizeof(late));
-	return late;
+	for (unsigned int i = 0; i < row->samples; i++)
+		ratios[i] = series->ns[i] / base->ns[i];
+	return percentile(ratios, row->samples, percent);
 }
 
-/* Every rank gets the origin's time. */
-static uint64_t time_batch(struct rank *rank, batch_fn *batch, void *arg, uint64_t count)
+/* Returns the number of operations, once all ranks are done. */
+static uint64_t run_steps(const struct test *test, struct buffers *buffers, uint64_t steps)
 {
-	uint64_t start, took;
+	uint64_t operations = 0;
 
-	/* The clock starts first, so that no message can have gone before it. */
-	start = now_ns();
-	rank_barrier(rank, WAIT_IDLE);
-	batch(arg, count);
-	took = now_ns() - start;
-	rank_broadcast(rank, ORIGIN, &took, sizeof(took));
-	return took;
+	buffers->timed_ns = 0;
+	rank_barrier(buffers->rank, WAIT_IDLE);
+	while (steps--)
+		operations += test->step(buffers);
+	rank_barrier(buffers->rank, buffers->waiting);
+	return operations;
 }
 
-/* This is also the warm-up. It takes several long batches in a row to rule out interruptions. */
-static uint64_t choose_count(struct rank *rank, batch_fn *batch, void *arg)
+/* Returns the least time of a step, as the origin saw it. */
+static uint64_t warm_up(const struct test *test, struct buffers *buffers)
 {
-	/* A barrier takes long among ranks that take turns. */
-	uint64_t least = rank->shares_cpu ? SAMPLE_NS * rank->plan->measuring / PAIR : SAMPLE_NS;
-	uint64_t count = 1;
+	uint64_t steps = 1, done = 0, least = UINT64_MAX;
 
-	for (int long_ones = 0; long_ones < 3; long_ones++) {
-		while (time_batch(rank, batch, arg, count) < least) {
-			count *= 2;
-			long_ones = 0;
-		}
+	for (int long_ones = 0; long_ones < WARM_UP_LONG_BATCHES || done < WARM_UP_STEPS;) {
+		uint64_t start = now_ns(), took;
+
+		run_steps(test, buffers, steps);
+		took = now_ns() - start;
+		rank_broadcast(buffers->rank, ORIGIN, &took, sizeof(took));
+		least = MIN(least, took / steps);
+		done += steps;
+		long_ones = took < WARM_UP_BATCH_NS ? 0 : long_ones + 1;
+		steps <<= !long_ones;
 	}
-	return count;
+	return MAX(least, 1);
 }
 
-void sample_batches(struct rank *rank, batch_fn *batch, void *arg, unsigned int operations,
-		    struct samples *samples)
+static uint64_t choose_steps(const struct test *test, struct buffers *buffers)
 {
-	uint64_t count = choose_count(rank, batch, arg);
+	const struct rank *rank = buffers->rank;
+	uint64_t step_ns = warm_up(test, buffers);
+	/* A barrier takes long among ranks that share CPUs. */
+	uint64_t ns = rank->shares_cpu ? SAMPLE_NS * rank->plan->measuring / PAIR : SAMPLE_NS;
 
-	for (unsigned int i = 0; i < samples->count; i++)
-		samples->ns[i] = (double)time_batch(rank, batch, arg, count) / (double)count /
-				 operations;
+	if (test->flags & TEST_SLEEPS)
+		return 1;
+	return MAX(ns / step_ns + 1, MIN(STEPS_MIN, LONG_SAMPLE_NS / step_ns));
 }
 
-static void time_move(struct buffers *buffers, const struct transfer *transfer, double *moved,
-		      double *checked)
+static double take_sample(const struct test *test, struct series *series)
 {
-	struct rank *rank = buffers->rank;
-	uint64_t start;
+	struct buffers *buffers = &series->buffers;
+	uint64_t start, operations;
 
-	buffers->transfers++;
-	transfer->prepare(buffers);
-	rank_barrier(rank, WAIT_IDLE);
+	rank_use(buffers->rank, series->contender);
+	/* These bring back into the caches what the series before has pushed out. */
+	run_steps(test, buffers, series->steps / STEPS_MIN);
+	/* The clock starts before the barrier, so that no message can have gone earlier. */
 	start = now_ns();
-	/* The origin may be the last to get a CPU, and find the work done. */
-	if (rank->shares_cpu)
-		rank_barrier(rank, WAIT_IDLE);
-	transfer->move(buffers);
-	rank_barrier(rank, WAIT_IDLE);
-	*moved = (double)(now_ns() - start);
-	transfer->check(buffers);
-	*checked = (double)(now_ns() - start);
-	rank_barrier(rank, WAIT_IDLE);
+	operations = run_steps(test, buffers, series->steps);
+	return (double)(buffers->timed_ns ?: now_ns() - start) / (double)operations;
 }
 
-double sample_moves(struct buffers *buffers, const struct transfer *transfer,
-		    struct samples *samples)
+/* Asking for the path may cost time, so this takes one more step to do it. */
+static void find_path(const struct test *test, struct series *series)
 {
-	uint64_t start = now_ns();
-	double checked[SAMPLES];
+	struct rank *rank = series->buffers.rank;
 
-	for (unsigned int i = 0; !is_warm(buffers, i, start); i++)
-		time_move(buffers, transfer, samples->ns, checked);
-	for (unsigned int i = 0; i < samples->count; i++)
-		time_move(buffers, transfer, &samples->ns[i], &checked[i]);
-	return percentile(checked, samples->count, 50);
-}
-
-void find_path(struct rank *rank, void *arg, batch_fn *batch, struct samples *samples)
-{
-	if (!transport.watch_path)
+	if (!rank->transport->watch_path || test->flags & (TEST_REGION | TEST_ACTIVE))
 		return;
-	transport.watch_path(rank);
-	rank_barrier(rank, WAIT_PROGRESS);
-	batch(arg, 1);
-	samples->path = transport.watched_path(rank);
+	rank->transport->watch_path(rank);
+	run_steps(test, &series->buffers, 1);
+	series->path = rank->transport->watched_path(rank);
+}
+
+void sample_row(struct row *row)
+{
+	struct series *series, *end = row->series + row->count;
+	struct rank *rank = row->series->buffers.rank;
+	const struct test *test = row->test;
+
+	for (series = row->series; series < end; series++) {
+		rank_use(rank, series->contender);
+		if (test->before)
+			test->before(test, series);
+		/* A contender takes as many steps at any offset. */
+		series->steps = series < row->series + row->contenders ?
+					choose_steps(test, &series->buffers) :
+					row->series[series->contender].steps;
+	}
+	for (unsigned int i = 0; i < row->samples; i++)
+		for (series = row->series; series < end; series++)
+			series->ns[i] = take_sample(test, series);
+	for (series = row->series; series < end; series++) {
+		rank_use(rank, series->contender);
+		if (test->after)
+			test->after(test, series);
+		find_path(test, series);
+	}
 }

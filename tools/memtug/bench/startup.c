@@ -51,17 +51,17 @@ static void all_to_all(struct rank *rank)
 	for (unsigned int step = 1; step < ranks; step++) {
 		unsigned int other = (rank->id + step) % ranks;
 
-		transport.start_receive(rank, other, &words[other], sizeof(*words));
-		transport.start_send(rank, other, &words[rank->id], sizeof(*words));
+		rank->transport->start_receive(rank, other, &words[other], sizeof(*words));
+		rank->transport->start_send(rank, other, &words[rank->id], sizeof(*words));
 	}
-	transport.finish(rank);
+	rank->transport->finish(rank);
 	for (unsigned int id = 0; id < ranks; id++)
 		if (words[id] != id + 1)
 			rank_fail(rank, STATUS_FAILED, "rank %u's message was damaged", id);
 	free(words);
 }
 
-static void add_up(const struct rank *rank, struct samples *samples)
+static void add_up(const struct rank *rank, struct series *series)
 {
 	int64_t private = 0, shared_before = INT64_MAX, shared_after = 0;
 	uint64_t start = 0, end = 0;
@@ -76,21 +76,20 @@ static void add_up(const struct rank *rank, struct samples *samples)
 		shared_before = MIN(shared_before, life->born.shared_kib);
 		shared_after = MAX(shared_after, life->connected.shared_kib);
 	}
-	samples->count = 1;
-	samples->ns[0] = (double)(end - start);
-	samples->extras[0] = (struct extra){ "private_kib", (double)private / ranks };
-	samples->extras[1] = (struct extra){ "shared_kib",
-					     (double)(shared_after - shared_before) / ranks };
+	series->ns[0] = (double)(end - start);
+	series->extras[0] = (struct extra){ "private_kib", (double)private / ranks };
+	series->extras[1] = (struct extra){ "shared_kib",
+					    (double)(shared_after - shared_before) / ranks };
 }
 
-void bench_startup(struct buffers *buffers, struct samples *samples)
+void measure_startup(const struct test *test, struct series *series)
 {
-	struct rank *rank = buffers->rank;
+	struct rank *rank = series->buffers.rank;
 	struct life life = { .born = rank->at_start };
 
 	all_to_all(rank);
 	life.connected = usage_now();
 	rank_publish(rank, &life, sizeof(life));
 	rank_barrier(rank, WAIT_PROGRESS);
-	add_up(rank, samples);
+	add_up(rank, series);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The table of tests, and the sweep of sizes that the measuring ranks go through. */
-#include <inttypes.h>
-#include <string.h>
+/* Takes the measuring ranks through the tests and sizes, and sets up the row of each. */
+#include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -12,65 +11,16 @@
 #define LARGE_SAMPLES_MIN 5
 #define LARGE_SAMPLES_MAX 9
 
+/* --line-ns accepts a cache line's crossing time within this factor of the one asked for. */
+#define LINE_NS_FACTOR 1.6
 #define LINE_NS_WAIT_S 15
 #define LINE_NS_POLL_US 2000
 
-#define COLLECTIVE (TEST_ALL_RANKS | TEST_GROUP)
-
-static const struct test tests[] = {
-	{ "latency", bench_latency, UNIT_NS, 0, 2, 64 * MIB,
-	  "half a round trip of a tagged message" },
-	{ "rate", bench_rate, UNIT_RATE, TEST_BURSTS, BURST, 64 * KIB,
-	  "windows of 64 messages and one acknowledgement" },
-	{ "bandwidth", bench_bandwidth, UNIT_BANDWIDTH, 0, 1, 64 * MIB,
-	  "one message, until both sides are done" },
-	{ "exchange", bench_exchange, UNIT_BANDWIDTH, 0, 2, 64 * MIB,
-	  "a message each way at once, both counted" },
-	{ "wake", bench_wake, UNIT_NS, TEST_SLEEPS, 1, 8,
-	  "from a send until a sleeping receiver has it" },
-	{ "get", bench_get, UNIT_NS, TEST_REGION, 1, 64 * MIB,
-	  "one completed get, the owner idle" },
-	{ "put", bench_put, UNIT_NS, TEST_REGION, 1, 64 * MIB,
-	  "one completed put, the owner idle" },
-	{ "atomic", bench_atomic, UNIT_NS, TEST_REGION | TEST_ONE_SIZE, 1, 8,
-	  "one completed fetch-and-add of 64 bits" },
-	{ "ring", bench_latency, UNIT_NS, TEST_ALL_RANKS, 2, MIB,
-	  "one hop of a message that goes round all ranks" },
-	{ "fan-in", bench_rate, UNIT_RATE, TEST_ALL_RANKS | TEST_BURSTS, BURST, 64 * KIB,
-	  "as rate, from all other ranks to one" },
-	{ "barrier", bench_barrier, UNIT_NS, COLLECTIVE | TEST_ONE_SIZE, 1, 0, "one barrier" },
-	{ "bcast", bench_bcast, UNIT_NS, COLLECTIVE, 1, 64 * MIB, "one broadcast" },
-	{ "allreduce", bench_allreduce, UNIT_NS, COLLECTIVE | TEST_DOUBLES, 2, 64 * MIB,
-	  "one sum of doubles" },
-	{ "startup", bench_startup, UNIT_NS, TEST_ALL_RANKS | TEST_ONE_SIZE | TEST_ALONE, 1, 8,
-	  "opening, and a message between every two ranks" },
+/* The others are compared with the first. */
+static const struct offsets offset_pairs[OFFSET_PAIRS] = {
+	{ 0, 0 }, { 1, 0 }, { 8, 0 },  { 16, 0 }, { 63, 0 },
+	{ 0, 1 }, { 0, 8 }, { 0, 16 }, { 0, 63 },
 };
-
-static bool is_supported(const struct test *test)
-{
-	return (transport.register_region || !(test->flags & TEST_REGION)) &&
-	       (transport.barrier || !(test->flags & TEST_GROUP)) &&
-	       (transport.receive_asleep || !(test->flags & TEST_SLEEPS));
-}
-
-const struct test *test_at(size_t index)
-{
-	for (const struct test *test = transport.own_tests; test && test->name; test++)
-		if (!index--)
-			return test;
-	for (size_t i = 0; i < ARRAY_SIZE(tests); i++)
-		if (is_supported(&tests[i]) && !index--)
-			return &tests[i];
-	return NULL;
-}
-
-const struct test *test_named(const char *name)
-{
-	for (size_t i = 0; test_at(i); i++)
-		if (!strcasecmp(name, test_at(i)->name))
-			return test_at(i);
-	return NULL;
-}
 
 static unsigned int sample_count(const struct bench *bench, uint64_t size)
 {
@@ -79,25 +29,74 @@ static unsigned int sample_count(const struct bench *bench, uint64_t size)
 	return size < LARGE ? bench->samples : MIN(few, bench->samples);
 }
 
-static void prepare_buffers(const struct bench *bench, const struct test *test, struct rank *rank,
-			    uint64_t size, struct buffers *buffers)
+/* Contenders use the same buffers, unless each has them from its own allocator. */
+static bool owns_buffers(const struct row *row, unsigned int contender)
 {
-	bool needs_region = test->flags & TEST_REGION;
-	unsigned int buffer_count = test->buffer_count;
+	return !contender || row->series[0].buffers.memory == MEMORY_SHARED;
+}
 
-	if (test->flags & TEST_BURSTS && rank->id == ORIGIN)
-		buffer_count *= rank->plan->measuring - 1;
-	buffers_alloc(buffers, rank, bench->memory == MEMORY_SHARED ? MEMORY_SHARED : MEMORY_MALLOC,
-		      size, buffer_count);
-	if (!needs_region && !(bench->path_is_forced && !(test->flags & TEST_ALONE)))
-		return;
-	if (buffers_register(buffers) && rank->id == ORIGIN)
-		rank_fail(rank, STATUS_UNAVAILABLE, "%" PRIu64 " bytes of %s memory: %s", size,
-			  memory_names[buffers->memory], transport.last_error());
-	/* The owner cannot say why there is no path, so it waits here to be ended. */
-	rank_barrier(rank, WAIT_PROGRESS);
-	if (!needs_region)
-		buffers_deregister(buffers);
+static void add_contender(const struct bench *bench, struct row *row, struct rank *rank,
+			  uint64_t size)
+{
+	unsigned int contender = row->count++;
+	struct buffers *buffers = &row->series[contender].buffers;
+	const struct transport *transport = rank_use(rank, contender);
+	bool shared = bench->memory == MEMORY_SHARED && transport->allocate;
+
+	row->series[contender].contender = contender;
+	*buffers = (struct buffers){
+		.rank = rank,
+		.blocks = test_blocks(row->test, size, rank->plan->measuring, rank->id == ORIGIN),
+		.bare = bench->bare,
+		.waiting = WAIT_PROGRESS,
+		.memory = shared ? MEMORY_SHARED : MEMORY_MALLOC,
+		.is_region = row->test->flags & TEST_REGION,
+		.has_offsets = bench->offsets,
+	};
+	if (owns_buffers(row, contender))
+		buffers_alloc(buffers);
+	else
+		*buffers = row->series[0].buffers;
+	if (row->test->flags & TEST_GROUP && transport->join)
+		transport->join(rank);
+	if (buffers->is_region) {
+		transport->register_region(buffers);
+	} else if (bench->path_is_forced && !contender && !(row->test->flags & TEST_ALONE)) {
+		transport->register_region(buffers);
+		transport->deregister_region(buffers);
+	}
+}
+
+static void add_offsets(struct row *row)
+{
+	row->count = 0;
+	for (const struct offsets *pair = offset_pairs; pair < offset_pairs + OFFSET_PAIRS;
+	     pair++) {
+		if (row->test->flags & TEST_WORDS && (pair->out | pair->in) % 8)
+			continue;
+		for (unsigned int contender = 0; contender < row->contenders; contender++) {
+			struct series *series = &row->series[row->count++];
+
+			*series = row->series[contender];
+			series->offsets = *pair;
+			buffers_move_to(&series->buffers, *pair);
+		}
+	}
+}
+
+static void release_row(struct row *row, struct rank *rank)
+{
+	for (unsigned int contender = row->contenders; contender--;) {
+		struct buffers *buffers = &row->series[contender].buffers;
+		const struct transport *transport = rank_use(rank, contender);
+
+		if (buffers->is_region)
+			transport->deregister_region(buffers);
+		rank_barrier(rank, WAIT_PROGRESS);
+		if (owns_buffers(row, contender))
+			buffers_free(buffers);
+	}
+	free(row);
 }
 
 /* Measures how far apart the CPUs are, and says whether that is as --line-ns asks. */
@@ -112,16 +111,14 @@ static bool line_ns_matches(const struct bench *bench, struct rank *rank, double
 }
 
 /* A hypervisor moves CPUs that sleep, and a pair of them can be several times as slow as before. */
-static void sample_at_line_ns(const struct bench *bench, const struct test *test,
-			      struct buffers *buffers, struct samples *samples)
+static void sample_at_line_ns(const struct bench *bench, struct row *row, struct rank *rank)
 {
 	uint64_t end = now_ns() + LINE_NS_WAIT_S * UINT64_C(1000000000);
-	struct rank *rank = buffers->rank;
 
 	for (;;) {
-		if (line_ns_matches(bench, rank, &samples->line_ns[0])) {
-			test->run(buffers, samples);
-			if (line_ns_matches(bench, rank, &samples->line_ns[1]))
+		if (line_ns_matches(bench, rank, &row->line_ns[0])) {
+			sample_row(row);
+			if (line_ns_matches(bench, rank, &row->line_ns[1]))
 				return;
 		}
 		if (rank->id == ORIGIN && now_ns() > end)
@@ -135,23 +132,27 @@ static void sample_at_line_ns(const struct bench *bench, const struct test *test
 static void run_size(const struct bench *bench, const struct test *test, struct rank *rank,
 		     uint64_t size)
 {
-	struct samples samples = { .count = sample_count(bench, size) };
-	struct buffers buffers;
+	struct row *row = rank_calloc(rank, 1, sizeof(*row));
 
-	prepare_buffers(bench, test, rank, size, &buffers);
-	if (test->flags & TEST_ALONE)
-		test->run(&buffers, &samples);
-	else
-		sample_at_line_ns(bench, test, &buffers, &samples);
+	row->test = test;
+	row->samples = test->flags & TEST_ALONE ? 1 : sample_count(bench, size);
+	row->contenders = rank->plan->contender_count;
+	while (row->count < row->contenders)
+		add_contender(bench, row, rank, size);
+	if (test->flags & TEST_ALONE) {
+		test->before(test, row->series);
+	} else {
+		if (bench->offsets)
+			add_offsets(row);
+		sample_at_line_ns(bench, row, rank);
+	}
 	if (rank->id == ORIGIN)
-		bench->report(bench, test, &buffers, &samples);
-	buffers_free(&buffers);
+		bench->report(bench, row);
+	release_row(row, rank);
 }
 
 static void run_test(const struct bench *bench, const struct test *test, struct rank *rank)
 {
-	if (test->flags & TEST_GROUP && transport.join)
-		transport.join(rank);
 	if (test->flags & TEST_ONE_SIZE) {
 		run_size(bench, test, rank, test->sweep_end);
 		return;
@@ -173,9 +174,15 @@ static void run_rank(struct rank *rank, void *arg)
 
 enum status bench_run(struct bench *bench)
 {
-	bench->plan.measuring = bench->tests[0]->flags & TEST_ALL_RANKS ? bench->plan.ranks : PAIR;
-	bench->plan.body = run_rank;
-	bench->plan.arg = bench;
-	bench->plan.permits_cma = true;
-	return transport.run(bench);
+	struct plan *plan = &bench->plan;
+	const struct transport *last = plan->contenders[plan->contender_count - 1].transport;
+
+	plan->measuring = bench->tests[0]->flags & TEST_ALL_RANKS ? plan->ranks : PAIR;
+	plan->body = run_rank;
+	plan->arg = bench;
+	plan->permits_cma = true;
+	for (unsigned int i = 0; i < plan->contender_count; i++)
+		if (plan->contenders[i].transport->prepare)
+			plan->contenders[i].transport->prepare(bench);
+	return last->run ? last->run(plan) : ranks_run(plan);
 }

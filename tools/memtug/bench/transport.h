@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The library under test. The tests are written against this table alone, and each program links
- * one: memtug's here, and those of MPI, UCX and libfabric in tools/bench. So all do the same work.
- * A call that fails ends the run. A null member leaves out the tests that need it.
+ * A library under test. The tests are written against this table alone, so all libraries do the same
+ * work: memtug's is here, and those of MPI, UCX and libfabric are in tools/bench. A call that fails
+ * ends the run. A null member leaves out the tests that need it.
  */
 #ifndef TRANSPORT_H
 #define TRANSPORT_H
@@ -10,17 +10,18 @@
 #include "buffers.h"
 
 struct bench;
-struct test;
 
 struct transport {
-	const struct test *own_tests; /* ends with a null name */
-	bool has_paths; /* so --path and --conduit apply */
+	const char *name;
+	bool takes_conduit;
 
-	/* Completes the benchmark's plan, starts the ranks and waits for them. */
-	enum status (*run)(struct bench *bench);
+	/* Optional. Sees the options before any rank starts, and exits if one is bad. */
+	void (*prepare)(struct bench *bench);
+	/* In place of ranks_run(), for a library whose launcher has started the ranks. */
+	enum status (*run)(const struct plan *plan);
 
 	/* All ranks call these together. */
-	void (*open)(struct rank *rank);
+	void (*open)(struct rank *rank, const char *const *settings);
 	void (*close)(struct rank *rank);
 
 	/* One turn of a loop that waits for the library. */
@@ -38,6 +39,14 @@ struct transport {
 	/* Waits for all that were started, which are at most STARTED_MAX(). */
 	void (*finish)(struct rank *rank);
 
+	/* All the blocks as one message or put. */
+	void (*send_strided)(struct rank *rank, unsigned int to, void *data,
+			     const struct blocks *blocks);
+	void (*receive_strided)(struct rank *rank, unsigned int from, void *data,
+				const struct blocks *blocks);
+	void (*put_strided)(struct rank *rank, void *data, uint64_t offset,
+			    const struct blocks *blocks);
+
 	/* The path of the last message received, or collective, between these two calls. Optional. */
 	void (*watch_path)(struct rank *rank);
 	const char *(*watched_path)(struct rank *rank);
@@ -46,27 +55,36 @@ struct transport {
 	void (*receive_asleep)(struct rank *rank, unsigned int from, void *data, uint64_t size);
 	uint64_t (*spin_ns)(struct rank *rank);
 
-	/* Registers the owner's buffer for the origin. Returns as buffers_register(). */
-	int (*register_region)(struct buffers *buffers);
-	const char *(*last_error)(void); /* if that can fail */
-	void (*deregister_region)(struct buffers *buffers);
-	/* One operation on all of the buffer, complete on return. An atomic adds 1 and fetches. */
-	void (*operate)(struct buffers *buffers, enum operation operation);
-	/* Optional. The owner makes progress unless this names a path that needs none. */
-	const char *(*region_path)(struct buffers *buffers, enum operation operation);
+	/* Opens the owner's first allocation to the origin. Both ranks call these together. */
+	void (*register_region)(const struct buffers *buffers);
+	void (*deregister_region)(const struct buffers *buffers);
+	/* These start an operation on the region. A flush completes them, at most BURST at once. */
+	void (*get)(struct rank *rank, void *data, uint64_t offset, uint64_t size);
+	void (*put)(struct rank *rank, void *data, uint64_t offset, uint64_t size);
+	void (*fetch_increment)(struct rank *rank, uint64_t *old, uint64_t offset);
+	void (*flush)(struct rank *rank);
+	/* Optional. @access is MEMTUG_ACCESS_READ or MEMTUG_ACCESS_WRITE, or both for an atomic. */
+	const char *(*region_path)(struct rank *rank, unsigned int access);
 
 	/* Among all ranks. The first, which is optional, comes before each run of the others. */
 	void (*join)(struct rank *rank);
 	void (*barrier)(struct rank *rank);
 	void (*bcast)(struct rank *rank, unsigned int root, void *data, uint64_t size);
-	void (*allreduce)(struct rank *rank, const double *in, double *sum, uint64_t count);
+	/* @size is that of one rank's block. The reductions add doubles. */
+	void (*allreduce)(struct rank *rank, const void *out, void *in, uint64_t size);
+	void (*reduce_scatter)(struct rank *rank, const void *out, void *in, uint64_t size);
+	void (*allgather)(struct rank *rank, const void *out, void *in, uint64_t size);
+	void (*alltoall)(struct rank *rank, const void *out, void *in, uint64_t size);
 };
 
-/* How many messages a sender has under way in a test of rate. */
+/* How many transfers a rank has under way in a test of rate. */
 #define BURST 64
 
 #define STARTED_MAX(rank) (BURST * (rank)->plan->measuring)
 
-extern const struct transport transport;
+extern const struct transport memtug_transport;
+
+/* Defined by each program in tools/bench/peers. */
+extern const struct transport peer_transport;
 
 #endif

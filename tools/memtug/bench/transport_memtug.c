@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 
 #include "transport_memtug.h"
 
@@ -55,12 +56,12 @@ static int allgather_addresses(const void *mine, void *all, size_t size, void *a
 	return 0;
 }
 
-static void join_job(struct rank *rank)
+static void join_job(struct rank *rank, const char *const *settings)
 {
 	struct port *port = rank->port;
 	struct memtug_options endpoint = {
 		.size = sizeof(endpoint),
-		.settings = rank->plan->settings,
+		.settings = settings,
 		.log = log_once_open,
 		.log_arg = port,
 	};
@@ -81,13 +82,13 @@ static void join_job(struct rank *rank)
 				   "add a peer");
 }
 
-static void open_port(struct rank *rank)
+static void open_port(struct rank *rank, const char *const *settings)
 {
 	struct port *port = rank_calloc(rank, 1,
 					sizeof(*port) + rank->plan->ranks * sizeof(*port->peers));
 
 	rank->port = port;
-	join_job(rank);
+	join_job(rank, settings);
 	port->inject_limit = memtug_endpoint_eager_limit(port->endpoint);
 	port->envelope.size = sizeof(port->envelope);
 	port->watched = (struct memtug_op){ sizeof(port->watched), .envelope = &port->envelope };
@@ -100,6 +101,8 @@ static void close_port(struct rank *rank)
 {
 	memtug_counter_destroy(rank->port->counted.counter);
 	memtug_job_leave(rank->port->job);
+	free(rank->port->vectors[0]);
+	free(rank->port->vectors[1]);
 	free(rank->port);
 }
 
@@ -175,6 +178,47 @@ static void wait_all(struct rank *rank)
 		   "finish its messages");
 }
 
+/* A program would keep the vector from one call to the next, as it would a datatype. */
+static const struct iovec *vector_of(const struct rank *rank, struct iovec **kept, char *data,
+				     const struct blocks *blocks)
+{
+	if (*kept && (*kept)->iov_base == data && (*kept)->iov_len == blocks->size)
+		return *kept;
+	free(*kept);
+	*kept = rank_calloc(rank, blocks->count, sizeof(**kept));
+	for (uint64_t i = 0; i < blocks->count; i++)
+		(*kept)[i] = (struct iovec){ data + i * blocks->stride, blocks->size };
+	return *kept;
+}
+
+static void send_strided(struct rank *rank, unsigned int to, void *data,
+			 const struct blocks *blocks)
+{
+	struct port *port = rank->port;
+	const struct iovec *iov = vector_of(rank, &port->vectors[0], data, blocks);
+
+	port->started++;
+	port_check(rank,
+		   memtug_tag_send_vector(port->peers[to], TAG, iov, blocks->count, &port->counted,
+					  NULL),
+		   "send");
+	wait_all(rank);
+}
+
+static void receive_strided(struct rank *rank, unsigned int from, void *data,
+			    const struct blocks *blocks)
+{
+	struct port *port = rank->port;
+	const struct iovec *iov = vector_of(rank, &port->vectors[1], data, blocks);
+
+	port->started++;
+	port_check(rank,
+		   memtug_tag_receive_vector(port->endpoint, port->peers[from], TAG, 0, iov,
+					     blocks->count, &port->counted, NULL),
+		   "receive");
+	wait_all(rank);
+}
+
 const char *port_path_name(const struct rank *rank, int path)
 {
 	struct memtug_conduit *conduit = NULL;
@@ -242,17 +286,35 @@ static void run_bcast(struct rank *rank, unsigned int root, void *data, uint64_t
 	port_check(rank, memtug_broadcast(rank->port->group, data, size, (int)root), "broadcast");
 }
 
-static void run_allreduce(struct rank *rank, const double *in, double *sum, uint64_t count)
+static void run_allreduce(struct rank *rank, const void *out, void *in, uint64_t size)
 {
 	port_check(rank,
-		   memtug_allreduce(rank->port->group, in, sum, count, MEMTUG_DOUBLE, MEMTUG_SUM),
+		   memtug_allreduce(rank->port->group, out, in, size / sizeof(double),
+				    MEMTUG_DOUBLE, MEMTUG_SUM),
 		   "reduce");
 }
 
-const struct transport transport = {
-	.own_tests = fifo_tests,
-	.has_paths = true,
-	.run = port_run,
+static void run_reduce_scatter(struct rank *rank, const void *out, void *in, uint64_t size)
+{
+	port_check(rank,
+		   memtug_reduce_scatter(rank->port->group, out, in, size / sizeof(double),
+					 MEMTUG_DOUBLE, MEMTUG_SUM),
+		   "reduce");
+}
+
+static void run_allgather(struct rank *rank, const void *out, void *in, uint64_t size)
+{
+	port_check(rank, memtug_allgather(rank->port->group, out, in, size), "gather");
+}
+
+static void run_alltoall(struct rank *rank, const void *out, void *in, uint64_t size)
+{
+	port_check(rank, memtug_alltoall(rank->port->group, out, in, size), "exchange blocks");
+}
+
+const struct transport memtug_transport = {
+	.name = "memtug",
+	.prepare = port_prepare,
 	.open = open_port,
 	.close = close_port,
 	.progress = port_poll,
@@ -263,17 +325,25 @@ const struct transport transport = {
 	.start_send = start_send,
 	.start_receive = start_receive,
 	.finish = wait_all,
+	.send_strided = send_strided,
+	.receive_strided = receive_strided,
+	.put_strided = port_put_strided,
 	.watch_path = watch_path,
 	.watched_path = watched_path,
 	.receive_asleep = receive_message,
 	.spin_ns = spin_ns,
 	.register_region = port_register,
-	.last_error = memtug_last_error,
 	.deregister_region = port_deregister,
-	.operate = port_operate,
+	.get = port_get,
+	.put = port_put,
+	.fetch_increment = port_fetch_increment,
+	.flush = port_flush,
 	.region_path = port_region_path,
 	.join = join_group,
 	.barrier = run_barrier,
 	.bcast = run_bcast,
 	.allreduce = run_allreduce,
+	.reduce_scatter = run_reduce_scatter,
+	.allgather = run_allgather,
+	.alltoall = run_alltoall,
 };

@@ -17,12 +17,14 @@ struct port {
 	struct memtug_envelope envelope;
 	uint64_t mapped; /* the count of mapped collectives at watch_path() */
 	unsigned int idle_calls;
+	struct {
+		uint64_t sent, received, expected;
+	} active; /* counts of active messages */
+	struct iovec *vectors[2]; /* of the last strided send and receive */
 	struct memtug_region *region; /* in the owner */
 	struct memtug_remote *remote; /* in the origin */
 	struct memtug_peer *peers[]; /* by rank; null for those that it does not talk to */
 };
-
-extern const struct test fifo_tests[];
 
 _Noreturn void port_fail(const struct rank *rank, int err, const char *doing);
 void port_idle(struct rank *rank);
@@ -45,10 +47,14 @@ static inline void port_progress(struct rank *rank)
 const char *port_path_name(const struct rank *rank, int path);
 
 /* These are as in struct transport. */
-enum status port_run(struct bench *bench);
-int port_register(struct buffers *buffers);
-void port_deregister(struct buffers *buffers);
-void port_operate(struct buffers *buffers, enum operation operation);
-const char *port_region_path(struct buffers *buffers, enum operation operation);
+void port_prepare(struct bench *bench);
+void port_register(const struct buffers *buffers);
+void port_deregister(const struct buffers *buffers);
+void port_get(struct rank *rank, void *data, uint64_t offset, uint64_t size);
+void port_put(struct rank *rank, void *data, uint64_t offset, uint64_t size);
+void port_put_strided(struct rank *rank, void *data, uint64_t offset, const struct blocks *blocks);
+void port_fetch_increment(struct rank *rank, uint64_t *old, uint64_t offset);
+void port_flush(struct rank *rank);
+const char *port_region_path(struct rank *rank, unsigned int access);
 
 #endif

@@ -41,11 +41,12 @@ static void apply_settings(struct bench *bench, const char *const *settings)
 	memtug_endpoint_close(endpoint);
 }
 
-enum status port_run(struct bench *bench)
+void port_prepare(struct bench *bench)
 {
-	const char *settings[4] = {}, **next = settings;
-	struct plan plan = bench->plan;
-	char paths[32], conduits[512];
+	static char paths[32], conduits[512];
+	static const char *settings[4];
+	struct contender *memtug = &bench->plan.contenders[0];
+	const char **next = settings;
 
 	if (bench->path) {
 		snprintf(paths, sizeof(paths), "paths=%s", path_option(bench->path));
@@ -57,7 +58,6 @@ enum status port_run(struct bench *bench)
 		*next++ = "node=alone";
 	}
 	if (*settings)
-		plan.settings = settings;
-	apply_settings(bench, plan.settings);
-	return ranks_run(&plan);
+		memtug->settings = settings;
+	apply_settings(bench, memtug->settings);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Runs the tests of memtug bench once for each variant of a setting, round after round. They are
- * compared within a round, since a machine changes speed from one second to the next.
+ * Runs the tests of memtug bench with each variant of a setting as a contender, so that they take
+ * turns sample by sample. Each round has new ranks, and so new memory.
  */
 #include <stdio.h>
 #include <sys/mman.h>
@@ -10,22 +10,23 @@
 
 #define TUNE_SAMPLES 21
 
-/* It lies in shared memory. The origin adds a time for each size of each test, in that order. */
+/* One round, in shared memory. The origin adds each size of each test, in that order. */
 struct times {
 	unsigned int count;
-	double ns[TESTS_MAX * SIZES_MAX];
+	double relative[TESTS_MAX * SIZES_MAX][VARIANTS_MAX]; /* to the mean of the variants */
 };
 
-static void record_time(const struct bench *bench, const struct test *test,
-			const struct buffers *buffers, const struct samples *samples)
+static void record_times(const struct bench *bench, const struct row *row)
 {
 	struct times *times = bench->report_arg;
-	double ns = percentile(samples->ns, samples->count, 50);
+	double *relative = times->relative[times->count++], sum = 0;
 
-	/* Some receivers read the data at once, and a variant may only have put that work off. */
-	if (test->unit == UNIT_BANDWIDTH)
-		ns = (ns + (double)buffers->size / samples->extras[0].value) / 2;
-	times->ns[times->count++] = ns;
+	for (unsigned int variant = 0; variant < row->count; variant++) {
+		relative[variant] = paired_ratio(row, &row->series[variant], row->series, 50);
+		sum += relative[variant];
+	}
+	for (unsigned int variant = 0; variant < row->count; variant++)
+		relative[variant] *= row->count / sum;
 }
 
 static void plan_runs(struct costs *costs, struct bench *bench)
@@ -40,7 +41,7 @@ static void plan_runs(struct costs *costs, struct bench *bench)
 		bench->sizes[bench->size_count++] = size;
 	}
 	for (size_t i = 0; i < TESTS_MAX && tunable->tests[i]; i++)
-		bench->tests[bench->test_count++] = test_named(tunable->tests[i]);
+		bench->tests[bench->test_count++] = test_named(NULL, tunable->tests[i]);
 }
 
 /* The mean over the tests of how @variant compares with all variants. */
@@ -49,12 +50,8 @@ static double relative_cost(const struct costs *costs, const struct times *round
 {
 	double sum = 0, tests = 0;
 
-	for (unsigned int at = size; at < round[variant].count; at += costs->sizes) {
-		double all = 0;
-
-		for (unsigned int other = 0; other < costs->variants; other++)
-			all += round[other].ns[at];
-		sum += round[variant].ns[at] * costs->variants / all;
+	for (unsigned int at = size; at < round->count; at += costs->sizes) {
+		sum += round->relative[at][variant];
 		tests++;
 	}
 	return sum / tests;
@@ -67,34 +64,38 @@ static void take_medians(struct costs *costs, const struct times *times, unsigne
 			double values[ROUNDS_MAX];
 
 			for (unsigned int i = 0; i < rounds; i++)
-				values[i] = relative_cost(costs, &times[i * costs->variants],
-							  variant, size);
+				values[i] = relative_cost(costs, &times[i], variant, size);
 			costs->cost[variant][size] = percentile(values, rounds, 50);
 		}
 	}
 }
 
-enum status measure_costs(struct costs *costs, const char **settings, size_t index,
+enum status measure_costs(struct costs *costs, const char *const *settings, size_t index,
 			  unsigned int rounds)
 {
-	size_t length = sizeof(struct times) * VARIANTS_MAX * rounds;
+	size_t length = sizeof(struct times) * rounds;
 	struct times *times = shared_alloc(length);
 	const struct tunable *tunable = costs->tunable;
 	struct bench bench = {
 		.samples = TUNE_SAMPLES,
 		.memory = tunable->memory,
-		.plan = { .ranks = PAIR, .settings = settings },
-		.report = record_time,
+		.plan.ranks = PAIR,
+		.report = record_times,
 	};
+	const char *lists[VARIANTS_MAX][TUNABLES_MAX + 1];
+	char texts[VARIANTS_MAX][2 * SETTING_MAX];
 	enum status status = STATUS_OK;
-	char setting[2 * SETTING_MAX];
 
-	settings[index] = setting;
 	plan_runs(costs, &bench);
-	for (unsigned int run = 0; !status && run < rounds * costs->variants; run++) {
-		snprintf(setting, sizeof(setting), "%s=%s", tunable->name,
-			 tunable->variants[run % costs->variants]);
-		bench.report_arg = &times[run];
+	for (unsigned int i = 0; i < costs->variants; i++) {
+		snprintf(texts[i], sizeof(texts[i]), "%s=%s", tunable->name, tunable->variants[i]);
+		memcpy(lists[i], settings, sizeof(lists[i]));
+		lists[i][index] = texts[i];
+		bench.plan.contenders[i] = (struct contender){ &memtug_transport, lists[i] };
+	}
+	bench.plan.contender_count = costs->variants;
+	for (unsigned int round = 0; !status && round < rounds; round++) {
+		bench.report_arg = &times[round];
 		status = bench_run(&bench);
 	}
 	if (!status)

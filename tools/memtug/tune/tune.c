@@ -39,6 +39,8 @@ static const struct tunable tunables[] = {
 
 /* clang-format on */
 
+_Static_assert(ARRAY_SIZE(tunables) <= TUNABLES_MAX, "the settings of a variant have no room");
+
 /* A value of a setting, and the variant that it takes at each size. */
 struct choice {
 	char value[SETTING_MAX];
@@ -161,7 +163,7 @@ static const char *value_in_force(const struct tunable *tuned, const struct tuna
 static enum status tune_setting(size_t index, struct verdict *verdicts, unsigned int rounds)
 {
 	char texts[ARRAY_SIZE(tunables)][2 * SETTING_MAX];
-	const char *settings[ARRAY_SIZE(tunables) + 1] = {};
+	const char *settings[TUNABLES_MAX + 1] = {};
 	struct costs costs = { .tunable = &tunables[index] };
 	enum status status;
 

@@ -5,11 +5,12 @@
 
 #include "bench/bench.h"
 
-#define VARIANTS_MAX 4
+#define VARIANTS_MAX CONTENDERS_MAX
 #define SIZES_MAX 12
 #define TESTS_MAX 2
 #define ROUNDS_MAX 25
 #define SETTING_MAX 32
+#define TUNABLES_MAX 16
 
 enum tunable_kind {
 	ONE_OF, /* each variant is a value */
@@ -39,7 +40,7 @@ struct costs {
 };
 
 /* Fills in the rest of @costs from its tunable, whose place in @settings is @index. */
-enum status measure_costs(struct costs *costs, const char **settings, size_t index,
+enum status measure_costs(struct costs *costs, const char *const *settings, size_t index,
 			  unsigned int rounds);
 
 #endif
