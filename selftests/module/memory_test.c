@@ -3,12 +3,25 @@
  * Whatever backs the owner's memory, and whatever the kernel does with it, the owner and its peers
  * see the same bytes: copy-on-write, huge pages, reclaim and compaction.
  */
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+
 #include "fixture.h"
 
 RUN_ON_PINNED_REGIONS;
 RUN_ON_LIVE_REGIONS;
 
 #define READ_ONLY (MEMTUG_REGION_READ | MEMTUG_REGION_MAP)
+
+/*
+ * NUMA balancing unmaps the pages of a process that has no policy, its stack and its code too, and
+ * the faults that follow would count as the mapping's. A test inherits such entries from the
+ * harness, so the policy must be there from the start.
+ */
+__attribute__((constructor)) static void stop_numa_balancing(void)
+{
+	syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0);
+}
 
 /* Register, let the peer look, fork, write: does the peer see the write, both ways it can look? */
 static bool peer_follows_writes(int fd, uint32_t flags, char *mem, size_t len)
@@ -176,8 +189,6 @@ TEST_F(region, first_touch_takes_at_most_two_faults_a_mib)
 	char *mem = memory_filled(len, SEED_OTHER);
 	uint64_t cookie = region_make(self->fd, self->kind | RIGHTS_ALL, mem, len);
 
-	/* Memory with no policy is unmapped by NUMA balancing now and then. */
-	memory_migrate(mem, len, 0);
 	try_read(mem);
 	for (int way = 0; way < 4; way++) {
 		struct mapping map = map_make(self->fd, MEMTUG_MAP_WRITE, cookie, len);
