@@ -23,7 +23,7 @@
 #define vector_inline force_inline VECTOR_TARGET
 
 #define LINE_VECTORS (CACHE_LINE / VECTOR_BYTES)
-#define PREFETCH_LINES 16
+#define PREFETCH_LINES 8
 
 /*
  * A load waits for an earlier store whose address has the same low 12 bits. Going forward, that
@@ -100,8 +100,14 @@ static inline VECTOR_TARGET void copy_vectors_cached(void *target, const void *s
 	char *to = target;
 
 	copy_line(to, from, false);
-	if (length > 2 * CACHE_LINE)
+	if (length > PREFETCH_LINES * CACHE_LINE) {
 		copy_aligned(to + 1, from + 1, length - 2, false);
+	} else {
+		/* The CPU has this few lines in flight at once with no help. */
+		for (size_t at = CACHE_LINE - (uintptr_t)to % CACHE_LINE; at < length - CACHE_LINE;
+		     at += CACHE_LINE)
+			copy_line(to + at, from + at, false);
+	}
 	copy_line(to + length - CACHE_LINE, from + length - CACHE_LINE, false);
 }
 
