@@ -9,11 +9,11 @@ static const char *const kind_names[] = {
 	"gather",  "allgather", "scatter", "all-to-all",
 };
 static const char *const type_names[] = {
-	"uint8", "int8",  "uint16", "int16", "uint32",	 "int32",  "uint64",
-	"int64", "float", "double", "half",  "bfloat16", "opaque",
+	"uint8", "int8",   "uint16", "int16",	 "uint32", "int32",	  "uint64",	 "int64",
+	"float", "double", "half",   "bfloat16", "opaque", "float8_e4m3", "float8_e5m2",
 };
 static const char *const reduction_names[] = {
-	"sum", "product", "min", "max", "and", "or", "xor", "a user's function",
+	"sum", "product", "min", "max", "and", "or", "xor", "a user's function", "average",
 };
 static const char *const purpose_names[] = {
 	[PURPOSE_SPLIT] = "a split or a duplication",
@@ -51,13 +51,11 @@ void signature_describe(const struct signature *signature, char text[SIGNATURE_T
 
 static force_inline int read_reduction(struct coll_task *task, const struct memtug_collective *args)
 {
-	if (args->reduction > MEMTUG_USER)
+	if (args->reduction >= ARRAY_SIZE(reduction_names))
 		return fail(-EINVAL, "reduction %d is unknown", (int)args->reduction);
 	if (args->reduction == MEMTUG_USER && !args->combine)
 		return fail_null("user's function");
-	if (args->reduction != MEMTUG_USER &&
-	    (args->type == MEMTUG_OPAQUE ||
-	     (args->reduction >= MEMTUG_AND && !type_is_integer(args->type))))
+	if (args->reduction != MEMTUG_USER && !reduction_is_builtin(args->reduction, args->type))
 		return fail(-EINVAL, "%s does not apply to %s", reduction_names[args->reduction],
 			    type_names[args->type]);
 	task->signature.reduction = args->reduction;
@@ -71,7 +69,7 @@ static force_inline int read_datatype(struct coll_task *task, const struct memtu
 	struct signature *signature = &task->signature;
 	int size = task->group->size;
 
-	if (args->type > MEMTUG_OPAQUE)
+	if (args->type >= ARRAY_SIZE(type_names))
 		return fail(-EINVAL, "type %d is unknown", (int)args->type);
 	signature->type = args->type;
 	signature->count = args->count;

@@ -128,8 +128,7 @@ static force_inline uint64_t fastpath_length(const char *send, const char *recei
 {
 	uint64_t length;
 
-	if (count > FLAG_PAYLOAD || type >= MEMTUG_OPAQUE ||
-	    reduction > (type_is_integer(type) ? MEMTUG_XOR : MEMTUG_MAX))
+	if (count > FLAG_PAYLOAD || !reduction_is_builtin(reduction, type))
 		return 0;
 	length = count * type_width(type);
 	if (!fastpath_buffer_fits(send, length) || !fastpath_buffer_fits(receive, length))

@@ -59,7 +59,7 @@ int inter_node_exchange(struct coll_task *task, int node, uint64_t out, uint64_t
 	return err ? err : leader_check_msg(task, node, in);
 }
 
-/* What is passed up the tree. 16-bit floats are rounded only at its top. */
+/* What is passed up the tree. Short floats are rounded, and averages divided, only at its top. */
 static enum memtug_type partial_type(const struct coll_task *task)
 {
 	if (type_is_short_float(task->signature.type) && task->signature.reduction != MEMTUG_USER)
@@ -80,7 +80,9 @@ static uint64_t length_up(const struct coll_task *task, int node)
 
 	if (task_is(task, MEMTUG_BROADCAST))
 		return has_root_beneath(task, node) ? length : 0;
-	return partial_type(task) == task->signature.type ? length : 2 * length;
+	return partial_type(task) == task->signature.type ?
+		       length :
+		       length << type_partial_shift(task->signature.type);
 }
 
 static uint64_t length_down(const struct coll_task *task, int node)
@@ -104,6 +106,7 @@ static void reduce_msgs(const struct coll_task *task, unsigned int inputs, enum 
 	group->inputs[1] = leader_msg_buffer(group, LEADER_MSG_IN)->payload;
 	reduce.from = partial_type(task);
 	reduce.to = to;
+	reduce.divisor = inputs == 1 ? group->size : 1;
 	reduce_run(group->context->kernels, &reduce);
 }
 
@@ -130,7 +133,8 @@ static int tree_send_up(struct coll_task *task)
 	if (node)
 		return leader_sendrecv(task, binomial_parent(node), length_up(task, node));
 	if (task->frag_size && !task_is(task, MEMTUG_BROADCAST) &&
-	    partial_type(task) != task->signature.type)
+	    (partial_type(task) != task->signature.type ||
+	     task->signature.reduction == MEMTUG_AVERAGE))
 		reduce_msgs(task, 1, task->signature.type);
 	return 0;
 }

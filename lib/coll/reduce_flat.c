@@ -66,13 +66,15 @@ void reduce_flat_node(const struct coll_task *task, void *out, enum memtug_type 
 	list_staged_inputs(group, length);
 	reduce = task_reduce_args(task, out, group->local_size, length);
 	reduce.to = to;
+	if (group->nodes > 1)
+		reduce.divisor = 1;
 	reduce_run(group->context->kernels, &reduce);
 }
 
 static int flat_plan(struct coll_task *task)
 {
-	/* Between nodes, 16-bit floats take twice the room. */
-	uint64_t room = task->group->staging_size >> type_is_short_float(task->signature.type);
+	/* Between nodes, short floats take the room of floats. */
+	uint64_t room = task->group->staging_size >> type_partial_shift(task->signature.type);
 
 	task->frag_size = task->total <= room ? task->total : frag_size_within(task, room);
 	task->steps = frag_count(task->total, task->frag_size);

@@ -1,21 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Choosing reduction kernels, and running them or a user's function. */
+#include "mem/copy.h"
 #include "coll/fp_modes.h"
 #include "coll/reduce_ops.h"
 
-#define SHORTEST_VECTOR 16
+#define SCALAR_COUNT_MAX 4 /* so few elements do not repay filling a vector */
 
 static bool scalar_usable(void)
 {
 	return true;
 }
 
-static uint64_t no_vectors(const struct reduce_args *reduce)
-{
-	return 0;
-}
-
-static const struct reduce_kernels kernels_scalar = { "scalar", scalar_usable, no_vectors };
+static const struct reduce_kernels kernels_scalar = { "scalar", scalar_usable, reduce_scalar };
 
 const struct reduce_kernels *const kernels_all[] = {
 #if defined(__x86_64__)
@@ -45,20 +41,22 @@ static noinline void reduce_by_user(const struct reduce_args *reduce)
 	for (uint64_t first = 0; first < reduce->count; first += most) {
 		uint64_t count = min_u64(most, reduce->count - first), at = first * reduce->width;
 
-		memcpy(block, reduce->in[0] + at, count * reduce->width);
+		copy_bytes(block, reduce->in[0] + at, count * reduce->width);
 		for (unsigned int i = 1; i < reduce->inputs; i++)
 			reduce->combine(block, reduce->in[i] + at, count, reduce->arg);
-		memcpy((char *)reduce->out + at, block, count * reduce->width);
+		copy_bytes((char *)reduce->out + at, block, count * reduce->width);
+		if (reduce->copy)
+			copy_bytes((char *)reduce->copy + at, block, count * reduce->width);
 	}
 }
 
 static force_inline void reduce_builtin(const struct reduce_kernels *kernels,
 					const struct reduce_args *reduce)
 {
-	if (reduce->count * type_width(reduce->from) < SHORTEST_VECTOR)
-		reduce_scalar(reduce, 0);
+	if (reduce->count <= SCALAR_COUNT_MAX)
+		reduce_scalar(reduce);
 	else
-		reduce_scalar(reduce, kernels->reduce(reduce));
+		kernels->reduce(reduce);
 }
 
 static noinline void reduce_in_default_modes(const struct reduce_kernels *kernels,

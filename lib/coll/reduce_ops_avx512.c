@@ -19,6 +19,48 @@ static vector_inline short_v narrow_halves(f32_v floats)
 	return (short_v)_mm512_maskz_cvtps_ph(UINT16_MAX, floats, _MM_FROUND_TO_NEAREST_INT);
 }
 
+static vector_inline u32_v zero_extend_shorts(short_v shorts)
+{
+	return (u32_v)_mm512_maskz_cvtepu16_epi32(UINT16_MAX, (__m256i)shorts);
+}
+
+static vector_inline short_v narrow_to_shorts(u32_v words)
+{
+	return (short_v)_mm512_maskz_cvtepi32_epi16(UINT16_MAX, (__m512i)words);
+}
+
+static vector_inline short_v sign_extend_bytes(byte_v bytes)
+{
+	return (short_v)_mm256_cvtepi8_epi16((__m128i)bytes);
+}
+
+static vector_inline byte_v narrow_to_bytes(u32_v words)
+{
+	return (byte_v)_mm512_maskz_cvtepi32_epi8(UINT16_MAX, (__m512i)words);
+}
+
+static vector_inline void stream_packed(char *to, struct packed packed, enum memtug_type type)
+{
+	if (type_is_float8(type))
+		_mm_stream_si128((__m128i *)to, (__m128i)packed.bytes);
+	else if (type_is_short_float(type))
+		_mm256_stream_si256((__m256i *)to, (__m256i)packed.shorts);
+	else
+		_mm512_stream_si512((__m512i *)to, (__m512i)packed.whole);
+}
+
+static vector_inline void stream_fence(void)
+{
+	_mm_sfence();
+}
+
+static vector_inline bool any_nan(u64_v a, u64_v b, bool doubles)
+{
+	if (doubles)
+		return _mm512_cmp_pd_mask((__m512d)a, (__m512d)b, _CMP_UNORD_Q);
+	return _mm512_cmp_ps_mask((__m512)a, (__m512)b, _CMP_UNORD_Q);
+}
+
 static bool avx512_usable(void)
 {
 	return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&

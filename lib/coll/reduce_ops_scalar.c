@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Reductions one element at a time: the reference, and what finishes a vector kernel's work. */
+/* Reductions one element at a time: the reference for the vector kernels. */
 #include <math.h>
 
 #include "coll/reduce_ops.h"
@@ -55,20 +55,43 @@ static float widen_half(uint32_t half)
 	return float_of(sign | bits_of((float)magnitude * 0x1p-24f));
 }
 
+/* With the exponent at a half's place, its bias is 8 too small. */
+static float widen_e4m3(uint32_t byte)
+{
+	uint32_t sign = byte << 8 & 0x8000, magnitude = byte & 0x7f;
+
+	if (magnitude == FLOAT8_NAN)
+		return widen_half(sign | HALF_INFINITY | magnitude << 7);
+	return widen_half(sign | magnitude << 7) * 0x1p8f;
+}
+
+/* For anything but a NaN. */
+static force_inline uint32_t narrow_magnitude(float value, struct float_format format)
+{
+	uint32_t bits = bits_of(value) & ~FLOAT_SIGN, rebias = 127 - format.bias;
+	unsigned int shift = 23 - format.fraction;
+
+	if (bits >> 23 > rebias)
+		return min_u64(round_off(bits - (rebias << 23), shift), format.overflow);
+	/* A subnormal: the hidden bit shows, and the exponent says how far the fraction moves. */
+	shift += rebias + 1 - (bits >> 23);
+	return shift > 24 ? 0 : round_off((bits & 0x7fffff) | 0x800000, shift);
+}
+
 static uint16_t narrow_half(float value)
 {
-	uint32_t sign = (bits_of(value) & FLOAT_SIGN) >> 16, bits = bits_of(value) & ~FLOAT_SIGN;
+	uint32_t bits = bits_of(value), sign = (bits & FLOAT_SIGN) >> 16;
 
-	if (bits > FLOAT_INFINITY)
+	if (isnan(value))
 		return sign | HALF_INFINITY | HALF_QUIET | (bits >> HALF_SHIFT & HALF_FRACTION);
-	if (bits >= bits_of(0x1p16f))
-		return sign | HALF_INFINITY;
-	if (bits >= bits_of(0x1p-14f))
-		return sign | round_off(bits - HALF_REBIAS, HALF_SHIFT);
-	if (bits < bits_of(0x1p-25f))
-		return sign;
-	/* A subnormal: the hidden bit shows, and the exponent says how far the fraction moves. */
-	return sign | round_off((bits & 0x7fffff) | 0x800000, 126 - (bits >> 23));
+	return sign | narrow_magnitude(value, FORMAT_HALF);
+}
+
+static uint8_t narrow_float8(float value, struct float_format format)
+{
+	uint32_t sign = (bits_of(value) & FLOAT_SIGN) >> 24;
+
+	return sign | (isnan(value) ? FLOAT8_NAN : narrow_magnitude(value, format));
 }
 
 static uint16_t narrow_bfloat(float value)
@@ -137,10 +160,23 @@ static force_inline float load_float(const char *base, uint64_t index, enum memt
 {
 	union element element = load_element(base, index, type);
 
-	if (type == MEMTUG_FLOAT)
+	if (likely(type == MEMTUG_FLOAT))
 		return element.f32;
+	if (type == MEMTUG_FLOAT8_E4M3)
+		return widen_e4m3(element.u8);
+	if (type == MEMTUG_FLOAT8_E5M2)
+		return widen_half((uint32_t)element.u8 << 8);
 	return type == MEMTUG_HALF ? widen_half(element.u16) :
 				     float_of((uint32_t)element.u16 << 16);
+}
+
+static force_inline uint32_t narrow_float(float value, enum memtug_type type)
+{
+	if (likely(type == MEMTUG_FLOAT))
+		return bits_of(value);
+	if (type_is_float8(type))
+		return narrow_float8(value, type == MEMTUG_FLOAT8_E4M3 ? FORMAT_E4M3 : FORMAT_E5M2);
+	return type == MEMTUG_HALF ? narrow_half(value) : narrow_bfloat(value);
 }
 
 static force_inline bool integer_less(const struct reduce_args *reduce, uint64_t a, uint64_t b)
@@ -191,18 +227,18 @@ static force_inline uint64_t reduce_float(const struct reduce_args *reduce, uint
 	for (unsigned int i = 1; i < reduce->inputs; i++) {
 		float b = load_float(reduce->in[i], index, reduce->from);
 
-		if (reduce->reduction == MEMTUG_SUM)
+		if (reduce_operator(reduce) == MEMTUG_SUM)
 			a += b;
 		else if (reduce->reduction == MEMTUG_PRODUCT)
 			a *= b;
 		else if (replaces_extreme(reduce, a, b))
 			a = b;
 	}
-	if (unlikely(isnan(a)) && reduce->reduction <= MEMTUG_PRODUCT)
+	if (reduce->reduction == MEMTUG_AVERAGE)
+		a /= (float)reduce_divisor(reduce);
+	if (unlikely(isnan(a)) && reduction_is_arithmetic(reduce->reduction))
 		a = float_of(FLOAT_DEFAULT_NAN);
-	if (reduce->to == MEMTUG_FLOAT)
-		return bits_of(a);
-	return reduce->to == MEMTUG_HALF ? narrow_half(a) : narrow_bfloat(a);
+	return narrow_float(a, reduce->to);
 }
 
 static force_inline uint64_t reduce_double(const struct reduce_args *reduce, uint64_t index)
@@ -212,28 +248,29 @@ static force_inline uint64_t reduce_double(const struct reduce_args *reduce, uin
 	for (unsigned int i = 1; i < reduce->inputs; i++) {
 		double b = load_element(reduce->in[i], index, MEMTUG_DOUBLE).f64;
 
-		if (reduce->reduction == MEMTUG_SUM)
+		if (reduce_operator(reduce) == MEMTUG_SUM)
 			a.f64 += b;
 		else if (reduce->reduction == MEMTUG_PRODUCT)
 			a.f64 *= b;
 		else if (replaces_extreme(reduce, a.f64, b))
 			a.f64 = b;
 	}
-	return unlikely(isnan(a.f64)) && reduce->reduction <= MEMTUG_PRODUCT ? DOUBLE_DEFAULT_NAN :
-									       a.u64;
+	if (reduce->reduction == MEMTUG_AVERAGE)
+		a.f64 /= reduce_divisor(reduce);
+	if (unlikely(isnan(a.f64)) && reduction_is_arithmetic(reduce->reduction))
+		return DOUBLE_DEFAULT_NAN;
+	return a.u64;
 }
 
-void reduce_scalar(const struct reduce_args *reduce, uint64_t first)
+void reduce_scalar(const struct reduce_args *reduce)
 {
-	for (uint64_t index = first; index < reduce->count; index++) {
-		if (reduce->from == MEMTUG_DOUBLE)
-			store_element(reduce->out, index, sizeof(double),
-				      reduce_double(reduce, index));
-		else if (type_is_integer(reduce->from))
-			store_element(reduce->out, index, type_width(reduce->to),
-				      reduce_integer(reduce, index));
-		else
-			store_element(reduce->out, index, type_width(reduce->to),
-				      reduce_float(reduce, index));
+	for (uint64_t index = 0; index < reduce->count; index++) {
+		uint64_t bits = reduce->from == MEMTUG_DOUBLE ? reduce_double(reduce, index) :
+				type_is_integer(reduce->from) ? reduce_integer(reduce, index) :
+								reduce_float(reduce, index);
+
+		store_element(reduce->out, index, type_width(reduce->to), bits);
+		if (reduce->copy)
+			store_element(reduce->copy, index, type_width(reduce->to), bits);
 	}
 }

@@ -1,257 +1,285 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The vector kernels, written once in the compiler's vector types.
+ * The loops of the vector kernels, for the file of an instruction set to include.
  *
- * The file for an instruction set defines VECTOR_BYTES and the attribute VECTOR_TARGET, includes
- * this, and then defines the two conversions of halves. Types and reductions are constants by the
- * time that they reach a loop, so each pair gets a loop of its own with no choice left in it.
+ * The bulk goes in steps of several vectors, by a loop in which the types and the reduction are
+ * constants. One general loop does the ends. Both go forward and read each element before they write
+ * it, which is safe in place. They prefetch only within the buffers, whose neighbours may be in use.
  */
 #ifndef COLL_REDUCE_OPS_VECTOR_H
 #define COLL_REDUCE_OPS_VECTOR_H
 
-#include "coll/reduce_ops.h"
-
-/* What lets a file be checked on its own. */
-#ifndef VECTOR_BYTES
-#define VECTOR_BYTES 16
-#define VECTOR_TARGET
-#endif
-
-#define vector_inline force_inline VECTOR_TARGET
-#define vector_of(type) type __attribute__((__vector_size__(VECTOR_BYTES)))
+#include "mem/copy.h"
+#include "coll/reduce_ops_lanes.h"
 
 #define UNROLL 4
+#define PREFETCH_BYTES 512
+#define ALIGN_FROM 512 /* a shorter output does not repay the partial vectors at its start */
 
-typedef vector_of(uint8_t) u8_v;
-typedef vector_of(int8_t) s8_v;
-typedef vector_of(uint16_t) u16_v;
-typedef vector_of(int16_t) s16_v;
-typedef vector_of(uint32_t) u32_v;
-typedef vector_of(int32_t) s32_v;
-typedef vector_of(uint64_t) u64_v;
-typedef vector_of(int64_t) s64_v;
-typedef vector_of(float) f32_v;
-typedef vector_of(double) f64_v;
-typedef uint16_t short_v __attribute__((__vector_size__(VECTOR_BYTES / 2)));
+#define for_each_vector(v, count) _Pragma("GCC unroll 4") for (unsigned int v = 0; v < (count); v++)
 
-static vector_inline f32_v widen_halves(short_v halves);
-static vector_inline short_v narrow_halves(f32_v floats);
+/* A type may stand in for another with the same bits. */
+struct kernel {
+	enum memtug_type from;
+	enum memtug_type to;
+	enum memtug_reduction reduction; /* not MEMTUG_AVERAGE */
+};
 
-static vector_inline short_v narrow_bfloats(f32_v floats)
+/* How many bytes of memory one vector comes from or goes to. */
+static force_inline unsigned int packed_size(enum memtug_type type)
 {
-	u32_v bits = (u32_v)floats;
-	u32_v nan = (u32_v)((s32_v)(bits & 0x7fffffff) > 0x7f800000);
-	u32_v rounded = bits + 0x7fff + (bits >> 16 & 1);
-
-	return __builtin_convertvector((((bits | 0x400000) & nan) | (rounded & ~nan)) >> 16,
-				       short_v);
+	return VECTOR_BYTES >> type_partial_shift(type);
 }
 
-static vector_inline u64_v vector_load(const char *from, enum memtug_type type)
+/* Divides an average, and gives each NaN that arithmetic has made the default bits. */
+static vector_inline void finish_vectors(u64_v *sums, unsigned int count, unsigned int divisor,
+					 struct kernel kernel)
 {
-	short_v shorts;
-	u64_v vector;
+	bool nans = false;
 
-	if (!type_is_short_float(type)) {
-		memcpy(&vector, from, sizeof(vector));
-		return vector;
+	if (type_is_integer(kernel.from) || !reduction_is_arithmetic(kernel.reduction))
+		return;
+	if (kernel.reduction == MEMTUG_SUM && divisor != 1)
+		for_each_vector(v, count)
+			sums[v] = vector_divide(sums[v], divisor, kernel.from);
+	for_each_vector(v, (count + 1) / 2)
+		nans |= any_nan(sums[v], sums[count - 1 - v], kernel.from == MEMTUG_DOUBLE);
+	if (unlikely(nans))
+		for_each_vector(v, count)
+			sums[v] = vector_default_nans(sums[v], kernel.from);
+}
+
+/* Reduces one vector's worth from the element @first, of which @count elements are there. */
+static vector_inline void reduce_vector(const struct reduce_args *reduce, uint64_t first,
+					unsigned int count, struct kernel kernel)
+{
+	unsigned int in_width = type_width(kernel.from), out_width = type_width(kernel.to);
+	_Alignas(VECTOR_BYTES) char padded[COPY_SHORT_MAX] = { 0 };
+	u64_v sum = { 0 };
+
+	for (unsigned int i = 0; i < reduce->inputs; i++) {
+		const char *from = reduce->in[i] + first * in_width;
+		u64_v input;
+
+		if (count * in_width < packed_size(kernel.from)) {
+			copy_short(padded, from, count * in_width);
+			from = padded;
+		}
+		input = vector_load(from, kernel.from);
+		sum = i ? vector_combine(sum, input, kernel.from, kernel.reduction) : input;
 	}
-	memcpy(&shorts, from, sizeof(shorts));
-	if (type == MEMTUG_HALF)
-		return (u64_v)widen_halves(shorts);
-	return (u64_v)(__builtin_convertvector(shorts, u32_v) << 16);
+	finish_vectors(&sum, 1, reduce_divisor(reduce), kernel);
+	store_packed(padded, vector_pack(sum, kernel.to), kernel.to);
+	copy_short((char *)reduce->out + first * out_width, padded, count * out_width);
+	if (reduce->copy)
+		copy_short((char *)reduce->copy + first * out_width, padded, count * out_width);
 }
 
-static vector_inline void vector_store(char *to, u64_v vector, enum memtug_type type)
+/* Reduces the elements from @next up to @end. */
+static noinline VECTOR_TARGET void reduce_ends(const struct reduce_args *reduce, uint64_t next,
+					       uint64_t end)
 {
-	short_v shorts;
+	struct kernel kernel = { reduce->from, reduce->to, reduce_operator(reduce) };
+	unsigned int lanes = packed_size(kernel.from) >> __builtin_ctz(type_width(kernel.from));
 
-	if (!type_is_short_float(type)) {
-		memcpy(to, &vector, sizeof(vector));
+	for (; next < end; next += lanes)
+		reduce_vector(reduce, next, min_u64(lanes, end - next), kernel);
+}
+
+/* Loads one step's vectors, and prefetches those of a step that lies @ahead elements further. */
+static vector_inline void load_step(u64_v *vectors, const char *from, uint64_t ahead,
+				    enum memtug_type type)
+{
+	for_each_vector(line, (UNROLL * packed_size(type) + CACHE_LINE - 1) / CACHE_LINE)
+		__builtin_prefetch(from + ahead * type_width(type) + line * CACHE_LINE);
+	for_each_vector(v, UNROLL)
+		vectors[v] = vector_load(from + v * packed_size(type), type);
+}
+
+static vector_inline void combine_step(u64_v *sums, const char *from, uint64_t ahead,
+				       struct kernel kernel)
+{
+	u64_v next[UNROLL];
+
+	load_step(next, from, ahead, kernel.from);
+	/* Where the reduction is not a constant, the commonest is chosen only once a step. */
+	if (kernel.reduction == MEMTUG_SUM)
+		for_each_vector(v, UNROLL)
+			sums[v] = vector_combine(sums[v], next[v], kernel.from, MEMTUG_SUM);
+	else
+		for_each_vector(v, UNROLL)
+			sums[v] = vector_combine(sums[v], next[v], kernel.from, kernel.reduction);
+}
+
+static vector_inline void store_step(char *to, const struct packed *results, enum memtug_type type)
+{
+	for_each_vector(v, UNROLL)
+		store_packed(to + v * packed_size(type), results[v], type);
+}
+
+static force_inline void prefetch_step(char *to, enum memtug_type type)
+{
+	for_each_vector(line, (UNROLL * packed_size(type) + CACHE_LINE - 1) / CACHE_LINE)
+		prefetch_to_write(to + line * CACHE_LINE);
+}
+
+static vector_inline void write_step(const struct reduce_args *reduce, uint64_t first,
+				     uint64_t ahead, const u64_v *sums, enum memtug_type type)
+{
+	char *out = (char *)reduce->out + first * type_width(type), *copy;
+	struct packed results[UNROLL];
+
+	for_each_vector(v, UNROLL)
+		results[v] = vector_pack(sums[v], type);
+	store_step(out, results, type);
+	if (!reduce->copy) {
+		prefetch_step(out + ahead * type_width(type), type);
 		return;
 	}
-	shorts = type == MEMTUG_HALF ? narrow_halves((f32_v)vector) : narrow_bfloats((f32_v)vector);
-	memcpy(to, &shorts, sizeof(shorts));
-}
-
-/* Applies an arithmetic or comparing operator to two vectors, as the elements of @kind. */
-#define AS(kind, a, sign, b) ((u64_v)((kind)(a)sign(kind)(b)))
-
-static vector_inline u64_v vector_arithmetic(u64_v a, u64_v b, enum memtug_type type, bool sum)
-{
-	if (type == MEMTUG_DOUBLE)
-		return sum ? AS(f64_v, a, +, b) : AS(f64_v, a, *, b);
-	if (!type_is_integer(type))
-		return sum ? AS(f32_v, a, +, b) : AS(f32_v, a, *, b);
-	switch (type_width(type)) {
-	case 1:
-		return sum ? AS(u8_v, a, +, b) : AS(u8_v, a, *, b);
-	case 2:
-		return sum ? AS(u16_v, a, +, b) : AS(u16_v, a, *, b);
-	case 4:
-		return sum ? AS(u32_v, a, +, b) : AS(u32_v, a, *, b);
-	default:
-		return sum ? a + b : a * b;
+	copy = (char *)reduce->copy + first * type_width(type);
+	if (reduce->stream_copy) {
+		for_each_vector(v, UNROLL)
+			stream_packed(copy + v * packed_size(type), results[v], type);
+	} else {
+		prefetch_step(copy + ahead * type_width(type), type);
+		store_step(copy, results, type);
 	}
 }
 
-static vector_inline u64_v vector_less(u64_v a, u64_v b, enum memtug_type type)
+/* Reduces UNROLL vectors at a time from the element @next, and returns where too few were left. */
+static vector_inline uint64_t reduce_steps(const struct reduce_args *args, uint64_t next,
+					   struct kernel kernel)
 {
-	switch (type) {
-	case MEMTUG_UINT8:
-		return AS(u8_v, a, <, b);
-	case MEMTUG_INT8:
-		return AS(s8_v, a, <, b);
-	case MEMTUG_UINT16:
-		return AS(u16_v, a, <, b);
-	case MEMTUG_INT16:
-		return AS(s16_v, a, <, b);
-	case MEMTUG_UINT32:
-		return AS(u32_v, a, <, b);
-	case MEMTUG_INT32:
-		return AS(s32_v, a, <, b);
-	case MEMTUG_UINT64:
-		return AS(u64_v, a, <, b);
-	case MEMTUG_INT64:
-		return AS(s64_v, a, <, b);
-	case MEMTUG_DOUBLE:
-		return AS(f64_v, a, <, b);
-	default:
-		return AS(f32_v, a, <, b);
-	}
-}
+	/* The stores cannot change these copies, so they stay in registers. */
+	struct reduce_args reduce = *args;
+	const char *first = reduce.in[0];
+	uint64_t width = type_width(kernel.from), step = UNROLL * packed_size(kernel.from) / width;
+	unsigned int divisor = reduce_divisor(&reduce);
 
-static vector_inline u64_v vector_min_max(u64_v a, u64_v b, enum memtug_type type, bool least)
-{
-	u64_v replaced = least ? vector_less(b, a, type) : vector_less(a, b, type);
-
-	if (!type_is_integer(type))
-		replaced |= type == MEMTUG_DOUBLE ? AS(f64_v, b, !=, b) : AS(f32_v, b, !=, b);
-	return (b & replaced) | (a & ~replaced);
-}
-
-static vector_inline u64_v vector_combine(u64_v a, u64_v b, enum memtug_type type,
-					  enum memtug_reduction reduction)
-{
-	if (reduction <= MEMTUG_PRODUCT)
-		return vector_arithmetic(a, b, type, reduction == MEMTUG_SUM);
-	if (reduction <= MEMTUG_MAX)
-		return vector_min_max(a, b, type, reduction == MEMTUG_MIN);
-	if (reduction == MEMTUG_AND)
-		return a & b;
-	return reduction == MEMTUG_OR ? a | b : a ^ b;
-}
-
-static vector_inline u64_v vector_default_nans(u64_v a, enum memtug_type type,
-					       enum memtug_reduction reduction)
-{
-	uint64_t floats = (uint64_t)FLOAT_DEFAULT_NAN << 32 | FLOAT_DEFAULT_NAN;
-	u64_v nan;
-
-	if (type_is_integer(type) || reduction > MEMTUG_PRODUCT)
-		return a;
-	nan = type == MEMTUG_DOUBLE ? AS(f64_v, a, !=, a) : AS(f32_v, a, !=, a);
-	return (a & ~nan) | (nan & (type == MEMTUG_DOUBLE ? DOUBLE_DEFAULT_NAN : floats));
-}
-
-/* Reduces from the vector at @next, @step at a time, and returns where it stopped short of @end. */
-static vector_inline uint64_t reduce_steps(const struct reduce_args *reduce, uint64_t next,
-					   uint64_t end, unsigned int step, enum memtug_type type,
-					   enum memtug_reduction reduction)
-{
-	enum memtug_type to = type_is_integer(type) || type == MEMTUG_DOUBLE ? type : reduce->to;
-	uint64_t in_size = type_is_short_float(type) ? sizeof(short_v) : VECTOR_BYTES;
-	uint64_t out_size = type_is_short_float(to) ? sizeof(short_v) : VECTOR_BYTES;
-	const char *const *in = reduce->in;
-	unsigned int inputs = reduce->inputs;
-	char *out = reduce->out;
-
-	for (; end - next >= step; next += step) {
+	reduce.stream_copy &=
+		((uintptr_t)reduce.copy + next * type_width(kernel.to)) % CACHE_LINE == 0;
+	for (; reduce.count - next >= step; next += step) {
+		uint64_t ahead = min_u64(PREFETCH_BYTES / width, reduce.count - next - step);
 		u64_v sums[UNROLL];
 
-#pragma GCC unroll 4
-		for (unsigned int v = 0; v < step; v++)
-			sums[v] = vector_load(in[0] + (next + v) * in_size, type);
-		for (unsigned int i = 1; i < inputs; i++) {
-#pragma GCC unroll 4
-			for (unsigned int v = 0; v < step; v++)
-				sums[v] = vector_combine(
-					sums[v], vector_load(in[i] + (next + v) * in_size, type),
-					type, reduction);
-		}
-#pragma GCC unroll 4
-		for (unsigned int v = 0; v < step; v++)
-			vector_store(out + (next + v) * out_size,
-				     vector_default_nans(sums[v], type, reduction), to);
+		load_step(sums, first + next * width, ahead, kernel.from);
+		for (unsigned int i = 1; i < reduce.inputs; i++)
+			combine_step(sums, reduce.in[i] + next * width, ahead, kernel);
+		finish_vectors(sums, UNROLL, divisor, kernel);
+		write_step(&reduce, next, ahead, sums, kernel.to);
 	}
+	if (reduce.stream_copy)
+		stream_fence();
 	return next;
 }
 
-/* @type may stand in for another with the same bits. */
-static vector_inline uint64_t reduce_as(const struct reduce_args *reduce, enum memtug_type type,
-					enum memtug_reduction reduction)
+static vector_inline uint64_t reduce_as(const struct reduce_args *reduce, uint64_t next,
+					enum memtug_type type, enum memtug_reduction reduction)
 {
-	uint64_t lanes = VECTOR_BYTES / (type_is_short_float(type) ? 4 : type_width(reduce->from));
-	uint64_t end = reduce->count / lanes;
-	uint64_t next = reduce_steps(reduce, 0, end, UNROLL, type, reduction);
-
-	return reduce_steps(reduce, next, end, 1, type, reduction) * lanes;
-}
-
-static vector_inline uint64_t reduce_min_max(const struct reduce_args *reduce,
-					     enum memtug_type type)
-{
-	return reduce->reduction == MEMTUG_MIN ? reduce_as(reduce, type, MEMTUG_MIN) :
-						 reduce_as(reduce, type, MEMTUG_MAX);
+	return reduce_steps(reduce, next, (struct kernel){ type, type, reduction });
 }
 
 /* Only a comparison tells @type from its @signed_twin. */
-static vector_inline uint64_t reduce_type(const struct reduce_args *reduce, enum memtug_type type,
-					  enum memtug_type signed_twin)
+static vector_inline uint64_t reduce_type(const struct reduce_args *reduce, uint64_t next,
+					  enum memtug_type type, enum memtug_type signed_twin)
 {
-	if (reduce->reduction == MEMTUG_SUM)
-		return reduce_as(reduce, type, MEMTUG_SUM);
+	if (reduce_operator(reduce) == MEMTUG_SUM)
+		return reduce_as(reduce, next, type, MEMTUG_SUM);
 	if (reduce->reduction == MEMTUG_PRODUCT)
-		return reduce_as(reduce, type, MEMTUG_PRODUCT);
+		return reduce_as(reduce, next, type, MEMTUG_PRODUCT);
 	if (signed_twin != type && reduce->from == signed_twin)
-		return reduce_min_max(reduce, signed_twin);
-	return reduce_min_max(reduce, type);
+		return reduce->reduction == MEMTUG_MIN ?
+			       reduce_as(reduce, next, signed_twin, MEMTUG_MIN) :
+			       reduce_as(reduce, next, signed_twin, MEMTUG_MAX);
+	return reduce->reduction == MEMTUG_MIN ? reduce_as(reduce, next, type, MEMTUG_MIN) :
+						 reduce_as(reduce, next, type, MEMTUG_MAX);
 }
 
-static noinline VECTOR_TARGET uint64_t reduce_integers(const struct reduce_args *reduce)
+/* Conversions take most of these loops' time, so the reductions share them. */
+static vector_inline uint64_t reduce_short_floats(const struct reduce_args *reduce, uint64_t next,
+						  enum memtug_type type)
 {
+	enum memtug_reduction reduction = reduce_operator(reduce);
+
+	if (reduce->from == MEMTUG_FLOAT)
+		return reduce_steps(reduce, next, (struct kernel){ MEMTUG_FLOAT, type, reduction });
+	if (reduce->to == MEMTUG_FLOAT)
+		return reduce_steps(reduce, next, (struct kernel){ type, MEMTUG_FLOAT, reduction });
+	return reduce_as(reduce, next, type, reduction);
+}
+
+static noinline VECTOR_TARGET uint64_t reduce_bitwise(const struct reduce_args *reduce,
+						      uint64_t next)
+{
+	unsigned int width = type_width(reduce->from);
+	struct reduce_args bytes = *reduce;
+
+	bytes.count *= width;
 	if (reduce->reduction == MEMTUG_AND)
-		return reduce_as(reduce, MEMTUG_UINT64, MEMTUG_AND);
+		return reduce_as(&bytes, next * width, MEMTUG_UINT8, MEMTUG_AND) / width;
 	if (reduce->reduction == MEMTUG_OR)
-		return reduce_as(reduce, MEMTUG_UINT64, MEMTUG_OR);
-	if (reduce->reduction == MEMTUG_XOR)
-		return reduce_as(reduce, MEMTUG_UINT64, MEMTUG_XOR);
-	switch (type_width(reduce->from)) {
-	case 1:
-		return reduce_type(reduce, MEMTUG_UINT8, MEMTUG_INT8);
-	case 2:
-		return reduce_type(reduce, MEMTUG_UINT16, MEMTUG_INT16);
-	case 4:
-		return reduce_type(reduce, MEMTUG_UINT32, MEMTUG_INT32);
-	default:
-		return reduce_type(reduce, MEMTUG_UINT64, MEMTUG_INT64);
-	}
+		return reduce_as(&bytes, next * width, MEMTUG_UINT8, MEMTUG_OR) / width;
+	return reduce_as(&bytes, next * width, MEMTUG_UINT8, MEMTUG_XOR) / width;
 }
 
-static inline VECTOR_TARGET uint64_t reduce_vectors(const struct reduce_args *reduce)
-{
-	switch (reduce->from) {
-	case MEMTUG_FLOAT:
-		return reduce_type(reduce, MEMTUG_FLOAT, MEMTUG_FLOAT);
-	case MEMTUG_DOUBLE:
-		return reduce_type(reduce, MEMTUG_DOUBLE, MEMTUG_DOUBLE);
-	case MEMTUG_HALF:
-		return reduce_type(reduce, MEMTUG_HALF, MEMTUG_HALF);
-	case MEMTUG_BFLOAT16:
-		return reduce_type(reduce, MEMTUG_BFLOAT16, MEMTUG_BFLOAT16);
-	default:
-		return reduce_integers(reduce);
+/* A function for each type keeps the compiler's time in bounds. */
+#define DEFINE_STEPS(name, how, ...)                                                  \
+	static noinline VECTOR_TARGET uint64_t name(const struct reduce_args *reduce, \
+						    uint64_t next)                    \
+	{                                                                             \
+		return how(reduce, next, __VA_ARGS__);                                \
 	}
+
+DEFINE_STEPS(reduce_int8, reduce_type, MEMTUG_UINT8, MEMTUG_INT8)
+DEFINE_STEPS(reduce_int16, reduce_type, MEMTUG_UINT16, MEMTUG_INT16)
+DEFINE_STEPS(reduce_int32, reduce_type, MEMTUG_UINT32, MEMTUG_INT32)
+DEFINE_STEPS(reduce_int64, reduce_type, MEMTUG_UINT64, MEMTUG_INT64)
+DEFINE_STEPS(reduce_floats, reduce_type, MEMTUG_FLOAT, MEMTUG_FLOAT)
+DEFINE_STEPS(reduce_doubles, reduce_type, MEMTUG_DOUBLE, MEMTUG_DOUBLE)
+DEFINE_STEPS(reduce_halves, reduce_short_floats, MEMTUG_HALF)
+DEFINE_STEPS(reduce_bfloats, reduce_short_floats, MEMTUG_BFLOAT16)
+DEFINE_STEPS(reduce_e4m3, reduce_short_floats, MEMTUG_FLOAT8_E4M3)
+DEFINE_STEPS(reduce_e5m2, reduce_short_floats, MEMTUG_FLOAT8_E5M2)
+
+static uint64_t reduce_bulk(const struct reduce_args *reduce, uint64_t next)
+{
+	static uint64_t (*const loops[])(const struct reduce_args *, uint64_t) = {
+		[MEMTUG_UINT8] = reduce_int8,	    [MEMTUG_INT8] = reduce_int8,
+		[MEMTUG_UINT16] = reduce_int16,	    [MEMTUG_INT16] = reduce_int16,
+		[MEMTUG_UINT32] = reduce_int32,	    [MEMTUG_INT32] = reduce_int32,
+		[MEMTUG_UINT64] = reduce_int64,	    [MEMTUG_INT64] = reduce_int64,
+		[MEMTUG_FLOAT] = reduce_floats,	    [MEMTUG_DOUBLE] = reduce_doubles,
+		[MEMTUG_HALF] = reduce_halves,	    [MEMTUG_BFLOAT16] = reduce_bfloats,
+		[MEMTUG_FLOAT8_E4M3] = reduce_e4m3, [MEMTUG_FLOAT8_E5M2] = reduce_e5m2,
+	};
+
+	if (reduce->reduction == MEMTUG_AND || reduce->reduction == MEMTUG_OR ||
+	    reduce->reduction == MEMTUG_XOR)
+		return reduce_bitwise(reduce, next);
+	return loops[reduce->from == MEMTUG_FLOAT ? reduce->to : reduce->from](reduce, next);
+}
+
+/* How many elements come before the first whole line of the output that another core will read. */
+static force_inline uint64_t head_count(const struct reduce_args *reduce)
+{
+	unsigned int head = -(uintptr_t)(reduce->copy ? reduce->copy : reduce->out) % CACHE_LINE;
+	unsigned int width = type_width(reduce->to);
+
+	if (reduce->count * width < ALIGN_FROM || head & (width - 1))
+		return 0;
+	return head >> __builtin_ctz(width);
+}
+
+static inline void reduce_vectors(const struct reduce_args *reduce)
+{
+	uint64_t next = head_count(reduce);
+
+	if (next)
+		reduce_ends(reduce, 0, next);
+	if (reduce->count * type_width(reduce->from) >= UNROLL * packed_size(reduce->from))
+		next = reduce_bulk(reduce, next);
+	if (next < reduce->count)
+		reduce_ends(reduce, next, reduce->count);
 }
 
 #endif

@@ -8,7 +8,9 @@
 
 const struct reduce_kernels *half_stand_in;
 
-static char inputs[INPUTS][ROOM + 8], wanted[2 * ROOM + 16], seen[2 * ROOM + 16];
+static char inputs[INPUTS][ROOM + CACHE_LINE];
+static _Alignas(CACHE_LINE) char wanted[4 * ROOM + 2 * CACHE_LINE], seen[sizeof(wanted)],
+	copied[sizeof(wanted)];
 
 static uint64_t next_random(void)
 {
@@ -19,14 +21,28 @@ static uint64_t next_random(void)
 	return bits ^ bits >> 27;
 }
 
+static unsigned int fraction_bits(enum memtug_type type)
+{
+	switch (type) {
+	case MEMTUG_DOUBLE:
+		return 52;
+	case MEMTUG_FLOAT:
+		return 23;
+	case MEMTUG_HALF:
+		return 10;
+	case MEMTUG_FLOAT8_E4M3:
+		return 3;
+	case MEMTUG_FLOAT8_E5M2:
+		return 2;
+	default:
+		return 7;
+	}
+}
+
 /* Zeroes, ones, the largest and the smallest, infinities and NaNs, all with either sign. */
 static uint64_t edge_value(unsigned int width, enum memtug_type type)
 {
-	unsigned int bits = 8 * width;
-	unsigned int fraction = type == MEMTUG_DOUBLE ? 52 :
-				type == MEMTUG_FLOAT  ? 23 :
-				type == MEMTUG_HALF   ? 10 :
-							7;
+	unsigned int bits = 8 * width, fraction = fraction_bits(type);
 	uint64_t top = (UINT64_MAX >> (65 - bits)), infinity = top >> fraction << fraction;
 	uint64_t one = top >> (fraction + 1) << fraction, random = next_random();
 	uint64_t values[] = { 0, 1, top, infinity, infinity - 1, infinity + 1, one, one + 1 };
@@ -49,99 +65,103 @@ static void fill_input(char *buffer, enum memtug_type type)
 	}
 }
 
-static bool is_nan(const char *element, enum memtug_type type)
+static void run_reference(const struct reduce_args *reduce)
 {
-	uint64_t bits = 0;
-
-	memcpy(&bits, element, type_width(type));
-	if (type == MEMTUG_DOUBLE)
-		return bits << 1 > UINT64_C(0x7ff) << 53;
-	if (type == MEMTUG_FLOAT)
-		return (bits & 0x7fffffff) > 0x7f800000;
-	return !type_is_integer(type) && (bits & 0x7fff) > (type == MEMTUG_HALF ? 0x7c00 : 0x7f80);
+	if (half_stand_in && reduce->to == MEMTUG_HALF)
+		half_stand_in->reduce(reduce);
+	else
+		reduce_scalar(reduce);
 }
 
-/* Which NaN comes out of a sum or a product is up to the CPU. */
-static bool results_agree(const struct reduce_args *reduce, unsigned int skew)
-{
-	unsigned int width = type_width(reduce->to);
-	bool any_nan = reduce->inputs > 1 && reduce->reduction <= MEMTUG_PRODUCT;
+/* Where the buffers lie, and which there are. */
+struct layout {
+	unsigned int skew; /* of the inputs and the output */
+	bool in_place; /* the output is the last input */
+	bool copies;
+	unsigned int copy_skew;
+};
 
-	for (unsigned int at = skew; any_nan && at < skew + reduce->count * width; at += width)
-		if (is_nan(wanted + at, reduce->to) && is_nan(seen + at, reduce->to))
-			memcpy(seen + at, wanted + at, width);
-	return !memcmp(wanted, seen, sizeof(seen));
+static bool copy_agrees(const struct reduce_args *reduce, struct layout layout, size_t checked)
+{
+	memset(seen, 0x5a, checked);
+	memcpy(seen + layout.copy_skew, wanted + layout.skew,
+	       reduce->count * type_width(reduce->to));
+	return !memcmp(seen, copied, checked);
 }
 
-static void run_reference(struct reduce_args reduce)
-{
-	reduce_scalar(&reduce, 0);
-	reduce.count = align_down(reduce.count, 16);
-	if (half_stand_in && reduce.to == MEMTUG_HALF)
-		half_stand_in->reduce(&reduce);
-}
-
-/* In place, the output is the last input. */
 static bool kernel_agrees(const struct reduce_kernels *kernels, struct reduce_args *reduce,
-			  unsigned int skew, bool in_place)
+			  struct layout layout)
 {
+	size_t length = reduce->count * type_width(reduce->from);
+	size_t checked = max_u64(length, reduce->count * type_width(reduce->to)) + 2 * CACHE_LINE;
 	const char *in[INPUTS];
 
 	for (unsigned int i = 0; i < reduce->inputs; i++)
-		in[i] = inputs[i] + skew;
-	memset(wanted, 0x5a, sizeof(wanted));
-	if (in_place)
-		memcpy(wanted + skew, in[reduce->inputs - 1], ROOM);
-	memcpy(seen, wanted, sizeof(seen));
+		in[i] = inputs[i] + layout.skew;
+	memset(wanted, 0x5a, checked);
+	memset(copied, 0x5a, checked);
+	if (layout.in_place)
+		memcpy(wanted + layout.skew, in[reduce->inputs - 1], length);
+	memcpy(seen, wanted, checked);
 	reduce->in = in;
-	reduce->out = wanted + skew;
-	run_reference(*reduce);
-	if (in_place)
-		in[reduce->inputs - 1] = seen + skew;
-	reduce->out = seen + skew;
-	/* A kernel that left all to the reference would agree with it too. */
-	if (reduce->count >= 64 && reduce->count - kernels->reduce(reduce) >= 64)
-		return false;
-	if (in_place)
-		memcpy(seen + skew, inputs[reduce->inputs - 1] + skew, ROOM);
-	reduce_run(kernels, reduce);
-	return results_agree(reduce, skew);
+	reduce->out = wanted + layout.skew;
+	reduce->copy = NULL;
+	run_reference(reduce);
+	if (layout.in_place)
+		in[reduce->inputs - 1] = seen + layout.skew;
+	reduce->out = seen + layout.skew;
+	reduce->copy = layout.copies ? copied + layout.copy_skew : NULL;
+	kernels->reduce(reduce);
+	return !memcmp(wanted, seen, checked) &&
+	       (!layout.copies || copy_agrees(reduce, layout, checked));
 }
 
 static bool type_agrees(const struct reduce_kernels *kernels, struct reduce_args *reduce)
 {
-	enum memtug_reduction last = type_is_integer(reduce->from) ? MEMTUG_XOR : MEMTUG_MAX;
-	bool may_be_in_place = type_width(reduce->to) <= type_width(reduce->from);
+	static const unsigned char skews[] = { 0, 16, 1, 8, 63, 4, 56, 2, 40, 7, 24 };
 	uint64_t most = ROOM / type_width(reduce->from);
 
-	for (unsigned int trial = 0; trial < 2 * INPUTS; trial++) {
+	for (unsigned int trial = 0; trial < 3 * INPUTS; trial++) {
+		struct layout layout = {
+			.skew = skews[trial % ARRAY_SIZE(skews)],
+			.in_place = type_width(reduce->to) <= type_width(reduce->from) &&
+				    trial % 3 == 1,
+			.copies = trial % 4 < 3,
+			.copy_skew = skews[trial / 2],
+		};
+
 		for (unsigned int i = 0; i < INPUTS; i++)
-			fill_input(inputs[i] + trial % 8, reduce->from);
+			fill_input(inputs[i] + layout.skew, reduce->from);
 		reduce->inputs = 1 + trial % INPUTS;
-		reduce->count = trial < INPUTS ? most - trial : next_random() % most;
-		for (reduce->reduction = MEMTUG_SUM; reduce->reduction <= last; reduce->reduction++)
-			if (!kernel_agrees(kernels, reduce, trial % 8,
-					   may_be_in_place && trial % 3 == 1))
+		reduce->count = trial < 2 * INPUTS ? most - trial :
+						     next_random() % (most >> trial % INPUTS);
+		reduce->stream_copy = trial % 2 == 0;
+		reduce->divisor = trial % 4 * 3;
+		for (reduce->reduction = 0; reduce->reduction <= MEMTUG_AVERAGE;
+		     reduce->reduction++)
+			if (reduction_is_builtin(reduce->reduction, reduce->from) &&
+			    !kernel_agrees(kernels, reduce, layout))
 				return false;
 	}
 	return true;
 }
 
-/* Widens every 16-bit value, and narrows the floats at and on both sides of every tie. */
+/* Widens every value, and narrows the floats at and on both sides of every normal tie. */
 static bool conversions_agree(const struct reduce_kernels *kernels, struct reduce_args *reduce,
 			      enum memtug_type type)
 {
-	uint32_t tie = type == MEMTUG_HALF ? 0x1000 : 0x8000;
+	uint32_t tie = 1u << (22 - fraction_bits(type)), width = type_width(type);
 
-	*reduce = (struct reduce_args){ .inputs = 1, .count = BATCH };
-	for (uint32_t first = 0; first <= UINT16_MAX; first += BATCH) {
+	/* Unlike a sum, a minimum keeps the bits of a NaN. */
+	*reduce = (struct reduce_args){ .inputs = 1, .count = BATCH, .reduction = MEMTUG_MIN };
+	for (uint32_t first = 0; first < 1u << 8 * width; first += BATCH) {
 		uint32_t floats[BATCH];
 
 		for (unsigned int i = 0; i < BATCH; i++)
-			memcpy(inputs[0] + 2 * i, &(uint16_t){ first + i }, 2);
+			memcpy(inputs[0] + width * i, &(uint16_t){ first + i }, 2);
 		reduce->from = type;
 		reduce->to = MEMTUG_FLOAT;
-		if (!kernel_agrees(kernels, reduce, 0, false))
+		if (!kernel_agrees(kernels, reduce, (struct layout){ 0 }))
 			return false;
 		memcpy(floats, wanted, sizeof(floats));
 		reduce->from = MEMTUG_FLOAT;
@@ -149,7 +169,7 @@ static bool conversions_agree(const struct reduce_kernels *kernels, struct reduc
 		for (uint32_t step = tie - 1; step <= tie + 1; step++) {
 			for (unsigned int i = 0; i < BATCH; i++)
 				memcpy(inputs[0] + 4 * i, &(uint32_t){ floats[i] + step }, 4);
-			if (!kernel_agrees(kernels, reduce, 0, false))
+			if (!kernel_agrees(kernels, reduce, (struct layout){ 0 }))
 				return false;
 		}
 	}
@@ -158,7 +178,9 @@ static bool conversions_agree(const struct reduce_kernels *kernels, struct reduc
 
 bool kernels_agree(const struct reduce_kernels *kernels, struct reduce_args *bad)
 {
-	for (enum memtug_type type = 0; type < MEMTUG_OPAQUE; type++) {
+	for (enum memtug_type type = 0; type <= MEMTUG_FLOAT8_E5M2; type++) {
+		if (type == MEMTUG_OPAQUE)
+			continue;
 		*bad = (struct reduce_args){ .from = type, .to = type };
 		if (!type_agrees(kernels, bad))
 			return false;

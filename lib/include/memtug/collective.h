@@ -33,6 +33,10 @@ struct memtug_op;
  * @MEMTUG_HALF: IEEE 754 binary16. It is accumulated in float, and rounded once to nearest even.
  * @MEMTUG_BFLOAT16: The upper half of a float. It is accumulated and rounded in the same way.
  * @MEMTUG_OPAQUE: Any &memtug_collective.width bytes. Only a user's function can reduce them.
+ * @MEMTUG_FLOAT8_E4M3: PyTorch's float8_e4m3fn. It is accumulated and rounded like a half. It has no
+ *   infinity, so a result beyond 448 or -448 stops there.
+ * @MEMTUG_FLOAT8_E5M2: PyTorch's float8_e5m2, the upper byte of a half. It is accumulated and
+ *   rounded like one, and overflows to infinity.
  */
 enum memtug_type {
 	MEMTUG_UINT8,
@@ -48,6 +52,8 @@ enum memtug_type {
 	MEMTUG_HALF,
 	MEMTUG_BFLOAT16,
 	MEMTUG_OPAQUE,
+	MEMTUG_FLOAT8_E4M3,
+	MEMTUG_FLOAT8_E5M2,
 };
 
 /**
@@ -60,10 +66,12 @@ enum memtug_type {
  * @MEMTUG_OR: Bitwise, for integers.
  * @MEMTUG_XOR: Bitwise, for integers.
  * @MEMTUG_USER: By &memtug_collective.combine.
+ * @MEMTUG_AVERAGE: For floating-point types: the sum, divided once by the number of members. A float
+ *   of 8 or 16 bits is rounded only after that.
  *
  * On one node the order is that of a serial loop over the ranks, whatever the count, the memory or
  * the topology. Across nodes, each node's members are combined like that, and then the nodes in a
- * fixed order. Sums and products round to nearest, keep subnormals and give only the default NaN,
+ * fixed order. Arithmetic rounds to nearest, keeps subnormals and gives only the default NaN,
  * whatever the caller's modes. So results have the same bits on every member, and in every run.
  */
 enum memtug_reduction {
@@ -75,6 +83,7 @@ enum memtug_reduction {
 	MEMTUG_OR,
 	MEMTUG_XOR,
 	MEMTUG_USER,
+	MEMTUG_AVERAGE,
 };
 
 /**

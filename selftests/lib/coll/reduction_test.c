@@ -9,25 +9,39 @@
 
 PLAIN_FIXTURE(reduction)
 
-static const int widths[] = { 1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 2, 2 };
+static const int widths[] = { 1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 2, 2, 0, 1, 1 };
+static const struct {
+	int type, fraction, bias;
+} short_floats[] = {
+	{ MEMTUG_HALF, 10, 15 },
+	{ MEMTUG_BFLOAT16, 7, 127 },
+	{ MEMTUG_FLOAT8_E4M3, 3, 7 },
+	{ MEMTUG_FLOAT8_E5M2, 2, 15 },
+};
 
-/* Whole numbers that every type holds exactly, as it does their sums and products. */
-static void store_element(void *buffer, int index, int type, int64_t value)
+/* The bits that stand for @value. It is 0, or in the range of normal numbers. */
+static int64_t bits_in_type(double value, int type)
+{
+	for (size_t i = 0; value && i < ARRAY_SIZE(short_floats); i++) {
+		int fraction = short_floats[i].fraction, exponent = ilogb(value);
+
+		if (type == short_floats[i].type)
+			return ((value < 0) << (8 * widths[type] - 1)) +
+			       ((exponent + short_floats[i].bias - 1) << fraction) +
+			       lrint(ldexp(fabs(value), fraction - exponent));
+	}
+	return (int64_t)value;
+}
+
+static void store_element(void *buffer, int index, int type, double number)
 {
 	char *to = (char *)buffer + index * widths[type];
-	float single = (float)value;
-	uint32_t bits;
+	int64_t value = bits_in_type(number, type);
 
-	memcpy(&bits, &single, sizeof(bits));
 	if (type == MEMTUG_FLOAT)
-		*(float *)to = single;
+		*(float *)to = (float)number;
 	else if (type == MEMTUG_DOUBLE)
-		*(double *)to = (double)value;
-	else if (type == MEMTUG_BFLOAT16)
-		*(uint16_t *)to = bits >> 16;
-	else if (type == MEMTUG_HALF)
-		*(uint16_t *)to =
-			value ? (bits >> 16 & 0x8000) | ((bits >> 13) - (112 << 10)) % 0x8000 : 0;
+		*(double *)to = number;
 	else if (widths[type] == 1)
 		*(uint8_t *)to = value;
 	else if (widths[type] == 2)
@@ -38,6 +52,7 @@ static void store_element(void *buffer, int index, int type, int64_t value)
 		*(uint64_t *)to = value;
 }
 
+/* Every type holds these exactly, and a float their sums and products. */
 static int64_t operand_of(int rank, int index)
 {
 	static const int values[] = { 1, -2, 3, -1, 2, -3, 1 };
@@ -51,7 +66,7 @@ static int64_t apply_reduction(int64_t a, int64_t b, int type, int reduction)
 	bool less = is_unsigned ? (uint64_t)a < (uint64_t)b : a < b;
 	int64_t results[] = { a + b, a * b, less ? a : b, less ? b : a, a & b, a | b, a ^ b };
 
-	return results[reduction];
+	return results[reduction == MEMTUG_AVERAGE ? MEMTUG_SUM : reduction];
 }
 
 static void check_pair(struct team_member *me, int type, int reduction, int count)
@@ -63,18 +78,28 @@ static void check_pair(struct team_member *me, int type, int reduction, int coun
 
 		for (int rank = 1; rank < me->size; rank++)
 			result = apply_reduction(result, operand_of(rank, i), type, reduction);
-		store_element(wanted, i, type, result);
-		store_element(send, i, type, operand_of(me->rank, i));
+		store_element(wanted, i, type,
+			      (double)result / (reduction == MEMTUG_AVERAGE ? me->size : 1));
+		store_element(send, i, type, (double)operand_of(me->rank, i));
 	}
 	MUST(memtug_allreduce(me->group, send, receive, count, type, reduction));
 	if (!same(wanted, receive, count * widths[type]))
 		FAIL("Type %d, reduction %d, count %d", type, reduction, count);
 }
 
+static bool applies(int reduction, int type)
+{
+	if (type <= MEMTUG_INT64)
+		return reduction <= MEMTUG_XOR;
+	return type != MEMTUG_OPAQUE && (reduction <= MEMTUG_MAX || reduction == MEMTUG_AVERAGE);
+}
+
 static void check_pairs(struct team_member *me)
 {
-	for (int type = 0; type < MEMTUG_OPAQUE; type++) {
-		for (int op = 0; op <= (type <= MEMTUG_INT64 ? MEMTUG_XOR : MEMTUG_MAX); op++) {
+	for (int type = 0; type <= MEMTUG_FLOAT8_E5M2; type++) {
+		for (int op = 0; op <= MEMTUG_AVERAGE; op++) {
+			if (!applies(op, type))
+				continue;
 			check_pair(me, type, op, 3);
 			check_pair(me, type, op, COUNT);
 		}
@@ -92,6 +117,40 @@ TEST_F(reduction, every_type_and_operation_works_across_nodes)
 				 .settings = COLL_SMALL_BUFFERS,
 				 .place = place_round_robin },
 		 check_pairs);
+}
+
+/* Long enough for several fragments, even of 8-bit floats. The average of 1 to 3 is 2. */
+static void average_in_parts(struct team_member *me)
+{
+	enum {
+		BLOCK = 10 * COUNT
+	};
+	static const int types[] = { MEMTUG_FLOAT, MEMTUG_FLOAT8_E4M3, MEMTUG_FLOAT8_E5M2 };
+	static float send[3 * BLOCK], receive[BLOCK], wanted[BLOCK];
+
+	for (size_t t = 0; t < ARRAY_SIZE(types); t++) {
+		int type = types[t];
+
+		for (int i = 0; i < 3 * BLOCK; i++) {
+			store_element(send, i, type, (me->rank + 1) << i % 5);
+			store_element(wanted, i % BLOCK, type, 2 << i % 5);
+		}
+		memset(receive, 0, sizeof(receive));
+		MUST(memtug_reduce_scatter(me->group, send, receive, BLOCK, type, MEMTUG_AVERAGE));
+		CHECK(same(wanted, receive, BLOCK * widths[type]));
+		memset(receive, 0, sizeof(receive));
+		MUST(memtug_reduce(me->group, send, receive, BLOCK, type, MEMTUG_AVERAGE, 2));
+		CHECK(me->rank != 2 || same(wanted, receive, BLOCK * widths[type]));
+	}
+}
+
+TEST_F(reduction, averages_are_divided_once_in_any_topology)
+{
+	struct team team = { .size = 3, .settings = COLL_SMALL_BUFFERS };
+
+	team_run(&team, average_in_parts);
+	team.place = place_round_robin;
+	team_run(&team, average_in_parts);
 }
 
 static void check_scalar(struct team_member *me)
@@ -118,13 +177,13 @@ TEST_F(reduction, the_setting_chooses_kernels_that_the_cpu_has)
 		 ask_for_foreign_kernels);
 }
 
-/* Adding 1 to 2,048 changes no half, and adding it to 256 no bfloat16. */
+/* Adding 1 to the big number changes nothing in its own type. */
 static void add_ones(struct team_member *me)
 {
 	static uint16_t buffer[COUNT], wanted[COUNT];
 
-	for (int type = MEMTUG_HALF; type <= MEMTUG_BFLOAT16; type++) {
-		int big = type == MEMTUG_HALF ? 2048 : 256;
+	for (size_t t = 0; t < ARRAY_SIZE(short_floats); t++) {
+		int type = short_floats[t].type, big = 2 << short_floats[t].fraction;
 
 		for (int count = 1; count <= COUNT; count += COUNT - 1) {
 			for (int i = 0; i < count; i++) {
@@ -132,7 +191,7 @@ static void add_ones(struct team_member *me)
 				store_element(wanted, i, type, big + me->size - 1);
 			}
 			MUST(memtug_allreduce(me->group, buffer, buffer, count, type, MEMTUG_SUM));
-			CHECK(same(wanted, buffer, count * sizeof(*buffer)));
+			CHECK(same(wanted, buffer, count * widths[type]));
 		}
 	}
 }
@@ -264,9 +323,9 @@ static void reduce_awkward_values(struct team_member *me)
 		send[i] = awkward_double(me->rank, i);
 	if (me->rank == 1)
 		set_odd_modes();
-	for (int type = MEMTUG_FLOAT; type <= MEMTUG_BFLOAT16; type++) {
-		for (int op = MEMTUG_SUM; op <= MEMTUG_MAX; op++) {
-			for (int words = 4; words <= COUNT; words *= 17) {
+	for (int type = MEMTUG_FLOAT; type <= MEMTUG_FLOAT8_E5M2; type++) {
+		for (int op = MEMTUG_SUM; op <= MEMTUG_AVERAGE; op++) {
+			for (int words = 4; applies(op, type) && words <= COUNT; words *= 17) {
 				MUST(memtug_allreduce(me->group, send, receive,
 						      words * 8 / widths[type], type, op));
 				check_same_everywhere(me, receive, words * sizeof(*receive));
@@ -412,7 +471,11 @@ static void pass_bad_arguments(struct team_member *me)
 	REFUSE(-EINVAL, "size", bad.size = 4);
 	REFUSE(-EINVAL, "collective 9", bad.kind = MEMTUG_ALLTOALL + 1);
 	REFUSE(-EINVAL, "type -1", bad.type = -1);
-	REFUSE(-EINVAL, "reduction 8", bad.reduction = MEMTUG_USER + 1);
+	REFUSE(-EINVAL, "type 15", bad.type = MEMTUG_FLOAT8_E5M2 + 1);
+	REFUSE(-EINVAL, "reduction 9", bad.reduction = MEMTUG_AVERAGE + 1);
+	REFUSE(-EINVAL, "average does not apply to int32", bad.reduction = MEMTUG_AVERAGE);
+	REFUSE(-EINVAL, "or does not apply to float8_e4m3", bad.type = MEMTUG_FLOAT8_E4M3,
+	       bad.reduction = MEMTUG_OR);
 	REFUSE(-EINVAL, "xor does not apply to float", bad.type = MEMTUG_FLOAT,
 	       bad.reduction = MEMTUG_XOR);
 	REFUSE(-EINVAL, "sum does not apply to opaque", bad.type = MEMTUG_OPAQUE, bad.width = 4);

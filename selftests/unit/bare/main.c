@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Checks the AVX-512 kernels on a bare machine in Bochs, which emulates them. QEMU does not. */
+#include "mem/copy_kernels.h"
 #include "reduce_ops_check.h"
 #include "start.h"
 
@@ -39,6 +40,29 @@ int strcmp(const char *s1, const char *s2)
 	return (unsigned char)*s1 - (unsigned char)*s2;
 }
 
+void copy_long(void *to, const void *from, size_t length)
+{
+	copy_avx512.cached(to, from, length);
+}
+
+/* copy_test covers the logic at this width. This shows that the instructions are right too. */
+static bool copy_is_exact(void (*copy)(void *to, const void *from, size_t length))
+{
+	static _Alignas(4096) char from[4096], to[sizeof(from)], wanted[sizeof(from)];
+
+	for (size_t i = 0; i < sizeof(from); i++)
+		from[i] = (char)(1 + i % 251);
+	for (size_t at = 0, length = COPY_SHORT_MAX + 1; at < 2 * CACHE_LINE; at++, length += 17) {
+		memset(to, 0, sizeof(to));
+		memset(wanted, 0, sizeof(wanted));
+		memcpy(wanted + at, from + CACHE_LINE, length);
+		copy(to + at, from + CACHE_LINE, length);
+		if (memcmp(to, wanted, sizeof(to)))
+			return false;
+	}
+	return true;
+}
+
 static void serial_print(uint16_t port, const char *text)
 {
 	for (; *text; text++)
@@ -70,5 +94,7 @@ __attribute__((section(".entry"))) void start(void)
 		serial_print_digit(", inputs ", bad.inputs);
 		serial_print(CONSOLE_PORT, "\n");
 	}
+	if (copy_is_exact(copy_avx512.cached) && copy_is_exact(copy_avx512.streaming))
+		serial_print(CONSOLE_PORT, "avx512 copies exactly\n");
 	serial_print(SHUTDOWN_PORT, "Shutdown");
 }
