@@ -205,16 +205,21 @@ static void msg_track_unacked(struct memtug_peer *peer, const struct msg *msg)
 		peer->unacked = false;
 }
 
-void msg_enqueue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
+static void msg_add_to_queue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
 {
 	struct msg_send *send = msg_send_of(ctx->request);
 
-	msg_track_unacked(peer, msg);
 	send->msg = *msg;
 	send->sent = 0;
 	send->started = false;
 	rndv_send_init(&send->rndv, &send->msg.buffer, msg->via);
 	op_queue(ctx, peer, &msg_send_type);
+}
+
+void msg_enqueue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
+{
+	msg_track_unacked(peer, msg);
+	msg_add_to_queue(peer, msg, ctx);
 }
 
 static noinline int msg_queue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx)
@@ -229,7 +234,7 @@ static noinline int msg_queue(struct memtug_peer *peer, struct msg *msg, struct 
 		msg_release(msg);
 		return err;
 	}
-	msg_enqueue(peer, msg, ctx);
+	msg_add_to_queue(peer, msg, ctx);
 	return 0;
 }
 
