@@ -9,6 +9,7 @@
  */
 #include "core/request.h"
 #include "core/send.h"
+#include "core/spin.h"
 
 #define RECORDS_MAX 64 /* from one peer */
 #define CALLBACKS_MAX 256
@@ -58,9 +59,12 @@ static noinline enum flow receive_one(struct memtug_peer *peer)
 	return FLOW_MORE;
 }
 
-/* Takes up to RECORDS_MAX records, by a fast path where there is one, and sets *@count. */
+/*
+ * Takes up to RECORDS_MAX records, by a fast path where there is one, and sets *@count. Once a tick
+ * it may not pause, so that a program that receives slowly keeps no other record waiting for long.
+ */
 static force_inline enum flow receive_records(struct memtug_endpoint *endpoint,
-					      struct memtug_peer *peer, int *count)
+					      struct memtug_peer *peer, bool may_pause, int *count)
 {
 	for (*count = 0; *count < RECORDS_MAX;) {
 		struct ring_record record;
@@ -76,7 +80,9 @@ static force_inline enum flow receive_records(struct memtug_endpoint *endpoint,
 			taken = batch ? batch(peer, record.id, record.length,
 					      RECORDS_MAX - *count) :
 					0;
-			*count += taken;
+			*count += taken & ~BATCH_PAUSE;
+			if ((taken & BATCH_PAUSE) && may_pause)
+				return FLOW_MORE;
 			if (likely(taken))
 				continue;
 		}
@@ -88,12 +94,13 @@ static force_inline enum flow receive_records(struct memtug_endpoint *endpoint,
 	return FLOW_MORE;
 }
 
-static force_inline int receive_from(struct memtug_endpoint *endpoint, struct link *link)
+static force_inline int receive_from(struct memtug_endpoint *endpoint, struct link *link,
+				     bool may_pause)
 {
 	/* Only a ring that is found empty after its writer is known to have gone is drained. */
 	bool gone = link->gone;
 	int count;
-	enum flow flow = receive_records(endpoint, link_peer(link), &count);
+	enum flow flow = receive_records(endpoint, link_peer(link), may_pause && !gone, &count);
 
 	if (unlikely(gone) && flow != FLOW_MORE)
 		link_finish(link, flow == FLOW_EMPTY);
@@ -104,7 +111,7 @@ static force_inline int receive_from(struct memtug_endpoint *endpoint, struct li
 	return count;
 }
 
-static force_inline int progress_receive(struct memtug_endpoint *endpoint)
+static force_inline int progress_receive(struct memtug_endpoint *endpoint, bool may_pause)
 {
 	struct list *active = &endpoint->host.active;
 	const struct list *last = active->prev;
@@ -115,7 +122,7 @@ static force_inline int progress_receive(struct memtug_endpoint *endpoint)
 
 		if (node == active)
 			return count;
-		count += receive_from(endpoint, container_of(node, struct link, active));
+		count += receive_from(endpoint, container_of(node, struct link, active), may_pause);
 		if (node == last)
 			return count;
 	}
@@ -198,17 +205,11 @@ static noinline int progress_tick(struct memtug_endpoint *endpoint, uint64_t now
 	return count;
 }
 
-static noinline int progress_run(struct memtug_endpoint *endpoint)
+/* The stages after receiving, which has found @count things. */
+static force_inline int progress_finish(struct memtug_endpoint *endpoint, int count)
 {
 	struct link_host *host = &endpoint->host;
-	uint64_t now;
-	int count;
 
-	now = clock_coarse();
-	count = unlikely(now != host->ticked) ? progress_tick(endpoint, now) : 0;
-	endpoint->in_callback = true;
-	count += link_host_poll(host);
-	count += progress_receive(endpoint);
 	if (unlikely(endpoint->uring.busy))
 		count += uring_run(&endpoint->uring);
 	if (!list_empty(&endpoint->sending))
@@ -229,6 +230,24 @@ static noinline int progress_run(struct memtug_endpoint *endpoint)
 		count = link_host_idle(host);
 	endpoint->productive_runs += !!count;
 	return count;
+}
+
+static noinline int progress_run(struct memtug_endpoint *endpoint)
+{
+	uint64_t now = clock_coarse();
+	bool tick = now != endpoint->host.ticked;
+	int count = unlikely(tick) ? progress_tick(endpoint, now) : 0;
+
+	endpoint->in_callback = true;
+	count += link_host_poll(&endpoint->host);
+	count += progress_receive(endpoint, !tick);
+	return progress_finish(endpoint, count);
+}
+
+int endpoint_progress_from(struct memtug_endpoint *endpoint, struct link *link)
+{
+	endpoint->in_callback = true;
+	return progress_finish(endpoint, receive_from(endpoint, link, true));
 }
 
 static int progress_run_shared(struct memtug_endpoint *endpoint)

@@ -31,7 +31,12 @@ enum rx_status {
 /*
  * A fast path. It consumes up to @most records straight from the peer's ring, starting with the one
  * whose header has @id and @length, and returns how many. With 0, that record goes to @handle.
+ *
+ * It adds BATCH_PAUSE if the user has had all that was asked for. The peer's other records then
+ * wait for the next progress call, by which time the user may have asked for them too.
  */
+#define BATCH_PAUSE (1 << 16)
+
 typedef int (*record_batch_fn)(struct memtug_peer *peer, uint8_t id, uint32_t length, int most);
 
 struct record_handler {

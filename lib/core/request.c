@@ -197,7 +197,13 @@ int status_error(int status)
 	}
 }
 
-int memtug_request_status(const struct memtug_request *request)
+/* A program tests, waits for and frees each request, and most have succeeded by then. */
+static force_inline bool request_is_exclusive(const struct memtug_request *request)
+{
+	return likely(request && endpoint_is_exclusive(request->endpoint));
+}
+
+static noinline int request_status_guarded(const struct memtug_request *request)
 {
 	if (!request)
 		return fail_null("request");
@@ -205,12 +211,19 @@ int memtug_request_status(const struct memtug_request *request)
 	return status_error(request->status);
 }
 
+int memtug_request_status(const struct memtug_request *request)
+{
+	if (request_is_exclusive(request) && (!request->status || request->status == -EINPROGRESS))
+		return request->status;
+	return request_status_guarded(request);
+}
+
 bool request_has_ended(const void *request)
 {
 	return ((const struct memtug_request *)request)->status != -EINPROGRESS;
 }
 
-int memtug_request_wait(struct memtug_request *request, int timeout_ms)
+static noinline int request_wait_guarded(struct memtug_request *request, int timeout_ms)
 {
 	int err = request ? check_timeout(timeout_ms) : fail_null("request");
 
@@ -222,6 +235,13 @@ int memtug_request_wait(struct memtug_request *request, int timeout_ms)
 					      request);
 	/* Another thread may have ended it just as the wait gave up. */
 	return request_has_ended(request) ? status_error(request->status) : err;
+}
+
+int memtug_request_wait(struct memtug_request *request, int timeout_ms)
+{
+	if (request_is_exclusive(request) && !request->status && timeout_ms >= MEMTUG_FOREVER)
+		return 0;
+	return request_wait_guarded(request, timeout_ms);
 }
 
 int memtug_request_cancel(struct memtug_request *request)
@@ -244,10 +264,18 @@ void request_free(struct memtug_request *request)
 	endpoint_put(request->endpoint);
 }
 
-void memtug_request_free(struct memtug_request *request)
+static noinline void request_free_guarded(struct memtug_request *request)
 {
 	if (!request || endpoint_inherited(request->endpoint))
 		return;
 	guard_own_endpoint(request->endpoint);
 	request_free(request);
+}
+
+void memtug_request_free(struct memtug_request *request)
+{
+	if (request_is_exclusive(request))
+		request_free(request);
+	else
+		request_free_guarded(request);
 }

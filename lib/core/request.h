@@ -212,13 +212,46 @@ static force_inline void op_start(struct op_ctx *ctx, struct memtug_peer *peer,
 	}
 }
 
+/* Makes a request that is not live the user's, for an operation that has succeeded. */
+static force_inline struct memtug_request *request_hold_succeeded(struct memtug_request *request)
+{
+	request->status = 0;
+	request->held = true;
+	request->endpoint->users++;
+	return request;
+}
+
+/* Whether op_report_success() can do all that the user asks for. The endpoint has no lock. */
+static force_inline bool op_is_quick(const struct memtug_op *op,
+				     const struct memtug_endpoint *endpoint,
+				     struct memtug_request **handle)
+{
+	return likely((!op || (op_is_plain(op, endpoint) && !op->done)) &&
+		      (!handle || endpoint->spare_requests));
+}
+
+/* Such an operation has succeeded within its call. */
+static force_inline void op_report_success(struct memtug_endpoint *endpoint,
+					   struct memtug_counter *counter,
+					   struct memtug_request **handle)
+{
+	if (counter)
+		counter_add(counter, 0);
+	if (handle)
+		*handle = request_hold_succeeded(request_take(endpoint));
+}
+
 /* The operation has succeeded within its call. */
 static force_inline void op_complete(struct op_ctx *ctx, struct memtug_peer *peer)
 {
-	if (ctx->request) {
+	if (ctx->request && (ctx->done || !ctx->handle)) {
 		op_start(ctx, peer, NULL);
 		request_end(ctx->request, 0);
-	} else if (ctx->counter) {
+		return;
+	}
+	if (ctx->request)
+		*ctx->handle = request_hold_succeeded(ctx->request);
+	if (ctx->counter) {
 		counter_add(ctx->counter, 0);
 		peer->endpoint->events++;
 	}
@@ -226,7 +259,7 @@ static force_inline void op_complete(struct op_ctx *ctx, struct memtug_peer *pee
 
 /*
  * request_end() with status 0, within progress, for a request that has no peer and nothing to release.
- * The caller takes it out of its list.
+ * The caller takes it out of its list, and has seen that it is not its counter's last user.
  */
 static force_inline void request_succeed(struct memtug_request *request)
 {
@@ -235,9 +268,9 @@ static force_inline void request_succeed(struct memtug_request *request)
 	request->status = 0;
 	if (counter) {
 		counter_add(counter, 0);
-		counter_put(counter);
+		counter->users--;
 	}
-	if (request->done) {
+	if (unlikely(request->done)) {
 		list_insert(&request->endpoint->ended, &request->node);
 		return;
 	}

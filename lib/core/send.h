@@ -20,7 +20,8 @@
 #define STEP_COST 4096
 
 #define PIECE_MIN (UINT64_C(8) << 10) /* a shorter piece of a message is not worth its record */
-#define TUNED_COPY_MIN 2048 /* a shorter copy is too quick to time, and gains too little */
+/* A shorter copy is too quick to time, and gains too little. A first cell is written apart. */
+#define TUNED_COPY_MIN (2048 - RING_CELL)
 
 static inline void budget_spend(int64_t *budget, uint64_t bytes)
 {

@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 
 #include "core/sleep.h"
+#include "core/spin.h"
 
 #define POLL_MS 10 /* for what wakes nobody: a store to a word */
 #define ALONE_NS (200 * NS_PER_MS) /* idle for so long, a wait asks whether any peer is left */
@@ -215,6 +216,21 @@ static force_inline unsigned int wait_burst(const struct memtug_endpoint *endpoi
 	return spin_polls(&endpoint->host.spin, SPIN_PROGRESS);
 }
 
+/*
+ * A progress call; but after an idle one a spin comes first, and counts among the *@calls. A ring
+ * that is ready but cannot be read must not keep the others from their turn.
+ */
+static force_inline int wait_progress(struct memtug_endpoint *endpoint, unsigned int *calls)
+{
+	struct link *ready;
+
+	if (!*calls || !endpoint_may_spin(endpoint))
+		return endpoint_progress(endpoint);
+	*calls += SPIN_CALLS;
+	ready = endpoint_spin(endpoint);
+	return (ready ? endpoint_progress_from(endpoint, ready) : 0) ?: endpoint_progress(endpoint);
+}
+
 static force_inline int wait_as_leader(struct memtug_endpoint *endpoint, struct waiter *waiter,
 				       bool shared)
 {
@@ -222,7 +238,7 @@ static force_inline int wait_as_leader(struct memtug_endpoint *endpoint, struct 
 	int err = 0;
 
 	while (!err) {
-		int count = endpoint_progress(endpoint);
+		int count = shared ? endpoint_progress(endpoint) : wait_progress(endpoint, &calls);
 
 		if (waiter->over(waiter->arg))
 			return 0;

@@ -25,6 +25,12 @@ static force_inline void *fifo_reserve_fast(struct link *link, uint64_t length)
 	return likely(length < link->fast_below) ? ring_reserve(&link->tx, length) : NULL;
 }
 
+/* Whether a fast box has a cell free. Its room is ring_room(), for fifo_commit_fast(). */
+static force_inline bool fifo_has_cell(const struct link *link)
+{
+	return link->fast_below > RING_SHORT_MAX && link->tx.head != link->tx.limit;
+}
+
 /*
  * Each cell has to come from the other side's cache, and in a run of records neither side can keep
  * enough of those transfers going by itself. A lone record is slower for it, since its reader's
@@ -33,6 +39,19 @@ static force_inline void *fifo_reserve_fast(struct link *link, uint64_t length)
 #define RUN_MIN 2
 #define WRITE_AHEAD 8
 #define READ_AHEAD 8
+
+/*
+ * Some CPUs prefetch nothing for a line that they share, and fetch lines only for the few stores that
+ * are waiting. So a run stores to several free cells at once, and then waits once for them all.
+ */
+static force_inline void fifo_touch_ahead(const struct ring_writer *tx)
+{
+	volatile char *room = ring_room(tx);
+
+#pragma GCC unroll 8
+	for (size_t cell = 0; cell < WRITE_AHEAD; cell++)
+		room[cell * RING_CELL] = 0;
+}
 
 static force_inline void fifo_write_ahead(struct link *link)
 {
@@ -43,14 +62,16 @@ static force_inline void fifo_write_ahead(struct link *link)
 		link->run_start = tx->head;
 	} else if (tx->head - link->run_start >= RUN_MIN && tx->limit - tx->head > WRITE_AHEAD) {
 		prefetch_to_write(ring_header(tx->cells, tx->mask, tx->head + WRITE_AHEAD));
+		if (unlikely(tx->head % WRITE_AHEAD == 0))
+			fifo_touch_ahead(tx);
 	}
 }
 
 /* For a reader that is slower than its writer, and has found @taken records in a row. */
-static force_inline void fifo_read_ahead(const struct ring_reader *rx, int taken)
+static force_inline void fifo_read_ahead(const struct ring_cursor *cursor, uint32_t taken)
 {
 	if (taken >= RUN_MIN)
-		__builtin_prefetch(ring_header(rx->cells, rx->mask, rx->tail + READ_AHEAD));
+		__builtin_prefetch(cursor->cell + (size_t)READ_AHEAD * RING_CELL);
 }
 
 static force_inline void fifo_commit_fast(struct link *link, uint8_t kind, uint8_t id,

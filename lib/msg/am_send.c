@@ -20,14 +20,17 @@ static force_inline bool am_send_fast(struct memtug_peer *peer, unsigned int id,
 	return msg_send_fast(peer, AM_EAGER, id, data, length, 0, 0, 0);
 }
 
-/* The same, with every check, for the commonest message: one that takes one cell. */
-static force_inline bool am_send_short(struct memtug_peer *peer, unsigned int id, const void *data,
-				       uint64_t length)
+static force_inline bool am_is_short(const struct memtug_peer *peer, unsigned int id,
+				     const void *data, uint64_t length)
 {
-	return likely(length <= RING_SHORT_MAX && peer && id < MEMTUG_AM_IDS && data &&
-		      (uintptr_t)data + length >= length &&
-		      endpoint_is_exclusive(peer->endpoint)) &&
-	       am_send_fast(peer, id, data, length);
+	return likely(id < MEMTUG_AM_IDS) && msg_is_short(peer, data, length, 0);
+}
+
+static force_inline int am_send_short(struct memtug_peer *peer, unsigned int id, const void *data,
+				      uint64_t length)
+{
+	msg_send_short(peer, AM_EAGER, id, data, length, 0, 0, 0);
+	return 0;
 }
 
 static noinline int am_send_slow(struct memtug_peer *peer, unsigned int id, const void *data,
@@ -64,9 +67,10 @@ static noinline int am_send_buffer(struct memtug_peer *peer, unsigned int id, co
 int memtug_am_send(struct memtug_peer *peer, unsigned int id, const void *data, uint64_t length,
 		   const struct memtug_op *op, struct memtug_request **request)
 {
-	if (!op && !request && am_send_short(peer, id, data, length))
-		return 0;
-	return am_send_buffer(peer, id, data, length, op, request);
+	if (!am_is_short(peer, id, data, length) || !op_is_quick(op, peer->endpoint, request))
+		return am_send_buffer(peer, id, data, length, op, request);
+	op_report_success(peer->endpoint, op ? op->counter : NULL, request);
+	return am_send_short(peer, id, data, length);
 }
 
 static noinline int am_try_send_slow(struct memtug_peer *peer, unsigned int id, const void *data,
@@ -94,7 +98,7 @@ static noinline int am_try_send_long(struct memtug_peer *peer, unsigned int id, 
 
 int memtug_am_try_send(struct memtug_peer *peer, unsigned int id, const void *data, uint64_t length)
 {
-	if (am_send_short(peer, id, data, length))
-		return 0;
+	if (am_is_short(peer, id, data, length))
+		return am_send_short(peer, id, data, length);
 	return am_try_send_long(peer, id, data, length);
 }

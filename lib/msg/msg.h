@@ -113,6 +113,23 @@ static force_inline void msg_write_trailer(char *end, uint8_t trailer, uint64_t 
 }
 
 /*
+ * Fills an eager record. Its reader polls the first cell, and takes that line back after each store
+ * to it. So that cell is written last, together with its header, and crosses only once.
+ */
+static force_inline void msg_write_eager(struct memtug_peer *peer, char *room, const char *data,
+					 uint64_t length, uint8_t trailer, uint64_t tag,
+					 uint64_t immediate)
+{
+	msg_write_trailer(room + length + trailer, trailer, tag, immediate);
+	if (length <= RING_SHORT_MAX) {
+		copy_short(room, data, length);
+		return;
+	}
+	peer_copy(peer, room + RING_SHORT_MAX, data + RING_SHORT_MAX, length - RING_SHORT_MAX);
+	memcpy(room, data, RING_SHORT_MAX);
+}
+
+/*
  * Sends an eager record of @kind, if the peer has a fast box with room. The arguments are those of a
  * struct msg, apart so that they stay in registers.
  */
@@ -128,10 +145,35 @@ static force_inline bool msg_send_fast(struct memtug_peer *peer, uint8_t kind, u
 	room = fifo_reserve_fast(&peer->link, size);
 	if (unlikely(!room))
 		return false;
-	peer_copy(peer, room, data, length);
-	msg_write_trailer(room + size, trailer, tag, immediate);
+	msg_write_eager(peer, room, data, length, trailer, tag, immediate);
 	fifo_commit_fast(&peer->link, kind, id, size);
 	return true;
+}
+
+/*
+ * Whether the arguments of a public call, none of them checked yet, make the commonest message: one
+ * that takes one cell with a trailer of up to @trailer bytes, and can go now with no lock.
+ */
+static force_inline bool msg_is_short(const struct memtug_peer *peer, const void *data,
+				      uint64_t length, uint8_t trailer)
+{
+	return likely(peer && length <= RING_SHORT_MAX - trailer &&
+		      (uintptr_t)data - 1 < UINTPTR_MAX - RING_CELL &&
+		      endpoint_is_exclusive(peer->endpoint) && peer_may_send_now(peer) &&
+		      fifo_has_cell(&peer->link));
+}
+
+/* Sends such a message. Call it last, so that the caller has no register to save. */
+static force_inline void msg_send_short(struct memtug_peer *peer, uint8_t kind, uint8_t id,
+					const void *data, uint64_t length, uint8_t trailer,
+					uint64_t tag, uint64_t immediate)
+{
+	char *room = ring_room(&peer->link.tx);
+
+	if (length + trailer > RING_SHORT_MAX || length > RING_SHORT_MAX)
+		__builtin_unreachable();
+	msg_write_eager(peer, room, data, length, trailer, tag, immediate);
+	fifo_commit_fast(&peer->link, kind, id, length + trailer);
 }
 
 /* Sends a message in any way, or queues it. @ctx has begun. This takes the buffer, even if it fails. */

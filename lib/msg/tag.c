@@ -125,6 +125,7 @@ static void tag_destroy(struct memtug_endpoint *endpoint)
 		free(space->posted.masks);
 		free(space);
 	}
+	unexpected_free_spares(endpoint);
 }
 
 const struct protocol tag_protocol = {
@@ -139,6 +140,7 @@ const struct protocol tag_protocol = {
 		[MSG_RTS] = { .handle = tag_handle_rts },
 	},
 	.init = tag_init,
+	.housekeeping = unexpected_free_spares,
 	.closing = tag_closing,
 	.cancel = tag_cancel,
 	.destroy = tag_destroy,

@@ -26,6 +26,7 @@
 #define TAG_SPACES (TAG_INTERNAL_SPACE + 1)
 #define SCAN_MAX 8 /* steps along a list before the index is worth its cost */
 #define UNEXPECTED_MASKS 16 /* each costs an index entry a message, so further ones share a key */
+#define SPARE_SIZES 8 /* of unexpected messages that are kept for reuse, in steps of 16 bytes */
 
 /* The wildcards of a pattern. */
 struct tag_mask {
@@ -67,6 +68,8 @@ struct tag_endpoint {
 	unsigned int probes; /* that are waiting */
 	bool stalled; /* some peer's ring is not being read, for want of room */
 	unsigned int fastpath_streak; /* see tag_fastpath.c */
+	unsigned int spare_count;
+	struct memtug_claim *spares[SPARE_SIZES]; /* stacks of short ones, for the next messages */
 };
 
 struct tag_peer {
@@ -155,9 +158,31 @@ static force_inline bool tag_read_trailer(struct msg_header *header,
 	return true;
 }
 
+/* The same for the record at a cursor, whose shortest payload is the trailer that @id calls for. */
+static force_inline bool tag_peek_short(struct msg_header *header, const struct ring_cursor *cursor,
+					uint8_t id)
+{
+	uint64_t length = ring_cursor_peek(cursor);
+	const char *trailer;
+
+	if (length > RING_SHORT_MAX - tag_trailer_size(id))
+		return false;
+	trailer = cursor->cell + RING_HEADER + length;
+	*header = (struct msg_header){
+		.tag = read_word(trailer + tag_trailer_size(id) - 8),
+		.immediate = id & TAG_IMMEDIATE ? read_word(trailer) : 0,
+		.length = length,
+		.id = id,
+	};
+	return true;
+}
+
 /* A message that has no receive yet. */
 struct memtug_claim {
-	struct list node;
+	union {
+		struct list node;
+		struct memtug_claim *next_spare;
+	};
 	struct memtug_endpoint *endpoint;
 	struct memtug_peer *peer; /* null once it has been removed */
 	struct msg_header header;
@@ -243,6 +268,7 @@ struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
 				     const struct tag_pattern *pattern);
 void unexpected_claim(struct memtug_claim *message);
 void unexpected_free(struct memtug_claim *message);
+void unexpected_free_spares(struct memtug_endpoint *endpoint);
 
 /* Takes the messages of @peer, or if that is null of all peers, away from their sender. */
 void unexpected_orphan(struct unexpected_queue *queue, const struct memtug_peer *peer);
@@ -259,25 +285,87 @@ void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *m
 
 /* Ends a receive that is in the middle of its message, which becomes unexpected again. */
 bool tag_unmatch(struct memtug_request *request);
-void envelope_fill(struct memtug_envelope *envelope, struct memtug_peer *peer,
-		   const struct msg_header *header);
+
+/*
+ * Receives the oldest message of a queue that is not empty, if it matches, has all arrived and fits.
+ * That takes no request. Returns whether it has.
+ */
+bool tag_take_oldest(struct unexpected_queue *queue, const struct tag_pattern *pattern, void *data,
+		     uint64_t room, struct memtug_envelope *envelope);
 
 enum rx_status tag_handle_eager(struct memtug_peer *peer, const struct ring_record *record);
-int tag_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int most);
 enum rx_status tag_handle_first(struct memtug_peer *peer, const struct ring_record *record);
 enum rx_status tag_handle_rts(struct memtug_peer *peer, const struct ring_record *record);
 
-/* tag_send.c: sends a message of one cell if that is all it takes, and reports nothing. */
-bool tag_send_now(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
-		  const struct memtug_op *op);
+/* Keeps an eager message that has found no receive. Returns false if there is no memory. */
+bool tag_keep_eager(struct memtug_peer *peer, struct tag_space *space,
+		    const struct msg_header *header, const void *data);
 
-/* As memtug_tag_send() with a request, for which msg_send_detach() will work. */
-int tag_send_detachable(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
-			const struct memtug_op *op, struct memtug_request **request);
+/* tag_batch.c */
+int tag_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int most);
 
-/* tag_fastpath.c: for an endpoint that is not shared. Returns whether it has received a message. */
-bool tag_recv_fastpath(const struct tag_pattern *pattern, const struct buffer *buffer,
-		       const struct op_ctx *ctx);
+/* tag_send.c, for a caller that has checked @ctx and @buffer: sends now, or returns false. */
+bool tag_send_now(struct memtug_peer *peer, uint64_t tag, const struct buffer *buffer,
+		  const struct op_ctx *ctx);
+
+/* Or else starts the send, with a request. If it is @detachable, msg_send_detach() will work. */
+int tag_send_held(struct memtug_peer *peer, uint64_t tag, const struct buffer *buffer,
+		  struct op_ctx ctx, bool detachable, struct memtug_request **request);
+
+/* tag_recv.c: likewise posts a receive, with a request of its own whatever @ctx has. */
+int tag_receive_held(struct memtug_endpoint *endpoint, const struct tag_pattern *pattern,
+		     const struct buffer *buffer, struct op_ctx ctx,
+		     struct memtug_request **request);
+
+/* tag_wait.c: memtug_tag_send_wait() and memtug_tag_receive_wait(), less their fast paths. */
+int tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+		  const struct memtug_op *op, int timeout_ms, struct memtug_request **handle);
+int tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
+		     uint64_t ignore, void *data, uint64_t room, const struct memtug_op *op,
+		     int timeout_ms, struct memtug_request **handle);
+
+/* @envelope has at least this release's size. What lies beyond that is left alone. */
+static force_inline void envelope_write(struct memtug_envelope *envelope, struct memtug_peer *peer,
+					const struct msg_header *header, uint64_t received)
+{
+	if (peer)
+		peer->known = true;
+	*envelope = (struct memtug_envelope){
+		.size = envelope->size,
+		.flags = header->id & TAG_IMMEDIATE ? MEMTUG_ENVELOPE_IMMEDIATE : 0,
+		.peer = peer,
+		.tag = header->tag,
+		.immediate = header->immediate,
+		.length = header->length,
+		.received = received,
+		.path = MEMTUG_PATH_COPY,
+	};
+}
+
+/* Whether envelope_write() fills all of it, if there is one. */
+static force_inline bool envelope_is_plain(const struct memtug_envelope *envelope)
+{
+	return !envelope || envelope->size == sizeof(*envelope);
+}
+
+/* tag_match.c: fills an envelope of any size, with nothing received yet. */
+void envelope_fill(struct memtug_envelope *envelope, struct memtug_peer *peer,
+		   const struct msg_header *header);
+
+/* Stands for no options, so that a fast path has one form. */
+static const struct memtug_op op_defaults = { .size = sizeof(op_defaults) };
+
+/* Whether the arguments of a receive, none of them checked yet, call for no lock and no error. */
+static force_inline bool recv_is_routine(const struct memtug_endpoint *endpoint,
+					 const struct memtug_peer *source, const void *data,
+					 uint64_t room, const struct memtug_op *op)
+{
+	return likely(endpoint && endpoint_is_exclusive(endpoint) && !endpoint->closed &&
+		      (data || !room) && room <= UINTPTR_MAX - (uintptr_t)data &&
+		      (!source || (source->endpoint == endpoint && source->link.hello_received &&
+				   !source->link.error)) &&
+		      op_is_plain(op, endpoint) && envelope_is_plain(op->envelope));
+}
 
 /* Like op_init(), for a call that reports through its result alone. */
 static force_inline int op_init_inline(struct op_ctx *ctx, const struct memtug_endpoint *endpoint,

@@ -1,68 +1,119 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A blocking receive that takes its message straight from a fast box.
+ * A blocking receive that takes its message straight from a fast box, with no request.
  *
  * Between a message's arrival and the reply to it, the request and the rest of a progress call cost a
- * third as much as the cache line itself. So where the order of matching allows, the call watches its
- * source's ring for a moment before it posts anything.
+ * third as much as the cache line itself. So where the order of matching allows, the call spins on the
+ * rings for a moment before it posts anything. It gives that up as soon as anything else arrives.
  */
+#include "core/spin.h"
 #include "msg/tag.h"
 
-#define ROUNDS 2 /* that share one burst of polls, with a progress call after each */
+#define SPINS 8 /* a few microseconds */
 #define STREAK_MAX 64 /* messages in a row with no progress call */
 
-/* Whether the next record from the source would be this receive's to take, if it matched. */
-static force_inline bool is_first_in_line(const struct memtug_peer *source,
-					  const struct tag_space *space)
-{
-	return source->link.rx_fast && !source->deferred && !msg_reassembly(source)->length &&
-	       list_empty(&space->posted.unindexed) && list_empty(&space->posted.indexed) &&
-	       list_empty(&space->unexpected.messages);
-}
+struct receive {
+	struct tag_pattern pattern;
+	void *data;
+	uint64_t room;
+	const struct memtug_op *op;
+};
 
-static force_inline bool fastpath_take(struct memtug_peer *source, const struct ring_record *record,
-				       const struct tag_pattern *pattern,
-				       const struct buffer *buffer, const struct op_ctx *ctx)
+static force_inline bool take_message(const struct receive *receive, struct memtug_peer *source,
+				      const struct msg_header *header, const void *data)
 {
-	struct msg_header header;
-
-	if (record->kind != TAG_EAGER || !tag_read_trailer(&header, record) ||
-	    tag_space_of(&header) != ctx->space || !pattern_matches(pattern, source, header.tag) ||
-	    header.length > buffer->length)
+	if (unlikely(!pattern_matches(&receive->pattern, source, header->tag) ||
+		     header->length > receive->room))
 		return false;
-	copy_bytes(buffer->base, record->data, header.length);
-	if (ctx->envelope) {
-		envelope_fill(ctx->envelope, source, &header);
-		ctx->envelope->received = header.length;
-	}
-	fifo_consume_inline(&source->link, record);
+	if (receive->op->envelope)
+		envelope_write(receive->op->envelope, source, header, header->length);
+	copy_bytes(receive->data, data, header->length);
 	return true;
 }
 
-bool tag_recv_fastpath(const struct tag_pattern *pattern, const struct buffer *buffer,
-		       const struct op_ctx *ctx)
+/* Takes the source's next record, if that is the message. */
+static force_inline bool take_record(const struct receive *receive, struct memtug_peer *source)
 {
-	struct memtug_peer *source = pattern->source;
-	struct memtug_endpoint *endpoint = source->endpoint;
-	const struct tag_space *space = tag_endpoint(endpoint)->spaces[ctx->space];
-	unsigned int polls = spin_polls(&endpoint->host.spin, SPIN_LOAD) / ROUNDS;
-	struct ring_record record;
-	int found = 0;
+	struct link *link = &source->link;
+	struct ring_cursor cursor = ring_cursor(&link->rx, TAG_EAGER, receive->op->space,
+						tag_trailer_size(0));
+	struct ring_record record = { .cells = 1 };
+	struct msg_header header;
+	bool taken;
 
-	if (!space || link_host_armed(&endpoint->host) || !polls)
+	if (unlikely(!link->rx_fast || source->deferred || msg_reassembly(source)->length))
 		return false;
-	for (int round = 0; round <= ROUNDS && is_first_in_line(source, space); round++) {
-		for (unsigned int looks = round ? polls : 1; looks && !found; looks--)
-			found = ring_peek(&source->link.rx, &record);
-		if (found) {
-			/* A source that always has a message ready must not starve the others. */
-			if (!round && ++tag_endpoint(endpoint)->fastpath_streak % STREAK_MAX == 0)
-				return false;
-			return found > 0 && fastpath_take(source, &record, pattern, buffer, ctx);
-		}
-		if (round == ROUNDS || endpoint_progress(endpoint) ||
-		    !list_empty(&endpoint->sending))
+	if (likely(tag_peek_short(&header, &cursor, 0)))
+		taken = take_message(receive, source, &header, cursor.cell + RING_HEADER);
+	else
+		taken = ring_peek(&link->rx, &record) > 0 && record.kind == TAG_EAGER &&
+			tag_read_trailer(&header, &record) &&
+			tag_space_of(&header) == receive->op->space &&
+			take_message(receive, source, &header, record.data);
+	if (likely(taken))
+		fifo_consume_inline(link, &record);
+	return taken;
+}
+
+/* Returns a peer that has a record, or null if the receive had better be posted. */
+static noinline struct memtug_peer *await_record(struct memtug_endpoint *endpoint)
+{
+	for (int spins = 0; spins < SPINS && endpoint_may_spin(endpoint); spins++) {
+		struct link *ready = endpoint_spin(endpoint);
+
+		if (ready)
+			return link_peer(ready);
+		if (list_empty(&endpoint->host.active) || doorbell_rung(endpoint->host.bell))
 			break;
 	}
-	return false;
+	return NULL;
+}
+
+static force_inline bool receive_now(struct memtug_endpoint *endpoint,
+				     const struct receive *receive)
+{
+	struct tag_endpoint *tags = tag_endpoint(endpoint);
+	struct tag_space *space = tags->spaces[receive->op->space];
+	struct memtug_peer *source = receive->pattern.source;
+
+	if (unlikely(!space))
+		return false;
+	if (unlikely(!list_empty(&space->unexpected.messages))) {
+		struct tag_pattern pattern = receive->pattern;
+
+		return tag_take_oldest(&space->unexpected, &pattern, receive->data, receive->room,
+				       receive->op->envelope);
+	}
+	/* A source that always has a message ready must not starve the others. */
+	if (unlikely(!list_empty(&space->posted.unindexed) || !list_empty(&space->posted.indexed) ||
+		     link_host_armed(&endpoint->host) || ++tags->fastpath_streak % STREAK_MAX == 0))
+		return false;
+	if (source && !source->link.rx_fast)
+		return false;
+	if (!source || !ring_ready(&source->link.rx))
+		source = await_record(endpoint);
+	return source && take_record(receive, source);
+}
+
+static force_inline bool receive_fast(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				      uint64_t tag, uint64_t ignore, void *data, uint64_t room,
+				      const struct memtug_op *op, int timeout_ms)
+{
+	return recv_is_routine(endpoint, source, data, room, op) &&
+	       likely(!op->counter && !op->done && !endpoint->in_callback &&
+		      (timeout_ms > 0 || timeout_ms == MEMTUG_FOREVER)) &&
+	       receive_now(endpoint,
+			   &(struct receive){ { source, tag & ~ignore, ignore }, data, room, op });
+}
+
+int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+			    uint64_t tag, uint64_t ignore, void *data, uint64_t room,
+			    const struct memtug_op *op, int timeout_ms,
+			    struct memtug_request **handle)
+{
+	/* Two copies of the fast path, so that the second need not look at options. */
+	if (op ? receive_fast(endpoint, source, tag, ignore, data, room, op, timeout_ms) :
+		 receive_fast(endpoint, source, tag, ignore, data, room, &op_defaults, timeout_ms))
+		return 0;
+	return tag_receive_wait(endpoint, source, tag, ignore, data, room, op, timeout_ms, handle);
 }

@@ -8,30 +8,12 @@
  */
 #include "msg/tag.h"
 
-static force_inline void envelope_write(struct memtug_envelope *envelope, struct memtug_peer *peer,
-					const struct msg_header *header)
-{
-	uint32_t size = envelope->size;
-
-	if (peer)
-		peer->known = true;
-	*envelope = (struct memtug_envelope){
-		.size = size,
-		.flags = header->id & TAG_IMMEDIATE ? MEMTUG_ENVELOPE_IMMEDIATE : 0,
-		.peer = peer,
-		.tag = header->tag,
-		.immediate = header->immediate,
-		.length = header->length,
-		.path = MEMTUG_PATH_COPY,
-	};
-	if (unlikely(size > sizeof(*envelope)))
-		memset(envelope + 1, 0, size - sizeof(*envelope));
-}
-
 void envelope_fill(struct memtug_envelope *envelope, struct memtug_peer *peer,
 		   const struct msg_header *header)
 {
-	envelope_write(envelope, peer, header);
+	envelope_write(envelope, peer, header, 0);
+	if (unlikely(envelope->size > sizeof(*envelope)))
+		memset(envelope + 1, 0, envelope->size - sizeof(*envelope));
 }
 
 static force_inline void recv_set_matched(struct memtug_request *request, struct memtug_peer *peer,
@@ -42,7 +24,7 @@ static force_inline void recv_set_matched(struct memtug_request *request, struct
 	receive->matched = true;
 	receive->length = header->length;
 	if (receive->envelope)
-		envelope_write(receive->envelope, peer, header);
+		envelope_fill(receive->envelope, peer, header);
 }
 
 /* For a receive that stays live after its match. */
@@ -86,16 +68,15 @@ static force_inline enum rx_status find_receive(struct memtug_peer *peer,
 	return *request || limit_admits(peer) ? RX_DONE : RX_RETRY;
 }
 
-static noinline enum rx_status keep_eager(struct memtug_peer *peer, struct tag_space *space,
-					  struct msg_header header, const void *data)
+bool tag_keep_eager(struct memtug_peer *peer, struct tag_space *space,
+		    const struct msg_header *header, const void *data)
 {
-	struct memtug_claim *message = unexpected_add(peer, &space->unexpected, &header,
-						      header.length, NULL, 0);
+	struct memtug_claim *message = unexpected_add(peer, &space->unexpected, header,
+						      header->length, NULL, 0);
 
-	if (!message)
-		return RX_RETRY;
-	copy_bytes(message->data, data, header.length);
-	return RX_DONE;
+	if (message)
+		copy_bytes(message->data, data, header->length);
+	return message;
 }
 
 enum rx_status tag_handle_eager(struct memtug_peer *peer, const struct ring_record *record)
@@ -111,87 +92,11 @@ enum rx_status tag_handle_eager(struct memtug_peer *peer, const struct ring_reco
 	if (unlikely(rx != RX_DONE))
 		return rx;
 	if (unlikely(!request))
-		return keep_eager(peer, space, header, record->data);
+		return tag_keep_eager(peer, space, &header, record->data) ? RX_DONE : RX_RETRY;
 	recv_set_matched(request, peer, &header);
 	recv_store(&tag_recv(request)->buffer, record->data, header.length);
 	recv_finish(request);
 	return RX_DONE;
-}
-
-/* Ends a receive with an eager message, if that is all it takes. The caller unlinks the receive. */
-static force_inline bool match_in_order(struct memtug_peer *peer, const struct ring_record *record,
-					struct memtug_request *request)
-{
-	const struct tag_recv *receive = tag_recv(request);
-	struct msg_header header;
-
-	if (unlikely(!tag_read_trailer(&header, record) ||
-		     !pattern_matches(&receive->pattern, peer, header.tag) ||
-		     receive->buffer.runs || header.length > receive->buffer.length))
-		return false;
-	copy_bytes(receive->buffer.base, record->data, header.length);
-	if (receive->envelope) {
-		envelope_write(receive->envelope, peer, &header);
-		receive->envelope->received = header.length;
-	}
-	request_succeed(request);
-	return true;
-}
-
-static force_inline bool peek_eager(const struct ring_reader *rx, uint8_t id, bool one_cell,
-				    struct ring_record *record)
-{
-	if (one_cell)
-		return ring_peek_short(rx, TAG_EAGER, id, record);
-	return ring_peek(rx, record) > 0 && record->kind == TAG_EAGER && record->id == id;
-}
-
-/* The ring and the queue are written once, at the end, so that the loop keeps them in registers. */
-static force_inline int match_batch(struct memtug_peer *peer, uint8_t id, bool one_cell, int most)
-{
-	unsigned int number = tag_space_of(&(struct msg_header){ .id = id });
-	struct tag_space *space = number < TAG_SPACES ?
-					  tag_endpoint(peer->endpoint)->spaces[number] :
-					  NULL;
-	struct ring_reader rx = peer->link.rx;
-	struct ring_record record;
-	struct list *node;
-	int count = 0;
-
-	if (unlikely(!space || msg_reassembly(peer)->length || !list_empty(&space->posted.indexed)))
-		return 0;
-	for (node = space->posted.unindexed.next; node != &space->posted.unindexed && count < most;
-	     count++) {
-		struct list *next = node->next;
-
-		if (!peek_eager(&rx, id, one_cell, &record))
-			break;
-		fifo_read_ahead(&rx, count);
-		if (!match_in_order(peer, &record, request_of(node)))
-			break;
-		ring_consume(&rx, &record);
-		node = next;
-		/* The writer may be waiting for credit. */
-		if (!one_cell && !ring_before(rx.tail, peer->link.return_at))
-			most = 0;
-	}
-	list_drop_before(&space->posted.unindexed, node);
-	fifo_consume_inline(&peer->link,
-			    &(struct ring_record){ .cells = rx.tail - peer->link.rx.tail });
-	return count;
-}
-
-static noinline int match_long_batch(struct memtug_peer *peer, uint8_t id, int most)
-{
-	return match_batch(peer, id, false, most);
-}
-
-/* Consumes eager messages for as long as each matches the oldest receive, and fits its buffer. */
-int tag_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int most)
-{
-	if (length > RING_SHORT_MAX)
-		return match_long_batch(peer, id, most);
-	return match_batch(peer, id, true, most);
 }
 
 static void recv_arrived(void *owner, int status, enum memtug_path path)
@@ -310,6 +215,24 @@ void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *m
 	else
 		recv_finish(request);
 	unexpected_free(message);
+}
+
+bool tag_take_oldest(struct unexpected_queue *queue, const struct tag_pattern *pattern, void *data,
+		     uint64_t room, struct memtug_envelope *envelope)
+{
+	struct memtug_claim *message = container_of(queue->messages.next, struct memtug_claim,
+						    node);
+	uint64_t length = message->header.length;
+
+	if (!pattern_matches(pattern, message->peer, message->header.tag) || message->rndv ||
+	    message->status || length > room || length != message->capacity ||
+	    is_being_reassembled(message))
+		return false;
+	copy_bytes(data, message->data, length);
+	if (envelope)
+		envelope_write(envelope, message->peer, &message->header, length);
+	unexpected_free(message);
+	return true;
 }
 
 /* Returns false if the sender may be writing to the buffer, or there is no memory. */

@@ -46,7 +46,7 @@ static int recv_need_request(struct op_ctx *ctx, struct memtug_endpoint *endpoin
 
 static force_inline int check_envelope(const struct memtug_envelope *envelope)
 {
-	if (likely(!envelope || envelope->size == sizeof(*envelope)))
+	if (likely(envelope_is_plain(envelope)))
 		return 0;
 	return abi_check(envelope, size_through(struct memtug_envelope, reserved));
 }
@@ -128,6 +128,15 @@ static int recv_post(struct memtug_endpoint *endpoint, const struct tag_pattern 
 	return 0;
 }
 
+int tag_receive_held(struct memtug_endpoint *endpoint, const struct tag_pattern *pattern,
+		     const struct buffer *buffer, struct op_ctx ctx,
+		     struct memtug_request **request)
+{
+	ctx.request = NULL;
+	ctx.handle = request;
+	return recv_post(endpoint, pattern, buffer, &ctx);
+}
+
 static noinline int recv_post_slow(struct memtug_endpoint *endpoint, struct memtug_peer *source,
 				   uint64_t tag, uint64_t ignore, void *data, uint64_t length,
 				   const struct memtug_op *op, struct memtug_request **request)
@@ -146,38 +155,61 @@ static noinline int recv_post_slow(struct memtug_endpoint *endpoint, struct memt
 	return err ? err : recv_post(endpoint, &pattern, &buffer, &ctx);
 }
 
-/* Whether nothing about a receive calls for more than putting it at the end of its queue. */
-static force_inline bool recv_is_routine(const struct memtug_endpoint *endpoint,
-					 const struct memtug_peer *source,
-					 const struct memtug_op *op)
+/* A routine receive, in a space that has unexpected messages. */
+static noinline int recv_unexpected(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				    uint64_t tag, uint64_t ignore, void *data, uint64_t length,
+				    const struct memtug_op *given, struct memtug_request **handle)
 {
-	return endpoint_is_exclusive(endpoint) && !endpoint->closed && endpoint->spare_requests &&
-	       (!source || (source->endpoint == endpoint && source->link.hello_received &&
-			    !source->link.error)) &&
-	       op_is_plain(op, endpoint) &&
-	       (!op->envelope || op->envelope->size == sizeof(*op->envelope));
+	const struct memtug_op *op = given ? given : &op_defaults;
+	struct tag_space *space = tag_endpoint(endpoint)->spaces[op->space];
+	struct memtug_counter *counter = op->counter;
+
+	if (op->done || !tag_take_oldest(&space->unexpected,
+					 &(struct tag_pattern){ source, tag & ~ignore, ignore },
+					 data, length, op->envelope))
+		return recv_post_slow(endpoint, source, tag, ignore, data, length, given, handle);
+	op_report_success(endpoint, counter, handle);
+	return 0;
+}
+
+static force_inline int recv_post_fast(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				       uint64_t tag, uint64_t ignore, void *data, uint64_t length,
+				       const struct memtug_op *given,
+				       struct memtug_request **handle)
+{
+	const struct memtug_op *op = given ? given : &op_defaults;
+	struct op_ctx ctx = { .handle = handle };
+	struct tag_space *space;
+	struct tag_recv *receive;
+
+	if (unlikely(!recv_is_routine(endpoint, source, data, length, op) ||
+		     !endpoint->spare_requests || !(op->counter || op->done || handle)))
+		return recv_post_slow(endpoint, source, tag, ignore, data, length, given, handle);
+	space = tag_endpoint(endpoint)->spaces[op->space];
+	if (unlikely(!space))
+		return recv_post_slow(endpoint, source, tag, ignore, data, length, given, handle);
+	if (unlikely(!list_empty(&space->unexpected.messages)))
+		return recv_unexpected(endpoint, source, tag, ignore, data, length, given, handle);
+	/* The arguments are stored before the options are loaded, so that registers suffice. */
+	ctx.request = request_take(endpoint);
+	receive = tag_recv(ctx.request);
+	receive->pattern = (struct tag_pattern){ source, tag & ~ignore, ignore };
+	receive->buffer = (struct buffer){ data, length, NULL };
+	posted_add(&space->posted, ctx.request);
+	atomic_signal_fence(memory_order_seq_cst);
+	op_copy(&ctx, op);
+	recv_start(&ctx, &receive->buffer);
+	return 0;
 }
 
 int memtug_tag_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
-		       uint64_t ignore, void *data, uint64_t length, const struct memtug_op *given,
+		       uint64_t ignore, void *data, uint64_t length, const struct memtug_op *op,
 		       struct memtug_request **handle)
 {
-	static const struct memtug_op defaults = { .size = sizeof(defaults) };
-	const struct memtug_op *op = given ? given : &defaults;
-	struct op_ctx ctx = { .handle = handle };
-	struct tag_space *space;
-
-	if (unlikely(!endpoint || !recv_is_routine(endpoint, source, op) || !data ||
-		     (uintptr_t)data + length < length || !(op->counter || op->done || handle)))
-		return recv_post_slow(endpoint, source, tag, ignore, data, length, given, handle);
-	space = tag_endpoint(endpoint)->spaces[op->space];
-	if (unlikely(!space || !list_empty(&space->unexpected.messages)))
-		return recv_post_slow(endpoint, source, tag, ignore, data, length, given, handle);
-	op_copy(&ctx, op);
-	ctx.request = request_take(endpoint);
-	tag_recv(ctx.request)->pattern = (struct tag_pattern){ source, tag & ~ignore, ignore };
-	posted_add(&space->posted, recv_start(&ctx, &(struct buffer){ data, length, NULL }));
-	return 0;
+	/* Two copies of the fast path, so that the second need not look at options. */
+	if (op)
+		return recv_post_fast(endpoint, source, tag, ignore, data, length, op, handle);
+	return recv_post_fast(endpoint, source, tag, ignore, data, length, NULL, handle);
 }
 
 static int post_vector(struct memtug_endpoint *endpoint, const struct tag_pattern *pattern,

@@ -81,28 +81,33 @@ static force_inline bool tag_send_fast(struct memtug_peer *peer, uint64_t tag, c
 			     ctx->immediate);
 }
 
-/* The same, with every check, for the commonest message: one that takes one cell and no request. */
-static force_inline bool tag_send_short(struct memtug_peer *peer, uint64_t tag, const void *data,
-					uint64_t length, const struct memtug_op *op)
+/* As msg_is_short(), with the options. @handle is the caller's, if it reports by a request. */
+static force_inline bool tag_is_short(const struct memtug_peer *peer, const void *data,
+				      uint64_t length, const struct memtug_op *op,
+				      struct memtug_request **handle)
 {
-	struct op_ctx ctx = { 0 };
-
-	if (unlikely(!peer || !endpoint_is_exclusive(peer->endpoint) || !data ||
-		     length > RING_SHORT_MAX - 16 || (uintptr_t)data + length < length))
-		return false;
-	if (op) {
-		if (unlikely(!op_is_plain(op, peer->endpoint) || (op->flags & MEMTUG_OP_SYNC) ||
-			     op->done))
-			return false;
-		op_copy(&ctx, op);
-	}
-	return tag_send_fast(peer, tag, data, length, &ctx);
+	return msg_is_short(peer, data, length, tag_trailer_size(op ? TAG_IMMEDIATE : 0)) &&
+	       likely(!peer->link.throttled) && op_is_quick(op, peer->endpoint, handle) &&
+	       likely(!op || !(op->flags & MEMTUG_OP_SYNC));
 }
 
-bool tag_send_now(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
-		  const struct memtug_op *op)
+static force_inline int tag_send_short(struct memtug_peer *peer, uint64_t tag, const void *data,
+				       uint64_t length, const struct memtug_op *op)
 {
-	return tag_send_short(peer, tag, data, length, op);
+	if (op && (op->flags & MEMTUG_OP_IMMEDIATE))
+		msg_send_short(peer, TAG_EAGER, op->space | TAG_IMMEDIATE, data, length,
+			       tag_trailer_size(TAG_IMMEDIATE), tag, op->immediate);
+	else
+		msg_send_short(peer, TAG_EAGER, op ? op->space : 0, data, length,
+			       tag_trailer_size(0), tag, 0);
+	return 0;
+}
+
+bool tag_send_now(struct memtug_peer *peer, uint64_t tag, const struct buffer *buffer,
+		  const struct op_ctx *ctx)
+{
+	return !(ctx->flags & MEMTUG_OP_SYNC) &&
+	       tag_send_fast(peer, tag, buffer->base, buffer->length, ctx);
 }
 
 static noinline int tag_send_slow(struct memtug_peer *peer, uint64_t tag, struct buffer buffer,
@@ -135,32 +140,51 @@ static noinline int tag_send_buffer(struct memtug_peer *peer, uint64_t tag, cons
 	return 0;
 }
 
+/* Each call has two copies of its fast path, so that the one need not look at options. */
+static force_inline int tag_send(struct memtug_peer *peer, uint64_t tag, const void *data,
+				 uint64_t length, const struct memtug_op *op,
+				 struct memtug_request **request)
+{
+	if (!tag_is_short(peer, data, length, op, request))
+		return tag_send_buffer(peer, tag, data, length, op, request);
+	op_report_success(peer->endpoint, op ? op->counter : NULL, request);
+	return tag_send_short(peer, tag, data, length, op);
+}
+
 int memtug_tag_send(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
 		    const struct memtug_op *op, struct memtug_request **request)
 {
-	if (request || !tag_send_short(peer, tag, data, length, op))
-		return tag_send_buffer(peer, tag, data, length, op, request);
-	if (op && op->counter)
-		counter_add(op->counter, 0);
-	return 0;
+	if (op)
+		return tag_send(peer, tag, data, length, op, request);
+	return tag_send(peer, tag, data, length, NULL, request);
 }
 
-int tag_send_detachable(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
-			const struct memtug_op *op, struct memtug_request **request)
+/* For an endpoint with no lock. A call that may not wait is refused even if it would not have to. */
+static force_inline bool may_wait(const struct memtug_peer *peer, int timeout_ms)
 {
-	struct buffer buffer;
-	struct op_ctx ctx;
-	struct msg msg;
-	int err;
+	return likely(timeout_ms >= MEMTUG_FOREVER && !peer->endpoint->in_callback);
+}
 
-	if (!peer->link.remote)
-		return tag_send_buffer(peer, tag, data, length, op, request);
-	err = buffer_init(&buffer, data, length) ?: op_begin(&ctx, peer->endpoint, op, request);
-	if (err)
-		return err;
-	msg = tag_describe(tag, buffer, &ctx);
-	msg.detachable = true;
-	return msg_send(peer, &msg, &ctx);
+int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+			 const struct memtug_op *op, int timeout_ms, struct memtug_request **handle)
+{
+	if (!op && tag_is_short(peer, data, length, NULL, NULL) && may_wait(peer, timeout_ms))
+		return tag_send_short(peer, tag, data, length, NULL);
+	if (op && tag_is_short(peer, data, length, op, NULL) && !op->counter &&
+	    may_wait(peer, timeout_ms))
+		return tag_send_short(peer, tag, data, length, op);
+	return tag_send_wait(peer, tag, data, length, op, timeout_ms, handle);
+}
+
+int tag_send_held(struct memtug_peer *peer, uint64_t tag, const struct buffer *buffer,
+		  struct op_ctx ctx, bool detachable, struct memtug_request **request)
+{
+	struct msg msg = tag_describe(tag, *buffer, &ctx);
+	int err = op_need_request(&ctx, peer->endpoint);
+
+	ctx.handle = request;
+	msg.detachable = detachable;
+	return err ? err : msg_send(peer, &msg, &ctx);
 }
 
 static int tag_send_vector(struct memtug_peer *peer, uint64_t tag, const struct iovec *iov,
@@ -232,10 +256,9 @@ static noinline int tag_try_send_buffer(struct memtug_peer *peer, uint64_t tag, 
 int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
 			const struct memtug_op *op)
 {
-	/* Two copies of the fast path, so that the first need not look at options. */
-	if (op ? op->size == sizeof(*op) && !op->counter &&
-			    tag_send_short(peer, tag, data, length, op) :
-		 tag_send_short(peer, tag, data, length, NULL))
-		return 0;
+	if (!op && tag_is_short(peer, data, length, NULL, NULL))
+		return tag_send_short(peer, tag, data, length, NULL);
+	if (op && tag_is_short(peer, data, length, op, NULL) && !op->counter)
+		return tag_send_short(peer, tag, data, length, op);
 	return tag_try_send_buffer(peer, tag, data, length, op);
 }

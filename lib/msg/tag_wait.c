@@ -130,22 +130,22 @@ static noinline int blocking_finish_self(struct memtug_request *request, bool sy
 		NULL);
 }
 
-int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
-			 const struct memtug_op *op, int timeout_ms, struct memtug_request **handle)
+int tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+		  const struct memtug_op *op, int timeout_ms, struct memtug_request **handle)
 {
 	struct memtug_request *request;
+	struct buffer buffer;
 	struct op_ctx ctx;
 	int err;
 
 	if (!peer)
 		return fail_null("peer");
 	guard_endpoint(peer->endpoint, return fail_inherited());
-	err = blocking_check(&ctx, peer->endpoint, op, timeout_ms);
-	if (err || tag_send_now(peer, tag, data, length, op))
+	err = blocking_check(&ctx, peer->endpoint, op, timeout_ms) ?:
+		      buffer_init(&buffer, data, length);
+	if (err || tag_send_now(peer, tag, &buffer, &ctx))
 		return err;
-	err = timeout_ms >= 0 && !handle ?
-		      tag_send_detachable(peer, tag, data, length, op, &request) :
-		      memtug_tag_send(peer, tag, data, length, op, &request);
+	err = tag_send_held(peer, tag, &buffer, ctx, timeout_ms >= 0 && !handle, &request);
 	if (err)
 		return err;
 	if (unlikely(link_is_self(&peer->link)))
@@ -154,30 +154,23 @@ int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *dat
 	return blocking_finish(request, timeout_ms, handle);
 }
 
-int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *source,
-			    uint64_t tag, uint64_t ignore, void *buffer, uint64_t length,
-			    const struct memtug_op *op, int timeout_ms,
-			    struct memtug_request **handle)
+int tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
+		     uint64_t ignore, void *data, uint64_t room, const struct memtug_op *op,
+		     int timeout_ms, struct memtug_request **handle)
 {
 	struct memtug_request *request;
+	struct buffer buffer;
 	struct op_ctx ctx;
-	struct buffer room;
 	int err;
 
 	if (!endpoint)
 		return fail_null("endpoint");
 	guard_endpoint(endpoint, return fail_inherited());
-	err = blocking_check(&ctx, endpoint, op, timeout_ms);
+	err = blocking_check(&ctx, endpoint, op, timeout_ms) ?: buffer_init(&buffer, data, room);
 	if (!err)
-		err = buffer_init(&room, buffer, length);
-	if (err)
-		return err;
-	if (source && source->endpoint == endpoint && timeout_ms &&
-	    endpoint_is_exclusive(endpoint) &&
-	    (!ctx.envelope || ctx.envelope->size == sizeof(*ctx.envelope)) &&
-	    tag_recv_fastpath(&(struct tag_pattern){ source, tag & ~ignore, ignore }, &room, &ctx))
-		return 0;
-	err = memtug_tag_receive(endpoint, source, tag, ignore, buffer, length, op, &request);
+		err = tag_receive_held(endpoint,
+				       &(struct tag_pattern){ source, tag & ~ignore, ignore },
+				       &buffer, ctx, &request);
 	return err ? err : blocking_finish(request, timeout_ms, handle);
 }
 
@@ -224,13 +217,25 @@ static int hold_send_request(struct op_ctx *ctx, struct memtug_endpoint *endpoin
 	return op_need_request(ctx, endpoint);
 }
 
+/*
+ * Whether nothing could keep a receive from starting. Then a send that can go at once may go first,
+ * and the receive is an ordinary blocking one.
+ */
+static bool receive_will_start(const struct memtug_endpoint *endpoint,
+			       const struct memtug_peer *source, const void *data, uint64_t room,
+			       const struct memtug_op *op)
+{
+	return recv_is_routine(endpoint, source, data, room, op) && endpoint->spare_requests &&
+	       tag_endpoint(endpoint)->spaces[op->space];
+}
+
 int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag, const void *data,
 			    uint64_t length, struct memtug_peer *source, uint64_t tag,
 			    uint64_t ignore, void *buffer, uint64_t room,
 			    const struct memtug_op *op, int timeout_ms)
 {
 	struct send_receive both;
-	struct buffer checked;
+	struct buffer out, in;
 	unsigned int taken;
 	struct op_ctx ctx;
 	int err;
@@ -238,20 +243,24 @@ int memtug_tag_send_receive(struct memtug_peer *peer, uint64_t send_tag, const v
 	if (!peer)
 		return fail_null("peer");
 	guard_endpoint(peer->endpoint, return fail_inherited());
-	err = blocking_check(&ctx, peer->endpoint, op, timeout_ms);
-	if (!err)
-		err = buffer_init(&checked, data, length) ?: link_connect(&peer->link);
+	err = blocking_check(&ctx, peer->endpoint, op, timeout_ms) ?:
+								     buffer_init(&out, data, length);
+	if (err)
+		return err;
+	if (receive_will_start(peer->endpoint, source, buffer, room, op ? op : &op_defaults) &&
+	    tag_send_now(peer, send_tag, &out, &ctx))
+		return memtug_tag_receive_wait(peer->endpoint, source, tag, ignore, buffer, room,
+					       op, timeout_ms, NULL);
+	err = link_connect(&peer->link) ?: buffer_init(&in, buffer, room);
 	if (!err)
 		err = hold_send_request(&ctx, peer->endpoint);
+	if (!err)
+		err = tag_receive_held(peer->endpoint,
+				       &(struct tag_pattern){ source, tag & ~ignore, ignore }, &in,
+				       ctx, &both.receive);
 	if (err)
-		return err;
-	err = memtug_tag_receive(peer->endpoint, source, tag, ignore, buffer, room, op,
-				 &both.receive);
-	request_recycle(ctx.request);
-	if (err)
-		return err;
-	err = timeout_ms >= 0 ? tag_send_detachable(peer, send_tag, data, length, op, &both.send) :
-				memtug_tag_send(peer, send_tag, data, length, op, &both.send);
+		return op_fail(&ctx, err);
+	err = tag_send_held(peer, send_tag, &out, ctx, timeout_ms >= 0, &both.send);
 	if (err) {
 		blocking_undo(both.receive);
 		return status_error(err);

@@ -124,11 +124,17 @@ static force_inline void ring_publish(struct ring_writer *ring, uint32_t cells, 
 	atomic_store_explicit(header, (uint64_t)fields << 32 | stamp, memory_order_release);
 }
 
+/* The upper half of a header. */
+static force_inline uint32_t ring_fields(uint8_t kind, uint8_t id, uint32_t length)
+{
+	return length << 16 | (uint32_t)id << 8 | kind;
+}
+
 /* Hands the reader a record of at most the length reserved. */
 static force_inline void ring_commit(struct ring_writer *ring, uint8_t kind, uint8_t id,
 				     uint32_t length)
 {
-	ring_publish(ring, ring_cells(length), length << 16 | (uint32_t)id << 8 | kind);
+	ring_publish(ring, ring_cells(length), ring_fields(kind, id, length));
 }
 
 /* Returns 1 with the next record, 0 if there is none, or -1 if it would run out of the ring. */
@@ -148,16 +154,53 @@ static force_inline int ring_peek(const struct ring_reader *ring, struct ring_re
 	return likely(record->cells <= room) ? 1 : -1;
 }
 
-/* Like ring_peek(), but finds only a record of @kind and @id that takes one cell. */
-static force_inline bool ring_peek_short(const struct ring_reader *ring, uint8_t kind, uint8_t id,
-					 struct ring_record *record)
+/* Whether ring_peek() would find anything. */
+static force_inline bool ring_ready(const struct ring_reader *ring)
 {
-	_Atomic uint64_t *cell = ring_header(ring->cells, ring->mask, ring->tail);
-	uint64_t header = atomic_load_explicit(cell, memory_order_acquire);
+	return (uint32_t)atomic_load_explicit(ring_header(ring->cells, ring->mask, ring->tail),
+					      memory_order_relaxed) == ring->tail;
+}
 
-	*record = (struct ring_record){ (const void *)(cell + 1), header >> 48, 1, kind, id };
-	return (uint32_t)header == ring->tail && (uint16_t)(header >> 32) == (id << 8 | kind) &&
-	       record->length <= RING_SHORT_MAX;
+/*
+ * Walks a run of records that have one kind and id, and take one cell each. It must stop at the
+ * ring's end, which is also the only place where a position can wrap. It consumes nothing.
+ */
+struct ring_cursor {
+	const char *cell;
+	uint64_t header; /* that the cell would have, with the shortest payload */
+};
+
+static force_inline struct ring_cursor ring_cursor(const struct ring_reader *ring, uint8_t kind,
+						   uint8_t id, uint32_t shortest)
+{
+	return (struct ring_cursor){
+		.cell = (const char *)ring_header(ring->cells, ring->mask, ring->tail),
+		.header = (uint64_t)ring_fields(kind, id, shortest) << 32 | ring->tail,
+	};
+}
+
+/*
+ * Returns by how much the payload is longer than the shortest. The result is more than
+ * RING_SHORT_MAX if the cell holds no record yet, or one of another kind or id, or a shorter one.
+ */
+static force_inline uint64_t ring_cursor_peek(const struct ring_cursor *cursor)
+{
+	uint64_t header = atomic_load_explicit((_Atomic uint64_t *)cursor->cell,
+					       memory_order_acquire);
+	uint64_t difference = header - cursor->header;
+
+	return difference << 16 | difference >> 48;
+}
+
+static force_inline void ring_cursor_next(struct ring_cursor *cursor)
+{
+	cursor->cell += RING_CELL;
+	cursor->header++;
+}
+
+static inline uint32_t ring_cells_to_end(const struct ring_reader *ring)
+{
+	return ring->mask + 1 - (ring->tail & ring->mask);
 }
 
 /*

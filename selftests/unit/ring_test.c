@@ -124,6 +124,33 @@ TEST_F(ring, a_record_that_runs_off_the_end_is_refused)
 	EXPECT_EQ(-1, ring_peek(&self->reader, &record));
 }
 
+#define SHORTEST 8
+
+static uint64_t peek_at_cursor(const struct ring_reader *reader, uint8_t kind, uint8_t id)
+{
+	struct ring_cursor cursor = ring_cursor(reader, kind, id, SHORTEST);
+
+	return ring_cursor_peek(&cursor);
+}
+
+TEST_F(ring, a_cursor_finds_only_its_own_kind_and_id)
+{
+	for (uint32_t n = 0; n < 5 * (RING_SHORT_MAX + 1); n++) {
+		uint32_t length = n % (RING_SHORT_MAX + 1);
+
+		ASSERT_FALSE(ring_ready(&self->reader));
+		ASSERT_GT(peek_at_cursor(&self->reader, KIND, 1), RING_SHORT_MAX);
+		ring_commit(&self->writer, KIND, 1, length);
+		ASSERT_TRUE(ring_ready(&self->reader));
+		ASSERT_GT(peek_at_cursor(&self->reader, KIND + 1, 1), RING_SHORT_MAX);
+		ASSERT_GT(peek_at_cursor(&self->reader, KIND, 0), RING_SHORT_MAX);
+		ASSERT_GT(peek_at_cursor(&self->reader, KIND, 2), RING_SHORT_MAX);
+		ASSERT_EQ(length < SHORTEST ? RING_CELL : length - SHORTEST,
+			  min_u64(peek_at_cursor(&self->reader, KIND, 1), RING_CELL));
+		ring_consume(&self->reader, &(struct ring_record){ .cells = 1 });
+	}
+}
+
 #define STREAM 200000
 
 struct stream {
