@@ -29,7 +29,8 @@ struct memtug_peer {
 	void *context;
 	uint64_t pending; /* requests that have not ended, or not had their callback */
 	uint64_t fences; /* in the queue: while there are any, no operation may overtake it */
-	struct autotune record_stores; /* the alternative is non-temporal stores */
+	struct autotune
+		record_stores[2]; /* by "gathered"; the alternative is non-temporal stores */
 	unsigned int first_sender; /* which of the endpoint's senders goes first next time */
 	int flush_error;
 

@@ -17,13 +17,14 @@ bool peer_send_control(struct memtug_peer *peer, uint8_t kind, uint8_t id, const
 void peer_pack(struct memtug_peer *peer, void *room, const struct buffer *buffer, uint64_t offset,
 	       uint64_t length)
 {
+	struct autotune *tuner = &peer->record_stores[!!buffer->runs];
 	struct stores_trial trial = { 0 };
 
-	if (length >= TUNED_COPY_MIN && !peer->link.remote && !buffer->runs &&
+	if (length >= TUNED_COPY_MIN && !peer->link.remote &&
 	    peer->endpoint->config.streaming_threshold != UINT64_MAX)
-		trial = stores_begin(&peer->record_stores);
+		trial = stores_begin(tuner);
 	buffer_read(buffer, offset, room, length, trial.streaming);
-	stores_end(&peer->record_stores, trial, length);
+	stores_end(tuner, trial, length);
 }
 
 /* The two sides' copies overlap only if there are several pieces, but each piece costs a record. */

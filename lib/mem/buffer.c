@@ -1,20 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The local bytes of a message. */
-#include <stdlib.h>
-
-#include "mem/buffer.h"
+/* Reading, writing and probing the local bytes of a message, at any offset in it. */
+#include "mem/copy.h"
+#include "mem/pack.h"
+#include "mem/runs.h"
 #include "util/system.h"
 
-struct run {
-	char *base;
-	uint64_t start; /* its place in the message */
-	uint64_t end;
-};
+#define SHORT_RUN_BELOW 1024
 
-struct runs {
-	size_t last; /* the one found last, which the next is likely to be near */
-	struct run run[];
-};
+/* Each streaming copy ends with a fence. So shorter runs than this are first packed together. */
+#define STAGE_SIZE 8192
 
 int buffer_reject(const void *data, uint64_t length)
 {
@@ -23,125 +17,220 @@ int buffer_reject(const void *data, uint64_t length)
 	return fail(-EOVERFLOW, "%ju bytes at %p wrap around", (uintmax_t)length, data);
 }
 
-/* Leaves in @buffer the total length, and the address of the last run that is not empty. */
-static int check_vector(struct buffer *buffer, const struct iovec *iov, size_t count, size_t *used)
+bool buffer_has_short_runs(const struct buffer *buffer)
 {
-	*buffer = (struct buffer){ 0 };
-	if (!iov && count)
-		return fail(-EFAULT, "the array of buffers is null");
-	for (size_t i = 0; i < count; i++) {
-		struct buffer one;
-		int err = buffer_init(&one, iov[i].iov_base, iov[i].iov_len);
-
-		if (err)
-			return err;
-		if (__builtin_add_overflow(buffer->length, one.length, &buffer->length))
-			return fail(-EOVERFLOW, "the buffers' lengths add up to more than 64 bits");
-		if (one.length) {
-			buffer->base = one.base;
-			++*used;
-		}
-	}
-	return 0;
+	return buffer->runs && buffer->runs->mean_length < SHORT_RUN_BELOW;
 }
 
-int buffer_init_vector(struct buffer *buffer, const struct iovec *iov, size_t count)
+static const struct run *find_run(struct runs *runs, uint64_t offset)
 {
-	uint64_t start = 0;
-	size_t used = 0;
-	struct run *run;
-	int err = check_vector(buffer, iov, count, &used);
+	const struct run *run = &runs->run[runs->last];
 
-	if (err || used < 2)
-		return err;
-	buffer->base = NULL;
-	buffer->runs = malloc(sizeof(*buffer->runs) + used * sizeof(*run));
-	if (!buffer->runs)
-		return fail(-ENOMEM, "no memory for a list of %zu buffers", used);
-	buffer->runs->last = 0;
-	run = buffer->runs->run;
-	for (size_t i = 0; i < count; start += iov[i++].iov_len)
-		if (iov[i].iov_len)
-			*run++ = (struct run){ iov[i].iov_base, start, start + iov[i].iov_len };
-	return 0;
+	while (offset < run[-1].end)
+		run--;
+	while (offset >= run->end)
+		run++;
+	runs->last = run - runs->run;
+	return run;
 }
 
-void buffer_free_runs(struct buffer *buffer)
+/* The cursor of strided @runs, at @offset. */
+static struct iov_iter *iter_at(struct runs *runs, uint64_t offset)
 {
-	free(buffer->runs);
-	buffer->runs = NULL;
+	if (runs->iter.piece.offset != offset || iov_iter_done(&runs->iter))
+		iov_iter_seek(&runs->iter, offset);
+	return &runs->iter;
 }
 
 char *buffer_seek(const struct buffer *buffer, uint64_t offset, uint64_t *length)
 {
-	struct runs *runs = buffer->runs;
+	const struct memtug_piece *piece;
 	const struct run *run;
 
-	if (likely(!runs))
+	if (likely(!buffer->runs))
 		return buffer->base + offset;
-	for (run = &runs->run[runs->last]; offset < run->start; run--)
-		;
-	while (offset >= run->end)
-		run++;
-	runs->last = run - runs->run;
+	if (buffer->runs->strided) {
+		piece = &iter_at(buffer->runs, offset)->piece;
+		*length = min_u64(*length, piece->length);
+		return piece->buffer;
+	}
+	run = find_run(buffer->runs, offset);
 	*length = min_u64(*length, run->end - offset);
-	return run->base + (offset - run->start);
+	return run->base + (offset - run[-1].end);
 }
 
-static void buffer_copy_range(void *to, const void *from, uint64_t length, bool streaming)
+/* Finds the row of blocks, or else the run, that starts at @offset. Returns its bytes, up to @most. */
+static uint64_t buffer_row(const struct buffer *buffer, uint64_t offset, uint64_t most,
+			   struct block_row *row)
 {
-	if (streaming)
-		copy_streaming(to, from, length);
+	if (buffer->runs && buffer->runs->strided)
+		return iov_iter_take_row(iter_at(buffer->runs, offset), row, most);
+	*row = (struct block_row){ .first.length = most, .stride.count = 1 };
+	row->first.buffer = buffer_seek(buffer, offset, &row->first.length);
+	return row->first.length;
+}
+
+static force_inline void copy_rows(struct iov_iter *iter, char *packed, uint64_t length, bool pack)
+{
+	while (length) {
+		struct block_row row;
+		uint64_t bytes = iov_iter_take_row(iter, &row, length), size = row.first.length;
+
+		if (pack)
+			copy_blocks(packed, size, row.first.buffer, row.stride.local, size,
+				    row.stride.count);
+		else
+			copy_blocks(row.first.buffer, row.stride.local, packed, size, size,
+				    row.stride.count);
+		packed += bytes;
+		length -= bytes;
+	}
+}
+
+static force_inline void copy_list(struct runs *runs, uint64_t offset, char *packed,
+				   uint64_t length, bool pack)
+{
+	const struct run *run = find_run(runs, offset);
+	char *user = run->base + (offset - run[-1].end);
+
+	for (uint64_t end = offset + length;; user = (++run)->base) {
+		uint64_t size = min_u64(run->end, end) - offset;
+
+		copy_bytes(pack ? packed : user, pack ? user : packed, size);
+		packed += size;
+		offset += size;
+		if (offset == end)
+			break;
+	}
+	runs->last = run - runs->run;
+}
+
+/* Copies @length bytes, at least one, from @runs to @packed, or else back. */
+static force_inline void copy_runs(struct runs *runs, uint64_t offset, char *packed,
+				   uint64_t length, bool pack)
+{
+	if (runs->strided)
+		copy_rows(iter_at(runs, offset), packed, length, pack);
 	else
-		copy_bytes(to, from, length);
+		copy_list(runs, offset, packed, length, pack);
+}
+
+static void pack_runs(struct runs *runs, uint64_t offset, char *to, uint64_t length)
+{
+	copy_runs(runs, offset, to, length, true);
+}
+
+static noinline void stream_staged(struct runs *runs, uint64_t offset, char *to, uint64_t length)
+{
+	_Alignas(CACHE_LINE) char stage[STAGE_SIZE];
+
+	for (uint64_t done = 0, step; done < length; done += step) {
+		/* No line is to be written in two parts. */
+		step = min_u64(length - done, STAGE_SIZE - (uintptr_t)(to + done) % CACHE_LINE);
+		pack_runs(runs, offset + done, stage, step);
+		copy_streaming(to + done, stage, step);
+	}
+}
+
+static void stream_runs(const struct buffer *buffer, uint64_t offset, char *packed, uint64_t length,
+			bool pack)
+{
+	for (uint64_t done = 0, step; done < length; done += step) {
+		char *user;
+
+		step = length - done;
+		user = buffer_seek(buffer, offset + done, &step);
+		copy_streaming(pack ? packed + done : user, pack ? user : packed + done, step);
+	}
+}
+
+static bool streams_run_by_run(const struct buffer *buffer)
+{
+	return !buffer->runs || buffer->runs->mean_length >= STAGE_SIZE;
 }
 
 void buffer_read(const struct buffer *buffer, uint64_t offset, void *to, uint64_t length,
 		 bool streaming)
 {
-	for (uint64_t done = 0, step; done < length; done += step) {
-		const char *from;
-
-		step = length - done;
-		from = buffer_seek(buffer, offset + done, &step);
-		buffer_copy_range((char *)to + done, from, step, streaming);
-	}
+	if (!length)
+		return;
+	if (streaming && streams_run_by_run(buffer))
+		stream_runs(buffer, offset, to, length, true);
+	else if (streaming)
+		stream_staged(buffer->runs, offset, to, length);
+	else if (buffer->runs)
+		pack_runs(buffer->runs, offset, to, length);
+	else
+		copy_bytes(to, buffer->base + offset, length);
 }
 
 void buffer_write(const struct buffer *buffer, uint64_t offset, const void *from, uint64_t length,
 		  bool streaming)
 {
 	length = offset < buffer->length ? min_u64(length, buffer->length - offset) : 0;
-	for (uint64_t done = 0, step; done < length; done += step) {
-		char *to;
+	if (!length)
+		return;
+	if (streaming && streams_run_by_run(buffer))
+		stream_runs(buffer, offset, (char *)from, length, false);
+	else if (buffer->runs)
+		copy_runs(buffer->runs, offset, (char *)from, length, false);
+	else
+		copy_bytes(buffer->base + offset, from, length);
+}
 
-		step = length - done;
-		to = buffer_seek(buffer, offset + done, &step);
-		buffer_copy_range(to, (const char *)from + done, step, streaming);
-	}
+/* From the start of a row's first block to the end of its last. */
+static uint64_t row_span(const struct block_row *row)
+{
+	return (row->stride.count - 1) * row->stride.local + row->first.length;
+}
+
+static char *row_block(const struct block_row *row, uint64_t number)
+{
+	return (char *)row->first.buffer + number * row->stride.local;
+}
+
+static bool row_is_bad(const struct block_row *row, bool write)
+{
+	uint64_t size = row->first.length;
+
+	/* With no whole page in any gap, the span has just the pages of the blocks. */
+	if (row->stride.local < size + page_size())
+		return memory_probe(row->first.buffer, row_span(row), write) == -EFAULT;
+	for (uint64_t i = 0; i < row->stride.count && size >= SHORT_RUN_BELOW; i++)
+		if (memory_probe(row_block(row, i), size, write) == -EFAULT)
+			return true;
+	return false;
 }
 
 bool buffer_is_bad(const struct buffer *buffer, uint64_t length, bool write)
 {
-	for (uint64_t done = 0, step; done < length; done += step) {
-		char *start;
+	struct block_row row;
 
-		step = length - done;
-		start = buffer_seek(buffer, done, &step);
-		if (memory_probe(start, step, write) == -EFAULT)
+	for (uint64_t done = 0; done < length;) {
+		done += buffer_row(buffer, done, length - done, &row);
+		if (row_is_bad(&row, write))
 			return true;
 	}
 	return false;
 }
 
+static bool row_meets(const struct block_row *row, struct range range)
+{
+	if (!range_meets(range, row->first.buffer, row_span(row)))
+		return false;
+	for (uint64_t i = 0; i < row->stride.count; i++)
+		if (range_meets(range, row_block(row, i), row->first.length))
+			return true;
+	return false;
+}
+
 bool buffer_meets(const struct buffer *buffer, struct range range)
 {
-	for (uint64_t done = 0, step; done < buffer->length; done += step) {
-		const char *start;
+	struct block_row row;
 
-		step = buffer->length - done;
-		start = buffer_seek(buffer, done, &step);
-		if (range_meets(range, start, step))
+	for (uint64_t done = 0; done < buffer->length;) {
+		done += buffer_row(buffer, done, buffer->length - done, &row);
+		if (row_meets(&row, range))
 			return true;
 	}
 	return false;

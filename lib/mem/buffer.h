@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The local bytes of a message: one run, or the user's iovecs laid end to end. */
+/* The local bytes of a message: one run, or the user's iovecs or strided blocks laid end to end. */
 #ifndef MEM_BUFFER_H
 #define MEM_BUFFER_H
 
@@ -24,8 +24,10 @@ static force_inline int buffer_init(struct buffer *buffer, const void *data, uin
 	return buffer_reject(data, length);
 }
 
-/* Copies the array. Undo with buffer_release(), unless this fails. */
+/* These two copy the array. Undo with buffer_release(), unless they fail. */
 int buffer_init_vector(struct buffer *buffer, const struct iovec *iov, size_t count);
+int buffer_init_strided(struct buffer *buffer, const void *data, uint64_t block,
+			const struct memtug_stride *strides, size_t count);
 void buffer_free_runs(struct buffer *buffer);
 
 static inline void buffer_release(struct buffer *buffer)
@@ -33,6 +35,9 @@ static inline void buffer_release(struct buffer *buffer)
 	if (unlikely(buffer->runs))
 		buffer_free_runs(buffer);
 }
+
+/* Whether its runs are so short that to hand each to the kernel would cost more than to pack them. */
+bool buffer_has_short_runs(const struct buffer *buffer);
 
 /* The address of the byte at @offset. Lowers *@length to what is contiguous from there. */
 char *buffer_seek(const struct buffer *buffer, uint64_t offset, uint64_t *length);
@@ -44,7 +49,10 @@ void buffer_read(const struct buffer *buffer, uint64_t offset, void *to, uint64_
 void buffer_write(const struct buffer *buffer, uint64_t offset, const void *from, uint64_t length,
 		  bool streaming);
 
-/* Whether some of the first @length bytes are not there to be read, or written. */
+/*
+ * Whether some of the first @length bytes are not there to be read, or written. It passes over short
+ * blocks that lie pages apart, which would take a system call each and are never given to the kernel.
+ */
 bool buffer_is_bad(const struct buffer *buffer, uint64_t length, bool write);
 
 bool buffer_meets(const struct buffer *buffer, struct range range);

@@ -56,6 +56,21 @@ void iov_iter_advance(struct iov_iter *iter, uint64_t length)
 				      ((const struct memtug_piece *)iter->array)[iter->next];
 }
 
+void iov_iter_seek(struct iov_iter *iter, uint64_t position)
+{
+	const struct memtug_stride *strides = iter->array;
+	uint64_t number = position / iter->first.length, in_row = number % strides->count;
+
+	iter->next = number - in_row;
+	iter->row_left = 0;
+	next_block(iter);
+	shift_block(&iter->block, strides, in_row);
+	iter->row_left -= in_row;
+	iter->next = number + 1;
+	iter->piece = iter->block;
+	iov_iter_advance(iter, position % iter->first.length);
+}
+
 bool iov_iter_ends_after(const struct iov_iter *iter, uint64_t length)
 {
 	return length == iter->piece.length && iter->next == iter->total;

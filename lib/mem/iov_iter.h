@@ -60,6 +60,9 @@ static inline bool iov_iter_done(const struct iov_iter *iter)
 /* Moves on by at most the present piece's length. */
 void iov_iter_advance(struct iov_iter *iter, uint64_t length);
 
+/* For a strided one: goes back or forward to @position bytes from its start, short of its end. */
+void iov_iter_seek(struct iov_iter *iter, uint64_t position);
+
 /* Whether nothing would be left after that. */
 bool iov_iter_ends_after(const struct iov_iter *iter, uint64_t length);
 

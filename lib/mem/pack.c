@@ -107,7 +107,7 @@ static force_inline void copy_odd_size(struct blocks b, uint64_t size)
 {
 	if (size > INLINE_BLOCK_MAX)
 		for (; b.count; blocks_advance(&b, 1))
-			memcpy(b.to, b.from, size);
+			copy_long(b.to, b.from, size);
 	else if (size > 64)
 		copy_lines(b, size);
 	else if (size > 32)

@@ -212,19 +212,31 @@ int memtug_tag_receive(struct memtug_endpoint *endpoint, struct memtug_peer *sou
 	return recv_post_fast(endpoint, source, tag, ignore, data, length, NULL, handle);
 }
 
+static int recv_post_locked(struct memtug_endpoint *endpoint, const struct tag_pattern *pattern,
+			    const struct buffer *buffer, struct op_ctx *ctx)
+{
+	guard_endpoint(endpoint, return fail_inherited());
+	return recv_post(endpoint, pattern, buffer, ctx);
+}
+
+/* Takes @buffer, even if it fails. */
+static int post_runs(struct memtug_endpoint *endpoint, const struct tag_pattern *pattern,
+		     struct buffer *buffer, struct op_ctx *ctx)
+{
+	int err = recv_post_locked(endpoint, pattern, buffer, ctx);
+
+	if (err)
+		buffer_release(buffer);
+	return err;
+}
+
 static int post_vector(struct memtug_endpoint *endpoint, const struct tag_pattern *pattern,
 		       const struct iovec *iov, size_t count, struct op_ctx *ctx)
 {
 	struct buffer buffer;
-	int err = buffer_init_vector(&buffer, iov, count);
 
-	if (err)
-		return err;
-	guard_endpoint(endpoint, return fail_inherited());
-	err = recv_post(endpoint, pattern, &buffer, ctx);
-	if (err)
-		buffer_release(&buffer);
-	return err;
+	return buffer_init_vector(&buffer, iov, count) ?:
+							 post_runs(endpoint, pattern, &buffer, ctx);
 }
 
 int memtug_tag_receive_vector(struct memtug_endpoint *endpoint, struct memtug_peer *source,
@@ -236,6 +248,21 @@ int memtug_tag_receive_vector(struct memtug_endpoint *endpoint, struct memtug_pe
 	int err = endpoint ? op_init(&ctx, endpoint, op, request) : fail_null("endpoint");
 
 	return err ? err : post_vector(endpoint, &pattern, iov, count, &ctx);
+}
+
+int memtug_tag_receive_strided(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+			       uint64_t tag, uint64_t ignore, void *data, uint64_t length,
+			       const struct memtug_stride *strides, size_t count,
+			       const struct memtug_op *op, struct memtug_request **request)
+{
+	struct tag_pattern pattern = { source, tag & ~ignore, ignore };
+	struct buffer buffer;
+	struct op_ctx ctx;
+	int err = endpoint ? op_init(&ctx, endpoint, op, request) : fail_null("endpoint");
+
+	if (!err)
+		err = buffer_init_strided(&buffer, data, length, strides, count);
+	return err ? err : post_runs(endpoint, &pattern, &buffer, &ctx);
 }
 
 int tag_internal_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
@@ -349,16 +376,32 @@ int memtug_claim_receive(struct memtug_claim *claim, void *data, uint64_t length
 	return err ? err : take_claim(claim, &buffer, op, request);
 }
 
+/* Takes @buffer, even if it fails. */
+static int take_claim_runs(struct memtug_claim *claim, struct buffer *buffer,
+			   const struct memtug_op *op, struct memtug_request **request)
+{
+	int err = take_claim(claim, buffer, op, request);
+
+	if (err)
+		buffer_release(buffer);
+	return err;
+}
+
 int memtug_claim_receive_vector(struct memtug_claim *claim, const struct iovec *iov, size_t count,
 				const struct memtug_op *op, struct memtug_request **request)
 {
 	struct buffer buffer;
 	int err = buffer_init_vector(&buffer, iov, count);
 
-	if (err)
-		return err;
-	err = take_claim(claim, &buffer, op, request);
-	if (err)
-		buffer_release(&buffer);
-	return err;
+	return err ? err : take_claim_runs(claim, &buffer, op, request);
+}
+
+int memtug_claim_receive_strided(struct memtug_claim *claim, void *data, uint64_t length,
+				 const struct memtug_stride *strides, size_t count,
+				 const struct memtug_op *op, struct memtug_request **request)
+{
+	struct buffer buffer;
+	int err = buffer_init_strided(&buffer, data, length, strides, count);
+
+	return err ? err : take_claim_runs(claim, &buffer, op, request);
 }

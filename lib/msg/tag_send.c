@@ -214,6 +214,24 @@ int memtug_tag_send_vector(struct memtug_peer *peer, uint64_t tag, const struct 
 	return tag_send_vector(peer, tag, iov, count, op, request, false);
 }
 
+int memtug_tag_send_strided(struct memtug_peer *peer, uint64_t tag, const void *data,
+			    uint64_t length, const struct memtug_stride *strides, size_t count,
+			    const struct memtug_op *op, struct memtug_request **request)
+{
+	struct buffer buffer;
+	struct op_ctx ctx;
+	int err;
+
+	if (!peer)
+		return fail_null("peer");
+	guard_endpoint(peer->endpoint, return fail_inherited());
+	err = op_begin(&ctx, peer->endpoint, op, request);
+	if (err)
+		return err;
+	err = buffer_init_strided(&buffer, data, length, strides, count);
+	return err ? op_fail(&ctx, err) : tag_send_slow(peer, tag, buffer, ctx);
+}
+
 int tag_internal_send(struct memtug_peer *peer, uint64_t tag, const struct iovec *iov, size_t count,
 		      const struct memtug_op *op, struct memtug_request **request)
 {

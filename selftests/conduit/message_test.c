@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "pair.h"
+#include "tag_op.h"
 
 PROVIDER_FIXTURE(message)
 
@@ -78,6 +79,21 @@ TEST_F(message, tagged_messages_are_received_in_any_order_even_past_the_bound)
 		receive_tagged(self->a, i);
 	node_flush(self->b);
 	EXPECT_EQ(MIB + 1 + NOISE_MAX, conduit_info(self->a, NULL).rma_bytes);
+}
+
+TEST_F(message, either_side_of_a_tagged_message_may_be_strided)
+{
+	START_PAIR("");
+	connected(self->a, self->b);
+	for (uint64_t length = 96; length < MIB; length *= 50)
+		for (unsigned int sides = 1; sides < 4; sides++) {
+			struct tag_op *send = SEND(self->b, self->a, .length = length,
+						   .block = sides & 1 ? 24 : 0);
+
+			ASSERT_EQ(0, outcome(RECEIVE(self->a, .length = length,
+						     .block = sides & 2 ? 32 : 0)));
+			ASSERT_EQ(0, outcome(send));
+		}
 }
 
 static void take_all_tagged(struct node *node, void *count)

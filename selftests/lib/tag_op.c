@@ -9,6 +9,7 @@
 
 /* Odd, so that no buffer is aligned. */
 #define MARGIN 67
+#define GAP 3 /* after each strided block */
 #define TELL_TAG 0x7e11
 
 struct cancellation {
@@ -34,7 +35,18 @@ const unsigned char *tag_op_payload(uint64_t tag, uint64_t length, uint64_t imme
 
 static unsigned int piece_count(const struct tag_op *tag_op)
 {
-	return tag_op->pieces ?: 1;
+	return tag_op->block ? tag_op->length / tag_op->block : tag_op->pieces ?: 1;
+}
+
+/* From the first byte of its buffer to the last. */
+static uint64_t span(const struct tag_op *tag_op)
+{
+	return tag_op->length + (tag_op->block ? piece_count(tag_op) * GAP : 0);
+}
+
+static struct memtug_stride stride_of(const struct tag_op *tag_op)
+{
+	return (struct memtug_stride){ .count = piece_count(tag_op), .local = tag_op->block + GAP };
 }
 
 /* Where piece @index starts in the message. Pieces grow, and every fourth is empty. */
@@ -42,6 +54,8 @@ static uint64_t piece_start(const struct tag_op *tag_op, uint64_t index)
 {
 	uint64_t count = piece_count(tag_op);
 
+	if (tag_op->block)
+		return index * tag_op->block;
 	if (index < count && index % 4 == 2)
 		index--;
 	return tag_op->length * index * index / (count * count);
@@ -51,6 +65,8 @@ static struct iovec piece(const struct tag_op *tag_op, unsigned int index)
 {
 	uint64_t start = piece_start(tag_op, index), end = piece_start(tag_op, index + 1);
 
+	if (tag_op->block)
+		return (struct iovec){ tag_op->bytes + start + index * GAP, tag_op->block };
 	return (struct iovec){ tag_op->bytes + tag_op->length - end, end - start };
 }
 
@@ -67,7 +83,7 @@ static struct iovec *make_vector(const struct tag_op *tag_op)
 
 static void take_buffer(struct tag_op *tag_op)
 {
-	uint64_t size = tag_op->length + 2 * MARGIN;
+	uint64_t size = span(tag_op) + 2 * MARGIN;
 	void *block;
 
 	if (tag_op->memory == FROM_ALLOCATOR)
@@ -98,7 +114,7 @@ static void sent(int status, void *arg)
 {
 	struct tag_op *tag_op = arg;
 
-	explicit_bzero(tag_op->bytes, tag_op->length);
+	explicit_bzero(tag_op->bytes, span(tag_op));
 	conclude(tag_op, status);
 }
 
@@ -121,7 +137,8 @@ static void check_message(const struct tag_op *tag_op, int status)
 		if (!same(payload + start, part.iov_base, filled))
 			FAIL("The message with tag %#jx, of %ju bytes, is wrong in piece %u",
 			     found->tag, found->length, i);
-		CHECK(all_zero((char *)part.iov_base + filled, part.iov_len - filled));
+		CHECK(all_zero((char *)part.iov_base + filled,
+			       part.iov_len - filled + (tag_op->block ? GAP : 0)));
 	}
 }
 
@@ -134,7 +151,7 @@ static void received(int status, void *arg)
 	else
 		CHECK_EQ(0, tag_op->envelope.received);
 	CHECK(all_zero(tag_op->bytes - MARGIN, MARGIN));
-	CHECK(all_zero(tag_op->bytes + tag_op->length, MARGIN));
+	CHECK(all_zero(tag_op->bytes + span(tag_op), MARGIN));
 	conclude(tag_op, status);
 }
 
@@ -167,6 +184,7 @@ static void start_send(struct node *node, void *arg)
 	const unsigned char *payload = tag_op_payload(send->tag, send->length, send->immediate);
 	struct memtug_peer *peer = peer_of(node, send->peer);
 	struct memtug_op op = options_of(send, sent);
+	struct memtug_stride stride = stride_of(send);
 	struct iovec *iov;
 	int result;
 
@@ -175,7 +193,10 @@ static void start_send(struct node *node, void *arg)
 		memcpy(piece(send, i).iov_base, payload + piece_start(send, i),
 		       piece(send, i).iov_len);
 	iov = make_vector(send);
-	if (send->pieces)
+	if (send->block)
+		result = memtug_tag_send_strided(peer, send->tag, send->bytes, send->block, &stride,
+						 1, &op, &send->request);
+	else if (send->pieces)
 		result = memtug_tag_send_vector(peer, send->tag, iov, send->pieces, &op,
 						&send->request);
 	else
@@ -189,7 +210,15 @@ static int post_receive(struct tag_op *receive, const struct iovec *iov)
 	struct memtug_peer *source = receive->peer ? peer_of(receive->node, receive->peer) : NULL;
 	struct memtug_endpoint *endpoint = receive->node->endpoint;
 	struct memtug_op op = options_of(receive, received);
+	struct memtug_stride stride = stride_of(receive);
 
+	if (receive->claim && receive->block)
+		return memtug_claim_receive_strided(receive->claim, receive->bytes, receive->block,
+						    &stride, 1, &op, &receive->request);
+	if (receive->block)
+		return memtug_tag_receive_strided(endpoint, source, receive->tag, receive->ignore,
+						  receive->bytes, receive->block, &stride, 1, &op,
+						  &receive->request);
 	if (receive->claim && receive->pieces)
 		return memtug_claim_receive_vector(receive->claim, iov, receive->pieces, &op,
 						   &receive->request);

@@ -216,14 +216,14 @@ MEMTUG_API int memtug_put_vector(struct memtug_remote *remote, const struct memt
 				 size_t count, const struct memtug_op *op,
 				 struct memtug_request **request);
 
-/* A strided get or put has at most this many dimensions. */
+/* A strided get, put or message has at most this many dimensions. */
 #define MEMTUG_STRIDES_MAX 8
 
 /**
- * struct memtug_stride - One dimension of a strided get or put.
+ * struct memtug_stride - One dimension of a strided get, put or message.
  * @count: How many times the block, or the dimension before this one, repeats. It may be 0.
  * @local: The distance in bytes from one repeat to the next in the local buffer.
- * @remote: That distance in the region.
+ * @remote: That distance in the region. A message has no use for it.
  */
 struct memtug_stride {
 	uint64_t count;

@@ -12,6 +12,7 @@ extern "C" {
 #endif
 
 struct memtug_op;
+struct memtug_stride;
 
 /**
  * DOC: Matching
@@ -95,6 +96,28 @@ MEMTUG_API int memtug_tag_send_vector(struct memtug_peer *peer, uint64_t tag,
 				      const struct memtug_op *op, struct memtug_request **request);
 
 /**
+ * memtug_tag_send_strided() - Start to send evenly spaced blocks as one message.
+ * @peer: The receiver.
+ * @tag: Any 64 bits.
+ * @data: The first block.
+ * @length: The length of each block.
+ * @strides: How it repeats, innermost dimension first. Only @count and @local of each are read.
+ * @count: How many dimensions, at most MEMTUG_STRIDES_MAX.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * The message is the blocks laid end to end, so any form of receive can take it. The blocks may
+ * overlap. Unless they are contiguous they take the copy path. @strides is free on return.
+ *
+ * Return: As memtug_tag_send(); -EINVAL for too many dimensions; or -EOVERFLOW if the blocks' lengths
+ * add up to more than 64 bits.
+ */
+MEMTUG_API int memtug_tag_send_strided(struct memtug_peer *peer, uint64_t tag, const void *data,
+				       uint64_t length, const struct memtug_stride *strides,
+				       size_t count, const struct memtug_op *op,
+				       struct memtug_request **request);
+
+/**
  * memtug_tag_try_send() - Send a short message now or not at all. It takes no request.
  * @peer: The receiver.
  * @tag: Any 64 bits.
@@ -157,6 +180,31 @@ MEMTUG_API int memtug_tag_receive_vector(struct memtug_endpoint *endpoint,
 					 const struct iovec *iov, size_t count,
 					 const struct memtug_op *op,
 					 struct memtug_request **request);
+
+/**
+ * memtug_tag_receive_strided() - Post a receive that fills evenly spaced blocks in turn.
+ * @endpoint: The receiver.
+ * @source: The sender, or null for any.
+ * @tag: The tag to match.
+ * @ignore: The bits of the tag that need not match.
+ * @buffer: The first block.
+ * @length: The length of each block.
+ * @strides: How it repeats, as for memtug_tag_send_strided().
+ * @count: How many dimensions.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * The message may have been sent in any form, and may end within a block. The bytes between the
+ * blocks stay the caller's. Where blocks overlap, what they hold afterwards is not defined.
+ *
+ * Return: As memtug_tag_receive(), or an error that memtug_tag_send_strided() has for its blocks.
+ */
+MEMTUG_API int memtug_tag_receive_strided(struct memtug_endpoint *endpoint,
+					  struct memtug_peer *source, uint64_t tag, uint64_t ignore,
+					  void *buffer, uint64_t length,
+					  const struct memtug_stride *strides, size_t count,
+					  const struct memtug_op *op,
+					  struct memtug_request **request);
 
 /**
  * DOC: Blocking calls
@@ -286,6 +334,23 @@ MEMTUG_API int memtug_claim_receive(struct memtug_claim *claim, void *buffer, ui
 MEMTUG_API int memtug_claim_receive_vector(struct memtug_claim *claim, const struct iovec *iov,
 					   size_t count, const struct memtug_op *op,
 					   struct memtug_request **request);
+
+/**
+ * memtug_claim_receive_strided() - Receive a claimed message into evenly spaced blocks.
+ * @claim: The message. The handle is spent if the call returns 0.
+ * @buffer: The first block.
+ * @length: The length of each block.
+ * @strides: How it repeats, as for memtug_tag_send_strided().
+ * @count: How many dimensions.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * Return: As memtug_claim_receive(), or an error that memtug_tag_send_strided() has for its blocks.
+ */
+MEMTUG_API int memtug_claim_receive_strided(struct memtug_claim *claim, void *buffer,
+					    uint64_t length, const struct memtug_stride *strides,
+					    size_t count, const struct memtug_op *op,
+					    struct memtug_request **request);
 
 #ifdef __cplusplus
 }

@@ -70,15 +70,19 @@ static void try_messages(struct handles *h)
 	REFUSED(memtug_tag_send(h->peer, 1, words, 8, NULL, NULL));
 	REFUSED(memtug_tag_try_send(h->peer, 1, words, 8, NULL));
 	REFUSED(memtug_tag_send_vector(h->peer, 1, &iov, 1, NULL, NULL));
+	REFUSED(memtug_tag_send_strided(h->peer, 1, words, 8, NULL, 0, NULL, NULL));
 	REFUSED(memtug_tag_send_wait(h->peer, 1, words, 8, NULL, 1, NULL));
 	REFUSED(memtug_tag_send_receive(h->peer, 1, words, 8, h->peer, 1, 0, words + 1, 8, NULL,
 					1));
 	REFUSED(memtug_tag_receive(h->endpoint, h->peer, 1, 0, words, 8, NULL, &h->request));
 	REFUSED(memtug_tag_receive_vector(h->endpoint, NULL, 1, 0, &iov, 1, NULL, &h->request));
+	REFUSED(memtug_tag_receive_strided(h->endpoint, NULL, 1, 0, words, 8, NULL, 0, NULL,
+					   &h->request));
 	REFUSED(memtug_tag_receive_wait(h->endpoint, h->peer, 1, 0, words, 8, NULL, 1, NULL));
 	REFUSED(memtug_tag_probe(h->endpoint, NULL, 1, 0, NULL, 0, NULL));
 	REFUSED(memtug_claim_receive(h->claim, words, 8, NULL, &h->request));
 	REFUSED(memtug_claim_receive_vector(h->claim, &iov, 1, NULL, &h->request));
+	REFUSED(memtug_claim_receive_strided(h->claim, words, 8, NULL, 0, NULL, &h->request));
 	memtug_am_abort(h->peer);
 }
 

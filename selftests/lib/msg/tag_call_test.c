@@ -70,6 +70,10 @@ TEST_F(call, null_handles_are_refused)
 	EXPECT_EQ(-EINVAL, memtug_tag_probe(NULL, NULL, 0, 0, NULL, 0, NULL));
 	EXPECT_EQ(-EINVAL, memtug_claim_receive(NULL, NULL, 0, NULL, &request));
 	EXPECT_EQ(-EINVAL, memtug_claim_receive_vector(NULL, &iov, 1, NULL, &request));
+	EXPECT_EQ(-EINVAL, memtug_tag_send_strided(NULL, 0, NULL, 0, NULL, 0, NULL, NULL));
+	EXPECT_EQ(-EINVAL,
+		  memtug_tag_receive_strided(NULL, NULL, 0, 0, NULL, 0, NULL, 0, NULL, &request));
+	EXPECT_EQ(-EINVAL, memtug_claim_receive_strided(NULL, NULL, 0, NULL, 0, NULL, &request));
 	EXPECT_EQ(-EINVAL, memtug_request_cancel(NULL));
 	EXPECT_EQ(-EINVAL, memtug_endpoint_wait(NULL, 0));
 	EXPECT_EQ(-EINVAL, memtug_endpoint_fd(NULL));
@@ -111,6 +115,49 @@ TEST_F(call, a_vector_whose_lengths_overflow_their_sum_is_refused)
 	EXPECT_EQ(-EOVERFLOW, memtug_tag_receive_vector(self->to->endpoint, NULL, 0, 0, iov, 2,
 							NULL, &request));
 	check_untouched(self);
+}
+
+TEST_F(call, strides_that_make_no_sense_are_refused)
+{
+	const struct memtug_stride few[MEMTUG_STRIDES_MAX + 1] = { { 2, 16, 0 } };
+	const struct memtug_stride many[] = { { .count = 1ull << 31 }, { .count = 1ull << 31 } };
+	const struct memtug_stride wide = { 3, UINT64_MAX / 2, 0 };
+	char buffer[32];
+	const struct {
+		int error;
+		void *data;
+		const struct memtug_stride *strides;
+		size_t count;
+	} cases[] = {
+		{ -EINVAL, buffer, few, ARRAY_SIZE(few) },
+		{ -EFAULT, buffer, NULL, 1 },
+		{ -EFAULT, NULL, few, 1 },
+		{ -EOVERFLOW, TOP, few, 1 },
+		{ -EOVERFLOW, buffer, many, 2 },
+		{ -EOVERFLOW, buffer, &wide, 1 },
+	};
+	struct memtug_request *request;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		EXPECT_EQ(cases[i].error,
+			  memtug_tag_send_strided(self->peer, 0, cases[i].data, 8, cases[i].strides,
+						  cases[i].count, NULL, NULL));
+		EXPECT_EQ(cases[i].error,
+			  memtug_tag_receive_strided(self->to->endpoint, NULL, 0, 0, cases[i].data,
+						     8, cases[i].strides, cases[i].count, NULL,
+						     &request));
+	}
+	check_untouched(self);
+}
+
+TEST_F(call, strides_with_a_count_of_zero_make_an_empty_message)
+{
+	const struct memtug_stride strides[] = { { UINT64_MAX, 16, 0 }, { 0, 0, 0 } };
+	struct tag_op *receive = RECEIVE(self->to, .length = 8);
+
+	ASSERT_EQ(0, memtug_tag_send_strided(self->peer, 0, NULL, 8, strides, 2, NULL, NULL));
+	ASSERT_EQ(0, outcome(receive));
+	EXPECT_EQ(0, receive->envelope.length);
 }
 
 TEST_F(call, a_receive_needs_a_report_a_source_of_its_own_and_a_sized_envelope)

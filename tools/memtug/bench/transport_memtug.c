@@ -101,8 +101,6 @@ static void close_port(struct rank *rank)
 {
 	memtug_counter_destroy(rank->port->counted.counter);
 	memtug_job_leave(rank->port->job);
-	free(rank->port->vectors[0]);
-	free(rank->port->vectors[1]);
 	free(rank->port);
 }
 
@@ -178,29 +176,16 @@ static void wait_all(struct rank *rank)
 		   "finish its messages");
 }
 
-/* A program would keep the vector from one call to the next, as it would a datatype. */
-static const struct iovec *vector_of(const struct rank *rank, struct iovec **kept, char *data,
-				     const struct blocks *blocks)
-{
-	if (*kept && (*kept)->iov_base == data && (*kept)->iov_len == blocks->size)
-		return *kept;
-	free(*kept);
-	*kept = rank_calloc(rank, blocks->count, sizeof(**kept));
-	for (uint64_t i = 0; i < blocks->count; i++)
-		(*kept)[i] = (struct iovec){ data + i * blocks->stride, blocks->size };
-	return *kept;
-}
-
 static void send_strided(struct rank *rank, unsigned int to, void *data,
 			 const struct blocks *blocks)
 {
 	struct port *port = rank->port;
-	const struct iovec *iov = vector_of(rank, &port->vectors[0], data, blocks);
+	struct memtug_stride stride = { .count = blocks->count, .local = blocks->stride };
 
 	port->started++;
 	port_check(rank,
-		   memtug_tag_send_vector(port->peers[to], TAG, iov, blocks->count, &port->counted,
-					  NULL),
+		   memtug_tag_send_strided(port->peers[to], TAG, data, blocks->size, &stride, 1,
+					   &port->counted, NULL),
 		   "send");
 	wait_all(rank);
 }
@@ -209,12 +194,12 @@ static void receive_strided(struct rank *rank, unsigned int from, void *data,
 			    const struct blocks *blocks)
 {
 	struct port *port = rank->port;
-	const struct iovec *iov = vector_of(rank, &port->vectors[1], data, blocks);
+	struct memtug_stride stride = { .count = blocks->count, .local = blocks->stride };
 
 	port->started++;
 	port_check(rank,
-		   memtug_tag_receive_vector(port->endpoint, port->peers[from], TAG, 0, iov,
-					     blocks->count, &port->counted, NULL),
+		   memtug_tag_receive_strided(port->endpoint, port->peers[from], TAG, 0, data,
+					      blocks->size, &stride, 1, &port->counted, NULL),
 		   "receive");
 	wait_all(rank);
 }

@@ -20,7 +20,6 @@ struct port {
 	struct {
 		uint64_t sent, received, expected;
 	} active; /* counts of active messages */
-	struct iovec *vectors[2]; /* of the last strided send and receive */
 	struct memtug_region *region; /* in the owner */
 	struct memtug_remote *remote; /* in the origin */
 	struct memtug_peer *peers[]; /* by rank; null for those that it does not talk to */
