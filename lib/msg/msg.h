@@ -94,7 +94,16 @@ struct reassembly {
 	struct buffer buffer; /* what does not fit is dropped */
 	recv_end_fn end; /* null if nobody wants the message */
 	void *owner;
+	uint64_t
+		ended_in; /* the productive progress call that ended the last one, counted from 1 */
 };
+
+/* Whether this progress call has ended one of the peer's fragmented messages. */
+static inline bool reassembly_just_ended(const struct reassembly *reassembly,
+					 const struct memtug_endpoint *endpoint)
+{
+	return reassembly->ended_in == endpoint->productive_runs + 1;
+}
 
 extern const struct protocol msg_protocol;
 

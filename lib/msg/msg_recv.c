@@ -43,8 +43,10 @@ static enum rx_status msg_handle_middle(struct memtug_peer *peer, const struct r
 		copy_bytes(buffer->base + offset, record->data, record->length);
 	else
 		buffer_write(buffer, offset, record->data, record->length, false);
-	if (reassembly->filled == reassembly->length)
+	if (reassembly->filled == reassembly->length) {
 		reassembly_end(reassembly, 0);
+		reassembly->ended_in = peer->endpoint->productive_runs + 1;
+	}
 	return RX_DONE;
 }
 

@@ -164,6 +164,10 @@ static enum rx_status tag_match(struct memtug_peer *peer, const struct msg_heade
 		recv_continue(request, peer, header, rndv, ++space->unexpected.order);
 		return RX_DONE;
 	}
+	/* The program has yet to see the last one end. If it then posts a receive, that saves a copy. */
+	if (!rndv && !peer->link.gone &&
+	    reassembly_just_ended(msg_reassembly(peer), peer->endpoint))
+		return RX_RETRY;
 	if (rndv && peer->endpoint->closing) {
 		rndv_recv_release(rndv, -ECONNRESET);
 		return RX_DONE;
