@@ -5,7 +5,12 @@
 #include "link/fifo.h"
 
 #define SWEEP_MAX 16 /* peers that one search for a free fragment looks at */
-#define POOL_MIN 8 /* a look at credit is a cache miss, so it should free several fragments */
+
+/*
+ * A look at credit is a cache miss, so it should free several fragments. And a line is cheaper to
+ * write again once it has left its reader's own cache, so a pipeline should go round many.
+ */
+#define POOL_MIN 16
 
 void fragment_quota_init(struct fragment_quota *quota, uint32_t cap)
 {

@@ -27,7 +27,8 @@ static bool tag_wants_rkey(const struct memtug_peer *peer, const struct buffer *
 	return rndv_wants_rkey(peer, buffer->length) ||
 	       (peer->link.trusted && buffer->length >= config->mapped_threshold &&
 		config->paths.path[0] == MEMTUG_PATH_MAPPED &&
-		heap_find(&endpoint->registry.heap, buffer->base, buffer->length));
+		heap_find(&endpoint->registry.heap, buffer->base, buffer->length) &&
+		!rndv_may_skip(peer));
 }
 
 static enum msg_rndv tag_select_rndv(struct memtug_peer *peer, const struct msg *msg)

@@ -65,7 +65,8 @@ struct rndv_cts_coop {
 struct rndv_cts_pipeline {
 	uint64_t id;
 	uint64_t length; /* from the start, and at least 1 */
-	uint64_t suspect; /* a copy has failed, perhaps on a bad address of the sender's */
+	uint32_t suspect; /* a copy has failed, perhaps on a bad address of the sender's */
+	uint32_t unasked; /* so many more below single_copy_threshold may as well be fragmented */
 };
 
 struct rndv_fin {
@@ -78,6 +79,7 @@ struct rndv_send_peer {
 	struct list waiting; /* requests that have sent their RTS and left the peer's queue */
 	struct list due; /* those with DATA or a CANCEL to send */
 	struct rndv_coop_send *coop; /* the one that this side is helping to copy */
+	uint32_t unasked; /* what is left of the last CTS's */
 	struct autotune coop_stores; /* the alternative is non-temporal stores */
 };
 
@@ -90,7 +92,9 @@ struct rndv_recv_peer {
 	struct list reads; /* by RDMA */
 	struct list fins; /* ended, but there was no room for the FIN */
 	void *by_id; /* a search tree of some that are unmatched */
+	struct rndv_tuner *tuners; /* by "mapped" and by size; null until one is needed */
 	uint64_t silent_since; /* when DATA was first found wanting, or 0 */
+	uint32_t silent_credit; /* the peer's credit then */
 	uint32_t serial; /* of the last cooperative copy */
 };
 

@@ -80,9 +80,6 @@ bool rndv_coop_recv_step(struct rndv_recv *recv, int64_t *budget)
 	if (claim == CLAIM_WAIT)
 		return false;
 	if (claim == CLAIM_FINISHED) {
-		/* Its time says nothing about a copy by both sides, unless it was one. */
-		if (offset >= recv->length && !recv->two_way)
-			recv->started = 0;
 		if (recv->region)
 			memcheck_written(recv->buffer->base, recv->length);
 		rndv_recv_finish(recv, 0, true);
@@ -129,7 +126,7 @@ bool rndv_coop_recv_abort(struct rndv_recv *recv)
 	recv->region = NULL;
 	recv->has_rkey = false;
 	recv->suspect = true;
-	recv->started = 0;
+	recv->tuner = NULL;
 	recv->state = RNDV_PIPELINE_DUE;
 	return true;
 }

@@ -3,12 +3,12 @@
 #include "rndv/rndv_recv.h"
 
 /* A sender that is making progress answers, and sends each next piece, well within this. */
-#define PATIENCE_NS 10000
+#define PATIENCE_NS 20000
 #define COPY_BACK_CHUNK (RNDV_CHUNK_MAX / 2)
 
 bool rndv_pipeline_start(struct rndv_recv *recv)
 {
-	struct rndv_cts_pipeline cts = { recv->id, recv->length, recv->suspect };
+	struct rndv_cts_pipeline cts = { recv->id, recv->length, recv->suspect, recv->unasked };
 	struct rndv_recv_peer *state = rndv_recv_peer(recv->peer);
 
 	if (!peer_send_control(recv->peer, RNDV_CTS_PIPELINE, 0, &cts, sizeof(cts)))
@@ -35,22 +35,36 @@ static void pipeline_finish_if_whole(struct rndv_recv *recv)
 	rndv_recv_finish(recv, 0, recv->front < recv->length);
 }
 
+/* A sender that sends no DATA because it is reading ours is not silent, and its credit shows that. */
+static bool sender_is_silent(struct memtug_peer *peer)
+{
+	struct rndv_recv_peer *state = rndv_recv_peer(peer);
+	uint64_t now = clock_now();
+
+	if (state->silent_since && now - state->silent_since < PATIENCE_NS)
+		return false;
+	if (state->silent_since)
+		fifo_refresh(&peer->link);
+	if (state->silent_since && state->silent_credit == peer->link.credited)
+		return true;
+	state->silent_since = now;
+	state->silent_credit = peer->link.credited;
+	return false;
+}
+
 /* If the sender has fallen silent, copies one chunk from the back through its rkey. */
 void rndv_pipeline_copy_back(struct memtug_peer *peer, int64_t *budget)
 {
 	struct rndv_recv_peer *state = rndv_recv_peer(peer);
 	struct rndv_recv *recv = rndv_recv_of(state->readable.next);
-	uint64_t now = clock_now(), length = min_u64(recv->back - recv->front, COPY_BACK_CHUNK);
+	uint64_t length = min_u64(recv->back - recv->front, COPY_BACK_CHUNK);
 	int result;
 
 	/* This counts as work even while it waits, since nothing would end a sleep. */
 	budget_spend(budget, 0);
-	if (!state->silent_since)
-		state->silent_since = now;
-	if (now - state->silent_since < PATIENCE_NS)
+	if (!sender_is_silent(peer))
 		return;
 	budget_spend(budget, length);
-	recv->started = 0;
 	result = rndv_recv_copy(recv, recv->back - length, length);
 	if (!result) {
 		recv->back -= length;

@@ -5,6 +5,8 @@
 
 #include "rndv/rndv_recv.h"
 
+#define BOUNCE_SIZE (64 << 10) /* worth a system call, and still in the cache afterwards */
+
 enum rx_status rndv_recv_create(struct memtug_peer *peer, const void *data, uint64_t length,
 				struct rndv_recv **result)
 {
@@ -76,7 +78,7 @@ static int check_sender(struct rndv_recv *recv, int path)
 	return recv->source->token || path == MEMTUG_PATH_CMA ? 0 : link_probe(&recv->peer->link);
 }
 
-int rndv_recv_copy(struct rndv_recv *recv, uint64_t offset, uint64_t length)
+static int copy_into_runs(struct rndv_recv *recv, uint64_t offset, uint64_t length)
 {
 	struct memtug_piece pieces[PIECES_MAX];
 	uint64_t end = offset + length;
@@ -94,6 +96,34 @@ int rndv_recv_copy(struct rndv_recv *recv, uint64_t offset, uint64_t length)
 		}
 		result = rkey_move(recv->source, false, pieces, count);
 	}
+	return result;
+}
+
+/* Reads into a bounce buffer, and unpacks from that. */
+static int copy_and_unpack(struct rndv_recv *recv, uint64_t offset, uint64_t length)
+{
+	struct memtug_piece piece = { .buffer = malloc(BOUNCE_SIZE), .offset = offset };
+	uint64_t end = offset + length;
+	int result = 0;
+
+	if (!piece.buffer)
+		return copy_into_runs(recv, offset, length);
+	recv->source->streaming = false;
+	for (; piece.offset < end && !result; piece.offset += piece.length) {
+		piece.length = min_u64(end - piece.offset, BOUNCE_SIZE);
+		result = rkey_move(recv->source, false, &piece, 1);
+		if (!result)
+			buffer_write(recv->buffer, piece.offset, piece.buffer, piece.length, false);
+	}
+	free(piece.buffer);
+	return result;
+}
+
+int rndv_recv_copy(struct rndv_recv *recv, uint64_t offset, uint64_t length)
+{
+	int result = buffer_has_short_runs(recv->buffer) ? copy_and_unpack(recv, offset, length) :
+							   copy_into_runs(recv, offset, length);
+
 	if (result)
 		return result;
 	recv->path = recv->source->used;
@@ -173,9 +203,12 @@ void rndv_recv_release(struct rndv_recv *recv, int status)
 void rndv_recv_finish(struct rndv_recv *recv, int status, bool send_fin)
 {
 	rndv_recv_retire(recv, send_fin);
-	if (recv->started && !status)
-		autotune_record(rndv_recv_tuner(recv), recv->path != MEMTUG_PATH_COPY, recv->length,
-				clock_now() - recv->started);
+	/* A peer's tuners go when it fails. */
+	if (recv->tuner && !status && !recv->peer->link.error)
+		rndv_tuner_record(recv->tuner,
+				  &(struct rndv_sample){ recv->length, recv->started, clock_now(),
+							 recv->single,
+							 recv->path == MEMTUG_PATH_COPY });
 	recv->end(recv->owner, status, recv->path);
 	rndv_recv_put(recv);
 }

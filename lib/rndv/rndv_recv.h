@@ -9,6 +9,7 @@
 #define RNDV_RNDV_RECV_H
 
 #include "rndv/rndv.h"
+#include "rndv/rndv_tune.h"
 
 enum rndv_state {
 	RNDV_UNMATCHED, /* the sender may still cancel it */
@@ -51,7 +52,10 @@ struct rndv_recv {
 	uint64_t chunk;
 	struct claims claims;
 	struct memtug_region *region; /* of the buffer, if the sender may write to it */
-	uint64_t started; /* the time, if it is to be measured */
+	struct rndv_tuner *tuner; /* the one that chose its way, if it is to be measured */
+	uint64_t started; /* the time of that choice */
+	bool single; /* and the choice */
+	uint32_t unasked; /* for the CTS of a pipeline */
 	struct net_rkey net_key; /* its conduit is 0 if there is none */
 	struct rndv_rdma *rdma;
 	struct rkey source[]; /* one, if the RTS had an rkey */
@@ -134,18 +138,6 @@ enum rx_status rndv_handle_cancel(struct memtug_peer *peer, const struct ring_re
 
 /* Takes it off the list for its state. */
 void rndv_recv_unlist(struct rndv_recv *recv);
-
-/* Whether a kernel path or the pipeline is the faster way between two private buffers. */
-struct rndv_tuners {
-	struct autotune_by_size by_size[2]; /* by "two_way"; the alternative is the kernel path */
-};
-
-static inline struct autotune *rndv_recv_tuner(const struct rndv_recv *recv)
-{
-	struct rndv_tuners *tuners = recv->peer->endpoint->state[RNDV_RECV_PROTOCOL];
-
-	return autotune_for_size(&tuners->by_size[recv->two_way], recv->length);
-}
 
 /* rndv_pipeline.c: the first sends the CTS, and returns false if there is no room. */
 bool rndv_pipeline_start(struct rndv_recv *recv);

@@ -1,11 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Choosing the way for each rendezvous that a peer sends, and moving them on. */
+#include <stdlib.h>
+
 #include "rndv/rndv_coop.h"
 
-#define RETRY_PERIOD 32
+/* Returns null if there is no memory. */
+static struct rndv_tuner *find_tuner(const struct rndv_recv *recv, bool mapped)
+{
+	struct rndv_recv_peer *state = rndv_recv_peer(recv->peer);
 
-/* Only a message that keeps both sides busy either way is worth a comparison. */
-static bool prefers_pipeline(struct rndv_recv *recv)
+	if (!state->tuners)
+		state->tuners = calloc(2 * AUTOTUNE_SIZES, sizeof(*state->tuners));
+	return state->tuners ? &state->tuners[2 * autotune_size_class(recv->length) + mapped] :
+			       NULL;
+}
+
+static bool prefers_pipeline(struct rndv_recv *recv, bool mapped)
 {
 	const struct config *config = &recv->peer->endpoint->config;
 
@@ -15,11 +25,19 @@ static bool prefers_pipeline(struct rndv_recv *recv)
 	 */
 	if (!config->paths.automatic || (!recv->source->token && recv->source->key.cookie))
 		return false;
-	if (recv->buffer->runs || (!config->sender_help && !recv->two_way))
+	if (mapped && link_is_self(&recv->peer->link))
+		return false;
+	if (!mapped && recv->buffer->runs)
 		return true;
-	if (list_empty(&rndv_recv_peer(recv->peer)->pipelines))
-		recv->started = clock_now();
-	return !autotune_choose(rndv_recv_tuner(recv), RETRY_PERIOD);
+	recv->tuner = find_tuner(recv, mapped);
+	if (!recv->tuner)
+		return !mapped;
+	recv->started = clock_now();
+	recv->single = rndv_tuner_choose(recv->tuner, mapped);
+	/* Such a message has come by rendezvous only because it can be mapped. */
+	if (!recv->single && mapped && recv->message_length < config->single_copy_threshold)
+		recv->unasked = rndv_tuner_skip(recv->tuner, mapped);
+	return !recv->single;
 }
 
 static void rndv_select(struct rndv_recv *recv)
@@ -42,7 +60,7 @@ static void rndv_select(struct rndv_recv *recv)
 		return;
 	}
 	/* A ring that has no room for the CTS suggests a sender that is not listening. */
-	if (path != MEMTUG_PATH_MAPPED && prefers_pipeline(recv) && rndv_pipeline_start(recv))
+	if (prefers_pipeline(recv, path == MEMTUG_PATH_MAPPED) && rndv_pipeline_start(recv))
 		return;
 	recv->path = path;
 	rndv_coop_recv_start(recv);
@@ -98,7 +116,7 @@ bool rndv_recv_pipeline_only(struct rndv_recv *recv)
 	registry_remove(recv->region);
 	recv->region = NULL;
 	recv->has_rkey = false;
-	recv->started = 0;
+	recv->tuner = NULL;
 	recv->fin_status = 0;
 	if (recv->state == RNDV_PIPELINE) {
 		list_remove(&recv->node);
@@ -159,11 +177,12 @@ static void rndv_recv_peer_failed(struct memtug_peer *peer)
 	while (!list_empty(&state->fins))
 		rndv_recv_put(rndv_recv_of(list_pop(&state->fins)));
 	rndv_pipeline_peer_failed(peer);
+	free(state->tuners);
+	state->tuners = NULL;
 }
 
 const struct protocol rndv_recv_protocol = {
 	.number = RNDV_RECV_PROTOCOL,
-	.endpoint_size = sizeof(struct rndv_tuners),
 	.peer_size = sizeof(struct rndv_recv_peer),
 	.records = {
 		[RECORD_NUMBER(RNDV_DATA)] = { .handle = rndv_handle_data },

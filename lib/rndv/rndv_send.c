@@ -223,6 +223,7 @@ static enum rx_status rndv_handle_cts_pipeline(struct memtug_peer *peer,
 		return RX_CORRUPT;
 	send->matched = true;
 	send->wanted = cts.length;
+	rndv_send_peer(peer)->unasked = cts.unasked;
 	rndv_send_stop_coop(send);
 	/* A buffer from the registration cache may have been unmapped since it was looked at. */
 	if ((cts.suspect || (send->region && send->region->cached) ||

@@ -42,6 +42,14 @@ static inline bool rndv_wants_rkey(const struct memtug_peer *peer, uint64_t leng
 	       config->paths.path[0] != MEMTUG_PATH_COPY;
 }
 
+/* Whether the receiver has said that it would only ask for a pipeline. It counts the message. */
+static inline bool rndv_may_skip(const struct memtug_peer *peer)
+{
+	uint32_t *unasked = &rndv_send_peer(peer)->unasked;
+
+	return *unasked && (*unasked)--;
+}
+
 /* For a request that may come to use a rendezvous. Undo with rndv_send_release(). */
 static inline void rndv_send_init(struct rndv_send *send, const struct buffer *buffer, uint8_t via)
 {

@@ -27,9 +27,14 @@ struct autotune_by_size {
 	struct autotune sizes[AUTOTUNE_SIZES];
 };
 
+static inline unsigned int autotune_size_class(uint64_t length)
+{
+	return min_u64(63 - __builtin_clzll(length >> 16 | 1), AUTOTUNE_SIZES - 1);
+}
+
 static inline struct autotune *autotune_for_size(struct autotune_by_size *tuners, uint64_t length)
 {
-	return &tuners->sizes[min_u64(63 - __builtin_clzll(length >> 16 | 1), AUTOTUNE_SIZES - 1)];
+	return &tuners->sizes[autotune_size_class(length)];
 }
 
 /* For transfers too short to time them all: whether the next is one of the 1 in @period to time. */

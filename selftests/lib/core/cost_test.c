@@ -282,9 +282,10 @@ TEST_F(cost, a_long_message_from_the_same_malloc_buffer_takes_no_call_and_no_fau
 	struct cost cost;
 
 	SKIP_IF(module_skip_reason());
-	/* So few records go round only a small ring. */
-	cost = measure(self->bench, "single_copy_threshold=64K fast_box_size=4K", FROM_MALLOC,
-		       send_a_long_one);
+	/* So few records go round only a small ring. A list of paths keeps the pipeline from being tried. */
+	cost = measure(self->bench,
+		       "single_copy_threshold=64K fast_box_size=4K paths=mapped,device",
+		       FROM_MALLOC, send_a_long_one);
 	EXPECT_EQ(0, cost.calls);
 	EXPECT_EQ(0, cost.faults);
 

@@ -339,7 +339,29 @@ TEST_F(choice, messages_stay_right_while_the_library_tries_the_paths)
 
 	for (uint64_t i = 0; i < scaled(200, 12); i++)
 		node_tell(from, to, (256 * KIB << i % 4) + i, FROM_MALLOC);
-	EXPECT_EQ(MEMTUG_PATH_MAPPED, node_tell(from, to, MIB, FROM_ALLOCATOR));
+	EXPECT_EQ(MEMTUG_PATH_MAPPED, node_tell(from, to, 100 * KIB, FROM_ALLOCATOR));
+}
+
+/* Whichever is faster here, the other gets its trials. */
+static void expect_both_ways(uint64_t length, enum memory memory)
+{
+	struct node *from = node_spawn(""), *to = node_open("");
+
+	for (int round = 0; round < 2; round++) {
+		WAIT_WITH((void)0, node_tell(from, to, length, memory) != MEMTUG_PATH_COPY);
+		WAIT_WITH((void)0, node_tell(from, to, length, memory) == MEMTUG_PATH_COPY);
+	}
+}
+
+TEST_F(choice, private_memory_keeps_trying_both_ways)
+{
+	SKIP_IF(cma_skip_reason());
+	expect_both_ways(256 * KIB, FROM_MALLOC);
+}
+
+TEST_F(choice, allocator_memory_keeps_trying_both_ways)
+{
+	expect_both_ways(40 * KIB, FROM_ALLOCATOR);
 }
 
 TEST_F(choice, an_endpoint_sends_to_itself)
@@ -350,47 +372,6 @@ TEST_F(choice, an_endpoint_sends_to_itself)
 		node_tell(node, node, size, FROM_MALLOC);
 		node_tell(node, node, size, FROM_ALLOCATOR);
 	}
-}
-
-/* After seven messages one way, starts one the other way, and returns it still unmatched. */
-static struct tag_op *start_exchange(struct node *a, struct node *b)
-{
-	struct tag_op *back;
-
-	for (int i = 0; i < 7; i++)
-		node_tell(a, b, 256 * KIB, FROM_MALLOC);
-	back = SEND(b, a, .tag = 9, .length = MIB);
-	settle(a, b);
-	/* The first messages take turns on the two protocols. */
-	for (int i = 0; i < 3; i++) {
-		node_tell(a, b, 256 * KIB, FROM_MALLOC);
-		CHECK(node_tell(a, b, 256 * KIB, FROM_MALLOC) != MEMTUG_PATH_COPY);
-	}
-	return back;
-}
-
-TEST_F(choice, an_exchange_tries_a_single_copy_afresh)
-{
-	struct node *a = node_spawn(""), *b = node_open("");
-	struct tag_op *back;
-
-	SKIP_IF(cma_skip_reason());
-	back = start_exchange(a, b);
-	EXPECT_EQ(0, outcome(RECEIVE(a, .tag = 9, .length = MIB)));
-	EXPECT_EQ(0, outcome(back));
-}
-
-TEST_F(choice, an_exchange_keeps_trying_the_pipeline)
-{
-	struct node *a = node_spawn(""), *b = node_open("");
-	struct tag_op *back;
-
-	SKIP_IF(module_skip_reason() ? cma_skip_reason() :
-				       "with the module, every message is mapped");
-	back = start_exchange(a, b);
-	WAIT_WITH((void)0, node_tell(a, b, 256 * KIB, FROM_MALLOC) == MEMTUG_PATH_COPY);
-	EXPECT_EQ(0, outcome(RECEIVE(a, .tag = 9, .length = MIB)));
-	EXPECT_EQ(0, outcome(back));
 }
 
 TEST_F(choice, peers_with_no_path_or_threshold_in_common_still_talk)
