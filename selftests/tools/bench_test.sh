@@ -79,6 +79,39 @@ test_collectives()
 	measures allreduce 8 ns copy
 	measures allreduce 1048584 ns copy --ranks 3
 	measures bcast 1048576 ns mapped --memory shared
+	measures reduce-scatter 1032 ns copy --ranks 3
+	measures allgather 1031 ns copy --ranks 3
+	measures alltoall 13 ns copy --ranks 3
+}
+
+test_the_owner_computes_unless_it_should_poll_or_has_to()
+{
+	measures get 8 ns mapped --memory shared
+	json '.owner == "computes"'
+	measures get 8 ns copy --path copy
+	json '.owner == "polls"'
+	for test in get-polled:ns put-polled:ns get-rate:Mmsg/s put-rate:Mmsg/s strided-put:ns; do
+		measures "${test%:*}" 100 "${test#*:}" mapped --memory shared
+		json '.owner == "polls"'
+	done
+}
+
+test_data_arrives_at_every_offset()
+{
+	need_jq
+	exits 0 "$memtug" bench latency,get,put,strided-send,alltoall --size 1099 --offsets \
+		--samples 1 --json
+	[[ $(jq -r 'select(.test == "put" and .offset_cost > 0).offsets | join(",")' out | xargs) == \
+		'0,0 1,0 8,0 16,0 63,0 0,1 0,8 0,16 0,63' ]]
+	exits 0 "$memtug" bench allreduce,atomic --size 8 --offsets --samples 1 --json
+	[[ $(jq -r '.offsets | add % 8' out | xargs) == '0 0 0 0 0 0 0 0 0 0' ]]
+}
+
+test_a_bare_run_claims_no_reading()
+{
+	measures bandwidth 8 GB/s copy --bare
+	json 'has("read") | not'
+	measures put 8 ns copy --path copy --bare
 }
 
 test_a_conduit_on_loopback()
@@ -168,6 +201,7 @@ test_bad_arguments_are_named()
 	refuses 'name a test' get,
 	refuses 'atomic is always 8' atomic --size 4
 	refuses 'startup needs a run of its own' get,startup
+	refuses 'startup has none' startup --offsets
 	refuses 'run them apart' get,ring --ranks 3
 	refuses '--conduit: "tcp"' get --conduit tcp
 	refuses 'colour' get --conduit colour=red,interface=lo

@@ -12,9 +12,8 @@
  *   ... both     the same, with each side copying one half
  *   two-copy     a pipeline of 16 chunks of 16 KiB in shared memory
  *
- * Every figure is a median of many short samples. Bandwidth uses fresh data: the sender writes
- * every cache line before a transfer, and the receiver checks every line after it. "median" times
- * the transfer, and "read" includes the receiver's check.
+ * Every figure is a median of many short samples. Transfers run back to back, as in memtug bench:
+ * the sender writes all of the data first, and the receiver reads it afterwards.
  */
 #include <err.h>
 #include <linux/futex.h>
@@ -38,6 +37,8 @@
 #define PUBLISH(p, v) atomic_store_explicit(p, v, memory_order_release)
 
 #define SAMPLES 101
+#define BANDWIDTH_SAMPLES 15
+#define SAMPLE_BYTES (4ul << 20)
 #define CELLS 256
 #define CHUNK 16384
 #define CHUNKS 16
@@ -221,33 +222,42 @@ static void transfer(enum way way, size_t size)
 		two_copy(size);
 }
 
+/* A single copy has to wait until the data is written, and the next write until it is done. */
+static void move_fresh_data(enum way way, char *buf, size_t size)
+{
+	static char value;
+
+	value++;
+	if (!me)
+		memset(buf, value, size);
+	if (way != TWO_COPY)
+		barrier();
+	transfer(way, size);
+	if (way != TWO_COPY)
+		barrier();
+	if (me && (*buf != value || memchr(buf, (char)(value - 1), size)))
+		errx(1, "a transfer arrived wrong");
+}
+
 static void bandwidth(enum way way, size_t size)
 {
-	char *buf = way == MAPPED || way == MAPPED_BOTH ? shared + me * LARGEST : private;
-	int n = size >= 16 << 20 ? 9 : SAMPLES;
-	double moved[SAMPLES], checked[SAMPLES];
+	bool is_shared = way == MAPPED || way == MAPPED_BOTH;
+	int n = size > SAMPLE_BYTES ? BANDWIDTH_SAMPLES / 3 : BANDWIDTH_SAMPLES;
+	size_t batch = (SAMPLE_BYTES + size - 1) / size;
+	double s[BANDWIDTH_SAMPLES];
 
 	for (int i = 0; i < n; i++) {
-		double start;
+		double start = now();
 
-		for (size_t at = 0; !me && at < size; at += 64)
-			__atomic_store_n(&buf[at], (char)i, __ATOMIC_RELAXED);
-		barrier();
-		start = now();
-		transfer(way, size);
-		barrier();
-		moved[i] = now() - start;
-		for (size_t at = 0; me && at < size; at += 64)
-			if (__atomic_load_n(&buf[at], __ATOMIC_RELAXED) != i)
-				errx(1, "a transfer arrived wrong");
-		checked[i] = now() - start;
-		barrier();
+		for (size_t k = 0; k < batch; k++)
+			move_fresh_data(way, is_shared ? shared + me * LARGEST : private, size);
+		s[i] = (now() - start) / (double)batch;
 	}
 	if (me)
 		printf("{\"as\":\"%s\",\"test\":\"bandwidth\",\"size\":%zu,\"unit\":\"GB/s\","
-		       "\"median\":%.2f,\"read\":%.2f}\n",
-		       way_names[way], size, (double)size / median(moved, n) / 1e9,
-		       (double)size / median(checked, n) / 1e9);
+		       "\"median\":%.2f,\"memory\":\"%s\"}\n",
+		       way_names[way], size, (double)size / median(s, n) / 1e9,
+		       is_shared ? "shared" : "malloc");
 }
 
 static void print_result(const char *name, const char *test, const char *unit, double value)

@@ -5,15 +5,14 @@ to targets.py. This module has what all the others need."""
 import argparse
 import itertools
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any, Callable, Iterable, TypeVar
 
 T = TypeVar("T")
-# An object of results.json. A result is a line of "memtug bench --json", with its suite, round and
-# contender, and under "as" its name in the report. That of a failed job has "failed" and no figure.
+# An object of results.json. A result is a line of "memtug bench --json", with its suite and label,
+# and under "against" the name of its "peer". That of a failed job has "failed" and no figure.
 Json = dict[str, Any]
 
 KiB, MiB = 1 << 10, 1 << 20
@@ -22,8 +21,8 @@ BUILD = Path(os.environ.get("MEMTUG_BUILD") or TOP / "build").resolve()
 MEMTUG = f"{BUILD}/bin/memtug"
 CPUS = sorted(os.sched_getaffinity(0))
 # The CPUs have moved if a cache line's crossing time, line_ns, has changed by this factor.
-_HEADER = (TOP / "tools/memtug/bench/sweep.c").read_text()
-LINE_NS_FACTOR = float(re.findall(r"#define LINE_NS_FACTOR (\S+)", _HEADER)[0])
+LINE_NS_FACTOR = 1.6
+HAS_MODULE = os.access("/dev/memtug", os.R_OK | os.W_OK)
 
 
 class Options(argparse.Namespace):
@@ -35,7 +34,7 @@ class Options(argparse.Namespace):
     quick: bool
     rounds: int
     samples: int
-    line_ns: int | None
+    line_ns: int
     conda: str = ""  # the prefix of conda-forge's peers, if they are used
     isolated: bool = False  # whether the run has a network namespace of its own
 

@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Who is measured, and how each is started. Most run the tests of memtug bench, from one source."""
+"""Who is measured, and how each is started. A peer's program has memtug in it too."""
 
-import os
 import shutil
 from typing import NamedTuple
 
 from . import BUILD, MEMTUG, Options, output_of
 
-HAS_MODULE = os.access("/dev/memtug", os.R_OK | os.W_OK)
 # Nothing but shared memory and loopback. In a user namespace of its own, everyone is root.
 COMMON_ENV = """UCX_TLS=sm,self UCX_LOG_FILE=stderr OMPI_MCA_oob_tcp_if_include=lo
     PRTE_MCA_oob_tcp_if_include=lo OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"""
@@ -18,67 +16,56 @@ ON_UCX = """OMPI_MCA_pml=ucx OMPI_MCA_btl=self OMPI_MCA_osc=sm,ucx
 NO_CMA = "UCX_TLS=posix,sysv,self"
 
 
-class Program(NamedTuple):
-    family: str  # only a peer has one, which is its line in a chart
-    command: list[str]  # the test and its options follow
-    launcher: list[str] = []  # ends in mpirun, unless the command starts its own ranks
-
-
 class Contender(NamedTuple):
-    name: str
-    program: Program
+    command: list[str]  # the test and its options follow
     description: str
     env: str = ""
+    launcher: list[str] = []  # ends in mpirun, unless the command starts its own ranks
     usable: bool = True
 
 
-def installed_contenders(options: Options) -> list[Contender]:
-    """The peers are conda-forge's builds if there are any, but "vader" is always the system's."""
+def installed_contenders(options: Options) -> dict[str, Contender]:
+    """The peers are conda-forge's builds if there are any, unless they are called the system's."""
     system = f"{BUILD}/libexec"
     peers, prefix = (f"{system}/conda", f"{options.conda}/bin/") if options.conda else (system, "")
     components = output_of(f"{prefix}ompi_info", "--parsable")
-    memtug = Program("", [MEMTUG, "bench"])
-    provider = Program("", [f"{system}/bench-mpi"], [MEMTUG, "exec", "--", "mpirun"])
-    ucx = Program("UCX", [f"{peers}/bench-ucx"])
-    ompi = Program("Open MPI", [f"{peers}/bench-mpi"], [f"{prefix}mpirun"])
-    vader = Program("Open MPI", [f"{system}/bench-mpi"], ["mpirun"])
-    shm = Program("libfabric", [f"{peers}/bench-fabric"])
+    ucx, system_mpi = [f"{peers}/bench-ucx"], [f"{system}/bench-mpi"]
+
+    def ompi(description: str, env: str, needs: str = "") -> Contender:
+        # Open MPI 5 will not start on loopback if there is another interface.
+        usable = needs in components and (options.isolated or not options.conda)
+        return Contender([f"{peers}/bench-mpi"], description, env, [f"{prefix}mpirun"], usable)
+
     # fmt: off
-    table = [
-        Contender("memtug", memtug, "memtug at its defaults, with no module"),
-        Contender("module", memtug, "memtug at its defaults, with the module", usable=HAS_MODULE),
-        Contender("device", memtug, "memtug with the device path forced",
-                  "MEMTUG_PATHS=device", usable=HAS_MODULE),
-        Contender("provider", provider, "The system's Open MPI on memtug's provider, with no "
-                  "module", usable=(BUILD / "lib/libfabric/libmemtug-fi.so").exists()),
-        Contender("ucx", ucx, "UCX at its defaults"),
-        Contender("ucx-nocma", ucx, "The same with CMA off", NO_CMA),
-        Contender("ucx-eager", ucx, "The same with CMA off, no rendezvous, and segments of 32 KiB",
-                  f"{NO_CMA} UCX_RNDV_THRESH=inf UCX_MM_SEG_SIZE=32k"),
-        # This and fi_pingpong listen on every address, so they run only where loopback is alone.
-        Contender("perftest", Program("UCX", [f"{prefix}ucx_perftest"]),
-                  "ucx_perftest, which neither writes nor checks its data", "", options.isolated),
-        Contender("ompi", ompi, "Open MPI on its shared-memory transport, at its defaults", SM),
-        Contender("ompi-nocma", ompi, "The same with CMA off", SM_NO_CMA),
-        Contender("ompi-ucx", ompi, "Open MPI on UCX", ON_UCX, usable="mca:pml:ucx:" in components),
-        Contender("ompi-ucx-nocma", ompi, "The same with CMA off",
-                  f"{ON_UCX} {NO_CMA}", usable="mca:pml:ucx:" in components),
-        Contender("ompi-ucc", ompi, "The same with CMA off, and the collectives of UCC",
-                  f"{ON_UCX} {NO_CMA} OMPI_MCA_coll_ucc_enable=1 OMPI_MCA_coll_ucc_priority=100",
-                  usable="mca:coll:ucc:" in components),
-        Contender("vader", vader,
-                  "The system's Open MPI on its shared-memory transport, at its defaults", SM),
-        Contender("vader-coll", vader, "The same with CMA off, and its shared-memory collectives",
-                  f"{SM_NO_CMA} OMPI_MCA_coll_sm_priority=100"),
-        Contender("shm", shm, "libfabric's shm provider at its defaults"),
-        Contender("shm-nocma", shm, "The same with CMA off", "FI_SHM_DISABLE_CMA=1"),
-        Contender("pingpong", Program("", ["fi_pingpong"]),
-                  "fi_pingpong, which neither writes nor checks its data", "", options.isolated),
-        Contender("limits", Program("", [f"{system}/limits"]),
-                  "What two processes can do with no library"),
-        Contender("scale", Program("", [f"{system}/scale"]),
-                  "memtug with many ranks, clients, senders or ignore masks"),
-    ]
+    table = {
+        "memtug": Contender([MEMTUG, "bench"], "memtug alone"),
+        "ucx": Contender(ucx, "UCX at its defaults"),
+        "ucx-eager": Contender(ucx, "The same with CMA off, no rendezvous, and segments of 32 KiB",
+                               f"{NO_CMA} UCX_RNDV_THRESH=inf UCX_MM_SEG_SIZE=32k"),
+        "ompi-sys": Contender(system_mpi, "The system's Open MPI on its shared-memory transport",
+                              SM, ["mpirun"]),
+        "ompi-sys-coll": Contender(system_mpi, "The same with CMA off, and coll/sm",
+                                   f"{SM_NO_CMA} OMPI_MCA_coll_sm_priority=100", ["mpirun"]),
+        "ompi": ompi("Open MPI on its shared-memory transport", SM),
+        "ompi-ucx": ompi("Open MPI on UCX", ON_UCX, "mca:pml:ucx:"),
+        "ompi-ucx-nocma": ompi("The same with CMA off", f"{ON_UCX} {NO_CMA}", "mca:pml:ucx:"),
+        "ompi-ucc": ompi("The same with the collectives of UCC", f"{ON_UCX} {NO_CMA} "
+                         "OMPI_MCA_coll_ucc_enable=1 OMPI_MCA_coll_ucc_priority=100",
+                         "mca:coll:ucc:"),
+        "shm": Contender([f"{peers}/bench-fabric"], "libfabric's shm provider"),
+        "tcp": Contender([f"{system}/bench-fabric"], "The system's libfabric on tcp;ofi_rxm"),
+        "provider": Contender(system_mpi, "The system's Open MPI on memtug's provider", "",
+                              [MEMTUG, "exec", "--", "mpirun"],
+                              (BUILD / "lib/libfabric/libmemtug-fi.so").exists()),
+        # These two listen on every address, so they run only where loopback is alone.
+        "perftest": Contender([f"{prefix}ucx_perftest"], "ucx_perftest", usable=options.isolated),
+        "pingpong": Contender(["fi_pingpong"], "fi_pingpong", usable=options.isolated),
+        "limits": Contender([f"{system}/limits"], "What two processes can do with no library"),
+        "scale": Contender([f"{system}/scale"], "memtug with many ranks, clients or messages"),
+    }
     # fmt: on
-    files = {c.name: c.program.command[:1] + c.program.launcher[-1:] for c in table}
-    return [each for each in table if each.usable and all(map(shutil.which, files[each.name]))]
+    return {
+        name: each
+        for name, each in table.items()
+        if each.usable and all(map(shutil.which, each.command[:1] + each.launcher[-1:]))
+    }

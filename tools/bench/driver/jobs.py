@@ -11,11 +11,11 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Iterator, TextIO
 
-from . import CPUS, LINE_NS_FACTOR, MEMTUG, Json, MiB, Options
-from .contenders import COMMON_ENV, HAS_MODULE, Contender
+from . import CPUS, HAS_MODULE, LINE_NS_FACTOR, MEMTUG, Json, Options
+from .contenders import COMMON_ENV, Contender
 from .suites import Job
 
-ATTEMPTS = 10  # for a program that cannot watch the CPUs, if they move under it
+ATTEMPTS = 3  # of a job whose rival runs apart, if the CPUs move between the two
 PORT = 13337  # any will do, in a network namespace that holds nothing else
 
 
@@ -23,8 +23,28 @@ class JobFailed(Exception):
     pass
 
 
-class CpusMoved(Exception):
-    """They did not stay as far apart as was asked, in the 15 s that memtug bench waits."""
+def paired_up(mine: list[Json], others: list[Json], name: str) -> Iterator[Json]:
+    """Gives each result as its "peer" every other one of the same work. Two means are compared if
+    the other has no median."""
+
+    def work(r: Json) -> tuple[object, ...]:
+        return r["test"].removeprefix("fifo-"), r["size"], r.get("memory", "malloc")
+
+    for r in mine:
+        rivals = [other for other in others if work(other) == work(r)]
+        if not rivals:
+            yield r
+        for other in rivals:
+            line_ns = r.get("line_ns", []) + other.get("line_ns", [])
+            both = r | dict(peer=other, against=other.get("as", name), line_ns=line_ns)
+            if "median" not in other:
+                both |= dict(median=r["mean"], peer=other | dict(median=other["mean"]))
+            yield both
+
+
+def cpus_stayed(r: Json) -> bool:
+    times = r.get("line_ns") or [0]
+    return bool(max(times) <= min(times) * LINE_NS_FACTOR)
 
 
 @dataclass
@@ -33,40 +53,55 @@ class Runner:
     contenders: dict[str, Contender]
     log: TextIO
 
-    def run(self, job: Job, line_ns: int) -> list[Json]:
-        """Measures while the CPUs are about line_ns apart, or with 0 wherever they are."""
+    def run(self, job: Job) -> list[Json]:
+        if job.against:
+            return self.run_apart(job, job.against)
+        results = self.run_program(job)
         if job.contender == "scale":
-            return self.scale(job)
-        own_methods = {"limits": self.limits, "perftest": self.perftest, "pingpong": self.pingpong}
-        if job.contender not in own_methods:
-            return self.results_of(self.bench_command(job, line_ns))
-        program = self.contenders[job.contender].program.command[0]
-        for _ in range(ATTEMPTS):
-            before = self.probe(line_ns)
-            results = own_methods[job.contender](program, job.arguments)
-            after = self.probe(0)
-            if not line_ns or line_ns / LINE_NS_FACTOR <= after <= line_ns * LINE_NS_FACTOR:
-                return [each | {"line_ns": [before, after]} for each in results]
-        raise CpusMoved
+            mine = [r for r in results if "as" not in r]
+            return list(paired_up(mine, [r for r in results if "as" in r], ""))
+        return [r | {"against": job.contender} for r in results]
 
-    def probe(self, line_ns: int) -> int:
-        """How far apart the two CPUs are, once that is about line_ns."""
-        options = f"bench fifo-latency --size=8 --samples=1 --line-ns={line_ns} --json".split()
-        return int(self.results_of([MEMTUG, *options])[0]["line_ns"][1])
+    def run_apart(self, job: Job, rival: Job) -> list[Json]:
+        for _ in range(1 if self.options.quick else ATTEMPTS):
+            mine, others = self.own_figures(job), self.own_figures(rival)
+            if "line_ns" in mine[0] and "line_ns" not in others[0]:
+                probe = self.run_program(Job("memtug", "fifo-latency --size=8 --samples=1"))
+                others = [r | {"line_ns": probe[0]["line_ns"]} for r in others]
+            results = list(paired_up(mine, others, rival.label or rival.contender))
+            if all(map(cpus_stayed, results)):
+                break
+        return results
 
-    def bench_command(self, job: Job, line_ns: int) -> list[str]:
-        name, program, _, env, _ = self.contenders[job.contender]
+    def own_figures(self, job: Job) -> list[Json]:
+        """Those of the contender, without those of the memtug that its program has in it."""
+        results = [r | r.get("peer", {}) for r in self.run_program(job)]
+        return [{k: v for k, v in r.items() if k not in ("peer", "ratio")} for r in results]
+
+    def run_program(self, job: Job) -> list[Json]:
+        command = self.contenders[job.contender].command
+        if job.contender == "perftest":
+            return self.perftest(command, job.arguments)
+        if job.contender == "pingpong":
+            return self.pingpong(command, int(job.arguments))
+        if job.contender not in ("limits", "scale"):
+            return self.results_of(self.bench_command(job))
+        launcher = [MEMTUG, "run", "-n", str(job.ranks)] if job.ranks > 2 else []
+        return self.results_of(job.prefix.split() + launcher + command + job.arguments.split())
+
+    def bench_command(self, job: Job) -> list[str]:
+        command, _, env, launcher, _ = self.contenders[job.contender]
         # On malloc memory, the mapped path is the module's too.
-        if HAS_MODULE and name in ("memtug", "provider") and job.memory == "malloc":
+        if HAS_MODULE and "--memory=shared" not in job.arguments:
             env += " MEMTUG_PATHS=cma,copy"
         start = f"{env} {job.prefix} taskset -c {','.join(map(str, CPUS[: job.cpus]))}".split()
-        if program.launcher:
+        if launcher:
             # The ranks bind themselves, as those of memtug bench do.
-            start += program.launcher + f"-n {job.ranks} --bind-to none --oversubscribe".split()
+            start += launcher + f"-n {job.ranks} --bind-to none --oversubscribe".split()
             start += ["--mca", "mpi_yield_when_idle", "1"] if job.ranks > job.cpus else []
-        options = f"""--samples={self.options.samples} --line-ns={line_ns} --memory={job.memory}
+        options = f"""--samples={self.options.samples} --line-ns={self.options.line_ns}
             --ranks={job.ranks} --json {job.arguments}"""
-        return start + program.command + options.split()
+        return start + command + options.split()
 
     @contextmanager
     def started(self, command: list[str]) -> Iterator[Popen[str]]:
@@ -83,12 +118,15 @@ class Runner:
         output, errors = process.communicate()
         print(errors, end="", file=self.log, flush=True)
         if process.returncode:
-            raise CpusMoved() if "--line-ns: " in errors else JobFailed(errors)
+            raise JobFailed(errors)
         return output
 
     def results_of(self, command: list[str]) -> list[Json]:
         with self.started(command) as process:
-            return [json.loads(line) for line in re.findall("(?m)^{.*", self.finish(process))]
+            lines = re.findall("(?m)^{.*", self.finish(process))
+        if not lines:
+            raise JobFailed
+        return list(map(json.loads, lines))
 
     def client_and_server(self, command: list[str], listen: str, connect: str) -> list[str]:
         """The fields of the client's last line. The two options name the port."""
@@ -106,34 +144,24 @@ class Runner:
             raise JobFailed
         return re.split("[ ,]+", lines[-1])
 
-    def limits(self, program: str, size: str) -> list[Json]:
-        return self.results_of([program, size])
-
-    def scale(self, job: Job) -> list[Json]:
-        """Its ranks are not pinned, so it does not matter how far apart two CPUs are."""
-        launcher = [MEMTUG, "run", "-n", str(job.ranks)] if job.ranks > 2 else []
-        program = self.contenders[job.contender].program.command
-        return self.results_of(job.prefix.split() + launcher + program + job.arguments.split())
-
-    def perftest(self, program: str, test: str) -> list[Json]:
+    def perftest(self, command: list[str], test: str) -> list[Json]:
         """Its latency is the median of half a round trip. Its rate is that of a stream with no
         acknowledgement, and the better of the two averages that it prints."""
         kind = "-t tag_lat -n 50000" if test == "latency" else "-t tag_bw -n 500000"
-        fields = self.client_and_server([program, *f"-s 8 -v -f {kind}".split()], "-p", "-p")
+        fields = self.client_and_server(command + f"-s 8 -v -f {kind}".split(), "-p", "-p")
         if test == "latency":
             return [dict(test=test, size=8, median=float(fields[1]) * 1000, unit="ns")]
         return [dict(test=test, size=8, median=max(map(float, fields[6:8])) / 1e6, unit="Mmsg/s")]
 
-    def pingpong(self, program: str, test: str) -> list[Json]:
+    def pingpong(self, command: list[str], size: int) -> list[Json]:
         """Its mean of half a round trip includes connecting, so a run of one trip is taken off."""
 
         def total_ns(count: int) -> float:
-            command = [program, *f"-p tcp;ofi_rxm -d lo -e rdm -S {size} -I {count}".split()]
-            return float(self.client_and_server(command, "-B", "-P")[6]) * 1000 * count
+            options = f"-p tcp;ofi_rxm -d lo -e rdm -S {size} -I {count}".split()
+            return float(self.client_and_server(command + options, "-B", "-P")[6]) * 1000 * count
 
-        size, trips = (8, 20000) if test == "latency" else (MiB, 1000)
+        trips = 20000 if size < 4096 else 500
         trips //= 10 if self.options.quick else 1
         connecting = total_ns(1)
         ns = (total_ns(trips + 1) - connecting) / trips
-        mean, unit = (ns, "ns") if test == "latency" else (size / ns, "GB/s")
-        return [dict(test=test, size=size, median=mean, mean=mean, unit=unit)]
+        return [dict(test="latency", size=size, mean=ns, unit="ns")]

@@ -49,7 +49,7 @@ def isolate_network() -> bool:
         # There is no way back, and some systems allow a user namespace but no rights in it.
         allowed = output_of("unshare", "-rn", "sh", "-c", "ip link set lo up && echo yes")
         if not allowed or unshare(CLONE_NEWUSER | CLONE_NEWNET):
-            say("cannot make a network namespace, so ucx_perftest and fi_pingpong are left out")
+            say("cannot make a network namespace, so peers that listen on a network are left out")
             return False
         for name, text in maps.items():
             Path("/proc/self", name).write_text(text)

@@ -8,11 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import BUILD, Json, charts, say
+from . import BUILD, TOP, Json, charts, say
 from .tables import sections
 
 # It takes the place of the XML declaration, which is optional.
 CHART_LICENCE = "<!-- SPDX-License-Identifier: BSD-2-Clause\nDrawn by tools/bench/report. -->"
+PAGES = [TOP / "Documentation/performance.md", TOP / "README.md"]
 
 
 def publish(run: Json, folder: Path) -> None:
@@ -24,20 +25,28 @@ def publish(run: Json, folder: Path) -> None:
     say(f"the results, the tables and the charts are in {folder}")
 
 
-def update_page(run: Json, folder: Path, page: Path) -> None:
-    """Changes nothing unless the run has every section and chart that the page names."""
+def update_pages(run: Json, folder: Path, pages: list[Path]) -> None:
+    """Changes nothing if a page names an unknown section, or a chart that the run does not have.
+    A section that has no lines, since its suite did not run, stays as it is."""
 
     def fill(marked: re.Match[str]) -> str:
         if marked[1] not in found:
             sys.exit(f"no section {marked[1]}; there are: {' '.join(found)}")
+        if not found[marked[1]]:
+            say(f"the run has nothing for the section {marked[1]}, which is left as it was")
+            return marked[0]
         return "\n".join([f"<!-- {marked[1]} -->", *found[marked[1]], "<!-- end -->"])
 
-    found = {name: lines or ["None in this run."] for name, _, lines in sections(run)}
-    files = {page: re.sub(r"(?ms)^<!-- ([a-z]+) -->$.*?^<!-- end -->$", fill, page.read_text())}
+    if any("failed" in each for each in run["results"]):
+        sys.exit("some jobs of the run failed, so its tables could flatter memtug")
+    found = {name: lines for name, _, lines in sections(run)}
+    files = {}
     charts.draw(run, folder)
-    for name in re.findall(r"(?m)^!\[.*\]\((.*\.svg)\)$", files[page]):
-        drawn = map(str.strip, (folder / Path(name).name).read_text().splitlines()[1:])
-        files[page.parent / name] = "\n".join([CHART_LICENCE, *filter(None, drawn), ""])
+    for page in pages:
+        files[page] = re.sub(r"(?ms)^<!-- ([a-z]+) -->$.*?^<!-- end -->$", fill, page.read_text())
+        for name in re.findall(r"(?m)^!\[.*\]\((.*\.svg)\)$", files[page]):
+            drawn = map(str.strip, (folder / Path(name).name).read_text().splitlines()[1:])
+            files[page.parent / name] = "\n".join([CHART_LICENCE, *filter(None, drawn), ""])
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
@@ -46,12 +55,15 @@ def update_page(run: Json, folder: Path, page: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("results", nargs="?", type=Path, default=BUILD / "bench/results.json")
-    parser.add_argument("--page", type=Path, help="replace its marked tables and charts instead")
+    about = "replace its marked tables and charts instead; by default, those of the manual"
+    parser.add_argument(
+        "--page", nargs="?", type=lambda name: [Path(name)], const=PAGES, help=about
+    )
     options = parser.parse_args()
     try:
         run = json.loads(options.results.read_text())
         if options.page:
-            update_page(run, options.results.parent, options.page)
+            update_pages(run, options.results.parent, options.page)
         else:
             publish(run, options.results.parent)
     except (OSError, json.JSONDecodeError, subprocess.CalledProcessError) as error:

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Measures memtug, its peers and the machine's limits in turn, on the first two CPUs that it may
-use, which taskset picks. Prints the ratios beside their targets. A missed target is not a failure;
-a job that fails is listed, and makes the status 1."""
+"""Measures memtug beside its peers and the machine's limits, on the first two CPUs that it may use,
+which taskset picks. Prints the ratios and their targets. A missed target is not a failure; a job
+that fails is listed, and makes the status 1."""
 
 import argparse
 import json
@@ -14,10 +14,10 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from . import BUILD, CPUS, MEMTUG, TOP, Json, Options, T, machine, report, rounds, say
+from . import BUILD, CPUS, MEMTUG, TOP, Json, Options, T, machine, report, say
 from .contenders import installed_contenders
-from .jobs import JobFailed, Runner
-from .suites import all_suites
+from .jobs import JobFailed, Runner, paired_up
+from .suites import Job, all_suites
 
 
 def checked(pattern: str, what: str, convert: Callable[[str], T]) -> Callable[[str], T]:
@@ -30,7 +30,7 @@ def checked(pattern: str, what: str, convert: Callable[[str], T]) -> Callable[[s
 
 
 def parse_options() -> Options:
-    suites = [*all_suites(quick=False), "guest"]
+    suites = [*all_suites(False, ()), "guest"]
     suite, some = f"({'|'.join(suites)})", f"some of: {' '.join(suites)}"
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
@@ -38,25 +38,22 @@ def parse_options() -> Options:
     add("--only", metavar="SUITE,...", default=suites, help=some,
         type=checked(f"{suite}(,{suite})*", some, lambda text: text.split(",")))
     add("--with", metavar="PATTERN", dest="pattern", default=".*",
-        help="only the peers whose whole name matches, such as 'ucx.*|vader'")
+        help="only the peers whose whole name matches, such as 'ucx.*|ompi'")
     add("--peers", choices=["conda", "system", "none"],
         default="conda" if shutil.which("micromamba") else "system",
         help="conda is conda-forge's builds, which micromamba puts in the cache (%(default)s)")
-    add("--quick", action="store_true", help="one round of fewer sizes, and no guest")
+    add("--quick", action="store_true", help="fewer sizes, and no guest")
     add("--rounds", metavar="N", type=checked("[1-9][0-9]*", "a positive number", int),
-        help="how often each figure is taken (4)")
+        default=1, help="how often each job runs; the median ratio counts (1)")
     add("--samples", metavar="N", type=checked("[1-9][0-9]?|10[01]", "a number from 1 to 101", int),
-        default=15, help="how many samples make each of those (15)")
+        default=15, help="how many samples make a figure (15)")
     add("--line-ns", metavar="N", type=checked("[0-9]+", "a number", int),
-        help="measure while the CPUs are about N ns apart, or with 0 at any time; by default the "
-        "nearest that they come. After a minute's wait a suite makes do with most of its rounds, "
-        "or starts again where they are; if they move again, it takes them as they come")
+        default=0, help="measure only while a cache line crosses between the CPUs in about N ns")
     add("--no-guest", action="store_true", help="leave out the module's instruction counts")
     add("--out", metavar="FOLDER", type=Path, default=BUILD / "bench",
         help="for results.json, report.md, the charts and the log (build/bench)")
     # fmt: on
     options = parser.parse_args(namespace=Options())
-    options.rounds = options.rounds or (1 if options.quick else 4)
     try:
         re.compile(options.pattern)
     except re.error as error:
@@ -68,14 +65,28 @@ def count_instructions() -> list[Json]:
     """Under --icount a guest's nanoseconds count instructions."""
     say("counting the module's instructions in a guest")
     script = """for path in mapped device cma; do
-        "$0" bench get,put --size=8 --size=4K --size=64K --path=$path --memory=malloc --json
+        "$0" bench get,put --size=8 --size=4K --size=64K --path=$path --memory=malloc --bare \
+            --samples=5 --json
         done"""
     command = [f"{TOP}/tools/vm/run", "--icount", "--", "sh", "-ec", script, MEMTUG]
     guest = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     if guest.returncode:
         return [dict(suite="guest", contender="the guest", failed="counting instructions")]
-    names = dict(suite="guest", round=0, contender="guest", unit="instructions")
-    return [r | names | {"as": r["path"]} for r in map(json.loads, guest.stdout.splitlines())]
+    results = [json.loads(line) for line in guest.stdout.splitlines()]
+    results = [r | dict(suite="guest", label=r["path"], unit="instructions") for r in results]
+    return list(paired_up(results, [r for r in results if r["path"] == "cma"], "cma"))
+
+
+def run_job(runner: Runner, job: Job) -> list[Json]:
+    """Shows "." for a job, and "!" for one that failed, which is noted."""
+    try:
+        results = [r | {"label": job.label} for r in runner.run(job)]
+    except JobFailed:
+        say("!", end="")
+        names = [each.contender for each in (job, job.against) if each]
+        return [dict(contender=" or ".join(names), failed=f"{job.arguments} --ranks={job.ranks}")]
+    say(".", end="")
+    return results
 
 
 def measure(options: Options, suites: list[str], run: Json) -> None:
@@ -83,19 +94,17 @@ def measure(options: Options, suites: list[str], run: Json) -> None:
     if len(CPUS) < 2:
         sys.exit("two CPUs are needed")
     options.isolated = machine.isolate_network()
-    wanted = re.compile("module|device" if options.peers == "none" else options.pattern)
-    runner = Runner(options, {}, open(options.out / "log", "a"))
-    for each in installed_contenders(options):
-        if each.name in ("memtug", "limits", "scale") or wanted.fullmatch(each.name):
-            runner.contenders[each.name] = each
-            about = dict(name=each.name, family=each.program.family, description=each.description)
-            run["contenders"].append(about)
-    table = all_suites(options.quick)
+    wanted = f"memtug|limits|scale|{'' if options.peers == 'none' else options.pattern}"
+    installed = installed_contenders(options).items()
+    contenders = {name: each for name, each in installed if re.fullmatch(wanted, name)}
+    run["contenders"] = {name: each.description for name, each in contenders.items()}
+    runner = Runner(options, contenders, open(options.out / "log", "a"))
+    table = all_suites(options.quick, contenders)
     for number, suite in enumerate(suites, 1):
         say(f"{number:2}/{len(suites)} {suite:12}", end="")
         start = time.monotonic()
-        jobs = [job for job in table[suite] if job.contender in runner.contenders]
-        run["results"] += [each | {"suite": suite} for each in rounds.run_suite(runner, jobs)]
+        for job in table[suite] * options.rounds:
+            run["results"] += [each | {"suite": suite} for each in run_job(runner, job)]
         say(f"{time.monotonic() - start:.0f} s")
 
 
@@ -107,7 +116,9 @@ def benchmark(options: Options) -> None:
     options.conda = machine.install_conda_peers() if options.peers == "conda" else ""
     versions = [] if options.peers == "none" else machine.build_peers(options.conda)
     about = machine.describe() | dict(rounds=str(options.rounds), samples=str(options.samples))
-    run: Json = dict(machine=about, versions=versions, contenders=[], results=[])
+    run: Json = dict(
+        machine=about, versions=versions, contenders={}, quick=options.quick, results=[]
+    )
     # The guest comes first, since it may download a kernel, and measuring leaves no network.
     if "guest" in options.only and not (options.quick or options.no_guest):
         run["results"] += count_instructions()
@@ -123,7 +134,7 @@ def main() -> None:
     os.environ["LC_ALL"] = "C"
     try:
         benchmark(parse_options())
-    except (OSError, subprocess.CalledProcessError, JobFailed) as error:
+    except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"{sys.argv[0]}: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

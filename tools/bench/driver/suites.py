@@ -1,92 +1,124 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""What is measured. A suite is a list of jobs, which take turns round by round."""
+"""What is measured. A suite is a list of jobs, and a job is one run of one program."""
 
-from typing import Any, NamedTuple
+from typing import Any, Collection, NamedTuple
 
-from . import CPUS, KiB, MiB
+from . import CPUS, HAS_MODULE, KiB, MiB
 
-OURS = "memtug memtug:shared module device"
-ONE_OF_EACH = "memtug ucx shm ompi ompi-ucx"
-IN_BULK = f"{OURS} ucx ucx-nocma ucx-eager shm shm-nocma ompi ompi-nocma"
-PING = "latency --size=8 --samples=101"
+MPI = "ompi-sys ompi ompi-ucx"
+COLLECTIVES = "bcast,allreduce,reduce-scatter,allgather,alltoall"
+SHARED = "--memory=shared"
 LOOPBACK = "provider=tcp,interface=lo"
-SCALE_DESCRIPTORS, SCALE_ADDRESSES = 256, 2048 * MiB  # the limits of a rank in an all-to-all
+PING = "latency --size=8 --samples=101"
 
 
 class Job(NamedTuple):
     contender: str
     arguments: str
-    memory: str = "malloc"
-    label: str = ""  # its name in the report, if that is not the contender's
+    label: str = ""  # says how this memtug differs from one at its defaults
     prefix: str = ""  # what follows "env": variables, or a command such as prlimit
     ranks: int = 2
     cpus: int = len(CPUS)
-    once: bool = False  # in the first round only
+    against: "Job | None" = None  # a rival that cannot share the processes, and runs just after
 
 
 def scale_jobs(quick: bool) -> list[Job]:
     few, many, senders = (4, 16, 4) if quick else (128, 1024, 256)
     clients, limit, messages = (200, 2 * MiB, 8000) if quick else (100_000, 16 * MiB, 32_000)
-    limited = f"prlimit --nofile={SCALE_DESCRIPTORS} --as={SCALE_ADDRESSES}"
+    all_to_all = Job("scale", "all-to-all 3", prefix=f"prlimit --nofile=256 --as={2048 * MiB}")
+    fewer = all_to_all._replace(ranks=few, label=f"{few} ranks")
+    two = Job("memtug", PING, "2 ranks", "prlimit --nofile=1024")
     return [
-        Job("scale", "all-to-all 3", label=f"{few} ranks", prefix=limited, ranks=few),
-        Job("scale", "all-to-all 3", label="memtug", prefix=limited, ranks=many, once=True),
-        Job("scale", f"clients {clients}", label="memtug", once=True),
-        Job("scale", f"unexpected {limit}", label="memtug", ranks=senders + 1, once=True),
-        Job("scale", f"masks {messages}", label="memtug"),
+        all_to_all._replace(ranks=many, against=fewer),
+        Job("scale", f"clients {clients}"),
+        Job("scale", f"unexpected {limit}", ranks=senders + 1),
+        Job("scale", f"masks {messages}"),
+        two._replace(label="", ranks=senders, against=two),
+        two._replace(label="", ranks=senders, arguments="startup"),
     ]
 
 
-def all_suites(quick: bool) -> dict[str, list[Job]]:
-    def jobs(who: str, tests: str, sizes: str = "", few: str = "", **fields: Any) -> list[Job]:
-        """A job for each CONTENDER[:MEMORY]. A quick run has only the few sizes, if given."""
+def apart(arguments: str, rival: str, its_arguments: str = "", **fields: Any) -> Job:
+    other = Job(rival, its_arguments or arguments, ranks=fields.get("ranks", 2))
+    return Job("memtug", arguments, against=other, **fields)
+
+
+def with_module(jobs: list[Job]) -> list[Job]:
+    ways = [("module", "MEMTUG_PATHS=auto"), ("device", "MEMTUG_PATHS=device")] * HAS_MODULE
+    return jobs + [job._replace(label=label, prefix=env) for label, env in ways for job in jobs]
+
+
+def all_suites(quick: bool, installed: Collection[str]) -> dict[str, list[Job]]:
+    def beside(peers: str, tests: str, sizes: str, few: str = "", **fields: Any) -> list[Job]:
+        """A job for each peer, or for memtug alone. A quick run has just the few sizes, if any."""
         tests += "".join(f" --size={size}" for size in (few if quick and few else sizes).split())
-        pairs = (word.partition(":") for word in who.split())
-        return [Job(name, tests, memory or "malloc", **fields) for name, _, memory in pairs]
+        names = [name for name in peers.split() if name in installed] or ["memtug"]
+        return [Job(name, tests, **fields) for name in names]
 
-    to_64m, regions = "8 64 256 1K 4K 16K 64K 256K 1M 4M 16M 64M", ("8 4K 64K 1M 16M", "8 1M")
-    limits = [4 * KiB, 64 * KiB, MiB, 16 * MiB] if quick else [4**n * KiB for n in range(1, 9)]
-    few_files, conduit = "prlimit --nofile=1024", f"--conduit={LOOPBACK}"
-    idle_ranks = [
-        Job("memtug", PING, prefix=few_files),
-        Job("memtug", PING, prefix=few_files, ranks=256),
-        Job("memtug", "startup", prefix=few_files, ranks=256, once=True),
-    ]
+    everyone, allocators = f"ucx ucx-eager shm {MPI}", "ucx ompi-sys ompi"
+    short, long = "8 64 256 1K 4K 16K 64K", "256K 1M 4M 16M"
+    groups = f"{MPI} ompi-ucx-nocma ompi-ucc"
+    # Some peers need the owner to poll, and Open MPI on UCX only adds to UCX's time.
+    unaided, polled = "ucx ompi-sys", "ucx ucx-eager shm ompi-sys ompi"
+    regions, bursts = ("8 256 4K 64K 1M 16M", "8 4K 1M"), "get-rate,put-rate"
+    blocks = "8 256 4K 16K 64K 256K 1M 4M", "8 4K 1M"
+    strided, conduit = "strided-send,strided-put", f"--conduit={LOOPBACK}"
+    offsets = "--offsets --samples=" + ("3" if quick else "9")
+    mpi_program = "latency,rate --size=8", "latency,bandwidth --size=4K --size=64K --size=1M"
+    spinning = dict(label="spinning conduit", prefix="MEMTUG_SPIN_US=forever")
     # fmt: off
-    return {
-        "fifo": jobs("limits", f"{MiB}") + jobs("memtug", "fifo-latency,fifo-rate", "8")
-        + jobs("memtug:shared", "get --path=mapped", "1M"),
-        "small": jobs("limits", "4096") + jobs(f"{ONE_OF_EACH} vader provider", "latency,rate", "8")
-        + jobs("perftest", "latency") + jobs("perftest", "rate"),
-        "latency": jobs(f"{IN_BULK} ompi-ucx-nocma vader provider", "latency",
-                        to_64m, "256 4K 64K"),
-        "rate": jobs(f"{IN_BULK} ompi-ucx-nocma", "rate", "8 64 256 1K 4K 16K 64K", "256 4K"),
-        "bandwidth": [Job("limits", f"{size}") for size in limits]
-        + jobs(f"{IN_BULK} ucx:shared ompi-ucx ompi-ucx-nocma vader provider", "bandwidth",
-               to_64m, "4K 64K 1M 16M"),
-        "exchange": jobs(f"{IN_BULK} ompi-ucx", "exchange", "8 1K 16K 256K 1M 16M", "1M"),
-        "region": jobs(f"{OURS} ucx ucx-nocma ucx:shared shm shm-nocma ompi ompi:shared",
-                       "get,put,atomic", *regions)
-        # Like the peers with CMA off, this needs the owner's progress.
-        + jobs("memtug", "get,put --path=copy", *regions, label="copy"),
-        "collectives": jobs("memtug memtug:shared module ompi ompi-nocma ompi-ucx-nocma ompi-ucc "
-                            "vader vader-coll", "barrier,bcast,allreduce",
-                            "8 256 4K 64K 1M 4M", "8 4M"),
-        "wake": jobs("limits", "4096") + jobs("memtug ucx", "wake --samples=101"),
-        "fan-in": jobs(f"{ONE_OF_EACH} ucx-nocma ompi-nocma", "fan-in", "8 4K", "8",
-                       ranks=min(max(len(CPUS), 4), 16)),
-        "crowd": jobs("ucx shm", "ring", "8", ranks=8, cpus=2)
-        + jobs("memtug ompi ompi-ucx vader-coll", "ring,barrier,allreduce", "8", ranks=8, cpus=2),
-        "startup": [job for ranks in ([4] if quick else [2, 8, 32])
-                    for job in jobs("memtug ucx shm ompi", "startup", ranks=ranks)],
-        "scale": scale_jobs(quick) + ([] if quick else idle_ranks),
-        "conduit": jobs("memtug", PING)
-        + jobs("memtug", PING, label="idle-conduit", prefix=f"MEMTUG_CONDUITS={LOOPBACK}")
-        + jobs("memtug", f"{PING} {conduit}", label="conduit")
-        # Like fi_pingpong, this cannot sleep, and so has no descriptor to pay for.
-        + jobs("memtug", f"{PING} {conduit}", label="spinning-conduit",
-               prefix="MEMTUG_SPIN_US=forever")
-        + jobs("memtug", f"bandwidth --samples=101 {conduit}", "1M", label="conduit")
-        + jobs("pingpong", "latency") + jobs("pingpong", "bandwidth"),
+    suites = {
+        "messages": beside(everyone, "latency,rate,bandwidth", short, "8 4K")
+        + with_module(beside(everyone, "latency,bandwidth", f"{long} 64M", "1M"))
+        + beside(everyone, "exchange", "8 1K 16K 256K 1M 16M", "1M")
+        + beside("ucx ucx-eager ompi-sys", f"latency,bandwidth,exchange {SHARED}",
+                 "4K 64K 256K 1M 16M", "1M")
+        + [apart(f"{test} --size=8 --bare", "perftest", test, label="bare")
+           for test in ("latency", "rate")],
+        "regions": with_module(beside(unaided, "get,put", *regions))
+        + beside(polled, "get-polled,put-polled,atomic", *regions)
+        + beside(polled, bursts, "8 256 4K 64K", "8")
+        + beside(allocators, f"get,put,atomic {SHARED}", *regions)
+        + beside(allocators, f"{bursts} {SHARED}", "8 256 4K 64K", "8")
+        # Data that stays in the origin's cache leaves only the library's own cost.
+        + beside(allocators, f"get,put {SHARED} --bare", "8 256 4K", "8", label="bare"),
+        "strided": beside(MPI, strided, "8 64 256 1K 4K", "8 4K")
+        + beside("ompi-sys ompi", f"strided-put {SHARED}", "8 64 256 1K 4K", "8"),
+        "collectives": beside(groups, f"barrier,{COLLECTIVES}", *blocks)
+        + beside("ompi-sys-coll", "barrier,bcast,allreduce", *blocks)
+        + beside("ompi-sys ompi-ucx ompi-ucc", f"{COLLECTIVES} {SHARED}", "64K 1M 4M", "1M"),
+        "offsets": beside("ompi-sys ucx ucx-eager", f"latency,bandwidth {offsets}",
+                          "256 4K 64K 1M", "64K")
+        + beside(unaided, f"get,put {offsets}", "4K 64K 1M", "64K")
+        + beside("ompi-sys ompi-ucx", f"bcast,allreduce,alltoall {offsets}",
+                 "4K 64K 1M", "64K")
+        + beside("ompi-sys", f"bandwidth,get,put {SHARED} {offsets}", "4K 64K 1M", "64K"),
+        "wake": beside("ucx", "wake --samples=101", "8"),
+        "crowd": beside("ucx ucx-eager ompi-sys", "fan-in", "8 4K", "8",
+                        ranks=min(max(len(CPUS), 4), 16))
+        + beside("ucx shm", "ring", "8", ranks=8, cpus=2)
+        + beside("ompi-sys ompi", "ring,barrier,allreduce", "8", ranks=8, cpus=2),
+        "startup": [apart("startup", peer, ranks=ranks) for ranks in ([4] if quick else [2, 8, 32])
+                    for peer in ("ucx", "shm", "ompi")],
+        "conduit": beside("tcp", f"latency,bandwidth {conduit}", "8 4K 64K 1M", "8 1M",
+                          label="conduit")
+        # Like libfabric's own programs, this cannot sleep, and so has no descriptor to pay for.
+        + beside("tcp", f"latency {conduit}", "8", "", **spinning)
+        + beside("", f"{strided} {conduit}", "8 4K", "4K", label="conduit")
+        + [apart(f"latency --size={size} --bare --samples=101 {conduit}", "pingpong", f"{size}",
+                 label="bare conduit") for size in (8, MiB)]
+        + [apart(PING, "memtug", label="idle conduit", prefix=f"MEMTUG_CONDUITS={LOOPBACK}")],
+        "provider": [Job("provider", tests, "MPI on memtug", against=Job("ompi-sys", tests))
+                     for tests in mpi_program],
+        "limits": [apart("fifo-latency,fifo-rate,latency,rate,wake --size=8", "limits", "4096")]
+        + [apart(f"bandwidth --size={size} --memory={memory}", "limits", f"{size}")
+           for size in ([MiB] if quick else [64 * KiB, MiB, 16 * MiB])
+           for memory in ("malloc", "shared")],
+        "scale": scale_jobs(quick),
     }
     # fmt: on
+
+    def can_run(job: Job) -> bool:
+        return all(each.contender in installed for each in (job, job.against) if each)
+
+    return {name: list(filter(can_run, jobs)) for name, jobs in suites.items()}

@@ -2,12 +2,28 @@
 """The report's sections, as lines of Markdown that also read well on a terminal."""
 
 import math
-from statistics import median
-from typing import Callable, Iterable, Iterator
+from typing import Callable, Iterator
 
 from . import LINE_NS_FACTOR, Json, KiB, MiB, grouped, targets
-from .figures import Figure, figures_of, select
-from .targets import Row, Target
+from .rows import Row, against_fastest, rows_of, select
+
+# The test, size and memory of the rows that performance.md shows. The README has the named ones.
+CHOSEN = {
+    ("latency", 8, "malloc"): "8-byte tagged message, one way",
+    ("latency", MiB, "malloc"): "",
+    ("rate", 8, "malloc"): "8-byte tagged messages a second",
+    ("bandwidth", MiB, "malloc"): "Stream of 1 MiB messages",
+    ("bandwidth", MiB, "shared"): "The same from memtug's allocator",
+    ("get", 8, "malloc"): "",
+    ("get-polled", 8, "malloc"): "",
+    ("get", 8, "shared"): "8-byte get from memtug's allocator",
+    ("put-rate", 8, "malloc"): "",
+    ("strided-send", 8, "malloc"): "",
+    ("barrier", 0, "malloc"): "",
+    ("bcast", MiB, "malloc"): "Broadcast of 1 MiB",
+    ("allreduce", MiB, "malloc"): "Allreduce of 1 MiB",
+    ("alltoall", MiB, "malloc"): "",
+}
 
 
 def fixed(value: float, places: int = 0) -> str:
@@ -24,39 +40,37 @@ def span(values: list[int], text: Callable[[int], str] = str) -> str:
     return " to ".join(map(text, sorted({min(values), max(values)})))
 
 
-def figure_text(figure: Figure) -> str:
+def figure_text(value: float, unit: str) -> str:
     """To three significant digits."""
-    scale, unit = 1.0, figure.unit
-    if unit == "ns" and figure.median >= 1e3:
-        scale, unit = (1e3, "µs") if figure.median < 1e6 else (1e6, "ms")
-    rounded = float(f"{figure.median / scale:.3g}")
+    if unit == "ns" and value >= 999.5:
+        value, unit = (value / 1e3, "µs") if value < 999_500 else (value / 1e6, "ms")
+    rounded = float(f"{value:.3g}")
     places = max(2 - math.floor(math.log10(rounded)), 0) if rounded > 0 else 0
-    low, middle, high = (fixed(v / scale, places) for v in (figure.low, figure.median, figure.high))
-    return f"{middle} {unit}" if figure.low == figure.high else f"{middle} {unit} ({low}–{high})"
+    return f"{fixed(value, 0 if unit == 'open' else places)} {unit}"
 
 
-def has_size(figure: Figure) -> bool:
-    return figure.size > 0 and figure.suite not in ("startup", "wake") and figure.unit != "MiB"
+def line_text(*rows: Row) -> str:
+    """The time of a cache line's crossing, or its range if the CPUs moved."""
+    times = sorted(round(ns) for row in rows for ns in row.line_ns)
+    if not times:
+        return ""
+    moved = times[-1] > times[0] * LINE_NS_FACTOR
+    return f"{span(times) if moved else times[len(times) // 2]} ns"
 
 
-def work_text(*figures: Figure) -> str:
-    """Names the work of figures that differ only in size, or in ranks."""
-    first = figures[0]
+def work_text(*rows: Row) -> str:
+    """Names the work of rows that differ only in size."""
+    first = rows[0]
     words = [first.test]
-    if has_size(first):
-        words.append(span([each.size for each in figures], size_text))
-    if first.ranks != 2 and first.ranks == figures[-1].ranks:
+    if first.size and first.unit not in ("KiB", "%") and first.test != "startup":
+        words.append(span([each.size for each in rows], size_text))
+    if first.ranks > 2:
         words.append(f"{first.ranks} ranks")
     if first.memory == "shared":
         words.append("shared")
-    if first.label in ("module", "device", "copy") or first.label.endswith("conduit"):
-        words.append(first.label)
-    return ", ".join(words)
-
-
-def target_text(t: Target) -> str:
-    text = f"≤ {t.at_most}" if t.at_most else f"≥ {t.at_least}" if t.at_least else "no slower"
-    return f"{text}, aim {t.aim}" if t.aim else text
+    if first.offsets:
+        words.append("at offsets" if rows[1:] else "at +{} and +{}".format(*first.offsets))
+    return ", ".join(filter(None, [*words, first.label]))
 
 
 def table(heading: list[str], rows: list[list[str]]) -> list[str]:
@@ -65,104 +79,125 @@ def table(heading: list[str], rows: list[list[str]]) -> list[str]:
     return [lines[0], f"|{'|'.join('-' * (w + 2) for w in widths)}|", *lines[1:]] if rows else []
 
 
-def ratios(rows: Iterable[Row], judged: bool = True) -> list[str]:
-    """Without targets, every ratio is one of speeds."""
+def ratios(rows: list[Row]) -> list[str]:
+    def cells(row: Row) -> list[str]:
+        rival = [row.against, figure_text(row.other, row.unit), fixed(row.ratio, 2)]
+        mine = [work_text(row), figure_text(row.mine, row.unit)]
+        return [*mine, *(rival if row.against else ["", "", ""]), line_text(row)]
+
+    return table(["Test", "memtug", "Against", "", "Ratio", "Line"], list(map(cells, rows)))
+
+
+def ranges(rows: list[Row]) -> list[str]:
+    """One line for all sizes and offsets of a test."""
     lines = []
-    for row in rows:
-        name = row.other.label + (", shared" if row.other.memory == "shared" else "")
-        cells = [work_text(row.mine), figure_text(row.mine), name, figure_text(row.other)]
-        verdict = [fixed(row.ratio(), 2), target_text(row.target), row.verdict()]
-        lines.append(cells + (verdict if judged else [fixed(row.speedup(), 2)]))
-    return table(["Test", "memtug", "Against", "", "Ratio"] + ["Target", ""] * judged, lines)
+    for test in grouped(rows, lambda r: (r.test, r.label, r.memory, r.ranks, bool(r.offsets))):
+        ends = (fixed(pick(row.ratio for row in test), 2) for pick in (min, max))
+        lines.append([work_text(*test), " to ".join(dict.fromkeys(ends))])
+    return table(["Test", "Ratio"], lines)
 
 
-def ranges(rows: list[Row], judged: bool = True) -> list[str]:
-    """One line for all sizes of a test."""
+def offset_costs(rows: list[Row]) -> list[Row]:
+    """The dearest offsets of each piece of work, by the median of the runs beside each peer."""
+    runs = grouped((row for row in rows if row.offsets), Row.work)
+    middle = [sorted(each, key=lambda r: r.offset_cost)[(len(each) - 1) // 2] for each in runs]
+    works = grouped(middle, lambda row: (row.memory, row.test, row.size))
+    return [max(each, key=lambda row: row.offset_cost) for each in works]
 
-    def key(f: Figure) -> tuple[object, ...]:
-        return f.test, f.label, f.memory, f.suite, f.ranks if has_size(f) else 0
 
+def cost_text(cost: float) -> str:
+    return f"{fixed((cost - 1) * 100)}%"
+
+
+def offset_table(costs: list[Row]) -> list[str]:
+    lines = [[work_text(row), cost_text(row.offset_cost), line_text(row)] for row in costs]
+    return table(["Test, with the offsets of source and destination", "Cost", "Line"], lines)
+
+
+def verdicts(wanted: list[targets.Target], rows: list[Row], costs: list[Row]) -> list[str]:
     lines = []
-    for test in grouped(rows, lambda row: key(row.mine)):
-        values, verdicts = [row.ratio() for row in test], [row.verdict() for row in test]
-        cells = [fixed(value, 2) for value in (min(values), median(values), max(values))]
-        counts = [str(len(test)), str(verdicts.count("level")), str(verdicts.count("MISSED"))]
-        cells = cells + counts if judged else [" to ".join(dict.fromkeys([cells[0], cells[2]]))]
-        lines.append([work_text(*(row.mine for row in test)), *cells])
-    heading = ["Lowest ratio", "Median", "Highest", "Rows", "Level", "Missed"]
-    return table(["Test", *(heading if judged else ["Ratio"])], lines)
+    for target in wanted:
+        bounds = [f"{target.reach:.3g}", f"{target.aim:g}" if target.aim else ""]
+        if not (judged := target.rows(rows)):
+            lines.append([target.name, *bounds, "", "not measured", "", ""])
+            continue
+        ratio, worst = target.ratio(rows), min(judged, key=lambda row: row.ratio)
+        below = f"{sum(row.ratio < target.reach for row in judged)} of {len(judged)}"
+        verdict = [fixed(ratio, 2), target.verdict(ratio)]
+        lines.append([target.name, *bounds, *verdict, below, work_text(worst)])
+    if costs:
+        worst, most = max(costs, key=lambda row: row.offset_cost), targets.OFFSET_COST_MAX
+        above = sum(row.offset_cost > most for row in costs)
+        verdict = [cost_text(worst.offset_cost), "MISSED" if above else "met"]
+        counts = [f"{above} of {len(costs)}", work_text(worst)]
+        lines.append(["The cost of the worst offset", cost_text(most), "", *verdict, *counts])
+    return table(["Target", "Reach", "Aim", "Ratio", "", "Rows short", "Worst row"], lines)
 
 
-def instruction_counts(guest: list[Figure]) -> list[str]:
+def instruction_counts(guest: list[Row]) -> list[str]:
     paths, lines = ["mapped", "device", "cma"], []
     for work in grouped(guest, lambda each: (each.test, each.size)):
-        counts = [fixed(each.median) for path in paths for each in select(work, label=path)]
+        counts = [fixed(each.mine) for path in paths for each in select(work, label=path)]
         lines.append([f"{work[0].test}, {size_text(work[0].size)}", *counts])
     return table(["Instructions", *paths], lines)
 
 
-def placements(results: list[Json]) -> Iterator[str]:
-    """Suites that ran with the CPUs about equally far apart share a line."""
-    suites = grouped((r for r in results if "line_ns" in r), lambda r: r["suite"])
-    times = {s[0]["suite"]: [int(ns + 0.5) for r in s for ns in r["line_ns"]] for s in suites}
-    nearest = min((median(ns) for ns in times.values()), default=0.0)
-    groups = grouped(times, lambda name: round(math.log2(median(times[name]) / nearest) / 1.5))
-    for names in groups:
-        every = [ns for name in names for ns in times[name]]
-        text = f"{fixed(median(every))} ns ({span(every)})"
-        text += f" for: {', '.join(names)}" if len(groups) > 1 else ""
-        yield f"- A cache line crossed between the CPUs in {text}."
-    # Wider than --line-ns lets through, so the suite took the CPUs as they came.
-    widest = LINE_NS_FACTOR**2
-    if moved := ", ".join(name for name, ns in times.items() if max(ns) > min(ns) * widest + 1):
-        yield f"- **The CPUs moved during: {moved}.** Those ratios may compare unlike conditions."
+def machine_text(m: Json) -> str:
+    return f"{m['cpu']}, {m['cpus']} CPUs" + (
+        f" under {m['hypervisor']}" if m["hypervisor"] else ""
+    )
 
 
 def setup(run: Json) -> Iterator[str]:
-    m, timed = run["machine"], [r for r in run["results"] if r["suite"] != "guest"]
-    under = f" under {m['hypervisor']}" if m["hypervisor"] else ""
-    yield f"- {m['cpu']}, {m['cpus']} CPUs{under}; Linux {m['kernel']}; {m['compiler']}."
+    m = run["machine"]
+    yield f"- {machine_text(m)}; Linux {m['kernel']}; {m['compiler']}."
     huge = f"transparent huge pages: {m['thp']}; reserved ones: {m['huge_pages']}"
     yield f"- Pages of {size_text(int(m['page']))}; {huge}."
-    yield from placements(timed)
-    if rounds := [len({r["round"] for r in s}) for s in grouped(timed, lambda r: r["suite"])]:
-        text = f"{span(rounds)}, of {m['samples']} samples"
-        yield f"- Rounds: {text}. A figure is their median, with their quartiles in brackets."
+    few = "; only the few sizes of `--quick`" if run["quick"] else ""
+    yield f"- Rounds: {m['rounds']}; samples: {m['samples']}{few}."
     for source in grouped((each.split(": ") for each in run["versions"]), lambda pair: pair[0]):
         yield f"- Libraries, {source[0][0]}: {', '.join(library for _, library in source)}."
 
 
+def headline(run: Json, chosen: list[Row]) -> list[str]:
+    named = {CHOSEN[row.test, row.size, row.memory]: row for row in chosen if row.against}
+    named.pop("", None)
+    lines = [
+        [name, figure_text(row.mine, row.unit), figure_text(row.other, row.unit)]
+        for name, row in named.items()
+    ]
+    where = f"{machine_text(run['machine'])}, {line_text(*named.values())} apart"
+    return table([where, "memtug", "Fastest peer"], lines)
+
+
 def sections(run: Json) -> Iterator[tuple[str, str, list[str]]]:
     """Each one's name, title and lines. Those with no title are only for a page of the manual."""
-    figures = list(figures_of(run))
-    guest, peers = select(figures, suite="guest"), list(targets.of_peers(figures))
-    main = [row for row in peers if row.target.at_least]
-    rest = [row for row in peers if not row.target.at_least]
-    losses = [row for row in rest if row.verdict() == "MISSED"]
-    groups, conduits = [*targets.of_collectives(figures)], [*targets.of_conduits(figures)]
-    provider = list(targets.of_provider(figures))
-    counts, judged = instruction_counts(guest), ratios(targets.of_instructions(guest))
-    failed = [r for r in run["results"] if "failed" in r]
+    rows = rows_of(run)
+    best, costs = against_fastest(rows), offset_costs(rows)
+    peers = targets.EVERY_ROW.rows(rows)
+    losses = [row for row in peers if row.ratio < targets.EVERY_ROW.reach]
+    plain = select(best, suite=targets.OF_PEERS, label="", ranks=2, offsets=())
+    chosen = [row for key in CHOSEN for row in plain if (row.test, row.size, row.memory) == key]
+    layers = select(best, suite=["provider", "conduit"], size=[8, MiB], test=["latency", "rate"])
+    failed = {f"- {r['contender']}: {r['failed']}" for r in run["results"] if "failed" in r}
     yield "setup", "The run", list(setup(run))
-    yield "rest", "Every other row, against the fastest peer", ratios(rest)
-    yield "limits", "Against the machine's limits", ratios(targets.of_limits(figures))
-    yield "collectives", "Collectives, against Open MPI", ratios(groups)
-    yield "scale", "At scale", ratios(targets.of_scale(figures))
-    yield "conduits", "Conduits", ratios(conduits)
-    yield "provider", "Open MPI on memtug, against its own transport", ratios(provider)
+    yield "contenders", "The rivals", table(
+        ["Name", "Is"], [[*c] for c in run["contenders"].items()]
+    )
+    for suite in grouped(best, lambda row: row.suite):
+        if suite[0].suite not in ("guest", "offsets"):
+            yield suite[0].suite, f"Suite {suite[0].suite}", ratios(suite)
+    if not select(best, suite="scale"):
+        yield "scale", "", []
     title = "The module, in instructions of an emulated guest: not times"
-    yield "instructions", title, [*counts, "", *judged] if judged else counts
-    yield "peers", "Against the fastest peer", ratios(main)
-    yield "ranges", "The other rows in short", ranges(rest)
+    yield "counts", title, instruction_counts(select(best, suite="guest"))
+    yield "offsets", "The worst offset, against buffers on page boundaries", offset_table(costs)
     yield "losses", "The rows that memtug loses", ratios(losses)
-    title = "Jobs that failed, so that their rows are missing or flatter memtug"
-    lines = {f"- {r['contender']}, in {r['suite']}: {r['failed']}" for r in failed}
-    yield "failures", title, sorted(lines)
-    names = [[each["name"], each["description"]] for each in run["contenders"]]
-    yield "contenders", "", table(["Name", "Is"], names)
-    few = [row for row in main if row.mine.size in (8, 256 * KiB, MiB, 64 * MiB)]
-    yield "figures", "", ratios(few + groups, judged=False)
-    yield "slower", "", ranges(losses, judged=False)
-    mpi = [row for row in provider if row.mine.suite == "small" or row.mine.size == MiB]
-    yield "layers", "", ratios(mpi + conduits, judged=False)
-    yield "counts", "", counts
+    yield "others", "Other targets", verdicts(targets.OTHERS, rows, [])
+    yield "targets", "Targets", verdicts(targets.MAIN, rows, costs)
+    yield "failures", "Jobs that failed, so that rows are missing or flatter memtug", sorted(failed)
+    yield "figures", "", ratios(chosen)
+    yield "headline", "", headline(run, chosen)
+    yield "offset", "", offset_table(sorted(costs, key=lambda row: -row.offset_cost)[:1])
+    yield "slower", "", ranges(losses) or ["There are none."] * bool(peers)
+    yield "layers", "", ratios(layers)

@@ -110,8 +110,8 @@ const struct test *test_named(const struct transport *peer, const char *name);
 /* The blocks that each of a rank's two buffers has. */
 struct blocks test_blocks(const struct test *test, uint64_t size, unsigned int ranks, bool origin);
 
-/* bench_main(), with @peer taking turns with memtug unless it is null. */
-enum status bench_main_beside(const struct transport *peer, int argc, char **argv);
+/* bench_main(), with @other taking turns with memtug unless it is null. */
+enum status bench_main_beside(const struct transport *other, int argc, char **argv);
 
 /* Runs every test of @bench at every size. */
 enum status bench_run(struct bench *bench);

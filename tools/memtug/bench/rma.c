@@ -8,8 +8,8 @@
 
 #include "bench.h"
 
-/* An operation that an owner can hold up for half of this needs the owner's progress. */
-#define HOLD_UP_NS 10000000
+/* An owner that computes for this long shows whether the origin needs it. */
+#define HOLD_UP_NS 24000000
 #define HOLD_UP_TRIES 3
 
 static void hand_over(const struct buffers *buffers)
@@ -143,26 +143,32 @@ static const char *path_now(const struct test *test, struct rank *rank)
 			      (test->flags & TEST_PUTS ? MEMTUG_ACCESS_WRITE : 0));
 }
 
-/* For a library that does not name its paths. */
+/*
+ * For a library that does not name its paths. The origin goes on for half of the owner's time, since
+ * the operations may need the owner only once they have filled a queue.
+ */
 static bool owner_can_hold_up(const struct test *test, const struct buffers *buffers)
 {
 	struct rank *rank = buffers->rank;
+	uint64_t transfers = rank->transfers;
 	struct buffers one = *buffers;
 	bool late = true;
 
-	one.blocks = (struct blocks){ MIN(one.blocks.size, 64 * KIB), 1, 0 };
+	one.blocks = (struct blocks){ MIN(one.blocks.size, MIB), 1, 0 };
 	one.bare = true;
 	for (int try = 0; late && try < HOLD_UP_TRIES; try++) {
 		uint64_t start;
 
 		rank_barrier(rank, WAIT_IDLE);
 		start = now_ns();
-		test->step(&one);
-		late = now_ns() - start > HOLD_UP_NS / 2;
 		if (rank->id == OWNER)
 			compute_for(HOLD_UP_NS);
+		while (rank->id == ORIGIN && now_ns() - start < HOLD_UP_NS / 2)
+			test->step(&one);
+		late = now_ns() - start > HOLD_UP_NS * 3 / 4;
 		rank_broadcast(rank, ORIGIN, &late, sizeof(late));
 	}
+	rank->transfers = transfers; /* the owner has not counted these */
 	return late;
 }
 

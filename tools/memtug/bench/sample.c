@@ -95,7 +95,8 @@ static double take_sample(const struct test *test, struct series *series)
 	struct buffers *buffers = &series->buffers;
 	uint64_t start, operations;
 
-	rank_use(buffers->rank, series->contender);
+	/* Even an owner that computes calls its library now and then. */
+	rank_use(buffers->rank, series->contender)->progress(buffers->rank);
 	/* These bring back into the caches what the series before has pushed out. */
 	run_steps(test, buffers, series->steps / STEPS_MIN);
 	/* The clock starts before the barrier, so that no message can have gone earlier. */
@@ -116,21 +117,31 @@ static void find_path(const struct test *test, struct series *series)
 	series->path = rank->transport->watched_path(rank);
 }
 
+/* A contender does the same at any offset as at the first. */
+static void prepare_series(const struct row *row, struct series *series)
+{
+	const struct series *first = &row->series[series->contender];
+
+	if (series != first) {
+		series->steps = first->steps;
+		series->path = first->path;
+		series->buffers.waiting = first->buffers.waiting;
+		return;
+	}
+	rank_use(series->buffers.rank, series->contender);
+	if (row->test->before)
+		row->test->before(row->test, series);
+	series->steps = choose_steps(row->test, &series->buffers);
+}
+
 void sample_row(struct row *row)
 {
 	struct series *series, *end = row->series + row->count;
 	struct rank *rank = row->series->buffers.rank;
 	const struct test *test = row->test;
 
-	for (series = row->series; series < end; series++) {
-		rank_use(rank, series->contender);
-		if (test->before)
-			test->before(test, series);
-		/* A contender takes as many steps at any offset. */
-		series->steps = series < row->series + row->contenders ?
-					choose_steps(test, &series->buffers) :
-					row->series[series->contender].steps;
-	}
+	for (series = row->series; series < end; series++)
+		prepare_series(row, series);
 	for (unsigned int i = 0; i < row->samples; i++)
 		for (series = row->series; series < end; series++)
 			series->ns[i] = take_sample(test, series);

@@ -16,6 +16,10 @@
 #define LINE_NS_WAIT_S 15
 #define LINE_NS_POLL_US 2000
 
+/* A comparison is made again if a series' quartiles are further apart than this factor. */
+#define SPREAD_MAX 2
+#define TRIES 3
+
 /* The others are compared with the first. */
 static const struct offsets offset_pairs[OFFSET_PAIRS] = {
 	{ 0, 0 }, { 1, 0 }, { 8, 0 },  { 16, 0 }, { 63, 0 },
@@ -129,6 +133,29 @@ static void sample_at_line_ns(const struct bench *bench, struct row *row, struct
 	}
 }
 
+/* Who won plays no part in this, so a second try favours no contender. */
+static bool was_disturbed(const struct row *row, struct rank *rank)
+{
+	bool disturbed = false;
+
+	for (const struct series *each = row->series; each < row->series + row->count; each++)
+		disturbed |= percentile(each->ns, row->samples, 75) >
+			     percentile(each->ns, row->samples, 25) * SPREAD_MAX;
+	rank_broadcast(rank, ORIGIN, &disturbed, sizeof(disturbed));
+	return disturbed;
+}
+
+static void measure_row(const struct bench *bench, struct row *row, struct rank *rank)
+{
+	int tries = row->contenders > 1 ? TRIES : 1;
+
+	if (bench->offsets)
+		add_offsets(row);
+	do
+		sample_at_line_ns(bench, row, rank);
+	while (--tries && was_disturbed(row, rank));
+}
+
 static void run_size(const struct bench *bench, const struct test *test, struct rank *rank,
 		     uint64_t size)
 {
@@ -139,13 +166,10 @@ static void run_size(const struct bench *bench, const struct test *test, struct 
 	row->contenders = rank->plan->contender_count;
 	while (row->count < row->contenders)
 		add_contender(bench, row, rank, size);
-	if (test->flags & TEST_ALONE) {
+	if (test->flags & TEST_ALONE)
 		test->before(test, row->series);
-	} else {
-		if (bench->offsets)
-			add_offsets(row);
-		sample_at_line_ns(bench, row, rank);
-	}
+	else
+		measure_row(bench, row, rank);
 	if (rank->id == ORIGIN)
 		bench->report(bench, row);
 	release_row(row, rank);

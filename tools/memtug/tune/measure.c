@@ -8,7 +8,7 @@
 
 #include "tune.h"
 
-#define TUNE_SAMPLES 21
+#define TUNE_SAMPLES 7
 
 /* One round, in shared memory. The origin adds each size of each test, in that order. */
 struct times {

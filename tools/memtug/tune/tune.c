@@ -59,7 +59,7 @@ static void print_help(void)
 	puts("Usage: memtug tune [--output FILE] [--rounds N] [--json]\n\n"
 	     "Measures where one way to move a message overtakes another, on the first two CPUs\n"
 	     "that it may use, and prints a settings file. Its comments say how much slower\n"
-	     "each default is. It takes some 15 seconds, and needs an idle machine.\n\n"
+	     "each default is. It takes some 30 seconds, and needs an idle machine.\n\n"
 	     "  --output FILE  write the settings there too\n"
 	     "  --rounds N     how often to measure each way (5)\n"
 	     "  --json         print one JSON object instead; FILE is still a settings file\n\n"
