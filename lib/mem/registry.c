@@ -345,14 +345,22 @@ int memtug_region_key(const struct memtug_region *region, void *key, size_t size
 	return blob_pack(BLOB_KEY, &region->key, sizeof(region->key), key, size);
 }
 
+const struct memtug_region *registry_find(const struct registry *registry, uint32_t slot,
+					  uint64_t token)
+{
+	const struct memtug_region *region = slot < registry->slots.made ? registry->by_slot[slot] :
+									   NULL;
+
+	return region && region->key.token == token ? region : NULL;
+}
+
 int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
 		     unsigned int access, char **address)
 {
-	const struct memtug_region *region = NULL;
+	const struct memtug_region *region = registry_find(registry, ref->slot, ref->token);
 
-	if (ref->slot < registry->slots.made)
-		region = registry->by_slot[ref->slot];
-	if (!region || region->key.token != ref->token)
+	/* A buffer's token can be guessed, so no answer may tell it from one that does not exist. */
+	if (!region || !(ref->token & USER_TOKEN))
 		return -ESTALE;
 	if (!(region->key.access & access))
 		return -EACCES;

@@ -113,7 +113,11 @@ struct region_ref {
 	uint32_t reserved;
 };
 
-/* Finds @length bytes that allow @access. Returns 0, -ESTALE, -EACCES or -ERANGE. */
+/* The region or buffer that has @slot and @token, or null. */
+const struct memtug_region *registry_find(const struct registry *registry, uint32_t slot,
+					  uint64_t token);
+
+/* Finds @length bytes of a user's region that allow @access. Returns 0, -ESTALE, -EACCES or -ERANGE. */
 int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
 		     unsigned int access, char **address);
 

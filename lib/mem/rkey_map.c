@@ -58,11 +58,10 @@ static void find_token(struct rkey *rkey)
 /* Nobody can vouch for a key from a peer, but this endpoint's own it can compare. */
 static bool is_own_key(const struct registry *own, const struct rkey_wire *key)
 {
-	struct region_ref ref = { .token = key->token, .slot = key->slot };
-	char *address;
+	const struct memtug_region *region = registry_find(own, key->slot, key->token);
 
-	return !registry_resolve(own, &ref, key->length, key->access, &address) &&
-	       (uintptr_t)address == key->address;
+	return region && (region->key.access & key->access) && key->length <= region->key.length &&
+	       key->address == region->key.address;
 }
 
 int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key,

@@ -16,9 +16,7 @@ int rma_emul_resolve(const struct memtug_peer *peer, const struct region_ref *re
 		     unsigned int access, char **address)
 {
 	const struct registry *registry = &peer->endpoint->registry;
-	int err = ref->token & USER_TOKEN ?
-			  registry_resolve(registry, ref, length, access, address) :
-			  -ESTALE;
+	int err = registry_resolve(registry, ref, length, access, address);
 
 	if (err || !length || registry->by_slot[ref->slot]->block || peer_is_trusted(peer))
 		return err;

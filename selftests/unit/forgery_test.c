@@ -235,6 +235,7 @@ TEST_F(forgery, a_stranger_gets_no_descriptor_and_can_name_no_buffer)
 {
 	struct registry *registry = &self->trio.victim->registry;
 	struct memtug_region *region, *buffer;
+	struct region_ref ref;
 	void *memory;
 	char *found;
 
@@ -248,10 +249,11 @@ TEST_F(forgery, a_stranger_gets_no_descriptor_and_can_name_no_buffer)
 
 	ASSERT_EQ(0, registry_add_buffer(registry, memory, LENGTH, BUFFER_EXACT, &buffer));
 	EXPECT_EQ(0, buffer->key.arena.inode | buffer->key.table.inode | buffer->key.flags);
-	EXPECT_EQ(-ESTALE, rma_emul_resolve(self->rogue,
-					    &(struct region_ref){ .token = buffer->key.token,
-								  .slot = buffer->key.slot },
-					    LENGTH, MEMTUG_ACCESS_READ, &found));
+	ref = (struct region_ref){ .token = buffer->key.token, .slot = buffer->key.slot };
+	EXPECT_EQ(-ESTALE, registry_resolve(registry, &ref, LENGTH, MEMTUG_ACCESS_READ, &found));
+	EXPECT_EQ(-ESTALE,
+		  registry_resolve(registry, &ref, LENGTH + 1, MEMTUG_ACCESS_READ, &found));
+	EXPECT_EQ(-ESTALE, registry_resolve(registry, &ref, LENGTH, MEMTUG_ACCESS_WRITE, &found));
 }
 
 TEST_F(forgery, an_address_cannot_put_an_endpoint_itself_on_another_node)
