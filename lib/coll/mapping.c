@@ -1,17 +1,27 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Exporting memory to the other members, and mapping theirs. */
-#include "coll/mapping.h"
+#include "coll/comm.h"
 
-int mapping_export(struct memtug_endpoint *endpoint, void *address, uint64_t length, bool write,
+static bool is_member(const void *arg, uint64_t endpoint)
+{
+	const struct memtug_group *group = arg;
+
+	for (int rank = 0; rank < group->size; rank++)
+		if (group->members[rank].peer && group->members[rank].id == endpoint)
+			return true;
+	return false;
+}
+
+int mapping_export(const struct memtug_group *group, void *address, uint64_t length, bool write,
 		   struct memtug_region **region, struct rkey_wire *rkey)
 {
 	/* As a buffer it is neither faulted in nor pinned. An arena's own seals decide on writes. */
-	int err = registry_add_buffer(&endpoint->registry, address, length, 0, region);
+	int err = registry_add_buffer(&group->endpoint->registry, address, length, 0, region);
 
 	if (err)
 		return err;
-	(*region)->lends = !(*region)->block->arena->shared;
-	(*region)->block->arena->lent = (*region)->lends;
+	(*region)->lent_to = (*region)->block->arena->shared ? NULL : is_member;
+	(*region)->lent_arg = group;
 	*rkey = (*region)->key;
 	rkey->access |= write ? MEMTUG_ACCESS_WRITE : 0;
 	rkey->flags = 0;

@@ -19,10 +19,10 @@ struct mapping {
 
 /*
  * Exports allocator memory by its descriptor, whatever the paths setting says. A mapping by the
- * module would not outlast the owner. A block that has an arena to itself is lent to untrusted
- * members too, since it holds nothing else. Release the region with registry_remove().
+ * module would not outlast the owner. A block that has an arena to itself is lent to the group's
+ * untrusted members too, since it holds nothing else. Release the region with registry_remove().
  */
-int mapping_export(struct memtug_endpoint *endpoint, void *address, uint64_t length, bool write,
+int mapping_export(const struct memtug_group *group, void *address, uint64_t length, bool write,
 		   struct memtug_region **region, struct rkey_wire *rkey);
 
 /*

@@ -35,7 +35,7 @@ static struct link *peer_create(struct link_host *host, uint64_t id)
 
 static int peer_export_fd(struct link *link, const struct segment_id *id)
 {
-	return registry_segment_fd(&link_peer(link)->endpoint->registry, id,
+	return registry_segment_fd(&link_peer(link)->endpoint->registry, id, link->address.id,
 				   peer_may_map(link_peer(link)));
 }
 

@@ -127,7 +127,7 @@ static int ctrl_block_create(struct memtug_group *group, struct memtug_region **
 		return err;
 	group->ctrl = ctrl;
 	group->locals[group->local_rank].ctrl = ctrl;
-	return mapping_export(group->endpoint, ctrl, size, false, region, rkey);
+	return mapping_export(group, ctrl, size, false, region, rkey);
 }
 
 static int try_to_map(const struct bootstrap *boot)

@@ -158,7 +158,7 @@ static int export_own_part(struct segment_setup *setup, struct memtug_region **r
 		return err;
 	part->reserved = NULL;
 	part->base = segment->own->base;
-	return mapping_export(segment->endpoint, part->base, part->layout.size, true, region,
+	return mapping_export(setup->group, part->base, part->layout.size, true, region,
 			      &setup->mine.rkey);
 }
 

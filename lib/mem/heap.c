@@ -258,13 +258,13 @@ void heap_free(struct heap *heap, struct block *block)
 	free(block);
 }
 
-int heap_segment_fd(const struct heap *heap, const struct segment_id *id, bool trusted)
+int heap_segment_fd(const struct heap *heap, const struct segment_id *id)
 {
 	list_for_each(node, &heap->arenas) {
 		const struct arena *arena = container_of(node, struct arena, node);
 
 		if (segment_id_equal(&arena->segment.id, id))
-			return trusted || arena->lent ? arena->segment.id.fd : -1;
+			return arena->segment.id.fd;
 	}
 	return -1;
 }

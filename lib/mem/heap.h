@@ -20,7 +20,6 @@ struct arena {
 	uint64_t used; /* bytes */
 	bool shared;
 	bool lasting;
-	bool lent; /* untrusted members of a group may have its descriptor */
 	unsigned char taken[]; /* in a shared arena, a flag for each page */
 };
 
@@ -64,7 +63,7 @@ static inline bool block_holds(const struct block *block, uint64_t address, uint
 	return range_within(address - (uintptr_t)block->start, length, block->length);
 }
 
-/* The descriptor of an arena, or -1 if there is none that such a peer may have. */
-int heap_segment_fd(const struct heap *heap, const struct segment_id *id, bool trusted);
+/* The descriptor of an arena, or -1. */
+int heap_segment_fd(const struct heap *heap, const struct segment_id *id);
 
 #endif

@@ -298,8 +298,6 @@ void registry_remove(struct memtug_region *region)
 	registry->cookies -= !!region->key.cookie;
 	if (region->block)
 		region->block->regions--;
-	if (region->block && region->lends)
-		region->block->arena->lent = false;
 	list_remove(&region->partial_overlap);
 	registry->by_slot[region->key.slot] = NULL;
 	slots_put(&registry->slots, region->key.slot);
@@ -370,9 +368,25 @@ int registry_resolve(const struct registry *registry, const struct region_ref *r
 	return 0;
 }
 
-int registry_segment_fd(const struct registry *registry, const struct segment_id *id, bool trusted)
+static bool arena_is_lent(const struct registry *registry, const struct segment_id *id,
+			  uint64_t peer)
 {
+	for (uint32_t slot = 0; slot < registry->slots.made; slot++) {
+		const struct memtug_region *region = registry->by_slot[slot];
+
+		if (region && region->lent_to && segment_id_equal(&region->key.arena, id) &&
+		    region->lent_to(region->lent_arg, peer))
+			return true;
+	}
+	return false;
+}
+
+int registry_segment_fd(const struct registry *registry, const struct segment_id *id, uint64_t peer,
+			bool trusted)
+{
+	if (!trusted && !arena_is_lent(registry, id, peer))
+		return -1;
 	if (trusted && registry->table.base && segment_id_equal(&registry->table.id, id))
 		return registry->table.id.fd;
-	return heap_segment_fd(&registry->heap, id, trusted);
+	return heap_segment_fd(&registry->heap, id);
 }

@@ -34,7 +34,9 @@ struct memtug_region {
 	struct list partial_overlap; /* listed if it lies only partly in such a block */
 	bool persistent; /* the user keeps it mapped, so a conduit may cache its MR */
 	bool indexed;
-	bool lends; /* its arena is lent for as long as it lasts */
+	/* Unless null, says which untrusted endpoints may have the descriptor of its arena. */
+	bool (*lent_to)(const void *arg, uint64_t endpoint);
+	const void *lent_arg;
 };
 
 struct registry {
@@ -121,7 +123,8 @@ const struct memtug_region *registry_find(const struct registry *registry, uint3
 int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
 		     unsigned int access, char **address);
 
-/* The descriptor of the table or of an arena, or -1 if such a peer may not have it. */
-int registry_segment_fd(const struct registry *registry, const struct segment_id *id, bool trusted);
+/* The descriptor of the table or of an arena, or -1 if the peer of that id may not have it. */
+int registry_segment_fd(const struct registry *registry, const struct segment_id *id, uint64_t peer,
+			bool trusted);
 
 #endif

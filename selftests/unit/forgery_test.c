@@ -3,6 +3,7 @@
 #include "core/request.h"
 #include "kselftest_harness.h"
 #include "util/blob.h"
+#include "coll/comm.h"
 #include "msg/tag.h"
 #include "rma/rma_emul.h"
 #include "trio.h"
@@ -242,9 +243,9 @@ TEST_F(forgery, a_stranger_gets_no_descriptor_and_can_name_no_buffer)
 	ASSERT_EQ(0, memtug_memory_alloc(self->trio.victim, LENGTH, NULL, &memory));
 	ASSERT_EQ(0, memtug_region_register(self->trio.victim, memory, LENGTH, self->key.access,
 					    &region));
-	EXPECT_LE(0, registry_segment_fd(registry, &region->key.arena, true));
-	EXPECT_EQ(-1, registry_segment_fd(registry, &region->key.arena, false));
-	EXPECT_EQ(-1, registry_segment_fd(registry, &region->key.table, false));
+	EXPECT_LE(0, registry_segment_fd(registry, &region->key.arena, 1, true));
+	EXPECT_EQ(-1, registry_segment_fd(registry, &region->key.arena, 1, false));
+	EXPECT_EQ(-1, registry_segment_fd(registry, &region->key.table, 1, false));
 	EXPECT_NE(self->key.token + 1, region->key.token);
 
 	ASSERT_EQ(0, registry_add_buffer(registry, memory, LENGTH, BUFFER_EXACT, &buffer));
@@ -254,6 +255,25 @@ TEST_F(forgery, a_stranger_gets_no_descriptor_and_can_name_no_buffer)
 	EXPECT_EQ(-ESTALE,
 		  registry_resolve(registry, &ref, LENGTH + 1, MEMTUG_ACCESS_READ, &found));
 	EXPECT_EQ(-ESTALE, registry_resolve(registry, &ref, LENGTH, MEMTUG_ACCESS_WRITE, &found));
+}
+
+TEST_F(forgery, a_part_is_lent_to_its_groups_members_alone)
+{
+	struct memtug_peer *peer = self->trio.bystander.from_victim;
+	struct member member = { .peer = peer, .id = peer->link.address.id };
+	struct memtug_group group = { .endpoint = peer->endpoint, .members = &member, .size = 1 };
+	struct registry *registry = &peer->endpoint->registry;
+	struct memtug_region *region;
+	struct rkey_wire key;
+	void *part;
+
+	ASSERT_EQ(0, heap_alloc(&registry->heap, LENGTH, &(struct block_kind){ .lasting = true },
+				&part));
+	ASSERT_EQ(0, mapping_export(&group, part, LENGTH, true, &region, &key));
+	EXPECT_LE(0, peer_link_ops.segment_fd(&peer->link, &key.arena));
+	EXPECT_EQ(-1, peer_link_ops.segment_fd(&self->rogue->link, &key.arena));
+	registry_remove(region);
+	EXPECT_EQ(-1, peer_link_ops.segment_fd(&peer->link, &key.arena));
 }
 
 TEST_F(forgery, an_address_cannot_put_an_endpoint_itself_on_another_node)
