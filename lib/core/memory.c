@@ -5,6 +5,7 @@
 #include "util/barrier.h"
 
 #define DRAIN_US 1000
+#define PAUSE_US 100
 
 static bool request_uses(struct memtug_request *request, struct range range)
 {
@@ -41,10 +42,22 @@ static uint64_t hazard_of(const struct link *link)
 	return atomic_load_explicit(&link->peer_lane->hazard, memory_order_acquire);
 }
 
-static bool any_hazard_armed(struct link_host *host)
+static unsigned int hazard_slots_used(const struct registry *registry)
 {
-	list_for_each(node, &host->all)
-		if (hazard_of(container_of(node, struct link, all)) != HAZARD_UNARMED)
+	unsigned int slot = 0;
+
+	while (slot < HAZARD_SLOTS && registry_hazard(registry, slot) != HAZARD_UNARMED)
+		slot++;
+	return slot;
+}
+
+static bool any_hazard_armed(struct memtug_endpoint *endpoint, unsigned int slots)
+{
+	for (unsigned int slot = 0; slot < slots; slot++)
+		if (hazard_is_armed(registry_hazard(&endpoint->registry, slot)))
+			return true;
+	list_for_each(node, &endpoint->host.all)
+		if (hazard_is_armed(hazard_of(container_of(node, struct link, all))))
 			return true;
 	return false;
 }
@@ -64,21 +77,29 @@ static bool is_token_of(const struct registry *registry, const struct memtug_reg
 /* The tokens have been cleared. See shm/hazard.h. */
 static void wait_for_puts(struct memtug_endpoint *endpoint, const struct memtug_region *region)
 {
+	const struct registry *registry = &endpoint->registry;
 	struct link_host *host = &endpoint->host;
+	unsigned int slots;
 
+	guard_cancel();
 	atomic_thread_fence(memory_order_seq_cst);
 	/* A peer may put as soon as it has sent its hello, and its lane comes with that. */
 	for (uint64_t i = 0; i < endpoint->config.max_peers && link_host_check_sockets(host); i++)
 		;
-	if (!any_hazard_armed(host))
+	slots = hazard_slots_used(registry);
+	if (!any_hazard_armed(endpoint, slots))
 		return;
 	/* If a seccomp filter has come since the start, time drains a store buffer too. */
-	if (!(endpoint->registry.terms & RKEY_WRITERS_FENCE) && !membarrier_global())
+	if (!(registry->terms & RKEY_WRITERS_FENCE) && !membarrier_global())
 		usleep(DRAIN_US);
+	for (unsigned int slot = 0; slot < slots; slot++)
+		while (is_token_of(registry, region, registry_hazard(registry, slot)) &&
+		       hazard_slot_is_held(registry->table.id.fd, slot))
+			usleep(PAUSE_US);
 	list_for_each(node, &host->all) {
 		struct link *link = container_of(node, struct link, all);
 
-		while (is_token_of(&endpoint->registry, region, hazard_of(link)))
+		while (is_token_of(registry, region, hazard_of(link)))
 			link_pause(link);
 	}
 }

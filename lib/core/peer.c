@@ -314,7 +314,8 @@ int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rke
 	peer->owner.pid = link->pid;
 	peer->owner.remote = link->remote;
 	peer->owner.row = link->row;
-	peer->owner.hazard = link->lane ? &link->lane->hazard : NULL;
+	if (!peer->owner.hazard && link->lane)
+		peer->owner.hazard = &link->lane->hazard;
 	return rkey_open(rkey, &peer->owner, key, once, trust_is_mutual(peer, key));
 }
 

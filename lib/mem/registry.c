@@ -55,7 +55,10 @@ static int create_table(struct registry *registry)
 		return fail(-ENOMEM, "no memory for the table of regions");
 	err = slots_init(&registry->slots, &registry->table, &size, sizeof(uint64_t), cap);
 	if (!err)
-		err = segment_create(&registry->table, "memtug-regions", size, 0);
+		err = segment_create(&registry->table, "memtug-regions", size + HAZARD_TABLE_SIZE,
+				     SEGMENT_PEERS_WRITE);
+	if (!err)
+		err = segment_populate(&registry->table, size, page_size());
 	if (err)
 		destroy_table(registry);
 	return err;

@@ -17,6 +17,7 @@
 #include "mem/heap.h"
 #include "mem/rkey_wire.h"
 #include "mem/rcache.h"
+#include "shm/hazard.h"
 #include "shm/slots.h"
 #include "util/fork.h"
 
@@ -55,7 +56,7 @@ struct registry {
 	void (*invalidate)(void *arg, void *start, uint64_t length);
 	void *invalidate_arg;
 	void *persistent_tree; /* a search tree of persistent regions, of which no two overlap */
-	struct segment table; /* made with the first region */
+	struct segment table; /* made with the first region: the tokens, then writers' hazard words */
 	struct slots slots;
 	struct memtug_region **by_slot;
 };
@@ -70,6 +71,13 @@ void registry_destroy(struct registry *registry);
 static inline bool registry_inherited(const struct registry *registry)
 {
 	return !generation_is_current(registry->generation);
+}
+
+static inline uint64_t registry_hazard(const struct registry *registry, unsigned int slot)
+{
+	char *hazards = registry->table.base + registry->table.size - HAZARD_TABLE_SIZE;
+
+	return atomic_load_explicit(hazard_slot_word(hazards, slot), memory_order_acquire);
 }
 
 static inline void registry_invalidate(const struct registry *registry, void *start,

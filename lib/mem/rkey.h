@@ -15,7 +15,6 @@
 
 #include "mem/registry.h"
 #include "mem/map_cache.h"
-#include "shm/hazard.h"
 #include "shm/stats.h"
 
 /* What all of an endpoint's rkeys share. */
@@ -43,7 +42,8 @@ struct rkey_owner {
 	uint64_t id;
 	pid_t pid;
 	bool remote; /* it is on another node, so only the copy path leads there */
-	atomic_uint_least64_t *hazard; /* in the lane to it; null once the peer has failed */
+	atomic_uint_least64_t *hazard; /* @slot's, or else the lane's; null once the peer has failed */
+	struct hazard_slot slot;
 	int cma[2];
 	struct stats_row *row; /* counts what is moved */
 	struct view table;

@@ -64,6 +64,29 @@ static bool is_own_key(const struct registry *own, const struct rkey_wire *key)
 	       key->address == region->key.address;
 }
 
+/* A rendezvous has its claims instead. */
+static bool needs_hazard(const struct rkey *rkey)
+{
+	return !rkey->transient && (rkey->key.access & MEMTUG_ACCESS_WRITE);
+}
+
+static void claim_hazard_slot(struct rkey_owner *owner)
+{
+	int fd;
+
+	if (owner->slot.word || owner->table.size <= HAZARD_TABLE_SIZE)
+		return;
+	/* A child that had the descriptor would keep the slot after this process has died. */
+	fork_lock();
+	fd = open_owner_segment(owner, &owner->table_id);
+	if (fd >= 0)
+		hazard_slot_claim(&owner->slot, fd, owner->table.size - HAZARD_TABLE_SIZE);
+	fd_close(&fd);
+	fork_unlock();
+	if (owner->slot.word)
+		owner->hazard = owner->slot.word;
+}
+
 int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wire *key,
 	      bool transient, bool trusted)
 {
@@ -93,6 +116,8 @@ int rkey_open(struct rkey *rkey, struct rkey_owner *owner, const struct rkey_wir
 			owner->request_fd(owner, &owner->table_id);
 		fd_close(&fd);
 	}
+	if (rkey->trusted && needs_hazard(rkey))
+		claim_hazard_slot(owner);
 	find_token(rkey);
 	return rkey_check(rkey);
 }
@@ -103,12 +128,6 @@ void rkey_close(struct rkey *rkey)
 	if (rkey->map)
 		map_cache_put(&rkey->owner->context->maps, rkey->map);
 	rkey->map = NULL;
-}
-
-/* A rendezvous has its claims instead. */
-static bool needs_hazard(const struct rkey *rkey)
-{
-	return !rkey->transient && (rkey->key.access & MEMTUG_ACCESS_WRITE);
 }
 
 static int map_arena(struct rkey *rkey, int fd)
@@ -234,6 +253,7 @@ void rkey_owner_take_fd(struct rkey_owner *owner, const struct segment_id *id, i
 void rkey_owner_flush(struct rkey_owner *owner)
 {
 	owner->hazard = NULL;
+	hazard_slot_release(&owner->slot);
 	list_for_each(node, &owner->waiting)
 		finish_mapping(container_of(node, struct rkey, waiting), -ECONNRESET);
 	map_cache_evict_owner(&owner->context->maps, owner->id);

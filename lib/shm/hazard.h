@@ -8,16 +8,52 @@
  *
  * That takes a fence on each side. The writer leaves its own out where the owner can supply it with
  * membarrier, which the owner calls only if some word has been armed.
+ *
+ * The owner must see the word even if it has refused the writer's connection, or cannot accept it.
+ * So the word lies in a table of the owner's, in which a writer claims a slot by a lock on one byte
+ * of the file. The lock belongs to the writer's mapping. It therefore takes no descriptor, and the
+ * kernel drops it on death or exec. A writer that cannot open that file uses a word in its lane.
  */
 #ifndef SHM_HAZARD_H
 #define SHM_HAZARD_H
 
 #include <stdatomic.h>
 
-#include "util/util.h"
+#include "shm/segment.h"
 
 #define HAZARD_UNARMED 0
-#define HAZARD_IDLE 1 /* which is no token */
+#define HAZARD_VACANT 1 /* in a table: unarmed, but later slots may be in use */
+#define HAZARD_IDLE 2 /* none of these is a token */
+
+#define HAZARD_SLOTS 1024
+#define HAZARD_TABLE_SIZE ((uint64_t)HAZARD_SLOTS * CACHE_LINE)
+
+/* A writer's place in an owner's table. All zeroes is none. */
+struct hazard_slot {
+	struct view view;
+	_Atomic uint64_t *word;
+};
+
+/*
+ * Claims and arms a slot of the table at @offset, if it can. Nothing else may share the open file
+ * description of @fd. Undo with hazard_slot_release().
+ */
+void hazard_slot_claim(struct hazard_slot *slot, int fd, uint64_t offset);
+void hazard_slot_release(struct hazard_slot *slot);
+
+/* For the owner: whether a living writer has the slot. */
+bool hazard_slot_is_held(int fd, unsigned int slot);
+
+/* The slots in use all come before the first whose word is HAZARD_UNARMED. */
+static inline _Atomic uint64_t *hazard_slot_word(char *table, unsigned int slot)
+{
+	return (_Atomic uint64_t *)(table + (size_t)slot * CACHE_LINE);
+}
+
+static inline bool hazard_is_armed(uint64_t value)
+{
+	return value >= HAZARD_IDLE;
+}
 
 /* Once, before the first hazard_enter() that does not fence. */
 static inline void hazard_arm(_Atomic uint64_t *word)

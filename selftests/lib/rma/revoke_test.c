@@ -167,6 +167,25 @@ TEST_F(revoke, waits_for_a_writer_whose_hello_is_behind_a_crowd)
 	node_wait(self->owner);
 }
 
+static void register_with_one_peer(FIXTURE_DATA(revoke) *self)
+{
+	self->owner = node_spawn("max_peers=1");
+	self->target = target_create(self->owner, FROM_ALLOCATOR, LENGTH, READ_WRITE);
+	connected(node_open(""), self->owner);
+	node_pause(self->owner);
+}
+
+TEST_F(revoke, waits_for_a_writer_whose_connection_is_refused)
+{
+	register_with_one_peer(self);
+	start_put(self, put_and_stop_half_way);
+	self->owner->paused = false;
+	WAIT_UNTIL(LOAD(self->owner->logged[MEMTUG_LOG_WARNING]));
+	EXPECT_TRUE(revoking_waits(self, variant->closing));
+	node_kill(self->writer);
+	node_wait(self->owner);
+}
+
 TEST_F(revoke, does_not_wait_for_a_put_to_another_region)
 {
 	struct target *other = target_create(self->owner, FROM_ALLOCATOR, LENGTH, READ_WRITE);
@@ -186,6 +205,9 @@ TEST_F(revoke, waits_for_a_put_by_cma_that_has_checked_its_token)
 {
 	SKIP_IF(cma_skip_reason() ?: trace_prepare());
 	self->writer = node_spawn("paths=cma");
+	/* With no /proc, its hazard word is the one in its lane. */
+	if (variant->unheard)
+		node_deny(self->writer, SYS_openat, ENOENT);
 	node_post(self->writer, put_traced, self->target);
 	trace_attach(self->writer);
 	/* The first call only tries the path. */
