@@ -10,7 +10,7 @@ static struct iovec remote_range(uint64_t address, uint64_t length)
 	return (struct iovec){ (void *)(uintptr_t)address, length };
 }
 
-static int check_guard(const struct cma_target *target)
+int cma_check_guard(const struct cma_target *target)
 {
 	uint64_t token = 0;
 	struct iovec local = { &token, sizeof(token) };
@@ -26,11 +26,11 @@ int cma_probe(const struct cma_target *target, bool write)
 	/* Both directions need the same ptrace right, but a seccomp filter can tell them apart. */
 	if (write && process_vm_writev(target->pid, NULL, 0, NULL, 0, 0) < 0)
 		return -errno;
-	return check_guard(target);
+	return cma_check_guard(target);
 }
 
 int cma_move(const struct cma_target *target, bool write, const struct memtug_piece *pieces,
-	     unsigned int count)
+	     unsigned int count, bool guarded)
 {
 	struct iovec local[PIECES_MAX + 1], remote[PIECES_MAX + 1];
 	uint64_t token = target->token, total = 0;
@@ -42,22 +42,22 @@ int cma_move(const struct cma_target *target, bool write, const struct memtug_pi
 		remote[i] = remote_range(target->address + pieces[i].offset, pieces[i].length);
 		total += pieces[i].length;
 	}
-	if (write) {
-		err = check_guard(target);
+	if (guarded && write) {
+		err = cma_check_guard(target);
 		if (err)
 			return err;
-		moved = process_vm_writev(target->pid, local, count, remote, count, 0);
-	} else {
+	} else if (guarded) {
 		local[count] = (struct iovec){ &token, sizeof(token) };
-		remote[count] = remote_range(target->guard, sizeof(token));
+		remote[count++] = remote_range(target->guard, sizeof(token));
 		total += sizeof(token);
-		moved = process_vm_readv(target->pid, local, count + 1, remote, count + 1, 0);
 	}
+	moved = write ? process_vm_writev(target->pid, local, count, remote, count, 0) :
+			process_vm_readv(target->pid, local, count, remote, count, 0);
 	if (moved >= 0 && (uint64_t)moved == total)
 		return token == target->token ? 0 : -ESTALE;
 	if (moved < 0 && errno != EFAULT)
 		return -errno;
-	err = check_guard(target);
+	err = cma_check_guard(target);
 	return err ? err : -EFAULT;
 }
 

@@ -7,6 +7,7 @@
 #include "mem/copy.h"
 #include "mem/rkey.h"
 #include "mem/atomic.h"
+#include "util/clock.h"
 
 static const char hole_reason[] = "the owner has unmapped part of the region, or is not dumpable";
 static const char trust_remedy[] = "for peers of no common job; see the trust setting";
@@ -264,16 +265,39 @@ static force_inline int move_device(const struct rkey *rkey, bool write,
 	return err || token_good(rkey) ? err : -ESTALE;
 }
 
+/* Reads the guard unless the last reading will still hold in @ahead_ns. */
+static int move_cma_guarded(const struct rkey *rkey, bool write, const struct memtug_piece *pieces,
+			    unsigned int count, uint64_t ahead_ns)
+{
+	struct cma_target target = cma_target(rkey);
+	struct rkey_owner *owner = rkey->owner;
+	uint64_t now = clock_now();
+	bool guarded = !rkey->token || now - owner->guarded + ahead_ns >= CMA_GUARD_NS;
+	int err = cma_move(&target, write, pieces, count, guarded);
+
+	if (!err && guarded)
+		owner->guarded = now;
+	/* A get that was held up can still find out what it has read. */
+	else if (!err && !write && clock_now() - owner->guarded >= CMA_GUARD_NS)
+		err = cma_check_guard(&target);
+	return err;
+}
+
 static noinline int move_cma(const struct rkey *rkey, bool write, const struct memtug_piece *pieces,
 			     unsigned int count)
 {
 	struct cma_target target = cma_target(rkey);
 	int err;
 
-	if (!write || rkey->transient)
-		return cma_move(&target, write, pieces, count);
+	if (rkey->transient)
+		return cma_move(&target, write, pieces, count, true);
+	if (!write) {
+		/* The kernel copies about four bytes a nanosecond. */
+		err = move_cma_guarded(rkey, false, pieces, count, pieces->length / 4 * count);
+		return err || token_good(rkey) ? err : -ESTALE;
+	}
 	hazard_enter(rkey->owner->hazard, target.token, true);
-	err = cma_move(&target, write, pieces, count);
+	err = token_good(rkey) ? move_cma_guarded(rkey, true, pieces, count, 0) : -ESTALE;
 	hazard_leave(rkey->owner->hazard);
 	return err;
 }

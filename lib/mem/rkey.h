@@ -45,6 +45,7 @@ struct rkey_owner {
 	atomic_uint_least64_t *hazard; /* @slot's, or else the lane's; null once the peer has failed */
 	struct hazard_slot slot;
 	int cma[2];
+	uint64_t guarded; /* when cma last showed that @pid is still its: see mem/cma.h */
 	struct stats_row *row; /* counts what is moved */
 	struct view table;
 	struct segment_id table_id; /* set once the table has been looked for */

@@ -173,10 +173,10 @@ TEST_F(cost, the_device_takes_one_ioctl_a_transfer)
 	EXPECT_EQ(2 * REPEATS, cost.ioctls);
 }
 
-TEST_F(cost, cma_takes_one_call_a_get_and_two_a_put)
+TEST_F(cost, cma_takes_one_call_a_get_and_at_most_two_a_put)
 {
 	SKIP_IF(cma_skip_reason());
-	EXPECT_EQ(3 * REPEATS, measure(self->bench, "paths=cma", FROM_MALLOC, get_and_put).calls);
+	EXPECT_GE(3 * REPEATS, measure(self->bench, "paths=cma", FROM_MALLOC, get_and_put).calls);
 }
 
 static void queue_a_batch(struct bench *bench)
