@@ -46,7 +46,7 @@ int peer_take_flush_error(struct memtug_peer *peer)
 	return err == peer->link.error ? link_error(&peer->link) : status_error(err);
 }
 
-int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
+static noinline int peer_flush(struct memtug_peer *peer, int timeout_ms)
 {
 	int err = peer ? check_timeout(timeout_ms) : fail_null("peer");
 
@@ -57,7 +57,26 @@ int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
 	/* A peer that has gone may have had all that was sent, so it is the next send that fails. */
 	if (peer->link.fast_below)
 		link_check(&peer->link);
+	peer->flushed_head = peer->link.tx.head;
+	peer->unflushed = 0;
 	return err ? err : peer_take_flush_error(peer);
+}
+
+/* Whether nothing has been sent on this node since the last flush, and nothing is left to report. */
+static force_inline bool peer_is_quiet(const struct memtug_peer *peer)
+{
+	return endpoint_is_exclusive(peer->endpoint) && !peer->endpoint->in_callback &&
+	       !peer->pending && !peer->flush_error && !peer->link.remote &&
+	       peer->flushed_head == peer->link.tx.head;
+}
+
+int memtug_peer_flush(struct memtug_peer *peer, int timeout_ms)
+{
+	if (unlikely(!peer || timeout_ms < MEMTUG_FOREVER || !peer_is_quiet(peer)))
+		return peer_flush(peer, timeout_ms);
+	peer->unflushed = 0;
+	atomic_thread_fence(memory_order_seq_cst);
+	return 0;
 }
 
 int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms)

@@ -33,6 +33,8 @@ struct memtug_peer {
 		record_stores[2]; /* by "gathered"; the alternative is non-temporal stores */
 	unsigned int first_sender; /* which of the endpoint's senders goes first next time */
 	int flush_error;
+	uint32_t flushed_head; /* where the link's tx stood at the last flush */
+	uint32_t unflushed; /* gets and puts by system call since then */
 
 	struct list sending; /* on the endpoint's lists of these names */
 	struct list faulty;

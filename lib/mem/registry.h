@@ -56,7 +56,8 @@ struct registry {
 	void (*invalidate)(void *arg, void *start, uint64_t length);
 	void *invalidate_arg;
 	void *persistent_tree; /* a search tree of persistent regions, of which no two overlap */
-	struct segment table; /* made with the first region: the tokens, then writers' hazard words */
+	struct segment
+		table; /* made with the first region: the tokens, then writers' hazard words */
 	struct slots slots;
 	struct memtug_region **by_slot;
 };

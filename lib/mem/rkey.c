@@ -4,9 +4,7 @@
 #include <stdio.h>
 
 #include "mem/cma.h"
-#include "mem/copy.h"
-#include "mem/rkey.h"
-#include "mem/atomic.h"
+#include "mem/rkey_mapped.h"
 #include "util/clock.h"
 
 static const char hole_reason[] = "the owner has unmapped part of the region, or is not dumpable";
@@ -18,16 +16,9 @@ static int fail_stale(struct rkey *rkey)
 	return fail(-ESTALE, "the region has been deregistered, or its owner is exiting");
 }
 
-static force_inline bool token_good(const struct rkey *rkey)
-{
-	atomic_thread_fence(memory_order_acquire);
-	return !rkey->token ||
-	       atomic_load_explicit(rkey->token, memory_order_acquire) == rkey->key.token;
-}
-
 int rkey_check(struct rkey *rkey)
 {
-	int err = rkey->stale || !token_good(rkey) ? -ESTALE : map_entry_check(rkey->map);
+	int err = rkey->stale || !rkey_token_good(rkey) ? -ESTALE : map_entry_check(rkey->map);
 
 	if (err == -ENXIO)
 		return fail(-EFAULT, "%s", hole_reason);
@@ -204,7 +195,7 @@ static force_inline int choose_path(struct rkey *rkey, bool write)
 			break;
 		}
 	}
-	if (unlikely(rkey->stale || (path != MEMTUG_PATH_MAPPED && !token_good(rkey))))
+	if (unlikely(rkey->stale || (path != MEMTUG_PATH_MAPPED && !rkey_token_good(rkey))))
 		return fail_stale(rkey);
 	if (likely(path >= 0 && path != MEMTUG_PATH_COPY))
 		return path;
@@ -220,23 +211,20 @@ int rkey_path(struct rkey *rkey, bool write)
 {
 	int path = choose_path(rkey, write);
 
-	return path == MEMTUG_PATH_MAPPED && !token_good(rkey) ? fail_stale(rkey) : path;
+	return path == MEMTUG_PATH_MAPPED && !rkey_token_good(rkey) ? fail_stale(rkey) : path;
 }
 
 bool rkey_has_device(struct rkey *rkey)
 {
-	return !path_state(rkey, false, MEMTUG_PATH_DEVICE) && !rkey->stale && token_good(rkey);
+	return !path_state(rkey, false, MEMTUG_PATH_DEVICE) && !rkey->stale &&
+	       rkey_token_good(rkey);
 }
 
-static int move_mapped(const struct rkey *rkey, bool write, const struct memtug_piece *pieces,
+static int move_mapped(struct rkey *rkey, bool write, const struct memtug_piece *pieces,
 		       unsigned int count)
 {
-	if (write)
-		hazard_enter(rkey->hazard, rkey->key.token, rkey->fence);
-	if (unlikely(!token_good(rkey))) {
-		hazard_leave(rkey->hazard);
+	if (unlikely(!rkey_mapped_begin(rkey, write)))
 		return -ESTALE;
-	}
 	for (const struct memtug_piece *piece = pieces; piece < pieces + count; piece++) {
 		char *remote = rkey->address + piece->offset;
 		char *to = write ? remote : piece->buffer, *from = write ? piece->buffer : remote;
@@ -246,13 +234,8 @@ static int move_mapped(const struct rkey *rkey, bool write, const struct memtug_
 		else
 			copy_bytes(to, from, piece->length);
 	}
-	if (write) {
-		hazard_leave(rkey->hazard);
-		/* Stores must have met their pages before the module's count of faults says anything. */
-		if (rkey->map && rkey->map->mapping.base)
-			atomic_thread_fence(memory_order_seq_cst);
-	}
-	return token_good(rkey) ? map_entry_check(rkey->map) : -ESTALE;
+	rkey->mapped_length[write] = rkey->key.length;
+	return rkey_mapped_end(rkey, write);
 }
 
 static force_inline int move_device(const struct rkey *rkey, bool write,
@@ -262,7 +245,7 @@ static force_inline int move_device(const struct rkey *rkey, bool write,
 	int err = device_move(rkey->owner->context->device, &target, write, pieces, count);
 
 	/* A cookie from the registration cache outlasts its region. */
-	return err || token_good(rkey) ? err : -ESTALE;
+	return err || rkey_token_good(rkey) ? err : -ESTALE;
 }
 
 /* Reads the guard unless the last reading will still hold in @ahead_ns. */
@@ -294,10 +277,10 @@ static noinline int move_cma(const struct rkey *rkey, bool write, const struct m
 	if (!write) {
 		/* The kernel copies about four bytes a nanosecond. */
 		err = move_cma_guarded(rkey, false, pieces, count, pieces->length / 4 * count);
-		return err || token_good(rkey) ? err : -ESTALE;
+		return err || rkey_token_good(rkey) ? err : -ESTALE;
 	}
 	hazard_enter(rkey->owner->hazard, target.token, true);
-	err = token_good(rkey) ? move_cma_guarded(rkey, true, pieces, count, 0) : -ESTALE;
+	err = rkey_token_good(rkey) ? move_cma_guarded(rkey, true, pieces, count, 0) : -ESTALE;
 	hazard_leave(rkey->owner->hazard);
 	return err;
 }
@@ -306,6 +289,7 @@ static noinline void disable_path(struct rkey *rkey, bool write, enum memtug_pat
 {
 	char why[ERROR_TEXT_MAX];
 
+	rkey->mapped_length[false] = rkey->mapped_length[true] = rkey->atomic_length = 0;
 	if (path == MEMTUG_PATH_MAPPED)
 		rkey->mapped = err;
 	else if (path == MEMTUG_PATH_DEVICE)
@@ -357,7 +341,7 @@ static force_inline int choose_atomic_path(struct rkey *rkey)
 		      !path_state(rkey, true, MEMTUG_PATH_MAPPED) && mapping_is_aligned(rkey);
 	int err = mapped ? map_entry_check(rkey->map) : 0;
 
-	if (unlikely(rkey->stale || (!mapped && !token_good(rkey)) || err == -ESTALE))
+	if (unlikely(rkey->stale || (!mapped && !rkey_token_good(rkey)) || err == -ESTALE))
 		return fail_stale(rkey);
 	if (unlikely(err))
 		disable_path(rkey, true, MEMTUG_PATH_MAPPED, err);
@@ -368,7 +352,7 @@ int rkey_atomic_path(struct rkey *rkey)
 {
 	int path = choose_atomic_path(rkey);
 
-	return token_good(rkey) ? path : fail_stale(rkey);
+	return rkey_token_good(rkey) ? path : fail_stale(rkey);
 }
 
 /* Unlike a copy, an atomic that may have missed cannot be made again by another path. */
@@ -378,14 +362,10 @@ int rkey_update(struct rkey *rkey, const struct memtug_update *update, void *fet
 
 	if (unlikely(path != MEMTUG_PATH_MAPPED))
 		return path < 0 ? path : RKEY_EMULATE;
-	hazard_enter(rkey->hazard, rkey->key.token, rkey->fence);
-	if (unlikely(!token_good(rkey))) {
-		hazard_leave(rkey->hazard);
+	if (unlikely(!rkey_update_mapped(rkey, update, fetched)))
 		return fail_stale(rkey);
-	}
-	word_update(rkey->address + update->offset, update, fetched);
-	hazard_leave(rkey->hazard);
-	rkey->owner->row->bytes[MEMTUG_PATH_MAPPED][STATS_OUT] += update->width;
+	if (!rkey->by_module && (rkey->key.access & MEMTUG_ACCESS_READ))
+		rkey->atomic_length = rkey->key.length;
 	/* An owner that sees the change may deregister at once, so the token proves nothing now. */
 	return likely(!map_entry_faulted(rkey->map)) ? 0 : rkey_check(rkey);
 }

@@ -42,7 +42,8 @@ struct rkey_owner {
 	uint64_t id;
 	pid_t pid;
 	bool remote; /* it is on another node, so only the copy path leads there */
-	atomic_uint_least64_t *hazard; /* @slot's, or else the lane's; null once the peer has failed */
+	atomic_uint_least64_t
+		*hazard; /* @slot's, or else the lane's; null once the peer has failed */
 	struct hazard_slot slot;
 	int cma[2];
 	uint64_t guarded; /* when cma last showed that @pid is still its: see mem/cma.h */
@@ -58,10 +59,14 @@ struct rkey {
 	struct rkey_wire key;
 	struct rkey_owner *owner;
 	char *address; /* on the mapped path */
+	/* The region's length once that path has served a direction, and otherwise 0. */
+	uint64_t mapped_length[2];
+	uint64_t atomic_length; /* likewise for atomics, if they may fetch and it is no module's */
 	struct map_entry *map;
 	const atomic_uint_least64_t *token; /* its slot, if the owner's table is mapped */
 	atomic_uint_least64_t *hazard; /* the owner's on an arena, and otherwise @unwatched */
 	bool fence; /* after storing to that */
+	bool by_module; /* @map is the module's */
 	bool trusted; /* the owner and this side trust each other */
 	bool lent; /* its arena may be mapped even without that */
 	int mapped; /* -EINPROGRESS while it is on the waiting list */

@@ -196,6 +196,7 @@ static void finish_mapping(struct rkey *rkey, int result)
 {
 	list_remove(&rkey->waiting);
 	rkey->mapped = result;
+	rkey->by_module = rkey->map && rkey->map->mapping.base;
 	if (result == -ESTALE)
 		rkey->stale = true;
 }

@@ -5,8 +5,7 @@
  * Cost rule: on the mapped path an atomic with no request takes no allocation, and no system call
  * unless the owner is asleep on a word.
  */
-#include "rma/rma.h"
-#include "mem/atomic.h"
+#include "rma/fastpath.h"
 
 static int check_update(struct memtug_remote *remote, const struct memtug_update *update,
 			bool fetch)
@@ -50,8 +49,9 @@ static int atomic_start(struct memtug_remote *remote, struct iov_iter *iter,
 	return 0;
 }
 
-int memtug_atomic(struct memtug_remote *remote, const struct memtug_update *update, void *fetched,
-		  const struct memtug_op *op, struct memtug_request **request)
+static noinline int start_update(struct memtug_remote *remote, const struct memtug_update *update,
+				 void *fetched, const struct memtug_op *op,
+				 struct memtug_request **request)
 {
 	struct iov_iter nothing = { 0 };
 	int err;
@@ -64,6 +64,16 @@ int memtug_atomic(struct memtug_remote *remote, const struct memtug_update *upda
 		return err;
 	return atomic_start(remote, &nothing, &(struct rma_atomic){ remote, *update, fetched }, op,
 			    request);
+}
+
+int memtug_atomic(struct memtug_remote *remote, const struct memtug_update *update, void *fetched,
+		  const struct memtug_op *op, struct memtug_request **request)
+{
+	if (op || request)
+		return start_update(remote, update, fetched, op, request);
+	if (likely(fastpath_update(remote, update, fetched)))
+		return 0;
+	return start_update(remote, update, fetched, NULL, NULL);
 }
 
 int memtug_put_notify(struct memtug_remote *remote, uint64_t offset, const void *buffer,

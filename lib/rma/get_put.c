@@ -9,6 +9,7 @@
  * call on device, two on cma and none on mapped, apart from a look at the peer once a tick.
  */
 #include "mem/cma.h"
+#include "rma/fastpath.h"
 #include "rma/rma_async.h"
 #include "rma/rma_emul.h"
 
@@ -179,6 +180,20 @@ static int transfer_start(struct memtug_remote *remote, bool write, struct iov_i
 	return err ? err : transfer_run(remote, write, iter, &ctx);
 }
 
+/* Returns as rkey_move(). */
+static force_inline int move_piece(struct rkey *rkey, bool write, const struct memtug_piece *piece)
+{
+	int result;
+
+	if (rkey_is_mapped(rkey, write, piece->offset, piece->length) &&
+	    rkey_copy_mapped(rkey, write, piece->offset, piece->buffer, piece->length))
+		return 0;
+	result = rkey_move(rkey, write, piece, 1);
+	if (likely(!result))
+		rkey_count(rkey, write, piece->length);
+	return result;
+}
+
 static force_inline int start_piece(struct memtug_remote *remote, bool write,
 				    const struct memtug_piece *piece, const struct memtug_op *op,
 				    struct memtug_request **request)
@@ -200,9 +215,8 @@ static force_inline int start_piece(struct memtug_remote *remote, bool write,
 	if (likely(piece->length - 1 < MOVE_MAX && !remote->peer->fences &&
 		   !(ctx.flags & MEMTUG_OP_BACKGROUND) &&
 		   piece->length < remote->peer->endpoint->config.async_threshold)) {
-		result = rkey_move(&remote->rkey, write, piece, 1);
+		result = move_piece(&remote->rkey, write, piece);
 		if (likely(!result)) {
-			rkey_count(&remote->rkey, write, piece->length);
 			op_complete(&ctx, remote->peer);
 			return 0;
 		}
@@ -213,20 +227,41 @@ static force_inline int start_piece(struct memtug_remote *remote, bool write,
 	return transfer_run(remote, write, &iter, &ctx);
 }
 
+/* These two are apart, so that the fast path does not pay for their stack frames. */
+static noinline int start_get(struct memtug_remote *remote, uint64_t offset, void *buffer,
+			      uint64_t length, const struct memtug_op *op,
+			      struct memtug_request **request)
+{
+	return start_piece(remote, false, &(struct memtug_piece){ buffer, offset, length }, op,
+			   request);
+}
+
+static noinline int start_put(struct memtug_remote *remote, uint64_t offset, const void *buffer,
+			      uint64_t length, const struct memtug_op *op,
+			      struct memtug_request **request)
+{
+	return start_piece(remote, true, &(struct memtug_piece){ (void *)buffer, offset, length },
+			   op, request);
+}
+
 int memtug_get(struct memtug_remote *remote, uint64_t offset, void *buffer, uint64_t length,
 	       const struct memtug_op *op, struct memtug_request **request)
 {
-	struct memtug_piece piece = { buffer, offset, length };
-
-	return start_piece(remote, false, &piece, op, request);
+	if (op || request)
+		return start_get(remote, offset, buffer, length, op, request);
+	if (likely(fastpath_move(remote, false, offset, buffer, length)))
+		return 0;
+	return start_get(remote, offset, buffer, length, NULL, NULL);
 }
 
 int memtug_put(struct memtug_remote *remote, uint64_t offset, const void *buffer, uint64_t length,
 	       const struct memtug_op *op, struct memtug_request **request)
 {
-	struct memtug_piece piece = { (void *)buffer, offset, length };
-
-	return start_piece(remote, true, &piece, op, request);
+	if (op || request)
+		return start_put(remote, offset, buffer, length, op, request);
+	if (likely(fastpath_move(remote, true, offset, (void *)buffer, length)))
+		return 0;
+	return start_put(remote, offset, buffer, length, NULL, NULL);
 }
 
 static int start_vector(struct memtug_remote *remote, bool write, const struct memtug_piece *pieces,

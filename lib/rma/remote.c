@@ -44,6 +44,7 @@ int memtug_remote_open(struct memtug_peer *peer, const void *blob, size_t size,
 		return peer_map_error(peer, err);
 	}
 	remote->peer = peer;
+	remote->admitted = 0;
 	remote->users = 1;
 	remote->pointer_given = false;
 	list_init(&remote->node);

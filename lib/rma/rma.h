@@ -30,6 +30,7 @@ struct rma_peer {
 struct memtug_remote {
 	struct rkey rkey;
 	struct memtug_peer *peer;
+	uint64_t admitted; /* the coarse time at which the peer was last known to be there */
 	uint64_t users; /* the handle itself, and queued transfers */
 	bool pointer_given;
 	struct list node;
@@ -118,9 +119,18 @@ static force_inline int rma_admit(struct memtug_remote *remote, bool write)
 	if (err)
 		return err;
 	/* A mapped arena outlives its owner, so nothing else would tell a caller that makes no progress. */
-	if (remote->rkey.address)
-		return link_check(link);
-	return unlikely(link->error) ? link_error(link) : 0;
+	if (!remote->rkey.address)
+		return unlikely(link->error) ? link_error(link) : 0;
+	err = link_check(link);
+	remote->admitted = err ? 0 : max_u64(link->probed, link->host->ticked);
+	return err;
+}
+
+/* After an atomic through a mapping, which is fence enough before a look at the owner's state. */
+static force_inline void rma_notify_watcher(struct link *link)
+{
+	if (unlikely(!link->peer_sleep || (atomic_load(&link->peer_sleep->state) & SLEEP_WATCHING)))
+		link_wake(link, SLEEP_WATCHING);
 }
 
 /* get_put.c: queues the rest of @iter, and then @atomic unless it is null. It calls op_fail() itself. */

@@ -33,7 +33,7 @@ int rma_atomic_apply(struct memtug_peer *peer, const struct rma_atomic *atomic)
 	int result = rkey_update(&atomic->remote->rkey, &atomic->update, atomic->fetched);
 
 	if (!result)
-		link_notify(&peer->link, SLEEP_WATCHING);
+		rma_notify_watcher(&peer->link);
 	return result;
 }
 
