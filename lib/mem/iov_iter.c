@@ -2,7 +2,6 @@
 /* Checking and iterating over the pieces of a transfer. */
 #include <stdlib.h>
 
-#include "mem/device.h"
 #include "mem/iov_iter.h"
 
 int iov_iter_reject_piece(const struct memtug_piece *piece, uint64_t size)
@@ -73,7 +72,7 @@ void iov_iter_seek(struct iov_iter *iter, uint64_t position)
 
 bool iov_iter_ends_after(const struct iov_iter *iter, uint64_t length)
 {
-	return length == iter->piece.length && iter->next == iter->total;
+	return length == iter->piece.length && iov_iter_is_last(iter);
 }
 
 int iov_iter_vector(struct iov_iter *iter, const struct memtug_piece *pieces, size_t count,
@@ -167,7 +166,7 @@ int iov_iter_keep(struct iov_iter *iter)
 {
 	void *copy;
 
-	if (iter->next == iter->total)
+	if (iov_iter_is_last(iter) && !iter->strided)
 		return 0;
 	copy = malloc(iter->array_size);
 	if (!copy)
@@ -184,19 +183,12 @@ void iov_iter_release(struct iov_iter *iter)
 	iter->owns_array = false;
 }
 
-unsigned int iov_iter_take(struct iov_iter *iter, struct memtug_piece *pieces, uint64_t *bytes)
+bool iov_iter_meets(struct iov_iter iter, struct range range)
 {
-	unsigned int count = 0;
-	uint64_t taken = 0;
-
-	for (; count < PIECES_MAX && taken < *bytes && !iov_iter_done(iter); count++) {
-		pieces[count] = iter->piece;
-		pieces[count].length = min_u64(iter->piece.length, *bytes - taken);
-		taken += pieces[count].length;
-		iov_iter_advance(iter, pieces[count].length);
-	}
-	*bytes = taken;
-	return count;
+	for (; !iov_iter_done(&iter); iov_iter_advance(&iter, iter.piece.length))
+		if (range_meets(range, iter.piece.buffer, iter.piece.length))
+			return true;
+	return false;
 }
 
 uint64_t iov_iter_take_row(struct iov_iter *iter, struct block_row *row, uint64_t bytes)

@@ -57,6 +57,12 @@ static inline bool iov_iter_done(const struct iov_iter *iter)
 	return !iter->piece.length;
 }
 
+/* Whether no piece follows the present one. */
+static inline bool iov_iter_is_last(const struct iov_iter *iter)
+{
+	return iter->next == iter->total;
+}
+
 /* Moves on by at most the present piece's length. */
 void iov_iter_advance(struct iov_iter *iter, uint64_t length);
 
@@ -66,8 +72,8 @@ void iov_iter_seek(struct iov_iter *iter, uint64_t position);
 /* Whether nothing would be left after that. */
 bool iov_iter_ends_after(const struct iov_iter *iter, uint64_t length);
 
-/* Takes up to PIECES_MAX pieces of up to *@bytes in all, and sets that to their sum. */
-unsigned int iov_iter_take(struct iov_iter *iter, struct memtug_piece *pieces, uint64_t *bytes);
+/* Whether any local byte that is left lies in the range. */
+bool iov_iter_meets(struct iov_iter iter, struct range range);
 
 /* Blocks of one size that are evenly spaced on both sides, as copy_blocks() wants them. */
 struct block_row {

@@ -120,6 +120,14 @@ bool rkey_obstacle(struct rkey *rkey, bool write, enum memtug_path path, char *t
 /* Moves up to PIECES_MAX checked pieces, of MOVE_MAX bytes in all. Returns 0 or the above. */
 int rkey_move(struct rkey *rkey, bool write, const struct memtug_piece *pieces, unsigned int count);
 
+struct iov_iter;
+
+/*
+ * rkey_iter.c: moves and counts up to *@bytes of @iter, which is not done, and sets that to how many.
+ * Returns as rkey_move(). Unless that is 0, @iter stays where it was.
+ */
+int rkey_move_iter(struct rkey *rkey, bool write, struct iov_iter *iter, uint64_t *bytes);
+
 /* After a move. Its caller knows the length without a loop. */
 static force_inline void rkey_count(const struct rkey *rkey, bool write, uint64_t length)
 {

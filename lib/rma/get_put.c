@@ -75,11 +75,8 @@ static bool transfer_uses_memory(struct memtug_request *request, struct range ra
 {
 	const struct rma_transfer *transfer = &rma_request(request)->transfer;
 
-	for (struct iov_iter iter = transfer->iter; !iov_iter_done(&iter);
-	     iov_iter_advance(&iter, iter.piece.length))
-		if (range_meets(range, iter.piece.buffer, iter.piece.length))
-			return true;
-	return range_meets(range, transfer->atomic.fetched, transfer->atomic.update.width) ||
+	return iov_iter_meets(transfer->iter, range) ||
+	       range_meets(range, transfer->atomic.fetched, transfer->atomic.update.width) ||
 	       rma_emul_uses_memory(request->peer, range);
 }
 

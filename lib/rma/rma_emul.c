@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "rma/rma_emul.h"
-#include "rma/rma.h"
+#include "rma/rows.h"
 
 struct rma_emul *rma_emul_get(struct memtug_peer *peer)
 {
@@ -36,7 +36,10 @@ struct emul_request *rma_emul_expect(struct rma_emul *emul, struct rma_transfer 
 {
 	struct emul_request *pending = &emul->requests[emul->requests_sent++ % EMUL_DEPTH];
 
-	*pending = (struct emul_request){ transfer, buffer, length, false };
+	pending->transfer = transfer;
+	pending->length = length;
+	pending->rdma = false;
+	iov_iter_one(&pending->iter, &(struct memtug_piece){ buffer, 0, length });
 	transfer->outstanding++;
 	return pending;
 }
@@ -77,6 +80,35 @@ static uint64_t emul_send_put(struct memtug_peer *peer, struct rma_transfer *tra
 	return length;
 }
 
+/* Returns false if there is no room. */
+static bool emul_send_rows(struct memtug_peer *peer, struct rma_transfer *transfer, int64_t *budget)
+{
+	const struct config *config = &peer->endpoint->config;
+	struct rma_emul *emul = rma_peer(peer)->emul;
+	struct iov_iter start = transfer->iter;
+	struct rows_part part = {
+		.bytes = !transfer->write  ? ROWS_GET_MAX :
+			 peer->link.remote ? REMOTE_PART_MAX :
+					     config->piece_size,
+		.piece_max = config->rma_threshold - 1,
+	};
+	bool last;
+
+	if (!rows_reserve(peer, transfer, 0, &transfer->iter, &part))
+		return false;
+	last = iov_iter_done(&transfer->iter);
+	if (transfer->write)
+		fifo_commit(&peer->link, RMA_PUT, PUT_ROWS | (last ? PUT_LAST : 0), part.size);
+	else
+		fifo_commit(&peer->link, RMA_GET, GET_ROWS, part.size);
+	if (!transfer->write)
+		rma_emul_expect(emul, transfer, NULL, part.bytes)->iter = start;
+	else if (last)
+		rma_emul_expect(emul, transfer, NULL, 0);
+	budget_spend(budget, part.size);
+	return true;
+}
+
 /* Returns whether the transfer has got any further. */
 static bool emul_issue_piece(struct memtug_peer *peer, struct rma_transfer *transfer,
 			     int64_t *budget)
@@ -89,6 +121,8 @@ static bool emul_issue_piece(struct memtug_peer *peer, struct rma_transfer *tran
 		budget_spend(budget, 0);
 		return true;
 	}
+	if (!iov_iter_is_last(&transfer->iter) && transfer->iter.piece.length < ROWS_GET_MAX)
+		return emul_send_rows(peer, transfer, budget);
 	length = transfer->write ? emul_send_put(peer, transfer, budget) :
 				   emul_send_get(peer, transfer, budget);
 	if (length)
@@ -156,8 +190,7 @@ enum rx_status rma_emul_handle_data(struct memtug_peer *peer, const struct ring_
 
 	if (!pending || !record->length || record->length > pending->length)
 		return RX_CORRUPT;
-	copy_bytes(pending->buffer, record->data, record->length);
-	pending->buffer += record->length;
+	rows_unpack(&pending->iter, record->data, record->length);
 	pending->length -= record->length;
 	if (!pending->length)
 		emul_complete_oldest(rma_peer(peer)->emul, 0);
@@ -190,7 +223,7 @@ bool rma_emul_uses_memory(const struct memtug_peer *peer, struct range range)
 	for (uint32_t i = emul ? emul->requests_done : 0; emul && i != emul->requests_sent; i++) {
 		const struct emul_request *pending = &emul->requests[i % EMUL_DEPTH];
 
-		if (range_meets(range, pending->buffer, pending->length))
+		if (iov_iter_meets(pending->iter, range))
 			return true;
 	}
 	return false;
@@ -198,10 +231,15 @@ bool rma_emul_uses_memory(const struct memtug_peer *peer, struct range range)
 
 void rma_emul_cancel(struct memtug_peer *peer, int err)
 {
-	if (rma_peer(peer)->emul)
-		rma_rdma_cancel(&rma_peer(peer)->emul->rdma, err);
-	while (rma_emul_oldest(rma_peer(peer)->emul))
-		emul_complete_oldest(rma_peer(peer)->emul, err);
-	free(rma_peer(peer)->emul);
+	struct rma_emul *emul = rma_peer(peer)->emul;
+
+	if (!emul)
+		return;
+	rma_rdma_cancel(&emul->rdma, err);
+	while (rma_emul_oldest(emul))
+		emul_complete_oldest(emul, err);
+	while (emul->replies_sent != emul->replies_due)
+		free(emul->replies[emul->replies_sent++ % EMUL_DEPTH].packed);
+	free(emul);
 	rma_peer(peer)->emul = NULL;
 }

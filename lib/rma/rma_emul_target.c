@@ -4,21 +4,29 @@
  *
  * The region is looked up afresh for each record, since it may be deregistered between two.
  */
+#include <stdlib.h>
+
 #include "rma/rma_emul.h"
-#include "rma/rma.h"
+#include "rma/rows.h"
 #include "mem/atomic.h"
 
 /*
  * The owner may have unmapped or truncated the memory, and a stranger must not be able to turn that
  * into a signal. Trusted peers, and the allocator's memory, are spared the system call.
  */
+bool rma_emul_must_probe(const struct memtug_peer *peer, uint32_t slot)
+{
+	return !peer->link.trusted && !peer->endpoint->registry.by_slot[slot]->block &&
+	       !peer_is_trusted(peer);
+}
+
 int rma_emul_resolve(const struct memtug_peer *peer, const struct region_ref *ref, uint64_t length,
 		     unsigned int access, char **address)
 {
 	const struct registry *registry = &peer->endpoint->registry;
 	int err = registry_resolve(registry, ref, length, access, address);
 
-	if (err || !length || registry->by_slot[ref->slot]->block || peer_is_trusted(peer))
+	if (err || !length || !rma_emul_must_probe(peer, ref->slot))
 		return err;
 	err = memory_probe(*address, length, access == MEMTUG_ACCESS_WRITE);
 	return err == -EFAULT ? err : 0;
@@ -35,11 +43,34 @@ enum rx_status rma_emul_queue_reply(struct memtug_peer *peer, const struct emul_
 	return RX_DONE;
 }
 
+/* The record will not outlast this call, so its data is packed now. */
+static enum rx_status emul_handle_get_rows(struct memtug_peer *peer,
+					   const struct ring_record *record)
+{
+	struct emul_reply reply = { .get.length = rows_get_length(record) };
+	enum rx_status rx;
+
+	if (!reply.get.length)
+		return RX_CORRUPT;
+	reply.packed = rma_emul_get(peer) ? malloc(reply.get.length) : NULL;
+	if (!reply.packed)
+		return RX_RETRY;
+	reply.status = rows_get(peer, record, reply.packed, reply.get.length);
+	if (reply.status)
+		reply.get.length = 0;
+	rx = reply.status == -EPROTO ? RX_CORRUPT : rma_emul_queue_reply(peer, &reply);
+	if (rx != RX_DONE)
+		free(reply.packed);
+	return rx;
+}
+
 enum rx_status rma_emul_handle_get(struct memtug_peer *peer, const struct ring_record *record)
 {
 	struct emul_reply reply = { 0 };
 	char *source;
 
+	if (record->id == GET_ROWS)
+		return emul_handle_get_rows(peer, record);
 	if (!read_once(&reply.get, sizeof(reply.get), record->data, record->length) ||
 	    !reply.get.length)
 		return RX_CORRUPT;
@@ -55,25 +86,35 @@ enum rx_status rma_emul_handle_get(struct memtug_peer *peer, const struct ring_r
 	return rma_emul_queue_reply(peer, &reply);
 }
 
+static int emul_put_piece(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct region_ref ref;
+	uint64_t length;
+	char *target;
+	int err;
+
+	if (!read_once(&ref, sizeof(ref), record->data, record->length))
+		return -EPROTO;
+	length = record->length - sizeof(ref);
+	err = rma_emul_resolve(peer, &ref, length, MEMTUG_ACCESS_WRITE, &target);
+	if (!err)
+		copy_bytes(target, (const char *)record->data + sizeof(ref), length);
+	return err;
+}
+
 enum rx_status rma_emul_handle_put(struct memtug_peer *peer, const struct ring_record *record)
 {
 	struct rma_emul *emul = rma_emul_get(peer);
 	struct emul_reply reply = { 0 };
-	struct region_ref ref;
-	uint64_t length;
-	char *target;
 
-	if (!read_once(&ref, sizeof(ref), record->data, record->length))
-		return RX_CORRUPT;
 	if (!emul)
 		return RX_RETRY;
-	length = record->length - sizeof(ref);
 	if (!emul->put_status)
-		emul->put_status = rma_emul_resolve(peer, &ref, length, MEMTUG_ACCESS_WRITE,
-						    &target);
-	if (!emul->put_status)
-		copy_bytes(target, (const char *)record->data + sizeof(ref), length);
-	if (record->id != PUT_LAST)
+		emul->put_status = record->id & PUT_ROWS ? rows_put(peer, record) :
+							   emul_put_piece(peer, record);
+	if (emul->put_status == -EPROTO)
+		return RX_CORRUPT;
+	if (!(record->id & PUT_LAST))
 		return RX_DONE;
 	reply.status = emul->put_status;
 	emul->last_put_status = emul->put_status;
@@ -118,6 +159,24 @@ enum rx_status rma_emul_handle_atomic(struct memtug_peer *peer, const struct rin
 	return rma_emul_queue_reply(peer, &reply);
 }
 
+static void emul_reply_sent(struct rma_emul *emul)
+{
+	free(emul->replies[emul->replies_sent++ % EMUL_DEPTH].packed);
+}
+
+/* Finds the next @length bytes that are due. */
+static int emul_find_data(const struct memtug_peer *peer, const struct emul_reply *reply,
+			  uint64_t length, char **source)
+{
+	if (reply->packed) {
+		*source = reply->packed + reply->get.ref.offset;
+		return 0;
+	}
+	/* All that is left must lie in the region, but only this record's pages need be there. */
+	return registry_resolve(&peer->endpoint->registry, &reply->get.ref, reply->get.length, MEMTUG_ACCESS_READ, source) ?:
+		       rma_emul_resolve(peer, &reply->get.ref, length, MEMTUG_ACCESS_READ, source);
+}
+
 /* Sends one record of data, or finds out that a status is due. Returns false if there is no room. */
 static bool emul_send_data(struct memtug_peer *peer, struct emul_reply *reply, int64_t *budget)
 {
@@ -127,12 +186,7 @@ static bool emul_send_data(struct memtug_peer *peer, struct emul_reply *reply, i
 
 	if (!room)
 		return false;
-	/* All that is left must lie in the region, but only this record's pages need be there. */
-	reply->status = registry_resolve(&peer->endpoint->registry, &reply->get.ref,
-					 reply->get.length, MEMTUG_ACCESS_READ, &source);
-	if (!reply->status)
-		reply->status = rma_emul_resolve(peer, &reply->get.ref, length, MEMTUG_ACCESS_READ,
-						 &source);
+	reply->status = emul_find_data(peer, reply, length, &source);
 	if (reply->status) {
 		fifo_abort(&peer->link);
 		reply->get.length = 0;
@@ -144,7 +198,7 @@ static bool emul_send_data(struct memtug_peer *peer, struct emul_reply *reply, i
 	reply->get.ref.offset += length;
 	reply->get.length -= length;
 	if (!reply->get.length)
-		rma_peer(peer)->emul->replies_sent++;
+		emul_reply_sent(rma_peer(peer)->emul);
 	return true;
 }
 
@@ -156,7 +210,7 @@ static bool emul_send_result(struct memtug_peer *peer, const struct emul_reply *
 		    !peer_send_control(peer, RMA_STATUS, 0, &reply->status, sizeof(reply->status)))
 		return false;
 	budget_spend(budget, sizeof(reply->status));
-	rma_peer(peer)->emul->replies_sent++;
+	emul_reply_sent(rma_peer(peer)->emul);
 	return true;
 }
 

@@ -1,22 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Driving one get, put or atomic along the best path that works. */
-#include "mem/cma.h"
 #include "rma/rma_emul.h"
 
 int transfer_direct(struct rkey *rkey, bool write, struct iov_iter *iter, int64_t *budget)
 {
-	struct memtug_piece pieces[PIECES_MAX];
-
 	while (!iov_iter_done(iter) && *budget > 0) {
-		uint64_t bytes = min_u64(*budget, MOVE_MAX);
-		struct iov_iter ahead = *iter;
-		unsigned int count = iov_iter_take(&ahead, pieces, &bytes);
-		int result = rkey_move(rkey, write, pieces, count);
+		uint64_t bytes = *budget;
+		int result = rkey_move_iter(rkey, write, iter, &bytes);
 
 		if (result)
 			return result;
-		*iter = ahead;
-		rkey_count(rkey, write, bytes);
 		budget_spend(budget, bytes);
 	}
 	return 0;

@@ -18,9 +18,11 @@ enum rma_record {
 };
 
 /* The ids of those records. */
-#define PUT_LAST 1 /* the reply is a status; other parts of a put have none */
+#define PUT_LAST (1u << 0) /* the reply is a status; other parts of a put have none */
+#define PUT_ROWS (1u << 1) /* the record is as in rma/rows.h */
 #define GET_RDMA 1 /* the reply is RMA_RKEY */
 #define GET_CHECK 2 /* the reply is a status alone */
+#define GET_ROWS 3
 #define ATOMIC_FETCH (1u << 0)
 #define ATOMIC_AFTER_PUT (1u << 1) /* it fails if the put before it did */
 
@@ -35,6 +37,22 @@ struct get_record {
 struct put_rdma_record {
 	struct get_record get;
 	struct net_rkey rkey;
+};
+
+/* The most data that one record of rows may ask for. */
+#define ROWS_GET_MAX (16 << 10)
+
+struct rows_head {
+	uint64_t token;
+	uint32_t slot;
+	uint32_t number; /* of a cooperative request */
+};
+
+struct wire_row {
+	uint64_t offset;
+	uint32_t length; /* of a block */
+	uint32_t count;
+	uint64_t step; /* left out unless there are several blocks */
 };
 
 struct atomic_record {

@@ -141,7 +141,7 @@ MEMTUG_API int memtug_remote_check(struct memtug_remote *remote);
  *
  * * -ESTALE - The region was deregistered, or its owner is exiting.
  * * -EFAULT - The kernel met a bad address, on device or cma. On the other paths a bad local
- *   address is a fault in memcpy.
+ *   address is a fault in memcpy, and so it may be for pieces of up to 2 KiB that are packed.
  * * -EOPNOTSUPP - The last path that the paths setting allows has failed.
  * * Another errno - memtug_peer_status().
  */
