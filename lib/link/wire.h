@@ -53,9 +53,12 @@ struct lane {
 	_Atomic uint32_t throttle; /* an enum throttle */
 	_Atomic uint64_t recv_claim; /* its claim in a cooperative copy from the peer */
 	_Atomic uint64_t send_claim; /* and in one to the peer: see shm/claim.h */
+	_Atomic uint32_t
+		withdrawn; /* of its gets and puts that the peer serves: see rma/rma_coop.h */
 	struct fragment_ref fragments; /* between ranks: all that the reader may be sent */
 
 	_Alignas(CACHE_LINE) _Atomic uint64_t hazard; /* its put to the peer: see shm/hazard.h */
+	_Atomic uint64_t served; /* of the peer's gets and puts; the peer seldom reads this line */
 
 	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
 };

@@ -176,6 +176,16 @@ int iov_iter_keep(struct iov_iter *iter)
 	return 0;
 }
 
+bool iov_iter_make_vector(struct iov_iter *iter, size_t capacity)
+{
+	iter->array = malloc(capacity * sizeof(iter->piece));
+	if (!iter->array)
+		return false;
+	iter->owns_array = true;
+	iter->next = iov_iter_append(iter, &iter->piece);
+	return true;
+}
+
 void iov_iter_release(struct iov_iter *iter)
 {
 	if (iter->owns_array)

@@ -38,7 +38,12 @@ static force_inline int iov_iter_check_piece(const struct memtug_piece *piece, u
 /* @piece has been checked. */
 static inline void iov_iter_one(struct iov_iter *iter, const struct memtug_piece *piece)
 {
-	*iter = (struct iov_iter){ .piece = *piece };
+	/* To clear the members for strides too takes a string instruction that is slow to start. */
+	iter->piece = *piece;
+	iter->next = iter->total = 0;
+	iter->array = NULL;
+	iter->array_size = 0;
+	iter->strided = iter->owns_array = false;
 }
 
 int iov_iter_vector(struct iov_iter *iter, const struct memtug_piece *pieces, size_t count,
@@ -61,6 +66,26 @@ static inline bool iov_iter_done(const struct iov_iter *iter)
 static inline bool iov_iter_is_last(const struct iov_iter *iter)
 {
 	return iter->next == iter->total;
+}
+
+/* For a strided transfer: whether its blocks are apart in the region. */
+static inline bool iov_iter_has_gaps(const struct iov_iter *iter)
+{
+	return ((const struct memtug_stride *)iter->array)->remote != iter->first.length;
+}
+
+/*
+ * Turns a transfer of one piece into a vector with room for @capacity, or returns false for want of
+ * memory. Undo with iov_iter_release().
+ */
+bool iov_iter_make_vector(struct iov_iter *iter, size_t capacity);
+
+/* Adds a checked piece that is not empty to such a vector, and returns how many it has. */
+static inline uint64_t iov_iter_append(struct iov_iter *iter, const struct memtug_piece *piece)
+{
+	((struct memtug_piece *)iter->array)[iter->total] = *piece;
+	iter->array_size += sizeof(*piece);
+	return ++iter->total;
 }
 
 /* Moves on by at most the present piece's length. */

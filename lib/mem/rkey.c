@@ -249,8 +249,9 @@ static force_inline int move_device(const struct rkey *rkey, bool write,
 }
 
 /* Reads the guard unless the last reading will still hold in @ahead_ns. */
-static int move_cma_guarded(const struct rkey *rkey, bool write, const struct memtug_piece *pieces,
-			    unsigned int count, uint64_t ahead_ns)
+static force_inline int move_cma_guarded(const struct rkey *rkey, bool write,
+					 const struct memtug_piece *pieces, unsigned int count,
+					 uint64_t ahead_ns)
 {
 	struct cma_target target = cma_target(rkey);
 	struct rkey_owner *owner = rkey->owner;
@@ -266,8 +267,8 @@ static int move_cma_guarded(const struct rkey *rkey, bool write, const struct me
 	return err;
 }
 
-static noinline int move_cma(const struct rkey *rkey, bool write, const struct memtug_piece *pieces,
-			     unsigned int count)
+static force_inline int move_cma(const struct rkey *rkey, bool write,
+				 const struct memtug_piece *pieces, unsigned int count)
 {
 	struct cma_target target = cma_target(rkey);
 	int err;

@@ -103,6 +103,13 @@ int rkey_check(struct rkey *rkey);
 /* Returns the path to use, -ESTALE, or -EOPNOTSUPP. */
 int rkey_path(struct rkey *rkey, bool write);
 
+/* Whether cma is known to work, and the two paths that are better are known not to. */
+static force_inline bool rkey_is_left_with_cma(const struct rkey *rkey, bool write)
+{
+	return rkey->mapped < 0 && rkey->device < 0 && !rkey->owner->cma[write] && rkey->trusted &&
+	       !(rkey->key.flags & RKEY_UNPINNABLE) && !rkey->stale;
+}
+
 /* Whether the device path works, wherever it stands in the order. */
 bool rkey_has_device(struct rkey *rkey);
 

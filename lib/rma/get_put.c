@@ -2,16 +2,18 @@
 /*
  * The user's gets, puts and fences.
  *
- * On a single-copy path a transfer runs within its call, past any queued messages, and so needs
- * nothing of the owner. Only a fence that is still in the queue holds it back.
+ * On a single-copy path a transfer runs past any queued messages, and so needs nothing of the owner.
+ * Only a fence that is still in the queue holds it back. It runs within its call, unless it is
+ * asynchronous, cooperative or gathered.
  *
- * Cost rule: a contiguous transfer with no request takes no allocation, and at most one system
- * call on device, two on cma and none on mapped, apart from a look at the peer once a tick.
+ * Cost rule: a contiguous transfer that runs within its call takes no allocation, and at most one
+ * system call on device, two on cma and none on mapped, apart from a look at the peer once a tick.
  */
 #include "mem/cma.h"
 #include "rma/fastpath.h"
 #include "rma/rma_async.h"
 #include "rma/rma_emul.h"
+#include "rma/rma_gather.h"
 
 static const struct request_type fence_type;
 
@@ -86,27 +88,41 @@ static const struct request_type transfer_type = {
 	.uses_memory = transfer_uses_memory,
 };
 
+/* @iter has been kept. */
+static struct rma_transfer *transfer_init(struct memtug_request *request,
+					  struct memtug_remote *remote, bool write,
+					  const struct iov_iter *iter)
+{
+	struct rma_transfer *transfer = &rma_request(request)->transfer;
+
+	/* One by one, since to clear it all takes a string instruction that is slow to start. */
+	transfer->rkey = &remote->rkey;
+	transfer->iter = *iter;
+	transfer->atomic = (struct rma_atomic){ 0 };
+	transfer->write = write;
+	transfer->atomic_due = transfer->emulated = transfer->redo = transfer->issued = false;
+	transfer->rdma = RDMA_READY;
+	transfer->outstanding = 0;
+	transfer->status = 0;
+	transfer->end = transfer_end_request;
+	rma_request(request)->remote = remote;
+	remote->users++;
+	rma_peer(remote->peer)->transfers++;
+	return transfer;
+}
+
 /* Gives the operation a request that holds the transfer. It calls op_fail() itself. */
 static int transfer_make_request(struct memtug_remote *remote, bool write, struct iov_iter *iter,
 				 struct op_ctx *ctx)
 {
-	struct memtug_peer *peer = remote->peer;
-	int err = op_need_request(ctx, peer->endpoint);
+	int err = op_need_request(ctx, remote->peer->endpoint);
 
 	if (err)
 		return err;
 	err = iov_iter_keep(iter);
 	if (err)
 		return op_fail(ctx, err);
-	rma_request(ctx->request)->transfer = (struct rma_transfer){
-		.rkey = &remote->rkey,
-		.iter = *iter,
-		.write = write,
-		.end = transfer_end_request,
-	};
-	rma_request(ctx->request)->remote = remote;
-	remote->users++;
-	rma_peer(peer)->transfers++;
+	transfer_init(ctx->request, remote, write, iter);
 	return 0;
 }
 
@@ -144,29 +160,87 @@ static int transfer_start_async(struct memtug_remote *remote, bool write, struct
 	return 0;
 }
 
+static bool only_flush_reports(const struct op_ctx *ctx)
+{
+	return !ctx->request && !ctx->counter;
+}
+
+/* Ends or queues a transfer that has come as far as it can within its call, with that @result. */
+static int transfer_settle(struct memtug_remote *remote, bool write, struct iov_iter *iter,
+			   struct op_ctx *ctx, int result)
+{
+	if (result < 0)
+		return op_fail(ctx, peer_map_error(remote->peer, result));
+	if (!iov_iter_done(iter))
+		return rma_queue(remote, write, iter, NULL, ctx);
+	op_complete(ctx, remote->peer);
+	return 0;
+}
+
+static int transfer_run_direct(struct memtug_remote *remote, bool write, struct iov_iter *iter,
+			       struct op_ctx *ctx)
+{
+	int64_t budget = INT64_MAX;
+
+	return transfer_settle(remote, write, iter, ctx,
+			       transfer_direct(&remote->rkey, write, iter, &budget));
+}
+
+/* Returns whether the transfer is for transfer_run_coop(). If not, plain cma will do. */
+static bool transfer_plan_coop(struct memtug_peer *peer, bool write, const struct iov_iter *iter,
+			       const struct op_ctx *ctx, enum coop_plan *plan)
+{
+	struct rma_coop *coop = peer->fences || iov_iter_done(iter) ? NULL : rma_coop_get(peer);
+
+	if (!coop)
+		return false;
+	if (only_flush_reports(ctx) && rma_gather_suits(coop, iter))
+		*plan = COOP_PLAN_GATHER;
+	else
+		*plan = rma_coop_plan(coop, write, iter);
+	return *plan != COOP_PLAN_NONE;
+}
+
+static int transfer_run_coop(struct memtug_remote *remote, bool write, struct iov_iter *iter,
+			     struct op_ctx *ctx, enum coop_plan plan)
+{
+	struct rma_coop *coop = rma_peer(remote->peer)->coop;
+	bool by_ring = plan == COOP_PLAN_RING;
+	struct rma_transfer *transfer;
+
+	if (plan != COOP_PLAN_GATHER) {
+		int result = rma_coop_begin(coop, &remote->rkey, write, iter, by_ring);
+
+		if (result || iov_iter_done(iter))
+			return transfer_settle(remote, write, iter, ctx, result);
+	}
+	if (op_need_request(ctx, remote->peer->endpoint) || iov_iter_keep(iter))
+		return transfer_run_direct(remote, write, iter, ctx);
+	transfer = transfer_init(ctx->request, remote, write, iter);
+	transfer->by_ring = by_ring;
+	op_start(ctx, remote->peer, &transfer_type);
+	rma_coop_queue(coop, transfer);
+	if (plan == COOP_PLAN_GATHER)
+		rma_gather_open(coop, transfer);
+	else
+		rma_coop_issue(coop);
+	return 0;
+}
+
 static noinline int transfer_run(struct memtug_remote *remote, bool write, struct iov_iter *iter,
 				 struct op_ctx *ctx)
 {
-	struct memtug_peer *peer = remote->peer;
-	int64_t budget = INT64_MAX;
-	int result = 0;
-
-	if (!peer->fences) {
-		if (rma_async_suits(remote, write, iter, ctx->flags & MEMTUG_OP_BACKGROUND))
-			return transfer_start_async(remote, write, iter, ctx);
-		result = transfer_direct(&remote->rkey, write, iter, &budget);
-	}
-	if (result < 0)
-		return op_fail(ctx, peer_map_error(peer, result));
-	if (!iov_iter_done(iter))
-		return rma_queue(remote, write, iter, NULL, ctx);
-	op_complete(ctx, peer);
-	return 0;
+	if (remote->peer->fences)
+		return transfer_settle(remote, write, iter, ctx, 0);
+	if (rma_async_suits(remote, write, iter, ctx->flags & MEMTUG_OP_BACKGROUND))
+		return transfer_start_async(remote, write, iter, ctx);
+	return transfer_run_direct(remote, write, iter, ctx);
 }
 
 static int transfer_start(struct memtug_remote *remote, bool write, struct iov_iter *iter,
 			  const struct memtug_op *op, struct memtug_request **request)
 {
+	enum coop_plan plan;
 	struct op_ctx ctx;
 	int err;
 
@@ -174,7 +248,12 @@ static int transfer_start(struct memtug_remote *remote, bool write, struct iov_i
 	err = rma_admit(remote, write);
 	if (!err)
 		err = op_begin(&ctx, remote->peer->endpoint, op, request);
-	return err ? err : transfer_run(remote, write, iter, &ctx);
+	if (err)
+		return err;
+	if (rma_coop_suits(remote, write) &&
+	    transfer_plan_coop(remote->peer, write, iter, &ctx, &plan))
+		return transfer_run_coop(remote, write, iter, &ctx, plan);
+	return transfer_run(remote, write, iter, &ctx);
 }
 
 /* Returns as rkey_move(). */
@@ -209,6 +288,15 @@ static force_inline int start_piece(struct memtug_remote *remote, bool write,
 		result = op_begin(&ctx, remote->peer->endpoint, op, request);
 	if (unlikely(result))
 		return result;
+	if (rma_coop_suits(remote, write)) {
+		enum coop_plan plan;
+
+		if (only_flush_reports(&ctx) && rma_gather_add(remote, write, piece))
+			return 0;
+		iov_iter_one(&iter, piece);
+		if (transfer_plan_coop(remote->peer, write, &iter, &ctx, &plan))
+			return transfer_run_coop(remote, write, &iter, &ctx, plan);
+	}
 	if (likely(piece->length - 1 < MOVE_MAX && !remote->peer->fences &&
 		   !(ctx.flags & MEMTUG_OP_BACKGROUND) &&
 		   piece->length < remote->peer->endpoint->config.async_threshold)) {
@@ -342,6 +430,7 @@ int memtug_peer_fence(struct memtug_peer *peer)
 		return link_error(&peer->link);
 	if (peer->reserved)
 		return fail_reserved();
+	rma_coop_drain(peer);
 	if (!rma_peer(peer)->transfers) {
 		atomic_thread_fence(memory_order_seq_cst);
 		return 0;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What get, put and atomics register with the core. */
 #include "rma/rma_async.h"
+#include "rma/rma_coop.h"
 #include "rma/rma_emul.h"
 
 static void rma_init(struct memtug_endpoint *endpoint)
@@ -14,8 +15,23 @@ static void rma_peer_init(struct memtug_peer *peer)
 	list_init(&rma_peer(peer)->remotes);
 }
 
+/* On cma a transfer needs nothing of its owner, and so should not be lost to a close. */
+static void rma_closing(struct memtug_endpoint *endpoint)
+{
+	list_for_each(node, &endpoint->host.all)
+		rma_coop_drain(container_of(node, struct memtug_peer, link.all));
+}
+
+static bool rma_send(struct memtug_peer *peer, int64_t *budget)
+{
+	bool replied = !rma_peer(peer)->emul || rma_emul_send_replies(peer, budget);
+
+	return (!rma_peer(peer)->coop || rma_coop_progress(peer, budget)) && replied;
+}
+
 static void rma_peer_failed(struct memtug_peer *peer)
 {
+	rma_coop_cancel(peer, peer->link.error);
 	rma_emul_cancel(peer, peer->link.error);
 }
 
@@ -41,12 +57,14 @@ const struct protocol rma_protocol = {
 		[RECORD_NUMBER(RMA_STATUS)] = { .handle = rma_emul_handle_status },
 		[RECORD_NUMBER(RMA_RKEY)] = { .handle = rma_rdma_handle_rkey },
 		[RECORD_NUMBER(RMA_PUT_RDMA)] = { .handle = rma_rdma_handle_put },
+		[RECORD_NUMBER(RMA_COOP)] = { .handle = rma_coop_handle },
 	},
 	.init = rma_init,
 	.housekeeping = remotes_release_mappings,
+	.closing = rma_closing,
 	.destroy = remotes_release_mappings,
 	.peer_init = rma_peer_init,
-	.send = rma_emul_send_replies,
+	.send = rma_send,
 	.peer_failed = rma_peer_failed,
 	.peer_removed = rma_peer_removed,
 };

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Get, put and atomics on a peer's region. A transfer is one of these, and takes one of four ways.
+ * Get, put and atomics on a peer's region. A transfer is one of these, and takes one of five ways.
  *
  * Direct: this side copies, through a mapping, the module or cross-memory attach. See mem/rkey.h.
+ * Cooperative: the owner stands in for cross-memory attach while it polls. See rma/rma_coop.h.
  * Emulated: the owner copies, in its progress. That is the "copy" path. See rma/rma_emul.h.
  * RDMA: the same between nodes, with long data read through a conduit. See rma/rma_rdma.h.
  * Asynchronous: the module copies while the caller computes. See rma/rma_async.h.
@@ -24,6 +25,7 @@ struct rma_peer {
 	uint64_t transfers; /* that have a request */
 	uint64_t transfers_out; /* of which, those that have left the queue */
 	struct rma_emul *emul; /* once it is used */
+	struct rma_coop *coop; /* likewise */
 	struct list remotes;
 };
 
@@ -59,7 +61,8 @@ struct rma_transfer {
 	bool atomic_due;
 	bool write;
 	bool emulated; /* it has come down to that, and stays there */
-	bool redo; /* the io_uring could not finish it */
+	bool redo; /* the io_uring or cma could not finish it */
+	bool by_ring; /* if it is cooperative: for its long pieces too */
 	bool issued; /* there is nothing more to start */
 	enum rma_rdma_state rdma;
 	uint32_t outstanding; /* parts that were started and have yet to end */

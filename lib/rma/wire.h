@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The records of emulated gets, puts and atomics. The owner replies in order, so none needs an id. */
+/* The records of emulated and cooperative transfers. The owner replies in order. */
 #ifndef RMA_WIRE_H
 #define RMA_WIRE_H
 
@@ -15,6 +15,21 @@ enum rma_record {
 	RMA_STATUS, /* int32_t */
 	RMA_RKEY, /* struct net_rkey */
 	RMA_PUT_RDMA, /* struct put_rdma_record; the reply is a status */
+	RMA_COOP, /* its id is an enum coop_record: see rma/rma_coop.h */
+};
+
+enum coop_record {
+	COOP_PROBE, /* struct rows_head */
+	COOP_GET, /* as in rma/rows.h */
+	COOP_PUT,
+	COOP_PULL, /* struct pull_record */
+	COOP_REPLY, /* struct coop_reply, then the data of a get */
+};
+
+enum coop_status {
+	COOP_SERVED,
+	COOP_DECLINED,
+	COOP_CANNOT_PULL, /* now or later */
 };
 
 /* The ids of those records. */
@@ -53,6 +68,19 @@ struct wire_row {
 	uint32_t length; /* of a block */
 	uint32_t count;
 	uint64_t step; /* left out unless there are several blocks */
+};
+
+struct pull_record {
+	struct rows_head head;
+	uint64_t offset;
+	uint64_t length;
+	uint64_t source; /* these two are the initiator's addresses: of the data, */
+	uint64_t guard; /* and of its endpoint's id */
+};
+
+struct coop_reply {
+	uint32_t number;
+	uint32_t status;
 };
 
 struct atomic_record {

@@ -209,6 +209,8 @@ const char *route_skip_reason(const struct route *route)
 		return NULL;
 	if (route->option == ROUTE_BACKGROUND)
 		return background_skip_reason();
+	if (route->option == ROUTE_AUTOMATIC && !module_skip_reason())
+		return "needs a node without the module";
 	if (route->path == MEMTUG_PATH_CMA)
 		return cma_skip_reason();
 	if (route->path == MEMTUG_PATH_DEVICE ||
@@ -219,7 +221,9 @@ const char *route_skip_reason(const struct route *route)
 
 void ends_open_with(struct ends *ends, const struct route *route, const char *more_settings)
 {
-	const char *settings = text("paths=%s %s %s", memtug_path_name(route->path), more_settings,
+	const char *paths = route->option == ROUTE_AUTOMATIC ? "auto" :
+							       memtug_path_name(route->path);
+	const char *settings = text("paths=%s %s %s", paths, more_settings,
 				    route->option == ROUTE_BACKGROUND ? "async_threshold=1" : "");
 	bool own = route->option == ROUTE_SELF;
 

@@ -62,6 +62,7 @@ enum route_option {
 	ROUTE_PLAIN,
 	ROUTE_SELF, /* the peer is the endpoint itself */
 	ROUTE_UNTRUSTED, /* the two have the default trust, and no job */
+	ROUTE_AUTOMATIC, /* the path is not forced, so an owner that polls takes part */
 	ROUTE_BACKGROUND, /* every contiguous transfer is an io_uring command */
 };
 

@@ -99,6 +99,28 @@ BAD_RECORD(the_end_of_no_pipeline, RNDV_DATA_END, 0, int32_t, -EFAULT)
 BAD_RECORD(a_cancel_cut_short, RNDV_CANCEL, 0, uint32_t, 0)
 BAD_RECORD(an_atomic_cut_short, RMA_ATOMIC, 0, struct region_ref, 0)
 
+struct forged_rows {
+	struct rows_head head;
+	struct wire_row row;
+	uint64_t data;
+};
+
+#define ROW(...) .head = { self->key.token, self->key.slot, 0 }, .row = { __VA_ARGS__ }
+
+BAD_RECORD(rows_cut_short, RMA_PUT, PUT_ROWS, uint64_t, 0)
+BAD_RECORD(a_row_of_nothing, RMA_PUT, PUT_ROWS, struct forged_rows, ROW(0, 0, 2, 8))
+BAD_RECORD(a_row_without_all_its_data, RMA_PUT, PUT_ROWS, struct forged_rows, ROW(0, 8, 2, 8))
+BAD_RECORD(a_row_that_wraps, RMA_PUT, PUT_ROWS, struct forged_rows, ROW(0, 4, 2, -4), .data = -1)
+BAD_RECORD(a_get_of_too_many_rows, RMA_GET, GET_ROWS, struct forged_rows, ROW(0, 8, 1 << 30, 0))
+BAD_RECORD(a_reply_to_no_cooperative_request, RMA_COOP, COOP_REPLY, struct coop_reply, 0)
+
+TEST_F(forgery, a_row_that_ends_past_the_region_changes_nothing)
+{
+	FORGE(RMA_PUT, PUT_ROWS, struct forged_rows, ROW(0, 4, 2, LENGTH - 3), .data = -1);
+	EXPECT_EQ(0, rogue_status(self));
+	EXPECT_EQ(0, self->memory[1][0]);
+}
+
 #define WORD_AT(offset) .ref = { self->key.token, offset, self->key.slot, 0 }, .operand = 1
 
 BAD_RECORD(an_atomic_not_aligned, RMA_ATOMIC, 0, struct atomic_record, WORD_AT(1), .width = 8)
@@ -270,10 +292,11 @@ TEST_F(forgery, a_part_is_lent_to_its_groups_members_alone)
 	ASSERT_EQ(0, heap_alloc(&registry->heap, LENGTH, &(struct block_kind){ .lasting = true },
 				&part));
 	ASSERT_EQ(0, mapping_export(&group, part, LENGTH, true, &region, &key));
-	EXPECT_LE(0, peer_link_ops.segment_fd(&peer->link, &key.arena));
-	EXPECT_EQ(-1, peer_link_ops.segment_fd(&self->rogue->link, &key.arena));
+	EXPECT_LE(0, registry_segment_fd(registry, &key.arena, member.id, false));
+	EXPECT_EQ(-1,
+		  registry_segment_fd(registry, &key.arena, self->rogue->link.address.id, false));
 	registry_remove(region);
-	EXPECT_EQ(-1, peer_link_ops.segment_fd(&peer->link, &key.arena));
+	EXPECT_EQ(-1, registry_segment_fd(registry, &key.arena, member.id, false));
 }
 
 TEST_F(forgery, an_address_cannot_put_an_endpoint_itself_on_another_node)

@@ -26,8 +26,9 @@ extern "C" {
  *
  * This faults the pages in. Only the allocator's are pinned, by the module, if limits allow. In other
  * memory peers reach what this process has at those addresses at the time. Where it has nothing,
- * their gets and puts fail with -EFAULT, except that one by a trusted peer on the copy path is a
- * fault here. If the module refuses the region, the call still succeeds and peers use other paths.
+ * their gets and puts fail with -EFAULT, except that one which this process copies for a trusted
+ * peer is a fault here. It does so on the copy path, and with "paths = auto" in place of cma. If the
+ * module refuses the region, the call still succeeds and peers use other paths.
  *
  * A peer reaches only these bytes, with these rights, unless it is trusted: a rank of the same job,
  * or any peer under "trust = user". That one may map whole pages, or a whole arena of the allocator.

@@ -127,6 +127,9 @@ MEMTUG_API int memtug_remote_check(struct memtug_remote *remote);
  *
  * Except on the copy path these need nothing of the owner. One that has to wait for a fence, or
  * that io_uring hands back, queues behind earlier messages, and those may.
+ * With "paths = auto", an owner that is making progress stands in for cma where that is faster, and
+ * bursts of short operations are gathered. Then these too may end only in a later progress call,
+ * fence or flush, and an owner that is stopped while it copies a put holds that put up.
  * The local buffer need not be registered, and must not overlap the bytes it is copied to or from.
  * A length of 0 succeeds and moves nothing. @op and @request are as for memtug_am_send().
  *
@@ -141,7 +144,8 @@ MEMTUG_API int memtug_remote_check(struct memtug_remote *remote);
  *
  * * -ESTALE - The region was deregistered, or its owner is exiting.
  * * -EFAULT - The kernel met a bad address, on device or cma. On the other paths a bad local
- *   address is a fault in memcpy, and so it may be for pieces of up to 2 KiB that are packed.
+ *   address is a fault in memcpy, and so it may be for what is packed, gathered or left to the
+ *   owner.
  * * -EOPNOTSUPP - The last path that the paths setting allows has failed.
  * * Another errno - memtug_peer_status().
  */

@@ -217,6 +217,7 @@ TEST_F(revoke, waits_for_a_put_by_cma_that_has_checked_its_token)
 	trace_detach(self->writer);
 	node_wait(self->owner);
 	node_wait(self->writer);
+	node_kill(self->writer);
 }
 
 PLAIN_FIXTURE(ranks)

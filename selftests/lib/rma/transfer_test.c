@@ -14,6 +14,7 @@ FIXTURE(transfer)
 
 ROUTE_VARIANTS(transfer);
 ROUTE_VARIANT(transfer, copy_untrusted, MEMTUG_PATH_COPY, FROM_MALLOC, ROUTE_UNTRUSTED);
+ROUTE_VARIANT(transfer, cooperative, MEMTUG_PATH_CMA, FROM_MALLOC, ROUTE_AUTOMATIC);
 MODULE_ROUTE_VARIANTS(transfer);
 OWN_ROUTE_VARIANTS(transfer);
 
@@ -90,6 +91,23 @@ TEST_F(transfer, many_at_once_end_by_counter_callback_or_flush_alone)
 	EXPECT_TRUE(same(self->target->model, self->buffer, 500 * 300));
 	memcpy(self->target->model + half, noise(1), 500 * 300);
 	memtug_counter_destroy(op.counter);
+}
+
+/* A put that the owner made after the initiator had made it instead would undo a later one. */
+TEST_F(transfer, a_put_never_lands_late_while_its_owner_comes_and_goes)
+{
+	uint64_t state = 1;
+
+	for (uint64_t round = 0; round < scaled(3000, 600); round++) {
+		uint64_t length = 8 << random_next(&state) % (round % 8 ? 4 : 14);
+
+		if (variant->route.option == ROUTE_AUTOMATIC)
+			STORE(self->ends.owner->paused, round % 100 >= 90);
+		MUST(memtug_put(self->remote, 0, noise(round), length, NULL, NULL));
+		MUST(flush(self->ends.peer));
+		memcpy(self->target->model, noise(round), length);
+		MUST(target_get(self->remote, self->target, 0, 64));
+	}
 }
 
 TEST_F(transfer, a_puts_buffer_is_free_at_its_end_and_it_outlives_its_remote)
@@ -171,6 +189,10 @@ struct shape {
 static const struct shape shapes[] = {
 	{ 5000, 0, {} },
 	{ 8, 1, { { 3000, 8, 96 } } },
+	{ 8, 1, { { 9000, 24, 8 } } },
+	{ 5, 1, { { 70, 5, 4099 } } },
+	{ 2049, 1, { { 70, 2049, 2050 } } },
+	{ 1, 2, { { 2, 1, 2 }, { 600, 2, 5 } } },
 	{ 100, 2, { { 10, 100, 100 }, { 20, 1000, 1000 } } },
 	{ 8, 2, { { 30, 8, 320 }, { 40, 240, 8 } } },
 	{ 33 * KIB, 2, { { 1, UINT64_MAX, UINT64_MAX }, { 3, 40 * KIB, 90 * KIB } } },
@@ -254,6 +276,8 @@ TEST_F(transfer, bad_input_is_refused_before_any_byte_moves)
 	struct memtug_piece block = { self->buffer, 0, 8 };
 	unsigned char *buffer = self->buffer;
 
+	/* After these the fast path is open, where there is one. */
+	target_exercise(self->ends.initiator, self->remote, self->target);
 	refuse_vector(self, -ERANGE, (struct memtug_piece){ buffer, LENGTH, 1 });
 	refuse_vector(self, -ERANGE, (struct memtug_piece){ buffer, 1, LENGTH });
 	refuse_vector(self, -ERANGE, (struct memtug_piece){ buffer, LENGTH + 1, 0 });

@@ -1,0 +1,371 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Cooperative gets and puts, on the side of the initiator: sending requests, and withdrawing them. */
+#include <stdlib.h>
+
+#include "rma/rma_coop.h"
+#include "rma/rows.h"
+
+#define PATIENCE_NS 4000 /* on top of twice what cma would take */
+#define QUEUE_MAX 64 /* for a program that starts transfers and makes no progress */
+#define PART_MAX (UINT64_C(8) << 10) /* short, so that the two sides' copies overlap */
+
+/* Of each round of a long put the owner reads 5/8, since to read is cheaper than to write. */
+#define PULL_ROUND (UINT64_C(512) << 10)
+#define PULL_SHARED_MIN (UINT64_C(64) << 10) /* of a shorter one it reads all */
+#define PULLS_MAX 3
+
+struct rma_coop *rma_coop_get(struct memtug_peer *peer)
+{
+	struct rma_coop *coop = rma_peer(peer)->coop;
+
+	if (likely(coop))
+		return coop;
+	coop = calloc(1, sizeof(*coop));
+	if (coop) {
+		coop->peer = peer;
+		list_init(&coop->queue);
+		coop_leave_owner(coop);
+	}
+	rma_peer(peer)->coop = coop;
+	return coop;
+}
+
+static struct coop_part *oldest_part(struct rma_coop *coop)
+{
+	return coop->done == coop->sent ? NULL : &coop->parts[coop->done % COOP_DEPTH];
+}
+
+static void complete_oldest(struct rma_coop *coop, int status)
+{
+	const struct coop_part *part = &coop->parts[coop->done++ % COOP_DEPTH];
+
+	coop->deadline = 0;
+	coop->bytes_out -= part->pull ? 0 : part->length;
+	transfer_part_done(part->transfer, status);
+}
+
+static void oldest_was_served(struct rma_coop *coop)
+{
+	const struct coop_part *part = oldest_part(coop);
+
+	if (part->pull)
+		coop->peer->link.row->bytes[MEMTUG_PATH_CMA][STATS_OUT] += part->length;
+	coop->probe.served++;
+	complete_oldest(coop, 0);
+}
+
+static bool oldest_has_landed(struct rma_coop *coop, uint64_t owners_word)
+{
+	const struct coop_part *part = oldest_part(coop);
+
+	return part && part->transfer->write && ring_before(coop->done, owners_word >> 1);
+}
+
+/* Their replies may be unread, or may have found no room. Returns whether there were any. */
+static bool complete_landed_puts(struct rma_coop *coop)
+{
+	uint32_t before = coop->done;
+
+	while (oldest_part(coop) && oldest_has_landed(coop, coop_owners_word(coop)))
+		oldest_was_served(coop);
+	return coop->done != before;
+}
+
+/* If cma has stopped working, the whole transfer starts again once its parts have ended. */
+static void note_result(struct rma_transfer *transfer, int result)
+{
+	if (result > 0)
+		transfer->redo = true;
+	else if (!transfer->status)
+		transfer->status = result;
+}
+
+static bool has_failed(const struct rma_transfer *transfer)
+{
+	return transfer->status || transfer->redo;
+}
+
+static void move_by_cma(struct rma_transfer *transfer, struct iov_iter *iter, uint64_t length)
+{
+	for (uint64_t bytes; length && !has_failed(transfer); length -= bytes) {
+		bytes = length;
+		note_result(transfer,
+			    rkey_move_iter(transfer->rkey, transfer->write, iter, &bytes));
+	}
+}
+
+static void withdraw(struct rma_coop *coop)
+{
+	atomic_store_explicit(&coop->peer->link.lane->withdrawn, coop->sent, memory_order_relaxed);
+	atomic_thread_fence(memory_order_seq_cst);
+	coop->state = COOP_WITHDRAWING;
+}
+
+static void move_withdrawn_parts(struct rma_coop *coop, int64_t *budget)
+{
+	uint64_t word = coop_owners_word(coop);
+
+	if ((word & COOP_CLAIMED) && oldest_part(coop))
+		return;
+	for (struct coop_part *part; (part = oldest_part(coop));) {
+		budget_spend(budget, part->length);
+		if (oldest_has_landed(coop, word)) {
+			oldest_was_served(coop);
+		} else {
+			move_by_cma(part->transfer, &part->iter, part->length);
+			complete_oldest(coop, 0);
+		}
+	}
+	coop_leave_owner(coop);
+}
+
+/* The owner's word would wake nobody, so an endpoint that is about to sleep does not wait at all. */
+static bool has_waited_enough(struct rma_coop *coop)
+{
+	if (!link_host_armed(coop->peer->link.host)) {
+		uint64_t now = clock_now();
+
+		if (!coop->deadline)
+			coop->deadline = now + PATIENCE_NS + 2 * oldest_part(coop)->cost;
+		if (now < coop->deadline || complete_landed_puts(coop))
+			return false;
+	}
+	return true;
+}
+
+/* The request has been sent, and the next part's @iter has been set. */
+static void add_part(struct rma_coop *coop, struct rma_transfer *transfer, uint64_t length,
+		     bool pull)
+{
+	struct coop_part *part = &coop->parts[coop->sent++ % COOP_DEPTH];
+
+	part->transfer = transfer;
+	part->length = length;
+	part->cost = coop_cost(transfer->write, coop->cursor.next - part->iter.next, length);
+	part->pull = pull;
+	coop->bytes_out += pull ? 0 : length;
+	transfer->outstanding++;
+}
+
+/* The owner cannot wait for room to reply, and dead requests should not fill the ring. */
+static uint64_t ring_window(const struct config *config)
+{
+	return min_u64(config->fast_box_size / 4, COOP_DEPTH * PART_MAX);
+}
+
+/* Each of these three returns how many bytes it has started. */
+static uint64_t send_rows(struct rma_coop *coop, struct rma_transfer *transfer)
+{
+	struct memtug_peer *peer = coop->peer;
+	const struct config *config = &peer->endpoint->config;
+	struct rows_part rows = {
+		.bytes = min_u64(PART_MAX, config->eager_threshold - sizeof(struct coop_reply)),
+		.piece_max = UINT64_MAX,
+	};
+
+	if (coop->sent - coop->done == COOP_DEPTH || coop->bytes_out >= ring_window(config))
+		return 0;
+	coop->parts[coop->sent % COOP_DEPTH].iter = coop->cursor;
+	if (!rows_reserve(peer, transfer, coop->sent, &coop->cursor, &rows))
+		return 0;
+	fifo_commit(&peer->link, RMA_COOP, transfer->write ? COOP_PUT : COOP_GET, rows.size);
+	add_part(coop, transfer, rows.bytes, false);
+	return rows.bytes;
+}
+
+static uint64_t send_pull(struct rma_coop *coop, struct rma_transfer *transfer, uint64_t length)
+{
+	struct memtug_peer *peer = coop->peer;
+	struct pull_record pull = {
+		.head = rows_head_for(transfer, coop->sent),
+		.offset = coop->cursor.piece.offset,
+		.length = length,
+		.source = (uintptr_t)coop->cursor.piece.buffer,
+		.guard = (uintptr_t)&peer->endpoint->host.address.id,
+	};
+
+	if (coop->sent - coop->done >= PULLS_MAX)
+		complete_landed_puts(coop);
+	if (coop->sent - coop->done >= PULLS_MAX ||
+	    !peer_send_control(peer, RMA_COOP, COOP_PULL, &pull, sizeof(pull)))
+		return 0;
+	coop->parts[coop->sent % COOP_DEPTH].iter = coop->cursor;
+	iov_iter_advance(&coop->cursor, length);
+	add_part(coop, transfer, length, true);
+	return length;
+}
+
+static uint64_t share_round(struct rma_coop *coop, struct rma_transfer *transfer)
+{
+	uint64_t round = min_u64(coop->cursor.piece.length, PULL_ROUND);
+	uint64_t own = round < PULL_SHARED_MIN ? 0 : align_down(round / 8 * 3, CACHE_LINE);
+	uint64_t pulled = send_pull(coop, transfer, round - own);
+
+	if (!pulled && !own)
+		own = round;
+	move_by_cma(transfer, &coop->cursor, own);
+	return pulled + own;
+}
+
+/* Returns false if the transfer has to wait for a reply. */
+static bool start_some(struct rma_coop *coop, struct rma_transfer *transfer, int64_t *budget)
+{
+	enum coop_way way = coop_way(coop, transfer->write, &coop->cursor, transfer->by_ring);
+	uint64_t bytes = 0;
+
+	if (way == COOP_BY_PULL)
+		bytes = share_round(coop, transfer);
+	else if (way == COOP_BY_RING)
+		bytes = send_rows(coop, transfer);
+	if (!bytes && way == COOP_BY_RING && oldest_part(coop))
+		return false;
+	if (!bytes)
+		note_result(transfer, coop_move_alone(coop, transfer->rkey, transfer->write,
+						      &coop->cursor, &bytes));
+	budget_spend(budget, bytes);
+	return true;
+}
+
+static struct rma_transfer *first_queued(const struct rma_coop *coop)
+{
+	return &rma_request(request_of(coop->queue.next))->transfer;
+}
+
+static void dequeue(struct rma_coop *coop, struct rma_transfer *transfer)
+{
+	list_pop(&coop->queue);
+	coop->queued--;
+	coop->started = false;
+	transfer_issued(transfer);
+}
+
+static void start_queued(struct rma_coop *coop, int64_t *budget)
+{
+	while (coop->queued) {
+		struct rma_transfer *transfer = first_queued(coop);
+
+		if (!coop->started)
+			coop->cursor = transfer->iter;
+		coop->started = true;
+		/* A batch of one shows that this program does not start them in bursts. */
+		if (coop->batch == transfer && transfer->iter.total == 1)
+			coop->peer->unflushed = 0;
+		if (coop->batch == transfer)
+			coop->batch = NULL;
+		while (!iov_iter_done(&coop->cursor) && !has_failed(transfer))
+			if (*budget <= 0 || !start_some(coop, transfer, budget))
+				return;
+		dequeue(coop, transfer);
+	}
+}
+
+int rma_coop_begin(struct rma_coop *coop, struct rkey *rkey, bool write, struct iov_iter *iter,
+		   bool by_ring)
+{
+	while (coop_way(coop, write, iter, by_ring) == COOP_BY_CMA) {
+		uint64_t bytes;
+		int result = coop_move_alone(coop, rkey, write, iter, &bytes);
+
+		if (result) {
+			coop->trial.tuner = NULL;
+			return result;
+		}
+		if (iov_iter_done(iter)) {
+			coop_end_trial(coop);
+			break;
+		}
+	}
+	return 0;
+}
+
+void rma_coop_queue(struct rma_coop *coop, struct rma_transfer *transfer)
+{
+	coop->batch = NULL;
+	list_append(&coop->queue,
+		    &container_of(transfer, struct rma_request, transfer)->request.node);
+	coop->queued++;
+	rma_peer(coop->peer)->transfers_out++;
+	peer_schedule_send(coop->peer);
+}
+
+void rma_coop_issue(struct rma_coop *coop)
+{
+	int64_t budget = INT64_MAX;
+
+	start_queued(coop, &budget);
+	if (coop->queued >= QUEUE_MAX)
+		rma_coop_drain(coop->peer);
+}
+
+bool rma_coop_progress(struct memtug_peer *peer, int64_t *budget)
+{
+	struct rma_coop *coop = rma_peer(peer)->coop;
+
+	if (!coop)
+		return true;
+	if (coop->state == COOP_ACTIVE && oldest_part(coop) && has_waited_enough(coop))
+		withdraw(coop);
+	if (coop->state == COOP_WITHDRAWING)
+		move_withdrawn_parts(coop, budget);
+	start_queued(coop, budget);
+	coop_end_trial(coop);
+	return coop_is_idle(coop);
+}
+
+void rma_coop_drain(struct memtug_peer *peer)
+{
+	struct rma_coop *coop = rma_peer(peer)->coop;
+	int64_t budget = INT64_MAX;
+
+	peer->unflushed = 0;
+	while (!peer->link.error && !rma_coop_progress(peer, &budget) &&
+	       coop->state != COOP_WITHDRAWING)
+		complete_landed_puts(coop);
+}
+
+enum rx_status rma_coop_handle_reply(struct memtug_peer *peer, const struct ring_record *record)
+{
+	struct rma_coop *coop = rma_peer(peer)->coop;
+	struct coop_reply reply;
+	struct coop_part *part;
+
+	if (!coop || !read_once(&reply, sizeof(reply), record->data, record->length))
+		return RX_CORRUPT;
+	coop->cannot_pull |= reply.status == COOP_CANNOT_PULL;
+	part = oldest_part(coop);
+	if (!part || ring_before(reply.number, coop->done))
+		return RX_DONE;
+	if (reply.status != COOP_SERVED) {
+		withdraw(coop);
+		return RX_DONE;
+	}
+	if (reply.number != coop->done)
+		return RX_DONE;
+	if (record->length - sizeof(reply) != (part->transfer->write ? 0 : part->length))
+		return RX_CORRUPT;
+	if (!part->transfer->write)
+		rows_unpack(&part->iter, (const char *)record->data + sizeof(reply), part->length);
+	oldest_was_served(coop);
+	return RX_DONE;
+}
+
+void rma_coop_cancel(struct memtug_peer *peer, int err)
+{
+	struct rma_coop *coop = rma_peer(peer)->coop;
+
+	if (!coop)
+		return;
+	/* The owner may live on, and may have made a put before it went. */
+	if (oldest_part(coop) && peer->link.peer_lane) {
+		withdraw(coop);
+		complete_landed_puts(coop);
+	}
+	while (oldest_part(coop))
+		complete_oldest(coop, err);
+	while (coop->queued) {
+		note_result(first_queued(coop), err);
+		dequeue(coop, first_queued(coop));
+	}
+	free(coop);
+	rma_peer(peer)->coop = NULL;
+}

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Cooperative gets and puts: on the cma path, an owner that is polling does part of the copying.
+ *
+ * A system call costs more than a round trip through the ring, and far more for many short blocks.
+ * But cma needs nothing of the owner, so the initiator withdraws whatever the owner does not serve
+ * promptly, and moves it by cma. The owner reports no errors: it declines, and cma finds the cause.
+ *
+ *   initiator                      owner
+ *      |--------- PROBE ------------>|  is anybody polling?
+ *      |--------- GET, rows -------->|
+ *      |<-------- DONE, data --------|
+ *      |--------- PUT, rows -------->|  claims it, copies from the record
+ *      |--------- PULL, address ---->|  claims it, reads a long put by cma
+ *      |<-------- DONE --------------|
+ *
+ * Requests are numbered, and the owner serves one only if it has served all since the last probe. Each
+ * side has a word in its lane. The initiator's says that all requests below a number are withdrawn.
+ * The owner's has the number that it will serve next, and whether it has claimed that one. Each stores
+ * to its word, fences and loads the other's. So a put is made by exactly one side, and the initiator
+ * knows by which. It waits only for an owner that is in the middle of a put. A get needs no claim,
+ * since the owner writes only to its own ring, and a late reply is dropped.
+ *
+ * Such a transfer is not in the peer's queue, so it waits for no message. It counts as one that has
+ * left that queue, and goes back to it if cma stops working.
+ */
+#ifndef RMA_RMA_COOP_H
+#define RMA_RMA_COOP_H
+
+#include "mem/rkey_mapped.h"
+#include "rma/wire.h"
+
+#define COOP_DEPTH 16
+#define COOP_SHORT_MAX 2048 /* no CPU copies this much faster through the kernel */
+
+#define COOP_CLAIMED 1 /* in the owner's word, whose other bits are the number */
+
+enum coop_state {
+	COOP_ALONE, /* the owner is not known to poll */
+	COOP_PROBING,
+	COOP_ACTIVE,
+	COOP_WITHDRAWING, /* the owner has yet to finish the put that it claimed */
+};
+
+/* How a new transfer starts. */
+enum coop_plan {
+	COOP_PLAN_NONE, /* by one move by cma, of which nothing more need be known */
+	COOP_PLAN_GATHER, /* see rma/rma_gather.h */
+	COOP_PLAN_KERNEL, /* its short pieces take the ring if the owner polls */
+	COOP_PLAN_RING, /* and so do its long ones */
+};
+
+/* How its next bytes move. */
+enum coop_way {
+	COOP_BY_CMA,
+	COOP_BY_RING,
+	COOP_BY_PULL,
+};
+
+/* A request that has been sent. */
+struct coop_part {
+	struct rma_transfer *transfer;
+	struct iov_iter iter; /* at its start */
+	uint64_t length;
+	uint64_t cost;
+	bool pull;
+};
+
+/* When to probe. Costs are estimates of the nanoseconds that cma takes. */
+struct coop_probe {
+	uint64_t period; /* the cost to spend between two probes */
+	uint64_t spent;
+	uint64_t since; /* when that was 0 */
+	uint64_t moves; /* by cma, ever */
+	uint64_t served; /* parts since the last probe */
+	bool repeated; /* the last probe followed one that was answered late */
+};
+
+/* Transfers of one size that are being timed, until none is left. */
+struct coop_trial {
+	struct autotune *tuner; /* null if there are none */
+	uint64_t start;
+	uint64_t bytes;
+	bool by_ring;
+};
+
+/* The initiator's state for one peer. */
+struct rma_coop {
+	struct memtug_peer *peer;
+	enum coop_state state;
+	bool cannot_pull; /* the kernel has refused the owner */
+	bool started; /* on the head of @queue, of which @cursor is what is left */
+	uint32_t sent; /* these two are numbers, and index @parts modulo COOP_DEPTH */
+	uint32_t done;
+	uint64_t bytes_out; /* in parts by ring */
+	uint64_t deadline; /* of the oldest part, once it has been waited for; or 0 */
+	struct list queue; /* requests with something left to start */
+	unsigned int queued;
+	struct rma_transfer *batch; /* the last of them, if more pieces may join it */
+	struct iov_iter cursor;
+	struct coop_probe probe;
+	struct coop_trial trial;
+	struct coop_part parts[COOP_DEPTH];
+	struct autotune_by_size tuners[2]; /* by "write"; the alternative is the ring */
+};
+
+/* Whether the choice of path is the library's, and has fallen on cma. */
+static force_inline bool rma_coop_suits(const struct memtug_remote *remote, bool write)
+{
+	return rkey_is_left_with_cma(&remote->rkey, write) &&
+	       remote->peer->endpoint->config.paths.automatic && rkey_token_good(&remote->rkey);
+}
+
+static inline bool coop_is_idle(const struct rma_coop *coop)
+{
+	return coop->sent == coop->done && !coop->queued;
+}
+
+static inline uint64_t coop_owners_word(const struct rma_coop *coop)
+{
+	return atomic_load_explicit(&coop->peer->link.peer_lane->served, memory_order_acquire);
+}
+
+/* rma_coop.c. The peer's state, made on first use; null if there is no memory. */
+struct rma_coop *rma_coop_get(struct memtug_peer *peer);
+
+/* Moves @iter on by cma, for as long as that is the best way. Returns as transfer_direct(). */
+int rma_coop_begin(struct rma_coop *coop, struct rkey *rkey, bool write, struct iov_iter *iter,
+		   bool by_ring);
+
+/* Takes the transfer of a live request. rma_coop_issue() or the next progress call starts it. */
+void rma_coop_queue(struct rma_coop *coop, struct rma_transfer *transfer);
+void rma_coop_issue(struct rma_coop *coop);
+
+/* This is a peer_send_fn. */
+bool rma_coop_progress(struct memtug_peer *peer, int64_t *budget);
+
+/* Ends every transfer with no progress call, unless the owner is in the middle of a put. */
+void rma_coop_drain(struct memtug_peer *peer);
+
+enum rx_status rma_coop_handle_reply(struct memtug_peer *peer, const struct ring_record *record);
+
+/* Ends every transfer of a failed peer, and frees the peer's state. */
+void rma_coop_cancel(struct memtug_peer *peer, int err);
+
+/* rma_coop_select.c. The cost of @length bytes in one piece and @pieces more. */
+uint64_t coop_cost(bool write, uint64_t pieces, uint64_t length);
+
+/* Goes on without the owner, until a later probe. */
+void coop_leave_owner(struct rma_coop *coop);
+
+/* Moves the next slice of @iter by cma, and probes if that is due. Returns as rkey_move_iter(). */
+int coop_move_alone(struct rma_coop *coop, struct rkey *rkey, bool write, struct iov_iter *iter,
+		    uint64_t *bytes);
+
+enum coop_plan rma_coop_plan(struct rma_coop *coop, bool write, const struct iov_iter *iter);
+enum coop_way coop_way(struct rma_coop *coop, bool write, const struct iov_iter *iter,
+		       bool by_ring);
+
+/* Nothing is under way any more. */
+void coop_end_trial(struct rma_coop *coop);
+
+/* rma_coop_target.c */
+enum rx_status rma_coop_handle(struct memtug_peer *peer, const struct ring_record *record);
+
+#endif

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Gathering short gets or puts that only a flush reports into one vectored transfer, a batch. It
+ * starts when it is full, or at the next progress call, fence or flush. It takes one system call or
+ * one record. Nothing is copied, since the buffers are the library's until that flush.
+ *
+ * As in Nagle's algorithm, an operation with nothing to share its cost with is not held back.
+ */
+#ifndef RMA_RMA_GATHER_H
+#define RMA_RMA_GATHER_H
+
+#include "rma/rma_coop.h"
+
+#define GATHER_PIECES 32
+#define GATHER_LENGTH_MAX 1024
+#define GATHER_AFTER 2 /* so many since the last flush suggest that more will follow */
+
+/* Whether a piece should start a batch, if only a flush reports it. */
+static inline bool rma_gather_suits(struct rma_coop *coop, const struct iov_iter *iter)
+{
+	return !iter->total && iter->piece.length <= GATHER_LENGTH_MAX &&
+	       (++coop->peer->unflushed > GATHER_AFTER || !coop_is_idle(coop));
+}
+
+/* Makes a batch of the transfer of one piece that has just been queued, or else starts it. */
+static inline void rma_gather_open(struct rma_coop *coop, struct rma_transfer *transfer)
+{
+	if (iov_iter_make_vector(&transfer->iter, GATHER_PIECES))
+		coop->batch = transfer;
+	else
+		rma_coop_issue(coop);
+}
+
+/* Adds a checked piece to the open batch, if there is one for that region and direction. */
+static force_inline bool rma_gather_add(struct memtug_remote *remote, bool write,
+					const struct memtug_piece *piece)
+{
+	struct rma_coop *coop = rma_peer(remote->peer)->coop;
+	struct rma_transfer *batch = coop ? coop->batch : NULL;
+
+	if (!batch || batch->rkey != &remote->rkey || batch->write != write ||
+	    piece->length - 1 >= GATHER_LENGTH_MAX)
+		return false;
+	if (iov_iter_append(&batch->iter, piece) == GATHER_PIECES) {
+		coop->batch = NULL;
+		rma_coop_issue(coop);
+	}
+	return true;
+}
+
+#endif

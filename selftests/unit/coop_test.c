@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Cooperative gets and puts, step by step. Both endpoints are in one thread, so the test decides
+ * whether the owner serves a request before the initiator withdraws it.
+ */
+#include "kselftest_harness.h"
+#include "rma/rma_gather.h"
+
+#define LENGTH (1 << 20)
+#define PATIENCE_MS 10000
+
+static unsigned char region_bytes[LENGTH], buffer[LENGTH], expected[LENGTH];
+
+FIXTURE(coop)
+{
+	struct memtug_endpoint *initiator, *owner;
+	struct memtug_peer *peer;
+	struct memtug_region *region;
+	struct memtug_remote *remote;
+	struct rma_coop *coop;
+};
+
+/* A put of each way: @count blocks of @length, every @step bytes of the region. */
+FIXTURE_VARIANT(coop)
+{
+	uint64_t length, count, step;
+	bool long_by_ring;
+};
+
+FIXTURE_VARIANT_ADD(coop, word){ 8, 1, 8 };
+FIXTURE_VARIANT_ADD(coop, strided){ 8, 3000, 24 };
+FIXTURE_VARIANT_ADD(coop, by_ring){ 40001, 1, 40001, true };
+FIXTURE_VARIANT_ADD(coop, by_kernel){ 40001, 1, 40001, false };
+
+static int open_endpoint(struct memtug_endpoint **endpoint)
+{
+	static const char *const settings[] = { "paths=auto", "close_timeout_ms=0", NULL };
+	struct memtug_options options = { .size = sizeof(options), .settings = settings };
+	int err = memtug_endpoint_open(&options, endpoint);
+
+	if (!err)
+		device_close(&(*endpoint)->device, -ENODEV);
+	return err;
+}
+
+static int open_remote(FIXTURE_DATA(coop) *self)
+{
+	char address[MEMTUG_ADDRESS_MAX], key[MEMTUG_KEY_MAX];
+
+	memtug_endpoint_address(self->owner, address, sizeof(address));
+	memtug_region_key(self->region, key, sizeof(key));
+	return memtug_peer_add(self->initiator, address, sizeof(address), &self->peer) ?:
+		       memtug_remote_open(self->peer, key, sizeof(key), &self->remote);
+}
+
+/* One thread cannot answer a probe promptly, so the test vouches for a late answer. */
+static bool find_owner_polling(FIXTURE_DATA(coop) *self)
+{
+	for (int i = 0; i < 100000 && self->coop->state != COOP_PROBING; i++) {
+		memtug_endpoint_progress(self->owner);
+		memtug_get(self->remote, 0, expected, 1, NULL, NULL);
+		memtug_peer_flush(self->peer, PATIENCE_MS);
+	}
+	memtug_endpoint_progress(self->owner);
+	self->coop->state = COOP_ACTIVE;
+	return coop_owners_word(self->coop) == (uint64_t)self->coop->sent << 1;
+}
+
+static void fix_tuners(struct rma_coop *coop, bool by_ring)
+{
+	for (int i = 0; i < 2 * AUTOTUNE_SIZES; i++)
+		coop->tuners[i % 2].sizes[i / 2] = (struct autotune){ .turns = AUTOTUNE_WARMUP + 3,
+								      .alternative = by_ring };
+}
+
+FIXTURE_SETUP(coop)
+{
+	ASSERT_EQ(0, open_endpoint(&self->initiator) ?: open_endpoint(&self->owner));
+	ASSERT_EQ(0,
+		  memtug_region_register(self->owner, region_bytes, LENGTH,
+					 MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &self->region));
+	ASSERT_EQ(0, open_remote(self));
+	if (memtug_remote_path(self->remote, MEMTUG_ACCESS_WRITE) != MEMTUG_PATH_CMA)
+		SKIP(return, "needs cross-memory attach");
+	self->coop = rma_coop_get(self->peer);
+	ASSERT_TRUE(find_owner_polling(self));
+	fix_tuners(self->coop, variant->long_by_ring);
+	for (int i = 0; i < LENGTH; i++)
+		buffer[i] = i % 251 + 1;
+}
+
+FIXTURE_TEARDOWN(coop)
+{
+	memtug_endpoint_close(self->initiator);
+	memtug_endpoint_close(self->owner);
+}
+
+/* Starts the variant's put or get, and sets what its destination should come to hold. */
+static int start(FIXTURE_DATA(coop) *self, const FIXTURE_VARIANT(coop) * shape, bool write)
+{
+	struct memtug_stride stride = { shape->count, shape->length, shape->step };
+	struct memtug_piece block = { buffer, 0, shape->length };
+
+	memcpy(expected, write ? region_bytes : buffer, LENGTH);
+	for (uint64_t i = 0; i < shape->count; i++) {
+		uint64_t local = i * shape->length, remote = i * shape->step;
+
+		memcpy(expected + (write ? remote : local),
+		       write ? buffer + local : region_bytes + remote, shape->length);
+	}
+	return (write ? memtug_put_strided : memtug_get_strided)(self->remote, &block, &stride, 1,
+								 NULL, NULL);
+}
+
+static bool is_zero(const unsigned char *bytes)
+{
+	return !*bytes && !memcmp(bytes, bytes + 1, LENGTH - 1);
+}
+
+#define START_PUT()                                       \
+	do {                                              \
+		ASSERT_EQ(0, start(self, variant, true)); \
+		ASSERT_TRUE(is_zero(region_bytes));       \
+	} while (0)
+
+TEST_F(coop, an_owner_that_polls_makes_the_put)
+{
+	START_PUT();
+	memtug_endpoint_progress(self->owner);
+	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH));
+	EXPECT_EQ(0, memtug_peer_flush(self->peer, 0));
+	EXPECT_EQ(COOP_ACTIVE, self->coop->state);
+}
+
+TEST_F(coop, a_get_has_its_data_whether_or_not_the_owner_polls)
+{
+	for (int polls = 1; polls >= 0; polls--) {
+		for (int i = 0; i < LENGTH; i++)
+			region_bytes[i] = i % 241 + polls;
+		ASSERT_EQ(0, start(self, variant, false));
+		if (polls)
+			memtug_endpoint_progress(self->owner);
+		EXPECT_EQ(0, memtug_peer_flush(self->peer, polls ? 0 : PATIENCE_MS));
+		EXPECT_EQ(0, memcmp(expected, buffer, LENGTH));
+	}
+}
+
+TEST_F(coop, a_withdrawn_put_is_made_by_cma_and_not_by_the_owner_too)
+{
+	START_PUT();
+	EXPECT_EQ(0, memtug_peer_flush(self->peer, PATIENCE_MS));
+	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH));
+	memset(region_bytes, 0, LENGTH);
+	ASSERT_TRUE(find_owner_polling(self));
+	EXPECT_TRUE(is_zero(region_bytes));
+}
+
+/* A fence reads no reply, so it has only the owner's word to go by. */
+TEST_F(coop, a_served_put_is_not_made_again)
+{
+	START_PUT();
+	memtug_endpoint_progress(self->owner);
+	memset(region_bytes, 0, LENGTH);
+	EXPECT_EQ(0, memtug_peer_fence(self->peer));
+	EXPECT_EQ(0, self->peer->pending);
+	EXPECT_TRUE(is_zero(region_bytes));
+}
+
+TEST_F(coop, a_claimed_put_is_waited_for_and_holds_up_no_other)
+{
+	_Atomic uint64_t *word =
+		&container_of(self->owner->host.all.next, struct link, all)->lane->served;
+
+	START_PUT();
+	*word |= COOP_CLAIMED;
+	EXPECT_EQ(-ETIMEDOUT, memtug_peer_flush(self->peer, 5));
+	EXPECT_TRUE(is_zero(region_bytes));
+	EXPECT_EQ(0, memtug_put(self->remote, LENGTH - 1, "x", 1, NULL, NULL));
+	EXPECT_EQ(-ETIMEDOUT, memtug_peer_flush(self->peer, 0));
+	EXPECT_EQ('x', region_bytes[LENGTH - 1]);
+	*word &= ~(uint64_t)COOP_CLAIMED;
+	EXPECT_EQ(0, memtug_peer_flush(self->peer, PATIENCE_MS));
+	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH - 1));
+}
+
+TEST_F(coop, a_late_reply_leaves_the_buffer_alone)
+{
+	memset(region_bytes, 7, LENGTH);
+	ASSERT_EQ(0, start(self, variant, false));
+	memtug_endpoint_progress(self->owner);
+	EXPECT_EQ(0, memtug_peer_fence(self->peer));
+	EXPECT_EQ(0, memcmp(expected, buffer, LENGTH));
+	memset(buffer, 0, LENGTH);
+	memtug_endpoint_progress(self->initiator);
+	EXPECT_TRUE(is_zero(buffer));
+	EXPECT_EQ(0, memtug_peer_status(self->peer));
+}
+
+TEST_F(coop, a_put_on_its_way_does_not_land_after_deregistering)
+{
+	START_PUT();
+	memtug_region_deregister(self->region);
+	memtug_endpoint_progress(self->owner);
+	EXPECT_EQ(-ESTALE, memtug_peer_flush(self->peer, PATIENCE_MS));
+	EXPECT_TRUE(is_zero(region_bytes));
+	EXPECT_EQ(-ESTALE, start(self, variant, true));
+}
+
+TEST_F(coop, neither_a_sleep_nor_a_close_leaves_a_put_behind)
+{
+	START_PUT();
+	EXPECT_EQ(-EAGAIN, memtug_endpoint_arm(self->initiator));
+	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH));
+	memset(region_bytes, 0, LENGTH);
+	ASSERT_TRUE(find_owner_polling(self));
+	fix_tuners(self->coop, variant->long_by_ring);
+	START_PUT();
+	EXPECT_EQ(0, memtug_endpoint_close(self->initiator));
+	self->initiator = NULL;
+	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH));
+}
+
+TEST_F(coop, a_put_goes_on_by_the_copy_path_if_cma_has_stopped_working)
+{
+	START_PUT();
+	self->peer->owner.cma[true] = -EPERM;
+	EXPECT_EQ(-ETIMEDOUT, memtug_peer_flush(self->peer, 5));
+	while (memtug_peer_flush(self->peer, 0) == -ETIMEDOUT)
+		memtug_endpoint_progress(self->owner);
+	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH));
+}
+
+/* Far more than the window and the queue hold, with no progress on this side. */
+TEST_F(coop, a_stream_of_puts_and_a_long_one_land_with_few_requests)
+{
+	uint64_t length = min_u64(variant->length, 3000);
+
+	for (uint64_t at = 0; at + length <= LENGTH / 4; at += length) {
+		ASSERT_EQ(0, memtug_put(self->remote, at, buffer + at, length, NULL, NULL));
+		if (at % 1024 == 0)
+			memtug_endpoint_progress(self->owner);
+	}
+	ASSERT_EQ(0, memtug_peer_flush(self->peer, PATIENCE_MS));
+	EXPECT_EQ(0, memcmp(buffer, region_bytes, LENGTH / 4 - length));
+	EXPECT_GT(100, self->initiator->requests);
+	ASSERT_TRUE(self->coop->state == COOP_ACTIVE || find_owner_polling(self));
+	ASSERT_EQ(0, memtug_put(self->remote, 0, buffer + 1, LENGTH - 1, NULL, NULL));
+	while (memtug_endpoint_progress(self->owner),
+	       memtug_peer_flush(self->peer, 0) == -ETIMEDOUT)
+		;
+	EXPECT_EQ(0, memcmp(buffer + 1, region_bytes, LENGTH - 1));
+}
+
+TEST_F(coop, a_gathered_puts_buffer_cannot_be_freed_before_the_flush)
+{
+	char *memory;
+
+	ASSERT_EQ(0, memtug_memory_alloc(self->initiator, 8, NULL, (void **)&memory));
+	*memory = 'x';
+	for (int i = 0; i < GATHER_PIECES / 2; i++)
+		ASSERT_EQ(0, memtug_put(self->remote, i, buffer, 1, NULL, NULL));
+	ASSERT_EQ(0, memtug_put(self->remote, 99, memory, 1, NULL, NULL));
+	EXPECT_EQ(2, self->peer->pending);
+	EXPECT_EQ(-EBUSY, memtug_memory_free(self->initiator, memory));
+	EXPECT_EQ(0, memtug_peer_flush(self->peer, PATIENCE_MS));
+	EXPECT_EQ('x', region_bytes[99]);
+	EXPECT_EQ(0, memtug_memory_free(self->initiator, memory));
+}
+
+TEST_HARNESS_MAIN
