@@ -4,7 +4,7 @@
 #include "coll/fp_modes.h"
 #include "coll/reduce_ops.h"
 
-#define SCALAR_COUNT_MAX 4 /* so few elements do not repay filling a vector */
+#define SHORTEST_VECTOR 16
 
 static bool scalar_usable(void)
 {
@@ -53,7 +53,7 @@ static noinline void reduce_by_user(const struct reduce_args *reduce)
 static force_inline void reduce_builtin(const struct reduce_kernels *kernels,
 					const struct reduce_args *reduce)
 {
-	if (reduce->count <= SCALAR_COUNT_MAX)
+	if (reduce->count * type_width(reduce->from) < SHORTEST_VECTOR)
 		reduce_scalar(reduce);
 	else
 		kernels->reduce(reduce);

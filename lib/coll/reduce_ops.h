@@ -16,7 +16,7 @@
 
 #define FLOAT_DEFAULT_NAN UINT32_C(0x7fc00000)
 #define DOUBLE_DEFAULT_NAN UINT64_C(0x7ff8000000000000)
-#define FLOAT8_NAN 0x7fu
+#define FLOAT8_NAN 0x7f
 
 /* A short float whose exponent has fewer bits than a float's. */
 struct float_format {

@@ -36,11 +36,9 @@ static vector_inline short_v sign_extend_bytes(byte_v bytes)
 	return (short_v)_mm_cvtepi8_epi16(_mm_cvtsi64_si128((long long)bytes));
 }
 
-static vector_inline byte_v narrow_to_bytes(u32_v words)
+static vector_inline byte_v narrow_to_bytes(short_v shorts)
 {
-	__m128i shorts = (__m128i)narrow_to_shorts(words);
-
-	return (byte_v)_mm_cvtsi128_si64(_mm_packus_epi16(shorts, shorts));
+	return (byte_v)_mm_cvtsi128_si64(_mm_packus_epi16((__m128i)shorts, (__m128i)shorts));
 }
 
 static vector_inline void stream_packed(char *to, struct packed packed, enum memtug_type type)

@@ -34,9 +34,10 @@ static vector_inline short_v sign_extend_bytes(byte_v bytes)
 	return (short_v)_mm256_cvtepi8_epi16((__m128i)bytes);
 }
 
-static vector_inline byte_v narrow_to_bytes(u32_v words)
+static vector_inline byte_v narrow_to_bytes(short_v shorts)
 {
-	return (byte_v)_mm512_maskz_cvtepi32_epi8(UINT16_MAX, (__m512i)words);
+	return (byte_v)_mm_packus_epi16(_mm256_castsi256_si128((__m256i)shorts),
+					_mm256_extracti128_si256((__m256i)shorts, 1));
 }
 
 static vector_inline void stream_packed(char *to, struct packed packed, enum memtug_type type)

@@ -30,6 +30,7 @@ typedef vector_of(int64_t) s64_v;
 typedef vector_of(float) f32_v;
 typedef vector_of(double) f64_v;
 typedef uint16_t short_v __attribute__((__vector_size__(VECTOR_BYTES / 2)));
+typedef int16_t signed_short_v __attribute__((__vector_size__(VECTOR_BYTES / 2)));
 typedef uint8_t byte_v __attribute__((__vector_size__(VECTOR_BYTES / 4)));
 
 /* Compilers move these in one piece, where they may split a memcpy(). */
@@ -51,20 +52,24 @@ static vector_inline short_v narrow_halves(f32_v floats);
 static vector_inline u32_v zero_extend_shorts(short_v shorts);
 static vector_inline short_v narrow_to_shorts(u32_v words); /* each is at most 65,535 */
 static vector_inline short_v sign_extend_bytes(byte_v bytes);
-static vector_inline byte_v narrow_to_bytes(u32_v words); /* each is at most 255 */
+static vector_inline byte_v narrow_to_bytes(short_v shorts); /* each is at most 255 */
 static vector_inline bool any_nan(u64_v a, u64_v b, bool doubles);
 
 /* Non-temporal stores, to a place that is aligned for them, and the fence that ends a run of them. */
 static vector_inline void stream_packed(char *to, struct packed packed, enum memtug_type type);
 static vector_inline void stream_fence(void);
 
-static vector_inline short_v narrow_bfloats(f32_v floats)
+/* Rounds to the upper half of each lane. That keeps the default NaN, but not every other. */
+static vector_inline u32_v round_to_bfloats(u32_v bits)
 {
-	u32_v bits = (u32_v)floats;
-	u32_v nan = (u32_v)((s32_v)(bits & 0x7fffffff) > 0x7f800000);
-	u32_v rounded = bits + 0x7fff + (bits >> 16 & 1);
+	return bits + 0x7fff + (bits >> 16 & 1);
+}
 
-	return narrow_to_shorts(BLEND(nan, bits | 0x400000, rounded) >> 16);
+static vector_inline u32_v round_any_to_bfloats(u32_v bits)
+{
+	u32_v nan = (u32_v)((s32_v)(bits & 0x7fffffff) > 0x7f800000);
+
+	return BLEND(nan, bits | 0x400000, round_to_bfloats(bits));
 }
 
 /* By way of a half, whose exponent's top bit is set only for the NaN, and whose bias is 8 more. */
@@ -75,21 +80,25 @@ static vector_inline f32_v widen_e4m3(byte_v bytes)
 	return widen_halves(halves | ((halves + 0x80) & 0x4000)) * 0x1p8f;
 }
 
+/*
+ * By way of a half, scaled so that its exponent is the format's. To round only once, the float is
+ * first cut to six bits of fraction, with the last one set if anything was lost. A half holds that
+ * exactly, unless it rounds to zero in the format anyway.
+ */
 static vector_inline byte_v narrow_float8(f32_v floats, struct float_format format)
 {
-	uint32_t rebias = 127 - format.bias, shift = 23 - format.fraction;
-	u32_v bits = (u32_v)floats & 0x7fffffff;
-	u32_v odd = bits >> shift & 1;
-	u32_v normal = (bits + ((1u << (shift - 1)) - 1 - (rebias << 23)) + odd) >> shift;
-	/* This float's last place is the format's least subnormal, so adding it does the rounding. */
-	u32_v anchor = (u32_v){ 0 } + ((rebias + 1 + shift) << 23);
-	u32_v subnormal = (u32_v)((f32_v)bits + (f32_v)anchor) - anchor;
-	u32_v small = (u32_v)((s32_v)bits < (int32_t)((rebias + 1) << 23));
-	u32_v large = (u32_v)((s32_v)normal > (int32_t)format.overflow);
-	u32_v nan = (u32_v)((s32_v)bits > 0x7f800000);
-	u32_v magnitude = BLEND(small, subnormal, BLEND(large, format.overflow, normal));
+	uint32_t lost = (1u << (23 - 6)) - 1;
+	uint16_t shift = FORMAT_HALF.fraction - format.fraction, overflow = format.overflow;
+	uint16_t below_tie = (1u << (shift - 1)) - 1;
+	u32_v bits = (u32_v)(format.bias == FORMAT_HALF.bias ? floats : floats * 0x1p-8f);
+	short_v halves = narrow_halves((f32_v)((bits | ((bits & lost) + lost)) & ~lost));
+	short_v magnitude = halves & 0x7fff;
+	short_v rounded = (magnitude + below_tie + (magnitude >> shift & 1)) >> shift;
+	short_v large = (short_v)((signed_short_v)rounded > (int16_t)overflow);
+	short_v nan = (short_v)((signed_short_v)magnitude > 0x7c00);
 
-	return narrow_to_bytes(magnitude | (nan & FLOAT8_NAN) | ((u32_v)floats >> 24 & 0x80));
+	return narrow_to_bytes(BLEND(large, overflow, rounded) | (nan & FLOAT8_NAN) |
+			       (halves >> 8 & 0x80));
 }
 
 static vector_inline u64_v vector_load(const char *from, enum memtug_type type)
@@ -115,7 +124,7 @@ static vector_inline struct packed vector_pack(u64_v vector, enum memtug_type ty
 	if (type == MEMTUG_HALF)
 		packed.shorts = narrow_halves((f32_v)vector);
 	else if (type == MEMTUG_BFLOAT16)
-		packed.shorts = narrow_bfloats((f32_v)vector);
+		packed.shorts = narrow_to_shorts(round_any_to_bfloats((u32_v)vector) >> 16);
 	else if (type == MEMTUG_FLOAT8_E4M3)
 		packed.bytes = narrow_float8((f32_v)vector, FORMAT_E4M3);
 	else if (type == MEMTUG_FLOAT8_E5M2)

@@ -34,11 +34,11 @@ static vector_inline short_v sign_extend_bytes(byte_v bytes)
 	return (short_v)vget_low_s16(vmovl_s8(vcreate_s8((uint32_t)bytes)));
 }
 
-static vector_inline byte_v narrow_to_bytes(u32_v words)
+static vector_inline byte_v narrow_to_bytes(short_v shorts)
 {
-	uint16x4_t shorts = vmovn_u32((uint32x4_t)words);
+	uint16x8_t twice = vcombine_u16((uint16x4_t)shorts, (uint16x4_t)shorts);
 
-	return (byte_v)vget_lane_u32((uint32x2_t)vmovn_u16(vcombine_u16(shorts, shorts)), 0);
+	return (byte_v)vget_lane_u32((uint32x2_t)vmovn_u16(twice), 0);
 }
 
 /* Arm's cores stream a run of whole lines by themselves. */

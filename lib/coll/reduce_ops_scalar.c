@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Reductions one element at a time: the reference for the vector kernels. */
+/* Reductions one element at a time: the reference, and what does less than a vector. */
 #include <math.h>
 
 #include "coll/reduce_ops.h"
@@ -262,7 +262,7 @@ static force_inline uint64_t reduce_double(const struct reduce_args *reduce, uin
 	return a.u64;
 }
 
-void reduce_scalar(const struct reduce_args *reduce)
+static force_inline void reduce_elements(const struct reduce_args *reduce)
 {
 	for (uint64_t index = 0; index < reduce->count; index++) {
 		uint64_t bits = reduce->from == MEMTUG_DOUBLE ? reduce_double(reduce, index) :
@@ -273,4 +273,40 @@ void reduce_scalar(const struct reduce_args *reduce)
 		if (reduce->copy)
 			store_element(reduce->copy, index, type_width(reduce->to), bits);
 	}
+}
+
+static force_inline void sum_elements(const struct reduce_args *reduce, enum memtug_type type)
+{
+	reduce_elements(&(struct reduce_args){
+		.out = reduce->out,
+		.copy = reduce->copy,
+		.in = reduce->in,
+		.inputs = reduce->inputs,
+		.count = reduce->count,
+		.from = type,
+		.to = type,
+		.reduction = MEMTUG_SUM,
+	});
+}
+
+static noinline void reduce_any_elements(const struct reduce_args *reduce)
+{
+	reduce_elements(reduce);
+}
+
+/* The sums that programs wait for most get loops with no choice left in them. */
+void reduce_scalar(const struct reduce_args *reduce)
+{
+	bool sums = reduce->reduction == MEMTUG_SUM && reduce->from == reduce->to;
+
+	if (sums && reduce->from == MEMTUG_DOUBLE)
+		sum_elements(reduce, MEMTUG_DOUBLE);
+	else if (sums && reduce->from == MEMTUG_FLOAT)
+		sum_elements(reduce, MEMTUG_FLOAT);
+	else if (sums && (reduce->from == MEMTUG_INT64 || reduce->from == MEMTUG_UINT64))
+		sum_elements(reduce, MEMTUG_UINT64);
+	else if (sums && (reduce->from == MEMTUG_INT32 || reduce->from == MEMTUG_UINT32))
+		sum_elements(reduce, MEMTUG_UINT32);
+	else
+		reduce_any_elements(reduce);
 }

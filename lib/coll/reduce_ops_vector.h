@@ -2,9 +2,9 @@
 /*
  * The loops of the vector kernels, for the file of an instruction set to include.
  *
- * The bulk goes in steps of several vectors, by a loop in which the types and the reduction are
- * constants. One general loop does the ends. Both go forward and read each element before they write
- * it, which is safe in place. They prefetch only within the buffers, whose neighbours may be in use.
+ * Types and reductions are constants by the time that they reach a loop, so each pair gets a loop of
+ * its own. A loop goes forward and reads each element before it writes it, which is safe in place.
+ * It prefetches only within the buffers, since their neighbours may be in use on another core.
  */
 #ifndef COLL_REDUCE_OPS_VECTOR_H
 #define COLL_REDUCE_OPS_VECTOR_H
@@ -14,7 +14,7 @@
 
 #define UNROLL 4
 #define PREFETCH_BYTES 512
-#define ALIGN_FROM 512 /* a shorter output does not repay the partial vectors at its start */
+#define ALIGN_FROM 512 /* a shorter output does not repay a separate start */
 
 #define for_each_vector(v, count) _Pragma("GCC unroll 4") for (unsigned int v = 0; v < (count); v++)
 
@@ -30,6 +30,15 @@ static force_inline unsigned int packed_size(enum memtug_type type)
 {
 	return VECTOR_BYTES >> type_partial_shift(type);
 }
+
+/* Some whole vectors of a reduction. */
+struct vector_span {
+	uint64_t at; /* in bytes of an input */
+	uint64_t end;
+	char *out; /* where the result for @at goes */
+	char *copy;
+	bool stream_copy;
+};
 
 /* Divides an average, and gives each NaN that arithmetic has made the default bits. */
 static vector_inline void finish_vectors(u64_v *sums, unsigned int count, unsigned int divisor,
@@ -49,201 +58,205 @@ static vector_inline void finish_vectors(u64_v *sums, unsigned int count, unsign
 			sums[v] = vector_default_nans(sums[v], kernel.from);
 }
 
-/* Reduces one vector's worth from the element @first, of which @count elements are there. */
-static vector_inline void reduce_vector(const struct reduce_args *reduce, uint64_t first,
-					unsigned int count, struct kernel kernel)
+static force_inline unsigned int lines_in_step(unsigned int count, enum memtug_type type)
 {
-	unsigned int in_width = type_width(kernel.from), out_width = type_width(kernel.to);
-	_Alignas(VECTOR_BYTES) char padded[COPY_SHORT_MAX] = { 0 };
-	u64_v sum = { 0 };
+	/* Single vectors come only at the end, where nothing is left to prefetch. */
+	return count == 1 ? 0 : (count * packed_size(type) + CACHE_LINE - 1) / CACHE_LINE;
+}
 
-	for (unsigned int i = 0; i < reduce->inputs; i++) {
-		const char *from = reduce->in[i] + first * in_width;
-		u64_v input;
+/* Whether a step keeps its even and its odd elements in separate vectors, which saves shuffles. */
+static force_inline bool pairs_bfloats(struct kernel kernel, unsigned int count)
+{
+	return kernel.from == MEMTUG_BFLOAT16 && kernel.to == MEMTUG_BFLOAT16 && count > 1;
+}
 
-		if (count * in_width < packed_size(kernel.from)) {
-			copy_short(padded, from, count * in_width);
-			from = padded;
+/* Puts those back in order, in the first half of @sums. */
+static vector_inline void merge_bfloats(u64_v *sums, unsigned int count, struct kernel kernel)
+{
+	if (reduction_is_arithmetic(kernel.reduction))
+		for_each_vector(v, count)
+			sums[v] = (u64_v)round_to_bfloats((u32_v)sums[v]);
+	else
+		for_each_vector(v, count)
+			sums[v] = (u64_v)round_any_to_bfloats((u32_v)sums[v]);
+	for_each_vector(v, count / 2)
+		sums[v] = (u64_v)((u32_v)sums[2 * v] >> 16 | ((u32_v)sums[2 * v + 1] & 0xffff0000));
+}
+
+/* Loads @count vectors, and prefetches as many that lie @ahead bytes further. */
+static vector_inline void load_step(u64_v *vectors, unsigned int count, const char *from,
+				    uint64_t ahead, struct kernel kernel)
+{
+	for_each_vector(line, lines_in_step(count, kernel.from))
+		__builtin_prefetch(from + ahead + line * CACHE_LINE);
+	if (pairs_bfloats(kernel, count)) {
+		for_each_vector(v, count / 2) {
+			u32_v both = (u32_v)vector_load(from + v * sizeof(both), MEMTUG_UINT16);
+
+			vectors[2 * v] = (u64_v)(both << 16);
+			vectors[2 * v + 1] = (u64_v)(both & 0xffff0000);
 		}
-		input = vector_load(from, kernel.from);
-		sum = i ? vector_combine(sum, input, kernel.from, kernel.reduction) : input;
+	} else {
+		for_each_vector(v, count)
+			vectors[v] = vector_load(from + v * packed_size(kernel.from), kernel.from);
 	}
-	finish_vectors(&sum, 1, reduce_divisor(reduce), kernel);
-	store_packed(padded, vector_pack(sum, kernel.to), kernel.to);
-	copy_short((char *)reduce->out + first * out_width, padded, count * out_width);
-	if (reduce->copy)
-		copy_short((char *)reduce->copy + first * out_width, padded, count * out_width);
 }
 
-/* Reduces the elements from @next up to @end. */
-static noinline VECTOR_TARGET void reduce_ends(const struct reduce_args *reduce, uint64_t next,
-					       uint64_t end)
-{
-	struct kernel kernel = { reduce->from, reduce->to, reduce_operator(reduce) };
-	unsigned int lanes = packed_size(kernel.from) >> __builtin_ctz(type_width(kernel.from));
-
-	for (; next < end; next += lanes)
-		reduce_vector(reduce, next, min_u64(lanes, end - next), kernel);
-}
-
-/* Loads one step's vectors, and prefetches those of a step that lies @ahead elements further. */
-static vector_inline void load_step(u64_v *vectors, const char *from, uint64_t ahead,
-				    enum memtug_type type)
-{
-	for_each_vector(line, (UNROLL * packed_size(type) + CACHE_LINE - 1) / CACHE_LINE)
-		__builtin_prefetch(from + ahead * type_width(type) + line * CACHE_LINE);
-	for_each_vector(v, UNROLL)
-		vectors[v] = vector_load(from + v * packed_size(type), type);
-}
-
-static vector_inline void combine_step(u64_v *sums, const char *from, uint64_t ahead,
-				       struct kernel kernel)
+static vector_inline void combine_step(u64_v *sums, unsigned int count, const char *from,
+				       uint64_t ahead, struct kernel kernel)
 {
 	u64_v next[UNROLL];
 
-	load_step(next, from, ahead, kernel.from);
+	load_step(next, count, from, ahead, kernel);
 	/* Where the reduction is not a constant, the commonest is chosen only once a step. */
 	if (kernel.reduction == MEMTUG_SUM)
-		for_each_vector(v, UNROLL)
+		for_each_vector(v, count)
 			sums[v] = vector_combine(sums[v], next[v], kernel.from, MEMTUG_SUM);
 	else
-		for_each_vector(v, UNROLL)
+		for_each_vector(v, count)
 			sums[v] = vector_combine(sums[v], next[v], kernel.from, kernel.reduction);
 }
 
-static vector_inline void store_step(char *to, const struct packed *results, enum memtug_type type)
+static force_inline void prefetch_output(char *to, unsigned int count, enum memtug_type type)
 {
-	for_each_vector(v, UNROLL)
-		store_packed(to + v * packed_size(type), results[v], type);
-}
-
-static force_inline void prefetch_step(char *to, enum memtug_type type)
-{
-	for_each_vector(line, (UNROLL * packed_size(type) + CACHE_LINE - 1) / CACHE_LINE)
+	for_each_vector(line, lines_in_step(count, type))
 		prefetch_to_write(to + line * CACHE_LINE);
 }
 
-static vector_inline void write_step(const struct reduce_args *reduce, uint64_t first,
-				     uint64_t ahead, const u64_v *sums, enum memtug_type type)
+static vector_inline void write_step(struct vector_span *span, const u64_v *sums,
+				     unsigned int count, uint64_t ahead, enum memtug_type type)
 {
-	char *out = (char *)reduce->out + first * type_width(type), *copy;
+	size_t size = packed_size(type);
 	struct packed results[UNROLL];
 
-	for_each_vector(v, UNROLL)
+	for_each_vector(v, count) {
 		results[v] = vector_pack(sums[v], type);
-	store_step(out, results, type);
-	if (!reduce->copy) {
-		prefetch_step(out + ahead * type_width(type), type);
-		return;
+		store_packed(span->out + v * size, results[v], type);
 	}
-	copy = (char *)reduce->copy + first * type_width(type);
-	if (reduce->stream_copy) {
-		for_each_vector(v, UNROLL)
-			stream_packed(copy + v * packed_size(type), results[v], type);
+	if (!span->copy) {
+		prefetch_output(span->out + ahead, count, type);
+	} else if (span->stream_copy) {
+		for_each_vector(v, count)
+			stream_packed(span->copy + v * size, results[v], type);
+		span->copy += count * size;
 	} else {
-		prefetch_step(copy + ahead * type_width(type), type);
-		store_step(copy, results, type);
+		prefetch_output(span->copy + ahead, count, type);
+		for_each_vector(v, count)
+			store_packed(span->copy + v * size, results[v], type);
+		span->copy += count * size;
 	}
+	span->out += count * size;
 }
 
-/* Reduces UNROLL vectors at a time from the element @next, and returns where too few were left. */
-static vector_inline uint64_t reduce_steps(const struct reduce_args *args, uint64_t next,
-					   struct kernel kernel)
+/* Reduces @count vectors at a time from the start of @span, and leaves in it the rest. */
+static vector_inline void reduce_steps(const struct reduce_args *reduce, struct vector_span *span,
+				       unsigned int count, struct kernel kernel)
 {
-	/* The stores cannot change these copies, so they stay in registers. */
-	struct reduce_args reduce = *args;
-	const char *first = reduce.in[0];
-	uint64_t width = type_width(kernel.from), step = UNROLL * packed_size(kernel.from) / width;
-	unsigned int divisor = reduce_divisor(&reduce);
+	const char *const *in = reduce->in;
+	unsigned int inputs = reduce->inputs, divisor = reduce_divisor(reduce);
+	uint64_t step = count * packed_size(kernel.from);
 
-	reduce.stream_copy &=
-		((uintptr_t)reduce.copy + next * type_width(kernel.to)) % CACHE_LINE == 0;
-	for (; reduce.count - next >= step; next += step) {
-		uint64_t ahead = min_u64(PREFETCH_BYTES / width, reduce.count - next - step);
+	for (; span->end - span->at >= step; span->at += step) {
+		uint64_t ahead = min_u64(PREFETCH_BYTES, span->end - span->at - step);
 		u64_v sums[UNROLL];
 
-		load_step(sums, first + next * width, ahead, kernel.from);
-		for (unsigned int i = 1; i < reduce.inputs; i++)
-			combine_step(sums, reduce.in[i] + next * width, ahead, kernel);
-		finish_vectors(sums, UNROLL, divisor, kernel);
-		write_step(&reduce, next, ahead, sums, kernel.to);
+		load_step(sums, count, in[0] + span->at, ahead, kernel);
+		for (unsigned int i = 1; i < inputs; i++)
+			combine_step(sums, count, in[i] + span->at, ahead, kernel);
+		finish_vectors(sums, count, divisor, kernel);
+		ahead = ahead << type_partial_shift(kernel.from) >> type_partial_shift(kernel.to);
+		if (pairs_bfloats(kernel, count)) {
+			merge_bfloats(sums, count, kernel);
+			write_step(span, sums, count / 2, ahead, MEMTUG_UINT16);
+		} else {
+			write_step(span, sums, count, ahead, kernel.to);
+		}
 	}
-	if (reduce.stream_copy)
-		stream_fence();
-	return next;
 }
 
-static vector_inline uint64_t reduce_as(const struct reduce_args *reduce, uint64_t next,
-					enum memtug_type type, enum memtug_reduction reduction)
+static vector_inline void reduce_as(const struct reduce_args *reduce,
+				    const struct vector_span *span, enum memtug_type from,
+				    enum memtug_type to, enum memtug_reduction reduction)
 {
-	return reduce_steps(reduce, next, (struct kernel){ type, type, reduction });
+	/* No store can change this copy, so it stays in registers. */
+	struct vector_span rest = *span;
+
+	reduce_steps(reduce, &rest, UNROLL, (struct kernel){ from, to, reduction });
+	reduce_steps(reduce, &rest, 1, (struct kernel){ from, to, reduction });
+}
+
+static vector_inline void reduce_min_max(const struct reduce_args *reduce,
+					 const struct vector_span *span, enum memtug_type type)
+{
+	if (reduce->reduction == MEMTUG_MIN)
+		reduce_as(reduce, span, type, type, MEMTUG_MIN);
+	else
+		reduce_as(reduce, span, type, type, MEMTUG_MAX);
 }
 
 /* Only a comparison tells @type from its @signed_twin. */
-static vector_inline uint64_t reduce_type(const struct reduce_args *reduce, uint64_t next,
-					  enum memtug_type type, enum memtug_type signed_twin)
+static vector_inline void reduce_type(const struct reduce_args *reduce,
+				      const struct vector_span *span, enum memtug_type type,
+				      enum memtug_type signed_twin)
 {
 	if (reduce_operator(reduce) == MEMTUG_SUM)
-		return reduce_as(reduce, next, type, MEMTUG_SUM);
-	if (reduce->reduction == MEMTUG_PRODUCT)
-		return reduce_as(reduce, next, type, MEMTUG_PRODUCT);
-	if (signed_twin != type && reduce->from == signed_twin)
-		return reduce->reduction == MEMTUG_MIN ?
-			       reduce_as(reduce, next, signed_twin, MEMTUG_MIN) :
-			       reduce_as(reduce, next, signed_twin, MEMTUG_MAX);
-	return reduce->reduction == MEMTUG_MIN ? reduce_as(reduce, next, type, MEMTUG_MIN) :
-						 reduce_as(reduce, next, type, MEMTUG_MAX);
+		reduce_as(reduce, span, type, type, MEMTUG_SUM);
+	else if (reduce->reduction == MEMTUG_PRODUCT)
+		reduce_as(reduce, span, type, type, MEMTUG_PRODUCT);
+	else if (signed_twin != type && reduce->from == signed_twin)
+		reduce_min_max(reduce, span, signed_twin);
+	else
+		reduce_min_max(reduce, span, type);
 }
 
 /* Conversions take most of these loops' time, so the reductions share them. */
-static vector_inline uint64_t reduce_short_floats(const struct reduce_args *reduce, uint64_t next,
-						  enum memtug_type type)
+static vector_inline void reduce_short_floats(const struct reduce_args *reduce,
+					      const struct vector_span *span, enum memtug_type type)
 {
-	enum memtug_reduction reduction = reduce_operator(reduce);
-
 	if (reduce->from == MEMTUG_FLOAT)
-		return reduce_steps(reduce, next, (struct kernel){ MEMTUG_FLOAT, type, reduction });
-	if (reduce->to == MEMTUG_FLOAT)
-		return reduce_steps(reduce, next, (struct kernel){ type, MEMTUG_FLOAT, reduction });
-	return reduce_as(reduce, next, type, reduction);
+		reduce_as(reduce, span, MEMTUG_FLOAT, type, reduce_operator(reduce));
+	else if (reduce->to == MEMTUG_FLOAT)
+		reduce_as(reduce, span, type, MEMTUG_FLOAT, reduce_operator(reduce));
+	else
+		reduce_as(reduce, span, type, type, reduce_operator(reduce));
 }
 
-static noinline VECTOR_TARGET uint64_t reduce_bitwise(const struct reduce_args *reduce,
-						      uint64_t next)
+static vector_inline void reduce_bitwise(const struct reduce_args *reduce,
+					 const struct vector_span *span, enum memtug_type type)
 {
-	unsigned int width = type_width(reduce->from);
-	struct reduce_args bytes = *reduce;
-
-	bytes.count *= width;
 	if (reduce->reduction == MEMTUG_AND)
-		return reduce_as(&bytes, next * width, MEMTUG_UINT8, MEMTUG_AND) / width;
-	if (reduce->reduction == MEMTUG_OR)
-		return reduce_as(&bytes, next * width, MEMTUG_UINT8, MEMTUG_OR) / width;
-	return reduce_as(&bytes, next * width, MEMTUG_UINT8, MEMTUG_XOR) / width;
+		reduce_as(reduce, span, type, type, MEMTUG_AND);
+	else if (reduce->reduction == MEMTUG_OR)
+		reduce_as(reduce, span, type, type, MEMTUG_OR);
+	else
+		reduce_as(reduce, span, type, type, MEMTUG_XOR);
 }
+
+typedef void loops_fn(const struct reduce_args *reduce, const struct vector_span *span);
 
 /* A function for each type keeps the compiler's time in bounds. */
-#define DEFINE_STEPS(name, how, ...)                                                  \
-	static noinline VECTOR_TARGET uint64_t name(const struct reduce_args *reduce, \
-						    uint64_t next)                    \
-	{                                                                             \
-		return how(reduce, next, __VA_ARGS__);                                \
+#define DEFINE_LOOPS(name, how, ...)                                     \
+	static VECTOR_TARGET void name(const struct reduce_args *reduce, \
+				       const struct vector_span *span)   \
+	{                                                                \
+		how(reduce, span, __VA_ARGS__);                          \
 	}
 
-DEFINE_STEPS(reduce_int8, reduce_type, MEMTUG_UINT8, MEMTUG_INT8)
-DEFINE_STEPS(reduce_int16, reduce_type, MEMTUG_UINT16, MEMTUG_INT16)
-DEFINE_STEPS(reduce_int32, reduce_type, MEMTUG_UINT32, MEMTUG_INT32)
-DEFINE_STEPS(reduce_int64, reduce_type, MEMTUG_UINT64, MEMTUG_INT64)
-DEFINE_STEPS(reduce_floats, reduce_type, MEMTUG_FLOAT, MEMTUG_FLOAT)
-DEFINE_STEPS(reduce_doubles, reduce_type, MEMTUG_DOUBLE, MEMTUG_DOUBLE)
-DEFINE_STEPS(reduce_halves, reduce_short_floats, MEMTUG_HALF)
-DEFINE_STEPS(reduce_bfloats, reduce_short_floats, MEMTUG_BFLOAT16)
-DEFINE_STEPS(reduce_e4m3, reduce_short_floats, MEMTUG_FLOAT8_E4M3)
-DEFINE_STEPS(reduce_e5m2, reduce_short_floats, MEMTUG_FLOAT8_E5M2)
+DEFINE_LOOPS(reduce_bits, reduce_bitwise, MEMTUG_UINT64)
+DEFINE_LOOPS(reduce_int8, reduce_type, MEMTUG_UINT8, MEMTUG_INT8)
+DEFINE_LOOPS(reduce_int16, reduce_type, MEMTUG_UINT16, MEMTUG_INT16)
+DEFINE_LOOPS(reduce_int32, reduce_type, MEMTUG_UINT32, MEMTUG_INT32)
+DEFINE_LOOPS(reduce_int64, reduce_type, MEMTUG_UINT64, MEMTUG_INT64)
+DEFINE_LOOPS(reduce_floats, reduce_type, MEMTUG_FLOAT, MEMTUG_FLOAT)
+DEFINE_LOOPS(reduce_doubles, reduce_type, MEMTUG_DOUBLE, MEMTUG_DOUBLE)
+DEFINE_LOOPS(reduce_halves, reduce_short_floats, MEMTUG_HALF)
+DEFINE_LOOPS(reduce_bfloats, reduce_short_floats, MEMTUG_BFLOAT16)
+DEFINE_LOOPS(reduce_e4m3, reduce_short_floats, MEMTUG_FLOAT8_E4M3)
+DEFINE_LOOPS(reduce_e5m2, reduce_short_floats, MEMTUG_FLOAT8_E5M2)
 
-static uint64_t reduce_bulk(const struct reduce_args *reduce, uint64_t next)
+static force_inline loops_fn *loops_for(const struct reduce_args *reduce)
 {
-	static uint64_t (*const loops[])(const struct reduce_args *, uint64_t) = {
+	static loops_fn *const loops[] = {
 		[MEMTUG_UINT8] = reduce_int8,	    [MEMTUG_INT8] = reduce_int8,
 		[MEMTUG_UINT16] = reduce_int16,	    [MEMTUG_INT16] = reduce_int16,
 		[MEMTUG_UINT32] = reduce_int32,	    [MEMTUG_INT32] = reduce_int32,
@@ -255,8 +268,8 @@ static uint64_t reduce_bulk(const struct reduce_args *reduce, uint64_t next)
 
 	if (reduce->reduction == MEMTUG_AND || reduce->reduction == MEMTUG_OR ||
 	    reduce->reduction == MEMTUG_XOR)
-		return reduce_bitwise(reduce, next);
-	return loops[reduce->from == MEMTUG_FLOAT ? reduce->to : reduce->from](reduce, next);
+		return reduce_bits;
+	return loops[reduce->from == MEMTUG_FLOAT ? reduce->to : reduce->from];
 }
 
 /* How many elements come before the first whole line of the output that another core will read. */
@@ -270,16 +283,57 @@ static force_inline uint64_t head_count(const struct reduce_args *reduce)
 	return head >> __builtin_ctz(width);
 }
 
-static inline void reduce_vectors(const struct reduce_args *reduce)
+/*
+ * Reduces the few elements from @first up to @end, which fill at most a line of the output. It
+ * computes the whole vectors from @window up to @window_end, which hold them, and drops the rest.
+ */
+static noinline void reduce_edge(const struct reduce_args *reduce, uint64_t first, uint64_t end,
+				 uint64_t window, uint64_t window_end)
 {
-	uint64_t next = head_count(reduce);
+	unsigned int in_width = type_width(reduce->from), width = type_width(reduce->to);
+	_Alignas(CACHE_LINE) char results[CACHE_LINE];
+	const char *kept = results + (first - window) * width;
 
-	if (next)
-		reduce_ends(reduce, 0, next);
-	if (reduce->count * type_width(reduce->from) >= UNROLL * packed_size(reduce->from))
-		next = reduce_bulk(reduce, next);
-	if (next < reduce->count)
-		reduce_ends(reduce, next, reduce->count);
+	loops_for(reduce)(reduce, &(struct vector_span){ .at = window * in_width,
+							 .end = window_end * in_width,
+							 .out = results });
+	copy_short((char *)reduce->out + first * width, kept, (end - first) * width);
+	if (reduce->copy)
+		copy_short((char *)reduce->copy + first * width, kept, (end - first) * width);
+}
+
+/* Reduces the elements from @first up to @end, which are whole vectors. */
+static vector_inline void reduce_middle(const struct reduce_args *reduce, uint64_t first,
+					uint64_t end)
+{
+	unsigned int in_width = type_width(reduce->from), width = type_width(reduce->to);
+	struct vector_span span = { .at = first * in_width,
+				    .end = end * in_width,
+				    .out = (char *)reduce->out + first * width };
+
+	if (reduce->copy) {
+		span.copy = (char *)reduce->copy + first * width;
+		span.stream_copy = reduce->stream_copy && (uintptr_t)span.copy % CACHE_LINE == 0;
+	}
+	loops_for(reduce)(reduce, &span);
+	if (span.stream_copy)
+		stream_fence();
+}
+
+static inline VECTOR_TARGET void reduce_vectors(const struct reduce_args *reduce)
+{
+	uint64_t lanes = packed_size(reduce->from) >> __builtin_ctz(type_width(reduce->from));
+	uint64_t head = head_count(reduce), end = head + align_down(reduce->count - head, lanes);
+
+	if (reduce->count < lanes) {
+		reduce_scalar(reduce);
+		return;
+	}
+	if (head)
+		reduce_edge(reduce, 0, head, 0, align_up(head, lanes));
+	reduce_middle(reduce, head, end);
+	if (end < reduce->count)
+		reduce_edge(reduce, end, reduce->count, reduce->count - lanes, reduce->count);
 }
 
 #endif

@@ -176,6 +176,23 @@ static bool conversions_agree(const struct reduce_kernels *kernels, struct reduc
 	return true;
 }
 
+/* Every exponent, with the ties of subnormals and the least bit to either side of them. */
+static bool float8_narrowing_agrees(const struct reduce_kernels *kernels,
+				    struct reduce_args *reduce, enum memtug_type type)
+{
+	*reduce = (struct reduce_args){
+		.inputs = 1, .count = 3 * 32, .from = MEMTUG_FLOAT, .to = type
+	};
+	for (uint32_t exponent = 0; exponent < 512; exponent++) {
+		for (uint32_t i = 0; i < reduce->count; i++)
+			memcpy(inputs[0] + 4 * i,
+			       &(uint32_t){ (exponent << 23 | i / 3 << 18) + i % 3 - 1 }, 4);
+		if (!kernel_agrees(kernels, reduce, (struct layout){ 0 }))
+			return false;
+	}
+	return true;
+}
+
 bool kernels_agree(const struct reduce_kernels *kernels, struct reduce_args *bad)
 {
 	for (enum memtug_type type = 0; type <= MEMTUG_FLOAT8_E5M2; type++) {
@@ -191,6 +208,8 @@ bool kernels_agree(const struct reduce_kernels *kernels, struct reduce_args *bad
 			return false;
 		*bad = (struct reduce_args){ .from = MEMTUG_FLOAT, .to = type };
 		if (!type_agrees(kernels, bad) || !conversions_agree(kernels, bad, type))
+			return false;
+		if (type_is_float8(type) && !float8_narrowing_agrees(kernels, bad, type))
 			return false;
 	}
 	return true;
