@@ -14,7 +14,7 @@
 
 #define UNROLL 4
 #define PREFETCH_BYTES 512
-#define ALIGN_FROM 512 /* a shorter output does not repay a separate start */
+#define ALIGN_FROM 2048 /* a shorter input does not repay a separate start */
 
 #define for_each_vector(v, count) _Pragma("GCC unroll 4") for (unsigned int v = 0; v < (count); v++)
 
@@ -36,8 +36,7 @@ struct vector_span {
 	uint64_t at; /* in bytes of an input */
 	uint64_t end;
 	char *out; /* where the result for @at goes */
-	char *copy;
-	bool stream_copy;
+	char *streamed; /* null, or the start of a line where it also goes by non-temporal stores */
 };
 
 /* Divides an average, and gives each NaN that arithmetic has made the default bits. */
@@ -48,7 +47,7 @@ static vector_inline void finish_vectors(u64_v *sums, unsigned int count, unsign
 
 	if (type_is_integer(kernel.from) || !reduction_is_arithmetic(kernel.reduction))
 		return;
-	if (kernel.reduction == MEMTUG_SUM && divisor != 1)
+	if (kernel.reduction == MEMTUG_SUM && unlikely(divisor != 1))
 		for_each_vector(v, count)
 			sums[v] = vector_divide(sums[v], divisor, kernel.from);
 	for_each_vector(v, (count + 1) / 2)
@@ -117,12 +116,6 @@ static vector_inline void combine_step(u64_v *sums, unsigned int count, const ch
 			sums[v] = vector_combine(sums[v], next[v], kernel.from, kernel.reduction);
 }
 
-static force_inline void prefetch_output(char *to, unsigned int count, enum memtug_type type)
-{
-	for_each_vector(line, lines_in_step(count, type))
-		prefetch_to_write(to + line * CACHE_LINE);
-}
-
 static vector_inline void write_step(struct vector_span *span, const u64_v *sums,
 				     unsigned int count, uint64_t ahead, enum memtug_type type)
 {
@@ -133,17 +126,13 @@ static vector_inline void write_step(struct vector_span *span, const u64_v *sums
 		results[v] = vector_pack(sums[v], type);
 		store_packed(span->out + v * size, results[v], type);
 	}
-	if (!span->copy) {
-		prefetch_output(span->out + ahead, count, type);
-	} else if (span->stream_copy) {
-		for_each_vector(v, count)
-			stream_packed(span->copy + v * size, results[v], type);
-		span->copy += count * size;
+	if (likely(!span->streamed)) {
+		for_each_vector(line, lines_in_step(count, type))
+			prefetch_to_write(span->out + ahead + line * CACHE_LINE);
 	} else {
-		prefetch_output(span->copy + ahead, count, type);
 		for_each_vector(v, count)
-			store_packed(span->copy + v * size, results[v], type);
-		span->copy += count * size;
+			stream_packed(span->streamed + v * size, results[v], type);
+		span->streamed += count * size;
 	}
 	span->out += count * size;
 }
@@ -154,14 +143,19 @@ static vector_inline void reduce_steps(const struct reduce_args *reduce, struct 
 {
 	const char *const *in = reduce->in;
 	unsigned int inputs = reduce->inputs, divisor = reduce_divisor(reduce);
+	const char *first = in[0], *second = in[inputs > 1];
 	uint64_t step = count * packed_size(kernel.from);
 
 	for (; span->end - span->at >= step; span->at += step) {
 		uint64_t ahead = min_u64(PREFETCH_BYTES, span->end - span->at - step);
 		u64_v sums[UNROLL];
+		unsigned int i = 1;
 
-		load_step(sums, count, in[0] + span->at, ahead, kernel);
-		for (unsigned int i = 1; i < inputs; i++)
+		load_step(sums, count, first + span->at, ahead, kernel);
+		/* Two inputs need no inner loop. Beside a conversion, that would hardly show. */
+		if (count > 1 && !type_is_short_float(kernel.to) && likely(i++ < inputs))
+			combine_step(sums, count, second + span->at, ahead, kernel);
+		for (; unlikely(i < inputs); i++)
 			combine_step(sums, count, in[i] + span->at, ahead, kernel);
 		finish_vectors(sums, count, divisor, kernel);
 		ahead = ahead << type_partial_shift(kernel.from) >> type_partial_shift(kernel.to);
@@ -272,13 +266,14 @@ static force_inline loops_fn *loops_for(const struct reduce_args *reduce)
 	return loops[reduce->from == MEMTUG_FLOAT ? reduce->to : reduce->from];
 }
 
-/* How many elements come before the first whole line of the output that another core will read. */
+/* How many elements come before the first whole line of the output that the loops align. */
 static force_inline uint64_t head_count(const struct reduce_args *reduce)
 {
-	unsigned int head = -(uintptr_t)(reduce->copy ? reduce->copy : reduce->out) % CACHE_LINE;
+	void *aligned = reduce->copy && reduce->stream_copy ? reduce->copy : reduce->out;
+	unsigned int head = -(uintptr_t)aligned % CACHE_LINE;
 	unsigned int width = type_width(reduce->to);
 
-	if (reduce->count * width < ALIGN_FROM || head & (width - 1))
+	if (reduce->count * type_width(reduce->from) < ALIGN_FROM || head & (width - 1))
 		return 0;
 	return head >> __builtin_ctz(width);
 }
@@ -302,22 +297,27 @@ static noinline void reduce_edge(const struct reduce_args *reduce, uint64_t firs
 		copy_short((char *)reduce->copy + first * width, kept, (end - first) * width);
 }
 
-/* Reduces the elements from @first up to @end, which are whole vectors. */
+/*
+ * Reduces the elements from @first up to @end, which are whole vectors. Ordinary stores to the second
+ * output are faster in a pass of their own, where they do not hold up those to the first.
+ */
 static vector_inline void reduce_middle(const struct reduce_args *reduce, uint64_t first,
 					uint64_t end)
 {
 	unsigned int in_width = type_width(reduce->from), width = type_width(reduce->to);
-	struct vector_span span = { .at = first * in_width,
-				    .end = end * in_width,
-				    .out = (char *)reduce->out + first * width };
+	char *copy = reduce->copy ? (char *)reduce->copy + first * width : NULL;
+	struct vector_span span = {
+		.at = first * in_width,
+		.end = end * in_width,
+		.out = (char *)reduce->out + first * width,
+		.streamed = reduce->stream_copy && (uintptr_t)copy % CACHE_LINE == 0 ? copy : NULL,
+	};
 
-	if (reduce->copy) {
-		span.copy = (char *)reduce->copy + first * width;
-		span.stream_copy = reduce->stream_copy && (uintptr_t)span.copy % CACHE_LINE == 0;
-	}
 	loops_for(reduce)(reduce, &span);
-	if (span.stream_copy)
+	if (span.streamed)
 		stream_fence();
+	else if (copy)
+		copy_bytes(copy, span.out, (end - first) * width);
 }
 
 static inline VECTOR_TARGET void reduce_vectors(const struct reduce_args *reduce)

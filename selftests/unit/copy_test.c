@@ -152,7 +152,7 @@ TEST_F(copy, lengths_where_the_loops_change)
 
 TEST_F(copy, every_pair_of_offsets)
 {
-	static const size_t lengths[] = { 65, 129, 256, 383 };
+	static const size_t lengths[] = { 65, 129, 256, 513, 703 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++)
 		for (size_t to = 0; to < CACHE_LINE; to++)

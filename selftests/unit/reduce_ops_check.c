@@ -3,7 +3,7 @@
 #include "reduce_ops_check.h"
 
 #define INPUTS 5
-#define ROOM 1024 /* bytes: more than two unrolled steps of the widest vectors, and a tail */
+#define ROOM 2304 /* bytes: enough for the kernels to align their stores */
 #define BATCH 128
 
 const struct reduce_kernels *half_stand_in;
