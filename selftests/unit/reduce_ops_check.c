@@ -54,11 +54,11 @@ static uint64_t edge_value(unsigned int width, enum memtug_type type)
 	return values[random >> 16 & 7] | (random >> 20 & 1) << (bits - 1);
 }
 
-static void fill_input(char *buffer, enum memtug_type type)
+static void fill_input(char *buffer, uint64_t count, enum memtug_type type)
 {
 	unsigned int width = type_width(type);
 
-	for (unsigned int at = 0; at < ROOM; at += width) {
+	for (unsigned int at = 0; at < count * width; at += width) {
 		uint64_t value = edge_value(width, type);
 
 		memcpy(buffer + at, &value, width);
@@ -130,11 +130,11 @@ static bool type_agrees(const struct reduce_kernels *kernels, struct reduce_args
 			.copy_skew = skews[trial / 2],
 		};
 
-		for (unsigned int i = 0; i < INPUTS; i++)
-			fill_input(inputs[i] + layout.skew, reduce->from);
 		reduce->inputs = 1 + trial % INPUTS;
-		reduce->count = trial < 2 * INPUTS ? most - trial :
-						     next_random() % (most >> trial % INPUTS);
+		reduce->count = trial < INPUTS ? most - trial :
+						 next_random() % (most >> (1 + trial % 6));
+		for (unsigned int i = 0; i < reduce->inputs; i++)
+			fill_input(inputs[i] + layout.skew, reduce->count, reduce->from);
 		reduce->stream_copy = trial % 2 == 0;
 		reduce->divisor = trial % 4 * 3;
 		for (reduce->reduction = 0; reduce->reduction <= MEMTUG_AVERAGE;
