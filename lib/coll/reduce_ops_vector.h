@@ -226,7 +226,7 @@ static vector_inline void reduce_bitwise(const struct reduce_args *reduce,
 		reduce_as(reduce, span, type, type, MEMTUG_XOR);
 }
 
-typedef void loops_fn(const struct reduce_args *reduce, const struct vector_span *span);
+typedef void (*loops_fn)(const struct reduce_args *reduce, const struct vector_span *span);
 
 /* A function for each type keeps the compiler's time in bounds. */
 #define DEFINE_LOOPS(name, how, ...)                                     \
@@ -248,9 +248,9 @@ DEFINE_LOOPS(reduce_bfloats, reduce_short_floats, MEMTUG_BFLOAT16)
 DEFINE_LOOPS(reduce_e4m3, reduce_short_floats, MEMTUG_FLOAT8_E4M3)
 DEFINE_LOOPS(reduce_e5m2, reduce_short_floats, MEMTUG_FLOAT8_E5M2)
 
-static force_inline loops_fn *loops_for(const struct reduce_args *reduce)
+static force_inline loops_fn loops_for(const struct reduce_args *reduce)
 {
-	static loops_fn *const loops[] = {
+	static const loops_fn loops[] = {
 		[MEMTUG_UINT8] = reduce_int8,	    [MEMTUG_INT8] = reduce_int8,
 		[MEMTUG_UINT16] = reduce_int16,	    [MEMTUG_INT16] = reduce_int16,
 		[MEMTUG_UINT32] = reduce_int32,	    [MEMTUG_INT32] = reduce_int32,
@@ -286,7 +286,7 @@ static noinline void reduce_edge(const struct reduce_args *reduce, uint64_t firs
 				 uint64_t window, uint64_t window_end)
 {
 	unsigned int in_width = type_width(reduce->from), width = type_width(reduce->to);
-	_Alignas(CACHE_LINE) char results[CACHE_LINE];
+	char results[CACHE_LINE] __attribute__((__aligned__(CACHE_LINE)));
 	const char *kept = results + (first - window) * width;
 
 	loops_for(reduce)(reduce, &(struct vector_span){ .at = window * in_width,

@@ -51,12 +51,12 @@ FIXTURE_VARIANT(copy)
 FIXTURE_VARIANT_ADD(copy, chosen){ "chosen", copy_bytes_called, copy_streaming };
 FIXTURE_VARIANT_ADD(copy, wide){ "wide", copy_vectors_cached, copy_vectors_streaming };
 #if defined(__x86_64__)
-FIXTURE_VARIANT_ADD(copy, rep_movsb){ "rep_movsb", copy_rep_movsb };
-FIXTURE_VARIANT_ADD(copy, sse2){ "sse2" };
-FIXTURE_VARIANT_ADD(copy, avx2){ "avx2" };
-FIXTURE_VARIANT_ADD(copy, avx512){ "avx512" };
+FIXTURE_VARIANT_ADD(copy, rep_movsb){ "rep_movsb", copy_rep_movsb, NULL };
+FIXTURE_VARIANT_ADD(copy, sse2){ .name = "sse2" };
+FIXTURE_VARIANT_ADD(copy, avx2){ .name = "avx2" };
+FIXTURE_VARIANT_ADD(copy, avx512){ .name = "avx512" };
 #elif defined(__aarch64__)
-FIXTURE_VARIANT_ADD(copy, neon){ "neon" };
+FIXTURE_VARIANT_ADD(copy, neon){ .name = "neon" };
 #endif
 
 static char *map_guarded(size_t size)

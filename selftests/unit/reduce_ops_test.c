@@ -109,7 +109,7 @@ static void check_float8_pairs(struct __test_metadata *_metadata,
 			       int reduction)
 {
 	static unsigned char left[1 << 16], right[1 << 16], out[1 << 16];
-	const char *in[] = { (char *)left, (char *)right };
+	const char *in[2] = { (char *)left, (char *)right };
 
 	for (unsigned int i = 0; i < sizeof(out); i++) {
 		left[i] = i >> 8;
@@ -152,7 +152,7 @@ static void add_bytes(void *left, const void *right, uint64_t count, void *arg)
 TEST(a_users_function_fills_both_outputs)
 {
 	static char ones[3 * MEMTUG_WIDTH_MAX - 1], out[sizeof(ones)], copy[sizeof(ones)];
-	const char *in[] = { ones, ones };
+	const char *in[2] = { ones, ones };
 
 	memset(ones, 1, sizeof(ones));
 	reduce_run(kernels_find("auto"), &(struct reduce_args){ .out = out,
