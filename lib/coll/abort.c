@@ -140,6 +140,13 @@ int group_abort_mismatch(struct memtug_group *group, int rank, const struct sign
 
 	signature_describe(theirs, their_text);
 	signature_describe(ours, our_text);
+	if (theirs->history != ours->history)
+		return group_abort(
+			group,
+			fail(-EBADE,
+			     "members %d and %d have disagreed on one of the last %d collectives",
+			     rank, group->rank, EAGER_PERIOD),
+			rank);
 	error_set(0, "member %d is in %s, but member %d in %s", rank, their_text, group->rank,
 		  our_text);
 	return group_abort(group, -EBADE, rank);
@@ -185,7 +192,7 @@ int group_check(struct memtug_group *group)
 		const struct local_member *local = &group->locals[i];
 
 		if (!local->link && i != group->local_rank &&
-		    atomic_load(&local->ctrl->finished) != group->ended + 1)
+		    atomic_load(&local->ctrl->finished) <= group->ended)
 			err = group_abort(group,
 					  fail(-ECONNRESET, "member %d %s", local->rank,
 					       abort_reason(-ECONNRESET)),

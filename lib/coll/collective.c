@@ -90,10 +90,11 @@ static noinline int fastpath_fall_back(struct memtug_group *group, struct signat
 
 int memtug_barrier(struct memtug_group *group)
 {
-	const struct signature signature = { .kind = MEMTUG_BARRIER };
+	struct signature signature = { .kind = MEMTUG_BARRIER };
 
 	if (!fastpath_usable(group))
 		return coll_run_bytes(group, MEMTUG_BARRIER, NULL, NULL, 0, 0);
+	signature.history = group->history;
 	fastpath_begin(group, signature, NULL, 0);
 	if (unlikely(!fastpath_wait(group, signature)))
 		return fastpath_fall_back(group, signature, NULL, NULL);
@@ -102,16 +103,21 @@ int memtug_barrier(struct memtug_group *group)
 
 int memtug_broadcast(struct memtug_group *group, void *buffer, uint64_t length, int root)
 {
-	const struct signature signature = { length, root, 1, .kind = MEMTUG_BROADCAST };
+	struct signature signature = { length, root, .width = 1, .kind = MEMTUG_BROADCAST };
+	bool complete;
 
 	if (!fastpath_usable(group) || !fastpath_buffer_fits(buffer, length) || root < 0 ||
 	    root >= group->size)
 		return coll_run_bytes(group, MEMTUG_BROADCAST, buffer, buffer, length, root);
+	signature.history = group->history;
 	fastpath_begin(group, signature, buffer, root == group->rank ? length : 0);
-	if (unlikely(!fastpath_wait(group, signature)))
+	complete = round_may_be_eager(group, group->round) ?
+			   fastpath_wait_for_root(group, signature) :
+			   fastpath_wait(group, signature);
+	if (unlikely(!complete))
 		return fastpath_fall_back(group, signature, buffer, buffer);
 	if (root != group->rank)
-		copy_short(buffer, fastpath_payload(group, root), length);
+		copy_short(buffer, flag_payload(group, root), length);
 	return fastpath_end(group);
 }
 
@@ -148,6 +154,7 @@ int memtug_allreduce(struct memtug_group *group, const void *send, void *receive
 					  reduction, 0);
 	signature = (struct signature){
 		.count = count,
+		.history = group->history,
 		.width = type_width(type),
 		.kind = MEMTUG_ALLREDUCE,
 		.type = type,
@@ -158,7 +165,7 @@ int memtug_allreduce(struct memtug_group *group, const void *send, void *receive
 	for (int local_rank = 0; local_rank < group->size; local_rank++)
 		group->inputs[local_rank] = local_rank == group->local_rank ?
 						    send :
-						    fastpath_payload(group, local_rank);
+						    flag_payload(group, local_rank);
 	reduce = (struct reduce_args){
 		.out = receive,
 		.in = group->inputs,
@@ -201,6 +208,97 @@ int memtug_scatter(struct memtug_group *group, const void *send, void *receive, 
 int memtug_alltoall(struct memtug_group *group, const void *send, void *receive, uint64_t length)
 {
 	return coll_run_bytes(group, MEMTUG_ALLTOALL, send, receive, length, 0);
+}
+
+int memtug_scan(struct memtug_group *group, const void *send, void *receive, uint64_t count,
+		int type, int reduction)
+{
+	return coll_run_reduction(group, MEMTUG_SCAN, send, receive, count, type, reduction, 0);
+}
+
+int memtug_exscan(struct memtug_group *group, const void *send, void *receive, uint64_t count,
+		  int type, int reduction)
+{
+	return coll_run_reduction(group, MEMTUG_EXSCAN, send, receive, count, type, reduction, 0);
+}
+
+int memtug_reduce_scatterv(struct memtug_group *group, const void *send, void *receive,
+			   const uint64_t *counts, int type, int reduction)
+{
+	struct memtug_collective args = {
+		.kind = MEMTUG_REDUCE_SCATTERV,
+		.send = send,
+		.receive = receive,
+		.type = type,
+		.reduction = reduction,
+		.send_counts = counts,
+	};
+
+	return coll_run_blocking(group, PURPOSE_USER, &args);
+}
+
+static int coll_run_gatherv(struct memtug_group *group, enum memtug_collective_kind kind,
+			    const void *send, uint64_t length, void *receive,
+			    const uint64_t *lengths, const uint64_t *offsets, int root)
+{
+	struct memtug_collective args = {
+		.kind = kind,
+		.send = send,
+		.receive = receive,
+		.count = length,
+		.root = root,
+		.receive_counts = lengths,
+		.receive_offsets = offsets,
+	};
+
+	return coll_run_blocking(group, PURPOSE_USER, &args);
+}
+
+int memtug_gatherv(struct memtug_group *group, const void *send, uint64_t length, void *receive,
+		   const uint64_t *lengths, const uint64_t *offsets, int root)
+{
+	return coll_run_gatherv(group, MEMTUG_GATHERV, send, length, receive, lengths, offsets,
+				root);
+}
+
+int memtug_allgatherv(struct memtug_group *group, const void *send, uint64_t length, void *receive,
+		      const uint64_t *lengths, const uint64_t *offsets)
+{
+	return coll_run_gatherv(group, MEMTUG_ALLGATHERV, send, length, receive, lengths, offsets,
+				0);
+}
+
+int memtug_scatterv(struct memtug_group *group, const void *send, const uint64_t *lengths,
+		    const uint64_t *offsets, void *receive, uint64_t length, int root)
+{
+	struct memtug_collective args = {
+		.kind = MEMTUG_SCATTERV,
+		.send = send,
+		.receive = receive,
+		.count = length,
+		.root = root,
+		.send_counts = lengths,
+		.send_offsets = offsets,
+	};
+
+	return coll_run_blocking(group, PURPOSE_USER, &args);
+}
+
+int memtug_alltoallv(struct memtug_group *group, const void *send, const uint64_t *send_lengths,
+		     const uint64_t *send_offsets, void *receive, const uint64_t *receive_lengths,
+		     const uint64_t *receive_offsets)
+{
+	struct memtug_collective args = {
+		.kind = MEMTUG_ALLTOALLV,
+		.send = send,
+		.receive = receive,
+		.send_counts = send_lengths,
+		.send_offsets = send_offsets,
+		.receive_counts = receive_lengths,
+		.receive_offsets = receive_offsets,
+	};
+
+	return coll_run_blocking(group, PURPOSE_USER, &args);
 }
 
 static int read_args(struct memtug_collective *args, const struct memtug_collective *collective)

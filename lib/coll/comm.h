@@ -13,6 +13,7 @@
 
 #include "core/endpoint.h"
 #include "coll/ctrl_block.h"
+#include "coll/kind.h"
 #include "coll/reduce_ops.h"
 #include "coll/mapping.h"
 
@@ -49,24 +50,20 @@ struct member {
 	int local_rank; /* on that node */
 };
 
-enum side {
-	SIDE_SEND,
-	SIDE_RECEIVE,
-	SIDES,
-};
-
 /* A member's user buffer, while a zero-copy collective has it mapped. */
 struct zcopy_buffer {
-	const char *buffer;
+	const char *buffer; /* where what this member reads of it starts */
 	struct mapping mapping;
 };
 
 struct local_member {
 	const struct ctrl_block *ctrl;
+	char *slots; /* one for each other member; see coll/ctrl_block.h */
 	struct link *link; /* null once it has failed, and for this member */
 	int rank;
 	int parent; /* a local rank */
 	struct mapping ctrl_mapping;
+	struct mapping slots_mapping;
 	struct zcopy_buffer zcopy[SIDES];
 };
 
@@ -74,6 +71,7 @@ struct local_member {
 struct group_attr {
 	struct memtug_place place;
 	bool place_given;
+	bool eager;
 	bool oversubscribed; /* even if its own members have CPUs enough */
 	int timeout_ms;
 };
@@ -85,6 +83,16 @@ struct shrink_state {
 	uint64_t failed; /* the last that another member has given up */
 	struct fault fault; /* why it has */
 	bool expelled; /* the others go on without this member */
+};
+
+/* See coll/autotune.c. A group has one for each kind, and each power of two. */
+#define STAGING_TUNED_FROM UINT64_C(1024)
+#define STAGING_TUNED_SIZES 14
+
+struct staging_tuner {
+	struct autotune costs;
+	uint8_t left; /* how many more collectives keep to @non_temporal */
+	bool non_temporal;
 };
 
 struct memtug_group {
@@ -100,10 +108,17 @@ struct memtug_group {
 	int nodes;
 	bool tree;
 	bool oversubscribed;
+	bool eager;
+	bool swaps_slots;
+	uint32_t flag_mask; /* one less than the arrival flags in use */
+	uint32_t history; /* for signatures */
 	uint64_t round;
+	uint64_t eager_rounds;
+	uint64_t swaps; /* rounds that have used the slots */
 	uint64_t started;
 	uint64_t ended; /* BOOTSTRAP - 1 until the bootstrap is over */
 	uint64_t staging_size; /* of one staging buffer */
+	uint64_t slot_size; /* that, divided among the node's other members */
 	uint64_t map_threshold;
 	struct list tasks;
 	uint64_t abort_number; /* the first collective that fails, or NOT_ABORTED */
@@ -130,7 +145,7 @@ struct memtug_group {
 	uint64_t succeeded;
 	struct list in_all;
 	struct list in_busy;
-	struct autotune_by_size tuners[MEMTUG_ALLTOALL + 1];
+	struct staging_tuner tuners[EVEN_KINDS][STAGING_TUNED_SIZES];
 	struct fault fault; /* why it was aborted */
 	char reason[ERROR_TEXT_MAX]; /* the same in words */
 };
@@ -138,6 +153,18 @@ struct memtug_group {
 static inline bool group_is_bootstrapping(const struct memtug_group *group)
 {
 	return group->ended + 1 == BOOTSTRAP;
+}
+
+/* How many areas of staging_size bytes a member's control block has. */
+static inline uint64_t ctrl_areas(const struct memtug_group *group, int local_rank)
+{
+	return RESULT_AREA + (group->tree && !local_rank);
+}
+
+static force_inline struct ctrl_flag *arrival_flag(const struct memtug_group *group,
+						   const struct ctrl_block *ctrl)
+{
+	return (struct ctrl_flag *)&ctrl->arrival[group->round & group->flag_mask];
 }
 
 static inline int node_size(const struct memtug_group *group, int node)

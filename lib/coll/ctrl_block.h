@@ -13,24 +13,40 @@
  * In a small group each member reads every flag. Otherwise arrivals fan in over a tree, the node's
  * leader produces the round's result, and a release fans out. All have finished with one release
  * and result before the next can be written, so those are not double-buffered.
+ *
+ * A line that one core has read is costly for another to write. So where members trust each other,
+ * each pair also has two slots, in memory that both may write. In a round that uses them, each of
+ * the two writes the slot that it read in the last such round, and reads the other.
+ *
+ * In an eager group, a short collective with a root is one eager round, in which a member waits only
+ * for those whose data it reads. Every EAGER_PERIOD-th round is a full one, which bounds how far any
+ * member runs ahead. So flags, and the data of eager rounds, form rings that are longer than that.
  */
 #ifndef COLL_CTRL_BLOCK_H
 #define COLL_CTRL_BLOCK_H
 
 #include <stdatomic.h>
 
+#include "mem/rkey_wire.h"
 #include "util/util.h"
 
 /* What the members of a collective must agree on. Compared as bytes. */
 struct signature {
 	uint64_t count;
 	int32_t root;
-	uint32_t width;
-	uint16_t kind;
-	uint16_t type;
-	uint16_t reduction;
-	uint16_t purpose; /* enum coll_purpose */
+	uint32_t
+		history; /* a hash of all eager rounds so far, which not every member has compared */
+	uint16_t width;
+	uint8_t kind; /* an even one */
+	uint8_t type;
+	uint8_t reduction;
+	uint8_t purpose; /* enum coll_purpose */
+	uint16_t uneven; /* 0, or the kind as it was called */
 };
+
+#define ARRIVAL_FLAGS 32 /* a group that is not eager uses two */
+#define EAGER_PERIOD (ARRIVAL_FLAGS - 1)
+#define EAGER_MAX UINT64_C(4096) /* what a member can stage in an eager round */
 
 #define FLAG_PAYLOAD 32
 
@@ -46,6 +62,18 @@ struct ctrl_flag {
 _Static_assert(offsetof(struct ctrl_flag, payload) + FLAG_PAYLOAD == CACHE_LINE,
 	       "a flag is one line");
 
+enum side {
+	SIDE_SEND,
+	SIDE_RECEIVE,
+	SIDES,
+};
+
+/* The user's buffers, for a zero-copy collective. One that is not exported has no length. */
+struct ctrl_exports {
+	_Alignas(CTRL_LINE) _Atomic uint64_t round; /* the last in which any was exported */
+	struct rkey_wire rkeys[SIDES];
+};
+
 #define ABORT_ERROR_BITS 8
 
 struct ctrl_block {
@@ -58,9 +86,13 @@ struct ctrl_block {
 	_Atomic int32_t cause;
 	/* The last collective that succeeded here. It is read only after the owner's death. */
 	_Alignas(CTRL_LINE) _Atomic uint64_t finished;
-	struct ctrl_flag arrival[2];
+	struct ctrl_exports exports;
 	struct ctrl_flag release;
-	/* Two staging buffers and, at a tree's leader, the result. Each has staging_size bytes. */
+	struct ctrl_flag arrival[ARRIVAL_FLAGS];
+	/*
+	 * Two staging buffers and, at a tree's leader, the result. Each has staging_size bytes. In an
+	 * eager group the ring for eager rounds follows.
+	 */
 	_Alignas(4096) char areas[];
 };
 

@@ -11,8 +11,8 @@
 #define COLL_FASTPATH_H
 
 #include "mem/buffer.h"
-#include "coll/task.h"
 #include "coll/flag.h"
+#include "coll/staging.h"
 
 static force_inline bool fastpath_usable(const struct memtug_group *group)
 {
@@ -26,16 +26,11 @@ static force_inline bool fastpath_buffer_fits(const void *buffer, uint64_t lengt
 	return buffer && length - 1 < FLAG_PAYLOAD && (uintptr_t)buffer + length > length;
 }
 
-static force_inline const char *fastpath_payload(const struct memtug_group *group, int local_rank)
-{
-	return group->locals[local_rank].ctrl->arrival[group->round & 1].payload;
-}
-
 static force_inline void fastpath_begin(struct memtug_group *group, struct signature signature,
 					const void *data, uint64_t length)
 {
 	round_begin(group);
-	copy_short(group->ctrl->arrival[group->round & 1].payload, data, length);
+	copy_short(arrival_flag(group, group->ctrl)->payload, data, length);
 	flag_set(group, signature);
 	wake_awaited(group);
 }
@@ -47,27 +42,49 @@ static force_inline bool fastpath_signature_differs(const struct signature *thei
 	return (theirs->count ^ ours.count) | (uint32_t)(theirs->root ^ ours.root) |
 	       (theirs->width ^ ours.width) | (theirs->kind ^ ours.kind) |
 	       (theirs->type ^ ours.type) | (theirs->reduction ^ ours.reduction) |
-	       (theirs->purpose ^ ours.purpose);
+	       (theirs->purpose ^ ours.purpose) | (theirs->uneven ^ ours.uneven) |
+	       (theirs->history ^ ours.history);
 }
 
-/* Returns whether the round is complete. If not, go on with task_resume(). */
-static force_inline bool fastpath_wait(const struct memtug_group *group, struct signature signature)
+static force_inline bool fastpath_has_arrived(const struct memtug_group *group, int rank,
+					      struct signature signature)
 {
-	uint64_t round = group->round, aborts = 0;
+	const struct ctrl_flag *flag = arrival_flag(group, group->locals[rank].ctrl);
 
-	for (int i = 0; i < group->awaited_count; i++) {
-		const struct ctrl_block *ctrl = group->locals[group->awaited[i]].ctrl;
-		const struct ctrl_flag *flag = &ctrl->arrival[round & 1];
+	return likely(flag_poll(group, flag, group->round, true) == group->round &&
+		      !fastpath_signature_differs(&flag->signature, signature));
+}
 
-		if (unlikely(flag_poll(group, flag, round, true) != round ||
-			     fastpath_signature_differs(&flag->signature, signature)))
-			return false;
-	}
-	flag_prefetch_next(group);
+static force_inline bool fastpath_none_aborted(const struct memtug_group *group)
+{
+	uint64_t aborts = 0;
+
 	for (int i = 0; i < group->awaited_count; i++)
 		aborts |= atomic_load_explicit(&group->locals[group->awaited[i]].ctrl->abort,
 					       memory_order_acquire);
 	return !aborts;
+}
+
+/* These two return whether the round is complete. If not, go on with task_resume(). */
+static force_inline bool fastpath_wait(const struct memtug_group *group, struct signature signature)
+{
+	for (int i = 0; i < group->awaited_count; i++)
+		if (!fastpath_has_arrived(group, group->awaited[i], signature))
+			return false;
+	flag_prefetch_next(group);
+	return fastpath_none_aborted(group);
+}
+
+static force_inline bool fastpath_wait_for_root(struct memtug_group *group,
+						struct signature signature)
+{
+	if (signature.root != group->rank &&
+	    !fastpath_has_arrived(group, signature.root, signature))
+		return false;
+	if (!fastpath_none_aborted(group))
+		return false;
+	round_end_eager(group, signature);
+	return true;
 }
 
 static force_inline int fastpath_end(struct memtug_group *group)

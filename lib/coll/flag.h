@@ -7,6 +7,7 @@
 
 #include "coll/comm.h"
 #include "link/sleep.h"
+#include "util/hash.h"
 
 static force_inline void round_begin(struct memtug_group *group)
 {
@@ -29,7 +30,7 @@ static force_inline void wake_awaited(const struct memtug_group *group)
 
 static force_inline void flag_set(const struct memtug_group *group, struct signature signature)
 {
-	struct ctrl_flag *flag = &group->ctrl->arrival[group->round & 1];
+	struct ctrl_flag *flag = arrival_flag(group, group->ctrl);
 
 	flag->signature = signature;
 	atomic_store_explicit(&flag->round, group->round, memory_order_release);
@@ -53,13 +54,27 @@ static force_inline uint64_t flag_poll(const struct memtug_group *group,
 }
 
 /*
- * Stores what the next round's flag holds already. That takes its cache line back from the readers
- * now, off the critical path of the next round.
+ * After a full round, stores a number that is too low in the next round's flag. That takes its cache
+ * line back from the readers now, off the critical path of the next round.
  */
 static force_inline void flag_prefetch_next(const struct memtug_group *group)
 {
-	atomic_store_explicit(&group->ctrl->arrival[(group->round + 1) & 1].round, group->round - 1,
-			      memory_order_release);
+	atomic_store_explicit(&group->ctrl->arrival[(group->round + 1) & group->flag_mask].round,
+			      group->round - 1, memory_order_release);
+}
+
+static force_inline bool round_may_be_eager(const struct memtug_group *group, uint64_t round)
+{
+	return group->eager && round % EAGER_PERIOD;
+}
+
+static force_inline void round_end_eager(struct memtug_group *group, struct signature signature)
+{
+	uint64_t rest = (uint64_t)signature.root << 40 | (uint64_t)signature.width << 24 |
+			signature.kind << 16 | signature.type << 8 | signature.reduction;
+
+	group->history = (uint32_t)hash_mix(hash_mix(group->history, signature.count), rest);
+	group->eager_rounds++;
 }
 
 #endif

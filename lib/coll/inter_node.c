@@ -7,7 +7,7 @@
  * at the top. Every message starts with the signature, and every collective with one pass over this
  * tree, so members that disagree on the algorithm still detect it.
  */
-#include "coll/task.h"
+#include "coll/staging.h"
 #include "coll/p2p.h"
 #include "coll/abort.h"
 
@@ -119,8 +119,8 @@ static int tree_merge_child(struct coll_task *task, int child)
 	if (err || !length)
 		return err;
 	if (task_is(task, MEMTUG_BROADCAST))
-		memcpy(leader_msg_buffer(group, LEADER_MSG_OUT)->payload,
-		       leader_msg_buffer(group, LEADER_MSG_IN)->payload, length);
+		copy_bytes(leader_msg_buffer(group, LEADER_MSG_OUT)->payload,
+			   leader_msg_buffer(group, LEADER_MSG_IN)->payload, length);
 	else
 		reduce_msgs(task, 2, partial_type(task));
 	return 0;
@@ -157,8 +157,8 @@ static int tree_send_down(struct coll_task *task, int children)
 		err = leader_send(task, child, which, length_down(task, child));
 	}
 	if (!err)
-		memcpy(result_buffer(group, length), leader_msg_buffer(group, which)->payload,
-		       length);
+		copy_bytes(result_buffer(group, length), leader_msg_buffer(group, which)->payload,
+			   length);
 	return err;
 }
 

@@ -1,28 +1,29 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Pairwise exchange, for collectives that only move blocks, one fragment of each at a time.
+ * Pairwise exchange, for collectives that only move blocks across nodes, one fragment at a time.
  *
  * For each fragment, every node pairs once with every node, itself included. The members stage what
  * they have for the partner's members. If the partner is another node, the leaders swap all of that
  * in one message each way. Pairs are mutual, so an all-to-all in place has staged a fragment before
  * it receives the one that replaces it.
  *
- * A user's reduction over nodes whose ranks interleave also runs here, as an allgather and a local
- * reduction.
+ * A leader does not know the lengths of the others' uneven blocks, so each is padded to the longest.
+ *
+ * A scan, and a user's reduction over nodes whose ranks interleave, also run here, as an allgather
+ * and a local reduction.
  */
 #include <stdlib.h>
 
-#include "coll/task.h"
+#include "coll/staging.h"
 #include "coll/p2p.h"
 #include "coll/abort.h"
 
-#define MAPPED_ROUND (UINT64_C(4) << 20) /* bounds what one progress call copies */
 #define GATHERED_MAX (UINT64_C(4) << 20)
 
 /* One step, as this member sees it. */
 struct pair_step {
 	int partner; /* a node */
-	uint64_t offset;
+	uint64_t index; /* of the fragment */
 	uint64_t length;
 };
 
@@ -43,7 +44,7 @@ static struct pair_step pairwise_step(const struct coll_task *task)
 
 	return (struct pair_step){
 		.partner = (int)((task->step + group->nodes - group->node) % group->nodes),
-		.offset = index * task->frag_size,
+		.index = index,
 		.length = frag_length(task, index, pairwise_extent(task)),
 	};
 }
@@ -56,8 +57,7 @@ static bool node_has_root(const struct coll_task *task, int node)
 /* How much each member that sends has for the members of @node. */
 static uint64_t staged_length(const struct coll_task *task, const struct pair_step *pair, int node)
 {
-	if ((task_is(task, MEMTUG_GATHER) || task_is(task, MEMTUG_REDUCE)) &&
-	    !node_has_root(task, node))
+	if (task_in(task, KINDS_TO_ROOT) && !node_has_root(task, node))
 		return 0;
 	return pair->length * (is_personalized(task) ? node_size(task->group, node) : 1);
 }
@@ -69,16 +69,6 @@ static uint64_t message_length(const struct coll_task *task, const struct pair_s
 						      node_size(task->group, from);
 
 	return senders * staged_length(task, pair, to);
-}
-
-static bool is_all_mapped(const struct coll_task *task)
-{
-	const struct memtug_group *group = task->group;
-
-	for (int rank = 0; task->mapped && rank < group->size; rank++)
-		if (task_sends(task, rank) && !group->locals[rank].zcopy[SIDE_SEND].buffer)
-			return false;
-	return task->mapped;
 }
 
 static int plan_reduction(struct coll_task *task)
@@ -99,37 +89,36 @@ static int plan_reduction(struct coll_task *task)
 	return 0;
 }
 
-/*
- * Readers wait for the first fragment, and each fragment costs a round, which is worth a copy of
- * about 4 KiB. The sum is least at the geometric mean of that and the block.
- */
-static uint64_t pipeline_frag_size(uint64_t block)
-{
-	return UINT64_C(64) << (64 - __builtin_clzll(block | 4096)) / 2;
-}
-
 static int pairwise_plan(struct coll_task *task)
 {
 	const struct memtug_group *group = task->group;
 
-	if (kind_reduces(task->signature.kind))
+	if (task_in(task, KINDS_REDUCING))
 		return plan_reduction(task);
-	task->frag_size = group->staging_size / (is_personalized(task) ? group->max_local_size : 1);
-	if (group->nodes > 1)
-		task->frag_size /= group->max_local_size;
-	else if (is_all_mapped(task))
-		task->frag_size =
-			max_u64(task->frag_size,
-				MAPPED_ROUND / (task_receives_per_rank(task) ? group->size : 1));
-	else if (!group->oversubscribed)
-		task->frag_size = min_u64(task->frag_size, pipeline_frag_size(task->block));
+	task->frag_size = group->staging_size / group->max_local_size /
+			  (is_personalized(task) ? group->max_local_size : 1);
 	if (task->frag_size > CACHE_LINE)
 		task->frag_size = align_down(task->frag_size, CACHE_LINE);
-	if (!is_all_mapped(task))
-		staging_tune_begin(task);
-	/* One more round says that nobody reads the inputs now. */
-	task->steps = frag_count(task->block, task->frag_size) * group->nodes + task->mapped;
+	task->steps = frag_count(task->block, task->frag_size) * group->nodes;
 	return 0;
+}
+
+/* Where in the send buffer this step's fragment for @rank lies. */
+static struct span frag_for(const struct coll_task *task, const struct pair_step *pair, int rank)
+{
+	if (task->gathered)
+		return (struct span){ pair->index * task->frag_size, pair->length };
+	return task_frag(task, SIDE_SEND, rank, pair->index);
+}
+
+static void stage_padded(const struct coll_task *task, const struct pair_step *pair, char *staged,
+			 int rank)
+{
+	struct span frag = frag_for(task, pair, rank);
+
+	if (frag.length)
+		copy_bytes(staged, task->send + frag.offset, frag.length);
+	memset(staged + frag.length, 0, pair->length - frag.length);
 }
 
 static void pairwise_copy_in(struct coll_task *task)
@@ -137,21 +126,20 @@ static void pairwise_copy_in(struct coll_task *task)
 	const struct memtug_group *group = task->group;
 	struct pair_step pair = pairwise_step(task);
 	uint64_t length = staged_length(task, &pair, pair.partner);
-	char *staged = staging_buffer(group, group->local_rank, length);
+	char *staged = staging_buffer(task, group->local_rank, length);
 
-	if (!length || task->exported[SIDE_SEND] || !task_sends(task, group->rank))
+	if (!length || !task_sends(task, group->rank))
 		return;
 	if (!is_personalized(task)) {
 		if (!task_is(task, MEMTUG_GATHER) || group->rank != task->signature.root)
-			task_stage(task, staged, task->send + pair.offset, length);
+			stage_padded(task, &pair, staged, group->rank);
 		return;
 	}
 	for (int local_rank = 0; local_rank < node_size(group, pair.partner); local_rank++) {
 		int rank = node_rank(group, pair.partner, local_rank);
 
 		if (rank != group->rank)
-			task_stage(task, staged + local_rank * pair.length,
-				   task->send + rank * task->block + pair.offset, pair.length);
+			stage_padded(task, &pair, staged + local_rank * pair.length, rank);
 	}
 }
 
@@ -163,7 +151,7 @@ static void pairwise_pack(const struct coll_task *task, const struct pair_step *
 
 	for (int local_rank = 0; local_rank < group->local_size; local_rank++) {
 		if (task_sends(task, group->locals[local_rank].rank)) {
-			memcpy(to, staging_buffer(group, local_rank, length), length);
+			copy_bytes(to, staging_buffer(task, local_rank, length), length);
 			to += length;
 		}
 	}
@@ -186,8 +174,8 @@ static int pairwise_lead(struct coll_task *task)
 		pairwise_pack(task, &pair);
 	err = inter_node_exchange(task, pair.partner, out, in);
 	if (!err)
-		memcpy(result_buffer(group, in), leader_msg_buffer(group, LEADER_MSG_IN)->payload,
-		       in);
+		copy_bytes(result_buffer(group, in),
+			   leader_msg_buffer(group, LEADER_MSG_IN)->payload, in);
 	return err;
 }
 
@@ -198,27 +186,28 @@ static const char *pairwise_source(const struct coll_task *task, const struct pa
 	const struct memtug_group *group = task->group;
 	uint64_t staged = staged_length(task, pair, group->node);
 	uint64_t mine = is_personalized(task) ? group->local_rank * pair->length : 0;
-	const char *input;
 
 	if (pair->partner != group->node)
 		return result_buffer(group,
 				     message_length(task, pair, pair->partner, group->node)) +
 		       (task_is(task, MEMTUG_SCATTER) ? 0 : local_rank * staged) + mine;
-	input = local_rank == group->local_rank ? task->send :
-						  group->locals[local_rank].zcopy[SIDE_SEND].buffer;
-	if (input)
-		return input + (is_personalized(task) ? group->rank * task->block : 0) +
-		       pair->offset;
-	return staging_buffer(group, local_rank, staged) + mine;
+	if (local_rank == group->local_rank)
+		return task->send + frag_for(task, pair, group->rank).offset;
+	return staging_buffer(task, local_rank, staged) + mine;
 }
 
-static char *pairwise_destination(const struct coll_task *task, const struct pair_step *pair,
-				  int rank)
+static void pairwise_receive(const struct coll_task *task, const struct pair_step *pair,
+			     int local_rank)
 {
+	int rank = node_rank(task->group, pair->partner, local_rank);
+	struct span frag = task_frag(task, SIDE_RECEIVE, rank, pair->index);
+
 	if (task->gathered)
-		return task->gathered + rank * task->frag_size;
-	return task->receive + (task_receives_per_rank(task) ? rank * task->block : 0) +
-	       pair->offset;
+		copy_bytes(task->gathered + rank * task->frag_size,
+			   pairwise_source(task, pair, local_rank), pair->length);
+	else if (frag.length && task_sends(task, rank))
+		copy_to_receive(task, frag.offset, pairwise_source(task, pair, local_rank),
+				frag.length);
 }
 
 static int pairwise_copy_out(struct coll_task *task)
@@ -229,21 +218,12 @@ static int pairwise_copy_out(struct coll_task *task)
 
 	if (!pair.length || !task_receives(task, group->rank))
 		return 0;
-	for (int i = 0; i < count; i++) {
-		int local_rank = (group->local_rank + i) % count,
-		    rank = node_rank(group, pair.partner, local_rank);
-		char *to = pairwise_destination(task, &pair, rank);
-		const char *from = task_sends(task, rank) ?
-					   pairwise_source(task, &pair, local_rank) :
-					   to;
-
-		if (from != to)
-			memcpy(to, from, pair.length);
-	}
+	for (int i = 0; i < count; i++)
+		pairwise_receive(task, &pair, (group->local_rank + i) % count);
 	if (task->gathered && (task->step + 1) % group->nodes == 0) {
 		for (int rank = 0; rank < group->size; rank++)
-			group->inputs[rank] = pairwise_destination(task, &pair, rank);
-		reduce_into_receive(task, group->size, pair.offset, pair.length);
+			group->inputs[rank] = task->gathered + rank * task->frag_size;
+		reduce_into_receive(task, pair.index * task->frag_size, pair.length);
 	}
 	return 0;
 }

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "core/request.h"
-#include "coll/task.h"
+#include "coll/staging.h"
 #include "coll/p2p.h"
 #include "coll/abort.h"
 
@@ -28,6 +28,7 @@ static noinline void task_cleanup(struct coll_task *task, int status)
 	}
 	zcopy_release(task);
 	free(task->gathered);
+	free(task->uneven);
 }
 
 static force_inline void task_retire(struct coll_task *task, int status)
@@ -120,14 +121,10 @@ void tasks_cancel(struct memtug_group *group)
 
 static bool task_uses_memory(const struct coll_task *task, struct range range)
 {
-	const struct memtug_group *group = task->group;
-	uint64_t all = task->block * group->size;
+	const struct range *send = &task->extent[SIDE_SEND], *receive = &task->extent[SIDE_RECEIVE];
 
-	if (task_sends(task, group->rank) &&
-	    range_meets(range, task->send, task_sends_per_rank(task) ? all : task->block))
-		return true;
-	return task_receives(task, group->rank) &&
-	       range_meets(range, task->receive, task_receives_per_rank(task) ? all : task->block);
+	return range_meets(range, send->start, send->length) ||
+	       range_meets(range, receive->start, receive->length);
 }
 
 bool tasks_use_memory(const struct memtug_group *group, struct range range)
@@ -179,10 +176,11 @@ static force_inline void prefetch_next_staging(const struct coll_task *task)
 {
 	const struct memtug_group *group = task->group;
 
-	if (task->total <= FLAG_PAYLOAD || task->total > PREFETCH_MAX)
+	if (task->staged <= FLAG_PAYLOAD || task->staged > PREFETCH_MAX || task->swaps ||
+	    task->eager || !task->extent[SIDE_SEND].length)
 		return;
-	for (uint64_t at = 0; at < task->total; at += CACHE_LINE)
-		prefetch_to_write(ctrl_area(group, group->ctrl, (group->round + 1) & 1) + at);
+	for (uint64_t at = 0; at < task->staged; at += CACHE_LINE)
+		prefetch_to_write(staging_area(group, group->local_rank, 1) + at);
 }
 
 int task_run(struct coll_task *task)
@@ -218,8 +216,8 @@ static void release_nothing(struct memtug_request *request)
 /* One member cannot cancel a collective for all. */
 static const struct request_type collective_type = { .release = release_nothing };
 
-int task_start(const struct coll_task *model, const struct memtug_op *op,
-	       struct memtug_request **request)
+static int task_start_copy(const struct coll_task *model, const struct memtug_op *op,
+			   struct memtug_request **request)
 {
 	struct memtug_group *group = model->group;
 	struct op_ctx ctx;
@@ -243,4 +241,14 @@ int task_start(const struct coll_task *model, const struct memtug_op *op,
 	if (group->started++ == group->ended)
 		tasks_progress(group);
 	return 0;
+}
+
+int task_start(const struct coll_task *model, const struct memtug_op *op,
+	       struct memtug_request **request)
+{
+	int err = task_start_copy(model, op, request);
+
+	if (err)
+		free(model->uneven);
+	return err;
 }

@@ -3,9 +3,9 @@
  * Flat reductions and broadcasts, in which one member handles a whole fragment: every member for
  * itself, or the leader of a tree for all. That takes one round a fragment, so it suits short
  * buffers. It also serves any length across nodes, where everything passes through the leaders
- * anyway.
+ * anyway, and any scan on one node, since each member there wants a different result.
  */
-#include "coll/task.h"
+#include "coll/staging.h"
 
 /* The part of the @length bytes at @offset of the total that this member receives. */
 struct recv_range {
@@ -17,37 +17,54 @@ struct recv_range {
 static force_inline struct recv_range recv_range_of(const struct coll_task *task, uint64_t offset,
 						    uint64_t length)
 {
-	uint64_t first = task_sends_per_rank(task) ? task->group->rank * task->block : 0;
-	uint64_t start = max_u64(offset, first),
-		 end = min_u64(offset + length, first + task->block);
+	struct span own = task_sends_per_rank(task) ?
+				  task_block(task, SIDE_SEND, task->group->rank) :
+				  (struct span){ 0, task->block };
+	uint64_t start = max_u64(offset, own.offset);
+	uint64_t end = min_u64(offset + length, own.offset + own.length);
 
 	if (end <= start || !task_receives(task, task->group->rank))
 		return (struct recv_range){ 0 };
-	return (struct recv_range){ start - offset, end - start, task->receive + (start - first) };
+	return (struct recv_range){ start - offset, end - start,
+				    task->receive + (start - own.offset) };
 }
 
-void reduce_into_receive(const struct coll_task *task, unsigned int inputs, uint64_t offset,
-			 uint64_t length)
+void reduce_into_receive(const struct coll_task *task, uint64_t offset, uint64_t length)
 {
+	const struct memtug_group *group = task->group;
+	unsigned int inputs = task_in(task, KINDS_SCANNING) ?
+				      group->rank + task_is(task, MEMTUG_SCAN) :
+				      group->size;
 	struct recv_range range = recv_range_of(task, offset, length);
 	struct reduce_args reduce = task_reduce_args(task, range.to, inputs, range.length);
 
 	for (unsigned int i = 0; range.skip && i < inputs; i++)
-		task->group->inputs[i] += range.skip;
+		group->inputs[i] += range.skip;
 	if (range.length)
-		reduce_run(task->group->context->kernels, &reduce);
+		reduce_run(group->context->kernels, &reduce);
 }
 
-static force_inline void list_staged_inputs(const struct memtug_group *group, uint64_t length)
+static force_inline char *staged_frag(const struct coll_task *task, int local_rank, uint64_t length)
 {
-	for (int local_rank = 0; local_rank < group->local_size; local_rank++)
-		group->inputs[local_rank] = staging_buffer(group, local_rank, length);
+	return task->swaps ? swap_slot(task->group, local_rank, !local_rank) :
+			     staging_buffer(task, local_rank, length);
+}
+
+static force_inline void list_staged_inputs(const struct coll_task *task, uint64_t length)
+{
+	for (int local_rank = 0; local_rank < task->group->local_size; local_rank++)
+		task->group->inputs[local_rank] = staged_frag(task, local_rank, length);
 }
 
 static const char *root_staging(const struct coll_task *task, uint64_t length)
 {
-	return staging_buffer(task->group, task->group->members[task->signature.root].local_rank,
-			      length);
+	return staging_buffer(task, task->group->members[task->signature.root].local_rank, length);
+}
+
+/* Whether a leader produces the result for all. */
+static force_inline bool is_led(const struct coll_task *task)
+{
+	return task->group->tree && !task->eager && !task_in(task, KINDS_SCANNING);
 }
 
 void reduce_flat_node(const struct coll_task *task, void *out, enum memtug_type to)
@@ -60,10 +77,10 @@ void reduce_flat_node(const struct coll_task *task, void *out, enum memtug_type 
 		return;
 	if (task_is(task, MEMTUG_BROADCAST)) {
 		if (group->members[task->signature.root].node == group->node)
-			memcpy(out, root_staging(task, length), length);
+			copy_bytes(out, root_staging(task, length), length);
 		return;
 	}
-	list_staged_inputs(group, length);
+	list_staged_inputs(task, length);
 	reduce = task_reduce_args(task, out, group->local_size, length);
 	reduce.to = to;
 	if (group->nodes > 1)
@@ -78,8 +95,13 @@ static int flat_plan(struct coll_task *task)
 
 	task->frag_size = task->total <= room ? task->total : frag_size_within(task, room);
 	task->steps = frag_count(task->total, task->frag_size);
-	if (!task->group->tree)
-		task_unify_result(task);
+	task->staged = task->frag_size;
+	if (task->group->tree)
+		return 0;
+	task->swaps = task->group->swaps_slots && task->group->size == 2 &&
+		      task_is(task, MEMTUG_ALLREDUCE) && task->total > FLAG_PAYLOAD;
+	task_unify_result(task);
+	staging_tune_begin(task);
 	return 0;
 }
 
@@ -88,9 +110,11 @@ static void flat_copy_in(struct coll_task *task)
 	const struct memtug_group *group = task->group;
 	uint64_t length = frag_length(task, task->step, task->total);
 
+	if (task_is(task, MEMTUG_REDUCE) && group->rank == task->signature.root && !is_led(task))
+		return;
 	if (task_sends(task, group->rank))
-		memcpy(staging_buffer(group, group->local_rank, length),
-		       task->send + task->step * task->frag_size, length);
+		copy_to_staging(task, staged_frag(task, group->local_rank, length),
+				task->send + task->step * task->frag_size, length);
 }
 
 static int flat_lead(struct coll_task *task)
@@ -99,7 +123,8 @@ static int flat_lead(struct coll_task *task)
 
 	if (task->group->nodes > 1)
 		return inter_node_tree(task);
-	reduce_flat_node(task, result_buffer(task->group, length), task->signature.type);
+	if (is_led(task))
+		reduce_flat_node(task, result_buffer(task->group, length), task->signature.type);
 	return 0;
 }
 
@@ -110,21 +135,22 @@ static int flat_copy_out(struct coll_task *task)
 	uint64_t offset = task->step * task->frag_size;
 	struct recv_range range;
 
-	if (!group->tree && !task_is(task, MEMTUG_BROADCAST)) {
-		list_staged_inputs(group, length);
+	if (!is_led(task) && !task_is(task, MEMTUG_BROADCAST)) {
+		list_staged_inputs(task, length);
 		/*
 		 * The others' reading may have taken this member's staging buffer out of its cache.
 		 */
 		group->inputs[group->local_rank] = task->send + offset;
-		reduce_into_receive(task, group->local_size, offset, length);
+		reduce_into_receive(task, offset, length);
 		return 0;
 	}
 	range = recv_range_of(task, offset, length);
 	if (range.length)
-		memcpy(range.to,
-		       (group->tree ? result_buffer(group, length) : root_staging(task, length)) +
-			       range.skip,
-		       range.length);
+		copy_bytes(range.to,
+			   (is_led(task) ? result_buffer(group, length) :
+					   root_staging(task, length)) +
+				   range.skip,
+			   range.length);
 	return 0;
 }
 
@@ -140,6 +166,19 @@ static int rebroadcast_plan(struct coll_task *task)
 
 const struct coll_algorithm coll_rebroadcast = { rebroadcast_plan, flat_copy_in, flat_lead,
 						 flat_copy_out };
+
+static int survey_plan(struct coll_task *task)
+{
+	uneven_begin_survey(task);
+	return flat_plan(task);
+}
+
+static int survey_copy_out(struct coll_task *task)
+{
+	return flat_copy_out(task) ?: uneven_end_survey(task);
+}
+
+const struct coll_algorithm coll_survey = { survey_plan, flat_copy_in, flat_lead, survey_copy_out };
 
 static int sync_plan(struct coll_task *task)
 {

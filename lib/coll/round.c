@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * One round of a collective: copy in, set the arrival flag, wait for the others, copy out. The
- * first round also selects the algorithm.
+ * One round of a collective: copy in, set the arrival flag, wait for the others, copy out.
  *
  * Cost rule: a round on one node takes no lock, fence, atomic read-modify-write, allocation or
  * system call, once the members are busy enough not to sleep.
@@ -10,9 +9,6 @@
 #include "coll/p2p.h"
 #include "coll/abort.h"
 #include "coll/flag.h"
-
-/* A reduction of up to this much from all members together is not worth dividing among them. */
-#define REDUCE_FLAT_MAX (UINT64_C(8) << 10)
 
 static force_inline int round_poll_flag(struct coll_task *task, int local_rank,
 					const struct ctrl_flag *flag)
@@ -28,23 +24,31 @@ static force_inline int round_poll_flag(struct coll_task *task, int local_rank,
 	return group_abort(group, fail(-EPROTO, "member %d has set a flag too early", rank), rank);
 }
 
-static force_inline int round_fan_in(struct coll_task *task)
+static force_inline int round_await_arrival(struct coll_task *task, int local_rank)
 {
 	struct memtug_group *group = task->group;
+	const struct ctrl_flag *flag = arrival_flag(group, group->locals[local_rank].ctrl);
+	struct signature theirs;
+	int err = round_poll_flag(task, local_rank, flag);
+
+	if (err)
+		return err;
+	read_once(&theirs, sizeof(theirs), &flag->signature, sizeof(theirs));
+	if (unlikely(memcmp(&theirs, &task->signature, sizeof(theirs))))
+		return group_abort_mismatch(group, group->locals[local_rank].rank, &theirs,
+					    &task->signature);
+	return 0;
+}
+
+static force_inline int round_fan_in(struct coll_task *task)
+{
+	const struct memtug_group *group = task->group;
 
 	for (; task->cursor < group->awaited_count; task->cursor++) {
-		int local_rank = group->awaited[task->cursor];
-		const struct ctrl_flag *flag =
-			&group->locals[local_rank].ctrl->arrival[group->round & 1];
-		struct signature theirs;
-		int err = round_poll_flag(task, local_rank, flag);
+		int err = round_await_arrival(task, group->awaited[task->cursor]);
 
 		if (err)
 			return err;
-		read_once(&theirs, sizeof(theirs), &flag->signature, sizeof(theirs));
-		if (unlikely(memcmp(&theirs, &task->signature, sizeof(theirs))))
-			return group_abort_mismatch(group, group->locals[local_rank].rank, &theirs,
-						    &task->signature);
 	}
 	return 0;
 }
@@ -73,6 +77,9 @@ static int round_await_release(struct coll_task *task)
 
 	if (!err)
 		read_once(group->ctrl->release.payload, FLAG_PAYLOAD, flag->payload, FLAG_PAYLOAD);
+	/* A parent that takes this round for an eager one neither reads this flag nor releases it. */
+	if (err == -EINPROGRESS && group->eager && !task->may_spin)
+		return round_await_arrival(task, parent) ?: -EINPROGRESS;
 	return err;
 }
 
@@ -117,45 +124,33 @@ static force_inline int round_sync_flat(struct coll_task *task)
 	return err;
 }
 
-static int task_set_algorithm(struct coll_task *task, const struct coll_algorithm *algorithm,
-			      const struct coll_algorithm *next_algorithm)
+static noinline int round_sync_eager(struct coll_task *task)
 {
-	task->algorithm = algorithm;
-	task->next_algorithm = next_algorithm;
-	task->step = 0;
-	return algorithm->plan(task);
+	struct memtug_group *group = task->group;
+	int err;
+
+	for (; task_receives(task, group->rank) && task->cursor < group->size; task->cursor++) {
+		if (task->cursor == group->rank || !task_sends(task, task->cursor))
+			continue;
+		err = round_await_arrival(task, task->cursor);
+		if (err)
+			return err;
+	}
+	err = group_poll_aborts(group);
+	if (err)
+		return err;
+	round_end_eager(group, task->signature);
+	task_set_phase(task, PHASE_COPY_OUT);
+	return 0;
 }
 
-static int select_inter_node(struct coll_task *task)
-{
-	/* Combining each node's members first would change the order of the operands. */
-	bool reorders = task->signature.reduction == MEMTUG_USER && task->group->interleaved;
-
-	if (task_is(task, MEMTUG_BROADCAST) || (kind_reduces(task->signature.kind) && !reorders))
-		return task_set_algorithm(task, &coll_reduce_flat, NULL);
-	return task_set_algorithm(task, &coll_sync, &coll_pairwise);
-}
-
-static force_inline int task_select_algorithm(struct coll_task *task)
+static noinline void wake_receivers(const struct coll_task *task)
 {
 	const struct memtug_group *group = task->group;
-	const struct coll_algorithm *algorithm = &coll_pairwise;
 
-	if (!task->block)
-		return task_set_algorithm(task, &coll_sync, NULL);
-	if (group->nodes > 1)
-		return select_inter_node(task);
-	if (kind_reduces(task->signature.kind)) {
-		if (task->total <= FLAG_PAYLOAD || task->total <= REDUCE_FLAT_MAX / group->size ||
-		    task->signature.width > group->staging_size / group->size)
-			return task_set_algorithm(task, &coll_reduce_flat, NULL);
-		algorithm = &coll_reduce_sliced;
-	} else if (task_is(task, MEMTUG_BROADCAST) && task->total <= FLAG_PAYLOAD) {
-		return task_set_algorithm(task, &coll_reduce_flat, NULL);
-	}
-	if (task->total >= group->map_threshold && group->size > 1)
-		return task_set_algorithm(task, &coll_zcopy_setup, algorithm);
-	return task_set_algorithm(task, algorithm, NULL);
+	for (int rank = 0; task_sends(task, group->rank) && rank < group->size; rank++)
+		if (task_receives(task, rank))
+			wake_member(group, rank);
 }
 
 static force_inline int round_copy_in(struct coll_task *task)
@@ -166,24 +161,39 @@ static force_inline int round_copy_in(struct coll_task *task)
 	if (unlikely(group->abort_number <= group->ended + 1))
 		return group_error(group);
 	if (task->phase == PHASE_NEW)
-		err = task_select_algorithm(task);
+		err = task_select_algorithm(task, group->round + 1);
 	if (err)
 		return err;
 	round_begin(group);
-	if (task->algorithm->copy_in)
+	group->swaps += task->swaps;
+	if (!(task->may_map && zcopy_export(task)) && task->algorithm->copy_in)
 		task->algorithm->copy_in(task);
-	if (!group->tree) {
+	if (task->eager) {
+		flag_set(group, task->signature);
+		wake_receivers(task);
+	} else if (!group->tree) {
 		flag_set(group, task->signature);
 		wake_awaited(group);
 	}
-	task_set_phase(task, PHASE_FAN_IN);
+	task_set_phase(task, task->eager ? PHASE_AWAIT_SENDERS : PHASE_FAN_IN);
 	return 0;
+}
+
+static force_inline int round_sync(struct coll_task *task)
+{
+	if (task->eager)
+		return round_sync_eager(task);
+	return task->group->tree ? round_sync_tree(task) : round_sync_flat(task);
 }
 
 static force_inline int round_copy_out(struct coll_task *task)
 {
-	int err = task->algorithm->copy_out ? task->algorithm->copy_out(task) : 0;
+	int err;
 
+	if (task->may_map && zcopy_anybody_exported(task->group))
+		task_set_algorithm(task, &coll_zcopy_setup, task->algorithm);
+	task->may_map = false;
+	err = task->algorithm->copy_out ? task->algorithm->copy_out(task) : 0;
 	if (!err && task->mapped)
 		err = zcopy_check(task);
 	if (err)
@@ -203,14 +213,14 @@ int task_step(struct coll_task *task)
 	int err = task->phase <= PHASE_COPY_IN ? round_copy_in(task) : 0;
 
 	if (!err && task->phase != PHASE_COPY_OUT)
-		err = task->group->tree ? round_sync_tree(task) : round_sync_flat(task);
+		err = round_sync(task);
 	return err ? err : round_copy_out(task);
 }
 
 void task_skip_copy_in(struct coll_task *task)
 {
-	task_select_algorithm(task);
-	task_set_phase(task, PHASE_FAN_IN);
+	task_select_algorithm(task, task->group->round);
+	task_set_phase(task, task->eager ? PHASE_AWAIT_SENDERS : PHASE_FAN_IN);
 }
 
 int task_awaited_rank(const struct coll_task *task)

@@ -9,7 +9,6 @@
 #ifndef COLL_TASK_H
 #define COLL_TASK_H
 
-#include "mem/copy.h"
 #include "coll/comm.h"
 
 /* Keeps the library's own collectives from passing for the user's. */
@@ -18,6 +17,7 @@ enum coll_purpose {
 	PURPOSE_SPLIT,
 	PURPOSE_SEGMENT,
 	PURPOSE_SHARE,
+	PURPOSE_SURVEY,
 };
 
 enum round_phase {
@@ -26,7 +26,29 @@ enum round_phase {
 	PHASE_FAN_IN,
 	PHASE_LEAD,
 	PHASE_FAN_OUT,
+	PHASE_AWAIT_SENDERS, /* in an eager round, in place of the three before */
 	PHASE_COPY_OUT,
+};
+
+struct span {
+	uint64_t offset;
+	uint64_t length;
+};
+
+/* Sums over all blocks, of what the sender has less what the receiver expects. They may wrap. */
+struct length_survey {
+	uint64_t longest;
+	uint64_t surplus;
+	uint64_t by_pair; /* each times the number of its pair of ranks */
+	uint64_t by_weight; /* each times a hash of that number */
+};
+
+/* See coll/uneven.c. */
+struct uneven {
+	struct length_survey survey;
+	struct signature signature; /* these two are the task's own, during the survey */
+	memtug_combine_fn combine;
+	struct span blocks[]; /* for each side, and then for each rank */
 };
 
 struct coll_task;
@@ -36,7 +58,8 @@ struct coll_task;
  * group's error, having aborted it.
  */
 struct coll_algorithm {
-	int (*plan)(struct coll_task *task); /* sets @steps and @frag_size */
+	int (*plan)(struct coll_task
+			    *task); /* sets @steps and @frag_size; may set @staged and @swaps */
 	void (*copy_in)(struct coll_task *task); /* fills this member's staging buffer */
 	int (*lead)(struct coll_task *task); /* at a tree's leader: produces the result */
 	int (*copy_out)(struct coll_task *task); /* reads the staging buffers or the result */
@@ -47,7 +70,9 @@ struct coll_task {
 	struct memtug_group *group; /* null if that has gone */
 	const char *send;
 	char *receive;
-	uint64_t block; /* the count, in bytes */
+	struct range extent[SIDES]; /* of those two, or empty if this member has no use for one */
+	struct uneven *uneven; /* or null */
+	uint64_t block; /* the count, in bytes; of an uneven task, the longest */
 	uint64_t total; /* what a reduction or a broadcast takes from each member */
 	memtug_combine_fn combine;
 	void *combine_arg;
@@ -57,10 +82,15 @@ struct coll_task {
 	uint64_t step;
 	uint64_t steps;
 	uint64_t frag_size; /* bytes of a block, or of the total, that a step moves */
+	uint64_t slice; /* what each member reduces of the total */
+	uint64_t staged; /* the most that a member stages in a step */
 	enum round_phase phase;
+	bool swaps; /* its rounds use the slots */
+	bool eager; /* it is one eager round */
+	bool may_map; /* this is the first round of a task that could be zero-copy */
 	bool may_spin; /* poll a flag that is not yet set, before returning -EINPROGRESS */
 	int cursor; /* how far the phase has got; 0 as it starts */
-	bool needs_cleanup; /* the members from here to @gathered may be set */
+	bool needs_cleanup; /* @uneven, or the members from here to @gathered, may be set */
 	bool mapped; /* some user buffers are read through mappings */
 	bool cannot_map;
 	bool non_temporal;
@@ -78,6 +108,8 @@ extern const struct coll_algorithm coll_sync; /* one round, which moves nothing 
 extern const struct coll_algorithm coll_reduce_flat;
 extern const struct coll_algorithm coll_rebroadcast; /* gives all the result of rank 0 */
 extern const struct coll_algorithm coll_reduce_sliced;
+extern const struct coll_algorithm coll_survey; /* of the lengths of uneven blocks */
+extern const struct coll_algorithm coll_exchange;
 extern const struct coll_algorithm coll_pairwise;
 extern const struct coll_algorithm coll_zcopy_setup;
 
@@ -85,6 +117,11 @@ extern const struct coll_algorithm coll_zcopy_setup;
 
 /* round.c: runs up to one round. Returns TASK_MORE, -EINPROGRESS, or the task's final status. */
 int task_step(struct coll_task *task);
+
+/* select.c: these call the algorithm's plan. @round is the number that the first will have. */
+int task_select_algorithm(struct coll_task *task, uint64_t round);
+int task_set_algorithm(struct coll_task *task, const struct coll_algorithm *algorithm,
+		       const struct coll_algorithm *next_algorithm);
 
 /* round.c: for a task of one round, whose arrival flag the fast path has set already. */
 void task_skip_copy_in(struct coll_task *task);
@@ -136,28 +173,37 @@ static inline int group_fail_start(struct memtug_group *group, int err)
 int coll_internal_allgather(struct memtug_group *group, enum coll_purpose purpose, const void *mine,
 			    void *all, uint64_t length);
 
-/* args.c: checks the user's arguments, and fills in a new task. */
+/* args.c: checks the user's arguments, and fills in a new task. It must then run or start. */
 int task_init(struct coll_task *task, struct memtug_group *group,
 	      const struct memtug_collective *args);
 
 #define SIGNATURE_TEXT_MAX 128
 void signature_describe(const struct signature *signature, char text[SIGNATURE_TEXT_MAX]);
 
+/* uneven.c: reads the blocks, and sets the lengths of the extents. Free @uneven even on failure. */
+int uneven_init(struct coll_task *task, const struct memtug_collective *args);
+int uneven_check_overlap(const struct coll_task *task);
+
+/* uneven.c: these turn the task into an allreduce of its survey, and back. */
+void uneven_begin_survey(struct coll_task *task);
+int uneven_end_survey(struct coll_task *task);
+
+/* zcopy.c: for a task's first round. They return whether this member, or any, has exported. */
+bool zcopy_export(struct coll_task *task);
+bool zcopy_anybody_exported(const struct memtug_group *group);
+
 /* zcopy.c: fails if a mapped buffer lost its pages while it was read. */
 int zcopy_check(struct coll_task *task);
 void zcopy_release(struct coll_task *task);
 
-/* autotune.c: around a collective that fills staging buffers with task_stage(). */
-void staging_tune_begin(struct coll_task *task);
+/* autotune.c: around a collective that stages its data with copy_to_staging(). */
+void staging_tune_choose(struct coll_task *task);
 void staging_tune_end(struct coll_task *task);
 
-static inline void task_stage(const struct coll_task *task, void *staged, const void *from,
-			      uint64_t length)
+static inline void staging_tune_begin(struct coll_task *task)
 {
-	if (task->non_temporal)
-		copy_streaming(staged, from, length);
-	else
-		memcpy(staged, from, length);
+	if (task->total >= STAGING_TUNED_FROM)
+		staging_tune_choose(task);
 }
 
 /* inter_node.c: the leader's part in a step of coll_reduce_flat, across nodes. */
@@ -173,17 +219,16 @@ void reduce_flat_node(const struct coll_task *task, void *out, enum memtug_type 
  * reduce_flat.c: group->inputs hold the @length bytes at @offset of the total. Reduces the part of
  * them that this member receives.
  */
-void reduce_into_receive(const struct coll_task *task, unsigned int inputs, uint64_t offset,
-			 uint64_t length);
+void reduce_into_receive(const struct coll_task *task, uint64_t offset, uint64_t length);
 
 static inline bool task_is(const struct coll_task *task, enum memtug_collective_kind kind)
 {
 	return task->signature.kind == kind;
 }
 
-static inline bool kind_reduces(unsigned int kind)
+static inline bool task_in(const struct coll_task *task, unsigned int kinds)
 {
-	return kind == MEMTUG_REDUCE || kind == MEMTUG_ALLREDUCE || kind == MEMTUG_REDUCE_SCATTER;
+	return kinds >> task->signature.kind & 1;
 }
 
 /*
@@ -198,15 +243,15 @@ static inline void task_unify_result(struct coll_task *task)
 
 static inline bool task_sends(const struct coll_task *task, int rank)
 {
-	return (!task_is(task, MEMTUG_BROADCAST) && !task_is(task, MEMTUG_SCATTER)) ||
-	       rank == task->signature.root;
+	return !task_in(task, KINDS_FROM_ROOT) || rank == task->signature.root;
 }
 
+/* The root of an exclusive scan is 0. */
 static inline bool task_receives(const struct coll_task *task, int rank)
 {
-	if (task_is(task, MEMTUG_REDUCE) || task_is(task, MEMTUG_GATHER))
+	if (task_in(task, KINDS_TO_ROOT))
 		return rank == task->signature.root;
-	return !task_is(task, MEMTUG_BROADCAST) || rank != task->signature.root;
+	return !task_in(task, KIND(BROADCAST) | KIND(EXSCAN)) || rank != task->signature.root;
 }
 
 /* Whether the members on this node may all map more than the group's own memory. */
@@ -218,18 +263,33 @@ static inline bool group_is_trusted(const struct memtug_group *group)
 	return true;
 }
 
-/* Whether the send buffer has a block for each member. */
 static inline bool task_sends_per_rank(const struct coll_task *task)
 {
-	return task_is(task, MEMTUG_SCATTER) || task_is(task, MEMTUG_ALLTOALL) ||
-	       task_is(task, MEMTUG_REDUCE_SCATTER);
+	return task_in(task, KINDS_SENDING_PER_RANK);
 }
 
-/* Whether the receive buffer has a block for each member. */
 static inline bool task_receives_per_rank(const struct coll_task *task)
 {
-	return task_is(task, MEMTUG_GATHER) || task_is(task, MEMTUG_ALLGATHER) ||
-	       task_is(task, MEMTUG_ALLTOALL);
+	return task_in(task, KINDS_RECEIVING_PER_RANK);
+}
+
+static inline bool task_buffers_meet(const struct coll_task *task)
+{
+	const struct range *receive = &task->extent[SIDE_RECEIVE];
+
+	return task->extent[SIDE_SEND].length &&
+	       range_meets(task->extent[SIDE_SEND], receive->start, receive->length);
+}
+
+/* Where the block for, or from, @rank lies in this member's buffer. */
+static force_inline struct span task_block(const struct coll_task *task, enum side side, int rank)
+{
+	bool per_rank = side == SIDE_SEND ? task_sends_per_rank(task) :
+					    task_receives_per_rank(task);
+
+	if (unlikely(task->uneven))
+		return task->uneven->blocks[(size_t)side * task->group->size + rank];
+	return (struct span){ per_rank ? rank * task->block : 0, task->block };
 }
 
 /* Describes the task's reduction of @length bytes from each of group->inputs. */
@@ -270,29 +330,14 @@ static inline uint64_t frag_size_within(const struct coll_task *task, uint64_t r
 	return room - room % (room >= unit ? unit : task->signature.width);
 }
 
-static inline char *ctrl_area(const struct memtug_group *group, const struct ctrl_block *ctrl,
-			      uint64_t area)
+/* Fragment @index of that block. */
+static force_inline struct span task_frag(const struct coll_task *task, enum side side, int rank,
+					  uint64_t index)
 {
-	return (char *)ctrl->areas + area * group->staging_size;
-}
+	struct span block = task_block(task, side, rank);
 
-/* Where a member stages this round's @length bytes. Only the owner may write there. */
-static inline char *staging_buffer(const struct memtug_group *group, int local_rank,
-				   uint64_t length)
-{
-	const struct ctrl_block *ctrl = group->locals[local_rank].ctrl;
-
-	if (length <= FLAG_PAYLOAD)
-		return (char *)ctrl->arrival[group->round & 1].payload;
-	return ctrl_area(group, ctrl, group->round & 1);
-}
-
-/* Where this round's result of @length bytes is. Only the leader writes it. */
-static inline char *result_buffer(const struct memtug_group *group, uint64_t length)
-{
-	if (length <= FLAG_PAYLOAD)
-		return group->ctrl->release.payload;
-	return ctrl_area(group, group->locals[0].ctrl, RESULT_AREA);
+	return (struct span){ block.offset + index * task->frag_size,
+			      frag_length(task, index, block.length) };
 }
 
 #endif

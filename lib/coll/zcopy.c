@@ -2,29 +2,25 @@
 /*
  * Zero-copy set-up: before a long collective on one node, mapping the members' user buffers.
  *
- * In one round each member exports what it can of its send buffer and, in an allreduce, its receive
- * buffer. In a second, each says whether it has mapped all that were exported. Unless all have, the
- * mappings are dropped, and everything goes through the staging buffers.
+ * In the collective's first round each member exports what it can of its send buffer and, in an
+ * allreduce, its receive buffer. One that cannot stages its first fragment as usual, so a collective
+ * in which nobody can loses no time. Otherwise that round's fragments are ignored, and in a second
+ * round each says whether it has mapped all that were exported. Unless all have, the mappings are
+ * dropped. The collective then starts again.
  *
  * Members only ever read through these mappings, so a member that fails can take its buffers back
  * at once. What is read from them after that is of no use, but the round that follows then fails.
  */
-#include "coll/task.h"
 #include "coll/abort.h"
+#include "coll/staging.h"
 
-static uint64_t buffer_length(const struct coll_task *task)
-{
-	return task_sends_per_rank(task) ? task->block * task->group->size : task->block;
-}
-
-static const char *exportable_buffer(const struct coll_task *task, enum side side)
+static bool is_exportable(const struct coll_task *task, enum side side)
 {
 	if (side == SIDE_RECEIVE)
-		return task_is(task, MEMTUG_ALLREDUCE) ? task->receive : NULL;
+		return task_is(task, MEMTUG_ALLREDUCE);
 	/* In place, an all-to-all writes over blocks that the others have yet to read. */
-	if (task_is(task, MEMTUG_ALLTOALL) && task->send == task->receive)
-		return NULL;
-	return task_sends(task, task->group->rank) ? task->send : NULL;
+	return task->extent[side].length &&
+	       !(task_is(task, MEMTUG_ALLTOALL) && task_buffers_meet(task));
 }
 
 /* A mapping through the module pays only if the next collective on this buffer finds it cached. */
@@ -33,16 +29,16 @@ static bool is_mappable(const struct rkey_wire *rkey)
 	return rkey->arena.inode || ((rkey->flags & RKEY_MAPPABLE) && (rkey->flags & RKEY_CACHED));
 }
 
-static struct memtug_region *zcopy_export(const struct coll_task *task, enum side side)
+static struct memtug_region *export_side(const struct coll_task *task, enum side side)
 {
 	struct memtug_endpoint *endpoint = task->group->endpoint;
-	void *buffer = (void *)exportable_buffer(task, side);
+	void *buffer = (void *)task->extent[side].start;
 	struct memtug_region *region;
 
-	if (!buffer || !group_is_trusted(task->group) ||
-	    !config_allows(&endpoint->config, MEMTUG_PATH_MAPPED) ||
+	if (!is_exportable(task, side) || !config_allows(&endpoint->config, MEMTUG_PATH_MAPPED) ||
 	    (!endpoint->device.can_map && !heap_find(&endpoint->registry.heap, buffer, 1)) ||
-	    registry_add_buffer(&endpoint->registry, buffer, buffer_length(task), 0, &region))
+	    !group_is_trusted(task->group) ||
+	    registry_add_buffer(&endpoint->registry, buffer, task->extent[side].length, 0, &region))
 		return NULL;
 	if (is_mappable(&region->key))
 		return region;
@@ -50,85 +46,150 @@ static struct memtug_region *zcopy_export(const struct coll_task *task, enum sid
 	return NULL;
 }
 
-/* The arrival flag has a byte for each side, and the staging buffer an rkey. */
-static struct rkey_wire *staged_rkeys(const struct memtug_group *group, int local_rank)
+bool zcopy_export(struct coll_task *task)
 {
-	return (struct rkey_wire *)staging_buffer(group, local_rank,
-						  SIDES * sizeof(struct rkey_wire));
+	struct ctrl_exports *exports = &task->group->ctrl->exports;
+
+	for (enum side side = 0; side < SIDES; side++)
+		task->exported[side] = export_side(task, side);
+	if (!task->exported[SIDE_SEND] && !task->exported[SIDE_RECEIVE])
+		return false;
+	task->needs_cleanup = true;
+	for (enum side side = 0; side < SIDES; side++)
+		exports->rkeys[side] = task->exported[side] ? task->exported[side]->key :
+							      (struct rkey_wire){ 0 };
+	atomic_store_explicit(&exports->round, task->group->round, memory_order_relaxed);
+	return true;
+}
+
+static bool has_exported(const struct memtug_group *group, int rank)
+{
+	return atomic_load_explicit(&group->locals[rank].ctrl->exports.round,
+				    memory_order_relaxed) == group->round;
+}
+
+bool zcopy_anybody_exported(const struct memtug_group *group)
+{
+	for (int rank = 0; rank < group->size; rank++)
+		if (has_exported(group, rank))
+			return true;
+	return false;
+}
+
+static int map_side(struct coll_task *task, int rank, enum side side)
+{
+	struct memtug_group *group = task->group;
+	struct local_member *local = &group->locals[rank];
+	struct rkey_wire rkey;
+	int err;
+
+	read_once(&rkey, sizeof(rkey), &local->ctrl->exports.rkeys[side], sizeof(rkey));
+	if (!rkey.length)
+		return 0;
+	if (rank == group->rank) {
+		local->zcopy[side].buffer = task->extent[side].start;
+		return 0;
+	}
+	if (!config_allows(&group->endpoint->config, MEMTUG_PATH_MAPPED))
+		return -EOPNOTSUPP;
+	err = mapping_make(&local->zcopy[side].mapping, group->members[rank].peer, &rkey);
+	if (!err)
+		local->zcopy[side].buffer = mapping_address(&local->zcopy[side].mapping);
+	return err;
+}
+
+static int map_all(struct coll_task *task)
+{
+	for (; !task->cannot_map && task->cursor < task->group->size; task->cursor++) {
+		int err = 0;
+
+		if (has_exported(task->group, task->cursor))
+			err = map_side(task, task->cursor, SIDE_SEND) ?:
+				      map_side(task, task->cursor, SIDE_RECEIVE);
+		if (err == -EINPROGRESS)
+			return err;
+		task->cannot_map = err;
+	}
+	return 0;
+}
+
+static bool deals_blocks(const struct coll_task *task)
+{
+	return task_sends_per_rank(task) && !task_in(task, KINDS_REDUCING);
+}
+
+/* Only a sender knows where its uneven blocks start, so it stages that for each reader. */
+static uint64_t *staged_offsets(const struct memtug_group *group, int rank)
+{
+	return (uint64_t *)staging_area(group, rank, 0);
 }
 
 static void zcopy_copy_in(struct coll_task *task)
 {
 	const struct memtug_group *group = task->group;
-	char *bytes = staging_buffer(group, group->local_rank, SIDES);
 
-	if (task->step) {
-		*bytes = (char)!task->cannot_map;
-		return;
-	}
+	*flag_payload(group, group->rank) = (char)!task->cannot_map;
+	for (int rank = 0; task->uneven && deals_blocks(task) && rank < group->size; rank++)
+		staged_offsets(group, group->rank)[rank] = task_block(task, SIDE_SEND, rank).offset;
+}
+
+/* What this member will read of a mapped buffer. */
+static struct span wanted_of(const struct coll_task *task, int rank)
+{
+	const struct memtug_group *group = task->group;
+	struct span span = { 0 };
+
+	if (task_in(task, KINDS_REDUCING))
+		span.length = task->total;
+	else if (task_receives(task, group->rank))
+		span.length = task_block(task, SIDE_RECEIVE, rank).length;
+	if (deals_blocks(task) && task->uneven)
+		read_once(&span.offset, sizeof(span.offset),
+			  &staged_offsets(group, rank)[group->rank], sizeof(span.offset));
+	else if (deals_blocks(task))
+		span.offset = group->rank * task->block;
+	return span;
+}
+
+static int find_blocks(const struct coll_task *task, int rank)
+{
 	for (enum side side = 0; side < SIDES; side++) {
-		task->exported[side] = zcopy_export(task, side);
-		bytes[side] = (char)!!task->exported[side];
-		if (task->exported[side])
-			staged_rkeys(group, group->local_rank)[side] = task->exported[side]->key;
-	}
-}
+		struct zcopy_buffer *zcopy = &task->group->locals[rank].zcopy[side];
+		struct span span;
 
-static int zcopy_map(struct coll_task *task, int local_rank, enum side side)
-{
-	struct memtug_group *group = task->group;
-	struct zcopy_buffer *zcopy = &group->locals[local_rank].zcopy[side];
-	struct rkey_wire rkey;
-	int err;
-
-	if (local_rank == group->local_rank) {
-		zcopy->buffer = exportable_buffer(task, side);
-		return 0;
-	}
-	if (!config_allows(&group->endpoint->config, MEMTUG_PATH_MAPPED))
-		return -EOPNOTSUPP;
-	read_once(&rkey, sizeof(rkey), &staged_rkeys(group, local_rank)[side], sizeof(rkey));
-	err = mapping_make(&zcopy->mapping, group->members[local_rank].peer, &rkey);
-	if (!err && zcopy->mapping.rkey.key.length != buffer_length(task))
-		return -EPROTO;
-	if (!err)
-		zcopy->buffer = mapping_address(&zcopy->mapping);
-	return err;
-}
-
-static int zcopy_map_all(struct coll_task *task)
-{
-	for (; task->cursor < task->group->size; task->cursor++) {
-		for (enum side side = 0; side < SIDES; side++) {
-			int err;
-
-			if (!staging_buffer(task->group, task->cursor, SIDES)[side])
-				continue;
-			task->mapped = true;
-			task->steps = 2;
-			err = task->cannot_map ? 0 : zcopy_map(task, task->cursor, side);
-			if (err == -EINPROGRESS)
-				return err;
-			task->cannot_map |= err;
-		}
+		if (!zcopy->mapping.opened)
+			continue;
+		span = wanted_of(task, rank);
+		if (!range_within(span.offset, span.length, zcopy->mapping.rkey.key.length))
+			return group_abort(task->group,
+					   fail(-EPROTO, "member %d has exported too little", rank),
+					   rank);
+		zcopy->buffer += span.offset;
 	}
 	return 0;
 }
 
 static int zcopy_copy_out(struct coll_task *task)
 {
+	int err = 0;
+
 	if (!task->step)
-		return zcopy_map_all(task);
-	for (int local_rank = 0; task->mapped && local_rank < task->group->size; local_rank++)
-		if (!*staging_buffer(task->group, local_rank, 1))
+		return map_all(task);
+	for (int rank = 0; task->mapped && rank < task->group->size; rank++)
+		if (!*flag_payload(task->group, rank))
 			zcopy_release(task);
-	return 0;
+	for (int rank = 0; !err && task->mapped && rank < task->group->size; rank++)
+		err = find_blocks(task, rank);
+	return err;
 }
 
+/* It takes over in the first round, once all have arrived. */
 static int zcopy_plan(struct coll_task *task)
 {
-	task->steps = 1;
+	task->steps = 2;
+	task->mapped = true;
 	task->needs_cleanup = true;
+	task->timed_from = 0;
 	return 0;
 }
 

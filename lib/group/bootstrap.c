@@ -3,7 +3,7 @@
  * Bootstrapping a group: three allgathers by tagged messages, over a binomial tree of the ranks.
  *
  * In the first the members exchange their placement and settings, in the second the rkeys of their
- * control blocks, and the third tells each that all have mapped them. A member that fails sends an
+ * control blocks and slots, and the third tells each that all have mapped them. A member that fails sends an
  * abort to its neighbours in the tree, and they do the same. It also tells rank 0, which tells all,
  * since the tree has a gap if some member has never come.
  */
@@ -14,13 +14,21 @@
 #include "group/group.h"
 #include "group/membership.h"
 
+/* The shared memory that a member has for the others of its node. */
+enum shared_part {
+	PART_CTRL,
+	PART_SLOTS,
+	PARTS,
+};
+
 struct bootstrap {
 	struct memtug_group *group;
 	struct memtug_group *parent; /* the group that is being split, or null */
 	uint64_t split; /* the number of that collective */
 	/* In the first allgather. Later a member's failure may only mean that it has finished. */
 	bool fail_on_any_loss;
-	const struct rkey_wire *rkey; /* of the control block being mapped */
+	const struct rkey_wire *rkey; /* of the part being mapped */
+	struct mapping *mapping;
 	int local_rank;
 	const struct local_member *withdrawn; /* its rkey was stale; the last allgather says why */
 };
@@ -109,32 +117,48 @@ static int exchange_profiles(struct bootstrap *boot)
 	return err;
 }
 
-static uint64_t ctrl_block_size(const struct memtug_group *group, int local_rank)
+static unsigned int parts_in_use(const struct memtug_group *group)
 {
-	return sizeof(struct ctrl_block) +
-	       (RESULT_AREA + (group->tree && !local_rank)) * group->staging_size;
+	return group->swaps_slots ? PARTS : PART_SLOTS;
 }
 
-static int ctrl_block_create(struct memtug_group *group, struct memtug_region **region,
-			     struct rkey_wire *rkey)
+static uint64_t part_size(const struct memtug_group *group, int local_rank, enum shared_part part)
 {
-	uint64_t size = ctrl_block_size(group, group->local_rank);
-	void *ctrl;
-	int err = heap_alloc(&group->endpoint->registry.heap, size,
-			     &(struct block_kind){ .sealed = true }, &ctrl);
+	if (part == PART_SLOTS)
+		return group->staging_size;
+	return sizeof(struct ctrl_block) + ctrl_areas(group, local_rank) * group->staging_size +
+	       (group->eager ? ARRIVAL_FLAGS * EAGER_MAX : 0);
+}
+
+static void part_set(struct local_member *local, enum shared_part part, void *address)
+{
+	if (part == PART_SLOTS)
+		local->slots = address;
+	else
+		local->ctrl = address;
+}
+
+static int part_create(struct memtug_group *group, enum shared_part part,
+		       struct memtug_region **region, struct rkey_wire *rkey)
+{
+	struct block_kind kind = { .lasting = true, .sealed = part == PART_CTRL };
+	uint64_t size = part_size(group, group->local_rank, part);
+	void *address;
+	int err = heap_alloc(&group->endpoint->registry.heap, size, &kind, &address);
 
 	if (err)
 		return err;
-	group->ctrl = ctrl;
-	group->locals[group->local_rank].ctrl = ctrl;
-	return mapping_export(group, ctrl, size, false, region, rkey);
+	if (part == PART_CTRL)
+		group->ctrl = address;
+	part_set(&group->locals[group->local_rank], part, address);
+	return mapping_export(group, address, size, !kind.sealed, region, rkey);
 }
 
 static int try_to_map(const struct bootstrap *boot)
 {
 	const struct memtug_group *group = boot->group;
 	struct local_member *local = &group->locals[boot->local_rank];
-	int err = mapping_make(&local->ctrl_mapping, group->members[local->rank].peer, boot->rkey);
+	int err = mapping_make(boot->mapping, group->members[local->rank].peer, boot->rkey);
 
 	/* Until its hello has been read, there is no telling when the member has to be woken. */
 	return !err && !local->link->hello_received ? -EINPROGRESS : err;
@@ -145,22 +169,23 @@ static bool mapping_done(const void *boot)
 	return try_to_map(boot) != -EINPROGRESS || bootstrap_check(boot);
 }
 
-static int ctrl_block_map(struct bootstrap *boot)
+static int part_map(struct bootstrap *boot, enum shared_part part)
 {
 	struct memtug_group *group = boot->group;
 	struct local_member *local = &group->locals[boot->local_rank];
 	const struct rkey_wire *rkey = boot->rkey;
 	int err, waited = 0;
 
-	if (rkey->length != ctrl_block_size(group, boot->local_rank) || rkey->arena_offset ||
-	    !rkey->arena.inode)
+	boot->mapping = part == PART_SLOTS ? &local->slots_mapping : &local->ctrl_mapping;
+	if (rkey->length != part_size(group, boot->local_rank, part) || rkey->arena_offset ||
+	    !rkey->arena.inode || (part == PART_SLOTS && !(rkey->access & MEMTUG_ACCESS_WRITE)))
 		return group_abort_peer_lost(group, local->rank,
 					     fail(-EPROTO, "its control block is malformed"));
 	if (!mapping_done(boot))
 		waited = group_wait(group, group->attr.timeout_ms, mapping_done, boot);
 	err = try_to_map(boot);
 	if (!err)
-		local->ctrl = (const struct ctrl_block *)mapping_address(&local->ctrl_mapping);
+		part_set(local, part, mapping_address(boot->mapping));
 	if (err == -EINPROGRESS)
 		return bootstrap_check(boot) ?: group_abort_wait(group, waited, local->rank);
 	if (err == -ESTALE) {
@@ -189,33 +214,48 @@ static int abort_for_withdrawal(struct memtug_group *group, int withdrawn)
 			   withdrawn);
 }
 
+static int map_parts(struct bootstrap *boot, const struct rkey_wire *rkeys)
+{
+	const struct memtug_group *group = boot->group;
+	size_t parts = parts_in_use(group);
+	int err = 0;
+
+	for (boot->local_rank = 0; !err && boot->local_rank < group->local_size;
+	     boot->local_rank++) {
+		for (enum shared_part part = 0; !err && part < parts; part++) {
+			boot->rkey = &rkeys[group->locals[boot->local_rank].rank * parts + part];
+			if (boot->local_rank != group->local_rank)
+				err = part_map(boot, part);
+		}
+	}
+	return err;
+}
+
 static int exchange_ctrl_blocks(struct bootstrap *boot)
 {
 	struct memtug_group *group = boot->group;
 	struct rkey_wire *rkeys = (struct rkey_wire *)p2p_buffer(group->p2p);
-	struct memtug_region *region = NULL;
-	int err = abort_on_local_error(group,
-				       ctrl_block_create(group, &region, &rkeys[group->rank]));
+	struct memtug_region *regions[PARTS] = { NULL };
+	size_t parts = parts_in_use(group);
+	int err = 0;
 
+	for (enum shared_part part = 0; !err && part < parts; part++)
+		err = abort_on_local_error(group, part_create(group, part, &regions[part],
+							      &rkeys[group->rank * parts + part]));
 	/* So that all handshakes run at once. One that fails shows when its block is mapped. */
 	for (int local_rank = 0; local_rank < group->local_size; local_rank++)
 		if (group->locals[local_rank].link)
 			link_connect(group->locals[local_rank].link);
 	if (!err)
-		err = bootstrap_allgather(boot, sizeof(*rkeys));
-	for (boot->local_rank = 0; !err && boot->local_rank < group->local_size;
-	     boot->local_rank++) {
-		boot->rkey = &rkeys[group->locals[boot->local_rank].rank];
-		if (boot->local_rank != group->local_rank)
-			err = ctrl_block_map(boot);
-	}
+		err = bootstrap_allgather(boot, parts * sizeof(*rkeys)) ?: map_parts(boot, rkeys);
 	if (!err)
 		err = bootstrap_allgather(boot, 0);
 	if (!err && boot->withdrawn)
 		err = abort_for_withdrawal(group, boot->withdrawn->rank);
-	if (region)
-		segment_close_fd(&region->block->arena->segment);
-	registry_remove(region);
+	for (enum shared_part part = 0; part < PARTS && regions[part]; part++) {
+		segment_close_fd(&regions[part]->block->arena->segment);
+		registry_remove(regions[part]);
+	}
 	return err;
 }
 
@@ -254,7 +294,7 @@ static int bootstrap_run(struct bootstrap *boot)
 {
 	struct memtug_group *group = boot->group;
 	uint64_t table = group->size *
-			 max_u64(sizeof(struct rkey_wire), sizeof(struct member_profile));
+			 max_u64(PARTS * sizeof(struct rkey_wire), sizeof(struct member_profile));
 	int err = take_early_aborts(group) ?: p2p_open(group, table) ?: exchange_profiles(boot);
 	bool leads = !err && group->nodes > 1 && !group->local_rank;
 

@@ -27,7 +27,7 @@ static int read_options(struct memtug_group *group, const struct memtug_group_op
 
 	if (err)
 		return err;
-	if (options.flags || options.reserved)
+	if ((options.flags & ~MEMTUG_GROUP_EAGER) || options.reserved)
 		return fail(-EINVAL, "group flags %#x are unknown, or the reserved member is set",
 			    options.flags);
 	if (options.timeout_ms < MEMTUG_FOREVER)
@@ -35,6 +35,7 @@ static int read_options(struct memtug_group *group, const struct memtug_group_op
 	if (!group->context->kernels)
 		return fail(-EINVAL, "reduce_kernels is %s, which this CPU cannot run",
 			    reduce_kernel_names[config->reduce_kernels]);
+	attr->eager = options.flags & MEMTUG_GROUP_EAGER;
 	attr->place_given = options.place;
 	if (options.place)
 		attr->place = *options.place;

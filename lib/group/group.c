@@ -95,6 +95,20 @@ int group_check_members(struct memtug_group *group)
 	return 0;
 }
 
+static void release_shared_memory(struct memtug_group *group, struct local_member *local)
+{
+	struct heap *heap = &group->endpoint->registry.heap;
+
+	mapping_release(&local->ctrl_mapping, group->endpoint, false);
+	mapping_release(&local->slots_mapping, group->endpoint, false);
+	if (local != &group->locals[group->local_rank])
+		return;
+	if (group->ctrl)
+		heap_free(heap, heap_find(heap, group->ctrl, 1));
+	if (local->slots)
+		heap_free(heap, heap_find(heap, local->slots, 1));
+}
+
 void group_free(struct memtug_group *group, int err)
 {
 	/* Data may have followed the first abort, and only an abort makes its receiver drop it. */
@@ -106,10 +120,7 @@ void group_free(struct memtug_group *group, int err)
 	p2p_drop_unreceived(group->endpoint, NULL, group->id);
 	shrink_release(group);
 	for (int local_rank = 0; local_rank < group->local_size; local_rank++)
-		mapping_release(&group->locals[local_rank].ctrl_mapping, group->endpoint, false);
-	if (group->ctrl)
-		heap_free(&group->endpoint->registry.heap,
-			  heap_find(&group->endpoint->registry.heap, group->ctrl, 1));
+		release_shared_memory(group, &group->locals[local_rank]);
 	list_remove(&group->in_all);
 	list_remove(&group->in_busy);
 	free(group->locals);
@@ -213,7 +224,8 @@ int memtug_group_query(const struct memtug_group *group, struct memtug_group_inf
 	guard_endpoint(group->endpoint, return fail_inherited());
 	result = (struct memtug_group_info){
 		.flags = (group->tree ? MEMTUG_GROUP_TREE : 0) |
-			 (group->oversubscribed ? MEMTUG_GROUP_CROWDED : 0),
+			 (group->oversubscribed ? MEMTUG_GROUP_CROWDED : 0) |
+			 (group->eager ? MEMTUG_GROUP_EAGER : 0),
 		.nodes = group->nodes,
 		.local_size = group->local_size,
 		.collectives = group->succeeded,

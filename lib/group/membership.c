@@ -10,11 +10,22 @@
 #define NODE_STAGING_MAX (UINT64_C(64) << 20)
 #define STAGING_CAPPED_MAX (UINT64_C(256) << 10) /* the default; more was asked for, and stays */
 
+/* With more members, slots would be short, and their mappings many. */
+#define SWAPPING_MAX 64
+
 static bool shares_memory(const struct memtug_group *group, int rank)
 {
 	const struct memtug_peer *peer = group->members[rank].peer;
 
 	return rank == group->rank || (peer && link_is_local(&peer->link));
+}
+
+static bool trusts_all(const struct memtug_group *group)
+{
+	for (int rank = 0; rank < group->size; rank++)
+		if (!group->members[rank].peer || !group->members[rank].peer->link.trusted)
+			return false;
+	return true;
 }
 
 void membership_profile(const struct memtug_group *group, struct member_profile *profile)
@@ -31,6 +42,8 @@ void membership_profile(const struct memtug_group *group, struct member_profile 
 		.first_cpu = ids_next(&cpus, 0),
 		.cpus = CPU_COUNT_S(sizeof(cpus), (cpu_set_t *)&cpus),
 		.oversubscribed = attr->oversubscribed,
+		.eager = attr->eager,
+		.trusts_all = trusts_all(group),
 	};
 	while (!shares_memory(group, profile->neighbour))
 		profile->neighbour++;
@@ -39,6 +52,8 @@ void membership_profile(const struct memtug_group *group, struct member_profile 
 static void agree_on_settings(struct memtug_group *group, const struct member_profile *profiles)
 {
 	group->staging_size = GROUP_BUFFER_MAX;
+	group->eager = true;
+	group->swaps_slots = group->size > 1 && group->size <= SWAPPING_MAX;
 	for (int rank = 0; rank < group->size; rank++) {
 		const struct member_profile *profile = &profiles[rank];
 
@@ -46,6 +61,8 @@ static void agree_on_settings(struct memtug_group *group, const struct member_pr
 		group->staging_size = min_u64(group->staging_size,
 					      max_u64(profile->staging_size, GROUP_BUFFER_MIN));
 		group->map_threshold = max_u64(group->map_threshold, profile->map_threshold);
+		group->eager &= !!profile->eager;
+		group->swaps_slots &= !!profile->trusts_all;
 	}
 }
 
@@ -166,6 +183,11 @@ int membership_build(struct memtug_group *group, const struct member_profile *pr
 					      NODE_STAGING_MAX / group->max_local_size);
 	group->staging_size = align_up(max_u64(group->staging_size, min_staging_size(group)),
 				       GROUP_BUFFER_MIN);
+	group->slot_size = align_down(group->staging_size / max_u64(group->size - 1, 1),
+				      CACHE_LINE);
+	group->eager &= group->nodes == 1;
+	group->swaps_slots &= group->nodes == 1;
+	group->flag_mask = group->eager ? ARRIVAL_FLAGS - 1 : 1;
 	err = build_local_node(group);
 	group->oversubscribed = !err && is_oversubscribed(group, profiles);
 	return err;

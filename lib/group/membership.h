@@ -12,7 +12,9 @@ struct member_profile {
 	int32_t neighbour; /* the lowest rank that it can share memory with */
 	int32_t first_cpu;
 	int32_t cpus;
-	uint32_t oversubscribed;
+	uint16_t oversubscribed;
+	uint8_t eager;
+	uint8_t trusts_all;
 };
 
 _Static_assert(sizeof(struct member_profile) == 48, "a profile has no padding");

@@ -9,37 +9,80 @@
 #define MARGIN 68 /* bytes around each buffer, which also keep it from being aligned */
 #define FILLER 0x5a
 
-static bool case_is(const struct coll_case *cc, enum memtug_collective_kind kind)
+#define KIND(name) (1u << MEMTUG_##name)
+#define FROM_ROOT (KIND(BROADCAST) | KIND(SCATTER) | KIND(SCATTERV))
+#define TO_ROOT (KIND(REDUCE) | KIND(GATHER) | KIND(GATHERV))
+#define SCATTERS_SUM (KIND(REDUCE_SCATTER) | KIND(REDUCE_SCATTERV))
+#define REDUCES (KIND(REDUCE) | KIND(ALLREDUCE) | KIND(SCAN) | KIND(EXSCAN) | SCATTERS_SUM)
+#define TRANSPOSES (KIND(ALLTOALL) | KIND(ALLTOALLV))
+#define DEALS (KIND(SCATTER) | KIND(SCATTERV) | SCATTERS_SUM | TRANSPOSES)
+#define COLLECTS (KIND(GATHER) | KIND(GATHERV) | KIND(ALLGATHER) | KIND(ALLGATHERV) | TRANSPOSES)
+
+/* The blocks of one buffer, in elements. */
+struct layout {
+	int blocks;
+	uint64_t *counts;
+	uint64_t *offsets;
+};
+
+static bool case_in(const struct coll_case *cc, unsigned int kinds)
 {
-	return cc->kind == kind;
+	return kinds >> cc->kind & 1;
 }
 
-static bool case_reduces(const struct coll_case *cc)
+static bool is_uneven(const struct coll_case *cc)
 {
-	return case_is(cc, MEMTUG_REDUCE) || case_is(cc, MEMTUG_ALLREDUCE) ||
-	       case_is(cc, MEMTUG_REDUCE_SCATTER);
+	return cc->kind >= MEMTUG_REDUCE_SCATTERV;
 }
 
-static int blocks_sent(const struct coll_case *cc, int rank, int size)
+/* Every other uneven case has its blocks in reverse order, with gaps. */
+static bool is_scattered(const struct coll_case *cc)
 {
-	if (case_is(cc, MEMTUG_BARRIER) ||
-	    ((case_is(cc, MEMTUG_BROADCAST) || case_is(cc, MEMTUG_SCATTER)) && rank != cc->root))
-		return 0;
-	return case_is(cc, MEMTUG_SCATTER) || case_is(cc, MEMTUG_ALLTOALL) ||
-			       case_is(cc, MEMTUG_REDUCE_SCATTER) ?
-		       size :
-		       1;
+	return is_uneven(cc) && !case_in(cc, REDUCES) && (cc->salt ^ cc->salt >> 2) % 2;
 }
 
-static int blocks_received(const struct coll_case *cc, int rank, int size)
+static uint64_t block_count(const struct coll_case *cc, int from, int to)
 {
-	if (case_is(cc, MEMTUG_BARRIER) || (case_is(cc, MEMTUG_BROADCAST) && rank == cc->root) ||
-	    ((case_is(cc, MEMTUG_REDUCE) || case_is(cc, MEMTUG_GATHER)) && rank != cc->root))
-		return 0;
-	return case_is(cc, MEMTUG_GATHER) || case_is(cc, MEMTUG_ALLGATHER) ||
-			       case_is(cc, MEMTUG_ALLTOALL) ?
-		       size :
-		       1;
+	const uint64_t shorter[] = { cc->count / 3, 0, cc->count - !!cc->count, !!cc->count };
+	unsigned int pick = cc->salt;
+
+	pick += case_in(cc, DEALS) ? to : 0;
+	pick += case_in(cc, COLLECTS) ? from * (cc->in_place || !case_in(cc, DEALS) ? 1 : 3) : 0;
+	return is_uneven(cc) && pick % memtug_group_size(cc->group) ? shorter[pick / 2 % 4] :
+								      cc->count;
+}
+
+static struct layout layout_of(const struct coll_case *cc, bool sent)
+{
+	int rank = memtug_group_rank(cc->group), size = memtug_group_size(cc->group);
+	struct layout layout = { case_in(cc, sent ? DEALS : COLLECTS) ? size : 1,
+				 cc->tables + (sent ? 0 : 2 * size), NULL };
+
+	layout.offsets = layout.counts + size;
+	if (cc->kind == MEMTUG_BARRIER ||
+	    (case_in(cc, sent ? FROM_ROOT : TO_ROOT) && rank != cc->root) ||
+	    (!sent && cc->kind == MEMTUG_BROADCAST && rank == cc->root) ||
+	    (!sent && cc->kind == MEMTUG_EXSCAN && !rank))
+		layout.blocks = 0;
+	return layout;
+}
+
+/* Fills in the tables, and returns the buffer's length in bytes. */
+static uint64_t lay_out(const struct coll_case *cc, bool sent)
+{
+	struct layout layout = layout_of(cc, sent);
+	int rank = memtug_group_rank(cc->group);
+	uint64_t end = 0;
+
+	for (int i = 0; i < layout.blocks; i++) {
+		int block = is_scattered(cc) ? layout.blocks - 1 - i : i;
+
+		layout.counts[block] = sent ? block_count(cc, rank, block) :
+					      block_count(cc, block, rank);
+		layout.offsets[block] = end + (is_scattered(cc) && i);
+		end = layout.offsets[block] + layout.counts[block];
+	}
+	return end * sizeof(uint32_t);
 }
 
 static uint32_t element_hash(const struct coll_case *cc, uint64_t index)
@@ -47,10 +90,11 @@ static uint32_t element_hash(const struct coll_case *cc, uint64_t index)
 	return (uint32_t)((index + 1) * 0x9e3779b97f4a7c15 >> 29) + cc->salt * 0x85ebca6b;
 }
 
-/* Element @index of a rank's whole send buffer. It is odd, and linear in the rank. */
-static uint32_t input_word(const struct coll_case *cc, int rank, uint64_t index)
+/* Element @i of what a rank has for another. It is odd, and linear in the rank. */
+static uint32_t input_word(const struct coll_case *cc, int from, int to, uint64_t i)
 {
-	return (element_hash(cc, index) | 1) * (2 * rank + 1);
+	return (element_hash(cc, (case_in(cc, DEALS) ? to * cc->count : 0) + i) | 1) *
+	       (2 * from + 1);
 }
 
 /* The halves of a word are a and b of the map x -> ax + b. This applies @left, and then @right. */
@@ -71,31 +115,55 @@ static void compose_all(void *left, const void *right, uint64_t count, void *arg
 
 static uint32_t expected_word(const struct coll_case *cc, int rank, int size, int block, uint64_t i)
 {
-	bool dealt = blocks_sent(cc, cc->root, size) > 1;
-	uint64_t index = dealt ? rank * cc->count + i : i;
-	uint32_t result = input_word(cc, 0, index);
+	int inputs = cc->kind == MEMTUG_SCAN ? rank + 1 : cc->kind == MEMTUG_EXSCAN ? rank : size;
+	uint32_t result = input_word(cc, 0, rank, i);
 
-	if (!case_reduces(cc))
-		return input_word(cc,
-				  case_is(cc, MEMTUG_BROADCAST) || case_is(cc, MEMTUG_SCATTER) ?
-					  cc->root :
-					  block,
-				  index);
+	if (!case_in(cc, REDUCES))
+		return input_word(cc, case_in(cc, FROM_ROOT) ? cc->root : block, rank, i);
 	if (!cc->ordered)
-		return result * size * size;
-	for (int other = 1; other < size; other++)
-		result = compose_affine(result, input_word(cc, other, index));
+		return result * inputs * inputs;
+	for (int other = 1; other < inputs; other++)
+		result = compose_affine(result, input_word(cc, other, rank, i));
 	return result;
+}
+
+static void fill_args(struct coll_case *cc, uint32_t *send, uint32_t *receive)
+{
+	struct layout out = layout_of(cc, true), in = layout_of(cc, false);
+
+	cc->args = (struct memtug_collective){
+		.size = sizeof(cc->args),
+		.kind = cc->kind,
+		.send = out.blocks ? send : NULL,
+		.receive = in.blocks ? receive : NULL,
+		.count = !is_uneven(cc)	    ? cc->count :
+			 case_in(cc, DEALS) ? *in.counts :
+					      *out.counts,
+		.type = MEMTUG_UINT32,
+		.reduction = cc->ordered ? MEMTUG_USER : MEMTUG_SUM,
+		.root = cc->root,
+		.combine = compose_all,
+		.combine_arg = compose_all,
+		.send_counts = out.blocks ? out.counts : NULL,
+		.send_offsets = out.blocks && is_scattered(cc) ? out.offsets : NULL,
+		.receive_counts = in.blocks ? in.counts : NULL,
+		.receive_offsets = in.blocks && is_scattered(cc) ? in.offsets : NULL,
+	};
 }
 
 void coll_case_prepare(struct coll_case *cc)
 {
 	int rank = memtug_group_rank(cc->group), size = memtug_group_size(cc->group);
-	uint64_t block = cc->count * sizeof(uint32_t);
-	uint64_t sent = blocks_sent(cc, rank, size) * block;
-	uint64_t received = blocks_received(cc, rank, size) * block;
-	char *send, *receive;
+	uint32_t *send, *receive;
+	uint64_t sent, received;
+	struct layout out, in;
 
+	cc->tables = calloc(4 * (size_t)size, sizeof(*cc->tables));
+	CHECK(cc->tables);
+	sent = lay_out(cc, true);
+	received = lay_out(cc, false);
+	out = layout_of(cc, true);
+	in = layout_of(cc, false);
 	cc->length = sent + received + 3 * MARGIN;
 	if (cc->allocator)
 		MUST(memtug_memory_alloc(cc->allocator, cc->length, NULL, (void **)&cc->memory));
@@ -103,26 +171,16 @@ void coll_case_prepare(struct coll_case *cc)
 		cc->memory = malloc(cc->length);
 	CHECK(cc->memory);
 	memset(cc->memory, FILLER, cc->length);
-	send = cc->memory + MARGIN;
-	receive = send + sent + MARGIN;
-	if (cc->in_place && sent && received) {
-		receive = sent > received ? send + rank * block : send;
-		send += received > sent ? rank * block : 0;
+	send = (uint32_t *)(cc->memory + MARGIN);
+	receive = (uint32_t *)(cc->memory + sent + 2 * MARGIN);
+	if (cc->in_place && out.blocks && in.blocks) {
+		receive = send + (out.blocks > in.blocks ? out.offsets[rank] : 0);
+		send += in.blocks > out.blocks ? in.offsets[rank] : 0;
 	}
-	for (uint64_t i = 0; i < sent / sizeof(uint32_t); i++)
-		((uint32_t *)send)[i] = input_word(cc, rank, i);
-	cc->args = (struct memtug_collective){
-		.size = sizeof(cc->args),
-		.kind = cc->kind,
-		.send = sent ? send : NULL,
-		.receive = received ? receive : NULL,
-		.count = cc->count,
-		.type = MEMTUG_UINT32,
-		.reduction = cc->ordered ? MEMTUG_USER : MEMTUG_SUM,
-		.root = cc->root,
-		.combine = compose_all,
-		.combine_arg = compose_all,
-	};
+	for (int block = 0; block < out.blocks; block++)
+		for (uint64_t i = 0; i < out.counts[block]; i++)
+			send[out.offsets[block] + i] = input_word(cc, rank, block, i);
+	fill_args(cc, send, receive);
 }
 
 static void check_word(const struct coll_case *cc, const char *what, uint32_t *word,
@@ -140,15 +198,20 @@ static void check_result(const struct coll_case *cc)
 {
 	int rank = memtug_group_rank(cc->group), size = memtug_group_size(cc->group);
 	uint32_t *send = (uint32_t *)cc->args.send, *receive = cc->args.receive;
-	uint64_t received = blocks_received(cc, rank, size) * cc->count;
+	struct layout out = layout_of(cc, true), in = layout_of(cc, false);
 
-	for (int block = 0; block < blocks_received(cc, rank, size); block++)
-		for (uint64_t i = 0; i < cc->count; i++)
-			check_word(cc, "result", &receive[block * cc->count + i],
+	for (int block = 0; block < in.blocks; block++)
+		for (uint64_t i = 0; i < in.counts[block]; i++)
+			check_word(cc, "result", &receive[in.offsets[block] + i],
 				   expected_word(cc, rank, size, block, i));
-	for (uint64_t i = 0; i < blocks_sent(cc, rank, size) * cc->count; i++)
-		if (!received || &send[i] < receive || &send[i] >= receive + received)
-			check_word(cc, "input", &send[i], input_word(cc, rank, i));
+	for (int block = 0; block < out.blocks; block++) {
+		bool replaced = cc->in_place && in.blocks &&
+				(out.blocks <= in.blocks || block == rank);
+
+		for (uint64_t i = 0; !replaced && i < out.counts[block]; i++)
+			check_word(cc, "input", &send[out.offsets[block] + i],
+				   input_word(cc, rank, block, i));
+	}
 	CHECK(*cc->memory == FILLER);
 	CHECK(same(cc->memory, cc->memory + 1, cc->length - 1));
 }
@@ -161,7 +224,39 @@ int coll_case_finish(struct coll_case *cc, int status)
 		MUST(memtug_memory_free(cc->allocator, cc->memory));
 	else
 		free(cc->memory);
+	free(cc->tables);
 	return status;
+}
+
+static const uint64_t *in_bytes(uint64_t *bytes, const uint64_t *elements, int size)
+{
+	for (int rank = 0; elements && rank < size; rank++)
+		bytes[rank] = elements[rank] * sizeof(uint32_t);
+	return elements ? bytes : NULL;
+}
+
+static int call_uneven(struct memtug_group *group, const struct memtug_collective *c)
+{
+	int size = memtug_group_size(group);
+	uint64_t bytes[4][TEAM_MAX], length = c->count * sizeof(uint32_t);
+	const uint64_t *out = in_bytes(bytes[0], c->send_counts, size);
+	const uint64_t *out_at = in_bytes(bytes[1], c->send_offsets, size);
+	const uint64_t *in = in_bytes(bytes[2], c->receive_counts, size);
+	const uint64_t *in_at = in_bytes(bytes[3], c->receive_offsets, size);
+
+	switch (c->kind) {
+	case MEMTUG_REDUCE_SCATTERV:
+		return memtug_reduce_scatterv(group, c->send, c->receive, c->send_counts,
+					      MEMTUG_UINT32, MEMTUG_SUM);
+	case MEMTUG_GATHERV:
+		return memtug_gatherv(group, c->send, length, c->receive, in, in_at, c->root);
+	case MEMTUG_ALLGATHERV:
+		return memtug_allgatherv(group, c->send, length, c->receive, in, in_at);
+	case MEMTUG_SCATTERV:
+		return memtug_scatterv(group, c->send, out, out_at, c->receive, length, c->root);
+	default:
+		return memtug_alltoallv(group, c->send, out, out_at, c->receive, in, in_at);
+	}
 }
 
 static int call_blocking(struct memtug_group *group, const struct memtug_collective *c)
@@ -190,8 +285,15 @@ static int call_blocking(struct memtug_group *group, const struct memtug_collect
 		return memtug_scatter(group, c->send, c->receive, length, c->root);
 	case MEMTUG_ALLTOALL:
 		return memtug_alltoall(group, c->send, c->receive, length);
-	default:
+	case MEMTUG_SCAN:
+		return memtug_scan(group, c->send, c->receive, c->count, MEMTUG_UINT32, MEMTUG_SUM);
+	case MEMTUG_EXSCAN:
+		return memtug_exscan(group, c->send, c->receive, c->count, MEMTUG_UINT32,
+				     MEMTUG_SUM);
+	case COLL_KINDS:
 		return memtug_collective_run(group, c);
+	default:
+		return call_uneven(group, c);
 	}
 }
 
@@ -207,29 +309,31 @@ void coll_case_run_all(struct memtug_group *group, uint64_t count,
 	unsigned int salt = group_info(group).collectives + count;
 	struct memtug_request *requests[COLL_KINDS];
 	struct coll_case cases[COLL_KINDS];
+	int kinds = memtug_group_size(group) > COLL_ALL_KINDS_MAX ? MEMTUG_ALLTOALL + 1 :
+								    COLL_KINDS;
 
 	/* Which of the two ways is in place changes from call to call. */
-	for (int i = 0; i < 2 * COLL_KINDS; i++) {
-		struct coll_case *cc = &cases[i % COLL_KINDS];
+	for (int i = 0; i < 2 * kinds; i++) {
+		struct coll_case *cc = &cases[i % kinds];
 
 		*cc = (struct coll_case){
 			.group = group,
-			.kind = i % COLL_KINDS,
+			.kind = i % kinds,
 			.count = count,
 			.root = (int)((salt + i) % memtug_group_size(group)),
-			.salt = salt + i,
-			.in_place = (i / COLL_KINDS + count) % 2,
+			.salt = salt + i + i / kinds,
+			.in_place = (i / kinds + count) % 2,
 			.allocator = allocator,
 		};
-		if (i < COLL_KINDS) {
+		if (i < kinds) {
 			MUST(coll_case_run(cc));
 			continue;
 		}
 		coll_case_prepare(cc);
 		MUST(memtug_collective_start(group, &cc->args, NULL, &requests[cc->kind]));
 	}
-	MUST(memtug_request_wait(requests[COLL_KINDS - 1], MEMTUG_FOREVER));
-	for (int i = 0; i < COLL_KINDS; i++) {
+	MUST(memtug_request_wait(requests[kinds - 1], MEMTUG_FOREVER));
+	for (int i = 0; i < kinds; i++) {
 		MUST(coll_case_finish(&cases[i], memtug_request_status(requests[i])));
 		memtug_request_free(requests[i]);
 	}

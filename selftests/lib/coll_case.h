@@ -5,7 +5,7 @@
 
 #include "team.h"
 
-#define COLL_KINDS (MEMTUG_ALLTOALL + 1)
+#define COLL_KINDS (MEMTUG_ALLTOALLV + 1)
 
 /* Settings with which short collectives take many rounds, and every algorithm. */
 #define COLL_SMALL_BUFFERS "group_buffer_size=8K group_map_threshold=600"
@@ -13,7 +13,7 @@
 struct coll_case {
 	struct memtug_group *group;
 	enum memtug_collective_kind kind;
-	uint64_t count; /* of uint32_t, which reductions sum */
+	uint64_t count; /* of uint32_t, which reductions sum; of uneven blocks, the most */
 	int root;
 	unsigned int salt; /* the same on every member */
 	bool in_place;
@@ -24,6 +24,7 @@ struct coll_case {
 	struct memtug_collective args;
 	char *memory;
 	uint64_t length;
+	uint64_t *tables; /* the counts and offsets of the blocks */
 };
 
 void coll_case_prepare(struct coll_case *cc);
@@ -34,7 +35,8 @@ int coll_case_finish(struct coll_case *cc, int status);
 /* Both, around the blocking call of its kind. */
 int coll_case_run(struct coll_case *cc);
 
-/* Every kind, in place and not, blocking and not. */
+/* Every kind, in place and not, blocking and not. A large group stops at MEMTUG_ALLTOALL. */
+#define COLL_ALL_KINDS_MAX 15
 void coll_case_run_all(struct memtug_group *group, uint64_t count,
 		       struct memtug_endpoint *allocator);
 

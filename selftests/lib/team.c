@@ -54,6 +54,7 @@ static void member_main(struct team_member *me, const char *name,
 	struct memtug_place place = team->place ? team->place(me->rank) : (struct memtug_place){};
 	struct memtug_group_options options = {
 		.size = sizeof(options),
+		.flags = team->group_flags,
 		.place = team->place ? &place : NULL,
 		.timeout_ms = PATIENCE_MS,
 	};

@@ -25,6 +25,7 @@ struct team {
 	int size;
 	const char *settings; /* such as "paths=copy credits=1" */
 	unsigned int endpoint_flags;
+	unsigned int group_flags;
 	struct memtug_place (*place)(int rank); /* a made-up topology */
 	void (*before_joining)(int rank);
 	bool ungrouped; /* the function makes its own groups */

@@ -5,7 +5,11 @@
  * Each returns 0, or an error listed under "Collective calls" in group.h. Lengths of 0 are allowed.
  * Send and receive buffers either lie apart, or just as the call gives for working in place. A
  * buffer that a member has no use for, such as the receive buffer of a gather away from the root,
- * may be null.
+ * may be null. So may its counts and offsets.
+ *
+ * In the calls that end in "v", blocks differ in length, and a block's sender and its receiver must
+ * give the same. Blocks may lie in any order, with gaps, and those that are only sent may overlap.
+ * With null offsets, each block follows the one before.
  */
 #ifndef MEMTUG_COLLECTIVE_H
 #define MEMTUG_COLLECTIVE_H
@@ -91,7 +95,7 @@ enum memtug_reduction {
  * @group: The group.
  *
  * What a member stored in shared memory before its call, all see after theirs. That holds for every
- * collective.
+ * collective, but for those that MEMTUG_GROUP_EAGER exempts.
  *
  * Return: 0 or a negative errno.
  */
@@ -203,6 +207,114 @@ MEMTUG_API int memtug_alltoall(struct memtug_group *group, const void *send, voi
 			       uint64_t length);
 
 /**
+ * memtug_scan() - Give each member the combination of its own buffer and those of the lower ranks.
+ * @group: The group.
+ * @send: @count elements.
+ * @receive: Room for @count elements. In place, it is @send.
+ * @count: How many.
+ * @type: A value of &enum memtug_type.
+ * @reduction: As for memtug_reduce().
+ *
+ * The order is that of a serial loop over the ranks, even across nodes. An average is of the
+ * buffers that are combined.
+ *
+ * Return: 0 or a negative errno.
+ */
+MEMTUG_API int memtug_scan(struct memtug_group *group, const void *send, void *receive,
+			   uint64_t count, int type, int reduction);
+
+/**
+ * memtug_exscan() - As memtug_scan(), but without the member's own buffer.
+ * @group: The group.
+ * @send: @count elements.
+ * @receive: Room for @count elements, of which rank 0 writes none. In place, it is @send.
+ * @count: How many.
+ * @type: A value of &enum memtug_type.
+ * @reduction: As for memtug_reduce().
+ *
+ * Return: 0 or a negative errno.
+ */
+MEMTUG_API int memtug_exscan(struct memtug_group *group, const void *send, void *receive,
+			     uint64_t count, int type, int reduction);
+
+/**
+ * memtug_reduce_scatterv() - As memtug_reduce_scatter(), for blocks that differ in length.
+ * @group: The group.
+ * @send: A block for each member, one after another.
+ * @receive: Room for this member's block. In place, it is that block of @send.
+ * @counts: How many elements each member's block has. They are the same on all members.
+ * @type: A value of &enum memtug_type.
+ * @reduction: As for memtug_reduce().
+ *
+ * Return: 0 or a negative errno.
+ */
+MEMTUG_API int memtug_reduce_scatterv(struct memtug_group *group, const void *send, void *receive,
+				      const uint64_t *counts, int type, int reduction);
+
+/**
+ * memtug_gatherv() - As memtug_gather(), for blocks that differ in length.
+ * @group: The group.
+ * @send: This member's block. In place, the root's is its own block of @receive.
+ * @length: Its length in bytes.
+ * @receive: At the root, room for a block from each member.
+ * @lengths: At the root, each member's length.
+ * @offsets: At the root, where in @receive each member's block starts, in bytes; or null.
+ * @root: The rank that receives.
+ *
+ * Return: 0 or a negative errno.
+ */
+MEMTUG_API int memtug_gatherv(struct memtug_group *group, const void *send, uint64_t length,
+			      void *receive, const uint64_t *lengths, const uint64_t *offsets,
+			      int root);
+
+/**
+ * memtug_allgatherv() - As memtug_allgather(), for blocks that differ in length.
+ * @group: The group.
+ * @send: This member's block. In place, it is its own block of @receive.
+ * @length: Its length in bytes.
+ * @receive: Room for a block from each member.
+ * @lengths: Each member's length.
+ * @offsets: Where in @receive each member's block starts, in bytes; or null.
+ *
+ * Return: 0 or a negative errno.
+ */
+MEMTUG_API int memtug_allgatherv(struct memtug_group *group, const void *send, uint64_t length,
+				 void *receive, const uint64_t *lengths, const uint64_t *offsets);
+
+/**
+ * memtug_scatterv() - As memtug_scatter(), for blocks that differ in length.
+ * @group: The group.
+ * @send: At the root, a block for each member.
+ * @lengths: At the root, each member's length in bytes.
+ * @offsets: At the root, where in @send each member's block starts, in bytes; or null.
+ * @receive: Room for this member's block. In place, the root's is its own block of @send.
+ * @length: That block's length.
+ * @root: The rank that sends.
+ *
+ * Return: 0 or a negative errno.
+ */
+MEMTUG_API int memtug_scatterv(struct memtug_group *group, const void *send,
+			       const uint64_t *lengths, const uint64_t *offsets, void *receive,
+			       uint64_t length, int root);
+
+/**
+ * memtug_alltoallv() - As memtug_alltoall(), for blocks that differ in length.
+ * @group: The group.
+ * @send: A block for each member.
+ * @send_lengths: Their lengths in bytes.
+ * @send_offsets: Where in @send they start, in bytes; or null.
+ * @receive: Room for a block from each member. In place, each is the block for that member.
+ * @receive_lengths: Their lengths in bytes.
+ * @receive_offsets: Where in @receive they start, in bytes; or null.
+ *
+ * Return: 0 or a negative errno.
+ */
+MEMTUG_API int memtug_alltoallv(struct memtug_group *group, const void *send,
+				const uint64_t *send_lengths, const uint64_t *send_offsets,
+				void *receive, const uint64_t *receive_lengths,
+				const uint64_t *receive_offsets);
+
+/**
  * enum memtug_collective_kind - The calls above, for &struct memtug_collective.
  * @MEMTUG_BARRIER: memtug_barrier().
  * @MEMTUG_BROADCAST: memtug_broadcast(). The root reads @send, and the others write @receive.
@@ -213,6 +325,13 @@ MEMTUG_API int memtug_alltoall(struct memtug_group *group, const void *send, voi
  * @MEMTUG_ALLGATHER: memtug_allgather().
  * @MEMTUG_SCATTER: memtug_scatter().
  * @MEMTUG_ALLTOALL: memtug_alltoall().
+ * @MEMTUG_SCAN: memtug_scan().
+ * @MEMTUG_EXSCAN: memtug_exscan().
+ * @MEMTUG_REDUCE_SCATTERV: memtug_reduce_scatterv(), whose counts are @send_counts.
+ * @MEMTUG_GATHERV: memtug_gatherv().
+ * @MEMTUG_ALLGATHERV: memtug_allgatherv().
+ * @MEMTUG_SCATTERV: memtug_scatterv().
+ * @MEMTUG_ALLTOALLV: memtug_alltoallv().
  */
 enum memtug_collective_kind {
 	MEMTUG_BARRIER,
@@ -224,6 +343,13 @@ enum memtug_collective_kind {
 	MEMTUG_ALLGATHER,
 	MEMTUG_SCATTER,
 	MEMTUG_ALLTOALL,
+	MEMTUG_SCAN,
+	MEMTUG_EXSCAN,
+	MEMTUG_REDUCE_SCATTERV,
+	MEMTUG_GATHERV,
+	MEMTUG_ALLGATHERV,
+	MEMTUG_SCATTERV,
+	MEMTUG_ALLTOALLV,
 };
 
 /* No element of MEMTUG_OPAQUE is wider. */
@@ -248,12 +374,17 @@ typedef void (*memtug_combine_fn)(void *left, const void *right, uint64_t count,
  * @send: As for the call of that kind.
  * @receive: Likewise.
  * @count: How many elements a buffer or a block has. With the default type, that is its length.
+ *         Where blocks differ, it is for the buffer that has only this member's.
  * @type: A value of &enum memtug_type.
  * @reduction: A value of &enum memtug_reduction.
  * @root: The rank that alone sends or receives.
  * @width: For MEMTUG_OPAQUE, the size of an element: from 1 to MEMTUG_WIDTH_MAX.
  * @combine: For MEMTUG_USER.
  * @combine_arg: Passed to @combine.
+ * @send_counts: Where blocks differ, how many elements of @send are for each member.
+ * @send_offsets: The element of @send at which each of those blocks starts; or null.
+ * @receive_counts: As @send_counts, for @receive.
+ * @receive_offsets: As @send_offsets, for @receive.
  */
 struct memtug_collective {
 	uint32_t size;
@@ -267,6 +398,10 @@ struct memtug_collective {
 	uint32_t width;
 	memtug_combine_fn combine;
 	void *combine_arg;
+	const uint64_t *send_counts;
+	const uint64_t *send_offsets;
+	const uint64_t *receive_counts;
+	const uint64_t *receive_offsets;
 };
 
 /**
@@ -282,7 +417,7 @@ MEMTUG_API int memtug_collective_run(struct memtug_group *group,
 /**
  * memtug_collective_start() - Start any collective. Progress moves it on.
  * @group: The group.
- * @collective: What to do. It is copied.
+ * @collective: What to do. It is copied, with its counts and offsets.
  * @op: Options, or null.
  * @request: Receives a request, or is null. Release it with memtug_request_free().
  *

@@ -13,7 +13,8 @@ extern "C" {
  * DOC: Collective calls
  *
  * Every member of a group makes that group's collective calls, in the same order. Groups are
- * independent, even if they overlap. A collective ends on no member before all have started it.
+ * independent, even if they overlap. A collective ends on no member before all have started it,
+ * unless the group has MEMTUG_GROUP_EAGER.
  *
  * If a collective fails, the group is broken on every member: each later one gives an error too,
  * and the receive buffers hold nothing of use. memtug_group_shrink() makes a new group of the
@@ -54,10 +55,17 @@ struct memtug_place {
 	int32_t cache;
 };
 
+/*
+ * As in MPI, a member of a short broadcast, scatter, gather or reduce waits only for those whose data
+ * it receives. So a sender may be up to 30 collectives ahead, and hears of a fault that much later.
+ * It takes effect if all members give it and share a node, and new groups inherit it.
+ */
+#define MEMTUG_GROUP_EAGER (1u << 2)
+
 /**
  * struct memtug_group_options - How to make a group.
  * @size: sizeof(struct memtug_group_options).
- * @flags: None is defined.
+ * @flags: 0 or MEMTUG_GROUP_EAGER.
  * @tag: The same on every member. Groups with the same members and tag must be made in the same
  *       order everywhere, so threads or libraries that share an endpoint each use their own. Any
  *       tag may be used again, and nothing is kept of it.
@@ -146,7 +154,8 @@ MEMTUG_API int memtug_group_duplicate(struct memtug_group *group, struct memtug_
  * alive: to go on without it, list the others to memtug_group_create().
  *
  * On success, &memtug_group_info.collectives of @group is the same on all: the number that succeeded
- * on every survivor. A member whose count has dropped by one must discard its last result.
+ * on every survivor. A member whose count has dropped must discard the results beyond it: one,
+ * unless the group is eager.
  *
  * Return: 0; -ECONNRESET if this member is left out; or another error listed under "Collective
  * calls", after which all may repeat the call.

@@ -86,6 +86,7 @@ static int run_collectives(struct rank *rank, struct memtug_group *group)
 		.count = sizeof(int32_t),
 	};
 	struct memtug_request *request;
+	uint64_t lengths[RANKS];
 	int err;
 
 	for (size_t i = 0; i < COUNT; i++)
@@ -102,6 +103,11 @@ static int run_collectives(struct rank *rank, struct memtug_group *group)
 		return err;
 	for (int i = 0; i < RANKS; i++)
 		CHECK_EQ(rank->index + i, rank->receive[i]);
+	for (int i = 0; i < RANKS; i++)
+		lengths[i] = sizeof(int32_t);
+	TRY(memtug_alltoallv(group, rank->send, lengths, NULL, rank->send, lengths, NULL));
+	for (int i = 0; i < RANKS; i++)
+		CHECK_EQ(rank->index + i, rank->send[i]);
 	return 0;
 }
 

@@ -54,8 +54,9 @@ static void check_lengths(struct team_member *me)
 	coll_case_run_all(me->group, 1, NULL);
 	CHECK_EQ(0, group_info(me->group).mapped);
 	coll_case_run_all(me->group, me->size < 16 ? 5001 : 151, allocator);
-	/* Twice each, less the barriers and the all-to-all in place. */
-	CHECK_EQ(maps ? 2 * COLL_KINDS - 3 : 0, group_info(me->group).mapped);
+	/* Twice each, less the barriers, the scans and the all-to-alls in place. */
+	CHECK_EQ(maps ? 15 + (me->size <= COLL_ALL_KINDS_MAX) * 9 : 0,
+		 group_info(me->group).mapped);
 }
 
 static void check_short_lengths(struct team_member *me)

@@ -43,9 +43,12 @@ CHECKED_TEARDOWN(topology)
 static void check_in_order(struct team_member *me, uint64_t count,
 			   struct memtug_endpoint *allocator)
 {
-	for (int kind = MEMTUG_REDUCE; kind <= MEMTUG_REDUCE_SCATTER; kind++)
+	static const int kinds[] = { MEMTUG_REDUCE, MEMTUG_ALLREDUCE, MEMTUG_REDUCE_SCATTER,
+				     MEMTUG_SCAN,   MEMTUG_EXSCAN,    MEMTUG_REDUCE_SCATTERV };
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		MUST(coll_case_run(&(struct coll_case){ .group = me->group,
-							.kind = kind,
+							.kind = kinds[i],
 							.count = count,
 							.root = me->size - 1,
 							.in_place = count % 2,
@@ -94,12 +97,41 @@ static void check_defaults(struct team_member *me)
 
 TEST_F(collective, long_buffers_work_with_the_default_settings)
 {
-	team_run(&(struct team){ .size = 3 }, check_defaults);
+	for (int size = 2; size <= 3; size++)
+		team_run(&(struct team){ .size = size }, check_defaults);
 }
 
 TEST_F(collective, long_buffers_cross_nodes)
 {
 	team_run(&(struct team){ .size = 4, .place = place_in_threes }, check_defaults);
+}
+
+/* The slots change hands in each round, so every order of lengths and kinds must leave them right. */
+static void check_random_order(struct team_member *me)
+{
+	uint64_t state = me->size;
+
+	for (unsigned int i = 0; i < scaled(600, 150); i++) {
+		uint64_t pick = random_next(&state), count = random_next(&state);
+		bool mappable = pick >> 8 & 1 && pick >> (9 + me->rank) & 1;
+
+		MUST(coll_case_run(
+			&(struct coll_case){ .group = me->group,
+					     .kind = i % 2 ? MEMTUG_ALLREDUCE : pick % COLL_KINDS,
+					     .count = count % 8192 >> (pick >> 16) % 11,
+					     .root = (int)(pick >> 24 & 0xff) % me->size,
+					     .salt = i / 2,
+					     .in_place = pick >> 32 & 1,
+					     .ordered = pick >> 33 & 1,
+					     .allocator = mappable ? me->endpoint : NULL }));
+	}
+}
+
+TEST_F(collective, kinds_and_lengths_may_follow_each_other_in_any_order)
+{
+	for (int size = 2; size <= 3; size++)
+		team_run(&(struct team){ .size = size, .settings = COLL_SMALL_BUFFERS },
+			 check_random_order);
 }
 
 static void check_mixed(struct team_member *me)

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Selecting a task's algorithm, from nothing but what all members of the group know alike. */
+#include "coll/flag.h"
+#include "coll/task.h"
+
+/* A reduction of up to this much from all members together is not worth dividing among them. */
+#define REDUCE_FLAT_MAX (UINT64_C(8) << 10)
+
+/* Two members that swap slots move no more lines in a flat allreduce, and save a round. */
+#define REDUCE_FLAT_PAIR_MAX (UINT64_C(16) << 10)
+
+int task_set_algorithm(struct coll_task *task, const struct coll_algorithm *algorithm,
+		       const struct coll_algorithm *next_algorithm)
+{
+	task->algorithm = algorithm;
+	task->next_algorithm = next_algorithm;
+	task->step = 0;
+	task->staged = UINT64_MAX;
+	task->swaps = false;
+	return algorithm->plan(task);
+}
+
+static int select_inter_node(struct coll_task *task)
+{
+	/* Combining each node's members first would change the order of the operands. */
+	bool reorders = task_in(task, KINDS_SCANNING) ||
+			(task->signature.reduction == MEMTUG_USER && task->group->interleaved);
+
+	if (task_is(task, MEMTUG_BROADCAST) || (task_in(task, KINDS_REDUCING) && !reorders))
+		return task_set_algorithm(task, &coll_reduce_flat, NULL);
+	return task_set_algorithm(task, &coll_sync, &coll_pairwise);
+}
+
+static bool prefers_flat(const struct coll_task *task)
+{
+	const struct memtug_group *group = task->group;
+
+	if (!task_in(task, KINDS_REDUCING))
+		return task_is(task, MEMTUG_BROADCAST) && task->total <= FLAG_PAYLOAD;
+	if (task->total <= FLAG_PAYLOAD || task_in(task, KINDS_SCANNING) ||
+	    (uint64_t)task->signature.width * group->size > group->staging_size)
+		return true;
+	/* Sliced, it takes only one round too. */
+	if (task_sends_per_rank(task) && !group->tree)
+		return false;
+	if (task_is(task, MEMTUG_ALLREDUCE) && group->swaps_slots && group->size == 2)
+		return task->total <= min_u64(REDUCE_FLAT_PAIR_MAX, group->staging_size / 2);
+	return task->total <= REDUCE_FLAT_MAX && task->total * group->size <= REDUCE_FLAT_MAX;
+}
+
+static int select_by_kind(struct coll_task *task)
+{
+	const struct memtug_group *group = task->group;
+
+	if (!task->block)
+		return task_set_algorithm(task, &coll_sync, NULL);
+	if (group->nodes > 1)
+		return select_inter_node(task);
+	if (prefers_flat(task))
+		return task_set_algorithm(task, &coll_reduce_flat, NULL);
+	task->may_map = task->total >= group->map_threshold && group->size > 1;
+	return task_set_algorithm(
+		task, task_in(task, KINDS_REDUCING) ? &coll_reduce_sliced : &coll_exchange, NULL);
+}
+
+static const struct coll_algorithm after_survey = { .plan = select_by_kind };
+
+int task_select_algorithm(struct coll_task *task, uint64_t round)
+{
+	int err;
+
+	task->signature.history = task->group->history;
+	if (unlikely(task->uneven)) {
+		err = task_set_algorithm(task, &coll_survey, NULL);
+		task->next_algorithm = &after_survey;
+		return err;
+	}
+	err = select_by_kind(task);
+	task->eager = round_may_be_eager(task->group, round) && task_in(task, KINDS_ROOTED) &&
+		      task->staged <= EAGER_MAX && task->steps == 1 && !task->may_map;
+	return err;
+}
