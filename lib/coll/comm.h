@@ -85,14 +85,16 @@ struct shrink_state {
 	bool expelled; /* the others go on without this member */
 };
 
-/* See coll/autotune.c. A group has one for each kind, and each power of two. */
-#define STAGING_TUNED_FROM UINT64_C(1024)
-#define STAGING_TUNED_SIZES 14
+/* Copies to staging buffers are tuned for each power of four from this length. */
+#define STAGING_TUNED_MIN UINT64_C(1024)
+#define STAGING_TUNED_SIZES 4
 
-struct staging_tuner {
-	struct autotune costs;
-	uint8_t left; /* how many more collectives keep to @non_temporal */
-	bool non_temporal;
+/* What else the cost of a store there depends on. */
+enum staging_use {
+	STAGING_INPUT,
+	STAGING_SLOT,
+	STAGING_RESULT, /* it is written as it is reduced */
+	STAGING_USES,
 };
 
 struct memtug_group {
@@ -114,12 +116,15 @@ struct memtug_group {
 	uint32_t history; /* for signatures */
 	uint64_t round;
 	uint64_t eager_rounds;
+	uint64_t staging_used[2]; /* where the last round in each staging buffer ended */
+	uint64_t staged_at; /* where this round starts in its staging buffer */
 	uint64_t swaps; /* rounds that have used the slots */
 	uint64_t started;
 	uint64_t ended; /* BOOTSTRAP - 1 until the bootstrap is over */
 	uint64_t staging_size; /* of one staging buffer */
 	uint64_t slot_size; /* that, divided among the node's other members */
 	uint64_t map_threshold;
+	uint64_t flat_max[EVEN_KINDS]; /* the longest total that is reduced flat, on one node */
 	struct list tasks;
 	uint64_t abort_number; /* the first collective that fails, or NOT_ABORTED */
 	const char **inputs; /* scratch for a reduction's inputs, one for each member */
@@ -145,7 +150,7 @@ struct memtug_group {
 	uint64_t succeeded;
 	struct list in_all;
 	struct list in_busy;
-	struct staging_tuner tuners[EVEN_KINDS][STAGING_TUNED_SIZES];
+	struct autotune stores[STAGING_USES][STAGING_TUNED_SIZES];
 	struct fault fault; /* why it was aborted */
 	char reason[ERROR_TEXT_MAX]; /* the same in words */
 };
@@ -183,6 +188,9 @@ static inline void group_report_oversubscription(const struct memtug_group *grou
 	if (group->oversubscribed)
 		spin_set_oversubscribed(&group->endpoint->host.spin, true);
 }
+
+/* select.c: for a group whose members, tree and sizes are known. */
+void group_set_thresholds(struct memtug_group *group);
 
 /* progress.c: the endpoint's progress hook. Advances every group that has collectives queued. */
 int coll_progress(struct endpoint_client *client);

@@ -4,17 +4,17 @@
  * all-to-all. Each round moves one fragment of every block. A member stages a fragment before it
  * receives the one that replaces it, so an all-to-all may be in place.
  */
-#include "coll/staging.h"
+#include "coll/fastpath.h"
 
 #define MAPPED_ROUND (UINT64_C(4) << 20) /* bounds what one progress call copies */
 
 /*
- * Readers wait for the first fragment, and each fragment costs a round, which is worth a copy of
- * about 4 KiB. The sum is least at the geometric mean of that and the block.
+ * Readers wait for the first fragment, and each fragment costs a round and a fence, which are worth
+ * a copy of about 16 KiB. The sum is least at the geometric mean of that and the block.
  */
 static uint64_t pipeline_frag_size(uint64_t block)
 {
-	return UINT64_C(64) << (64 - __builtin_clzll(block | 4096)) / 2;
+	return UINT64_C(128) << (64 - __builtin_clzll(block | 4096)) / 2;
 }
 
 static bool is_all_mapped(const struct coll_task *task)
@@ -51,7 +51,6 @@ static int exchange_plan(struct coll_task *task)
 		task->frag_size = min_u64(staged_frag_size(task),
 					  length > FLAG_PAYLOAD ? align_up(length, CACHE_LINE) :
 								  length);
-		staging_tune_begin(task);
 	}
 	task->staged = task->frag_size * (task_sends_per_rank(task) ? group->size - 1 : 1);
 	task->swaps = group->swaps_slots && task->staged > FLAG_PAYLOAD &&
@@ -128,3 +127,52 @@ static int exchange_copy_out(struct coll_task *task)
 const struct coll_algorithm coll_exchange = { .plan = exchange_plan,
 					      .copy_in = exchange_copy_in,
 					      .copy_out = exchange_copy_out };
+
+static force_inline int exchange_run(struct memtug_group *group, enum memtug_collective_kind kind,
+				     const void *send, void *receive, uint64_t length, int root)
+{
+	struct coll_task task;
+
+	if (!fastpath_init(&task, group, kind, send, receive, length, MEMTUG_UINT8, 0, root) ||
+	    exchange_plan(&task) || !fastpath_begin(&task))
+		return coll_run_blocking(group, kind, send, receive, length, MEMTUG_UINT8, 0, root);
+	exchange_copy_in(&task);
+	if (!fastpath_sync(&task))
+		return coll_resume(group, kind, send, receive, length, MEMTUG_UINT8, 0, root);
+	exchange_copy_out(&task);
+	/* The root has been free to stage its next broadcast since this member arrived. */
+	if (kind == MEMTUG_BROADCAST && root != group->rank)
+		__builtin_prefetch(
+			&group->locals[root].ctrl->arrival[(group->round + 1) & group->flag_mask]);
+	return fastpath_end(&task);
+}
+
+fastpath_call int memtug_broadcast(struct memtug_group *group, void *buffer, uint64_t length,
+				   int root)
+{
+	return exchange_run(group, MEMTUG_BROADCAST, buffer, buffer, length, root);
+}
+
+fastpath_call int memtug_gather(struct memtug_group *group, const void *send, void *receive,
+				uint64_t length, int root)
+{
+	return exchange_run(group, MEMTUG_GATHER, send, receive, length, root);
+}
+
+fastpath_call int memtug_allgather(struct memtug_group *group, const void *send, void *receive,
+				   uint64_t length)
+{
+	return exchange_run(group, MEMTUG_ALLGATHER, send, receive, length, 0);
+}
+
+fastpath_call int memtug_scatter(struct memtug_group *group, const void *send, void *receive,
+				 uint64_t length, int root)
+{
+	return exchange_run(group, MEMTUG_SCATTER, send, receive, length, root);
+}
+
+fastpath_call int memtug_alltoall(struct memtug_group *group, const void *send, void *receive,
+				  uint64_t length)
+{
+	return exchange_run(group, MEMTUG_ALLTOALL, send, receive, length, 0);
+}

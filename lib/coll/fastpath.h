@@ -1,38 +1,57 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The fast path of a blocking barrier, broadcast or allreduce whose data fits in an arrival flag,
- * in a group with no tree. It writes the control block exactly as round.c would, so members may mix
- * the two.
+ * The fast path of a blocking collective that takes one round, in a group with no tree.
  *
- * From when one member sees the last flag until it sets its next, every other member waits. So this
- * builds no task, and stays in registers. Anything unexpected falls back to round.c.
+ * From when one member sees the last flag until it sets its next, every other member waits. So each
+ * public call has its own copy of its algorithm, in which the compiler knows the kind and keeps the
+ * task in registers. It does that only while no function that is not inline is given the task.
+ *
+ * This writes the control block exactly as round.c would, so members may mix the two, and anything
+ * unexpected falls back to round.c.
  */
 #ifndef COLL_FASTPATH_H
 #define COLL_FASTPATH_H
 
-#include "mem/buffer.h"
+#include "coll/args.h"
 #include "coll/flag.h"
 #include "coll/staging.h"
 
-static force_inline bool fastpath_usable(const struct memtug_group *group)
+#define fastpath_call __attribute__((flatten))
+
+/* These two return false, having changed nothing, if the collective needs coll_run_blocking(). */
+static force_inline bool fastpath_init(struct coll_task *task, struct memtug_group *group,
+				       unsigned int kind, const void *send, void *receive,
+				       uint64_t count, int type, int reduction, int root)
 {
-	return group && !group->tree && endpoint_is_exclusive(group->endpoint) &&
-	       !group->endpoint->in_callback && group->started == group->ended &&
-	       group->abort_number == NOT_ABORTED;
+	const struct memtug_collective args = even_args(kind, send, receive, count, type, reduction,
+							root);
+
+	if (unlikely(!group || group->tree || !endpoint_is_exclusive(group->endpoint) ||
+		     group->endpoint->in_callback || group->started != group->ended ||
+		     group->abort_number != NOT_ABORTED || task_init(task, group, kind, &args)))
+		return false;
+	task->signature.history = group->history;
+	task->step = 0;
+	task->steps = 1;
+	task->staged = UINT64_MAX;
+	task->swaps = false;
+	if (kind == MEMTUG_BARRIER)
+		return true;
+	return likely(!task_init_blocks(task, count) && task->block &&
+		      task->total < group->map_threshold);
 }
 
-static force_inline bool fastpath_buffer_fits(const void *buffer, uint64_t length)
+/* Follows the algorithm's plan. */
+static force_inline bool fastpath_begin(struct coll_task *task)
 {
-	return buffer && length - 1 < FLAG_PAYLOAD && (uintptr_t)buffer + length > length;
-}
+	struct memtug_group *group = task->group;
 
-static force_inline void fastpath_begin(struct memtug_group *group, struct signature signature,
-					const void *data, uint64_t length)
-{
+	if (unlikely(task->steps != 1))
+		return false;
 	round_begin(group);
-	copy_short(arrival_flag(group, group->ctrl)->payload, data, length);
-	flag_set(group, signature);
-	wake_awaited(group);
+	task->eager = task_is_eager(task, group->round);
+	staging_advance(task);
+	return true;
 }
 
 /* memcmp() would load what narrower stores have just written, and so wait for the flag's store. */
@@ -65,32 +84,37 @@ static force_inline bool fastpath_none_aborted(const struct memtug_group *group)
 	return !aborts;
 }
 
-/* These two return whether the round is complete. If not, go on with task_resume(). */
-static force_inline bool fastpath_wait(const struct memtug_group *group, struct signature signature)
+/* Follows the algorithm's copy in. If the round is not complete, go on with coll_resume(). */
+static force_inline bool fastpath_sync(const struct coll_task *task)
 {
-	for (int i = 0; i < group->awaited_count; i++)
-		if (!fastpath_has_arrived(group, group->awaited[i], signature))
-			return false;
-	flag_prefetch_next(group);
-	return fastpath_none_aborted(group);
-}
+	struct memtug_group *group = task->group;
 
-static force_inline bool fastpath_wait_for_root(struct memtug_group *group,
-						struct signature signature)
-{
-	if (signature.root != group->rank &&
-	    !fastpath_has_arrived(group, signature.root, signature))
-		return false;
+	flag_set(group, task->signature);
+	wake_awaited(group);
+	for (int i = 0; i < group->awaited_count; i++) {
+		int rank = group->awaited[i];
+
+		if (task->eager && !(task_receives(task, group->rank) && task_sends(task, rank)))
+			continue;
+		if (!fastpath_has_arrived(group, rank, task->signature))
+			return false;
+	}
 	if (!fastpath_none_aborted(group))
 		return false;
-	round_end_eager(group, signature);
+	if (task->eager)
+		round_end_eager(group, task->signature);
+	else
+		flag_prefetch_next(group);
 	return true;
 }
 
-static force_inline int fastpath_end(struct memtug_group *group)
+static force_inline int fastpath_end(const struct coll_task *task)
 {
+	struct memtug_group *group = task->group;
+
 	group->ended = ++group->started;
 	group_count_success(group);
+	prefetch_next_staging(task);
 	return 0;
 }
 

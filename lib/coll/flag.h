@@ -5,7 +5,7 @@
 #ifndef COLL_FLAG_H
 #define COLL_FLAG_H
 
-#include "coll/comm.h"
+#include "coll/task.h"
 #include "link/sleep.h"
 #include "util/hash.h"
 
@@ -53,19 +53,17 @@ static force_inline uint64_t flag_poll(const struct memtug_group *group,
 	return round;
 }
 
-/*
- * After a full round, stores a number that is too low in the next round's flag. That takes its cache
- * line back from the readers now, off the critical path of the next round.
- */
+/* Takes the next round's flag back from its readers now, off the critical path of that round. */
 static force_inline void flag_prefetch_next(const struct memtug_group *group)
 {
-	atomic_store_explicit(&group->ctrl->arrival[(group->round + 1) & group->flag_mask].round,
-			      group->round - 1, memory_order_release);
+	prefetch_to_write(&group->ctrl->arrival[(group->round + 1) & group->flag_mask]);
 }
 
-static force_inline bool round_may_be_eager(const struct memtug_group *group, uint64_t round)
+/* For a task that has been planned, and whose first round will have the number @round. */
+static force_inline bool task_is_eager(const struct coll_task *task, uint64_t round)
 {
-	return group->eager && round % EAGER_PERIOD;
+	return task_in(task, KINDS_ROOTED) && task->group->eager && round % EAGER_PERIOD &&
+	       task->staged <= EAGER_MAX && task->steps == 1 && !task->may_map;
 }
 
 static force_inline void round_end_eager(struct memtug_group *group, struct signature signature)

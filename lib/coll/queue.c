@@ -13,8 +13,6 @@
 #include "coll/p2p.h"
 #include "coll/abort.h"
 
-#define PREFETCH_MAX 512 /* bytes; more gains nothing */
-
 static struct coll_task *queue_head(const struct memtug_group *group)
 {
 	return container_of(group->tasks.next, struct coll_task, node);
@@ -22,10 +20,7 @@ static struct coll_task *queue_head(const struct memtug_group *group)
 
 static noinline void task_cleanup(struct coll_task *task, int status)
 {
-	if (!status) {
-		task->group->mapped += task->mapped;
-		staging_tune_end(task);
-	}
+	task->group->mapped += !status && task->mapped;
 	zcopy_release(task);
 	free(task->gathered);
 	free(task->uneven);
@@ -166,21 +161,6 @@ static noinline int task_wait(struct coll_task *task)
 		tasks_fail(group);
 	}
 	return task->status ? fail(task->status, "%s", group->reason) : 0;
-}
-
-/*
- * Takes the next staging buffer's lines back from their readers early, on the guess that the next
- * collective is like this one.
- */
-static force_inline void prefetch_next_staging(const struct coll_task *task)
-{
-	const struct memtug_group *group = task->group;
-
-	if (task->staged <= FLAG_PAYLOAD || task->staged > PREFETCH_MAX || task->swaps ||
-	    task->eager || !task->extent[SIDE_SEND].length)
-		return;
-	for (uint64_t at = 0; at < task->staged; at += CACHE_LINE)
-		prefetch_to_write(staging_area(group, group->local_rank, 1) + at);
 }
 
 int task_run(struct coll_task *task)

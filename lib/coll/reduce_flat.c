@@ -5,7 +5,7 @@
  * buffers. It also serves any length across nodes, where everything passes through the leaders
  * anyway, and any scan on one node, since each member there wants a different result.
  */
-#include "coll/staging.h"
+#include "coll/fastpath.h"
 
 /* The part of the @length bytes at @offset of the total that this member receives. */
 struct recv_range {
@@ -64,7 +64,7 @@ static const char *root_staging(const struct coll_task *task, uint64_t length)
 /* Whether a leader produces the result for all. */
 static force_inline bool is_led(const struct coll_task *task)
 {
-	return task->group->tree && !task->eager && !task_in(task, KINDS_SCANNING);
+	return task->tree && !task->eager && !task_in(task, KINDS_SCANNING);
 }
 
 void reduce_flat_node(const struct coll_task *task, void *out, enum memtug_type to)
@@ -96,12 +96,11 @@ static int flat_plan(struct coll_task *task)
 	task->frag_size = task->total <= room ? task->total : frag_size_within(task, room);
 	task->steps = frag_count(task->total, task->frag_size);
 	task->staged = task->frag_size;
-	if (task->group->tree)
+	if (task->tree)
 		return 0;
 	task->swaps = task->group->swaps_slots && task->group->size == 2 &&
 		      task_is(task, MEMTUG_ALLREDUCE) && task->total > FLAG_PAYLOAD;
 	task_unify_result(task);
-	staging_tune_begin(task);
 	return 0;
 }
 
@@ -188,3 +187,31 @@ static int sync_plan(struct coll_task *task)
 }
 
 const struct coll_algorithm coll_sync = { .plan = sync_plan, .lead = flat_lead };
+
+static force_inline int flat_run(struct memtug_group *group, enum memtug_collective_kind kind,
+				 const void *send, void *receive, uint64_t count, int type,
+				 int reduction, int root)
+{
+	struct coll_task task;
+
+	if (!fastpath_init(&task, group, kind, send, receive, count, type, reduction, root) ||
+	    task.total > group->flat_max[kind] || flat_plan(&task) || !fastpath_begin(&task))
+		return coll_run_blocking(group, kind, send, receive, count, type, reduction, root);
+	flat_copy_in(&task);
+	if (!fastpath_sync(&task))
+		return coll_resume(group, kind, send, receive, count, type, reduction, root);
+	flat_copy_out(&task);
+	return fastpath_end(&task);
+}
+
+fastpath_call int memtug_reduce(struct memtug_group *group, const void *send, void *receive,
+				uint64_t count, int type, int reduction, int root)
+{
+	return flat_run(group, MEMTUG_REDUCE, send, receive, count, type, reduction, root);
+}
+
+fastpath_call int memtug_allreduce(struct memtug_group *group, const void *send, void *receive,
+				   uint64_t count, int type, int reduction)
+{
+	return flat_run(group, MEMTUG_ALLREDUCE, send, receive, count, type, reduction, 0);
+}

@@ -31,7 +31,7 @@ struct float_format {
 
 struct reduce_args {
 	void *out;
-	void *copy; /* null, or a second output for the same bytes, which overlaps nothing */
+	void *copy; /* null, or a second output for the same bytes; it too may be an input */
 	bool stream_copy; /* write @copy with non-temporal stores, and end with their fence */
 	const char *const *in;
 	unsigned int inputs; /* at least 1 */

@@ -15,7 +15,7 @@
  * In place is safe: a fragment of a receive buffer is written only after the one member that reads
  * it as input has done so.
  */
-#include "coll/staging.h"
+#include "coll/fastpath.h"
 
 static uint64_t slice_length(const struct coll_task *task)
 {
@@ -49,6 +49,8 @@ static force_inline char *slot_half(const struct memtug_group *group, int from, 
 
 static force_inline char *staged_input(const struct coll_task *task, int from, int to)
 {
+	if (task->total <= FLAG_PAYLOAD && task_sends_per_rank(task) && !task->uneven)
+		return flag_payload(task->group, from) + to * task->block;
 	if (reduces_in_slot(task))
 		return slot_half(task->group, from, 0);
 	if (task->swaps)
@@ -78,12 +80,11 @@ static int sliced_plan(struct coll_task *task)
 		room = min_u64(room, SWAP_FRAG_MAX);
 	task->slice = slice_length(task);
 	task->frag_size = frag_size_within(task, room);
-	task->swaps = group->swaps_slots && task->frag_size <= group->slot_size;
+	task->swaps = group->swaps_slots && task->frag_size <= group->slot_size &&
+		      task->total > FLAG_PAYLOAD;
 	/* One more round hands out the last results, and one says that nobody reads buffers now. */
 	task->steps = frag_count(task->slice, task->frag_size) + !task_sends_per_rank(task) +
 		      (task->mapped && !task_is(task, MEMTUG_REDUCE));
-	if (!task->exported[SIDE_SEND] || !task->exported[SIDE_RECEIVE])
-		staging_tune_begin(task);
 	return 0;
 }
 
@@ -105,6 +106,8 @@ static void sliced_reduce_frag(const struct coll_task *task, struct span span)
 	const struct memtug_group *group = task->group;
 	char *result = staged_result(task, group->rank, 1);
 	struct reduce_args reduce = task_reduce_args(task, result, group->size, span.length);
+	struct stores_trial trial;
+	struct autotune *tuner = NULL;
 
 	for (int rank = 0; rank < group->size; rank++) {
 		const char *input = rank == group->rank ? task->send :
@@ -119,9 +122,14 @@ static void sliced_reduce_frag(const struct coll_task *task, struct span span)
 		reduce.out = task->receive + span.offset;
 	if (task_is(task, MEMTUG_ALLREDUCE) && group->size > 1 && !task->exported[SIDE_RECEIVE]) {
 		reduce.copy = result;
-		reduce.stream_copy = task->non_temporal;
+		tuner = reduces_in_slot(task) ?
+				NULL :
+				staging_tuner(task->group, STAGING_RESULT, span.length);
 	}
+	trial = staging_trial(group, tuner, span.length);
+	reduce.stream_copy = trial.streaming;
 	reduce_run(group->context->kernels, &reduce);
+	stores_end(tuner, trial, span.length);
 }
 
 static int sliced_copy_out(struct coll_task *task)
@@ -151,3 +159,21 @@ static int sliced_copy_out(struct coll_task *task)
 const struct coll_algorithm coll_reduce_sliced = { .plan = sliced_plan,
 						   .copy_in = sliced_copy_in,
 						   .copy_out = sliced_copy_out };
+
+fastpath_call int memtug_reduce_scatter(struct memtug_group *group, const void *send, void *receive,
+					uint64_t count, int type, int reduction)
+{
+	struct coll_task task;
+
+	if (!fastpath_init(&task, group, MEMTUG_REDUCE_SCATTER, send, receive, count, type,
+			   reduction, 0) ||
+	    sliced_plan(&task) || !fastpath_begin(&task))
+		return coll_run_blocking(group, MEMTUG_REDUCE_SCATTER, send, receive, count, type,
+					 reduction, 0);
+	sliced_copy_in(&task);
+	if (!fastpath_sync(&task))
+		return coll_resume(group, MEMTUG_REDUCE_SCATTER, send, receive, count, type,
+				   reduction, 0);
+	sliced_copy_out(&task);
+	return fastpath_end(&task);
+}

@@ -5,7 +5,7 @@
  * Cost rule: a round on one node takes no lock, fence, atomic read-modify-write, allocation or
  * system call, once the members are busy enough not to sleep.
  */
-#include "coll/task.h"
+#include "coll/staging.h"
 #include "coll/p2p.h"
 #include "coll/abort.h"
 #include "coll/flag.h"
@@ -165,7 +165,7 @@ static force_inline int round_copy_in(struct coll_task *task)
 	if (err)
 		return err;
 	round_begin(group);
-	group->swaps += task->swaps;
+	staging_advance(task);
 	if (!(task->may_map && zcopy_export(task)) && task->algorithm->copy_in)
 		task->algorithm->copy_in(task);
 	if (task->eager) {

@@ -31,21 +31,34 @@ static int select_inter_node(struct coll_task *task)
 	return task_set_algorithm(task, &coll_sync, &coll_pairwise);
 }
 
+static uint64_t reduce_flat_max(const struct memtug_group *group, unsigned int kind)
+{
+	if (kind_in(kind, KINDS_SCANNING))
+		return UINT64_MAX;
+	if (kind == MEMTUG_ALLREDUCE && group->swaps_slots && group->size == 2)
+		return min_u64(REDUCE_FLAT_PAIR_MAX, group->staging_size / 2);
+	/* Sliced, it takes only one round too. */
+	if (kind == MEMTUG_REDUCE_SCATTER && !group->tree)
+		return 0;
+	return max_u64(REDUCE_FLAT_MAX / group->size, FLAG_PAYLOAD);
+}
+
+void group_set_thresholds(struct memtug_group *group)
+{
+	for (unsigned int kind = 0; kind < EVEN_KINDS; kind++)
+		group->flat_max[kind] = reduce_flat_max(group, kind);
+}
+
 static bool prefers_flat(const struct coll_task *task)
 {
 	const struct memtug_group *group = task->group;
 
+	/* A tree's release carries this much, so no line has more readers than a parent has children. */
 	if (!task_in(task, KINDS_REDUCING))
-		return task_is(task, MEMTUG_BROADCAST) && task->total <= FLAG_PAYLOAD;
-	if (task->total <= FLAG_PAYLOAD || task_in(task, KINDS_SCANNING) ||
-	    (uint64_t)task->signature.width * group->size > group->staging_size)
-		return true;
-	/* Sliced, it takes only one round too. */
-	if (task_sends_per_rank(task) && !group->tree)
-		return false;
-	if (task_is(task, MEMTUG_ALLREDUCE) && group->swaps_slots && group->size == 2)
-		return task->total <= min_u64(REDUCE_FLAT_PAIR_MAX, group->staging_size / 2);
-	return task->total <= REDUCE_FLAT_MAX && task->total * group->size <= REDUCE_FLAT_MAX;
+		return task_is(task, MEMTUG_BROADCAST) && group->tree &&
+		       task->total <= FLAG_PAYLOAD;
+	return task->total <= group->flat_max[task->signature.kind] ||
+	       (uint64_t)task->signature.width * group->size > group->staging_size;
 }
 
 static int select_by_kind(struct coll_task *task)
@@ -76,7 +89,6 @@ int task_select_algorithm(struct coll_task *task, uint64_t round)
 		return err;
 	}
 	err = select_by_kind(task);
-	task->eager = round_may_be_eager(task->group, round) && task_in(task, KINDS_ROOTED) &&
-		      task->staged <= EAGER_MAX && task->steps == 1 && !task->may_map;
+	task->eager = task_is_eager(task, round);
 	return err;
 }

@@ -85,6 +85,7 @@ struct coll_task {
 	uint64_t slice; /* what each member reduces of the total */
 	uint64_t staged; /* the most that a member stages in a step */
 	enum round_phase phase;
+	bool tree; /* as the group has it; the fast path knows this at compile time */
 	bool swaps; /* its rounds use the slots */
 	bool eager; /* it is one eager round */
 	bool may_map; /* this is the first round of a task that could be zero-copy */
@@ -93,8 +94,6 @@ struct coll_task {
 	bool needs_cleanup; /* @uneven, or the members from here to @gathered, may be set */
 	bool mapped; /* some user buffers are read through mappings */
 	bool cannot_map;
-	bool non_temporal;
-	uint64_t timed_from;
 	struct memtug_region *exported[SIDES];
 	char *gathered; /* every member's fragment, for a reduction that needs them all */
 
@@ -169,14 +168,17 @@ static inline int group_fail_start(struct memtug_group *group, int err)
 	return err;
 }
 
+/* collective.c: these check the arguments, and wait for the end. */
+int coll_run_blocking(struct memtug_group *group, unsigned int kind, const void *send,
+		      void *receive, uint64_t count, int type, int reduction, int root);
+int coll_resume(struct memtug_group *group, unsigned int kind, const void *send, void *receive,
+		uint64_t count, int type, int reduction, int root);
+
 /* collective.c: a blocking allgather for the library's own use. */
 int coll_internal_allgather(struct memtug_group *group, enum coll_purpose purpose, const void *mine,
 			    void *all, uint64_t length);
 
-/* args.c: checks the user's arguments, and fills in a new task. It must then run or start. */
-int task_init(struct coll_task *task, struct memtug_group *group,
-	      const struct memtug_collective *args);
-
+/* signature.c */
 #define SIGNATURE_TEXT_MAX 128
 void signature_describe(const struct signature *signature, char text[SIGNATURE_TEXT_MAX]);
 
@@ -195,16 +197,6 @@ bool zcopy_anybody_exported(const struct memtug_group *group);
 /* zcopy.c: fails if a mapped buffer lost its pages while it was read. */
 int zcopy_check(struct coll_task *task);
 void zcopy_release(struct coll_task *task);
-
-/* autotune.c: around a collective that stages its data with copy_to_staging(). */
-void staging_tune_choose(struct coll_task *task);
-void staging_tune_end(struct coll_task *task);
-
-static inline void staging_tune_begin(struct coll_task *task)
-{
-	if (task->total >= STAGING_TUNED_FROM)
-		staging_tune_choose(task);
-}
 
 /* inter_node.c: the leader's part in a step of coll_reduce_flat, across nodes. */
 int inter_node_tree(struct coll_task *task);

@@ -189,7 +189,6 @@ static int zcopy_plan(struct coll_task *task)
 	task->steps = 2;
 	task->mapped = true;
 	task->needs_cleanup = true;
-	task->timed_from = 0;
 	return 0;
 }
 

@@ -189,6 +189,7 @@ int membership_build(struct memtug_group *group, const struct member_profile *pr
 	group->swaps_slots &= group->nodes == 1;
 	group->flag_mask = group->eager ? ARRIVAL_FLAGS - 1 : 1;
 	err = build_local_node(group);
+	group_set_thresholds(group);
 	group->oversubscribed = !err && is_oversubscribed(group, profiles);
 	return err;
 }
