@@ -124,6 +124,7 @@ struct memtug_group {
 	uint64_t staging_size; /* of one staging buffer */
 	uint64_t slot_size; /* that, divided among the node's other members */
 	uint64_t map_threshold;
+	uint64_t streaming_from; /* a receive buffer this long is written past the cache */
 	uint64_t flat_max[EVEN_KINDS]; /* the longest total that is reduced flat, on one node */
 	struct list tasks;
 	uint64_t abort_number; /* the first collective that fails, or NOT_ABORTED */

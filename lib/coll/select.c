@@ -2,6 +2,7 @@
 /* Selecting a task's algorithm, from nothing but what all members of the group know alike. */
 #include "coll/flag.h"
 #include "coll/task.h"
+#include "mem/copy.h"
 
 /* A reduction of up to this much from all members together is not worth dividing among them. */
 #define REDUCE_FLAT_MAX (UINT64_C(8) << 10)
@@ -45,6 +46,11 @@ static uint64_t reduce_flat_max(const struct memtug_group *group, unsigned int k
 
 void group_set_thresholds(struct memtug_group *group)
 {
+	uint64_t setting = group->endpoint->config.streaming_threshold;
+
+	/* The send buffer wants the other half. */
+	group->streaming_from = setting == UINT64_MAX ? setting :
+							min_u64(setting, copy_cache_size() / 2);
 	for (unsigned int kind = 0; kind < EVEN_KINDS; kind++)
 		group->flat_max[kind] = reduce_flat_max(group, kind);
 }

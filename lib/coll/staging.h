@@ -151,7 +151,7 @@ static force_inline void copy_to_receive(const struct coll_task *task, uint64_t 
 {
 	if (task->receive + offset == from)
 		return;
-	if (task->extent[SIDE_RECEIVE].length >= task->group->endpoint->config.streaming_threshold)
+	if (task->extent[SIDE_RECEIVE].length >= task->group->streaming_from)
 		copy_streaming(task->receive + offset, from, length);
 	else
 		copy_bytes(task->receive + offset, from, length);

@@ -107,6 +107,11 @@ void copy_long(void *to, const void *from, size_t length)
 		kernels->cached(to, from, length);
 }
 
+size_t copy_cache_size(void)
+{
+	return streaming_from;
+}
+
 void copy_streaming(void *to, const void *from, size_t length)
 {
 	if (length <= COPY_SHORT_MAX)

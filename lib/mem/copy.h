@@ -47,6 +47,9 @@ static force_inline void copy_bytes(void *to, const void *from, size_t length)
 		copy_long(to, from, length);
 }
 
+/* The length from which copy_long() streams. */
+size_t copy_cache_size(void);
+
 /* For any length, with non-temporal stores where the CPU has them. It ends with their fence. */
 void copy_streaming(void *to, const void *from, size_t length);
 

@@ -338,3 +338,22 @@ void coll_case_run_all(struct memtug_group *group, uint64_t count,
 		memtug_request_free(requests[i]);
 	}
 }
+
+struct memtug_group *shrink_until_usable(struct memtug_group *group, int size)
+{
+	for (;;) {
+		struct memtug_group *survivors;
+
+		MUST(memtug_group_shrink(group, &survivors));
+		memtug_group_destroy(group);
+		group = survivors;
+		while (memtug_group_size(group) > size && !memtug_barrier(group))
+			;
+		if (memtug_group_size(group) <= size)
+			break;
+	}
+	CHECK_EQ(size, memtug_group_size(group));
+	MUST(coll_case_run(
+		&(struct coll_case){ .group = group, .kind = MEMTUG_ALLREDUCE, .count = 1000 }));
+	return group;
+}

@@ -40,4 +40,7 @@ int coll_case_run(struct coll_case *cc);
 void coll_case_run_all(struct memtug_group *group, uint64_t count,
 		       struct memtug_endpoint *allocator);
 
+/* Shrinks until @size members have got through a collective together. */
+struct memtug_group *shrink_until_usable(struct memtug_group *group, int size);
+
 #endif

@@ -173,3 +173,13 @@ struct memtug_place place_round_robin(int rank)
 {
 	return (struct memtug_place){ .node = rank % 3 };
 }
+
+struct memtug_place place_in_a_chain(int rank)
+{
+	return (struct memtug_place){ .package = rank / 4, .numa = rank / 2, .cache = rank / 2 };
+}
+
+struct memtug_place place_in_pairs(int rank)
+{
+	return (struct memtug_place){ .node = rank / 2 };
+}

@@ -54,6 +54,10 @@ struct memtug_part segment_part(struct memtug_segment *segment, int rank);
 struct memtug_place place_in_threes(int rank);
 struct memtug_place place_round_robin(int rank);
 
+/* Nodes of two ranks; and one node whose tree is as deep as it can be. */
+struct memtug_place place_in_pairs(int rank);
+struct memtug_place place_in_a_chain(int rank);
+
 /* Checks the result of a call, and that memtug_last_error() has @words. */
 #define CHECK_ERROR(err, words, call)                                             \
 	do {                                                                      \

@@ -101,6 +101,16 @@ TEST_F(collective, long_buffers_work_with_the_default_settings)
 		team_run(&(struct team){ .size = size }, check_defaults);
 }
 
+static void check_streamed(struct team_member *me)
+{
+	coll_case_run_all(me->group, 5001, NULL);
+}
+
+TEST_F(collective, receive_buffers_may_be_written_past_the_cache)
+{
+	team_run(&(struct team){ .size = 2, .settings = "streaming_threshold=1K" }, check_streamed);
+}
+
 TEST_F(collective, long_buffers_cross_nodes)
 {
 	team_run(&(struct team){ .size = 4, .place = place_in_threes }, check_defaults);

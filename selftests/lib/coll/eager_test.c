@@ -17,11 +17,6 @@ FIXTURE_VARIANT(eager)
 	struct memtug_place (*place)(int rank);
 };
 
-static struct memtug_place place_in_a_chain(int rank)
-{
-	return (struct memtug_place){ .package = rank / 4, .numa = rank / 2, .cache = rank / 2 };
-}
-
 FIXTURE_VARIANT_ADD(eager, pair){ 2, NULL };
 FIXTURE_VARIANT_ADD(eager, flat){ 3, NULL };
 FIXTURE_VARIANT_ADD(eager, tree){ 5, place_in_a_chain };

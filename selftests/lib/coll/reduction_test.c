@@ -469,7 +469,7 @@ static void pass_bad_arguments(struct team_member *me)
 	};
 
 	REFUSE(-EINVAL, "size", bad.size = 4);
-	REFUSE(-EINVAL, "collective 9", bad.kind = MEMTUG_ALLTOALL + 1);
+	REFUSE(-EINVAL, "collective 16", bad.kind = MEMTUG_ALLTOALLV + 1);
 	REFUSE(-EINVAL, "type -1", bad.type = -1);
 	REFUSE(-EINVAL, "type 15", bad.type = MEMTUG_FLOAT8_E5M2 + 1);
 	REFUSE(-EINVAL, "reduction 9", bad.reduction = MEMTUG_AVERAGE + 1);

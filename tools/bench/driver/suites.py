@@ -85,6 +85,7 @@ def all_suites(quick: bool, installed: Collection[str]) -> dict[str, list[Job]]:
         "strided": beside(MPI, strided, "8 64 256 1K 4K", "8 4K")
         + beside("ompi-sys ompi", f"strided-put {SHARED}", "8 64 256 1K 4K", "8"),
         "collectives": beside(groups, f"barrier,{COLLECTIVES}", *blocks)
+        + beside(MPI, "bcast --eager", "8 256 4K", "8", label="eager")
         + beside("ompi-sys-coll", "barrier,bcast,allreduce", *blocks)
         + beside("ompi-sys ompi-ucx ompi-ucc", f"{COLLECTIVES} {SHARED}", "64K 1M 4M", "1M"),
         "offsets": beside("ompi-sys ucx ucx-eager", f"latency,bandwidth {offsets}",

@@ -46,6 +46,7 @@ static void print_help(void)
 	     "  --offsets       repeat each figure with the source, and then the destination,\n"
 	     "                  1, 8, 16 and 63 bytes past a page boundary\n"
 	     "  --bare          neither write nor read the data, as most benchmarks do\n"
+	     "  --eager         run collectives in a group with MEMTUG_GROUP_EAGER\n"
 	     "  --json          print one JSON object a line\n"
 	     "  --path PATH     auto, or force mapped, device, cma or copy;\n"
 	     "                  with mapped the memory is by default shared\n"
@@ -128,6 +129,9 @@ static void take_option(struct bench *bench, int option, const char *value)
 	case 'o':
 		bench->offsets = true;
 		break;
+	case 'e':
+		bench->plan.eager = true;
+		break;
 	case 'b':
 		bench->bare = true;
 		break;
@@ -195,6 +199,7 @@ enum status bench_main_beside(const struct transport *other, int argc, char **ar
 		{ "conduit", required_argument, NULL, 'c' },
 		{ "offsets", no_argument, NULL, 'o' },
 		{ "bare", no_argument, NULL, 'b' },
+		{ "eager", no_argument, NULL, 'e' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{},

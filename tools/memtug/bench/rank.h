@@ -31,6 +31,7 @@ struct plan {
 	struct contender contenders[CONTENDERS_MAX];
 	unsigned int contender_count;
 	bool permits_cma;
+	bool eager; /* for memtug's group */
 };
 
 struct usage {

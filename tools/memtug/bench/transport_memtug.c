@@ -255,9 +255,12 @@ static uint64_t spin_ns(struct rank *rank)
 static void join_group(struct rank *rank)
 {
 	struct port *port = rank->port;
+	struct memtug_group_options options = { .size = sizeof(options),
+						.flags = rank->plan->eager ? MEMTUG_GROUP_EAGER :
+									     0 };
 
 	if (!port->group)
-		port_check(rank, memtug_group_create(port->job, NULL, 0, NULL, &port->group),
+		port_check(rank, memtug_group_create(port->job, NULL, 0, &options, &port->group),
 			   "make a group");
 }
 
