@@ -190,6 +190,33 @@ TEST_F(message, a_wait_sleeps_and_is_woken_by_another_node)
 	node_wait(self->b);
 }
 
+#define THREAD_IO "/proc/thread-self/io"
+
+/* Sockets are written by send(), which this does not count. */
+static long writes_for_a_run_of_messages(struct node *from, struct node *to)
+{
+	long before = proc_number(THREAD_IO, "syscw");
+
+	for (int i = 0; i < 32; i++) {
+		uint64_t received = LOAD(to->received);
+
+		stream_send(peer_of(from, to), 1000);
+		MUST(memtug_endpoint_progress(from->endpoint));
+		WAIT_WITH(MUST(memtug_endpoint_progress(from->endpoint)),
+			  LOAD(to->received) > received);
+	}
+	return proc_number(THREAD_IO, "syscw") - before;
+}
+
+TEST_F(message, a_conduit_that_is_polled_stops_signalling_its_completions)
+{
+	SKIP_IF(access(THREAD_IO, R_OK) ? "the kernel does not count system calls" : NULL);
+	START_PAIR("");
+	connected(self->a, self->b);
+	/* After a pause, the library's thread would make the conduit ready for a sleep again. */
+	WAIT_WITH((void)0, writes_for_a_run_of_messages(self->a, self->b) < 4);
+}
+
 /* Housekeeping makes the descriptor readable once a second, which is too seldom for so many. */
 TEST_F(message, the_descriptor_shows_messages_from_another_node)
 {

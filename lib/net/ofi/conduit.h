@@ -10,10 +10,21 @@
 #ifndef NET_OFI_CONDUIT_H
 #define NET_OFI_CONDUIT_H
 
+#include <sys/epoll.h>
+
 #include "net/driver.h"
 #include "net/ofi/transport.h"
 
 #define COMPLETIONS_MAX 32 /* read from one queue in one poll */
+
+/* A descriptor in an epoll set, as it was added. */
+struct epoll_member {
+	int set;
+	int fd;
+	struct epoll_event event;
+};
+
+#define SIGNALS_MAX 4
 
 /* An endpoint and its completion queue. */
 struct port {
@@ -22,6 +33,8 @@ struct port {
 	int fd; /* -1 if the provider has none */
 	bool watched; /* by the poller */
 	unsigned int awake; /* completions since the last sleep */
+	struct epoll_member signals[SIGNALS_MAX]; /* see mute.c */
+	unsigned int signal_count;
 };
 
 struct ofi_conduit {
@@ -93,6 +106,14 @@ int rdma_open(struct ofi_conduit *conduit);
 int rdma_read(struct memtug_conduit *base, const struct port_address *from, struct net_read *read);
 int rdma_poll(struct ofi_conduit *conduit);
 void rdma_stop(struct memtug_conduit *base);
+
+/* epoll_walk.c: calls @visit for each connected socket in the epoll set @fd, and in nested sets. */
+typedef void (*epoll_visit_fn)(const struct epoll_member *member, int family, void *arg);
+void epoll_walk_sockets(int fd, epoll_visit_fn visit, void *arg);
+
+/* mute.c. The first is for a port that has just been enabled, and leaves it muted. */
+void port_find_signals(const struct ofi_conduit *conduit, struct port *port);
+void port_mute_signals(const struct port *port, bool mute);
 
 /* hangup.c */
 void hangup_reads(struct ofi_conduit *conduit);

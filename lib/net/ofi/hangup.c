@@ -5,16 +5,10 @@
  * connection breaks. So break the connections first: they are the sockets under the queue's
  * descriptor.
  */
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "net/ofi/conduit.h"
 
-#define FDINFO "/proc/thread-self/fdinfo"
-#define SETS_MAX 16 /* epoll sets, nested */
 #define POLLS_MAX 4096 /* a read whose request never went is not reported */
 
 bool hangup_needed(const struct transport *transport)
@@ -27,47 +21,13 @@ bool hangup_needed(const struct transport *transport)
  */
 bool hangup_possible(const struct transport *transport)
 {
-	return transport_uses(transport, "tcp") && !access(FDINFO, R_OK);
+	return transport_uses(transport, "tcp") && epoll_walk_possible();
 }
 
-struct sets {
-	int fd[SETS_MAX];
-	unsigned int count;
-};
-
-/* A set can outlive a member's descriptor, whose number may then be another file's. */
-static void hang_up_member(struct sets *sets, const char *line)
+static void hang_up_socket(const struct epoll_member *member, int family, void *arg)
 {
-	int fd = (int)strtol(line + strlen("tfd:"), NULL, 10);
-	const char *inode = strstr(line, "ino:");
-	struct sockaddr_storage peer = { 0 };
-	socklen_t size = sizeof(peer);
-	struct stat status;
-
-	if (!inode || fstat(fd, &status) ||
-	    status.st_ino != strtoull(inode + strlen("ino:"), NULL, 16))
-		return;
-	if (!getpeername(fd, (struct sockaddr *)&peer, &size)) {
-		if (peer.ss_family != AF_UNIX)
-			shutdown(fd, SHUT_RDWR);
-	} else if (errno == ENOTSOCK && sets->count < SETS_MAX) {
-		sets->fd[sets->count++] = fd;
-	}
-}
-
-static void hang_up_set(struct sets *sets, int fd)
-{
-	char line[256];
-	FILE *file;
-
-	snprintf(line, sizeof(line), FDINFO "/%d", fd);
-	file = fopen(line, "re");
-	if (!file)
-		return;
-	while (fgets(line, sizeof(line), file))
-		if (!strncmp(line, "tfd:", 4))
-			hang_up_member(sets, line);
-	fclose(file);
+	if (family != AF_UNIX)
+		shutdown(member->fd, SHUT_RDWR);
 }
 
 static void discard_completion(struct ofi_conduit *conduit, const struct fi_cq_data_entry *entry,
@@ -78,10 +38,7 @@ static void discard_completion(struct ofi_conduit *conduit, const struct fi_cq_d
 
 void hangup_reads(struct ofi_conduit *conduit)
 {
-	struct sets sets = { { conduit->rdma.fd }, 1 };
-
-	for (unsigned int i = 0; i < sets.count; i++)
-		hang_up_set(&sets, sets.fd[i]);
+	epoll_walk_sockets(conduit->rdma.fd, hang_up_socket, NULL);
 	for (int i = 0; i < POLLS_MAX && conduit->reads; i++)
 		port_poll(conduit, &conduit->rdma, discard_completion);
 }

@@ -18,8 +18,9 @@ static bool wants_descriptor(const struct ofi_conduit *conduit, const struct por
 	/* Its fi_trywait() does nothing, so the descriptor stays readable. */
 	if (libfabric_before(1, 18) && transport_uses(conduit->transport, "net"))
 		return false;
-	/* Even unused, one adds a tenth to the latency of a frame over TCP. */
-	return conduit->setup->config->spin_us != UINT64_MAX || port == &conduit->rdma;
+	/* Even unused, one adds a little to the latency of a frame. */
+	return conduit->setup->config->spin_us != UINT64_MAX || port == &conduit->rdma ||
+	       mute_needed(conduit->transport);
 }
 
 static int open_queue(struct ofi_conduit *conduit, struct port *port)
@@ -43,8 +44,10 @@ static void port_watch_fd(const struct ofi_conduit *conduit, struct port *port, 
 
 	if (port->fd >= 0 && port->watched != on &&
 	    !epoll_ctl(conduit->setup->poller, on ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, port->fd,
-		       &event))
+		       &event)) {
 		port->watched = on;
+		port_mute_signals(port, !on);
+	}
 	port->awake = 0;
 }
 
@@ -78,11 +81,14 @@ int port_open(struct ofi_conduit *conduit, struct port *port, bool multi_receive
 		err = open_endpoint(conduit, port, multi_receive);
 	if (err)
 		port_close(conduit, port);
+	else
+		port_find_signals(conduit, port);
 	return err;
 }
 
 void port_close(struct ofi_conduit *conduit, struct port *port)
 {
+	port->signal_count = 0;
 	port_watch_fd(conduit, port, false);
 	port->fd = -1;
 	libfabric_close(port->ep);

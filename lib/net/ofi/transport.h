@@ -29,6 +29,12 @@ bool transport_matches(const struct transport *transport, const struct attribute
 /* Whether one of the layers of its provider is in the list @patterns. */
 bool transport_uses(const struct transport *transport, const char *patterns);
 
+/* epoll_walk.c: whether /proc shows what an epoll set holds. */
+bool epoll_walk_possible(void);
+
+/* mute.c: whether a port is faster for having a descriptor, since only then can it be muted. */
+bool mute_needed(const struct transport *transport);
+
 /* hangup.c: whether its reads can be stopped only by breaking their connections, and whether so. */
 bool hangup_needed(const struct transport *transport);
 bool hangup_possible(const struct transport *transport);
