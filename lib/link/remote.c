@@ -15,7 +15,6 @@
 
 #define HOT_POLLS 512
 #define GAP_MAX 2048 /* progress calls */
-#define EVENTS_MAX 64 /* in one poll */
 
 _Static_assert(offsetof(struct contact, node) == sizeof(struct address) &&
 		       offsetof(struct contact, secret) == offsetof(struct address, secret),
@@ -26,10 +25,11 @@ static const _Alignas(RING_CELL) uint64_t waiting[RING_CELL / sizeof(uint64_t)] 
 	(uint64_t)RECORD_SWITCH << 32
 };
 
-static void set_rx_ready(struct link *link, bool any)
+static void set_next_record(struct link *link, const struct net_msg *msg)
 {
+	link->remote->next_record = msg;
 	if (!link->rx_closed)
-		link->rx = (struct ring_reader){ .cells = (const char *)waiting, .tail = !any };
+		link->rx = (struct ring_reader){ .cells = (const char *)waiting, .tail = !msg };
 }
 
 /* With no sign of conduits on either side, the socket is tried, and says what is in the way. */
@@ -163,6 +163,7 @@ void remote_link_release(struct link *link)
 	if (remote->channel)
 		channel_destroy(remote->channel);
 	remote->channel = NULL;
+	remote->next_record = NULL;
 }
 
 void link_host_disconnect_net(struct link_host *host)
@@ -215,39 +216,38 @@ static void handle_channel_event(struct link_host *host, const struct channel_ev
 		link->remote->error = event->error;
 		link->gone = true;
 	}
-	set_rx_ready(link, event->readable);
-	if (event->readable || event->error)
+	set_next_record(link, event->record);
+	if (event->record || event->error)
 		link_activate(link);
 }
 
-static int drain_net_events(struct link_host *host)
+static int end_finished_reads(struct net *net)
 {
-	struct channel_event event;
 	struct net_read *read;
 	int count = 0;
 
-	for (; count < EVENTS_MAX && net_next_event(host->net, &event); count++)
-		handle_channel_event(host, &event);
-	for (; count < EVENTS_MAX && (read = net_finished(host->net)); count++)
+	for (; count < NET_EVENTS_MAX && (read = net_finished(net)); count++)
 		read->end(read);
 	return count;
 }
 
 int link_host_poll_net(struct link_host *host)
 {
-	unsigned int found;
+	struct net_events events;
 
 	if (!host->net) {
 		host->net_countdown = UINT32_MAX;
 		return 0;
 	}
-	found = net_poll(host->net);
-	if (found)
+	net_poll(host->net, &events);
+	if (events.busy)
 		host->net_quiet = 0;
 	else if (host->net_quiet < HOT_POLLS + GAP_MAX)
 		host->net_quiet++;
 	host->net_countdown = host->net_quiet > HOT_POLLS ? host->net_quiet - HOT_POLLS : 1;
-	return found & NET_EVENTS ? drain_net_events(host) : 0;
+	for (unsigned int i = 0; i < events.count; i++)
+		handle_channel_event(host, &events.channels[i]);
+	return (int)events.count + (events.reads_finished ? end_finished_reads(host->net) : 0);
 }
 
 void *remote_link_reserve(struct link *link, uint64_t length)
@@ -287,12 +287,10 @@ void remote_link_abort(struct link *link)
 
 bool remote_link_peek(struct link *link, struct fifo_record *record)
 {
-	const struct net_msg *msg = link->rx.tail ? NULL : channel_peek(link->remote->channel);
+	const struct net_msg *msg = link->rx.tail ? NULL : link->remote->next_record;
 
-	if (!msg) {
-		set_rx_ready(link, false);
+	if (!msg)
 		return false;
-	}
 	if (msg->kind < RECORD_FIRST_USER) {
 		link_fail(link, fail(-EPROTO, "the peer sent a record of kind %u", msg->kind));
 		return false;
@@ -309,7 +307,7 @@ bool remote_link_peek(struct link *link, struct fifo_record *record)
 
 void remote_link_consume(struct link *link)
 {
-	set_rx_ready(link, channel_consume(link->remote->channel));
+	set_next_record(link, channel_consume(link->remote->channel));
 }
 
 void remote_link_throttle(struct link *link, bool throttle)

@@ -18,6 +18,7 @@ struct remote_link {
 	struct contact contact;
 	struct channel *channel; /* from first use until the link is released */
 	struct net_msg *building;
+	const struct net_msg *next_record; /* to read, or null */
 	bool throttling; /* as the peer was last told */
 	bool unacked; /* its channel was released with records that may not have arrived */
 	int error; /* why the peer has gone */

@@ -296,22 +296,3 @@ struct memtug_conduit *channel_conduit(struct channel *channel)
 
 	return route ? route->conduit : NULL;
 }
-
-bool net_next_event(struct net *net, struct channel_event *event)
-{
-	net_guard(net);
-	struct channel *channel;
-
-	if (list_empty(&net->events))
-		return false;
-	channel = container_of(list_pop(&net->events), struct channel, event);
-	*event = (struct channel_event){
-		.channel = channel,
-		.user = channel->user,
-		.connected = channel->connected && channel->admitted,
-		.readable = !list_empty(&channel->rx_queue),
-		.throttled = channel->throttled,
-		.error = channel->error,
-	};
-	return true;
-}

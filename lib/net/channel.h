@@ -158,6 +158,11 @@ static inline void channel_post_event(struct channel *channel)
 		list_include(&channel->net->events, &channel->event);
 }
 
+static inline const struct net_msg *channel_next_record(const struct channel *channel)
+{
+	return list_empty(&channel->rx_queue) ? NULL : net_msg_of(channel->rx_queue.next);
+}
+
 static inline uint32_t net_msg_cost(const struct net_msg *msg)
 {
 	return RECORD_COST + msg->length;

@@ -389,14 +389,7 @@ void net_received(struct memtug_conduit *conduit, const void *bytes, size_t leng
 	conduit->info.dropped++;
 }
 
-struct net_msg *channel_peek(struct channel *channel)
-{
-	net_guard(channel->net);
-
-	return list_empty(&channel->rx_queue) ? NULL : net_msg_of(channel->rx_queue.next);
-}
-
-bool channel_consume(struct channel *channel)
+const struct net_msg *channel_consume(struct channel *channel)
 {
 	net_guard(channel->net);
 	struct net_msg *msg = net_msg_of(list_pop(&channel->rx_queue));
@@ -410,5 +403,5 @@ bool channel_consume(struct channel *channel)
 			route_schedule_frame(route, FRAME_ACK);
 	}
 	free(msg);
-	return !list_empty(&channel->rx_queue);
+	return channel_next_record(channel);
 }

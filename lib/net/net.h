@@ -3,9 +3,9 @@
  * An endpoint's conduits, and a channel through them to each peer on another node: a stream of
  * records each way, in one order however many conduits carry it.
  *
- * The layer above polls, and then takes the events. Between its polls an async thread may do the
- * same work, so every call here takes the net's lock. That is a leaf: it is held across calls into
- * the driver, and never across a call upwards.
+ * The layer above polls for events. Between its polls an async thread may do the same work, so every
+ * call here takes the net's lock. That is a leaf: it is held across calls into the driver, and never
+ * across a call upwards.
  */
 #ifndef NET_NET_H
 #define NET_NET_H
@@ -43,27 +43,31 @@ void net_query(struct memtug_conduit *conduit, struct memtug_conduit_info *info)
 struct contact *conduit_owner(const struct memtug_conduit *conduit);
 uint8_t conduit_number(const struct memtug_conduit *conduit);
 
-/* What a poll found. */
-#define NET_EVENTS 1 /* call net_next_event() and net_finished() */
-#define NET_BUSY 2 /* something is under way, so poll again soon */
-
-unsigned int net_poll(struct net *net);
-
-/* After net_arm() has returned true, this polls readable when net_poll() has work. */
-int net_fd(const struct net *net);
-bool net_arm(struct net *net);
+#define NET_EVENTS_MAX 64 /* in one poll */
 
 struct channel_event {
 	struct channel *channel;
 	void *user; /* null if the peer made first contact, until channel_adopt() */
+	const struct net_msg
+		*record; /* the next to read, or null. It stays until it is consumed. */
 	bool connected; /* and the peer takes records */
-	bool readable;
 	bool throttled;
 	int error; /* final; nothing more will arrive, and channel_reason() says why */
 };
 
-/* Takes a channel on which something has changed. Returns false if there is none. */
-bool net_next_event(struct net *net, struct channel_event *event);
+/* What a poll found. */
+struct net_events {
+	bool busy; /* something has happened or is under way, so poll again soon */
+	bool reads_finished; /* call net_finished() */
+	unsigned int count;
+	struct channel_event channels[NET_EVENTS_MAX]; /* those on which something has changed */
+};
+
+void net_poll(struct net *net, struct net_events *events);
+
+/* After net_arm() has returned true, this polls readable when net_poll() has work. */
+int net_fd(const struct net *net);
+bool net_arm(struct net *net);
 
 /* Finds or makes the channel to @contact, and starts to connect. Release with channel_destroy(). */
 int channel_open(struct net *net, const struct contact *contact, void *user,
@@ -109,9 +113,8 @@ struct net_msg {
 struct net_msg *channel_reserve(struct channel *channel, uint64_t length, uint8_t via);
 void channel_commit(struct channel *channel, struct net_msg *msg);
 
-/* The next record, or null. It stays until it is consumed. That returns whether more wait. */
-struct net_msg *channel_peek(struct channel *channel);
-bool channel_consume(struct channel *channel);
+/* Frees the record that an event or the last such call gave. Returns the next, or null. */
+const struct net_msg *channel_consume(struct channel *channel);
 
 void channel_throttle(struct channel *channel, bool on);
 

@@ -91,17 +91,33 @@ static void set_alarm(struct net *net, uint64_t ns)
 	net->alarm_set = ns;
 }
 
-unsigned int net_poll(struct net *net)
+static struct channel_event take_event(struct net *net)
+{
+	struct channel *channel = container_of(list_pop(&net->events), struct channel, event);
+
+	return (struct channel_event){
+		.channel = channel,
+		.user = channel->user,
+		.record = channel_next_record(channel),
+		.connected = channel->connected && channel->admitted,
+		.throttled = channel->throttled,
+		.error = channel->error,
+	};
+}
+
+void net_poll(struct net *net, struct net_events *events)
 {
 	net_guard(net);
-	int events;
 
 	atomic_store_explicit(&net->polled, true, memory_order_relaxed);
 	net->armed = false;
 	set_alarm(net, 0);
-	events = net_progress(net);
-	return (has_events(net) ? NET_EVENTS : 0) |
-	       (events || !list_empty(&net->reads) || !list_empty(&net->waiting) ? NET_BUSY : 0);
+	events->busy = net_progress(net) || has_events(net) || !list_empty(&net->reads) ||
+		       !list_empty(&net->waiting);
+	events->reads_finished = !list_empty(&net->finished);
+	events->count = 0;
+	while (events->count < NET_EVENTS_MAX && !list_empty(&net->events))
+		events->channels[events->count++] = take_event(net);
 }
 
 int net_fd(const struct net *net)
