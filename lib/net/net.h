@@ -133,6 +133,12 @@ void net_mr_release(struct net *net, struct net_mr *mr);
 /* Drops a range from the MR caches of @arg, a net. It fits struct registry's invalidate. */
 void net_mr_invalidate(void *arg, void *enclosing, uint64_t length);
 
+/* One operation that a provider has been given for a read. */
+struct net_read_op {
+	void *context[8]; /* the provider's */
+	struct net_read *read;
+};
+
 struct net_read {
 	/* The caller's. */
 	struct net_rkey rkey;
@@ -146,7 +152,11 @@ struct net_read {
 	uint64_t moved;
 	uint64_t posted; /* the length of the piece that the provider has */
 	uint64_t since; /* when it last made progress */
-	void *context[8]; /* the provider's */
+
+	/* The driver's, for the piece. */
+	struct net_read_op ops[2];
+	unsigned int ops_pending;
+	int ops_status;
 };
 
 /* Whether a read could start. It may fail even so. */

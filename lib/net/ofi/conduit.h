@@ -47,7 +47,8 @@ struct ofi_conduit {
 	struct fid_av *av;
 	struct port main;
 	struct port rdma;
-	unsigned int reads; /* on @rdma */
+	unsigned int reads; /* operations on @rdma */
+	bool on_tcp;
 	uint64_t rdma_polled;
 
 	struct list posted; /* receive buffers, oldest first */

@@ -121,6 +121,7 @@ static int open_on(struct driver_setup *setup, const struct transport *transport
 		.info = transport->info,
 		.main.fd = -1,
 		.rdma.fd = -1,
+		.on_tcp = transport_uses(transport, "tcp+net"),
 	};
 	list_init(&conduit->posted);
 	list_init(&conduit->draining);
