@@ -56,7 +56,7 @@ struct msg {
 	uint8_t trailer; /* the bytes after an eager payload: 8 for a tag, 16 with immediate data */
 	uint8_t via; /* the conduit that the user named, or 0 */
 	bool sync; /* it must not end before it has matched */
-	bool detachable; /* msg_send_detach() has to work, so no conduit may read the buffer */
+	bool detachable; /* msg_send_detach() may not wait for another node, so there is no RDMA */
 	bool internal; /* it is the library's own, so no flush reports its loss */
 	bool owned; /* the buffer is the library's, to be freed */
 	bool self_copy; /* it is one of the endpoint's self_copies */

@@ -118,6 +118,11 @@ struct channel {
 	uint32_t expected;
 	uint32_t ack_sent; /* @expected, as last sent */
 
+	uint32_t rkey_generation; /* of those that we give */
+	uint32_t revoked_until; /* the peer has confirmed the end of earlier generations */
+	uint32_t peer_rkey_generation;
+	bool revoke_ack_due; /* once the reads of earlier generations than that have ended */
+
 	struct list node;
 	struct list event;
 	struct list waiting;
@@ -213,6 +218,7 @@ void channel_progress_tx(struct channel *channel);
 void reads_progress(struct net *net);
 void reads_tick(struct net *net);
 void reads_abort(struct net *net, const struct route *route);
+void reads_handle_revoke(struct channel *channel);
 
 /* poll.c */
 int net_progress(struct net *net);

@@ -43,6 +43,8 @@ enum ctrl_type {
 	CTRL_CONDUIT_CLOSE, /* conduit @id is closing; the others' addresses follow */
 	CTRL_CONDUIT_CLOSE_ACK, /* the answer: no record will come to conduit @id after this */
 	CTRL_ADMIT, /* the sender has accepted the connection that its hello put on hold */
+	CTRL_REVOKE, /* the rkeys given so far end, and their next generation begins */
+	CTRL_REVOKE_ACK, /* uint32_t: no read of a generation before this is left, or will start */
 };
 
 struct frame {
@@ -75,7 +77,7 @@ struct net_rkey {
 	uint64_t key;
 	uint64_t address; /* of the first byte, as the provider counts */
 	uint32_t conduit; /* the owner's number for it */
-	uint32_t reserved;
+	uint32_t generation; /* how many times the owner had sent CTRL_REVOKE on the channel */
 };
 
 _Static_assert(sizeof(struct frame) == 32, "a frame has no padding, and leaves room to inject");

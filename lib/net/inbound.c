@@ -197,6 +197,17 @@ static int handle_conduit_close(struct channel *channel, const struct net_msg *c
 	return 0;
 }
 
+static int handle_revoke_ack(struct channel *channel, const struct net_msg *ctrl)
+{
+	uint32_t until;
+
+	if (!read_once(&until, sizeof(until), ctrl->data, ctrl->length) ||
+	    until - channel->revoked_until > channel->rkey_generation - channel->revoked_until)
+		return fail_frame("an answer to a revocation that was never sent");
+	channel->revoked_until = until;
+	return 0;
+}
+
 static int handle_ctrl(struct route *route, const struct net_msg *ctrl)
 {
 	struct channel *channel = route->channel;
@@ -224,6 +235,11 @@ static int handle_ctrl(struct route *route, const struct net_msg *ctrl)
 		channel->admitted = true;
 		channel_post_event(channel);
 		break;
+	case CTRL_REVOKE:
+		reads_handle_revoke(channel);
+		return 0;
+	case CTRL_REVOKE_ACK:
+		return handle_revoke_ack(channel, ctrl);
 	case CTRL_FLUSH:
 		break;
 	default:

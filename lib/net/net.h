@@ -130,6 +130,12 @@ struct net_mr *channel_register_mr(struct channel *channel, const struct mem_spa
 				   uint8_t via, struct net_rkey *rkey);
 void net_mr_release(struct net *net, struct net_mr *mr);
 
+/*
+ * Whether the peer has confirmed that it reads through @rkey no more. If not, this asks it to, which
+ * needs no progress by its program. The other rkeys that it has been given so far end too.
+ */
+bool channel_revoke_rkey(struct channel *channel, const struct net_rkey *rkey);
+
 /* Drops a range from the MR caches of @arg, a net. It fits struct registry's invalidate. */
 void net_mr_invalidate(void *arg, void *enclosing, uint64_t length);
 

@@ -4,6 +4,10 @@
  *
  * So no peer is ever given the right to write, and a buffer can always be taken back, by stopping
  * the conduit's reads. A read may fail for any reason: its caller then moves the bytes as records.
+ *
+ * The owner of the memory cannot stop a read: a provider may go on with one that has begun, and may
+ * cache a registration that has been closed. So to take a buffer back early, it asks the reader's
+ * net, which starts no more pieces and answers when those that it has posted have ended.
  */
 #include "net/channel.h"
 
@@ -20,7 +24,8 @@ struct net_mr *channel_register_mr(struct channel *channel, const struct mem_spa
 
 	if (!route || !route->conduit->rma)
 		return NULL;
-	*rkey = (struct net_rkey){ .conduit = route->conduit->addr.number };
+	*rkey = (struct net_rkey){ .conduit = route->conduit->addr.number,
+				   .generation = channel->rkey_generation };
 	return channel->net->driver->mr_reg(route->conduit, span, rkey, &mr) ? NULL : mr;
 }
 
@@ -29,6 +34,17 @@ void net_mr_release(struct net *net, struct net_mr *mr)
 	net_guard(net);
 
 	net->driver->mr_dereg(mr);
+}
+
+bool channel_revoke_rkey(struct channel *channel, const struct net_rkey *rkey)
+{
+	net_guard(channel->net);
+
+	if (rkey->generation == channel->rkey_generation && !channel->error) {
+		channel->rkey_generation++;
+		channel_send_ctrl(channel, CTRL_REVOKE, 0, NULL, 0);
+	}
+	return serial_before(rkey->generation, channel->revoked_until);
 }
 
 void net_mr_invalidate(void *arg, void *enclosing, uint64_t length)
@@ -40,9 +56,32 @@ void net_mr_invalidate(void *arg, void *enclosing, uint64_t length)
 		net->driver->mr_invalidate(conduit_of(node), enclosing, length);
 }
 
+static bool read_is_revoked(const struct net_read *read)
+{
+	return read->rkey.generation != read->route->channel->peer_rkey_generation;
+}
+
+static void ack_revoke_if_drained(struct channel *channel)
+{
+	list_for_each(node, &channel->net->reads)
+		if (read_of(node)->route->channel == channel && read_is_revoked(read_of(node)))
+			return;
+	channel->revoke_ack_due = false;
+	channel_send_ctrl(channel, CTRL_REVOKE_ACK, 0, &channel->peer_rkey_generation,
+			  sizeof(channel->peer_rkey_generation));
+}
+
+void reads_handle_revoke(struct channel *channel)
+{
+	channel->peer_rkey_generation++;
+	channel->revoke_ack_due = true;
+	ack_revoke_if_drained(channel);
+}
+
 static void read_complete(struct net_read *read, int status)
 {
-	struct net *net = read->route->channel->net;
+	struct channel *channel = read->route->channel;
+	struct net *net = channel->net;
 
 	if (read->mr)
 		net->driver->mr_dereg(read->mr);
@@ -51,12 +90,16 @@ static void read_complete(struct net_read *read, int status)
 	read->posted = 0;
 	read->status = status;
 	list_append(&net->finished, &read->node);
+	if (channel->revoke_ack_due)
+		ack_revoke_if_drained(channel);
 }
 
 static void read_post_piece(struct net_read *read)
 {
 	struct route *route = read->route;
-	int err = route->channel->net->driver->read(route->conduit, &route->address, read);
+	const struct driver *driver = route->channel->net->driver;
+	int err = read_is_revoked(read) ? -ECANCELED :
+					  driver->read(route->conduit, &route->address, read);
 
 	if (err == -EAGAIN) {
 		route->conduit->info.retries++;

@@ -108,12 +108,22 @@ static void rndv_send_stop_coop(struct rndv_send *send)
 		rndv_coop_send_stop(state);
 }
 
+static bool rndv_send_revoke_remote(struct rndv_send *send)
+{
+	struct channel *channel = send->request.peer->link.remote->channel;
+
+	if (send->request.id && (!channel || !channel_revoke_rkey(channel, &send->net_key)))
+		return false;
+	rndv_send_unexpose(send);
+	return true;
+}
+
 bool rndv_send_revoke(struct rndv_send *send)
 {
 	struct memtug_region *region = send->region;
 
 	if (!region)
-		return !rndv_send_has_rkey(send);
+		return !send->pin || rndv_send_revoke_remote(send);
 	rndv_send_stop_coop(send);
 	/* A receiver that cannot read the token would not see that the region has gone. */
 	if (region->cached)

@@ -81,7 +81,7 @@ static inline void rndv_send_dequeue(struct rndv_send *send)
 
 /*
  * Takes the rkey back, so that the receiver's copy fails and it asks for a pipeline. The buffer may
- * then be moved. Returns false if a conduit may be reading it, which nothing can stop.
+ * then be moved. Returns false while another node has yet to confirm this: call it again later.
  */
 bool rndv_send_revoke(struct rndv_send *send);
 

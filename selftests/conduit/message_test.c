@@ -140,6 +140,41 @@ TEST_F(message, a_long_message_is_truncated_to_its_receive)
 	node_wait(self->b);
 }
 
+static void receive_noise(struct node *node, void *arg)
+{
+	char *buffer = scratch(MIB);
+
+	MUST(memtug_tag_receive_wait(node->endpoint, NULL, 1, 0, buffer, MIB, NULL, PATIENCE_MS,
+				     NULL));
+	CHECK(same(noise(1), buffer, MIB));
+}
+
+TEST_F(message, an_interrupt_takes_a_buffer_back_from_rdma_while_the_receiver_computes)
+{
+	void *data;
+	char byte;
+
+	START_PAIR("");
+	/* Its registration is cached, so only the revocation keeps the receiver from reading it. */
+	MUST(memtug_memory_alloc(self->a->endpoint, MIB, NULL, &data));
+	memcpy(data, noise(1), MIB);
+	connected(self->a, self->b);
+	node_pause(self->b);
+	memtug_endpoint_interrupt(self->a->endpoint);
+	EXPECT_EQ(-EINTR, memtug_tag_send_receive(self->peer, 1, data, MIB, self->peer, 2, 0, &byte,
+						  1, NULL, MEMTUG_FOREVER));
+	EXPECT_EQ(1, conduit_info(self->a, NULL).registrations);
+	memset(data, 0, MIB);
+	self->b->paused = false;
+	node_call(self->b, receive_noise, NULL);
+	EXPECT_EQ(0, flush(self->peer));
+	EXPECT_EQ(0, conduit_info(self->b, NULL).rma_bytes);
+
+	ASSERT_EQ(0, memtug_tag_send(self->peer, 1, noise(1), MIB, NULL, NULL));
+	node_call(self->b, receive_noise, NULL);
+	EXPECT_EQ(MIB, conduit_info(self->b, NULL).rma_bytes);
+}
+
 TEST_F(message, the_window_holds_a_sender_back_until_the_receiver_reads)
 {
 	uint64_t count;

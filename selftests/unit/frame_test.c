@@ -319,6 +319,15 @@ static void overrun_window(struct fake_peer *fake)
 		send_part(fake, ahead, RECORD_MAX / 2, 0, "a");
 }
 
+static void answer_unsent_revocation(struct fake_peer *fake)
+{
+	struct frame frame = fake_peer_frame(fake, FRAME_CTRL);
+	uint32_t until = 1;
+
+	frame.kind = CTRL_REVOKE_ACK;
+	fake_peer_send(fake, &frame, &until, sizeof(until));
+}
+
 #define ALTERED(type, ...) send_altered(rogue, type, (struct frame){ __VA_ARGS__ })
 
 FAILS_ITS_SENDER(an_unknown_type, ALTERED(99, 0))
@@ -326,6 +335,7 @@ FAILS_ITS_SENDER(too_much_credit, ALTERED(FRAME_ACK, .credit = 1))
 FAILS_ITS_SENDER(acknowledging_too_much, ALTERED(FRAME_ACK, .acked = 1))
 FAILS_ITS_SENDER(an_unknown_control_message, ALTERED(FRAME_CTRL, .kind = 99))
 FAILS_ITS_SENDER(a_short_conduit_close, ALTERED(FRAME_CTRL, .kind = CTRL_CONDUIT_CLOSE))
+FAILS_ITS_SENDER(an_answer_not_asked_for, answer_unsent_revocation(rogue))
 FAILS_ITS_SENDER(a_part_with_no_header, ALTERED(FRAME_PART, .kind = AM_EAGER))
 FAILS_ITS_SENDER(a_record_of_shared_memory, ALTERED(FRAME_RECORD, .kind = RECORD_SWITCH))
 FAILS_ITS_SENDER(an_unknown_record, ALTERED(FRAME_RECORD, .kind = RECORD_IN_FRAGMENT | 2))

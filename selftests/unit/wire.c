@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A driver that takes every frame and has no RMA. */
+/* A driver that takes every frame. If a test gives a conduit RMA, it also ends the reads. */
 #include <stdlib.h>
 
 #include "link/remote.h"
@@ -61,6 +61,21 @@ static void mr_invalidate(struct memtug_conduit *conduit, void *enclosing, uint6
 {
 }
 
+static int mr_reg(struct memtug_conduit *conduit, const struct mem_span *span,
+		  struct net_rkey *rkey, struct net_mr **mr)
+{
+	*mr = NULL;
+	return 0;
+}
+
+/* A byte at a time. */
+static int start_read(struct memtug_conduit *conduit, const struct port_address *from,
+		      struct net_read *read)
+{
+	read->posted = 1;
+	return 0;
+}
+
 static const struct driver driver = {
 	.open = open_conduit,
 	.close = close_conduit,
@@ -70,7 +85,9 @@ static const struct driver driver = {
 	.send = send_frame,
 	.poll = poll_conduit,
 	.arm = arm,
+	.mr_reg = mr_reg,
 	.mr_invalidate = mr_invalidate,
+	.read = start_read,
 };
 
 int wire_open(struct wire *wire, const char *const *settings)
