@@ -155,6 +155,7 @@ void channel_free(struct channel *channel)
 	list_remove(&channel->unacked);
 	unlink_by_id(channel);
 	free(channel->reason);
+	free(channel->send_failure);
 	free(channel);
 }
 
@@ -196,6 +197,9 @@ void channel_tick(struct channel *channel)
 
 	if (!channel->user && !list_empty(&channel->rx_queue))
 		channel_post_event(channel);
+	if (channel->send_failure && !channel->error)
+		channel_fail(channel, fail(-ECONNRESET, "the connection to the peer broke: %s",
+					   channel->send_failure));
 	list_for_each(node, &channel->routes)
 		if (!channel->error)
 			route_tick(route_of(node));

@@ -105,6 +105,7 @@ struct channel {
 	bool throttled;
 	int error;
 	char *reason;
+	char *send_failure; /* why a frame did not go; the next tick fails the channel for it */
 
 	struct list tx_queue;
 	uint32_t next; /* the sequence number to send */

@@ -15,6 +15,7 @@ struct memtug_conduit {
 	struct memtug_conduit_info info;
 	uint32_t frame_max;
 	bool rma;
+	bool sends_in_place;
 
 	struct net *net;
 	struct list node;
@@ -48,6 +49,13 @@ struct driver {
 	/* Takes a copy of a header and a payload, as one frame. Returns 0, -EAGAIN or an error. */
 	int (*send)(struct memtug_conduit *conduit, struct port_address *to,
 		    const struct iovec parts[2]);
+
+	/*
+	 * The same, if the conduit @sends_in_place, but the payload is not copied. It lies in @block,
+	 * from malloc(). On success the driver keeps that, and frees it in a later call.
+	 */
+	int (*send_in_place)(struct memtug_conduit *conduit, struct port_address *to,
+			     const struct iovec parts[2], void *block);
 
 	/* Makes the calls below for what has happened, and returns how many things that was. */
 	int (*poll)(struct memtug_conduit *conduit);

@@ -12,12 +12,22 @@
 #include "net/channel.h"
 
 #define RETRY_MAX_NS (100 * NS_PER_MS)
+#define HAND_OVER_POLLS 64
+#define IN_PLACE_MIN 2048 /* a shorter payload is quicker to copy than to send as a second iovec */
+
+/* What follows a frame's header. */
+struct payload {
+	const void *data;
+	size_t length;
+	void *block; /* if not null, it holds @data, and passes to the driver with the frame */
+};
+
+#define NO_PAYLOAD ((struct payload){ 0 })
 
 /* @frame is followed by the rest of a header of @size bytes. Returns 0, -EAGAIN or an error. */
-static int frame_send(struct route *route, struct frame *frame, size_t size, const void *payload,
-		      size_t length)
+static int frame_send(struct route *route, struct frame *frame, size_t size, struct payload payload)
 {
-	const struct iovec parts[] = { { frame, size }, { (void *)payload, length } };
+	const struct iovec parts[] = { { frame, size }, { (void *)payload.data, payload.length } };
 	struct channel *channel = route->channel;
 	const struct net *net = channel->net;
 	int err;
@@ -29,7 +39,11 @@ static int frame_send(struct route *route, struct frame *frame, size_t size, con
 	frame->acked = channel->expected;
 	frame->credit = route->consumed;
 	frame->conduit = route->conduit->addr.number;
-	err = net->driver->send(route->conduit, &route->address, parts);
+	if (payload.block)
+		err = net->driver->send_in_place(route->conduit, &route->address, parts,
+						 payload.block);
+	else
+		err = net->driver->send(route->conduit, &route->address, parts);
 	if (err)
 		return err;
 	channel->ack_sent = channel->expected;
@@ -39,26 +53,29 @@ static int frame_send(struct route *route, struct frame *frame, size_t size, con
 	return 0;
 }
 
+/* If the peer has died, the provider may still have frames from it. So fail after the next polls. */
 void net_send_failed(struct port_address *to)
 {
 	struct route *route = container_of(to, struct route, address);
+	struct channel *channel = route->channel;
 
-	if (route->state == ROUTE_UP)
-		channel_fail(route->channel,
-			     fail(-ECONNRESET, "the connection to the peer broke: %s",
-				  memtug_last_error()));
+	if (route->state != ROUTE_UP || channel->send_failure)
+		return;
+	channel->send_failure = strdup(memtug_last_error());
+	if (!channel->send_failure)
+		channel_fail(channel, -ECONNRESET);
 }
 
 /* Returns whether the frame went. If not, the channel may have failed. */
 static bool frame_send_or_back_off(struct route *route, struct frame *frame, size_t size,
-				   const void *payload, size_t length)
+				   struct payload payload)
 {
 	uint64_t now;
 	int err;
 
 	if (route->blocked && clock_now() < route->retry)
 		return false;
-	err = frame_send(route, frame, size, payload, length);
+	err = frame_send(route, frame, size, payload);
 	if (!err)
 		return true;
 	now = clock_now();
@@ -74,7 +91,7 @@ void route_abort(struct route *route, int err)
 {
 	struct frame frame = { .type = FRAME_ABORT, .kind = RELEASE, .id = -err };
 
-	frame_send(route, &frame, sizeof(frame), NULL, 0);
+	frame_send(route, &frame, sizeof(frame), NO_PAYLOAD);
 }
 
 static bool send_hello(struct route *route, struct frame *frame)
@@ -89,7 +106,8 @@ static bool send_hello(struct route *route, struct frame *frame)
 
 	frame->sequence = route->channel->epoch;
 	frame->id = route->channel->on_hold;
-	if (!frame_send_or_back_off(route, frame, sizeof(*frame), &hello, sizeof(hello)))
+	if (!frame_send_or_back_off(route, frame, sizeof(*frame),
+				    (struct payload){ &hello, sizeof(hello), NULL }))
 		return false;
 	route->hello_sent = true;
 	return true;
@@ -100,7 +118,7 @@ static bool send_pending_frame(struct route *route)
 	struct frame frame = { .type = route->pending_frame };
 
 	if (route->pending_frame == FRAME_ACK ?
-		    frame_send_or_back_off(route, &frame, sizeof(frame), NULL, 0) :
+		    frame_send_or_back_off(route, &frame, sizeof(frame), NO_PAYLOAD) :
 		    route->pending_frame && send_hello(route, &frame))
 		route->pending_frame = 0;
 	return !route->pending_frame;
@@ -155,33 +173,51 @@ static bool assign_route(struct channel *channel, struct net_msg *msg, struct ro
 	return true;
 }
 
-static bool send_msg(struct net_msg *msg)
+/* These three return whether all of @msg has gone. It is then off its queue, and not to be used. */
+static bool send_whole(struct net_msg *msg, struct frame frame)
 {
-	struct route *route = msg->route;
+	bool in_place = msg->length >= IN_PLACE_MIN && msg->route->conduit->sends_in_place;
+
+	frame.type = msg->ctrl ? FRAME_CTRL : FRAME_RECORD;
+	if (!frame_send_or_back_off(msg->route, &frame, sizeof(frame),
+				    (struct payload){ msg->data, msg->length,
+						      in_place ? msg : NULL }))
+		return false;
+	list_remove(&msg->node);
+	if (!in_place)
+		free(msg);
+	return true;
+}
+
+static bool send_parts(struct net_msg *msg, struct frame frame, uint32_t room)
+{
 	struct {
 		struct frame frame;
 		struct frame_part part;
-	} header = {
-		.frame = { .sequence = msg->sequence, .kind = msg->kind, .id = msg->id },
-		.part = { .length = msg->length },
-	};
-	uint32_t room = route->conduit->frame_max - sizeof(header);
+	} header = { frame, { .length = msg->length } };
 
-	header.frame.type = msg->ctrl ? FRAME_CTRL : FRAME_RECORD;
-	if (msg->length <= room)
-		return frame_send_or_back_off(route, &header.frame, sizeof(header.frame), msg->data,
-					      msg->length);
 	header.frame.type = FRAME_PART;
 	while (msg->moved < msg->length) {
 		uint32_t length = min_u64(room, msg->length - msg->moved);
 
 		header.part.offset = msg->moved;
-		if (!frame_send_or_back_off(route, &header.frame, sizeof(header),
-					    msg->data + msg->moved, length))
+		if (!frame_send_or_back_off(msg->route, &header.frame, sizeof(header),
+					    (struct payload){ msg->data + msg->moved, length,
+							      NULL }))
 			return false;
 		msg->moved += length;
 	}
+	list_remove(&msg->node);
+	free(msg);
 	return true;
+}
+
+static bool send_msg(struct net_msg *msg)
+{
+	const struct frame frame = { .sequence = msg->sequence, .kind = msg->kind, .id = msg->id };
+	uint32_t room = msg->route->conduit->frame_max - sizeof(frame) - sizeof(struct frame_part);
+
+	return msg->length <= room ? send_whole(msg, frame) : send_parts(msg, frame, room);
 }
 
 static bool drain_tx_queue(struct channel *channel)
@@ -198,7 +234,6 @@ static bool drain_tx_queue(struct channel *channel)
 		}
 		if (!send_msg(msg))
 			return false;
-		free(net_msg_of(list_pop(&channel->tx_queue)));
 	}
 	return true;
 }
@@ -267,6 +302,18 @@ struct net_msg *channel_reserve(struct channel *channel, uint64_t length, uint8_
 	return msg;
 }
 
+/*
+ * The send is about to count as complete, and the process may then end with no further call. A
+ * provider that has no room often lacks only a poll, to release the sends that it has finished.
+ */
+static void hand_over_tx_queue(struct channel *channel)
+{
+	channel_progress_tx(channel);
+	for (int polls = 0; polls < HAND_OVER_POLLS && !list_empty(&channel->tx_queue); polls++)
+		if (!net_progress(channel->net))
+			break;
+}
+
 void channel_commit(struct channel *channel, struct net_msg *msg)
 {
 	net_guard(channel->net);
@@ -278,7 +325,7 @@ void channel_commit(struct channel *channel, struct net_msg *msg)
 		return;
 	}
 	list_append(&channel->tx_queue, &msg->node);
-	channel_progress_tx(channel);
+	hand_over_tx_queue(channel);
 }
 
 void channel_throttle(struct channel *channel, bool on)

@@ -248,6 +248,66 @@ TEST_F(frame, a_send_after_the_connection_broke_is_not_taken_for_delivered)
 	EXPECT_TRUE(channel_discard_unacked(channel));
 }
 
+/* The process may end with _exit() as soon as the call returns. */
+TEST_F(frame, a_provider_that_lacks_only_a_poll_has_a_record_when_its_send_completes)
+{
+	net_async_stop(self->wire.endpoint->host.net);
+	wire_needs_poll = true;
+	ASSERT_EQ(0, memtug_am_try_send(self->peer, 0, "a", 1));
+	EXPECT_EQ(FRAME_RECORD, wire_last_sent.type);
+}
+
+TEST_F(frame, a_failed_send_loses_nothing_that_the_provider_has_from_the_peer)
+{
+	struct net *net = self->wire.endpoint->host.net;
+	struct {
+		struct frame frame;
+		char text[8];
+	} last = { message_frame(&self->rogue, FRAME_RECORD, 0), "last" };
+
+	net_async_stop(net);
+	net_send_failed(&route_find(channel_find(net, 1), self->wire.conduit, 1)->address);
+	net_received(self->wire.conduit, &last, sizeof(last));
+	tick_and_progress(&self->wire, 1);
+	EXPECT_STREQ("last", self->seen);
+	EXPECT_EQ(-ECONNRESET, memtug_peer_status(self->peer));
+}
+
+static void note_read_end(struct net_read *read)
+{
+	*(char *)read->span.start = 1;
+}
+
+static bool revoke_was_answered(void)
+{
+	return wire_last_sent.type == FRAME_CTRL && wire_last_sent.kind == CTRL_REVOKE_ACK;
+}
+
+TEST_F(frame, a_revocation_is_answered_when_the_posted_piece_ends_and_no_other_starts)
+{
+	struct frame revoke = fake_peer_frame(&self->rogue, FRAME_CTRL);
+	struct channel *channel = self->peer->link.remote->channel;
+	char ended[2] = { 0 };
+	struct net_read read = { .span.start = ended, .span.length = 2, .end = note_read_end };
+
+	net_async_stop(channel->net);
+	self->wire.conduit->rma = true;
+	ASSERT_TRUE(channel_read(channel, &read));
+	revoke.kind = CTRL_REVOKE;
+	fake_peer_send(&self->rogue, &revoke, NULL, 0);
+	EXPECT_FALSE(revoke_was_answered());
+	net_read_piece_ended(&read, 0);
+	reads_progress(channel->net);
+	EXPECT_TRUE(revoke_was_answered());
+	wire_feed(&self->wire, "", 0);
+	ASSERT_EQ(1, ended[0]);
+	EXPECT_EQ(-ECANCELED, read.status);
+
+	ASSERT_TRUE(channel_read(channel, &read));
+	EXPECT_EQ(0, read.posted);
+	net_cancel_read(channel->net, &read);
+}
+
 /* Returns the error of the channel to peer 1, once the net's clock has moved on by @ms. */
 static int error_after(struct net *net, uint64_t ms)
 {

@@ -8,6 +8,7 @@
 #include "wire.h"
 
 struct frame wire_last_sent;
+bool wire_needs_poll;
 
 static const struct conduit_addr addr = { .number = 1, .length = 4, .protocol = 7, .name = "wire" };
 
@@ -43,13 +44,18 @@ static void unresolve(struct memtug_conduit *conduit, struct port_address *addre
 static int send_frame(struct memtug_conduit *conduit, struct port_address *to,
 		      const struct iovec parts[2])
 {
+	if (wire_needs_poll)
+		return -EAGAIN;
 	memcpy(&wire_last_sent, parts[0].iov_base, sizeof(wire_last_sent));
 	return 0;
 }
 
 static int poll_conduit(struct memtug_conduit *conduit)
 {
-	return 0;
+	int events = wire_needs_poll;
+
+	wire_needs_poll = false;
+	return events;
 }
 
 static uint64_t arm(struct memtug_conduit *conduit)

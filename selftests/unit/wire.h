@@ -20,6 +20,9 @@ struct fake_peer {
 /* The header of the last frame that any such endpoint sent. */
 extern struct frame wire_last_sent;
 
+/* While this is set, sends find no room. A poll clears it, as if earlier sends had completed. */
+extern bool wire_needs_poll;
+
 int wire_open(struct wire *wire, const char *const *settings);
 
 /* Every peer is first made to fail, since none would acknowledge a disconnect. */

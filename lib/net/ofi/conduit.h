@@ -87,6 +87,8 @@ int port_poll(struct ofi_conduit *conduit, struct port *port, port_ended_fn ende
 int frames_open(struct ofi_conduit *conduit);
 void frames_close(struct ofi_conduit *conduit); /* after the main port's endpoint */
 int frames_send(struct memtug_conduit *base, struct port_address *to, const struct iovec parts[2]);
+int frames_send_in_place(struct memtug_conduit *base, struct port_address *to,
+			 const struct iovec parts[2], void *block);
 int frames_poll(struct ofi_conduit *conduit);
 void frames_disown(struct ofi_conduit *conduit, const struct port_address *to);
 

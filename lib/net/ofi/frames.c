@@ -27,6 +27,7 @@ struct buffer {
 	struct fid_mr *mr;
 	struct port_address *to; /* of a send, unless the route has gone */
 	fi_addr_t orphan; /* if it has, the address that the last such send removes */
+	void *block; /* which holds the payload of a send in place */
 	bool receives;
 	bool posted;
 	bool released;
@@ -165,6 +166,8 @@ static void frame_completed(struct ofi_conduit *conduit, const struct fi_cq_data
 		receive_completed(conduit, buffer, entry, err);
 		return;
 	}
+	free(buffer->block);
+	buffer->block = NULL;
 	/* At the front, since it is the likeliest to be cached. */
 	list_remove(&buffer->node);
 	list_append(conduit->idle_sends.next, &buffer->node);
@@ -197,10 +200,12 @@ static int send_completed(ssize_t result)
 	return result == -FI_EAGAIN ? -EAGAIN : libfabric_check(result, "sending");
 }
 
-static struct buffer *next_send(struct ofi_conduit *conduit)
+static struct buffer *next_send(struct ofi_conduit *conduit, const struct port_address *to)
 {
 	struct buffer *buffer;
 
+	if (to->sends >= PEER_SENDS_MAX)
+		return NULL;
 	if (!list_empty(&conduit->idle_sends))
 		return buffer_of(conduit->idle_sends.next);
 	buffer = conduit->send_count < SENDS_MAX ? buffer_create(conduit, FRAME_MAX, false) : NULL;
@@ -209,6 +214,15 @@ static struct buffer *next_send(struct ofi_conduit *conduit)
 		list_append(&conduit->idle_sends, &buffer->node);
 	}
 	return buffer;
+}
+
+static void mark_send_busy(struct ofi_conduit *conduit, struct buffer *buffer,
+			   struct port_address *to)
+{
+	buffer->to = to;
+	buffer->orphan = to->handle;
+	to->sends++;
+	list_append(&conduit->busy_sends, &buffer->node);
 }
 
 int frames_send(struct memtug_conduit *base, struct port_address *to, const struct iovec parts[2])
@@ -225,18 +239,35 @@ int frames_send(struct memtug_conduit *base, struct port_address *to, const stru
 		copy_parts(bytes, parts);
 		return send_completed(fi_inject(conduit->main.ep, bytes, length, to->handle));
 	}
-	buffer = to->sends < PEER_SENDS_MAX ? next_send(conduit) : NULL;
+	buffer = next_send(conduit, to);
 	if (!buffer)
 		return -EAGAIN;
 	copy_parts(buffer->data, parts);
 	err = send_completed(fi_send(conduit->main.ep, buffer->data, length, buffer_desc(buffer),
 				     to->handle, buffer));
+	if (!err)
+		mark_send_busy(conduit, buffer, to);
+	return err;
+}
+
+int frames_send_in_place(struct memtug_conduit *base, struct port_address *to,
+			 const struct iovec parts[2], void *block)
+{
+	guard_private_sockets();
+	struct ofi_conduit *conduit = ofi_conduit(base);
+	struct buffer *buffer = next_send(conduit, to);
+	struct iovec iov[2] = { parts[0], parts[1] };
+	void *desc[2] = { NULL, NULL };
+	int err;
+
+	if (!buffer)
+		return -EAGAIN;
+	iov[0].iov_base = memcpy(buffer->data, parts[0].iov_base, parts[0].iov_len);
+	err = send_completed(fi_sendv(conduit->main.ep, iov, desc, 2, to->handle, buffer));
 	if (err)
 		return err;
-	buffer->to = to;
-	buffer->orphan = to->handle;
-	to->sends++;
-	list_append(&conduit->busy_sends, &buffer->node);
+	buffer->block = block;
+	mark_send_busy(conduit, buffer, to);
 	return 0;
 }
 
@@ -264,6 +295,7 @@ void frames_close(struct ofi_conduit *conduit)
 			struct buffer *buffer = buffer_of(list_pop(lists[i]));
 
 			libfabric_close(buffer->mr);
+			free(buffer->block);
 			free(buffer);
 		}
 	}

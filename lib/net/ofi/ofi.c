@@ -102,6 +102,11 @@ static int start_conduit(struct ofi_conduit *conduit)
 	return err ? err : make_conduit_addr(conduit);
 }
 
+static bool sends_in_place(const struct fi_info *info)
+{
+	return !(info->domain_attr->mr_mode & FI_MR_LOCAL) && info->tx_attr->iov_limit >= 2;
+}
+
 static int open_on(struct driver_setup *setup, const struct transport *transport,
 		   struct memtug_conduit **result)
 {
@@ -116,6 +121,7 @@ static int open_on(struct driver_setup *setup, const struct transport *transport
 		.base.info.priority = transport->about.priority,
 		.base.frame_max = min_u64(FRAME_MAX, transport->info->ep_attr->max_msg_size),
 		.base.rma = transport->about.flags & MEMTUG_TRANSPORT_RMA,
+		.base.sends_in_place = sends_in_place(transport->info),
 		.setup = setup,
 		.transport = transport,
 		.info = transport->info,
@@ -225,6 +231,7 @@ const struct driver ofi_driver = {
 	.resolve = resolve_addr,
 	.unresolve = unresolve_addr,
 	.send = frames_send,
+	.send_in_place = frames_send_in_place,
 	.poll = poll_conduit,
 	.arm = arm_conduit,
 	.mr_reg = ofi_mr_get,
