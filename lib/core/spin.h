@@ -15,14 +15,31 @@
 #define SPIN_CALLS 8 /* idle progress calls that take about as long */
 
 /* Whether all that the endpoint waits for would show in a ring or on its doorbell. */
-static force_inline bool endpoint_may_spin(const struct memtug_endpoint *endpoint)
+static force_inline bool endpoint_awaits_records(const struct memtug_endpoint *endpoint)
 {
 	const struct link_host *host = &endpoint->host;
 
-	return host->spin.burst && host->net_countdown > SPIN_CALLS && !host->awaiting_hello &&
-	       !endpoint->watchers && !endpoint->uring.busy && list_empty(&endpoint->sending) &&
+	return host->net_countdown > SPIN_CALLS && !host->awaiting_hello && !endpoint->watchers &&
+	       !endpoint->uring.busy && list_empty(&endpoint->sending) &&
 	       list_empty(&endpoint->ended) && list_empty(&endpoint->busy_clients) &&
 	       list_empty(&host->changed) && list_empty(&host->blocked);
+}
+
+static force_inline bool endpoint_may_spin(const struct memtug_endpoint *endpoint)
+{
+	return endpoint->host.spin.burst && endpoint_awaits_records(endpoint);
+}
+
+/* One look at the doorbell and at each ring. With many rings it takes a record for granted. */
+static force_inline bool endpoint_has_record(const struct memtug_endpoint *endpoint)
+{
+	unsigned int looks = 0;
+
+	list_for_each(node, &endpoint->host.active)
+		if (ring_ready(&container_of(node, struct link, active)->rx) ||
+		    ++looks == PEERS_MAX)
+			return true;
+	return doorbell_rung(endpoint->host.bell);
 }
 
 /* Returns the first link that is seen to have a record; or null, at once if the doorbell rings. */

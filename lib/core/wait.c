@@ -4,6 +4,7 @@
  *
  * A wait makes progress for as long as util/spin.h says, and then sleeps until a peer wakes it.
  */
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include "core/sleep.h"
@@ -11,6 +12,7 @@
 
 #define POLL_MS 10 /* for what wakes nobody: a store to a word */
 #define ALONE_NS (200 * NS_PER_MS) /* idle for so long, a wait asks whether any peer is left */
+#define YIELDS_IN_A_ROW 4
 #define NEVER UINT64_MAX
 
 /* Returns 0 if the wait may go on. */
@@ -163,6 +165,20 @@ static int wait_sleep(struct memtug_endpoint *endpoint, struct waiter *waiter, u
 	return sleeper_sleep(&sleeper, poller, limit_ms);
 }
 
+/*
+ * On an oversubscribed CPU each yield runs another process, after which the caches and the TLB are
+ * cold. So this touches nothing but the rings between a few yields, and times them together.
+ */
+static void wait_yield_for_record(struct memtug_endpoint *endpoint, uint64_t now)
+{
+	unsigned int yields = 0;
+
+	do
+		sched_yield();
+	while (++yields < YIELDS_IN_A_ROW && !endpoint_has_record(endpoint));
+	spin_yielded(&endpoint->host.spin, (clock_now() - now) / yields);
+}
+
 static void wait_yield(struct memtug_endpoint *endpoint, uint64_t now)
 {
 	unsigned int depth = endpoint_drop_lock(endpoint);
@@ -200,6 +216,9 @@ static noinline int wait_idle(struct memtug_endpoint *endpoint, struct waiter *w
 		err = wait_as_follower(endpoint, waiter, true);
 	else if (spin_should_sleep(&endpoint->host.spin, &waiter->spin, now))
 		err = wait_sleep(endpoint, waiter, now);
+	else if (endpoint->host.spin.oversubscribed && !endpoint->lock &&
+		 endpoint_awaits_records(endpoint))
+		wait_yield_for_record(endpoint, now);
 	else
 		wait_yield(endpoint, now);
 	/* A follower's word may have changed, or it may have been interrupted, with no other sign. */

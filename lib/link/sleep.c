@@ -13,6 +13,8 @@
 #include "shm/socket.h"
 
 #define HEAVY_TRAFFIC 32 /* since the last sleep: enough saved fences to pay for a membarrier */
+#define CROWDED_TRAFFIC \
+	128 /* on an oversubscribed CPU, where the next sleep is likely to be soon */
 #define RETRY_MS 1
 #define HOUSEKEEPING_MS 1000
 
@@ -52,10 +54,10 @@ void sleep_count_traffic(struct link_host *host, unsigned int weight)
 {
 	struct sleep *sleep = &host->sleep;
 
-	if (sleep->state != SLEEP_FENCE || !sleep->can_barrier || host->spin.oversubscribed)
+	if (sleep->state != SLEEP_FENCE || !sleep->can_barrier)
 		return;
 	sleep->traffic += weight;
-	if (sleep->traffic < HEAVY_TRAFFIC)
+	if (sleep->traffic < (host->spin.oversubscribed ? CROWDED_TRAFFIC : HEAVY_TRAFFIC))
 		return;
 	sleep->unfenced = true;
 	set_state(host, 0);

@@ -27,7 +27,7 @@ enum spin_cost {
 struct spin_policy {
 	unsigned int burst; /* SPIN_BURST, or 0 while spinning would be wasted */
 	bool oversubscribed;
-	unsigned int contended_yields; /* in a row */
+	unsigned int yields; /* contended ones in a row; if oversubscribed, any since the review */
 	unsigned int sleep_at_once; /* for this many more waits */
 	long switches; /* the thread's involuntary context switches, as last read */
 	uint64_t spin_us; /* UINT64_MAX for never to sleep */
