@@ -53,7 +53,7 @@ static force_inline void fifo_touch_ahead(const struct ring_writer *tx)
 		room[cell * RING_CELL] = 0;
 }
 
-static force_inline void fifo_write_ahead(struct link *link)
+static force_inline void fifo_write_ahead(struct link *link, bool touch)
 {
 	const struct ring_writer *tx = &link->tx;
 
@@ -62,7 +62,7 @@ static force_inline void fifo_write_ahead(struct link *link)
 		link->run_start = tx->head;
 	} else if (tx->head - link->run_start >= RUN_MIN && tx->limit - tx->head > WRITE_AHEAD) {
 		prefetch_to_write(ring_header(tx->cells, tx->mask, tx->head + WRITE_AHEAD));
-		if (unlikely(tx->head % WRITE_AHEAD == 0))
+		if (touch && unlikely(tx->head % WRITE_AHEAD == 0))
 			fifo_touch_ahead(tx);
 	}
 }
@@ -74,12 +74,19 @@ static force_inline void fifo_read_ahead(const struct ring_cursor *cursor, uint3
 		__builtin_prefetch(cursor->cell + (size_t)READ_AHEAD * RING_CELL);
 }
 
+/* Do not @touch cells ahead if the reader is likely to keep up, and so to take them back. */
+static force_inline void fifo_commit_run(struct link *link, uint8_t kind, uint8_t id,
+					 uint32_t length, bool touch)
+{
+	ring_commit(&link->tx, kind, id, length);
+	fifo_write_ahead(link, touch);
+	link_notify(link, SLEEP_RECORDS);
+}
+
 static force_inline void fifo_commit_fast(struct link *link, uint8_t kind, uint8_t id,
 					  uint32_t length)
 {
-	ring_commit(&link->tx, kind, id, length);
-	fifo_write_ahead(link);
-	link_notify(link, SLEEP_RECORDS);
+	fifo_commit_run(link, kind, id, length, true);
 }
 
 /* For at most eager_threshold bytes, in the ring or in a fragment as the settings say. */

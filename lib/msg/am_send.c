@@ -33,6 +33,14 @@ static force_inline int am_send_short(struct memtug_peer *peer, unsigned int id,
 	return 0;
 }
 
+/* The same for a message of several cells, if they are free. Returns whether it has sent it. */
+static force_inline bool am_send_cells(struct memtug_peer *peer, unsigned int id, const void *data,
+				       uint64_t length)
+{
+	return likely(id < MEMTUG_AM_IDS) && msg_is_routine(peer, data, length) &&
+	       am_send_fast(peer, id, data, length);
+}
+
 static noinline int am_send_slow(struct memtug_peer *peer, unsigned int id, const void *data,
 				 uint64_t length, struct op_ctx ctx)
 {
@@ -64,11 +72,22 @@ static noinline int am_send_buffer(struct memtug_peer *peer, unsigned int id, co
 	return 0;
 }
 
+static noinline int am_send_long(struct memtug_peer *peer, unsigned int id, const void *data,
+				 uint64_t length, const struct memtug_op *op,
+				 struct memtug_request **request)
+{
+	if (!msg_is_routine(peer, data, length) || !op_is_quick(op, peer->endpoint, request) ||
+	    !am_send_cells(peer, id, data, length))
+		return am_send_buffer(peer, id, data, length, op, request);
+	op_report_success(peer->endpoint, op ? op->counter : NULL, request);
+	return 0;
+}
+
 int memtug_am_send(struct memtug_peer *peer, unsigned int id, const void *data, uint64_t length,
 		   const struct memtug_op *op, struct memtug_request **request)
 {
 	if (!am_is_short(peer, id, data, length) || !op_is_quick(op, peer->endpoint, request))
-		return am_send_buffer(peer, id, data, length, op, request);
+		return am_send_long(peer, id, data, length, op, request);
 	op_report_success(peer->endpoint, op ? op->counter : NULL, request);
 	return am_send_short(peer, id, data, length);
 }
@@ -90,8 +109,7 @@ static noinline int am_try_send_slow(struct memtug_peer *peer, unsigned int id, 
 static noinline int am_try_send_long(struct memtug_peer *peer, unsigned int id, const void *data,
 				     uint64_t length)
 {
-	if (likely(peer && id < MEMTUG_AM_IDS && data && endpoint_is_exclusive(peer->endpoint) &&
-		   am_send_fast(peer, id, data, length)))
+	if (am_send_cells(peer, id, data, length))
 		return 0;
 	return am_try_send_slow(peer, id, data, length);
 }

@@ -172,7 +172,15 @@ static force_inline bool msg_is_short(const struct memtug_peer *peer, const void
 		      fifo_has_cell(&peer->link));
 }
 
-/* Sends such a message. Call it last, so that the caller has no register to save. */
+/* As much of that as a longer message needs before msg_send_fast(). */
+static force_inline bool msg_is_routine(const struct memtug_peer *peer, const void *data,
+					uint64_t length)
+{
+	return likely(peer && data && length <= UINTPTR_MAX - (uintptr_t)data &&
+		      endpoint_is_exclusive(peer->endpoint));
+}
+
+/* Sends a message that msg_is_short() has passed. Call it last, so that no register is saved. */
 static force_inline void msg_send_short(struct memtug_peer *peer, uint8_t kind, uint8_t id,
 					const void *data, uint64_t length, uint8_t trailer,
 					uint64_t tag, uint64_t immediate)
@@ -182,7 +190,8 @@ static force_inline void msg_send_short(struct memtug_peer *peer, uint8_t kind, 
 	if (length + trailer > RING_SHORT_MAX || length > RING_SHORT_MAX)
 		__builtin_unreachable();
 	msg_write_eager(peer, room, data, length, trailer, tag, immediate);
-	fifo_commit_fast(&peer->link, kind, id, length + trailer);
+	/* With no tag to match, reading one takes less time than writing it. */
+	fifo_commit_run(&peer->link, kind, id, length + trailer, trailer);
 }
 
 /* Sends a message in any way, or queues it. @ctx has begun. This takes the buffer, even if it fails. */

@@ -82,14 +82,21 @@ static force_inline bool tag_send_fast(struct memtug_peer *peer, uint64_t tag, c
 			     ctx->immediate);
 }
 
+/* Whether the options and the peer let a message be eager, and end within its call. */
+static force_inline bool tag_is_quick(const struct memtug_peer *peer, const struct memtug_op *op,
+				      struct memtug_request **handle)
+{
+	return likely(!peer->link.throttled) && op_is_quick(op, peer->endpoint, handle) &&
+	       likely(!op || !(op->flags & MEMTUG_OP_SYNC));
+}
+
 /* As msg_is_short(), with the options. @handle is the caller's, if it reports by a request. */
 static force_inline bool tag_is_short(const struct memtug_peer *peer, const void *data,
 				      uint64_t length, const struct memtug_op *op,
 				      struct memtug_request **handle)
 {
 	return msg_is_short(peer, data, length, tag_trailer_size(op ? TAG_IMMEDIATE : 0)) &&
-	       likely(!peer->link.throttled) && op_is_quick(op, peer->endpoint, handle) &&
-	       likely(!op || !(op->flags & MEMTUG_OP_SYNC));
+	       tag_is_quick(peer, op, handle);
 }
 
 static force_inline int tag_send_short(struct memtug_peer *peer, uint64_t tag, const void *data,
@@ -102,6 +109,20 @@ static force_inline int tag_send_short(struct memtug_peer *peer, uint64_t tag, c
 		msg_send_short(peer, TAG_EAGER, op ? op->space : 0, data, length,
 			       tag_trailer_size(0), tag, 0);
 	return 0;
+}
+
+/* The same for a message of several cells, if they are free. Returns whether it has sent it. */
+static force_inline bool tag_send_cells(struct memtug_peer *peer, uint64_t tag, const void *data,
+					uint64_t length, const struct memtug_op *op,
+					struct memtug_request **handle)
+{
+	struct op_ctx ctx = { 0 };
+
+	if (!msg_is_routine(peer, data, length) || !tag_is_quick(peer, op, handle))
+		return false;
+	if (op)
+		op_copy(&ctx, op);
+	return tag_send_fast(peer, tag, data, length, &ctx);
 }
 
 bool tag_send_now(struct memtug_peer *peer, uint64_t tag, const struct buffer *buffer,
@@ -141,13 +162,23 @@ static noinline int tag_send_buffer(struct memtug_peer *peer, uint64_t tag, cons
 	return 0;
 }
 
+static noinline int tag_send_long(struct memtug_peer *peer, uint64_t tag, const void *data,
+				  uint64_t length, const struct memtug_op *op,
+				  struct memtug_request **request)
+{
+	if (!tag_send_cells(peer, tag, data, length, op, request))
+		return tag_send_buffer(peer, tag, data, length, op, request);
+	op_report_success(peer->endpoint, op ? op->counter : NULL, request);
+	return 0;
+}
+
 /* Each call has two copies of its fast path, so that the one need not look at options. */
 static force_inline int tag_send(struct memtug_peer *peer, uint64_t tag, const void *data,
 				 uint64_t length, const struct memtug_op *op,
 				 struct memtug_request **request)
 {
 	if (!tag_is_short(peer, data, length, op, request))
-		return tag_send_buffer(peer, tag, data, length, op, request);
+		return tag_send_long(peer, tag, data, length, op, request);
 	op_report_success(peer->endpoint, op ? op->counter : NULL, request);
 	return tag_send_short(peer, tag, data, length, op);
 }
@@ -166,6 +197,16 @@ static force_inline bool may_wait(const struct memtug_peer *peer, int timeout_ms
 	return likely(timeout_ms >= MEMTUG_FOREVER && !peer->endpoint->in_callback);
 }
 
+static noinline int tag_send_wait_long(struct memtug_peer *peer, uint64_t tag, const void *data,
+				       uint64_t length, const struct memtug_op *op, int timeout_ms,
+				       struct memtug_request **handle)
+{
+	if (!op && msg_is_routine(peer, data, length) && may_wait(peer, timeout_ms) &&
+	    tag_send_cells(peer, tag, data, length, NULL, NULL))
+		return 0;
+	return tag_send_wait(peer, tag, data, length, op, timeout_ms, handle);
+}
+
 int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
 			 const struct memtug_op *op, int timeout_ms, struct memtug_request **handle)
 {
@@ -174,7 +215,7 @@ int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *dat
 	if (op && tag_is_short(peer, data, length, op, NULL) && !op->counter &&
 	    may_wait(peer, timeout_ms))
 		return tag_send_short(peer, tag, data, length, op);
-	return tag_send_wait(peer, tag, data, length, op, timeout_ms, handle);
+	return tag_send_wait_long(peer, tag, data, length, op, timeout_ms, handle);
 }
 
 int tag_send_held(struct memtug_peer *peer, uint64_t tag, const struct buffer *buffer,
@@ -272,6 +313,14 @@ static noinline int tag_try_send_buffer(struct memtug_peer *peer, uint64_t tag, 
 	return tag_try_send_slow(peer, tag_describe(tag, buffer, &ctx));
 }
 
+static noinline int tag_try_send_long(struct memtug_peer *peer, uint64_t tag, const void *data,
+				      uint64_t length, const struct memtug_op *op)
+{
+	if (!op && tag_send_cells(peer, tag, data, length, NULL, NULL))
+		return 0;
+	return tag_try_send_buffer(peer, tag, data, length, op);
+}
+
 int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
 			const struct memtug_op *op)
 {
@@ -279,5 +328,5 @@ int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const void *data
 		return tag_send_short(peer, tag, data, length, NULL);
 	if (op && tag_is_short(peer, data, length, op, NULL) && !op->counter)
 		return tag_send_short(peer, tag, data, length, op);
-	return tag_try_send_buffer(peer, tag, data, length, op);
+	return tag_try_send_long(peer, tag, data, length, op);
 }
