@@ -125,7 +125,7 @@ static void tag_destroy(struct memtug_endpoint *endpoint)
 		free(space->posted.masks);
 		free(space);
 	}
-	unexpected_free_spares(endpoint);
+	spares_free(endpoint);
 }
 
 const struct protocol tag_protocol = {
@@ -140,7 +140,7 @@ const struct protocol tag_protocol = {
 		[MSG_RTS] = { .handle = tag_handle_rts },
 	},
 	.init = tag_init,
-	.housekeeping = unexpected_free_spares,
+	.housekeeping = spares_free,
 	.closing = tag_closing,
 	.cancel = tag_cancel,
 	.destroy = tag_destroy,

@@ -26,7 +26,7 @@
 #define TAG_SPACES (TAG_INTERNAL_SPACE + 1)
 #define SCAN_MAX 8 /* steps along a list before the index is worth its cost */
 #define UNEXPECTED_MASKS 16 /* each costs an index entry a message, so further ones share a key */
-#define SPARE_SIZES 8 /* of unexpected messages that are kept for reuse, in steps of 16 bytes */
+#define SPARE_STACKS 13 /* a prime, since the sizes that it hashes are often powers of two */
 
 /* The wildcards of a pattern. */
 struct tag_mask {
@@ -43,6 +43,7 @@ struct posted_queue {
 	struct tag_mask *masks;
 	unsigned int mask_count;
 	unsigned int mask_room;
+	unsigned int steps_earned; /* see tag_batch.c */
 };
 
 struct unexpected_queue {
@@ -68,8 +69,8 @@ struct tag_endpoint {
 	unsigned int probes; /* that are waiting */
 	bool stalled; /* some peer's ring is not being read, for want of room */
 	unsigned int fastpath_streak; /* see tag_fastpath.c */
-	unsigned int spare_count;
-	struct memtug_claim *spares[SPARE_SIZES]; /* stacks of short ones, for the next messages */
+	uint64_t spare_bytes;
+	struct memtug_claim *spares[SPARE_STACKS]; /* see tag_spare.c */
 };
 
 struct tag_peer {
@@ -260,6 +261,19 @@ static force_inline struct memtug_request *posted_find(struct posted_queue *post
 	return first ? first : posted_search(posted, peer, tag);
 }
 
+/* What an allocation takes, with malloc's own header and rounding. */
+#define HEAP_COST(size) align_up((size) + sizeof(size_t), 16)
+
+static inline uint64_t message_cost(uint64_t capacity)
+{
+	return HEAP_COST(sizeof(struct memtug_claim) + capacity);
+}
+
+/* tag_spare.c: returns null if there is no memory. The caller sets every member. */
+struct memtug_claim *message_alloc(struct memtug_endpoint *endpoint, uint64_t capacity);
+void message_recycle(struct memtug_claim *message);
+void spares_free(struct memtug_endpoint *endpoint);
+
 /* tag_unexpected.c: returns null if there is no memory. @order is 0 for a message that is new. */
 struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_queue *queue,
 				    const struct msg_header *header, uint64_t capacity,
@@ -268,7 +282,6 @@ struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
 				     const struct tag_pattern *pattern);
 void unexpected_claim(struct memtug_claim *message);
 void unexpected_free(struct memtug_claim *message);
-void unexpected_free_spares(struct memtug_endpoint *endpoint);
 
 /* Takes the messages of @peer, or if that is null of all peers, away from their sender. */
 void unexpected_orphan(struct unexpected_queue *queue, const struct memtug_peer *peer);

@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Taking a run of eager messages straight from a ring: each for the oldest receive, or with none
- * posted, all for the unexpected queue. Any other record is left for msg/tag_match.c.
+ * Taking a run of eager messages straight from a ring: each for the next receive in the queue, or
+ * with none posted, all for the unexpected queue. Any other record is left for msg/tag_match.c.
+ *
+ * A program often posts a window of receives for each of several sources. Stepping past the others'
+ * once for a whole run is cheaper than the index, but doing so for every message is not. So a run
+ * earns the steps that later ones may take.
  *
  * Cost rule: the loop for messages of one cell makes no call, so that its state stays in registers.
  */
 #include "msg/tag.h"
+
+#define STEPS_PER_MATCH 16 /* well below what the index would cost for a message */
+#define STEPS_MAX 4096
 
 /* Ends a receive with an eager message, if that is all it takes. The caller unlinks the receive. */
 static force_inline bool match_in_order(struct memtug_peer *peer, const struct msg_header *header,
@@ -27,20 +34,39 @@ static force_inline bool match_in_order(struct memtug_peer *peer, const struct m
 	return true;
 }
 
-/* Drops the @count receives that come before @node. Returns as a record_batch_fn. */
-static force_inline int end_batch(struct list *posted, struct list *node, int count)
+/* The oldest receive that does not name another source, or null if the index should find it. */
+static force_inline struct list *first_for(struct posted_queue *posted,
+					   const struct memtug_peer *peer)
 {
-	list_drop_before(posted, node);
-	return node == posted ? count | BATCH_PAUSE : count;
+	for (struct list *node = posted->unindexed.next; node != &posted->unindexed;
+	     node = node->next) {
+		const struct memtug_peer *source = tag_recv(request_of(node))->pattern.source;
+
+		if (likely(source == peer || !source))
+			return node;
+		if (!posted->steps_earned)
+			break;
+		posted->steps_earned--;
+	}
+	return NULL;
 }
 
-static force_inline int match_short(struct memtug_peer *peer, struct list *posted, uint8_t id,
-				    uint8_t immediate, int most)
+/* Drops the @count receives between @before and @after. Returns as a record_batch_fn. */
+static force_inline int end_batch(struct posted_queue *posted, struct list *before,
+				  struct list *after, int count)
+{
+	list_drop_before(before, after);
+	posted->steps_earned = min_u64(posted->steps_earned + count * STEPS_PER_MATCH, STEPS_MAX);
+	return before == after ? count | BATCH_PAUSE : count;
+}
+
+static force_inline int match_short(struct memtug_peer *peer, struct posted_queue *posted,
+				    struct list *node, uint8_t id, uint8_t immediate, int most)
 {
 	struct ring_reader *rx = &peer->link.rx;
 	struct ring_cursor cursor = ring_cursor(rx, TAG_EAGER, id, tag_trailer_size(immediate));
 	uint32_t count = 0, cells = min_u64(most, ring_cells_to_end(rx));
-	struct list *node = posted->next;
+	struct list *before = node->prev;
 	struct msg_header header;
 
 	while (likely(tag_peek_short(&header, &cursor, immediate))) {
@@ -50,25 +76,25 @@ static force_inline int match_short(struct memtug_peer *peer, struct list *poste
 		if (!match_in_order(peer, &header, cursor.cell + RING_HEADER, request_of(node)))
 			break;
 		node = next;
-		if (++count == cells || node == posted)
+		if (++count == cells || node == &posted->unindexed)
 			break;
 		ring_cursor_next(&cursor);
 	}
-	most = end_batch(posted, node, (int)count);
+	most = end_batch(posted, before, node, (int)count);
 	fifo_consume_inline(&peer->link, &(struct ring_record){ .cells = count });
 	return most;
 }
 
-static noinline int match_short_plain(struct memtug_peer *peer, struct list *posted, uint8_t id,
-				      int most)
+static noinline int match_short_plain(struct memtug_peer *peer, struct posted_queue *posted,
+				      struct list *node, uint8_t id, int most)
 {
-	return match_short(peer, posted, id, 0, most);
+	return match_short(peer, posted, node, id, 0, most);
 }
 
-static noinline int match_short_immediate(struct memtug_peer *peer, struct list *posted, uint8_t id,
-					  int most)
+static noinline int match_short_immediate(struct memtug_peer *peer, struct posted_queue *posted,
+					  struct list *node, uint8_t id, int most)
 {
-	return match_short(peer, posted, id, TAG_IMMEDIATE, most);
+	return match_short(peer, posted, node, id, TAG_IMMEDIATE, most);
 }
 
 static force_inline bool peek_eager(const struct memtug_peer *peer, uint8_t id,
@@ -78,14 +104,16 @@ static force_inline bool peek_eager(const struct memtug_peer *peer, uint8_t id,
 	       record->id == id && tag_read_trailer(header, record);
 }
 
-static noinline int match_long(struct memtug_peer *peer, struct list *posted, uint8_t id, int most)
+static noinline int match_long(struct memtug_peer *peer, struct posted_queue *posted,
+			       struct list *node, uint8_t id, int most)
 {
-	struct list *node = posted->next;
+	struct list *before = node->prev;
 	struct ring_record record;
 	struct msg_header header;
 	int count = 0;
 
-	for (; count < most && node != posted && peek_eager(peer, id, &record, &header); count++) {
+	for (; count < most && node != &posted->unindexed && peek_eager(peer, id, &record, &header);
+	     count++) {
 		struct list *next = node->next;
 
 		if (!match_in_order(peer, &header, record.data, request_of(node)))
@@ -93,7 +121,7 @@ static noinline int match_long(struct memtug_peer *peer, struct list *posted, ui
 		fifo_consume_inline(&peer->link, &record);
 		node = next;
 	}
-	return end_batch(posted, node, count);
+	return end_batch(posted, before, node, count);
 }
 
 static noinline int keep_all(struct memtug_peer *peer, struct tag_space *space, uint8_t id,
@@ -116,14 +144,18 @@ int tag_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int 
 	struct tag_space *space = number < TAG_SPACES ?
 					  tag_endpoint(peer->endpoint)->spaces[number] :
 					  NULL;
+	struct list *first;
 
 	if (unlikely(!space || msg_reassembly(peer)->length || !list_empty(&space->posted.indexed)))
 		return 0;
 	if (list_empty(&space->posted.unindexed))
 		return keep_all(peer, space, id, most);
+	first = first_for(&space->posted, peer);
+	if (unlikely(!first))
+		return 0;
 	if (length > RING_SHORT_MAX)
-		return match_long(peer, &space->posted.unindexed, id, most);
+		return match_long(peer, &space->posted, first, id, most);
 	if (id & TAG_IMMEDIATE)
-		return match_short_immediate(peer, &space->posted.unindexed, id, most);
-	return match_short_plain(peer, &space->posted.unindexed, id, most);
+		return match_short_immediate(peer, &space->posted, first, id, most);
+	return match_short_plain(peer, &space->posted, first, id, most);
 }

@@ -1,72 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Messages that have no receive yet: keeping them in order, and finding the one for a receive. */
-#include <stdlib.h>
-
 #include "msg/tag.h"
 
-/* What an allocation takes, with malloc's own header and rounding. */
-#define HEAP_COST(size) align_up((size) + sizeof(size_t), 16)
 #define ENTRY_COST (HEAP_COST(sizeof(struct index_entry)) + 2 * sizeof(void *))
 #define RNDV_COST HEAP_COST(sizeof(struct rndv_recv))
-
-#define SPARES_MAX 256 /* malloc() keeps only seven of a size at hand, and a burst has more */
 
 static struct memtug_claim *message_of(struct list *node)
 {
 	return container_of(node, struct memtug_claim, node);
-}
-
-static uint64_t message_cost(uint64_t capacity)
-{
-	return HEAP_COST(sizeof(struct memtug_claim) + capacity);
-}
-
-/* The stack of spare messages that cost the same, or null if they are too long to keep. */
-static struct memtug_claim **spares_for(struct tag_endpoint *tags, uint64_t capacity)
-{
-	uint64_t size = (message_cost(capacity) - message_cost(0)) / 16;
-
-	return size < SPARE_SIZES ? &tags->spares[size] : NULL;
-}
-
-static struct memtug_claim *message_alloc(struct tag_endpoint *tags, uint64_t capacity)
-{
-	struct memtug_claim **spares = spares_for(tags, capacity), *message;
-
-	if (!spares || !*spares)
-		return malloc(message_cost(capacity) - sizeof(size_t));
-	message = *spares;
-	*spares = message->next_spare;
-	tags->spare_count--;
-	return message;
-}
-
-static void message_recycle(struct tag_endpoint *tags, struct memtug_claim *message)
-{
-	struct memtug_claim **spares = spares_for(tags, message->capacity);
-
-	if (!spares || tags->spare_count == SPARES_MAX) {
-		free(message);
-		return;
-	}
-	message->next_spare = *spares;
-	*spares = message;
-	tags->spare_count++;
-}
-
-void unexpected_free_spares(struct memtug_endpoint *endpoint)
-{
-	struct tag_endpoint *tags = tag_endpoint(endpoint);
-
-	for (unsigned int size = 0; size < SPARE_SIZES; size++) {
-		while (tags->spares[size]) {
-			struct memtug_claim *message = tags->spares[size];
-
-			tags->spares[size] = message->next_spare;
-			free(message);
-		}
-	}
-	tags->spare_count = 0;
 }
 
 static void unexpected_unindex(struct unexpected_queue *queue, struct memtug_claim *message)
@@ -95,7 +36,7 @@ struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_
 				    const struct msg_header *header, uint64_t capacity,
 				    struct rndv_recv *rndv, uint64_t order)
 {
-	struct memtug_claim *message = message_alloc(tag_endpoint(peer->endpoint), capacity);
+	struct memtug_claim *message = message_alloc(peer->endpoint, capacity);
 	struct list *next = &queue->messages;
 
 	if (!message)
@@ -231,7 +172,7 @@ void unexpected_free(struct memtug_claim *message)
 {
 	unexpected_dequeue(message);
 	limit_uncharge(message, message->held);
-	message_recycle(tag_endpoint(message->endpoint), message);
+	message_recycle(message);
 }
 
 /* One whose data never came has not been sent. The library's own are for a group with that peer. */

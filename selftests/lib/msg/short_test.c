@@ -109,10 +109,11 @@ TEST_F(short_message, every_length_arrives_by_every_pair_of_calls)
 	}
 }
 
+/* Nothing makes progress unless the peer has lost its box, as on a machine that is very slow. */
 static void send_numbers(struct memtug_peer *peer, uint64_t count)
 {
 	for (uint64_t n = 0; n < count; n++)
-		MUST(memtug_tag_try_send(peer, 0, &n, sizeof(n), NULL));
+		WAIT_UNTIL(!memtug_tag_try_send(peer, 0, &n, sizeof(n), NULL));
 }
 
 static uint64_t receive_number(FIXTURE_DATA(short_message) *self)
@@ -139,6 +140,36 @@ TEST_F(short_message, a_window_of_receives_may_outlive_its_counter)
 		for (int i = 0; i < WINDOW; i++) {
 			ASSERT_EQ(0, memtug_request_wait(requests[i], PATIENCE_MS));
 			EXPECT_EQ(i, in[i]);
+			memtug_request_free(requests[i]);
+		}
+	}
+}
+
+/* The receives are WINDOW for the first source, then WINDOW for the second. One is a wildcard. */
+TEST_F(short_message, a_later_window_may_fill_first_but_passes_no_wildcard)
+{
+	struct node *other = node_open("fast_box_threshold=1");
+	struct memtug_peer *second = connected(other, self->to);
+	struct memtug_peer *sources[] = { self->source, peer_of(self->to, other) };
+
+	promote(self);
+	stream_promote(other, self->to);
+	node_deliver(other, self->to, 8);
+	for (int wildcard = 2 * WINDOW - 1; wildcard >= 0; wildcard--) {
+		struct memtug_request *requests[2 * WINDOW];
+		uint64_t in[2 * WINDOW], next[2] = { 0 };
+		int counts[] = { WINDOW - (wildcard < WINDOW), WINDOW + (wildcard < WINDOW) };
+
+		for (int i = 0; i < 2 * WINDOW; i++)
+			MUST(memtug_tag_receive(self->receiver,
+						i == wildcard ? NULL : sources[i / WINDOW], 0, 0,
+						&in[i], sizeof(*in), NULL, &requests[i]));
+		send_numbers(second, counts[1]);
+		ASSERT_EQ(0, memtug_request_wait(requests[2 * WINDOW - 1], PATIENCE_MS));
+		send_numbers(self->peer, counts[0]);
+		for (int i = 0; i < 2 * WINDOW; i++) {
+			ASSERT_EQ(0, memtug_request_wait(requests[i], PATIENCE_MS));
+			ASSERT_EQ(next[i >= WINDOW || i == wildcard]++, in[i]);
 			memtug_request_free(requests[i]);
 		}
 	}
