@@ -61,7 +61,7 @@ make install-selftests  the tests, in PREFIX/libexec/memtug/
 make clean              remove $(BUILD)/
 
 Options: BUILD=FOLDER, V=1, WERROR=1, LIBURING=0, LIBFABRIC=0, PMIX=0, HWLOC=0, PROVIDER=0,
-         KERNEL_DOC=PROGRAM, SANITIZE=address,undefined, CC, CFLAGS, LDFLAGS
+         KERNEL_DOC=PROGRAM, SANITIZE=address,undefined, CC, CFLAGS, TEST_CFLAGS, LDFLAGS
 endef
 
 help:
