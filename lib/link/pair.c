@@ -6,9 +6,9 @@
 #include "link/pair.h"
 #include "util/system.h"
 
-/* With these in place of the defaults, the two segments take at most 1 MiB, even in 64K pages. */
-#define UNTRUSTED_BOX_SIZE (128 << 10)
-#define UNTRUSTED_CREDITS 9
+/* With these in place of the defaults, a segment takes at most 512 KiB, even in 64K pages. */
+#define PAIR_BOX_SIZE (128 << 10)
+#define PAIR_CREDITS 9
 
 #define POLLED_MIN 8 /* so many links are polled however quiet they are */
 
@@ -24,20 +24,21 @@ static void set_pair_state(const struct pair *pair, uint32_t state)
 	atomic_store_explicit(&head_of(pair)->sleep.state, state, memory_order_release);
 }
 
-static uint64_t setting_for(const struct link *link, const uint64_t *setting, uint64_t untrusted)
+static uint64_t setting_for(const struct link *link, const uint64_t *setting, uint64_t most)
 {
-	if (link->trusted || !config_is_default(link->host->config, setting))
+	/* A link to the endpoint itself has only one segment. */
+	if (link_is_self(link) || !config_is_default(link->host->config, setting))
 		return *setting;
-	return min_u64(*setting, untrusted);
+	return min_u64(*setting, most);
 }
 
 static int create_segment(struct link *link, struct pair *pair)
 {
 	const struct config *config = link->host->config;
-	uint64_t credits = setting_for(link, &config->credits, UNTRUSTED_CREDITS);
+	uint64_t credits = setting_for(link, &config->credits, PAIR_CREDITS);
 	uint64_t size = align_up(sizeof(struct pair_head), page_size());
 	int err = slots_init(&pair->box, &pair->segment, &size,
-			     setting_for(link, &config->fast_box_size, UNTRUSTED_BOX_SIZE),
+			     setting_for(link, &config->fast_box_size, PAIR_BOX_SIZE),
 			     !!config->fast_box_count);
 
 	if (!err)

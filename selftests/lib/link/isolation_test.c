@@ -74,6 +74,16 @@ TEST_F(isolation, a_peer_costs_one_descriptor_and_a_mebibyte_until_it_has_gone)
 	EXPECT_TRUE(resources_unchanged(&before));
 }
 
+TEST_F(isolation, a_trusted_peer_costs_at_most_a_mebibyte_too)
+{
+	struct node *client = node_spawn("trust=user"), *server = node_open("trust=user");
+	uint64_t mapped = segments_size();
+
+	use_all_rings(server, client);
+	/* It also shows its doorbell. */
+	EXPECT_LE(segments_size(), mapped + MIB + (page_size() > 16 * KIB ? page_size() : 0));
+}
+
 TEST_F(isolation, one_side_may_trust_the_other_alone)
 {
 	struct node *trusting = node_spawn("trust=user"), *wary = node_open(DEFAULTS);
