@@ -4,38 +4,42 @@
 
 #include "core/request.h"
 
-static size_t state_size(size_t size)
+/* Allocates @size bytes with each protocol's state behind them, and notes its place in @state. */
+static void *alloc_with_state(const struct protocol *const *protocols, size_t size, bool of_peer,
+			      void **state)
 {
-	return align_up(size, _Alignof(max_align_t));
+	size_t offset[PROTOCOLS_MAX] = { 0 };
+	char *object;
+
+	for (int i = 0; protocols[i]; i++) {
+		size = align_up(size, _Alignof(max_align_t));
+		offset[protocols[i]->number] = size;
+		size += of_peer ? protocols[i]->peer_size : protocols[i]->endpoint_size;
+	}
+	object = calloc(1, size);
+	for (int i = 0; i < PROTOCOLS_MAX; i++)
+		state[i] = object && offset[i] ? object + offset[i] : NULL;
+	return object;
 }
 
 struct memtug_endpoint *protocols_alloc_endpoint(const struct protocol *const *protocols)
 {
-	size_t size = state_size(sizeof(struct memtug_endpoint));
-	struct memtug_endpoint *endpoint;
+	void *state[PROTOCOLS_MAX];
+	struct memtug_endpoint *endpoint = alloc_with_state(protocols, sizeof(*endpoint), false,
+							    state);
 
-	for (int i = 0; protocols[i]; i++)
-		size += state_size(protocols[i]->endpoint_size);
-	endpoint = calloc(1, size);
-	for (int i = 0; endpoint && protocols[i]; i++) {
-		size -= state_size(protocols[i]->endpoint_size);
-		endpoint->state[protocols[i]->number] = (char *)endpoint + size;
-	}
+	if (endpoint)
+		memcpy(endpoint->state, state, sizeof(state));
 	return endpoint;
 }
 
 struct memtug_peer *protocols_alloc_peer(const struct protocol *const *protocols)
 {
-	size_t size = state_size(sizeof(struct memtug_peer));
-	struct memtug_peer *peer;
+	void *state[PROTOCOLS_MAX];
+	struct memtug_peer *peer = alloc_with_state(protocols, sizeof(*peer), true, state);
 
-	for (int i = 0; protocols[i]; i++)
-		size += state_size(protocols[i]->peer_size);
-	peer = calloc(1, size);
-	for (int i = 0; peer && protocols[i]; i++) {
-		size -= state_size(protocols[i]->peer_size);
-		peer->state[protocols[i]->number] = (char *)peer + size;
-	}
+	if (peer)
+		memcpy(peer->state, state, sizeof(state));
 	return peer;
 }
 
