@@ -166,6 +166,9 @@ void node_notify(const struct link_node *node, int watcher, int rank);
 /* Tells all who have a link to @rank that it has gone. */
 void node_announce(const struct link_node *node, int rank);
 
+/* Locks this rank's byte of the file, to show that it lives even if its socket is deleted. */
+void node_take_rank_lock(const struct link_node *node);
+
 /* Asks the kernel whether @rank is still there, and announces it if not. */
 void node_probe(const struct link_node *node, int rank);
 

@@ -319,6 +319,7 @@ static void publish_rank(struct link_host *host)
 	struct link_node *node = host->node;
 	struct rank_head *head = node_head(node, node->rank);
 
+	node_take_rank_lock(node);
 	head->pid = getpid();
 	head->pid_namespace = node->pid_namespace;
 	head->state = RANK_JOINED;

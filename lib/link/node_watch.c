@@ -6,6 +6,7 @@
  * grow with the number of links, one rank at a time sweeps the node for all: whichever finds the
  * last sweep old. A rank that stops half-way blocks nothing, since the next sweep starts afresh.
  */
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include "link/node.h"
@@ -65,13 +66,38 @@ void node_announce(const struct link_node *node, int rank)
 	head->state = RANK_ANNOUNCED;
 }
 
+/* Such a lock goes with death and exec, and no child inherits it. */
+static struct flock rank_lock(int rank)
+{
+	return (struct flock){ .l_type = F_WRLCK, .l_start = rank, .l_len = 1 };
+}
+
+void node_take_rank_lock(const struct link_node *node)
+{
+	struct flock lock = rank_lock(node->rank);
+
+	fcntl(node->fd, F_SETLK, &lock);
+}
+
+static bool rank_lock_is_held(const struct link_node *node, int rank)
+{
+	struct flock lock = rank_lock(rank);
+
+	/* Unlike F_GETLK, this also finds the lock of another rank in this process. */
+	return !fcntl(node->fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+}
+
 static bool socket_has_gone(const struct link_node *node, int rank)
 {
 	int err = socket_probe(node->sender, node->directory, wake_name(node, rank));
 
-	/* A dead rank's file may have been cleared away. If ours has gone too, that says nothing. */
+	/*
+	 * A dead rank's file may have been cleared away, but so may a live one's. If ours has gone too,
+	 * that says nothing, even of a rank that has yet to take its lock.
+	 */
 	if (err == -ENOENT)
-		return !socket_probe(node->sender, node->directory, node->name);
+		return !rank_lock_is_held(node, rank) &&
+		       !socket_probe(node->sender, node->directory, node->name);
 	return err == -ECONNREFUSED;
 }
 

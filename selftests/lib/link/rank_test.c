@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Links between the ranks of a job: what they cost, and how they end. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -157,6 +158,34 @@ TEST_F(rank, one_progress_call_100_ms_after_a_death_sees_it)
 	usleep(100000);
 	MUST(memtug_endpoint_progress(node[0]->endpoint));
 	EXPECT_EQ(-ECONNRESET, memtug_peer_status(peer));
+}
+
+/* Its two sockets are named after its id, which follows the address's header, and after ~id. */
+static void delete_socket_files(const struct node *node)
+{
+	uint64_t id;
+
+	memcpy(&id, node->address.bytes + sizeof(id), sizeof(id));
+	SYS(unlink(text("%s/memtug-%016" PRIx64, temporary_directory(), id)));
+	SYS(unlink(text("%s/memtug-%016" PRIx64, temporary_directory(), ~id)));
+}
+
+TEST_F(rank, one_whose_socket_files_are_deleted_lives_until_it_dies)
+{
+	struct node **node = self->node;
+	struct memtug_peer *peer;
+
+	join_all(self);
+	peer = connected(node[0], node[1]);
+	node_stop(node[1]);
+	if (variant->in_directory)
+		delete_socket_files(node[1]);
+	tick_for(200);
+	ASSERT_EQ(0, memtug_peer_status(peer));
+	node_continue(node[1]);
+	node_deliver(node[0], node[1], 8);
+	node_kill(node[1]);
+	EXPECT_EQ(-ECONNRESET, failure_of(peer));
 }
 
 /* Behind the C library's back, so that it keeps the sockets. It lives as long as @pid does. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -76,6 +77,44 @@ TEST_F(socket, starts_at_the_same_time_do_not_take_each_other_for_stale)
 	open_and_close_often(NULL, (void *)self->settings);
 	node_wait(other);
 	EXPECT_EQ(0, directory_entries(self->directory));
+}
+
+static int bind_file(const char *path)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd = (int)SYS(socket(AF_UNIX, SOCK_SEQPACKET, 0));
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+	SYS(bind(fd, (struct sockaddr *)&address, sizeof(address)));
+	return fd;
+}
+
+static void open_and_close(struct node *node, void *settings)
+{
+	node_close(node_open(settings));
+}
+
+/* The test holds the lock, as a process does that is replacing the dead socket by its own. */
+TEST_F(socket, a_dead_socket_that_comes_back_to_life_during_a_start_stays)
+{
+	const char *name = "memtug-0123456789abcdef";
+	struct node *starter = node_fork();
+	int lock = (int)SYS(open(self->directory, O_RDONLY | O_DIRECTORY)), live;
+	int64_t start = now_ms();
+
+	SYS(chdir(self->directory));
+	close(bind_file(name));
+	SYS(flock(lock, LOCK_EX));
+	node_post(starter, open_and_close, (void *)self->settings);
+	usleep(300000);
+	/* A start waits for the lock for a second. */
+	EXPECT_TRUE(!unlink(name) || now_ms() - start >= 1000);
+	live = bind_file(name);
+	close(lock);
+	node_wait(starter);
+	EXPECT_EQ(0, access(name, F_OK));
+	close(live);
+	SYS(chdir("/"));
 }
 
 TEST_F(socket, the_directorys_path_may_be_longer_than_sun_path)
