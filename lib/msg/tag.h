@@ -25,8 +25,8 @@
 
 #define TAG_SPACES (TAG_INTERNAL_SPACE + 1)
 #define SCAN_MAX 8 /* steps along a list before the index is worth its cost */
-#define UNEXPECTED_MASKS 16 /* each costs an index entry a message, so further ones share a key */
 #define SPARE_STACKS 13 /* a prime, since the sizes that it hashes are often powers of two */
+#define UNEXPECTED_MASKS 16 /* that can have keys of their own, at an index entry a message */
 
 /* The wildcards of a pattern. */
 struct tag_mask {
@@ -50,8 +50,9 @@ struct unexpected_queue {
 	struct list messages; /* oldest first */
 	uint64_t order;
 	struct tag_index index;
-	/* The last has every wildcard of the patterns that found no room among the others. */
-	struct tag_mask masks[UNEXPECTED_MASKS + 1];
+	uint64_t wasted; /* steps past messages that only shared a key with the one wanted */
+	/* The first is shared: it has every wildcard of the patterns that have no mask of their own. */
+	struct tag_mask masks[1 + UNEXPECTED_MASKS];
 	unsigned int mask_count;
 };
 

@@ -88,23 +88,37 @@ static bool unexpected_update_index(struct unexpected_queue *queue, struct tag_m
 	return true;
 }
 
-/* A mask that has the pattern's wildcards, and if there are too many masks, perhaps others. */
+/* A mask of its own costs a pass over the queue, so it comes once sharing has wasted as much. */
+static bool deserves_own_mask(const struct unexpected_queue *queue)
+{
+	uint64_t span = message_of(queue->messages.prev)->order -
+			message_of(queue->messages.next)->order;
+
+	return queue->mask_count <= UNEXPECTED_MASKS && queue->wasted > span;
+}
+
+/* A mask that has the pattern's wildcards, and perhaps others. */
 static struct tag_mask *unexpected_get_mask(struct unexpected_queue *queue,
 					    const struct tag_pattern *pattern)
 {
-	struct tag_mask *mask =
-		tag_mask_find(queue->masks, min_u64(queue->mask_count, UNEXPECTED_MASKS), pattern);
+	struct tag_mask *shared = queue->masks,
+			*mask = tag_mask_find(shared, queue->mask_count, pattern);
 
-	if (mask == queue->masks + queue->mask_count) {
+	if (mask < shared + queue->mask_count)
+		return mask;
+	if (!queue->mask_count || deserves_own_mask(queue)) {
 		*mask = (struct tag_mask){ .ignore = pattern->ignore,
 					   .any_source = !pattern->source };
 		queue->mask_count++;
-	} else if ((pattern->ignore & ~mask->ignore) || (!pattern->source && !mask->any_source)) {
-		unexpected_drop_index(queue);
-		mask->ignore |= pattern->ignore;
-		mask->any_source |= !pattern->source;
+		queue->wasted = 0;
+		return mask;
 	}
-	return mask;
+	if ((pattern->ignore & ~shared->ignore) || (!pattern->source && !shared->any_source)) {
+		unexpected_drop_index(queue);
+		shared->ignore |= pattern->ignore;
+		shared->any_source |= !pattern->source;
+	}
+	return shared;
 }
 
 static bool message_matches(const struct memtug_claim *message, const struct tag_pattern *pattern)
@@ -112,7 +126,7 @@ static bool message_matches(const struct memtug_claim *message, const struct tag
 	return pattern_matches(pattern, message->peer, message->header.tag);
 }
 
-static struct memtug_claim *search_index(const struct unexpected_queue *queue,
+static struct memtug_claim *search_index(struct unexpected_queue *queue,
 					 const struct tag_mask *mask,
 					 const struct tag_pattern *pattern)
 {
@@ -120,6 +134,7 @@ static struct memtug_claim *search_index(const struct unexpected_queue *queue,
 	const struct index_entry *oldest = index_find(&queue->index, &key), *entry = oldest;
 
 	while (entry && !message_matches(entry->item, pattern)) {
+		queue->wasted++;
 		entry = container_of(entry->same.next, struct index_entry, same);
 		if (entry == oldest)
 			return NULL;

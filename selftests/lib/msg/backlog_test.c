@@ -196,6 +196,22 @@ TEST_F(depth, matching_stays_fast_with_ten_thousand_posted_or_unexpected)
 		EXPECT_TRUE(stays_fast(&run, behind_another_peer));
 }
 
+PAIR_FIXTURE(masks)
+
+TEST_F(masks, a_thousand_of_them_share_one_index_of_the_unexpected_messages)
+{
+	int64_t before = heap_in_use(), kept;
+
+	SKIP_IF(heap_skip_reason());
+	for (uint64_t tag = 0; tag < DEEP; tag++)
+		WAIT_UNTIL(!memtug_tag_try_send(self->peer, tag, NULL, 0, NULL));
+	node_deliver(self->from, self->to, 0);
+	kept = heap_in_use() - before;
+	for (uint64_t mask = 0; mask < 1000; mask++)
+		ASSERT_TRUE(holds(self->to, DEEP - 1 - mask, mask << 32));
+	EXPECT_LE(heap_in_use() - before, 2 * kept);
+}
+
 #define LIMIT MIB
 
 /* What is already on its way when the limit is reached: a ring, and a peer's credits. */
