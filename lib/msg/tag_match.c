@@ -119,7 +119,9 @@ static void unexpected_arrived(void *owner, int status, enum memtug_path path)
 
 	message->rndv = NULL;
 	message->status = status;
-	if (status == -ECANCELED && !message->peer->link.error)
+	/* Only a removal would drop it otherwise, and the user has no handle to remove. */
+	if ((status == -ECANCELED && !message->peer->link.error) ||
+	    (status && message->order && !message->peer->known))
 		unexpected_free(message);
 }
 

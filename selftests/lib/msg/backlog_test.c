@@ -426,4 +426,15 @@ TEST_F(limit, a_hundred_thousand_sends_are_posted_and_the_last_is_received_first
 	EXPECT_EQ(0, flush(self->peer));
 }
 
+TEST_F(limit, nothing_is_kept_of_strangers_that_go_before_their_long_messages_are_received)
+{
+	struct node *stranger = node_open("");
+
+	connected(stranger, self->to);
+	MUST(memtug_tag_send(peer_of(stranger, self->to), 0, noise(0), MIB, NULL, NULL));
+	WAIT_UNTIL(!memtug_tag_probe(self->to->endpoint, NULL, 0, 0, NULL, 0, NULL));
+	node_close(stranger);
+	WAIT_UNTIL(memtug_tag_probe(self->to->endpoint, NULL, 0, 0, NULL, 0, NULL) == -ETIMEDOUT);
+}
+
 TEST_HARNESS_MAIN
