@@ -262,7 +262,8 @@ static enum rx_status am_match(struct memtug_peer *peer, const struct msg_header
 	struct am_peer *state = am_peer(peer);
 
 	if (state->buffer.length || !header->length ||
-	    (rndv && !rndv->has_rkey && !rndv->net_key.conduit))
+	    (rndv && !rndv->has_rkey && !rndv->net_key.conduit &&
+	     header->length <= MSG_FRAGMENTED_MAX))
 		return RX_CORRUPT;
 	/* No handler will run, and the sender can still be told. */
 	if (rndv && peer->endpoint->closing) {
@@ -278,9 +279,8 @@ static enum rx_status am_match(struct memtug_peer *peer, const struct msg_header
 	} else if (rndv) {
 		rndv_recv_release(rndv, -ENOMEM);
 	} else {
-		/* The sender will count it as sent, so it cannot be dropped quietly. */
-		link_fail(&peer->link, fail(-ENOMEM, "no memory for a message of %ju bytes",
-					    (uintmax_t)header->length));
+		/* Its send may have ended already, so it waits in the ring until there is memory. */
+		return RX_RETRY;
 	}
 	return RX_DONE;
 }

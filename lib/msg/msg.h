@@ -19,6 +19,12 @@
 #define MSG_PROTOCOL 3
 #define MSG_MIDDLE RECORD_KIND(MSG_PROTOCOL, 0)
 
+/*
+ * A longer message is always a rendezvous. A send in fragments may end before its receiver has looked,
+ * so the receiver has to find memory for it, where it can refuse a rendezvous.
+ */
+#define MSG_FRAGMENTED_MAX (UINT64_C(1) << 20)
+
 /* Each class is a protocol, with these records. Their id is the class's to define. */
 enum msg_record {
 	MSG_EAGER,
@@ -73,7 +79,7 @@ struct msg_class {
 	uint64_t eager_max; /* on this node, longer ones are fragmented even if they fit a record */
 	/*
 	 * Messages are delivered in the order sent. So a rendezvous holds later ones back and cannot be
-	 * cancelled, and without an rkey it would gain nothing over fragments.
+	 * cancelled, and without an rkey it would be no faster than fragments.
 	 */
 	bool ordered;
 	enum msg_rndv (*select_rndv)(struct memtug_peer *peer, const struct msg *msg);

@@ -10,7 +10,7 @@ enum rx_status msg_handle_first(struct memtug_peer *peer, const struct ring_reco
 	enum rx_status rx;
 
 	if (reassembly->length || !read_once(&first, sizeof(first), record->data, record->length) ||
-	    !first.length)
+	    !first.length || first.length > MSG_FRAGMENTED_MAX)
 		return RX_CORRUPT;
 	rx = match(peer,
 		   &(struct msg_header){ first.tag, first.immediate, first.length, record->id },

@@ -99,7 +99,7 @@ static int msg_start(struct memtug_peer *peer, struct msg_send *send)
 	if (rndv == MSG_RNDV_RKEY &&
 	    rndv_send_register(&send->rndv, class->ordered ? BUFFER_PROBED : 0))
 		return -EFAULT;
-	if (class->ordered ? rndv_send_has_rkey(&send->rndv) : rndv != MSG_RNDV_NO)
+	if (class->ordered ? rndv_send_has_rkey(&send->rndv) || send->msg.buffer.length > MSG_FRAGMENTED_MAX : rndv != MSG_RNDV_NO)
 		return msg_send_rts(peer, send) ? 0 : -EAGAIN;
 	return msg_start_copy(peer, send) ? 0 : -EAGAIN;
 }

@@ -20,9 +20,6 @@
 #define TAG_RTS RECORD_KIND(TAG_PROTOCOL, MSG_RTS)
 #define TAG_IMMEDIATE 0x80 /* in a record's id, the rest of which is the space */
 
-/* A longer message is always a rendezvous, since its receiver may have to keep fragments. */
-#define TAG_FRAGMENTED_MAX (UINT64_C(1) << 20)
-
 #define TAG_SPACES (TAG_INTERNAL_SPACE + 1)
 #define SCAN_MAX 8 /* steps along a list before the index is worth its cost */
 #define SPARE_STACKS 13 /* a prime, since the sizes that it hashes are often powers of two */

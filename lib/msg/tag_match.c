@@ -155,8 +155,6 @@ static enum rx_status tag_match(struct memtug_peer *peer, const struct msg_heade
 	struct tag_space *space;
 	enum rx_status rx;
 
-	if (!rndv && header->length > TAG_FRAGMENTED_MAX)
-		return RX_CORRUPT;
 	rx = find_receive(peer, header, &space, &request);
 	if (rx != RX_DONE)
 		return rx;

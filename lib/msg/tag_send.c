@@ -39,7 +39,7 @@ static enum msg_rndv tag_select_rndv(struct memtug_peer *peer, const struct msg 
 	if (tag_wants_rkey(peer, &msg->buffer))
 		return msg->detachable && peer->link.remote ? MSG_RNDV_PIPELINE : MSG_RNDV_RKEY;
 	if (msg->sync || throttle_of(&peer->link) == THROTTLE_PAYLOAD ||
-	    length > TAG_FRAGMENTED_MAX ||
+	    length > MSG_FRAGMENTED_MAX ||
 	    (length > config->eager_threshold && length >= config->single_copy_threshold))
 		return MSG_RNDV_PIPELINE;
 	return MSG_RNDV_NO;

@@ -104,7 +104,7 @@ TEST_F(corrupt, a_message_longer_than_memory)
 	struct msg_first first = { .length = UINT64_MAX };
 
 	ASSERT_TRUE(forge(self, AM_FIRST, TRIO_ID, &first, sizeof(first)));
-	EXPECT_EQ(-ENOMEM, rogue_status(self));
+	EXPECT_EQ(-EPROTO, rogue_status(self));
 }
 
 TEST_F(corrupt, credit_for_what_was_never_sent)

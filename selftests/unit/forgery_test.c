@@ -84,7 +84,7 @@ BAD_RECORD(a_message_in_no_space, TAG_EAGER, TAG_SPACES, uint64_t, 0)
 BAD_RECORD(a_first_fragment_cut_short, TAG_FIRST, 0, uint64_t, 1)
 BAD_RECORD(an_empty_first_fragment, TAG_FIRST, 0, struct msg_first, .length = 0)
 BAD_RECORD(a_first_fragment_too_long_to_keep, TAG_FIRST, 0, struct msg_first,
-	   .length = TAG_FRAGMENTED_MAX + 1)
+	   .length = MSG_FRAGMENTED_MAX + 1)
 BAD_RECORD(a_fragment_with_no_first, MSG_MIDDLE, 0, uint64_t, 0)
 BAD_RECORD(an_rts_cut_short, TAG_RTS, 0, struct msg_first, 0)
 BAD_RECORD(an_rts_in_no_space, TAG_RTS, TAG_SPACES, struct bare_rts, .length = 1)

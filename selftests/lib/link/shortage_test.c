@@ -93,6 +93,46 @@ TEST_F(shortage, of_addresses_at_the_receiver_is_named_to_both)
 	EXPECT_NE(NULL, strstr(receiver->last_log, "RLIMIT_AS"));
 }
 
+static void *heap_blocks;
+
+static void use_up_the_heap(struct node *node, void *arg)
+{
+	plenty = set_limit(RLIMIT_AS, 0);
+	for (void **block; (block = malloc(64 * KIB)); heap_blocks = block)
+		*block = heap_blocks;
+}
+
+static void free_the_heap(struct node *node, void *arg)
+{
+	recover(node, (void *)RLIMIT_AS);
+	for (void **block; (block = heap_blocks); free(block))
+		heap_blocks = *block;
+}
+
+TEST_F(shortage, of_addresses_delays_an_active_message_or_fails_its_send_alone)
+{
+	struct node *receiver, *sender;
+	struct memtug_request *request;
+	struct memtug_peer *peer;
+
+	SKIP_IF(SANITIZED ? "the sanitizer cannot run short of address space" : NULL);
+	receiver = node_spawn("");
+	sender = node_open("paths=copy");
+	peer = peer_of(sender, receiver);
+	stream_promote(sender, receiver);
+	node_deliver(sender, receiver, 8);
+	receiver->received = 0;
+	node_call(receiver, use_up_the_heap, NULL);
+	MUST(memtug_am_send(peer, STREAM_ID, noise(0), 2 * MIB, NULL, &request));
+	EXPECT_EQ(-ENOMEM, finish(request));
+	MUST(stream_post(peer, 100 * KIB, NULL, &request));
+	EXPECT_EQ(0, finish(request));
+	tick_for(50);
+	node_call(receiver, free_the_heap, NULL);
+	WAIT_UNTIL(receiver->received || memtug_peer_status(peer));
+	EXPECT_EQ(0, memtug_peer_status(peer));
+}
+
 /* The kernel caps a user's descriptors in flight at the sender's RLIMIT_NOFILE. */
 static void lower_limit(struct node *node, void *dumpable)
 {
