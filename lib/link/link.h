@@ -24,6 +24,7 @@ enum throttle {
 	THROTTLE_NONE,
 	THROTTLE_PAYLOAD, /* it reads on, but wants no payload that it has not asked for */
 	THROTTLE_READING, /* it is about to stop reading */
+	THROTTLE_UNWANTED, /* like THROTTLE_PAYLOAD, and it wants no message that it does not wait for */
 };
 
 struct link {

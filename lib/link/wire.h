@@ -47,6 +47,13 @@ struct fragment_ref {
 	uint64_t length;
 };
 
+/* A set of tags, by the spaces that it has and the bits that may be 1 and 0: see msg/tag_hold.c. */
+struct lane_wants {
+	_Atomic uint64_t spaces;
+	_Atomic uint64_t ones;
+	_Atomic uint64_t zeros;
+};
+
 /* A new lane is all zeroes. */
 struct lane {
 	_Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed; /* cells that this side has read */
@@ -59,6 +66,7 @@ struct lane {
 
 	_Alignas(CACHE_LINE) _Atomic uint64_t hazard; /* its put to the peer: see shm/hazard.h */
 	_Atomic uint64_t served; /* of the peer's gets and puts; the peer seldom reads this line */
+	struct lane_wants wants; /* what it waits for, under THROTTLE_UNWANTED */
 
 	_Alignas(2 * CACHE_LINE) char cells[LANE_CELLS * RING_CELL];
 };

@@ -75,6 +75,7 @@ int memtug_am_reserve(struct memtug_peer *peer, uint64_t length, void **data)
 		return fail_null("peer or the result pointer");
 	guard_endpoint(peer->endpoint, return fail_inherited());
 	state = am_peer(peer);
+	msg_release_queue(peer);
 	err = msg_check_try_send(peer, length);
 	if ((!err || err == -EAGAIN) && state->reserved)
 		return fail_reserved();

@@ -103,6 +103,7 @@ static noinline int am_try_send_slow(struct memtug_peer *peer, unsigned int id, 
 		return err;
 	guard_endpoint(peer->endpoint, return fail_inherited());
 	msg = am_describe(id, data, length);
+	msg_release_queue(peer);
 	return msg_check_try_send(peer, length) ?: msg_try_send(peer, &msg);
 }
 

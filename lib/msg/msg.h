@@ -52,6 +52,13 @@ struct msg_header {
 	uint8_t id;
 };
 
+/* Whether a queued message may go to a peer that has set THROTTLE_UNWANTED. */
+enum msg_hold {
+	MSG_UNSEEN,
+	MSG_UNWANTED,
+	MSG_RELEASED,
+};
+
 /* A message to send. */
 struct msg {
 	const struct msg_class *class;
@@ -61,6 +68,7 @@ struct msg {
 	uint8_t id;
 	uint8_t trailer; /* the bytes after an eager payload: 8 for a tag, 16 with immediate data */
 	uint8_t via; /* the conduit that the user named, or 0 */
+	uint8_t hold; /* an enum msg_hold */
 	bool sync; /* it must not end before it has matched */
 	bool detachable; /* msg_send_detach() may not wait for another node, so there is no RDMA */
 	bool internal; /* it is the library's own, so no flush reports its loss */
@@ -83,6 +91,8 @@ struct msg_class {
 	 */
 	bool ordered;
 	enum msg_rndv (*select_rndv)(struct memtug_peer *peer, const struct msg *msg);
+	/* Optional, for a throttled peer: whether @msg must stay at the head of the queue for now. */
+	bool (*is_held)(struct memtug_peer *peer, const struct msg *msg);
 };
 
 /* A message that could not be sent within its call. */
@@ -205,6 +215,12 @@ int msg_send(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx);
 
 /* Queues the message behind all others. @ctx has a request. */
 void msg_enqueue(struct memtug_peer *peer, struct msg *msg, struct op_ctx *ctx);
+
+/* The message of a request in a peer's queue, or null if that is no send. */
+struct msg *msg_of_request(struct memtug_request *request);
+
+/* The user wants to send what cannot be queued, so no message in the queue may be held any more. */
+void msg_release_queue(struct memtug_peer *peer);
 
 /* Moves a send that has not ended to a copy of its data. Returns false if it cannot. */
 bool msg_send_detach(struct memtug_request *request);

@@ -99,7 +99,9 @@ static int msg_start(struct memtug_peer *peer, struct msg_send *send)
 	if (rndv == MSG_RNDV_RKEY &&
 	    rndv_send_register(&send->rndv, class->ordered ? BUFFER_PROBED : 0))
 		return -EFAULT;
-	if (class->ordered ? rndv_send_has_rkey(&send->rndv) || send->msg.buffer.length > MSG_FRAGMENTED_MAX : rndv != MSG_RNDV_NO)
+	if (class->ordered ? rndv_send_has_rkey(&send->rndv) ||
+				     send->msg.buffer.length > MSG_FRAGMENTED_MAX :
+			     rndv != MSG_RNDV_NO)
 		return msg_send_rts(peer, send) ? 0 : -EAGAIN;
 	return msg_start_copy(peer, send) ? 0 : -EAGAIN;
 }
@@ -112,6 +114,9 @@ static enum step msg_send_step(struct memtug_request *request, int64_t *budget)
 	int err = 0;
 
 	if (!send->started) {
+		if (unlikely(peer->link.throttled) && msg->class->is_held &&
+		    msg->class->is_held(peer, msg))
+			return STEP_BLOCKED;
 		err = msg_start(peer, send);
 		if (err == -EAGAIN)
 			return STEP_BLOCKED;
@@ -169,6 +174,20 @@ static const struct request_type msg_send_type = {
 	.cancel = msg_send_cancel,
 	.uses_memory = msg_send_uses_memory,
 };
+
+struct msg *msg_of_request(struct memtug_request *request)
+{
+	return request->type == &msg_send_type ? &msg_send_of(request)->msg : NULL;
+}
+
+void msg_release_queue(struct memtug_peer *peer)
+{
+	struct msg *last = list_empty(&peer->queue) ? NULL :
+						      msg_of_request(request_of(peer->queue.prev));
+
+	if (last)
+		last->hold = MSG_RELEASED;
+}
 
 bool msg_send_detach(struct memtug_request *request)
 {

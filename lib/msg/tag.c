@@ -8,6 +8,7 @@ static void tag_init(struct memtug_endpoint *endpoint)
 {
 	list_init(&tag_endpoint(endpoint)->claimed);
 	list_init(&tag_endpoint(endpoint)->throttled);
+	hold_init(endpoint);
 }
 
 static void tag_peer_init(struct memtug_peer *peer)

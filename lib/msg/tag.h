@@ -10,6 +10,7 @@
 #ifndef MSG_TAG_H
 #define MSG_TAG_H
 
+#include "core/client.h"
 #include "msg/msg.h"
 #include "msg/tag_index.h"
 #include "msg/tag_internal.h"
@@ -69,6 +70,14 @@ struct tag_endpoint {
 	unsigned int fastpath_streak; /* see tag_fastpath.c */
 	uint64_t spare_bytes;
 	struct memtug_claim *spares[SPARE_STACKS]; /* see tag_spare.c */
+	struct endpoint_client holder; /* busy while some peer may be holding messages back */
+};
+
+/* As struct lane_wants. */
+struct tag_set {
+	uint64_t spaces;
+	uint64_t ones;
+	uint64_t zeros;
 };
 
 struct tag_peer {
@@ -77,6 +86,8 @@ struct tag_peer {
 	uint64_t held;
 	enum throttle throttle;
 	bool failed;
+	struct tag_set
+		wants; /* the peer's, when they were last found to want nothing in its queue */
 };
 
 struct tag_recv {
@@ -290,6 +301,15 @@ void limit_charge(struct memtug_claim *message, uint64_t bytes);
 void limit_uncharge(struct memtug_claim *message, uint64_t bytes);
 void limit_peer_failed(struct memtug_peer *peer);
 void limit_orphan(struct memtug_claim *message);
+
+/* tag_hold.c, for the receiver. Only peers under THROTTLE_UNWANTED are concerned. */
+void hold_init(struct memtug_endpoint *endpoint);
+void hold_forget_wants(struct memtug_peer *peer);
+void hold_want(struct memtug_endpoint *endpoint, unsigned int space,
+	       const struct tag_pattern *pattern);
+
+/* tag_hold.c, for the sender: see struct msg_class. */
+bool hold_is_held(struct memtug_peer *peer, const struct msg *msg);
 
 /* tag_match.c: gives a live receive a message that was waiting, and frees that. */
 void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *message);

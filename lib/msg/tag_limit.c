@@ -6,8 +6,8 @@
  * on its records are left unread, and a fifth further on those of every peer are.
  *
  * That must never cause a deadlock. So a peer is always read while anything here could be waiting for
- * a later record of its. Only then is it told to send by rendezvous: each RTS takes memory too, and
- * the DATA of one message comes behind the RTS of all that its sender has queued.
+ * a later record of its. It is then told to send by rendezvous and, since each RTS takes memory too,
+ * to hold back what nothing here waits for: see tag_hold.c.
  *
  * Messages of failed peers cannot be refused or dropped, and count only up to the limit itself, which
  * leaves the others room to go on.
@@ -73,11 +73,14 @@ bool limit_admits(struct memtug_peer *peer)
 {
 	uint64_t used = limit_used(peer->endpoint), limit = limit_of(peer);
 
-	if (likely(used <= limit) || used < STALL_MIN ||
-	    used - limit < limit / (is_past_share(peer) ? 8 : 5) || is_awaited(peer))
+	if (likely(used <= limit) || used < STALL_MIN)
 		return true;
-	tag_endpoint(peer->endpoint)->stalled = true;
-	return false;
+	if (used - limit >= limit / (is_past_share(peer) ? 8 : 5) && !is_awaited(peer)) {
+		tag_endpoint(peer->endpoint)->stalled = true;
+		return false;
+	}
+	hold_forget_wants(peer);
+	return true;
 }
 
 void tag_internal_expect(struct memtug_endpoint *endpoint, int change)
@@ -96,17 +99,34 @@ static void limit_unthrottle(struct tag_peer *state)
 	fifo_throttle(&state->peer->link, THROTTLE_NONE);
 }
 
-static void limit_throttle(struct memtug_peer *peer)
+/* For a peer whose new message has come past the limit. */
+static enum throttle limit_choose_throttle(const struct memtug_peer *peer, bool is_rts)
 {
+	uint64_t limit = limit_of(peer), held = tag_endpoint(peer->endpoint)->held;
+	enum throttle present = tag_peer(peer)->throttle;
+
+	if (!is_past_share(peer) && held <= limit + limit / 5)
+		return present;
+	if (limit_used(peer->endpoint) >= STALL_MIN && is_awaited(peer))
+		return THROTTLE_UNWANTED;
+	/* The sender of an RTS has kept its data already. */
+	if (is_rts || present || !is_past_share(peer))
+		return present;
+	return limit < STALL_MIN ? THROTTLE_PAYLOAD : THROTTLE_READING;
+}
+
+static void limit_throttle(struct memtug_peer *peer, enum throttle throttle)
+{
+	struct tag_endpoint *tags = tag_endpoint(peer->endpoint);
 	struct tag_peer *state = tag_peer(peer);
-	enum throttle throttle = limit_of(peer) < STALL_MIN || is_awaited(peer) ? THROTTLE_PAYLOAD :
-										  THROTTLE_READING;
 
 	if (throttle == state->throttle)
 		return;
 	state->throttle = throttle;
-	list_include(&tag_endpoint(peer->endpoint)->throttled, &state->throttled);
+	list_include(&tags->throttled, &state->throttled);
 	fifo_throttle(&peer->link, throttle);
+	if (throttle == THROTTLE_UNWANTED)
+		client_set_busy(&tags->holder, true);
 }
 
 static uint64_t *account_of(const struct memtug_claim *message)
@@ -125,12 +145,10 @@ void limit_charge(struct memtug_claim *message, uint64_t bytes)
 	if (!peer)
 		return;
 	tag_peer(peer)->held += bytes;
-	/* An RTS alone throttles nobody: its sender has kept its data already. */
-	if (likely(limit_used(message->endpoint) <= limit_of(peer)) || message->rndv ||
-	    !is_past_share(peer) || tag_peer(peer)->throttle == THROTTLE_PAYLOAD ||
-	    peer->link.error)
+	if (likely(limit_used(message->endpoint) <= limit_of(peer)) ||
+	    tag_peer(peer)->throttle == THROTTLE_UNWANTED || peer->link.error)
 		return;
-	limit_throttle(peer);
+	limit_throttle(peer, limit_choose_throttle(peer, message->rndv));
 }
 
 void limit_uncharge(struct memtug_claim *message, uint64_t bytes)

@@ -278,8 +278,9 @@ int tag_internal_receive(struct memtug_endpoint *endpoint, struct memtug_peer *s
 }
 
 struct probe {
-	struct tag_endpoint *tags;
+	struct memtug_endpoint *endpoint;
 	struct unexpected_queue *queue;
+	unsigned int space;
 	struct tag_pattern pattern;
 };
 
@@ -288,20 +289,23 @@ static bool probe_over(const void *arg)
 	const struct probe *probe = arg;
 	const struct memtug_peer *source = probe->pattern.source;
 
-	return unexpected_find(probe->queue, &probe->pattern) || (source && source->link.error);
+	if (unexpected_find(probe->queue, &probe->pattern) || (source && source->link.error))
+		return true;
+	if (unlikely(!list_empty(&tag_endpoint(probe->endpoint)->throttled)))
+		hold_want(probe->endpoint, probe->space, &probe->pattern);
+	return false;
 }
 
 static void probe_end(const void *arg)
 {
-	((const struct probe *)arg)->tags->probes--;
+	tag_endpoint(((const struct probe *)arg)->endpoint)->probes--;
 }
 
 static int probe_wait(struct memtug_endpoint *endpoint, struct probe *probe, int timeout_ms)
 {
 	int err;
 
-	probe->tags = tag_endpoint(endpoint);
-	probe->tags->probes++;
+	tag_endpoint(endpoint)->probes++;
 	err = endpoint_wait_as(endpoint,
 			       &(struct waiter){ .over = probe_over,
 						 .arg = probe,
@@ -316,7 +320,7 @@ int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 		     uint64_t ignore, const struct memtug_op *op, int timeout_ms,
 		     struct memtug_claim **claim)
 {
-	struct probe probe = { .pattern = { source, tag & ~ignore, ignore } };
+	struct probe probe = { .endpoint = endpoint, .pattern = { source, tag & ~ignore, ignore } };
 	struct memtug_claim *message;
 	struct op_ctx ctx;
 	struct tag_space *space;
@@ -331,6 +335,7 @@ int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 	if (err)
 		return err;
 	probe.queue = &space->unexpected;
+	probe.space = ctx.space;
 	err = probe_over(&probe) ? 0 : probe_wait(endpoint, &probe, timeout_ms);
 	if (err)
 		return err;

@@ -17,6 +17,13 @@ static enum throttle throttle_of(struct link *link)
 	return link->throttled;
 }
 
+static bool payload_is_throttled(struct link *link)
+{
+	enum throttle throttle = throttle_of(link);
+
+	return unlikely(throttle) && throttle != THROTTLE_READING;
+}
+
 static bool tag_wants_rkey(const struct memtug_peer *peer, const struct buffer *buffer)
 {
 	const struct memtug_endpoint *endpoint = peer->endpoint;
@@ -38,8 +45,7 @@ static enum msg_rndv tag_select_rndv(struct memtug_peer *peer, const struct msg 
 
 	if (tag_wants_rkey(peer, &msg->buffer))
 		return msg->detachable && peer->link.remote ? MSG_RNDV_PIPELINE : MSG_RNDV_RKEY;
-	if (msg->sync || throttle_of(&peer->link) == THROTTLE_PAYLOAD ||
-	    length > MSG_FRAGMENTED_MAX ||
+	if (msg->sync || payload_is_throttled(&peer->link) || length > MSG_FRAGMENTED_MAX ||
 	    (length > config->eager_threshold && length >= config->single_copy_threshold))
 		return MSG_RNDV_PIPELINE;
 	return MSG_RNDV_NO;
@@ -49,6 +55,7 @@ static const struct msg_class tag_class = {
 	.protocol = TAG_PROTOCOL,
 	.eager_max = PIECE_MIN,
 	.select_rndv = tag_select_rndv,
+	.is_held = hold_is_held,
 };
 
 static force_inline uint8_t tag_record_id(const struct op_ctx *ctx)

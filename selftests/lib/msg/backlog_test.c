@@ -437,4 +437,88 @@ TEST_F(limit, nothing_is_kept_of_strangers_that_go_before_their_long_messages_ar
 	WAIT_UNTIL(memtug_tag_probe(self->to->endpoint, NULL, 0, 0, NULL, 0, NULL) == -ETIMEDOUT);
 }
 
+#define FLOOD 20000
+#define LAST_TAG (UINT64_C(1) << 40)
+
+static void progress_until_idle(struct node *a, struct node *b)
+{
+	while (MUST(memtug_endpoint_progress(a->endpoint)) +
+	       MUST(memtug_endpoint_progress(b->endpoint)))
+		;
+}
+
+/* The receiver has a handler, a region and a receive from any source, so it cannot stop reading. */
+FIXTURE(holding)
+{
+	struct node *from, *to;
+	struct memtug_peer *peer;
+	struct target *target;
+	struct tag_op *last;
+};
+
+FIXTURE_SETUP(holding)
+{
+	int64_t before;
+
+	test_begin();
+	self->from = node_open("paths=copy fast_box_size=16K");
+	self->to = node_open("unexpected_limit=1M");
+	self->peer = connected(self->from, self->to);
+	self->target = target_create(self->to, FROM_MALLOC, 100, READ_WRITE);
+	self->last = RECEIVE(self->to, .tag = LAST_TAG, .length = 8);
+	for (uint64_t tag = 0; tag < FLOOD; tag++)
+		MUST(memtug_tag_send(self->peer, tag, noise(tag), 8, NULL, NULL));
+	before = heap_in_use();
+	progress_until_idle(self->from, self->to);
+	CHECK(heap_skip_reason() || heap_in_use() - before <= (int64_t)(LIMIT + LIMIT / 4));
+}
+
+CHECKED_TEARDOWN(holding)
+
+TEST_F(holding, every_message_comes_when_it_is_asked_for)
+{
+	struct memtug_request *request;
+	uint64_t word;
+
+	for (uint64_t tag = 0; tag < FLOOD; tag++) {
+		MUST(memtug_tag_receive(self->to->endpoint, NULL, 0, LAST_TAG - 1, &word, 8, NULL,
+					&request));
+		ASSERT_EQ(0, finish(request));
+		ASSERT_TRUE(same(noise(tag), &word, 8));
+	}
+	SEND(self->from, self->to, .tag = LAST_TAG, .length = 8);
+	EXPECT_EQ(0, outcome(self->last));
+}
+
+TEST_F(holding, a_message_for_the_posted_receive_gets_through)
+{
+	SEND(self->from, self->to, .tag = LAST_TAG, .length = 8);
+	EXPECT_EQ(0, outcome(self->last));
+}
+
+TEST_F(holding, so_does_one_for_a_later_receive_or_for_probes_that_do_not_wait)
+{
+	struct memtug_request *request;
+	uint64_t word;
+
+	WAIT_UNTIL(holds(self->to, FLOOD / 2, 0));
+	MUST(memtug_tag_receive(self->to->endpoint, peer_of(self->to, self->from), FLOOD - 1, 0,
+				&word, 8, NULL, &request));
+	EXPECT_EQ(0, finish(request));
+}
+
+TEST_F(holding, so_does_an_active_message_that_cannot_be_queued)
+{
+	WAIT_UNTIL(!stream_try(self->peer, 8));
+	WAIT_UNTIL(self->to->received);
+}
+
+TEST_F(holding, so_does_a_put)
+{
+	struct memtug_request *request;
+
+	MUST(memtug_put(target_open(self->from, self->target), 0, noise(0), 8, NULL, &request));
+	EXPECT_EQ(0, finish(request));
+}
+
 TEST_HARNESS_MAIN
