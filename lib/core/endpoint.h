@@ -188,6 +188,12 @@ static inline bool endpoint_in_progress_thread(const struct memtug_endpoint *end
 	return endpoint->lock->has_thread && pthread_equal(endpoint->lock->thread, pthread_self());
 }
 
+/* Whether another thread of the program could use the endpoint during a wait. It may be slow. */
+static inline bool endpoint_has_other_users(const struct memtug_endpoint *endpoint)
+{
+	return endpoint->lock && !program_has_one_thread(endpoint);
+}
+
 static inline void endpoint_disarm(struct memtug_endpoint *endpoint)
 {
 	if (endpoint->lock)

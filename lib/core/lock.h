@@ -93,6 +93,9 @@ void lock_await_event(struct memtug_endpoint *endpoint);
 /* Disarms the endpoint, and wakes the leader if that is asleep. */
 void lock_disarm(struct memtug_endpoint *endpoint);
 
+/* thread.c: whether the program has no thread but the caller. It reads /proc, so it is slow. */
+bool program_has_one_thread(const struct memtug_endpoint *endpoint);
+
 /* thread.c: the progress thread. The caller of the second must not hold the lock. */
 int progress_thread_start(struct memtug_endpoint *endpoint);
 void progress_thread_stop(struct memtug_endpoint *endpoint);

@@ -7,6 +7,8 @@
  */
 #include <signal.h>
 
+#include "util/cancel.h"
+#include "util/procfs.h"
 #include "core/endpoint.h"
 
 #define PAUSE_NS NS_PER_MS
@@ -67,6 +69,13 @@ int progress_thread_start(struct memtug_endpoint *endpoint)
 	pthread_setname_np(lock->thread, "memtug");
 	lock->has_thread = true;
 	return 0;
+}
+
+bool program_has_one_thread(const struct memtug_endpoint *endpoint)
+{
+	guard_cancel();
+
+	return procfs_threads(PROCFS_SELF) == 1 + (endpoint->lock && endpoint->lock->has_thread);
 }
 
 void progress_thread_stop(struct memtug_endpoint *endpoint)

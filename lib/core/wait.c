@@ -189,17 +189,19 @@ static void wait_yield(struct memtug_endpoint *endpoint, uint64_t now)
 }
 
 /*
- * Returns an error if nothing can end the wait. On a shared endpoint another thread always could. A
+ * Returns an error if nothing can end the wait. Another thread that shares the endpoint could. A
  * timed wait in a job of one has lost nobody, and is taken for a pause.
  */
 static int wait_check_reachable(struct memtug_endpoint *endpoint, const struct waiter *waiter,
 				uint64_t now)
 {
-	if (endpoint->lock || !waiter->spin.idle_since ||
-	    now - waiter->spin.idle_since < ALONE_NS || endpoint->uring.busy)
+	if (!waiter->spin.idle_since || now - waiter->spin.idle_since < ALONE_NS ||
+	    endpoint->uring.busy || endpoint->in_callback || !(waiter->flags & WAIT_FOR_PEERS))
 		return 0;
-	if ((waiter->flags & WAIT_FOR_PEERS) && list_empty(&endpoint->sending) &&
-	    !peers_remain(endpoint) && (endpoint->lost_peer || waiter->timeout_ms < 0))
+	if (endpoint_has_other_users(endpoint))
+		return 0;
+	if (list_empty(&endpoint->sending) && !peers_remain(endpoint) &&
+	    (endpoint->lost_peer || waiter->timeout_ms < 0))
 		return fail(-ECONNRESET, "every other peer has gone, so the wait could never end");
 	return waiter->check_reachable ? waiter->check_reachable(waiter->arg) : 0;
 }

@@ -7,7 +7,7 @@
  * passes the probe to one that it waits for. If it comes back, none on its path can ever go on. It
  * then goes round once more, as final, and aborts each call with -EBADE.
  *
- * On a shared endpoint another thread may yet make the missing call, so there only a call with the
+ * Another thread that shares the endpoint may yet make the missing call, so then only a call with the
  * origin's tag counts as blocking. A call that has only just begun ignores probes, which may be left
  * over from before it.
  *
@@ -115,10 +115,10 @@ void deadlock_handle_probe(struct coll_context *context, const struct memtug_pee
 	list_for_each(node, &context->all) {
 		struct memtug_group *group = container_of(node, struct memtug_group, in_all);
 
-		if (context->endpoint->lock &&
-		    (!group->joining || tag_hash(group) != probe->probe.tag))
+		if (!is_long_blocked(group) || !edge_holds(group, sender, probe))
 			continue;
-		if (is_long_blocked(group) && edge_holds(group, sender, probe))
+		if ((group->joining && tag_hash(group) == probe->probe.tag) ||
+		    !endpoint_has_other_users(context->endpoint))
 			probe_pass_on(group, sender, *probe);
 	}
 }
@@ -130,7 +130,8 @@ void deadlock_abort_joins(struct coll_context *context, const struct memtug_peer
 		struct memtug_group *group = container_of(node, struct memtug_group, in_all);
 		int rank = group->joining ? group_rank_of(group, sender) : -1;
 
-		if (rank >= 0 && !context->endpoint->lock && is_long_blocked(group))
+		if (rank >= 0 && is_long_blocked(group) &&
+		    !endpoint_has_other_users(context->endpoint))
 			deadlock_abort(group, &(struct fault){ -EBADE, rank, fault->cause });
 	}
 }

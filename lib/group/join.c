@@ -250,7 +250,7 @@ void join_refuse_all(struct memtug_group *group, int rank)
 		    (group->joining && verdict.key == group->list_hash))
 			continue;
 		/* Another thread may yet come for a call with another tag. */
-		if (group->endpoint->lock && verdict.value != group->tag)
+		if (verdict.value != group->tag && endpoint_has_other_users(group->endpoint))
 			continue;
 		verdict.kind = NOTICE_VERDICT;
 		verdict.fault = group_public_fault(group);

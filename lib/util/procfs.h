@@ -18,6 +18,10 @@ pid_t procfs_parent(pid_t pid);
 /* In clock ticks since boot, or 0 if it is not in sight. */
 uint64_t procfs_start_time(pid_t pid);
 
+/* How many threads a process has, and how many children; or -1 if that is not in sight. */
+int procfs_threads(pid_t pid);
+int procfs_children(pid_t pid);
+
 /* Whether a record of /proc/@pid/@file contains @text. Records end in @delimiter. */
 bool procfs_contains(pid_t pid, const char *file, char delimiter, const char *text);
 

@@ -114,6 +114,16 @@ const char *team_skip_reason(int size)
 	return "a team this large runs only at the full MEMTUG_TEST_SCALE";
 }
 
+const char *one_thread_skip_reason(void)
+{
+#ifdef __SANITIZE_THREAD__
+	return "the sanitizer starts a thread of its own";
+#else
+	return directory_entries("/proc/self/task") > 1 ? "an emulator has a thread of its own" :
+							  NULL;
+#endif
+}
+
 void team_barrier(struct team_member *me, int count)
 {
 	int64_t deadline = now_ms() + PATIENCE_MS;

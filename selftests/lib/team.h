@@ -37,6 +37,9 @@ void team_run(const struct team *team, void (*body)(struct team_member *me));
 /* Null, or why a team of @size is too much for a run that is scaled down. */
 const char *team_skip_reason(int size);
 
+/* Null, or why the library would not find a member with one thread to have just one. */
+const char *one_thread_skip_reason(void);
+
 /* Each member waits, outside the library, until @count calls have been made in all. */
 void team_barrier(struct team_member *me, int count);
 

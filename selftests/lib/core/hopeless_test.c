@@ -49,6 +49,15 @@ TEST_F(hopeless, a_wait_for_any_rank_fails_once_all_others_have_gone)
 	team_run(&(struct team){ .size = 4, .ungrouped = true }, outlive_the_others);
 }
 
+TEST_F(hopeless, so_does_one_on_a_shared_endpoint_in_a_program_with_one_thread)
+{
+	SKIP_IF(one_thread_skip_reason());
+	team_run(&(struct team){ .size = 4,
+				 .ungrouped = true,
+				 .endpoint_flags = MEMTUG_ENDPOINT_PROGRESS_THREAD },
+		 outlive_the_others);
+}
+
 TEST_F(hopeless, so_does_a_clients_unless_it_has_given_its_address_out)
 {
 	struct memtug_options options = { .size = sizeof(options), .settings_file = "" };

@@ -69,6 +69,14 @@ DISAGREE(fails_if_the_lists_form_a_ring, 0, { 2, { 0, 1 }, 0 }, { 2, { 1, 2 }, 0
 	 { 2, { 2, 0 }, 0 })
 DISAGREE(fails_if_one_splits_instead, 0, { 0 }, { 3, { 0, 1, 2 }, 0 }, { 3, { 0, 1, 2 }, 0 })
 
+TEST_F(join, fails_if_a_tag_differs_on_shared_endpoints_that_have_one_thread)
+{
+	static const struct wish wishes[] = { { 2, { 0, 1 }, 0 }, { 2, { 0, 1 }, 1 } };
+
+	SKIP_IF(one_thread_skip_reason());
+	team_run(&(struct team){ .size = 2, .endpoint_flags = MEMTUG_ENDPOINT_PROGRESS_THREAD, .arg = wishes }, disagree);
+}
+
 /* Ranks 0 and 1 wait in different groups, and for long enough to look, but only for rank 2. */
 static void wait_in_a_chain(struct team_member *me)
 {
