@@ -33,6 +33,7 @@ int memtug_endpoint_open(const struct memtug_options *options, struct memtug_end
 		memtug_endpoint_close(endpoint);
 		return err;
 	}
+	endpoint_exit_register(endpoint);
 	*result = endpoint;
 	return 0;
 }

@@ -25,11 +25,19 @@ static bool awaits_flush(const struct memtug_request *request)
 	       !request->done && !link_is_self(&request->peer->link);
 }
 
+bool endpoint_needs_drain(const struct memtug_endpoint *endpoint)
+{
+	for (uint64_t i = 0; i < endpoint->requests; i++)
+		if (awaits_flush(endpoint->request_table[i]))
+			return true;
+	return false;
+}
+
 /*
  * Goes on for as long as some operation ends within each close_timeout_ms. A close cannot be
  * repeated, so a mere signal does not end it.
  */
-static void endpoint_drain(struct memtug_endpoint *endpoint)
+void endpoint_drain(struct memtug_endpoint *endpoint)
 {
 	uint64_t limit = endpoint->config.close_timeout_ms;
 
@@ -106,8 +114,7 @@ static void endpoint_cancel(struct memtug_endpoint *endpoint)
 	run_all_callbacks(endpoint);
 }
 
-/* The first error of an operation that has been reported in no other way. */
-static int take_lost(struct memtug_endpoint *endpoint)
+int endpoint_take_loss(struct memtug_endpoint *endpoint)
 {
 	int err = 0;
 
@@ -141,6 +148,7 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 	if (check_not_in_callback(endpoint))
 		return -EDEADLK;
 	guard_cancel();
+	endpoint_exit_unregister(endpoint);
 	progress_thread_stop(endpoint);
 	guard_own_endpoint(endpoint);
 	endpoint_quiesce(endpoint);
@@ -148,7 +156,7 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 	/* Another thread may have made the drain's progress, and be in a callback. */
 	endpoint_quiesce(endpoint);
 	endpoint_cancel(endpoint);
-	err = take_lost(endpoint);
+	err = endpoint_take_loss(endpoint);
 	list_for_each(node, &endpoint->host.all)
 		peer_destroy(container_of(node, struct memtug_peer, link.all));
 	protocols_call(endpoint, destroy, endpoint);

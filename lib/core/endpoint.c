@@ -33,6 +33,7 @@ int endpoint_create(const struct memtug_options *options, const struct protocol 
 
 	if (!endpoint)
 		return fail(-ENOMEM, "no memory for an endpoint");
+	endpoint->thread = pthread_self();
 	endpoint->interrupt_fd = -1;
 	endpoint->signals = SIGNAL_FILTER_INIT;
 	endpoint->exclusive_in = fork_generation();
@@ -56,6 +57,7 @@ int endpoint_create(const struct memtug_options *options, const struct protocol 
 	list_init(&endpoint->ended);
 	list_init(&endpoint->faulty);
 	list_init(&endpoint->clients);
+	list_init(&endpoint->open);
 	list_init(&endpoint->busy_clients);
 	endpoint->users = 1;
 	endpoint->housekeeping_due = clock_coarse() + HOUSEKEEPING_NS;

@@ -69,6 +69,10 @@ struct memtug_endpoint {
 	int interrupt_fd;
 	struct signal_filter signals;
 
+	struct list open; /* among the process's endpoints: see exit.c */
+	pthread_t thread; /* that opened it */
+	bool changed_threads; /* another has made progress on it */
+
 	struct device device;
 	struct registry registry;
 	struct rkey_context rkeys;
@@ -94,6 +98,17 @@ static inline void endpoint_put(struct memtug_endpoint *endpoint)
 
 /* Waits until no other thread is in progress. Returns -EDEADLK if this one is. */
 int endpoint_quiesce(struct memtug_endpoint *endpoint);
+
+/* close.c: stops taking messages, and finishes the operations that only a flush would report. */
+void endpoint_drain(struct memtug_endpoint *endpoint);
+bool endpoint_needs_drain(const struct memtug_endpoint *endpoint);
+
+/* close.c: the first error of an operation that has been reported in no other way, or 0. */
+int endpoint_take_loss(struct memtug_endpoint *endpoint);
+
+/* exit.c: whether exit() is to drain the endpoint. The caller does not hold its lock. */
+void endpoint_exit_register(struct memtug_endpoint *endpoint);
+void endpoint_exit_unregister(struct memtug_endpoint *endpoint);
 
 /* protocol.c: enters the protocols in the endpoint's tables. */
 void protocols_register(struct memtug_endpoint *endpoint, const struct protocol *const *protocols);

@@ -7,7 +7,7 @@
 #define DRAIN_US 1000
 #define PAUSE_US 100
 
-static bool request_uses(struct memtug_request *request, struct range range)
+bool request_uses_memory(struct memtug_request *request, struct range range)
 {
 	return request->live && request->status == -EINPROGRESS && request->type->uses_memory &&
 	       request->type->uses_memory(request, range);
@@ -18,7 +18,7 @@ bool endpoint_uses_memory(const struct memtug_endpoint *endpoint, struct range r
 	bool used = false;
 
 	for (uint64_t i = 0; i < endpoint->requests && !used; i++)
-		used = request_uses(endpoint->request_table[i], range);
+		used = request_uses_memory(endpoint->request_table[i], range);
 	list_for_each(node, &endpoint->clients) {
 		struct endpoint_client *client = container_of(node, struct endpoint_client, all);
 

@@ -5,6 +5,11 @@
 
 #include "core/endpoint.h"
 
+struct memtug_request;
+
+/* Whether the request has not ended, and may yet touch the range. */
+bool request_uses_memory(struct memtug_request *request, struct range range);
+
 /* Whether an operation that has not ended may yet touch the range. The second says -EBUSY. */
 bool endpoint_uses_memory(const struct memtug_endpoint *endpoint, struct range range);
 int endpoint_check_unused(const struct memtug_endpoint *endpoint, struct range range);

@@ -199,6 +199,7 @@ static noinline int progress_tick(struct memtug_endpoint *endpoint, uint64_t now
 		pthread_testcancel();
 	guard_cancel();
 	endpoint->in_callback = true;
+	endpoint->changed_threads |= !pthread_equal(endpoint->thread, pthread_self());
 	count = link_host_tick(&endpoint->host, now);
 	if (now >= endpoint->housekeeping_due)
 		endpoint_housekeeping(endpoint);

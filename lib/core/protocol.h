@@ -58,6 +58,8 @@ struct protocol {
 	void (*init)(struct memtug_endpoint *endpoint);
 	/* About once a second. */
 	void (*housekeeping)(struct memtug_endpoint *endpoint);
+	/* The process exits, and may have freed the buffers that no operation has begun to use. */
+	void (*exiting)(struct memtug_endpoint *endpoint);
 	/* The endpoint is about to close. Progress goes on for what is queued, and runs no handler. */
 	void (*closing)(struct memtug_endpoint *endpoint);
 	/* The endpoint is closing, and every peer has failed: end the requests that are left. */

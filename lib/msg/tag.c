@@ -86,6 +86,7 @@ static void tag_peer_removed(struct memtug_peer *peer)
 /* Nobody will receive these, and their senders may be waiting to close too. */
 static void tag_closing(struct memtug_endpoint *endpoint)
 {
+	client_set_busy(&tag_endpoint(endpoint)->holder, true);
 	for (unsigned int i = 0; i < TAG_SPACES; i++) {
 		struct tag_space *space = tag_endpoint(endpoint)->spaces[i];
 
@@ -101,6 +102,20 @@ static void tag_closing(struct memtug_endpoint *endpoint)
 				unexpected_free(message);
 			}
 		}
+	}
+}
+
+/* The receives stay live, so that no thread that waits for one sees an error. */
+static void tag_exiting(struct memtug_endpoint *endpoint)
+{
+	for (unsigned int i = 0; i < TAG_SPACES; i++) {
+		struct tag_space *space = tag_endpoint(endpoint)->spaces[i];
+
+		while (space && !list_empty(&space->posted.indexed))
+			posted_unindex(&space->posted,
+				       request_of(list_pop(&space->posted.indexed)));
+		while (space && !list_empty(&space->posted.unindexed))
+			list_pop(&space->posted.unindexed);
 	}
 }
 
@@ -142,6 +157,7 @@ const struct protocol tag_protocol = {
 	},
 	.init = tag_init,
 	.housekeeping = spares_free,
+	.exiting = tag_exiting,
 	.closing = tag_closing,
 	.cancel = tag_cancel,
 	.destroy = tag_destroy,

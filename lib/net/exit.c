@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #include "net/channel.h"
+#include "net/exit.h"
 #include "util/fork.h"
 
 #define LOSS_FORMAT "peer %016" PRIx64 ": messages sent before the exit may not have arrived"
@@ -16,6 +17,7 @@
 static pthread_mutex_t lock;
 static struct list nets;
 static atomic_uint owner = GENERATION_NONE; /* the process whose list it is */
+static void (*_Atomic exit_hook)(void);
 
 /* Locking it again fails, so exit() in a signal handler skips the net that it interrupted. */
 void net_mutex_init(pthread_mutex_t *mutex)
@@ -72,8 +74,17 @@ static void net_exit(struct net *net)
 	net->exited = true;
 }
 
+void net_exit_set_hook(void (*hook)(void))
+{
+	exit_hook = hook;
+}
+
 void net_exit_all(void)
 {
+	void (*hook)(void) = exit_hook;
+
+	if (hook)
+		hook();
 	if (!generation_is_current(owner) || pthread_mutex_lock(&lock))
 		return;
 	list_for_each(node, &nets) {
