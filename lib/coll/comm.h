@@ -199,8 +199,18 @@ int coll_progress(struct endpoint_client *client);
 /* progress.c: has progress advance the group's tasks, for as long as it has any. */
 void group_set_busy(struct memtug_group *group);
 
-/* progress.c: endpoint_wait(), which first tells the spin policy of oversubscription. */
-int group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
-	       const void *arg);
+/*
+ * progress.c: endpoint_wait(), which first tells the spin policy of oversubscription. With @undo it is
+ * a cancellation point, and that does what the rest of the public call would after -EINTR.
+ */
+int group_wait_cancellable(const struct memtug_group *group, int timeout_ms,
+			   bool (*over)(const void *arg), void (*undo)(const void *arg),
+			   const void *arg);
+
+static inline int group_wait(const struct memtug_group *group, int timeout_ms,
+			     bool (*over)(const void *arg), const void *arg)
+{
+	return group_wait_cancellable(group, timeout_ms, over, NULL, arg);
+}
 
 #endif

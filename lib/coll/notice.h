@@ -20,6 +20,7 @@ enum notice_kind {
 	NOTICE_LEAVE, /* likewise */
 	NOTICE_VERDICT, /* that hash, that id or 0, and the new group's id */
 	NOTICE_OWED, /* as the notice that went unanswered; this one is only stored, never sent */
+	NOTICE_BAD_LIST, /* the tag of a call whose list was invalid */
 	/* See group/deadlock.c. */
 	NOTICE_PROBE, /* that hash and 0, or a group's id and a collective; the id of the origin */
 	/* See group/shrink.c. */

@@ -33,15 +33,45 @@ void group_set_busy(struct memtug_group *group)
 	group->endpoint->events++;
 }
 
-int group_wait(const struct memtug_group *group, int timeout_ms, bool (*over)(const void *arg),
-	       const void *arg)
+struct group_waiter {
+	struct memtug_endpoint *endpoint;
+	bool (*over)(const void *arg);
+	void (*undo)(const void *arg);
+	const void *arg;
+};
+
+static bool group_waiter_over(const void *arg)
+{
+	const struct group_waiter *waiter = arg;
+
+	return waiter->over(waiter->arg);
+}
+
+static void group_waiter_undo(const void *arg)
+{
+	const struct group_waiter *waiter = arg;
+
+	tag_internal_expect(waiter->endpoint, -1);
+	waiter->undo(waiter->arg);
+}
+
+int group_wait_cancellable(const struct memtug_group *group, int timeout_ms,
+			   bool (*over)(const void *arg), void (*undo)(const void *arg),
+			   const void *arg)
 {
 	struct memtug_endpoint *endpoint = group->endpoint;
+	struct waiter waiter = {
+		.over = group_waiter_over,
+		.arg = &(struct group_waiter){ endpoint, over, undo, arg },
+		.timeout_ms = timeout_ms,
+		.flags = undo ? WAIT_CANCELLABLE : 0,
+		.undo = group_waiter_undo,
+	};
 	int err;
 
 	group_report_oversubscription(group);
 	tag_internal_expect(endpoint, 1);
-	err = endpoint_wait(endpoint, timeout_ms, over, arg);
+	err = endpoint_wait_as(endpoint, &waiter);
 	tag_internal_expect(endpoint, -1);
 	return err;
 }

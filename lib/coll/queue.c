@@ -144,15 +144,10 @@ static bool task_is_complete(const void *task)
 }
 
 /* One member cannot leave a collective for later, so a wait that is interrupted aborts the group. */
-static noinline int task_wait(struct coll_task *task)
+static int task_end_wait(const struct coll_task *task, int err)
 {
 	struct memtug_group *group = task->group;
-	int err;
 
-	task->may_spin = false;
-	task_enqueue(task);
-	group->blocked_since = clock_coarse();
-	err = group_wait(group, MEMTUG_FOREVER, task_is_complete, task);
 	if (!task->group)
 		return fail(task->status, "the group was destroyed before the collective ended");
 	group->blocked_since = 0;
@@ -161,6 +156,24 @@ static noinline int task_wait(struct coll_task *task)
 		tasks_fail(group);
 	}
 	return task->status ? fail(task->status, "%s", group->reason) : 0;
+}
+
+static void task_wait_cancelled(const void *task)
+{
+	task_end_wait(task, -EINTR);
+}
+
+/* A call that makes a group or a segment has more to take back, so it is no cancellation point. */
+static noinline int task_wait(struct coll_task *task)
+{
+	bool users_own = task->signature.purpose == PURPOSE_USER;
+
+	task->may_spin = false;
+	task_enqueue(task);
+	task->group->blocked_since = clock_coarse();
+	return task_end_wait(task,
+			     group_wait_cancellable(task->group, MEMTUG_FOREVER, task_is_complete,
+						    users_own ? task_wait_cancelled : NULL, task));
 }
 
 int task_run(struct coll_task *task)

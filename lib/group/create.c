@@ -99,11 +99,23 @@ static uint64_t hash_list(struct memtug_peer *const *peers, int count, uint64_t 
 	return hash;
 }
 
+/* Returns -EINVAL, with its text. */
+static int refuse_list(struct memtug_endpoint *endpoint, struct memtug_peer *const *peers,
+		       int count, uint64_t tag)
+{
+	char reason[ERROR_TEXT_MAX];
+	struct coll_context *context;
+
+	memcpy(reason, memtug_last_error(), sizeof(reason));
+	if (!group_context_get(endpoint, &context))
+		join_report_bad_list(context, peers, count, tag);
+	return fail(-EINVAL, "%s", reason);
+}
+
 /* Once the list is known to be good, this member's errors are the others' too. */
-static int group_create_from_peers(struct memtug_endpoint *endpoint,
-				   struct memtug_peer *const *peers, int count,
-				   const struct memtug_group_options *options, bool oversubscribed,
-				   struct memtug_group **result)
+static int group_prepare(struct memtug_endpoint *endpoint, struct memtug_peer *const *peers,
+			 int count, const struct memtug_group_options *options, bool oversubscribed,
+			 struct memtug_group **result)
 {
 	struct group_attr attr = { .oversubscribed = oversubscribed };
 	int err = check_list(endpoint, peers, count);
@@ -112,7 +124,7 @@ static int group_create_from_peers(struct memtug_endpoint *endpoint,
 	uint64_t call, hash;
 
 	if (err == -EINVAL)
-		return err;
+		return refuse_list(endpoint, peers, count, tag_of(options));
 	if (group_context_get(endpoint, &context))
 		return -ENOMEM;
 	call = id_mix(endpoint->host.address.id, ++group_context_of(context)->calls);
@@ -129,6 +141,13 @@ static int group_create_from_peers(struct memtug_endpoint *endpoint,
 	err = read_options(group, options) ?: mailbox_listen_for(context, count);
 	if (err)
 		group_abort(group, err, group->rank);
+	*result = group;
+	return 0;
+}
+
+/* The thread may be cancelled here, so the caller must have nothing left to release. */
+static int group_make(struct memtug_group *group, struct memtug_group **result)
+{
 	if (group_join(group))
 		return group_discard(group);
 	*result = group;
@@ -149,11 +168,15 @@ int memtug_group_of_peers(struct memtug_endpoint *endpoint, struct memtug_peer *
 			  int count, const struct memtug_group_options *options,
 			  struct memtug_group **result)
 {
+	struct memtug_group *group = NULL;
+	int err;
+
 	if (!endpoint || !peers || !result)
 		return fail_null("endpoint, the list or the result pointer");
 	guard_endpoint(endpoint, return fail_inherited());
-	return group_check_args(endpoint, count) ?:
-		       group_create_from_peers(endpoint, peers, count, options, false, result);
+	err = group_check_args(endpoint, count) ?:
+		      group_prepare(endpoint, peers, count, options, false, &group);
+	return group ? group_make(group, result) : err;
 }
 
 /* Ranks that are not members need CPUs too. */
@@ -165,10 +188,38 @@ static bool job_is_oversubscribed(const struct memtug_job *job)
 	       info.local_size > sysconf(_SC_NPROCESSORS_ONLN);
 }
 
+/* Ranks that the job does not have are left null. Returns the last error. */
+static int find_peers(struct memtug_job *job, const int *ranks, int count,
+		      struct memtug_peer **peers)
+{
+	int err = 0;
+
+	for (int i = 0; i < count; i++) {
+		peers[i] = NULL;
+		err = memtug_job_peer(job, ranks ? ranks[i] : i, &peers[i]) ?: err;
+	}
+	return err;
+}
+
+static int group_prepare_in_job(struct memtug_job *job, const int *ranks,
+				struct memtug_peer **peers, int count,
+				const struct memtug_group_options *options,
+				struct memtug_group **result)
+{
+	int err = find_peers(job, ranks, count, peers);
+
+	if (err == -EINVAL)
+		return refuse_list(job->endpoint, peers, count, tag_of(options));
+	return err   ?:
+		       group_prepare(job->endpoint, peers, count, options,
+				     job_is_oversubscribed(job), result);
+}
+
 int memtug_group_create(struct memtug_job *job, const int *ranks, int count,
 			const struct memtug_group_options *options, struct memtug_group **result)
 {
 	struct memtug_peer *few[LIST_ON_STACK], **peers = few;
+	struct memtug_group *group = NULL;
 	int err;
 
 	if (!job || !result || (count && !ranks))
@@ -182,14 +233,10 @@ int memtug_group_create(struct memtug_job *job, const int *ranks, int count,
 		peers = calloc(count, sizeof(struct memtug_peer *));
 	if (!peers)
 		return fail_memory();
-	for (int i = 0; !err && i < count; i++)
-		err = memtug_job_peer(job, ranks ? ranks[i] : i, &peers[i]);
-	if (!err)
-		err = group_create_from_peers(job->endpoint, peers, count, options,
-					      job_is_oversubscribed(job), result);
+	err = group_prepare_in_job(job, ranks, peers, count, options, &group);
 	if (peers != few)
 		free(peers);
-	return err;
+	return group ? group_make(group, result) : err;
 }
 
 static int compare_split_entries(const void *a, const void *b)

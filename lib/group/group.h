@@ -19,6 +19,7 @@ struct group_context {
 	struct list segments;
 	struct mailbox mailbox;
 	uint64_t calls; /* that have made a group from a list */
+	bool had_bad_list; /* in the last such call */
 };
 
 static inline struct group_context *group_context_of(struct coll_context *context)
@@ -93,6 +94,10 @@ int group_join(struct memtug_group *group);
 /* join.c: tells the others that this member has no memory even to join them. */
 void join_decline(struct coll_context *context, struct memtug_peer *const *peers, int count,
 		  uint64_t list_hash, uint64_t call);
+
+/* join.c: tells those that an invalid list names, of whom some may be null, not to wait. */
+void join_report_bad_list(struct coll_context *context, struct memtug_peer *const *peers, int count,
+			  uint64_t tag);
 
 /* join.c: whether a member that is joining waits for @rank. */
 bool join_lacks(const struct memtug_group *group, int rank);

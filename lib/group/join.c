@@ -13,8 +13,13 @@
  * Members that disagree on the hash owe each other nothing, since their calls never matched. The root
  * still tells those that it has not heard from, who heed that unless they have had the error already.
  *
+ * A member whose list is invalid has no hash, and sends BAD_LIST to those that it names. It may well
+ * call again with a good one, and all may have made the same mistake. So that counts as a disagreement
+ * only for one that has then waited a while for it, and whose own last list was valid.
+ *
  * The endpoint's lock covers everything here.
  */
+#include "util/cancel.h"
 #include "coll/abort.h"
 #include "group/group.h"
 
@@ -88,6 +93,30 @@ static int member_poll(struct memtug_group *group)
 	return verdict ? -1 : 0;
 }
 
+static struct stored_notice *find_bad_list(const struct memtug_group *group, int rank)
+{
+	return mailbox_find(group->context, group->members[rank].id, NOTICE_BAD_LIST, group->tag);
+}
+
+static void abort_for_bad_lists(struct memtug_group *group)
+{
+	for (int rank = 0; rank < group->size; rank++)
+		if (!group_context_of(group->context)->had_bad_list && join_lacks(group, rank) &&
+		    find_bad_list(group, rank))
+			group_apply_abort(group, BOOTSTRAP,
+					  &(struct fault){ -EBADE, rank, -EINVAL });
+}
+
+static void forget_bad_lists(struct memtug_group *group)
+{
+	for (int rank = 0; rank < group->size; rank++)
+		for (struct stored_notice *stored; (stored = find_bad_list(group, rank));)
+			mailbox_drop(stored);
+	group_context_of(group->context)->had_bad_list = false;
+}
+
+static void join_cancelled(const void *arg);
+
 static void join_wait(struct memtug_group *group)
 {
 	uint64_t deadline = group_deadline(group), probe_due = clock_now() + PROBE_PERIOD_NS;
@@ -103,8 +132,9 @@ static void join_wait(struct memtug_group *group)
 			group_abort_wait(group, err, awaited);
 			return;
 		}
-		err = mailbox_wait(group, min_u64(deadline, probe_due));
+		err = mailbox_wait(group, min_u64(deadline, probe_due), join_cancelled);
 		if (err == -ETIMEDOUT && probe_due < deadline) {
+			abort_for_bad_lists(group);
 			deadlock_probe(group, turn++);
 			probe_due = clock_now() +
 				    (PROBE_PERIOD_NS << min_u64(turn, PROBE_DOUBLINGS));
@@ -135,17 +165,19 @@ static int root_answer_rank(struct memtug_group *group, int rank)
 			   join_notice(group, NOTICE_VERDICT, 0));
 }
 
-/* Returns whether any member may have been given the id. */
-static bool join_as_root(struct memtug_group *group)
+static void root_begin(struct memtug_group *group)
 {
-	bool agreed;
-
 	/* With no connection a member's death would not show. */
 	for (int rank = 1; rank < group->size; rank++)
 		if (group->members[rank].peer)
 			link_connect(&group->members[rank].peer->link);
-	join_wait(group);
-	agreed = !group->fault.error;
+}
+
+/* Returns whether any member may have been given the id. */
+static bool root_conclude(struct memtug_group *group)
+{
+	bool agreed = !group->fault.error;
+
 	for (int rank = 1; rank < group->size; rank++) {
 		if (root_answer_rank(group, rank)) {
 			group_abort(group, -ENOMEM, group->rank);
@@ -162,20 +194,21 @@ static int member_send(struct memtug_group *group, enum notice_kind kind)
 	return notice_send(group->context, group->members[0].peer, &notice);
 }
 
-/* Returns whether it has the id. */
-static bool join_as_member(struct memtug_group *group)
+static void member_begin(struct memtug_group *group)
 {
-	struct stored_notice *verdict;
-	bool agreed;
-
 	member_poll(group);
 	if (group->fault.error != -EBADE && member_send(group, NOTICE_JOIN)) {
 		group_abort(group, -ENOMEM, group->rank);
 		member_send(group, NOTICE_JOIN);
 	}
-	join_wait(group);
-	verdict = find_from(group, 0, NOTICE_VERDICT);
-	agreed = verdict && !verdict->notice.fault.error;
+}
+
+/* Returns whether it has the id. */
+static bool member_conclude(struct memtug_group *group)
+{
+	struct stored_notice *verdict = find_from(group, 0, NOTICE_VERDICT);
+	bool agreed = verdict && !verdict->notice.fault.error;
+
 	if (!verdict || !verdict->notice.number)
 		member_send(group, NOTICE_LEAVE);
 	if (!verdict)
@@ -204,21 +237,64 @@ static void forget_disagreement(struct memtug_group *group)
 	group->context->disagreed = false;
 }
 
-int group_join(struct memtug_group *group)
+/* Returns whether the group has its id. */
+static bool join_conclude(struct memtug_group *group)
 {
-	bool agreed;
+	bool agreed = group->rank ? member_conclude(group) : root_conclude(group);
 
-	group->joining = true;
-	/* A call that has been withdrawn meanwhile should not be matched. */
-	endpoint_progress(group->endpoint);
-	group->blocked_since = clock_coarse();
-	agreed = group->rank ? join_as_member(group) : join_as_root(group);
+	forget_bad_lists(group);
 	group->blocked_since = 0;
 	group->joining = false;
-	if (!agreed)
+	return agreed;
+}
+
+/* The others see a member whose wait was interrupted. */
+static void join_cancelled(const void *arg)
+{
+	struct memtug_group *group = (struct memtug_group *)arg;
+
+	group_abort(group, fail(-EINTR, "the thread was cancelled"), group->rank);
+	if (join_conclude(group))
+		group_bootstrap(group);
+	group_discard(group);
+}
+
+/* Progress is a cancellation point outside a wait, where nothing would take the group back. */
+static void join_progress(struct memtug_endpoint *endpoint)
+{
+	guard_cancel();
+
+	endpoint_progress(endpoint);
+}
+
+int group_join(struct memtug_group *group)
+{
+	group->joining = true;
+	/* A call that has been withdrawn meanwhile should not be matched. */
+	join_progress(group->endpoint);
+	group->blocked_since = clock_coarse();
+	if (group->rank)
+		member_begin(group);
+	else
+		root_begin(group);
+	join_wait(group);
+	if (!join_conclude(group))
 		return group_error(group);
 	forget_disagreement(group);
 	return group_bootstrap(group);
+}
+
+void join_report_bad_list(struct coll_context *context, struct memtug_peer *const *peers, int count,
+			  uint64_t tag)
+{
+	struct notice notice = { .kind = NOTICE_BAD_LIST, .key = tag, .fault.error = -EBADE };
+
+	/* A root that heeds this sends its verdict here too, which must not fail the next call. */
+	context->disagreed = group_context_of(context)->had_bad_list = true;
+	for (int i = 0; i < count; i++)
+		if (peers[i] && peers[i]->endpoint == context->endpoint &&
+		    !link_is_self(&peers[i]->link))
+			notice_send(context, peers[i], &notice);
 }
 
 void join_decline(struct coll_context *context, struct memtug_peer *const *peers, int count,
@@ -326,6 +402,8 @@ int join_handle_notice(struct coll_context *context, struct memtug_peer *peer,
 {
 	if (notice->kind == NOTICE_JOIN)
 		return handle_join(context, peer, notice);
+	if (notice->kind == NOTICE_BAD_LIST)
+		return mailbox_store(context, peer->link.address.id, notice, NULL, 0);
 	if (notice->kind == NOTICE_VERDICT)
 		return handle_verdict(context, peer, notice);
 	handle_leave(context, peer, notice);

@@ -137,6 +137,7 @@ static int mailbox_dispatch(struct coll_context *context, const struct mailbox *
 	case NOTICE_JOIN:
 	case NOTICE_LEAVE:
 	case NOTICE_VERDICT:
+	case NOTICE_BAD_LIST:
 		return join_handle_notice(context, peer, notice);
 	case NOTICE_PROBE:
 		deadlock_handle_probe(context, peer, notice);
@@ -209,18 +210,27 @@ int mailbox_listen_for(struct coll_context *context, int members)
 }
 
 struct mailbox_mark {
-	const struct mailbox *mailbox;
+	const struct memtug_group *group;
 	uint64_t events;
+	void (*undo)(const void *group);
 };
 
 static bool mailbox_has_news(const void *arg)
 {
 	const struct mailbox_mark *mark = arg;
 
-	return mark->mailbox->events != mark->events;
+	return mailbox_of(mark->group->context)->events != mark->events;
 }
 
-int mailbox_wait(const struct memtug_group *group, uint64_t deadline)
+static void mailbox_wait_undo(const void *arg)
+{
+	const struct mailbox_mark *mark = arg;
+
+	mark->undo(mark->group);
+}
+
+int mailbox_wait(const struct memtug_group *group, uint64_t deadline,
+		 void (*undo)(const void *group))
 {
 	struct mailbox *mailbox = mailbox_of(group->context);
 	uint64_t now = clock_now();
@@ -229,8 +239,10 @@ int mailbox_wait(const struct memtug_group *group, uint64_t deadline)
 		return mailbox_listen(group->context);
 	if (now >= deadline)
 		return -ETIMEDOUT;
-	return group_wait(group,
-			  deadline == UINT64_MAX ? MEMTUG_FOREVER :
-						   (int)((deadline - now - 1) / NS_PER_MS + 1),
-			  mailbox_has_news, &(struct mailbox_mark){ mailbox, mailbox->events });
+	return group_wait_cancellable(group,
+				      deadline == UINT64_MAX ?
+					      MEMTUG_FOREVER :
+					      (int)((deadline - now - 1) / NS_PER_MS + 1),
+				      mailbox_has_news, undo ? mailbox_wait_undo : NULL,
+				      &(struct mailbox_mark){ group, mailbox->events, undo });
 }

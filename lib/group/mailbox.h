@@ -49,9 +49,10 @@ int mailbox_listen(struct coll_context *context);
 
 /*
  * Waits for a notice or a peer's failure, until @deadline by clock_now(). Returns 0, -ETIMEDOUT,
- * -EINTR or -ENOMEM.
+ * -EINTR or -ENOMEM. @undo is as for group_wait_cancellable(), and is given @group.
  */
-int mailbox_wait(const struct memtug_group *group, uint64_t deadline);
+int mailbox_wait(const struct memtug_group *group, uint64_t deadline,
+		 void (*undo)(const void *group));
 
 /* Returns 0 or -ENOMEM. */
 int mailbox_store(struct coll_context *context, uint64_t sender, const struct notice *notice,

@@ -101,7 +101,7 @@ static int await_vote(struct memtug_group *old, int rank, struct stored_notice *
 			return 0;
 		if (err)
 			return group_fail_wait(old, err, rank);
-		err = mailbox_wait(old, deadline);
+		err = mailbox_wait(old, deadline, NULL);
 		if (err == -EINTR)
 			return group_fail_wait(old, err, rank);
 	}

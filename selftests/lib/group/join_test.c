@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Members that disagree about a new group, or cannot do their part in making it. */
+#include <pthread.h>
 #include <sys/resource.h>
 
 #include "harness.h"
@@ -74,7 +75,10 @@ TEST_F(join, fails_if_a_tag_differs_on_shared_endpoints_that_have_one_thread)
 	static const struct wish wishes[] = { { 2, { 0, 1 }, 0 }, { 2, { 0, 1 }, 1 } };
 
 	SKIP_IF(one_thread_skip_reason());
-	team_run(&(struct team){ .size = 2, .endpoint_flags = MEMTUG_ENDPOINT_PROGRESS_THREAD, .arg = wishes }, disagree);
+	team_run(&(struct team){ .size = 2,
+				 .endpoint_flags = MEMTUG_ENDPOINT_PROGRESS_THREAD,
+				 .arg = wishes },
+		 disagree);
 }
 
 /* Ranks 0 and 1 wait in different groups, and for long enough to look, but only for rank 2. */
@@ -111,6 +115,88 @@ TEST_F(join, one_members_bad_options_are_an_error_on_all)
 	for (int odd = 0; odd < 2; odd++)
 		team_run(&(struct team){ .size = 3, .ungrouped = true, .arg = &odd },
 			 pass_bad_options);
+}
+
+static void pass_a_bad_list(struct team_member *me)
+{
+	static const struct wish good = { 3, { 0, 1, 2 }, 0 };
+	const struct wish *bad = me->team->arg;
+	int odd = bad->ranks[0] == 7 ? 0 : 2;
+	struct memtug_group *group;
+
+	if (me->rank == odd)
+		CHECK_EQ(-EINVAL, create_with(me, bad, &group));
+	else
+		CHECK_ERROR(-EBADE, text("member %d had an error", odd),
+			    create_with(me, &good, &group));
+	try_again(me);
+}
+
+TEST_F(join, one_members_invalid_list_is_an_error_on_all)
+{
+	static const struct wish bad[] = { { 3, { 7, 1, 2 }, 0 }, { 3, { 0, 1, 1 }, 0 } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		team_run(&(struct team){ .size = 3, .ungrouped = true, .arg = &bad[i] },
+			 pass_a_bad_list);
+}
+
+static void all_pass_a_bad_list(struct team_member *me)
+{
+	struct memtug_group *group;
+
+	CHECK_EQ(-EINVAL, create_with(me, &(struct wish){ 3, { 0, 1, 1 }, 0 }, &group));
+	if (me->rank)
+		usleep(700000);
+	MUST(create_with(me, &(struct wish){ 2, { 0, 1 }, 0 }, &group));
+}
+
+TEST_F(join, an_invalid_list_that_all_pass_does_not_fail_the_next_call)
+{
+	team_run(&(struct team){ .size = 2, .ungrouped = true }, all_pass_a_bad_list);
+}
+
+static void *create_when_cancelled(void *me)
+{
+	struct memtug_group *group;
+
+	CHECK_EQ(0, pthread_cancel(pthread_self()));
+	create_with(me, &(struct wish){ 2, { 0, 1 }, 0 }, &group);
+	return NULL;
+}
+
+static void *barrier_when_cancelled(void *me)
+{
+	CHECK_EQ(0, pthread_cancel(pthread_self()));
+	memtug_barrier(((struct team_member *)me)->group);
+	return NULL;
+}
+
+static void cancel_threads(struct team_member *me)
+{
+	void *(*const bodies[])(void *) = { create_when_cancelled, barrier_when_cancelled };
+	struct memtug_group *group;
+	void *exit_value;
+	pthread_t thread;
+
+	for (size_t i = 0; me->rank && i < ARRAY_SIZE(bodies); i++) {
+		CHECK_EQ(0, pthread_create(&thread, NULL, bodies[i], me));
+		CHECK_EQ(0, pthread_join(thread, &exit_value));
+		CHECK(exit_value == PTHREAD_CANCELED);
+	}
+	team_barrier(me, me->size);
+	CHECK_EQ(me->rank ? -EINTR : -ECONNABORTED, memtug_barrier(me->group));
+	if (!me->rank)
+		CHECK_EQ(-ECONNABORTED, create_with(me, &(struct wish){ 2, { 0, 1 }, 0 }, &group));
+	MUST(create_with(me, &(struct wish){ 2, { 0, 1 }, 0 }, &group));
+	MUST(memtug_barrier(group));
+}
+
+TEST_F(join, a_thread_can_be_cancelled_in_it_or_in_a_collective)
+{
+	team_run(&(struct team){ .size = 2 }, cancel_threads);
+	team_run(&(struct team){ .size = 2, .endpoint_flags = MEMTUG_ENDPOINT_SHARED },
+		 cancel_threads);
 }
 
 static void run_out_of_descriptors(struct team_member *me)
