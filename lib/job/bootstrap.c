@@ -6,6 +6,7 @@
 
 #include "core/endpoint.h"
 #include "job/bootstrap.h"
+#include "job/census.h"
 #include "util/fd.h"
 #include "shm/socket.h"
 
@@ -54,6 +55,7 @@ static int fail_root_gone(void)
 static int client_connect(const struct bootstrap *bootstrap)
 {
 	struct pollfd exit_fd[2] = { { .fd = bootstrap->launch->exit_fd, .events = POLLIN } };
+	struct census census = { 0 };
 
 	for (int pause_ms = 1;; pause_ms = (int)min_u64(2ULL * pause_ms, RETRY_MAX_MS)) {
 		int fd = socket_connect(bootstrap->directory, bootstrap->launch->name);
@@ -64,7 +66,8 @@ static int client_connect(const struct bootstrap *bootstrap)
 		if (fd != -ECONNREFUSED && fd != -EAGAIN)
 			return fd;
 		ready = bootstrap_poll(bootstrap, exit_fd, 1, pause_ms);
-		if (ready > 0)
+		if (ready > 0 ||
+		    census_lacks_rank(&census, bootstrap->launch->launcher, bootstrap->self.ranks))
 			return fail(-ECONNRESET,
 				    BOOTSTRAP_RANK_ENDED ", and rank 0 is not waiting");
 		if (ready)

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "job/bootstrap.h"
+#include "job/census.h"
 #include "util/fd.h"
 #include "shm/socket.h"
 
@@ -41,6 +42,7 @@ struct bootstrap_root {
 	/* Ranks that have failed wait here, or their next join would reach this bootstrap. */
 	int failed[FAILED_MAX];
 	int failed_count;
+	struct census census;
 };
 
 static void root_close_client(struct bootstrap_root *root, struct pollfd *client)
@@ -193,12 +195,15 @@ static int root_progress(struct bootstrap_root *root)
 	slot[SLOT_EXIT_FD] = (struct pollfd){ bootstrap->launch->exit_fd, POLLIN, 0 };
 	slot[SLOT_LISTENER] = (struct pollfd){ full ? -1 : root->listener, POLLIN, 0 };
 	err = bootstrap_poll(bootstrap, slot, SLOT_CLIENTS + root->clients,
-			     root->replies_pending ? 1 : -1);
+			     root->replies_pending	 ? 1 :
+			     bootstrap->launch->launcher ? CENSUS_PERIOD_MS :
+							   -1);
 	if (err < 0)
 		return err == -ETIMEDOUT ?
 			       bootstrap_fail_missing(bootstrap, err, BOOTSTRAP_TIMED_OUT) :
 			       err;
-	if (slot[SLOT_EXIT_FD].revents)
+	if (slot[SLOT_EXIT_FD].revents ||
+	    census_lacks_rank(&root->census, bootstrap->launch->launcher, bootstrap->self.ranks))
 		return bootstrap_fail_missing(bootstrap, -ECONNRESET, BOOTSTRAP_RANK_ENDED);
 	/* Backwards, since the last client takes the slot of one that is closed. */
 	for (int i = SLOT_CLIENTS + root->clients - 1; i >= SLOT_CLIENTS; i--) {

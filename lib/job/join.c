@@ -87,7 +87,8 @@ struct launch_id launch_id_read(const struct launcher *launcher)
 {
 	const char *path = launcher_getenv(launcher->run_path_var);
 	const char *end = path ? strstr(path, launcher->run_path_end) : NULL;
-	struct launch_id id = { HASH_START, HASH_START, inherited_pipe(launcher->exit_fd_var) };
+	struct launch_id id = { HASH_START, HASH_START, inherited_pipe(launcher->exit_fd_var),
+				launcher };
 
 	launch_id_mix(&id, launcher->name, strlen(launcher->name));
 	for (size_t i = 0; i < ARRAY_SIZE(launcher->id_vars) && launcher->id_vars[i]; i++) {

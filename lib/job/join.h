@@ -17,6 +17,7 @@ struct launch_id {
 	uint64_t name; /* of rank 0's bootstrap socket, which anyone can list */
 	uint64_t check; /* is not public, and tells apart two jobs with one name */
 	int exit_fd; /* polls readable once any rank has ended; or -1. It is not ours to close. */
+	const struct launcher *launcher; /* or null */
 };
 
 /*

@@ -78,6 +78,7 @@ static const struct launcher launchers[] = {
 		 */
 		.run_path_var = "TORCHELASTIC_ERROR_FILE",
 		.run_path_end = "/attempt_",
+		.parent = "torchrun",
 	},
 	{
 		/* Every job has the same port by default, and need not bind it. */
@@ -89,6 +90,7 @@ static const struct launcher launchers[] = {
 		.local_size_var = "LOCAL_SIZE",
 		.id_vars = { "MASTER_ADDR", "MASTER_PORT" },
 		.process = "deepspeed.launcher.launch",
+		.parent = "deepspeed.launcher.launch",
 	},
 	{
 		/* A join asks PMIx for the sizes. Only Open MPI's mpirun also sets these variables. */
@@ -111,6 +113,7 @@ static const struct launcher launchers[] = {
 		.size_var = "FLUX_JOB_SIZE",
 		.nodes_var = "FLUX_JOB_NNODES",
 		.id_vars = { "FLUX_JOB_ID", "FLUX_URI" },
+		.parent = "flux-shell",
 	},
 	{
 		/* Only PMI's own protocol names the job, and its one connection is MPI's to use. */
@@ -122,6 +125,7 @@ static const struct launcher launchers[] = {
 		.size_var = "PMI_SIZE",
 		.local_size_var = "MPI_LOCALNRANKS",
 		.process = "pmi_proxy",
+		.parent = "pmi_proxy",
 	},
 	{
 		.name = "slurm",
@@ -134,6 +138,7 @@ static const struct launcher launchers[] = {
 		.nodes_var = "SLURM_STEP_NUM_NODES",
 		.id_vars = { "SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID",
 			     "SLURM_RESTART_COUNT" },
+		.parent = "slurmstepd",
 	},
 	{
 		.name = "none",

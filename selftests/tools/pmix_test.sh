@@ -112,6 +112,20 @@ test_deepspeeds_jobs_do_not_mix()
 	two_jobs_at_once deepspeed sh deepspeed.launcher.launch
 }
 
+# Two jobs at once: one loses its rank 0, and the other its rank 1.
+test_a_rank_that_exits_before_joining_fails_the_others()
+{
+	[[ -e /proc/$$/task/$$/children ]] || skip "this kernel does not list children"
+	export MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 WORLD_SIZE=2 LOCAL_SIZE=2 CROSS_SIZE=1
+	export MEMTUG_JOIN_TIMEOUT_MS=60000
+	echo 'RANK=$1 true & RANK=$((1 - $1)) "$rank" join & wait $!' >deepspeed.launcher.launch
+	sh deepspeed.launcher.launch 0 2>first &
+	exits 1 sh deepspeed.launcher.launch 1
+	! wait $! || fail "rank 1 has joined alone"
+	has first 'a rank ended during start-up, and rank 0 is not waiting'
+	has err 'a rank ended during start-up, and rank 1 has not joined'
+}
+
 test_variables_with_no_server_are_an_error()
 {
 	TMPDIR=$PWD ASAN_OPTIONS=detect_leaks=0 PMIX_NAMESPACE=none PMIX_RANK=0 exits 1 "$rank" join
