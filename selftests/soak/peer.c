@@ -75,6 +75,7 @@ static void part_if_failed(struct peer_state *peer_state)
 		return;
 	MUST(err);
 	peer_state->peer = NULL;
+	tagged_receive_leftovers(peer_state->id);
 	stat_add(STAT_EARLY_REMOVALS, stream_in_arrears(peer_state, 0) >= 0);
 }
 

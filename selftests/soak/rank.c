@@ -197,7 +197,7 @@ static void audit(void)
 	group_leave();
 	peers_hear_checkpoint();
 	while (task_older_than(UINT64_MAX) || !peers_are_settled() || own->in_doubt ||
-	       !rw_region_clear()) {
+	       tagged_messages_wait() || !rw_region_clear()) {
 		catch_up();
 		peers_hear_checkpoint();
 		tagged_receive(own);

@@ -91,6 +91,8 @@ void tagged_send_cancellable(struct peer_state *peer_state);
 void tagged_receive(struct peer_state *peer_state);
 void tagged_receive_any(struct peer_state *peer_state);
 void tagged_probe(struct peer_state *peer_state);
+void tagged_receive_leftovers(uint32_t from); /* on the named stream, of a removed peer */
+bool tagged_messages_wait(void);
 
 /* blocking.c */
 void blocking_send(struct peer_state *peer_state);

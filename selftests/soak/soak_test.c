@@ -60,6 +60,7 @@ static const char *const stat_names[STAT_BYTES] = {
 	[STAT_UNFLUSHED] = "sends finished by a close",
 	[STAT_LOSSES] = "closes that reported a loss",
 	[STAT_EARLY_REMOVALS] = "removals before receiving",
+	[STAT_LEFTOVERS] = "messages that outlived their source",
 	[STAT_DOUBTS] = "sends left to a flush",
 	[STAT_TAKEN_BACK] = "receives given up after matching",
 };

@@ -320,3 +320,38 @@ void tagged_probe(struct peer_state *peer_state)
 	stat_add(STAT_PROBES, 1);
 	receive_probed(&found, claim);
 }
+
+static void leftover_ended(struct task *task, int status)
+{
+	CHECK(check_receive(task, status));
+	CHECK(!task->envelope.peer);
+	stat_add(STAT_LEFTOVERS, 1);
+}
+
+/* A sender may die after a send has ended and before it has counted that, so none was waited for. */
+void tagged_receive_leftovers(uint32_t from)
+{
+	struct memtug_envelope found = { .size = sizeof(found) };
+	struct memtug_op op = { .size = sizeof(op), .envelope = &found, .space = STREAM_NAMED };
+	struct memtug_claim *claim;
+	int err;
+
+	while (!(err = memtug_tag_probe(self.endpoint, NULL, tag_of(from, 0), tag_number(ALL_BITS),
+					&op, 0, &claim))) {
+		struct task *task = new_receive(from, STREAM_NAMED, found.length, leftover_ended);
+
+		task_started(task, MUST(memtug_claim_receive(claim, task->in.data, task->in.length,
+							     &task->op, task->handle)));
+	}
+	CHECK_EQ(-ETIMEDOUT, err);
+}
+
+bool tagged_messages_wait(void)
+{
+	struct memtug_op op = { .size = sizeof(op) };
+
+	for (op.space = 0; op.space < STREAMS; op.space++)
+		if (!memtug_tag_probe(self.endpoint, NULL, 0, ALL_BITS, &op, 0, NULL))
+			return true;
+	return false;
+}
