@@ -150,7 +150,7 @@ static void spawn(int slot)
 }
 
 /* In the slot's process if that is still there, and otherwise in a new one. */
-static void give_birth(int slot)
+static void give_birth(int slot, uint32_t job)
 {
 	uint32_t id = (state->current[slot] ?: (uint32_t)slot) + SLOTS_MAX;
 	struct instance *instance = instance_of(id);
@@ -162,6 +162,7 @@ static void give_birth(int slot)
 		memset(flow_of(id, other, 0), 0, STREAMS * sizeof(struct flow));
 		memset(flow_of(other, id, 0), 0, STREAMS * sizeof(struct flow));
 	}
+	instance->job = job;
 	STORE(state->current[slot], id);
 	processes[slot].killed = false;
 	if (!processes[slot].pid)
@@ -237,7 +238,7 @@ static void restart_early(int slot)
 	if (!restart || !instance_in(slot)->victim || instance_in(slot)->order == ORDER_EXEC)
 		return;
 	AWAIT("end of a victim", has_gone(slot));
-	give_birth(slot);
+	give_birth(slot, 0);
 	if (!inject_again)
 		return;
 	nap(delay_us);
@@ -268,11 +269,18 @@ static void run_checkpoint(void)
 		}
 }
 
+/* Those that start together form a job. Not so the survivor, whose audit allows for no node's file. */
 static void muster(void)
 {
+	uint32_t empty = 0, job;
+
 	for (int slot = 0; slot < state->slots; slot++)
-		if (!state->current[slot] || instance_in(slot)->gone)
-			give_birth(slot);
+		empty |= (!state->current[slot] || instance_in(slot)->gone) << slot;
+	job = empty & ~(1u << SURVIVOR);
+	memset(state->gathers, 0, sizeof(state->gathers));
+	for (int slot = 0; slot < state->slots; slot++)
+		if (empty >> slot & 1)
+			give_birth(slot, slot != SURVIVOR && __builtin_popcount(job) > 1 ? job : 0);
 	for (int slot = 0; slot < state->slots; slot++) {
 		AWAIT("address from a new rank", LOAD(instance_in(slot)->listed));
 		member_list_of(state->member_list_number + 1)[slot] = state->current[slot];

@@ -71,7 +71,8 @@ static uint32_t vary(struct profile *profile)
 {
 	set(profile, "paths", paths[(self.id / SLOTS_MAX + self.id % SLOTS_MAX) % COUNT_OF(paths)]);
 	for (size_t i = 0; i < COUNT_OF(choices); i++)
-		if (one_in(3))
+		/* A node's file has huge pages for pools like its first rank's, and these differ. */
+		if (one_in(3) && !(self.instance->job && !strcmp(choices[i].name, "huge_rings")))
 			set(profile, choices[i].name, choices[i].values[random_below(VALUES_MAX)]);
 	/* It can pin nothing, and under root it loses its ptrace rights over the others. */
 	if (one_in(4)) {
@@ -83,6 +84,41 @@ static uint32_t vary(struct profile *profile)
 		return MEMTUG_ENDPOINT_PROGRESS_THREAD;
 	}
 	return one_in(4) ? MEMTUG_ENDPOINT_SHARED : 0;
+}
+
+/* No failure is injected meanwhile. A rank can be one call ahead, so two tables take turns. */
+static int allgather(const void *mine, void *all, size_t size, void *arg)
+{
+	uint64_t number = LOAD(state->gathers[self.id % SLOTS_MAX]);
+	char *next = all;
+
+	memcpy(state->gathered[number % 2][self.id % SLOTS_MAX], mine, size);
+	INCREMENT(state->gathers[self.id % SLOTS_MAX]);
+	for (int slot = 0; slot < state->slots; slot++) {
+		if (!(self.instance->job >> slot & 1))
+			continue;
+		while (LOAD(state->gathers[slot]) <= number)
+			usleep(200);
+		next = mempcpy(next, state->gathered[number % 2][slot], size);
+	}
+	return 0;
+}
+
+static void join_job(const struct memtug_options *endpoint)
+{
+	uint32_t slots = self.instance->job;
+	struct memtug_job_options options = {
+		.size = sizeof(options),
+		.endpoint = endpoint,
+		.allgather = allgather,
+		.rank = __builtin_popcount(slots & ((1u << self.id % SLOTS_MAX) - 1)),
+		.ranks = __builtin_popcount(slots),
+	};
+
+	note("(in a job)");
+	MUST(memtug_job_join(&options, &self.job));
+	self.endpoint = memtug_job_endpoint(self.job);
+	stat_add(STAT_JOINS, 1);
 }
 
 void open_endpoint(void)
@@ -102,5 +138,8 @@ void open_endpoint(void)
 	    (self.id / SLOTS_MAX + self.id % SLOTS_MAX) % 4 == 3 ? "job" : "user");
 	if (self.id % SLOTS_MAX != SURVIVOR)
 		options.flags = vary(&profile);
-	MUST(memtug_endpoint_open(&options, &self.endpoint));
+	if (self.instance->job)
+		join_job(&options);
+	else
+		MUST(memtug_endpoint_open(&options, &self.endpoint));
 }

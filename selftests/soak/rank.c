@@ -233,7 +233,7 @@ static void close_endpoint(bool audited)
 	quarantine_clear();
 	if (!audited)
 		unflushed_send();
-	err = memtug_endpoint_close(self.endpoint);
+	err = self.job ? memtug_job_leave(self.job) : memtug_endpoint_close(self.endpoint);
 	if (audited ||
 	    (err != -ECANCELED && err != -ECONNRESET && err != -ECONNREFUSED && err != -ESTALE))
 		MUST(err);

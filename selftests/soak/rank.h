@@ -37,6 +37,7 @@ extern struct self {
 	uint32_t id;
 	struct instance *instance;
 	struct memtug_endpoint *endpoint; /* null once it is closed */
+	struct memtug_job *job; /* if the endpoint is a job's */
 	uint64_t checkpoint; /* the last that it has heard */
 	struct peer_state peers[INSTANCES];
 } self;

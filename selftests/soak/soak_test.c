@@ -57,6 +57,7 @@ static const char *const stat_names[STAT_BYTES] = {
 	[STAT_EXITS] = "exits",
 	[STAT_EXECS] = "execs",
 	[STAT_BIRTHS] = "starts",
+	[STAT_JOINS] = "starts in a job",
 	[STAT_UNFLUSHED] = "sends finished by a close",
 	[STAT_LOSSES] = "closes that reported a loss",
 	[STAT_EARLY_REMOVALS] = "removals before receiving",

@@ -72,6 +72,7 @@ enum stat_kind {
 	STAT_EXITS,
 	STAT_EXECS,
 	STAT_BIRTHS,
+	STAT_JOINS,
 	STAT_UNFLUSHED,
 	STAT_LOSSES,
 	STAT_EARLY_REMOVALS,
@@ -119,6 +120,7 @@ struct instance {
 	bool stopped;
 	bool gone; /* it touches nobody's memory any more */
 	enum order order;
+	uint32_t job; /* a bit for each slot whose instance forms a job with it, or 0 */
 	uint64_t steps;
 	uint64_t answered; /* the last checkpoint */
 	uint64_t created; /* twice the member list's number, plus 1 if it made that group */
@@ -144,6 +146,8 @@ struct state {
 	uint64_t member_list_number;
 	uint32_t member_lists[2][SLOTS_MAX]; /* see member_list_of() */
 	uint32_t current[SLOTS_MAX];
+	uint64_t gathers[SLOTS_MAX]; /* how many of its job's allgathers each slot has come to */
+	char gathered[2][SLOTS_MAX][MEMTUG_ADDRESS_MAX];
 	struct usage usage;
 	struct instance instances[INSTANCES];
 	struct flow flows[INSTANCES][INSTANCES][STREAMS];
