@@ -29,6 +29,7 @@
 #include "util/system.h"
 
 #define LIBRARY "libpmix.so.2"
+#define PAUSE_MAX_MS 64
 
 /* The header's macros call into the library by name, so only these are used. */
 static struct {
@@ -50,6 +51,7 @@ static unsigned int rounds; /* each has a key of its own, since values are cache
 struct session {
 	int ranks;
 	uint64_t deadline;
+	bool reconnected; /* until its first fence: this process has left PMIx, and come back */
 };
 
 /* The callback may come after a time-out, so whichever side is the last frees this. */
@@ -161,6 +163,13 @@ static void fence_complete(pmix_status_t status, void *arg)
 	fence_put(fence);
 }
 
+static int fail_wait(int err)
+{
+	if (err == -ETIMEDOUT)
+		return fail(err, "join_timeout_ms has passed, and PMIx still waits for a rank");
+	return fail(err, "a signal whose handler lacks SA_RESTART ended the join");
+}
+
 /* Not every server honours PMIX_TIMEOUT, so the time is kept here. */
 static int fence_wait(struct fence *fence, uint64_t deadline)
 {
@@ -172,11 +181,8 @@ static int fence_wait(struct fence *fence, uint64_t deadline)
 					   (int)min_u64((deadline - now) / NS_PER_MS + 1,
 							INT32_MAX));
 	signal_filter_destroy(&signals);
-	if (ready < 0)
-		return fail(ready, "a signal whose handler lacks SA_RESTART ended the join");
-	if (!ready)
-		return fail(-ETIMEDOUT,
-			    "join_timeout_ms has passed, and PMIx still waits for a rank");
+	if (ready <= 0)
+		return fail_wait(ready ? ready : -ETIMEDOUT);
 	return pmix_check(fence->status, "PMIx_Fence");
 }
 
@@ -209,6 +215,15 @@ static int fence_all(const struct session *session)
 	return err;
 }
 
+static void value_free(pmix_value_t *value)
+{
+	if (value->type == PMIX_BYTE_OBJECT)
+		free(value->data.bo.bytes);
+	if (value->type == PMIX_STRING)
+		free(value->data.string);
+	free(value);
+}
+
 /* Reads a value that is a number or a run of bytes, and must have this type and size. */
 static int pmix_get_value(pmix_rank_t rank, const char *key, pmix_data_type_t type, void *result,
 			  size_t size)
@@ -227,16 +242,59 @@ static int pmix_get_value(pmix_rank_t rank, const char *key, pmix_data_type_t ty
 		memcpy(result, bytes ? (void *)value->data.bo.bytes : &value->data, size);
 	else
 		err = fail(-EPROTO, "PMIx's value of %s has the wrong type or size", key);
-	if (bytes)
-		free(value->data.bo.bytes);
-	free(value);
+	value_free(value);
+	return err;
+}
+
+static bool has_put(pmix_rank_t rank, const char *key)
+{
+	static const pmix_info_t immediate = { .key = PMIX_IMMEDIATE,
+					       .value = { PMIX_BOOL, .data.flag = true } };
+	pmix_proc_t owner = self;
+	pmix_value_t *value;
+
+	owner.rank = rank;
+	if (pmix.get(&owner, key, &immediate, 1, &value) != PMIX_SUCCESS)
+		return false;
+	value_free(value);
+	return true;
+}
+
+static int await_put(const struct session *session, pmix_rank_t rank, const char *key)
+{
+	struct signal_filter signals = SIGNAL_FILTER_INIT;
+	int ready = 0;
+
+	for (int ms = 1; !ready && !has_put(rank, key); ms = (int)min_u64(2ULL * ms, PAUSE_MAX_MS))
+		ready = clock_now() < session->deadline ? signal_filter_poll(&signals, -1, -1, ms) :
+							  -ETIMEDOUT;
+	signal_filter_destroy(&signals);
+	return ready ? fail_wait(ready) : 0;
+}
+
+/*
+ * A server strikes a rank that disconnects from any fence that is open, even if that is the next job's
+ * and the rank is about to come back. So no fence may open before all of the server's ranks are back.
+ */
+static int await_local_ranks(const struct session *session, const char *key)
+{
+	pmix_proc_t job = self;
+	pmix_value_t *list;
+	int err = 0;
+
+	job.rank = PMIX_RANK_WILDCARD;
+	if (pmix.get(&job, PMIX_LOCAL_PEERS, NULL, 0, &list) != PMIX_SUCCESS)
+		return 0;
+	for (char *next = list->type == PMIX_STRING ? list->data.string : NULL; next && !err;)
+		err = await_put(session, strtoul(strsep(&next, ","), NULL, 10), key);
+	value_free(list);
 	return err;
 }
 
 static int pmix_allgather(const void *mine, void *all, size_t size, void *arg)
 {
 	pmix_value_t value = { PMIX_BYTE_OBJECT, .data.bo = { (char *)mine, size } };
-	const struct session *session = arg;
+	struct session *session = arg;
 	pmix_key_t key;
 	int err;
 
@@ -244,6 +302,9 @@ static int pmix_allgather(const void *mine, void *all, size_t size, void *arg)
 	err = pmix_check(pmix.put(PMIX_GLOBAL, key, &value), "PMIx_Put");
 	if (!err)
 		err = pmix_check(pmix.commit(), "PMIx_Commit");
+	if (!err && session->reconnected)
+		err = await_local_ranks(session, key);
+	session->reconnected = false;
 	if (!err)
 		err = fence_all(session);
 	for (int rank = 0; !err && rank < session->ranks; rank++)
@@ -281,6 +342,7 @@ int pmix_join(struct memtug_job *job)
 	int err;
 
 	pthread_mutex_lock(&lock);
+	session.reconnected = rounds && !holder;
 	err = pmix_connect();
 	if (!err) {
 		jobs++;

@@ -28,8 +28,18 @@ test_the_library_does_not_link_pmix()
 
 test_ranks_join_several_times_and_from_several_programs()
 {
-	under_mpirun 0 -n 3 sh -ec '"$rank" join ring leave join all leave; "$rank" join ring'
+	# PMIx's server loses count if one rank starts the second program before all have ended the first.
+	under_mpirun 0 -n 3 sh -ec '"$rank" join ring leave join all leave; touch "ended.$PMIX_RANK"
+		until [ -e ended.0 ] && [ -e ended.1 ] && [ -e ended.2 ]; do sleep 0.05; done
+		"$rank" join ring'
 	[[ $(sort out | uniq -c | xargs) == "$(printf '2 rank %d of 3 by pmix\n' 0 1 2 | xargs)" ]]
+}
+
+test_a_rank_may_leave_while_the_others_join_again()
+{
+	MEMTUG_JOIN_TIMEOUT_MS=60000 COMMAND='[ "$PMIX_RANK" != 0 ] || sleep 0.5' \
+		under_mpirun 0 -n 3 "$rank" join system leave join ring
+	[[ $(grep -c 'of 3 by pmix' out) == 3 ]]
 }
 
 test_a_rank_need_not_leave()
