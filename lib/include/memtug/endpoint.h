@@ -177,7 +177,7 @@ MEMTUG_API int memtug_peer_add(struct memtug_endpoint *endpoint, const void *add
  * memtug_peer_remove() - Release the handle of a peer that has failed or is unused, and its remotes.
  * @peer: The peer.
  *
- * Its tagged messages stay, for receives from any source. Its active messages that wait for a handler
+ * Its tagged messages stay until receives from any source take them. Its active messages that wait for a handler
  * stay too, and bring the handle back when they are delivered.
  *
  * Return: 0; -EBUSY while the peer is connected and memtug_peer_status() is 0, while some of what it

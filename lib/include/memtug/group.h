@@ -94,8 +94,8 @@ struct memtug_group_options {
  * The members, and only they, call this with the same list. It returns once all have. If it fails on
  * one with a valid list, it fails on all, even on those that come later, and all may try again.
  *
- * Members that wait for each other in different calls get -EBADE within about a second. On a shared
- * endpoint that holds only for calls with the same tag, since another thread may yet make the others.
+ * Members that wait for each other in different calls get -EBADE within about a second. If threads share the
+ * endpoint that holds only for calls with the same tag. Waiting for one with an invalid list is -EBADE too.
  *
  * Return: 0, -EINVAL unless the list names the caller and nobody twice, or an error listed under
  * "Collective calls".

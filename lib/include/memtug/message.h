@@ -91,8 +91,8 @@ MEMTUG_API int memtug_am_check(struct memtug_peer *peer);
  * setting starts with copy or max_regions are in use. With the module, the receiver can go on
  * reading those pages' addresses until they leave the registration cache. Such a send can also end
  * with -EFAULT for a bad address, -ENOMEM if the receiver has no room for it, or -EIO if the read
- * failed otherwise. It is then not delivered, and later ones are. A receiver with no room for any
- * other message fails the connection.
+ * failed otherwise. It is then not delivered, and later ones are. One of over 1 MiB can always end
+ * with -ENOMEM. Any other message waits until its receiver has room.
  *
  * Return: 0, -EAGAIN if max_requests are in use, -EOVERFLOW if the addresses wrap, or
  * memtug_peer_status().

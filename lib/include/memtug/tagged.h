@@ -152,8 +152,8 @@ MEMTUG_API int memtug_tag_try_send(struct memtug_peer *peer, uint64_t tag, const
  * * -EREMOTEIO - A kernel path found one in the sender's buffer.
  * * Another errno - memtug_peer_status() of @source, or of the peer that had yet to hand over the
  *   data of the message that matched. No other failure of a peer ends a receive from any source.
- *   But a wait for it returns -ECONNRESET soon after all other ranks and peers have gone, unless the
- *   endpoint is shared or memtug_endpoint_address() has let others connect.
+ *   But a wait for it returns -ECONNRESET soon after all other ranks and peers have gone, unless
+ *   threads share the endpoint or memtug_endpoint_address() has let others connect.
  *
  * Return: 0, -EAGAIN if max_requests are in use, -EOVERFLOW if the addresses wrap, or
  * memtug_peer_status() if @source has failed and left no message that matches.
