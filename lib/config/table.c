@@ -97,7 +97,7 @@ static const struct setting settings[] = {
 	  .help = "Unread bytes that each remote peer may send." },
 	{ MEMBER(conduit_cache), &setting_size, "1G", .min = 0, .max = 1024 * GIB,
 	  .help = "Region and allocator memory in a conduit's registration cache." },
-	{ MEMBER(rma_threshold), &setting_size, "65K", .min = KIB, .max = UINT64_MAX,
+	{ MEMBER(rma_threshold), &setting_size, "128K", .min = KIB, .max = UINT64_MAX,
 	  .unlimited = "never", .help = "From this length, remote transfers use RDMA." },
 	{ MEMBER(group_timeout_ms), &setting_duration, "never", .step_us = US_PER_MS, .min = 1,
 	  .max = UINT64_MAX, .unlimited = "never",
