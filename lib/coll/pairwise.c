@@ -10,7 +10,8 @@
  * A leader does not know the lengths of the others' uneven blocks, so each is padded to the longest.
  *
  * A scan, and a user's reduction over nodes whose ranks interleave, also run here, as an allgather
- * and a local reduction.
+ * and a local reduction of each slice. A slice is whole elements, and is one fragment unless an
+ * element from each member of a node would not fit in one message.
  */
 #include <stdlib.h>
 
@@ -25,6 +26,8 @@ struct pair_step {
 	int partner; /* a node */
 	uint64_t index; /* of the fragment */
 	uint64_t length;
+	uint64_t slice_start; /* of a reduction: where in the total this fragment's slice starts */
+	uint64_t in_slice; /* and where in that slice the fragment does */
 };
 
 static bool is_personalized(const struct coll_task *task)
@@ -32,21 +35,34 @@ static bool is_personalized(const struct coll_task *task)
 	return task_sends_per_rank(task) && !task->gathered;
 }
 
-static uint64_t pairwise_extent(const struct coll_task *task)
+static uint64_t frags_per_slice(const struct coll_task *task)
 {
-	return task->gathered ? task->total : task->block;
+	return frag_count(task->slice, task->frag_size);
+}
+
+static uint64_t slice_length(const struct coll_task *task, const struct pair_step *pair)
+{
+	return min_u64(task->slice, task->total - pair->slice_start);
 }
 
 static struct pair_step pairwise_step(const struct coll_task *task)
 {
 	const struct memtug_group *group = task->group;
-	uint64_t index = task->step / group->nodes;
-
-	return (struct pair_step){
+	struct pair_step pair = {
 		.partner = (int)((task->step + group->nodes - group->node) % group->nodes),
-		.index = index,
-		.length = frag_length(task, index, pairwise_extent(task)),
+		.index = task->step / group->nodes,
 	};
+	uint64_t frag;
+
+	if (!task->gathered) {
+		pair.length = frag_length(task, pair.index, task->block);
+		return pair;
+	}
+	frag = pair.index % frags_per_slice(task);
+	pair.slice_start = pair.index / frags_per_slice(task) * task->slice;
+	pair.in_slice = frag * task->frag_size;
+	pair.length = frag_length(task, frag, slice_length(task, &pair));
+	return pair;
 }
 
 static bool node_has_root(const struct coll_task *task, int node)
@@ -74,17 +90,17 @@ static uint64_t message_length(const struct coll_task *task, const struct pair_s
 static int plan_reduction(struct coll_task *task)
 {
 	struct memtug_group *group = task->group;
-	uint64_t room = min_u64(group->staging_size / group->max_local_size,
-				GATHERED_MAX / group->size);
+	uint64_t frag_max = group->staging_size / group->max_local_size;
+	uint64_t room = min_u64(frag_max, GATHERED_MAX / group->size);
 
-	task->frag_size = min_u64(frag_size_within(task, max_u64(room, task->signature.width)),
-				  task->total);
+	task->slice = min_u64(frag_size_within(task, max_u64(room, task->signature.width)),
+			      task->total);
+	task->frag_size = min_u64(task->slice, frag_max);
 	task->needs_cleanup = true;
-	task->gathered = aligned_alloc(CACHE_LINE,
-				       align_up(task->frag_size * group->size, CACHE_LINE));
+	task->gathered = aligned_alloc(CACHE_LINE, align_up(task->slice * group->size, CACHE_LINE));
 	if (!task->gathered)
 		return group_abort(group, fail(-ENOMEM, "no memory for a reduction"), group->rank);
-	task->steps = frag_count(task->total, task->frag_size) * group->nodes;
+	task->steps = frag_count(task->total, task->slice) * frags_per_slice(task) * group->nodes;
 	task_unify_result(task);
 	return 0;
 }
@@ -107,7 +123,7 @@ static int pairwise_plan(struct coll_task *task)
 static struct span frag_for(const struct coll_task *task, const struct pair_step *pair, int rank)
 {
 	if (task->gathered)
-		return (struct span){ pair->index * task->frag_size, pair->length };
+		return (struct span){ pair->slice_start + pair->in_slice, pair->length };
 	return task_frag(task, SIDE_SEND, rank, pair->index);
 }
 
@@ -203,7 +219,7 @@ static void pairwise_receive(const struct coll_task *task, const struct pair_ste
 	struct span frag = task_frag(task, SIDE_RECEIVE, rank, pair->index);
 
 	if (task->gathered)
-		copy_bytes(task->gathered + rank * task->frag_size,
+		copy_bytes(task->gathered + rank * task->slice + pair->in_slice,
 			   pairwise_source(task, pair, local_rank), pair->length);
 	else if (frag.length && task_sends(task, rank))
 		copy_to_receive(task, frag.offset, pairwise_source(task, pair, local_rank),
@@ -220,10 +236,10 @@ static int pairwise_copy_out(struct coll_task *task)
 		return 0;
 	for (int i = 0; i < count; i++)
 		pairwise_receive(task, &pair, (group->local_rank + i) % count);
-	if (task->gathered && (task->step + 1) % group->nodes == 0) {
+	if (task->gathered && (task->step + 1) % (frags_per_slice(task) * group->nodes) == 0) {
 		for (int rank = 0; rank < group->size; rank++)
-			group->inputs[rank] = task->gathered + rank * task->frag_size;
-		reduce_into_receive(task, pair.index * task->frag_size, pair.length);
+			group->inputs[rank] = task->gathered + rank * task->slice;
+		reduce_into_receive(task, pair.slice_start, slice_length(task, &pair));
 	}
 	return 0;
 }

@@ -162,7 +162,7 @@ static uint64_t min_staging_size(const struct memtug_group *group)
 
 	if (group->nodes == 1)
 		return max_local_size * CACHE_LINE;
-	return max_local_size * max_u64(max_local_size, group->interleaved ? MEMTUG_WIDTH_MAX : 0);
+	return max_local_size * max_local_size;
 }
 
 int membership_build(struct memtug_group *group, const struct member_profile *profiles)

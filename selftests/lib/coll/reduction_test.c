@@ -394,14 +394,15 @@ static void reduce_opaque(struct team_member *me)
 {
 	static const uint32_t sizes[] = { 3, 24, 1000, MEMTUG_WIDTH_MAX };
 
-	for (int i = 0; i < 4; i++) {
-		uint32_t width = sizes[i];
+	for (int i = 0; i < 8; i++) {
+		uint32_t width = sizes[i / 2];
+		bool scans = i % 2;
 		uint64_t count = 40000 / width, length = count * width;
 		unsigned char *buffer = noise_copy(me->rank, length),
 			      *wanted = noise_copy(0, length);
 		struct memtug_collective collective = {
 			.size = sizeof(collective),
-			.kind = MEMTUG_ALLREDUCE,
+			.kind = scans ? MEMTUG_SCAN : MEMTUG_ALLREDUCE,
 			.send = buffer,
 			.receive = buffer,
 			.count = count,
@@ -412,7 +413,7 @@ static void reduce_opaque(struct team_member *me)
 			.combine_arg = &width,
 		};
 
-		for (int rank = 1; rank < me->size; rank++)
+		for (int rank = 1; rank < (scans ? me->rank + 1 : me->size); rank++)
 			splice_elements(wanted, noise(rank), count, &width);
 		MUST(memtug_collective_run(me->group, &collective));
 		CHECK(same(wanted, buffer, length));
@@ -427,7 +428,7 @@ TEST_F(reduction, a_users_function_gets_whole_elements_of_any_width_in_rank_orde
 				 .settings = COLL_SMALL_BUFFERS,
 				 .place = place_in_threes },
 		 reduce_opaque);
-	team_run(&(struct team){ .size = 4,
+	team_run(&(struct team){ .size = 7,
 				 .settings = COLL_SMALL_BUFFERS,
 				 .place = place_round_robin },
 		 reduce_opaque);
