@@ -3,8 +3,8 @@
  * Collectives whose blocks differ in length, such as MEMTUG_ALLTOALLV.
  *
  * Each member knows only the blocks that it sends and receives. So such a task starts as a short
- * allreduce, which finds the longest block and whether every sender and receiver agree. It then
- * runs as its even kind on blocks of that length, and task_block() cuts each down to its own.
+ * allreduce, the survey, which finds the longest block and whether every sender and receiver agree.
+ * It then runs as its even kind on blocks of that length, and task_block() cuts each down to its own.
  */
 #include <stdlib.h>
 
@@ -261,6 +261,19 @@ static int fail_survey(const struct memtug_group *group, const struct length_sur
 		    (uintmax_t)(pair % size));
 }
 
+/* The result has come from other members, and the algorithms' bounds rest on these two facts. */
+static bool survey_is_plausible(const struct coll_task *task)
+{
+	const struct uneven *uneven = task->uneven;
+	int me = task->group->rank;
+
+	for (size_t i = 0; i < (size_t)SIDES * task->group->size; i++)
+		if (uneven->blocks[i].length > uneven->survey.longest)
+			return false;
+	return !task_sends(task, me) || !task_receives(task, me) ||
+	       task_block(task, SIDE_SEND, me).length == task_block(task, SIDE_RECEIVE, me).length;
+}
+
 int uneven_end_survey(struct coll_task *task)
 {
 	struct memtug_group *group = task->group;
@@ -271,8 +284,12 @@ int uneven_end_survey(struct coll_task *task)
 	task->combine = uneven->combine;
 	task->send = task->extent[SIDE_SEND].start;
 	task->receive = (char *)task->extent[SIDE_RECEIVE].start;
-	if (survey->surplus || survey->by_weight || survey->longest > INT64_MAX)
+	if (survey->surplus || survey->by_weight)
 		return group_abort(group, fail_survey(group, survey), group->rank);
+	if (survey->longest > INT64_MAX || !survey_is_plausible(task))
+		return group_abort(group,
+				   fail(-EPROTO, "a member has misreported the blocks' lengths"),
+				   -1);
 	task->signature.count = survey->longest / task->signature.width;
 	task->block = task->signature.count * task->signature.width;
 	task->total = task_in(task, KINDS_REDUCING) ? task->extent[SIDE_SEND].length : task->block;

@@ -20,10 +20,11 @@ static bool shares_memory(const struct memtug_group *group, int rank)
 	return rank == group->rank || (peer && link_is_local(&peer->link));
 }
 
+/* A member that has failed does not count, lest the answer change during the bootstrap. */
 static bool trusts_all(const struct memtug_group *group)
 {
 	for (int rank = 0; rank < group->size; rank++)
-		if (!group->members[rank].peer || !group->members[rank].peer->link.trusted)
+		if (group->members[rank].peer && !group->members[rank].peer->link.trusted)
 			return false;
 	return true;
 }
@@ -53,7 +54,8 @@ static void agree_on_settings(struct memtug_group *group, const struct member_pr
 {
 	group->staging_size = GROUP_BUFFER_MAX;
 	group->eager = true;
-	group->swaps_slots = group->size > 1 && group->size <= SWAPPING_MAX;
+	/* Even this member's own profile has come back through others, who may have changed it. */
+	group->swaps_slots = group->size > 1 && group->size <= SWAPPING_MAX && trusts_all(group);
 	for (int rank = 0; rank < group->size; rank++) {
 		const struct member_profile *profile = &profiles[rank];
 

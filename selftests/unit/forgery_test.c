@@ -3,7 +3,8 @@
 #include "core/request.h"
 #include "kselftest_harness.h"
 #include "util/blob.h"
-#include "coll/comm.h"
+#include "coll/args.h"
+#include "group/membership.h"
 #include "msg/tag.h"
 #include "rma/rma_emul.h"
 #include "trio.h"
@@ -297,6 +298,66 @@ TEST_F(forgery, a_part_is_lent_to_its_groups_members_alone)
 		  registry_segment_fd(registry, &key.arena, self->rogue->link.address.id, false));
 	registry_remove(region);
 	EXPECT_EQ(-1, registry_segment_fd(registry, &key.arena, member.id, false));
+}
+
+/* The victim is rank 0, and the rogue rank 1. Closing the endpoint frees the group. */
+static struct memtug_group *group_with_rogue(FIXTURE_DATA(forgery) *self)
+{
+	struct coll_context *context;
+	struct memtug_group *group;
+
+	if (group_context_get(self->trio.victim, &context))
+		return NULL;
+	group = group_new(context, 2, 1, &(struct group_attr){ 0 });
+	if (group)
+		group_add_member(group, 1, self->rogue);
+	return group;
+}
+
+/* The victim's all-to-allv is told that all members agree, and that no block exceeds @longest. */
+static int end_survey_with(struct memtug_group *group, const uint64_t *sent,
+			   const uint64_t *received, uint64_t longest)
+{
+	struct memtug_collective args = { .send_counts = sent, .receive_counts = received };
+	struct coll_task task;
+	int err;
+
+	if (!group)
+		return -ENOMEM;
+	group->ended = BOOTSTRAP;
+	err = task_init(&task, group, MEMTUG_ALLTOALL, &args) ?: uneven_init(&task, &args);
+	if (!err) {
+		uneven_begin_survey(&task);
+		task.uneven->survey = (struct length_survey){ .longest = longest };
+		err = uneven_end_survey(&task);
+	}
+	free(task.uneven);
+	return err;
+}
+
+TEST_F(forgery, a_survey_cannot_contradict_a_members_own_blocks)
+{
+	const uint64_t even[] = { 4, 4 }, more_for_rogue[] = { 4, 8 }, more_for_self[] = { 8, 4 };
+
+	EXPECT_EQ(0, end_survey_with(group_with_rogue(self), more_for_rogue, even, 8));
+	EXPECT_EQ(-EPROTO, end_survey_with(group_with_rogue(self), more_for_rogue, even, 7));
+	EXPECT_EQ(-EPROTO, end_survey_with(group_with_rogue(self), even, more_for_rogue, 7));
+	EXPECT_EQ(-EPROTO, end_survey_with(group_with_rogue(self), even, more_for_self, 8));
+}
+
+/* A member gets all profiles from its parent in the tree, even its own. */
+TEST_F(forgery, a_stranger_cannot_claim_to_be_trusted_with_slots)
+{
+	const struct member_profile profiles[] = { { .trusts_all = 1 }, { .trusts_all = 1 } };
+
+	for (int trusted = 1; trusted >= 0; trusted--) {
+		struct memtug_group *group = group_with_rogue(self);
+
+		ASSERT_NE(NULL, group);
+		self->rogue->link.trusted = trusted;
+		ASSERT_EQ(0, membership_build(group, profiles));
+		EXPECT_EQ(trusted, group->swaps_slots);
+	}
 }
 
 TEST_F(forgery, an_address_cannot_put_an_endpoint_itself_on_another_node)
