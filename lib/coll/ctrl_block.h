@@ -20,7 +20,8 @@
  *
  * In an eager group, a short collective with a root is one eager round, in which a member waits only
  * for those whose data it reads. Every EAGER_PERIOD-th round is a full one, which bounds how far any
- * member runs ahead. So flags, and the data of eager rounds, form rings that are longer than that.
+ * member runs ahead. So flags, and the data of eager rounds, form rings. Those are one longer than
+ * the period, since a member may still be reading one full round when another arrives at the next.
  */
 #ifndef COLL_CTRL_BLOCK_H
 #define COLL_CTRL_BLOCK_H
@@ -34,14 +35,14 @@
 struct signature {
 	uint64_t count;
 	int32_t root;
-	uint32_t
-		history; /* a hash of all eager rounds so far, which not every member has compared */
+	/* A hash of the signatures of all eager rounds so far, since not all members compare those. */
+	uint32_t history;
 	uint16_t width;
-	uint8_t kind; /* an even one */
+	uint8_t kind; /* for blocks of different lengths, the kind without the "v" */
 	uint8_t type;
 	uint8_t reduction;
 	uint8_t purpose; /* enum coll_purpose */
-	uint16_t uneven; /* 0, or the kind as it was called */
+	uint16_t uneven; /* 0, or the kind with the "v" */
 };
 
 #define ARRIVAL_FLAGS 32 /* a group that is not eager uses two */

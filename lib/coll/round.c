@@ -77,7 +77,7 @@ static int round_await_release(struct coll_task *task)
 
 	if (!err)
 		read_once(group->ctrl->release.payload, FLAG_PAYLOAD, flag->payload, FLAG_PAYLOAD);
-	/* A parent that takes this round for an eager one neither reads this flag nor releases it. */
+	/* A parent that wrongly takes this round for an eager one never releases it, so compare. */
 	if (err == -EINPROGRESS && group->eager && !task->may_spin)
 		return round_await_arrival(task, parent) ?: -EINPROGRESS;
 	return err;
@@ -144,6 +144,7 @@ static noinline int round_sync_eager(struct coll_task *task)
 	return 0;
 }
 
+/* A member that awaits this flag only because it disagrees finds it when its sleep times out. */
 static noinline void wake_receivers(const struct coll_task *task)
 {
 	const struct memtug_group *group = task->group;

@@ -58,8 +58,8 @@ struct coll_task;
  * group's error, having aborted it.
  */
 struct coll_algorithm {
-	int (*plan)(struct coll_task
-			    *task); /* sets @steps and @frag_size; may set @staged and @swaps */
+	/* Sets the task's @steps and @frag_size, and may set its @staged and @swaps. */
+	int (*plan)(struct coll_task *task);
 	void (*copy_in)(struct coll_task *task); /* fills this member's staging buffer */
 	int (*lead)(struct coll_task *task); /* at a tree's leader: produces the result */
 	int (*copy_out)(struct coll_task *task); /* reads the staging buffers or the result */
@@ -82,7 +82,7 @@ struct coll_task {
 	uint64_t step;
 	uint64_t steps;
 	uint64_t frag_size; /* bytes of a block, or of the total, that a step moves */
-	uint64_t slice; /* what each member reduces of the total */
+	uint64_t slice; /* what a member reduces of the total; in coll_pairwise, at a time */
 	uint64_t staged; /* the most that a member stages in a step */
 	enum round_phase phase;
 	bool tree; /* as the group has it; the fast path knows this at compile time */
@@ -95,7 +95,7 @@ struct coll_task {
 	bool mapped; /* some user buffers are read through mappings */
 	bool cannot_map;
 	struct memtug_region *exported[SIDES];
-	char *gathered; /* every member's fragment, for a reduction that needs them all */
+	char *gathered; /* every member's slice, for a reduction that needs them all */
 
 	uint64_t deadline; /* for this round; 0 until it has had to wait */
 	int status;
@@ -238,7 +238,7 @@ static inline bool task_sends(const struct coll_task *task, int rank)
 	return !task_in(task, KINDS_FROM_ROOT) || rank == task->signature.root;
 }
 
-/* The root of an exclusive scan is 0. */
+/* Rank 0 receives nothing from an exclusive scan, whose signature has 0 for its root. */
 static inline bool task_receives(const struct coll_task *task, int rank)
 {
 	if (task_in(task, KINDS_TO_ROOT))

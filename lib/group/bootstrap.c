@@ -3,9 +3,9 @@
  * Bootstrapping a group: three allgathers by tagged messages, over a binomial tree of the ranks.
  *
  * In the first the members exchange their placement and settings, in the second the rkeys of their
- * control blocks and slots, and the third tells each that all have mapped them. A member that fails sends an
- * abort to its neighbours in the tree, and they do the same. It also tells rank 0, which tells all,
- * since the tree has a gap if some member has never come.
+ * control blocks and slots, and the third tells each that all have mapped them. A member that fails
+ * sends an abort to its neighbours in the tree, and they do the same. It also tells rank 0, which
+ * tells all, since the tree has a gap if some member has never come.
  */
 #include <stdlib.h>
 

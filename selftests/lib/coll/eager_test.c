@@ -65,12 +65,60 @@ TEST_F(eager, every_collective_gives_the_right_result_in_any_order)
 	team_run(&self->team, run_in_any_order);
 }
 
+static struct coll_case numbered_broadcast(struct memtug_group *group, unsigned int number)
+{
+	return (struct coll_case){ .group = group,
+				   .kind = MEMTUG_BROADCAST,
+				   .count = number % 2 ? 2 : 1024,
+				   .salt = number };
+}
+
 static int broadcast_number(struct memtug_group *group, unsigned int number)
 {
-	return coll_case_run(&(struct coll_case){ .group = group,
-						  .kind = MEMTUG_BROADCAST,
-						  .count = number % 2 ? 2 : 1024,
-						  .salt = number });
+	struct coll_case cc = numbered_broadcast(group, number);
+
+	return coll_case_run(&cc);
+}
+
+/* Starts a broadcast, and leaves it unfinished during the team's barriers from @first to 2. */
+static void broadcast_with_a_pause(struct team_member *me, unsigned int number, int first)
+{
+	struct coll_case cc = numbered_broadcast(me->group, number);
+	struct memtug_request *request;
+
+	coll_case_prepare(&cc);
+	/* The others call memtug_broadcast(), which counts bytes. */
+	cc.args.type = MEMTUG_UINT8;
+	cc.args.count *= sizeof(uint32_t);
+	MUST(memtug_collective_start(me->group, &cc.args, NULL, &request));
+	CHECK_EQ(-EINPROGRESS, memtug_request_status(request));
+	for (int barrier = first; barrier <= 2; barrier++)
+		team_barrier(me, barrier * me->size);
+	MUST(coll_case_finish(&cc, memtug_request_wait(request, PATIENCE_MS)));
+	memtug_request_free(request);
+}
+
+/*
+ * The last member stops in the first broadcast that waits for all, having arrived but not read. The
+ * others go on to the next such one, where the root has to wait.
+ */
+static void stall_a_reader(struct team_member *me)
+{
+	bool stalls = me->rank == me->size - 1;
+
+	for (int i = 0; i <= 2 * AHEAD + 1; i++) {
+		if (i == AHEAD && !stalls)
+			team_barrier(me, me->size);
+		if (i == (stalls ? AHEAD : 2 * AHEAD + 1))
+			broadcast_with_a_pause(me, i, stalls ? 1 : 2);
+		else
+			MUST(broadcast_number(me->group, i));
+	}
+}
+
+TEST_F(eager, a_root_stops_before_it_overwrites_what_a_reader_has_yet_to_read)
+{
+	team_run(&self->team, stall_a_reader);
 }
 
 static void come_after_the_root_has_gone(struct team_member *me)
