@@ -80,45 +80,69 @@ static int broadcast_number(struct memtug_group *group, unsigned int number)
 	return coll_case_run(&cc);
 }
 
-/* Starts a broadcast, and leaves it unfinished during the team's barriers from @first to 2. */
-static void broadcast_with_a_pause(struct team_member *me, unsigned int number, int first)
+/* Starts a case, and leaves it unfinished during the team's barriers from @first to 2. */
+static void run_with_a_pause(struct team_member *me, struct coll_case *cc, int first)
 {
-	struct coll_case cc = numbered_broadcast(me->group, number);
 	struct memtug_request *request;
 
-	coll_case_prepare(&cc);
-	/* The others call memtug_broadcast(), which counts bytes. */
-	cc.args.type = MEMTUG_UINT8;
-	cc.args.count *= sizeof(uint32_t);
-	MUST(memtug_collective_start(me->group, &cc.args, NULL, &request));
+	coll_case_prepare(cc);
+	/* The others' blocking calls count bytes. */
+	cc->args.type = MEMTUG_UINT8;
+	cc->args.count *= sizeof(uint32_t);
+	MUST(memtug_collective_start(me->group, &cc->args, NULL, &request));
 	CHECK_EQ(-EINPROGRESS, memtug_request_status(request));
 	for (int barrier = first; barrier <= 2; barrier++)
 		team_barrier(me, barrier * me->size);
-	MUST(coll_case_finish(&cc, memtug_request_wait(request, PATIENCE_MS)));
+	MUST(coll_case_finish(cc, memtug_request_wait(request, PATIENCE_MS)));
 	memtug_request_free(request);
 }
 
 /*
- * The last member stops in the first broadcast that waits for all, having arrived but not read. The
- * others go on to the next such one, where the root has to wait.
+ * The last member stops in case @stop, having arrived but not read. The others go on to case @last,
+ * in which they must wait for it.
  */
-static void stall_a_reader(struct team_member *me)
+static void stall_a_reader(struct team_member *me, struct coll_case *cases, int stop, int last)
 {
 	bool stalls = me->rank == me->size - 1;
 
-	for (int i = 0; i <= 2 * AHEAD + 1; i++) {
-		if (i == AHEAD && !stalls)
+	for (int i = 0; i <= last; i++) {
+		if (i == stop && !stalls)
 			team_barrier(me, me->size);
-		if (i == (stalls ? AHEAD : 2 * AHEAD + 1))
-			broadcast_with_a_pause(me, i, stalls ? 1 : 2);
+		if (i == (stalls ? stop : last))
+			run_with_a_pause(me, &cases[i], stalls ? 1 : 2);
 		else
-			MUST(broadcast_number(me->group, i));
+			MUST(coll_case_run(&cases[i]));
 	}
+}
+
+static void stall_among_broadcasts(struct team_member *me)
+{
+	struct coll_case cases[2 * (AHEAD + 1)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		cases[i] = numbered_broadcast(me->group, i);
+	stall_a_reader(me, cases, AHEAD, ARRAY_SIZE(cases) - 1);
 }
 
 TEST_F(eager, a_root_stops_before_it_overwrites_what_a_reader_has_yet_to_read)
 {
-	team_run(&self->team, stall_a_reader);
+	team_run(&self->team, stall_among_broadcasts);
+}
+
+static void stall_between_allgathers(struct team_member *me)
+{
+	struct coll_case cases[] = {
+		{ .group = me->group, .kind = MEMTUG_ALLGATHER, .count = 50 },
+		numbered_broadcast(me->group, 1),
+		{ .group = me->group, .kind = MEMTUG_ALLGATHER, .count = 50, .salt = 2 },
+	};
+
+	stall_a_reader(me, cases, 0, 2);
+}
+
+TEST_F(eager, an_eager_round_frees_no_staging_buffer)
+{
+	team_run(&self->team, stall_between_allgathers);
 }
 
 static void come_after_the_root_has_gone(struct team_member *me)

@@ -120,6 +120,8 @@ static void pass_bad_blocks(struct team_member *me)
 							cases[i].in, cases[i].in_at));
 		memtug_group_destroy(group);
 	}
+	CHECK_ERROR(-EINVAL, "overlaps another",
+		    memtug_allgatherv(me->group, "four", 4, bytes, fours, (uint64_t[]){ 3, 0 }));
 	CHECK_ERROR(-EFAULT, "receive buffer's counts",
 		    memtug_allgatherv(me->group, bytes, 1, bytes + 1, NULL, NULL));
 	CHECK_ERROR(-EFAULT, "send buffer is null",
