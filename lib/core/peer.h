@@ -34,7 +34,7 @@ struct memtug_peer {
 	unsigned int first_sender; /* which of the endpoint's senders goes first next time */
 	int flush_error;
 	uint32_t flushed_head; /* where the link's tx stood at the last flush */
-	uint32_t unflushed; /* short gets and puts by cma since then */
+	uint32_t unflushed; /* contiguous gets and puts by cma since then */
 
 	struct list sending; /* on the endpoint's lists of these names */
 	struct list faulty;

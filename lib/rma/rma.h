@@ -136,7 +136,18 @@ static force_inline void rma_notify_watcher(struct link *link)
 		link_wake(link, SLEEP_WATCHING);
 }
 
-/* get_put.c: queues the rest of @iter, and then @atomic unless it is null. It calls op_fail() itself. */
+/* rma_request.c */
+extern const struct request_type rma_transfer_type;
+
+/* Sets up the transfer of a request that is about to start. @iter has been kept. */
+struct rma_transfer *transfer_init(struct memtug_request *request, struct memtug_remote *remote,
+				   bool write, const struct iov_iter *iter);
+
+/* Gives the operation a request that holds the transfer. It calls op_fail() itself. */
+int transfer_make_request(struct memtug_remote *remote, bool write, struct iov_iter *iter,
+			  struct op_ctx *ctx);
+
+/* Queues the rest of @iter, and then @atomic unless it is null. It calls op_fail() itself. */
 int rma_queue(struct memtug_remote *remote, bool write, struct iov_iter *iter,
 	      const struct rma_atomic *atomic, struct op_ctx *ctx);
 

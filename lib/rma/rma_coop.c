@@ -2,25 +2,22 @@
 /* Cooperative gets and puts, on the side of the initiator: sending requests, and withdrawing them. */
 #include <stdlib.h>
 
-#include "rma/rma_coop.h"
+#include "rma/rma_coop_record.h"
 #include "rma/rows.h"
 
-#define PATIENCE_NS 4000 /* on top of twice what cma would take */
 #define QUEUE_MAX 64 /* for a program that starts transfers and makes no progress */
-#define PART_MAX (UINT64_C(8) << 10) /* short, so that the two sides' copies overlap */
 
-/* Of each round of a long put the owner reads 5/8, since to read is cheaper than to write. */
-#define PULL_ROUND (UINT64_C(512) << 10)
-#define PULL_SHARED_MIN (UINT64_C(64) << 10) /* of a shorter one it reads all */
-#define PULLS_MAX 3
+/* The two sides' copies overlap only if there are several parts, but each part costs a record. */
+#define PART_MIN (UINT64_C(8) << 10)
+#define PART_MAX (ROWS_GET_MAX - UINT64_C(2) * CACHE_LINE) /* which still fits in the ring */
+#define PARTS_MIN 4 /* in the window, and left of the piece, for them to be that long */
 
-struct rma_coop *rma_coop_get(struct memtug_peer *peer)
+#define SHARE_SIZE (UINT64_C(32) << 10)
+
+struct rma_coop *rma_coop_create(struct memtug_peer *peer)
 {
-	struct rma_coop *coop = rma_peer(peer)->coop;
+	struct rma_coop *coop = calloc(1, sizeof(*coop));
 
-	if (likely(coop))
-		return coop;
-	coop = calloc(1, sizeof(*coop));
 	if (coop) {
 		coop->peer = peer;
 		list_init(&coop->queue);
@@ -40,16 +37,12 @@ static void complete_oldest(struct rma_coop *coop, int status)
 	const struct coop_part *part = &coop->parts[coop->done++ % COOP_DEPTH];
 
 	coop->deadline = 0;
-	coop->bytes_out -= part->pull ? 0 : part->length;
+	coop->bytes_out -= part->length;
 	transfer_part_done(part->transfer, status);
 }
 
 static void oldest_was_served(struct rma_coop *coop)
 {
-	const struct coop_part *part = oldest_part(coop);
-
-	if (part->pull)
-		coop->peer->link.row->bytes[MEMTUG_PATH_CMA][STATS_OUT] += part->length;
 	coop->probe.served++;
 	complete_oldest(coop, 0);
 }
@@ -85,12 +78,15 @@ static bool has_failed(const struct rma_transfer *transfer)
 	return transfer->status || transfer->redo;
 }
 
-static void move_by_cma(struct rma_transfer *transfer, struct iov_iter *iter, uint64_t length)
+static void move_by_cma(struct coop_part *part)
 {
-	for (uint64_t bytes; length && !has_failed(transfer); length -= bytes) {
+	struct rma_transfer *transfer = part->transfer;
+
+	for (uint64_t bytes, length = part->length; length && !has_failed(transfer);
+	     length -= bytes) {
 		bytes = length;
 		note_result(transfer,
-			    rkey_move_iter(transfer->rkey, transfer->write, iter, &bytes));
+			    rkey_move_iter(transfer->rkey, transfer->write, &part->iter, &bytes));
 	}
 }
 
@@ -112,7 +108,7 @@ static void move_withdrawn_parts(struct rma_coop *coop, int64_t *budget)
 		if (oldest_has_landed(coop, word)) {
 			oldest_was_served(coop);
 		} else {
-			move_by_cma(part->transfer, &part->iter, part->length);
+			move_by_cma(part);
 			complete_oldest(coop, 0);
 		}
 	}
@@ -126,7 +122,7 @@ static bool has_waited_enough(struct rma_coop *coop)
 		uint64_t now = clock_now();
 
 		if (!coop->deadline)
-			coop->deadline = now + PATIENCE_NS + 2 * oldest_part(coop)->cost;
+			coop->deadline = now + coop_patience(oldest_part(coop)->cost);
 		if (now < coop->deadline || complete_landed_puts(coop))
 			return false;
 	}
@@ -134,91 +130,99 @@ static bool has_waited_enough(struct rma_coop *coop)
 }
 
 /* The request has been sent, and the next part's @iter has been set. */
-static void add_part(struct rma_coop *coop, struct rma_transfer *transfer, uint64_t length,
-		     bool pull)
+static void add_part(struct rma_coop *coop, struct rma_transfer *transfer, uint64_t length)
 {
 	struct coop_part *part = &coop->parts[coop->sent++ % COOP_DEPTH];
 
 	part->transfer = transfer;
 	part->length = length;
 	part->cost = coop_cost(transfer->write, coop->cursor.next - part->iter.next, length);
-	part->pull = pull;
-	coop->bytes_out += pull ? 0 : length;
+	coop->bytes_out += length;
 	transfer->outstanding++;
 }
 
 /* The owner cannot wait for room to reply, and dead requests should not fill the ring. */
 static uint64_t ring_window(const struct config *config)
 {
-	return min_u64(config->fast_box_size / 4, COOP_DEPTH * PART_MAX);
+	return config->fast_box_size / 8 * 3;
 }
 
-/* Each of these three returns how many bytes it has started. */
-static uint64_t send_rows(struct rma_coop *coop, struct rma_transfer *transfer)
+static uint64_t part_size(const struct rma_coop *coop, const struct config *config)
 {
-	struct memtug_peer *peer = coop->peer;
-	const struct config *config = &peer->endpoint->config;
-	struct rows_part rows = {
-		.bytes = min_u64(PART_MAX, config->eager_threshold - sizeof(struct coop_reply)),
-		.piece_max = UINT64_MAX,
-	};
+	bool wide = min_u64(coop->cursor.piece.length, ring_window(config)) >
+		    (PARTS_MIN + 1) * PART_MAX;
+
+	return min_u64(wide ? PART_MAX : PART_MIN,
+		       config->eager_threshold - sizeof(struct coop_reply));
+}
+
+/* These two send a request for up to @bytes, and return for how many: none if there is no room. */
+static uint64_t send_piece(struct rma_coop *coop, const struct rma_transfer *transfer,
+			   uint64_t bytes)
+{
+	struct memtug_piece piece = coop->cursor.piece;
+
+	piece.length = min_u64(piece.length, bytes);
+	if ((piece.length < bytes && !iov_iter_is_last(&coop->cursor)) ||
+	    !coop_send_piece(coop, transfer->rkey, transfer->write, &piece))
+		return 0;
+	iov_iter_advance(&coop->cursor, piece.length);
+	return piece.length;
+}
+
+static uint64_t send_rows(struct rma_coop *coop, const struct rma_transfer *transfer,
+			  uint64_t bytes)
+{
+	struct rows_part rows = { .bytes = bytes, .piece_max = UINT64_MAX };
+
+	if (!rows_reserve(coop->peer, transfer, coop->sent, &coop->cursor, &rows))
+		return 0;
+	fifo_commit(&coop->peer->link, RMA_COOP, transfer->write ? COOP_PUT : COOP_GET, rows.size);
+	return rows.bytes;
+}
+
+static uint64_t send_part(struct rma_coop *coop, struct rma_transfer *transfer)
+{
+	const struct config *config = &coop->peer->endpoint->config;
+	uint64_t bytes = part_size(coop, config);
 
 	if (coop->sent - coop->done == COOP_DEPTH || coop->bytes_out >= ring_window(config))
 		return 0;
 	coop->parts[coop->sent % COOP_DEPTH].iter = coop->cursor;
-	if (!rows_reserve(peer, transfer, coop->sent, &coop->cursor, &rows))
-		return 0;
-	fifo_commit(&peer->link, RMA_COOP, transfer->write ? COOP_PUT : COOP_GET, rows.size);
-	add_part(coop, transfer, rows.bytes, false);
-	return rows.bytes;
+	bytes = send_piece(coop, transfer, bytes) ?: send_rows(coop, transfer, bytes);
+	if (bytes)
+		add_part(coop, transfer, bytes);
+	return bytes;
 }
 
-static uint64_t send_pull(struct rma_coop *coop, struct rma_transfer *transfer, uint64_t length)
+/*
+ * To fill the ring may take the owner twice as long as this side takes to empty it. So while it has
+ * enough to do and no reply is waiting, this side reads a share of a long get by cma.
+ */
+static uint64_t share_of_get(const struct rma_coop *coop, const struct rma_transfer *transfer)
 {
-	struct memtug_peer *peer = coop->peer;
-	struct pull_record pull = {
-		.head = rows_head_for(transfer, coop->sent),
-		.offset = coop->cursor.piece.offset,
-		.length = length,
-		.source = (uintptr_t)coop->cursor.piece.buffer,
-		.guard = (uintptr_t)&peer->endpoint->host.address.id,
-	};
+	uint64_t share = min_u64(coop->cursor.piece.length, SHARE_SIZE);
 
-	if (coop->sent - coop->done >= PULLS_MAX)
-		complete_landed_puts(coop);
-	if (coop->sent - coop->done >= PULLS_MAX ||
-	    !peer_send_control(peer, RMA_COOP, COOP_PULL, &pull, sizeof(pull)))
+	if (transfer->write || share < 2 * PART_MIN || ring_ready(&coop->peer->link.rx))
 		return 0;
-	coop->parts[coop->sent % COOP_DEPTH].iter = coop->cursor;
-	iov_iter_advance(&coop->cursor, length);
-	add_part(coop, transfer, length, true);
-	return length;
-}
-
-static uint64_t share_round(struct rma_coop *coop, struct rma_transfer *transfer)
-{
-	uint64_t round = min_u64(coop->cursor.piece.length, PULL_ROUND);
-	uint64_t own = round < PULL_SHARED_MIN ? 0 : align_down(round / 8 * 3, CACHE_LINE);
-	uint64_t pulled = send_pull(coop, transfer, round - own);
-
-	if (!pulled && !own)
-		own = round;
-	move_by_cma(transfer, &coop->cursor, own);
-	return pulled + own;
+	if (share < coop->cursor.piece.length)
+		return coop->bytes_out >= ring_window(&coop->peer->endpoint->config) ? share : 0;
+	return coop->bytes_out >= share + share / 2 ? share : 0;
 }
 
 /* Returns false if the transfer has to wait for a reply. */
 static bool start_some(struct rma_coop *coop, struct rma_transfer *transfer, int64_t *budget)
 {
-	enum coop_way way = coop_way(coop, transfer->write, &coop->cursor, transfer->by_ring);
-	uint64_t bytes = 0;
+	bool by_ring = coop_takes_ring(coop, &coop->cursor, transfer->by_ring);
+	uint64_t bytes = by_ring ? share_of_get(coop, transfer) : 0;
 
-	if (way == COOP_BY_PULL)
-		bytes = share_round(coop, transfer);
-	else if (way == COOP_BY_RING)
-		bytes = send_rows(coop, transfer);
-	if (!bytes && way == COOP_BY_RING && oldest_part(coop))
-		return false;
+	if (bytes) {
+		note_result(transfer, rkey_move_iter(transfer->rkey, false, &coop->cursor, &bytes));
+	} else if (by_ring) {
+		bytes = send_part(coop, transfer);
+		if (!bytes && oldest_part(coop))
+			return false;
+	}
 	if (!bytes)
 		note_result(transfer, coop_move_alone(coop, transfer->rkey, transfer->write,
 						      &coop->cursor, &bytes));
@@ -247,9 +251,6 @@ static void start_queued(struct rma_coop *coop, int64_t *budget)
 		if (!coop->started)
 			coop->cursor = transfer->iter;
 		coop->started = true;
-		/* A batch of one shows that this program does not start them in bursts. */
-		if (coop->batch == transfer && transfer->iter.total == 1)
-			coop->peer->unflushed = 0;
 		if (coop->batch == transfer)
 			coop->batch = NULL;
 		while (!iov_iter_done(&coop->cursor) && !has_failed(transfer))
@@ -262,7 +263,7 @@ static void start_queued(struct rma_coop *coop, int64_t *budget)
 int rma_coop_begin(struct rma_coop *coop, struct rkey *rkey, bool write, struct iov_iter *iter,
 		   bool by_ring)
 {
-	while (coop_way(coop, write, iter, by_ring) == COOP_BY_CMA) {
+	while (!coop_takes_ring(coop, iter, by_ring)) {
 		uint64_t bytes;
 		int result = coop_move_alone(coop, rkey, write, iter, &bytes);
 
@@ -280,6 +281,7 @@ int rma_coop_begin(struct rma_coop *coop, struct rkey *rkey, bool write, struct 
 
 void rma_coop_queue(struct rma_coop *coop, struct rma_transfer *transfer)
 {
+	coop->lone = coop_is_idle(coop);
 	coop->batch = NULL;
 	list_append(&coop->queue,
 		    &container_of(transfer, struct rma_request, transfer)->request.node);
@@ -297,6 +299,19 @@ void rma_coop_issue(struct rma_coop *coop)
 		rma_coop_drain(coop->peer);
 }
 
+void rma_coop_adopt(struct rma_coop *coop, struct rma_transfer *transfer)
+{
+	coop->parts[coop->sent % COOP_DEPTH].iter = coop->cursor = transfer->iter;
+	add_part(coop, transfer, transfer->iter.piece.length);
+	dequeue(coop, transfer);
+}
+
+void rma_coop_give_up(struct rma_coop *coop)
+{
+	withdraw(coop);
+	rma_coop_drain(coop->peer);
+}
+
 bool rma_coop_progress(struct memtug_peer *peer, int64_t *budget)
 {
 	struct rma_coop *coop = rma_peer(peer)->coop;
@@ -308,8 +323,14 @@ bool rma_coop_progress(struct memtug_peer *peer, int64_t *budget)
 	if (coop->state == COOP_WITHDRAWING)
 		move_withdrawn_parts(coop, budget);
 	start_queued(coop, budget);
+	if (!coop_is_idle(coop))
+		return false;
 	coop_end_trial(coop);
-	return coop_is_idle(coop);
+	/* The program waits for each transfer by other means than a flush. */
+	if (coop->lone)
+		peer->unflushed = 0;
+	coop->lone = false;
+	return true;
 }
 
 void rma_coop_drain(struct memtug_peer *peer)
@@ -331,7 +352,6 @@ enum rx_status rma_coop_handle_reply(struct memtug_peer *peer, const struct ring
 
 	if (!coop || !read_once(&reply, sizeof(reply), record->data, record->length))
 		return RX_CORRUPT;
-	coop->cannot_pull |= reply.status == COOP_CANNOT_PULL;
 	part = oldest_part(coop);
 	if (!part || ring_before(reply.number, coop->done))
 		return RX_DONE;
@@ -346,6 +366,9 @@ enum rx_status rma_coop_handle_reply(struct memtug_peer *peer, const struct ring
 	if (!part->transfer->write)
 		rows_unpack(&part->iter, (const char *)record->data + sizeof(reply), part->length);
 	oldest_was_served(coop);
+	/* The owner should not run dry while this side reads the other replies. */
+	if (coop->queued && !coop->batch)
+		start_queued(coop, &(int64_t){ 1 });
 	return RX_DONE;
 }
 

@@ -11,7 +11,6 @@
  *      |--------- GET, rows -------->|
  *      |<-------- DONE, data --------|
  *      |--------- PUT, rows -------->|  claims it, copies from the record
- *      |--------- PULL, address ---->|  claims it, reads a long put by cma
  *      |<-------- DONE --------------|
  *
  * Requests are numbered, and the owner serves one only if it has served all since the last probe. Each
@@ -33,6 +32,11 @@
 #define COOP_DEPTH 16
 #define COOP_SHORT_MAX 2048 /* no CPU copies this much faster through the kernel */
 
+#define COOP_ROUND_TRIP_MAX 8192
+#define COOP_LONE_MAX 2 /* more transfers since the last flush are taken for a burst */
+#define COOP_CALL_COST 1000
+#define COOP_PATIENCE_NS 4000
+
 #define COOP_CLAIMED 1 /* in the owner's word, whose other bits are the number */
 
 enum coop_state {
@@ -46,15 +50,16 @@ enum coop_state {
 enum coop_plan {
 	COOP_PLAN_NONE, /* by one move by cma, of which nothing more need be known */
 	COOP_PLAN_GATHER, /* see rma/rma_gather.h */
-	COOP_PLAN_KERNEL, /* its short pieces take the ring if the owner polls */
+	COOP_PLAN_MIXED, /* its short pieces take the ring if the owner polls */
 	COOP_PLAN_RING, /* and so do its long ones */
+	COOP_PLAN_WAIT, /* that, and its call waits for the replies */
 };
 
-/* How its next bytes move. */
-enum coop_way {
-	COOP_BY_CMA,
-	COOP_BY_RING,
-	COOP_BY_PULL,
+enum coop_trip {
+	COOP_TRIP_DONE,
+	COOP_TRIP_UNSENT,
+	COOP_TRIP_SENT, /* something else has come first */
+	COOP_TRIP_OVERDUE,
 };
 
 /* A request that has been sent. */
@@ -63,10 +68,9 @@ struct coop_part {
 	struct iov_iter iter; /* at its start */
 	uint64_t length;
 	uint64_t cost;
-	bool pull;
 };
 
-/* When to probe. Costs are estimates of the nanoseconds that cma takes. */
+/* When to probe. Costs are as from coop_cost(). */
 struct coop_probe {
 	uint64_t period; /* the cost to spend between two probes */
 	uint64_t spent;
@@ -76,23 +80,31 @@ struct coop_probe {
 	bool repeated; /* the last probe followed one that was answered late */
 };
 
+/* For one size and direction. Both choices are timed from end to end. */
+struct coop_tuner {
+	struct autotune way; /* the alternative to cma is the ring */
+	struct autotune stores; /* to the ring; the alternative is non-temporal */
+};
+
 /* Transfers of one size that are being timed, until none is left. */
 struct coop_trial {
-	struct autotune *tuner; /* null if there are none */
+	struct coop_tuner *tuner; /* null if there are none */
 	uint64_t start;
 	uint64_t bytes;
 	bool by_ring;
+	bool write;
 };
 
 /* The initiator's state for one peer. */
 struct rma_coop {
 	struct memtug_peer *peer;
 	enum coop_state state;
-	bool cannot_pull; /* the kernel has refused the owner */
+	bool lone; /* one transfer has been queued since it was idle, and no more */
+	bool streaming; /* long pieces go into the ring by non-temporal stores */
 	bool started; /* on the head of @queue, of which @cursor is what is left */
 	uint32_t sent; /* these two are numbers, and index @parts modulo COOP_DEPTH */
 	uint32_t done;
-	uint64_t bytes_out; /* in parts by ring */
+	uint64_t bytes_out; /* in those parts */
 	uint64_t deadline; /* of the oldest part, once it has been waited for; or 0 */
 	struct list queue; /* requests with something left to start */
 	unsigned int queued;
@@ -101,7 +113,7 @@ struct rma_coop {
 	struct coop_probe probe;
 	struct coop_trial trial;
 	struct coop_part parts[COOP_DEPTH];
-	struct autotune_by_size tuners[2]; /* by "write"; the alternative is the ring */
+	struct coop_tuner tuners[2][AUTOTUNE_SIZES]; /* by "write" */
 };
 
 /* Whether the choice of path is the library's, and has fallen on cma. */
@@ -116,13 +128,31 @@ static inline bool coop_is_idle(const struct rma_coop *coop)
 	return coop->sent == coop->done && !coop->queued;
 }
 
+/* Counts a new transfer of one piece, and returns whether it seems to be one of many. */
+static inline bool coop_in_burst(struct rma_coop *coop)
+{
+	return ++coop->peer->unflushed > COOP_LONE_MAX || !coop_is_idle(coop);
+}
+
+/* About how many nanoseconds cma takes for @length bytes, in one piece and @pieces more. */
+static inline uint64_t coop_cost(bool write, uint64_t pieces, uint64_t length)
+{
+	return COOP_CALL_COST + length / 2 + pieces * (write ? 128 : 16);
+}
+
+/* How long the owner is given for a request of that cost. */
+static inline uint64_t coop_patience(uint64_t cost)
+{
+	return COOP_PATIENCE_NS + 2 * cost;
+}
+
 static inline uint64_t coop_owners_word(const struct rma_coop *coop)
 {
 	return atomic_load_explicit(&coop->peer->link.peer_lane->served, memory_order_acquire);
 }
 
-/* rma_coop.c. The peer's state, made on first use; null if there is no memory. */
-struct rma_coop *rma_coop_get(struct memtug_peer *peer);
+/* rma_coop.c. Gives the peer its state, or returns null if there is no memory. */
+struct rma_coop *rma_coop_create(struct memtug_peer *peer);
 
 /* Moves @iter on by cma, for as long as that is the best way. Returns as transfer_direct(). */
 int rma_coop_begin(struct rma_coop *coop, struct rkey *rkey, bool write, struct iov_iter *iter,
@@ -131,6 +161,12 @@ int rma_coop_begin(struct rma_coop *coop, struct rkey *rkey, bool write, struct 
 /* Takes the transfer of a live request. rma_coop_issue() or the next progress call starts it. */
 void rma_coop_queue(struct rma_coop *coop, struct rma_transfer *transfer);
 void rma_coop_issue(struct rma_coop *coop);
+
+/* In place of that, for the transfer whose request rma_coop_round_trip() has sent. */
+void rma_coop_adopt(struct rma_coop *coop, struct rma_transfer *transfer);
+
+/* Waits no longer for the owner, and does as rma_coop_drain(). */
+void rma_coop_give_up(struct rma_coop *coop);
 
 /* This is a peer_send_fn. */
 bool rma_coop_progress(struct memtug_peer *peer, int64_t *budget);
@@ -143,24 +179,37 @@ enum rx_status rma_coop_handle_reply(struct memtug_peer *peer, const struct ring
 /* Ends every transfer of a failed peer, and frees the peer's state. */
 void rma_coop_cancel(struct memtug_peer *peer, int err);
 
-/* rma_coop_select.c. The cost of @length bytes in one piece and @pieces more. */
-uint64_t coop_cost(bool write, uint64_t pieces, uint64_t length);
+/* rma_coop_wait.c: sends a request for a piece, while nothing is under way, and waits briefly. */
+enum coop_trip rma_coop_round_trip(struct rma_coop *coop, const struct rkey *rkey, bool write,
+				   const struct memtug_piece *piece);
 
-/* Goes on without the owner, until a later probe. */
+/* The same wait for a longer transfer, which has been issued. */
+void rma_coop_await(struct rma_coop *coop);
+
+/* rma_coop_select.c. Goes on without the owner, until a later probe. */
 void coop_leave_owner(struct rma_coop *coop);
 
 /* Moves the next slice of @iter by cma, and probes if that is due. Returns as rkey_move_iter(). */
 int coop_move_alone(struct rma_coop *coop, struct rkey *rkey, bool write, struct iov_iter *iter,
 		    uint64_t *bytes);
 
-enum coop_plan rma_coop_plan(struct rma_coop *coop, bool write, const struct iov_iter *iter);
-enum coop_way coop_way(struct rma_coop *coop, bool write, const struct iov_iter *iter,
-		       bool by_ring);
+/* For a new transfer, whose end a flush alone may report. */
+enum coop_plan rma_coop_plan(struct rma_coop *coop, bool write, const struct iov_iter *iter,
+			     bool only_flush_reports);
 
-/* Nothing is under way any more. */
-void coop_end_trial(struct rma_coop *coop);
+/* Whether the next bytes of @iter take the ring, given that its long pieces may, @by_ring. */
+bool coop_takes_ring(struct rma_coop *coop, const struct iov_iter *iter, bool by_ring);
+
+void coop_record_trial(struct rma_coop *coop);
+
+static inline void coop_end_trial(struct rma_coop *coop)
+{
+	if (coop->trial.tuner && coop_is_idle(coop))
+		coop_record_trial(coop);
+}
 
 /* rma_coop_target.c */
 enum rx_status rma_coop_handle(struct memtug_peer *peer, const struct ring_record *record);
+int rma_coop_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int most);
 
 #endif

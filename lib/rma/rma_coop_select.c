@@ -6,11 +6,10 @@
  * probe beside one of its moves by cma, and takes a prompt answer to mean that the owner polls. One
  * that computes costs nothing, since its probe stays unanswered. Probes that lead nowhere get rarer.
  */
-#include "rma/rma_coop.h"
+#include "rma/rma_gather.h"
 
-#define CALL_COST 1000
-#define PERIOD_MIN (16 * CALL_COST)
-#define PERIOD_MAX (512 * CALL_COST)
+#define PERIOD_MIN (16 * COOP_CALL_COST)
+#define PERIOD_MAX (512 * COOP_CALL_COST)
 #define MOVES_MIN 16 /* a few transfers do not pay for touching the ring's pages */
 #define SERVED_MIN 8 /* parts that make up for a probe and a withdrawal */
 #define PROMPT_NS 2000
@@ -21,12 +20,7 @@
 
 #define SAMPLE_PERIOD 8
 #define RETRY_PERIOD 64
-#define TUNER_SCALE 32 /* makes COOP_SHORT_MAX the first size of a struct autotune_by_size */
-
-uint64_t coop_cost(bool write, uint64_t pieces, uint64_t length)
-{
-	return CALL_COST + length / 2 + pieces * (write ? 128 : 16);
-}
+#define TUNER_SCALE 32 /* makes COOP_SHORT_MAX the least of autotune_size_class() */
 
 void coop_leave_owner(struct rma_coop *coop)
 {
@@ -127,64 +121,85 @@ static bool is_short(const struct iov_iter *iter)
 	return iter->piece.length <= (iter->total > 1 ? BLOCK_MAX : COOP_SHORT_MAX);
 }
 
+/* Takes a turn of the tuners, and starts a trial if either wants one. */
+static bool take_turn(struct rma_coop *coop, struct coop_tuner *tuner, bool write, uint64_t length)
+{
+	bool timed = autotune_wants_sample(&tuner->way, SAMPLE_PERIOD);
+	bool by_ring = autotune_choose(&tuner->way, RETRY_PERIOD);
+
+	if (by_ring && coop->peer->endpoint->config.streaming_threshold != UINT64_MAX) {
+		timed |= autotune_wants_sample(&tuner->stores, SAMPLE_PERIOD);
+		/* While the ring is the slower way its turns are rare, so the two kinds alternate. */
+		coop->streaming = autotune_choose(&tuner->stores,
+						  tuner->way.alternative ? RETRY_PERIOD : 2);
+	}
+	if (timed)
+		coop->trial = (struct coop_trial){ tuner, clock_now(), length, by_ring, write };
+	return by_ring;
+}
+
 /* Transfers that overlap are timed together, so that a stream is judged by its rate. */
 static bool choose_ring(struct rma_coop *coop, bool write, const struct iov_iter *iter)
 {
-	uint64_t length = min_u64(iter->piece.length, UINT32_MAX);
+	uint64_t length = iter->piece.length, scaled = min_u64(length, UINT32_MAX) * TUNER_SCALE;
 	struct coop_trial *trial = &coop->trial;
-	struct autotune *tuner;
-	bool timed;
+	struct coop_tuner *tuner;
 
 	if (is_short(iter) || coop->state != COOP_ACTIVE || iter->total > 1) {
 		trial->tuner = NULL;
 		return false;
 	}
-	tuner = autotune_for_size(&coop->tuners[write], length * TUNER_SCALE);
+	tuner = &coop->tuners[write][autotune_size_class(scaled)];
 	if (trial->tuner == tuner) {
-		trial->bytes += iter->piece.length;
+		trial->bytes += length;
 		return trial->by_ring;
 	}
 	trial->tuner = NULL;
-	if (!coop_is_idle(coop))
-		return tuner->alternative;
-	timed = autotune_wants_sample(tuner, SAMPLE_PERIOD);
-	trial->by_ring = autotune_choose(tuner, RETRY_PERIOD);
-	if (timed)
-		*trial = (struct coop_trial){ tuner, clock_now(), iter->piece.length,
-					      trial->by_ring };
-	return trial->by_ring;
+	coop->streaming = tuner->stores.alternative;
+	return coop_is_idle(coop) ? take_turn(coop, tuner, write, length) : tuner->way.alternative;
 }
 
-void coop_end_trial(struct rma_coop *coop)
+void coop_record_trial(struct rma_coop *coop)
 {
 	struct coop_trial *trial = &coop->trial;
+	struct coop_tuner *tuner = trial->tuner;
+	uint64_t ns = clock_now() - trial->start;
 
-	if (!trial->tuner || !coop_is_idle(coop))
-		return;
-	autotune_record(trial->tuner, trial->by_ring, trial->bytes, clock_now() - trial->start);
 	trial->tuner = NULL;
+	if (trial->by_ring)
+		autotune_record(&tuner->stores, coop->streaming, trial->bytes, ns);
+	/* A put by cma leaves the data in this side's cache, and its reader pays for that unseen. */
+	else if (trial->write)
+		ns += ns / 4;
+	if (!trial->by_ring || coop->streaming == tuner->stores.alternative)
+		autotune_record(&tuner->way, trial->by_ring, trial->bytes, ns);
 }
 
-enum coop_way coop_way(struct rma_coop *coop, bool write, const struct iov_iter *iter, bool by_ring)
+bool coop_takes_ring(struct rma_coop *coop, const struct iov_iter *iter, bool by_ring)
 {
 	if (coop->state == COOP_ACTIVE && coop->sent == coop->done &&
 	    owner_sleeps(&coop->peer->link))
 		coop_leave_owner(coop);
-	if (coop->state != COOP_ACTIVE)
-		return COOP_BY_CMA;
-	if (by_ring || is_short(iter))
-		return COOP_BY_RING;
-	return write && !coop->cannot_pull ? COOP_BY_PULL : COOP_BY_CMA;
+	return coop->state == COOP_ACTIVE && (by_ring || is_short(iter));
 }
 
-/* Every return after a system call is mispredicted, so the common case is left to the caller. */
-enum coop_plan rma_coop_plan(struct rma_coop *coop, bool write, const struct iov_iter *iter)
+enum coop_plan rma_coop_plan(struct rma_coop *coop, bool write, const struct iov_iter *iter,
+			     bool only_flush_reports)
 {
-	if (choose_ring(coop, write, iter))
+	bool lone = !iter->total && !coop_in_burst(coop), by_ring;
+	uint64_t length = iter->piece.length;
+
+	if (!lone && !iter->total && only_flush_reports && length <= GATHER_LENGTH_MAX)
+		return COOP_PLAN_GATHER;
+	by_ring = coop_takes_ring(coop, iter, choose_ring(coop, write, iter));
+	/* A handler's own record is still at the head of the ring. */
+	if (by_ring && lone && !coop->peer->endpoint->in_callback && !coop->peer->deferred)
+		return COOP_PLAN_WAIT;
+	if (by_ring)
 		return COOP_PLAN_RING;
-	if (iter->total || iter->piece.length > SLICE_MAX || coop->trial.tuner ||
-	    coop_way(coop, write, iter, false) != COOP_BY_CMA || probe_is_due(coop))
-		return COOP_PLAN_KERNEL;
-	count_move(coop, coop_cost(write, 0, iter->piece.length));
+	if (iter->total || length > SLICE_MAX || coop->trial.tuner || probe_is_due(coop))
+		return COOP_PLAN_MIXED;
+	/* Every return after a system call is mispredicted, so this case is left to the caller. */
+	count_move(coop, coop_cost(write, 0, length));
 	return COOP_PLAN_NONE;
 }

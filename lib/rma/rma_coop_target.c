@@ -5,8 +5,7 @@
  * A request is served within the call that finds it, or not at all. So the target keeps no state but
  * its word, and never holds a claim outside the library.
  */
-#include "mem/cma.h"
-#include "rma/rma_coop.h"
+#include "rma/rma_coop_record.h"
 #include "rma/rows.h"
 
 static void publish_next(struct link *link, uint32_t number, uint64_t claimed)
@@ -27,73 +26,107 @@ static bool is_next(const struct link *link, uint32_t number)
 	       !is_withdrawn(link, number);
 }
 
+static force_inline char *reply_reserve(struct link *link, uint64_t length)
+{
+	char *room = fifo_reserve_fast(link, sizeof(struct coop_reply) + length);
+
+	if (likely(room))
+		return room;
+	if (!length)
+		return fifo_reserve_control(link, sizeof(struct coop_reply));
+	if (length > link->host->config->eager_threshold - sizeof(struct coop_reply))
+		return NULL;
+	return fifo_reserve(link, sizeof(struct coop_reply) + length);
+}
+
+static force_inline void reply_commit(struct link *link, uint64_t length)
+{
+	uint64_t size = sizeof(struct coop_reply) + length;
+
+	if (likely(size < link->fast_below))
+		fifo_commit_fast(link, RMA_COOP, COOP_REPLY, size);
+	else
+		fifo_commit(link, RMA_COOP, COOP_REPLY, size);
+}
+
 /* With no room for it, the initiator learns as much from the word. */
-static void send_reply(struct memtug_peer *peer, uint32_t number, enum coop_status status)
+static void send_status(struct link *link, uint32_t number, enum coop_status status)
 {
 	struct coop_reply reply = { number, status };
+	char *room = reply_reserve(link, 0);
 
-	if (!peer_send_control(peer, RMA_COOP, COOP_REPLY, &reply, sizeof(reply)))
-		link_notify(&peer->link, SLEEP_CREDIT);
+	if (!room) {
+		link_notify(link, SLEEP_CREDIT);
+		return;
+	}
+	memcpy(room, &reply, sizeof(reply));
+	reply_commit(link, 0);
 }
 
-static enum rx_status serve_get(struct memtug_peer *peer, const struct ring_record *record,
-				uint32_t number)
+/* Ends a get whose reply has been reserved and filled, unless it is @declined. */
+static force_inline void finish_get(struct link *link, uint32_t number, uint64_t length,
+				    bool declined)
+{
+	if (unlikely(declined)) {
+		fifo_abort(link);
+		send_status(link, number, COOP_DECLINED);
+		return;
+	}
+	reply_commit(link, length);
+	publish_next(link, number + 1, 0);
+}
+
+static noinline void serve_get(struct memtug_peer *peer, const struct ring_record *record,
+			       uint32_t number)
 {
 	struct coop_reply reply = { number, COOP_SERVED };
-	uint64_t length = rows_get_length(record), size = sizeof(reply) + length;
-	char *room = NULL;
+	uint64_t length = rows_get_length(record);
+	char *room = length ? reply_reserve(&peer->link, length) : NULL;
+	bool served = room && !rows_get(peer, record, room + sizeof(reply), length);
 
-	if (!length)
-		return RX_CORRUPT;
-	if (size <= peer->endpoint->config.eager_threshold)
-		room = fifo_reserve(&peer->link, size);
-	if (room && !rows_get(peer, record, room + sizeof(reply), length)) {
+	if (served)
 		memcpy(room, &reply, sizeof(reply));
-		fifo_commit(&peer->link, RMA_COOP, COOP_REPLY, size);
-		publish_next(&peer->link, number + 1, 0);
-		return RX_DONE;
-	}
-	fifo_abort(&peer->link);
-	send_reply(peer, number, COOP_DECLINED);
-	return RX_DONE;
+	finish_get(&peer->link, number, length, !served);
 }
 
-/* The guard comes first, since what has been read into the region cannot be taken back. */
-static int pull_by_cma(struct memtug_peer *peer, const struct pull_record *pull, char *to)
+/* Reads the start of a record into @piece, and returns the address that it names, or null. */
+static force_inline char *find_piece(const struct memtug_peer *peer,
+				     const struct ring_record *record, unsigned int access,
+				     struct piece_record *piece)
 {
-	struct cma_target source = { peer->link.pid, pull->source, pull->guard,
-				     peer->link.address.id };
-	uint64_t now = clock_now();
+	struct region_ref ref;
+	char *address;
 
-	if (now - peer->owner.guarded >= CMA_GUARD_NS) {
-		int err = cma_check_guard(&source);
-
-		if (err)
-			return err;
-		peer->owner.guarded = now;
-	}
-	return cma_move(&source, false, &(struct memtug_piece){ to, 0, pull->length }, 1, false);
+	if (!read_once(piece, sizeof(*piece), record->data, record->length))
+		return NULL;
+	ref = (struct region_ref){ piece->head.token, piece->offset, piece->head.slot, 0 };
+	if (registry_resolve(&peer->endpoint->registry, &ref, piece->length, access, &address))
+		return NULL;
+	return address;
 }
 
-static enum coop_status serve_pull(struct memtug_peer *peer, const struct ring_record *record)
+static force_inline void serve_get_piece(struct memtug_peer *peer, const struct ring_record *record,
+					 uint32_t number)
 {
-	struct pull_record pull;
-	char *to;
-	int err;
+	struct piece_record piece = { 0 };
+	const char *from = find_piece(peer, record, MEMTUG_ACCESS_READ, &piece);
+	char *room = from ? reply_reserve(&peer->link, piece.length) : NULL;
 
-	if (!read_once(&pull, sizeof(pull), record->data, record->length) ||
-	    pull.length > MOVE_MAX ||
-	    registry_resolve(&peer->endpoint->registry,
-			     &(struct region_ref){ pull.head.token, pull.offset, pull.head.slot,
-						   0 },
-			     pull.length, MEMTUG_ACCESS_WRITE, &to))
+	if (likely(room))
+		coop_fill(room, &(struct coop_reply){ number, COOP_SERVED },
+			  sizeof(struct coop_reply), from, piece.length, piece.streaming);
+	finish_get(&peer->link, number, piece.length, !room);
+}
+
+static force_inline enum coop_status serve_put_piece(struct memtug_peer *peer,
+						     const struct ring_record *record)
+{
+	struct piece_record piece;
+	char *to = find_piece(peer, record, MEMTUG_ACCESS_WRITE, &piece);
+
+	if (unlikely(!to || piece.length != record->length - sizeof(piece)))
 		return COOP_DECLINED;
-	/* A rank's pid is looked up when it is first needed. */
-	link_connect(&peer->link);
-	err = peer->link.pid ? pull_by_cma(peer, &pull, to) : -ESRCH;
-	if (err)
-		return err == -EFAULT ? COOP_DECLINED : COOP_CANNOT_PULL;
-	peer->link.row->bytes[MEMTUG_PATH_CMA][STATS_IN] += pull.length;
+	copy_bytes(to, (const char *)record->data + sizeof(piece), piece.length);
 	return COOP_SERVED;
 }
 
@@ -105,12 +138,12 @@ static void serve_put(struct memtug_peer *peer, const struct ring_record *record
 	atomic_thread_fence(memory_order_seq_cst);
 	if (is_withdrawn(&peer->link, number))
 		status = COOP_DECLINED;
-	else if (record->id == COOP_PULL)
-		status = serve_pull(peer, record);
+	else if (record->id == COOP_PUT_PIECE)
+		status = serve_put_piece(peer, record);
 	else
 		status = rows_put(peer, record) ? COOP_DECLINED : COOP_SERVED;
 	publish_next(&peer->link, number + (status == COOP_SERVED), 0);
-	send_reply(peer, number, status);
+	send_status(&peer->link, number, status);
 }
 
 enum rx_status rma_coop_handle(struct memtug_peer *peer, const struct ring_record *record)
@@ -123,7 +156,7 @@ enum rx_status rma_coop_handle(struct memtug_peer *peer, const struct ring_recor
 		return rma_coop_handle_reply(peer, record);
 	if (!read_once(&head, sizeof(head), record->data, record->length))
 		return RX_CORRUPT;
-	if (!peer->endpoint->config.paths.automatic || !peer_may_map(peer))
+	if (!peer->endpoint->config.paths.automatic || (!peer->link.trusted && !peer_may_map(peer)))
 		return RX_DONE;
 	if (record->id == COOP_PROBE) {
 		publish_next(&peer->link, head.number + 1, 0);
@@ -131,8 +164,22 @@ enum rx_status rma_coop_handle(struct memtug_peer *peer, const struct ring_recor
 	}
 	if (!is_next(&peer->link, head.number))
 		return RX_DONE;
-	if (record->id == COOP_GET)
-		return serve_get(peer, record, head.number);
-	serve_put(peer, record, head.number);
+	if (record->id == COOP_GET_PIECE)
+		serve_get_piece(peer, record, head.number);
+	else if (record->id == COOP_GET)
+		serve_get(peer, record, head.number);
+	else
+		serve_put(peer, record, head.number);
 	return RX_DONE;
+}
+
+int rma_coop_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int most)
+{
+	struct ring_record record;
+
+	if (unlikely(peer->link.error || ring_peek(&peer->link.rx, &record) <= 0 ||
+		     rma_coop_handle(peer, &record) != RX_DONE))
+		return 0;
+	fifo_consume_inline(&peer->link, &record);
+	return 1;
 }

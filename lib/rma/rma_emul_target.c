@@ -32,12 +32,23 @@ int rma_emul_resolve(const struct memtug_peer *peer, const struct region_ref *re
 	return err == -EFAULT ? err : 0;
 }
 
+static bool emul_send_result(struct memtug_peer *peer, const struct emul_reply *reply)
+{
+	if (reply->width)
+		return peer_send_control(peer, RMA_DATA, 0, &reply->fetched, reply->width);
+	return peer_send_control(peer, RMA_STATUS, 0, &reply->status, sizeof(reply->status));
+}
+
+/* On this node a result that waits for nothing goes at once. */
 enum rx_status rma_emul_queue_reply(struct memtug_peer *peer, const struct emul_reply *reply)
 {
 	struct rma_emul *emul = rma_peer(peer)->emul;
 
 	if (emul->replies_due - emul->replies_sent == EMUL_DEPTH)
 		return RX_CORRUPT;
+	if (emul->replies_due == emul->replies_sent && !reply->get.length && !reply->packed &&
+	    !peer->link.remote && emul_send_result(peer, reply))
+		return RX_DONE;
 	emul->replies[emul->replies_due++ % EMUL_DEPTH] = *reply;
 	peer_schedule_send(peer);
 	return RX_DONE;
@@ -202,22 +213,15 @@ static bool emul_send_data(struct memtug_peer *peer, struct emul_reply *reply, i
 	return true;
 }
 
-static bool emul_send_result(struct memtug_peer *peer, const struct emul_reply *reply,
-			     int64_t *budget)
-{
-	if (reply->width ?
-		    !peer_send_control(peer, RMA_DATA, 0, &reply->fetched, reply->width) :
-		    !peer_send_control(peer, RMA_STATUS, 0, &reply->status, sizeof(reply->status)))
-		return false;
-	budget_spend(budget, sizeof(reply->status));
-	emul_reply_sent(rma_peer(peer)->emul);
-	return true;
-}
-
 static bool emul_send_reply(struct memtug_peer *peer, struct emul_reply *reply, int64_t *budget)
 {
-	if (!reply->get.length)
-		return emul_send_result(peer, reply, budget);
+	if (!reply->get.length) {
+		if (!emul_send_result(peer, reply))
+			return false;
+		budget_spend(budget, sizeof(reply->status));
+		emul_reply_sent(rma_peer(peer)->emul);
+		return true;
+	}
 	if (!reply->wants_rkey)
 		return emul_send_data(peer, reply, budget);
 	if (!rma_rdma_send_rkey(peer, reply))

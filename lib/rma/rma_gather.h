@@ -13,14 +13,6 @@
 
 #define GATHER_PIECES 32
 #define GATHER_LENGTH_MAX 1024
-#define GATHER_AFTER 2 /* so many since the last flush suggest that more will follow */
-
-/* Whether a piece should start a batch, if only a flush reports it. */
-static inline bool rma_gather_suits(struct rma_coop *coop, const struct iov_iter *iter)
-{
-	return !iter->total && iter->piece.length <= GATHER_LENGTH_MAX &&
-	       (++coop->peer->unflushed > GATHER_AFTER || !coop_is_idle(coop));
-}
 
 /* Makes a batch of the transfer of one piece that has just been queued, or else starts it. */
 static inline void rma_gather_open(struct rma_coop *coop, struct rma_transfer *transfer)
@@ -41,6 +33,7 @@ static force_inline bool rma_gather_add(struct memtug_remote *remote, bool write
 	if (!batch || batch->rkey != &remote->rkey || batch->write != write ||
 	    piece->length - 1 >= GATHER_LENGTH_MAX)
 		return false;
+	coop->lone = false;
 	if (iov_iter_append(&batch->iter, piece) == GATHER_PIECES) {
 		coop->batch = NULL;
 		rma_coop_issue(coop);

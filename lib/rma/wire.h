@@ -22,14 +22,14 @@ enum coop_record {
 	COOP_PROBE, /* struct rows_head */
 	COOP_GET, /* as in rma/rows.h */
 	COOP_PUT,
-	COOP_PULL, /* struct pull_record */
+	COOP_GET_PIECE, /* struct piece_record */
+	COOP_PUT_PIECE, /* that, and then data */
 	COOP_REPLY, /* struct coop_reply, then the data of a get */
 };
 
 enum coop_status {
 	COOP_SERVED,
 	COOP_DECLINED,
-	COOP_CANNOT_PULL, /* now or later */
 };
 
 /* The ids of those records. */
@@ -70,12 +70,11 @@ struct wire_row {
 	uint64_t step; /* left out unless there are several blocks */
 };
 
-struct pull_record {
+struct piece_record {
 	struct rows_head head;
 	uint64_t offset;
-	uint64_t length;
-	uint64_t source; /* these two are the initiator's addresses: of the data, */
-	uint64_t guard; /* and of its endpoint's id */
+	uint32_t length;
+	uint32_t streaming; /* the reply to a get is to be written with non-temporal stores */
 };
 
 struct coop_reply {

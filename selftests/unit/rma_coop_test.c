@@ -20,17 +20,15 @@ FIXTURE(coop)
 	struct rma_coop *coop;
 };
 
-/* A put of each way: @count blocks of @length, every @step bytes of the region. */
+/* The shape of a transfer: @count blocks of @length, every @step bytes of the region. */
 FIXTURE_VARIANT(coop)
 {
 	uint64_t length, count, step;
-	bool long_by_ring;
 };
 
 FIXTURE_VARIANT_ADD(coop, word){ 8, 1, 8 };
 FIXTURE_VARIANT_ADD(coop, strided){ 8, 3000, 24 };
-FIXTURE_VARIANT_ADD(coop, by_ring){ 40001, 1, 40001, true };
-FIXTURE_VARIANT_ADD(coop, by_kernel){ 40001, 1, 40001, false };
+FIXTURE_VARIANT_ADD(coop, long_piece){ 40001, 1, 40001 };
 
 static int open_endpoint(struct memtug_endpoint **endpoint)
 {
@@ -69,8 +67,8 @@ static bool find_owner_polling(FIXTURE_DATA(coop) *self)
 static void fix_tuners(struct rma_coop *coop, bool by_ring)
 {
 	for (int i = 0; i < 2 * AUTOTUNE_SIZES; i++)
-		coop->tuners[i % 2].sizes[i / 2] = (struct autotune){ .turns = AUTOTUNE_WARMUP + 3,
-								      .alternative = by_ring };
+		coop->tuners[i % 2][i / 2].way = (struct autotune){ .turns = AUTOTUNE_WARMUP + 3,
+								    .alternative = by_ring };
 }
 
 FIXTURE_SETUP(coop)
@@ -82,9 +80,9 @@ FIXTURE_SETUP(coop)
 	ASSERT_EQ(0, open_remote(self));
 	if (memtug_remote_path(self->remote, MEMTUG_ACCESS_WRITE) != MEMTUG_PATH_CMA)
 		SKIP(return, "needs cross-memory attach");
-	self->coop = rma_coop_get(self->peer);
+	self->coop = rma_coop_create(self->peer);
 	ASSERT_TRUE(find_owner_polling(self));
-	fix_tuners(self->coop, variant->long_by_ring);
+	fix_tuners(self->coop, true);
 	for (int i = 0; i < LENGTH; i++)
 		buffer[i] = i % 251 + 1;
 }
@@ -100,7 +98,10 @@ static int start(FIXTURE_DATA(coop) *self, const FIXTURE_VARIANT(coop) * shape, 
 {
 	struct memtug_stride stride = { shape->count, shape->length, shape->step };
 	struct memtug_piece block = { buffer, 0, shape->length };
+	int err;
 
+	/* As in a burst, so that the call does not wait for the reply. */
+	self->peer->unflushed = COOP_LONE_MAX;
 	memcpy(expected, write ? region_bytes : buffer, LENGTH);
 	for (uint64_t i = 0; i < shape->count; i++) {
 		uint64_t local = i * shape->length, remote = i * shape->step;
@@ -108,8 +109,11 @@ static int start(FIXTURE_DATA(coop) *self, const FIXTURE_VARIANT(coop) * shape, 
 		memcpy(expected + (write ? remote : local),
 		       write ? buffer + local : region_bytes + remote, shape->length);
 	}
-	return (write ? memtug_put_strided : memtug_get_strided)(self->remote, &block, &stride, 1,
-								 NULL, NULL);
+	err = (write ? memtug_put_strided : memtug_get_strided)(self->remote, &block, &stride, 1,
+								NULL, NULL);
+	/* A batch would wait for more. */
+	rma_coop_issue(self->coop);
+	return err;
 }
 
 static bool is_zero(const unsigned char *bytes)
@@ -213,7 +217,7 @@ TEST_F(coop, neither_a_sleep_nor_a_close_leaves_a_put_behind)
 	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH));
 	memset(region_bytes, 0, LENGTH);
 	ASSERT_TRUE(find_owner_polling(self));
-	fix_tuners(self->coop, variant->long_by_ring);
+	fix_tuners(self->coop, true);
 	START_PUT();
 	EXPECT_EQ(0, memtug_endpoint_close(self->initiator));
 	self->initiator = NULL;
@@ -235,6 +239,7 @@ TEST_F(coop, a_stream_of_puts_and_a_long_one_land_with_few_requests)
 {
 	uint64_t length = min_u64(variant->length, 3000);
 
+	self->peer->unflushed = COOP_LONE_MAX;
 	for (uint64_t at = 0; at + length <= LENGTH / 4; at += length) {
 		ASSERT_EQ(0, memtug_put(self->remote, at, buffer + at, length, NULL, NULL));
 		if (at % 1024 == 0)
@@ -251,16 +256,73 @@ TEST_F(coop, a_stream_of_puts_and_a_long_one_land_with_few_requests)
 	EXPECT_EQ(0, memcmp(buffer + 1, region_bytes, LENGTH - 1));
 }
 
+TEST_F(coop, a_long_put_goes_by_cma_where_that_is_faster)
+{
+	fix_tuners(self->coop, false);
+	ASSERT_EQ(0, memtug_put(self->remote, 0, buffer, LENGTH, NULL, NULL));
+	EXPECT_EQ(0, memcmp(buffer, region_bytes, LENGTH));
+	EXPECT_EQ(COOP_ACTIVE, self->coop->state);
+}
+
+/* A round trip needs a fast box and a spare request. */
+static bool prepare_round_trip(FIXTURE_DATA(coop) *self)
+{
+	for (int i = 0; i < 1000 && !(self->peer->link.fast_below && i); i++) {
+		self->peer->unflushed = COOP_LONE_MAX;
+		fix_tuners(self->coop, true);
+		memtug_get(self->remote, 0, expected, COOP_ROUND_TRIP_MAX + 1, NULL, NULL);
+		memtug_endpoint_progress(self->owner);
+		memtug_peer_flush(self->peer, PATIENCE_MS);
+	}
+	return self->peer->link.fast_below && self->coop->state == COOP_ACTIVE;
+}
+
+TEST_F(coop, a_lone_put_ends_within_its_call_though_the_owner_has_left)
+{
+	uint32_t sent;
+
+	ASSERT_TRUE(prepare_round_trip(self));
+	sent = self->coop->sent;
+	fix_tuners(self->coop, true);
+	ASSERT_EQ(0, memtug_put(self->remote, 0, buffer, variant->length, NULL, NULL));
+	EXPECT_NE(sent, self->coop->sent);
+	EXPECT_EQ(0, memcmp(buffer, region_bytes, variant->length));
+	memset(region_bytes, 0, variant->length);
+	memtug_endpoint_progress(self->owner);
+	EXPECT_TRUE(is_zero(region_bytes));
+}
+
+TEST_F(coop, a_lone_transfer_leaves_a_message_in_its_way_to_progress)
+{
+	struct link *back = container_of(self->owner->host.all.next, struct link, all);
+	uint32_t tail;
+
+	ASSERT_TRUE(prepare_round_trip(self));
+	ASSERT_EQ(0, memtug_tag_send(link_peer(back), 0, "x", 1, NULL, NULL));
+	tail = self->peer->link.rx.tail;
+	for (int write = 1; write >= 0; write--) {
+		ASSERT_EQ(0, write ? memtug_put(self->remote, 5, buffer, 8, NULL, NULL) :
+				     memtug_get(self->remote, 5, expected, 8, NULL, NULL));
+		EXPECT_EQ(1, self->peer->pending);
+		EXPECT_EQ(tail, self->peer->link.rx.tail);
+		memtug_endpoint_progress(self->owner);
+		ASSERT_EQ(0,
+			  write ? memtug_peer_fence(self->peer) : memtug_peer_flush(self->peer, 0));
+	}
+	EXPECT_EQ(0, memcmp(buffer, expected, 8));
+}
+
 TEST_F(coop, a_gathered_puts_buffer_cannot_be_freed_before_the_flush)
 {
 	char *memory;
 
 	ASSERT_EQ(0, memtug_memory_alloc(self->initiator, 8, NULL, (void **)&memory));
 	*memory = 'x';
+	self->peer->unflushed = COOP_LONE_MAX;
 	for (int i = 0; i < GATHER_PIECES / 2; i++)
 		ASSERT_EQ(0, memtug_put(self->remote, i, buffer, 1, NULL, NULL));
 	ASSERT_EQ(0, memtug_put(self->remote, 99, memory, 1, NULL, NULL));
-	EXPECT_EQ(2, self->peer->pending);
+	EXPECT_EQ(1, self->peer->pending);
 	EXPECT_EQ(-EBUSY, memtug_memory_free(self->initiator, memory));
 	EXPECT_EQ(0, memtug_peer_flush(self->peer, PATIENCE_MS));
 	EXPECT_EQ('x', region_bytes[99]);
