@@ -34,13 +34,11 @@ bool endpoint_needs_drain(const struct memtug_endpoint *endpoint)
 }
 
 /*
- * Goes on for as long as some operation ends within each close_timeout_ms. A close cannot be
+ * Goes on for as long as some operation ends within each @limit_ms. A close cannot be
  * repeated, so a mere signal does not end it.
  */
-void endpoint_drain(struct memtug_endpoint *endpoint)
+void endpoint_drain(struct memtug_endpoint *endpoint, uint64_t limit_ms)
 {
-	uint64_t limit = endpoint->config.close_timeout_ms;
-
 	endpoint->closing = true;
 	endpoint->on_failure = NULL;
 	endpoint->interrupts_taken = endpoint->interrupts;
@@ -51,7 +49,7 @@ void endpoint_drain(struct memtug_endpoint *endpoint)
 			struct waiter waiter = {
 				.over = drain_has_advanced,
 				.arg = &drain,
-				.timeout_ms = limit > INT_MAX ? MEMTUG_FOREVER : (int)limit,
+				.timeout_ms = limit_ms > INT_MAX ? MEMTUG_FOREVER : (int)limit_ms,
 				.flags = WAIT_THROUGH_SIGNALS,
 			};
 
@@ -152,7 +150,7 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 	progress_thread_stop(endpoint);
 	guard_own_endpoint(endpoint);
 	endpoint_quiesce(endpoint);
-	endpoint_drain(endpoint);
+	endpoint_drain(endpoint, endpoint->config.close_timeout_ms);
 	/* Another thread may have made the drain's progress, and be in a callback. */
 	endpoint_quiesce(endpoint);
 	endpoint_cancel(endpoint);

@@ -100,7 +100,7 @@ static inline void endpoint_put(struct memtug_endpoint *endpoint)
 int endpoint_quiesce(struct memtug_endpoint *endpoint);
 
 /* close.c: stops taking messages, and finishes the operations that only a flush would report. */
-void endpoint_drain(struct memtug_endpoint *endpoint);
+void endpoint_drain(struct memtug_endpoint *endpoint, uint64_t limit_ms);
 bool endpoint_needs_drain(const struct memtug_endpoint *endpoint);
 
 /* close.c: the first error of an operation that has been reported in no other way, or 0. */

@@ -24,6 +24,9 @@
 #define FRAMES_MAX 32 /* from here up to the caller of exit() */
 #define PAUSE_US 1000
 
+/* In place of the default close_timeout_ms. The program has not asked to wait, and may be giving up. */
+#define EXIT_TIMEOUT_MS 2000
+
 static struct list endpoints = { &endpoints, &endpoints };
 static const struct memtug_endpoint *draining; /* which no other thread may close meanwhile */
 
@@ -118,11 +121,15 @@ static void leave_program_alone(struct memtug_endpoint *endpoint)
 /* Returns whether nothing was lost that the program has not heard of. */
 static bool drain_at_exit(struct memtug_endpoint *endpoint)
 {
+	const struct config *config = &endpoint->config;
+
 	guard_own_endpoint(endpoint);
 	if (endpoint_needs_drain(endpoint) && !endpoint_in_callback(endpoint) &&
 	    leave_dead_stack(endpoint)) {
 		leave_program_alone(endpoint);
-		endpoint_drain(endpoint);
+		endpoint_drain(endpoint, config_is_default(config, &config->close_timeout_ms) ?
+						 EXIT_TIMEOUT_MS :
+						 config->close_timeout_ms);
 	}
 	return !endpoint_needs_drain(endpoint) && !endpoint_take_loss(endpoint);
 }

@@ -71,7 +71,7 @@ static void queue_and_exit_in_a_handler(struct node *node, void *to)
 	raise(SIGUSR1);
 }
 
-/* Returns whether the sender printed a warning. */
+/* Returns whether the sender printed a warning. A @timeout_ms of 0 takes the default. */
 static bool run_sender(FIXTURE_DATA(exiting) *self, unsigned int flags, int timeout_ms, node_fn *fn)
 {
 	char errors[512] = "";
@@ -81,7 +81,9 @@ static bool run_sender(FIXTURE_DATA(exiting) *self, unsigned int flags, int time
 	fflush(NULL);
 	pid = (pid_t)SYS(fork());
 	if (!pid) {
-		const char *settings[] = { text("close_timeout_ms=%d", timeout_ms), NULL };
+		const char *settings[] = { timeout_ms ? text("close_timeout_ms=%d", timeout_ms) :
+							NULL,
+					   NULL };
 		struct memtug_options options = { .size = sizeof(options),
 						  .flags = flags,
 						  .settings = settings,
@@ -115,7 +117,7 @@ TEST_F(exiting, queued_messages_are_delivered)
 
 TEST_F(exiting, what_nobody_takes_in_time_is_reported)
 {
-	EXPECT_TRUE(run_sender(self, 0, 20, queue_and_exit));
+	EXPECT_TRUE(run_sender(self, 0, 0, queue_and_exit));
 }
 
 TEST_F(exiting, a_signal_handler_only_reports)
