@@ -110,8 +110,8 @@ struct reassembly {
 	struct buffer buffer; /* what does not fit is dropped */
 	recv_end_fn end; /* null if nobody wants the message */
 	void *owner;
-	uint64_t
-		ended_in; /* the productive progress call that ended the last one, counted from 1 */
+	/* the productive progress call that ended the last one, counted from 1 */
+	uint64_t ended_in;
 };
 
 /* Whether this progress call has ended one of the peer's fragmented messages. */

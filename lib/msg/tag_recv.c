@@ -61,16 +61,15 @@ static force_inline bool recv_is_reported(const struct op_ctx *ctx)
 	return ctx->handle || ctx->counter || ctx->done;
 }
 
-/* Checks what receives and probes have in common, and finds their space. */
+/* Checks what receives and probes have in common, and makes their space. */
 static force_inline int recv_prepare(struct memtug_endpoint *endpoint, struct memtug_peer *source,
-				     const struct op_ctx *ctx, struct tag_space **space)
+				     const struct op_ctx *ctx)
 {
 	if (unlikely(source && source->endpoint != endpoint))
 		return fail(-EINVAL, "the source is a peer of another endpoint");
 	if (unlikely(endpoint->closed))
 		return fail(-ECANCELED, "the endpoint is closing");
-	*space = space_get(tag_endpoint(endpoint), ctx->space);
-	if (unlikely(!*space))
+	if (unlikely(!space_get(tag_endpoint(endpoint), ctx->space)))
 		return fail(-ENOMEM, "no memory for a tag space");
 	/* Without a connection, the source's death would go unseen. */
 	if (unlikely(source && !source->link.lane))
@@ -106,9 +105,10 @@ static int recv_post(struct memtug_endpoint *endpoint, const struct tag_pattern 
 
 	if (unlikely(!recv_is_reported(ctx)))
 		return fail_unreported();
-	err = recv_prepare(endpoint, pattern->source, ctx, &space);
+	err = recv_prepare(endpoint, pattern->source, ctx);
 	if (unlikely(err))
 		return err;
+	space = tag_endpoint(endpoint)->spaces[ctx->space];
 	if (!list_empty(&space->unexpected.messages))
 		message = unexpected_find(&space->unexpected,
 					  &(struct tag_pattern){ pattern->source, pattern->tag,
@@ -323,7 +323,6 @@ int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 	struct probe probe = { .endpoint = endpoint, .pattern = { source, tag & ~ignore, ignore } };
 	struct memtug_claim *message;
 	struct op_ctx ctx;
-	struct tag_space *space;
 	int err = endpoint ? op_init_inline(&ctx, endpoint, op) : fail_null("endpoint");
 
 	if (!err)
@@ -331,10 +330,10 @@ int memtug_tag_probe(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 	if (err)
 		return err;
 	guard_endpoint(endpoint, return fail_inherited());
-	err = recv_prepare(endpoint, source, &ctx, &space);
+	err = recv_prepare(endpoint, source, &ctx);
 	if (err)
 		return err;
-	probe.queue = &space->unexpected;
+	probe.queue = &tag_endpoint(endpoint)->spaces[ctx.space]->unexpected;
 	probe.space = ctx.space;
 	err = probe_over(&probe) ? 0 : probe_wait(endpoint, &probe, timeout_ms);
 	if (err)

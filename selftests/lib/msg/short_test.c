@@ -139,7 +139,7 @@ TEST_F(short_message, a_window_of_receives_may_outlive_its_counter)
 		send_numbers(self->peer, WINDOW);
 		for (int i = 0; i < WINDOW; i++) {
 			ASSERT_EQ(0, memtug_request_wait(requests[i], PATIENCE_MS));
-			EXPECT_EQ(i, in[i]);
+			EXPECT_EQ((uint64_t)i, in[i]);
 			memtug_request_free(requests[i]);
 		}
 	}
@@ -192,6 +192,9 @@ TEST_F(short_message, a_source_that_is_always_ready_starves_no_other_peer)
 {
 	struct memtug_peer *other = connected(node_open(""), self->to);
 
+	/* The first receive in a tag space makes progress in any case. */
+	send_numbers(self->peer, 1);
+	receive_number(self);
 	promote(self);
 	send_numbers(self->peer, 200);
 	MUST(memtug_am_try_send(other, HANDLER, "", 0));
