@@ -48,9 +48,8 @@ void group_set_thresholds(struct memtug_group *group)
 {
 	uint64_t setting = group->endpoint->config.streaming_threshold;
 
-	/* The send buffer wants the other half. */
 	group->streaming_from = setting == UINT64_MAX ? setting :
-							min_u64(setting, copy_cache_size() / 2);
+							min_u64(setting, copy_cache_size());
 	for (unsigned int kind = 0; kind < EVEN_KINDS; kind++)
 		group->flat_max[kind] = reduce_flat_max(group, kind);
 }

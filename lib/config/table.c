@@ -42,7 +42,7 @@ static const struct setting settings[] = {
 	  .unlimited = "never",
 	  .help = "The rendezvous threshold for tagged messages in allocator memory." },
 	{ MEMBER(streaming_threshold), &setting_size, "32M", .min = KIB, .max = UINT64_MAX,
-	  .unlimited = "never", .help = "From this length, rendezvous uses non-temporal stores." },
+	  .unlimited = "never", .help = "From this length, what is received bypasses the cache." },
 	{ MEMBER(piece_size), &setting_size, "32K", .min = KIB, .max = 16 * MIB,
 	  .help = "The pipeline's longest piece, up to eager_threshold." },
 	{ MEMBER(unexpected_limit), &setting_size, "16M", .min = 0, .max = UINT64_MAX,

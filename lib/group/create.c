@@ -92,10 +92,10 @@ static uint64_t tag_of(const struct memtug_group_options *options)
 
 static uint64_t hash_list(struct memtug_peer *const *peers, int count, uint64_t tag)
 {
-	uint64_t hash = id_mix(id_mix(tag, 0), count);
+	uint64_t hash = hash_mix(hash_mix(tag, 0), count);
 
 	for (int i = 0; i < count; i++)
-		hash = id_mix(hash, peers[i]->link.address.id);
+		hash = hash_mix(hash, peers[i]->link.address.id);
 	return hash;
 }
 
@@ -127,7 +127,7 @@ static int group_prepare(struct memtug_endpoint *endpoint, struct memtug_peer *c
 		return refuse_list(endpoint, peers, count, tag_of(options));
 	if (group_context_get(endpoint, &context))
 		return -ENOMEM;
-	call = id_mix(endpoint->host.address.id, ++group_context_of(context)->calls);
+	call = hash_mix(endpoint->host.address.id, ++group_context_of(context)->calls);
 	hash = hash_list(peers, count, tag_of(options));
 	group = err ? NULL : group_new(context, count, call, &attr);
 	if (!group) {
@@ -258,7 +258,8 @@ static int group_create_part(struct memtug_group *parent, struct split_entry *en
 			entries[count++] = entries[rank];
 	}
 	qsort(entries, count, sizeof(*entries), compare_split_entries);
-	group = group_derive(parent, count, id_mix(id_mix(parent->id, ++parent->splits), color));
+	group = group_derive(parent, count,
+			     hash_mix(hash_mix(parent->id, ++parent->splits), color));
 	if (!group) {
 		group_abort_from(parent, parent->ended, -ENOMEM, parent->rank);
 		return fail_memory();

@@ -21,7 +21,7 @@
 
 static uint32_t tag_hash(const struct memtug_group *group)
 {
-	return (uint32_t)id_mix(group->tag, 0);
+	return (uint32_t)hash_mix(group->tag, 0);
 }
 
 static bool is_long_blocked(const struct memtug_group *group)

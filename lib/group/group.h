@@ -9,6 +9,7 @@
 #define GROUP_GROUP_H
 
 #include "group/mailbox.h"
+#include "util/hash.h"
 
 /* How long a member waits to join a group before it looks for a deadlock, and looks again. */
 #define PROBE_PERIOD_NS (500 * NS_PER_MS)
@@ -25,12 +26,6 @@ struct group_context {
 static inline struct group_context *group_context_of(struct coll_context *context)
 {
 	return container_of(context, struct group_context, coll);
-}
-
-static inline uint64_t id_mix(uint64_t id, uint64_t value)
-{
-	id = (id ^ value) * UINT64_C(0x9e3779b97f4a7c15) + 1;
-	return id ^ id >> 29;
 }
 
 static inline int fail_memory(void)

@@ -186,7 +186,7 @@ static struct memtug_group *group_of_survivors(const struct ballot *ballot)
 
 	for (int rank = 0; rank < old->size; rank++)
 		count += !is_out(ballot->out, rank);
-	group = group_derive(old, count, id_mix(~old->id, old->shrink.number));
+	group = group_derive(old, count, hash_mix(~old->id, old->shrink.number));
 	for (int rank = 0, next = 0; group && rank < old->size; rank++)
 		if (!is_out(ballot->out, rank))
 			group_add_member(group, next++,
