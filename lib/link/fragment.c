@@ -5,12 +5,7 @@
 #include "link/fifo.h"
 
 #define SWEEP_MAX 16 /* peers that one search for a free fragment looks at */
-
-/*
- * A look at credit is a cache miss, so it should free several fragments. And a line is cheaper to
- * write again once it has left its reader's own cache, so a pipeline should go round many.
- */
-#define POOL_MIN 16
+#define POOL_MIN 16 /* a look at credit is a cache miss, so it should free several fragments */
 
 void fragment_quota_init(struct fragment_quota *quota, uint32_t cap)
 {
@@ -27,7 +22,7 @@ int fragment_pool_init(struct fragment_pool *pool, struct fragment_quota *quota,
 		       const struct segment *segment, uint64_t *offset, uint64_t size,
 		       uint32_t count)
 {
-	pool->quota = quota;
+	*pool = (struct fragment_pool){ .quota = quota };
 	pool->fragment = calloc(count, sizeof(*pool->fragment));
 	if (!pool->fragment)
 		return fail(-ENOMEM, "no memory for a pool of %u fragments", count);
@@ -42,14 +37,42 @@ void fragment_pool_destroy(struct fragment_pool *pool)
 
 void fragment_put(struct link *link, int slot)
 {
-	slots_put(&link->pool->slots, slot);
-	link->pool->quota->used--;
+	struct fragment_pool *pool = link->pool;
+
+	if (pool->idle++)
+		pool->fragment[pool->newest_idle].next = slot;
+	else
+		pool->oldest_idle = slot;
+	pool->newest_idle = slot;
+	pool->quota->used--;
+}
+
+/* Returns a slot, or a negative errno. */
+static int take_idle_or_new(struct fragment_pool *pool)
+{
+	uint32_t slot = pool->oldest_idle;
+
+	if (!pool->idle)
+		return slots_get(&pool->slots);
+	pool->idle--;
+	pool->oldest_idle = pool->fragment[slot].next;
+	return (int)slot;
+}
+
+void fragment_place(struct fragment_pool *pool, int slot, uint64_t length)
+{
+	struct fragment *fragment = &pool->fragment[slot];
+
+	fragment->start = fragment->end + length <= pool->slots.stride ? fragment->end : 0;
+	fragment->end = align_up(fragment->start + length, CACHE_LINE);
 }
 
 static void release_oldest(struct link *link)
 {
-	fragment_put(link, (int)link->oldest_fragment);
-	link->oldest_fragment = link->pool->fragment[link->oldest_fragment].next;
+	uint32_t slot = link->oldest_fragment;
+
+	link->oldest_fragment = link->pool->fragment[slot].next;
+	fragment_put(link, (int)slot);
 	if (!--link->fragments)
 		list_remove(&link->fragment_user);
 }
@@ -98,9 +121,9 @@ bool fragment_available(struct link *link)
 }
 
 /* Whether to look for free ones before the pool grows. */
-static bool must_reclaim(const struct slots *slots)
+static bool must_reclaim(const struct fragment_pool *pool)
 {
-	return !slots->idle && slots->made >= min_u64(POOL_MIN, slots->cap);
+	return !pool->idle && pool->slots.made >= min_u64(POOL_MIN, pool->slots.cap);
 }
 
 int fragment_get(struct link *link)
@@ -109,13 +132,13 @@ int fragment_get(struct link *link)
 	uint64_t credits = link->host->config->credits;
 	int slot;
 
-	if (link->fragments >= credits || must_reclaim(&pool->slots))
+	if (link->fragments >= credits || must_reclaim(pool))
 		fifo_refresh(link);
 	if (link->fragments >= min_u64(credits, pool->slots.cap))
 		return NO_SLOT;
-	if (over_quota(link) || (must_reclaim(&pool->slots) && link->fragments < pool->slots.made))
+	if (over_quota(link) || (must_reclaim(pool) && link->fragments < pool->slots.made))
 		reclaim_from_others(pool->quota);
-	slot = link->error || over_quota(link) ? NO_SLOT : slots_get(&pool->slots);
+	slot = link->error || over_quota(link) ? NO_SLOT : take_idle_or_new(pool);
 	if (slot < 0)
 		return NO_SLOT;
 	pool->quota->used++;

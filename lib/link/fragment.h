@@ -4,6 +4,9 @@
  *
  * A peer frees them just by returning credit, so it cannot damage the pool. The credits setting
  * caps how many one peer can have, so that a slow one cannot take them all.
+ *
+ * A line is much cheaper to write again once it has left its reader's own cache. So free fragments
+ * are taken oldest first, and short payloads go round all the room in each.
  */
 #ifndef LINK_FRAGMENT_H
 #define LINK_FRAGMENT_H
@@ -22,8 +25,10 @@ struct fragment_quota {
 };
 
 struct fragment {
-	uint32_t next; /* the one sent after it to the same peer */
+	uint32_t next; /* the one sent after it to the same peer, or freed after it */
 	uint32_t until; /* it is free once the peer has consumed this position */
+	uint32_t start; /* where its payload lies in it */
+	uint32_t end;
 };
 
 /* Every peer that is sent one of a pool's fragments can read them all. */
@@ -31,6 +36,9 @@ struct fragment_pool {
 	struct slots slots;
 	struct fragment *fragment; /* by slot */
 	struct fragment_quota *quota;
+	uint32_t idle; /* how many are free; they are chained from oldest to newest */
+	uint32_t oldest_idle;
+	uint32_t newest_idle;
 };
 
 void fragment_quota_init(struct fragment_quota *quota, uint32_t cap);
@@ -47,6 +55,14 @@ void fragment_pool_destroy(struct fragment_pool *pool);
 /* Returns a slot, or NO_SLOT. One that is not sent goes back with fragment_put(). */
 int fragment_get(struct link *link);
 void fragment_put(struct link *link, int slot);
+
+/* Finds room for @length bytes in a fragment. The second gives its offset in the pool's segment. */
+void fragment_place(struct fragment_pool *pool, int slot, uint64_t length);
+
+static inline uint64_t fragment_offset(const struct fragment_pool *pool, int slot)
+{
+	return slots_offset(&pool->slots, slot) + pool->fragment[slot].start;
+}
 
 /* Whether the peer has none, because other peers have them all. */
 bool fragment_starved(const struct link *link);

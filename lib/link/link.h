@@ -79,6 +79,7 @@ struct link {
 	uint32_t oldest_fragment;
 	uint32_t newest_fragment;
 	struct list fragment_user;
+	int64_t fragment_due; /* bytes of pieces to put in fragments before more go in the box */
 
 	struct stats_row *row; /* see link/stats.h */
 	uint32_t counted[2]; /* the positions of rx and tx that it includes */

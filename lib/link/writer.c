@@ -13,6 +13,7 @@
 #include "link/pair.h"
 
 #define QUIET_PERIODS 2 /* with less than fast_box_threshold cells each, before a demotion */
+#define SPREAD_MIN 8192 /* a shorter piece is not worth a fragment's credit */
 
 void fifo_init(struct link *link)
 {
@@ -241,14 +242,15 @@ static void *reserve_cells(struct link *link, uint32_t length)
 	return ring_reserve(&link->tx, length);
 }
 
-static void *reserve_fragment(struct link *link)
+static void *reserve_fragment(struct link *link, uint64_t length)
 {
 	if (!reserve_cells(link, sizeof(struct fragment_ref)))
 		return NULL;
 	link->fragment_slot = fragment_get(link);
 	if (link->fragment_slot == NO_SLOT)
 		return NULL;
-	return slots_address(&link->pool->slots, link->fragment_slot);
+	fragment_place(link->pool, link->fragment_slot, length);
+	return link->pool->slots.segment->base + fragment_offset(link->pool, link->fragment_slot);
 }
 
 void *fifo_reserve(struct link *link, uint64_t length)
@@ -257,7 +259,8 @@ void *fifo_reserve(struct link *link, uint64_t length)
 		return remote_link_reserve(link, length);
 	if (!prepare_to_write(link))
 		return NULL;
-	return length <= inline_limit(link) ? reserve_cells(link, length) : reserve_fragment(link);
+	return length <= inline_limit(link) ? reserve_cells(link, length) :
+					      reserve_fragment(link, length);
 }
 
 void *fifo_reserve_control(struct link *link, uint32_t length)
@@ -283,13 +286,43 @@ bool fifo_starved(const struct link *link, uint64_t length)
 	       !link->remote && length > inline_limit(link);
 }
 
+/*
+ * Shares pieces out between the fast box and the fragments, in proportion to their room. Each line
+ * then waits as long as it can for its next turn: see link/fragment.h.
+ */
+static void *reserve_spread(struct link *link, uint64_t *length)
+{
+	const struct config *config = link->host->config;
+	uint64_t part = min_u64(*length, inline_limit(link));
+	void *room = link->fragment_due > 0 ? reserve_fragment(link, *length) : NULL;
+
+	if (room) {
+		link->fragment_due -= (int64_t)*length;
+		return room;
+	}
+	if (link->fragment_due > 0 && part < *length)
+		return NULL;
+	part = part < *length ? align_down(part, CACHE_LINE) : part;
+	room = reserve_cells(link, part);
+	if (!room)
+		return NULL;
+	if (link->fragment_due <= 0)
+		link->fragment_due += (int64_t)(part * config->credits * config->eager_threshold /
+						((link->tx.mask + 1) * RING_CELL));
+	*length = part;
+	return room;
+}
+
 void *fifo_reserve_part(struct link *link, uint64_t *length)
 {
 	void *room;
 
 	*length = min_u64(*length,
 			  link->remote ? REMOTE_PART_MAX : link->host->config->eager_threshold);
-	room = fifo_reserve(link, *length);
+	if (min_u64(*length, link->fast_below) >= SPREAD_MIN && prepare_to_write(link))
+		room = reserve_spread(link, length);
+	else
+		room = fifo_reserve(link, *length);
 	if (room || !fifo_starved(link, *length))
 		return room;
 	*length = min_u64(*length, ring_max_length(&link->tx));
@@ -299,9 +332,9 @@ void *fifo_reserve_part(struct link *link, uint64_t *length)
 static void commit_fragment(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 {
 	struct fragment_ref *ref = ring_room(&link->tx);
-	const struct slots *slots = &link->pool->slots;
 
-	ref->offset = slots->segment->offset + slots_offset(slots, link->fragment_slot);
+	ref->offset = link->pool->slots.segment->offset +
+		      fragment_offset(link->pool, link->fragment_slot);
 	ref->length = length;
 	ring_commit(&link->tx, kind | RECORD_IN_FRAGMENT, id, sizeof(*ref));
 	fragment_sent(link, link->fragment_slot);

@@ -304,7 +304,7 @@ static bool msg_send_fragments_now(struct memtug_peer *peer, const struct msg *m
 		return false;
 	for (uint64_t sent = 0; sent < length; sent += PIECE_MIN) {
 		uint64_t size = min_u64(length - sent, PIECE_MIN);
-		void *room = fifo_reserve(&peer->link, size);
+		void *room = fifo_reserve_part(&peer->link, &size);
 
 		if (!room)
 			return false;
