@@ -36,17 +36,29 @@ static uint64_t piece_size(const struct memtug_peer *peer, uint64_t length)
 		       peer->endpoint->config.piece_size);
 }
 
-bool peer_send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
-		     uint64_t *sent, uint64_t length, int64_t *budget)
+static bool send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
+		       uint64_t *sent, uint64_t length, bool backward, int64_t *budget)
 {
 	uint64_t size = min_u64(length - *sent, piece_size(peer, length));
 	void *room = fifo_reserve_part(&peer->link, &size);
 
 	if (!room)
 		return false;
-	peer_pack(peer, room, buffer, *sent, size);
+	peer_pack(peer, room, buffer, backward ? length - *sent - size : *sent, size);
 	fifo_commit(&peer->link, kind, 0, size);
 	*sent += size;
 	budget_spend(budget, size);
 	return true;
+}
+
+bool peer_send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
+		     uint64_t *sent, uint64_t length, int64_t *budget)
+{
+	return send_piece(peer, kind, buffer, sent, length, false, budget);
+}
+
+bool peer_send_piece_backward(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
+			      uint64_t *sent, uint64_t length, int64_t *budget)
+{
+	return send_piece(peer, kind, buffer, sent, length, true, budget);
 }

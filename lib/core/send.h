@@ -48,6 +48,10 @@ bool peer_send_control(struct memtug_peer *peer, uint8_t kind, uint8_t id, const
 bool peer_send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
 		     uint64_t *sent, uint64_t length, int64_t *budget);
 
+/* The same, but it takes the pieces from the last to the first. */
+bool peer_send_piece_backward(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
+			      uint64_t *sent, uint64_t length, int64_t *budget);
+
 /* Copies part of @buffer to room that has been reserved on the peer. */
 void peer_pack(struct memtug_peer *peer, void *room, const struct buffer *buffer, uint64_t offset,
 	       uint64_t length);

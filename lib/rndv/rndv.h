@@ -10,9 +10,11 @@
  * elsewhere takes none. A peer's messages do this one at a time, since a lane has one pair of words
  * for claiming chunks. FIN ends it.
  *
- * Pipelined: the CTS asks for the data as DATA records, from the front. If the sender falls silent
- * and the RTS had an rkey, the receiver copies from the back meanwhile, and sends FIN when the two
- * meet. A failed copy or RDMA read starts again in this way.
+ * Pipelined: the CTS asks for the data as DATA records. They run from the back to the front: the end
+ * of a buffer that has just been written is still in the sender's cache, and the start is what the
+ * receiving program reads first. If the sender falls silent and the RTS had an rkey, the receiver
+ * copies from the front meanwhile, and sends FIN when the two meet. A failed copy or RDMA read starts
+ * again in this way.
  *
  * RDMA: if the sender is on another node, the receiver reads the data through a conduit, and sends FIN.
  *
@@ -62,16 +64,24 @@ struct rndv_cts_coop {
 	struct rkey_wire key; /* of the receive buffer, as far as it is to be filled */
 };
 
+/* How far the receiver's tuner has got: see rndv/rndv_tune.h. */
+struct rndv_turn {
+	uint16_t tuner; /* its index, counted from 1; or 0 */
+	uint16_t turns;
+};
+
 struct rndv_cts_pipeline {
 	uint64_t id;
 	uint64_t length; /* from the start, and at least 1 */
-	uint32_t suspect; /* a copy has failed, perhaps on a bad address of the sender's */
-	uint32_t unasked; /* so many more below single_copy_threshold may as well be fragmented */
+	uint16_t suspect; /* a copy has failed, perhaps on a bad address of the sender's */
+	uint16_t unasked; /* so many more below single_copy_threshold may as well be fragmented */
+	struct rndv_turn turn;
 };
 
 struct rndv_fin {
 	uint64_t id;
-	int64_t status;
+	int32_t status;
+	struct rndv_turn turn;
 };
 
 /* The messages to one peer. */
@@ -92,7 +102,7 @@ struct rndv_recv_peer {
 	struct list reads; /* by RDMA */
 	struct list fins; /* ended, but there was no room for the FIN */
 	void *by_id; /* a search tree of some that are unmatched */
-	struct rndv_tuner *tuners; /* by "mapped" and by size; null until one is needed */
+	struct rndv_tuner *tuners; /* by size and by the kind of path; null until one is needed */
 	uint64_t silent_since; /* when DATA was first found wanting, or 0 */
 	uint32_t silent_credit; /* the peer's credit then */
 	uint32_t serial; /* of the last cooperative copy */
@@ -107,5 +117,8 @@ static inline struct rndv_recv_peer *rndv_recv_peer(const struct memtug_peer *pe
 {
 	return peer->state[RNDV_RECV_PROTOCOL];
 }
+
+/* Tells this side's tuner where the peer's has got to. */
+void rndv_follow_turn(struct memtug_peer *peer, struct rndv_turn turn);
 
 #endif

@@ -4,11 +4,13 @@
 
 /* A sender that is making progress answers, and sends each next piece, well within this. */
 #define PATIENCE_NS 20000
-#define COPY_BACK_CHUNK (RNDV_CHUNK_MAX / 2)
+#define COPY_FRONT_CHUNK (RNDV_CHUNK_MAX / 2)
+#define CACHED_FRONT_MAX (UINT64_C(1) << 20) /* of a buffer that is otherwise streamed */
 
 bool rndv_pipeline_start(struct rndv_recv *recv)
 {
-	struct rndv_cts_pipeline cts = { recv->id, recv->length, recv->suspect, recv->unasked };
+	struct rndv_cts_pipeline cts = { recv->id, recv->length, recv->suspect, recv->unasked,
+					 rndv_recv_turn(recv) };
 	struct rndv_recv_peer *state = rndv_recv_peer(recv->peer);
 
 	if (!peer_send_control(recv->peer, RNDV_CTS_PIPELINE, 0, &cts, sizeof(cts)))
@@ -16,8 +18,8 @@ bool rndv_pipeline_start(struct rndv_recv *recv)
 	recv->state = RNDV_PIPELINE;
 	recv->path = MEMTUG_PATH_COPY;
 	recv->back = recv->length;
-	if (list_empty(&state->pipelines))
-		state->silent_since = 0;
+	/* Or two sides that had once copied for themselves would keep each other at it. */
+	state->silent_since = 0;
 	list_append(&state->pipelines, &recv->pipeline);
 	list_remove(&recv->node);
 	if (recv->has_rkey)
@@ -30,9 +32,9 @@ static void pipeline_finish_if_whole(struct rndv_recv *recv)
 {
 	if (recv->front < recv->back)
 		return;
-	if (recv->back > recv->length / 2)
+	if (recv->front < recv->length / 2)
 		recv->path = MEMTUG_PATH_COPY;
-	rndv_recv_finish(recv, 0, recv->front < recv->length);
+	rndv_recv_finish(recv, 0, recv->back > 0);
 }
 
 /* A sender that sends no DATA because it is reading ours is not silent, and its credit shows that. */
@@ -52,12 +54,12 @@ static bool sender_is_silent(struct memtug_peer *peer)
 	return false;
 }
 
-/* If the sender has fallen silent, copies one chunk from the back through its rkey. */
-void rndv_pipeline_copy_back(struct memtug_peer *peer, int64_t *budget)
+/* If the sender has fallen silent, copies one chunk from the front through its rkey. */
+void rndv_pipeline_copy_front(struct memtug_peer *peer, int64_t *budget)
 {
 	struct rndv_recv_peer *state = rndv_recv_peer(peer);
 	struct rndv_recv *recv = rndv_recv_of(state->readable.next);
-	uint64_t length = min_u64(recv->back - recv->front, COPY_BACK_CHUNK);
+	uint64_t length = min_u64(recv->back - recv->front, COPY_FRONT_CHUNK);
 	int result;
 
 	/* This counts as work even while it waits, since nothing would end a sleep. */
@@ -65,9 +67,9 @@ void rndv_pipeline_copy_back(struct memtug_peer *peer, int64_t *budget)
 	if (!sender_is_silent(peer))
 		return;
 	budget_spend(budget, length);
-	result = rndv_recv_copy(recv, recv->back - length, length);
+	result = rndv_recv_copy(recv, recv->front, length);
 	if (!result) {
-		recv->back -= length;
+		recv->front += length;
 		pipeline_finish_if_whole(recv);
 	} else if (rndv_recv_own_fault(recv, result)) {
 		rndv_recv_finish(recv, result, true);
@@ -96,20 +98,20 @@ static void pipeline_stop(struct rndv_recv *recv, int err)
 enum rx_status rndv_handle_data(struct memtug_peer *peer, const struct ring_record *record)
 {
 	struct rndv_recv *recv = pipeline_oldest(peer);
-	uint64_t offset;
+	bool streaming;
 
-	if (!recv || !record->length || record->length > recv->length - recv->front)
+	if (!recv || !record->length || record->length > recv->back)
 		return RX_CORRUPT;
 	rndv_recv_peer(peer)->silent_since = 0;
-	offset = recv->front;
-	recv->front += record->length;
-	if (recv->front == recv->length)
+	recv->back -= record->length;
+	if (!recv->back)
 		list_remove(&recv->pipeline);
 	if (recv->state == RNDV_ENDED) {
 		rndv_recv_put(recv);
 		return RX_DONE;
 	}
-	buffer_write(recv->buffer, offset, record->data, record->length, recv->streaming);
+	streaming = recv->streaming && recv->back >= min_u64(recv->length / 2, CACHED_FRONT_MAX);
+	buffer_write(recv->buffer, recv->back, record->data, record->length, streaming);
 	pipeline_finish_if_whole(recv);
 	return RX_DONE;
 }

@@ -161,7 +161,7 @@ void rndv_recv_put(struct rndv_recv *recv)
 
 static bool rndv_send_fin(const struct rndv_recv *recv)
 {
-	struct rndv_fin fin = { recv->id, recv->fin_status };
+	struct rndv_fin fin = { recv->id, recv->fin_status, rndv_recv_turn(recv) };
 
 	return peer_send_control(recv->peer, RNDV_FIN, 0, &fin, sizeof(fin));
 }
@@ -205,10 +205,9 @@ void rndv_recv_finish(struct rndv_recv *recv, int status, bool send_fin)
 	rndv_recv_retire(recv, send_fin);
 	/* A peer's tuners go when it fails. */
 	if (recv->tuner && !status && !recv->peer->link.error)
-		rndv_tuner_record(recv->tuner,
-				  &(struct rndv_sample){ recv->length, recv->started, clock_now(),
-							 recv->single,
-							 recv->path == MEMTUG_PATH_COPY });
+		rndv_tuner_record(recv->tuner, &(struct rndv_sample){
+						       recv->length, recv->started, clock_now(),
+						       recv->way, recv->path == MEMTUG_PATH_COPY });
 	recv->end(recv->owner, status, recv->path);
 	rndv_recv_put(recv);
 }

@@ -47,15 +47,15 @@ struct rndv_recv {
 	const struct buffer *buffer;
 	struct buffer new_buffer; /* after rndv_recv_redirect() */
 	uint64_t length; /* how much is wanted */
-	uint64_t front; /* how much a pipeline has brought */
-	uint64_t back; /* and from where on the receiver has copied for itself */
+	uint64_t back; /* from where on a pipeline has brought it */
+	uint64_t front; /* and how much the receiver has copied for itself meanwhile */
 	uint64_t chunk;
 	struct claims claims;
 	struct memtug_region *region; /* of the buffer, if the sender may write to it */
 	struct rndv_tuner *tuner; /* the one that chose its way, if it is to be measured */
 	uint64_t started; /* the time of that choice */
-	bool single; /* and the choice */
-	uint32_t unasked; /* for the CTS of a pipeline */
+	enum rndv_way way; /* and the choice */
+	uint16_t unasked; /* for the CTS of a pipeline */
 	struct net_rkey net_key; /* its conduit is 0 if there is none */
 	struct rndv_rdma *rdma;
 	struct rkey source[]; /* one, if the RTS had an rkey */
@@ -139,9 +139,12 @@ enum rx_status rndv_handle_cancel(struct memtug_peer *peer, const struct ring_re
 /* Takes it off the list for its state. */
 void rndv_recv_unlist(struct rndv_recv *recv);
 
+/* rndv_select.c: for a CTS or a FIN. */
+struct rndv_turn rndv_recv_turn(const struct rndv_recv *recv);
+
 /* rndv_pipeline.c: the first sends the CTS, and returns false if there is no room. */
 bool rndv_pipeline_start(struct rndv_recv *recv);
-void rndv_pipeline_copy_back(struct memtug_peer *peer, int64_t *budget);
+void rndv_pipeline_copy_front(struct memtug_peer *peer, int64_t *budget);
 void rndv_pipeline_peer_failed(struct memtug_peer *peer);
 enum rx_status rndv_handle_data(struct memtug_peer *peer, const struct ring_record *record);
 enum rx_status rndv_handle_data_end(struct memtug_peer *peer, const struct ring_record *record);

@@ -4,40 +4,85 @@
 
 #include "rndv/rndv_coop.h"
 
+#define STREAMED_MIN (UINT64_C(1) << 20) /* a shorter message stays in any last-level cache */
+
+/* What a pipeline is compared with. */
+enum rival {
+	RIVAL_NONE,
+	RIVAL_KERNEL,
+	RIVAL_MAPPED,
+	RIVALS,
+};
+
 /* Returns null if there is no memory. */
-static struct rndv_tuner *find_tuner(const struct rndv_recv *recv, bool mapped)
+static struct rndv_tuner *find_tuner(const struct rndv_recv *recv, enum rival rival)
 {
 	struct rndv_recv_peer *state = rndv_recv_peer(recv->peer);
+	unsigned int index = autotune_size_class(recv->length) * RIVALS + rival;
 
 	if (!state->tuners)
-		state->tuners = calloc(2 * AUTOTUNE_SIZES, sizeof(*state->tuners));
-	return state->tuners ? &state->tuners[2 * autotune_size_class(recv->length) + mapped] :
-			       NULL;
+		state->tuners = calloc(AUTOTUNE_SIZES, RIVALS * sizeof(*state->tuners));
+	return state->tuners ? &state->tuners[index] : NULL;
 }
 
-static bool prefers_pipeline(struct rndv_recv *recv, bool mapped)
+struct rndv_turn rndv_recv_turn(const struct rndv_recv *recv)
 {
-	const struct config *config = &recv->peer->endpoint->config;
+	if (!recv->tuner || recv->unasked || recv->peer->link.error)
+		return (struct rndv_turn){ 0 };
+	return (struct rndv_turn){ recv->tuner - rndv_recv_peer(recv->peer)->tuners + 1,
+				   (uint16_t)recv->tuner->turns };
+}
 
+void rndv_follow_turn(struct memtug_peer *peer, struct rndv_turn turn)
+{
+	struct rndv_tuner *tuners = rndv_recv_peer(peer)->tuners;
+
+	if (tuners && turn.tuner && turn.tuner <= AUTOTUNE_SIZES * RIVALS)
+		rndv_tuner_follow(&tuners[turn.tuner - 1], turn.turns);
+}
+
+static bool may_try_streaming(const struct rndv_recv *recv)
+{
+	return recv->length >= STREAMED_MIN && !recv->streaming && !recv->buffer->runs &&
+	       !recv->peer->link.remote &&
+	       recv->peer->endpoint->config.streaming_threshold != UINT64_MAX;
+}
+
+/* Returns whether to pipeline the message, and prepares the kind of pipeline. */
+static bool tuner_picks_pipeline(struct rndv_recv *recv, enum rival rival)
+{
+	struct rndv_options options = {
+		.ways = (rival != RIVAL_NONE) << RNDV_WAY_SINGLE |
+			may_try_streaming(recv) << RNDV_WAY_STREAMED | 1 << RNDV_WAY_PIPELINE,
+		.mapped = rival == RIVAL_MAPPED,
+	};
+
+	if (options.ways != 1 << RNDV_WAY_PIPELINE)
+		recv->tuner = find_tuner(recv, rival);
+	if (!recv->tuner)
+		return !options.mapped;
+	recv->started = clock_now();
+	recv->way = rndv_tuner_choose(recv->tuner, options);
+	recv->streaming |= recv->way == RNDV_WAY_STREAMED;
+	/* Such a message has come by rendezvous only because it can be mapped. */
+	if (recv->way == RNDV_WAY_PIPELINE && options.mapped &&
+	    recv->message_length < recv->peer->endpoint->config.single_copy_threshold)
+		recv->unasked = rndv_tuner_skip(recv->tuner, options);
+	return recv->way != RNDV_WAY_SINGLE;
+}
+
+static bool prefers_pipeline(struct rndv_recv *recv, int path)
+{
 	/*
 	 * A sender that has pipelined everything takes its buffer back unasked. If the module still
 	 * had the buffer, only the token could tell a copy of our own that it came too late.
 	 */
-	if (!config->paths.automatic || (!recv->source->token && recv->source->key.cookie))
+	if (!recv->peer->endpoint->config.paths.automatic ||
+	    (!recv->source->token && recv->source->key.cookie))
 		return false;
-	if (mapped && link_is_self(&recv->peer->link))
-		return false;
-	if (!mapped && recv->buffer->runs)
-		return true;
-	recv->tuner = find_tuner(recv, mapped);
-	if (!recv->tuner)
-		return !mapped;
-	recv->started = clock_now();
-	recv->single = rndv_tuner_choose(recv->tuner, mapped);
-	/* Such a message has come by rendezvous only because it can be mapped. */
-	if (!recv->single && mapped && recv->message_length < config->single_copy_threshold)
-		recv->unasked = rndv_tuner_skip(recv->tuner, mapped);
-	return !recv->single;
+	if (path != MEMTUG_PATH_MAPPED)
+		return recv->buffer->runs || tuner_picks_pipeline(recv, RIVAL_KERNEL);
+	return !link_is_self(&recv->peer->link) && tuner_picks_pipeline(recv, RIVAL_MAPPED);
 }
 
 static void rndv_select(struct rndv_recv *recv)
@@ -57,11 +102,14 @@ static void rndv_select(struct rndv_recv *recv)
 	if (path < 0 || path == MEMTUG_PATH_COPY) {
 		recv->has_rkey = false;
 		recv->state = RNDV_PIPELINE_DUE;
+		tuner_picks_pipeline(recv, RIVAL_NONE);
 		return;
 	}
 	/* A ring that has no room for the CTS suggests a sender that is not listening. */
-	if (prefers_pipeline(recv, path == MEMTUG_PATH_MAPPED) && rndv_pipeline_start(recv))
+	if (prefers_pipeline(recv, path) && rndv_pipeline_start(recv))
 		return;
+	if (recv->way != RNDV_WAY_SINGLE)
+		recv->tuner = NULL;
 	recv->path = path;
 	rndv_coop_recv_start(recv);
 }
@@ -141,7 +189,7 @@ static bool rndv_recv_progress(struct memtug_peer *peer, int64_t *budget)
 	       rndv_recv_step(rndv_recv_of(state->started.next), budget))
 		budget_spend(budget, 0);
 	if (*budget > 0 && !list_empty(&state->readable))
-		rndv_pipeline_copy_back(peer, budget);
+		rndv_pipeline_copy_front(peer, budget);
 	return list_empty(&state->fins) && list_empty(&state->started) &&
 	       list_empty(&state->readable);
 }

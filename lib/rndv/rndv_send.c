@@ -151,7 +151,8 @@ static bool rndv_send_data(struct rndv_send *send, int64_t *budget)
 	struct memtug_peer *peer = send->request.peer;
 
 	link_via(&peer->link, send->via);
-	if (!peer_send_piece(peer, RNDV_DATA, send->buffer, &send->sent, send->wanted, budget))
+	if (!peer_send_piece_backward(peer, RNDV_DATA, send->buffer, &send->sent, send->wanted,
+				      budget))
 		return false;
 	/* A peer that is reading this has no time to send DATA of its own, and is not silent. */
 	rndv_recv_peer(peer)->silent_since = 0;
@@ -234,6 +235,7 @@ static enum rx_status rndv_handle_cts_pipeline(struct memtug_peer *peer,
 	send->matched = true;
 	send->wanted = cts.length;
 	rndv_send_peer(peer)->unasked = cts.unasked;
+	rndv_follow_turn(peer, cts.turn);
 	rndv_send_stop_coop(send);
 	/* A buffer from the registration cache may have been unmapped since it was looked at. */
 	if ((cts.suspect || (send->region && send->region->cached) ||
@@ -245,11 +247,11 @@ static enum rx_status rndv_handle_cts_pipeline(struct memtug_peer *peer,
 }
 
 /* The status is the peer's word, so only those that it can have cause for reach the user. */
-static int rndv_fin_status(const struct rndv_send *send, int64_t status)
+static int rndv_fin_status(const struct rndv_send *send, int status)
 {
 	if (!status || status == -ENOMEM || status == -EFAULT || status == -ECONNRESET ||
 	    (status == -ECANCELED && send->cancelling))
-		return (int)status;
+		return status;
 	return -EIO;
 }
 
@@ -260,6 +262,7 @@ static enum rx_status rndv_handle_fin(struct memtug_peer *peer, const struct rin
 
 	if (!read_once(&fin, sizeof(fin), record->data, record->length))
 		return RX_CORRUPT;
+	rndv_follow_turn(peer, fin.turn);
 	/* It may have crossed the last DATA, which ended the request. */
 	send = rndv_send_find(peer, fin.id);
 	if (send && !send->wanted)

@@ -212,7 +212,7 @@ TEST_F(forgery, a_send_never_ends_with_a_status_of_the_peers_choice)
 	uint64_t id = rts_to(self, self->rogue);
 
 	ASSERT_NE(0, id);
-	FORGE(RNDV_FIN, 0, struct rndv_fin, id, -EINPROGRESS);
+	FORGE(RNDV_FIN, 0, struct rndv_fin, .id = id, .status = -EINPROGRESS);
 	EXPECT_EQ(0, rogue_status(self));
 	EXPECT_EQ(-EIO, memtug_request_status(self->request));
 }
@@ -222,7 +222,7 @@ TEST_F(forgery, an_rts_to_another_peer_is_out_of_reach)
 	uint64_t id = rts_to(self, self->trio.bystander.from_victim);
 
 	ASSERT_NE(0, id);
-	FORGE(RNDV_FIN, 0, struct rndv_fin, id, 0);
+	FORGE(RNDV_FIN, 0, struct rndv_fin, .id = id, .status = 0);
 	FORGE(RNDV_CTS_PIPELINE, 0, struct rndv_cts_pipeline, .id = id, .length = LENGTH);
 	EXPECT_EQ(-EPROTO, rogue_status(self));
 	EXPECT_EQ(-EINPROGRESS, memtug_request_status(self->request));

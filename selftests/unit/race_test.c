@@ -70,10 +70,10 @@ TEST_F(race, a_send_that_was_taken_outlives_its_receiver)
 	ASSERT_EQ(0, trio_connect(&self->trio, &self->trio.rogue));
 	ASSERT_EQ(0, memtug_tag_send(receiver, 0, "message", 8, &op, &request));
 	ASSERT_TRUE(peer_send_control(self->waker, RNDV_CTS_PIPELINE, 0,
-				      &(struct rndv_cts_pipeline){ request->id, 8, 0, 0 },
+				      &(struct rndv_cts_pipeline){ .id = request->id, .length = 8 },
 				      sizeof(struct rndv_cts_pipeline)));
 	ASSERT_TRUE(peer_send_control(self->waker, RNDV_FIN, 0,
-				      &(struct rndv_fin){ request->id, 0 },
+				      &(struct rndv_fin){ .id = request->id },
 				      sizeof(struct rndv_fin)));
 	memtug_endpoint_close(self->trio.rogue.endpoint);
 	self->trio.rogue.endpoint = NULL;

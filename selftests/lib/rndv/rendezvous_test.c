@@ -342,6 +342,14 @@ TEST_F(choice, messages_stay_right_while_the_library_tries_the_paths)
 	EXPECT_EQ(MEMTUG_PATH_MAPPED, node_tell(from, to, 100 * KIB, FROM_ALLOCATOR));
 }
 
+TEST_F(choice, a_pipeline_tries_both_kinds_of_store_for_its_buffer)
+{
+	struct node *from = node_spawn("paths=copy"), *to = node_open("paths=copy");
+
+	for (uint64_t i = 0; i < 10; i++)
+		EXPECT_EQ(MEMTUG_PATH_COPY, node_tell(from, to, MIB + i, FROM_MALLOC));
+}
+
 /* Whichever is faster here, the other gets its trials. */
 static void expect_both_ways(uint64_t length, enum memory memory)
 {
