@@ -194,6 +194,8 @@ static void cancel_threads(struct team_member *me)
 
 TEST_F(join, a_thread_can_be_cancelled_in_it_or_in_a_collective)
 {
+	SKIP_IF(SANITIZED ? "cancelling leaves the sanitizer's marks on the stack that cleans up" :
+			    NULL);
 	team_run(&(struct team){ .size = 2 }, cancel_threads);
 	team_run(&(struct team){ .size = 2, .endpoint_flags = MEMTUG_ENDPOINT_SHARED },
 		 cancel_threads);
