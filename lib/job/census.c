@@ -6,14 +6,24 @@
 
 #define SETTLED_NS (5000 * NS_PER_MS) /* a launcher that has started no rank for so long is done */
 
-/* An ancestor that has a rank of its own is a wrapper, whatever its arguments say. */
+static bool has_ranks_variables(pid_t pid, const struct launcher *launcher)
+{
+	return procfs_contains(pid, "environ", '\0', launcher->rank_var) &&
+	       procfs_contains(pid, "environ", '\0', launcher->marker_vars[0]);
+}
+
+/* A script above or below it may be named after it, but only it gives its child a rank's variables. */
 static pid_t find_parent_of_ranks(const struct launcher *launcher)
 {
-	pid_t pid = procfs_parent(PROCFS_SELF);
+	pid_t child = PROCFS_SELF, pid = procfs_parent(child);
 
-	for (int i = 0; i < PROCFS_GENERATIONS_MAX && pid > 0; i++, pid = procfs_parent(pid))
-		if (procfs_contains(pid, "cmdline", '\0', launcher->parent))
-			return procfs_contains(pid, "environ", '\0', launcher->rank_var) ? -1 : pid;
+	for (int i = 0;
+	     i < PROCFS_GENERATIONS_MAX && pid > 0 && has_ranks_variables(child, launcher); i++) {
+		if (!has_ranks_variables(pid, launcher))
+			return procfs_contains(pid, "cmdline", '\0', launcher->parent) ? pid : -1;
+		child = pid;
+		pid = procfs_parent(pid);
+	}
 	return -1;
 }
 

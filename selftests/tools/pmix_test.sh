@@ -122,18 +122,23 @@ test_deepspeeds_jobs_do_not_mix()
 	two_jobs_at_once deepspeed sh deepspeed.launcher.launch
 }
 
-# Two jobs at once: one loses its rank 0, and the other its rank 1.
+# Three jobs at once. One loses its rank 0, and one its rank 1. The third only has a slow rank, below
+# a script that has one child and is named after the launcher.
 test_a_rank_that_exits_before_joining_fails_the_others()
 {
 	[[ -e /proc/$$/task/$$/children ]] || skip "this kernel does not list children"
 	export MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 WORLD_SIZE=2 LOCAL_SIZE=2 CROSS_SIZE=1
 	export MEMTUG_JOIN_TIMEOUT_MS=60000
 	echo 'RANK=$1 true & RANK=$((1 - $1)) "$rank" join & wait $!' >deepspeed.launcher.launch
+	echo 'RANK=0 "$rank" join & sleep 6.5; RANK=1 "$rank" join && wait $!' >inner
+	sh -c 'sh inner || exit' deepspeed.launcher.launch &
+	local slow=$!
 	sh deepspeed.launcher.launch 0 2>first &
 	exits 1 sh deepspeed.launcher.launch 1
 	! wait $! || fail "rank 1 has joined alone"
 	has first 'a rank ended during start-up, and rank 0 is not waiting'
 	has err 'a rank ended during start-up, and rank 1 has not joined'
+	wait "$slow" || fail "a slow rank was taken for one that had ended"
 }
 
 test_variables_with_no_server_are_an_error()
