@@ -38,19 +38,21 @@ static int set_strides(struct buffer *buffer, const void *data, uint64_t block,
 		       const struct memtug_stride *strides, size_t count)
 {
 	struct runs *runs = malloc(sizeof(*runs));
+	struct iov_iter iter;
 	int err;
 
 	if (!runs)
 		return fail(-ENOMEM, "no memory to describe the blocks");
 	count = lay_out_strides(runs->strides, strides, count, block);
-	err = iov_iter_strided(&runs->iter, &(struct memtug_piece){ (void *)data, 0, block },
+	err = iov_iter_strided(&iter, &(struct memtug_piece){ (void *)data, 0, block },
 			       runs->strides, count, buffer->length);
-	if (err || !runs->iter.strided) {
+	if (err || !iter.strided) {
 		buffer->base = (char *)data;
 		free(runs);
 		return err;
 	}
-	runs->mean_length = runs->iter.first.length;
+	runs->iter = iter;
+	runs->mean_length = iter.first.length;
 	runs->strided = true;
 	buffer->runs = runs;
 	return 0;
