@@ -42,8 +42,7 @@ struct rkey_owner {
 	uint64_t id;
 	pid_t pid;
 	bool remote; /* it is on another node, so only the copy path leads there */
-	atomic_uint_least64_t
-		*hazard; /* @slot's, or else the lane's; null once the peer has failed */
+	atomic_uint_least64_t *hazard; /* @slot's or the lane's; null once the peer has failed */
 	struct hazard_slot slot;
 	int cma[2];
 	uint64_t guarded; /* when cma last showed that @pid is still its: see mem/cma.h */

@@ -163,7 +163,7 @@ static force_inline int move_piece(struct rkey *rkey, bool write, const struct m
 {
 	int result;
 
-	if (rkey_is_mapped(rkey, write, piece->offset, piece->length) &&
+	if (piece->buffer && rkey_is_mapped(rkey, write, piece->offset, piece->length) &&
 	    rkey_copy_mapped(rkey, write, piece->offset, piece->buffer, piece->length))
 		return 0;
 	result = rkey_move(rkey, write, piece, 1);

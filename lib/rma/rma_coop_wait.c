@@ -33,8 +33,8 @@ static bool take_reply(struct rma_coop *coop, void *buffer, uint64_t length)
 	if (ring_peek(&link->rx, &record) <= 0 || record.kind != RMA_COOP ||
 	    record.id != COOP_REPLY || record.length != sizeof(reply) + length)
 		return false;
-	read_once(&reply, sizeof(reply), record.data, record.length);
-	if (reply.number != coop->sent || reply.status != COOP_SERVED)
+	if (!read_once(&reply, sizeof(reply), record.data, record.length) ||
+	    reply.number != coop->sent || reply.status != COOP_SERVED)
 		return false;
 	copy_bytes(buffer, (const char *)record.data + sizeof(reply), length);
 	fifo_consume_inline(link, &record);

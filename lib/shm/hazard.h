@@ -30,8 +30,8 @@
 
 /* A writer's place in an owner's table. All zeroes is none. */
 struct hazard_slot {
-	struct view view;
 	_Atomic uint64_t *word;
+	struct view view;
 };
 
 /*
