@@ -8,9 +8,11 @@
 PROVIDER_FIXTURE(message)
 
 /* Both sides of what is injected, of a frame, of eager_threshold and of rma_threshold. */
-static const uint64_t lengths[] = { 0,	     1,	    24,	      32,    33,    1000,	  16336,
-				    16344,   16345, 32 * KIB, 32769, 50000, 65 * KIB - 1, 65 * KIB,
-				    MIB + 1, 8,	    NOISE_MAX };
+static const uint64_t lengths[] = {
+	0,	 1,	24,	  32,	 33,	 1000,		16336,
+	16344,	 16345, 32 * KIB, 32769, 100000, 128 * KIB - 1, 128 * KIB,
+	MIB + 1, 8,	NOISE_MAX
+};
 
 TEST_F(message, active_messages_of_every_length_arrive_in_order)
 {
@@ -27,7 +29,7 @@ TEST_F(message, active_messages_of_every_length_arrive_in_order)
 	EXPECT_STREQ(variant->provider, transport_of(self->a, conduit).provider);
 	EXPECT_EQ(MEMTUG_PEER_CONNECTED, peer_info(self->peer).flags);
 	EXPECT_EQ(1, conduit_info(self->a, conduit).peers);
-	EXPECT_EQ(65 * KIB + MIB + 1 + NOISE_MAX, conduit_info(self->b, NULL).rma_bytes);
+	EXPECT_EQ(128 * KIB + MIB + 1 + NOISE_MAX, conduit_info(self->b, NULL).rma_bytes);
 }
 
 TEST_F(message, a_record_may_be_longer_than_a_frame_and_than_the_window)

@@ -20,7 +20,7 @@ TEST_F(transfer, short_transfers_go_as_records_and_long_ones_by_rma)
 	EXPECT_EQ(MEMTUG_PATH_COPY, memtug_remote_path(remote, MEMTUG_ACCESS_READ));
 	EXPECT_STREQ("the owner is on another node",
 		     memtug_remote_obstacle(remote, MEMTUG_ACCESS_READ, MEMTUG_PATH_CMA));
-	for (uint64_t length = 1; length < 65 * KIB; length = length * 7 + 1) {
+	for (uint64_t length = 1; length < 128 * KIB; length = length * 7 + 1) {
 		ASSERT_EQ(0, target_put(remote, target, length, length));
 		ASSERT_EQ(0, target_get(remote, target, 3, length));
 	}
