@@ -20,7 +20,7 @@
 #define MSG_MIDDLE RECORD_KIND(MSG_PROTOCOL, 0)
 
 /*
- * A longer message is always a rendezvous. A send in fragments may end before its receiver has looked,
+ * No longer message goes in fragments. A send in fragments may end before its receiver has looked,
  * so the receiver has to find memory for it, where it can refuse a rendezvous.
  */
 #define MSG_FRAGMENTED_MAX (UINT64_C(1) << 20)

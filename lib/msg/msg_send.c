@@ -299,7 +299,8 @@ static bool msg_send_fragments_now(struct memtug_peer *peer, const struct msg *m
 {
 	uint64_t length = msg->buffer.length;
 
-	if (!fifo_has_room(&peer->link, 2 + (length - 1) / PIECE_MIN, PIECE_MIN) ||
+	if (length > MSG_FRAGMENTED_MAX ||
+	    !fifo_has_room(&peer->link, 2 + (length - 1) / PIECE_MIN, PIECE_MIN) ||
 	    !msg_send_first(peer, msg))
 		return false;
 	for (uint64_t sent = 0; sent < length; sent += PIECE_MIN) {

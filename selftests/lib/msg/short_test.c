@@ -234,4 +234,15 @@ TEST_F(short_message, a_bad_receive_keeps_its_send_from_going)
 	EXPECT_EQ(0, receive_number(self));
 }
 
+TEST_F(short_message, a_try_may_be_longer_than_any_message_in_fragments)
+{
+	struct node *from = node_open("eager_threshold=2M fast_box_size=2M fast_box_threshold=1");
+	struct memtug_peer *peer = connected(from, self->to);
+	struct tag_op *receive = RECEIVE(self->to, .peer = from, .length = MIB + 1);
+
+	stream_promote(from, self->to);
+	MUST(memtug_tag_try_send(peer, 0, tag_op_payload(0, MIB + 1, 0), MIB + 1, NULL));
+	EXPECT_EQ(0, outcome(receive));
+}
+
 TEST_HARNESS_MAIN
