@@ -13,7 +13,10 @@
  * the sender has acted, even if the call behind it was brief. The sender reads the set again whenever
  * it is woken, so a torn read does no harm.
  *
- * A peer on another node has no lane, and holds nothing. The endpoint's lock covers everything here.
+ * A peer on another node has no lane, and holds nothing. Nor does an endpoint that sends to itself,
+ * which could fall asleep between showing a want and acting on it.
+ *
+ * The endpoint's lock covers everything here.
  */
 #include "msg/tag.h"
 
@@ -173,7 +176,8 @@ bool hold_is_held(struct memtug_peer *peer, const struct msg *head)
 	struct list *queue = &peer->queue, *node;
 	struct tag_set wants;
 
-	if (head->hold == MSG_RELEASED || head->internal || !peer->link.peer_lane)
+	if (head->hold == MSG_RELEASED || head->internal || !peer->link.peer_lane ||
+	    link_is_self(&peer->link))
 		return false;
 	fifo_refresh(&peer->link);
 	if (peer->link.throttled != THROTTLE_UNWANTED)

@@ -521,4 +521,21 @@ TEST_F(holding, so_does_a_put)
 	EXPECT_EQ(0, finish(request));
 }
 
+TEST_F(limit, an_endpoint_that_is_past_it_does_not_sleep_on_a_message_from_itself)
+{
+	struct memtug_endpoint *endpoint = self->to->endpoint;
+	struct memtug_peer *itself = connected(self->to, self->to);
+	struct memtug_request *request;
+	uint64_t word;
+
+	for (uint64_t tag = 0; tag < FLOOD; tag++)
+		MUST(memtug_tag_send(itself, tag, noise(tag), 8, NULL, NULL));
+	progress_until_idle(self->from, self->to);
+	MUST(memtug_tag_receive(endpoint, itself, FLOOD - 1, 0, &word, 8, NULL, &request));
+	while (memtug_request_status(request) == -EINPROGRESS)
+		ASSERT_EQ(-EAGAIN, memtug_endpoint_arm(endpoint));
+	EXPECT_EQ(0, finish(request));
+	EXPECT_TRUE(same(noise(FLOOD - 1), &word, 8));
+}
+
 TEST_HARNESS_MAIN
