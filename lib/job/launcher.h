@@ -34,8 +34,7 @@ struct launcher {
 	const char *id_vars[4]; /* together they tell jobs apart */
 	bool id_required; /* the first of them must be set */
 	const char *process; /* if they do not: part of the command line of the ranks' ancestor */
-	const char
-		*parent; /* part of the command line of the process whose children are the ranks */
+	const char *parent; /* part of the command line of the ranks' parent */
 	const char *run_path_var; /* a path that is unique to the job, up to @run_path_end */
 	const char *run_path_end;
 

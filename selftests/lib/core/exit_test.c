@@ -67,7 +67,7 @@ static void exit_on_signal(int number)
 static void queue_and_exit_in_a_handler(struct node *node, void *to)
 {
 	queue_messages(node, to);
-	signal(SIGUSR1, exit_on_signal);
+	SYS(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = exit_on_signal }, NULL));
 	raise(SIGUSR1);
 }
 
@@ -81,9 +81,9 @@ static bool run_sender(FIXTURE_DATA(exiting) *self, unsigned int flags, int time
 	fflush(NULL);
 	pid = (pid_t)SYS(fork());
 	if (!pid) {
-		const char *settings[] = { timeout_ms ? text("close_timeout_ms=%d", timeout_ms) :
-							NULL,
-					   NULL };
+		const char *settings[2] = { timeout_ms ? text("close_timeout_ms=%d", timeout_ms) :
+							 NULL,
+					    NULL };
 		struct memtug_options options = { .size = sizeof(options),
 						  .flags = flags,
 						  .settings = settings,
