@@ -60,8 +60,7 @@ struct lane {
 	_Atomic uint32_t throttle; /* an enum throttle */
 	_Atomic uint64_t recv_claim; /* its claim in a cooperative copy from the peer */
 	_Atomic uint64_t send_claim; /* and in one to the peer: see shm/claim.h */
-	_Atomic uint32_t
-		withdrawn; /* of its gets and puts that the peer serves: see rma/rma_coop.h */
+	_Atomic uint32_t withdrawn; /* of what it has asked the peer to serve: see rma/rma_coop.h */
 	struct fragment_ref fragments; /* between ranks: all that the reader may be sent */
 
 	_Alignas(CACHE_LINE) _Atomic uint64_t hazard; /* its put to the peer: see shm/hazard.h */
