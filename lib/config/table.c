@@ -105,7 +105,7 @@ static const struct setting settings[] = {
 	{ MEMBER(group_buffer_size), &setting_size, "256K", .min = GROUP_BUFFER_MIN,
 	  .max = GROUP_BUFFER_MAX, .power_of_two = true,
 	  .help = "The size of each of a member's two collective buffers." },
-	{ MEMBER(group_map_threshold), &setting_size, "64K", .min = 1, .max = UINT64_MAX,
+	{ MEMBER(group_map_threshold), &setting_size, "8M", .min = 1, .max = UINT64_MAX,
 	  .unlimited = "never",
 	  .help = "From this length, collectives read mappable buffers in place." },
 	{ MEMBER(reduce_kernels), &setting_choice, "auto", .choices = reduce_kernel_names,

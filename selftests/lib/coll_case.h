@@ -10,6 +10,9 @@
 /* Settings with which short collectives take many rounds, and every algorithm. */
 #define COLL_SMALL_BUFFERS "group_buffer_size=8K group_map_threshold=600"
 
+/* With this, buffers of a modest length are read in place. */
+#define COLL_EARLY_MAPPING "group_map_threshold=64K"
+
 struct coll_case {
 	struct memtug_group *group;
 	enum memtug_collective_kind kind;

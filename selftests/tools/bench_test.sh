@@ -78,7 +78,7 @@ test_collectives()
 	measures bcast 100 ns copy --ranks 3
 	measures allreduce 8 ns copy
 	measures allreduce 1048584 ns copy --ranks 3
-	measures bcast 1048576 ns mapped --memory shared
+	MEMTUG_GROUP_MAP_THRESHOLD=1M measures bcast 1048576 ns mapped --memory shared
 	measures reduce-scatter 1032 ns copy --ranks 3
 	measures allgather 1031 ns copy --ranks 3
 	measures alltoall 13 ns copy --ranks 3

@@ -117,7 +117,7 @@ static void die_while_mapped(struct team_member *me)
 TEST_F(module, a_death_while_its_buffers_are_read_is_an_error_and_no_signal)
 {
 	SKIP_IF(module_skip_reason());
-	team_run(&(struct team){ .size = 2 }, die_while_mapped);
+	team_run(&(struct team){ .size = 2, .settings = COLL_EARLY_MAPPING }, die_while_mapped);
 }
 
 TEST_HARNESS_MAIN

@@ -95,10 +95,29 @@ static void check_defaults(struct team_member *me)
 	check_in_order(me, count / 4 + 1, NULL);
 }
 
-TEST_F(collective, long_buffers_work_with_the_default_settings)
+TEST_F(collective, long_buffers_work_with_staging_buffers_of_the_default_size)
 {
 	for (int size = 2; size <= 3; size++)
-		team_run(&(struct team){ .size = size }, check_defaults);
+		team_run(&(struct team){ .size = size, .settings = COLL_EARLY_MAPPING },
+			 check_defaults);
+}
+
+static void check_default_threshold(struct team_member *me)
+{
+	struct coll_case cc = { .group = me->group,
+				.kind = MEMTUG_BROADCAST,
+				.allocator = me->endpoint };
+
+	for (int mapped = 0; mapped < 2; mapped++) {
+		cc.count = 8 * MIB / sizeof(uint32_t) - 1 + mapped;
+		MUST(coll_case_run(&cc));
+		CHECK_EQ(mapped, group_info(me->group).mapped);
+	}
+}
+
+TEST_F(collective, by_default_only_very_long_buffers_are_read_in_place)
+{
+	team_run(&(struct team){ .size = 2 }, check_default_threshold);
 }
 
 static void check_streamed(struct team_member *me)

@@ -377,14 +377,16 @@ static void end_with_everything_open(struct team_member *me)
 
 TEST_F(ending, closing_an_endpoint_ends_its_collectives_groups_and_segments)
 {
-	team_run(&(struct team){ .size = 2, .arg = "close" }, end_with_everything_open);
+	team_run(&(struct team){ .size = 2, .settings = COLL_EARLY_MAPPING, .arg = "close" },
+		 end_with_everything_open);
 	team_run(&(struct team){ .size = 2, .place = place_round_robin, .arg = "close" },
 		 end_with_everything_open);
 }
 
 TEST_F(ending, destroying_a_group_ends_its_collectives)
 {
-	team_run(&(struct team){ .size = 2 }, end_with_everything_open);
+	team_run(&(struct team){ .size = 2, .settings = COLL_EARLY_MAPPING },
+		 end_with_everything_open);
 }
 
 TEST_HARNESS_MAIN

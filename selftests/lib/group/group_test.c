@@ -157,7 +157,9 @@ static void work_in_threads(struct team_member *me)
 
 TEST_F(group, threads_of_a_shared_endpoint_each_have_their_own)
 {
-	team_run(&(struct team){ .size = 2, .endpoint_flags = MEMTUG_ENDPOINT_SHARED },
+	team_run(&(struct team){ .size = 2,
+				 .settings = COLL_EARLY_MAPPING,
+				 .endpoint_flags = MEMTUG_ENDPOINT_SHARED },
 		 work_in_threads);
 }
 

@@ -165,9 +165,11 @@ TEST_F(segment, a_part_is_allocator_memory_wherever_it_lies)
 {
 	struct memtug_segment_options options = { .size = sizeof(options) };
 
-	team_run(&(struct team){ .size = 2, .arg = &options }, reduce_from_parts);
+	team_run(&(struct team){ .size = 2, .settings = COLL_EARLY_MAPPING, .arg = &options },
+		 reduce_from_parts);
 	options.flags = MEMTUG_SEGMENT_SAME_ADDRESS;
-	team_run(&(struct team){ .size = 2, .arg = &options }, reduce_from_parts);
+	team_run(&(struct team){ .size = 2, .settings = COLL_EARLY_MAPPING, .arg = &options },
+		 reduce_from_parts);
 }
 
 static void share_between_groups(struct team_member *me)

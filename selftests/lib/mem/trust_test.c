@@ -24,6 +24,7 @@ FIXTURE_VARIANT_ADD(trust, holder_alone){ DEFAULT, "trust=user single_copy_thres
 FIXTURE_SETUP(trust)
 {
 	test_begin();
+	SYS(setenv("MEMTUG_GROUP_MAP_THRESHOLD", "64K", 1));
 	self->best = module_skip_reason() ? MEMTUG_PATH_COPY : MEMTUG_PATH_DEVICE;
 	self->owner = node_spawn(variant->owner);
 	self->holder = node_open(variant->holder);

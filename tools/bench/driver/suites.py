@@ -87,7 +87,7 @@ def all_suites(quick: bool, installed: Collection[str]) -> dict[str, list[Job]]:
         "collectives": beside(groups, f"barrier,{COLLECTIVES}", *blocks)
         + beside(MPI, "bcast --eager", "8 256 4K", "8", label="eager")
         + beside("ompi-sys-coll", "barrier,bcast,allreduce", *blocks)
-        + beside("ompi-sys ompi-ucx ompi-ucc", f"{COLLECTIVES} {SHARED}", "64K 1M 4M", "1M"),
+        + beside("ompi-sys ompi-ucx ompi-ucc", f"{COLLECTIVES} {SHARED}", "64K 1M 8M", "1M"),
         "offsets": beside("ompi-sys ucx ucx-eager", f"latency,bandwidth {offsets}",
                           "256 4K 64K 1M", "64K")
         + beside(unaided, f"get,put {offsets}", "4K 64K 1M", "64K")
