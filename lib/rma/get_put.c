@@ -115,6 +115,9 @@ static int transfer_run_coop(struct memtug_remote *remote, bool write, struct io
 
 		if (result || iov_iter_done(iter))
 			return transfer_settle(remote, write, iter, ctx, result);
+	} else if (coop->batch) {
+		/* Nothing can join that one any more, and it would keep its request until a flush. */
+		rma_coop_issue(coop);
 	}
 	if (op_need_request(ctx, remote->peer->endpoint) || iov_iter_keep(iter))
 		return transfer_run_direct(remote, write, iter, ctx);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Gathering short gets or puts that only a flush reports into one vectored transfer, a batch. It
- * starts when it is full, or at the next progress call, fence or flush. It takes one system call or
- * one record. Nothing is copied, since the buffers are the library's until that flush.
+ * starts when it is full, when another opens, or at the next progress call, fence or flush. It takes
+ * one system call or one record. Nothing is copied, since the buffers are the library's until that flush.
  *
  * As in Nagle's algorithm, an operation with nothing to share its cost with is not held back.
  */

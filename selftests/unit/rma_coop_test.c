@@ -329,4 +329,20 @@ TEST_F(coop, a_gathered_puts_buffer_cannot_be_freed_before_the_flush)
 	EXPECT_EQ(0, memtug_memory_free(self->initiator, memory));
 }
 
+/* Each of these opens a batch that the next cannot join. */
+TEST_F(coop, gets_and_puts_in_turn_take_few_requests)
+{
+	const int count = 1000;
+
+	memset(region_bytes + count, 7, count);
+	for (int i = 0; i < count; i++) {
+		ASSERT_EQ(0, memtug_put(self->remote, i, buffer + i, 1, NULL, NULL));
+		ASSERT_EQ(0, memtug_get(self->remote, count + i, expected + i, 1, NULL, NULL));
+	}
+	EXPECT_GT(100, self->initiator->requests);
+	ASSERT_EQ(0, memtug_peer_flush(self->peer, PATIENCE_MS));
+	EXPECT_EQ(0, memcmp(buffer, region_bytes, count));
+	EXPECT_EQ(0, memcmp(expected, region_bytes + count, count));
+}
+
 TEST_HARNESS_MAIN
