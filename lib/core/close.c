@@ -22,7 +22,7 @@ static bool drain_has_advanced(const void *arg)
 static bool awaits_flush(const struct memtug_request *request)
 {
 	return request->live && request->peer && !request->held && !request->counter &&
-	       !request->done && !link_is_self(&request->peer->link);
+	       !request->done && !request->type->orders_only && !link_is_self(&request->peer->link);
 }
 
 bool endpoint_needs_drain(const struct memtug_endpoint *endpoint)

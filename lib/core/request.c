@@ -114,10 +114,19 @@ static force_inline void request_retire(struct memtug_request *request)
 		request_recycle(request);
 }
 
-void request_end(struct memtug_request *request, int status)
+static noinline void keep_flush_error(const struct memtug_request *request)
 {
 	struct memtug_peer *peer = request->peer;
 
+	if (peer->flush_error ||
+	    (request->status == -ECANCELED && request->type && request->type->orders_only))
+		return;
+	peer->flush_error = request->status;
+	list_append(&peer->endpoint->faulty, &peer->faulty);
+}
+
+void request_end(struct memtug_request *request, int status)
+{
 	list_remove(&request->node);
 	if (request->type)
 		request->type->release(request);
@@ -125,10 +134,8 @@ void request_end(struct memtug_request *request, int status)
 	if (request->counter) {
 		counter_add(request->counter, status);
 		counter_put(request->counter);
-	} else if (unlikely(status) && peer && !request->held && !request->done &&
-		   !peer->flush_error) {
-		peer->flush_error = status;
-		list_append(&peer->endpoint->faulty, &peer->faulty);
+	} else if (unlikely(status) && request->peer && !request->held && !request->done) {
+		keep_flush_error(request);
 	}
 	if (!request->done) {
 		request_retire(request);

@@ -39,6 +39,8 @@ struct request_type {
 	int (*cancel)(struct memtug_request *request);
 	/* Whether one that has not ended may yet touch the range. Null if it has no buffer. */
 	bool (*uses_memory)(struct memtug_request *request, struct range range);
+	/* It only orders others, so a close neither waits for it nor counts it as lost. */
+	bool orders_only;
 };
 
 /* It starts a cache line, so that a receive takes three. */

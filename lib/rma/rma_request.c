@@ -143,7 +143,11 @@ static void release_fence(struct memtug_request *request)
 	request->peer->fences--;
 }
 
-static const struct request_type fence_type = { .step = step_fence, .release = release_fence };
+static const struct request_type fence_type = {
+	.step = step_fence,
+	.release = release_fence,
+	.orders_only = true,
+};
 
 int memtug_peer_fence(struct memtug_peer *peer)
 {

@@ -227,4 +227,19 @@ TEST_F(fence, holds_when_the_path_of_an_operation_behind_it_is_given_up)
 	EXPECT_TRUE(same(noise(2), self->slow->bytes, LENGTH));
 }
 
+TEST_F(fence, a_close_neither_waits_for_one_nor_counts_it_as_lost)
+{
+	struct node *node = node_open("paths=copy close_timeout_ms=3600000");
+	struct memtug_remote *remote = target_open(node, self->slow);
+	struct memtug_peer *peer = connected(node, self->owner);
+	struct memtug_request *request;
+
+	MUST(memtug_put(remote, 0, noise(1), LENGTH, NULL, &request));
+	MUST(memtug_peer_fence(peer));
+	ASSERT_EQ(2, peer_info(peer).pending);
+	node_close(node);
+	EXPECT_EQ(0, node->closed_with);
+	EXPECT_EQ(-ECANCELED, finish(request));
+}
+
 TEST_HARNESS_MAIN
