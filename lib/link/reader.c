@@ -147,6 +147,8 @@ void fifo_consume(struct link *link, const struct fifo_record *record)
 		remote_link_consume(link);
 		return;
 	}
+	if (record->ring.kind == RECORD_NOTHING)
+		link_count_skip(link, STATS_IN, record->ring.cells);
 	fifo_consume_inline(link, &record->ring);
 	/* The peer may be waiting for this very fragment. */
 	if (record->in_fragment) {

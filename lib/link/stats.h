@@ -24,6 +24,13 @@ static inline void link_count_ring(struct link *link, enum stats_direction direc
 	link->counted[direction] = position;
 }
 
+/* Leaves out the cells of a pad, which carry nothing. */
+static inline void link_count_skip(struct link *link, enum stats_direction direction,
+				   uint32_t cells)
+{
+	link->counted[direction] += cells;
+}
+
 void link_count_open(struct link *link);
 
 /* Catches up with both rings, if the link has them. */

@@ -230,6 +230,7 @@ static bool prepare_to_write(struct link *link)
 static void *reserve_cells(struct link *link, uint32_t length)
 {
 	void *room = ring_reserve(&link->tx, length);
+	uint32_t head = link->tx.head;
 
 	if (likely(room))
 		return room;
@@ -237,8 +238,10 @@ static void *reserve_cells(struct link *link, uint32_t length)
 	if (link->error)
 		return NULL;
 	/* The reader must pass a pad, or its cells would never come back as credit. */
-	if (ring_wrap(&link->tx, length))
+	if (ring_wrap(&link->tx, length)) {
+		link_count_skip(link, STATS_OUT, link->tx.head - head);
 		notify_reader(link);
+	}
 	return ring_reserve(&link->tx, length);
 }
 
