@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The public calls on this side's memory: the allocator, and registering regions. */
 #include "core/memory.h"
+#include "rma/rma.h"
 #include "rma/rma_rdma.h"
 
 int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t length,
@@ -43,6 +44,33 @@ int memtug_memory_free(struct memtug_endpoint *endpoint, void *address)
 	guard_own_endpoint(endpoint);
 	return check_unused(endpoint, address) ?:
 						 registry_free_memory(&endpoint->registry, address);
+}
+
+int memtug_memory_hold(struct memtug_endpoint *endpoint)
+{
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint, return fail_inherited());
+	if (endpoint->closed)
+		return fail(-EINVAL, "the endpoint has been closed");
+	endpoint->memory_holds++;
+	endpoint->users++;
+	return 0;
+}
+
+void memtug_memory_release(struct memtug_endpoint *endpoint)
+{
+	if (!endpoint || endpoint_inherited(endpoint))
+		return;
+	guard_own_endpoint(endpoint);
+	if (!endpoint->memory_holds)
+		return;
+	/* A close that is still under way frees the memory itself. */
+	if (!--endpoint->memory_holds && endpoint->memory_kept) {
+		remotes_release_mappings(endpoint);
+		heap_destroy(&endpoint->registry.heap);
+	}
+	endpoint_put(endpoint);
 }
 
 int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint64_t length,

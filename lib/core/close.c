@@ -162,6 +162,9 @@ int memtug_endpoint_close(struct memtug_endpoint *endpoint)
 	link_host_destroy(&endpoint->host);
 	endpoint->registry.invalidate = NULL;
 	registry_destroy(&endpoint->registry);
+	endpoint->memory_kept = endpoint->memory_holds;
+	if (!endpoint->memory_kept)
+		heap_destroy(&endpoint->registry.heap);
 	uring_destroy(&endpoint->uring);
 	device_close(&endpoint->device, -ECANCELED);
 	signal_filter_destroy(&endpoint->signals);

@@ -58,6 +58,8 @@ struct memtug_endpoint {
 	unsigned int handlers; /* that the user has set for messages */
 	unsigned int waits; /* calls that are in endpoint_wait_as() */
 	uint64_t self_copies; /* pending sends to itself that the user was told had ended */
+	unsigned int memory_holds; /* see memtug_memory_hold(); each is also among @users */
+	bool memory_kept; /* the close has ended, and left the memory to those holds */
 	bool address_given; /* to the user, so that anybody may connect */
 	bool lost_peer; /* some peer has failed */
 	/* For a job: connects to one more rank, and returns false once none is left. */

@@ -37,7 +37,6 @@ void registry_destroy(struct registry *registry)
 		registry_remove(registry->by_slot[slot]);
 	rcache_trim(&registry->rcache, 0);
 	destroy_table(registry);
-	heap_destroy(&registry->heap);
 }
 
 static int create_table(struct registry *registry)

@@ -64,6 +64,8 @@ struct registry {
 
 void registry_init(struct registry *registry, const struct config *config,
 		   const struct device *device, uint64_t endpoint);
+
+/* This leaves the heap, whose memory may outlive the endpoint. */
 void registry_destroy(struct registry *registry);
 
 /*

@@ -66,12 +66,18 @@ void remote_put(struct memtug_remote *remote)
 		rkey_owner_flush(&peer->owner);
 }
 
+static bool mapping_is_needed(const struct memtug_endpoint *endpoint, const struct map_entry *map)
+{
+	return (endpoint->closed && endpoint->memory_holds) ||
+	       endpoint_uses_memory(endpoint, map_entry_range(map));
+}
+
 void remote_close(struct memtug_remote *remote)
 {
 	struct memtug_endpoint *endpoint = remote->peer->endpoint;
 	struct map_entry *map = remote->rkey.map;
 
-	if (remote->pointer_given && map && endpoint_uses_memory(endpoint, map_entry_range(map)))
+	if (remote->pointer_given && map && mapping_is_needed(endpoint, map))
 		map_cache_keep(&endpoint->rkeys.maps, map);
 	remote_put(remote);
 }
@@ -81,7 +87,7 @@ void remotes_release_mappings(struct memtug_endpoint *endpoint)
 	list_for_each(node, &endpoint->rkeys.maps.kept) {
 		struct map_entry *map = container_of(node, struct map_entry, kept);
 
-		if (!endpoint_uses_memory(endpoint, map_entry_range(map)))
+		if (!mapping_is_needed(endpoint, map))
 			map_cache_release(&endpoint->rkeys.maps, map);
 	}
 }

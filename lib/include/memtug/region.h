@@ -121,6 +121,24 @@ MEMTUG_API int memtug_memory_alloc(struct memtug_endpoint *endpoint, uint64_t le
  */
 MEMTUG_API int memtug_memory_free(struct memtug_endpoint *endpoint, void *address);
 
+/**
+ * memtug_memory_hold() - Keep an endpoint's memory mapped after its close.
+ * @endpoint: The endpoint, which is open. Undo each call with memtug_memory_release().
+ *
+ * This is for a garbage-collected language, whose arrays may outlive a close. The endpoint closes as
+ * usual, but its allocations stay, and memtug_memory_free() still works. The pointers of the remotes
+ * that were open stay valid too.
+ *
+ * Return: 0 or -EINVAL.
+ */
+MEMTUG_API int memtug_memory_hold(struct memtug_endpoint *endpoint);
+
+/**
+ * memtug_memory_release() - Undo memtug_memory_hold().
+ * @endpoint: The endpoint, open or closed. If it is closed, the last release frees what was kept.
+ */
+MEMTUG_API void memtug_memory_release(struct memtug_endpoint *endpoint);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The allocator of shareable memory. */
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "harness.h"
@@ -67,6 +68,28 @@ static void expect_mappable(FIXTURE_DATA(memory) *self, unsigned char *block, ui
 	CHECK(same(noise(2), block, length));
 	memtug_region_deregister(region);
 	node_close(other);
+}
+
+static bool is_mapped(void *address)
+{
+	return !msync(address, page_size(), MS_ASYNC);
+}
+
+TEST_F(memory, outlives_a_close_while_it_is_held)
+{
+	unsigned char *freed = allocate(self, 32 * MIB, 0), *kept = allocate(self, MIB, 0);
+
+	memcpy(kept, noise(1), MIB);
+	MUST(memtug_memory_hold(self->endpoint));
+	MUST(memtug_memory_hold(self->endpoint));
+	node_close(self->node);
+	EXPECT_EQ(-EINVAL, memtug_memory_hold(self->endpoint));
+	EXPECT_EQ(0, memtug_memory_free(self->endpoint, freed));
+	EXPECT_FALSE(is_mapped(freed));
+	memtug_memory_release(self->endpoint);
+	EXPECT_TRUE(same(noise(1), kept, MIB));
+	memtug_memory_release(self->endpoint);
+	EXPECT_FALSE(is_mapped(kept));
 }
 
 TEST_F(memory, is_zeroed_whole_pages_that_are_all_there)

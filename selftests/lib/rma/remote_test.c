@@ -142,6 +142,16 @@ TEST_F(pointer, stays_put_while_other_remotes_come_and_go)
 	EXPECT_EQ(0, memtug_remote_check(self->remote));
 }
 
+TEST_F(pointer, outlives_a_close_while_the_memory_is_held)
+{
+	struct memtug_endpoint *endpoint = self->ends.initiator->endpoint;
+
+	MUST(memtug_memory_hold(endpoint));
+	node_close(self->ends.initiator);
+	EXPECT_TRUE(same(self->target->model, self->bytes, LENGTH));
+	memtug_memory_release(endpoint);
+}
+
 static void withdraw_and_free(struct node *owner, void *arg)
 {
 	struct target *target = arg;
