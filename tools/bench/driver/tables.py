@@ -181,8 +181,10 @@ def sections(run: Json) -> Iterator[tuple[str, str, list[str]]]:
     layers = select(best, suite=["provider", "conduit"], size=[8, MiB], test=["latency", "rate"])
     failed = {f"- {r['contender']}: {r['failed']}" for r in run["results"] if "failed" in r}
     yield "setup", "The run", list(setup(run))
-    yield "contenders", "The rivals", table(
-        ["Name", "Is"], [[*c] for c in run["contenders"].items()]
+    yield (
+        "contenders",
+        "The rivals",
+        table(["Name", "Is"], [[*c] for c in run["contenders"].items()]),
     )
     for suite in grouped(best, lambda row: row.suite):
         if suite[0].suite not in ("guest", "offsets"):
