@@ -21,6 +21,7 @@ include tools/make/library.mk
 include tools/make/xpmem.mk
 include tools/make/programs.mk
 include tools/make/provider.mk
+include tools/make/python.mk
 include tools/make/bench.mk
 include tools/make/module.mk
 include tools/make/selftests.mk
@@ -48,6 +49,7 @@ make check-abi          compare the interfaces with the released ones; update-ab
 make soak               20 minutes of checked traffic among dying ranks, here and then in a guest
 make lint               style and static checks; FILES="..." picks some
 make format             apply clang-format; FILES="..." picks some
+make python             the Python package, in $(BUILD)/python/site/; users install it with pip
 make selftests          the test programs, in $(BUILD)/selftests/; SUITES="..." picks some
 make fuzzers            the libFuzzer targets, in $(BUILD)/fuzz/
 make install            the library, headers and tool; honours PREFIX, LIBDIR and DESTDIR

@@ -1,0 +1,189 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Operations that may not have ended, and waiting for them.
+
+cdef str NOBODY_LEFT = "every other rank has gone, so no message can come"
+cdef double GRACE = 0.25  # seconds for a peer to answer a cancellation, or to finish
+
+
+@cython.final
+@cython.no_gc_clear
+@cython.freelist(8)
+cdef class Request:
+    """An operation, which may have ended. It keeps its buffers until it has. It can be awaited."""
+
+    cdef Endpoint owner
+    cdef Group group  # of a collective
+    cdef memtug_request *handle  # freed only with this object, since any thread may wait for it
+    cdef memtug_op op
+    cdef memtug_envelope found
+    cdef Buffer source
+    cdef Buffer destination
+    cdef bint running
+    cdef bint owed  # closing the job waits for it
+    cdef int sender  # of a receive; -1 while any will do
+    cdef int status
+    cdef str reason
+
+    def __init__(self):
+        raise TypeError("requests come from the calls that start operations")
+
+    def __dealloc__(self):
+        memtug_request_free(self.handle)
+
+    cdef int enter(self) except -1:
+        if not self.owner.is_open():
+            self.owner.pending.pop(self, None)
+        return self.owner.enter()
+
+    cdef Request started(self, int status, bint block, double seconds):
+        """Follows the library's call that enter() came before."""
+        self.owner.leave()
+        self.running = True
+        if status:
+            self.end(status)
+            self.raise_error()
+        elif block:
+            self.wait_or_withdraw(seconds)
+        return self
+
+    cdef str explain(self, int status):
+        cdef str text = error_text(status)
+
+        if self.group is not None and self.group.is_open():
+            if memtug_group_status(<memtug_group *>self.group.handle) == status:
+                return error_text(status)
+        if self.found.peer and self.found.length > <uint64_t>self.destination.length:
+            return f"{text}: {self.found.length} bytes came for {self.destination.length}"
+        return text
+
+    cdef int end(self, int status) except -1:
+        """Takes the result of the library's last call. Python code can run only once it is recorded."""
+        if not self.running:
+            return 0
+        if status:
+            self.reason = self.explain(status)
+        if self.found.peer and self.sender < 0:
+            if self.owner.is_open():
+                self.sender = memtug_job_rank_of(self.owner.job, self.found.peer)
+            else:
+                status = -EBADF
+                self.reason = "the job was closed as the message came"
+        if self.destination is not None and (not status or self.found.peer):
+            self.destination.unpack()
+        self.status = status
+        self.running = False
+        self.owner.pending.pop(self, None)
+        self.source = None
+        self.destination = None
+        self.group = None
+        return 0
+
+    cdef int poll(self) except -1:
+        """Returns whether it has ended. This makes no progress."""
+        cdef int status
+
+        if self.running:
+            status = memtug_request_status(self.handle)
+            if status != -EINPROGRESS:
+                self.end(status)
+        return not self.running
+
+    cdef int end_if_hopeless(self) except -1:
+        """The library leaves this to the user of a shared endpoint."""
+        if self.poll() or self.sender >= 0 or not self.owner.others_have_gone():
+            return 0
+        if not memtug_request_cancel(self.handle) and memtug_request_status(self.handle) == -ECANCELED:
+            self.end(-ECONNRESET)
+            self.reason = NOBODY_LEFT
+        return 0
+
+    cdef int wait_for(self, double seconds) except -1:
+        """Returns whether it has ended."""
+        cdef double deadline = deadline_after(seconds)
+        cdef int status, ms
+
+        while self.running:
+            ms = slice_before(deadline)
+            if not self.owner.is_open() and self.poll():
+                break
+            self.owner.enter()
+            with nogil:
+                status = memtug_request_wait(self.handle, ms)
+            self.owner.leave()
+            if not status:
+                self.end(0)
+                break
+            self.end_if_hopeless()
+            PyErr_CheckSignals()
+            if now() >= deadline:
+                break
+        return self.poll()
+
+    cdef int wait_or_withdraw(self, double seconds) except -1:
+        """The caller never gets the request if this raises, so it takes the operation back."""
+        try:
+            if self.wait_for(seconds):
+                return self.raise_error()
+        except BaseException:
+            self.cancel()
+            self.owed = False
+            raise
+        self.cancel()
+        self.owed = False
+        if self.wait_for(GRACE) and self.status != -ECANCELED:
+            return self.raise_error()
+        error = error_for(ETIMEDOUT, f"the operation did not end within {seconds} s")
+        error.request = self if self.running else None
+        raise error
+
+    cdef int raise_error(self) except -1:
+        if self.status:
+            raise error_for(-self.status, self.reason)
+        return 0
+
+    def wait(self, timeout=None):
+        """Waits for the end, and raises the operation's error. After a timeout it goes on."""
+        if not self.wait_for(seconds_of(timeout)):
+            error = error_for(ETIMEDOUT, f"the operation did not end within {timeout} s")
+            error.request = self
+            raise error
+        self.raise_error()
+
+    def done(self):
+        """Makes some progress, and returns whether the operation has ended, well or not."""
+        return bool(self.wait_for(0) if self.running and self.owner.is_open() else self.poll())
+
+    def cancel(self):
+        """Asks that a send or a receive be withdrawn. If it is, wait() raises Cancelled."""
+        if self.running and self.owner.is_open():
+            memtug_request_cancel(self.handle)
+        self.poll()
+
+    def add_done_callback(self, callback):
+        """Calls callback(request) now if it has ended, or else from a thread of the job's.
+
+        So a callback may run before one that was added earlier.
+        """
+        if self.poll():
+            callback(self)
+        else:
+            self.owner._watcher.add(self.owner, self, callback)
+
+    def _poll(self):
+        self.end_if_hopeless()
+        return bool(self.poll())
+
+    def __await__(self):
+        from memtug._asyncio import wait
+
+        return wait(self).__await__()
+
+    @property
+    def envelope(self):
+        """The source, tag and length of the message that a receive has taken."""
+        if not self.poll() or not self.found.peer or self.sender < 0:
+            raise ValueError("the request has received no message")
+        return Envelope(self.sender, self.found.tag, self.found.length)
+
+
+cdef Request SUCCEEDED = Request.__new__(Request)
