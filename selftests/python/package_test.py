@@ -7,6 +7,7 @@ import ctypes
 import errno
 import gc
 import multiprocessing
+import operator
 import os
 import pickle
 import signal
@@ -15,6 +16,7 @@ import sys
 import threading
 import time
 import weakref
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -120,14 +122,17 @@ def bad_buffers_and_arguments_are_refused(job):
             job.receive(destination)
         with raises(BufferError, "read-only"):
             job.register(destination, writable=True)
+    records = np.zeros(2, [("n", int), ("x", object)])
     pointers = (
         np.empty(2, object),
-        np.zeros(2, [("n", int), ("x", object)]),
+        records,
+        records[["n"]],
+        memoryview(records[["n"]]),
         (ctypes.c_char_p * 2)(),
     )
     for buffer in pointers:
         with raises(TypeError, "objects or pointers"):
-            job.receive(buffer)
+            job.receive(buffer, block=False)
     job.send(np.zeros(2, [("Oz", complex)]), 0)
     with raises(TypeError, "neither"):
         job.send("text", 0)
@@ -429,6 +434,31 @@ def every_collective_is_right_across_nodes(job):
     check_collectives(job)
 
 
+@ranks(2)
+def the_buffers_of_a_collective_may_overlap_in_any_way(job):
+    group, rank = job.group(), job.rank
+    own = [3, 1][rank]
+    cases = [
+        (group.allreduce, 4, 4, {}),
+        (group.reduce, 4, 4, {}),
+        (group.scan, 4, 4, {}),
+        (group.allgather, 2, 4, {}),
+        (group.allgather, own, 4, {"counts": [3, 1]}),
+        (group.gather, 2, 4, {"root": 1}),
+        (group.scatter, 4, own, {"counts": [3, 1], "root": 1}),
+        (group.reduce_scatter, 4, 2, {}),
+        (group.reduce_scatter, 4, own, {"counts": [3, 1]}),
+        (group.alltoall, 4, 4, {}),
+        (group.alltoall, 4, 2 * own, {"counts": [3, 1], "out_counts": [own, own]}),
+    ]
+    for call, sent, received, options in cases:
+        for start in range(9):
+            got, expected = numbers(14, rank), numbers(14, rank)
+            call(got[4:][:sent].copy(), expected[start:][:received], **options)
+            call(got[4:][:sent], got[start:][:received], **options)
+            equal(got, expected)
+
+
 @ranks(2, progress_thread=False)
 def every_type_reduces_and_a_refused_call_starts_nothing(job):
     group = job.group()
@@ -502,6 +532,21 @@ def a_signal_ends_a_wait_only_if_its_handler_raises(job):
     with raises((memtug.Cancelled, memtug.Closed)):
         signal.setitimer(signal.ITIMER_REAL, 0.05)
         job.receive(bytearray(1), 0)
+
+
+@ranks(2)
+def a_close_does_not_take_up_a_wait_that_ctrl_c_has_ended(job):
+    if job.rank == 1:
+        with raises(memtug.PeerFailed):
+            job.receive(bytearray(1), 0)
+        return
+    request = job.send(numbers(LONG), 1, 1, block=False)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    # No bytecode runs between these calls, so the handler can run only in the wait.
+    calls = partial(signal.setitimer, signal.ITIMER_REAL, 0.02), request.wait
+    with raises(KeyboardInterrupt):
+        list(map(operator.call, calls))
+    job.close(0)
 
 
 @ranks(2)
@@ -616,6 +661,27 @@ def a_spawned_process_can_be_a_rank(job):
     spawned_rank(0, name)
     process.join()
     assert process.exitcode == 0
+
+
+@ranks(2)
+def a_join_by_name_lends_its_rank_to_no_other_thread(job):
+    name = bytearray(f"threads-{os.getpid():010}".encode())
+    job.group().broadcast(name)
+    options = {"size": 2, "name": name.decode()}
+    if job.rank == 1:
+        job.receive(bytearray(), 0)
+        memtug.join(rank=1, **options)
+    else:
+        thread = threading.Thread(target=memtug.join, kwargs={"rank": 0, **options})
+        thread.start()
+        eventually(lambda: "MEMTUG_SIZE" in os.environ)
+        for second in {"rank": 0, "size": 1, "name": options["name"] + "x"}, {}:
+            with raises(memtug.Error, "another thread"):
+                memtug.join(**second)
+        job.send(b"", 1)
+        thread.join()
+    meet(memtug._core.open_jobs()[1])
+    assert memtug.join().size == 1
 
 
 @ranks(1)

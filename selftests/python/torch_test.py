@@ -14,6 +14,7 @@ from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Partial, Replicate, Shard, DTensor, distribute_tensor
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn.parallel import DistributedDataParallel
 
 import memtug
@@ -178,6 +179,45 @@ def the_package_takes_tensors(rank):
         tensor = transposed(values(rank, 2, 3).bfloat16())
         group.allreduce(tensor, op="max")
         equal(tensor, values(1, 2, 3).bfloat16())
+        group.allreduce(parameter := nn.Parameter(torch.ones(1)))
+        assert parameter == 2
+        with raises(BufferError, "negated"):
+            group.allreduce(torch.tensor([2j]).conj().imag)
+
+
+@ranks(2)
+def an_operation_keeps_the_storage_that_its_tensor_drops(rank):
+    job = memtug._core.open_jobs()[0]
+    starts = [
+        lambda tensor: dist.irecv(tensor, 1),
+        lambda tensor: job.receive(tensor, 1, block=False),
+        lambda tensor: dist.broadcast(tensor, 0, async_op=True),
+    ]
+    if rank == 1:
+        dist.recv(torch.zeros(1), 0)
+        for _ in range(2):
+            dist.send(torch.ones(4), 0)
+        dist.broadcast(got := torch.zeros(4), 0)
+        equal(got, values(0, 4))
+        return
+    works = []
+    for start in starts:
+        tensor = values(0, 4)
+        storage = StorageWeakRef(tensor.untyped_storage())
+        works.append(start(tensor))
+        tensor.data = torch.empty(0)
+        assert not storage.expired()
+    dist.send(torch.zeros(1), 1)
+    for work in works:
+        work.wait()
+
+
+@ranks(2)
+def an_input_may_overlap_its_output(rank):
+    tensor = values(rank, 4)
+    dist.reduce_scatter_single(tensor[:2], tensor)
+    dist.all_gather_single(tensor, tensor[:2])
+    equal(tensor, values(0, 4) + values(1, 4))
 
 
 @ranks(3)
@@ -346,16 +386,21 @@ def distributed_tensors_change_their_placement(rank):
 
 
 def a_store_can_be_used_again(rank, folder):
-    store = dist.FileStore(f"{folder}/store", 2)
-    for attempt in range(2):
-        time.sleep(0.05 * (rank == attempt))
-        dist.init_process_group("memtug", store=store, rank=rank, world_size=2)
+    store = dist.FileStore(f"{folder}/store", 3)
+    for late, size in enumerate([3, 2, 3]):
+        if rank >= size:
+            store.wait(["left by two"])
+            continue
+        time.sleep(0.05 * (rank == late))
+        dist.init_process_group("memtug", store=store, rank=rank, world_size=size)
         dist.barrier()
         dist.destroy_process_group()
         assert not memtug._core.open_jobs()
+        if size == 2:
+            store.set("left by two", "1")
 
 
-add_test("a_store_can_be_used_again", 2, a_store_can_be_used_again)
+add_test("a_store_can_be_used_again", 3, a_store_can_be_used_again)
 
 if __name__ == "__main__":
     run_tests()

@@ -18,6 +18,7 @@ class Group(_core.Group):
 
     A collective reads `data` and writes `out`. A reduction with no `out` works in place. A buffer
     with a block for each member is divided equally, unless `counts` gives each block's items.
+    The two buffers may overlap.
     """
 
     def __init__(self, endpoint: _core.Endpoint) -> None:

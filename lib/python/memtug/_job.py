@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import errno
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,10 +13,13 @@ from typing import TYPE_CHECKING, Any
 from memtug import _core
 from memtug._group import Group
 from memtug._threads import Watcher, call_without_signals
-from memtug._types import Buffer, Cancelled, Closed, Error
+from memtug._types import Buffer, Cancelled, Closed, Error, error_for
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
+
+# The variables that a join has put in the environment, by process id, since a child inherits this.
+lent_variables: dict[int, Mapping[str, str]] = {}
 
 
 class Job(_core.Endpoint):
@@ -83,6 +87,10 @@ class Job(_core.Endpoint):
 
 @contextlib.contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Sets them for one join. Another thread's would take them for its own, so that is refused."""
+    claim = lent_variables.setdefault if variables else lent_variables.get
+    if claim(os.getpid(), variables) is not variables:
+        raise error_for(errno.EBUSY, "another thread is joining a job by name")
     before = {name: os.environ[name] for name in variables if name in os.environ}
     try:
         os.environ.update(variables)
@@ -91,6 +99,8 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)
+        if variables:
+            lent_variables.pop(os.getpid(), None)
 
 
 def join(
@@ -121,7 +131,7 @@ def join(
         variables = {"MEMTUG_JOB": name, "MEMTUG_RANK": str(rank), "MEMTUG_SIZE": str(size)}
         texts.append(b"launcher=memtug")
     job = Job()
-    with environment(variables):
+    with contextlib.nullcontext() if allgather else environment(variables):
         call_without_signals(
             lambda: job._join(texts, progress_thread, allgather, rank or 0, size or 0), job.abort
         )

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Borrowing the memory of an object, through the buffer protocol or DLPack.
 
+import sys
+
 from cpython.buffer cimport (
     PyBUF_RECORDS_RO, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_CheckBuffer,
     PyObject_GetBuffer,
@@ -89,6 +91,13 @@ cdef bint format_has_pointers(const char *format) noexcept:
     return False
 
 
+cdef bint hides_objects(source) except -1:
+    """A view of some fields of a NumPy array spans the others too, but its format leaves them out."""
+    if isinstance(source, memoryview):
+        source = source.obj
+    return getattr(getattr(source, "dtype", None), "hasobject", False)
+
+
 cdef int code_of_format(const char *format) noexcept:
     cdef uint16_t one = 1
 
@@ -107,11 +116,20 @@ cdef int code_of_format(const char *format) noexcept:
     return DL_BOOL if format[0] == c'?' else DL_OPAQUE
 
 
+cdef object detached(tensor):
+    """PyTorch's capsule holds the tensor, whose storage set_() or assigning to .data would free."""
+    if tensor.is_neg():
+        raise BufferError("the tensor's memory holds its values negated: use resolve_neg()")
+    return tensor.detach()
+
+
 cdef object capsule_of(source):
     if PyCapsule_CheckExact(source):
         return source
     if not hasattr(source, "__dlpack__"):
         raise TypeError(f"a {type(source).__name__} has neither the buffer protocol nor DLPack")
+    if isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ())):
+        source = detached(source)
     try:
         return source.__dlpack__(max_version=(1, 0))
     except TypeError:
@@ -146,7 +164,9 @@ cdef class Buffer:
         cdef int i
 
         PyObject_GetBuffer(source, &self.view, PyBUF_RECORDS_RO)
-        if self.view.format and format_has_pointers(self.view.format):
+        if self.view.format and (
+            format_has_pointers(self.view.format) or self.view.format[0] == c'T' and hides_objects(source)
+        ):
             raise TypeError("the buffer holds objects or pointers, which no other process can use")
         self.data = <char *>self.view.buf
         self.length = self.view.len

@@ -68,6 +68,12 @@ cdef Py_ssize_t set_reduction(memtug_collective *args, op, Buffer data, Buffer o
     return data.itemsize // 2 if data.code == DL_COMPLEX else data.itemsize
 
 
+cdef bint overlap(Buffer one, Buffer other) noexcept:
+    if one is None or other is None:
+        return False
+    return one.data < other.data + other.length and other.data < one.data + one.length
+
+
 cdef int milliseconds_of(timeout) except -2:
     cdef double ms = ceil(seconds_of(timeout) * 1000)
 
@@ -189,7 +195,27 @@ cdef class Group(Handle):
                 self.check_length(receive, args.send_counts[self.rank] * width, False)
         args.count = length // width
         args.root = root
+        if overlap(send, receive) and not self.in_place(&args, send, receive, flags, width):
+            send = borrow(send.data[:send.length], False)
         return self.start(&args, send, receive, block)
+
+    cdef bint in_place(self, const memtug_collective *args, Buffer send, Buffer receive, int flags,
+                       Py_ssize_t width) noexcept:
+        """Whether the buffers overlap in the one way that the library allows for this collective."""
+        cdef const uint64_t *counts = args.send_counts if args.send_counts else args.receive_counts
+        cdef int sides = flags & (SENDS_BLOCKS | RECEIVES_BLOCKS), rank
+        cdef uint64_t before = 0
+
+        if args.send_counts and args.receive_counts:
+            if memcmp(args.send_counts, args.receive_counts, self.size * sizeof(uint64_t)):
+                return False
+        for rank in range(self.rank):
+            before += counts[rank] if counts else args.count
+        if sides == SENDS_BLOCKS:
+            return receive.data == send.data + before * width
+        if sides == RECEIVES_BLOCKS:
+            return send.data == receive.data + before * width
+        return send.data == receive.data
 
     cdef Py_ssize_t block_length(self, Buffer send, Buffer receive, int flags) except -1:
         if send is not None and not flags & SENDS_BLOCKS:

@@ -143,7 +143,13 @@ cdef class Request:
 
     def wait(self, timeout=None):
         """Waits for the end, and raises the operation's error. After a timeout it goes on."""
-        if not self.wait_for(seconds_of(timeout)):
+        try:
+            ended = self.wait_for(seconds_of(timeout))
+        except (KeyboardInterrupt, SystemExit):
+            # The program is to stop, so closing the job must not take up the same wait.
+            self.owed = False
+            raise
+        if not ended:
             error = error_for(ETIMEDOUT, f"the operation did not end within {timeout} s")
             error.request = self
             raise error

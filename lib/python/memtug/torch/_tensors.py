@@ -35,8 +35,13 @@ def plain(tensor: Tensor) -> Tensor:
     return tensor if is_plain(tensor) else tensor.detach().resolve_conj().resolve_neg().contiguous()
 
 
+def capsule(tensor: Tensor) -> Capsule:
+    """One that held the tensor itself would lose its storage to set_(), or to assigning .data."""
+    return to_dlpack(tensor.detach())
+
+
 def source(tensor: Tensor) -> Capsule:
-    return to_dlpack(plain(tensor))
+    return capsule(plain(tensor))
 
 
 def joined(tensors: Sequence[Tensor]) -> Tensor:
@@ -55,7 +60,7 @@ class Copies(list[tuple[Tensor, Tensor]]):
         staged = plain(tensor)
         if staged is not tensor:
             self.append((tensor, staged))
-        return to_dlpack(staged)
+        return capsule(staged)
 
     def destinations(self, tensors: Sequence[Tensor]) -> Capsule:
         """One buffer for them all, in order."""
