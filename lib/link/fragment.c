@@ -47,13 +47,25 @@ void fragment_put(struct link *link, int slot)
 	pool->quota->used--;
 }
 
-/* Returns a slot, or a negative errno. */
-static int take_idle_or_new(struct fragment_pool *pool)
+static bool is_small(const struct fragment_pool *pool)
+{
+	return pool->slots.made < min_u64(POOL_MIN, pool->slots.cap);
+}
+
+/*
+ * Returns a slot, or a negative errno. The pool of a @busy peer grows at once, and not whenever its
+ * credit happens to be late.
+ */
+static int take_idle_or_new(struct fragment_pool *pool, bool busy)
 {
 	uint32_t slot = pool->oldest_idle;
 
-	if (!pool->idle)
-		return slots_get(&pool->slots);
+	if (!pool->idle || (busy && is_small(pool))) {
+		int made = slots_get(&pool->slots);
+
+		if (made >= 0 || !pool->idle)
+			return made;
+	}
 	pool->idle--;
 	pool->oldest_idle = pool->fragment[slot].next;
 	return (int)slot;
@@ -123,7 +135,7 @@ bool fragment_available(struct link *link)
 /* Whether to look for free ones before the pool grows. */
 static bool must_reclaim(const struct fragment_pool *pool)
 {
-	return !pool->idle && pool->slots.made >= min_u64(POOL_MIN, pool->slots.cap);
+	return !pool->idle && !is_small(pool);
 }
 
 int fragment_get(struct link *link)
@@ -138,7 +150,8 @@ int fragment_get(struct link *link)
 		return NO_SLOT;
 	if (over_quota(link) || (must_reclaim(pool) && link->fragments < pool->slots.made))
 		reclaim_from_others(pool->quota);
-	slot = link->error || over_quota(link) ? NO_SLOT : take_idle_or_new(pool);
+	slot = link->error || over_quota(link) ? NO_SLOT :
+						 take_idle_or_new(pool, fifo_has_fast_box(link));
 	if (slot < 0)
 		return NO_SLOT;
 	pool->quota->used++;

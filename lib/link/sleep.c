@@ -13,8 +13,7 @@
 #include "shm/socket.h"
 
 #define HEAVY_TRAFFIC 32 /* since the last sleep: enough saved fences to pay for a membarrier */
-#define CROWDED_TRAFFIC \
-	128 /* on an oversubscribed CPU, where the next sleep is likely to be soon */
+#define CROWDED_TRAFFIC 128 /* on an oversubscribed CPU, where the next sleep comes soon */
 #define RETRY_MS 1
 #define HOUSEKEEPING_MS 1000
 

@@ -26,8 +26,7 @@ struct tag_op {
 	uint32_t space;
 	enum memory memory;
 	unsigned int pieces; /* if not 0, the call takes a vector of so many, laid out backwards */
-	uint64_t
-		block; /* if not 0, the call is strided, in blocks of this length, which divides @length */
+	uint64_t block; /* if not 0, the call is strided in such blocks, and it divides @length */
 	struct memtug_claim *claim; /* to receive instead of matching */
 
 	int status; /* -EINPROGRESS, how it ended, or the error of the call */

@@ -291,7 +291,7 @@ TEST_F(crowd, eight_ranks_on_one_core_sleep_instead_of_spinning)
 	struct token_ring *token_ring = shared(sizeof(*token_ring));
 
 	use_one_cpu();
-	token_ring->laps = 100;
+	token_ring->laps = 400;
 	for (int rank = 0; rank < RANKS; rank++)
 		token_ring->ranks[rank] = node_spawn("");
 	for (int rank = 0; rank < RANKS; rank++)
