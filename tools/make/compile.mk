@@ -44,8 +44,9 @@ cppflags = -std=gnu11 -D_GNU_SOURCE $(uring_cflags) $(ofi_cflags) $(cppflags_$1)
 	$(if $(filter tools/memtug/% tools/bench/peers/%,$1),-Itools/memtug -Ilib) \
 	$(if $(filter selftests/%,$1),-isystem $(harness))
 
-# TEST_CFLAGS can spare the optimiser the harness's macros. Unit tests hold the library's inline code.
-test_cflags = $(if $(filter %_test.c,$(filter-out selftests/unit/%,$1)),$(TEST_CFLAGS))
+# TEST_CFLAGS can spare the optimiser the harness's macros. Unit tests hold the library's inline
+# code, and the module's run in the slowest guest.
+test_cflags = $(if $(filter %_test.c,$(filter-out selftests/unit/% selftests/module/%,$1)),$(TEST_CFLAGS))
 
 compile = $(CC) $(call cppflags,$<) $(CPPFLAGS) $(call file_warnings,$<) $(sanitize) -pthread \
 	$(own_cflags) $(CFLAGS) $(call test_cflags,$<) -MMD -MP -c $< -o $@

@@ -129,7 +129,7 @@ static void print_figures(const char *before, const struct row *row, const struc
 	if (series->buffers.is_region)
 		json_string(",", "owner", owner_state(series));
 	if (series->buffers.has_offsets)
-		printf(",\"offset_cost\":%.3f", offset_cost(row, series));
+		printf(",\"offset_cost\":%.4g", offset_cost(row, series));
 	print_extras(series, true);
 }
 
@@ -149,7 +149,7 @@ static void print_object(const struct row *row, const struct series *series)
 		printf(",\"offsets\":[%u,%u]", series->offsets.out, series->offsets.in);
 	if (row->contenders > 1) {
 		print_figures(",\"peer\":{", row, series + 1);
-		printf("},\"ratio\":%.3f", paired_ratio(row, series + 1, series, 50));
+		printf("},\"ratio\":%.4g", paired_ratio(row, series + 1, series, 50));
 	}
 	puts("}");
 }
