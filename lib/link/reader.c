@@ -150,6 +150,8 @@ void fifo_consume(struct link *link, const struct fifo_record *record)
 	if (record->ring.kind == RECORD_NOTHING)
 		link_count_skip(link, STATS_IN, record->ring.cells);
 	fifo_consume_inline(link, &record->ring);
+	if (!link->rx_closed)
+		link_count_ring(link, STATS_IN, link->rx.tail);
 	/* The peer may be waiting for this very fragment. */
 	if (record->in_fragment) {
 		fifo_return_credit(link);

@@ -2,8 +2,8 @@
 /*
  * Counting a link's traffic in its row of the endpoint's stats.
  *
- * Cost rule: a record in a ring is not counted by itself. The ring's position says how much has
- * passed, and is looked at when credit is returned or taken, and once a second.
+ * Cost rule: the fast paths count nothing. The ring's position says how much has passed. It is looked
+ * at by the other paths, when credit is returned or taken, and once a second.
  */
 #ifndef LINK_STATS_H
 #define LINK_STATS_H

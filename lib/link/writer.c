@@ -356,6 +356,7 @@ void fifo_commit(struct link *link, uint8_t kind, uint8_t id, uint64_t length)
 	else
 		commit_fragment(link, kind, id, length);
 	notify_reader(link);
+	link_count_ring(link, STATS_OUT, link->tx.head);
 	if (fifo_has_fast_box(link))
 		return;
 	if (link->traffic_period != link->host->period_start) {
