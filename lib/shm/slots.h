@@ -32,11 +32,6 @@ void slots_destroy(struct slots *slots);
 /* Returns a slot's index, -ENOSPC at the cap, or -ENOMEM. */
 int slots_get(struct slots *slots);
 
-static inline bool slots_exhausted(const struct slots *slots)
-{
-	return !slots->idle && slots->made >= slots->cap;
-}
-
 static inline void slots_put(struct slots *slots, uint32_t index)
 {
 	slots->stack[slots->idle++] = index;

@@ -22,19 +22,10 @@ struct autotune {
 	bool alternative; /* it is the faster way */
 };
 
-/* One tuner for each power of two from 64 KiB. */
-struct autotune_by_size {
-	struct autotune sizes[AUTOTUNE_SIZES];
-};
-
+/* An index below AUTOTUNE_SIZES, for each power of two from 64 KiB. */
 static inline unsigned int autotune_size_class(uint64_t length)
 {
 	return min_u64(63 - __builtin_clzll(length >> 16 | 1), AUTOTUNE_SIZES - 1);
-}
-
-static inline struct autotune *autotune_for_size(struct autotune_by_size *tuners, uint64_t length)
-{
-	return &tuners->sizes[autotune_size_class(length)];
 }
 
 /* For transfers too short to time them all: whether the next is one of the 1 in @period to time. */
