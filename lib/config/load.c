@@ -43,6 +43,7 @@ static const char *const other_variables[] = {
 	PREFIX "RANK=",
 	PREFIX "SIZE=",
 	PREFIX "RUN_",
+	PREFIX "EXEC_",
 	/* Those of the tests, the build and the packages. */
 	PREFIX "TEST_",
 	PREFIX "VM_",
