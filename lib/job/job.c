@@ -46,7 +46,7 @@ static int read_options(struct memtug_job_options *known, const struct memtug_jo
 
 	if (err)
 		return err;
-	if (known->flags)
+	if (known->flags & ~MEMTUG_JOB_ONE_NODE)
 		return fail(-EINVAL, "the job's options have unknown flags %#x", known->flags);
 	if (!known->allgather && (known->rank || known->ranks))
 		return fail(-EINVAL, "the options give a rank or a size, but no allgather");
@@ -194,6 +194,7 @@ int memtug_job_join(const struct memtug_job_options *options, struct memtug_job 
 	}
 	job->nodes.count = 1;
 	job->claim = -1;
+	job->one_node = known.flags & MEMTUG_JOB_ONE_NODE;
 	err = job_bootstrap(job, &known);
 	if (!err)
 		err = join_node(job);

@@ -16,6 +16,7 @@ struct memtug_job {
 	int rank;
 	int ranks;
 	int ranks_gone; /* those below this have gone, or the endpoint would hear if they did */
+	bool one_node; /* it may not span nodes */
 	uint64_t id; /* random, not secret, and the same on every rank */
 	void *groups; /* the group layer's own; null at first */
 	const char *launcher;

@@ -123,6 +123,9 @@ static int modex_span_nodes(struct modex *modex)
 	struct memtug_job *job = modex->job;
 	int err;
 
+	if (job->one_node)
+		return fail(-ENETUNREACH, "ranks 0 and %d cannot share memory",
+			    first_remote_rank(modex));
 	for (int rank = 0; rank < job->ranks; rank++)
 		node[rank] = modex->headers[rank].node;
 	err = nodes_init(&job->nodes, node, job->ranks);

@@ -12,6 +12,9 @@ extern "C" {
 /* No job has more ranks. */
 #define MEMTUG_RANKS_MAX (1 << 20)
 
+/* If the ranks are not all on one node, the join fails with -ENETUNREACH and opens no conduit. */
+#define MEMTUG_JOB_ONE_NODE (1u << 0)
+
 struct memtug_options;
 
 /**
@@ -31,7 +34,7 @@ typedef int (*memtug_allgather_fn)(const void *mine, void *all, size_t size, voi
 /**
  * struct memtug_job_options - How to join a job.
  * @size: sizeof(struct memtug_job_options).
- * @flags: None is defined.
+ * @flags: MEMTUG_JOB_* bits, the same on every rank.
  * @endpoint: For memtug_endpoint_open(), or null. Its settings also govern the join.
  * @allgather: The program's own way to reach the other ranks. By default the launcher's is used.
  * @allgather_arg: Passed to @allgather.

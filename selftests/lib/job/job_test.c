@@ -102,7 +102,7 @@ TEST_F(job, a_program_run_alone_is_a_job_of_one)
 TEST_F(job, bad_options_are_refused)
 {
 	static const struct memtug_job_options bad[] = {
-		{ .flags = 1 },
+		{ .flags = MEMTUG_JOB_ONE_NODE << 1 },
 		{ .rank = 1 },
 		{ .ranks = 1 },
 		{ .allgather = allgather },
