@@ -21,6 +21,7 @@ include tools/make/library.mk
 include tools/make/xpmem.mk
 include tools/make/programs.mk
 include tools/make/provider.mk
+include tools/make/mpi.mk
 include tools/make/python.mk
 include tools/make/bench.mk
 include tools/make/module.mk
@@ -49,6 +50,7 @@ make check-abi          compare the interfaces with the released ones; update-ab
 make soak               20 minutes of checked traffic among dying ranks, here and then in a guest
 make lint               style and static checks; FILES="..." picks some
 make format             apply clang-format; FILES="..." picks some
+make mpi                only the plug-ins for MPI, in $(BUILD)/lib/memtug/
 make python             the Python package, in $(BUILD)/python/site/; users install it with pip
 make selftests          the test programs, in $(BUILD)/selftests/; SUITES="..." picks some
 make fuzzers            the libFuzzer targets, in $(BUILD)/fuzz/
@@ -62,7 +64,7 @@ make update-settings    write the tables in Documentation/settings.md anew
 make install-selftests  the tests, in PREFIX/libexec/memtug/
 make clean              remove $(BUILD)/
 
-Options: BUILD=FOLDER, V=1, WERROR=1, LIBURING=0, LIBFABRIC=0, PMIX=0, HWLOC=0, PROVIDER=0,
+Options: BUILD=FOLDER, V=1, WERROR=1, LIBURING=0, LIBFABRIC=0, PMIX=0, HWLOC=0, PROVIDER=0, MPI=0,
          KERNEL_DOC=PROGRAM, SANITIZE=address,undefined, CC, CFLAGS, TEST_CFLAGS, LDFLAGS
 endef
 

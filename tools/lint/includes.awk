@@ -8,9 +8,9 @@ function complain(why)
 }
 
 BEGIN {
-	public_users = "^(tools|lib/(provider|xpmem))/"
+	public_users = "^(tools|lib/(mpi|provider|xpmem))/"
 	# They may also compile in these files of the library, which keep no state.
-	leaves = "^(config/units|job/launcher|util/spin|util/stdfd)[.]h$"
+	leaves = "^(config/units|job/launcher|util/spin|util/stdfd|util/util|util/list)[.]h$"
 	uapi_users = "^(kmod|uapi|lib/mem|selftests/(manual|module|unit))/|" \
 		     "^tools/(examples/(ioctl|uring)|bench/module-costs)[.]c$"
 }
@@ -29,6 +29,10 @@ FNR == 1 {
 		complain("includes by a relative path, which gets round the include rules")
 	else if (header == "linux/memtug.h" && FILENAME !~ uapi_users)
 		complain("uses the module's interface directly; that is lib/mem's job")
+	else if (header ~ /^mpi\/[a-z]+\// && FILENAME !~ "^(lib/" folder "|selftests)/")
+		complain("only lib/" folder " may include its own headers")
+	else if (header ~ /^(ompi|opal|orte)[\/_]/ && FILENAME !~ /^lib\/mpi\/ompi\//)
+		complain("uses Open MPI's internal headers; that is lib/mpi/ompi's job")
 	else if (layer in rank && folder in rank && rank[folder] > rank[layer])
 		complain("layer " layer " includes the higher layer " folder)
 	else if (FILENAME ~ public_users && folder in rank && rank[folder] > rank["include"] &&

@@ -5,8 +5,8 @@ version_part = $(shell sed -n 's/^.define MEMTUG_VERSION_$1 //p' lib/include/mem
 version := $(call version_part,MAJOR).$(call version_part,MINOR).$(call version_part,PATCH)
 soname := libmemtug.so.1
 
-# The provider, the Python module and libxpmem are shared objects of their own.
-lib_objects := $(call objects,$(filter-out $(needs_fabric) lib/provider/% lib/python/% lib/xpmem/%,$(wildcard lib/*/*.c lib/*/*/*.c)))
+# The provider, the plug-ins for MPI, the Python module and libxpmem are shared objects of their own.
+lib_objects := $(call objects,$(filter-out $(needs_fabric) lib/provider/% lib/mpi/% lib/python/% lib/xpmem/%,$(wildcard lib/*/*.c lib/*/*/*.c)))
 shared_lib := $(BUILD)/lib/libmemtug.so
 static_lib := $(BUILD)/lib/libmemtug.a
 

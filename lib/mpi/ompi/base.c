@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Opens the node's job within MPI_Init, and closes it within MPI_Finalize.
+ *
+ * A rank that lacks the components would never answer us. So each rank that has them says so in
+ * the modex, which Open MPI exchanges anyway, and only if all of a node's ranks have done so do they
+ * talk, over the pml that Open MPI has selected. All of this runs in the thread of MPI_Init.
+ */
+#include "mpi/ompi/base.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "ompi/mca/hook/base/base.h"
+#include "ompi/mca/pml/base/base.h"
+#include "ompi/proc/proc.h"
+#include "ompi/runtime/mpiruntime.h"
+#include "ompi/runtime/params.h"
+#include "opal/runtime/opal_progress.h"
+
+#include "mpi/summary.h"
+
+#if OMPI_MAJOR_VERSION >= 5
+#include "opal/mca/accelerator/base/base.h"
+#include "opal/mca/pmix/pmix-internal.h"
+#define MODEX_SCOPE PMIX_GLOBAL
+#define MODEX_UINT32 PMIX_UINT32
+#else
+#include "opal/mca/pmix/pmix.h"
+#define MODEX_SCOPE OPAL_PMIX_GLOBAL
+#define MODEX_UINT32 OPAL_UINT32
+#endif
+
+#define JOIN_TAG (-9) /* below MPI_ANY_TAG, and above those of Open MPI's collectives */
+
+static char key_loaded[] = "memtug.loaded";
+static char key_coll[] = "memtug.coll";
+
+static struct {
+	int users;
+	unsigned int parts;
+	bool tried; /* to open the job */
+	void (*start)(void);
+} base;
+
+/* The ranks of MPI_COMM_WORLD on this node. */
+struct locals {
+	int *ranks;
+	int count;
+	int me;
+};
+
+static void modex_publish(char *key)
+{
+	uint32_t value = 1;
+	int err;
+
+	OPAL_MODEX_SEND_VALUE(err, MODEX_SCOPE, key, &value, MODEX_UINT32);
+	(void)err;
+}
+
+/* All ranks have committed their keys by now, so there is no need to wait for one on this node. */
+static bool modex_has(opal_process_name_t name, char *key, bool local)
+{
+	uint32_t value = 0, *pointer = &value;
+	int err;
+
+	if (local) {
+		OPAL_MODEX_RECV_VALUE_IMMEDIATE(err, key, &name, &pointer, MODEX_UINT32);
+	} else {
+		OPAL_MODEX_RECV_VALUE(err, key, &name, &pointer, MODEX_UINT32);
+	}
+	return !err && value;
+}
+
+/* Open MPI has made a proc for each process of this node, and perhaps for no other. */
+static bool is_local(ompi_group_t *group, int rank)
+{
+	ompi_proc_t *proc = ompi_group_peer_lookup_existing(group, rank);
+
+	return proc &&
+	       (proc == ompi_proc_local() || OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags));
+}
+
+/* The name of a member, with no proc made for it. */
+static opal_process_name_t name_of(ompi_group_t *group, int rank)
+{
+	ompi_proc_t *proc = ompi_group_peer_lookup_existing(group, rank);
+
+#if !OMPI_GROUP_SPARSE
+	if (!proc)
+		return ompi_proc_sentinel_to_name((uintptr_t)group->grp_proc_pointers[rank]);
+#endif
+	return (proc ?: ompi_group_peer_lookup(group, rank))->super.proc_name;
+}
+
+/* Counts them, and lists them too if there is room for that. */
+static void locals_find(struct locals *locals)
+{
+	ompi_group_t *world = MPI_COMM_WORLD->c_local_group;
+
+	locals->count = 0;
+	for (int rank = 0; rank < world->grp_proc_count; rank++) {
+		if (!is_local(world, rank))
+			continue;
+		if (rank == world->grp_my_rank)
+			locals->me = locals->count;
+		if (locals->ranks)
+			locals->ranks[locals->count] = rank;
+		locals->count++;
+	}
+}
+
+/* The lowest rank of this node that has not published @key, or -1. */
+static int first_local_without(char *key)
+{
+	ompi_group_t *world = MPI_COMM_WORLD->c_local_group;
+
+	for (int rank = 0; rank < world->grp_proc_count; rank++)
+		if (rank != world->grp_my_rank && is_local(world, rank) &&
+		    !modex_has(name_of(world, rank), key, true))
+			return rank;
+	return -1;
+}
+
+static int locals_send(const struct locals *locals, int to, const void *data, size_t size)
+{
+	return MCA_PML_CALL(send(data, size, MPI_BYTE, locals->ranks[to], JOIN_TAG,
+				 MCA_PML_BASE_SEND_STANDARD, MPI_COMM_WORLD));
+}
+
+static int locals_receive(const struct locals *locals, int from, void *buffer, size_t size)
+{
+	return MCA_PML_CALL(recv(buffer, size, MPI_BYTE, locals->ranks[from], JOIN_TAG,
+				 MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+}
+
+static int locals_allgather(const void *mine, void *all, size_t size, void *arg)
+{
+	const struct locals *locals = arg;
+	int err = 0;
+
+	if (locals->me) {
+		err = locals_send(locals, 0, mine, size) ?:
+			      locals_receive(locals, 0, all, locals->count * size);
+		return err ? -ECOMM : 0;
+	}
+	memcpy(all, mine, size);
+	for (int i = 1; i < locals->count && !err; i++)
+		err = locals_receive(locals, i, (char *)all + i * size, size);
+	for (int i = 1; i < locals->count && !err; i++)
+		err = locals_send(locals, i, all, locals->count * size);
+	return err ? -ECOMM : 0;
+}
+
+/* Whether the program may pass the addresses of a GPU's memory, which we cannot read. */
+static bool takes_device_buffers(void)
+{
+	const char *pml = mca_pml_base_selected_component.pmlm_version.mca_component_name;
+	bool gpu = !access("/dev/nvidiactl", F_OK) || !access("/dev/kfd", F_OK) ||
+		   !access("/dev/dxg", F_OK);
+
+#if OMPI_MAJOR_VERSION >= 5
+	if (strcmp(opal_accelerator_base_selected_component.base_version.mca_component_name,
+		   "null"))
+		return true;
+#elif OPAL_CUDA_SUPPORT
+	if (gpu)
+		return true;
+#endif
+	/* UCX and libfabric may know GPUs even if Open MPI does not. */
+	return gpu && strcmp(pml, "ob1");
+}
+
+static const char *base_obstacle(void)
+{
+#if defined(OPAL_ENABLE_FT_MPI) && OPAL_ENABLE_FT_MPI
+	if (ompi_ftmpi_enabled)
+		return "Open MPI's fault tolerance is on";
+#endif
+	return takes_device_buffers() ? "this MPI may be given buffers on a GPU" : NULL;
+}
+
+static int base_progress(void)
+{
+	int done = memtug_endpoint_progress(mpi_node.endpoint);
+
+	return done > 0 ? done : 0;
+}
+
+static void base_join(void)
+{
+	struct locals locals = { 0 };
+	struct node_options options = {
+		.world_rank = ompi_comm_rank(MPI_COMM_WORLD),
+		.threads = ompi_mpi_thread_multiple,
+		.parts = base.parts,
+		.obstacle = base_obstacle(),
+		.allgather = locals_allgather,
+		.allgather_arg = &locals,
+	};
+	bool yielded;
+
+	base.tried = true;
+	locals_find(&locals);
+	locals.ranks = __builtin_alloca(locals.count * sizeof(*locals.ranks));
+	locals_find(&locals);
+	options.rank = locals.me;
+	options.size = locals.count;
+	/* Ranks may share a CPU, and each exchange would then last a time slice. */
+	yielded = opal_progress_set_yield_when_idle(true);
+	if (node_open(&options))
+		opal_progress_register(base_progress);
+	opal_progress_set_yield_when_idle(yielded);
+}
+
+/* With these three options MPI_Init has no fence, so a key that is missing may yet come. */
+static bool modex_is_complete(void)
+{
+	return !opal_pmix_base_async_modex || opal_pmix_collect_all_data || !ompi_async_mpi_init;
+}
+
+void base_join_early(void)
+{
+	if (!base.tried && modex_is_complete() && first_local_without(key_coll) < 0)
+		base_join();
+}
+
+static void base_join_late(void)
+{
+	int absent;
+
+	if (!modex_is_complete()) {
+		snprintf(mpi_node.obstacle, sizeof(mpi_node.obstacle),
+			 "async_mpi_init leaves the ranks no way to agree");
+		return;
+	}
+	absent = first_local_without(key_loaded);
+	if (absent < 0)
+		base_join();
+	else
+		snprintf(mpi_node.obstacle, sizeof(mpi_node.obstacle),
+			 "rank %d has not loaded memtug's components", absent);
+}
+
+static void decline_parts(unsigned int parts, const char *why)
+{
+	static const char *const names[] = { "messages", "collectives", "windows" };
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
+		if (parts & 1U << i)
+			summary_declined(names[i], "%s", why);
+}
+
+static void base_init_done(int argc, char **argv, int requested, int *provided)
+{
+	if (!base.tried)
+		base_join_late();
+	base.tried = true;
+	decline_parts(base.parts & ~mpi_node.parts,
+		      mpi_node.endpoint ? "another rank of the node does without that component" :
+					  mpi_node.obstacle);
+	if (base.start)
+		base.start();
+}
+
+static ompi_hook_base_component_t base_hook = { .hookm_mpi_init_bottom = base_init_done };
+
+int base_open(enum base_part part)
+{
+	const char *obstacle = build_obstacle();
+
+	/* A program that starts with MPI_Session_init may never have an MPI_COMM_WORLD. */
+	if (!obstacle && ompi_mpi_state != OMPI_MPI_STATE_INIT_STARTED)
+		obstacle = "the program did not start with MPI_Init";
+	if (obstacle) {
+		decline_parts(part, obstacle);
+		return OMPI_ERR_NOT_AVAILABLE;
+	}
+	if (!base.parts) {
+		ompi_hook_base_register_callbacks(&base_hook);
+		modex_publish(key_loaded);
+	}
+	if (part == BASE_COLL)
+		modex_publish(key_coll);
+	base.parts |= part;
+	base.users++;
+	return OMPI_SUCCESS;
+}
+
+void base_close(void)
+{
+	if (!base.users || --base.users || !mpi_node.endpoint)
+		return;
+	opal_progress_unregister(base_progress);
+	node_close();
+}
+
+void base_on_start(void (*start)(void))
+{
+	base.start = start;
+}
+
+int base_node_rank(ompi_group_t *group, int rank)
+{
+	opal_process_name_t name = name_of(group, rank);
+
+	return name.jobid == OMPI_PROC_MY_NAME->jobid ? node_rank_of((int)name.vpid) : -1;
+}
+
+bool base_peer_has_coll(ompi_group_t *group, int rank)
+{
+	return modex_is_complete() &&
+	       modex_has(name_of(group, rank), key_coll, is_local(group, rank));
+}

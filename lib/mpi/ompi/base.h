@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What the Open MPI components share: opening the node's job, and keeping it progressing.
+ *
+ * A component calls base_open() first thing in its open function, and base_close() in its close
+ * function. One that registers variables must first ask build_obstacle(). The job opens at the end
+ * of MPI_Init, or before if the coll component asks, and closes with the last component. While it
+ * is open, opal_progress() makes progress on its endpoint. If a part cannot be used, this file tells
+ * the summary why.
+ */
+#ifndef MPI_OMPI_BASE_H
+#define MPI_OMPI_BASE_H
+
+#include "ompi_config.h"
+
+#include "ompi/communicator/communicator.h"
+
+#include "mpi/node.h"
+#include "mpi/ompi/build.h"
+
+/* Put this before a component's struct, the one symbol that Open MPI looks up. */
+#define COMPONENT_EXPORT __attribute__((__visibility__("default")))
+
+enum base_part {
+	BASE_PML = 1 << 0,
+	BASE_COLL = 1 << 1,
+	BASE_OSC = 1 << 2,
+};
+
+/* OMPI_SUCCESS, or the code by which an open function quietly withdraws its component. */
+int base_open(enum base_part part);
+void base_close(void);
+
+/* For coll, when it is asked about MPI_COMM_WORLD: opens the job now if every rank has coll. */
+void base_join_early(void);
+
+/* Has @start called at the end of MPI_Init, when no message is under way on MPI_COMM_WORLD. */
+void base_on_start(void (*start)(void));
+
+/* Whether the job is open, and every rank of the node has @part. They all get the same answer. */
+static inline bool base_has(enum base_part part)
+{
+	return mpi_node.parts & part;
+}
+
+/* The rank in the node's job of a member of @group, or -1 if it is not of that job. */
+int base_node_rank(ompi_group_t *group, int rank);
+
+/*
+ * Whether a member of @group, on any node, has loaded the coll component. That does not mean that
+ * its node's job has opened. It may have to ask the other node's daemon.
+ */
+bool base_peer_has_coll(ompi_group_t *group, int rank);
+
+#endif
