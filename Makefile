@@ -22,6 +22,7 @@ include tools/make/xpmem.mk
 include tools/make/programs.mk
 include tools/make/provider.mk
 include tools/make/mpi.mk
+include tools/make/mpi-tests.mk
 include tools/make/python.mk
 include tools/make/bench.mk
 include tools/make/module.mk

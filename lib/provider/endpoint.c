@@ -8,6 +8,7 @@
 #include "control.h"
 #include "launch.h"
 #include "message.h"
+#include "mpi/summary.h"
 #include "mr.h"
 
 /* How long closing waits for injected operations, since the program has no way to. */
@@ -106,7 +107,7 @@ static int endpoint_enable(struct endpoint *endpoint)
 		return -FI_ENOCQ;
 	endpoint->enabled = true;
 	if (endpoint->caps & (FI_MSG | FI_TAGGED))
-		launch_notify_exec();
+		summary_active("libfabric provider");
 	return 0;
 }
 

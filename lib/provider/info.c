@@ -234,6 +234,7 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
 	int err;
 
 	if (!NEED(version >= FI_VERSION(1, 5)) || !NEED(!needs_resolving) ||
+	    !NEED(provider_is_wanted(hints)) ||
 	    (hints && !(info_is_supported(hints) && open_objects_match(hints))))
 		return -FI_ENODATA;
 	info = fi_allocinfo();

@@ -8,14 +8,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "config/units.h"
 #include "job/launcher.h"
 #include "launch.h"
-#include "util/stdfd.h"
 
 #define CPUS_MAX 8192
 
@@ -143,22 +140,4 @@ int launch_open_endpoint(struct memtug_endpoint **core)
 	if (err)
 		memtug_endpoint_close(*core);
 	return err;
-}
-
-/* On another node nothing listens, and after the first few ranks the socket is full. Both are fine. */
-void launch_notify_exec(void)
-{
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	size_t length = parameters.notify_socket ? strlen(parameters.notify_socket) : 0;
-	int fd;
-
-	if (!length || length >= sizeof(address.sun_path))
-		return;
-	fd = fd_above_stdio(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-	if (fd < 0)
-		return;
-	memcpy(address.sun_path + 1, parameters.notify_socket, length);
-	sendto(fd, "", 1, 0, (struct sockaddr *)&address,
-	       offsetof(struct sockaddr_un, sun_path) + 1 + length);
-	close(fd);
 }

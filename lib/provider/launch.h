@@ -22,7 +22,4 @@ int launch_open_endpoint(struct memtug_endpoint **core);
 /* Starts a policy with the spin_us setting of @core, or with no spinning if that is null. */
 void launch_init_spin(struct spin_policy *policy, struct memtug_endpoint *core);
 
-/* Lets memtug exec know that the provider was chosen. */
-void launch_notify_exec(void);
-
 #endif

@@ -88,12 +88,8 @@ static void read_parameters(void)
 	fi_param_define(&provider, "yield_after", FI_PARAM_INT,
 			"Give up the core after this many empty polls in a row; 0 means never. "
 			"By default it depends on whether the core is oversubscribed.");
-	fi_param_define(&provider, "notify_socket", FI_PARAM_STRING,
-			"An abstract socket to tell that the provider is in use. "
-			"memtug exec sets this.");
 	fi_param_get_size_t(&provider, "name_size", &parameters.name_size);
 	fi_param_get_int(&provider, "yield_after", &parameters.yield_after);
-	fi_param_get_str(&provider, "notify_socket", &parameters.notify_socket);
 	if (parameters.name_size < FI_NAME_MAX || parameters.name_size > MEMTUG_ADDRESS_MAX) {
 		FI_WARN(&provider, FI_LOG_CORE, "FI_MEMTUG_NAME_SIZE takes %d to %d\n", FI_NAME_MAX,
 			MEMTUG_ADDRESS_MAX);

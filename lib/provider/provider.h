@@ -35,7 +35,6 @@
 struct parameters {
 	size_t name_size;
 	int yield_after; /* negative if not given */
-	char *notify_socket;
 };
 
 extern struct fi_provider provider;
@@ -67,6 +66,9 @@ int log_failure(const char *what, int err);
 
 /* fi_cq_strerror() and fi_eq_strerror(). */
 const char *describe_error(int prov_errno, char *buffer, size_t size);
+
+/* False in an MPI program whose user has not named the provider. */
+bool provider_is_wanted(const struct fi_info *hints);
 
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
 	     const struct fi_info *hints, struct fi_info **result);

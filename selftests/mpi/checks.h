@@ -5,9 +5,15 @@
 
 #include <mpi.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* MPICH's MPI_STATUSES_IGNORE is the address 1, which GCC takes for an array with no room. */
+#if defined(MPICH) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
 
 #define WORLD MPI_COMM_WORLD
 #define KIB 1024

@@ -12,6 +12,8 @@ provider_sources := $(wildcard lib/provider/*.c)
 provider_objects := $(call objects,$(provider_sources))
 # Stateless files of the library that it compiles in. tools/lint/includes.awk lists their headers.
 provider_leaves := $(call objects,lib/config/text.c lib/config/units.c lib/job/launcher.c lib/util/spin.c)
+# And what reports to memtug exec.
+provider_objects += $(call objects,lib/mpi/summary.c lib/mpi/forwarded.c)
 $(foreach f,$(provider_sources),$(eval cppflags_$f := $(fabric_cflags)))
 
 all: $(provider)
@@ -24,19 +26,8 @@ $(BUILD)/lib/libfabric/libmemtug-fi.so: $(provider_objects) $(provider_leaves) $
 	$(Q)$(call link_memtug,../..) $(fabric_libs) -shared -Wl,-rpath,'$$ORIGIN/..' \
 		-Wl,-z,defs,-z,relro,-z,nodelete
 
-# The suites that test it. The one for MPI also needs Open MPI's headers.
-ompi_libs := $(shell $(PKG_CONFIG) --libs ompi-c 2>/dev/null)
-ompi_cflags := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags ompi-c 2>/dev/null))
-provider_suites := $(if $(provider),provider $(if $(ompi_libs),mpi))
-
 $(foreach f,$(wildcard selftests/provider/*.c),\
 	$(eval cppflags_$f := $(fabric_cflags) -Iselftests/lib))
-$(foreach f,$(wildcard selftests/mpi/*.c),$(eval cppflags_$f := $(ompi_cflags)))
-
-$(BUILD)/selftests/mpi/mpi_test.sh: $(BUILD)/selftests/mpi/checks $(BUILD)/selftests/tools/common.sh
-$(BUILD)/selftests/mpi/checks: $(call objects,$(wildcard selftests/mpi/*.c))
-	$(call step,LD)
-	$(Q)$(link) $(ompi_libs)
 
 .PHONY: install-provider
 install: $(if $(provider),install-provider)

@@ -13,7 +13,8 @@ suite_programs = $(addprefix $(test_dir)/$1/,$(basename $(notdir $(call suite_so
 suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
 suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))
 
-SUITES = module compat lib conduit soak frozen unit tools $(provider_suites)
+SUITES = module compat lib conduit soak frozen unit tools $(if $(provider),provider) \
+	$(if $(mpi_abis),mpi)
 abi32 := $(if $(and $(filter module,$(SUITES)),$(wildcard selftests/module/abi_test.c), \
 	$(filter 1,$(ABI32))),$(test_dir)/module/abi32_test)
 tests := $(foreach s,$(SUITES),$(call suite_programs,$s) $(call suite_scripts,$s)) $(abi32)

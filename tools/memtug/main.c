@@ -15,7 +15,7 @@ static const struct command {
 	  "try each path, and name the cause and the cure of any that fails" },
 	{ "top", top_main, "show each process's peers, paths, rates and pinned memory, live" },
 	{ "run", run_main, "start the ranks of a job on this node" },
-	{ "exec", exec_main, "run mpirun, or any command, with MPI on the libfabric provider" },
+	{ "exec", exec_main, "run mpirun, srun or a job script so that MPI uses memtug" },
 	{ "bench", bench_main, "measure messages, get, put, atomics or collectives" },
 	{ "tune", tune_main, "measure the change-over points, and write a settings file" },
 };
