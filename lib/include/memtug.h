@@ -8,7 +8,9 @@
  *   A call that fails has changed nothing, unless its description says otherwise.
  * - A null handle or result pointer is -EINVAL. A null data pointer with a length is -EFAULT.
  *   Calls that release a handle accept null.
- * - A struct whose first member is @size is set up as { .size = sizeof(s) }. Zero is the default
+ * - A call whose time is up returns -ETIMEDOUT, and can be repeated. Only a group's time-out, which
+ *   breaks the group, is -ETIME.
+ * - A struct whose first member is @size is set up with MEMTUG_INIT. Zero is the default
  *   of every other member. A struct from a newer header is accepted if the members this library
  *   does not know are zero, and is -E2BIG otherwise. Unknown flags are -EINVAL.
  * - An endpoint and everything made from it belong to one thread at a time, unless it is opened
@@ -30,6 +32,7 @@
 #include <memtug/endpoint.h>
 #include <memtug/export.h>
 #include <memtug/group.h>
+#include <memtug/init.h>
 #include <memtug/job.h>
 #include <memtug/message.h>
 #include <memtug/region.h>

@@ -174,6 +174,24 @@ int tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 	return err ? err : blocking_finish(request, timeout_ms, handle);
 }
 
+int memtug_send(struct memtug_peer *peer, uint64_t tag, const void *data, uint64_t length)
+{
+	return memtug_tag_send_wait(peer, tag, data, length, NULL, MEMTUG_FOREVER, NULL);
+}
+
+int64_t memtug_receive(struct memtug_peer *source, uint64_t tag, void *buffer, uint64_t room)
+{
+	struct memtug_envelope found = MEMTUG_INIT(found);
+	struct memtug_op op = MEMTUG_INIT(op, .envelope = &found);
+	int err;
+
+	if (!source)
+		return fail_null("source");
+	err = memtug_tag_receive_wait(source->endpoint, source, tag, 0, buffer, room, &op,
+				      MEMTUG_FOREVER, NULL);
+	return err ? err : (int64_t)found.length;
+}
+
 struct send_receive {
 	struct memtug_request *send;
 	struct memtug_request *receive;

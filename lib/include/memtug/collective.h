@@ -2,7 +2,7 @@
 /*
  * Collectives. Include <memtug.h>, not this file.
  *
- * Each returns 0, or an error listed under "Collective calls" in group.h. Lengths of 0 are allowed.
+ * Lengths of 0 are allowed.
  * Send and receive buffers either lie apart, or just as the call gives for working in place. A
  * buffer that a member has no use for, such as the receive buffer of a gather away from the root,
  * may be null. So may its counts and offsets.
@@ -97,7 +97,7 @@ enum memtug_reduction {
  * What a member stored in shared memory before its call, all see after theirs. That holds for every
  * collective, but for those that MEMTUG_GROUP_EAGER exempts.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_barrier(struct memtug_group *group);
 
@@ -108,7 +108,7 @@ MEMTUG_API int memtug_barrier(struct memtug_group *group);
  * @length: How many.
  * @root: The rank that sends.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_broadcast(struct memtug_group *group, void *buffer, uint64_t length,
 				int root);
@@ -123,7 +123,7 @@ MEMTUG_API int memtug_broadcast(struct memtug_group *group, void *buffer, uint64
  * @reduction: A value of &enum memtug_reduction. MEMTUG_USER needs memtug_collective_run().
  * @root: The rank that receives.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_reduce(struct memtug_group *group, const void *send, void *receive,
 			     uint64_t count, int type, int reduction, int root);
@@ -137,7 +137,7 @@ MEMTUG_API int memtug_reduce(struct memtug_group *group, const void *send, void 
  * @type: A value of &enum memtug_type.
  * @reduction: As for memtug_reduce().
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_allreduce(struct memtug_group *group, const void *send, void *receive,
 				uint64_t count, int type, int reduction);
@@ -151,7 +151,7 @@ MEMTUG_API int memtug_allreduce(struct memtug_group *group, const void *send, vo
  * @type: A value of &enum memtug_type.
  * @reduction: As for memtug_reduce().
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_reduce_scatter(struct memtug_group *group, const void *send, void *receive,
 				     uint64_t count, int type, int reduction);
@@ -164,7 +164,7 @@ MEMTUG_API int memtug_reduce_scatter(struct memtug_group *group, const void *sen
  * @length: A block's length in bytes.
  * @root: The rank that receives.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_gather(struct memtug_group *group, const void *send, void *receive,
 			     uint64_t length, int root);
@@ -176,7 +176,7 @@ MEMTUG_API int memtug_gather(struct memtug_group *group, const void *send, void 
  * @receive: Room for a block from each member, in order of rank.
  * @length: A block's length in bytes.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_allgather(struct memtug_group *group, const void *send, void *receive,
 				uint64_t length);
@@ -189,7 +189,7 @@ MEMTUG_API int memtug_allgather(struct memtug_group *group, const void *send, vo
  * @length: A block's length in bytes.
  * @root: The rank that sends.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_scatter(struct memtug_group *group, const void *send, void *receive,
 			      uint64_t length, int root);
@@ -201,7 +201,7 @@ MEMTUG_API int memtug_scatter(struct memtug_group *group, const void *send, void
  * @receive: Room for a block from each member, in order of rank. In place, it is @send.
  * @length: A block's length in bytes.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_alltoall(struct memtug_group *group, const void *send, void *receive,
 			       uint64_t length);
@@ -218,7 +218,7 @@ MEMTUG_API int memtug_alltoall(struct memtug_group *group, const void *send, voi
  * The order is that of a serial loop over the ranks, even across nodes. An average is of the
  * buffers that are combined.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_scan(struct memtug_group *group, const void *send, void *receive,
 			   uint64_t count, int type, int reduction);
@@ -232,7 +232,7 @@ MEMTUG_API int memtug_scan(struct memtug_group *group, const void *send, void *r
  * @type: A value of &enum memtug_type.
  * @reduction: As for memtug_reduce().
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_exscan(struct memtug_group *group, const void *send, void *receive,
 			     uint64_t count, int type, int reduction);
@@ -246,7 +246,7 @@ MEMTUG_API int memtug_exscan(struct memtug_group *group, const void *send, void 
  * @type: A value of &enum memtug_type.
  * @reduction: As for memtug_reduce().
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_reduce_scatterv(struct memtug_group *group, const void *send, void *receive,
 				      const uint64_t *counts, int type, int reduction);
@@ -261,7 +261,7 @@ MEMTUG_API int memtug_reduce_scatterv(struct memtug_group *group, const void *se
  * @offsets: At the root, where in @receive each member's block starts, in bytes; or null.
  * @root: The rank that receives.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_gatherv(struct memtug_group *group, const void *send, uint64_t length,
 			      void *receive, const uint64_t *lengths, const uint64_t *offsets,
@@ -276,7 +276,7 @@ MEMTUG_API int memtug_gatherv(struct memtug_group *group, const void *send, uint
  * @lengths: Each member's length.
  * @offsets: Where in @receive each member's block starts, in bytes; or null.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_allgatherv(struct memtug_group *group, const void *send, uint64_t length,
 				 void *receive, const uint64_t *lengths, const uint64_t *offsets);
@@ -291,7 +291,7 @@ MEMTUG_API int memtug_allgatherv(struct memtug_group *group, const void *send, u
  * @length: That block's length.
  * @root: The rank that sends.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_scatterv(struct memtug_group *group, const void *send,
 			       const uint64_t *lengths, const uint64_t *offsets, void *receive,
@@ -307,7 +307,7 @@ MEMTUG_API int memtug_scatterv(struct memtug_group *group, const void *send,
  * @receive_lengths: Their lengths in bytes.
  * @receive_offsets: Where in @receive they start, in bytes; or null.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_alltoallv(struct memtug_group *group, const void *send,
 				const uint64_t *send_lengths, const uint64_t *send_offsets,
@@ -409,7 +409,7 @@ struct memtug_collective {
  * @group: The group.
  * @collective: What to do.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_collective_run(struct memtug_group *group,
 				     const struct memtug_collective *collective);
@@ -422,9 +422,10 @@ MEMTUG_API int memtug_collective_run(struct memtug_group *group,
  * @request: Receives a request, or is null. Release it with memtug_request_free().
  *
  * It needs a request, a counter or a callback. A group's collectives run and end in the order
- * started, and a member may start one that the others wait for.
+ * started, and a member may start one that the others wait for. After the group's time-out it ends
+ * with -ETIME.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, or an error listed under "Collective calls".
  */
 MEMTUG_API int memtug_collective_start(struct memtug_group *group,
 				       const struct memtug_collective *collective,

@@ -153,7 +153,8 @@ MEMTUG_API int memtug_endpoint_set_failure_handler(struct memtug_endpoint *endpo
  * It also finishes the answers that this endpoint owes to its peers' operations, so that closing it
  * next fails nothing that has taken effect.
  *
- * Return: As memtug_peer_flush(). If several peers have an error to report, each call takes one.
+ * Return: 0, -ETIMEDOUT, or another error of memtug_peer_flush(). If several peers have an error to
+ * report, each call takes one.
  */
 MEMTUG_API int memtug_endpoint_flush(struct memtug_endpoint *endpoint, int timeout_ms);
 

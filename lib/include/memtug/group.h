@@ -97,8 +97,8 @@ struct memtug_group_options {
  * Members that wait for each other in different calls get -EBADE within about a second. If threads share the
  * endpoint that holds only for calls with the same tag. Waiting for one with an invalid list is -EBADE too.
  *
- * Return: 0, -EINVAL unless the list names the caller and nobody twice, or an error listed under
- * "Collective calls".
+ * Return: 0; -EINVAL unless the list names the caller and nobody twice; -ETIME after the time-out; or
+ * another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_group_create(struct memtug_job *job, const int *ranks, int count,
 				   const struct memtug_group_options *options,
@@ -112,7 +112,7 @@ MEMTUG_API int memtug_group_create(struct memtug_job *job, const int *ranks, int
  * @options: Null for the defaults.
  * @group: Receives the handle. Release it with memtug_group_destroy().
  *
- * Return: As memtug_group_create().
+ * Return: As memtug_group_create(), and so -ETIME after the time-out.
  */
 MEMTUG_API int memtug_group_of_peers(struct memtug_endpoint *endpoint,
 				     struct memtug_peer *const *peers, int count,
@@ -129,7 +129,7 @@ MEMTUG_API int memtug_group_of_peers(struct memtug_endpoint *endpoint,
  * @key: Orders the new group. Equal keys keep their order in @group.
  * @part: Receives the new group, or null with MEMTUG_NO_COLOR. It inherits place and time-out.
  *
- * Return: 0, or an error listed under "Collective calls".
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_group_split(struct memtug_group *group, int color, int key,
 				  struct memtug_group **part);
@@ -139,7 +139,7 @@ MEMTUG_API int memtug_group_split(struct memtug_group *group, int color, int key
  * @group: The group.
  * @copy: Receives the new group. It inherits place and time-out.
  *
- * Return: 0, or an error listed under "Collective calls".
+ * Return: 0, -ETIME after the group's time-out, or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_group_duplicate(struct memtug_group *group, struct memtug_group **copy);
 
@@ -157,8 +157,8 @@ MEMTUG_API int memtug_group_duplicate(struct memtug_group *group, struct memtug_
  * on every survivor. A member whose count has dropped must discard the results beyond it: one,
  * unless the group is eager.
  *
- * Return: 0; -ECONNRESET if this member is left out; or another error listed under "Collective
- * calls", after which all may repeat the call.
+ * Return: 0; -ECONNRESET if this member is left out; or -ETIME or another error listed under
+ * "Collective calls", after which all may repeat the call.
  */
 MEMTUG_API int memtug_group_shrink(struct memtug_group *group, struct memtug_group **survivors);
 
@@ -198,7 +198,7 @@ MEMTUG_API int memtug_group_status(struct memtug_group *group);
  * memtug_group_set_timeout() - Limit how long this member waits in a collective.
  * @group: The group.
  * @timeout_ms: At least 1, or MEMTUG_FOREVER. It limits each wait for the other members, so a long
- *              transfer that keeps moving does not run out of time.
+ *              transfer that keeps moving does not run out of time. One that does returns -ETIME.
  *
  * Return: 0 or -EINVAL.
  */

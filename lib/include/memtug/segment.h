@@ -44,8 +44,8 @@ struct memtug_segment_options {
  * If any member cannot make its part or map another's, all get that error, nothing stays allocated
  * or mapped, and the group is not broken.
  *
- * Return: 0; -EINVAL; -ENOMEM; -EADDRNOTAVAIL if no address was free in every member; or an error
- * listed under "Collective calls".
+ * Return: 0; -EINVAL; -ENOMEM; -EADDRNOTAVAIL if no address was free in every member; -ETIME after the
+ * group's time-out; or another error listed under "Collective calls".
  */
 MEMTUG_API int memtug_segment_create(struct memtug_group *group, uint64_t length,
 				     const struct memtug_segment_options *options,
@@ -60,8 +60,8 @@ MEMTUG_API int memtug_segment_create(struct memtug_group *group, uint64_t length
  * A part that is already mapped here keeps its mapping and its address. Parts and mappings are
  * counted, and go with the last segment that has them.
  *
- * Return: As memtug_segment_create(); or -EMFILE if @from was made when its member's segments held an
- * eighth of RLIMIT_NOFILE already, and so kept no descriptor.
+ * Return: As memtug_segment_create(), and so -ETIME after the group's time-out; or -EMFILE if @from was
+ * made when its member's segments held an eighth of RLIMIT_NOFILE already, and so kept no descriptor.
  */
 MEMTUG_API int memtug_segment_share(struct memtug_group *group, struct memtug_segment *from,
 				    struct memtug_segment **segment);

@@ -58,6 +58,36 @@ struct memtug_envelope {
 };
 
 /**
+ * memtug_send() - Send a message, and wait until its buffer is free.
+ * @peer: The receiver.
+ * @tag: Any 64 bits.
+ * @data: The payload.
+ * @length: Its length.
+ *
+ * This is memtug_tag_send_wait() with no options and no time-out. A long message waits for its receive,
+ * so ranks that all send first need memtug_tag_send_receive().
+ *
+ * Return: 0, or an error listed under "Blocking calls".
+ */
+MEMTUG_API int memtug_send(struct memtug_peer *peer, uint64_t tag, const void *data,
+			   uint64_t length);
+
+/**
+ * memtug_receive() - Wait for a peer's next message with a tag, and receive it.
+ * @source: The sender.
+ * @tag: The tag to match.
+ * @buffer: Where the payload goes.
+ * @room: The room there.
+ *
+ * For any sender, any tag or a time-out, use memtug_tag_receive_wait().
+ *
+ * Return: The message's length; -EMSGSIZE if that was more than @room, and @buffer holds its start; or
+ * another error listed under "Blocking calls".
+ */
+MEMTUG_API int64_t memtug_receive(struct memtug_peer *source, uint64_t tag, void *buffer,
+				  uint64_t room);
+
+/**
  * memtug_tag_send() - Start to send a message of any length.
  * @peer: The receiver.
  * @tag: Any 64 bits.
@@ -236,7 +266,7 @@ MEMTUG_API int memtug_tag_receive_strided(struct memtug_endpoint *endpoint,
  * A long message waits for its receive, so ranks that all send first need memtug_tag_send_receive().
  * One to the endpoint itself is copied if it finds no receive, or with MEMTUG_OP_SYNC is -EDEADLK.
  *
- * Return: See "Blocking calls".
+ * Return: 0, -ETIMEDOUT, or another error listed under "Blocking calls".
  */
 MEMTUG_API int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *data,
 				    uint64_t length, const struct memtug_op *op, int timeout_ms,
@@ -254,7 +284,7 @@ MEMTUG_API int memtug_tag_send_wait(struct memtug_peer *peer, uint64_t tag, cons
  * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
  * @request: Receives a request only with -EINPROGRESS. May be null.
  *
- * Return: See "Blocking calls".
+ * Return: 0, -ETIMEDOUT, or another error listed under "Blocking calls".
  */
 MEMTUG_API int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *source,
 				       uint64_t tag, uint64_t ignore, void *buffer, uint64_t length,

@@ -53,6 +53,25 @@ static void echo(struct node *node, void *count)
 	}
 }
 
+TEST_F(blocking, the_short_receive_returns_the_length)
+{
+	static const int64_t lengths[] = { 0, 1, 5000, MIB };
+
+	node_post(self->child, echo, (void *)(ARRAY_SIZE(lengths) + 1));
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+		const void *data = tag_op_payload(0, lengths[i], i);
+
+		MUST(memtug_send(self->peer, i, data, lengths[i]));
+		ASSERT_EQ(lengths[i], memtug_receive(self->peer, i, self->buffer, MIB));
+		ASSERT_EQ(0, memcmp(data, self->buffer, lengths[i]));
+	}
+	MUST(memtug_send(self->peer, 9, "too long", 8));
+	ASSERT_EQ(-EMSGSIZE, memtug_receive(self->peer, 9, self->buffer, 3));
+	ASSERT_EQ(0, memcmp("too", self->buffer, 3));
+	ASSERT_EQ(-EINVAL, memtug_receive(NULL, 9, self->buffer, 3));
+	ASSERT_EQ(-EINVAL, memtug_send(NULL, 9, self->buffer, 3));
+}
+
 TEST_F(blocking, calls_return_how_the_operation_ended)
 {
 	node_post(self->child, echo, (void *)8);
