@@ -16,12 +16,6 @@ finds()
 		(.cause // \"\") == \"${3-}\" and (.cause == null or (.cure | length) > 0)"
 }
 
-# ends COMMAND...: without the module, some path always fails.
-ends()
-{
-	if have_module; then exits 0 "$@"; else exits 3 "$@"; fi
-}
-
 need_namespaces()
 {
 	((EUID == 0)) || skip "needs root"
@@ -33,11 +27,11 @@ need_module()
 	have_module || skip "needs the module"
 }
 
-# in_own_mounts SCRIPT: runs that, and then a doctor with no capabilities.
+# in_own_mounts STATUS SCRIPT: runs that, and then a doctor with no capabilities.
 in_own_mounts()
 {
 	need_namespaces
-	exits 3 unshare --mount sh -ec "$1"'; exec "$@"' - "${powerless[@]}" "$memtug" doctor --json
+	exits "$1" unshare --mount sh -ec "$2"'; exec "$@"' - "${powerless[@]}" "$memtug" doctor --json
 }
 
 test_a_node_with_the_module_is_well()
@@ -50,12 +44,13 @@ test_a_node_with_the_module_is_well()
 test_a_node_without_it_is_told_so_once()
 {
 	[[ ! -e /sys/module/memtug ]] || skip "the module is loaded"
-	exits 3 "$memtug" doctor --json
+	exits 0 "$memtug" doctor --json
 	finds mapped-shared ok
 	finds copy ok
 	json '[.checks[] | select(.cause | IN("module-absent", "secure-boot")).name] ==
 		["mapped-malloc", "device"]'
-	exits 3 "$memtug" doctor
+	json '.checks | all(.result != "failed")'
+	MEMTUG_PATHS=mapped,device,cma,copy exits 3 "$memtug" doctor
 	has out '^ +Cure: .*(modprobe|memtug-dkms|Sign the module|modules-load)'
 	has out '^ +Cause: as for mapped-malloc'
 }
@@ -75,11 +70,11 @@ test_secure_boot()
 	! grep -qsx 1 /proc/sys/kernel/modules_disabled || skip "no module can be loaded"
 	mkdir -p sys/firmware/efi/efivars
 	printf '\6\0\0\0\1' >sys/firmware/efi/efivars/$variable
-	in_own_mounts 'mount --bind sys /sys'
-	finds device failed secure-boot
+	in_own_mounts 0 'mount --bind sys /sys'
+	finds device warning secure-boot
 	printf '\6\0\0\0\0' >sys/firmware/efi/efivars/$variable
-	in_own_mounts 'mount --bind sys /sys'
-	finds device failed module-absent
+	in_own_mounts 0 'mount --bind sys /sys'
+	finds device warning module-absent
 }
 
 test_device_permissions()
@@ -88,12 +83,13 @@ test_device_permissions()
 
 	need_module
 	node="mount -t tmpfs none /dev; mknod /dev/null c 1 3"
-	in_own_mounts "$node"
+	in_own_mounts 3 "$node"
 	finds device failed device-missing
 	node+="; mknod -m 600 /dev/memtug c $(tr : ' ' </sys/class/misc/memtug/dev)"
-	in_own_mounts "$node; chown 1 /dev/memtug"
+	in_own_mounts 3 "$node; chown 1 /dev/memtug"
 	finds device failed device-permissions
 	has out 'mode 600 and belongs to user 1\.'
+	has out /etc/udev/rules.d/
 }
 
 test_memlock()
@@ -117,7 +113,7 @@ test_yama()
 	echo 1 >$scope
 	exits 3 "${powerless[@]}" "$memtug" doctor --json
 	finds cma failed yama
-	MEMTUG_PTRACER=parent ends "${powerless[@]}" "$memtug" doctor --json
+	MEMTUG_PTRACER=parent exits 0 "${powerless[@]}" "$memtug" doctor --json
 	finds cma ok
 }
 
@@ -152,7 +148,7 @@ test_network_namespaces_and_their_cure()
 	exits 1 "$memtug" doctor --json -- unshare --net "$memtug"
 	finds connection failed namespaces
 	has out socket_dir
-	MEMTUG_SOCKET_DIR=$PWD ends "$memtug" doctor --json -- unshare --net "$memtug"
+	MEMTUG_SOCKET_DIR=$PWD exits 0 "$memtug" doctor --json -- unshare --net "$memtug"
 	finds connection ok
 }
 

@@ -234,8 +234,7 @@ static bool diagnose_by_device(const struct facts *facts, struct finding *findin
 					 DEVICE_PATH " lies on a mount that forbids devices.");
 		return set_cause(
 			finding, "device-permissions",
-			"Run \"chmod 666 " DEVICE_PATH
-			"\" as root, and see which udev rule or security module is the stricter. Opening the device grants nothing.",
+			"As root, put the udev rule KERNEL==\"memtug\", MODE=\"0666\" in /etc/udev/rules.d/99-memtug.rules, and run \"udevadm trigger --name-match=memtug\". Opening the device grants nothing. If the mode allows it already, a security module forbids it.",
 			"This user may not open " DEVICE_PATH
 			", which has mode %03o and belongs to user %u.",
 			facts->device_mode & 0777, facts->device_owner);

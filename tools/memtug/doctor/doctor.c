@@ -27,8 +27,8 @@ static const char help[] =
 	"  --pin BYTES  check that this much can be pinned (16M)\n"
 	"  --json       print one JSON object\n"
 	"  --serve      be the second process; this is added to COMMAND\n\n"
-	"Exit status: 0 every path that the settings allow works; 3 some do not; 1 the two cannot\n"
-	"connect, or data arrived wrong; 2 a bad argument or setting.\n";
+	"Exit status: 0 every path that the settings allow works, or lacks only the module; 3 some\n"
+	"do not; 1 the two cannot connect, or data arrived wrong; 2 a bad argument or setting.\n";
 
 static const struct check {
 	const char *name;
@@ -121,6 +121,15 @@ static bool is_allowed(const struct doctor *doctor, enum memtug_path path)
 	return true;
 }
 
+/* A node need not have the module, unless the paths setting asks for it. */
+static bool lacks_only_the_module(const struct doctor *doctor, const struct finding *finding)
+{
+	for (int side = 0; side < PAIR; side++)
+		if (strstr(doctor->workers[side].paths, "device"))
+			return false;
+	return !strcmp(finding->cause, "module-absent") || !strcmp(finding->cause, "secure-boot");
+}
+
 static void check_path(struct doctor *doctor, const struct check *check)
 {
 	struct trial trial = {
@@ -130,6 +139,7 @@ static void check_path(struct doctor *doctor, const struct check *check)
 		.access = MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE,
 		.background = check->uses & USE_BACKGROUND,
 	};
+	struct finding *finding;
 
 	if (!is_allowed(doctor, check->path)) {
 		add_finding(doctor, check->name, HEALTH_SKIPPED, "the paths setting leaves it out");
@@ -141,8 +151,10 @@ static void check_path(struct doctor *doctor, const struct check *check)
 	} else if (trial.background && trial.outcome.error == -EOPNOTSUPP) {
 		report_trial(doctor, check->name, HEALTH_WARNING, &trial, check->uses);
 	} else {
-		report_trial(doctor, check->name, HEALTH_FAILED, &trial, check->uses);
-		if (doctor->status != STATUS_FAILED)
+		finding = report_trial(doctor, check->name, HEALTH_FAILED, &trial, check->uses);
+		if (lacks_only_the_module(doctor, finding))
+			finding->health = HEALTH_WARNING;
+		else if (doctor->status != STATUS_FAILED)
 			doctor->status = trial.outcome.error == -EILSEQ ? STATUS_FAILED :
 									  STATUS_UNAVAILABLE;
 	}
