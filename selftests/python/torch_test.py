@@ -73,6 +73,8 @@ def check_collectives(rank, lay_out, run):
     equal(out, torch.cat(everyone))
     run(dist.gather, mine, out := [blank(6, 2) for _ in range(3)] if rank == 1 else None, 1)
     equal(out, everyone if rank == 1 else None)
+    run(dist.gather_single, mine, out := blank(18, 2) if rank == 1 else None, 1)
+    equal(out, torch.cat(everyone) if rank == 1 else None)
     run(dist.scatter, out := blank(6, 2), list(map(lay_out, everyone)) if rank == 2 else None, 2)
     equal(out, mine)
     run(dist.reduce_scatter_single, out := blank(2, 2), mine, Op.AVG)
@@ -213,6 +215,29 @@ def an_operation_keeps_the_storage_that_its_tensor_drops(rank):
 
 
 @ranks(2)
+def a_tensor_cannot_be_resized_while_it_is_in_use(rank):
+    job, tensor = memtug._core.open_jobs()[0], values(0, 4)
+    with job.register(tensor[:2]):
+        job.register(tensor[2:]).close()
+        with raises(RuntimeError, "not resizable"):
+            tensor.untyped_storage().resize_(0)
+    equal(tensor.resize_(1 << 20)[:4], values(0, 4))
+    if rank == 1:
+        dist.recv(torch.zeros(1), 0)
+        dist.send(torch.ones(1 << 20), 0)
+    else:
+        work = dist.irecv(tensor, 1)
+        with raises(RuntimeError, "not resizable"):
+            tensor.detach().resize_(1 << 24)
+        dist.send(torch.zeros(1), 1)
+        work.wait()
+        equal(tensor, torch.ones(1 << 20))
+    dist.all_reduce(tensor, async_op=True)
+    dist.barrier()
+    tensor.untyped_storage().resize_(0)
+
+
+@ranks(2)
 def an_input_may_overlap_its_output(rank):
     tensor = values(rank, 4)
     dist.reduce_scatter_single(tensor[:2], tensor)
@@ -323,6 +348,33 @@ def a_dead_rank_is_an_error_on_the_others(rank):
     with raises(RuntimeError):
         dist.recv(torch.ones(1), 1)
     dist.barrier(survivors)
+
+
+@ranks(3)
+def a_dead_rank_ends_a_receive_from_any_source(rank):
+    survivors = dist.new_group([0, 2])
+    dist.barrier()
+    if rank == 1:
+        die()
+    with raises(RuntimeError, "member 1"):
+        dist.recv(torch.ones(1))
+    dist.barrier(survivors)
+
+
+@ranks(3)
+def a_rank_that_has_finished_does_not(rank):
+    if rank == 0:
+        with raises(memtug.PeerFailed):
+            dist.recv(torch.ones(1), 1)
+        work = dist.irecv(got := torch.zeros(1))
+        with raises(memtug.TimedOut):
+            work.wait(timedelta(seconds=0.3))
+        dist.send(torch.ones(1), 2)
+        work.wait()
+        assert got == 2
+    elif rank == 2:
+        dist.recv(got := torch.zeros(1), 0)
+        dist.send(got + 1, 0)
 
 
 def network():

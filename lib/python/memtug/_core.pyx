@@ -78,6 +78,7 @@ cdef int slice_before(double deadline) noexcept:
     return <int>max(0.0, min(<double>SLICE_MS, ceil((deadline - now()) * 1000)))
 
 
+include "core/storage.pxi"
 include "core/buffer.pxi"
 include "core/fork.pxi"
 include "core/endpoint.pxi"

@@ -18,6 +18,8 @@ from memtug._types import Buffer, Cancelled, Closed, Error, error_for
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
+CLOSE_SECONDS = 10
+
 # The variables that a join has put in the environment, by process id, since a child inherits this.
 lent_variables: dict[int, Mapping[str, str]] = {}
 
@@ -50,7 +52,7 @@ class Job(_core.Endpoint):
 
         return allocate(self, shape, dtype)
 
-    def close(self, timeout: float | None = 10) -> None:
+    def close(self, timeout: float | None = CLOSE_SECONDS) -> None:
         """Leaves the job. Arrays stay usable.
 
         Sends, puts and collectives are finished first, while each ends within the timeout. If one
@@ -59,11 +61,14 @@ class Job(_core.Endpoint):
         if self.closed:
             return
         try:
-            for request in self._owed():
-                with contextlib.suppress(Cancelled, Closed):
-                    request.wait(timeout)
+            self._finish(timeout)
         finally:
             self.abort()
+
+    def _finish(self, timeout: float | None = CLOSE_SECONDS) -> None:
+        for request in self._owed():
+            with contextlib.suppress(Cancelled, Closed):
+                request.wait(timeout)
 
     def abort(self) -> None:
         """Leaves the job at once, and cancels every operation."""

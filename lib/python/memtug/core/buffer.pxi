@@ -116,20 +116,11 @@ cdef int code_of_format(const char *format) noexcept:
     return DL_BOOL if format[0] == c'?' else DL_OPAQUE
 
 
-cdef object detached(tensor):
-    """PyTorch's capsule holds the tensor, whose storage set_() or assigning to .data would free."""
-    if tensor.is_neg():
-        raise BufferError("the tensor's memory holds its values negated: use resolve_neg()")
-    return tensor.detach()
-
-
 cdef object capsule_of(source):
     if PyCapsule_CheckExact(source):
         return source
     if not hasattr(source, "__dlpack__"):
         raise TypeError(f"a {type(source).__name__} has neither the buffer protocol nor DLPack")
-    if isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ())):
-        source = detached(source)
     try:
         return source.__dlpack__(max_version=(1, 0))
     except TypeError:
@@ -152,6 +143,7 @@ cdef class Buffer:
     cdef Py_buffer view
     cdef void *managed
     cdef void (*deleter)(void *) noexcept
+    cdef StorageLoan loan
 
     def __dealloc__(self):
         free(self.layout)
@@ -227,6 +219,15 @@ cdef class Buffer:
             raise BufferError("the tensor has no memory")
         return 0 if contiguous or not self.length else self.pack(&layout)
 
+    cdef int borrow_from_torch(self, torch, tensor) except -1:
+        if tensor.is_neg() or tensor.is_conj():
+            raise BufferError("the tensor's memory holds its values negated or conjugated: resolve that")
+        # A capsule of the tensor itself would lose its storage to set_(), or to assigning .data.
+        tensor = tensor.detach()
+        self.borrow_tensor(self.consume(torch.utils.dlpack.to_dlpack(tensor)))
+        self.loan = loan_of(torch, tensor.untyped_storage())
+        return 0
+
     cdef int pack(self, const Layout *layout) except -1:
         """A destination is packed too, since an operation may write only a part of it."""
         self.layout = <Layout *>malloc(sizeof(Layout) + <size_t>self.length)
@@ -248,6 +249,8 @@ cdef Buffer borrow(source, bint writable):
 
     if PyObject_CheckBuffer(source):
         buffer.borrow_view(source)
+    elif isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ())):
+        buffer.borrow_from_torch(sys.modules["torch"], source)
     else:
         buffer.borrow_tensor(buffer.consume(capsule_of(source)))
     if writable and buffer.readonly:

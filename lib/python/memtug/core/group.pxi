@@ -2,6 +2,7 @@
 # Groups, and the checks that keep a collective inside its buffers.
 
 from array import array
+from collections import deque
 from operator import index
 
 cdef enum:
@@ -84,6 +85,23 @@ cdef int milliseconds_of(timeout) except -2:
 cdef class Group(Handle):
     cdef readonly int rank
     cdef readonly int size
+    cdef object running  # a deque of its collectives, which end in that order
+    cdef bint reaping
+
+    def __cinit__(self):
+        self.running = deque()
+
+    cdef int reap(self) except -1:
+        """Whoever has seen a collective end may count on the earlier ones' buffers being free."""
+        if self.reaping:
+            return 0
+        self.reaping = True
+        try:
+            while self.running and (<Request>self.running[0]).poll():
+                self.running.popleft()
+        finally:
+            self.reaping = False
+        return 0
 
     cdef void release(self, void *handle) noexcept:
         memtug_group_destroy(<memtug_group *>handle)
@@ -238,6 +256,8 @@ cdef class Group(Handle):
             status = memtug_collective_start(<memtug_group *>self.handle, args, &request.op,
                                              &request.handle)
         self.drop_user()
+        if not status:
+            self.running.append(request)
         return request.started(status, block, INFINITY)
 
     def barrier(self, *, bint block=True):

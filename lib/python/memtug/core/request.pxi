@@ -12,7 +12,7 @@ cdef class Request:
     """An operation, which may have ended. It keeps its buffers until it has. It can be awaited."""
 
     cdef Endpoint owner
-    cdef Group group  # of a collective
+    cdef Group group  # of a collective; or for a receive, one whose members must stay alive
     cdef memtug_request *handle  # freed only with this object, since any thread may wait for it
     cdef memtug_op op
     cdef memtug_envelope found
@@ -58,6 +58,8 @@ cdef class Request:
 
     cdef int end(self, int status) except -1:
         """Takes the result of the library's last call. Python code can run only once it is recorded."""
+        cdef Group group
+
         if not self.running:
             return 0
         if status:
@@ -75,8 +77,8 @@ cdef class Request:
         self.owner.pending.pop(self, None)
         self.source = None
         self.destination = None
-        self.group = None
-        return 0
+        group, self.group = self.group, None
+        return 0 if group is None else group.reap()
 
     cdef int poll(self) except -1:
         """Returns whether it has ended. This makes no progress."""
@@ -88,13 +90,21 @@ cdef class Request:
                 self.end(status)
         return not self.running
 
+    cdef str why_hopeless(self):
+        if self.group is not None and self.group.is_open():
+            if memtug_group_status(<memtug_group *>self.group.handle) == -ECONNRESET:
+                return error_text(-ECONNRESET)
+        return NOBODY_LEFT if self.owner.others_have_gone() else None
+
     cdef int end_if_hopeless(self) except -1:
-        """The library leaves this to the user of a shared endpoint."""
-        if self.poll() or self.sender >= 0 or not self.owner.others_have_gone():
+        """The library leaves a receive from any source to the user of a shared endpoint."""
+        cdef str reason = None if self.poll() or self.sender >= 0 else self.why_hopeless()
+
+        if reason is None:
             return 0
         if not memtug_request_cancel(self.handle) and memtug_request_status(self.handle) == -ECANCELED:
             self.end(-ECONNRESET)
-            self.reason = NOBODY_LEFT
+            self.reason = reason
         return 0
 
     cdef int wait_for(self, double seconds) except -1:
@@ -174,6 +184,11 @@ cdef class Request:
             callback(self)
         else:
             self.owner._watcher.add(self.owner, self, callback)
+
+    def _fail_with(self, Group group not None):
+        """Has a receive from any source fail once a member of the group has died."""
+        if self.running:
+            self.group = group
 
     def _poll(self):
         self.end_if_hopeless()

@@ -7,12 +7,16 @@ that starts several needs only the last one's request. The job's progress thread
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import functools
+import sys
 import time
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 from torch.distributed import ReduceOp
@@ -20,7 +24,7 @@ from torch.distributed import ReduceOp
 import memtug
 from memtug._types import Reduction
 from memtug.torch import _bootstrap, _sparse
-from memtug.torch._tensors import Copies, check_same_type, joined, only, sizes, source
+from memtug.torch._tensors import Copies, check_same_type, joined, only, plain, sizes
 from memtug.torch._work import CollectiveWork, Finish, MessageWork, Work, forward_queries
 
 Options = Any  # each collective has a class of its own, and they have no common base
@@ -68,6 +72,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
     def __init__(self, store: c10d.Store, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(rank, size)
         forward_queries()
+        forward_gather_single()
         self._rank, self._size = rank, size
         self._options = c10d.Backend.Options("memtug", timeout)
         self._timeout = timeout
@@ -106,10 +111,13 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         self._group.set_timeout(timeout.total_seconds())
 
     def shutdown(self) -> None:
-        open_backends.discard(self)
         # A program also destroys its process group after a failure that it has been told of.
-        with contextlib.suppress(memtug.Error):
-            self._job.close()
+        try:
+            with contextlib.suppress(memtug.Error):
+                self._job._finish()
+                self._group.close()  # which tells the others that this rank has not died
+        finally:
+            self.abort()
 
     def abort(self) -> None:
         open_backends.discard(self)
@@ -170,7 +178,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
 
     def broadcast(self, tensors: Tensors, options: Options) -> Work | None:
         copies, tensor, root = Copies(), only(tensors), options.rootRank
-        buffer = source(tensor) if root == self._rank else copies.destination(tensor)
+        buffer = plain(tensor) if root == self._rank else copies.destination(tensor)
         request = self._group_for(options).broadcast(buffer, root, block=False)
         return self._work(request, options, tensors, copies)
 
@@ -203,13 +211,13 @@ class Backend(c10d.Backend):  # type: ignore[misc]
 
     def reduce(self, tensors: Tensors, options: Options) -> Work | None:
         copies, tensor, root = Copies(), only(tensors), options.rootRank
-        buffer = copies.destination(tensor) if root == self._rank else source(tensor)
+        buffer = copies.destination(tensor) if root == self._rank else plain(tensor)
         op = reduction(options, tensor)
         request = self._group_for(options).reduce(buffer, None, op, root, block=False)
         return self._work(request, options, tensors, copies)
 
     def _allgather(self, blocks: Tensors, tensor: Tensor, copies: Copies) -> memtug.Request:
-        data, out = source(tensor), copies.destinations(blocks)
+        data, out = plain(tensor), copies.destinations(blocks)
         return self._group.allgather(data, out, counts=uneven(blocks), block=False)
 
     def allgather(self, outputs: list[Tensors], inputs: Tensors, options: Options) -> Work | None:
@@ -240,22 +248,27 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         copies, group, requests = Copies(), self._group_for(options), []
         for output, tensor in zip(outputs, inputs, strict=True):
             check_same_type(tensor, [output])
-            requests.append(
-                group.allgather(source(tensor), copies.destination(output), block=False)
-            )
+            requests.append(group.allgather(plain(tensor), copies.destination(output), block=False))
         return self._work(self._last(requests), options, outputs, copies)
 
     def gather(self, outputs: list[Tensors], inputs: Tensors, options: Options) -> Work | None:
         copies, tensor, root = Copies(), only(inputs), options.rootRank
         blocks = self._blocks(outputs, tensor, even=True) if root == self._rank else []
         out = copies.destinations(blocks) if blocks else None
-        request = self._group_for(options).gather(source(tensor), out, root, block=False)
+        request = self._group_for(options).gather(plain(tensor), out, root, block=False)
         return self._work(request, options, blocks, copies)
+
+    def gather_single(self, output: Tensor, tensor: Tensor, options: Options) -> Work | None:
+        copies, root = Copies(), options.rootRank
+        check_same_type(tensor, [output])
+        out = copies.destination(output) if root == self._rank else None
+        request = self._group_for(options).gather(plain(tensor), out, root, block=False)
+        return self._work(request, options, [output], copies)
 
     def scatter(self, outputs: Tensors, inputs: list[Tensors], options: Options) -> Work | None:
         copies, tensor, root = Copies(), only(outputs), options.rootRank
         data = (
-            source(joined(self._blocks(inputs, tensor, even=True))) if root == self._rank else None
+            plain(joined(self._blocks(inputs, tensor, even=True))) if root == self._rank else None
         )
         out = copies.destination(tensor)
         request = self._group_for(options).scatter(data, out, root, block=False)
@@ -267,7 +280,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         copies, tensor = Copies(), only(outputs)
         blocks, op = self._blocks(inputs, tensor), reduction(options, tensor)
         request = self._group_for(options).reduce_scatter(
-            source(joined(blocks)),
+            plain(joined(blocks)),
             copies.destination(tensor),
             op,
             counts=uneven(blocks),
@@ -287,7 +300,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         for output, tensor in zip(outputs, inputs, strict=True):
             check_same_type(tensor, [output])
             out, op = copies.destination(output), reduction(options, tensor)
-            requests.append(group.reduce_scatter(source(tensor), out, op, block=False))
+            requests.append(group.reduce_scatter(plain(tensor), out, op, block=False))
         return self._work(self._last(requests), options, outputs, copies)
 
     def _split_counts(self, tensor: Tensor, splits: list[int]) -> list[int]:
@@ -309,7 +322,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         copies = Copies()
         check_same_type(tensor, [output])
         request = self._group_for(options).alltoall(
-            source(tensor),
+            plain(tensor),
             copies.destination(output),
             counts=self._split_counts(tensor, input_splits),
             out_counts=self._split_counts(output, output_splits),
@@ -320,7 +333,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
     def alltoall(self, outputs: Tensors, inputs: Tensors, options: Options) -> Work | None:
         copies, model = Copies(), inputs[0]
         request = self._group_for(options).alltoall(
-            source(joined(self._blocks([inputs], model))),
+            plain(joined(self._blocks([inputs], model))),
             copies.destinations(self._blocks([outputs], model)),
             counts=sizes(inputs),
             out_counts=sizes(outputs),
@@ -329,13 +342,15 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         return self._work(request, options, outputs, copies)
 
     def send(self, tensors: Tensors, rank: int, tag: int) -> Work:
-        request = self._job.send(source(only(tensors)), rank, tag % USER_TAGS, block=False)
+        request = self._job.send(plain(only(tensors)), rank, tag % USER_TAGS, block=False)
         return MessageWork(self._timeout, request, tensors[0], None)
 
     def recv(self, tensors: Tensors, rank: int | None, tag: int) -> Work:
         copies = Copies()
         buffer = copies.destination(only(tensors))
         request = self._job.receive(buffer, rank, tag % USER_TAGS, block=False)
+        if rank is None:
+            request._fail_with(self._group)
         return MessageWork(self._timeout, request, tensors[0], copies or None)
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
@@ -370,3 +385,30 @@ class Backend(c10d.Backend):  # type: ignore[misc]
             except (memtug.TimedOut, memtug.PeerFailed):
                 late.append(rank)
         return late
+
+
+@functools.cache
+def forward_gather_single() -> None:
+    """PyTorch passes this one collective to no backend that is written in Python."""
+    original = c10d.ProcessGroup.gather_single
+
+    @functools.wraps(original)
+    def method(
+        group: c10d.ProcessGroup, output: Tensor, input: Tensor, opts: Options = None
+    ) -> Any:
+        options = opts or c10d.GatherOptions()
+        if input.is_cpu and input.device in group._device_types:
+            backend = group._get_backend(torch.device("cpu"))
+            if isinstance(backend, Backend):
+                return backend.gather_single(output, input, options)
+        return original(group, output, input, options)
+
+    c10d.ProcessGroup.gather_single = method
+
+
+@atexit.register
+def shut_down_all() -> None:
+    """A rank that ends with an uncaught exception has died, as far as the others are concerned."""
+    if not hasattr(sys, "last_value"):
+        for backend in list(open_backends):
+            backend.shutdown()

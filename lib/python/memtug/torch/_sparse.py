@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 import memtug
-from memtug.torch._tensors import source
+from memtug.torch._tensors import plain
 from memtug.torch._work import Finish
 
 
@@ -18,7 +18,7 @@ def start_sum(group: memtug.Group, tensor: Tensor) -> tuple[memtug.Request, Fini
     def gather(rows: Tensor) -> tuple[memtug.Request, Tensor]:
         gathered = rows.new_empty((int(counts.sum()), *rows.shape[1:]))
         items = (counts * rows.shape[1:].numel()).tolist()
-        return group.allgather(source(rows), gathered, counts=items, block=False), gathered
+        return group.allgather(plain(rows), gathered, counts=items, block=False), gathered
 
     _, indices = gather(mine.indices().t())
     request, values = gather(mine.values())

@@ -6,10 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
-
-# A DLPack capsule, which can be used once. Unlike a NumPy view, it leaves the storage resizable.
-Capsule = Any
 
 
 def only(tensors: Sequence[Any]) -> Any:
@@ -35,15 +31,6 @@ def plain(tensor: Tensor) -> Tensor:
     return tensor if is_plain(tensor) else tensor.detach().resolve_conj().resolve_neg().contiguous()
 
 
-def capsule(tensor: Tensor) -> Capsule:
-    """One that held the tensor itself would lose its storage to set_(), or to assigning .data."""
-    return to_dlpack(tensor.detach())
-
-
-def source(tensor: Tensor) -> Capsule:
-    return capsule(plain(tensor))
-
-
 def joined(tensors: Sequence[Tensor]) -> Tensor:
     return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
 
@@ -55,19 +42,19 @@ def sizes(tensors: Sequence[Tensor]) -> list[int]:
 class Copies(list[tuple[Tensor, Tensor]]):
     """Outputs that an operation cannot write itself, each with the one that it writes instead."""
 
-    def destination(self, tensor: Tensor) -> Capsule:
+    def destination(self, tensor: Tensor) -> Tensor:
         """It starts with the tensor's values."""
         staged = plain(tensor)
         if staged is not tensor:
             self.append((tensor, staged))
-        return capsule(staged)
+        return staged
 
-    def destinations(self, tensors: Sequence[Tensor]) -> Capsule:
+    def destinations(self, tensors: Sequence[Tensor]) -> Tensor:
         """One buffer for them all, in order."""
         counts = sizes(tensors)
         staged = torch.empty(sum(counts), dtype=tensors[0].dtype, device="cpu")
         self.extend(zip(tensors, staged.split_with_sizes(counts), strict=True))
-        return to_dlpack(staged)
+        return staged
 
     def __call__(self) -> None:
         # This may be another thread, with other modes, and a collective is no step of autograd's.
