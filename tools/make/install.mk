@@ -4,6 +4,7 @@
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
+DOCDIR ?= $(PREFIX)/share/doc/memtug
 COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 TESTDIR ?= $(PREFIX)/libexec/memtug
 # DKMS, udev and systemd look in fixed places, whatever the prefix.
@@ -11,13 +12,13 @@ DKMSDIR ?= /usr/src/memtug-$(version)
 UDEVDIR ?= /usr/lib/udev/rules.d
 MODULESLOADDIR ?= /usr/lib/modules-load.d
 
-.PHONY: install install-selftests install-dkms uninstall dist deb rpm
+.PHONY: install install-doc install-selftests install-dkms uninstall dist deb rpm
 
 # These names end up in sed scripts, run paths and the files for pkg-config and CMake.
-folder_is_bad = $(shell printf '%s\n' '$(subst ','\'',$1)' | grep -x '[^/].*\|.*[][|&\\"'\''$$;:#].*')
+folder_is_bad = $(shell printf '%s\n' '$(subst ','\'',$1)' | grep -x '[^/].*\|.*[][|&\\"'\''$$;:#,].*')
 ifneq ($(filter install% uninstall deb,$(MAKECMDGOALS)),)
 $(foreach name,PREFIX BINDIR LIBDIR INCLUDEDIR,$(if $(call folder_is_bad,$($(name))),\
-	$(error $(name) must be an absolute path without quotes or any of []|&\$$;:#, not $($(name)))))
+	$(error $(name) must be an absolute path without quotes, commas or any of []|&\$$;:#, not $($(name)))))
 endif
 
 space := $(subst ,, )
@@ -39,6 +40,10 @@ $(installed_tool): $(call objects,$(tool_sources)) $(shared_lib) FORCE
 		$(uring_libs) -lm $(tool_libs)
 endif
 
+# A program finds the library by a run path, unless that lies where the dynamic linker always looks.
+installed_rpath := $(if $(filter /lib /lib64 /lib/%-gnu /usr/lib /usr/lib64 /usr/lib/%-gnu,\
+	$(firstword $(LIBDIR:%/=%))),,$(rpath_flag))
+
 cmake_dir := $(LIBDIR)/cmake/memtug
 # Prints a file for CMake, given its template.
 cmake_file = sed -e 's|@VERSION@|$(version)|; s|@PRIVATE@|$(uring_libs)|; s|@SONAME@|$(soname)|' \
@@ -53,12 +58,20 @@ install: all $(installed_tool)
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)/linux' uapi/linux/*.h
 	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' $(shared_lib).$(version) $(static_lib)
 	cp -P $(shared_lib) $(BUILD)/lib/$(soname) '$(DESTDIR)$(LIBDIR)'
-	$(call pkg_config,$(call escaped,$(PREFIX)),$(call escaped,$(LIBDIR)),$(call escaped,$(INCLUDEDIR))) | \
+	$(call pkg_config,$(call escaped,$(PREFIX)),$(call escaped,$(LIBDIR)),$(call escaped,$(INCLUDEDIR)),,$(installed_rpath)) | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/memtug.pc'
 	$(call cmake_file,lib/memtug-config.cmake.in) | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(cmake_dir)/memtug-config.cmake'
 	$(call cmake_file,lib/memtug-config-version.cmake.in) | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(cmake_dir)/memtug-config-version.cmake'
+
+install: install-doc
+
+install-doc:
+	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' README.md CHANGELOG.md
+	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)/Documentation' Documentation/*.md
+	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)/Documentation/charts' Documentation/charts/*
+	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)/examples' $(wildcard tools/examples/*.*)
 
 # Staging an installation gives the list of files, so no second list can fall behind.
 uninstall: all

@@ -42,12 +42,12 @@ $(static_lib): $(lib_objects) $(BUILD)/obj/lib/list
 	$(Q)$(OBJCOPY) --localize-hidden $(BUILD)/obj/memtug.o
 	$(Q)rm -f $@ && $(AR) rcs $@ $(BUILD)/obj/memtug.o
 
-build_rpath := -Wl,-rpath,$${libdir}
+rpath_flag := -Wl,-rpath,$${libdir}
 
 $(BUILD)/lib/pkgconfig/memtug.pc: lib/memtug.pc.in lib/include/memtug/base.h $(BUILD)/obj/flags
 	$(call step,GEN)
 	$(Q)$(call pkg_config,$(CURDIR),$(abspath $(BUILD))/lib,$${prefix}/lib/include,\
-		-I$${prefix}/uapi,$(build_rpath)) >$@
+		-I$${prefix}/uapi,$(rpath_flag)) >$@
 
 .PHONY: check-layers
 check-layers: $(lib_objects)
