@@ -55,6 +55,8 @@ struct memtug_endpoint {
 	struct list clients;
 	memtug_failure_fn on_failure;
 	void *failure_arg;
+	memtug_wait_hook_fn wait_hook;
+	void *wait_hook_arg;
 	unsigned int handlers; /* that the user has set for messages */
 	unsigned int waits; /* calls that are in endpoint_wait_as() */
 	uint64_t self_copies; /* pending sends to itself that the user was told had ended */

@@ -11,6 +11,7 @@
 #include "core/spin.h"
 
 #define POLL_MS 10 /* for what wakes nobody: a store to a word */
+#define HOOK_MS 1 /* the longest sleep between two calls of the wait hook */
 #define ALONE_NS (200 * NS_PER_MS) /* idle for so long, a wait asks whether any peer is left */
 #define YIELDS_IN_A_ROW 4
 #define NEVER UINT64_MAX
@@ -155,6 +156,8 @@ static int wait_sleep(struct memtug_endpoint *endpoint, struct waiter *waiter, u
 	if (endpoint->pollers)
 		limit_ms = (int)min_u64(min_u64(limit_ms, POLL_MS),
 					(now - waiter->spin.idle_since) / 8 / NS_PER_MS + 1);
+	if (endpoint->wait_hook)
+		limit_ms = (int)min_u64(limit_ms, HOOK_MS);
 	if (endpoint_poller_is_stuck(endpoint)) {
 		poller = -1;
 		limit_ms = 1;
@@ -252,6 +255,19 @@ static force_inline int wait_progress(struct memtug_endpoint *endpoint, unsigned
 	return (ready ? endpoint_progress_from(endpoint, ready) : 0) ?: endpoint_progress(endpoint);
 }
 
+/* Returns whether the hook found work. */
+static noinline bool wait_call_hook(struct memtug_endpoint *endpoint)
+{
+	guard_cancel();
+	memtug_wait_hook_fn hook = endpoint->wait_hook;
+	void *arg = endpoint->wait_hook_arg;
+	unsigned int depth = endpoint_drop_lock(endpoint);
+	int found = hook(arg);
+
+	endpoint_retake_lock(endpoint, depth);
+	return found > 0;
+}
+
 static force_inline int wait_as_leader(struct memtug_endpoint *endpoint, struct waiter *waiter,
 				       bool shared)
 {
@@ -265,6 +281,11 @@ static force_inline int wait_as_leader(struct memtug_endpoint *endpoint, struct 
 			return 0;
 		if (!waiter->timeout_ms)
 			return -ETIMEDOUT;
+		if (unlikely(endpoint->wait_hook) && !count) {
+			count = wait_call_hook(endpoint);
+			if (waiter->over(waiter->arg))
+				return 0;
+		}
 		if (count) {
 			calls = 0;
 			waiter->spin.idle_since = 0;
@@ -352,6 +373,19 @@ int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeout_ms)
 							    .arg = &mark,
 							    .timeout_ms = timeout_ms,
 							    .flags = flags });
+}
+
+int memtug_endpoint_set_wait_hook(struct memtug_endpoint *endpoint, memtug_wait_hook_fn hook,
+				  void *arg)
+{
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint, return fail_inherited());
+	endpoint->wait_hook = hook;
+	endpoint->wait_hook_arg = arg;
+	/* Another thread may be in a long sleep. */
+	endpoint->events++;
+	return 0;
 }
 
 /* This must stay safe in a signal handler: no lock, no error text, and errno as it was. */

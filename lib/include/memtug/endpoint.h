@@ -97,6 +97,32 @@ MEMTUG_API int memtug_endpoint_wait(struct memtug_endpoint *endpoint, int timeou
 MEMTUG_API void memtug_endpoint_interrupt(struct memtug_endpoint *endpoint);
 
 /**
+ * typedef memtug_wait_hook_fn - Polls something else, on which the peers may depend, during a wait.
+ * @arg: As given to memtug_endpoint_set_wait_hook().
+ *
+ * It runs with no lock held. It may start operations on the endpoint and make progress on it, but
+ * must not wait on it or close it.
+ *
+ * Return: Positive if it found work, which keeps the wait from sleeping; otherwise 0.
+ */
+typedef int (*memtug_wait_hook_fn)(void *arg);
+
+/**
+ * memtug_endpoint_set_wait_hook() - Keep another library's progress going while calls wait.
+ * @endpoint: The endpoint.
+ * @hook: The function, or null for none.
+ * @arg: Passed to @hook.
+ *
+ * A wait then calls @hook whenever its own progress finds nothing, and sleeps for at most a
+ * millisecond at a time. A call that ends within a few microseconds may not call it at all. On a
+ * shared endpoint, one of the waiting threads calls it.
+ *
+ * Return: 0 or -EINVAL.
+ */
+MEMTUG_API int memtug_endpoint_set_wait_hook(struct memtug_endpoint *endpoint,
+					     memtug_wait_hook_fn hook, void *arg);
+
+/**
  * memtug_endpoint_fd() - Get a descriptor for an event loop to wait on.
  * @endpoint: The endpoint.
  *
