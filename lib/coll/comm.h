@@ -72,6 +72,7 @@ struct group_attr {
 	struct memtug_place place;
 	bool place_given;
 	bool eager;
+	bool native_float;
 	bool oversubscribed; /* even if its own members have CPUs enough */
 	int timeout_ms;
 };

@@ -73,7 +73,7 @@ void reduce_run(const struct reduce_kernels *kernels, const struct reduce_args *
 {
 	if (reduce->reduction == MEMTUG_USER)
 		reduce_by_user(reduce);
-	else if (type_is_integer(reduce->from) ||
+	else if (type_is_integer(reduce->from) || reduce->native ||
 		 likely((fp_modes_get() & FP_MODES_MASK) == FP_MODES_DEFAULT))
 		reduce_builtin(kernels, reduce);
 	else

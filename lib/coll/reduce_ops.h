@@ -5,7 +5,8 @@
  * A kernel combines all of its inputs in one pass, in the order given. So the output may be one of
  * the inputs, a short float is rounded only once, and every set of kernels gives the same bits.
  * To that end arithmetic gives only the default NaN, since which operand's NaN comes out is up to
- * the compiler, and reduce_run() sets the default floating-point modes.
+ * the compiler, and reduce_run() sets the default floating-point modes. A native reduction does
+ * neither.
  */
 #ifndef COLL_REDUCE_OPS_H
 #define COLL_REDUCE_OPS_H
@@ -40,6 +41,7 @@ struct reduce_args {
 	enum memtug_type to; /* differs only between float and a short float, either way */
 	enum memtug_reduction reduction;
 	unsigned int divisor; /* for MEMTUG_AVERAGE: 0 stands for @inputs, and 1 leaves the sum */
+	bool native; /* keep the caller's modes, and whichever NaN the CPU gives */
 
 	/* For MEMTUG_USER. */
 	uint32_t width;

@@ -236,7 +236,7 @@ static force_inline uint64_t reduce_float(const struct reduce_args *reduce, uint
 	}
 	if (reduce->reduction == MEMTUG_AVERAGE)
 		a /= (float)reduce_divisor(reduce);
-	if (unlikely(isnan(a)) && reduction_is_arithmetic(reduce->reduction))
+	if (unlikely(isnan(a)) && reduction_is_arithmetic(reduce->reduction) && !reduce->native)
 		a = float_of(FLOAT_DEFAULT_NAN);
 	return narrow_float(a, reduce->to);
 }
@@ -257,7 +257,7 @@ static force_inline uint64_t reduce_double(const struct reduce_args *reduce, uin
 	}
 	if (reduce->reduction == MEMTUG_AVERAGE)
 		a.f64 /= reduce_divisor(reduce);
-	if (unlikely(isnan(a.f64)) && reduction_is_arithmetic(reduce->reduction))
+	if (unlikely(isnan(a.f64)) && reduction_is_arithmetic(reduce->reduction) && !reduce->native)
 		return DOUBLE_DEFAULT_NAN;
 	return a.u64;
 }
@@ -286,6 +286,7 @@ static force_inline void sum_elements(const struct reduce_args *reduce, enum mem
 		.from = type,
 		.to = type,
 		.reduction = MEMTUG_SUM,
+		.native = reduce->native,
 	});
 }
 

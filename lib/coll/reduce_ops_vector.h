@@ -40,7 +40,8 @@ struct vector_span {
 };
 
 /* Divides an average, and gives each NaN that arithmetic has made the default bits. */
-static vector_inline void finish_vectors(u64_v *sums, unsigned int count, unsigned int divisor,
+static vector_inline void finish_vectors(const struct reduce_args *reduce, u64_v *sums,
+					 unsigned int count, unsigned int divisor,
 					 struct kernel kernel)
 {
 	bool nans = false;
@@ -52,7 +53,7 @@ static vector_inline void finish_vectors(u64_v *sums, unsigned int count, unsign
 			sums[v] = vector_divide(sums[v], divisor, kernel.from);
 	for_each_vector(v, (count + 1) / 2)
 		nans |= any_nan(sums[v], sums[count - 1 - v], kernel.from == MEMTUG_DOUBLE);
-	if (unlikely(nans))
+	if (unlikely(nans) && !reduce->native)
 		for_each_vector(v, count)
 			sums[v] = vector_default_nans(sums[v], kernel.from);
 }
@@ -157,7 +158,7 @@ static vector_inline void reduce_steps(const struct reduce_args *reduce, struct 
 			combine_step(sums, count, second + span->at, ahead, kernel);
 		for (; unlikely(i < inputs); i++)
 			combine_step(sums, count, in[i] + span->at, ahead, kernel);
-		finish_vectors(sums, count, divisor, kernel);
+		finish_vectors(reduce, sums, count, divisor, kernel);
 		ahead = ahead << type_partial_shift(kernel.from) >> type_partial_shift(kernel.to);
 		if (pairs_bfloats(kernel, count)) {
 			merge_bfloats(sums, count, kernel);
@@ -331,9 +332,16 @@ static inline VECTOR_TARGET void reduce_vectors(const struct reduce_args *reduce
 	}
 	if (head)
 		reduce_edge(reduce, 0, head, 0, align_up(head, lanes));
-	reduce_middle(reduce, head, end);
+	/*
+	 * In place, the tail's window must not combine results again, which could raise a false
+	 * overflow. But a narrower output would overwrite inputs of the middle.
+	 */
+	if (reduce->from != reduce->to)
+		reduce_middle(reduce, head, end);
 	if (end < reduce->count)
 		reduce_edge(reduce, end, reduce->count, reduce->count - lanes, reduce->count);
+	if (reduce->from == reduce->to)
+		reduce_middle(reduce, head, end);
 }
 
 #endif

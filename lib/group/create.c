@@ -27,7 +27,7 @@ static int read_options(struct memtug_group *group, const struct memtug_group_op
 
 	if (err)
 		return err;
-	if ((options.flags & ~MEMTUG_GROUP_EAGER) || options.reserved)
+	if ((options.flags & ~(MEMTUG_GROUP_EAGER | MEMTUG_GROUP_NATIVE_FLOAT)) || options.reserved)
 		return fail(-EINVAL, "group flags %#x are unknown, or the reserved member is set",
 			    options.flags);
 	if (options.timeout_ms < MEMTUG_FOREVER)
@@ -36,6 +36,7 @@ static int read_options(struct memtug_group *group, const struct memtug_group_op
 		return fail(-EINVAL, "reduce_kernels is %s, which this CPU cannot run",
 			    reduce_kernel_names[config->reduce_kernels]);
 	attr->eager = options.flags & MEMTUG_GROUP_EAGER;
+	attr->native_float = options.flags & MEMTUG_GROUP_NATIVE_FLOAT;
 	attr->place_given = options.place;
 	if (options.place)
 		attr->place = *options.place;

@@ -225,7 +225,8 @@ int memtug_group_query(const struct memtug_group *group, struct memtug_group_inf
 	result = (struct memtug_group_info){
 		.flags = (group->tree ? MEMTUG_GROUP_TREE : 0) |
 			 (group->oversubscribed ? MEMTUG_GROUP_CROWDED : 0) |
-			 (group->eager ? MEMTUG_GROUP_EAGER : 0),
+			 (group->eager ? MEMTUG_GROUP_EAGER : 0) |
+			 (group->attr.native_float ? MEMTUG_GROUP_NATIVE_FLOAT : 0),
 		.nodes = group->nodes,
 		.local_size = group->local_size,
 		.collectives = group->succeeded,

@@ -77,6 +77,7 @@ enum memtug_type {
  * the topology. Across nodes, each node's members are combined like that, and then the nodes in a
  * fixed order. Arithmetic rounds to nearest, keeps subnormals and gives only the default NaN,
  * whatever the caller's modes. So results have the same bits on every member, and in every run.
+ * MEMTUG_GROUP_NATIVE_FLOAT gives that up.
  */
 enum memtug_reduction {
 	MEMTUG_SUM,

@@ -62,10 +62,17 @@ struct memtug_place {
  */
 #define MEMTUG_GROUP_EAGER (1u << 2)
 
+/*
+ * This member's built-in reductions compute as its own code would: in the calling thread's rounding,
+ * flush-to-zero and trap modes, and with a NaN's sign and payload kept. Members may then get
+ * different bits if their modes or their CPUs differ. New groups inherit it.
+ */
+#define MEMTUG_GROUP_NATIVE_FLOAT (1u << 3)
+
 /**
  * struct memtug_group_options - How to make a group.
  * @size: sizeof(struct memtug_group_options).
- * @flags: 0 or MEMTUG_GROUP_EAGER.
+ * @flags: MEMTUG_GROUP_EAGER, MEMTUG_GROUP_NATIVE_FLOAT, both or neither.
  * @tag: The same on every member. Groups with the same members and tag must be made in the same
  *       order everywhere, so threads or libraries that share an endpoint each use their own. Any
  *       tag may be used again, and nothing is kept of it.

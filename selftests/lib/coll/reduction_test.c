@@ -335,6 +335,36 @@ static void reduce_awkward_values(struct team_member *me)
 	CHECK(me->rank != 1 || set_odd_modes());
 }
 
+static void reduce_natively(struct team_member *me)
+{
+	static const uint64_t nan = UINT64_C(0xfff80000000007a2);
+	static uint64_t words[COUNT];
+	bool rounds_up;
+
+	set_odd_modes();
+	rounds_up = set_odd_modes();
+	for (int count = 2; count <= COUNT; count *= 17) {
+		for (int i = 0; i < count; i++)
+			words[i] = i % 2 && me->rank == 1 ? nan : awkward_double(me->rank, 0);
+		MUST(memtug_allreduce(me->group, words, words, count, MEMTUG_DOUBLE, MEMTUG_SUM));
+		for (int i = 0; i < count; i++)
+			CHECK_EQ(i % 2 ? nan :
+					 awkward_double(0, 0) +
+						 (uint64_t)rounds_up * (me->size - 1),
+				 words[i]);
+	}
+}
+
+TEST(a_native_group_keeps_the_callers_modes_and_nans)
+{
+	struct team team = { .size = 3,
+			     .group_flags = MEMTUG_GROUP_NATIVE_FLOAT,
+			     .before_joining = choose_kernels_by_rank };
+
+	test_begin();
+	team_run(&team, reduce_natively);
+}
+
 TEST_F(reduction, members_get_the_same_bits_whatever_their_kernels_and_modes)
 {
 	struct team team = { .size = 3, .before_joining = choose_kernels_by_rank };
