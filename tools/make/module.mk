@@ -5,8 +5,10 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 KO = $(BUILD)/memtug.ko
 
 module_tree := $(BUILD)/kmod/$(firstword $(shell echo '$(realpath $(KDIR))' | cksum))
-# A kernel with type data (BTF) wants it of modules too, which takes pahole.
-btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
+# A kernel with type data (BTF) wants it of modules too, which takes pahole. Without it, the
+# module has none, and Kbuild need not warn of pahole's version.
+btf = $(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES= \
+	'PAHOLE_VERSION=$$(CONFIG_PAHOLE_VERSION)')
 
 .PHONY: module module-locked
 
