@@ -151,7 +151,7 @@ TEST_F(region, a_holder_cannot_write_a_page_that_the_owner_only_reads)
 TEST_F(region, device_memory_and_other_mappings_are_out_of_reach)
 {
 	const char *const places[] = { map_make(self->fd, 0, self->cookie, AREA).mem,
-				       memory_named("[vvar]") };
+				       memory_of_device() };
 	uint64_t cookie = whole_space(self->fd);
 	struct mapping map;
 

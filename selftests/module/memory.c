@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/mempolicy.h>
+#include <linux/perf_event.h>
 #include <linux/userfaultfd.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -187,6 +188,29 @@ bool memory_has_flag(const void *mem, const char *flag)
 
 	smaps_value(mem, "VmFlags", value, sizeof(value));
 	return strstr(value, flag);
+}
+
+/* The kernel maps [vvar] by page frame on older versions, and a perf event's page on newer ones. */
+char *memory_of_device(void)
+{
+	struct perf_event_attr event = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(event),
+		.config = PERF_COUNT_SW_DUMMY,
+		.exclude_kernel = 1,
+	};
+	char *mem = memory_named("[vvar]");
+	int fd = -1;
+
+	if (mem && memory_has_flag(mem, "pf"))
+		return mem;
+	as_root()
+		fd = (int)syscall(SYS_perf_event_open, &event, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	if (fd < 0)
+		return NULL;
+	mem = memory_of_file(fd, PAGE, PROT_READ, MAP_SHARED);
+	close(fd);
+	return memory_has_flag(mem, "pf") ? mem : NULL;
 }
 
 bool memory_migrate(void *mem, size_t len, int node)

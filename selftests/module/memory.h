@@ -62,6 +62,9 @@ long long memory_smaps(const void *mem, const char *key);
 /* Whether that entry has one of the two-letter VmFlags. */
 bool memory_has_flag(const void *mem, const char *flag);
 
+/* A readable page that is mapped as a device's memory is; NULL if none can be had. */
+char *memory_of_device(void);
+
 /* Move the pages to a NUMA node. Returns whether all of them are now there. */
 bool memory_migrate(void *mem, size_t len, int node);
 

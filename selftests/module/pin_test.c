@@ -78,10 +78,10 @@ TEST_F(region, a_sealed_file_is_pinned_for_reading_alone)
 
 TEST_F(region, a_device_mapping_is_refused)
 {
-	char *vvar = memory_named("[vvar]");
+	char *mem = memory_of_device();
 
-	SKIP_UNLESS(vvar, "this process has no [vvar] mapping");
-	EXPECT_REFUSED(EMEDIUMTYPE, region_register(self->fd, MEMTUG_REGION_READ, vvar, PAGE));
+	SKIP_UNLESS(mem, "this process can map no device memory");
+	EXPECT_REFUSED(EMEDIUMTYPE, region_register(self->fd, MEMTUG_REGION_READ, mem, PAGE));
 }
 
 TEST_F(region, a_mapping_of_a_region_is_refused)
