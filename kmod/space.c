@@ -13,6 +13,7 @@
 #include <linux/fs.h>
 #include <linux/hashtable.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "compat.h"
@@ -227,20 +228,28 @@ void memtug_space_mmput(struct memtug_space *space)
 	spin_unlock(&space->lock);
 }
 
+/*
+ * Subscribing locks every mapping of the address space, and gives up at any pending signal. A timer
+ * that fires more often than that takes would have it start again for ever, so signals wait.
+ */
 static int space_register_notifier(struct memtug_space *space, struct mmu_notifier *notifier,
 				   const struct mmu_notifier_ops *ops)
 {
+	sigset_t all_but_kill, blocked;
 	int err;
 
 	notifier->ops = ops;
 	if (mmap_write_lock_killable(space->mm))
 		return -EINTR;
+	siginitsetinv(&all_but_kill, sigmask(SIGKILL) | sigmask(SIGSTOP));
+	sigprocmask(SIG_BLOCK, &all_but_kill, &blocked);
 	err = __mmu_notifier_register(notifier, space->mm);
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
 	mmap_write_unlock(space->mm);
 	if (!err)
 		atomic_inc(&space->subscriptions);
 
-	/* Any signal interrupts this, and only fatal ones may fail a call. */
+	/* A stop or io_uring's task work still interrupts, and only a fatal signal may fail a call. */
 	return err == -EINTR ? -ERESTARTNOINTR : err;
 }
 
