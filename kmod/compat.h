@@ -6,10 +6,13 @@
 #ifndef MEMTUG_COMPAT_H
 #define MEMTUG_COMPAT_H
 
+#include <linux/highmem.h>
 #include <linux/memtug.h>
 #include <linux/mm.h>
+#include <linux/pagemap.h>
 #include <linux/sched/coredump.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/task.h>
 
 #include "probes.h"
 
@@ -28,9 +31,68 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, u
 #define zap_special_vma_range zap_vma_ptes
 #endif
 
+#ifndef MEMTUG_HAVE_VMA_LOOKUP
+#define vma_lookup(mm, address) find_vma_intersection(mm, address, (address) + 1)
+#endif
+
+#ifndef MEMTUG_HAVE_MAY_SPLIT
+#define may_split split
+#endif
+
+#ifndef MEMTUG_HAVE_FOLIOS
+#define folio page
+#define page_folio compound_head
+#define folio_test_anon PageAnon
+#define folio_test_hugetlb PageHuge
+#define folio_test_swapbacked PageSwapBacked
+#endif
+
+/* The module never sleeps with a page mapped. */
+#ifndef MEMTUG_HAVE_KMAP_LOCAL
+#define kmap_local_page kmap_atomic
+#define kunmap_local kunmap_atomic
+#endif
+
+#ifndef MEMTUG_HAVE_FAULT_IN
+size_t memtug_fault_in_safe_writeable(const char __user *start, size_t length);
+#define fault_in_safe_writeable memtug_fault_in_safe_writeable
+#define fault_in_readable(start, length) ((void)fault_in_pages_readable(start, length))
+#endif
+
+#if defined(CONFIG_MEMCG) && !defined(MEMTUG_HAVE_SET_ACTIVE_MEMCG)
+/* The kernel's own also serves interrupts, through a variable that it does not export. */
+#define set_active_memcg(memcg) xchg(&current->active_memcg, memcg)
+#endif
+
+#ifdef MEMTUG_HAVE_FOLL_NOFAULT
+#define MEMTUG_CAN_SKIP_FAULTS 1
+
+static inline bool memtug_limit_gup(struct mm_struct *mm, unsigned long start, unsigned long *count,
+				    unsigned int *flags)
+{
+	return true;
+}
+
+static inline long memtug_pin_present(unsigned long start, int count, unsigned int flags,
+				      struct page **pages)
+{
+	return pin_user_pages_fast(start, count, flags | FOLL_NOFAULT, pages);
+}
+#else
+#define MEMTUG_CAN_SKIP_FAULTS IS_ENABLED(CONFIG_HMM_MIRROR)
+/* For the two wrappers below only, which take it out again. */
+#define FOLL_NOFAULT (1U << 31)
+#define memtug_pin_present pin_user_pages_fast_only
+
+bool memtug_limit_gup(struct mm_struct *mm, unsigned long start, unsigned long *count,
+		      unsigned int *flags);
+#endif
+
 static inline long memtug_gup_remote(struct mm_struct *mm, unsigned long start, unsigned long count,
 				     unsigned int flags, struct page **pages, int *locked)
 {
+	if (!memtug_limit_gup(mm, start, &count, &flags))
+		return -EFAULT;
 #ifdef MEMTUG_HAVE_GUP_WITHOUT_VMAS
 	return get_user_pages_remote(mm, start, count, flags, pages, locked);
 #else
@@ -41,6 +103,8 @@ static inline long memtug_gup_remote(struct mm_struct *mm, unsigned long start, 
 static inline long memtug_pin_remote(struct mm_struct *mm, unsigned long start, unsigned long count,
 				     unsigned int flags, struct page **pages, int *locked)
 {
+	if (!memtug_limit_gup(mm, start, &count, &flags))
+		return -EFAULT;
 #ifdef MEMTUG_HAVE_PIN_WITHOUT_VMAS
 	return pin_user_pages_remote(mm, start, count, flags, pages, locked);
 #else
@@ -48,13 +112,80 @@ static inline long memtug_pin_remote(struct mm_struct *mm, unsigned long start, 
 #endif
 }
 
-/* From Linux 7.2 a module cannot tell whether a process is dumpable. */
-#ifdef MEMTUG_HAVE_LIVE
+/*
+ * A way to read the dumpable flag of an address space from another process. The caller of
+ * memtug_dumpable_init() names its own, and keeps the mm_struct from being freed. A zeroed struct
+ * may be released.
+ */
+#ifdef MEMTUG_HAVE_EXEC_STATE
+#include <linux/sched/exec_state.h>
+
+/*
+ * From Linux 7.2 the flag is in a struct that the tasks of an address space share, and that a module
+ * cannot hold by itself. A task holds it even after its exit, and lets go only in an exec. The
+ * pointer shows that; the count shows a second exec, whose struct may have the first one's address.
+ */
+struct memtug_dumpable {
+	struct task_struct *task;
+	const struct task_exec_state *state; /* only compared */
+	u64 exec_id;
+};
+
+static inline void memtug_dumpable_init(struct memtug_dumpable *flag)
+{
+	flag->task = get_task_struct(current);
+	flag->state = rcu_dereference_protected(current->exec_state, true);
+	flag->exec_id = current->self_exec_id;
+}
+
+static inline void memtug_dumpable_release(struct memtug_dumpable *flag)
+{
+	if (flag->task)
+		put_task_struct(flag->task);
+}
+
+static inline bool memtug_is_dumpable(const struct memtug_dumpable *flag)
+{
+	const struct task_exec_state *state;
+	bool dumpable;
+
+	rcu_read_lock();
+	state = rcu_dereference(flag->task->exec_state);
+	dumpable = state == flag->state && READ_ONCE(state->dumpable) == TASK_DUMPABLE_OWNER;
+	rcu_read_unlock();
+	/* An exec raises the count before the next one publishes its pointer. */
+	smp_rmb();
+	return dumpable && READ_ONCE(flag->task->self_exec_id) == flag->exec_id;
+}
+#else
+struct memtug_dumpable {
+	struct mm_struct *mm;
+};
+
+static inline void memtug_dumpable_init(struct memtug_dumpable *flag)
+{
+	flag->mm = current->mm;
+}
+
+static inline void memtug_dumpable_release(struct memtug_dumpable *flag)
+{
+}
+
+static inline bool memtug_is_dumpable(const struct memtug_dumpable *flag)
+{
+#ifdef MEMTUG_HAVE_MM_DUMPABLE
+	return get_dumpable(flag->mm) == SUID_DUMP_USER;
+#else
+	return false;
+#endif
+}
+#endif
+
+#if (defined(MEMTUG_HAVE_EXEC_STATE) || defined(MEMTUG_HAVE_MM_DUMPABLE)) && \
+	defined(MEMTUG_HAVE_MMPUT_ASYNC) && MEMTUG_CAN_SKIP_FAULTS
 #define MEMTUG_LIVE_FEATURE MEMTUG_FEATURE_LIVE
-#define memtug_mm_is_dumpable(mm) (get_dumpable(mm) == SUID_DUMP_USER)
 #else
 #define MEMTUG_LIVE_FEATURE 0
-#define memtug_mm_is_dumpable(mm) ((void)(mm), false)
 #define mmput_async(mm) WARN_ON_ONCE(mm)
 #endif
 

@@ -68,7 +68,7 @@ static int check_live(const struct memtug_region *region)
 			return err;
 		cond_resched();
 	}
-	return memtug_mm_is_dumpable(current->mm) ? 0 : -ECONNREFUSED;
+	return memtug_is_dumpable(&region->dumpable) ? 0 : -ECONNREFUSED;
 }
 
 static int try_create(struct memtug_client *client, const struct knem_cmd_create_region *request,

@@ -21,7 +21,7 @@ static int live_check_access(struct memtug_region *region, const struct vm_area_
 {
 	if (memtug_region_has_ended(region))
 		return -ENOENT;
-	if (!memtug_mm_is_dumpable(region->space->mm))
+	if (!memtug_is_dumpable(&region->dumpable))
 		return -ECONNREFUSED;
 	return memtug_vma_check(vma, write);
 }

@@ -8,6 +8,7 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "pin.h"
 
 /* Pages handled between chances to reschedule, or to die. */
@@ -101,7 +102,7 @@ int memtug_gup_error(long result)
 static long pin_pages(unsigned long start, unsigned long count, unsigned int flags,
 		      struct page **pages)
 {
-	long got = pin_user_pages_fast(start, count, flags | FOLL_LONGTERM | FOLL_NOFAULT, pages);
+	long got = memtug_pin_present(start, count, flags | FOLL_LONGTERM, pages);
 
 	if (got > 0)
 		return got;

@@ -11,7 +11,6 @@
 #include <linux/uaccess.h>
 
 #include "client.h"
-#include "compat.h"
 #include "pin.h"
 #include "region.h"
 #include "space.h"
@@ -37,6 +36,7 @@ static void region_free(struct kref *ref)
 {
 	struct memtug_region *region = container_of(ref, struct memtug_region, ref);
 
+	memtug_dumpable_release(&region->dumpable);
 	memtug_space_put(region->space);
 	kvfree_rcu(region, rcu);
 }
@@ -88,6 +88,8 @@ struct memtug_region *memtug_region_describe(const struct memtug_policy *policy,
 	if (!region)
 		return ERR_PTR(-ENOMEM);
 	region->policy = *policy;
+	if (memtug_region_has(region, MEMTUG_REGION_LIVE))
+		memtug_dumpable_init(&region->dumpable);
 	err = memtug_vec_import(&region->vec, iov, nr_iov);
 	if (err) {
 		memtug_region_put(region);

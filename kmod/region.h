@@ -12,6 +12,7 @@
 
 #include "access.h"
 #include "account.h"
+#include "compat.h"
 #include "cookie.h"
 #include "region_list.h"
 #include "vec.h"
@@ -35,6 +36,7 @@ struct memtug_region {
 	struct memtug_vec vec;
 	struct page **pages; /* NULL if live or empty; freed when the region ends */
 	struct memtug_space *space;
+	struct memtug_dumpable dumpable; /* if live */
 	u64 id;
 
 	struct kref ref;
