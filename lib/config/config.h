@@ -61,6 +61,7 @@ struct config {
 	uint64_t streaming_threshold;
 	uint64_t piece_size;
 	uint64_t unexpected_limit;
+	uint64_t unexpected_exempt;
 	enum toggle sender_help;
 	uint64_t spin_us;
 	uint64_t close_timeout_ms;

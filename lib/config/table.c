@@ -48,6 +48,8 @@ static const struct setting settings[] = {
 	{ MEMBER(unexpected_limit), &setting_size, "16M", .min = 0, .max = UINT64_MAX,
 	  .unlimited = "unlimited",
 	  .help = "Memory for unexpected messages, before senders keep their data." },
+	{ MEMBER(unexpected_exempt), &setting_size, "0", .min = 0, .max = MIB,
+	  .help = "Unless 0, messages up to this length are kept even past unexpected_limit." },
 	{ MEMBER(sender_help), &setting_choice, "on", .choices = toggles,
 	  .help = "Whether a rendezvous sender shares the copying." },
 	{ MEMBER(spin_us), &setting_duration, "100", .step_us = 1, .min = 0, .max = UINT64_MAX,

@@ -102,7 +102,8 @@ int requests_grow(struct memtug_endpoint *endpoint, uint64_t most);
 void request_end(struct memtug_request *request, int status);
 void requests_end_all(struct list *requests, int status);
 
-#define OP_FLAGS (MEMTUG_OP_BACKGROUND | MEMTUG_OP_IMMEDIATE | MEMTUG_OP_SYNC)
+#define OP_FLAGS \
+	(MEMTUG_OP_BACKGROUND | MEMTUG_OP_IMMEDIATE | MEMTUG_OP_SYNC | MEMTUG_OP_CONDITIONAL)
 
 static force_inline bool op_is_plain(const struct memtug_op *op,
 				     const struct memtug_endpoint *endpoint)

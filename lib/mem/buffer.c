@@ -109,7 +109,9 @@ static force_inline void copy_list(struct runs *runs, uint64_t offset, char *pac
 static force_inline void copy_runs(struct runs *runs, uint64_t offset, char *packed,
 				   uint64_t length, bool pack)
 {
-	if (runs->strided)
+	if (runs->pack)
+		runs->pack(packed, offset, length, runs->pack_arg);
+	else if (runs->strided)
 		copy_rows(iter_at(runs, offset), packed, length, pack);
 	else
 		copy_list(runs, offset, packed, length, pack);
@@ -202,11 +204,16 @@ static bool row_is_bad(const struct block_row *row, bool write)
 	return false;
 }
 
+static bool buffer_has_addresses(const struct buffer *buffer)
+{
+	return !buffer->runs || !buffer->runs->pack;
+}
+
 bool buffer_is_bad(const struct buffer *buffer, uint64_t length, bool write)
 {
 	struct block_row row;
 
-	for (uint64_t done = 0; done < length;) {
+	for (uint64_t done = 0; done < length && buffer_has_addresses(buffer);) {
 		done += buffer_row(buffer, done, length - done, &row);
 		if (row_is_bad(&row, write))
 			return true;
@@ -228,7 +235,7 @@ bool buffer_meets(const struct buffer *buffer, struct range range)
 {
 	struct block_row row;
 
-	for (uint64_t done = 0; done < buffer->length;) {
+	for (uint64_t done = 0; done < buffer->length && buffer_has_addresses(buffer);) {
 		done += buffer_row(buffer, done, buffer->length - done, &row);
 		if (row_meets(&row, range))
 			return true;

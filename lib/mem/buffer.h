@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The local bytes of a message: one run, or the user's iovecs or strided blocks laid end to end. */
+/* The local bytes of a message: one run, the user's iovecs or strided blocks, or what a function packs. */
 #ifndef MEM_BUFFER_H
 #define MEM_BUFFER_H
 
@@ -24,10 +24,11 @@ static force_inline int buffer_init(struct buffer *buffer, const void *data, uin
 	return buffer_reject(data, length);
 }
 
-/* These two copy the array. Undo with buffer_release(), unless they fail. */
+/* These copy any array. Undo with buffer_release(), unless they fail. */
 int buffer_init_vector(struct buffer *buffer, const struct iovec *iov, size_t count);
 int buffer_init_strided(struct buffer *buffer, const void *data, uint64_t block,
 			const struct memtug_stride *strides, size_t count);
+int buffer_init_generic(struct buffer *buffer, memtug_pack_fn pack, void *arg, uint64_t length);
 void buffer_free_runs(struct buffer *buffer);
 
 static inline void buffer_release(struct buffer *buffer)
@@ -39,7 +40,7 @@ static inline void buffer_release(struct buffer *buffer)
 /* Whether its runs are so short that to hand each to the kernel would cost more than to pack them. */
 bool buffer_has_short_runs(const struct buffer *buffer);
 
-/* The address of the byte at @offset. Lowers *@length to what is contiguous from there. */
+/* The address of the byte at @offset. Lowers *@length to what is contiguous from there. The runs must not be short. */
 char *buffer_seek(const struct buffer *buffer, uint64_t offset, uint64_t *length);
 
 void buffer_read(const struct buffer *buffer, uint64_t offset, void *to, uint64_t length,

@@ -53,6 +53,7 @@ static int set_strides(struct buffer *buffer, const void *data, uint64_t block,
 	}
 	runs->iter = iter;
 	runs->mean_length = iter.first.length;
+	runs->pack = NULL;
 	runs->strided = true;
 	buffer->runs = runs;
 	return 0;
@@ -128,6 +129,7 @@ static int set_list(struct buffer *buffer, const struct iovec *iov, size_t count
 	if (!runs)
 		return fail(-ENOMEM, "no memory for a list of %zu buffers", used);
 	runs->mean_length = buffer->length / used;
+	runs->pack = NULL;
 	runs->strided = false;
 	runs->last = 1;
 	run = runs->run;
@@ -155,6 +157,24 @@ int buffer_init_vector(struct buffer *buffer, const struct iovec *iov, size_t co
 		return buffer_init_strided(buffer, iov->iov_base, iov->iov_len, &stride, 1);
 	err = check_vector(buffer, iov, count, &used);
 	return err || used < 2 ? err : set_list(buffer, iov, count, used);
+}
+
+int buffer_init_generic(struct buffer *buffer, memtug_pack_fn pack, void *arg, uint64_t length)
+{
+	struct runs *runs;
+
+	*buffer = (struct buffer){ .length = length };
+	if (!pack)
+		return fail_null("function that packs or unpacks");
+	runs = malloc(sizeof(*runs));
+	if (!runs)
+		return fail(-ENOMEM, "no memory to describe the message");
+	runs->mean_length = 0;
+	runs->pack = pack;
+	runs->strided = false;
+	runs->pack_arg = arg;
+	buffer->runs = runs;
+	return 0;
 }
 
 void buffer_free_runs(struct buffer *buffer)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The inside of a buffer that is not contiguous: either evenly spaced blocks, or a list of runs.
+ * The inside of a buffer that is not contiguous: evenly spaced blocks, a list of runs, or a user's
+ * function that alone knows the addresses.
  *
  * Reading and writing move its cursor, so it belongs to one operation, under the endpoint's lock.
  */
@@ -17,7 +18,8 @@ struct run {
 };
 
 struct runs {
-	uint64_t mean_length; /* of a block or a run */
+	uint64_t mean_length; /* of a block or a run; 0 with @pack */
+	memtug_pack_fn pack; /* or null */
 	bool strided;
 	union {
 		/* A piece's offset, and so each remote stride, is in the message. */
@@ -26,6 +28,7 @@ struct runs {
 			struct memtug_stride strides[MEMTUG_STRIDES_MAX];
 		};
 		size_t last; /* the run found last, which the next is likely to be near */
+		void *pack_arg;
 	};
 	struct run run[]; /* the first only says that the second starts at 0 */
 };

@@ -70,6 +70,7 @@ struct tag_endpoint {
 	unsigned int fastpath_streak; /* see tag_fastpath.c */
 	uint64_t spare_bytes;
 	struct memtug_claim *spares[SPARE_STACKS]; /* see tag_spare.c */
+	memtug_match_fn on_match;
 	struct endpoint_client holder; /* busy while some peer may be holding messages back */
 };
 
@@ -108,6 +109,7 @@ struct tag_recv {
 	uint64_t length; /* of its message */
 	unsigned int space;
 	bool matched;
+	bool conditional;
 	uint8_t message_id;
 };
 
@@ -268,6 +270,33 @@ static force_inline struct memtug_request *posted_find(struct posted_queue *post
 	struct memtug_request *first = posted_first(posted, peer, tag);
 
 	return first ? first : posted_search(posted, peer, tag);
+}
+
+/* Asks the match handler about a receive that has found its message, and ends it on a refusal. */
+static force_inline bool recv_declines(struct memtug_request *request)
+{
+	memtug_match_fn handler;
+
+	if (likely(!tag_recv(request)->conditional))
+		return false;
+	tag_recv(request)->conditional = false;
+	handler = tag_endpoint(request->endpoint)->on_match;
+	if (!handler || handler(request->arg))
+		return false;
+	request_end(request, -ECANCELED);
+	return true;
+}
+
+/* The oldest receive that matches and does not decline. The caller must give it the message. */
+static force_inline struct memtug_request *posted_take(struct posted_queue *posted,
+						       struct memtug_peer *peer, uint64_t tag)
+{
+	struct memtug_request *request;
+
+	do
+		request = posted_find(posted, peer, tag);
+	while (request && recv_declines(request));
+	return request;
 }
 
 /* What an allocation takes, with malloc's own header and rounding. */

@@ -21,7 +21,8 @@ static force_inline bool match_in_order(struct memtug_peer *peer, const struct m
 	const struct tag_recv *receive = tag_recv(request);
 
 	if (unlikely(!pattern_matches(&receive->pattern, peer, header->tag) ||
-		     receive->buffer.runs || header->length > receive->buffer.length ||
+		     receive->buffer.runs || receive->conditional ||
+		     header->length > receive->buffer.length ||
 		     (request->counter && request->counter->users == 1)))
 		return false;
 	if (receive->envelope) {

@@ -9,6 +9,9 @@
  * a later record of its. It is then told to send by rendezvous and, since each RTS takes memory too,
  * to hold back what nothing here waits for: see tag_hold.c.
  *
+ * With unexpected_exempt, short messages have no bound. Then every peer is read, and is at most told to
+ * send longer ones by rendezvous.
+ *
  * Messages of failed peers cannot be refused or dropped, and count only up to the limit itself, which
  * leaves the others room to go on.
  */
@@ -73,7 +76,7 @@ bool limit_admits(struct memtug_peer *peer)
 {
 	uint64_t used = limit_used(peer->endpoint), limit = limit_of(peer);
 
-	if (likely(used <= limit) || used < STALL_MIN)
+	if (likely(used <= limit) || used < STALL_MIN || peer->endpoint->config.unexpected_exempt)
 		return true;
 	if (used - limit >= limit / (is_past_share(peer) ? 8 : 5) && !is_awaited(peer)) {
 		tag_endpoint(peer->endpoint)->stalled = true;
@@ -107,6 +110,8 @@ static enum throttle limit_choose_throttle(const struct memtug_peer *peer, bool 
 
 	if (!is_past_share(peer) && held <= limit + limit / 5)
 		return present;
+	if (peer->endpoint->config.unexpected_exempt)
+		return THROTTLE_PAYLOAD;
 	if (limit_used(peer->endpoint) >= STALL_MIN && is_awaited(peer))
 		return THROTTLE_UNWANTED;
 	/* The sender of an RTS has kept its data already. */

@@ -64,7 +64,7 @@ static force_inline enum rx_status find_receive(struct memtug_peer *peer,
 	*space = space_get(tag_endpoint(peer->endpoint), tag_space_of(header));
 	if (unlikely(!*space))
 		return RX_RETRY;
-	*request = posted_find(&(*space)->posted, peer, header->tag);
+	*request = posted_take(&(*space)->posted, peer, header->tag);
 	return *request || limit_admits(peer) ? RX_DONE : RX_RETRY;
 }
 
@@ -260,7 +260,7 @@ bool tag_unmatch(struct memtug_request *request)
 	buffer_read(&receive->buffer, 0, message->data, capacity, false);
 	unexpected_continue(message);
 	request_end(request, -ECANCELED);
-	next = posted_find(&space->posted, peer, header.tag);
+	next = posted_take(&space->posted, peer, header.tag);
 	if (next) {
 		recv_unpost(space, next);
 		tag_match_unexpected(next, message);

@@ -90,6 +90,7 @@ static force_inline struct memtug_request *recv_start(struct op_ctx *ctx,
 	receive->entry = NULL;
 	receive->space = ctx->space;
 	receive->matched = false;
+	receive->conditional = (ctx->flags & MEMTUG_OP_CONDITIONAL) && ctx->done;
 	op_start(ctx, NULL, &receive_type);
 	return ctx->request;
 }
@@ -119,11 +120,11 @@ static int recv_post(struct memtug_endpoint *endpoint, const struct tag_pattern 
 	if (unlikely(err))
 		return err;
 	request = recv_start(ctx, buffer);
-	if (message) {
-		tag_match_unexpected(request, message);
-	} else {
+	if (!message) {
 		tag_recv(request)->pattern = *pattern;
 		posted_add(&space->posted, request);
+	} else if (!recv_declines(request)) {
+		tag_match_unexpected(request, message);
 	}
 	return 0;
 }
@@ -263,6 +264,30 @@ int memtug_tag_receive_strided(struct memtug_endpoint *endpoint, struct memtug_p
 	if (!err)
 		err = buffer_init_strided(&buffer, data, length, strides, count);
 	return err ? err : post_runs(endpoint, &pattern, &buffer, &ctx);
+}
+
+int memtug_tag_receive_generic(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+			       uint64_t tag, uint64_t ignore, memtug_pack_fn unpack, void *arg,
+			       uint64_t length, const struct memtug_op *op,
+			       struct memtug_request **request)
+{
+	struct tag_pattern pattern = { source, tag & ~ignore, ignore };
+	struct buffer buffer;
+	struct op_ctx ctx;
+	int err = endpoint ? op_init(&ctx, endpoint, op, request) : fail_null("endpoint");
+
+	if (!err)
+		err = buffer_init_generic(&buffer, unpack, arg, length);
+	return err ? err : post_runs(endpoint, &pattern, &buffer, &ctx);
+}
+
+int memtug_endpoint_set_match_handler(struct memtug_endpoint *endpoint, memtug_match_fn handler)
+{
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint, return fail_inherited());
+	tag_endpoint(endpoint)->on_match = handler;
+	return 0;
 }
 
 int tag_internal_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source, uint64_t tag,
@@ -406,6 +431,16 @@ int memtug_claim_receive_strided(struct memtug_claim *claim, void *data, uint64_
 {
 	struct buffer buffer;
 	int err = buffer_init_strided(&buffer, data, length, strides, count);
+
+	return err ? err : take_claim_runs(claim, &buffer, op, request);
+}
+
+int memtug_claim_receive_generic(struct memtug_claim *claim, memtug_pack_fn unpack, void *arg,
+				 uint64_t length, const struct memtug_op *op,
+				 struct memtug_request **request)
+{
+	struct buffer buffer;
+	int err = buffer_init_generic(&buffer, unpack, arg, length);
 
 	return err ? err : take_claim_runs(claim, &buffer, op, request);
 }

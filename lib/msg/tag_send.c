@@ -17,11 +17,12 @@ static enum throttle throttle_of(struct link *link)
 	return link->throttled;
 }
 
-static bool payload_is_throttled(struct link *link)
+static bool payload_is_throttled(struct link *link, uint64_t length)
 {
+	uint64_t exempt = link->host->config->unexpected_exempt;
 	enum throttle throttle = throttle_of(link);
 
-	return unlikely(throttle) && throttle != THROTTLE_READING;
+	return unlikely(throttle) && throttle != THROTTLE_READING && (!exempt || length > exempt);
 }
 
 static bool tag_wants_rkey(const struct memtug_peer *peer, const struct buffer *buffer)
@@ -45,7 +46,7 @@ static enum msg_rndv tag_select_rndv(struct memtug_peer *peer, const struct msg 
 
 	if (tag_wants_rkey(peer, &msg->buffer))
 		return msg->detachable && peer->link.remote ? MSG_RNDV_PIPELINE : MSG_RNDV_RKEY;
-	if (msg->sync || payload_is_throttled(&peer->link) || length > MSG_FRAGMENTED_MAX ||
+	if (msg->sync || payload_is_throttled(&peer->link, length) || length > MSG_FRAGMENTED_MAX ||
 	    (length > config->eager_threshold && length >= config->single_copy_threshold))
 		return MSG_RNDV_PIPELINE;
 	return MSG_RNDV_NO;
@@ -236,24 +237,43 @@ int tag_send_held(struct memtug_peer *peer, uint64_t tag, const struct buffer *b
 	return err ? err : msg_send(peer, &msg, &ctx);
 }
 
-static int tag_send_vector(struct memtug_peer *peer, uint64_t tag, const struct iovec *iov,
-			   size_t count, const struct memtug_op *op,
-			   struct memtug_request **request, bool internal)
+static int tag_send_runs_locked(struct memtug_peer *peer, uint64_t tag, struct buffer *buffer,
+				const struct memtug_op *op, struct memtug_request **request,
+				bool internal)
 {
-	struct buffer buffer;
+	struct buffer taken = *buffer;
 	struct op_ctx ctx;
 	int err;
 
-	if (!peer)
-		return fail_null("peer");
 	guard_endpoint(peer->endpoint, return fail_inherited());
 	err = op_begin(&ctx, peer->endpoint, op, request);
 	if (err)
 		return err;
 	if (internal)
 		ctx.space = TAG_INTERNAL_SPACE;
-	err = buffer_init_vector(&buffer, iov, count);
-	return err ? op_fail(&ctx, err) : tag_send_slow(peer, tag, buffer, ctx);
+	buffer->runs = NULL;
+	return tag_send_slow(peer, tag, taken, ctx);
+}
+
+/* Takes @buffer, even if it fails. */
+static int tag_send_runs(struct memtug_peer *peer, uint64_t tag, struct buffer *buffer,
+			 const struct memtug_op *op, struct memtug_request **request, bool internal)
+{
+	int err = peer ? tag_send_runs_locked(peer, tag, buffer, op, request, internal) :
+			 fail_null("peer");
+
+	buffer_release(buffer);
+	return err;
+}
+
+static int tag_send_vector(struct memtug_peer *peer, uint64_t tag, const struct iovec *iov,
+			   size_t count, const struct memtug_op *op,
+			   struct memtug_request **request, bool internal)
+{
+	struct buffer buffer;
+	int err = buffer_init_vector(&buffer, iov, count);
+
+	return err ? err : tag_send_runs(peer, tag, &buffer, op, request, internal);
 }
 
 int memtug_tag_send_vector(struct memtug_peer *peer, uint64_t tag, const struct iovec *iov,
@@ -268,17 +288,19 @@ int memtug_tag_send_strided(struct memtug_peer *peer, uint64_t tag, const void *
 			    const struct memtug_op *op, struct memtug_request **request)
 {
 	struct buffer buffer;
-	struct op_ctx ctx;
-	int err;
+	int err = buffer_init_strided(&buffer, data, length, strides, count);
 
-	if (!peer)
-		return fail_null("peer");
-	guard_endpoint(peer->endpoint, return fail_inherited());
-	err = op_begin(&ctx, peer->endpoint, op, request);
-	if (err)
-		return err;
-	err = buffer_init_strided(&buffer, data, length, strides, count);
-	return err ? op_fail(&ctx, err) : tag_send_slow(peer, tag, buffer, ctx);
+	return err ? err : tag_send_runs(peer, tag, &buffer, op, request, false);
+}
+
+int memtug_tag_send_generic(struct memtug_peer *peer, uint64_t tag, memtug_pack_fn pack, void *arg,
+			    uint64_t length, const struct memtug_op *op,
+			    struct memtug_request **request)
+{
+	struct buffer buffer;
+	int err = buffer_init_generic(&buffer, pack, arg, length);
+
+	return err ? err : tag_send_runs(peer, tag, &buffer, op, request, false);
 }
 
 int tag_internal_send(struct memtug_peer *peer, uint64_t tag, const struct iovec *iov, size_t count,

@@ -102,20 +102,19 @@ static int copy_into_runs(struct rndv_recv *recv, uint64_t offset, uint64_t leng
 /* Reads into a bounce buffer, and unpacks from that. */
 static int copy_and_unpack(struct rndv_recv *recv, uint64_t offset, uint64_t length)
 {
-	struct memtug_piece piece = { .buffer = malloc(BOUNCE_SIZE), .offset = offset };
-	uint64_t end = offset + length;
+	char spare[1024], *bounce = malloc(BOUNCE_SIZE);
+	struct memtug_piece piece = { .buffer = bounce ? bounce : spare, .offset = offset };
+	uint64_t end = offset + length, room = bounce ? BOUNCE_SIZE : sizeof(spare);
 	int result = 0;
 
-	if (!piece.buffer)
-		return copy_into_runs(recv, offset, length);
 	recv->source->streaming = false;
 	for (; piece.offset < end && !result; piece.offset += piece.length) {
-		piece.length = min_u64(end - piece.offset, BOUNCE_SIZE);
+		piece.length = min_u64(end - piece.offset, room);
 		result = rkey_move(recv->source, false, &piece, 1);
 		if (!result)
 			buffer_write(recv->buffer, piece.offset, piece.buffer, piece.length, false);
 	}
-	free(piece.buffer);
+	free(bounce);
 	return result;
 }
 

@@ -48,6 +48,9 @@ typedef void (*memtug_done_fn)(int status, void *arg);
 /* For a tagged send: it ends only once a receive has matched it. */
 #define MEMTUG_OP_SYNC (1u << 2)
 
+/* For a tagged receive that has a callback: the match handler is asked before it takes a message. */
+#define MEMTUG_OP_CONDITIONAL (1u << 3)
+
 struct memtug_envelope;
 
 /**

@@ -148,6 +148,36 @@ MEMTUG_API int memtug_tag_send_strided(struct memtug_peer *peer, uint64_t tag, c
 				       struct memtug_request **request);
 
 /**
+ * typedef memtug_pack_fn - Copies part of a message between the caller's own layout and @packed.
+ * @packed: The bytes, end to end: to be filled for a send, and to be read for a receive.
+ * @offset: Where they lie in the message.
+ * @length: How many; at least 1.
+ * @arg: As given to the call that started the operation.
+ *
+ * It runs within that call or within progress, and must not call the library. The parts come in any
+ * order, mostly each next to the last, and one may come twice.
+ */
+typedef void (*memtug_pack_fn)(void *packed, uint64_t offset, uint64_t length, void *arg);
+
+/**
+ * memtug_tag_send_generic() - Start to send a message that a function packs part by part.
+ * @peer: The receiver.
+ * @tag: Any 64 bits.
+ * @pack: Writes the parts, straight into shared memory where it can.
+ * @arg: Passed to @pack.
+ * @length: The message's length.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * Any form of receive can take the message. It takes the copy path.
+ *
+ * Return: As memtug_tag_send().
+ */
+MEMTUG_API int memtug_tag_send_generic(struct memtug_peer *peer, uint64_t tag, memtug_pack_fn pack,
+				       void *arg, uint64_t length, const struct memtug_op *op,
+				       struct memtug_request **request);
+
+/**
  * memtug_tag_try_send() - Send a short message now or not at all. It takes no request.
  * @peer: The receiver.
  * @tag: Any 64 bits.
@@ -235,6 +265,49 @@ MEMTUG_API int memtug_tag_receive_strided(struct memtug_endpoint *endpoint,
 					  const struct memtug_stride *strides, size_t count,
 					  const struct memtug_op *op,
 					  struct memtug_request **request);
+
+/**
+ * memtug_tag_receive_generic() - Post a receive that a function unpacks part by part.
+ * @endpoint: The receiver.
+ * @source: The sender, or null for any.
+ * @tag: The tag to match.
+ * @ignore: The bits of the tag that need not match.
+ * @unpack: Reads the parts.
+ * @arg: Passed to @unpack.
+ * @length: The most that it takes.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * Return: As memtug_tag_receive().
+ */
+MEMTUG_API int memtug_tag_receive_generic(struct memtug_endpoint *endpoint,
+					  struct memtug_peer *source, uint64_t tag, uint64_t ignore,
+					  memtug_pack_fn unpack, void *arg, uint64_t length,
+					  const struct memtug_op *op,
+					  struct memtug_request **request);
+
+/**
+ * typedef memtug_match_fn - Decides whether a receive with MEMTUG_OP_CONDITIONAL may take a message.
+ * @arg: The receive's &memtug_op.arg.
+ *
+ * It runs at most once for a receive, within the call that posts it or within progress, and must not
+ * call the library. A program that has also posted the receive with another library withdraws it
+ * from that one here.
+ *
+ * Return: Not 0 to take the message. Otherwise the receive ends with -ECANCELED, and the message goes
+ * to the next that matches.
+ */
+typedef int (*memtug_match_fn)(void *arg);
+
+/**
+ * memtug_endpoint_set_match_handler() - Say who decides for conditional receives.
+ * @endpoint: The endpoint.
+ * @handler: The function; or null, with which they are like any other.
+ *
+ * Return: 0 or -EINVAL.
+ */
+MEMTUG_API int memtug_endpoint_set_match_handler(struct memtug_endpoint *endpoint,
+						 memtug_match_fn handler);
 
 /**
  * DOC: Blocking calls
@@ -380,6 +453,21 @@ MEMTUG_API int memtug_claim_receive_vector(struct memtug_claim *claim, const str
 MEMTUG_API int memtug_claim_receive_strided(struct memtug_claim *claim, void *buffer,
 					    uint64_t length, const struct memtug_stride *strides,
 					    size_t count, const struct memtug_op *op,
+					    struct memtug_request **request);
+
+/**
+ * memtug_claim_receive_generic() - Receive a claimed message through a function that unpacks it.
+ * @claim: The message. The handle is spent if the call returns 0.
+ * @unpack: Reads the parts.
+ * @arg: Passed to @unpack.
+ * @length: The most that it takes.
+ * @op: Options, or null.
+ * @request: Receives a request, or is null.
+ *
+ * Return: As memtug_claim_receive().
+ */
+MEMTUG_API int memtug_claim_receive_generic(struct memtug_claim *claim, memtug_pack_fn unpack,
+					    void *arg, uint64_t length, const struct memtug_op *op,
 					    struct memtug_request **request);
 
 #ifdef __cplusplus

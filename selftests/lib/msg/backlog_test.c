@@ -273,6 +273,17 @@ TEST_F(limit, past_it_the_data_stays_with_the_sender_until_there_is_room_again)
 	}
 }
 
+TEST_F(limit, it_binds_only_messages_that_are_not_exempt)
+{
+	struct node *from = node_open("unexpected_exempt=4K");
+	struct node *to = node_open("unexpected_exempt=4K unexpected_limit=1M");
+
+	EXPECT_EQ(8 * LIMIT / (4 * KIB), overfill(from, to, 4 * KIB));
+	drain_backwards(from, to, 4 * KIB);
+	EXPECT_LE(20 * KIB * overfill(from, to, 20 * KIB), LIMIT + OVERSHOOT);
+	drain_backwards(from, to, 20 * KIB);
+}
+
 TEST_F(limit, it_is_one_for_all_peers_and_binds_those_that_come_later)
 {
 	struct node *late = node_open("");
