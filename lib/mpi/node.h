@@ -18,6 +18,7 @@
 /* The users of the endpoint divide its tag spaces so. */
 #define NODE_SPACE_PML 0
 #define NODE_SPACE_OSC 1
+#define NODE_SPACE_PML_ACK 2
 
 #define NODE_REASON_MAX 160
 

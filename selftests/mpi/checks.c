@@ -85,10 +85,18 @@ static const struct {
 	{ "truncation", check_truncation },
 	{ "synchronous", check_synchronous },
 	{ "floods", check_floods },
+	{ "modes", check_modes },
+	{ "buffering", check_buffering },
+	{ "fork", check_fork },
+	{ "datatypes", check_datatypes },
+	{ "communicators", check_communicators },
+	{ "leftovers", check_leftovers },
+	{ "spawn", check_spawn },
 	{ "collectives", check_collectives },
 	{ "windows", check_windows },
 	{ "atomics", check_atomics },
 	{ "passive", check_passive },
+	{ "thread_messages", check_thread_messages },
 	{ "threads", check_threads },
 };
 

@@ -48,10 +48,18 @@ void check_cancellation(void);
 void check_truncation(void);
 void check_synchronous(void);
 void check_floods(void);
+void check_modes(void);
+void check_buffering(void);
+void check_fork(void);
+void check_datatypes(void);
+void check_communicators(void);
+void check_leftovers(void);
+void check_spawn(void);
 void check_collectives(void);
 void check_windows(void);
 void check_atomics(void);
 void check_passive(void);
+void check_thread_messages(void);
 void check_threads(void);
 
 #endif

@@ -6,7 +6,10 @@
 # shellcheck source=selftests/mpi/common.sh
 . "$(dirname "$0")/common.sh"
 
-two_sided=(sizes order wildcards probes cancellation synchronous floods collectives)
+two_sided=(sizes order wildcards probes cancellation synchronous floods modes datatypes communicators
+	collectives)
+# These hold with our pml, but not on every MPI.
+pml_only=(truncation buffering leftovers fork)
 one_sided=(windows atomics passive)
 ranks=3
 
@@ -20,7 +23,11 @@ passes()
 
 test_everything_on_the_best_path()
 {
-	passes "${two_sided[@]}" "${one_sided[@]}"
+	use_mpi openmpi
+	# The spawned ranks reach their parents by TCP.
+	mpirun+=(--mca btl_tcp_if_include lo)
+	passes "${two_sided[@]}" "${pml_only[@]}" "${one_sided[@]}" spawn
+	in_use messages 5
 }
 
 test_everything_on_the_copy_path()
@@ -38,13 +45,13 @@ test_everything_through_the_module()
 test_small_limits()
 {
 	MEMTUG_EAGER_THRESHOLD=1K MEMTUG_UNEXPECTED_LIMIT=64K MEMTUG_CREDITS=1 \
-		MEMTUG_FAST_BOX_COUNT=0 MEMTUG_TEST_SCALE=20 passes "${two_sided[@]}" windows
+		MEMTUG_FAST_BOX_COUNT=0 MEMTUG_TEST_SCALE=20 passes "${two_sided[@]}" buffering windows
 }
 
 test_thread_multiple()
 {
 	ranks=2
-	passes --multiple threads wildcards atomics
+	passes --multiple threads wildcards modes atomics
 }
 
 test_many_ranks_on_one_core()
@@ -59,7 +66,8 @@ test_two_nodes()
 	use_mpi openmpi
 	make_second_node
 	ranks=4
-	MEMTUG_TEST_SCALE=25 passes "${two_sided[@]}"
+	MEMTUG_TEST_SCALE=25 passes --multiple "${two_sided[@]}" thread_messages
+	in_use messages 2
 	crossed 1000000
 }
 

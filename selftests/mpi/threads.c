@@ -8,7 +8,7 @@
 #define LONGEST (300 * KIB)
 #define SLOT (KIB + GUARD)
 
-static MPI_Win window;
+static MPI_Win window = MPI_WIN_NULL;
 
 /* One at a time: Open MPI 4.1.4 counts an operation too late for another thread's flush. */
 static void put_and_get(char *out, char *in, int slot, int seed)
@@ -39,27 +39,34 @@ static void *talk(void *arg)
 		MPI_Sendrecv(out, length, MPI_BYTE, right, tag, in, LONGEST, MPI_BYTE,
 			     i % 2 ? left : MPI_ANY_SOURCE, tag, WORLD, &status);
 		CHECK(count_of(&status) == length && holds(in, length, seed));
-		put_and_get(out, in, tag, seed);
+		if (window != MPI_WIN_NULL)
+			put_and_get(out, in, tag, seed);
 	}
 	free(out);
 	free(in);
 	return NULL;
 }
 
-void check_threads(void)
+void check_thread_messages(void)
 {
-	char *memory = allocate(THREADS * SLOT);
 	pthread_t threads[THREADS];
 	int level;
 
 	MPI_Query_thread(&level);
 	CHECK(level == MPI_THREAD_MULTIPLE);
-	MPI_Win_create(memory, THREADS * SLOT, 1, MPI_INFO_NULL, WORLD, &window);
-	MPI_Win_lock_all(0, window);
 	for (intptr_t i = 0; i < THREADS; i++)
 		CHECK(!pthread_create(&threads[i], NULL, talk, (void *)i));
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
+}
+
+void check_threads(void)
+{
+	char *memory = allocate(THREADS * SLOT);
+
+	MPI_Win_create(memory, THREADS * SLOT, 1, MPI_INFO_NULL, WORLD, &window);
+	MPI_Win_lock_all(0, window);
+	check_thread_messages();
 	MPI_Win_unlock_all(window);
 	MPI_Win_free(&window);
 	free(memory);

@@ -59,13 +59,17 @@ ifeq ($(OMPI_COMPONENTS),1)
 ompi_ids := -DLIBMPI_ID=\"$(shell tools/make/library-id $(ompi_libdir)/libmpi.so)\" \
 	-DLIBOPAL_ID=\"$(shell tools/make/library-id $(ompi_libdir)/libopen-pal.so)\"
 ompi_object := $(mpi_dir)/openmpi/libmemtug-ompi.so
+# Open MPI's free lists swap 16 bytes at once, by an instruction or through libatomic.
+ompi_cx16 := $(call accepted,-mcx16)
+ompi_atomic := $(if $(filter /%,$(shell $(CC) -print-file-name=libatomic.so)),-latomic)
 ompi_links := $(patsubst lib/mpi/ompi/%_component.c,$(mpi_dir)/openmpi/mca_%_memtug.so,\
 	$(filter %_component.c,$(ompi_sources)))
-$(foreach f,$(ompi_sources),$(eval cppflags_$f = $$(ompi_internal_cflags)))
+$(foreach f,$(ompi_sources),$(eval cppflags_$f = $$(ompi_internal_cflags) $$(ompi_cx16)))
 cppflags_lib/mpi/ompi/build.c = $(ompi_ids)
 
 ompi_link = $(CC) $(sanitize) -pthread $(CFLAGS) $(LDFLAGS) -shared -o $@ $1 -Wl,--no-as-needed \
-	-L$(BUILD)/lib -lmemtug $(mpi_libs_openmpi) -Wl,-rpath,'$$ORIGIN/../..',-z,relro,-z,nodelete
+	-L$(BUILD)/lib -lmemtug $(mpi_libs_openmpi) -Wl,-rpath,'$$ORIGIN/../..',-z,relro,-z,nodelete \
+	-Wl,--as-needed $(ompi_atomic)
 
 # Another build of Open MPI must be able to load it, and be refused in silence. So once a first link
 # has shown that no symbol is missing, Open MPI's are made weak, and of its libraries only libmpi is

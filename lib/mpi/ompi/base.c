@@ -19,6 +19,7 @@
 #include "opal/runtime/opal_progress.h"
 
 #include "mpi/summary.h"
+#include "util/util.h"
 
 #if OMPI_MAJOR_VERSION >= 5
 #include "opal/mca/accelerator/base/base.h"
@@ -33,12 +34,19 @@
 
 #define JOIN_TAG (-9) /* below MPI_ANY_TAG, and above those of Open MPI's collectives */
 
+#define LONG_ROUNDS 256 /* progress calls in one, each of which moves about 1 MiB */
+#define EAGER_LIMIT_MIN 4096
+#define EAGER_LIMIT_MAX (1 << 20)
+
+atomic_int base_long_receives;
+
 static char key_loaded[] = "memtug.loaded";
 static char key_coll[] = "memtug.coll";
 
 static struct {
 	int users;
-	unsigned int parts;
+	unsigned int asked; /* the parts that Open MPI has opened */
+	unsigned int parts; /* those that can go on */
 	bool tried; /* to open the job */
 	void (*start)(void);
 } base;
@@ -185,23 +193,64 @@ static int base_progress(void)
 {
 	int done = memtug_endpoint_progress(mpi_node.endpoint);
 
-	return done > 0 ? done : 0;
+	if (done <= 0)
+		return 0;
+	for (int i = 0;
+	     i < LONG_ROUNDS && atomic_load_explicit(&base_long_receives, memory_order_relaxed);
+	     i++)
+		if (memtug_endpoint_progress(mpi_node.endpoint) <= 0)
+			break;
+	return done;
+}
+
+const void *base_variable(const char *name)
+{
+	const void *value = NULL;
+	int index;
+
+	if (mca_base_var_find_by_name(name, &index) ||
+	    mca_base_var_get_value(index, &value, NULL, NULL))
+		return NULL;
+	return value;
+}
+
+size_t base_eager_limit(void)
+{
+	const size_t *limit = base_variable(OMPI_MAJOR_VERSION >= 5 ? "btl_sm_eager_limit" :
+								      "btl_vader_eager_limit");
+
+	return min_u64(max_u64(limit ? *limit : 0, EAGER_LIMIT_MIN), EAGER_LIMIT_MAX);
+}
+
+/* Programs count on the stock pml to keep any number of short messages, and to limit no requests. */
+static void base_settings(const char **settings, char *exempt, size_t room)
+{
+	snprintf(exempt, room, "unexpected_exempt=%zu", base_eager_limit());
+	if (!getenv("MEMTUG_UNEXPECTED_EXEMPT"))
+		*settings++ = exempt;
+	if (!getenv("MEMTUG_MAX_REQUESTS"))
+		*settings++ = "max_requests=1G";
+	*settings = NULL;
 }
 
 static void base_join(void)
 {
+	char exempt[sizeof("unexpected_exempt=1048576")];
+	const char *settings[3];
 	struct locals locals = { 0 };
 	struct node_options options = {
 		.world_rank = ompi_comm_rank(MPI_COMM_WORLD),
 		.threads = ompi_mpi_thread_multiple,
 		.parts = base.parts,
 		.obstacle = base_obstacle(),
+		.settings = settings,
 		.allgather = locals_allgather,
 		.allgather_arg = &locals,
 	};
 	bool yielded;
 
 	base.tried = true;
+	base_settings(settings, exempt, sizeof(exempt));
 	locals_find(&locals);
 	locals.ranks = __builtin_alloca(locals.count * sizeof(*locals.ranks));
 	locals_find(&locals);
@@ -260,11 +309,19 @@ static void base_init_done(int argc, char **argv, int requested, int *provided)
 	decline_parts(base.parts & ~mpi_node.parts,
 		      mpi_node.endpoint ? "another rank of the node does without that component" :
 					  mpi_node.obstacle);
+	decline_parts(~base.asked, "Open MPI's options leave that component out");
 	if (base.start)
 		base.start();
 }
 
 static ompi_hook_base_component_t base_hook = { .hookm_mpi_init_bottom = base_init_done };
+
+int base_decline(enum base_part part, const char *why)
+{
+	base.asked |= part;
+	decline_parts(part, why);
+	return OMPI_ERR_NOT_AVAILABLE;
+}
 
 int base_open(enum base_part part)
 {
@@ -273,16 +330,15 @@ int base_open(enum base_part part)
 	/* A program that starts with MPI_Session_init may never have an MPI_COMM_WORLD. */
 	if (!obstacle && ompi_mpi_state != OMPI_MPI_STATE_INIT_STARTED)
 		obstacle = "the program did not start with MPI_Init";
-	if (obstacle) {
-		decline_parts(part, obstacle);
-		return OMPI_ERR_NOT_AVAILABLE;
-	}
+	if (obstacle)
+		return base_decline(part, obstacle);
 	if (!base.parts) {
 		ompi_hook_base_register_callbacks(&base_hook);
 		modex_publish(key_loaded);
 	}
 	if (part == BASE_COLL)
 		modex_publish(key_coll);
+	base.asked |= part;
 	base.parts |= part;
 	base.users++;
 	return OMPI_SUCCESS;

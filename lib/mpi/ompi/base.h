@@ -13,6 +13,8 @@
 
 #include "ompi_config.h"
 
+#include <stdatomic.h>
+
 #include "ompi/communicator/communicator.h"
 
 #include "mpi/node.h"
@@ -30,6 +32,9 @@ enum base_part {
 /* OMPI_SUCCESS, or the code by which an open function quietly withdraws its component. */
 int base_open(enum base_part part);
 void base_close(void);
+
+/* In place of base_open(), for a component that has a reason of its own to withdraw. */
+int base_decline(enum base_part part, const char *why);
 
 /* For coll, when it is asked about MPI_COMM_WORLD: opens the job now if every rank has coll. */
 void base_join_early(void);
@@ -51,5 +56,18 @@ int base_node_rank(ompi_group_t *group, int rank);
  * its node's job has opened. It may have to ask the other node's daemon.
  */
 bool base_peer_has_coll(ompi_group_t *group, int rank);
+
+/* The address of the value of one of Open MPI's variables, or null if there is none such. */
+const void *base_variable(const char *name);
+
+/* The longest message that the stock pml sends on this node with no wait for its receive. */
+size_t base_eager_limit(void);
+
+/*
+ * How many receives of more than BASE_LONG_MIN bytes are under way. Programs expect one MPI_Test to
+ * move a whole message, so while there are any, progress goes on for as long as it finds work.
+ */
+#define BASE_LONG_MIN (1 << 20)
+extern atomic_int base_long_receives __attribute__((__visibility__("hidden")));
 
 #endif

@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The pml's receives: blocking, non-blocking, persistent, and of a message that a probe has claimed. */
+#include "mpi/ompi/pml_request.h"
+
+#include "ompi/message/message.h"
+
+static noinline int post_derived(struct pml_pattern from, struct pml_buffer *buffer,
+				 const struct memtug_op *op, struct memtug_request **handle)
+{
+	struct pml_strides blocks;
+
+	if (pml_buffer_strides(buffer, &blocks))
+		return memtug_tag_receive_strided(mpi_node.endpoint, from.source, from.tag,
+						  from.ignore, blocks.first, blocks.block,
+						  blocks.strides, blocks.count, op, handle);
+	return memtug_tag_receive_generic(mpi_node.endpoint, from.source, from.tag, from.ignore,
+					  pml_unpack, buffer, buffer->length, op, handle);
+}
+
+static force_inline int post(struct pml_pattern from, struct pml_buffer *buffer,
+			     const struct memtug_op *op, struct memtug_request **handle)
+{
+	if (unlikely(buffer->type))
+		return post_derived(from, buffer, op, handle);
+	return memtug_tag_receive(mpi_node.endpoint, from.source, from.tag, from.ignore,
+				  buffer->base, buffer->length, op, handle);
+}
+
+/* For a receive that has ended with @err. Returns MPI's code. */
+static force_inline int recv_end(int err, const struct pml_route *route,
+				 const struct memtug_envelope *envelope,
+				 ompi_status_public_t *status)
+{
+	if (likely(!err || err == -EMSGSIZE)) {
+		if (unlikely(envelope->flags & MEMTUG_ENVELOPE_IMMEDIATE))
+			pml_acknowledge(envelope);
+		if (status != MPI_STATUS_IGNORE)
+			pml_status_set(status, route, envelope);
+	} else if (status != MPI_STATUS_IGNORE) {
+		OMPI_COPY_STATUS(status, ompi_status_empty, false);
+		status->_cancelled = err == -ECANCELED;
+	}
+	return likely(!err) || err == -ECANCELED ? MPI_SUCCESS : pml_error(err);
+}
+
+void pml_recv_done(int status, void *arg)
+{
+	struct pml_request *request = arg;
+
+	if (likely(!pml.stopped))
+		pml_request_complete(request, recv_end(status, request->route, &request->envelope,
+						       &request->ompi.req_status));
+}
+
+static force_inline int recv_post(struct pml_request *request, memtug_done_fn done, uint32_t flags)
+{
+	const struct memtug_op op = { .size = sizeof(op),
+				      .flags = flags,
+				      .done = done,
+				      .arg = request,
+				      .envelope = &request->envelope };
+
+	return post(pml_pattern(request->route, request->rank, request->tag), &request->buffer, &op,
+		    &request->handle);
+}
+
+int pml_recv_post(struct pml_request *request, memtug_done_fn done, uint32_t flags)
+{
+	return recv_post(request, done, flags);
+}
+
+static force_inline int recv_start(struct pml_request *request)
+{
+	int err;
+
+	if (unlikely(request->wildcard.type))
+		return pml_wildcard_start(request);
+	pml_request_activate(request);
+	request->envelope.flags = 0;
+	err = recv_post(request, pml_recv_done, 0);
+	if (unlikely(err))
+		pml_recv_done(err, request);
+	/* A synchronous sender waits for the callback, and the program may compute for long now. */
+	else if (!mpi_node.threads && unlikely(request->envelope.flags))
+		memtug_endpoint_progress(mpi_node.endpoint);
+	return OMPI_SUCCESS;
+}
+
+static int recv_restart(size_t count, ompi_request_t **requests)
+{
+	int err = OMPI_SUCCESS;
+
+	for (size_t i = 0; i < count && !err; i++) {
+		struct pml_request *request = pml_request_of(requests[i]);
+
+		memtug_request_free(request->handle);
+		request->handle = NULL;
+		err = recv_start(request);
+	}
+	return err;
+}
+
+static int recv_cancel(ompi_request_t *ompi, int complete)
+{
+	struct pml_request *request = pml_request_of(ompi);
+
+	if (!request->handle || memtug_request_cancel(request->handle))
+		return OMPI_SUCCESS;
+	if (request->wildcard.type)
+		ompi_request_cancel(request->wildcard.stock);
+	/* Programs free the request at once, or test it only once. */
+	memtug_endpoint_progress(mpi_node.endpoint);
+	return OMPI_SUCCESS;
+}
+
+static force_inline bool is_wildcard(const struct pml_route *route, int rank)
+{
+	return rank == MPI_ANY_SOURCE && unlikely(route->mixed);
+}
+
+static force_inline struct pml_request *recv_create(void *data, size_t count, ompi_datatype_t *type,
+						    int rank, int tag, ompi_communicator_t *comm,
+						    const struct pml_route *route, bool persistent)
+{
+	struct pml_request *request = pml_request_new(data, count, type, rank, tag, comm, route,
+						      persistent);
+
+	if (unlikely(!request))
+		return NULL;
+	request->ompi.req_start = recv_restart;
+	request->ompi.req_cancel = recv_cancel;
+	request->is_long_receive = request->buffer.length > BASE_LONG_MIN;
+	if (is_wildcard(route, rank))
+		pml_wildcard_init(request, data, count, type);
+	return request;
+}
+
+int pml_irecv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
+	      ompi_communicator_t *comm, ompi_request_t **result)
+{
+	const struct pml_route *route = pml_route_from(comm, rank);
+	struct pml_request *request;
+
+	if (unlikely(!route))
+		return pml.stock.pml_irecv(data, count, type, rank, tag, comm, result);
+	request = recv_create(data, count, type, rank, tag, comm, route, false);
+	if (unlikely(!request))
+		return OMPI_ERR_OUT_OF_RESOURCE;
+	*result = &request->ompi;
+	return recv_start(request);
+}
+
+int pml_irecv_init(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
+		   ompi_communicator_t *comm, ompi_request_t **result)
+{
+	const struct pml_route *route = pml_route_from(comm, rank);
+	struct pml_request *request;
+
+	if (!route)
+		return pml.stock.pml_irecv_init(data, count, type, rank, tag, comm, result);
+	request = recv_create(data, count, type, rank, tag, comm, route, true);
+	if (!request)
+		return OMPI_ERR_OUT_OF_RESOURCE;
+	*result = &request->ompi;
+	return OMPI_SUCCESS;
+}
+
+int pml_recv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
+	     ompi_communicator_t *comm, ompi_status_public_t *status)
+{
+	const struct pml_route *route = pml_route_from(comm, rank);
+	struct memtug_envelope envelope = { .size = sizeof(envelope) };
+	const struct memtug_op op = { .size = sizeof(op), .envelope = &envelope };
+	struct memtug_request *handle;
+	struct pml_buffer buffer;
+	ompi_request_t *request;
+	int err;
+
+	if (unlikely(!route))
+		return pml.stock.pml_recv(data, count, type, rank, tag, comm, status);
+	if (mpi_node.threads || is_wildcard(route, rank))
+		return pml_irecv(data, count, type, rank, tag, comm, &request) ?:
+			       pml_request_finish(request, status);
+	pml_buffer_init(&buffer, data, count, type);
+	err = post(pml_pattern(route, rank, tag), &buffer, &op, &handle) ?: pml_wait(handle);
+	return recv_end(err, route, &envelope, status);
+}
+
+static int receive_claim(struct pml_request *request, struct memtug_claim *claim)
+{
+	const struct memtug_op op = { .size = sizeof(op),
+				      .done = pml_recv_done,
+				      .arg = request,
+				      .envelope = &request->envelope };
+	struct pml_buffer *buffer = &request->buffer;
+
+	if (buffer->type)
+		return memtug_claim_receive_generic(claim, pml_unpack, buffer, buffer->length, &op,
+						    NULL);
+	return memtug_claim_receive(claim, buffer->base, buffer->length, &op, NULL);
+}
+
+int pml_imrecv(void *data, size_t count, ompi_datatype_t *type, ompi_message_t **message,
+	       ompi_request_t **result)
+{
+	ompi_communicator_t *comm = (*message)->comm;
+	const struct pml_route *route = pml_route_to(comm, (*message)->peer);
+	struct pml_request *request;
+	int err;
+
+	if (!route)
+		return pml.stock.pml_imrecv(data, count, type, message, result);
+	request = recv_create(data, count, type, (*message)->peer, MPI_ANY_TAG, comm, route, false);
+	if (!request)
+		return OMPI_ERR_OUT_OF_RESOURCE;
+	*result = &request->ompi;
+	pml_request_activate(request);
+	err = receive_claim(request, (*message)->req_ptr);
+	if (err)
+		pml_recv_done(err, request);
+	ompi_message_return(*message);
+	*message = MPI_MESSAGE_NULL;
+	OBJ_RELEASE(comm);
+	return OMPI_SUCCESS;
+}
+
+int pml_mrecv(void *data, size_t count, ompi_datatype_t *type, ompi_message_t **message,
+	      ompi_status_public_t *status)
+{
+	ompi_request_t *request;
+
+	if (!pml_route_to((*message)->comm, (*message)->peer))
+		return pml.stock.pml_mrecv(data, count, type, message, status);
+	return pml_imrecv(data, count, type, message, &request) ?:
+								  pml_request_finish(request, status);
+}
