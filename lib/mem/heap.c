@@ -121,6 +121,8 @@ static int block_place(struct heap *heap, struct block *block, const struct bloc
 
 	if (kind->flags)
 		flags |= kind->flags == MEMTUG_MEMORY_HUGE ? SEGMENT_HUGE : SEGMENT_TRY_HUGE;
+	if (kind->policy)
+		flags |= SEGMENT_PLACED_LATER;
 	if (shared) {
 		list_for_each(node, &heap->arenas)
 			if (place_in(container_of(node, struct arena, node), block))
@@ -190,17 +192,13 @@ static int block_populate(struct heap *heap, struct block *block, const struct n
 	return err;
 }
 
-int heap_alloc(struct heap *heap, uint64_t length, const struct block_kind *kind, void **address)
+static int block_create(struct heap *heap, uint64_t length, const struct block_kind *kind,
+			void **address)
 {
 	unsigned int flags = kind->flags;
 	struct block *block;
 	int err;
 
-	if (flags && flags != MEMTUG_MEMORY_HUGE && flags != MEMTUG_MEMORY_TRY_HUGE)
-		return fail(-EINVAL, "memory flags %#x are unknown or contradict each other",
-			    flags);
-	if (!length)
-		return fail(-EINVAL, "cannot allocate 0 bytes");
 	block = length <= PTRDIFF_MAX ? calloc(1, sizeof(*block)) : NULL;
 	if (!block)
 		return fail(-ENOMEM, "cannot allocate %ju bytes", (uintmax_t)length);
@@ -221,6 +219,25 @@ int heap_alloc(struct heap *heap, uint64_t length, const struct block_kind *kind
 	}
 	*address = block->start;
 	return 0;
+}
+
+int heap_alloc(struct heap *heap, uint64_t length, const struct block_kind *kind, void **address)
+{
+	struct block_kind small = *kind;
+	int err;
+
+	if (kind->flags && kind->flags != MEMTUG_MEMORY_HUGE &&
+	    kind->flags != MEMTUG_MEMORY_TRY_HUGE)
+		return fail(-EINVAL, "memory flags %#x are unknown or contradict each other",
+			    kind->flags);
+	if (!length)
+		return fail(-EINVAL, "cannot allocate 0 bytes");
+	err = block_create(heap, length, kind, address);
+	/* Under a NUMA policy, that there are no huge pages shows only when they are placed. */
+	if (err != -ENOMEM || kind->flags != MEMTUG_MEMORY_TRY_HUGE || !kind->policy)
+		return err;
+	small.flags = 0;
+	return block_create(heap, length, &small, address);
 }
 
 int heap_move(struct heap *heap, struct block *block, void *address)

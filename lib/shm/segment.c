@@ -17,7 +17,7 @@
 #define MFD_NOEXEC_SEAL 0x0008u
 #endif
 
-/* A signal undoes a whole fallocate, so a timer could starve a long one for ever. */
+/* A signal undoes a whole fallocate, so each is short, and is shortened when that happens. */
 #define BACK_STEP (UINT64_C(2) << 20)
 
 /* The unit in which a mapping's attributes change, since each change can split the mapping. */
@@ -67,6 +67,26 @@ static int set_size(int fd, uint64_t size)
 	if (!err && ftruncate(fd, (off_t)size))
 		return fail_errno("sizing shared memory");
 	return err;
+}
+
+static int allocate(int fd, uint64_t offset, uint64_t length)
+{
+	uint64_t most = BACK_STEP;
+
+	while (length) {
+		uint64_t step = min_u64(length, most);
+
+		if (!fallocate(fd, 0, (off_t)offset, (off_t)step)) {
+			offset += step;
+			length -= step;
+		} else if (errno == EINTR) {
+			most = max_u64(most / 2, page_size());
+		} else {
+			return fail(-ENOMEM, "cannot allocate shared memory: %s",
+				    error_name(-errno));
+		}
+	}
+	return 0;
 }
 
 static int fail_to_lock(uint64_t size)
@@ -187,12 +207,27 @@ static int segment_create_memfd(struct segment *segment, const char *name, uint6
 	return err;
 }
 
+/* A mapping reserves huge pages of the node's, but a cgroup refuses them only when they are taken. */
+static int segment_create_huge(struct segment *segment, const char *name, uint64_t size,
+			       unsigned int flags)
+{
+	int err = segment_create_memfd(segment, name, size, flags | SEGMENT_HUGE);
+
+	if (err || (flags & SEGMENT_PLACED_LATER))
+		return err;
+	err = allocate(segment->id.fd, 0, segment->size);
+	if (err)
+		segment_destroy(segment);
+	return err;
+}
+
 int segment_create(struct segment *segment, const char *name, uint64_t size, unsigned int flags)
 {
 	int err;
 
-	if ((flags & SEGMENT_TRY_HUGE) &&
-	    !segment_create_memfd(segment, name, size, flags | SEGMENT_HUGE))
+	if (flags & SEGMENT_HUGE)
+		return segment_create_huge(segment, name, size, flags);
+	if ((flags & SEGMENT_TRY_HUGE) && !segment_create_huge(segment, name, size, flags))
 		return 0;
 	err = segment_create_memfd(segment, name, size, flags);
 	/* The next best are transparent huge pages, where the node allows them for shmem. */
@@ -231,9 +266,9 @@ int segment_file_create(const char *name, uint64_t size, bool huge)
 	err = set_size(fd, size);
 	if (!err && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL))
 		err = fail_errno("sealing shared memory");
-	/* The reservation that a mapping makes stays with the file. */
+	/* The reservation that a mapping makes stays with the file, but a cgroup may refuse it later. */
 	if (!err && huge)
-		err = segment_map(&whole, fd, 0, size, 0);
+		err = segment_map(&whole, fd, 0, size, 0) ?: allocate(fd, 0, size);
 	segment_destroy(&whole);
 	if (err)
 		fd_close(&fd);
@@ -253,26 +288,6 @@ void segment_destroy(struct segment *segment)
 	munmap(segment->base, segment->size);
 	segment_close_fd(segment);
 	memset(segment, 0, sizeof(*segment));
-}
-
-static int fail_to_allocate(void)
-{
-	return fail(-ENOMEM, "cannot allocate shared memory: %s", error_name(-errno));
-}
-
-static int allocate(int fd, uint64_t offset, uint64_t length)
-{
-	while (length) {
-		uint64_t step = min_u64(length, BACK_STEP);
-
-		if (!fallocate(fd, 0, (off_t)offset, (off_t)step)) {
-			offset += step;
-			length -= step;
-		} else if (errno != EINTR) {
-			return fail_to_allocate();
-		}
-	}
-	return 0;
 }
 
 /* Unlike ftruncate(), this does not mind that another process has made it longer still. */

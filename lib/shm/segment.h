@@ -20,6 +20,8 @@ enum segment_flags {
 	SEGMENT_TRY_HUGE = 1 << 3,
 	SEGMENT_SPARSE =
 		1 << 4, /* parts with no memory are inaccessible, so mlockall() skips them */
+	SEGMENT_PLACED_LATER =
+		1 << 5, /* huge pages are only reserved, until a NUMA policy is set */
 };
 
 /* Names a segment to a peer. */
@@ -55,7 +57,7 @@ void segment_destroy(struct segment *segment);
 
 /*
  * A file for several processes to write, which may grow but cannot shrink. Returns its descriptor.
- * If it is @huge, the pages for @size bytes are reserved.
+ * If it is @huge, the pages for @size bytes are allocated.
  */
 int segment_file_create(const char *name, uint64_t size, bool huge);
 int segment_file_extend(int fd, uint64_t size);
