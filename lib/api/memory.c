@@ -79,6 +79,8 @@ int memtug_region_register(struct memtug_endpoint *endpoint, void *address, uint
 	if (!endpoint || !region)
 		return fail_null("endpoint or the result pointer");
 	guard_endpoint(endpoint, return fail_inherited());
+	/* A region that misses the module does without it for good. */
+	endpoint_seek_module(endpoint);
 	return registry_add(&endpoint->registry, address, length, access,
 			    !endpoint->host.job && endpoint->config.trust == TRUST_JOB, region);
 }

@@ -130,6 +130,9 @@ int endpoint_run(struct memtug_endpoint *endpoint);
 /* housekeeping.c */
 void endpoint_housekeeping(struct memtug_endpoint *endpoint);
 
+/* Opens the module if the endpoint lacks it, and it has been loaded meanwhile. */
+void endpoint_seek_module(struct memtug_endpoint *endpoint);
+
 static inline bool endpoint_is_interrupted(const struct memtug_endpoint *endpoint)
 {
 	return atomic_load_explicit(&endpoint->interrupts, memory_order_relaxed) !=

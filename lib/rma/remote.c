@@ -33,6 +33,8 @@ int memtug_remote_open(struct memtug_peer *peer, const void *blob, size_t size,
 	if (err)
 		return err;
 	guard_endpoint(peer->endpoint, return fail_inherited());
+	if (key.cookie && !peer->link.remote)
+		endpoint_seek_module(peer->endpoint);
 	remote = malloc(sizeof(*remote));
 	if (!remote)
 		return fail(-ENOMEM, "no memory for a remote");

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Running jobs go on by other paths while the module drains, and let go of it.
+ * Running jobs go on by other paths while the module drains, let go of it, and take up the next.
  *
  * The switch is the whole node's, so these run only with MEMTUG_TEST_DISRUPTIVE=1.
  */
 #include <fcntl.h>
+#include <sys/syscall.h>
 
 #include "harness.h"
 
@@ -29,6 +30,20 @@ static void set_drain(bool on)
 	close(fd);
 }
 
+/* The kernel lets go of a closed descriptor a little later. */
+static void unload_module(void)
+{
+	IDLE_UNTIL(!syscall(SYS_delete_module, "memtug", O_NONBLOCK));
+}
+
+static void load_module(void)
+{
+	int fd = (int)SYS(open(getenv("MEMTUG_TEST_MODULE") ?: "", O_RDONLY));
+
+	SYS(syscall(SYS_finit_module, fd, "", 0));
+	close(fd);
+}
+
 FIXTURE_SETUP(drain)
 {
 	test_begin();
@@ -38,6 +53,8 @@ FIXTURE_SETUP(drain)
 /* In the parent, so that the switch goes back even if the test crashes. */
 FIXTURE_TEARDOWN_PARENT(drain)
 {
+	if (access(SWITCH, F_OK))
+		load_module();
 	set_drain(false);
 }
 
@@ -103,6 +120,48 @@ TEST_F(drain, a_running_job_loses_nothing_and_lets_go_when_its_regions_end)
 	WAIT_UNTIL(!holds_module());
 	node_deliver(a, b, LENGTH);
 	EXPECT_EQ(-ESTALE, target_get(by_device, old, 0, LENGTH));
+	test_end();
+}
+
+static const char *reload_skip_reason(void)
+{
+	return getenv("MEMTUG_TEST_MODULE") ? NULL :
+					      "needs the module's file in MEMTUG_TEST_MODULE";
+}
+
+TEST_F(drain, a_module_that_is_loaded_late_serves_the_very_next_region)
+{
+	struct node *a, *b;
+
+	SKIP_IF(reload_skip_reason());
+	unload_module();
+	a = node_open(SETTINGS);
+	b = node_open(SETTINGS);
+	EXPECT_LE(MEMTUG_PATH_CMA,
+		  node_exercise(a, target_create(b, FROM_MALLOC, LENGTH, READ_WRITE)));
+	load_module();
+	EXPECT_EQ(MEMTUG_PATH_MAPPED,
+		  node_exercise(a, target_create(b, FROM_MALLOC, LENGTH, READ_WRITE)));
+	test_end();
+}
+
+TEST_F(drain, messages_take_up_a_late_module_and_then_its_successor)
+{
+	struct node *a, *b;
+
+	SKIP_IF(reload_skip_reason());
+	unload_module();
+	a = node_open(SETTINGS " paths=device,copy");
+	b = node_open(SETTINGS " paths=device,copy");
+	for (int round = 0; round < 2; round++) {
+		EXPECT_EQ(MEMTUG_PATH_COPY, node_tell(a, b, LENGTH, FROM_MALLOC));
+		load_module();
+		WAIT_UNTIL(module_count("descriptors") == 2);
+		EXPECT_EQ(MEMTUG_PATH_DEVICE, node_tell(a, b, LENGTH, FROM_MALLOC));
+		set_drain(true);
+		WAIT_UNTIL(!holds_module());
+		unload_module();
+	}
 	test_end();
 }
 
