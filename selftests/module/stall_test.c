@@ -230,6 +230,32 @@ TEST_F(region, handled_signals_fail_no_call)
 	setitimer(ITIMER_REAL, &never, NULL);
 }
 
+#define MOST_SIGNALS 100
+
+/* Armed anew by each signal, so that even the slowest guest has time between two. */
+static void signal_again_soon(int number)
+{
+	if (__atomic_fetch_add(&signals_handled, 1, __ATOMIC_RELAXED) < MOST_SIGNALS)
+		setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 200 }, NULL);
+}
+
+/* The first call of an address space locks all of its mappings, which takes longer than that. */
+TEST_F(region, a_fast_timer_does_not_keep_a_first_registration_from_finishing)
+{
+	int file = memory_file(PAGE, SEED_OTHER);
+	struct child child;
+
+	in_child(&child) {
+		for (unsigned int i = 0; i < scaled(4000); i++)
+			memory_of_file(file, PAGE, PROT_READ, MAP_PRIVATE);
+		signal(SIGALRM, signal_again_soon);
+		raise(SIGALRM);
+		EXPECT_LT(0, region_register(self->fd, self->kind | RIGHTS_RW, self->buf, AREA));
+		EXPECT_GT(MOST_SIGNALS, __atomic_load_n(&signals_handled, __ATOMIC_RELAXED));
+	}
+	EXPECT_EQ(0, child_wait(&child));
+}
+
 TEST_F(region, a_stuck_copy_outlasts_a_signal_and_a_stop)
 {
 	struct stall stall;
