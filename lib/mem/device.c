@@ -12,6 +12,8 @@
 #include "util/memcheck.h"
 #include "util/system.h"
 
+static _Atomic uint64_t mappings_made;
+
 static int device_ioctl(int fd, unsigned long command, void *argument)
 {
 	return likely(!ioctl(fd, command, argument)) ? 0 : command_status(-errno);
@@ -186,6 +188,17 @@ int device_move(const struct device *device, const struct device_target *target,
 	return device_ioctl(device->fd, MEMTUG_IOC_COPY, &copy);
 }
 
+/* Whoever hands the pointer to another thread orders the count with it. */
+void device_count_mapping(void)
+{
+	atomic_fetch_add_explicit(&mappings_made, 1, memory_order_relaxed);
+}
+
+uint64_t device_mappings_made(void)
+{
+	return atomic_load_explicit(&mappings_made, memory_order_relaxed);
+}
+
 int device_map(const struct device *device, uint64_t cookie, uint64_t length, bool write,
 	       struct device_mapping *mapping)
 {
@@ -199,6 +212,7 @@ int device_map(const struct device *device, uint64_t cookie, uint64_t length, bo
 
 	if (err)
 		return err;
+	device_count_mapping();
 	*mapping = (struct device_mapping){
 		.base = (void *)(uintptr_t)request.map_address,
 		.size = request.map_length,

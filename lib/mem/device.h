@@ -62,6 +62,10 @@ int device_map(const struct device *device, uint64_t cookie, uint64_t length, bo
 	       struct device_mapping *mapping);
 void device_unmap(struct device_mapping *mapping);
 
+/* Counts the mappings that this process has made through the module, by any descriptor. */
+void device_count_mapping(void);
+uint64_t device_mappings_made(void);
+
 /*
  * Returns 0 if every access so far reached the owner's memory, -ESTALE if the region has ended, or
  * -ENXIO if an access met a hole. Neither error ever clears. Stores need a full fence first.

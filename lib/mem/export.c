@@ -263,6 +263,7 @@ static int export_map_range(const struct memtug_device *device, uint64_t cookie,
 			    "a mapping needs at least one byte, and a fixed address a usable page");
 	if (err)
 		return fail_refused(err == -EPERM ? -EACCES : err, "mapping an export");
+	device_count_mapping();
 	*address = (void *)(uintptr_t)request.address;
 	return 0;
 }

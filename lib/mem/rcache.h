@@ -20,6 +20,7 @@ struct rcache_entry {
 	unsigned int access;
 	uint64_t cookie;
 	uint64_t users;
+	uint64_t mappings_made; /* device_mappings_made() before the range was last probed */
 	struct list idle;
 };
 

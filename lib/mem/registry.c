@@ -221,7 +221,7 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 	 * On the copy path a bad page would be a fault in the owner, at a time of the peer's
 	 * choice.
 	 */
-	kind = memory_probe(address, length, access & MEMTUG_ACCESS_WRITE);
+	kind = memory_probe_sparse(address, length, access & MEMTUG_ACCESS_WRITE);
 	err = kind < 0 ? kind : region_create(registry, address, length, access, result);
 	if (err)
 		return err;
@@ -242,22 +242,37 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 	return 0;
 }
 
-/* A buffer that is in the cache, or the allocator's, costs no system call. */
+/* Returns -EMEDIUMTYPE for memory that only this process can copy. */
+static int probe_buffer(const struct registry *registry, void *address, uint64_t length,
+			unsigned int flags)
+{
+	bool wanted = (flags & BUFFER_PROBED) || registry->device->fd >= 0 ||
+		      device_mappings_made();
+	int err;
+
+	if (!wanted || heap_find(&registry->heap, address, length))
+		return 0;
+	err = memory_probe(address, length, flags & BUFFER_WRITABLE);
+	return err == MEMORY_UNPINNABLE ? -EMEDIUMTYPE : err;
+}
+
+/*
+ * A buffer that is in the cache, or the allocator's, costs no system call. The cache's is looked at
+ * again if a mapping through the module, which no peer can reach, may since have taken its place.
+ */
 int registry_add_buffer(struct registry *registry, void *address, uint64_t length,
 			unsigned int flags, struct memtug_region **result)
 {
 	unsigned int access = flags & BUFFER_WRITABLE ? ACCESS_ALL : MEMTUG_ACCESS_READ;
 	bool exact = flags & BUFFER_EXACT;
+	uint64_t mappings_made = device_mappings_made();
 	struct rcache_entry *cached = NULL;
 	int err = 0;
 
 	if (!exact)
 		cached = rcache_find(&registry->rcache, (uintptr_t)address, length, access);
-	if (!cached && ((flags & BUFFER_PROBED) || registry->device->fd >= 0) &&
-	    !heap_find(&registry->heap, address, length))
-		err = memory_probe(address, length, flags & BUFFER_WRITABLE);
-	if (err == MEMORY_UNPINNABLE)
-		return -EMEDIUMTYPE;
+	if (!cached || cached->mappings_made != mappings_made)
+		err = probe_buffer(registry, address, length, flags);
 	if (!err && !cached && !exact && live_works(registry))
 		cached = rcache_create(&registry->rcache, (uintptr_t)address, length, access,
 				       module_flags(registry, access));
@@ -268,11 +283,13 @@ int registry_add_buffer(struct registry *registry, void *address, uint64_t lengt
 			rcache_put(&registry->rcache, cached);
 		return err;
 	}
-	if (cached)
+	if (cached) {
+		cached->mappings_made = mappings_made;
 		use_rcache_entry(registry, *result, cached);
-	else
+	} else {
 		register_with_module(registry, &(*result)->key,
 				     exact ? 0 : module_flags(registry, access), PIN_UNLESS_LIVE);
+	}
 	region_publish(registry, *result, ++registry->last_token);
 	if (exact)
 		(*result)->key.table = (*result)->key.arena = (struct segment_id){ 0 };

@@ -128,7 +128,7 @@ static bool copy_stands_in(const struct rkey *rkey)
 {
 	const struct config *config = rkey->owner->context->config;
 
-	return rkey->transient || rkey->owner->remote ||
+	return rkey->transient || rkey->owner->remote || (rkey->key.flags & RKEY_UNPINNABLE) ||
 	       (!rkey->trusted && (config_allows(config, MEMTUG_PATH_MAPPED) ||
 				   config_allows(config, MEMTUG_PATH_CMA)));
 }

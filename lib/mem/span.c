@@ -45,7 +45,7 @@ void span_remove_region(struct memtug_region *region)
 struct mem_span region_span(const struct memtug_region *region, void *start, uint64_t length)
 {
 	return (struct mem_span){ start, length, region->persistent ? start_of(region) : NULL,
-				  region->key.length };
+				  region->key.length, !region->block };
 }
 
 struct mem_span registry_span(const struct registry *registry, void *start, uint64_t length)
@@ -55,7 +55,7 @@ struct mem_span registry_span(const struct registry *registry, void *start, uint
 	struct rkey_wire **entry;
 
 	if (block && block_holds(block, wanted.address, length))
-		return (struct mem_span){ start, length, block->start, block->length };
+		return (struct mem_span){ start, length, block->start, block->length, false };
 	entry = tfind(&wanted, &registry->persistent_tree, compare_ranges);
 	if (entry && range_within(wanted.address - (*entry)->address, length, (*entry)->length))
 		return region_span(container_of(*entry, struct memtug_region, key), start, length);

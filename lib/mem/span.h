@@ -13,6 +13,7 @@ struct mem_span {
 	 */
 	void *enclosing;
 	uint64_t enclosing_length;
+	bool maybe_sparse; /* the enclosing range may have pages that were never touched */
 };
 
 #endif

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 
@@ -103,49 +102,4 @@ uint64_t memory_available(void)
 	if (kib == UINT64_MAX)
 		return UINT64_MAX;
 	return (kib + proc_sum("/proc/meminfo", "SwapFree:", 0, 0)) * 1024;
-}
-
-/* Whether the mappings that meet a range all allow the access, as /proc shows them. */
-static bool protection_allows(uintptr_t start, uintptr_t end, bool write)
-{
-	FILE *maps = fopen("/proc/self/maps", "re");
-	bool allows = maps;
-	char *line = NULL;
-	size_t size = 0;
-
-	while (allows && getline(&line, &size, maps) > 0) {
-		char *at = line;
-		uintptr_t from = strtoull(at, &at, 16), to = strtoull(at + 1, &at, 16);
-
-		if (from < end && to > start)
-			allows = at[1] == 'r' && (!write || at[2] == 'w');
-	}
-	free(line);
-	if (maps)
-		fclose(maps);
-	return allows;
-}
-
-int memory_probe(void *address, uint64_t length, bool write)
-{
-	int advice = write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-	uint64_t lead = (uintptr_t)address & (page_size() - 1);
-	char *start = (char *)address - lead;
-	int cause;
-
-	if (!madvise(start, lead + length, advice))
-		return 0;
-	cause = errno;
-	if (msync(start, lead + length, MS_ASYNC))
-		return fail(-EFAULT, "part of the %ju bytes at %p is not mapped", (uintmax_t)length,
-			    address);
-	if (cause == ENOMEM)
-		return fail(-ENOMEM, "no memory for the %ju bytes at %p", (uintmax_t)length,
-			    address);
-	if (cause != EINVAL ||
-	    !protection_allows((uintptr_t)start, (uintptr_t)address + length, write))
-		return fail(-EFAULT, "part of the %ju bytes at %p cannot be %s", (uintmax_t)length,
-			    address, write ? "written" : "read");
-	/* Linux before 5.14 lacks the advice altogether. */
-	return madvise(start, 0, advice) ? 0 : MEMORY_UNPINNABLE;
 }

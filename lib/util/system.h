@@ -44,4 +44,10 @@ uint64_t memory_available(void);
 /* Faults a range in, to see that it is all there and allows the access. Returns 0 or the above. */
 int memory_probe(void *address, uint64_t length, bool write);
 
+/* The same for a range of which little may ever be used: of a long one it faults in next to nothing. */
+int memory_probe_sparse(void *address, uint64_t length, bool write);
+
+/* Whether every page of a range is in memory. */
+bool memory_is_resident(void *address, uint64_t length);
+
 #endif

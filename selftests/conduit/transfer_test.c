@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Get, put and atomics through a conduit, and what they register. */
+#include "alias.h"
 #include "pair.h"
 
 PROVIDER_FIXTURE(transfer)
@@ -205,6 +206,33 @@ TEST_F(transfer, without_rma_everything_goes_as_records)
 	target_exercise(self->a, target_open(self->a, target), target);
 	node_deliver(self->a, self->b, MIB);
 	EXPECT_EQ(0, rma_bytes(self->a) + rma_bytes(self->b));
+}
+
+/* A provider may pin what it registers. */
+TEST_F(transfer, a_read_from_a_sparse_region_registers_only_its_own_bytes)
+{
+	struct target target = { .owner = node_local(), .model = scratch(MIB) };
+	void *pages = map_pages(64 * MIB, PROT_READ);
+
+	start_alone(self->a, variant->provider, "");
+	start_alone(target.owner, variant->provider, "");
+	MUST(memtug_region_register(target.owner->endpoint, pages, 64 * MIB, MEMTUG_ACCESS_READ,
+				    &target.region));
+	target.key = key_of(target.region);
+	ASSERT_EQ(0, target_get(target_open(self->a, &target), &target, 0, MIB));
+	EXPECT_EQ(MIB, rma_bytes(self->a));
+	EXPECT_EQ(0, conduit_info(target.owner, NULL).cached_bytes);
+}
+
+TEST_F(transfer, a_mapping_through_the_module_serves_as_any_buffer)
+{
+	struct node *other = node_local();
+
+	SKIP_IF(alias_skip_reason());
+	start_alone(self->a, variant->provider, "");
+	start_alone(other, variant->provider, "");
+	alias_exercise(self->a, other, MIB, 1);
+	EXPECT_LT(0, rma_bytes(self->a));
 }
 
 TEST_HARNESS_MAIN

@@ -19,12 +19,13 @@ extern "C" {
  * memtug_region_register() - Let the peers that are given a key get from or put to some memory.
  * @endpoint: The owner.
  * @address: The first byte. Any memory will do. That from memtug_memory_alloc() is the fastest,
- *           and device memory or a pointer to a peer's region may take the copy path.
+ *           and device memory or a pointer to a peer's region takes the copy path.
  * @length: How many bytes, at least 1.
  * @access: MEMTUG_ACCESS_* bits, at least one.
  * @region: Receives the handle. Release it with memtug_region_deregister().
  *
- * This faults the pages in. Only the allocator's are pinned, by the module, if limits allow. In other
+ * This faults in the pages of a region of up to 1 MiB. A longer one may be sparse, and takes memory
+ * only where it is used. Only the allocator's pages are pinned, by the module, if limits allow. In other
  * memory peers reach what this process has at those addresses at the time. Where it has nothing,
  * their gets and puts fail with -EFAULT, except that one which this process copies for a trusted
  * peer is a fault here. It does so on the copy path, and with "paths = auto" in place of cma. If the
@@ -61,7 +62,7 @@ MEMTUG_API void memtug_region_deregister(struct memtug_region *region);
 MEMTUG_API int memtug_region_key(const struct memtug_region *region, void *key, size_t size);
 
 #define MEMTUG_MEMORY_HUGE (1u << 0) /* reserved huge pages, or failure */
-#define MEMTUG_MEMORY_TRY_HUGE (1u << 1) /* huge pages if there are any */
+#define MEMTUG_MEMORY_TRY_HUGE (1u << 1) /* huge pages if this process can have any */
 
 /**
  * enum memtug_numa_policy - Which NUMA nodes give an allocation its pages.

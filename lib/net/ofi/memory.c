@@ -4,7 +4,8 @@
  *
  * Only a whole region or a block of the allocator is cached, whose end the library is told of. Any
  * other memory can be unmapped unseen, so it is registered for each transfer. The cache holds at
- * most conduit_cache bytes, and drops what has been idle longest.
+ * most conduit_cache bytes, and drops what has been idle longest. Registering may pin, so a sparse
+ * region is cached only for a transfer of half of it or more.
  */
 #include <search.h>
 #include <stdlib.h>
@@ -126,12 +127,21 @@ static struct net_mr *mr_create(struct ofi_conduit *conduit, const struct mr_key
 	return mr;
 }
 
-static struct net_mr *mr_cache_get(struct ofi_conduit *conduit, const struct mr_key *name)
+static bool would_commit_much(const struct mem_span *span)
+{
+	return span->maybe_sparse && span->length < span->enclosing_length / 2 &&
+	       !memory_is_resident(span->enclosing, span->enclosing_length);
+}
+
+static struct net_mr *mr_cache_get(struct ofi_conduit *conduit, const struct mem_span *span,
+				   const struct mr_key *name)
 {
 	struct net_mr *mr = mr_cache_find(conduit, name);
 
-	if (mr || !mr_cache_make_room(conduit, name->length))
+	if (mr || name->length > conduit->setup->config->conduit_cache)
 		return mr;
+	if (would_commit_much(span) || !mr_cache_make_room(conduit, name->length))
+		return NULL;
 	mr = mr_create(conduit, name);
 	if (mr && tsearch(&mr->name, &conduit->cache, compare_names)) {
 		mr->in_cache = true;
@@ -155,7 +165,7 @@ int ofi_mr_get(struct memtug_conduit *base, const struct mem_span *span, struct 
 	*result = NULL;
 	if (err || (!rkey && !(mode & FI_MR_LOCAL)))
 		return err;
-	mr = span->enclosing ? mr_cache_get(conduit, &enclosing) : NULL;
+	mr = span->enclosing ? mr_cache_get(conduit, span, &enclosing) : NULL;
 	if (!mr)
 		mr = mr_create(conduit, &exact);
 	if (!mr)

@@ -98,6 +98,28 @@ TEST_F(region, a_range_past_the_end_of_a_file_is_an_error_and_no_signal)
 	close(fd);
 }
 
+/* These are not faulted in, so other means have to find what is wrong with them. */
+TEST_F(region, a_long_range_is_checked_all_along)
+{
+	char *pages = map_pages(16 * MIB, PROT_READ | PROT_WRITE);
+	int fd = memfd_create("short", 0);
+
+	SYS(mprotect(pages + 2 * MIB, self->page, PROT_READ));
+	EXPECT_EQ(-EFAULT, enrol(self, pages, 4 * MIB, READ_WRITE));
+	EXPECT_EQ(0, enrol(self, pages + 1, 4 * MIB, MEMTUG_ACCESS_READ));
+	EXPECT_EQ(0, enrol(self, pages, 2 * MIB, READ_WRITE));
+	SYS(mprotect(pages + 6 * MIB, self->page, PROT_NONE));
+	EXPECT_EQ(-EFAULT, enrol(self, pages + 4 * MIB, 4 * MIB, MEMTUG_ACCESS_READ));
+	SYS(munmap(pages + 10 * MIB, self->page));
+	EXPECT_EQ(-EFAULT, enrol(self, pages + 8 * MIB, 4 * MIB, MEMTUG_ACCESS_READ));
+
+	SYS(ftruncate(fd, MIB));
+	SYS(mmap(pages + 12 * MIB, 2 * MIB, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0));
+	EXPECT_EQ(-EFAULT, enrol(self, pages + 12 * MIB, 4 * MIB, MEMTUG_ACCESS_READ));
+	munmap(pages + 12 * MIB, 2 * MIB);
+	close(fd);
+}
+
 TEST_F(region, any_memory_will_do)
 {
 	static const char constant[] = "read-only data of the program's file";
@@ -117,7 +139,8 @@ TEST_F(region, any_memory_will_do)
 
 	ASSERT_EQ(0, enrol(self, untouched, MIB, MEMTUG_ACCESS_READ));
 	SYS(mincore((char *)untouched + MIB / 2, 1, &resident));
-	EXPECT_TRUE(resident & 1);
+	/* Linux before 5.14 cannot be asked to fault pages in. */
+	EXPECT_TRUE((resident & 1) || madvise(untouched, 0, MADV_POPULATE_READ));
 	memcpy(untouched, noise(1), MIB);
 	EXPECT_TRUE(region_holds(self, self->region, noise(1)));
 }
