@@ -1,15 +1,16 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # The programs that run the tests of memtug bench on memtug and a peer. "make" leaves them out:
 # "make bench-peers" builds $(BUILD)/libexec/bench-NAME, which uses the system's library. With
-# CONDA=PREFIX, PEERS can also name conda/bench-NAME.
+# CONDA=PREFIX, PEERS can also name conda/bench-NAME. Each MPI also has a halo-NAME.
 
 peer_names := mpi ucx fabric
 package_mpi := ompi-c
+package_mpich := mpich
 package_ucx := ucx
 package_fabric := libfabric
 
-method_sources := tools/bench/peers/main.c tools/memtug/cli.c tools/memtug/endpoint.c \
-	$(units_sources) $(wildcard tools/memtug/bench/*.c)
+method_sources := tools/bench/peers/main.c tools/bench/peers/turns.c tools/memtug/cli.c \
+	tools/memtug/endpoint.c $(units_sources) $(wildcard tools/memtug/bench/*.c)
 method_objects := $(call objects,$(method_sources))
 
 # $(call peer_flags,NAME,OPTION[,PREFIX])
@@ -29,6 +30,17 @@ $(BUILD)/libexec/bench-%: tools/bench/peers/%.c $(peer_inputs) | $(shared_lib)
 	$(call step,LD)
 	$(Q)$(call link_peer,..)
 
+$(BUILD)/libexec/bench-mpich: $(BUILD)/libexec/bench-%: tools/bench/peers/mpi.c $(peer_inputs) \
+		| $(shared_lib)
+	$(call step,LD)
+	$(Q)$(call link_peer,..)
+
+cppflags_tools/bench/peers/halo.c = $(call peer_flags,mpi,--cflags)
+
+$(BUILD)/libexec/halo-%: tools/bench/peers/halo.c $(call objects,tools/bench/peers/turns.c)
+	$(call step,LD)
+	$(Q)$(link) -std=gnu11 $(CPPFLAGS) $(warnings) $< $(call peer_flags,$*,--cflags --libs)
+
 # With no headers of its own, conda's libfabric runs a program built with the system's.
 $(BUILD)/libexec/conda/bench-%: tools/bench/peers/%.c $(peer_inputs) $(BUILD)/obj/conda-prefix \
 		| $(shared_lib)
@@ -39,4 +51,4 @@ $(BUILD)/obj/conda-prefix: FORCE
 	$(call remember,$(CONDA))
 
 .PHONY: bench-peers
-bench-peers: $(addprefix $(BUILD)/libexec/,$(or $(PEERS),$(peer_names:%=bench-%)))
+bench-peers: $(addprefix $(BUILD)/libexec/,$(or $(PEERS),$(peer_names:%=bench-%) halo-mpi))

@@ -28,6 +28,7 @@ HAS_MODULE = os.access("/dev/memtug", os.R_OK | os.W_OK)
 class Options(argparse.Namespace):
     only: list[str]
     pattern: str
+    tests: str
     peers: str
     out: Path
     no_guest: bool

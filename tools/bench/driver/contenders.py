@@ -54,9 +54,14 @@ def installed_contenders(options: Options) -> dict[str, Contender]:
                          "mca:coll:ucc:"),
         "shm": Contender([f"{peers}/bench-fabric"], "libfabric's shm provider"),
         "tcp": Contender([f"{system}/bench-fabric"], "The system's libfabric on tcp;ofi_rxm"),
-        "provider": Contender(system_mpi, "The system's Open MPI on memtug's provider", "",
-                              [MEMTUG, "exec", "--", "mpirun"],
-                              (BUILD / "lib/libfabric/libmemtug-fi.so").exists()),
+        # Open MPI 5 runs the system's programs, as it must for those that Debian has built.
+        "exec-ompi-sys": Contender(system_mpi, "The system's Open MPI under memtug exec", "",
+                                   ["mpirun"], options.isolated),
+        "exec-ompi": Contender(system_mpi, "conda-forge's Open MPI under memtug exec",
+                               f"LD_LIBRARY_PATH={options.conda}/lib", [f"{prefix}mpirun"],
+                               options.isolated and bool(options.conda)),
+        "exec-mpich": Contender([f"{system}/bench-mpich"], "The system's MPICH under memtug exec",
+                                "", ["mpiexec.mpich"], options.isolated),
         # These two listen on every address, so they run only where loopback is alone.
         "perftest": Contender([f"{prefix}ucx_perftest"], "ucx_perftest", usable=options.isolated),
         "pingpong": Contender(["fi_pingpong"], "fi_pingpong", usable=options.isolated),

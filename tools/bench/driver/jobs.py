@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Iterator, TextIO
 
 from . import CPUS, HAS_MODULE, LINE_NS_FACTOR, MEMTUG, Json, Options
 from .contenders import COMMON_ENV, Contender
-from .suites import Job
+from .job import Job
 
 ATTEMPTS = 3  # of a job whose rival runs apart, if the CPUs move between the two
 PORT = 13337  # any will do, in a network namespace that holds nothing else
@@ -117,9 +118,21 @@ class Runner:
     def finish(self, process: Popen[str]) -> str:
         output, errors = process.communicate()
         print(errors, end="", file=self.log, flush=True)
-        if process.returncode:
+        if process.returncode or "no rank on this node used memtug" in errors:
             raise JobFailed(errors)
         return output
+
+    def finish_both(self, *processes: Popen[str]) -> list[str]:
+        """If one fails the other is ended, since it may be waiting for the first."""
+        with ThreadPoolExecutor() as pool:
+            outputs = [pool.submit(self.finish, each) for each in processes]
+            try:
+                for output in as_completed(outputs):
+                    output.result()
+            finally:
+                for each in processes:
+                    each.terminate()
+        return [output.result() for output in outputs]
 
     def results_of(self, command: list[str]) -> list[Json]:
         with self.started(command) as process:

@@ -10,7 +10,7 @@ from pathlib import Path
 from . import BUILD, CPUS, TOP, output_of, say
 
 # The pkg-config package of each peer's program, libexec/bench-NAME.
-PACKAGES = {"mpi": "ompi-c", "ucx": "ucx", "fabric": "libfabric"}
+PACKAGES = {"mpi": "ompi-c", "mpich": "mpich", "ucx": "ucx", "fabric": "libfabric"}
 CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
 
 
@@ -22,17 +22,19 @@ def install_conda_peers() -> str:
     return subprocess.check_output(command, cwd=TOP, text=True).strip() + "/env"
 
 
-def build_peers(conda: str) -> list[str]:
+def build_peers(conda: str, only_mpi: bool) -> list[str]:
     """Leaves out a peer whose library is missing, and returns the versions of the libraries."""
     versions, targets = [], []
     for name, package in PACKAGES.items():
+        if only_mpi and not name.startswith("mpi"):
+            continue
         library = package.replace("ompi-c", "openmpi")
         for record in Path(conda, "conda-meta").glob(f"{library}-[0-9]*.json") if conda else ():
             versions.append(f"conda-forge: {library} {record.name.split('-')[1]}")
-            targets.append(f"conda/bench-{name}")
+            targets += [f"conda/bench-{name}"] * (not only_mpi)
         if version := output_of("pkg-config", "--modversion", package):
             versions.append(f"system: {library} {version}")
-            targets.append(f"bench-{name}")
+            targets += [f"bench-{name}"] + [f"halo-{name}"] * name.startswith("mpi")
         elif not conda:
             say(f"{package} is not installed, so it is left out")
     variables = [f"BUILD={BUILD}", f"CONDA={conda}", f"PEERS={' '.join(targets)}"]

@@ -43,7 +43,7 @@ def update_pages(run: Json, folder: Path, pages: list[Path]) -> None:
     files = {}
     charts.draw(run, folder)
     for page in pages:
-        files[page] = re.sub(r"(?ms)^<!-- ([a-z]+) -->$.*?^<!-- end -->$", fill, page.read_text())
+        files[page] = re.sub(r"(?ms)^<!-- ([a-z-]+) -->$.*?^<!-- end -->$", fill, page.read_text())
         for name in re.findall(r"(?m)^!\[.*\]\((.*\.svg)\)$", files[page]):
             drawn = map(str.strip, (folder / Path(name).name).read_text().splitlines()[1:])
             files[page.parent / name] = "\n".join([CHART_LICENCE, *filter(None, drawn), ""])

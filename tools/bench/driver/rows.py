@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 
 def advantage(unit: str, mine: float, other: float) -> float:
-    more, less = (mine, other) if unit in ("GB/s", "Mmsg/s") else (other, mine)
+    more, less = (mine, other) if unit in ("GB/s", "Mmsg/s", "Gflop/s") else (other, mine)
     return max(more, 1e-9) / max(less, 1e-9)
 
 

@@ -12,12 +12,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Iterator
 
 from . import BUILD, CPUS, MEMTUG, TOP, Json, Options, T, machine, report, say
 from .contenders import installed_contenders
+from .job import Job
 from .jobs import JobFailed, Runner, paired_up
-from .suites import Job, all_suites
+from .mpi_jobs import MpiRunner
+from .mpi_suites import SUITES as MPI_SUITES
+from .suites import all_suites
 
 
 def checked(pattern: str, what: str, convert: Callable[[str], T]) -> Callable[[str], T]:
@@ -39,6 +42,8 @@ def parse_options() -> Options:
         type=checked(f"{suite}(,{suite})*", some, lambda text: text.split(",")))
     add("--with", metavar="PATTERN", dest="pattern", default=".*",
         help="only the peers whose whole name matches, such as 'ucx.*|ompi'")
+    add("--tests", metavar="PATTERN", default=".*",
+        help="only the tests whose whole name matches, such as 'latency|halo|lammps'")
     add("--peers", choices=["conda", "system", "none"],
         default="conda" if shutil.which("micromamba") else "system",
         help="conda is conda-forge's builds, which micromamba puts in the cache (%(default)s)")
@@ -54,10 +59,11 @@ def parse_options() -> Options:
         help="for results.json, report.md, the charts and the log (build/bench)")
     # fmt: on
     options = parser.parse_args(namespace=Options())
-    try:
-        re.compile(options.pattern)
-    except re.error as error:
-        parser.error(f"argument --with: needs a pattern: {error}")
+    for option, pattern in ("--with", options.pattern), ("--tests", options.tests):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            parser.error(f"argument {option}: needs a pattern: {error}")
     return options
 
 
@@ -89,6 +95,17 @@ def run_job(runner: Runner, job: Job) -> list[Json]:
     return results
 
 
+def with_tests(jobs: list[Job], pattern: str) -> Iterator[Job]:
+    """A job's arguments start with the list of its tests."""
+    for job in jobs:
+        tests, *rest = job.arguments.split()
+        if kept := [name for name in tests.split(",") if re.fullmatch(pattern, name)]:
+            # Alone, a test of one size refuses any other.
+            one_size = kept in (["barrier"], ["atomic"])
+            rest = [word for word in rest if not (one_size and word.startswith("--size"))]
+            yield job._replace(arguments=" ".join([",".join(kept), *rest]))
+
+
 def measure(options: Options, suites: list[str], run: Json) -> None:
     """Adds to the run's contenders and results."""
     if len(CPUS) < 2:
@@ -98,12 +115,12 @@ def measure(options: Options, suites: list[str], run: Json) -> None:
     installed = installed_contenders(options).items()
     contenders = {name: each for name, each in installed if re.fullmatch(wanted, name)}
     run["contenders"] = {name: each.description for name, each in contenders.items()}
-    runner = Runner(options, contenders, open(options.out / "log", "a"))
+    runner = MpiRunner(options, contenders, open(options.out / "log", "a"))
     table = all_suites(options.quick, contenders)
     for number, suite in enumerate(suites, 1):
-        say(f"{number:2}/{len(suites)} {suite:12}", end="")
+        say(f"{number:2}/{len(suites)} {suite:15}", end="")
         start = time.monotonic()
-        for job in table[suite] * options.rounds:
+        for job in list(with_tests(table[suite], options.tests)) * options.rounds:
             run["results"] += [each | {"suite": suite} for each in run_job(runner, job)]
         say(f"{time.monotonic() - start:.0f} s")
 
@@ -114,7 +131,8 @@ def benchmark(options: Options) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "log").write_text("")
     options.conda = machine.install_conda_peers() if options.peers == "conda" else ""
-    versions = [] if options.peers == "none" else machine.build_peers(options.conda)
+    only_mpi = set(options.only) <= set(MPI_SUITES)
+    versions = [] if options.peers == "none" else machine.build_peers(options.conda, only_mpi)
     about = machine.describe() | dict(rounds=str(options.rounds), samples=str(options.samples))
     run: Json = dict(
         machine=about, versions=versions, contenders={}, quick=options.quick, results=[]

@@ -1,25 +1,17 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""What is measured. A suite is a list of jobs, and a job is one run of one program."""
+"""What is measured. A suite is a list of jobs."""
 
-from typing import Any, Collection, NamedTuple
+from typing import Any, Collection
 
 from . import CPUS, HAS_MODULE, KiB, MiB
+from .job import Job
+from .mpi_suites import mpi_suites
 
 MPI = "ompi-sys ompi ompi-ucx"
 COLLECTIVES = "bcast,allreduce,reduce-scatter,allgather,alltoall"
 SHARED = "--memory=shared"
 LOOPBACK = "provider=tcp,interface=lo"
 PING = "latency --size=8 --samples=101"
-
-
-class Job(NamedTuple):
-    contender: str
-    arguments: str
-    label: str = ""  # says how this memtug differs from one at its defaults
-    prefix: str = ""  # what follows "env": variables, or a command such as prlimit
-    ranks: int = 2
-    cpus: int = len(CPUS)
-    against: "Job | None" = None  # a rival that cannot share the processes, and runs just after
 
 
 def scale_jobs(quick: bool) -> list[Job]:
@@ -64,7 +56,6 @@ def all_suites(quick: bool, installed: Collection[str]) -> dict[str, list[Job]]:
     blocks = "8 256 4K 16K 64K 256K 1M 4M", "8 4K 1M"
     strided, conduit = "strided-send,strided-put", f"--conduit={LOOPBACK}"
     offsets = "--offsets --samples=" + ("3" if quick else "9")
-    mpi_program = "latency,rate --size=8", "latency,bandwidth --size=4K --size=64K --size=1M"
     spinning = dict(label="spinning conduit", prefix="MEMTUG_SPIN_US=forever")
     # fmt: off
     suites = {
@@ -109,8 +100,7 @@ def all_suites(quick: bool, installed: Collection[str]) -> dict[str, list[Job]]:
         + [apart(f"latency --size={size} --bare --samples=101 {conduit}", "pingpong", f"{size}",
                  label="bare conduit") for size in (8, MiB)]
         + [apart(PING, "memtug", label="idle conduit", prefix=f"MEMTUG_CONDUITS={LOOPBACK}")],
-        "provider": [Job("provider", tests, "MPI on memtug", against=Job("ompi-sys", tests))
-                     for tests in mpi_program],
+        **mpi_suites(quick),
         "limits": [apart("fifo-latency,fifo-rate,latency,rate,wake --size=8", "limits", "4096")]
         + [apart(f"bandwidth --size={size} --memory={memory}", "limits", f"{size}")
            for size in ([MiB] if quick else [64 * KiB, MiB, 16 * MiB])

@@ -178,7 +178,7 @@ def sections(run: Json) -> Iterator[tuple[str, str, list[str]]]:
     losses = [row for row in peers if row.ratio < targets.EVERY_ROW.reach]
     plain = select(best, suite=targets.OF_PEERS, label="", ranks=2, offsets=())
     chosen = [row for key in CHOSEN for row in plain if (row.test, row.size, row.memory) == key]
-    layers = select(best, suite=["provider", "conduit"], size=[8, MiB], test=["latency", "rate"])
+    layers = select(best, suite="conduit", size=[8, MiB], test=["latency", "rate"])
     failed = {f"- {r['contender']}: {r['failed']}" for r in run["results"] if "failed" in r}
     yield "setup", "The run", list(setup(run))
     yield (
@@ -195,6 +195,7 @@ def sections(run: Json) -> Iterator[tuple[str, str, list[str]]]:
     yield "counts", title, instruction_counts(select(best, suite="guest"))
     yield "offsets", "The worst offset, against buffers on page boundaries", offset_table(costs)
     yield "losses", "The rows that memtug loses", ratios(losses)
+    yield "mpi-targets", "Targets of memtug exec", verdicts(targets.EXEC, rows, [])
     yield "others", "Other targets", verdicts(targets.OTHERS, rows, [])
     yield "targets", "Targets", verdicts(targets.MAIN, rows, costs)
     yield "failures", "Jobs that failed, so that rows are missing or flatter memtug", sorted(failed)

@@ -6,6 +6,7 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from . import Json, KiB
+from .mpi_suites import MPIS, SUITES
 from .rows import Row, against_fastest, select
 from .suites import MPI
 
@@ -47,6 +48,25 @@ def scale(words: str, at_most: float, test: str) -> Target:
     return Target(words, 1 / at_most, 0, dict(suite="scale", test=re.compile(test)))
 
 
+def under_exec(name: str) -> list[Target]:
+    """Those for every MPI, against its own defaults."""
+
+    def one_node(words: str, test: str, reach: float) -> Target:
+        wanted = dict(suite="mpi", label=name, test=test)
+        return Target(f"{name}: {words}", reach, 2.5, wanted, by_mean=True)
+
+    rows, added = dict(label=name, test=re.compile("(?!time added)")), re.compile("time added")
+    return [
+        Target(f"{name}: every row, on one node", 0.95, 1.2, rows | dict(suite=SUITES[::2])),
+        Target(f"{name}: every row, on two nodes", 0.95, 1.2, rows | dict(suite=SUITES[1::2])),
+        one_node("barrier", "barrier", 1.8),
+        one_node("broadcast, geometric mean", "bcast", 1.3),
+        one_node("allreduce, geometric mean", "allreduce", 1.6),
+        one_node("alltoall, geometric mean", "alltoall", 1.15),
+        Target(f"{name}: 50 ms over the time added to a job", 1, 0, dict(label=name, test=added)),
+    ]
+
+
 LONG = range(256 * KiB, END)
 EVERY_ROW = Target("Every row, size and offset", 0.95, 1.5, dict(suite=OF_PEERS))
 WINDOWS = dict(suite="regions", memory="shared", size=range(4 * KiB + 1), against=MPI.split())
@@ -71,6 +91,17 @@ MAIN = [
     Target("Conduit bandwidth, against fi_pingpong", 0.9, 1, dict(against="pingpong", size=LONG)),
 ]
 
+COMPONENTS: Json = dict(suite="mpi", label="ompi-sys")
+EXEC = [
+    Target("ompi-sys: 8-byte latency", 1.3, 1.6, COMPONENTS | dict(test="latency", size=8)),
+    Target("ompi-sys: 8-byte rate", 1.5, 3, COMPONENTS | dict(test="rate", size=8)),
+    Target("ompi-sys: messages from 256 KiB, one way", 1.3, 1.6,
+           COMPONENTS | dict(test=["latency", "bandwidth"], size=LONG)),
+    Target("ompi-sys: LAMMPS", 1.15, 1.3,
+           COMPONENTS | dict(suite="mpi-apps", test=re.compile("LAMMPS"))),
+    *(target for name in MPIS for target in under_exec(name)),
+]
+
 OTHERS = [
     Target("Conduits, against libfabric alone", 0.9, 1, dict(against="tcp")),
     Target("Latency with an idle conduit", 1 / 1.1, 0, dict(label="idle conduit")),
@@ -78,8 +109,6 @@ OTHERS = [
            plain("collectives", ["barrier", "allreduce"], size=[0, 8])),
     Target("Messages from 256 KiB, shared", 1.6, 2.5,
            plain("messages", "bandwidth", size=LONG, memory="shared")),
-    Target("MPI on memtug, 8 B", 1.25, 0, dict(suite="provider", size=8)),
-    Target("MPI on memtug, from 256 KiB", 1.4, 0, dict(suite="provider", size=LONG)),
     Target("Active messages, against a cache line", 1 / 1.25, 0, plain("limits", "fifo-latency")),
     Target("Tagged messages, against a cache line", 1 / 1.4, 0, plain("limits", "latency")),
     Target("Active messages, against a bare ring", 0.4, 0, plain("limits", "fifo-rate")),

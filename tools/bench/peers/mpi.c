@@ -2,7 +2,7 @@
 /*
  * mpirun -n N bench-mpi TEST[,TEST...] [--ranks N] [OPTION...]
  *
- * The tests of memtug bench by MPI, on one node. MPI's errors are fatal by default, so no result is
+ * The tests of memtug bench by MPI, on one machine. MPI's errors are fatal by default, so no result is
  * checked. Its own kind of memory is that of MPI_Win_allocate().
  */
 #include <errno.h>
@@ -18,6 +18,11 @@
 
 #include "bench/bench.h"
 #include "bench/ctrl_block.h"
+
+/* MPICH's MPI_STATUSES_IGNORE is the address 1, which GCC takes for an array with no room. */
+#if defined(MPICH) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
 
 #define TAG 1
 #define TAG_UNUSED 2

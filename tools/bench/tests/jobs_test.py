@@ -4,8 +4,10 @@
 import unittest
 
 from driver import Options
+from driver.job import Job
 from driver.jobs import ATTEMPTS, Runner
-from driver.suites import Job, all_suites
+from driver.mpi_jobs import MpiRunner, paired_samples
+from driver.suites import all_suites
 
 
 class MadeUp(Runner):
@@ -43,10 +45,25 @@ class JobsTest(unittest.TestCase):
         self.assertEqual((r["median"], r["peer"]["median"], r["line_ns"][-1]), (7, 6, 110))
 
     def test_the_memtug_in_a_peer_s_program_is_not_taken_for_the_peer(self):
-        provider = [[result(1, 100, peer=dict(median=20), ratio=20)]]
+        ucx = [[result(1, 100, peer=dict(median=20), ratio=20)]]
         ompi = [[result(1, 100, peer=dict(median=30), ratio=30)]]
-        [r] = MadeUp(provider=provider, ompi=ompi).run(against("ompi", "provider"))
+        [r] = MadeUp(ucx=ucx, ompi=ompi).run(against("ompi", "ucx"))
         self.assertEqual((r["median"], r["peer"]["median"], "ratio" in r), (20, 30, False))
+
+    def test_jobs_that_took_turns_are_paired_sample_by_sample(self):
+        r = paired_samples(dict(sample_ns=[1, 10, 100]), dict(sample_ns=[2, 5, 200]))
+        self.assertEqual((r["median"], r["peer"]["median"], r["ratio"]), (10, 5, 2))
+
+    def test_whole_jobs_go_first_in_turn_and_a_rate_is_better_when_higher(self):
+        order = []
+
+        def measure(ours):
+            order.append(ours)
+            return [dict(unit=unit, median=4 if ours else 2) for unit in ("ns", "Gflop/s")]
+
+        results = MpiRunner(None, {}, None).alternate(2, measure)
+        self.assertEqual([r["ratio"] for r in results], [0.5, 2])
+        self.assertEqual(order, [True, False, False, True])
 
     def test_memtug_runs_alone_only_where_no_peer_is_installed(self):
         for installed, runs in (["memtug"], "memtug"), (["memtug", "ompi"], "ompi"):

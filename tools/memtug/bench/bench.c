@@ -181,7 +181,7 @@ static void choose_contenders(struct bench *bench)
 {
 	struct plan *plan = &bench->plan;
 
-	if (!peer || !(bench->tests[0]->flags & TEST_ALONE))
+	if (!peer || !(bench->tests[0]->flags & TEST_ALONE || peer->take_turn))
 		plan->contenders[plan->contender_count++].transport = &memtug_transport;
 	if (peer)
 		plan->contenders[plan->contender_count++].transport = peer;

@@ -147,6 +147,9 @@ static void print_object(const struct row *row, const struct series *series)
 		printf(",\"line_ns\":[%.1f,%.1f]", row->line_ns[0], row->line_ns[1]);
 	if (series->buffers.has_offsets)
 		printf(",\"offsets\":[%u,%u]", series->offsets.out, series->offsets.in);
+	for (unsigned int i = 0; rank->transport->take_turn && i < row->samples; i++)
+		printf("%s%.5g%s", i ? "," : ",\"sample_ns\":[", series->ns[i],
+		       i + 1 < row->samples ? "" : "]");
 	if (row->contenders > 1) {
 		print_figures(",\"peer\":{", row, series + 1);
 		printf("},\"ratio\":%.4g", paired_ratio(row, series + 1, series, 50));

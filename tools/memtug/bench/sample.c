@@ -134,17 +134,27 @@ static void prepare_series(const struct row *row, struct series *series)
 	series->steps = choose_steps(row->test, &series->buffers);
 }
 
+static void take_turn(struct rank *rank)
+{
+	if (rank->transport->take_turn)
+		rank->transport->take_turn(rank->id);
+}
+
 void sample_row(struct row *row)
 {
 	struct series *series, *end = row->series + row->count;
 	struct rank *rank = row->series->buffers.rank;
 	const struct test *test = row->test;
 
+	take_turn(rank);
 	for (series = row->series; series < end; series++)
 		prepare_series(row, series);
-	for (unsigned int i = 0; i < row->samples; i++)
+	take_turn(rank);
+	for (unsigned int i = 0; i < row->samples; i++) {
 		for (series = row->series; series < end; series++)
 			series->ns[i] = take_sample(test, series);
+		take_turn(rank);
+	}
 	for (series = row->series; series < end; series++) {
 		rank_use(rank, series->contender);
 		if (test->after)

@@ -20,6 +20,9 @@ struct transport {
 	/* In place of ranks_run(), for a library whose launcher has started the ranks. */
 	enum status (*run)(const struct plan *plan);
 
+	/* If set, this library runs alone, and each sample waits here while another job takes one. */
+	void (*take_turn)(unsigned int rank);
+
 	/* All ranks call these together. */
 	void (*open)(struct rank *rank, const char *const *settings);
 	void (*close)(struct rank *rank);
