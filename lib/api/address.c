@@ -15,15 +15,13 @@ int memtug_endpoint_address(const struct memtug_endpoint *endpoint, void *addres
 		return fail_null("endpoint");
 	guard_endpoint(endpoint, return fail_inherited());
 	((struct memtug_endpoint *)endpoint)->address_given = true;
-	return blob_pack(BLOB_ADDRESS, &endpoint->host.contact,
-			 contact_size(&endpoint->host.contact), address, size);
+	return contact_pack(&endpoint->host.contact, address, size);
 }
 
 int memtug_address_node(const void *address, size_t size, uint64_t *node)
 {
 	struct contact contact;
-	int err = node ? blob_unpack(BLOB_ADDRESS, &contact, sizeof(contact), address, size) :
-			 fail_null("result pointer");
+	int err = node ? contact_unpack(&contact, address, size) : fail_null("result pointer");
 
 	if (!err)
 		*node = contact.node;

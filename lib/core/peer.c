@@ -6,7 +6,6 @@
 #include "link/remote.h"
 #include "link/stats.h"
 #include "util/abi.h"
-#include "util/blob.h"
 
 static struct memtug_endpoint *host_endpoint(struct link_host *host)
 {
@@ -51,7 +50,7 @@ int peer_find(struct memtug_endpoint *endpoint, const void *address, size_t size
 {
 	struct contact contact;
 	struct link *link;
-	int err = blob_unpack(BLOB_ADDRESS, &contact, sizeof(contact), address, size);
+	int err = contact_unpack(&contact, address, size);
 
 	if (!err)
 		err = link_find_contact(&endpoint->host, &contact, &link);

@@ -7,7 +7,6 @@
 #include "job/join.h"
 #include "link/node.h"
 #include "util/abi.h"
-#include "util/blob.h"
 #include "util/fd.h"
 #include "util/release.h"
 
@@ -92,8 +91,7 @@ static struct address address_of(const struct memtug_job *job, int rank)
 	struct address address = { 0 };
 	struct contact contact;
 
-	if (!blob_unpack(BLOB_ADDRESS, &contact, sizeof(contact),
-			 addr_table_get(&job->addr_table, rank), MEMTUG_ADDRESS_MAX))
+	if (!contact_unpack(&contact, addr_table_get(&job->addr_table, rank), MEMTUG_ADDRESS_MAX))
 		memcpy(&address, &contact, sizeof(address));
 	return address;
 }

@@ -70,10 +70,11 @@ int link_host_take_spares(struct link_host *host)
 
 static int init_sockets(struct link_host *host)
 {
-	int err = random_fill(&host->address, offsetof(struct address, flags));
+	int err = random_fill(host->address.secret, sizeof(host->address.secret));
 
 	if (err)
 		return err;
+	host->address.id = contact_id_of(host->address.secret);
 	if (host->config->socket_dir) {
 		int directory = socket_open_directory(host->config->socket_dir);
 

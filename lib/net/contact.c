@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Telling nodes apart, and packing the conduits of an address. */
+/* Telling nodes apart, and packing an address and its conduits. */
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,6 +16,17 @@ struct packed_addr {
 	uint16_t network;
 } __attribute__((packed));
 
+#define PLAIN_ADDRESS_MAX 64
+
+struct short_contact {
+	uint64_t secret[2];
+	uint64_t node;
+	uint8_t flags;
+	uint8_t conduits[CONDUIT_ADDRS_SIZE];
+} __attribute__((packed));
+
+_Static_assert(offsetof(struct short_contact, conduits) == BLOB_SHORT_ADDRESS_MIN,
+	       "only conduits are optional");
 _Static_assert(sizeof(struct blob_header) + sizeof(struct contact) == MEMTUG_ADDRESS_MAX,
 	       "the conduits take all the room that an address has");
 _Static_assert(offsetof(struct contact, conduits) == BLOB_ADDRESS_MIN,
@@ -97,9 +108,72 @@ static size_t conduits_end(const struct contact *contact)
 	return at;
 }
 
-size_t contact_size(const struct contact *contact)
+static uint64_t rotate_left(uint64_t word, int bits)
 {
-	return offsetof(struct contact, conduits) + conduits_end(contact);
+	return word << bits | word >> (64 - bits);
+}
+
+static void sip_rounds(uint64_t v[4], int count)
+{
+	while (count--) {
+		v[0] += v[1];
+		v[2] += v[3];
+		v[1] = rotate_left(v[1], 13) ^ v[0];
+		v[3] = rotate_left(v[3], 16) ^ v[2];
+		v[0] = rotate_left(v[0], 32) + v[3];
+		v[2] += v[1];
+		v[1] = rotate_left(v[1], 17) ^ v[2];
+		v[3] = rotate_left(v[3], 21) ^ v[0];
+		v[2] = rotate_left(v[2], 32);
+	}
+}
+
+/* SipHash-2-4 of the empty message, with the secret as its key. */
+uint64_t contact_id_of(const uint64_t secret[2])
+{
+	uint64_t v[4] = { secret[0] ^ 0x736f6d6570736575, secret[1] ^ 0x646f72616e646f6d,
+			  secret[0] ^ 0x6c7967656e657261, secret[1] ^ 0x7465646279746573 };
+
+	sip_rounds(v, 2);
+	v[2] ^= 0xff;
+	sip_rounds(v, 4);
+	return v[0] ^ v[1] ^ v[2] ^ v[3];
+}
+
+int contact_pack(const struct contact *contact, void *address, size_t size)
+{
+	size_t conduits = conduits_end(contact);
+	struct short_contact packed = {
+		{ contact->secret[0], contact->secret[1] }, contact->node, contact->flags, {}
+	};
+
+	if (sizeof(struct blob_header) + BLOB_ADDRESS_MIN + conduits <= PLAIN_ADDRESS_MAX ||
+	    packed.flags != contact->flags || contact->id != contact_id_of(contact->secret))
+		return blob_pack(BLOB_ADDRESS, contact, BLOB_ADDRESS_MIN + conduits, address, size);
+	memcpy(packed.conduits, contact->conduits, conduits);
+	return blob_pack(BLOB_SHORT_ADDRESS, &packed, BLOB_SHORT_ADDRESS_MIN + conduits, address,
+			 size);
+}
+
+int contact_unpack(struct contact *contact, const void *address, size_t size)
+{
+	const size_t kind = offsetof(struct blob_header, kind);
+	struct short_contact packed;
+	int err;
+
+	if (!address || size <= kind || ((const uint8_t *)address)[kind] != BLOB_SHORT_ADDRESS)
+		return blob_unpack(BLOB_ADDRESS, contact, sizeof(*contact), address, size);
+	err = blob_unpack(BLOB_SHORT_ADDRESS, &packed, sizeof(packed), address, size);
+	if (err)
+		return err;
+	*contact = (struct contact){
+		.secret = { packed.secret[0], packed.secret[1] },
+		.flags = packed.flags,
+		.node = packed.node,
+	};
+	contact->id = contact_id_of(contact->secret);
+	memcpy(contact->conduits, packed.conduits, sizeof(packed.conduits));
+	return 0;
 }
 
 int contact_add(struct contact *contact, const struct conduit_addr *addr)

@@ -2,8 +2,10 @@
 /*
  * The body of an endpoint's address: its id, its secret, its node and its conduits.
  *
- * The conduits' addresses are packed tightly, since some users have room for only 64 bytes: with
- * one conduit over IPv4, an address takes 63.
+ * Some users, such as MPI's names for libfabric's endpoints, have room for only 64 bytes. With one
+ * conduit over IPv4 an address takes 63. A longer one is packed without its id, which follows from
+ * the secret, and with one byte of flags. That leaves 24 bytes for a conduit's name, less its trailing
+ * zeroes, which is enough for IPv6, efa, psm3, cxi and opx.
  */
 #ifndef NET_CONTACT_H
 #define NET_CONTACT_H
@@ -44,8 +46,12 @@ uint64_t contact_node(const struct config *config, int directory, uint64_t id);
 bool contact_next(const struct contact *contact, size_t *at, struct conduit_addr *addr);
 bool contact_find(const struct contact *contact, uint8_t number, struct conduit_addr *addr);
 
-/* How many of its bytes matter. */
-size_t contact_size(const struct contact *contact);
+/* The id of the endpoint that has this secret. It gives nothing of the secret away. */
+uint64_t contact_id_of(const uint64_t secret[2]);
+
+/* To and from the address that users carry. The first returns its length. */
+int contact_pack(const struct contact *contact, void *address, size_t size);
+int contact_unpack(struct contact *contact, const void *address, size_t size);
 
 int contact_add(struct contact *contact, const struct conduit_addr *addr);
 void contact_remove(struct contact *contact, uint8_t number);

@@ -25,6 +25,7 @@ struct memtug_conduit {
 /* The remote end of a route, as the driver knows it. */
 struct port_address {
 	uint64_t handle;
+	void *entry; /* the driver's own */
 	uint32_t sends; /* that have not completed */
 };
 

@@ -7,7 +7,14 @@
 
 static const char *kind_name(enum blob_kind kind)
 {
-	return kind == BLOB_ADDRESS ? "address" : "key";
+	return kind == BLOB_KEY ? "key" : "address";
+}
+
+static size_t least_body_size(enum blob_kind kind, size_t body_size)
+{
+	if (kind == BLOB_KEY)
+		return body_size;
+	return kind == BLOB_ADDRESS ? BLOB_ADDRESS_MIN : BLOB_SHORT_ADDRESS_MIN;
 }
 
 /* FNV-1a, under which a change to any one byte always shows. */
@@ -43,7 +50,7 @@ int blob_pack(enum blob_kind kind, const void *body, size_t body_size, void *blo
 int blob_unpack(enum blob_kind kind, void *body, size_t body_size, const void *blob, size_t size)
 {
 	const char *name = kind_name(kind);
-	size_t length, least = kind == BLOB_ADDRESS ? BLOB_ADDRESS_MIN : body_size;
+	size_t length, least = least_body_size(kind, body_size);
 	struct blob_header header = { 0 };
 	int err;
 
@@ -58,7 +65,7 @@ int blob_unpack(enum blob_kind kind, void *body, size_t body_size, const void *b
 			    header.length);
 	if (header.checksum != blob_checksum(blob, header.length))
 		return fail(-EBADMSG, "the %s is damaged", name);
-	err = release_check(header.release, kind == BLOB_ADDRESS ? "the address" : "the key");
+	err = release_check(header.release, kind == BLOB_KEY ? "the key" : "the address");
 	if (err)
 		return err;
 	length = header.length - sizeof(header);

@@ -12,9 +12,11 @@
 #include <stdint.h>
 
 #define BLOB_ADDRESS_MIN 40 /* the body of an address that lists no conduit */
+#define BLOB_SHORT_ADDRESS_MIN 25
 
 enum blob_kind {
 	BLOB_ADDRESS = 'A',
+	BLOB_SHORT_ADDRESS = 'S', /* see net/contact.h */
 	BLOB_KEY = 'K',
 };
 

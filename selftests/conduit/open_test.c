@@ -115,15 +115,11 @@ TEST_F(opening, a_provider_that_fails_to_open_is_skipped_and_keeps_the_reason)
 
 TEST_F(opening, an_address_covers_every_conduit_up_to_the_most)
 {
-	size_t size = self->a->address.size;
-
 	SKIP_IF(provider_skip_reason("udp;ofi_rxd"));
 	for (int i = 0; i < MEMTUG_CONDUITS_MAX; i++) {
 		node_conduit(self->a, UDP);
-		EXPECT_LT(size, self->a->address.size);
-		size = self->a->address.size;
-		if (!i)
-			EXPECT_GE(64, size);
+		/* Two fit in 64 bytes, by the short form. */
+		EXPECT_EQ(48 + 15 * (size_t)(i ?: 1), self->a->address.size);
 	}
 	EXPECT_EQ(-ENOSPC, memtug_conduit_open(self->a->endpoint, UDP, NULL));
 }

@@ -17,7 +17,7 @@ LIBFABRIC ?= $(shell $(PKG_CONFIG) --exists 'libfabric >= 1.9' 2>/dev/null && ec
 ifeq ($(LIBFABRIC),1)
 ofi_cflags := -DHAVE_LIBFABRIC $(shell $(PKG_CONFIG) --cflags-only-I libfabric)
 else
-needs_fabric := $(wildcard lib/net/ofi/*.c)
+needs_fabric := $(wildcard lib/net/ofi/*.c) selftests/unit/ofi_test.c
 endif
 
 warnings := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wundef -Wvla -Wformat=2 \

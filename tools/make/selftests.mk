@@ -8,7 +8,7 @@ test_dir := $(BUILD)/selftests
 
 # Given a suite: its test programs, its scripts, and the sources that its programs share.
 # A suite may sort its tests into folders. The programs lie side by side even so.
-suite_sources = $(wildcard selftests/$1/*_test.c selftests/$1/*/*_test.c)
+suite_sources = $(filter-out $(needs_fabric),$(wildcard selftests/$1/*_test.c selftests/$1/*/*_test.c))
 suite_programs = $(addprefix $(test_dir)/$1/,$(basename $(notdir $(call suite_sources,$1))))
 suite_scripts = $(addprefix $(BUILD)/,$(wildcard selftests/$1/*_test.sh))
 suite_support = $(filter-out %_test.c,$(wildcard selftests/$1/*.c))

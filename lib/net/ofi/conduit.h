@@ -45,6 +45,7 @@ struct ofi_conduit {
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *av;
+	void *av_entries; /* a search tree, by name */
 	struct port main;
 	struct port rdma;
 	unsigned int reads; /* operations on @rdma */
@@ -76,6 +77,13 @@ static inline struct ofi_conduit *ofi_conduit(struct memtug_conduit *conduit)
 /* port.c. @multi_receive asks for buffers that are used until a frame may no longer fit. */
 int port_open(struct ofi_conduit *conduit, struct port *port, bool multi_receive);
 void port_close(struct ofi_conduit *conduit, struct port *port);
+
+/*
+ * Closes just the endpoint, which stops its transfers. A provider with FI_MR_ENDPOINT may refuse
+ * while memory is bound to it, and then @unbind is called first. Returns whether it is closed.
+ */
+bool port_stop(struct ofi_conduit *conduit, struct port *port,
+	       void (*unbind)(struct ofi_conduit *conduit));
 uint64_t port_arm(const struct ofi_conduit *conduit, struct port *port);
 
 /* Calls @ended for each completion. With an error, memtug_last_error() describes it. */
@@ -83,8 +91,18 @@ typedef void (*port_ended_fn)(struct ofi_conduit *conduit, const struct fi_cq_da
 			      int err);
 int port_poll(struct ofi_conduit *conduit, struct port *port, port_ended_fn ended);
 
+/* av.c */
+struct av_entry;
+int av_resolve(struct memtug_conduit *base, const struct conduit_addr *addr,
+	       struct port_address *address);
+void av_unresolve(struct memtug_conduit *base, struct port_address *address);
+struct av_entry *av_entry_get(struct av_entry *entry);
+void av_entry_put(struct ofi_conduit *conduit, struct av_entry *entry);
+void av_close(struct ofi_conduit *conduit);
+
 /* frames.c */
 int frames_open(struct ofi_conduit *conduit);
+void frames_deregister(struct ofi_conduit *conduit);
 void frames_close(struct ofi_conduit *conduit); /* after the main port's endpoint */
 int frames_send(struct memtug_conduit *base, struct port_address *to, const struct iovec parts[2]);
 int frames_send_in_place(struct memtug_conduit *base, struct port_address *to,

@@ -26,7 +26,7 @@ struct buffer {
 	struct list node;
 	struct fid_mr *mr;
 	struct port_address *to; /* of a send, unless the route has gone */
-	fi_addr_t orphan; /* if it has, the address that the last such send removes */
+	struct av_entry *orphan; /* if it has, the address, which the send keeps in use */
 	void *block; /* which holds the payload of a send in place */
 	bool receives;
 	bool posted;
@@ -149,14 +149,6 @@ static void receive_completed(struct ofi_conduit *conduit, struct buffer *buffer
 		list_append(&conduit->unposted, &buffer->node);
 }
 
-static void orphan_completed(struct ofi_conduit *conduit, fi_addr_t address)
-{
-	list_for_each(node, &conduit->busy_sends)
-		if (!buffer_of(node)->to && buffer_of(node)->orphan == address)
-			return;
-	fi_av_remove(conduit->av, &address, 1, 0);
-}
-
 static void frame_completed(struct ofi_conduit *conduit, const struct fi_cq_data_entry *entry,
 			    int err)
 {
@@ -172,7 +164,7 @@ static void frame_completed(struct ofi_conduit *conduit, const struct fi_cq_data
 	list_remove(&buffer->node);
 	list_append(conduit->idle_sends.next, &buffer->node);
 	if (!buffer->to) {
-		orphan_completed(conduit, buffer->orphan);
+		av_entry_put(conduit, buffer->orphan);
 		return;
 	}
 	buffer->to->sends--;
@@ -220,7 +212,6 @@ static void mark_send_busy(struct ofi_conduit *conduit, struct buffer *buffer,
 			   struct port_address *to)
 {
 	buffer->to = to;
-	buffer->orphan = to->handle;
 	to->sends++;
 	list_append(&conduit->busy_sends, &buffer->node);
 }
@@ -273,9 +264,14 @@ int frames_send_in_place(struct memtug_conduit *base, struct port_address *to,
 
 void frames_disown(struct ofi_conduit *conduit, const struct port_address *to)
 {
-	list_for_each(node, &conduit->busy_sends)
-		if (buffer_of(node)->to == to)
-			buffer_of(node)->to = NULL;
+	list_for_each(node, &conduit->busy_sends) {
+		struct buffer *buffer = buffer_of(node);
+
+		if (buffer->to != to)
+			continue;
+		buffer->to = NULL;
+		buffer->orphan = av_entry_get(to->entry);
+	}
 }
 
 int frames_open(struct ofi_conduit *conduit)
@@ -285,18 +281,35 @@ int frames_open(struct ofi_conduit *conduit)
 	return replenish_receives(conduit);
 }
 
-void frames_close(struct ofi_conduit *conduit)
+static void for_each_buffer(struct ofi_conduit *conduit, void (*visit)(struct buffer *buffer))
 {
 	struct list *lists[] = { &conduit->posted, &conduit->draining, &conduit->unposted,
 				 &conduit->idle_sends, &conduit->busy_sends };
 
-	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-		while (!list_empty(lists[i])) {
-			struct buffer *buffer = buffer_of(list_pop(lists[i]));
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		list_for_each(node, lists[i])
+			visit(buffer_of(node));
+}
 
-			libfabric_close(buffer->mr);
-			free(buffer->block);
-			free(buffer);
-		}
-	}
+static void buffer_deregister(struct buffer *buffer)
+{
+	libfabric_close(buffer->mr);
+}
+
+static void buffer_destroy(struct buffer *buffer)
+{
+	list_remove(&buffer->node);
+	buffer_deregister(buffer);
+	free(buffer->block);
+	free(buffer);
+}
+
+void frames_deregister(struct ofi_conduit *conduit)
+{
+	for_each_buffer(conduit, buffer_deregister);
+}
+
+void frames_close(struct ofi_conduit *conduit)
+{
+	for_each_buffer(conduit, buffer_destroy);
 }

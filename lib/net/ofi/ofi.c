@@ -36,16 +36,23 @@ static int describe_transport(struct driver_setup *setup, unsigned int index,
 	return 0;
 }
 
+static void deregister_main_port(struct ofi_conduit *conduit)
+{
+	frames_deregister(conduit);
+	ofi_mr_revoke_all(conduit, FI_REMOTE_READ);
+}
+
 static void close_conduit(struct memtug_conduit *base)
 {
 	struct ofi_conduit *conduit = ofi_conduit(base);
 
 	rdma_stop(base);
-	libfabric_close(conduit->main.ep);
-	frames_close(conduit);
+	/* An endpoint that stays open may go on writing to its buffers, so they cannot be freed. */
+	if (port_stop(conduit, &conduit->main, deregister_main_port))
+		frames_close(conduit);
 	ofi_mr_revoke_all(conduit, FI_REMOTE_READ);
 	port_close(conduit, &conduit->main);
-	libfabric_close(conduit->av);
+	av_close(conduit);
 	libfabric_close(conduit->domain);
 	libfabric_close(conduit->fabric);
 	free(conduit);
@@ -58,21 +65,32 @@ static uint16_t short_hash(uint64_t seed, const char *name)
 	return hash ^ hash >> 16 ^ hash >> 32 ^ hash >> 48;
 }
 
+/* opx takes the room for the name's length, and fills it with whatever follows the name. */
+static int get_name(struct ofi_conduit *conduit, struct conduit_addr *addr)
+{
+	size_t length = min_u64(conduit->info->src_addrlen ?: SIZE_MAX, sizeof(addr->name));
+	int err = fi_getname(&conduit->main.ep->fid, addr->name, &length);
+
+	if (err == -FI_ETOOSMALL) {
+		length = sizeof(addr->name);
+		err = fi_getname(&conduit->main.ep->fid, addr->name, &length);
+	}
+	if (!err && length > sizeof(addr->name))
+		err = -FI_ETOOSMALL;
+	addr->length = length;
+	return libfabric_check(err, "fi_getname");
+}
+
 /* A name on the loopback interface means something else on every other node. */
 static int make_conduit_addr(struct ofi_conduit *conduit)
 {
 	const struct memtug_transport_info *about = &conduit->transport->about;
 	uint64_t seed = about->kind == MEMTUG_TRANSPORT_LOCAL ? contact_netns_id() : HASH_START;
 	struct conduit_addr *addr = &conduit->base.addr;
-	size_t length = sizeof(addr->name);
-	int err = libfabric_check(fi_getname(&conduit->main.ep->fid, addr->name, &length),
-				  "fi_getname");
 
-	/* A name that is a string varies in length, and the addresses of one protocol must not. */
-	addr->length = conduit->info->addr_format == FI_ADDR_STR ? sizeof(addr->name) : length;
 	addr->protocol = short_hash(seed ^ conduit->info->addr_format, about->provider);
 	addr->network = short_hash(HASH_START, about->network);
-	return err;
+	return get_name(conduit, addr);
 }
 
 static int start_conduit(struct ofi_conduit *conduit)
@@ -152,6 +170,19 @@ static void record_open_failure(struct driver_setup *setup, struct transport *tr
 		  transport->about.provider, transport->about.interface, transport->obstacle);
 }
 
+/*
+ * These connect inside the first send to a peer. If it has died, they wait for seconds and then call
+ * abort(), which no error handling of ours can undo.
+ */
+static int check_may_choose(const struct transport *transport, const struct attributes *attributes)
+{
+	if (!transport_uses(transport, "psm+psm2+psm3") || attributes->provider ||
+	    (attributes->include && transport_uses(transport, attributes->include)))
+		return 0;
+	return fail(-ENODEV,
+		    "it aborts the process if a peer does not answer, so it must be named");
+}
+
 static int open_conduit(struct driver_setup *setup, const struct attributes *attributes,
 			struct memtug_conduit **conduit)
 {
@@ -167,7 +198,7 @@ static int open_conduit(struct driver_setup *setup, const struct attributes *att
 		if (!transport_matches(transport, attributes))
 			continue;
 		transport->about.obstacle = NULL;
-		if (!open_on(setup, transport, conduit))
+		if (!check_may_choose(transport, attributes) && !open_on(setup, transport, conduit))
 			return 0;
 		record_open_failure(setup, transport);
 		first = first ? first : transport;
@@ -180,31 +211,6 @@ static int open_conduit(struct driver_setup *setup, const struct attributes *att
 			  transports->count);
 	error_blame_any_limit();
 	return -ENODEV;
-}
-
-static int resolve_addr(struct memtug_conduit *base, const struct conduit_addr *addr,
-			struct port_address *address)
-{
-	struct ofi_conduit *conduit = ofi_conduit(base);
-	fi_addr_t handle = FI_ADDR_NOTAVAIL;
-
-	if (conduit->info->addr_format == FI_ADDR_STR && addr->name[sizeof(addr->name) - 1])
-		return -EINVAL;
-	if (fi_av_insert(conduit->av, addr->name, 1, &handle, 0, NULL) != 1)
-		return -EINVAL;
-	*address = (struct port_address){ .handle = handle };
-	return 0;
-}
-
-/* fi_av(3) leaves it undefined what becomes of sends to an address that is removed. */
-static void unresolve_addr(struct memtug_conduit *base, struct port_address *address)
-{
-	fi_addr_t handle = address->handle;
-
-	if (address->sends)
-		frames_disown(ofi_conduit(base), address);
-	else if (!base->closing)
-		fi_av_remove(ofi_conduit(base)->av, &handle, 1, 0);
 }
 
 static int poll_conduit(struct memtug_conduit *base)
@@ -228,8 +234,8 @@ const struct driver ofi_driver = {
 	.open = open_conduit,
 	.close = close_conduit,
 	.release = release_driver,
-	.resolve = resolve_addr,
-	.unresolve = unresolve_addr,
+	.resolve = av_resolve,
+	.unresolve = av_unresolve,
 	.send = frames_send,
 	.send_in_place = frames_send_in_place,
 	.poll = poll_conduit,

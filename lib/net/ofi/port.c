@@ -86,6 +86,23 @@ int port_open(struct ofi_conduit *conduit, struct port *port, bool multi_receive
 	return err;
 }
 
+bool port_stop(struct ofi_conduit *conduit, struct port *port,
+	       void (*unbind)(struct ofi_conduit *conduit))
+{
+	int err = port->ep ? fi_close(&port->ep->fid) : 0;
+
+	if (err == -FI_EBUSY) {
+		unbind(conduit);
+		err = fi_close(&port->ep->fid);
+	}
+	port->ep = NULL;
+	if (err)
+		log_print(&conduit->setup->config->log, MEMTUG_LOG_ERROR,
+			  "%s will not close an endpoint: %s", conduit->transport->about.provider,
+			  libfabric.strerror(-err));
+	return !err;
+}
+
 void port_close(struct ofi_conduit *conduit, struct port *port)
 {
 	port->signal_count = 0;

@@ -94,14 +94,19 @@ int rdma_poll(struct ofi_conduit *conduit)
 	return port_poll(conduit, &conduit->rdma, read_completed);
 }
 
+static void deregister_destinations(struct ofi_conduit *conduit)
+{
+	ofi_mr_revoke_all(conduit, FI_READ);
+}
+
 void rdma_stop(struct memtug_conduit *base)
 {
 	struct ofi_conduit *conduit = ofi_conduit(base);
 
 	if (conduit->reads && hangup_needed(conduit->transport))
 		hangup_reads(conduit);
-	libfabric_close(conduit->rdma.ep);
-	ofi_mr_revoke_all(conduit, FI_READ);
+	port_stop(conduit, &conduit->rdma, deregister_destinations);
+	deregister_destinations(conduit);
 	port_close(conduit, &conduit->rdma);
 	conduit->reads = 0;
 }

@@ -85,13 +85,15 @@ static unsigned int rank_penalty_of(const struct transport *transport)
 
 /*
  * Shared memory is this library's own job, and the providers that bundle others would do a net's. A
- * link-local address means nothing without an interface number, which differs between nodes.
+ * link-local address means nothing without an interface number, which differs between nodes. Providers
+ * disagree on how to insert a name that is a string, and offer a binary one too.
  */
 static bool is_usable(const struct transport *transport)
 {
 	const struct sockaddr_in6 *ipv6 = ipv6_of(transport->info);
 
 	return !transport_uses(transport, "memtug+shm+sm2+ofi_mrail+lnx") &&
+	       transport->info->addr_format != FI_ADDR_STR &&
 	       !(ipv6 && IN6_IS_ADDR_LINKLOCAL(&ipv6->sin6_addr));
 }
 
@@ -107,6 +109,16 @@ static bool is_listed(const struct transports *transports, const struct memtug_t
 	return false;
 }
 
+/*
+ * A read is stopped by closing its endpoint. The address vector of opx goes on using a closed one, and
+ * aborts the process once it has had too many.
+ */
+static bool can_stop_reads(const struct transport *transport)
+{
+	return !transport_uses(transport, "opx") &&
+	       (!hangup_needed(transport) || hangup_possible(transport));
+}
+
 static struct transport describe_transport(struct fi_info *info)
 {
 	struct transport transport = { .info = info };
@@ -117,7 +129,7 @@ static struct transport describe_transport(struct fi_info *info)
 		.interface = info->domain_attr->name ?: "",
 		.network = info->fabric_attr->name ?: "",
 	};
-	if (hangup_needed(&transport) && !hangup_possible(&transport))
+	if (!can_stop_reads(&transport))
 		transport.about.flags = 0;
 	transport.about.kind = kind_of(&transport);
 	transport.about.priority = priorities[transport.about.kind];
