@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Atomics: those that memtug has, and no others. Each element is an atomic of its own.
- *
- * An operation's copy holds its operands, and then as many values to compare with.
- */
+/* libfabric's calls for atomics, each put in terms of one request. Each element is an atomic of its own. */
+#include "atomic_apply.h"
+#include "atomic_exec.h"
 #include "rma_common.h"
 
 #define ATOMIC_FLAGS (TX_FLAGS | FI_MORE)
@@ -20,45 +18,19 @@ struct elements {
 	size_t count;
 };
 
-static int width_of(enum fi_datatype type)
+/* The size of an element, or 0 if calls of the family cannot do the operation on the type. */
+static size_t width_of(enum family family, enum fi_datatype type, enum fi_op op)
 {
-	if (type == FI_INT32 || type == FI_UINT32 || type == FI_FLOAT)
-		return 4;
-	return type == FI_INT64 || type == FI_UINT64 || type == FI_DOUBLE ? 8 : 0;
-}
-
-/* Returns an enum memtug_atomic_op, or -FI_EOPNOTSUPP. A read is an OR with zero. */
-static int to_memtug_op(enum family family, enum fi_datatype type, enum fi_op op)
-{
-	bool integer = type != FI_FLOAT && type != FI_DOUBLE;
-
-	if (!width_of(type) || (family == COMPARE) != (op == FI_CSWAP))
-		return -FI_EOPNOTSUPP;
-	if (op == FI_ATOMIC_WRITE)
-		return MEMTUG_ATOMIC_SWAP;
-	if (op == FI_ATOMIC_READ && family == FETCH)
-		return MEMTUG_ATOMIC_OR;
-	switch (integer ? op : FI_NOOP) {
-	case FI_SUM:
-		return MEMTUG_ATOMIC_ADD;
-	case FI_BAND:
-		return MEMTUG_ATOMIC_AND;
-	case FI_BOR:
-		return MEMTUG_ATOMIC_OR;
-	case FI_BXOR:
-		return MEMTUG_ATOMIC_XOR;
-	case FI_CSWAP:
-		return MEMTUG_ATOMIC_COMPARE_SWAP;
-	default:
-		return -FI_EOPNOTSUPP;
-	}
+	if ((family == COMPARE) != atomic_compares(op) || (family == PLAIN && op == FI_ATOMIC_READ))
+		return 0;
+	return atomic_width(type, op);
 }
 
 static int max_elements(enum family family, enum fi_datatype type, enum fi_op op, size_t *count)
 {
-	size_t width = width_of(type);
+	size_t width = width_of(family, type, op);
 
-	if (!width || to_memtug_op(family, type, op) < 0)
+	if (!width)
 		return -FI_EOPNOTSUPP;
 	if (count)
 		*count = INJECT_MAX / width;
@@ -77,50 +49,8 @@ int atomic_query(struct fid_domain *fid, enum fi_datatype type, enum fi_op op,
 		return -FI_EBADFLAGS;
 	err = max_elements(family, type, op, attr ? &attr->count : NULL);
 	if (!err && attr)
-		attr->size = width_of(type);
+		attr->size = width_of(family, type, op);
 	return err;
-}
-
-static uint64_t load_operand(const char *from, size_t width)
-{
-	uint32_t narrow;
-	uint64_t wide;
-
-	memcpy(width == sizeof(narrow) ? (void *)&narrow : &wide, from, width);
-	return width == sizeof(narrow) ? narrow : wide;
-}
-
-static void *result_at(const struct rma_op *rma, size_t offset)
-{
-	for (size_t i = 0; i < rma->count; offset -= rma->iov[i++].iov_len)
-		if (offset < rma->iov[i].iov_len)
-			return (char *)rma->iov[i].iov_base + offset;
-	return NULL;
-}
-
-static int start_updates(struct operation *operation, struct memtug_remote *remote)
-{
-	struct memtug_op op = { .size = sizeof(op), .done = rma_op_end_part, .arg = operation };
-	const struct rma_op *rma = &operation->rma;
-	struct memtug_update update = { .op = rma->update, .width = rma->width };
-	uint64_t size = memtug_remote_length(remote);
-	const char *values = operation->copy;
-
-	/* All or none, since a refused operation may be run again. */
-	if (rma->length > size || rma->offset > size - rma->length)
-		return -ERANGE;
-	for (size_t done = 0; done < rma->length; done += rma->width) {
-		int err;
-
-		update.offset = rma->offset + done;
-		update.operand = load_operand(values + done, rma->width);
-		update.compare = load_operand(values + rma->length + done, rma->width);
-		err = memtug_atomic(remote, &update, result_at(rma, done), &op, NULL);
-		if (err)
-			return err;
-		operation->parts++;
-	}
-	return 0;
 }
 
 /* Describes the same buffers in bytes, and returns their length. */
@@ -136,38 +66,48 @@ static ssize_t to_iov(struct iovec *iov, struct elements elements, size_t width)
 	return iov_length(iov, elements.count);
 }
 
-static int gather_elements(char *to, struct elements elements, const struct rma_op *rma)
+static int gather_elements(char *to, struct elements elements, size_t width, size_t length)
 {
 	struct iovec iov[IOV_LIMIT];
 
-	if (to_iov(iov, elements, rma->width) != (ssize_t)rma->length)
+	if (to_iov(iov, elements, width) != (ssize_t)length)
 		return -FI_EINVAL;
 	iov_gather(to, iov, elements.count);
 	return 0;
 }
 
-static int save_operands(struct operation *operation, enum family family,
-			 const struct fi_msg_atomic *msg, struct elements compares,
-			 struct elements results)
+static int make_request(struct operation *operation, enum family family,
+			const struct fi_msg_atomic *msg, struct elements compares,
+			struct elements results)
 {
 	struct elements operands = { msg->msg_iov, msg->iov_count };
-	struct rma_op *rma = &operation->rma;
-	ssize_t length = to_iov(rma->iov, family == PLAIN ? operands : results, rma->width);
+	size_t width = atomic_width(msg->datatype, msg->op);
+	ssize_t length = to_iov(operation->rma.iov, family == PLAIN ? operands : results, width);
+	struct atomic_request *request;
 	int err = 0;
 
 	if (length < 0 || length > INJECT_MAX)
 		return length < 0 ? (int)length : -FI_EMSGSIZE;
-	if (msg->rma_iov->count < (size_t)length / rma->width)
+	if (msg->rma_iov->count < (size_t)length / width)
 		return -FI_EINVAL;
-	rma->length = length;
-	rma->count = results.count;
-	if (!operation_alloc_copy(operation, 2 * length))
+	operation->rma.count = results.count;
+	request = operation_alloc_copy(operation, atomic_request_size(msg->op, length));
+	if (!request)
 		return -FI_ENOMEM;
-	memset(operation->copy, 0, 2 * length);
-	if (msg->op != FI_ATOMIC_READ)
-		err = gather_elements(operation->copy, operands, rma);
+	*request = (struct atomic_request){
+		.key = msg->rma_iov->key,
+		.offset = msg->rma_iov->addr,
+		.length = length,
+		.type = msg->datatype,
+		.op = msg->op,
+		.fetches = family != PLAIN,
+	};
+	if (msg->op == FI_ATOMIC_READ)
+		memset(request->values, 0, length);
+	else
+		err = gather_elements(request->values, operands, width, length);
 	if (!err && family == COMPARE)
-		err = gather_elements((char *)operation->copy + length, compares, rma);
+		err = gather_elements(request->values + length, compares, width, length);
 	return err;
 }
 
@@ -185,28 +125,21 @@ static int atomic_post_locked(struct endpoint *endpoint, enum family family,
 			      struct elements results, uint64_t flags)
 {
 	struct conn *conn = conn_at(endpoint, msg->addr);
-	int err, update = to_memtug_op(family, msg->datatype, msg->op);
 	struct operation *operation;
+	int err;
 
-	if (update < 0)
-		return update;
+	if (!width_of(family, msg->datatype, msg->op))
+		return -FI_EOPNOTSUPP;
 	if (!conn)
 		return conn_error(endpoint);
 	operation = new_atomic(endpoint, family, msg, flags);
 	if (!operation)
 		return -FI_ENOMEM;
-	operation->rma = (struct rma_op){
-		.start = start_updates,
-		.conn = conn,
-		.key = msg->rma_iov->key,
-		.offset = msg->rma_iov->addr,
-		.update = update,
-		.width = width_of(msg->datatype),
-	};
-	err = save_operands(operation, family, msg, compares, results);
+	operation->rma = (struct rma_op){ .conn = conn };
+	err = make_request(operation, family, msg, compares, results);
 	if (err)
 		return operation_abort(operation, err);
-	rma_op_begin(operation);
+	atomic_begin(operation);
 	return 0;
 }
 

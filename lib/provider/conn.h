@@ -9,7 +9,8 @@ TAILQ_HEAD(rkey_entries, rkey_entry);
 
 struct conn {
 	struct memtug_peer *peer;
-	unsigned int injects_waiting; /* injected RMA and atomics that wait for an rkey */
+	unsigned int injects_waiting; /* injected writes that wait for an rkey */
+	unsigned int atomics_sent; /* to the owner, and not yet answered */
 	fi_addr_t index; /* one of its indices in the address vector, or FI_ADDR_NOTAVAIL */
 	unsigned int av_refs;
 	unsigned int rkey_count;

@@ -7,19 +7,21 @@
  * id.
  */
 #include "rma_common.h"
+#include "atomic_exec.h"
 #include "control.h"
 #include "mr.h"
 
 enum control_id {
 	CONTROL_PING, /* empty; the reply has a status of 0 */
 	CONTROL_RKEY_REQUEST, /* libfabric's key */
-	CONTROL_REPLY, /* struct control_reply, up to the end of the rkey */
+	CONTROL_ATOMIC, /* struct atomic_request */
+	CONTROL_REPLY, /* struct control_reply, up to the end of its data */
 	CONTROL_CQ_DATA, /* struct control_cq_data */
 };
 
 struct control_reply {
 	int64_t status;
-	char key[MEMTUG_KEY_MAX];
+	char data[ATOMIC_REPLY_MAX]; /* an rkey, or what atomic_serve() gives */
 };
 
 struct control_cq_data {
@@ -49,7 +51,7 @@ static int control_send(struct memtug_peer *peer, enum control_id id, const void
 	int err = memtug_am_try_send(peer, id, data, length);
 	struct queued_message *message;
 
-	if (err != -EAGAIN)
+	if (err != -EAGAIN && err != -EMSGSIZE)
 		return err;
 	message = malloc(sizeof(*message) + length);
 	if (!message)
@@ -68,10 +70,14 @@ static int control_send(struct memtug_peer *peer, enum control_id id, const void
 int control_request(struct conn *conn, struct operation *operation)
 {
 	const uint64_t *key = &operation->rma.key;
+	const struct atomic_request *atomic = operation->copy;
 	int err;
 
 	if (operation->transfer == TRANSFER_SEND)
 		err = control_send(conn->peer, CONTROL_PING, "", 0, NULL);
+	else if (operation->entry.flags & FI_ATOMIC)
+		err = control_send(conn->peer, CONTROL_ATOMIC, atomic,
+				   atomic_request_size(atomic->op, atomic->length), NULL);
 	else
 		err = control_send(conn->peer, CONTROL_RKEY_REQUEST, key, sizeof(*key), NULL);
 	if (!err)
@@ -79,12 +85,14 @@ int control_request(struct conn *conn, struct operation *operation)
 	return err;
 }
 
-static void control_send_reply(struct memtug_peer *peer, const struct control_reply *reply,
-			       size_t key_length)
+/* @result is the length of the reply's data, or an error. */
+static void control_send_reply(struct memtug_peer *peer, struct control_reply *reply, int result)
 {
-	int err = control_send(peer, CONTROL_REPLY, reply,
-			       offsetof(struct control_reply, key) + key_length, NULL);
+	size_t length = offsetof(struct control_reply, data) + (result < 0 ? 0 : result);
+	int err;
 
+	reply->status = result < 0 ? result : 0;
+	err = control_send(peer, CONTROL_REPLY, reply, length, NULL);
 	if (err)
 		FI_WARN(&provider, FI_LOG_EP_DATA, "cannot reply to a peer: %s\n",
 			fi_strerror(-err));
@@ -92,47 +100,58 @@ static void control_send_reply(struct memtug_peer *peer, const struct control_re
 
 static void on_ping(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
-	control_send_reply(peer, &(struct control_reply){ 0 }, 0);
+	struct control_reply reply;
+
+	control_send_reply(peer, &reply, 0);
 }
 
 static void on_rkey_request(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
-	struct control_reply reply = { 0 };
+	struct control_reply reply;
 	int result = -EPROTO;
 	uint64_t key;
 
 	if (length == sizeof(key)) {
 		memcpy(&key, data, sizeof(key));
-		result = mr_get_rkey(arg, key, reply.key, sizeof(reply.key));
+		result = mr_get_rkey(arg, key, reply.data, MEMTUG_KEY_MAX);
 	}
-	reply.status = result < 0 ? result : 0;
-	control_send_reply(peer, &reply, result < 0 ? 0 : result);
+	control_send_reply(peer, &reply, result);
 }
 
-static void resume_oldest(struct conn *conn, int status, const void *key, size_t length)
+static void on_atomic(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+{
+	struct control_reply reply;
+
+	control_send_reply(peer, &reply, atomic_serve(arg, data, length, reply.data));
+}
+
+static void resume_oldest(struct conn *conn, int status, const void *data, size_t length)
 {
 	struct operation *operation = TAILQ_FIRST(&conn->awaiting_reply);
 
 	TAILQ_REMOVE(&conn->awaiting_reply, operation, link);
 	if (operation->transfer == TRANSFER_SEND)
 		operation_end_part(status, operation);
+	else if (operation->entry.flags & FI_ATOMIC)
+		atomic_take_reply(operation, status, data, length);
 	else
-		rma_op_rkey_reply(operation, status, key, length);
+		rma_op_rkey_reply(operation, status, data, length);
 }
 
 static void on_reply(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
 {
 	struct conn *conn = memtug_peer_context(peer);
-	const size_t head = offsetof(struct control_reply, key);
-	struct control_reply reply = { .status = -EPROTO };
+	const size_t head = offsetof(struct control_reply, data);
+	struct control_reply reply;
 
 	if (!conn || TAILQ_EMPTY(&conn->awaiting_reply))
 		return;
+	reply.status = -EPROTO;
 	if (length >= head && length <= sizeof(reply))
 		memcpy(&reply, data, length);
 	if (reply.status > 0 || reply.status < -INT16_MAX)
 		reply.status = -EPROTO;
-	resume_oldest(conn, (int)reply.status, reply.key, reply.status ? 0 : length - head);
+	resume_oldest(conn, (int)reply.status, reply.data, reply.status ? 0 : length - head);
 }
 
 void control_fail_requests(struct conn *conn, int status)
@@ -185,9 +204,8 @@ static void on_cq_data(struct memtug_peer *peer, const void *data, uint64_t leng
 int control_init(struct endpoint *endpoint)
 {
 	static const memtug_handler_fn handlers[] = {
-		[CONTROL_PING] = on_ping,
-		[CONTROL_RKEY_REQUEST] = on_rkey_request,
-		[CONTROL_REPLY] = on_reply,
+		[CONTROL_PING] = on_ping,	[CONTROL_RKEY_REQUEST] = on_rkey_request,
+		[CONTROL_ATOMIC] = on_atomic,	[CONTROL_REPLY] = on_reply,
 		[CONTROL_CQ_DATA] = on_cq_data,
 	};
 	int err = memtug_endpoint_set_failure_handler(endpoint->core, on_failure, NULL);

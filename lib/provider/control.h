@@ -9,8 +9,8 @@ int control_init(struct endpoint *endpoint);
 
 /*
  * Sends the peer a request. If that returns 0, the reply resumes one of the operation's parts. A
- * send pings to learn that its message has arrived, and the reply ends the part. RMA and atomics
- * request an rkey, and the reply goes to rma_op_rkey_reply().
+ * send pings to learn that its message has arrived, and the reply ends the part. RMA requests an rkey,
+ * and the reply goes to rma_op_rkey_reply(). That to an atomic goes to atomic_take_reply().
  */
 int control_request(struct conn *conn, struct operation *operation);
 

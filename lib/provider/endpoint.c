@@ -197,6 +197,7 @@ static int endpoint_close(struct fid *fid)
 		control_fail_requests(conn, -FI_ECANCELED);
 	mr_unbind_endpoint(endpoint);
 	memtug_endpoint_close(endpoint->core);
+	multi_recv_drop_all(endpoint);
 	conn_free_all(endpoint);
 	unbind_all(endpoint);
 	domain->users--;
@@ -205,14 +206,38 @@ static int endpoint_close(struct fid *fid)
 	return 0;
 }
 
-static int no_option_to_get(struct fid *fid, int level, int name, void *value, size_t *size)
+static int check_option(int level, int name, size_t size)
 {
-	return -FI_ENOPROTOOPT;
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	return size < sizeof(size_t) ? -FI_ETOOSMALL : 0;
 }
 
-static int no_option_to_set(struct fid *fid, int level, int name, const void *value, size_t size)
+static int endpoint_getopt(struct fid *fid, int level, int name, void *value, size_t *size)
 {
-	return -FI_ENOPROTOOPT;
+	struct endpoint *endpoint = (struct endpoint *)fid;
+	int err = check_option(level, name, *size);
+
+	if (err)
+		return err;
+	*size = sizeof(size_t);
+	domain_lock(endpoint->domain);
+	memcpy(value, &endpoint->min_multi_recv, sizeof(size_t));
+	domain_unlock_no_rearm(endpoint->domain);
+	return 0;
+}
+
+static int endpoint_setopt(struct fid *fid, int level, int name, const void *value, size_t size)
+{
+	struct endpoint *endpoint = (struct endpoint *)fid;
+	int err = check_option(level, name, size);
+
+	if (err)
+		return err;
+	domain_lock(endpoint->domain);
+	memcpy(&endpoint->min_multi_recv, value, sizeof(size_t));
+	domain_unlock_no_rearm(endpoint->domain);
+	return 0;
 }
 
 static struct fi_ops endpoint_fid_ops = FID_OPS(endpoint_close, endpoint_bind, endpoint_control);
@@ -220,8 +245,8 @@ static struct fi_ops endpoint_fid_ops = FID_OPS(endpoint_close, endpoint_bind, e
 static struct fi_ops_ep endpoint_ops = {
 	.size = sizeof(endpoint_ops),
 	.cancel = message_cancel,
-	.getopt = no_option_to_get,
-	.setopt = no_option_to_set,
+	.getopt = endpoint_getopt,
+	.setopt = endpoint_setopt,
 	.tx_ctx = OP_ENOSYS,
 	.rx_ctx = OP_ENOSYS,
 	.rx_size_left = OP_ENOSYS,
@@ -308,7 +333,9 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 	endpoint->caps = info_caps(info);
 	endpoint->tx.flags = info->tx_attr ? info->tx_attr->op_flags : 0;
 	endpoint->rx.flags = info->rx_attr ? info->rx_attr->op_flags : 0;
+	endpoint->min_multi_recv = INJECT_MAX;
 	TAILQ_INIT(&endpoint->receives);
+	TAILQ_INIT(&endpoint->held_receives);
 	err = endpoint_open_core(endpoint);
 	if (err)
 		free(endpoint);

@@ -50,6 +50,9 @@ struct endpoint {
 	struct ep_context tx, rx;
 	struct counter *counters[TRANSFER_KINDS];
 	struct operations receives; /* those that fi_cancel() may find */
+	bool holds_receives; /* a multi-receive buffer for any source is in use */
+	TAILQ_HEAD(, held_receive) held_receives;
+	size_t min_multi_recv;
 
 	LIST_ENTRY(endpoint) link;
 

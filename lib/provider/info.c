@@ -16,8 +16,12 @@
 #define TX_CAPS (MESSAGE_CAPS | MEMORY_CAPS | FI_SEND | FI_READ | FI_WRITE)
 #define RX_CAPS                                                                    \
 	(MESSAGE_CAPS | MEMORY_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | \
-	 FI_DIRECTED_RECV | FI_SOURCE)
+	 FI_DIRECTED_RECV | FI_SOURCE | FI_MULTI_RECV)
 #define ALL_CAPS (TX_CAPS | RX_CAPS | DOMAIN_CAPS)
+
+#define ORDERS                                                                            \
+	(FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | \
+	 FI_ORDER_ATOMIC_WAW)
 
 /* Queues grow as needed. Programs size their own arrays by this, so it is modest. */
 #define QUEUE_SIZE 1024
@@ -27,7 +31,7 @@
 #define REGIONS 65536
 
 static const struct fi_tx_attr tx_offer = {
-	.msg_order = FI_ORDER_SAS,
+	.msg_order = ORDERS,
 	.inject_size = INJECT_MAX,
 	.size = QUEUE_SIZE,
 	.iov_limit = IOV_LIMIT,
@@ -35,7 +39,7 @@ static const struct fi_tx_attr tx_offer = {
 };
 
 static const struct fi_rx_attr rx_offer = {
-	.msg_order = FI_ORDER_SAS,
+	.msg_order = ORDERS,
 	.size = QUEUE_SIZE,
 	.iov_limit = IOV_LIMIT,
 };
@@ -45,6 +49,9 @@ static const struct fi_ep_attr ep_offer = {
 	.protocol = FI_PROTO_UNSPEC,
 	.protocol_version = 1,
 	.max_msg_size = SSIZE_MAX,
+	.max_order_raw_size = INJECT_MAX,
+	.max_order_war_size = INJECT_MAX,
+	.max_order_waw_size = INJECT_MAX,
 	.mem_tag_format = UINT64_C(0xaaaaaaaaaaaaaaaa), /* 64 fields of one bit */
 	.tx_ctx_cnt = 1,
 	.rx_ctx_cnt = 1,
@@ -88,7 +95,7 @@ static bool name_matches(const char *name)
 static bool tx_attr_matches(const struct fi_tx_attr *tx)
 {
 	return !tx || (NEED(!(tx->caps & ~ALL_CAPS)) && NEED(!(tx->op_flags & ~TX_FLAGS)) &&
-		       NEED(!(tx->msg_order & ~FI_ORDER_SAS)) && NEED(!tx->comp_order) &&
+		       NEED(!(tx->msg_order & ~ORDERS)) && NEED(!tx->comp_order) &&
 		       NEED(tx->inject_size <= INJECT_MAX) && NEED(tx->iov_limit <= IOV_LIMIT) &&
 		       NEED(tx->rma_iov_limit <= 1));
 }
@@ -96,7 +103,7 @@ static bool tx_attr_matches(const struct fi_tx_attr *tx)
 static bool rx_attr_matches(const struct fi_rx_attr *rx)
 {
 	return !rx || (NEED(!(rx->caps & ~ALL_CAPS)) && NEED(!(rx->op_flags & ~RX_FLAGS)) &&
-		       NEED(!(rx->msg_order & ~FI_ORDER_SAS)) && NEED(!rx->comp_order) &&
+		       NEED(!(rx->msg_order & ~ORDERS)) && NEED(!rx->comp_order) &&
 		       NEED(rx->iov_limit <= IOV_LIMIT));
 }
 
@@ -104,9 +111,10 @@ static bool ep_attr_matches(const struct fi_ep_attr *ep)
 {
 	return !ep ||
 	       (NEED(!ep->type || ep->type == FI_EP_RDM) && NEED(!ep->protocol) &&
-		NEED(ep->max_msg_size <= SSIZE_MAX) && NEED(!ep->max_order_raw_size) &&
-		NEED(!ep->max_order_war_size) && NEED(!ep->max_order_waw_size) &&
-		NEED(ep->tx_ctx_cnt <= 1) && NEED(ep->rx_ctx_cnt <= 1) && NEED(!ep->auth_key_size));
+		NEED(ep->max_msg_size <= SSIZE_MAX) && NEED(ep->max_order_raw_size <= INJECT_MAX) &&
+		NEED(ep->max_order_war_size <= INJECT_MAX) &&
+		NEED(ep->max_order_waw_size <= INJECT_MAX) && NEED(ep->tx_ctx_cnt <= 1) &&
+		NEED(ep->rx_ctx_cnt <= 1) && NEED(!ep->auth_key_size));
 }
 
 static bool domain_attr_matches(const struct fi_domain_attr *domain, uint64_t caps)

@@ -3,7 +3,7 @@
 #include "send.h"
 
 #define SEND_FLAGS (TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA)
-#define RECEIVE_FLAGS (RX_FLAGS | FI_MORE)
+#define RECEIVE_FLAGS (FI_COMPLETION | FI_MORE)
 #define PEEK_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
 static force_inline ssize_t send_iov(struct fid_ep *fid, uint64_t kind, const struct iovec *iov,
@@ -114,7 +114,7 @@ static ssize_t msg_recv(struct fid_ep *fid, void *buffer, size_t length, void *d
 
 static ssize_t msg_recvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
 {
-	if (flags & ~RECEIVE_FLAGS)
+	if (flags & ~(RECEIVE_FLAGS | FI_MULTI_RECV))
 		return -FI_EBADFLAGS;
 	return receive_iov(fid, FI_MSG, msg->msg_iov, msg->iov_count, msg->addr, 0, 0, msg->context,
 			   flags | ((struct endpoint *)fid)->rx.forced);

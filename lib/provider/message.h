@@ -26,4 +26,18 @@ ssize_t message_peek_or_claim(struct fid_ep *fid, const struct fi_msg_tagged *ms
 
 ssize_t message_cancel(struct fid *fid, void *context);
 
+/* The rest is for untagged receives, and the caller holds the lock. */
+int message_receive_locked(struct endpoint *endpoint, const struct fi_msg_tagged *msg,
+			   uint64_t flags);
+
+/* Posts a multi-receive buffer, or any receive while the endpoint holds them back. */
+int multi_recv_post(struct endpoint *endpoint, const struct fi_msg_tagged *msg, uint64_t flags);
+
+/* For a buffer's receive that has ended: posts the rest, or marks the entry as the buffer's last. */
+void multi_recv_continue(struct operation *operation);
+
+/* These are for the receives that are held back. */
+void multi_recv_cancel(struct endpoint *endpoint, void *context);
+void multi_recv_drop_all(struct endpoint *endpoint);
+
 #endif

@@ -57,22 +57,46 @@ static int mr_bind_endpoint(struct mr *mr, struct endpoint *endpoint, struct mr_
 	return 0;
 }
 
-int mr_get_rkey(struct endpoint *endpoint, uint64_t key, void *bytes, size_t size)
+static int mr_find(struct endpoint *endpoint, uint64_t key, struct mr **mr)
 {
 	struct mr **found = tfind(&(struct fid_mr){ .key = key }, &endpoint->domain->mrs,
 				  compare_keys);
-	struct mr_binding *binding;
-	int err;
 
 	if (!found)
 		return -ESTALE;
-	if (!(*found)->memory.iov_len || !(endpoint->caps & REMOTE_ACCESS))
-		return -FI_EACCES;
-	binding = LIST_FIRST(&(*found)->mr_bindings);
+	*mr = *found;
+	return (*mr)->memory.iov_len && endpoint->caps & REMOTE_ACCESS ? 0 : -FI_EACCES;
+}
+
+int mr_get_rkey(struct endpoint *endpoint, uint64_t key, void *bytes, size_t size)
+{
+	struct mr_binding *binding;
+	struct mr *mr;
+	int err = mr_find(endpoint, key, &mr);
+
+	if (err)
+		return err;
+	binding = LIST_FIRST(&mr->mr_bindings);
 	while (binding && binding->endpoint != endpoint)
 		binding = LIST_NEXT(binding, of_mr);
-	err = binding ? 0 : mr_bind_endpoint(*found, endpoint, &binding);
+	err = binding ? 0 : mr_bind_endpoint(mr, endpoint, &binding);
 	return err ?: memtug_region_key(binding->region, bytes, size);
+}
+
+int mr_resolve(struct endpoint *endpoint, uint64_t key, uint64_t offset, size_t length,
+	       unsigned int access, char **address)
+{
+	struct mr *mr;
+	int err = mr_find(endpoint, key, &mr);
+
+	if (err)
+		return err;
+	if (access & ~mr->access)
+		return -FI_EACCES;
+	if (length > mr->memory.iov_len || offset > mr->memory.iov_len - length)
+		return -ERANGE;
+	*address = (char *)mr->memory.iov_base + offset;
+	return 0;
 }
 
 static void mr_binding_destroy(struct mr_binding *binding)

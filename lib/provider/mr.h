@@ -13,6 +13,10 @@ extern struct fi_ops_mr mr_ops;
  */
 int mr_get_rkey(struct endpoint *endpoint, uint64_t key, void *bytes, size_t size);
 
+/* Finds the bytes that a peer wants to reach with the MEMTUG_ACCESS_* bits in @access. */
+int mr_resolve(struct endpoint *endpoint, uint64_t key, uint64_t offset, size_t length,
+	       unsigned int access, char **address);
+
 /* Deregisters every region that mr_get_rkey() made for an endpoint. */
 void mr_unbind_endpoint(struct endpoint *endpoint);
 

@@ -10,19 +10,14 @@
 
 #include "endpoint.h"
 
-struct operation;
-
-/* What RMA and atomics keep, since they may have to wait for a key or start again. */
+/* What RMA keeps, since it may have to wait for a key or start again. Atomics use part of it. */
 struct rma_op {
-	int (*start)(struct operation *operation, struct memtug_remote *remote);
 	struct conn *conn;
 	uint64_t key;
 	uint64_t offset;
 	uint64_t length;
 	uint64_t data;
 	bool rkey_is_fresh; /* the rkey was requested for this very operation */
-	uint8_t update; /* an enum memtug_atomic_op */
-	uint8_t width;
 	uint8_t count;
 	struct iovec iov[IOV_LIMIT];
 };
@@ -44,6 +39,8 @@ struct operation {
 		struct {
 			struct memtug_request *request;
 			struct memtug_envelope envelope;
+			struct iovec buffer; /* this and the next only with FI_MULTI_RECV */
+			fi_addr_t wanted_source;
 		};
 		struct rma_op rma;
 		struct operation *next_free;

@@ -29,7 +29,7 @@
 
 /* The flags that an endpoint's operations can have by default. */
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | COMPLETION_LEVELS)
-#define RX_FLAGS FI_COMPLETION
+#define RX_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
 
 /* What the FI_MEMTUG_* variables say. They are read once, at load. */
 struct parameters {

@@ -28,6 +28,8 @@ static void receive_done(int status, void *arg)
 	}
 	operation->status = status == -EMSGSIZE && operation->flags & FI_DISCARD ? 0 : status;
 	fill_entry(operation, operation->envelope.received);
+	if (unlikely(operation->flags & FI_MULTI_RECV))
+		multi_recv_continue(operation);
 	operation_report(operation, &endpoint->rx);
 }
 
@@ -99,6 +101,12 @@ static force_inline int receive_locked(struct endpoint *endpoint, uint64_t kind,
 	return receive_track(operation, err);
 }
 
+int message_receive_locked(struct endpoint *endpoint, const struct fi_msg_tagged *msg,
+			   uint64_t flags)
+{
+	return receive_locked(endpoint, FI_MSG, msg, flags);
+}
+
 ssize_t message_receive(struct fid_ep *fid, uint64_t kind, const struct fi_msg_tagged *msg,
 			uint64_t flags)
 {
@@ -106,7 +114,10 @@ ssize_t message_receive(struct fid_ep *fid, uint64_t kind, const struct fi_msg_t
 	int err;
 
 	domain_lock(endpoint->domain);
-	err = receive_locked(endpoint, kind, msg, flags);
+	if (unlikely(kind == FI_MSG && (flags & FI_MULTI_RECV || endpoint->holds_receives)))
+		err = multi_recv_post(endpoint, msg, flags);
+	else
+		err = receive_locked(endpoint, kind, msg, flags & ~FI_MULTI_RECV);
 	domain_unlock(endpoint->domain);
 	return err;
 }
@@ -183,6 +194,8 @@ ssize_t message_cancel(struct fid *fid, void *context)
 		if (operation->entry.op_context == context &&
 		    !memtug_request_cancel(operation->request))
 			break;
+	if (!operation)
+		multi_recv_cancel(endpoint, context);
 	domain_unlock(endpoint->domain);
 	return 0;
 }

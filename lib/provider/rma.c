@@ -4,31 +4,6 @@
 
 #define RMA_FLAGS (TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA)
 
-static int start_transfer(struct operation *operation, struct memtug_remote *remote)
-{
-	struct memtug_op op = { .size = sizeof(op), .done = rma_op_end_part, .arg = operation };
-	const struct rma_op *rma = &operation->rma;
-	bool read = operation->transfer == TRANSFER_READ;
-	struct memtug_piece pieces[IOV_LIMIT];
-	uint64_t offset = rma->offset;
-	int err;
-
-	if (rma->count == 1) {
-		void *buffer = rma->iov->iov_base;
-
-		err = read ? memtug_get(remote, offset, buffer, rma->length, &op, NULL) :
-			     memtug_put(remote, offset, buffer, rma->length, &op, NULL);
-	} else {
-		for (size_t i = 0; i < rma->count; offset += rma->iov[i++].iov_len)
-			pieces[i] = (struct memtug_piece){ rma->iov[i].iov_base, offset,
-							   rma->iov[i].iov_len };
-		err = read ? memtug_get_vector(remote, pieces, rma->count, &op, NULL) :
-			     memtug_put_vector(remote, pieces, rma->count, &op, NULL);
-	}
-	operation->parts += !err;
-	return err;
-}
-
 static int save_buffers(struct operation *operation, const struct fi_msg_rma *msg)
 {
 	struct rma_op *rma = &operation->rma;
@@ -61,7 +36,6 @@ static int rma_post_locked(struct endpoint *endpoint, enum transfer transfer,
 	if (!operation)
 		return -FI_ENOMEM;
 	operation->rma = (struct rma_op){
-		.start = start_transfer,
 		.conn = conn,
 		.key = msg->rma_iov->key,
 		.offset = msg->rma_iov->addr,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The course of an RMA or atomic operation: get the region's rkey, start, and complete.
+ * The course of a read or a write: get the region's rkey, start, and complete.
  *
  * A program may close a region and reuse its libfabric key, and nobody tells the peers. A stale
  * rkey moves no data, so an operation that fails with a cached rkey requests it again, once.
@@ -27,13 +27,14 @@ static void rma_op_request_rkey(struct operation *operation)
 		operation->rma.conn->injects_waiting++;
 }
 
-/* Bounds, rights and alignment are checked before anything can show that a region has gone. */
+/* Bounds and rights are checked before anything can show that a region has gone. */
 static bool may_be_stale(int status)
 {
-	return status == -ESTALE || status == -ERANGE || status == -EACCES || status == -EINVAL;
+	return status == -ESTALE || status == -ERANGE || status == -EACCES;
 }
 
-void rma_op_end_part(int status, void *arg)
+/* The memtug_done_fn of each transfer, which is a part of the operation. */
+static void rma_op_end_part(int status, void *arg)
 {
 	struct operation *operation = arg;
 
@@ -51,9 +52,34 @@ void rma_op_end_part(int status, void *arg)
 	}
 }
 
+static int start_transfer(struct operation *operation, struct memtug_remote *remote)
+{
+	struct memtug_op op = { .size = sizeof(op), .done = rma_op_end_part, .arg = operation };
+	const struct rma_op *rma = &operation->rma;
+	bool read = operation->transfer == TRANSFER_READ;
+	struct memtug_piece pieces[IOV_LIMIT];
+	uint64_t offset = rma->offset;
+	int err;
+
+	if (rma->count == 1) {
+		void *buffer = rma->iov->iov_base;
+
+		err = read ? memtug_get(remote, offset, buffer, rma->length, &op, NULL) :
+			     memtug_put(remote, offset, buffer, rma->length, &op, NULL);
+	} else {
+		for (size_t i = 0; i < rma->count; offset += rma->iov[i++].iov_len)
+			pieces[i] = (struct memtug_piece){ rma->iov[i].iov_base, offset,
+							   rma->iov[i].iov_len };
+		err = read ? memtug_get_vector(remote, pieces, rma->count, &op, NULL) :
+			     memtug_put_vector(remote, pieces, rma->count, &op, NULL);
+	}
+	operation->parts += !err;
+	return err;
+}
+
 static void rma_op_start(struct operation *operation, struct memtug_remote *remote)
 {
-	rma_op_end_part(operation->rma.start(operation, remote), operation);
+	rma_op_end_part(start_transfer(operation, remote), operation);
 }
 
 void rma_op_rkey_reply(struct operation *operation, int status, const void *key, size_t length)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What RMA and atomics share: getting the region's rkey, and completing. */
+/* The tables of RMA and atomics, and the course of a read or a write. */
 #ifndef PROVIDER_RMA_COMMON_H
 #define PROVIDER_RMA_COMMON_H
 
@@ -16,9 +16,6 @@ int atomic_query(struct fid_domain *fid, enum fi_datatype type, enum fi_op op,
 
 /* Runs an operation whose &struct rma_op is filled in. From here on, errors go to the queue. */
 void rma_op_begin(struct operation *operation);
-
-/* The memtug_done_fn of each transfer that &rma_op.start issues, and counts as a part. */
-void rma_op_end_part(int status, void *arg);
 
 void rma_op_rkey_reply(struct operation *operation, int status, const void *key, size_t length);
 

@@ -62,7 +62,6 @@ bool provider_is_wanted(const struct fi_info *hints)
 {
 	static const char *const variables[] = {
 		"FI_PROVIDER",
-		"MPIR_CVAR_OFI_USE_PROVIDER",
 		"OMPI_MCA_opal_common_ofi_provider_include",
 		"OMPI_MCA_mtl_ofi_provider_include",
 	};

@@ -90,6 +90,14 @@ test_open_mpi_on_two_nodes()
 	crossed 10000000
 }
 
+# Debian's MPICH is built without libfabric.
+test_mpich()
+{
+	use_mpi mpich5
+	export FI_PROVIDER=memtug MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_CH4_NETMOD=ofi
+	MEMTUG_TEST_SCALE=25 passes sizes order wildcards probes synchronous "${one_sided[@]}"
+}
+
 # Debian's own parameter file rules out libfabric, and a site's need not.
 test_mpi_takes_it_only_if_it_is_named()
 {

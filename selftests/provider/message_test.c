@@ -282,4 +282,51 @@ TEST_F(message, a_peer_that_dies_fails_what_involves_it)
 	MUST(fi_av_remove(A->av, &(fi_addr_t){ PEER }, 1, 0));
 }
 
+static void post_buffer(struct test_ep *tep, char *buffer, size_t length, void *context)
+{
+	struct fi_msg msg = {
+		&(struct iovec){ buffer, length }, NULL, 1, FI_ADDR_UNSPEC, context, 0
+	};
+
+	MUST(fi_recvmsg(tep->ep, &msg, FI_MULTI_RECV));
+}
+
+TEST_F(message, a_multi_receive_buffer_fills_before_any_later_receive)
+{
+	static const char *const texts[] = { "abc", "de", "fgh", "ij", "klmnopqrstu" };
+	char first[10] = "", single[4] = "", second[10] = "", spare[10];
+	struct fi_cq_err_entry entry;
+
+	test_ep_pair(A, B);
+	MUST(fi_setopt(&B->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &(size_t){ 3 },
+		       sizeof(size_t)));
+	MUST(fi_inject(A->ep, texts[0], 3, PEER));
+	test_ep_drain(B);
+	post_buffer(B, first, 9, CONTEXT(1));
+	MUST(fi_recv(B->ep, single, 3, NULL, FI_ADDR_UNSPEC, CONTEXT(2)));
+	post_buffer(B, second, 9, CONTEXT(3));
+	for (size_t i = 1; i < ARRAY_SIZE(texts); i++)
+		MUST(fi_inject(A->ep, texts[i], strlen(texts[i]), PEER));
+	for (size_t i = 0, at = 0; i < 3; at += strlen(texts[i++])) {
+		entry = test_ep_expect(B, CONTEXT(1), 0);
+		EXPECT_TRUE(entry.buf == first + at && entry.len == strlen(texts[i]));
+		EXPECT_EQ(FI_MSG | FI_RECV | (i == 2 ? FI_MULTI_RECV : 0), entry.flags);
+	}
+	test_ep_expect(B, CONTEXT(2), 0);
+	EXPECT_TRUE(test_ep_expect(B, CONTEXT(3), FI_ETRUNC).flags & FI_MULTI_RECV);
+	EXPECT_TRUE(!strcmp(first, "abcdefgh") && !strcmp(single, "ij"));
+	EXPECT_STREQ("klmnopqrs", second);
+
+	post_buffer(B, first, 9, CONTEXT(4));
+	post_buffer(B, second, 9, CONTEXT(5));
+	post_buffer(B, spare, 9, CONTEXT(6));
+	MUST(fi_recv(B->ep, single, 3, NULL, FI_ADDR_UNSPEC, CONTEXT(7)));
+	MUST(fi_cancel(&B->ep->fid, CONTEXT(5)));
+	EXPECT_TRUE(test_ep_expect(B, CONTEXT(5), FI_ECANCELED).flags & FI_MULTI_RECV);
+	MUST(fi_cancel(&B->ep->fid, CONTEXT(4)));
+	EXPECT_TRUE(test_ep_expect(B, CONTEXT(4), FI_ECANCELED).flags & FI_MULTI_RECV);
+	MUST(fi_inject(A->ep, "z", 1, PEER));
+	EXPECT_TRUE(test_ep_expect(B, CONTEXT(6), 0).buf == spare);
+}
+
 TEST_HARNESS_MAIN

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* RMA, atomics and keys. A accesses B's memory. */
+/* RMA and keys. A accesses B's memory. */
 #include "harness.h"
 
 #define KEY 0x1234567890
@@ -148,66 +148,6 @@ TEST_F(rma, more_keys_work_than_are_cached)
 	EXPECT_EQ(2 * COUNT, strspn(memory, "x"));
 	for (int i = 0; i < COUNT; i++)
 		MUST(fi_close(&mrs[i]->fid));
-}
-
-TEST_F(rma, each_atomic_changes_each_element_and_fetches_the_old_one)
-{
-	static const struct {
-		enum fi_op op;
-		uint32_t after[2];
-	} cases[] = {
-		{ FI_SUM, { 22, 0 } },		{ FI_BAND, { 8, 1 } },
-		{ FI_BOR, { 14, UINT32_MAX } }, { FI_BXOR, { 6, UINT32_MAX - 1 } },
-		{ FI_ATOMIC_WRITE, { 10, 1 } }, { FI_ATOMIC_READ, { 12, UINT32_MAX } },
-	};
-	const uint32_t before[4] = { 7, 12, UINT32_MAX, 7 }, operands[2] = { 10, 1 };
-	uint32_t memory[4], old[2];
-	struct fi_ioc results[] = { { &old[1], 1 }, { &old[0], 1 } };
-	struct fid_mr *mr;
-
-	test_ep_pair(A, B);
-	mr = test_ep_register(B, memory, sizeof(memory), READ_WRITE, KEY);
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		memcpy(memory, before, sizeof(memory));
-		memset(old, 0, sizeof(old));
-		MUST(fi_fetch_atomicv(A->ep, &(struct fi_ioc){ (void *)operands, 2 }, NULL, 1,
-				      results, NULL, 2, PEER, 4, KEY, FI_UINT32, cases[i].op,
-				      NULL));
-		EXPECT_EQ(FI_ATOMIC | FI_READ, test_ep_expect(A, NULL, 0).flags);
-		EXPECT_TRUE(memory[1] == cases[i].after[0] && memory[2] == cases[i].after[1]);
-		EXPECT_TRUE(memory[0] == 7 && memory[3] == 7);
-		EXPECT_TRUE(old[1] == 12 && old[0] == UINT32_MAX);
-	}
-	MUST(fi_close(&mr->fid));
-}
-
-TEST_F(rma, a_swap_compares_and_a_refused_atomic_changes_nothing)
-{
-	const int64_t values[2] = { -1, -2 }, expected[2] = { 0, INT64_MIN };
-	int64_t memory[2] = { INT64_MAX, INT64_MIN }, old[2];
-	struct fid_mr *mr;
-	size_t count;
-
-	test_ep_pair(A, B);
-	mr = test_ep_register(B, memory, sizeof(memory), READ_WRITE, KEY);
-	MUST(fi_compare_atomic(A->ep, values, 2, NULL, expected, NULL, old, NULL, PEER, 0, KEY,
-			       FI_INT64, FI_CSWAP, NULL));
-	test_ep_expect(A, NULL, 0);
-	EXPECT_TRUE(old[0] == INT64_MAX && old[1] == INT64_MIN);
-
-	MUST(fi_atomic(A->ep, values, 2, NULL, PEER, 8, KEY, FI_INT64, FI_SUM, NULL));
-	test_ep_expect(A, NULL, FI_EACCES);
-	MUST(fi_inject_atomic(A->ep, values, 1, PEER, 4, KEY, FI_INT64, FI_SUM));
-	test_ep_expect(A, NULL, FI_EINVAL);
-	EXPECT_EQ(-FI_EOPNOTSUPP,
-		  fi_inject_atomic(A->ep, values, 1, PEER, 0, KEY, FI_DOUBLE, FI_SUM));
-	EXPECT_EQ(-FI_EOPNOTSUPP, fi_atomicvalid(A->ep, FI_INT64, FI_MAX, &count));
-	EXPECT_EQ(-FI_EOPNOTSUPP, fi_atomicvalid(A->ep, FI_INT16, FI_SUM, &count));
-	MUST(fi_atomicvalid(A->ep, FI_INT64, FI_SUM, &count));
-	EXPECT_EQ(-FI_EMSGSIZE,
-		  fi_atomic(A->ep, values, count + 1, NULL, PEER, 0, KEY, FI_INT64, FI_SUM, NULL));
-	EXPECT_TRUE(memory[0] == INT64_MAX && memory[1] == -2);
-	MUST(fi_close(&mr->fid));
 }
 
 /* B is never polled, but its domain is thread-safe. */

@@ -29,7 +29,6 @@ static int try_hints(struct fi_info *hints, uint64_t *caps)
 TEST(hints_for_what_does_not_work_find_nothing)
 {
 	EXPECT_EQ(0, try_hints(hints_new(), NULL));
-	EXPECT_REFUSED(caps, FI_MSG | FI_MULTI_RECV);
 	EXPECT_REFUSED(caps, FI_TAGGED | FI_HMEM);
 	EXPECT_REFUSED(caps, FI_MSG | FI_FENCE);
 	EXPECT_REFUSED(caps, FI_RMA); /* without FI_MR_ALLOCATED */

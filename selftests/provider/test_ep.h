@@ -12,7 +12,8 @@
 
 #include "check.h"
 
-#define ALL_CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE)
+#define ALL_CAPS \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE | FI_MULTI_RECV)
 #define READ_WRITE (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 /* Where test_ep_pair() puts the other endpoint. */

@@ -24,7 +24,6 @@ static bool provider_is_named(const struct command *command)
 		"FI_PROVIDER",
 		"OMPI_MCA_opal_common_ofi_provider_include",
 		"OMPI_MCA_mtl_ofi_provider_include",
-		"MPIR_CVAR_OFI_USE_PROVIDER",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
