@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -150,6 +151,8 @@ def benchmark(options: Options) -> None:
 
 def main() -> None:
     os.environ["LC_ALL"] = "C"
+    # Jobs are in process groups of their own, and only unwinding ends them.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         benchmark(parse_options())
     except (OSError, subprocess.CalledProcessError) as error:

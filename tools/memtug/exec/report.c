@@ -168,15 +168,24 @@ static const struct row *first_row(unsigned int kind)
 	return NULL;
 }
 
+/* What ranks say comes first, since they have seen the MPI. Several parts may give one reason. */
 void report_print_if_unused(void)
 {
-	const struct row *reason = first_row(SUMMARY_DECLINED) ?: first_row(OBSTACLE);
+	unsigned int kind = first_row(SUMMARY_DECLINED) ? SUMMARY_DECLINED : OBSTACLE;
+	char reasons[768] = "";
 
 	if (first_row(SUMMARY_ACTIVE))
 		return;
+	for (const struct row *row = rows; row < rows + row_count; row++) {
+		size_t used = strlen(reasons);
+
+		if (row->sum.kind == kind && !strstr(reasons, row->sum.detail))
+			snprintf(reasons + used, sizeof(reasons) - used, "%s%s", used ? "; " : "",
+				 row->sum.detail);
+	}
 	complain("no rank on this node used memtug: %s",
-		 reason ? reason->sum.detail :
-			  "none started here with Open MPI or MPICH as a shared library");
+		 *reasons ? reasons :
+			    "none started here with Open MPI or MPICH as a shared library");
 }
 
 static const char *format_bytes(uint64_t bytes, struct size_text *buffer)
