@@ -77,6 +77,9 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } groups[] = {
+	{ "reached", check_reached },
+	{ "descriptors", check_descriptors },
+	{ "rare_polls", check_rare_polls },
 	{ "sizes", check_sizes },
 	{ "order", check_order },
 	{ "wildcards", check_wildcards },
@@ -121,7 +124,7 @@ int main(int argc, char **argv)
 	MPI_Init_thread(&argc, &argv, wanted, &level);
 	MPI_Comm_rank(WORLD, &rank);
 	MPI_Comm_size(WORLD, &ranks);
-	CHECK(level >= wanted && ranks >= 2);
+	CHECK(level >= wanted && (ranks >= 2 || argc == 1));
 	left = (rank + ranks - 1) % ranks;
 	right = (rank + 1) % ranks;
 	for (int i = 1 + multiple; i < argc; i++)

@@ -40,6 +40,9 @@ bool holds(const void *buffer, size_t length, int seed);
 
 int count_of(const MPI_Status *status);
 
+void check_reached(void);
+void check_descriptors(void);
+void check_rare_polls(void);
 void check_sizes(void);
 void check_order(void);
 void check_wildcards(void);

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What a rank finds in its own process, and what it needs of the time between its calls. */
+#include <dirent.h>
+#include <sched.h>
+#include <stdio.h>
+
+#include "checks.h"
+
+static bool maps_show(const char *text)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	bool found = false;
+	char line[4096];
+
+	CHECK(maps);
+	while (!found && fgets(line, sizeof(line), maps))
+		found = strstr(line, text);
+	fclose(maps);
+	return found;
+}
+
+/* The summary hears only the ranks of one node, so this is how a test knows about the others. */
+void check_reached(void)
+{
+	CHECK(!strcmp(getenv("MEMTUG_TEST_WORDS") ?: "", "it's a=b $c"));
+	for (int i = 0; i < 100; i++)
+		MPI_Barrier(WORLD);
+	CHECK(maps_show("/memfd:memtug") || maps_show("/memtug/pmpi-"));
+}
+
+static int count_descriptors(void)
+{
+	DIR *folder = opendir("/proc/self/fd");
+	int count = 0;
+
+	CHECK(folder);
+	while (readdir(folder))
+		count++;
+	closedir(folder);
+	return count;
+}
+
+/* On one node, a rank holds no more descriptors for having talked to every other. */
+void check_descriptors(void)
+{
+	int before = count_descriptors(), value;
+
+	for (int step = 1; step < ranks; step++) {
+		int from = (rank + ranks - step) % ranks;
+
+		MPI_Sendrecv(&rank, 1, MPI_INT, (rank + step) % ranks, 0, &value, 1, MPI_INT, from,
+			     0, WORLD, MPI_STATUS_IGNORE);
+		CHECK(value == from);
+	}
+	CHECK(count_descriptors() == before);
+}
+
+/* Ranks 0 and 1 take turns, through memory that MPI does not look at. Returns the turns of this one. */
+static int test_in_turns(MPI_Request *request, _Atomic int *turn)
+{
+	int done = 0, calls = 0;
+
+	for (; !done; calls++) {
+		while (*turn == !rank)
+			sched_yield();
+		MPI_Test(request, &done, MPI_STATUS_IGNORE);
+		if (*turn == rank)
+			*turn = done ? -1 : !rank;
+	}
+	return calls;
+}
+
+/* A program that overlaps a long message with its work gets it within a few calls of MPI_Test. */
+void check_rare_polls(void)
+{
+	const int length = 64 * MIB;
+	char *buffer = allocate(length + GUARD);
+	MPI_Request request;
+	_Atomic int *turn;
+	MPI_Win window;
+
+	MPI_Win_allocate_shared(rank ? 0 : sizeof(*turn), 1, MPI_INFO_NULL, WORLD, &turn, &window);
+	MPI_Win_shared_query(window, 0, &(MPI_Aint){ 0 }, &(int){ 0 }, &turn);
+	if (!rank) {
+		*turn = 0;
+		fill(buffer, length, 1);
+	} else if (rank == 1) {
+		erase(buffer, length);
+	}
+	MPI_Barrier(WORLD);
+	if (!rank)
+		MPI_Isend(buffer, length, MPI_BYTE, 1, 0, WORLD, &request);
+	else if (rank == 1)
+		MPI_Irecv(buffer, length, MPI_BYTE, 0, 0, WORLD, &request);
+	CHECK(rank > 1 || (test_in_turns(&request, turn) <= 20 && holds(buffer, length, 1)));
+	MPI_Win_free(&window);
+	free(buffer);
+}
