@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Stand-ins for what kernels before Linux 5.16 may lack, where they are too long for compat.h.
+ * Stand-ins for what older kernels lack, where they are too long for compat.h.
  */
 #include <linux/hmm.h>
 #include <linux/mmu_notifier.h>
@@ -20,6 +20,23 @@ size_t memtug_fault_in_safe_writeable(const char __user *start, size_t length)
 		at = (at & PAGE_MASK) + PAGE_SIZE;
 	mmap_read_unlock(current->mm);
 	return at < end ? end - at : 0;
+}
+#endif
+
+#ifndef MEMTUG_HAVE_MMPUT_ASYNC
+static void mmput_from_work(struct work_struct *work)
+{
+	mmput(container_of(work, struct mm_struct, async_put_work));
+}
+
+/*
+ * Drops what the caller has seen to be the last reference. The kernel uses this work item only once
+ * none is left, and while this one waits no other can look like the last.
+ */
+void memtug_queue_mmput(struct workqueue_struct *queue, struct mm_struct *mm)
+{
+	INIT_WORK(&mm->async_put_work, mmput_from_work);
+	queue_work(queue, &mm->async_put_work);
 }
 #endif
 

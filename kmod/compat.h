@@ -181,12 +181,16 @@ static inline bool memtug_is_dumpable(const struct memtug_dumpable *flag)
 }
 #endif
 
-#if (defined(MEMTUG_HAVE_EXEC_STATE) || defined(MEMTUG_HAVE_MM_DUMPABLE)) && \
-	defined(MEMTUG_HAVE_MMPUT_ASYNC) && MEMTUG_CAN_SKIP_FAULTS
+#if (defined(MEMTUG_HAVE_EXEC_STATE) || defined(MEMTUG_HAVE_MM_DUMPABLE)) && MEMTUG_CAN_SKIP_FAULTS
 #define MEMTUG_LIVE_FEATURE MEMTUG_FEATURE_LIVE
 #else
 #define MEMTUG_LIVE_FEATURE 0
-#define mmput_async(mm) WARN_ON_ONCE(mm)
+#endif
+
+#ifndef MEMTUG_HAVE_MMPUT_ASYNC
+/* On the module's own queue, which is drained before its code goes. */
+#define mmput_async(mm) memtug_queue_mmput(memtug_workqueue, mm)
+void memtug_queue_mmput(struct workqueue_struct *queue, struct mm_struct *mm);
 #endif
 
 #if defined(CONFIG_IO_URING) && defined(MEMTUG_HAVE_URING_USER_DATA) && \
