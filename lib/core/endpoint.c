@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "core/request.h"
+#include "core/server.h"
 #include "mem/yama.h"
 
 static void endpoint_init_memory(struct memtug_endpoint *endpoint)
@@ -59,6 +60,7 @@ int endpoint_create(const struct memtug_options *options, const struct protocol 
 	list_init(&endpoint->clients);
 	list_init(&endpoint->open);
 	list_init(&endpoint->busy_clients);
+	server_init(endpoint);
 	endpoint->users = 1;
 	endpoint->housekeeping_due = clock_coarse() + HOUSEKEEPING_NS;
 	protocols_register(endpoint, protocols);

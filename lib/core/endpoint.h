@@ -63,6 +63,10 @@ struct memtug_endpoint {
 	unsigned int memory_holds; /* see memtug_memory_hold(); each is also among @users */
 	bool memory_kept; /* the close has ended, and left the memory to those holds */
 	bool address_given; /* to the user, so that anybody may connect */
+	struct list client_events; /* these four are for core/server.h */
+	struct list guarded_clients;
+	struct list user_accounts;
+	bool client_events_wanted;
 	bool lost_peer; /* some peer has failed */
 	/* For a job: connects to one more rank, and returns false once none is left. */
 	bool (*watch_next_peer)(void *arg);

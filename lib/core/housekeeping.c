@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What progress does about once a second: giving back what the endpoint no longer needs. */
-#include "core/endpoint.h"
+#include "core/server.h"
 #include "link/stats.h"
 
 /* A refusal is not tried again, since each could be logged by a security module. */
@@ -46,6 +46,7 @@ void endpoint_housekeeping(struct memtug_endpoint *endpoint)
 {
 	endpoint->housekeeping_due = endpoint->host.ticked + HOUSEKEEPING_NS;
 	protocols_call(endpoint, housekeeping, endpoint);
+	guard_check_stalls(endpoint);
 	follow_module(endpoint);
 	link_host_count(&endpoint->host);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/request.h"
+#include "core/server.h"
 #include "link/remote.h"
 #include "link/stats.h"
 #include "util/abi.h"
@@ -43,7 +44,13 @@ static void peer_take_fd(struct link *link, const struct segment_id *id, int fd)
 	rkey_owner_take_fd(&link_peer(link)->owner, id, fd);
 }
 
-const struct link_ops peer_link_ops = { peer_create, peer_export_fd, peer_take_fd };
+const struct link_ops peer_link_ops = {
+	.create = peer_create,
+	.segment_fd = peer_export_fd,
+	.fd_received = peer_take_fd,
+	.check_client = server_check_client,
+	.client_arrived = server_client_arrived,
+};
 
 int peer_find(struct memtug_endpoint *endpoint, const void *address, size_t size,
 	      struct memtug_peer **peer)
@@ -102,7 +109,7 @@ static bool peer_in_use(struct memtug_peer *peer)
 		if (protocol->peer_in_use && protocol->peer_in_use(peer))
 			return true;
 	}
-	return peer->known;
+	return peer->known || server_has_event(peer);
 }
 
 bool peer_may_write(struct memtug_peer *peer)
@@ -136,6 +143,7 @@ static void peer_disown(struct memtug_peer *peer)
 	peer_cancel(peer);
 	protocols_call(peer->endpoint, peer_removed, peer);
 	requests_disown(peer);
+	server_peer_removed(peer);
 	list_remove(&peer->faulty);
 	peer->flush_error = 0;
 	peer->context = NULL;
@@ -145,6 +153,7 @@ static void peer_disown(struct memtug_peer *peer)
 void peer_destroy(struct memtug_peer *peer)
 {
 	peer_disown(peer);
+	server_peer_destroy(peer);
 	rkey_owner_destroy(&peer->owner);
 	link_destroy(&peer->link);
 	free(peer);
@@ -161,6 +170,7 @@ static void peer_report_failure(struct memtug_peer *peer)
 	if (!peer->failure_reported) {
 		peer->failure_reported = true;
 		clients_peer_failed(peer);
+		server_peer_failed(peer);
 	}
 	if (!peer->known || peer->handler_told)
 		return;
@@ -221,6 +231,24 @@ int memtug_peer_remove(struct memtug_peer *peer)
 	return 0;
 }
 
+int memtug_peer_disconnect(struct memtug_peer *peer)
+{
+	if (!peer)
+		return fail_null("peer");
+	guard_cancel();
+	guard_endpoint(peer->endpoint, return fail_inherited());
+	if (peer->link.error && peer->link.rx_closed)
+		return 0;
+	error_set(0, "this side has disconnected the peer");
+	/* A write of such a peer's cannot be cut off, so its words are read until it has gone. */
+	if (peer_may_map(peer))
+		link_give_up(&peer->link, -ECONNABORTED, MEMTUG_LOG_INFO);
+	else
+		link_drop(&peer->link, -ECONNABORTED, MEMTUG_LOG_INFO);
+	peer->endpoint->events++;
+	return 0;
+}
+
 int memtug_peer_status(const struct memtug_peer *peer)
 {
 	if (!peer)
@@ -251,6 +279,8 @@ int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *i
 	guard_endpoint(peer->endpoint, return fail_inherited());
 	result.flags = link_flags(&peer->link);
 	result.pending = peer->pending;
+	result.pid = peer->link.pid;
+	result.uid = peer->link.named ? peer->link.named->uid : geteuid();
 	return abi_write(info, &result, sizeof(result),
 			 size_through(struct memtug_peer_info, pending));
 }
@@ -265,7 +295,8 @@ static bool peer_is_rank(const struct memtug_peer *peer)
 /* Nothing can be hidden from another endpoint of this process. */
 static bool peer_is_in_process(const struct memtug_peer *peer)
 {
-	return link_is_self(&peer->link) || peer->link.pid == peer->endpoint->registry.pid;
+	return link_is_self(&peer->link) ||
+	       (peer->link.pid == peer->endpoint->registry.pid && !peer->link.foreign);
 }
 
 bool peer_may_map(const struct memtug_peer *peer)
@@ -296,13 +327,33 @@ struct mem_span peer_exposed_span(const struct memtug_peer *peer, void *start, u
 	return (struct mem_span){ .start = start, .length = length };
 }
 
+/*
+ * Nothing that another user's key names is touched. A copy through the module could wait for ever
+ * on a page of that user's, or be turned on a region of this one's.
+ */
+static int open_foreign_rkey(struct memtug_peer *peer, struct rkey *rkey,
+			     const struct rkey_wire *key, bool once)
+{
+	struct rkey_wire bare = {
+		.endpoint = key->endpoint,
+		.address = key->address,
+		.length = key->length,
+		.token = key->token,
+		.slot = key->slot,
+		.access = key->access,
+		.cookie_error = -EPERM,
+	};
+
+	return rkey_open(rkey, &peer->owner, &bare, once, false);
+}
+
 int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rkey_wire *key,
 		   bool once)
 {
 	struct link *link = &peer->link;
 	int err;
 
-	if (key->endpoint != link->address.id)
+	if (key->endpoint != peer->owner.id)
 		return fail(-EXDEV, "the key belongs to another endpoint than this peer");
 	err = link_connect(link);
 	if (err)
@@ -310,9 +361,11 @@ int peer_open_rkey(struct memtug_peer *peer, struct rkey *rkey, const struct rke
 	/* The pid comes with the socket, and the peer's backlog had no room for that. */
 	if (link->socket < 0 && !link_is_self(link) && !link_is_rank(link) && !link->remote)
 		return -EAGAIN;
+	peer->owner.row = link->row;
+	if (link->foreign)
+		return open_foreign_rkey(peer, rkey, key, once);
 	peer->owner.pid = link->pid;
 	peer->owner.remote = link->remote;
-	peer->owner.row = link->row;
 	if (!peer->owner.hazard && link->lane)
 		peer->owner.hazard = &link->lane->hazard;
 	return rkey_open(rkey, &peer->owner, key, once, trust_is_mutual(peer, key));

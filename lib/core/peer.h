@@ -39,6 +39,8 @@ struct memtug_peer {
 	struct list sending; /* on the endpoint's lists of these names */
 	struct list faulty;
 	struct rkey_owner owner;
+	struct server_client *client; /* null unless it looked this endpoint up by name */
+	uint64_t queue_moves; /* changes whenever the head of @queue gets any further */
 };
 
 static inline struct memtug_peer *link_peer(const struct link *link)

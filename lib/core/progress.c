@@ -9,6 +9,7 @@
  */
 #include "core/request.h"
 #include "core/send.h"
+#include "core/server.h"
 #include "core/spin.h"
 
 #define RECORDS_MAX 64 /* from one peer */
@@ -31,6 +32,8 @@ static enum rx_status dispatch_record(struct memtug_peer *peer, const struct rin
 		return RX_CORRUPT;
 	if (peer->link.error && !handler->outlives_sender)
 		return RX_DONE;
+	if (unlikely(peer->link.guarded) && handler->starts_message && !guard_admits_message(peer))
+		return RX_RETRY;
 	return handler->handle(peer, record);
 }
 
@@ -76,7 +79,7 @@ static force_inline enum flow receive_records(struct memtug_endpoint *endpoint,
 
 			if (!ring_peek(&peer->link.rx, &record))
 				return FLOW_EMPTY;
-			batch = endpoint->batches[record.kind];
+			batch = likely(!peer->link.guarded) ? endpoint->batches[record.kind] : NULL;
 			taken = batch ? batch(peer, record.id, record.length,
 					      RECORDS_MAX - *count) :
 					0;

@@ -42,7 +42,8 @@ typedef int (*record_batch_fn)(struct memtug_peer *peer, uint8_t id, uint32_t le
 struct record_handler {
 	enum rx_status (*handle)(struct memtug_peer *peer, const struct ring_record *record);
 	bool outlives_sender; /* otherwise it is dropped once its sender has failed */
-	record_batch_fn handle_batch;
+	bool starts_message; /* the program may answer it */
+	record_batch_fn handle_batch; /* never used for a guarded client */
 };
 
 /* Sends what it can to a peer, within *@budget. Returns whether it has nothing more. */
@@ -78,6 +79,16 @@ struct protocol {
 	void (*peer_failed)(struct memtug_peer *peer);
 	/* The user is giving up the handle of a failed peer. This too may come more than once. */
 	void (*peer_removed)(struct memtug_peer *peer);
+
+	/*
+	 * For a guarded client: 0 unless the protocol waits for it. Otherwise a value that changes when
+	 * the oldest such operation ends, or moves on by PROGRESS_UNIT.
+	 */
+	uint64_t (*peer_awaited)(struct memtug_peer *peer);
+	bool blocks_queue; /* the head of the peer's queue may be waiting for that too */
+
+	/* Drop the messages that a guarded client has left behind. */
+	void (*peer_discard)(struct memtug_peer *peer);
 };
 
 #define for_each_protocol(protocol, endpoint)                                       \

@@ -95,9 +95,13 @@ bool requests_step_queue(struct memtug_peer *peer, int64_t *budget)
 {
 	while (!list_empty(&peer->queue)) {
 		struct memtug_request *request = request_of(peer->queue.next);
+		int64_t before = *budget;
 
-		if (*budget <= 0 || request->type->step(request, budget) == STEP_BLOCKED)
+		if (before <= 0 || request->type->step(request, budget) == STEP_BLOCKED) {
+			peer->queue_moves += *budget != before;
 			return false;
+		}
+		peer->queue_moves++;
 	}
 	return true;
 }

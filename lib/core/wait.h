@@ -53,13 +53,4 @@ static inline int endpoint_wait_for_peers(struct memtug_endpoint *endpoint, int 
 						  .flags = WAIT_CANCELLABLE | WAIT_FOR_PEERS });
 }
 
-/* Every public call checks this before it starts anything. */
-static force_inline int check_timeout(int timeout_ms)
-{
-	if (likely(timeout_ms >= MEMTUG_FOREVER))
-		return 0;
-	return fail(-EINVAL, "the time-out of %d ms is negative, and is not MEMTUG_FOREVER",
-		    timeout_ms);
-}
-
 #endif

@@ -35,6 +35,7 @@
 #include <memtug/init.h>
 #include <memtug/job.h>
 #include <memtug/message.h>
+#include <memtug/name.h>
 #include <memtug/region.h>
 #include <memtug/remote.h>
 #include <memtug/segment.h>

@@ -12,6 +12,7 @@
 #include "link/node.h"
 #include "link/sleep.h"
 #include "util/system.h"
+#include "shm/socket_foreign.h"
 
 struct pending_accept {
 	struct list node;
@@ -26,7 +27,10 @@ static void refuse_connection(const struct link_host *host, int *fd, int err)
 	log_print(&host->config->log, MEMTUG_LOG_WARNING, "refused a connection: %s",
 		  memtug_last_error());
 	socket_send(*fd, &packet, sizeof(packet), NULL);
-	socket_close(fd);
+	if (err == -EACCES)
+		socket_discard(fd);
+	else
+		socket_close(fd);
 }
 
 /* Returns 0, or -EAGAIN if no connection waits. */

@@ -158,6 +158,9 @@ int fifo_review_blocked(struct link_host *host);
 /* The rest is for this layer. */
 void fifo_init(struct link *link);
 int fifo_open(struct link *link);
+
+/* The same, in the first @size bytes of a file that the peer has lent. */
+int fifo_open_lent(struct link *link, int fd, uint64_t size);
 void fifo_release(struct link *link);
 void fifo_start_reading(struct link *link, const struct lane *lane, const struct sleep_state *sleep,
 			struct doorbell *bell, uint32_t bell_bit);

@@ -27,6 +27,7 @@
 #include "link/pair.h"
 #include "util/cancel.h"
 #include "util/system.h"
+#include "shm/socket_foreign.h"
 
 #define PACKETS_MAX 8 /* read from one socket at one look */
 
@@ -47,9 +48,9 @@ static int set_socket(struct link *link, int fd)
 /* Whether a peer that cannot be reached is certain to have left no hello on our listener. */
 static bool no_hello_pending(struct link *link)
 {
-	bool thorough = false;
+	bool thorough = link->named;
 
-	if (!link->hello_received)
+	if (!link->hello_received && !link->named)
 		handshake_accept(link->host, UINT_MAX, &thorough);
 	return thorough && !link->hello_received;
 }
@@ -95,6 +96,9 @@ static int try_connect(struct link *link)
 
 static struct hello make_hello(const struct link *link)
 {
+	if (link->named)
+		return (struct hello){ .bell_bit = BELL_FIRST_LANE + link->lane_slot,
+				       .release = RELEASE };
 	return (struct hello){
 		.sender = link->host->address,
 		.secret = { link->address.secret[0], link->address.secret[1] },
@@ -190,7 +194,7 @@ static int send_hello_by_name(struct link *link, struct packet *packet)
 {
 	int err;
 
-	if (!link->pid || prctl(PR_GET_DUMPABLE) != 1) {
+	if (!link->pid || link->foreign || prctl(PR_GET_DUMPABLE) != 1) {
 		if (!shortage_has_lasted(&link->starved_since))
 			return -EAGAIN;
 		fail_handshake(link, fail_in_flight());
@@ -282,21 +286,27 @@ int handshake_check_sender(const struct link_host *host, const struct hello *hel
 	return 0;
 }
 
+static int check_is_hello(const struct packet *packet, const struct socket_fds *fds)
+{
+	if (packet->type != PACKET_HELLO || (!fds->count && !packet->named->inode))
+		return fail(-EPROTO, "the peer did not start with a hello");
+	return 0;
+}
+
 int handshake_check(const struct link_host *host, const struct packet *packet,
 		    const struct socket_fds *fds)
 {
 	int err = packet->type == PACKET_HELLO ? handshake_check_sender(host, &packet->hello) : 0;
 
-	if (!err && (packet->type != PACKET_HELLO || (!fds->count && !packet->named->inode)))
-		return fail(-EPROTO, "the peer did not start with a hello");
-	return err;
+	return err ? err : check_is_hello(packet, fds);
 }
 
 static int open_named(struct link *link, const struct packet *packet, struct socket_fds *fds)
 {
 	while (fds->count < HELLO_FDS && packet->named[fds->count].inode) {
-		int fd = link->pid ? segment_open_via_proc(link->pid, &packet->named[fds->count]) :
-				     -1;
+		int fd = link->pid && !link->foreign ?
+				 segment_open_via_proc(link->pid, &packet->named[fds->count]) :
+				 -1;
 
 		if (fd < 0)
 			return fail_in_flight();
@@ -367,12 +377,13 @@ int handshake_attach(struct link *link, int fd, pid_t pid, const struct packet *
 
 static int handle_reply(struct link *link, const struct packet *packet, struct socket_fds *fds)
 {
-	int err = handshake_check(link->host, packet, fds);
+	int err = link->named ? check_is_hello(packet, fds) :
+				handshake_check(link->host, packet, fds);
 
 	if (err)
 		return err;
-	if (packet->hello.sender.id != link->address.id ||
-	    !secret_equal(packet->hello.sender.secret, link->address.secret))
+	if (!link->named && (packet->hello.sender.id != link->address.id ||
+			     !secret_equal(packet->hello.sender.secret, link->address.secret)))
 		return fail(-EACCES, "another endpoint answered at the peer's address");
 	err = handle_hello(link, packet, fds);
 	if (!err)
@@ -382,6 +393,8 @@ static int handle_reply(struct link *link, const struct packet *packet, struct s
 
 static int handle_packet(struct link *link, const struct packet *packet, struct socket_fds *fds)
 {
+	if (link->guarded)
+		return fail(-EPROTO, "the client sent a packet of type %u", packet->type);
 	/*
 	 * If both sides connected at once, these can overtake the hello, which is on the other
 	 * socket.
@@ -425,10 +438,13 @@ void handshake_handle_packet(struct link *link, const struct packet *packet, str
 /* Returns 1 if it read a packet, 0 for a mere wake-up, or what socket_receive() said. */
 static int read_packet(struct link *link)
 {
-	struct socket_fds fds;
+	struct socket_fds fds = { 0 };
 	struct packet packet;
-	int err = socket_receive(link->socket, &packet, sizeof(packet), &fds);
+	int err = link->guarded ? socket_receive_plain(link->socket, &packet, sizeof(packet)) :
+				  socket_receive(link->socket, &packet, sizeof(packet), &fds);
 
+	if (err == -EPROTO)
+		link_fail(link, err);
 	if (err < 0)
 		return err;
 	if (packet.type == PACKET_WAKE) {

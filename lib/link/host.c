@@ -6,6 +6,7 @@
 
 #include "link/remote.h"
 #include "link/handshake.h"
+#include "link/named.h"
 #include "link/node.h"
 #include "link/pair.h"
 #include "link/sleep.h"
@@ -140,6 +141,7 @@ void link_host_destroy(struct link_host *host)
 {
 	link_host_release_spares(host);
 	handshake_drop_pending(host);
+	named_destroy(host);
 	node_destroy(host);
 	socket_unlisten(&host->listener, host->directory, host->address.id);
 	sleep_destroy(host);
@@ -175,7 +177,7 @@ int link_host_check_sockets(struct link_host *host)
 	struct epoll_event events[EVENTS_MAX];
 	int done = node_joined(host) ? node_check(host) : 0;
 	int count = epoll_wait(host->poller, events, EVENTS_MAX, 0);
-	bool pending_accepts = false, all_accepted = true;
+	bool pending_accepts = false, names = false, all_accepted = true;
 
 	host->idle = 0;
 	host->sockets_stalled = false;
@@ -184,6 +186,8 @@ int link_host_check_sockets(struct link_host *host)
 
 		if (!watch)
 			pending_accepts = true;
+		else if (watch == &host->names)
+			names = true;
 		else if (watch == &host->net)
 			host->net_countdown = 1;
 		else if (watch == &host->node)
@@ -195,6 +199,10 @@ int link_host_check_sockets(struct link_host *host)
 	}
 	if (pending_accepts)
 		done += handshake_accept(host, EVENTS_MAX, &all_accepted);
+	if (names) {
+		all_accepted &= named_poll(host);
+		done += !host->sockets_stalled;
+	}
 	for (int i = 0; i < EVENTS_MAX && !list_empty(&host->unsent); i++) {
 		struct link *link = container_of(list_pop(&host->unsent), struct link, unsent);
 
@@ -237,6 +245,7 @@ static void start_period(struct link_host *host, uint64_t now)
 		fifo_review_box(container_of(node, struct link, fast_box_user));
 	pair_review_polled(host);
 	check_processes(host);
+	named_review(host);
 	link_host_take_spares(host);
 }
 

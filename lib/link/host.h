@@ -20,6 +20,7 @@
 
 struct link;
 struct link_host;
+struct link_names;
 struct link_node;
 
 struct link_ops {
@@ -29,6 +30,10 @@ struct link_ops {
 	int (*segment_fd)(struct link *link, const struct segment_id *id);
 	/* The reply to link_request_fd(): a descriptor, which stays the caller's, or -1. */
 	void (*fd_received)(struct link *link, const struct segment_id *id, int fd);
+
+	/* A client has asked for one of the host's names: whether to answer; and that it has been. */
+	int (*check_client)(struct link *link);
+	void (*client_arrived)(struct link *link);
 };
 
 /* Whether @address is that of one of the ranks of @job. */
@@ -84,6 +89,7 @@ struct link_host {
 	struct list fast_box_users; /* links that have a fast box */
 	struct list polled; /* links that are polled for want of a doorbell: see link/pair.h */
 	struct list unsent; /* links with a packet that the kernel had no room for */
+	struct link_names *names; /* null until one is used: see link/named.h */
 	struct list pending_accepts; /* accepted sockets whose hello has not come */
 
 	uint32_t scanned; /* the next lane for the slow scan */

@@ -10,6 +10,7 @@
 #include "link/stats.h"
 #include "link/remote.h"
 #include "link/handshake.h"
+#include "link/named.h"
 #include "link/node.h"
 #include "util/system.h"
 #include "shm/socket.h"
@@ -29,8 +30,10 @@ static bool is_trusted(const struct link *link)
 {
 	const struct link_host *host = link->host;
 
-	return !link->remote && (link_is_self(link) || host->config->trust == TRUST_USER ||
-				 (host->is_member && host->is_member(host->job, &link->address)));
+	if (link->remote || link->foreign)
+		return false;
+	return link_is_self(link) || host->config->trust == TRUST_USER ||
+	       (host->is_member && host->is_member(host->job, &link->address));
 }
 
 void link_host_set_job(struct link_host *host, link_member_fn *is_member, const void *job)
@@ -46,8 +49,12 @@ void link_host_set_job(struct link_host *host, link_member_fn *is_member, const 
 	}
 }
 
-static void link_init(struct link *link, struct link_host *host, const struct address *address)
+struct link *link_create(struct link_host *host, const struct address *address, uint64_t id)
 {
+	struct link *link = host->ops->create(host, id);
+
+	if (!link)
+		return NULL;
 	link->host = host;
 	link->address = *address;
 	link->rank = NO_RANK;
@@ -58,8 +65,9 @@ static void link_init(struct link *link, struct link_host *host, const struct ad
 	list_init(&link->changed);
 	list_init(&link->all);
 	list_append(&host->all, &link->all);
-	link_count_open(link);
+	link_count_open(link, id);
 	fifo_init(link);
+	return link;
 }
 
 int link_find(struct link_host *host, const struct address *address, struct link **link)
@@ -75,20 +83,29 @@ int link_find(struct link_host *host, const struct address *address, struct link
 			return fail(-EBADMSG, "the address has the wrong secret");
 		return 0;
 	}
-	*link = host->ops->create(host, address->id);
+	*link = link_create(host, address, address->id);
 	if (!*link) {
 		tdelete(address, &host->by_id, compare_ids);
 		return fail(-ENOMEM, "no memory for a peer");
 	}
-	link_init(*link, host, address);
 	*entry = &(*link)->address;
 	return 0;
 }
 
-static void link_release_resources(struct link *link)
+static void link_release_socket(struct link *link)
 {
 	link_host_unwatch(link->host, link->socket);
+	if (link->named && link->named->connection) {
+		connection_close(link->named->connection);
+		link->named->connection = NULL;
+		link->socket = -1;
+	}
 	socket_close(&link->socket);
+}
+
+static void link_release_resources(struct link *link)
+{
+	link_release_socket(link);
 	fifo_release(link);
 	if (link_is_rank(link))
 		node_release(link);
@@ -133,16 +150,18 @@ void link_destroy(struct link *link)
 		net_unhold_peer(link->host->net, &link->address.id);
 	list_remove(&link->changed);
 	list_remove(&link->all);
-	tdelete(&link->address, &link->host->by_id, compare_ids);
+	if (!link->named)
+		tdelete(&link->address, &link->host->by_id, compare_ids);
 	stats_row_put(&link->host->stats, link->row);
 	free(link->reason);
 	free(link->remote);
+	free(link->named);
 }
 
-void link_fail(struct link *link, int err)
+void link_give_up(struct link *link, int err, enum memtug_log_level level)
 {
 	fifo_stop_reading(link);
-	set_error(link, err, memtug_last_error(), MEMTUG_LOG_ERROR);
+	set_error(link, err, memtug_last_error(), level);
 	if (link->remote)
 		remote_link_fail(link, err);
 	if (link_is_rank(link))
@@ -152,6 +171,19 @@ void link_fail(struct link *link, int err)
 		shutdown(link->socket, SHUT_WR);
 	else if (!link->hello_sent || !link_is_rank(link))
 		link->gone = true;
+}
+
+/* A pair's memory serves no other link, so nothing is reused under a peer that reads on. */
+void link_drop(struct link *link, int err, enum memtug_log_level level)
+{
+	link_give_up(link, err, level);
+	link->gone |= link->socket >= 0;
+}
+
+void link_fail(struct link *link, int err)
+{
+	link_give_up(link, err, MEMTUG_LOG_ERROR);
+	link->gone |= link->guarded;
 }
 
 void link_mark_gone(struct link *link)

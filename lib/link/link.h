@@ -42,6 +42,8 @@ struct link {
 	bool gone;
 	uint8_t throttled; /* the peer's enum throttle, as last seen */
 	bool trusted; /* it may see more than is meant for it; never true of another node's peer */
+	bool foreign; /* it is another user's, or is treated so: only the copy path serves it */
+	bool guarded; /* it is a foreign client of this endpoint: see core/server.h */
 	uint8_t via; /* the conduit that the next reserve names, or 0 */
 	struct lane *lane;
 	struct remote_link *remote; /* null unless the peer is on another node: see link/remote.h */
@@ -85,6 +87,7 @@ struct link {
 	uint32_t counted[2]; /* the positions of rx and tx that it includes */
 
 	struct address address;
+	struct named_link *named; /* null unless it was made by name: see link/named.h */
 	int socket;
 	uint64_t starved_since; /* when a shortage first held up one of its packets, or 0 */
 	pid_t pid; /* 0 if the peer is not visible from this pid namespace */
@@ -112,6 +115,9 @@ struct link {
 /* Finds or makes the link to an address. It contacts nobody. */
 int link_find(struct link_host *host, const struct address *address, struct link **link);
 
+/* For this layer: a link that no address finds, to the endpoint that calls itself @id. Or null. */
+struct link *link_create(struct link_host *host, const struct address *address, uint64_t id);
+
 /* For an endpoint that is closing: ends the link, and releases what it holds. */
 void link_close(struct link *link);
 
@@ -129,6 +135,10 @@ void link_request_fd(struct link *link, const struct segment_id *id);
 
 /* Gives up on the peer, with memtug_last_error() as the reason. */
 void link_fail(struct link *link, int err);
+
+/* The same, logged at @level. The second does not wait for the peer to close its socket. */
+void link_give_up(struct link *link, int err, enum memtug_log_level level);
+void link_drop(struct link *link, int err, enum memtug_log_level level);
 
 /* For this layer: the peer will write no more. */
 void link_mark_gone(struct link *link);

@@ -27,31 +27,54 @@ static void set_pair_state(const struct pair *pair, uint32_t state)
 static uint64_t setting_for(const struct link *link, const uint64_t *setting, uint64_t most)
 {
 	/* A link to the endpoint itself has only one segment. */
-	if (link_is_self(link) || !config_is_default(link->host->config, setting))
+	if (link_is_self(link) ||
+	    (!link->foreign && !config_is_default(link->host->config, setting)))
 		return *setting;
 	return min_u64(*setting, most);
 }
 
-static int create_segment(struct link *link, struct pair *pair)
+uint64_t pair_lent_size(const struct config *config)
+{
+	return align_up(sizeof(struct pair_head), page_size()) + PAIR_BOX_SIZE +
+	       align_up(PAIR_CREDITS * fragment_size(config), page_size());
+}
+
+/* Lays the parts out in at most @room bytes, and sets *@size. */
+static int lay_out(struct link *link, struct pair *pair, uint64_t room, uint64_t *size)
 {
 	const struct config *config = link->host->config;
 	uint64_t credits = setting_for(link, &config->credits, PAIR_CREDITS);
-	uint64_t size = align_up(sizeof(struct pair_head), page_size());
-	int err = slots_init(&pair->box, &pair->segment, &size,
-			     setting_for(link, &config->fast_box_size, PAIR_BOX_SIZE),
-			     !!config->fast_box_count);
+	int err;
 
-	if (!err)
-		err = fragment_pool_init(&pair->fragments, &link->host->fragments, &pair->segment,
-					 &size, fragment_size(config),
-					 min_u64(credits, config->max_fragments));
-	if (!err)
-		err = segment_create(&pair->segment, "memtug-fifo", size,
-				     ring_segment_flags(config));
+	*size = align_up(sizeof(struct pair_head), page_size());
+	err = slots_init(&pair->box, &pair->segment, size,
+			 setting_for(link, &config->fast_box_size, PAIR_BOX_SIZE),
+			 !!config->fast_box_count);
+	if (err)
+		return err;
+	if (room < *size + fragment_size(config))
+		return fail(-EMSGSIZE, "eager_threshold is too high for the %ju bytes that %s",
+			    (uintmax_t)room, "another user's server lends");
+	credits = min_u64(credits, (room - *size) / fragment_size(config));
+	return fragment_pool_init(&pair->fragments, &link->host->fragments, &pair->segment, size,
+				  fragment_size(config), min_u64(credits, config->max_fragments));
+}
+
+static int create_segment(struct link *link, struct pair *pair, int lent_fd, uint64_t lent_size)
+{
+	unsigned int flags = link->foreign ? 0 : ring_segment_flags(link->host->config);
+	uint64_t size;
+	int err = lay_out(link, pair, lent_fd < 0 ? UINT64_MAX : lent_size, &size);
+
+	if (!err && lent_fd < 0)
+		err = segment_create(&pair->segment, "memtug-fifo", size, flags);
+	else if (!err)
+		err = segment_check_plain(lent_fd, size) ?:
+			      segment_map(&pair->segment, lent_fd, 0, size, 0);
 	return err ? err : segment_populate(&pair->segment, 0, sizeof(struct pair_head));
 }
 
-int pair_create(struct link *link)
+int pair_create(struct link *link, int lent_fd, uint64_t lent_size)
 {
 	struct pair *pair = calloc(1, sizeof(*pair));
 	int err;
@@ -61,7 +84,7 @@ int pair_create(struct link *link)
 	link->pair = pair;
 	pair->link = link;
 	list_init(&pair->polled);
-	err = create_segment(link, pair);
+	err = create_segment(link, pair, lent_fd, lent_size);
 	if (err) {
 		pair_destroy(link);
 		return err;
@@ -90,10 +113,12 @@ void pair_destroy(struct link *link)
 
 int pair_map_peer(struct link *link, const struct socket_fds *fds, uint32_t bell_bit)
 {
-	int err = view_map(&link->segment, fds->fd[HELLO_SEGMENT], 0, sizeof(struct pair_head),
-			   VIEW_WHOLE, false);
+	int fd = fds->fd[HELLO_SEGMENT];
+	int err = link->foreign ? segment_check_plain(fd, 0) : 0;
 
-	if (err || fds->count <= HELLO_DOORBELL)
+	if (!err)
+		err = view_map(&link->segment, fd, 0, sizeof(struct pair_head), VIEW_WHOLE, false);
+	if (err || fds->count <= HELLO_DOORBELL || link->foreign)
 		return err;
 	return view_map(&link->bell, fds->fd[HELLO_DOORBELL], 0,
 			BELL_OFFSET + doorbell_size((uint64_t)bell_bit + 1), 1, true);

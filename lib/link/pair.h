@@ -35,8 +35,14 @@ static inline unsigned int ring_segment_flags(const struct config *config)
 	return config->huge_rings == HUGE_TRY ? SEGMENT_TRY_HUGE : SEGMENT_HUGE;
 }
 
-/* Makes the segment that the link writes, and points the link at its parts. */
-int pair_create(struct link *link);
+/* How much an endpoint would like to be lent. */
+uint64_t pair_lent_size(const struct config *config);
+
+/*
+ * Makes the segment that the link writes, and points the link at its parts. Unless @lent_fd is -1,
+ * the segment is the first @lent_size bytes of that file.
+ */
+int pair_create(struct link *link, int lent_fd, uint64_t lent_size);
 void pair_destroy(struct link *link);
 
 /* Maps what came with the peer's hello. */

@@ -2,9 +2,9 @@
 /* What a link publishes about itself, away from the paths that move data. */
 #include "link/stats.h"
 
-void link_count_open(struct link *link)
+void link_count_open(struct link *link, uint64_t id)
 {
-	link->row = stats_row_get(&link->host->stats, link->address.id);
+	link->row = stats_row_get(&link->host->stats, id);
 	link->counted[STATS_IN] = FIRST_POSITION;
 	link->counted[STATS_OUT] = FIRST_POSITION;
 }

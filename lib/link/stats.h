@@ -31,7 +31,7 @@ static inline void link_count_skip(struct link *link, enum stats_direction direc
 	link->counted[direction] += cells;
 }
 
-void link_count_open(struct link *link);
+void link_count_open(struct link *link, uint64_t id);
 
 /* Catches up with both rings, if the link has them. */
 void link_count_rings(struct link *link);

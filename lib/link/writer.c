@@ -28,7 +28,7 @@ void fifo_init(struct link *link)
 	link->rx_closed = false;
 }
 
-int fifo_open(struct link *link)
+int fifo_open_lent(struct link *link, int fd, uint64_t size)
 {
 	struct link_host *host = link->host;
 	int err, slot = slots_get(&host->lanes);
@@ -37,7 +37,7 @@ int fifo_open(struct link *link)
 		return fail(-EUSERS, "this endpoint has max_peers (%u) connections already",
 			    host->lanes.cap);
 	link->lane_slot = slot;
-	err = link_is_rank(link) ? node_open(link) : pair_create(link);
+	err = link_is_rank(link) ? node_open(link) : pair_create(link, fd, size);
 	if (err) {
 		slots_put(&host->lanes, slot);
 		return err;
@@ -48,6 +48,11 @@ int fifo_open(struct link *link)
 	host->by_lane[slot] = link_is_rank(link) ? NULL : link;
 	host->awaiting_hello++;
 	return 0;
+}
+
+int fifo_open(struct link *link)
+{
+	return fifo_open_lent(link, -1, 0);
 }
 
 static void release_box(struct link *link)

@@ -2,7 +2,10 @@
 /* Receiving active messages, and running their handlers. */
 #include <stdlib.h>
 
+#include "core/server.h"
 #include "msg/am.h"
+
+#define SHORT_COPY_MAX 512
 
 struct am_handler {
 	memtug_handler_fn fn;
@@ -37,6 +40,20 @@ static struct am_endpoint *am_endpoint(const struct memtug_endpoint *endpoint)
 	return endpoint->state[AM_PROTOCOL];
 }
 
+/* With malloc's own header and rounding. */
+static uint64_t am_guarded_cost(uint64_t length)
+{
+	return sizeof(struct am_unhandled) + length + 2 * sizeof(size_t);
+}
+
+static bool am_may_keep(struct memtug_peer *peer)
+{
+	if (peer->link.guarded)
+		return guard_may_hold(peer);
+	return peer->link.gone || am_endpoint(peer->endpoint)->unhandled_bytes <=
+					  peer->endpoint->config.unexpected_limit;
+}
+
 /*
  * Past unexpected_limit it stays where it is, and holds back what its sender sent after it. A sender
  * that has gone cannot be held up, and has left no more than a ring and its fragments.
@@ -54,14 +71,17 @@ static enum rx_status am_keep_unhandled(struct memtug_peer *peer, uint8_t id, co
 		log_print(&peer->endpoint->config.log, MEMTUG_LOG_WARNING,
 			  "a message waits for a handler with id %u", id);
 	am->warned[id] = true;
-	if (am->unhandled_bytes > peer->endpoint->config.unexpected_limit && !peer->link.gone)
+	if (!am_may_keep(peer))
 		return RX_RETRY;
 	message = malloc(sizeof(*message) + length);
 	if (!message)
 		return RX_RETRY;
 	*message = (struct am_unhandled){ .length = length, .id = id };
 	copy_bytes(message->data, data, length);
-	am->unhandled_bytes += sizeof(*message) + length;
+	if (peer->link.guarded)
+		guard_charge(peer, am_guarded_cost(length));
+	else
+		am->unhandled_bytes += sizeof(*message) + length;
 	list_insert(&state->unhandled, &message->node);
 	list_include(&am->waiting, &state->waiting);
 	return RX_DONE;
@@ -69,7 +89,10 @@ static enum rx_status am_keep_unhandled(struct memtug_peer *peer, uint8_t id, co
 
 static void am_free_unhandled(struct memtug_peer *peer, struct am_unhandled *message)
 {
-	am_endpoint(peer->endpoint)->unhandled_bytes -= sizeof(*message) + message->length;
+	if (peer->link.guarded)
+		guard_uncharge(peer, am_guarded_cost(message->length));
+	else
+		am_endpoint(peer->endpoint)->unhandled_bytes -= sizeof(*message) + message->length;
 	if (am_peer(peer)->next_unhandled == &message->node)
 		am_peer(peer)->next_unhandled = message->node.next;
 	list_remove(&message->node);
@@ -114,8 +137,27 @@ static bool am_deliver_unhandled(struct memtug_peer *peer)
 	return false;
 }
 
+/* A hostile sender could change a message in its ring after the handler has checked it. */
+static noinline enum rx_status am_handle_copy(struct memtug_peer *peer,
+					      const struct ring_record *record)
+{
+	uint64_t short_copy[SHORT_COPY_MAX / sizeof(uint64_t)];
+	void *copy = record->length <= sizeof(short_copy) ? short_copy : malloc(record->length);
+	enum rx_status rx;
+
+	if (!copy)
+		return RX_RETRY;
+	read_once(copy, record->length, record->data, record->length);
+	rx = am_run_handler(peer, record->id, copy, record->length);
+	if (copy != short_copy)
+		free(copy);
+	return rx;
+}
+
 static enum rx_status am_handle_eager(struct memtug_peer *peer, const struct ring_record *record)
 {
+	if (unlikely(peer->link.guarded))
+		return am_handle_copy(peer, record);
 	return am_run_handler(peer, record->id, record->data, record->length);
 }
 
@@ -186,6 +228,8 @@ static void am_release(struct memtug_peer *peer)
 
 	if (state->rndv)
 		rndv_recv_release(state->rndv, am_check_in_place(state));
+	if (state->capacity && peer->link.guarded)
+		peer->client->user->arriving -= state->buffer.length;
 	if (state->capacity)
 		am_return_buffer(state, &am_endpoint(peer->endpoint)->spare);
 	state->buffer.length = state->capacity = 0;
@@ -256,6 +300,17 @@ static bool am_match_in_place(struct memtug_peer *peer, struct rndv_recv *rndv)
 	return true;
 }
 
+/* A guarded client's long message stays with it until it has a handler, and its user has room. */
+static bool am_must_wait(const struct memtug_peer *peer, const struct msg_header *header)
+{
+	uint64_t arriving = peer->client->user->arriving;
+
+	if (header->length > MSG_FRAGMENTED_MAX &&
+	    !am_endpoint(peer->endpoint)->handlers[header->id].fn)
+		return true;
+	return arriving && arriving + header->length > guard_max_message(peer);
+}
+
 static enum rx_status am_match(struct memtug_peer *peer, const struct msg_header *header,
 			       struct rndv_recv *rndv)
 {
@@ -270,10 +325,18 @@ static enum rx_status am_match(struct memtug_peer *peer, const struct msg_header
 		rndv_recv_release(rndv, -ECONNRESET);
 		return RX_DONE;
 	}
+	if (rndv && peer->link.guarded && header->length > guard_max_message(peer)) {
+		rndv_recv_release(rndv, -ENOMEM);
+		return RX_DONE;
+	}
+	if (peer->link.guarded && am_must_wait(peer, header))
+		return RX_RETRY;
 	state->id = header->id;
 	if (rndv && am_match_in_place(peer, rndv))
 		return RX_DONE;
 	if (am_take_buffer(state, &am_endpoint(peer->endpoint)->spare, header->length)) {
+		if (peer->link.guarded)
+			peer->client->user->arriving += header->length;
 		state->rndv = rndv;
 		msg_receive(peer, rndv, &state->buffer, am_arrived, peer);
 	} else if (rndv) {
@@ -316,15 +379,19 @@ static void am_peer_failed(struct memtug_peer *peer)
 		am_release(peer);
 }
 
+static void am_peer_discard(struct memtug_peer *peer)
+{
+	list_for_each(node, &am_peer(peer)->unhandled)
+		am_free_unhandled(peer, container_of(node, struct am_unhandled, node));
+}
+
 /* Messages that wait for a handler keep the peer, and bring its handle back with them. */
 static void am_peer_removed(struct memtug_peer *peer)
 {
 	struct am_peer *state = am_peer(peer);
 
-	if (peer->endpoint->closed) {
-		list_for_each(node, &state->unhandled)
-			am_free_unhandled(peer, container_of(node, struct am_unhandled, node));
-	}
+	if (peer->endpoint->closed)
+		am_peer_discard(peer);
 	free(state->room);
 	state->room = NULL;
 	state->room_size = 0;
@@ -363,9 +430,10 @@ const struct protocol am_protocol = {
 	.peer_size = sizeof(struct am_peer),
 	.records = {
 		[MSG_EAGER] = { .handle = am_handle_eager, .handle_batch = am_handle_fast,
-				.outlives_sender = true },
-		[MSG_FIRST] = { .handle = am_handle_first, .outlives_sender = true },
-		[MSG_RTS] = { .handle = am_handle_rts },
+				.outlives_sender = true, .starts_message = true },
+		[MSG_FIRST] = { .handle = am_handle_first, .outlives_sender = true,
+				.starts_message = true },
+		[MSG_RTS] = { .handle = am_handle_rts, .starts_message = true },
 	},
 	.init = am_init,
 	.closing = am_closing,
@@ -375,6 +443,7 @@ const struct protocol am_protocol = {
 	.peer_in_use = am_peer_in_use,
 	.peer_failed = am_peer_failed,
 	.peer_removed = am_peer_removed,
+	.peer_discard = am_peer_discard,
 };
 
 int memtug_am_set_handler(struct memtug_endpoint *endpoint, unsigned int id,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Receiving a long message of any class: the reassembly of fragments, and the start of a rendezvous. */
+#include "core/server.h"
 #include "msg/msg.h"
 
 enum rx_status msg_handle_first(struct memtug_peer *peer, const struct ring_record *record,
@@ -80,10 +81,21 @@ static void msg_peer_failed(struct memtug_peer *peer)
 		reassembly_end(msg_reassembly(peer), peer->link.error);
 }
 
+static uint64_t msg_peer_awaited(struct memtug_peer *peer)
+{
+	const struct reassembly *reassembly = msg_reassembly(peer);
+	uint64_t units = MSG_FRAGMENTED_MAX / PROGRESS_UNIT;
+
+	if (!reassembly->length)
+		return 0;
+	return reassembly->ended_in * units + reassembly->filled / PROGRESS_UNIT + 1;
+}
+
 const struct protocol msg_protocol = {
 	.number = MSG_PROTOCOL,
 	.peer_size = sizeof(struct reassembly),
 	.request_size = sizeof(struct msg_send),
 	.records = { { .handle = msg_handle_middle, .outlives_sender = true } },
 	.peer_failed = msg_peer_failed,
+	.peer_awaited = msg_peer_awaited,
 };

@@ -9,6 +9,7 @@ static void tag_init(struct memtug_endpoint *endpoint)
 	list_init(&tag_endpoint(endpoint)->claimed);
 	list_init(&tag_endpoint(endpoint)->throttled);
 	hold_init(endpoint);
+	overtake_init(endpoint);
 }
 
 static void tag_peer_init(struct memtug_peer *peer)
@@ -47,6 +48,31 @@ static void end_receives(struct tag_endpoint *tags, const struct memtug_peer *so
 	}
 }
 
+/* Frees the messages that @payer pays for, or with null those of every guarded client. */
+static void discard_messages(struct list *messages, const struct memtug_peer *payer)
+{
+	list_for_each(node, messages) {
+		struct memtug_claim *message = container_of(node, struct memtug_claim, node);
+
+		if (message->payer && (!payer || message->payer == payer))
+			unexpected_free(message);
+	}
+}
+
+static void discard_unexpected(struct tag_endpoint *tags, const struct memtug_peer *payer)
+{
+	for (unsigned int i = 0; i < TAG_SPACES; i++)
+		if (tags->spaces[i])
+			discard_messages(&tags->spaces[i]->unexpected.messages, payer);
+}
+
+/* Until its operations have been cancelled, data may still be on its way to a message. */
+static void tag_peer_discard(struct memtug_peer *peer)
+{
+	if (peer->link.rx_closed && tag_peer(peer)->failed && !msg_reassembly(peer)->length)
+		discard_unexpected(tag_endpoint(peer->endpoint), peer);
+}
+
 /* Those that named a peer have ended with it. */
 static void tag_cancel(struct memtug_endpoint *endpoint)
 {
@@ -72,6 +98,12 @@ static void tag_peer_removed(struct memtug_peer *peer)
 
 	if (!tag_peer_in_use(peer))
 		return;
+	/* No message may outlast its payer. */
+	if (!which && peer->link.guarded) {
+		discard_unexpected(tags, NULL);
+		discard_messages(&tags->claimed, NULL);
+		return;
+	}
 	list_for_each(node, &tags->claimed) {
 		struct memtug_claim *message = container_of(node, struct memtug_claim, node);
 
@@ -151,9 +183,10 @@ const struct protocol tag_protocol = {
 	.request_size = sizeof(struct tag_recv),
 	.records = {
 		[MSG_EAGER] = { .handle = tag_handle_eager, .handle_batch = tag_handle_batch,
-				.outlives_sender = true },
-		[MSG_FIRST] = { .handle = tag_handle_first, .outlives_sender = true },
-		[MSG_RTS] = { .handle = tag_handle_rts },
+				.outlives_sender = true, .starts_message = true },
+		[MSG_FIRST] = { .handle = tag_handle_first, .outlives_sender = true,
+				.starts_message = true },
+		[MSG_RTS] = { .handle = tag_handle_rts, .starts_message = true },
 	},
 	.init = tag_init,
 	.housekeeping = spares_free,
@@ -165,4 +198,5 @@ const struct protocol tag_protocol = {
 	.peer_in_use = tag_peer_in_use,
 	.peer_failed = tag_peer_failed,
 	.peer_removed = tag_peer_removed,
+	.peer_discard = tag_peer_discard,
 };

@@ -72,6 +72,8 @@ struct tag_endpoint {
 	struct memtug_claim *spares[SPARE_STACKS]; /* see tag_spare.c */
 	memtug_match_fn on_match;
 	struct endpoint_client holder; /* busy while some peer may be holding messages back */
+	struct list open_matches; /* see tag_overtake.c */
+	struct endpoint_client overtaker; /* busy while there are any */
 };
 
 /* As struct lane_wants. */
@@ -87,6 +89,7 @@ struct tag_peer {
 	uint64_t held;
 	enum throttle throttle;
 	bool failed;
+	bool lagging; /* see tag_overtake.c */
 	struct tag_set
 		wants; /* the peer's, when they were last found to want nothing in its queue */
 };
@@ -197,6 +200,7 @@ struct memtug_claim {
 	};
 	struct memtug_endpoint *endpoint;
 	struct memtug_peer *peer; /* null once it has been removed */
+	struct memtug_peer *payer; /* its sender if that is guarded, whether removed or not */
 	struct msg_header header;
 	uint64_t order; /* 0 once it has left its queue */
 	struct index_entry *entries;
@@ -331,6 +335,29 @@ void limit_uncharge(struct memtug_claim *message, uint64_t bytes);
 void limit_peer_failed(struct memtug_peer *peer);
 void limit_orphan(struct memtug_claim *message);
 
+/* Whether a guarded client may be given the memory for tag_put_back(). */
+bool limit_may_unmatch(const struct memtug_peer *peer);
+
+/* tag_overtake.c. A guarded client has this long, and more for what it has sent of a message. */
+#define OVERTAKE_MS 5
+
+void overtake_init(struct memtug_endpoint *endpoint);
+
+/* A receive, still as posted, has matched a guarded client's long message; and has done with it. */
+void overtake_watch(struct memtug_request *request);
+void overtake_forget(struct memtug_request *request);
+
+/* That message has failed. Returns false if the receive is to fail with it. */
+bool overtake_repost(struct memtug_request *request);
+
+/* The user would like the receive to end, so it must not be posted again. */
+void overtake_cancel(struct memtug_request *request);
+
+/* The message for a receive, given the @oldest that matches, which is a guarded client's. */
+struct memtug_claim *overtake_choose(struct unexpected_queue *queue,
+				     const struct tag_pattern *pattern,
+				     struct memtug_claim *oldest);
+
 /* tag_hold.c, for the receiver. Only peers under THROTTLE_UNWANTED are concerned. */
 void hold_init(struct memtug_endpoint *endpoint);
 void hold_forget_wants(struct memtug_peer *peer);
@@ -345,6 +372,10 @@ void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *m
 
 /* Ends a receive that is in the middle of its message, which becomes unexpected again. */
 bool tag_unmatch(struct memtug_request *request);
+
+/* The steps of that before and after the receive ends. The first may return null. */
+struct memtug_claim *tag_put_back(struct memtug_request *request);
+void tag_offer_to_posted(struct memtug_claim *message);
 
 /*
  * Receives the oldest message of a queue that is not empty, if it matches, has all arrived and fits.

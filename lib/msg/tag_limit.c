@@ -14,7 +14,11 @@
  *
  * Messages of failed peers cannot be refused or dropped, and count only up to the limit itself, which
  * leaves the others room to go on.
+ *
+ * A guarded client may ignore all that, so it has a share of its own: see core/server.h. It is told
+ * to hold back at half of that, and its messages count against it even after it has been removed.
  */
+#include "core/server.h"
 #include "msg/tag.h"
 
 #define SHARES 64
@@ -72,10 +76,27 @@ static bool is_awaited(const struct memtug_peer *peer)
 	return false;
 }
 
+static noinline bool limit_admits_guarded(struct memtug_peer *peer)
+{
+	if (!guard_may_hold(peer)) {
+		tag_endpoint(peer->endpoint)->stalled = true;
+		return false;
+	}
+	hold_forget_wants(peer);
+	return true;
+}
+
+bool limit_may_unmatch(const struct memtug_peer *peer)
+{
+	return peer->client->user->held <= guard_max_message(peer);
+}
+
 bool limit_admits(struct memtug_peer *peer)
 {
 	uint64_t used = limit_used(peer->endpoint), limit = limit_of(peer);
 
+	if (unlikely(peer->link.guarded))
+		return limit_admits_guarded(peer);
 	if (likely(used <= limit) || used < STALL_MIN || peer->endpoint->config.unexpected_exempt)
 		return true;
 	if (used - limit >= limit / (is_past_share(peer) ? 8 : 5) && !is_awaited(peer)) {
@@ -141,11 +162,35 @@ static uint64_t *account_of(const struct memtug_claim *message)
 	return message->peer && !tag_peer(message->peer)->failed ? &tags->held : &tags->leftovers;
 }
 
+static noinline void limit_charge_payer(struct memtug_peer *peer, uint64_t bytes)
+{
+	tag_peer(peer)->held += bytes;
+	guard_charge(peer, bytes);
+	if (peer->client->held > guard_share(peer) / 2 && !peer->link.error)
+		limit_throttle(peer, THROTTLE_UNWANTED);
+}
+
+static noinline void limit_uncharge_payer(struct memtug_peer *peer, uint64_t bytes)
+{
+	struct tag_peer *state = tag_peer(peer);
+
+	state->held -= bytes;
+	guard_uncharge(peer, bytes);
+	if (!state->held)
+		peer_release(peer);
+	if (list_linked(&state->throttled) && state->held <= guard_share(peer) / 4)
+		limit_unthrottle(state);
+}
+
 void limit_charge(struct memtug_claim *message, uint64_t bytes)
 {
 	struct memtug_peer *peer = message->peer;
 
 	message->held += bytes;
+	if (unlikely(message->payer)) {
+		limit_charge_payer(message->payer, bytes);
+		return;
+	}
 	*account_of(message) += bytes;
 	if (!peer)
 		return;
@@ -163,6 +208,10 @@ void limit_uncharge(struct memtug_claim *message, uint64_t bytes)
 	struct tag_peer *state = message->peer ? tag_peer(message->peer) : NULL;
 
 	message->held -= bytes;
+	if (unlikely(message->payer)) {
+		limit_uncharge_payer(message->payer, bytes);
+		return;
+	}
 	*account_of(message) -= bytes;
 	if (state) {
 		state->held -= bytes;
@@ -174,9 +223,13 @@ void limit_uncharge(struct memtug_claim *message, uint64_t bytes)
 	if (state && list_linked(&state->throttled) &&
 	    state->held <= endpoint->config.unexpected_limit / SHARES / 2)
 		limit_unthrottle(state);
-	while (!list_empty(throttled) &&
-	       limit_used(endpoint) <= endpoint->config.unexpected_limit / 2)
-		limit_unthrottle(container_of(throttled->next, struct tag_peer, throttled));
+	if (limit_used(endpoint) > endpoint->config.unexpected_limit / 2)
+		return;
+	list_for_each(node, throttled) {
+		state = container_of(node, struct tag_peer, throttled);
+		if (!state->peer->link.guarded)
+			limit_unthrottle(state);
+	}
 }
 
 void limit_peer_failed(struct memtug_peer *peer)
@@ -187,14 +240,17 @@ void limit_peer_failed(struct memtug_peer *peer)
 	if (state->failed)
 		return;
 	state->failed = true;
+	list_remove(&state->throttled);
+	if (peer->link.guarded)
+		return;
 	tags->held -= state->held;
 	tags->leftovers += state->held;
-	list_remove(&state->throttled);
 }
 
 /* Its peer has failed. */
 void limit_orphan(struct memtug_claim *message)
 {
-	tag_peer(message->peer)->held -= message->held;
+	if (!message->payer)
+		tag_peer(message->peer)->held -= message->held;
 	message->peer = NULL;
 }

@@ -61,6 +61,8 @@ static force_inline enum rx_status find_receive(struct memtug_peer *peer,
 {
 	if (unlikely(tag_space_of(header) >= TAG_SPACES || msg_reassembly(peer)->length))
 		return RX_CORRUPT;
+	if (unlikely(tag_space_of(header) == TAG_INTERNAL_SPACE && peer->link.foreign))
+		return RX_CORRUPT;
 	*space = space_get(tag_endpoint(peer->endpoint), tag_space_of(header));
 	if (unlikely(!*space))
 		return RX_RETRY;
@@ -102,7 +104,14 @@ enum rx_status tag_handle_eager(struct memtug_peer *peer, const struct ring_reco
 static void recv_arrived(void *owner, int status, enum memtug_path path)
 {
 	struct memtug_request *request = owner;
+	struct memtug_peer *peer = tag_recv(request)->message.peer;
 
+	if (unlikely(peer->link.guarded)) {
+		if (status && overtake_repost(request))
+			return;
+		overtake_forget(request);
+		tag_peer(peer)->lagging = false;
+	}
 	if (status) {
 		request_end(request, status);
 		return;
@@ -119,9 +128,14 @@ static void unexpected_arrived(void *owner, int status, enum memtug_path path)
 
 	message->rndv = NULL;
 	message->status = status;
-	/* Only a removal would drop it otherwise, and the user has no handle to remove. */
+	if (message->peer)
+		tag_peer(message->peer)->lagging = false;
+	/*
+	 * Only a removal would drop it otherwise, and the user has no handle to remove. Nor may a
+	 * guarded client fail a receive from any source.
+	 */
 	if ((status == -ECANCELED && !message->peer->link.error) ||
-	    (status && message->order && !message->peer->known))
+	    (status && message->order && (!message->peer->known || message->payer)))
 		unexpected_free(message);
 }
 
@@ -161,6 +175,8 @@ static enum rx_status tag_match(struct memtug_peer *peer, const struct msg_heade
 	if (request) {
 		recv_unpost(space, request);
 		recv_set_matched(request, peer, header);
+		if (unlikely(peer->link.guarded))
+			overtake_watch(request);
 		recv_continue(request, peer, header, rndv, ++space->unexpected.order);
 		return RX_DONE;
 	}
@@ -206,6 +222,8 @@ void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *m
 	bool arriving = is_being_reassembled(message);
 
 	recv_set_matched(request, peer, &message->header);
+	if (unlikely(message->payer) && (rndv || arriving) && message->order)
+		overtake_watch(request);
 	if (!message->status && (!rndv || rndv_recv_has_started(rndv))) {
 		/* The rest was dropped, if the message has been taken back from a shorter receive. */
 		buffer->length = min_u64(buffer->length, message->capacity);
@@ -239,8 +257,8 @@ bool tag_take_oldest(struct unexpected_queue *queue, const struct tag_pattern *p
 	return true;
 }
 
-/* Returns false if the sender may be writing to the buffer, or there is no memory. */
-bool tag_unmatch(struct memtug_request *request)
+/* Returns null if the sender may be writing to the buffer, or there is no memory. */
+struct memtug_claim *tag_put_back(struct memtug_request *request)
 {
 	struct tag_recv *receive = tag_recv(request);
 	struct tag_space *space = tag_endpoint(request->endpoint)->spaces[receive->space];
@@ -249,22 +267,49 @@ bool tag_unmatch(struct memtug_request *request)
 	uint64_t capacity = min_u64(receive->length, receive->buffer.length);
 	struct memtug_peer *peer = receive->message.peer;
 	struct rndv_recv *rndv = request->owner;
-	struct memtug_request *next;
 	struct memtug_claim *message;
 
 	if (rndv && !rndv_recv_pipeline_only(rndv))
-		return false;
+		return NULL;
 	message = unexpected_add(peer, &space->unexpected, &header, capacity, rndv, receive->order);
 	if (!message)
-		return false;
+		return NULL;
 	buffer_read(&receive->buffer, 0, message->data, capacity, false);
 	unexpected_continue(message);
-	request_end(request, -ECANCELED);
-	next = posted_take(&space->posted, peer, header.tag);
+	overtake_forget(request);
+	tag_peer(peer)->lagging = peer->link.guarded;
+	return message;
+}
+
+void tag_offer_to_posted(struct memtug_claim *message)
+{
+	struct tag_space *space =
+		tag_endpoint(message->endpoint)->spaces[tag_space_of(&message->header)];
+	struct memtug_request *next = posted_take(&space->posted, message->peer,
+						  message->header.tag);
+
 	if (next) {
 		recv_unpost(space, next);
 		tag_match_unexpected(next, message);
 	}
+}
+
+bool tag_unmatch(struct memtug_request *request)
+{
+	struct memtug_peer *peer = tag_recv(request)->message.peer;
+	struct memtug_claim *message;
+
+	if (peer->link.guarded && !limit_may_unmatch(peer)) {
+		link_drop(&peer->link,
+			  fail(-ECONNABORTED, "the client's user has too many unfinished messages"),
+			  MEMTUG_LOG_WARNING);
+		return false;
+	}
+	message = tag_put_back(request);
+	if (!message)
+		return false;
+	request_end(request, -ECANCELED);
+	tag_offer_to_posted(message);
 	return true;
 }
 

@@ -15,8 +15,10 @@ static void release_receive(struct memtug_request *request)
 
 static int cancel_receive(struct memtug_request *request)
 {
-	if (tag_recv(request)->matched)
+	if (tag_recv(request)->matched) {
+		overtake_cancel(request);
 		return fail(-EALREADY, "the receive has matched a message");
+	}
 	request_end(request, -ECANCELED);
 	return 0;
 }
@@ -120,12 +122,11 @@ static int recv_post(struct memtug_endpoint *endpoint, const struct tag_pattern 
 	if (unlikely(err))
 		return err;
 	request = recv_start(ctx, buffer);
-	if (!message) {
-		tag_recv(request)->pattern = *pattern;
+	tag_recv(request)->pattern = *pattern;
+	if (!message)
 		posted_add(&space->posted, request);
-	} else if (!recv_declines(request)) {
+	else if (!recv_declines(request))
 		tag_match_unexpected(request, message);
-	}
 	return 0;
 }
 

@@ -44,6 +44,7 @@ struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_
 	/* For a compound literal, GCC would clear it first, with a slow string instruction. */
 	message->endpoint = peer->endpoint;
 	message->peer = peer;
+	message->payer = peer->link.guarded ? peer : NULL;
 	message->header = *header;
 	message->order = order ? order : ++queue->order;
 	message->entries = NULL;
@@ -142,8 +143,8 @@ static struct memtug_claim *search_index(struct unexpected_queue *queue,
 	return entry ? entry->item : NULL;
 }
 
-struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
-				     const struct tag_pattern *pattern)
+static force_inline struct memtug_claim *find_oldest(struct unexpected_queue *queue,
+						     const struct tag_pattern *pattern)
 {
 	uint64_t steps = 0;
 
@@ -158,6 +159,14 @@ struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
 		}
 	}
 	return NULL;
+}
+
+struct memtug_claim *unexpected_find(struct unexpected_queue *queue,
+				     const struct tag_pattern *pattern)
+{
+	struct memtug_claim *oldest = find_oldest(queue, pattern);
+
+	return unlikely(oldest && oldest->payer) ? overtake_choose(queue, pattern, oldest) : oldest;
 }
 
 static void unexpected_dequeue(struct memtug_claim *message)

@@ -35,6 +35,16 @@ static void blocking_let_go(struct memtug_request *request, int grace_ms)
 	}
 }
 
+/* A guarded client must not be able to make each timed call last much longer. */
+static int grace_for(struct memtug_request *request)
+{
+	const struct memtug_peer *peer = request->peer;
+
+	if (request_has_ended(request))
+		return 0;
+	return (peer ?: tag_recv(request)->message.peer)->link.guarded ? OVERTAKE_MS : GRACE_MS;
+}
+
 /* The wait has ended with @err. Returns that if nothing was sent or received. */
 static noinline int blocking_give_up(struct memtug_request *request, int err,
 				     struct memtug_request **handle)
@@ -50,7 +60,7 @@ static noinline int blocking_give_up(struct memtug_request *request, int err,
 		*handle = request;
 		return fail(-EINPROGRESS, "%s", reason);
 	}
-	blocking_let_go(request, GRACE_MS);
+	blocking_let_go(request, grace_for(request));
 	status = request->status;
 	request_free(request);
 	if (status == -ECANCELED || status == -EINPROGRESS)

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What get, put and atomics register with the core. */
+#include "core/server.h"
 #include "rma/rma_async.h"
 #include "rma/rma_coop.h"
 #include "rma/rma_emul.h"
+#include "util/hash.h"
 
 static void rma_init(struct memtug_endpoint *endpoint)
 {
@@ -44,6 +46,22 @@ static void rma_peer_removed(struct memtug_peer *peer)
 		remote_close(container_of(node, struct memtug_remote, node));
 }
 
+/* Replies that it owes count first, and then those that it has yet to take. */
+static uint64_t rma_peer_awaited(struct memtug_peer *peer)
+{
+	struct rma_emul *emul = rma_peer(peer)->emul;
+	const struct emul_request *oldest = rma_emul_oldest(emul);
+
+	if (oldest)
+		return hash_mix(hash_mix(0, emul->requests_done), oldest->length / PROGRESS_UNIT) |
+		       1;
+	if (!emul || emul->replies_sent == emul->replies_due)
+		return 0;
+	return hash_mix(hash_mix(1, emul->replies_sent),
+			emul->replies[emul->replies_sent % EMUL_DEPTH].get.length / PROGRESS_UNIT) |
+	       1;
+}
+
 const struct protocol rma_protocol = {
 	.number = RMA_PROTOCOL,
 	.endpoint_size = sizeof(struct rma_endpoint),
@@ -68,4 +86,6 @@ const struct protocol rma_protocol = {
 	.send = rma_send,
 	.peer_failed = rma_peer_failed,
 	.peer_removed = rma_peer_removed,
+	.peer_awaited = rma_peer_awaited,
+	.blocks_queue = true,
 };

@@ -18,6 +18,9 @@ enum rx_status rndv_recv_create(struct memtug_peer *peer, const void *data, uint
 	if (!read_once(&rts, has_rkey ? sizeof(rts) : head, data, length) ||
 	    (has_rkey && (rts.key.length != rts.length || !(rts.key.access & MEMTUG_ACCESS_READ))))
 		return RX_CORRUPT;
+	/* FINs would pile up for a client that cancels each message, and reads nothing. */
+	if (peer->link.guarded && !list_empty(&rndv_recv_peer(peer)->fins))
+		return RX_RETRY;
 	recv = malloc(sizeof(*recv) + (has_rkey ? sizeof(struct rkey) : 0));
 	if (!recv)
 		return RX_RETRY;

@@ -2,7 +2,9 @@
 /* Choosing the way for each rendezvous that a peer sends, and moving them on. */
 #include <stdlib.h>
 
+#include "core/server.h"
 #include "rndv/rndv_coop.h"
+#include "util/hash.h"
 
 #define STREAMED_MIN (UINT64_C(1) << 20) /* a shorter message stays in any last-level cache */
 
@@ -229,6 +231,22 @@ static void rndv_recv_peer_failed(struct memtug_peer *peer)
 	state->tuners = NULL;
 }
 
+static uint64_t rndv_recv_peer_awaited(struct memtug_peer *peer)
+{
+	struct rndv_recv_peer *state = rndv_recv_peer(peer);
+	const struct rndv_recv *recv;
+
+	if (!list_empty(&state->pipelines))
+		recv = container_of(state->pipelines.next, struct rndv_recv, pipeline);
+	else if (!list_empty(&state->started))
+		recv = rndv_recv_of(state->started.next);
+	else if (!list_empty(&state->fins))
+		recv = rndv_recv_of(state->fins.next);
+	else
+		return 0;
+	return hash_mix(recv->id, recv->back / PROGRESS_UNIT) | 1;
+}
+
 const struct protocol rndv_recv_protocol = {
 	.number = RNDV_RECV_PROTOCOL,
 	.peer_size = sizeof(struct rndv_recv_peer),
@@ -241,4 +259,5 @@ const struct protocol rndv_recv_protocol = {
 	.send = rndv_recv_progress,
 	.peer_may_write = rndv_coop_recv_peer_may_write,
 	.peer_failed = rndv_recv_peer_failed,
+	.peer_awaited = rndv_recv_peer_awaited,
 };

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The sender's side of a rendezvous: the RTS, the answers to it, and the pipeline's DATA. */
+#include "core/server.h"
 #include "rndv/rndv_coop.h"
 
 static struct rndv_send *rndv_send_find(const struct memtug_peer *peer, uint64_t id)
@@ -39,6 +40,12 @@ int rndv_send_register(struct rndv_send *send, unsigned int flags)
 
 	if (send->region || send->buffer->runs)
 		return 0;
+	/* Only the copy path serves another user. */
+	if (send->request.peer->link.foreign)
+		return (flags & BUFFER_PROBED) &&
+				       buffer_is_bad(send->buffer, send->buffer->length, false) ?
+			       -EFAULT :
+			       0;
 	if (send->request.peer->link.remote) {
 		rndv_send_expose(send);
 		return 0;
@@ -292,6 +299,22 @@ static void rndv_send_peer_failed(struct memtug_peer *peer)
 	requests_end_all(&state->waiting, peer->link.error);
 }
 
+/* The oldest that waits for a CTS or a FIN is on one list, or else at the head of the queue. */
+static uint64_t rndv_send_peer_awaited(struct memtug_peer *peer)
+{
+	struct rndv_send_peer *state = rndv_send_peer(peer);
+	const struct list *oldest = list_empty(&state->waiting) ? &peer->queue : &state->waiting;
+	const struct rndv_send *send;
+
+	if (list_empty(oldest) || !request_of(oldest->next)->id)
+		return 0;
+	send = container_of(oldest->next, struct rndv_send, request.node);
+	/* It may be waiting for its turn. */
+	if (list_linked(&send->due))
+		send = container_of(state->due.next, struct rndv_send, due);
+	return send->request.id + send->sent / PROGRESS_UNIT;
+}
+
 const struct protocol rndv_send_protocol = {
 	.number = RNDV_SEND_PROTOCOL,
 	.peer_size = sizeof(struct rndv_send_peer),
@@ -303,4 +326,6 @@ const struct protocol rndv_send_protocol = {
 	.peer_init = rndv_send_peer_init,
 	.send = rndv_send_progress,
 	.peer_failed = rndv_send_peer_failed,
+	.peer_awaited = rndv_send_peer_awaited,
+	.blocks_queue = true,
 };

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Sealed memfd segments, and views of the segments of peers. */
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -374,6 +375,19 @@ int segment_open_via_proc(pid_t pid, const struct segment_id *id)
 	}
 	close(handle);
 	return fd < 0 ? -ENOENT : fd;
+}
+
+int segment_check_plain(int fd, uint64_t size)
+{
+	int seals = fcntl(fd, F_GET_SEALS);
+	struct statfs filesystem;
+	struct stat status;
+
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &filesystem) ||
+	    filesystem.f_type != TMPFS_MAGIC || fstat(fd, &status) ||
+	    (uint64_t)status.st_size < size)
+		return fail(-EPROTO, "the peer's descriptor is not sealed, ordinary shared memory");
+	return 0;
 }
 
 static int map_view(struct view *view, int fd, uint64_t start, uint64_t end, bool write, bool huge)

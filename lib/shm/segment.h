@@ -86,6 +86,12 @@ static inline bool segment_id_equal(const struct segment_id *a, const struct seg
 	return a->inode == b->inode && a->serial == b->serial;
 }
 
+/*
+ * For a descriptor from another user: -EPROTO unless it is ordinary shared memory, which cannot
+ * shrink below @size. Huge pages can run out under a mapping, and that raises SIGBUS.
+ */
+int segment_check_plain(int fd, uint64_t size);
+
 /* As the alignment of a view: all of the segment. */
 #define VIEW_WHOLE (UINT64_C(1) << 62)
 

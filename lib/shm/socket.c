@@ -11,16 +11,17 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/vfs.h>
 
 #include "util/error.h"
 #include "util/system.h"
-#include "shm/socket.h"
+#include "shm/socket_foreign.h"
 
-#define NAME_PREFIX "memtug-"
-#define NAME_FORMAT NAME_PREFIX "%016" PRIx64
-#define NAME_SIZE (sizeof(NAME_PREFIX) + 16)
+#define ID_NAME_LENGTH (sizeof(SOCKET_PREFIX) - 1 + 16)
+#define SUFFIXED_NAME_LENGTH (ID_NAME_LENGTH + 1 + 16) /* see shm/name.h */
+#define LOCK_WAIT_MS 1000
 
 #if !defined(SO_PEERPIDFD) && SO_PEERCRED == 17
 #define SO_PEERPIDFD 77 /* Linux 6.5, where socket options have the generic numbers */
@@ -33,23 +34,31 @@ union control {
 	char bytes[CMSG_SPACE(SOCKET_FDS_MAX * sizeof(int))];
 };
 
+static struct socket_name name_of(uint64_t id)
+{
+	struct socket_name name;
+
+	snprintf(name.text, sizeof(name.text), SOCKET_PREFIX "%016" PRIx64, id);
+	return name;
+}
+
 /* A directory is reached through its descriptor, so its path may be longer than sun_path. */
-static socklen_t make_address(struct sockaddr_un *address, int directory, uint64_t id)
+static socklen_t make_address(struct sockaddr_un *address, int directory, const char *name)
 {
 	size_t room = sizeof(address->sun_path) - 1;
 	int length;
 
 	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
 	if (directory == SOCKET_ABSTRACT)
-		length = snprintf(address->sun_path + 1, room, NAME_FORMAT, id);
+		length = snprintf(address->sun_path + 1, room, "%s", name);
 	else
-		length = snprintf(address->sun_path, room, "/proc/thread-self/fd/%d/" NAME_FORMAT,
-				  directory, id);
+		length = snprintf(address->sun_path, room, "/proc/thread-self/fd/%d/%s", directory,
+				  name);
 	return offsetof(struct sockaddr_un, sun_path) + 1 + length;
 }
 
 /* Makes a socket and applies bind() or connect() to it. */
-static int open_socket(int type, int directory, uint64_t id, bool listener)
+static int open_socket(int type, int directory, const char *name, bool listener)
 {
 	struct sockaddr_un address;
 	socklen_t size;
@@ -59,7 +68,7 @@ static int open_socket(int type, int directory, uint64_t id, bool listener)
 	fd = fd_private_end(socket(AF_UNIX, type | SOCKET_FLAGS, 0));
 	if (fd < 0)
 		return fd;
-	size = make_address(&address, directory, id);
+	size = make_address(&address, directory, name);
 	if (listener ? !bind(fd, (struct sockaddr *)&address, size) &&
 			       (type == SOCK_DGRAM || !listen(fd, INT32_MAX)) :
 		       !connect(fd, (struct sockaddr *)&address, size))
@@ -69,21 +78,13 @@ static int open_socket(int type, int directory, uint64_t id, bool listener)
 	return err;
 }
 
-static void remove_file(int directory, uint64_t id)
-{
-	char name[NAME_SIZE];
-
-	snprintf(name, sizeof(name), NAME_FORMAT, id);
-	unlinkat(directory, name, 0);
-}
-
 /*
  * Connecting with the wrong type disturbs nobody. It gives EPROTOTYPE while a socket is bound to
  * the file, listening yet or not, and ECONNREFUSED once it has gone.
  */
-static bool is_dead(int directory, uint64_t id)
+static bool is_dead(int directory, const char *name)
 {
-	int fd = open_socket(SOCK_DGRAM, directory, id, false);
+	int fd = open_socket(SOCK_DGRAM, directory, name, false);
 	bool dead = fd == -ECONNREFUSED;
 
 	fd_close(&fd);
@@ -92,32 +93,36 @@ static bool is_dead(int directory, uint64_t id)
 
 /*
  * A job's name comes back. Without the lock, another process could remove the dead socket and bind
- * a live one between the look and the removal. One that is stopped with it delays others by a second.
+ * a live one between the look and the removal. Any user can hold the lock, so only a caller that
+ * @needs the name waits for it, and for a second at most.
  */
-static void remove_if_dead(int directory, uint64_t id)
+static void remove_if_dead(int directory, const char *name, bool needs)
 {
-	int lock;
+	int lock, ms = 0;
 
-	if (!is_dead(directory, id))
+	if (!is_dead(directory, name))
 		return;
 	lock = fd_above_stdio(openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-	for (int ms = 0; ms < 1000 && flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; ms++)
+	while (flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK && ms++ < LOCK_WAIT_MS &&
+	       needs)
 		usleep(1000);
-	if (is_dead(directory, id))
-		remove_file(directory, id);
+	if ((needs || !ms) && is_dead(directory, name))
+		unlinkat(directory, name, 0);
 	flock(lock, LOCK_UN);
 	fd_close(&lock);
 }
 
 static void remove_if_stale(int directory, const char *name)
 {
+	size_t length = strlen(name);
 	struct stat status;
 
-	if (strlen(name) != NAME_SIZE - 1 || strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
+	if ((length != ID_NAME_LENGTH && length != SUFFIXED_NAME_LENGTH) ||
+	    strncmp(name, SOCKET_PREFIX, strlen(SOCKET_PREFIX)) != 0)
 		return;
 	if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISSOCK(status.st_mode))
 		return;
-	remove_if_dead(directory, strtoull(name + strlen(NAME_PREFIX), NULL, 16));
+	remove_if_dead(directory, name, false);
 }
 
 /* On a file system that other nodes share, their live sockets would look stale from here. */
@@ -135,6 +140,12 @@ static bool is_local(int directory)
 		if ((uint32_t)filesystem.f_type == local[i])
 			return true;
 	return false;
+}
+
+void socket_remove_if_closed(int directory, const char *name)
+{
+	if (is_local(directory) && is_dead(directory, name))
+		unlinkat(directory, name, 0);
 }
 
 int socket_open_directory(const char *path)
@@ -157,29 +168,25 @@ int socket_open_directory(const char *path)
 	return directory;
 }
 
-/*
- * Root may become any user later, as may its peers. Each connection's user is checked anyway.
- * If this fails, root's own processes can still connect.
- */
-static int open_file_to_all(int directory, uint64_t id)
+/* Each connection's user is checked anyway. If this fails, the file's own user can still connect. */
+static int open_file_to_all(int directory, const char *name)
 {
-	char name[NAME_SIZE];
-
-	snprintf(name, sizeof(name), NAME_FORMAT, id);
 	return fchmodat(directory, name, 0666, AT_SYMLINK_NOFOLLOW);
 }
 
 static int bind_name(int type, int directory, uint64_t id)
 {
-	int fd = open_socket(type, directory, id, true);
+	struct socket_name name = name_of(id);
+	int fd = open_socket(type, directory, name.text, true);
 
 	/* A job's name comes back when it restarts, and the sweep on opening can miss its file. */
 	if (fd == -EADDRINUSE && directory != SOCKET_ABSTRACT) {
-		remove_if_dead(directory, id);
-		fd = open_socket(type, directory, id, true);
+		remove_if_dead(directory, name.text, true);
+		fd = open_socket(type, directory, name.text, true);
 	}
+	/* Root may become any user later, as may its peers. */
 	if (fd >= 0 && directory != SOCKET_ABSTRACT && !geteuid())
-		open_file_to_all(directory, id);
+		open_file_to_all(directory, name.text);
 	if (fd >= 0)
 		return fd;
 	return fail(fd, "cannot listen %s: %s",
@@ -193,6 +200,15 @@ int socket_listen(int directory, uint64_t id)
 	return bind_name(SOCK_SEQPACKET, directory, id);
 }
 
+int socket_listen_as(int directory, const char *name)
+{
+	int fd = open_socket(SOCK_SEQPACKET, directory, name, true);
+
+	if (fd >= 0 && directory != SOCKET_ABSTRACT)
+		open_file_to_all(directory, name);
+	return fd;
+}
+
 int socket_bind_datagram(int directory, uint64_t id)
 {
 	return bind_name(SOCK_DGRAM, directory, id);
@@ -201,7 +217,7 @@ int socket_bind_datagram(int directory, uint64_t id)
 void socket_unbind(int *fd, int directory, uint64_t id)
 {
 	if (*fd >= 0 && directory != SOCKET_ABSTRACT)
-		remove_file(directory, id);
+		unlinkat(directory, name_of(id).text, 0);
 	fd_close(fd);
 }
 
@@ -214,7 +230,7 @@ int socket_datagram(void)
 static int send_nothing(int fd, int directory, uint64_t id)
 {
 	struct sockaddr_un address;
-	socklen_t size = make_address(&address, directory, id);
+	socklen_t size = make_address(&address, directory, name_of(id).text);
 
 	return sendto(fd, "", 0, MSG_NOSIGNAL, (struct sockaddr *)&address, size) ? -errno : 0;
 }
@@ -237,14 +253,19 @@ bool socket_poke(int fd, int directory, uint64_t id)
 int socket_probe(int fd, int directory, uint64_t id)
 {
 	struct sockaddr_un address;
-	socklen_t size = make_address(&address, directory, id);
+	socklen_t size = make_address(&address, directory, name_of(id).text);
 
 	return connect(fd, (struct sockaddr *)&address, size) ? -errno : 0;
 }
 
+int socket_connect_to(int directory, const char *name)
+{
+	return open_socket(SOCK_SEQPACKET, directory, name, false);
+}
+
 int socket_connect(int directory, uint64_t id)
 {
-	int fd = open_socket(SOCK_SEQPACKET, directory, id, false);
+	int fd = socket_connect_to(directory, name_of(id).text);
 
 	if (fd >= 0 || fd == -EAGAIN)
 		return fd;
@@ -268,18 +289,28 @@ int socket_accept(int listener)
 	return fd < 0 && fd != -EAGAIN && !poll(&waiting, 1, 0) ? -EAGAIN : fd;
 }
 
-void socket_unlisten(int *listener, int directory, uint64_t id)
+void socket_unlisten_as(int *listener, int directory, const char *name)
 {
+	struct ucred peer;
 	int fd;
 
 	if (*listener < 0)
 		return;
 	if (directory != SOCKET_ABSTRACT)
-		remove_file(directory, id);
+		unlinkat(directory, name, 0);
 	shutdown(*listener, SHUT_RDWR);
-	while ((fd = socket_accept(*listener)) >= 0)
-		fd_close(&fd);
+	while ((fd = socket_accept(*listener)) >= 0) {
+		if (!socket_credentials(fd, &peer) && peer.uid == geteuid())
+			fd_close(&fd);
+		else
+			socket_discard(&fd);
+	}
 	fd_close(listener);
+}
+
+void socket_unlisten(int *listener, int directory, uint64_t id)
+{
+	socket_unlisten_as(listener, directory, name_of(id).text);
 }
 
 void socket_close(int *fd)
@@ -289,14 +320,21 @@ void socket_close(int *fd)
 	fd_close(fd);
 }
 
+int socket_credentials(int fd, struct ucred *peer)
+{
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){ sizeof(*peer) }))
+		return fail_errno("asking for the peer's user");
+	return 0;
+}
+
 static pid_t check_peer(int fd, bool or_root)
 {
-	socklen_t size = sizeof(struct ucred);
 	struct ucred peer;
+	int err = socket_credentials(fd, &peer);
 
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size))
-		return fail_errno("asking for the peer's user");
-	if ((or_root && !peer.uid) || user_is_ours(peer.uid))
+	if (err)
+		return err;
+	if ((or_root && !peer.uid) || user_is(peer.uid, geteuid()))
 		return peer.pid;
 	if (peer.uid == geteuid())
 		return fail(
@@ -317,16 +355,22 @@ pid_t socket_listening_peer(int fd)
 	return check_peer(fd, true);
 }
 
-bool socket_peer_has_exited(int fd, pid_t pid)
+int socket_peer_pidfd(int fd, pid_t pid)
 {
 	int pidfd = -1;
-	bool exited;
 
 #ifdef SO_PEERPIDFD
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &(socklen_t){ sizeof(pidfd) }))
 		pidfd = -1;
 #endif
-	exited = process_has_exited(pidfd, pid);
+	return fd_above_stdio(pidfd < 0 && pid ? (int)syscall(SYS_pidfd_open, pid, 0) : pidfd);
+}
+
+bool socket_peer_has_exited(int fd, pid_t pid)
+{
+	int pidfd = socket_peer_pidfd(fd, pid);
+	bool exited = process_has_exited(pidfd, pid);
+
 	fd_close(&pidfd);
 	return exited;
 }

@@ -8,12 +8,18 @@
 #ifndef SHM_SOCKET_H
 #define SHM_SOCKET_H
 
+#include <sys/socket.h>
 #include <sys/types.h>
 
 #include "util/error.h"
 
 #define SOCKET_ABSTRACT (-1) /* in place of a directory's descriptor */
 #define SOCKET_FDS_MAX 3
+#define SOCKET_PREFIX "memtug-" /* of every socket's name */
+
+struct socket_name {
+	char text[48];
+};
 
 struct socket_fds {
 	unsigned int count;
@@ -31,6 +37,15 @@ int socket_accept(int listener);
 /* Refuses new and waiting connections and closes *@listener, even if a forked child shares it. */
 void socket_unlisten(int *listener, int directory, uint64_t id);
 
+/*
+ * The same for any name, with no error text. Every user can connect to such a socket, and in a
+ * directory its name must never be used again.
+ */
+int socket_listen_as(int directory, const char *name);
+int socket_connect_to(int directory, const char *name);
+void socket_unlisten_as(int *listener, int directory, const char *name);
+void socket_remove_if_closed(int directory, const char *name);
+
 /* Datagram sockets: one with a name, which socket_unbind() closes, and one with none. */
 int socket_bind_datagram(int directory, uint64_t id);
 void socket_unbind(int *fd, int directory, uint64_t id);
@@ -45,6 +60,9 @@ int socket_probe(int fd, int directory, uint64_t id);
 /* Ends the connection and closes *@fd, even if a forked child shares it. */
 void socket_close(int *fd);
 
+/* Those of the other end, when it connected or began to listen. */
+int socket_credentials(int fd, struct ucred *peer);
+
 /* The pid of the other end, or 0 if it is not visible here; -EACCES if it is another user. */
 pid_t socket_peer(int fd);
 
@@ -53,6 +71,9 @@ pid_t socket_peer(int fd);
  * may have become our user since. If it has not, it refuses us.
  */
 pid_t socket_listening_peer(int fd);
+
+/* A pidfd of the process at the other end, @pid or 0; or -1. */
+int socket_peer_pidfd(int fd, pid_t pid);
 
 /* Whether the process at the other end, @pid or 0, has exited, even if a child keeps that open. */
 bool socket_peer_has_exited(int fd, pid_t pid);

@@ -40,6 +40,15 @@ static inline int fail_null(const char *what)
 	return fail(-EINVAL, "the %s is null", what);
 }
 
+/* Every public call checks this before it starts anything. */
+static force_inline int check_timeout(int timeout_ms)
+{
+	if (likely(timeout_ms >= MEMTUG_FOREVER))
+		return 0;
+	return fail(-EINVAL, "the time-out of %d ms is negative, and is not MEMTUG_FOREVER",
+		    timeout_ms);
+}
+
 /* What a negative errno means. Unlike strerror(), safe in any thread. */
 const char *error_name(int err);
 

@@ -11,7 +11,7 @@
 #include "util/error.h"
 #include "util/system.h"
 
-#define DEFAULT_OVERFLOW_UID 65534
+#define DEFAULT_OVERFLOW_ID 65534
 
 int random_fill(void *buffer, size_t size)
 {
@@ -78,16 +78,24 @@ static uint64_t proc_sum(const char *path, const char *prefix, int column, uint6
 }
 
 /*
- * Every user that our namespace does not map reads as the overflow id. So that id names one user
- * only where all ids are mapped.
+ * Every id that our namespace does not map reads as the overflow id. So that names one user or
+ * group only where all ids are mapped.
  */
-bool user_is_ours(uid_t uid)
+static bool id_is_certain(uint32_t id, const char *overflow, const char *map)
 {
-	if (uid != geteuid())
-		return false;
-	if (uid != proc_sum("/proc/sys/kernel/overflowuid", "", 0, DEFAULT_OVERFLOW_UID))
-		return true;
-	return proc_sum("/proc/self/uid_map", "", 2, 0) == UINT32_MAX;
+	return id != proc_sum(overflow, "", 0, DEFAULT_OVERFLOW_ID) ||
+	       proc_sum(map, "", 2, 0) == UINT32_MAX;
+}
+
+bool user_is(uid_t uid, uid_t wanted)
+{
+	return uid == wanted &&
+	       id_is_certain(uid, "/proc/sys/kernel/overflowuid", "/proc/self/uid_map");
+}
+
+bool group_is_certain(gid_t gid)
+{
+	return id_is_certain(gid, "/proc/sys/kernel/overflowgid", "/proc/self/gid_map");
 }
 
 uint64_t memory_huge_size(void)

@@ -26,8 +26,11 @@ int random_fill(void *buffer, size_t size);
 /* Whether the process of @pidfd has exited. If that is -1 it goes by @pid, unless that is 0. */
 bool process_has_exited(int pidfd, pid_t pid);
 
-/* Whether @uid, as a socket reported it, is certainly the user that this process runs as. */
-bool user_is_ours(uid_t uid);
+/* Whether @uid, as a socket reported it, is certainly the user @wanted. */
+bool user_is(uid_t uid, uid_t wanted);
+
+/* Whether @gid, as a socket reported it, stands for one group. */
+bool group_is_certain(gid_t gid);
 
 /* Then dlopen() would bring in a second libc, on which threads crash. */
 bool program_is_static(void);

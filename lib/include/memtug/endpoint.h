@@ -243,6 +243,8 @@ MEMTUG_API int memtug_peer_connect(struct memtug_peer *peer, int timeout_ms);
  * * -EHOSTUNREACH - It is on another node, and has been silent for conduit_timeout_ms.
  * * -EACCES - It belongs to another user, or refused the address's secret.
  * * -EUSERS - One of the two endpoints has max_peers connections already.
+ * * -ECONNABORTED - This side has disconnected it: by memtug_peer_disconnect(), or because it is a
+ *   foreign client and has gone beyond a limit.
  * * -EPROTO - It wrote something that makes no sense.
  * * Another errno - A resource ran out on one side or the other, such as memory or descriptors.
  */
@@ -300,11 +302,15 @@ MEMTUG_API void *memtug_peer_context(const struct memtug_peer *peer);
  * @size: sizeof(struct memtug_peer_info).
  * @flags: MEMTUG_PEER_* bits.
  * @pending: How many operations on the peer have not ended.
+ * @pid: Its process; or 0 if that is not connected yet, or not shown by this pid namespace.
+ * @uid: Its user, which is this process's own unless one of the two looked the other up by name.
  */
 struct memtug_peer_info {
 	uint32_t size;
 	uint32_t flags;
 	uint64_t pending;
+	int32_t pid;
+	uint32_t uid;
 };
 
 /**

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The limits on a foreign client's memory and time: see core/server.h. */
+#include <stdlib.h>
+
+#include "core/server.h"
+
+/* A share must exceed what an honest client has on its way when it is told to hold back. */
+#define LIMIT_MIN (UINT64_C(16) << 20)
+#define CLIENT_SHARES 4 /* of the limit */
+#define SHARE_MIN (UINT64_C(128) << 10) /* once its user has twice the limit */
+#define LAST_WORDS (UINT64_C(8) << 20) /* more than a client can leave in its segment */
+#define PEER_COST (UINT64_C(8) << 10) /* of one that has gone, but has left a message */
+#define BACKLOG_MAX 1024 /* operations, and then as many messages */
+
+static uint64_t limit_of(const struct memtug_peer *peer)
+{
+	uint64_t limit = peer->endpoint->config.unexpected_limit;
+
+	return min_u64(max_u64(limit, LIMIT_MIN), UINT64_MAX / 4);
+}
+
+static struct user_account *account_get(struct memtug_endpoint *endpoint, uid_t uid)
+{
+	struct user_account *user;
+
+	list_for_each(node, &endpoint->user_accounts) {
+		user = container_of(node, struct user_account, node);
+		if (user->uid == uid)
+			return user;
+	}
+	user = calloc(1, sizeof(*user));
+	if (!user)
+		return NULL;
+	user->uid = uid;
+	list_insert(&endpoint->user_accounts, &user->node);
+	return user;
+}
+
+int guard_open(struct server_client *client)
+{
+	struct memtug_endpoint *endpoint = client->peer->endpoint;
+	struct user_account *user = account_get(endpoint, client->peer->link.named->uid);
+
+	if (!user)
+		return fail(-ENOMEM, "no memory for a client");
+	client->user = user;
+	list_append(&endpoint->guarded_clients, &client->guarded);
+	if (++user->clients > endpoint->config.max_peers + UINT64_C(2) * BACKLOG_MAX)
+		return fail(-EUSERS, "it has yet to remove the handles of user %u's past clients",
+			    user->uid);
+	return 0;
+}
+
+void guard_close(struct server_client *client)
+{
+	struct user_account *user = client->user;
+
+	user->held -= client->held;
+	list_remove(&client->guarded);
+	if (--user->clients)
+		return;
+	list_remove(&user->node);
+	free(user);
+}
+
+/* A program may answer each message, and the answers pile up if the client does not take them. */
+bool guard_admits_message(struct memtug_peer *peer)
+{
+	struct server_client *client = peer->client;
+
+	if (peer->pending < BACKLOG_MAX || peer->link.gone) {
+		client->backlog_messages = 0;
+		return true;
+	}
+	if (client->backlog_messages == BACKLOG_MAX)
+		return false;
+	client->backlog_messages++;
+	return true;
+}
+
+uint64_t guard_share(const struct memtug_peer *peer)
+{
+	uint64_t limit = limit_of(peer);
+
+	return peer->client->user->held > 2 * limit ? SHARE_MIN : limit / CLIENT_SHARES;
+}
+
+/* A client that has gone cannot be held up. But it may only have shut its socket, and write on. */
+bool guard_may_hold(struct memtug_peer *peer)
+{
+	uint64_t held = peer->client->held, share = guard_share(peer);
+
+	if (held < share || (peer->link.gone && held < share + LAST_WORDS))
+		return true;
+	if (peer->link.gone)
+		link_drop(&peer->link,
+			  fail(-ECONNABORTED, "the client has left more messages than are kept"),
+			  MEMTUG_LOG_WARNING);
+	return false;
+}
+
+/* Returns the client that has left the most, if all together have left too much. */
+static struct server_client *worst_leaver(const struct memtug_peer *peer)
+{
+	struct server_client *worst = NULL;
+	uint64_t total = 0;
+
+	list_for_each(node, &peer->endpoint->guarded_clients) {
+		struct server_client *client = container_of(node, struct server_client, guarded);
+
+		if (client->user != peer->client->user || !client->peer->link.error ||
+		    !client->held)
+			continue;
+		total += client->held + PEER_COST;
+		if (!worst || client->held > worst->held)
+			worst = client;
+	}
+	return total > limit_of(peer) ? worst : NULL;
+}
+
+void guard_trim_leftovers(struct memtug_peer *peer)
+{
+	struct server_client *worst;
+	uint64_t held = 0;
+
+	/* What the program has claimed cannot be dropped. */
+	while ((worst = worst_leaver(peer)) && worst->held != held) {
+		log_print(&peer->endpoint->config.log, MEMTUG_LOG_WARNING,
+			  "dropping the messages that process %d of user %u has left unreceived",
+			  worst->peer->link.pid, worst->user->uid);
+		protocols_call(peer->endpoint, peer_discard, worst->peer);
+		held = worst->held;
+	}
+}
+
+/* Returns for how many seconds it has been waiting at @mark. */
+static uint32_t stall_update(struct stall *stall, uint64_t mark)
+{
+	stall->seconds = mark && mark == stall->mark ? stall->seconds + 1 : 0;
+	stall->mark = mark;
+	return stall->seconds;
+}
+
+/* The head of the queue may be waiting for what a protocol waits for, which has its own clock. */
+static uint32_t longest_stall(struct server_client *client)
+{
+	struct memtug_peer *peer = client->peer;
+	bool queued = !list_empty(&peer->queue) && !peer->reserved;
+	uint32_t longest = 0;
+
+	for_each_protocol(protocol, peer->endpoint) {
+		uint64_t mark = protocol->peer_awaited ? protocol->peer_awaited(peer) : 0;
+
+		longest = max_u64(longest, stall_update(&client->stalls[protocol->number], mark));
+		queued &= !(mark && protocol->blocks_queue);
+	}
+	return max_u64(longest, stall_update(client->stalls, queued ? peer->queue_moves + 1 : 0));
+}
+
+void guard_check_stalls(struct memtug_endpoint *endpoint)
+{
+	list_for_each(node, &endpoint->guarded_clients) {
+		struct server_client *client = container_of(node, struct server_client, guarded);
+		struct link *link = &client->peer->link;
+		uint32_t timeout_s = link->named->server->timeout_s;
+
+		if (!link->rx_closed && timeout_s && longest_stall(client) >= timeout_s)
+			link_drop(link,
+				  fail(-ECONNABORTED,
+				       "the client has kept an operation waiting for %u s; %s",
+				       timeout_s, "see timeout_ms in memtug_listen_options"),
+				  MEMTUG_LOG_WARNING);
+	}
+}
