@@ -36,6 +36,7 @@
 #include <memtug/job.h>
 #include <memtug/message.h>
 #include <memtug/name.h>
+#include <memtug/pubsub.h>
 #include <memtug/region.h>
 #include <memtug/remote.h>
 #include <memtug/segment.h>

@@ -11,7 +11,7 @@ function layer_of(name)
 
 BEGIN {
 	# Lowest first: a layer may use itself and those before it.
-	count = split("include util config shm mem net net/ofi link core rndv msg rma api job coll group", names)
+	count = split("include util config shm pubsub mem net net/ofi link core rndv msg rma api job coll group", names)
 	for (i = 1; i <= count; i++)
 		rank[names[i]] = i
 }
