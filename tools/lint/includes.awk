@@ -10,7 +10,7 @@ function complain(why)
 BEGIN {
 	public_users = "^(tools|lib/(mpi|provider|xpmem))/"
 	# They may also compile in these files of the library, which keep no state.
-	leaves = "^(config/units|job/launcher|util/spin|util/stdfd|util/util|util/list)[.]h$"
+	leaves = "^(config/units|job/launcher|shm/name_label|util/spin|util/stdfd|util/util|util/list)[.]h$"
 	uapi_users = "^(kmod|uapi|lib/mem|selftests/(manual|module|unit))/|" \
 		     "^tools/(examples/(ioctl|uring)|bench/module-costs)[.]c$"
 }

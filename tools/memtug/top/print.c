@@ -176,6 +176,9 @@ void print_sample(const struct sample *sample, bool peers, bool screen)
 	print_summary(&canvas, sample);
 	for (const struct process *process = sorted; process < sorted + sample->count; process++) {
 		print_process(&canvas, process, sample->seconds);
+		for (size_t i = 0; i < process->name_count; i++)
+			print_row(&canvas, "%16s %s", process->names[i].role,
+				  process->names[i].text);
 		for (size_t i = 0; peers && i < process->count; i++)
 			if (connection_is_live(&process->connections[i]))
 				print_peer(&canvas, &process->connections[i], sample->seconds);
@@ -229,6 +232,17 @@ static void print_peer_json(const char *before, const struct connection *peer, d
 	putchar('}');
 }
 
+static void print_names_json(const struct process *process)
+{
+	printf(",\"names\":[");
+	for (size_t i = 0; i < process->name_count; i++) {
+		json_string(i ? ",{" : "{", "role", process->names[i].role);
+		json_string(",", "name", process->names[i].text);
+		putchar('}');
+	}
+	putchar(']');
+}
+
 static void print_process_json(const struct process *process, double seconds)
 {
 	unsigned int printed = 0;
@@ -241,6 +255,7 @@ static void print_process_json(const struct process *process, double seconds)
 	       process->overflowing ? "false" : "true");
 	print_module_json(&process->module, seconds);
 	print_flows_json(&process->flows, seconds);
+	print_names_json(process);
 	printf(",\"endpoints\":[");
 	for (size_t i = 0; i < process->count; i++)
 		if (!process->connections[i].id)

@@ -15,12 +15,14 @@
 
 #include "procfs.h"
 #include "bench/rank.h"
+#include "shm/name_label.h"
 #include "top.h"
 
 #define MODULE_TOTALS "/sys/class/misc/memtug/"
 #define CONNECTIONS_MAX (1 << 21) /* in a sample, which bounds its memory */
 #define STAT_START_TIME 20 /* the field of /proc/PID/stat, counting from the one after the name */
 #define TEXT_MAX 8192
+#define NAMES_MAX 1024 /* of one process */
 
 struct scan {
 	struct sample *sample;
@@ -88,11 +90,41 @@ static void add_descriptor(struct module_use *module, pid_t pid, const char *nam
 	module->copied.total += text_number(text, "memtug-copied-bytes:");
 }
 
-/* This finds programs that use the ioctls, XPMEM or KNEM too. */
-static void read_module_use(struct module_use *module, pid_t pid)
+static const char *role_of(char kind)
 {
+	if (kind == NAME_SERVER)
+		return "server";
+	return kind == NAME_PUBLISHER ? "publisher" : kind == NAME_SUBSCRIBER ? "subscriber" : NULL;
+}
+
+/* @label is the rest of a descriptor's link, after NAME_LABEL. Any process can make one up. */
+static void add_name(struct process *process, char *label)
+{
+	static const char end[] = " (deleted)";
+	size_t length = strlen(label), count = process->name_count;
+	struct process_name *names;
+
+	if (length <= 2 + strlen(end) || length > 2 + MEMTUG_NAME_MAX + strlen(end))
+		return;
+	label[length - strlen(end)] = '\0';
+	if (!role_of(*label) || !name_is_text(label + 2) || count == NAMES_MAX)
+		return;
+	names = reallocarray(process->names, count + 1, sizeof(*names));
+	if (!names)
+		return;
+	names[count].role = role_of(*label);
+	strcpy(names[count].text, label + 2);
+	process->names = names;
+	process->name_count++;
+}
+
+/* This finds its names, and programs that use the ioctls, XPMEM or KNEM too. */
+static void read_descriptors(struct process *process)
+{
+	static const char labelled[] = "/memfd:" NAME_LABEL;
 	const struct dirent *entry;
-	char text[256];
+	pid_t pid = process->pid;
+	char text[512];
 	DIR *directory;
 
 	snprintf(text, sizeof(text), "/proc/%d/fd", pid);
@@ -104,8 +136,10 @@ static void read_module_use(struct module_use *module, pid_t pid)
 					    sizeof(text) - 1);
 
 		text[length < 0 ? 0 : length] = '\0';
-		if (strstr(text, "/memtug") || strstr(text, "/knem"))
-			add_descriptor(module, pid, entry->d_name);
+		if (!strncmp(text, labelled, strlen(labelled)))
+			add_name(process, text + strlen(labelled));
+		else if (strstr(text, "/memtug") || strstr(text, "/knem"))
+			add_descriptor(&process->module, pid, entry->d_name);
 	}
 	closedir(directory);
 }
@@ -202,12 +236,14 @@ static int sample_process(struct scan *scan, pid_t pid)
 	if (count < 0 && count != -EOVERFLOW)
 		return count;
 	process.overflowing = count < 0 || scan->connections + count > CONNECTIONS_MAX;
-	read_module_use(&process.module, pid);
-	if (!count && !process.module.present)
+	read_descriptors(&process);
+	if (!count && !process.module.present && !process.name_count)
 		return 0;
 	read_cgroup(&process);
-	if (!read_identity(&process) || !read_status(&process))
+	if (!read_identity(&process) || !read_status(&process)) {
+		free(process.names);
 		return 0;
+	}
 	keep_entries(&process, scan->entries, process.overflowing ? 0 : count);
 	qsort(process.connections, process.count, sizeof(*process.connections), connection_order);
 	append_process(scan, &process);
@@ -274,7 +310,9 @@ int sample_take(struct sample *sample, pid_t only)
 
 void sample_free(struct sample *sample)
 {
-	for (size_t i = 0; i < sample->count; i++)
+	for (size_t i = 0; i < sample->count; i++) {
 		free(sample->processes[i].connections);
+		free(sample->processes[i].names);
+	}
 	free(sample->processes);
 }

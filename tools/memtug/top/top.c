@@ -15,8 +15,8 @@
 
 static const char help[] =
 	"Usage: memtug top [OPTION...]\n"
-	"Shows each process that uses memtug: its user, cgroup, peers, paths, rates and pinned\n"
-	"memory. Root sees every process, and other users their own. Rates are bytes a second.\n\n"
+	"Shows each process that uses memtug: its user, cgroup, names, peers, paths, rates and\n"
+	"pinned memory. Root sees every process, and others their own. Rates are bytes a second.\n\n"
 	"  --interval SECONDS  between two reports (1)\n"
 	"  --count N           end after N reports, or with 0 never; by default a table on a\n"
 	"                      terminal goes on until Ctrl-C, and anything else is printed once\n"

@@ -39,6 +39,12 @@ struct module_use {
 	struct amount copied;
 };
 
+/* A name that a process listens on, publishes or subscribes to. */
+struct process_name {
+	const char *role;
+	char text[MEMTUG_NAME_MAX + 1];
+};
+
 struct process {
 	pid_t pid;
 	uid_t uid;
@@ -54,6 +60,8 @@ struct process {
 	unsigned int peers;
 	size_t count;
 	struct connection *connections; /* by endpoint, then id */
+	size_t name_count;
+	struct process_name *names;
 };
 
 struct sample {
