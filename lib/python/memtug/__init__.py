@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Messages, get and put, and collectives between processes, with one copy or none."""
+"""Messages, get and put, collectives, and publish and subscribe, with one copy or none."""
 
 from memtug._core import Region, Remote, Request, version
 from memtug._group import Group
 from memtug._job import Job, empty, join
+from memtug._pubsub import Loan, Publisher, Sample, Subscriber
 from memtug._types import Cancelled, Closed, Envelope, Error, PeerFailed, TimedOut, Truncated
 
 __version__ = version
@@ -14,10 +15,14 @@ __all__ = [
     "Error",
     "Group",
     "Job",
+    "Loan",
     "PeerFailed",
+    "Publisher",
     "Region",
     "Remote",
     "Request",
+    "Sample",
+    "Subscriber",
     "TimedOut",
     "Truncated",
     "empty",

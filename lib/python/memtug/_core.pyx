@@ -16,7 +16,8 @@ The library never calls Python with its lock held, so a call may take that lock 
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.errno cimport EAGAIN, EBADF, ECONNRESET, EINPROGRESS, EINTR, EIO, ESTALE, ETIMEDOUT
+from libc.errno cimport EAGAIN, EBADF, ECONNRESET, EINPROGRESS, EINTR, EINVAL, EIO, ENAMETOOLONG
+from libc.errno cimport ESTALE, ETIMEDOUT
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, ceil
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
@@ -78,6 +79,30 @@ cdef int slice_before(double deadline) noexcept:
     return <int>max(0.0, min(<double>SLICE_MS, ceil((deadline - now()) * 1000)))
 
 
+@cython.final
+@cython.internal
+cdef class Settings:
+    """The library's options for some settings. They last as long as this does."""
+
+    cdef memtug_options options
+    cdef list texts
+    cdef const char **strings
+
+    def __cinit__(self, texts):
+        cdef Py_ssize_t i
+        self.texts = [bytes(text) for text in texts]
+        self.options.size = sizeof(memtug_options)
+        self.strings = <const char **>calloc(len(self.texts) + 1, sizeof(char *))
+        if not self.strings:
+            raise MemoryError()
+        for i in range(len(self.texts)):
+            self.strings[i] = <bytes>self.texts[i]
+        self.options.settings = self.strings
+
+    def __dealloc__(self):
+        free(self.strings)
+
+
 include "core/storage.pxi"
 include "core/buffer.pxi"
 include "core/fork.pxi"
@@ -86,3 +111,4 @@ include "core/request.pxi"
 include "core/handle.pxi"
 include "core/memory.pxi"
 include "core/group.pxi"
+include "core/pubsub.pxi"

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from memtug import _core
 from memtug._group import Group
 from memtug._threads import Watcher, call_without_signals
-from memtug._types import Buffer, Cancelled, Closed, Error, error_for
+from memtug._types import Buffer, Cancelled, Closed, Error, error_for, setting_texts
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -128,9 +128,7 @@ def join(
     ways = (name is not None) + (allgather is not None)
     if (rank is not None, size is not None) != (ways, ways):
         raise TypeError("give rank and size with either name or allgather, or none of those")
-    texts = [f"{setting}={value}".encode() for setting, value in (settings or {}).items()]
-    if any(b"\0" in text for text in texts):
-        raise ValueError("a setting holds a null byte")
+    texts = setting_texts(settings)
     variables = {}
     if name is not None:
         variables = {"MEMTUG_JOB": name, "MEMTUG_RANK": str(rank), "MEMTUG_SIZE": str(size)}

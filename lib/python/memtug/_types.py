@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import errno
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 # Any object with the buffer protocol or DLPack. Python 3.11 has no type that says so.
 Buffer: TypeAlias = Any
+Settings: TypeAlias = Mapping[str, str | int]
 Reduction: TypeAlias = Literal["sum", "product", "min", "max", "and", "or", "xor", "average"]
 
 
@@ -29,7 +31,7 @@ class Error(RuntimeError):
 
 
 class PeerFailed(Error):
-    """Another rank has died, closed its job or group, or cannot be reached."""
+    """A publisher has gone; or a rank has died, closed its job or group, or cannot be reached."""
 
 
 class TimedOut(Error):
@@ -65,6 +67,13 @@ CLASSES: dict[int, type[Error]] = {
     errno.ECANCELED: Cancelled,
     errno.EBADF: Closed,
 }
+
+
+def setting_texts(settings: Settings | None) -> list[bytes]:
+    texts = [f"{setting}={value}".encode() for setting, value in (settings or {}).items()]
+    if any(b"\0" in text for text in texts):
+        raise ValueError("a setting holds a null byte")
+    return texts
 
 
 def error_for(code: int, message: str) -> Error:

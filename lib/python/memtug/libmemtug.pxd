@@ -139,3 +139,51 @@ cdef extern from "<memtug.h>" nogil:
 
     int memtug_collective_start(memtug_group *group, const memtug_collective *collective,
                                 const memtug_op *op, memtug_request **request)
+
+    enum:
+        MEMTUG_ALLOW_USER, MEMTUG_ALLOW_GROUP, MEMTUG_ALLOW_ANYONE
+        MEMTUG_PUBLISHER_WAIT, MEMTUG_SUBSCRIBER_USER
+
+    struct memtug_publisher
+    struct memtug_subscriber
+
+    struct memtug_publisher_options:
+        uint32_t size
+        uint32_t flags
+        uint32_t uid
+        uint32_t gid
+        uint32_t queue_length
+        uint32_t max_held
+        uint32_t max_subscribers
+        const memtug_options *settings
+
+    int memtug_publisher_open(const char *name, uint64_t max_length,
+                              const memtug_publisher_options *options, memtug_publisher **publisher)
+    void memtug_publisher_close(memtug_publisher *publisher)
+    void memtug_publisher_shutdown(memtug_publisher *publisher)
+    int memtug_publisher_borrow(memtug_publisher *publisher, uint64_t length, int timeout_ms,
+                                void **buffer)
+    int memtug_publisher_publish(memtug_publisher *publisher, void *buffer, uint64_t length)
+    int memtug_publisher_discard(memtug_publisher *publisher, void *buffer)
+    int memtug_publisher_wait(memtug_publisher *publisher, unsigned int subscribers, int timeout_ms)
+    int memtug_publisher_fd(memtug_publisher *publisher)
+
+    struct memtug_subscriber_options:
+        uint32_t size
+        uint32_t flags
+        uint32_t uid
+        const memtug_options *settings
+
+    struct memtug_sample:
+        const void *data
+        uint64_t length
+        uint64_t sequence
+        uint64_t missed
+
+    int memtug_subscriber_open(const char *name, const memtug_subscriber_options *options,
+                               memtug_subscriber **subscriber)
+    void memtug_subscriber_close(memtug_subscriber *subscriber)
+    int memtug_subscriber_receive(memtug_subscriber *subscriber, int timeout_ms,
+                                  const memtug_sample **sample)
+    int memtug_subscriber_fd(memtug_subscriber *subscriber)
+    void memtug_sample_release(const memtug_sample *sample)

@@ -58,37 +58,26 @@ cdef class Endpoint:
         free(self.peers)
 
     def _join(self, settings, bint progress_thread, allgather, int rank, int size):
-        cdef list texts = [bytes(setting) for setting in settings]
+        cdef Settings given = Settings(settings)
         cdef tuple callback = (allgather, size, [])
         cdef memtug_job_options options
-        cdef memtug_options endpoint
         cdef memtug_job *job
-        cdef Py_ssize_t i
         cdef int status
 
         if self.joined:
             raise ValueError("a job is joined only once")
         self.joined = True
         memset(&options, 0, sizeof(options))
-        memset(&endpoint, 0, sizeof(endpoint))
         options.size = sizeof(options)
-        options.endpoint = &endpoint
+        options.endpoint = &given.options
         if allgather is not None:
             options.allgather = call_allgather
             options.allgather_arg = <void *>callback
             options.rank = rank
             options.ranks = size
-        endpoint.size = sizeof(endpoint)
-        endpoint.flags = MEMTUG_ENDPOINT_PROGRESS_THREAD if progress_thread else MEMTUG_ENDPOINT_SHARED
-        cdef const char **strings = <const char **>calloc(len(texts) + 1, sizeof(char *))
-        if not strings:
-            raise MemoryError()
-        for i in range(len(texts)):
-            strings[i] = <bytes>texts[i]
-        endpoint.settings = strings
+        given.options.flags = MEMTUG_ENDPOINT_PROGRESS_THREAD if progress_thread else MEMTUG_ENDPOINT_SHARED
         with nogil:
             status = memtug_job_join(&options, &job)
-        free(strings)
         if callback[2]:
             raise callback[2][0]
         if status == -ETIMEDOUT:
