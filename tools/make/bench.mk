@@ -52,3 +52,12 @@ $(BUILD)/obj/conda-prefix: FORCE
 
 .PHONY: bench-peers
 bench-peers: $(addprefix $(BUILD)/libexec/,$(or $(PEERS),$(peer_names:%=bench-%) halo-mpi))
+
+# iceoryx has no pkg-config file, and Debian puts its headers in a folder named for its version.
+iceoryx_headers := $(lastword $(wildcard /usr/include/iceoryx/v2*))
+cppflags_tools/bench/peers/iceoryx.c := -Itools/bench $(iceoryx_headers:%=-isystem %)
+
+$(BUILD)/libexec/bench-iceoryx: $(call objects,tools/bench/publish.c tools/bench/peers/iceoryx.c) \
+		| $(shared_lib)
+	$(call step,LD)
+	$(Q)$(call link_memtug,..) -liceoryx_binding_c

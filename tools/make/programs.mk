@@ -13,6 +13,7 @@ tool := $(if $(tool_sources),$(BUILD)/bin/memtug)
 demo := $(if $(demo_sources),$(BUILD)/libexec/memtug-demo)
 examples := $(example_sources:tools/examples/%.c=$(BUILD)/examples/%)
 yardsticks := $(patsubst tools/bench/%.c,$(BUILD)/libexec/%,$(wildcard tools/bench/*.c))
+library_yardsticks := $(filter %/scale %/kills %/publish,$(yardsticks))
 uapi_examples := $(filter %/ioctl %/uring,$(examples))
 programs := $(tool) $(demo) $(examples) $(yardsticks)
 
@@ -22,7 +23,7 @@ $(BUILD)/bin/memtug: $(call objects,$(tool_sources))
 $(examples): $(BUILD)/examples/%: $(BUILD)/obj/tools/examples/%.o
 $(yardsticks): $(BUILD)/libexec/%: $(BUILD)/obj/tools/bench/%.o
 
-$(tool) $(filter-out $(uapi_examples),$(examples)) $(filter %/scale,$(yardsticks)): $(shared_lib)
+$(tool) $(filter-out $(uapi_examples),$(examples)) $(library_yardsticks): $(shared_lib)
 	$(call step,LD)
 	$(Q)$(call link_memtug,..) $(own_libs)
 
@@ -31,6 +32,6 @@ $(BUILD)/libexec/memtug-demo: $(call objects,$(demo_sources)) $(static_lib)
 	$(call step,LD)
 	$(Q)$(link) $(static_lib) $(uring_libs)
 
-$(uapi_examples) $(filter-out %/scale,$(yardsticks)):
+$(uapi_examples) $(filter-out $(library_yardsticks),$(yardsticks)):
 	$(call step,LD)
 	$(Q)$(link) $(uring_libs) -lm

@@ -67,6 +67,10 @@ def installed_contenders(options: Options) -> dict[str, Contender]:
         "pingpong": Contender(["fi_pingpong"], "fi_pingpong", usable=options.isolated),
         "limits": Contender([f"{system}/limits"], "What two processes can do with no library"),
         "scale": Contender([f"{system}/scale"], "memtug with many ranks, clients or messages"),
+        "publish": Contender([f"{system}/publish"], "memtug's long samples and its short ones"),
+        "kills": Contender([f"{system}/kills"], "memtug's publishers and subscribers, killed"),
+        "iceoryx": Contender([f"{system}/bench-iceoryx"], "The system's iceoryx, by its C binding",
+                             usable=bool(shutil.which("iox-roudi"))),
     }
     # fmt: on
     return {

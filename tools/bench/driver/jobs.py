@@ -17,6 +17,7 @@ from .contenders import COMMON_ENV, Contender
 from .job import Job
 
 ATTEMPTS = 3  # of a job whose rival runs apart, if the CPUs move between the two
+SELF_COMPARING = "scale", "publish", "kills", "iceoryx"  # each prints its rival's results too
 PORT = 13337  # any will do, in a network namespace that holds nothing else
 
 
@@ -58,7 +59,7 @@ class Runner:
         if job.against:
             return self.run_apart(job, job.against)
         results = self.run_program(job)
-        if job.contender == "scale":
+        if job.contender in SELF_COMPARING:
             mine = [r for r in results if "as" not in r]
             return list(paired_up(mine, [r for r in results if "as" in r], ""))
         return [r | {"against": job.contender} for r in results]
@@ -85,7 +86,7 @@ class Runner:
             return self.perftest(command, job.arguments)
         if job.contender == "pingpong":
             return self.pingpong(command, int(job.arguments))
-        if job.contender not in ("limits", "scale"):
+        if job.contender not in ("limits", *SELF_COMPARING):
             return self.results_of(self.bench_command(job))
         launcher = [MEMTUG, "run", "-n", str(job.ranks)] if job.ranks > 2 else []
         return self.results_of(job.prefix.split() + launcher + command + job.arguments.split())

@@ -37,6 +37,9 @@ def build_peers(conda: str, only_mpi: bool) -> list[str]:
             targets += [f"bench-{name}"] + [f"halo-{name}"] * name.startswith("mpi")
         elif not conda:
             say(f"{package} is not installed, so it is left out")
+    for folder in sorted(Path("/usr/include/iceoryx").glob("v2*"))[-1:]:
+        versions.append(f"system: iceoryx {folder.name[1:]}")
+        targets.append("bench-iceoryx")
     variables = [f"BUILD={BUILD}", f"CONDA={conda}", f"PEERS={' '.join(targets)}"]
     if targets:
         subprocess.check_call(["make", "-s", *variables, "bench-peers"], cwd=TOP)

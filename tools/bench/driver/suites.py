@@ -56,6 +56,7 @@ def all_suites(quick: bool, installed: Collection[str]) -> dict[str, list[Job]]:
     blocks = "8 256 4K 16K 64K 256K 1M 4M", "8 4K 1M"
     strided, conduit = "strided-send,strided-put", f"--conduit={LOOPBACK}"
     offsets = "--offsets --samples=" + ("3" if quick else "9")
+    turns = "3" if quick else "31"
     spinning = dict(label="spinning conduit", prefix="MEMTUG_SPIN_US=forever")
     # fmt: off
     suites = {
@@ -106,6 +107,8 @@ def all_suites(quick: bool, installed: Collection[str]) -> dict[str, list[Job]]:
            for size in ([MiB] if quick else [64 * KiB, MiB, 16 * MiB])
            for memory in ("malloc", "shared")],
         "scale": scale_jobs(quick),
+        "pubsub": [Job("publish", turns, "against 64 B"), Job("iceoryx", turns),
+                   Job("kills", "10" if quick else "1000")],
     }
     # fmt: on
 

@@ -46,7 +46,7 @@ def figure_text(value: float, unit: str) -> str:
         value, unit = (value / 1e3, "µs") if value < 999_500 else (value / 1e6, "ms")
     rounded = float(f"{value:.3g}")
     places = max(2 - math.floor(math.log10(rounded)), 0) if rounded > 0 else 0
-    return f"{fixed(value, 0 if unit == 'open' else places)} {unit}"
+    return f"{fixed(value, 0 if unit in ('open', 'faults') else places)} {unit}"
 
 
 def line_text(*rows: Row) -> str:

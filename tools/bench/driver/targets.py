@@ -120,6 +120,9 @@ OTHERS = [
     scale("A server after many clients", 1, "server's"),
     scale("Unexpected messages, against their limit", 1.25, "memory for unexpected messages"),
     scale("Matching among eight times the messages", 1.5, "matching"),
+    Target("Publishing 8 MiB, against 64 B", 1 / 1.2, 0, dict(against="64 bytes")),
+    Target("Publishing, against iceoryx", 1.2, 0, dict(against="iceoryx")),
+    Target("Killing publishers and subscribers", 1, 0, dict(suite="pubsub", unit="faults")),
     Target("A get of 4 KiB by the module, against cma", 2.5, 0,
            dict(suite="guest", label="device", test="get", size=4 * KiB)),
 ]

@@ -1,0 +1,45 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The example that publishes frames, and publishers and subscribers that are killed.
+
+# shellcheck source=selftests/tools/common.sh
+. "$(dirname "$0")/common.sh"
+
+is_shown()
+{
+	"$memtug" top --interval 0.01 --pid "$@" >out && grep -qF caméra out
+}
+
+# starts_first FIRST SECOND ROLE: top shows the first under its name, while it waits for the second.
+starts_first()
+{
+	local name="caméra \"$$\" %s/$1" first
+
+	"$built/examples/frames" "$1" "$name" >"$1" &
+	first=$!
+	eventually is_shown "$first"
+	has out "^ +$3 $name\$"
+	is_shown "$first" --json
+	json ".processes[0].names == [{role: \"$3\", name: \"${name//\"/\\\"}\"}]"
+	"$built/examples/frames" "$2" "$name" >"$2"
+	wait "$first"
+	for frame in {0..29}; do echo "frame $frame has shade $frame"; done | diff - <(head -30 viewer)
+	has viewer 'has closed or died$'
+}
+
+test_the_camera_may_start_first()
+{
+	starts_first camera viewer publisher
+}
+
+test_the_viewer_may_start_first()
+{
+	starts_first viewer camera subscriber
+}
+
+test_kills_tear_no_sample_and_lose_no_buffer()
+{
+	exits 0 "$built/libexec/kills" 40
+}
+
+run_tests "$@"
