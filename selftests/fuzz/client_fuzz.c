@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * All that a foreign client can write to a server: its requests and packets, with any descriptors,
+ * and its records, in the middle of real traffic. The server distrusts its own user.
+ *
+ * The server must stay within the client's share, and let go of it when it has gone. An input that
+ * forges nothing must fail no connection.
+ */
+#include <stdio.h>
+
+#include "core/server.h"
+#include "link/pair.h"
+#include "tamper.h"
+#include "traffic.h"
+
+#define CALLS 3
+
+static struct name name;
+static int calls[CALLS];
+
+static void connect_by_name(void)
+{
+	struct memtug_listen_options options = MEMTUG_INIT(options, .flags = MEMTUG_LISTEN_DISTRUST,
+							   .max_clients = 2, .max_message = 1 << 20,
+							   .timeout_ms = MEMTUG_FOREVER);
+	struct memtug_client_event event = MEMTUG_INIT(event);
+	char text[64];
+
+	snprintf(text, sizeof(text), "fuzz %jx", (uintmax_t)victim.endpoint->host.address.id);
+	REQUIRE(!name_init(&name, SOCKET_ABSTRACT, NAME_SERVER, text, geteuid()));
+	REQUIRE(!memtug_endpoint_listen(victim.endpoint, text, &options));
+	REQUIRE(memtug_peer_lookup(rogue.endpoint, text, 0, &rogue.peer) == -ETIMEDOUT);
+	pair_tick();
+	REQUIRE(!memtug_peer_lookup(rogue.endpoint, text, 0, &rogue.peer));
+	REQUIRE(!memtug_endpoint_client_event(victim.endpoint, 0, &event) && !event.status);
+	victim.peer = event.peer;
+}
+
+static int connect_silently(void)
+{
+	struct sockaddr_storage address = { 0 };
+
+	getsockname(victim.peer->link.named->server->listener.socket.fd,
+		    (struct sockaddr *)&address, &(socklen_t){ sizeof(address) });
+	return socket_connect_to(SOCKET_ABSTRACT, (char *)&address + sizeof(sa_family_t) + 1);
+}
+
+static void send_damaged(int fd, void *packet, size_t size)
+{
+	const struct link_host *host = &rogue.endpoint->host;
+	struct socket_fds fds = { one_in(4) ? choose(3) : 0,
+				  { host->bell_segment.id.fd, host->poller } };
+
+	if (one_in(3))
+		damage(packet, size);
+	socket_send(fd, packet, one_in(8) ? choose(size) : size, &fds);
+}
+
+static void forge_request(void)
+{
+	const uint64_t ids[] = { rogue.endpoint->host.address.id, victim.endpoint->host.address.id,
+				 0 };
+	struct name_packet request = name_packet(&name, CHOOSE(ids), choose_word());
+	int *fd = &calls[choose(CALLS)];
+
+	if (*fd < 0)
+		*fd = connect_silently();
+	if (one_in(4))
+		socket_close(fd);
+	else if (!one_in(4))
+		send_damaged(*fd, &request, sizeof(request));
+}
+
+static void forge_packet(void)
+{
+	struct packet packet = { .type = choose(2) ? PACKET_WAKE : choose(PACKET_NODE + 2) };
+
+	if (one_in(16))
+		shutdown(rogue.peer->link.socket, SHUT_WR);
+	else
+		send_damaged(rogue.peer->link.socket, &packet, sizeof(packet));
+}
+
+static void change_course(void)
+{
+	if (one_in(4))
+		memtug_peer_disconnect(victim.peer);
+	else
+		victim.peer->link.named->server->timeout_s = 1;
+	sandbox_pass_time(1000);
+}
+
+static void misbehave(void)
+{
+	static void (*const ways[])(void) = { mark_a_kind,   mark_a_kind,  traffic_forge,
+					      traffic_forge, scribble,	   forge_packet,
+					      forge_request, change_course };
+
+	tampered = true;
+	CHOOSE(ways)();
+}
+
+void play(void)
+{
+	unsigned int honest_steps = choose(64);
+
+	pair_open(0);
+	memset(calls, -1, sizeof(calls));
+	connect_by_name();
+	tamper_begin();
+	tamper_play(honest_steps, misbehave);
+	REQUIRE(victim.peer->client->held < 16 << 20);
+	REQUIRE(victim.peer->client->user->arriving <= 1 << 20);
+	for (int i = 0; i < CALLS; i++)
+		socket_close(&calls[i]);
+	traffic_end();
+}
