@@ -7,8 +7,8 @@
  * registered. A get reads it after the data, in the same call. A put reads it first.
  *
  * That costs half as much as a short move, or more. A caller that sees the token through a mapping
- * needs the guard only for the pid, and one reading vouches for that for CMA_GUARD_NS: in less time
- * no process gives up its address space and sets up another.
+ * needs the guard only for the pid. Once it has read it, the owner's lifeline shows at the same two
+ * moments that the pid is still the owner's: see shm/lifeline.h.
  *
  * Errors are -ESTALE if the guard has changed or gone, -EFAULT for a bad address on either side,
  * and otherwise the kernel's refusal. These functions leave the error text to their callers.
@@ -22,8 +22,6 @@
 
 /* The most bytes in one move: the kernel stops short a little below 2 GiB. */
 #define MOVE_MAX (UINT64_C(1) << 30)
-
-#define CMA_GUARD_NS 50000
 
 struct cma_target {
 	pid_t pid;

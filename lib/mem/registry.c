@@ -10,6 +10,7 @@
 #include "mem/registry.h"
 
 #define ACCESS_ALL (MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE)
+#define ACCESS_HINTS (MEMTUG_ACCESS_ON_DEMAND | MEMTUG_ACCESS_STABLE)
 
 void registry_init(struct registry *registry, const struct config *config,
 		   const struct device *device, uint64_t endpoint)
@@ -25,6 +26,9 @@ void registry_init(struct registry *registry, const struct config *config,
 
 static void destroy_table(struct registry *registry)
 {
+	if (!registry_inherited(registry))
+		lifeline_release(registry->lifeline);
+	registry->lifeline = NULL;
 	segment_destroy(&registry->table);
 	slots_destroy(&registry->slots);
 	free(registry->by_slot);
@@ -60,6 +64,9 @@ static int create_table(struct registry *registry)
 		err = segment_populate(&registry->table, size, page_size());
 	if (err)
 		destroy_table(registry);
+	else
+		registry->lifeline = lifeline_hold(registry->table.id.fd,
+						   registry->table.size - HAZARD_TABLE_SIZE);
 	return err;
 }
 
@@ -81,8 +88,9 @@ static void set_token(const struct registry *registry, uint32_t slot, uint64_t t
 
 static int check_range(const void *address, uint64_t length, unsigned int access)
 {
-	if (!access || (access & ~ACCESS_ALL))
-		return fail(-EINVAL, "access %#x is not READ, WRITE or both", access);
+	if (!(access & ACCESS_ALL) || (access & ~(ACCESS_ALL | ACCESS_HINTS)))
+		return fail(-EINVAL, "access %#x has neither READ nor WRITE, or an unknown bit",
+			    access);
 	if (!length)
 		return fail(-EINVAL, "a region cannot be empty");
 	if (!address)
@@ -209,6 +217,25 @@ static int region_create(struct registry *registry, void *address, uint64_t leng
 	return 0;
 }
 
+/* Returns as memory_probe(). On demand, the first page alone tells what kind of memory it is. */
+static int probe_region(void *address, uint64_t length, unsigned int access)
+{
+	if (access & MEMTUG_ACCESS_ON_DEMAND)
+		return memory_probe(address, 1, false) == MEMORY_UNPINNABLE ? MEMORY_UNPINNABLE : 0;
+	return memory_probe_sparse(address, length, access & MEMTUG_ACCESS_WRITE);
+}
+
+static void region_note_stability(struct memtug_region *region, unsigned int access)
+{
+	bool stable = access & MEMTUG_ACCESS_STABLE;
+
+	region->pages_stay = region->block || (stable && !(access & MEMTUG_ACCESS_ON_DEMAND));
+	if (stable && !region->pages_stay)
+		region->page_marks = page_marks_alloc(region->key.address, region->key.length);
+	if (stable)
+		region->key.flags |= RKEY_STABLE;
+}
+
 int registry_add(struct registry *registry, void *address, uint64_t length, unsigned int access,
 		 bool exact, struct memtug_region **result)
 {
@@ -217,14 +244,12 @@ int registry_add(struct registry *registry, void *address, uint64_t length, unsi
 
 	if (err)
 		return err;
-	/*
-	 * On the copy path a bad page would be a fault in the owner, at a time of the peer's
-	 * choice.
-	 */
-	kind = memory_probe_sparse(address, length, access & MEMTUG_ACCESS_WRITE);
-	err = kind < 0 ? kind : region_create(registry, address, length, access, result);
+	kind = probe_region(address, length, access);
+	err = kind < 0 ? kind :
+			 region_create(registry, address, length, access & ACCESS_ALL, result);
 	if (err)
 		return err;
+	region_note_stability(*result, access);
 	if (kind == MEMORY_UNPINNABLE) {
 		(*result)->key.flags |= RKEY_UNPINNABLE;
 		(*result)->key.cookie_error = -EMEDIUMTYPE;
@@ -320,6 +345,7 @@ void registry_remove(struct memtug_region *region)
 	list_remove(&region->partial_overlap);
 	registry->by_slot[region->key.slot] = NULL;
 	slots_put(&registry->slots, region->key.slot);
+	free(region->page_marks);
 	free(region);
 }
 
@@ -385,6 +411,18 @@ int registry_resolve(const struct registry *registry, const struct region_ref *r
 		return -ERANGE;
 	*address = (char *)(uintptr_t)(region->key.address + ref->offset);
 	return 0;
+}
+
+int registry_resolve_present(const struct registry *registry, const struct region_ref *ref,
+			     uint64_t length, unsigned int access, char **address)
+{
+	int err = registry_resolve(registry, ref, length, access, address);
+	struct page_check check;
+
+	if (err || !length || registry->by_slot[ref->slot]->pages_stay)
+		return err;
+	check = region_page_check(registry->by_slot[ref->slot], access);
+	return page_check_range(&check, *address, length) ? 0 : -EFAULT;
 }
 
 static bool arena_is_lent(const struct registry *registry, const struct segment_id *id,

@@ -17,6 +17,7 @@
 #include "mem/heap.h"
 #include "mem/rkey_wire.h"
 #include "mem/rcache.h"
+#include "mem/page_check.h"
 #include "shm/hazard.h"
 #include "shm/slots.h"
 #include "util/fork.h"
@@ -35,6 +36,8 @@ struct memtug_region {
 	struct list partial_overlap; /* listed if it lies only partly in such a block */
 	bool persistent; /* the user keeps it mapped, so a conduit may cache its MR */
 	bool indexed;
+	bool pages_stay; /* all are known to be there for as long as it is */
+	unsigned char *page_marks; /* or which have been found so, if they are stable */
 	/* Unless null, says which untrusted endpoints may have the descriptor of its arena. */
 	bool (*lent_to)(const void *arg, uint64_t endpoint);
 	const void *lent_arg;
@@ -58,6 +61,7 @@ struct registry {
 	void *persistent_tree; /* a search tree of persistent regions, of which no two overlap */
 	struct segment
 		table; /* made with the first region: the tokens, then writers' hazard words */
+	struct lifeline *lifeline; /* in the table, if it could be held */
 	struct slots slots;
 	struct memtug_region **by_slot;
 };
@@ -133,6 +137,19 @@ const struct memtug_region *registry_find(const struct registry *registry, uint3
 /* Finds @length bytes of a user's region that allow @access. Returns 0, -ESTALE, -EACCES or -ERANGE. */
 int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
 		     unsigned int access, char **address);
+
+/* Starts the checks that come before this process copies a region's bytes for a peer. */
+static inline struct page_check region_page_check(const struct memtug_region *region,
+						  unsigned int access)
+{
+	return (struct page_check){ .write = access == MEMTUG_ACCESS_WRITE,
+				    .marks = region->page_marks,
+				    .base = region->key.address };
+}
+
+/* As registry_resolve(), for bytes that are about to be copied; or -EFAULT if they are not there. */
+int registry_resolve_present(const struct registry *registry, const struct region_ref *ref,
+			     uint64_t length, unsigned int access, char **address);
 
 /* The descriptor of the table or of an arena, or -1 if the peer of that id may not have it. */
 int registry_segment_fd(const struct registry *registry, const struct segment_id *id, uint64_t peer,

@@ -5,7 +5,6 @@
 
 #include "mem/cma.h"
 #include "mem/rkey_mapped.h"
-#include "util/clock.h"
 
 static const char hole_reason[] = "the owner has unmapped part of the region, or is not dumpable";
 static const char trust_remedy[] = "for peers of no common job; see the trust setting";
@@ -248,23 +247,21 @@ static force_inline int move_device(const struct rkey *rkey, bool write,
 	return err || rkey_token_good(rkey) ? err : -ESTALE;
 }
 
-/* Reads the guard unless the last reading will still hold in @ahead_ns. */
+/* Reads the guard unless the owner's lifeline will do. */
 static force_inline int move_cma_guarded(const struct rkey *rkey, bool write,
-					 const struct memtug_piece *pieces, unsigned int count,
-					 uint64_t ahead_ns)
+					 const struct memtug_piece *pieces, unsigned int count)
 {
 	struct cma_target target = cma_target(rkey);
 	struct rkey_owner *owner = rkey->owner;
-	uint64_t now = clock_now();
-	bool guarded = !rkey->token || now - owner->guarded + ahead_ns >= CMA_GUARD_NS;
+	bool guarded = !rkey->token || !owner->lifeline || !lifeline_is_held(owner->lifeline);
 	int err = cma_move(&target, write, pieces, count, guarded);
 
-	if (!err && guarded)
-		owner->guarded = now;
-	/* A get that was held up can still find out what it has read. */
-	else if (!err && !write && clock_now() - owner->guarded >= CMA_GUARD_NS)
-		err = cma_check_guard(&target);
-	return err;
+	if (!err && guarded && owner->table.size > HAZARD_TABLE_SIZE)
+		owner->lifeline = owner->table.base + owner->table.size - HAZARD_TABLE_SIZE;
+	if (err || guarded || write)
+		return err;
+	atomic_thread_fence(memory_order_acquire);
+	return lifeline_is_held(owner->lifeline) ? 0 : cma_check_guard(&target);
 }
 
 static force_inline int move_cma(const struct rkey *rkey, bool write,
@@ -276,12 +273,11 @@ static force_inline int move_cma(const struct rkey *rkey, bool write,
 	if (rkey->transient)
 		return cma_move(&target, write, pieces, count, true);
 	if (!write) {
-		/* The kernel copies about four bytes a nanosecond. */
-		err = move_cma_guarded(rkey, false, pieces, count, pieces->length / 4 * count);
+		err = move_cma_guarded(rkey, false, pieces, count);
 		return err || rkey_token_good(rkey) ? err : -ESTALE;
 	}
 	hazard_enter(rkey->owner->hazard, target.token, true);
-	err = rkey_token_good(rkey) ? move_cma_guarded(rkey, true, pieces, count, 0) : -ESTALE;
+	err = rkey_token_good(rkey) ? move_cma_guarded(rkey, true, pieces, count) : -ESTALE;
 	hazard_leave(rkey->owner->hazard);
 	return err;
 }

@@ -45,7 +45,7 @@ struct rkey_owner {
 	atomic_uint_least64_t *hazard; /* @slot's or the lane's; null once the peer has failed */
 	struct hazard_slot slot;
 	int cma[2];
-	uint64_t guarded; /* when cma last showed that @pid is still its: see mem/cma.h */
+	const void *lifeline; /* in @table, once cma has shown that @pid is its: see mem/cma.h */
 	struct stats_row *row; /* counts what is moved */
 	struct view table;
 	struct segment_id table_id; /* set once the table has been looked for */
@@ -107,6 +107,12 @@ static force_inline bool rkey_is_left_with_cma(const struct rkey *rkey, bool wri
 {
 	return rkey->mapped < 0 && rkey->device < 0 && !rkey->owner->cma[write] && rkey->trusted &&
 	       !(rkey->key.flags & RKEY_UNPINNABLE) && !rkey->stale;
+}
+
+/* Whether a bad local address must be -EFAULT even if this side copies in the kernel's place. */
+static force_inline bool rkey_wants_checks(const struct rkey *rkey)
+{
+	return !rkey->transient && !(rkey->key.flags & RKEY_STABLE);
 }
 
 /* Whether the device path works, wherever it stands in the order. */

@@ -25,6 +25,8 @@ struct staged_row {
 /* What one move will take. */
 struct stage {
 	bool write;
+	bool checks;
+	struct page_check check; /* of the local buffers */
 	bool joinable; /* the last piece ends at @used */
 	unsigned int piece_count;
 	unsigned int row_count;
@@ -119,11 +121,21 @@ static uint64_t stage_add(struct stage *stage, struct block_row row)
 
 static int stage_row(struct stage *stage, struct rkey *rkey, struct block_row row)
 {
+	bool checked = !stage->checks;
 	int result = 0;
 
 	while (row.stride.count && !result) {
-		uint64_t count = stage_add(stage, row);
+		uint64_t count;
 
+		/* The last block of a row may be staged even if the others were not. */
+		if (!checked && worth_staging(&row, stage->write)) {
+			checked = page_check_blocks(&stage->check, row.first.buffer,
+						    row.first.length, row.stride.count,
+						    row.stride.local);
+			if (!checked)
+				return fail(-EFAULT, "the local buffer has a bad address");
+		}
+		count = stage_add(stage, row);
 		if (!count)
 			result = stage_move(stage, rkey);
 		row.first.buffer = (char *)row.first.buffer + count * row.stride.local;
@@ -141,6 +153,8 @@ static int move_staged(struct stage *stage, struct rkey *rkey, bool write, struc
 	int result = 0;
 
 	stage->write = write;
+	stage->checks = rkey_wants_checks(rkey);
+	stage->check = (struct page_check){ .write = !write };
 	stage_reset(stage);
 	while (!result && taken < *bytes && !iov_iter_done(iter)) {
 		struct block_row row;

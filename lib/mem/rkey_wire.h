@@ -14,6 +14,7 @@
 #define RKEY_MAPPABLE (1u << 0) /* the cookie has the right to map */
 #define RKEY_CACHED (1u << 1) /* the cookie is from the rcache, and may come again */
 #define RKEY_UNPINNABLE (1u << 2) /* the kernel cannot reach this memory for another process */
+#define RKEY_STABLE (1u << 3) /* it has MEMTUG_ACCESS_STABLE */
 
 #define RKEY_TRUSTS_USER (1u << 0) /* the owner trusts all peers on its node, not only ranks */
 #define RKEY_WRITERS_FENCE (1u << 1) /* the owner may not call membarrier */

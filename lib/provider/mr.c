@@ -44,7 +44,7 @@ static int mr_bind_endpoint(struct mr *mr, struct endpoint *endpoint, struct mr_
 	if (!binding)
 		return -FI_ENOMEM;
 	err = memtug_region_register(endpoint->core, mr->memory.iov_base, mr->memory.iov_len,
-				     mr->access, &binding->region);
+				     mr->access | MEMTUG_ACCESS_STABLE, &binding->region);
 	if (err) {
 		free(binding);
 		log_failure("cannot register memory for remote access", err);

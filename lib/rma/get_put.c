@@ -59,15 +59,16 @@ static int transfer_run_direct(struct memtug_remote *remote, bool write, struct 
 }
 
 /* With COOP_PLAN_NONE, the transfer runs as if the owner could take no part. */
-static force_inline enum coop_plan transfer_plan_coop(struct memtug_peer *peer, bool write,
+static force_inline enum coop_plan transfer_plan_coop(struct memtug_remote *remote, bool write,
 						      const struct iov_iter *iter,
 						      const struct op_ctx *ctx)
 {
+	struct memtug_peer *peer = remote->peer;
 	struct rma_coop *coop = rma_peer(peer)->coop ?: rma_coop_create(peer);
 
 	if (!coop || peer->fences || iov_iter_done(iter))
 		return COOP_PLAN_NONE;
-	return rma_coop_plan(coop, write, iter, only_flush_reports(ctx));
+	return rma_coop_plan(coop, &remote->rkey, write, iter, only_flush_reports(ctx));
 }
 
 /* The operation has a request, and @iter has been kept. */
@@ -155,7 +156,7 @@ static int transfer_start(struct memtug_remote *remote, bool write, struct iov_i
 	if (err)
 		return err;
 	if (rma_coop_suits(remote, write))
-		plan = transfer_plan_coop(remote->peer, write, iter, &ctx);
+		plan = transfer_plan_coop(remote, write, iter, &ctx);
 	if (plan != COOP_PLAN_NONE)
 		return transfer_run_coop(remote, write, iter, &ctx, plan);
 	return transfer_run(remote, write, iter, &ctx);
@@ -199,7 +200,7 @@ static force_inline int start_piece(struct memtug_remote *remote, bool write,
 		if (only_flush_reports(&ctx) && rma_gather_add(remote, write, piece))
 			return 0;
 		iov_iter_one(&iter, piece);
-		plan = transfer_plan_coop(remote->peer, write, &iter, &ctx);
+		plan = transfer_plan_coop(remote, write, &iter, &ctx);
 		if (plan == COOP_PLAN_WAIT && transfer_round_trip(remote, write, &iter, &ctx))
 			return 0;
 		if (plan != COOP_PLAN_NONE)

@@ -48,6 +48,7 @@ int memtug_remote_open(struct memtug_peer *peer, const void *blob, size_t size,
 	remote->peer = peer;
 	remote->admitted = 0;
 	remote->users = 1;
+	remote->error = 0;
 	remote->pointer_given = false;
 	list_init(&remote->node);
 	list_append(&rma_peer(peer)->remotes, &remote->node);

@@ -34,6 +34,7 @@ struct memtug_remote {
 	struct memtug_peer *peer;
 	uint64_t admitted; /* the coarse time at which the peer was last known to be there */
 	uint64_t users; /* the handle itself, and queued transfers */
+	int error; /* the first since memtug_remote_test() that only a flush would report */
 	bool pointer_given;
 	struct list node;
 };
@@ -63,6 +64,7 @@ struct rma_transfer {
 	bool emulated; /* it has come down to that, and stays there */
 	bool redo; /* the io_uring or cma could not finish it */
 	bool by_ring; /* if it is cooperative: for its long pieces too */
+	bool gathered; /* its pieces are separate operations */
 	bool issued; /* there is nothing more to start */
 	enum rma_rdma_state rdma;
 	uint32_t outstanding; /* parts that were started and have yet to end */

@@ -13,6 +13,8 @@
 #define PARTS_MIN 4 /* in the window, and left of the piece, for them to be that long */
 
 #define SHARE_SIZE (UINT64_C(32) << 10)
+#define CHECK_SIZE (UINT64_C(256) << 10) /* of local buffers, at a time */
+#define CLAIM_PATIENCE_NS 200000 /* between two looks at an owner that keeps its claim */
 
 struct rma_coop *rma_coop_create(struct memtug_peer *peer)
 {
@@ -64,9 +66,20 @@ static bool complete_landed_puts(struct rma_coop *coop)
 	return coop->done != before;
 }
 
+/* The pieces of a batch are separate operations, so one's bad address must not stop the others. */
+static noinline void batch_move_each(const struct rma_transfer *batch)
+{
+	const struct memtug_piece *pieces = batch->iter.array;
+
+	for (uint64_t i = 0; i < batch->iter.total; i++)
+		rkey_move(batch->rkey, batch->write, &pieces[i], 1);
+}
+
 /* If cma has stopped working, the whole transfer starts again once its parts have ended. */
 static void note_result(struct rma_transfer *transfer, int result)
 {
+	if (unlikely(result == -EFAULT) && transfer->gathered && !transfer->status)
+		batch_move_each(transfer);
 	if (result > 0)
 		transfer->redo = true;
 	else if (!transfer->status)
@@ -95,14 +108,30 @@ static void withdraw(struct rma_coop *coop)
 	atomic_store_explicit(&coop->peer->link.lane->withdrawn, coop->sent, memory_order_relaxed);
 	atomic_thread_fence(memory_order_seq_cst);
 	coop->state = COOP_WITHDRAWING;
+	coop->deadline = 0;
+}
+
+/* Whether the owner, whose put has been withdrawn, has been seen off its CPU since. */
+static noinline bool claim_is_void(struct rma_coop *coop)
+{
+	uint64_t now = clock_now();
+	bool due = link_host_armed(coop->peer->link.host) ||
+		   (coop->deadline && now >= coop->deadline);
+
+	if (due || !coop->deadline)
+		coop->deadline = now + CLAIM_PATIENCE_NS;
+	return due && process_was_off_cpu(coop->peer->owner.pid) > 0;
 }
 
 static void move_withdrawn_parts(struct rma_coop *coop, int64_t *budget)
 {
 	uint64_t word = coop_owners_word(coop);
 
-	if ((word & COOP_CLAIMED) && oldest_part(coop))
-		return;
+	if ((word & COOP_CLAIMED) && oldest_part(coop)) {
+		if (!claim_is_void(coop))
+			return;
+		word = coop_owners_word(coop);
+	}
 	for (struct coop_part *part; (part = oldest_part(coop));) {
 		budget_spend(budget, part->length);
 		if (oldest_has_landed(coop, word)) {
@@ -210,6 +239,17 @@ static uint64_t share_of_get(const struct rma_coop *coop, const struct rma_trans
 	return coop->bytes_out >= share + share / 2 ? share : 0;
 }
 
+/* A buffer that is not there is left to cma, which reports it. */
+static bool next_part_is_there(struct rma_coop *coop, const struct rma_transfer *transfer)
+{
+	if (!rkey_wants_checks(transfer->rkey) || coop->checked >= PART_MAX)
+		return true;
+	coop->checked = page_check_iter(coop->cursor, CHECK_SIZE, !transfer->write);
+	if (coop->checked && coop->checked < CHECK_SIZE)
+		coop->checked = UINT64_MAX;
+	return coop->checked;
+}
+
 /* Returns false if the transfer has to wait for a reply. */
 static bool start_some(struct rma_coop *coop, struct rma_transfer *transfer, int64_t *budget)
 {
@@ -218,7 +258,7 @@ static bool start_some(struct rma_coop *coop, struct rma_transfer *transfer, int
 
 	if (bytes) {
 		note_result(transfer, rkey_move_iter(transfer->rkey, false, &coop->cursor, &bytes));
-	} else if (by_ring) {
+	} else if (by_ring && next_part_is_there(coop, transfer)) {
 		bytes = send_part(coop, transfer);
 		if (!bytes && oldest_part(coop))
 			return false;
@@ -226,6 +266,7 @@ static bool start_some(struct rma_coop *coop, struct rma_transfer *transfer, int
 	if (!bytes)
 		note_result(transfer, coop_move_alone(coop, transfer->rkey, transfer->write,
 						      &coop->cursor, &bytes));
+	coop->checked -= min_u64(bytes, coop->checked);
 	budget_spend(budget, bytes);
 	return true;
 }
@@ -248,8 +289,10 @@ static void start_queued(struct rma_coop *coop, int64_t *budget)
 	while (coop->queued) {
 		struct rma_transfer *transfer = first_queued(coop);
 
-		if (!coop->started)
+		if (!coop->started) {
 			coop->cursor = transfer->iter;
+			coop->checked = 0;
+		}
 		coop->started = true;
 		if (coop->batch == transfer)
 			coop->batch = NULL;

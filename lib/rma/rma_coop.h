@@ -16,9 +16,12 @@
  * Requests are numbered, and the owner serves one only if it has served all since the last probe. Each
  * side has a word in its lane. The initiator's says that all requests below a number are withdrawn.
  * The owner's has the number that it will serve next, and whether it has claimed that one. Each stores
- * to its word, fences and loads the other's. So a put is made by exactly one side, and the initiator
- * knows by which. It waits only for an owner that is in the middle of a put. A get needs no claim,
- * since the owner writes only to its own ring, and a late reply is dropped.
+ * to its word, fences and loads the other's. So the initiator knows whether it has to make a put
+ * itself. It waits only for an owner that is in the middle of one, and not if that owner is stopped or
+ * asleep: its copy is a revocable one, which stores nothing more once it has left its CPU. A get needs
+ * no claim, since the owner writes only to its own ring, and a late reply is dropped.
+ *
+ * Unless the region is stable, each side checks its pages before it copies: see mem/page_check.h.
  *
  * Such a transfer is not in the peer's queue, so it waits for no message. It counts as one that has
  * left that queue, and goes back to it if cma stops working.
@@ -78,6 +81,7 @@ struct coop_probe {
 	uint64_t moves; /* by cma, ever */
 	uint64_t served; /* parts since the last probe */
 	bool repeated; /* the last probe followed one that was answered late */
+	bool watchable; /* /proc has shown that it can tell whether the owner is stopped */
 };
 
 /* For one size and direction. Both choices are timed from end to end. */
@@ -105,11 +109,12 @@ struct rma_coop {
 	uint32_t sent; /* these two are numbers, and index @parts modulo COOP_DEPTH */
 	uint32_t done;
 	uint64_t bytes_out; /* in those parts */
-	uint64_t deadline; /* of the oldest part, once it has been waited for; or 0 */
+	uint64_t deadline; /* of the wait for the oldest part, once that has begun; or 0 */
 	struct list queue; /* requests with something left to start */
 	unsigned int queued;
 	struct rma_transfer *batch; /* the last of them, if more pieces may join it */
 	struct iov_iter cursor;
+	uint64_t checked; /* how many of its next bytes are known to be there */
 	struct coop_probe probe;
 	struct coop_trial trial;
 	struct coop_part parts[COOP_DEPTH];
@@ -194,8 +199,8 @@ int coop_move_alone(struct rma_coop *coop, struct rkey *rkey, bool write, struct
 		    uint64_t *bytes);
 
 /* For a new transfer, whose end a flush alone may report. */
-enum coop_plan rma_coop_plan(struct rma_coop *coop, bool write, const struct iov_iter *iter,
-			     bool only_flush_reports);
+enum coop_plan rma_coop_plan(struct rma_coop *coop, const struct rkey *rkey, bool write,
+			     const struct iov_iter *iter, bool only_flush_reports);
 
 /* Whether the next bytes of @iter take the ring, given that its long pieces may, @by_ring. */
 bool coop_takes_ring(struct rma_coop *coop, const struct iov_iter *iter, bool by_ring);

@@ -6,6 +6,7 @@
  * probe beside one of its moves by cma, and takes a prompt answer to mean that the owner polls. One
  * that computes costs nothing, since its probe stays unanswered. Probes that lead nowhere get rarer.
  */
+#include "mem/copy_revocable.h"
 #include "rma/rma_gather.h"
 
 #define PERIOD_MIN (16 * COOP_CALL_COST)
@@ -63,6 +64,14 @@ static bool probe_is_due(struct rma_coop *coop)
 	       probe->moves >= MOVES_MIN;
 }
 
+/* An owner that was stopped unseen would hold up the put that it had claimed. */
+static bool owner_is_watchable(struct rma_coop *coop)
+{
+	if (!coop->probe.watchable)
+		coop->probe.watchable = process_was_off_cpu(coop->peer->owner.pid) >= 0;
+	return coop->probe.watchable;
+}
+
 /* Returns the time at which it was sent, or 0. */
 static noinline uint64_t probe_send(struct rma_coop *coop)
 {
@@ -73,7 +82,7 @@ static noinline uint64_t probe_send(struct rma_coop *coop)
 	/* A program that only gets and puts may never have read the owner's hello. */
 	if (!link->peer_lane)
 		link_host_check_sockets(link->host);
-	if (!link->peer_lane || (owner_sleeps(link) && !busy) ||
+	if (!link->peer_lane || (owner_sleeps(link) && !busy) || !owner_is_watchable(coop) ||
 	    !peer_send_control(coop->peer, RMA_COOP, COOP_PROBE, &head, sizeof(head))) {
 		coop_leave_owner(coop);
 		return 0;
@@ -183,14 +192,17 @@ bool coop_takes_ring(struct rma_coop *coop, const struct iov_iter *iter, bool by
 	return coop->state == COOP_ACTIVE && (by_ring || is_short(iter));
 }
 
-enum coop_plan rma_coop_plan(struct rma_coop *coop, bool write, const struct iov_iter *iter,
-			     bool only_flush_reports)
+enum coop_plan rma_coop_plan(struct rma_coop *coop, const struct rkey *rkey, bool write,
+			     const struct iov_iter *iter, bool only_flush_reports)
 {
 	bool lone = !iter->total && !coop_in_burst(coop), by_ring;
 	uint64_t length = iter->piece.length;
 
 	if (!lone && !iter->total && only_flush_reports && length <= GATHER_LENGTH_MAX)
 		return COOP_PLAN_GATHER;
+	/* To check a page on each side costs as much as the system call that the ring would save. */
+	if (lone && length <= COOP_SHORT_MAX && rkey_wants_checks(rkey))
+		return COOP_PLAN_NONE;
 	by_ring = coop_takes_ring(coop, iter, choose_ring(coop, write, iter));
 	/* A handler's own record is still at the head of the ring. */
 	if (by_ring && lone && !coop->peer->endpoint->in_callback && !coop->peer->deferred)

@@ -100,7 +100,8 @@ static force_inline char *find_piece(const struct memtug_peer *peer,
 	if (!read_once(piece, sizeof(*piece), record->data, record->length))
 		return NULL;
 	ref = (struct region_ref){ piece->head.token, piece->offset, piece->head.slot, 0 };
-	if (registry_resolve(&peer->endpoint->registry, &ref, piece->length, access, &address))
+	if (registry_resolve_present(&peer->endpoint->registry, &ref, piece->length, access,
+				     &address))
 		return NULL;
 	return address;
 }
@@ -118,32 +119,29 @@ static force_inline void serve_get_piece(struct memtug_peer *peer, const struct 
 	finish_get(&peer->link, number, piece.length, !room);
 }
 
-static force_inline enum coop_status serve_put_piece(struct memtug_peer *peer,
-						     const struct ring_record *record)
+static force_inline bool serve_put_piece(struct memtug_peer *peer, const struct ring_record *record,
+					 struct revocation revocation)
 {
 	struct piece_record piece;
 	char *to = find_piece(peer, record, MEMTUG_ACCESS_WRITE, &piece);
 
-	if (unlikely(!to || piece.length != record->length - sizeof(piece)))
-		return COOP_DECLINED;
-	copy_bytes(to, (const char *)record->data + sizeof(piece), piece.length);
-	return COOP_SERVED;
+	return likely(to && piece.length && piece.length == record->length - sizeof(piece)) &&
+	       copy_revocable(to, 0, (const char *)record->data + sizeof(piece), piece.length, 1,
+			      revocation);
 }
 
+/* Each copy begins with a look at whether the put has been withdrawn. */
 static void serve_put(struct memtug_peer *peer, const struct ring_record *record, uint32_t number)
 {
-	enum coop_status status;
+	struct revocation revocation = { &peer->link.peer_lane->withdrawn, number };
+	bool served;
 
 	publish_next(&peer->link, number, COOP_CLAIMED);
 	atomic_thread_fence(memory_order_seq_cst);
-	if (is_withdrawn(&peer->link, number))
-		status = COOP_DECLINED;
-	else if (record->id == COOP_PUT_PIECE)
-		status = serve_put_piece(peer, record);
-	else
-		status = rows_put(peer, record) ? COOP_DECLINED : COOP_SERVED;
-	publish_next(&peer->link, number + (status == COOP_SERVED), 0);
-	send_status(&peer->link, number, status);
+	served = record->id == COOP_PUT_PIECE ? serve_put_piece(peer, record, revocation) :
+						!rows_put(peer, record, &revocation);
+	publish_next(&peer->link, number + served, 0);
+	send_status(&peer->link, number, served ? COOP_SERVED : COOP_DECLINED);
 }
 
 enum rx_status rma_coop_handle(struct memtug_peer *peer, const struct ring_record *record)

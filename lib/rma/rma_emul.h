@@ -63,10 +63,7 @@ enum rx_status rma_emul_handle_put(struct memtug_peer *peer, const struct ring_r
 enum rx_status rma_emul_handle_atomic(struct memtug_peer *peer, const struct ring_record *record);
 bool rma_emul_send_replies(struct memtug_peer *peer, int64_t *budget);
 
-/* For rma_rdma.c and rows.c. The first is as registry_resolve(), or -EFAULT if the memory is not there. */
-int rma_emul_resolve(const struct memtug_peer *peer, const struct region_ref *ref, uint64_t length,
-		     unsigned int access, char **address);
-bool rma_emul_must_probe(const struct memtug_peer *peer, uint32_t slot);
+/* For rma_rdma.c. */
 struct get_record rma_emul_next_piece(const struct rma_transfer *transfer);
 struct emul_request *rma_emul_expect(struct rma_emul *emul, struct rma_transfer *transfer,
 				     void *buffer, uint64_t length);

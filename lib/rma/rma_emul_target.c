@@ -10,28 +10,6 @@
 #include "rma/rows.h"
 #include "mem/atomic.h"
 
-/*
- * The owner may have unmapped or truncated the memory, and a stranger must not be able to turn that
- * into a signal. Trusted peers, and the allocator's memory, are spared the system call.
- */
-bool rma_emul_must_probe(const struct memtug_peer *peer, uint32_t slot)
-{
-	return !peer->link.trusted && !peer->endpoint->registry.by_slot[slot]->block &&
-	       !peer_is_trusted(peer);
-}
-
-int rma_emul_resolve(const struct memtug_peer *peer, const struct region_ref *ref, uint64_t length,
-		     unsigned int access, char **address)
-{
-	const struct registry *registry = &peer->endpoint->registry;
-	int err = registry_resolve(registry, ref, length, access, address);
-
-	if (err || !length || !rma_emul_must_probe(peer, ref->slot))
-		return err;
-	err = memory_probe(*address, length, access == MEMTUG_ACCESS_WRITE);
-	return err == -EFAULT ? err : 0;
-}
-
 static bool emul_send_result(struct memtug_peer *peer, const struct emul_reply *reply)
 {
 	if (reply->width)
@@ -107,7 +85,8 @@ static int emul_put_piece(struct memtug_peer *peer, const struct ring_record *re
 	if (!read_once(&ref, sizeof(ref), record->data, record->length))
 		return -EPROTO;
 	length = record->length - sizeof(ref);
-	err = rma_emul_resolve(peer, &ref, length, MEMTUG_ACCESS_WRITE, &target);
+	err = registry_resolve_present(&peer->endpoint->registry, &ref, length, MEMTUG_ACCESS_WRITE,
+				       &target);
 	if (!err)
 		copy_bytes(target, (const char *)record->data + sizeof(ref), length);
 	return err;
@@ -121,7 +100,7 @@ enum rx_status rma_emul_handle_put(struct memtug_peer *peer, const struct ring_r
 	if (!emul)
 		return RX_RETRY;
 	if (!emul->put_status)
-		emul->put_status = record->id & PUT_ROWS ? rows_put(peer, record) :
+		emul->put_status = record->id & PUT_ROWS ? rows_put(peer, record, NULL) :
 							   emul_put_piece(peer, record);
 	if (emul->put_status == -EPROTO)
 		return RX_CORRUPT;
@@ -144,7 +123,8 @@ static int resolve_word(struct memtug_peer *peer, const struct atomic_record *at
 				       word);
 	if (err)
 		return err;
-	return rma_emul_resolve(peer, &atomic->ref, atomic->width, MEMTUG_ACCESS_WRITE, word);
+	return registry_resolve_present(registry, &atomic->ref, atomic->width, MEMTUG_ACCESS_WRITE,
+					word);
 }
 
 enum rx_status rma_emul_handle_atomic(struct memtug_peer *peer, const struct ring_record *record)
@@ -185,7 +165,8 @@ static int emul_find_data(const struct memtug_peer *peer, const struct emul_repl
 	}
 	/* All that is left must lie in the region, but only this record's pages need be there. */
 	return registry_resolve(&peer->endpoint->registry, &reply->get.ref, reply->get.length, MEMTUG_ACCESS_READ, source) ?:
-		       rma_emul_resolve(peer, &reply->get.ref, length, MEMTUG_ACCESS_READ, source);
+		       registry_resolve_present(&peer->endpoint->registry, &reply->get.ref, length,
+						MEMTUG_ACCESS_READ, source);
 }
 
 /* Sends one record of data, or finds out that a status is due. Returns false if there is no room. */

@@ -17,7 +17,8 @@
 /* Makes a batch of the transfer of one piece that has just been queued, or else starts it. */
 static inline void rma_gather_open(struct rma_coop *coop, struct rma_transfer *transfer)
 {
-	if (iov_iter_make_vector(&transfer->iter, GATHER_PIECES))
+	transfer->gathered = iov_iter_make_vector(&transfer->iter, GATHER_PIECES);
+	if (transfer->gathered)
 		coop->batch = transfer;
 	else
 		rma_coop_issue(coop);

@@ -155,7 +155,11 @@ static int rdma_resolve(const struct memtug_peer *peer, const struct get_record 
 {
 	const struct registry *registry = &peer->endpoint->registry;
 	char *start;
-	int err = rma_emul_resolve(peer, &get->ref, get->length, access, &start);
+	/* A software provider would meet a bad page with a signal, which no stranger may cause. */
+	int err = (peer->link.trusted || peer_is_trusted(peer) ?
+			   registry_resolve :
+			   registry_resolve_present)(registry, &get->ref, get->length, access,
+						     &start);
 
 	if (!err)
 		*span = region_span(registry->by_slot[get->ref.slot], start, get->length);

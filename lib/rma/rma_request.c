@@ -23,6 +23,16 @@ static void transfer_requeue(struct memtug_request *request)
 	peer_schedule_send(peer);
 }
 
+static void transfer_report(struct memtug_request *request, int status)
+{
+	struct memtug_remote *remote = rma_request(request)->remote;
+
+	if (unlikely(status) && !remote->error && !request->counter && !request->held &&
+	    !request->done)
+		remote->error = status;
+	request_end(request, status);
+}
+
 static void transfer_end_request(struct rma_transfer *transfer)
 {
 	struct memtug_request *request =
@@ -33,9 +43,9 @@ static void transfer_end_request(struct rma_transfer *transfer)
 	    (!transfer->atomic.remote || &transfer->atomic.remote->rkey == transfer->rkey))
 		transfer->rkey->stale = true;
 	if (transfer->status || !transfer->redo)
-		request_end(request, peer_map_error(request->peer, transfer->status));
+		transfer_report(request, peer_map_error(request->peer, transfer->status));
 	else if (request->peer->link.error)
-		request_end(request, request->peer->link.error);
+		transfer_report(request, request->peer->link.error);
 	else
 		transfer_requeue(request);
 }
@@ -87,6 +97,7 @@ struct rma_transfer *transfer_init(struct memtug_request *request, struct memtug
 	transfer->atomic = (struct rma_atomic){ 0 };
 	transfer->write = write;
 	transfer->atomic_due = transfer->emulated = transfer->redo = transfer->issued = false;
+	transfer->gathered = false;
 	transfer->rdma = RDMA_READY;
 	transfer->outstanding = 0;
 	transfer->status = 0;
@@ -172,4 +183,28 @@ int memtug_peer_fence(struct memtug_peer *peer)
 	peer->fences++;
 	op_queue(&ctx, peer, &fence_type);
 	return 0;
+}
+
+static noinline int remote_take_error(struct memtug_remote *remote)
+{
+	int err = remote->error;
+
+	remote->error = 0;
+	return remote->peer->flush_error == err ? peer_take_flush_error(remote->peer) :
+						  status_error(err);
+}
+
+int memtug_remote_test(struct memtug_remote *remote)
+{
+	if (!remote)
+		return fail_null("remote");
+	guard_endpoint(remote->peer->endpoint, return fail_inherited());
+	if (remote->users > 1 && !remote->peer->link.error)
+		rma_coop_progress(remote->peer, &(int64_t){ BUDGET });
+	if (remote->users > 1)
+		return -EINPROGRESS;
+	remote->peer->unflushed = 0;
+	/* A put through a mapping is plain stores, which may still be in this CPU's buffer. */
+	atomic_thread_fence(memory_order_seq_cst);
+	return unlikely(remote->error) ? remote_take_error(remote) : 0;
 }

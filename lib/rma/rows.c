@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Packing blocks into records, and serving such records. */
 #include "mem/pack.h"
-#include "rma/rma_emul.h"
 #include "rma/rows.h"
-#include "util/system.h"
 
 #define GET_RECORD_MAX 2048
 #define MEASURED_PIECES_MAX 64 /* with more, a record is reserved at its full size */
@@ -104,7 +102,7 @@ struct rows_reader {
 	struct rows_head head;
 	struct wire_row row;
 	uint64_t bytes; /* of that row's data */
-	struct range probed; /* pages that have just been found to be there */
+	struct range checked; /* pages that have just been found to be there */
 };
 
 static void reader_skip(struct rows_reader *reader, uint64_t length)
@@ -117,7 +115,7 @@ static bool reader_open(struct rows_reader *reader, const struct ring_record *re
 {
 	reader->at = record->data;
 	reader->left = record->length;
-	reader->probed = (struct range){ 0 };
+	reader->checked = (struct range){ 0 };
 	if (!read_once(&reader->head, sizeof(reader->head), reader->at, reader->left))
 		return false;
 	reader_skip(reader, sizeof(reader->head));
@@ -139,35 +137,24 @@ static force_inline bool reader_next(struct rows_reader *reader)
 	return reader->bytes;
 }
 
-static int reader_probe_range(struct rows_reader *reader, char *start, uint64_t length, bool write)
+static int reader_check(struct rows_reader *reader, const struct memtug_region *region,
+			unsigned int access, const char *start)
 {
-	uint64_t lead = (uintptr_t)start & (page_size() - 1);
-
-	if (range_within((uintptr_t)start - (uintptr_t)reader->probed.start, length,
-			 reader->probed.length))
-		return 0;
-	reader->probed = (struct range){ start - lead, align_up(lead + length, page_size()) };
-	return memory_probe(start, length, write) == -EFAULT ? -EFAULT : 0;
-}
-
-/* A gap may hold pages that are not there, or very many. */
-static noinline int reader_probe(struct rows_reader *reader, char *start, uint64_t extent,
-				 bool write)
-{
+	struct page_check check = region_page_check(region, access);
 	const struct wire_row *row = &reader->row;
-	int err = 0;
 
-	if (row->step <= row->length + page_size() - 1)
-		return reader_probe_range(reader, start, extent, write);
-	for (uint32_t i = 0; i < row->count && !err; i++)
-		err = reader_probe_range(reader, start + i * row->step, row->length, write);
-	return err;
+	check.last = reader->checked;
+	if (!page_check_blocks(&check, start, row->length, row->count, row->step))
+		return -EFAULT;
+	reader->checked = check.last;
+	return 0;
 }
 
 /* Finds the first block of the present row. */
 static force_inline int reader_resolve(struct rows_reader *reader, const struct memtug_peer *peer,
 				       unsigned int access, char **start)
 {
+	const struct registry *registry = &peer->endpoint->registry;
 	const struct wire_row *row = &reader->row;
 	struct region_ref ref = { reader->head.token, row->offset, reader->head.slot, 0 };
 	uint64_t extent;
@@ -176,10 +163,10 @@ static force_inline int reader_resolve(struct rows_reader *reader, const struct 
 	if (__builtin_mul_overflow(row->step, row->count - 1, &extent) ||
 	    __builtin_add_overflow(extent, row->length, &extent))
 		return -EPROTO;
-	err = registry_resolve(&peer->endpoint->registry, &ref, extent, access, start);
-	if (err || !rma_emul_must_probe(peer, ref.slot))
+	err = registry_resolve(registry, &ref, extent, access, start);
+	if (err || registry->by_slot[ref.slot]->pages_stay)
 		return err;
-	return reader_probe(reader, *start, extent, access == MEMTUG_ACCESS_WRITE);
+	return reader_check(reader, registry->by_slot[ref.slot], access, *start);
 }
 
 uint64_t rows_get_length(const struct ring_record *record)
@@ -222,7 +209,8 @@ int rows_get(struct memtug_peer *peer, const struct ring_record *record, char *t
 	return 0;
 }
 
-int rows_put(struct memtug_peer *peer, const struct ring_record *record)
+int rows_put(struct memtug_peer *peer, const struct ring_record *record,
+	     const struct revocation *revocation)
 {
 	struct rows_reader reader;
 	const struct wire_row *row = &reader.row;
@@ -238,7 +226,12 @@ int rows_put(struct memtug_peer *peer, const struct ring_record *record)
 		err = reader_resolve(&reader, peer, MEMTUG_ACCESS_WRITE, &start);
 		if (err)
 			return err;
-		copy_blocks(start, row->step, reader.at, row->length, row->length, row->count);
+		if (!revocation)
+			copy_blocks(start, row->step, reader.at, row->length, row->length,
+				    row->count);
+		else if (!copy_revocable(start, row->step, reader.at, row->length, row->count,
+					 *revocation))
+			return -ECANCELED;
 	}
 	return 0;
 }

@@ -6,6 +6,7 @@
 #ifndef RMA_ROWS_H
 #define RMA_ROWS_H
 
+#include "mem/copy_revocable.h"
 #include "rma/wire.h"
 
 /* What one record is to take of a transfer, and then what it has taken. */
@@ -33,8 +34,12 @@ void rows_unpack(struct iov_iter *iter, const char *data, uint64_t length);
 /* The target. How much data a get asks for; 0 if it is malformed, or more than ROWS_GET_MAX. */
 uint64_t rows_get_length(const struct ring_record *record);
 
-/* These return what rma_emul_resolve() does, or -EPROTO for a record that is malformed. */
+/*
+ * These return what registry_resolve_present() does, or -EPROTO for a record that is malformed. A put
+ * with a @revocation may also give -ECANCELED.
+ */
 int rows_get(struct memtug_peer *peer, const struct ring_record *record, char *to, uint64_t length);
-int rows_put(struct memtug_peer *peer, const struct ring_record *record);
+int rows_put(struct memtug_peer *peer, const struct ring_record *record,
+	     const struct revocation *revocation);
 
 #endif

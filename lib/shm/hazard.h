@@ -19,14 +19,16 @@
 
 #include <stdatomic.h>
 
+#include "shm/lifeline.h"
 #include "shm/segment.h"
 
 #define HAZARD_UNARMED 0
 #define HAZARD_VACANT 1 /* in a table: unarmed, but later slots may be in use */
 #define HAZARD_IDLE 2 /* none of these is a token */
 
-#define HAZARD_SLOTS 1024
-#define HAZARD_TABLE_SIZE ((uint64_t)HAZARD_SLOTS * CACHE_LINE)
+/* The table starts with its owner's lifeline. */
+#define HAZARD_SLOTS 1023
+#define HAZARD_TABLE_SIZE (LIFELINE_SIZE + (uint64_t)HAZARD_SLOTS * CACHE_LINE)
 
 /* A writer's place in an owner's table. All zeroes is none. */
 struct hazard_slot {
@@ -47,7 +49,7 @@ bool hazard_slot_is_held(int fd, unsigned int slot);
 /* The slots in use all come before the first whose word is HAZARD_UNARMED. */
 static inline _Atomic uint64_t *hazard_slot_word(char *table, unsigned int slot)
 {
-	return (_Atomic uint64_t *)(table + (size_t)slot * CACHE_LINE);
+	return (_Atomic uint64_t *)(table + LIFELINE_SIZE + (size_t)slot * CACHE_LINE);
 }
 
 static inline bool hazard_is_armed(uint64_t value)

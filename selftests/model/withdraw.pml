@@ -4,13 +4,15 @@
  * withdraw() and move_withdrawn_parts() in lib/rma/rma_coop.c.
  *
  * The request is in the ring. The initiator withdraws it at any time, makes the put itself unless the
- * owner has, and then puts to the same place again. The first put lands once, and before the second.
+ * owner has, and then puts to the same place again. The first put lands before the second, and once
+ * unless the owner was seen off its CPU. Leaving that restarts its copy: see lib/mem/copy_revocable.h.
  */
 #define NO_CLAIM_FENCE 1 /* serve_put() */
 #define NO_SECOND_LOOK 2 /* serve_put() */
 #define NO_SERVED_RELEASE 3 /* publish_next() */
 #define NO_WITHDRAW_FENCE 4 /* withdraw() */
 #define NO_WAIT 5 /* move_withdrawn_parts() */
+#define NO_RESTART 6 /* copy_revocable() */
 
 #define WITHDRAWN 0
 #define SERVED 1
@@ -29,7 +31,16 @@
 #include "memory.pml"
 
 byte landed;
-bool owner_done;
+bool owner_done, off_cpu, was_stopped, voided;
+
+inline stop_once()
+{
+	atomic { !was_stopped -> was_stopped = true };
+	fence(OWNER);
+	off_cpu = true;
+	off_cpu = false;
+	fence(OWNER)
+}
 
 proctype owner()
 {
@@ -37,12 +48,24 @@ proctype owner()
 
 	store(OWNER, SERVED, CLAIMED, ORDERED);
 	fence_unless(OWNER, NO_CLAIM_FENCE);
-	load(OWNER, WITHDRAWN, seen, RELAXED);
+again:	load(OWNER, WITHDRAWN, seen, RELAXED);
 	if
 	:: seen && UNLESS(NO_SECOND_LOOK) -> store(OWNER, SERVED, 0, ORDERED)
 	:: else ->
+		if
+		:: skip
+		:: stop_once();
+			if
+			:: UNLESS(NO_RESTART) -> goto again
+			:: else
+			fi
+		fi;
 		landed++;
 		store(OWNER, DATA, FIRST, RELAXED);
+		if
+		:: skip
+		:: stop_once()
+		fi;
 		store(OWNER, SERVED, NEXT, UNLESS(NO_SERVED_RELEASE))
 	fi;
 	fence(OWNER);
@@ -59,7 +82,11 @@ proctype initiator()
 	:: load(INITIATOR, SERVED, seen, ORDERED);
 		if
 		:: seen != CLAIMED || FAULT(NO_WAIT) -> break
-		:: else
+		:: else ->
+			if
+			:: off_cpu -> voided = true; fence(INITIATOR); break
+			:: else
+			fi
 		fi
 	od;
 	if
@@ -71,7 +98,7 @@ proctype initiator()
 	store(INITIATOR, DATA, SECOND, RELAXED);
 	fence(INITIATOR);
 	owner_done;
-	assert(landed == 1 && memory[DATA] == SECOND)
+	assert((landed == 1 || voided) && memory[DATA] == SECOND)
 }
 
 init {

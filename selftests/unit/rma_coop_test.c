@@ -4,10 +4,12 @@
  * whether the owner serves a request before the initiator withdraws it.
  */
 #include "kselftest_harness.h"
+#include "mem/copy_revocable.h"
 #include "rma/rma_gather.h"
 
 #define LENGTH (1 << 20)
 #define PATIENCE_MS 10000
+#define READ_WRITE (MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE)
 
 static unsigned char region_bytes[LENGTH], buffer[LENGTH], expected[LENGTH];
 
@@ -74,12 +76,13 @@ static void fix_tuners(struct rma_coop *coop, bool by_ring)
 FIXTURE_SETUP(coop)
 {
 	ASSERT_EQ(0, open_endpoint(&self->initiator) ?: open_endpoint(&self->owner));
-	ASSERT_EQ(0,
-		  memtug_region_register(self->owner, region_bytes, LENGTH,
-					 MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE, &self->region));
+	ASSERT_EQ(0, memtug_region_register(self->owner, region_bytes, LENGTH,
+					    READ_WRITE | MEMTUG_ACCESS_STABLE, &self->region));
 	ASSERT_EQ(0, open_remote(self));
 	if (memtug_remote_path(self->remote, MEMTUG_ACCESS_WRITE) != MEMTUG_PATH_CMA)
 		SKIP(return, "needs cross-memory attach");
+	if (!copy_revocable_works() || process_was_off_cpu(getpid()) < 0)
+		SKIP(return, "needs restartable sequences and /proc");
 	self->coop = rma_coop_create(self->peer);
 	ASSERT_TRUE(find_owner_polling(self));
 	fix_tuners(self->coop, true);
@@ -170,19 +173,32 @@ TEST_F(coop, a_served_put_is_not_made_again)
 	EXPECT_TRUE(is_zero(region_bytes));
 }
 
-TEST_F(coop, a_claimed_put_is_waited_for_and_holds_up_no_other)
+static void *keep_running(void *over)
 {
+	while (!atomic_load((atomic_bool *)over))
+		;
+	return NULL;
+}
+
+TEST_F(coop, a_claimed_put_is_waited_for_while_its_owner_runs_and_holds_up_no_other)
+{
+	atomic_bool over = false;
+	pthread_t runner;
 	_Atomic uint64_t *word =
 		&container_of(self->owner->host.all.next, struct link, all)->lane->served;
 
 	START_PUT();
 	*word |= COOP_CLAIMED;
+	ASSERT_EQ(0, pthread_create(&runner, NULL, keep_running, &over));
+	while (process_was_off_cpu(getpid()) > 0)
+		;
 	EXPECT_EQ(-ETIMEDOUT, memtug_peer_flush(self->peer, 5));
 	EXPECT_TRUE(is_zero(region_bytes));
 	EXPECT_EQ(0, memtug_put(self->remote, LENGTH - 1, "x", 1, NULL, NULL));
 	EXPECT_EQ(-ETIMEDOUT, memtug_peer_flush(self->peer, 0));
 	EXPECT_EQ('x', region_bytes[LENGTH - 1]);
-	*word &= ~(uint64_t)COOP_CLAIMED;
+	over = true;
+	pthread_join(runner, NULL);
 	EXPECT_EQ(0, memtug_peer_flush(self->peer, PATIENCE_MS));
 	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH - 1));
 }
@@ -343,6 +359,135 @@ TEST_F(coop, gets_and_puts_in_turn_take_few_requests)
 	ASSERT_EQ(0, memtug_peer_flush(self->peer, PATIENCE_MS));
 	EXPECT_EQ(0, memcmp(buffer, region_bytes, count));
 	EXPECT_EQ(0, memcmp(expected, region_bytes + count, count));
+}
+
+static char *map_pages(void)
+{
+	return mmap(NULL, LENGTH, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+/* Points the fixture's remote at other memory. */
+static int reach(FIXTURE_DATA(coop) *self, void *memory, unsigned int hints)
+{
+	return memtug_region_register(self->owner, memory, LENGTH, READ_WRITE | hints, &self->region) ?:
+		       open_remote(self) ?:
+		       memtug_remote_path(self->remote, MEMTUG_ACCESS_WRITE) != MEMTUG_PATH_CMA;
+}
+
+static int finish(FIXTURE_DATA(coop) *self)
+{
+	int err;
+
+	do {
+		memtug_endpoint_progress(self->owner);
+		memtug_endpoint_progress(self->initiator);
+	} while ((err = memtug_remote_test(self->remote)) == -EINPROGRESS);
+	return err;
+}
+
+/* Moves the variant's blocks, with an owner that has been found to poll, and does. */
+static int move(FIXTURE_DATA(coop) *self, const FIXTURE_VARIANT(coop) * shape, bool write,
+		void *local)
+{
+	struct memtug_stride stride = { shape->count, shape->length, shape->step };
+	struct memtug_piece block = { local, 0, shape->length };
+	struct rows_head probe = { .number = self->coop->sent };
+	int err;
+
+	peer_send_control(self->peer, RMA_COOP, COOP_PROBE, &probe, sizeof(probe));
+	memtug_endpoint_progress(self->owner);
+	self->coop->done = ++self->coop->sent;
+	self->coop->state = COOP_ACTIVE;
+	fix_tuners(self->coop, true);
+	self->peer->unflushed = 0;
+	err = (write ? memtug_put_strided : memtug_get_strided)(self->remote, &block, &stride, 1,
+								NULL, NULL);
+	return finish(self) ?: err;
+}
+
+TEST_F(coop, an_owner_survives_transfers_to_pages_that_have_gone_or_are_read_only)
+{
+	char *memory = map_pages();
+
+	ASSERT_EQ(0, reach(self, memory, 0));
+	ASSERT_EQ(0, move(self, variant, true, buffer));
+	EXPECT_EQ(buffer[0], memory[0]);
+	ASSERT_EQ(0, mprotect(memory, LENGTH, PROT_READ));
+	EXPECT_EQ(-EFAULT, move(self, variant, true, buffer));
+	EXPECT_EQ(0, move(self, variant, false, expected));
+	ASSERT_EQ(0, munmap(memory, getpagesize()));
+	EXPECT_EQ(-EFAULT, move(self, variant, false, expected));
+	EXPECT_EQ(0, memtug_peer_flush(self->peer, 0));
+	self->peer->owner.cma[false] = self->peer->owner.cma[true] = -EPERM;
+	EXPECT_EQ(-EFAULT, move(self, variant, true, buffer));
+	EXPECT_EQ(-EFAULT, move(self, variant, false, expected));
+	EXPECT_EQ(0, memtug_atomic(self->remote, &(struct memtug_update){ .width = 8 }, NULL, NULL,
+				   NULL));
+	EXPECT_EQ(-EFAULT, finish(self));
+	munmap(memory + getpagesize(), LENGTH - getpagesize());
+}
+
+TEST_F(coop, a_stable_region_on_demand_may_have_pages_that_allow_less)
+{
+	char *memory = map_pages();
+	unsigned char resident;
+
+	ASSERT_EQ(0, mprotect(memory, getpagesize(), PROT_READ));
+	ASSERT_EQ(0, reach(self, memory, MEMTUG_ACCESS_ON_DEMAND | MEMTUG_ACCESS_STABLE));
+	for (int i = 0; i < 2; i++) {
+		EXPECT_EQ(0, move(self, variant, false, expected));
+		EXPECT_EQ(-EFAULT, move(self, variant, true, buffer));
+	}
+	ASSERT_EQ(0, mincore(memory + LENGTH / 2, 1, &resident));
+	EXPECT_EQ(0, resident & 1);
+	munmap(memory, LENGTH);
+}
+
+TEST_F(coop, a_bad_local_buffer_is_an_error_whoever_would_copy)
+{
+	uint64_t good = align_down(variant->length * variant->count - 1, getpagesize());
+	char *local = map_pages();
+
+	ASSERT_EQ(0, reach(self, region_bytes, 0));
+	ASSERT_EQ(0, mprotect(local + good, getpagesize(), PROT_READ));
+	EXPECT_EQ(0, move(self, variant, true, local));
+	EXPECT_EQ(-EFAULT, move(self, variant, false, local));
+	ASSERT_EQ(0, mprotect(local + good, getpagesize(), PROT_NONE));
+	EXPECT_EQ(-EFAULT, move(self, variant, true, local));
+	ASSERT_EQ(0, move(self, variant, true, buffer));
+	EXPECT_EQ(-EFAULT,
+		  memtug_put(self->remote, 0, local + good, 4000, NULL, NULL) ?: finish(self));
+	munmap(local, LENGTH);
+}
+
+TEST_F(coop, a_bad_address_in_a_batch_fails_no_other_put)
+{
+	char *memory = map_pages(), *hole = memory + LENGTH / 2;
+
+	ASSERT_EQ(0, reach(self, memory, 0));
+	ASSERT_EQ(0, mprotect(hole, getpagesize(), PROT_NONE));
+	for (int local = 0; local < 2; local++) {
+		self->peer->unflushed = COOP_LONE_MAX;
+		ASSERT_EQ(0, memtug_put(self->remote, local, "a", 1, NULL, NULL));
+		ASSERT_EQ(0, memtug_put(self->remote, local ? 9 : LENGTH / 2, local ? hole : "b", 1,
+					NULL, NULL));
+		ASSERT_EQ(0, memtug_put(self->remote, 2 + local, "c", 1, NULL, NULL));
+		EXPECT_EQ(-EFAULT, finish(self));
+	}
+	EXPECT_STREQ("aacc", memory);
+	munmap(memory, LENGTH);
+}
+
+TEST_F(coop, a_test_of_the_remote_waits_for_its_transfers_and_for_no_message)
+{
+	START_PUT();
+	ASSERT_EQ(0, memtug_tag_send(self->peer, 0, "x", 1,
+				     &(struct memtug_op){ .size = sizeof(struct memtug_op),
+							  .flags = MEMTUG_OP_SYNC },
+				     NULL));
+	EXPECT_EQ(0, finish(self));
+	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH));
+	EXPECT_EQ(-ETIMEDOUT, memtug_peer_flush(self->peer, 0));
 }
 
 TEST_HARNESS_MAIN

@@ -14,6 +14,8 @@ extern "C" {
 
 #define MEMTUG_ACCESS_READ (1u << 0) /* peers may get */
 #define MEMTUG_ACCESS_WRITE (1u << 1) /* peers may put */
+#define MEMTUG_ACCESS_ON_DEMAND (1u << 8) /* registering neither faults pages in nor checks them */
+#define MEMTUG_ACCESS_STABLE (1u << 9) /* no page is unmapped or protected while registered */
 
 /**
  * memtug_region_register() - Let the peers that are given a key get from or put to some memory.
@@ -21,15 +23,19 @@ extern "C" {
  * @address: The first byte. Any memory will do. That from memtug_memory_alloc() is the fastest,
  *           and device memory or a pointer to a peer's region takes the copy path.
  * @length: How many bytes, at least 1.
- * @access: MEMTUG_ACCESS_* bits, at least one.
+ * @access: MEMTUG_ACCESS_* bits, of which READ or WRITE must be one.
  * @region: Receives the handle. Release it with memtug_region_deregister().
  *
  * This faults in the pages of a region of up to 1 MiB. A longer one may be sparse, and takes memory
- * only where it is used. Only the allocator's pages are pinned, by the module, if limits allow. In other
- * memory peers reach what this process has at those addresses at the time. Where it has nothing,
- * their gets and puts fail with -EFAULT, except that one which this process copies for a trusted
- * peer is a fault here. It does so on the copy path, and with "paths = auto" in place of cma. If the
- * module refuses the region, the call still succeeds and peers use other paths.
+ * only where it is used, as does one with ON_DEMAND, which may also have holes and read-only parts.
+ * Only the allocator's pages are pinned, by the module, if limits allow. In other memory peers reach
+ * what this process has at those addresses at the time. Where it has nothing, their operations fail
+ * with -EFAULT. If the module refuses the region, the call still succeeds and peers use other paths.
+ *
+ * Where this process copies for a peer, it first checks the pages by a system call. So unmapping
+ * them is safe, except from another thread in the middle of a progress call. STABLE spares both
+ * sides such checks, and makes short and strided transfers faster without the module. A page that
+ * goes nonetheless, or a peer's bad buffer, may then be a fault in the process that has it.
  *
  * A peer reaches only these bytes, with these rights, unless it is trusted: a rank of the same job,
  * or any peer under "trust = user". That one may map whole pages, or a whole arena of the allocator.

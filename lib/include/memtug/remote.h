@@ -123,13 +123,25 @@ MEMTUG_API int memtug_remote_pointer(struct memtug_remote *remote, void **addres
 MEMTUG_API int memtug_remote_check(struct memtug_remote *remote);
 
 /**
+ * memtug_remote_test() - Whether the gets, puts and atomics on one region have ended.
+ * @remote: The remote.
+ *
+ * This is a flush for a program that has its own loop around memtug_endpoint_progress(). It starts
+ * what has been gathered, and waits for nothing, nor does it count messages or other regions.
+ *
+ * Return: -EINPROGRESS; 0 once gets have their data and puts are visible at the owner; or then, in
+ * place of a flush, the first error of an operation that had no request, counter or callback.
+ */
+MEMTUG_API int memtug_remote_test(struct memtug_remote *remote);
+
+/**
  * DOC: Get and put
  *
  * Except on the copy path these need nothing of the owner. One that has to wait for a fence, or
  * that io_uring hands back, queues behind earlier messages, and those may.
  * With "paths = auto", an owner that is making progress stands in for cma where that is faster, and
  * bursts of short operations are gathered. Then these too may end only in a later progress call,
- * fence or flush, and an owner that is stopped while it copies a put holds that put up.
+ * fence or flush.
  * The local buffer need not be registered, and must not overlap the bytes it is copied to or from.
  * A length of 0 succeeds and moves nothing. @op and @request are as for memtug_am_send().
  *
@@ -143,9 +155,8 @@ MEMTUG_API int memtug_remote_check(struct memtug_remote *remote);
  * These are returned by the call or end the operation later, and part of the data may have moved:
  *
  * * -ESTALE - The region was deregistered, or its owner is exiting.
- * * -EFAULT - The kernel met a bad address, on device or cma. On the other paths a bad local
- *   address is a fault in memcpy, and so it may be for what is packed, gathered or left to the
- *   owner.
+ * * -EFAULT - The owner's memory has a bad address, or on device or cma the local buffer has. On
+ *   the other paths a bad local address is a fault in memcpy, as it may be with MEMTUG_ACCESS_STABLE.
  * * -EOPNOTSUPP - The last path that the paths setting allows has failed.
  * * Another errno - memtug_peer_status().
  */
@@ -264,6 +275,29 @@ MEMTUG_API int memtug_get_strided(struct memtug_remote *remote, const struct mem
 MEMTUG_API int memtug_put_strided(struct memtug_remote *remote, const struct memtug_piece *block,
 				  const struct memtug_stride *strides, size_t count,
 				  const struct memtug_op *op, struct memtug_request **request);
+
+/**
+ * memtug_copy() - Copy to or from memory that other processes share, as mapped gets and puts do.
+ * @to: The destination, which must not overlap the source.
+ * @from: The source.
+ * @length: How many bytes.
+ *
+ * Use it in place of memcpy() on a remote's pointer or a segment. It suits lines that another core
+ * holds, and its speed does not depend on the two offsets. Any thread may call it at any time.
+ */
+MEMTUG_API void memtug_copy(void *to, const void *from, size_t length);
+
+/**
+ * memtug_copy_strided() - Like memtug_copy(), for evenly spaced blocks.
+ * @to: The destination's first block.
+ * @to_step: The distance in bytes from the start of one block there to the start of the next.
+ * @from: The source's first block.
+ * @from_step: That distance in the source.
+ * @length: The length of a block. No byte between two blocks is read or written.
+ * @count: How many blocks.
+ */
+MEMTUG_API void memtug_copy_strided(void *to, size_t to_step, const void *from, size_t from_step,
+				    size_t length, size_t count);
 
 #ifdef __cplusplus
 }

@@ -136,6 +136,7 @@ TEST_F(base, null_handles_are_refused)
 	EXPECT_EQ(-EINVAL, memtug_remote_path(NULL, MEMTUG_ACCESS_READ));
 	EXPECT_EQ(-EINVAL, memtug_remote_pointer(NULL, &pointer));
 	EXPECT_EQ(-EINVAL, memtug_remote_check(NULL));
+	EXPECT_EQ(-EINVAL, memtug_remote_test(NULL));
 	EXPECT_EQ(-EINVAL, memtug_get(NULL, 0, bytes, 1, NULL, NULL));
 	EXPECT_EQ(-EINVAL, memtug_put(NULL, 0, bytes, 1, NULL, NULL));
 	EXPECT_EQ(-EINVAL, memtug_get_vector(NULL, &piece, 1, NULL, NULL));
