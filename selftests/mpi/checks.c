@@ -100,6 +100,15 @@ static const struct {
 	{ "atomics", check_atomics },
 	{ "passive", check_passive },
 	{ "thread_messages", check_thread_messages },
+	{ "window-datatypes", check_window_datatypes },
+	{ "window-operations", check_window_operations },
+	{ "window-epochs", check_window_epochs },
+	{ "window-errors", check_window_errors },
+	{ "window-contention", check_window_contention },
+	{ "window-threads", check_window_threads },
+	{ "window-memory", check_window_memory },
+	{ "window-resources", check_window_resources },
+	{ "busy-target", check_busy_target },
 	{ "threads", check_threads },
 };
 

@@ -63,6 +63,15 @@ void check_windows(void);
 void check_atomics(void);
 void check_passive(void);
 void check_thread_messages(void);
+void check_window_datatypes(void);
+void check_window_operations(void);
+void check_window_epochs(void);
+void check_window_errors(void);
+void check_window_contention(void);
+void check_window_threads(void);
+void check_window_memory(void);
+void check_window_resources(void);
+void check_busy_target(void);
 void check_threads(void);
 
 #endif

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One-sided operations. MPI_Win_create() keeps Open MPI from using shared memory of its own. */
-#include "checks.h"
+#include "window.h"
 
 static void *open_window(size_t size, MPI_Win *window)
 {
@@ -146,4 +146,23 @@ void check_passive(void)
 	CHECK(*value == rounds * ranks + !rank);
 	free(value);
 	free(message);
+}
+
+void on_each_flavor(size_t size, int disp_unit, void (*check)(struct window window))
+{
+	for (int allocated = 0; allocated < 2; allocated++) {
+		char *own = allocated ? NULL : allocate(size);
+		struct window window = { .memory = own };
+
+		if (own)
+			MPI_Win_create(own, (MPI_Aint)size, disp_unit, MPI_INFO_NULL, WORLD,
+				       &window.handle);
+		else
+			MPI_Win_allocate((MPI_Aint)size, disp_unit, MPI_INFO_NULL, WORLD,
+					 &window.memory, &window.handle);
+		memset(window.memory, 0, size);
+		MPI_Barrier(WORLD);
+		check(window);
+		close_window(&window.handle, own);
+	}
 }
