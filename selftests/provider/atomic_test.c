@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Atomics. A changes B's memory. */
+/* Atomics. A changes B's memory, which with the module and with trust it can map. */
 #include <complex.h>
 
 #include "harness.h"
@@ -79,6 +79,7 @@ TEST_F(atomics, every_operation_works_on_every_type_that_defines_it)
 	_Alignas(32) char memory[96];
 	struct fid_mr *mr;
 
+	setenv("MEMTUG_TRUST", "user", 1);
 	test_ep_pair(A, B);
 	mr = test_ep_register(B, memory, sizeof(memory), READ_WRITE, KEY);
 	CHECK_TYPE(FI_INT8, int8_t, INTEGERS)
@@ -127,6 +128,7 @@ TEST_F(atomics, they_take_effect_in_the_order_of_their_calls)
 	uint64_t word = 1, expected = 1, one = 1, three = 3, old[64];
 	struct fid_mr *mr;
 
+	setenv("MEMTUG_TRUST", "user", 1);
 	test_ep_pair(A, B);
 	mr = test_ep_register(B, &word, sizeof(word), READ_WRITE, KEY);
 	fetch(A, FI_UINT64, FI_ATOMIC_READ, 0, NULL, NULL, old, 0);
@@ -139,6 +141,26 @@ TEST_F(atomics, they_take_effect_in_the_order_of_their_calls)
 		expected = i % 2 ? expected * 3 : expected + 1;
 	}
 	EXPECT_EQ(expected, word);
+	MUST(fi_close(&mr->fid));
+}
+
+TEST_F(atomics, on_a_mapped_region_a_sum_needs_nothing_of_the_owner)
+{
+	uint32_t words[2] = { 5, 6 }, ones[2] = { 1, 1 }, old[2];
+	struct fid_mr *mr;
+
+	if (access("/dev/memtug", R_OK | W_OK))
+		SKIP(return, "needs the module");
+	setenv("MEMTUG_TRUST", "user", 1);
+	setenv("MEMTUG_PATHS", "mapped", 1);
+	test_ep_pair(A, B);
+	mr = test_ep_register(B, words, sizeof(words), READ_WRITE, KEY);
+	fetch(A, FI_UINT32, FI_SUM, 0, ones, NULL, old, 0);
+	A->other = NULL;
+	MUST(fi_fetch_atomic(A->ep, ones, 2, NULL, old, NULL, PEER, 0, KEY, FI_UINT32, FI_SUM,
+			     NULL));
+	test_ep_expect(A, NULL, 0);
+	EXPECT_TRUE(old[0] == 6 && old[1] == 6 && words[0] == 7 && words[1] == 7);
 	MUST(fi_close(&mr->fid));
 }
 
@@ -172,6 +194,7 @@ TEST_F(atomics, a_refused_one_changes_nothing_and_a_key_can_be_used_again)
 	struct fid_mr *mr;
 	size_t count;
 
+	setenv("MEMTUG_TRUST", "user", 1);
 	test_ep_pair(A, B);
 	mr = test_ep_register(B, memory, 16, FI_REMOTE_WRITE, KEY);
 	MUST(fi_atomic(A->ep, values, 1, NULL, PEER, 0, KEY, FI_INT64, FI_SUM, NULL));

@@ -19,12 +19,12 @@ install_in()
 	export HOME=$PWD
 }
 
-# The C library stands in for the profiling layer, since any program can preload it.
+# The maths library stands in for the profiling layer, since any program can preload it.
 install_with_plug_ins()
 {
 	install_in "${1-prefix}"
 	mkdir -p "$components" "$lib/libfabric"
-	ln -s "$(grep -om1 '/.*/libc[.-].*' "/proc/$$/maps")" "$preload"
+	ln -s "$(dirname "$(grep -om1 '/.*/libc[.-].*' "/proc/$$/maps")")/libm.so.6" "$preload"
 	touch "$lib/libfabric/libmemtug-fi.so"
 }
 
@@ -127,13 +127,13 @@ test_the_users_variables_are_kept()
 {
 	install_with_plug_ins "it's"
 	mkdir own
-	env FI_PROVIDER_PATH="@/it's here" FI_PROVIDER=tcp OMPI_MCA_pml=ucx LD_PRELOAD=libc.so.6 \
+	env FI_PROVIDER_PATH="@/it's here" FI_PROVIDER=tcp OMPI_MCA_pml=ucx LD_PRELOAD=libm.so.6 \
 		ASAN_OPTIONS="${ASAN_OPTIONS-}:verify_asan_link_order=0:own=1" \
 		"$PATH_VARIABLE=$PWD/own:/missing:SYSTEM_DEFAULT" "$memtug" exec --print >out
 	lacks out 'FI_PROVIDER=|OMPI_MCA_(pml|btl|osc|coll)'
 	has out 'ASAN_OPTIONS=.*own=1'
 	eval "$(grep -v ASAN_OPTIONS out)"
-	[[ $FI_PROVIDER_PATH == "@$lib/libfabric:/it's here" && $LD_PRELOAD == "libc.so.6:$preload" ]]
+	[[ $FI_PROVIDER_PATH == "@$lib/libfabric:/it's here" && $LD_PRELOAD == "libm.so.6:$preload" ]]
 	[[ ${!PATH_VARIABLE} == "$PWD/own:$components:/missing:SYSTEM_DEFAULT:"* ]]
 }
 
