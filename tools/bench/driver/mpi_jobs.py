@@ -147,7 +147,7 @@ class MpiRunner(Runner):
 
     def run_application(self, job: Job) -> list[Json]:
         name, quick = job.arguments, self.options.quick
-        steps = (10000 if quick else 30000) // (1 if job.nodes == 1 else 10)
+        steps = (30000 if quick else 90000) // (1 if job.nodes == 1 else 20)
 
         def measure(ours: bool) -> list[Json]:
             program = applications.prepare(name, self.folder, job.ranks, steps, quick)
