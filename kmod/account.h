@@ -7,7 +7,10 @@
 
 #include <linux/cred.h>
 #include <linux/hashtable.h>
+#include <linux/memcontrol.h>
 #include <linux/spinlock.h>
+
+#include "compat.h"
 
 /* Stands for a share of RAM until the module has loaded. */
 #define MEMTUG_CAP_UNSET U64_MAX
@@ -43,5 +46,16 @@ void memtug_uncharge(struct memtug_ledger *ledger, struct memtug_charge *charge)
 struct memtug_usage memtug_usage_read(struct memtug_ledger *ledger,
 				      const struct memtug_usage *usage);
 struct memtug_usage memtug_usage_of_caller(struct memtug_ledger *ledger);
+
+/* Charges the caller's kernel allocations to the memory cgroup of @mm, until memtug_memcg_leave(). */
+static inline struct mem_cgroup *memtug_memcg_enter(struct mm_struct *mm)
+{
+	return set_active_memcg(get_mem_cgroup_from_mm(mm));
+}
+
+static inline void memtug_memcg_leave(struct mem_cgroup *previous)
+{
+	mem_cgroup_put(set_active_memcg(previous));
+}
 
 #endif

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Keeps a fault from mapping a page that its owner is giving up.
+ * Keeps a fault from mapping, and a get from caching, a page that its owner is giving up.
  *
  * A look-up is cut back by each change that was under way when it began, or that starts before it
  * ends. What is left of it was stable throughout.
@@ -19,6 +19,7 @@
 
 void memtug_changes_init(struct memtug_changes *changes)
 {
+	changes->nr_busy = 0;
 	memset(changes->buckets, 0, sizeof(changes->buckets));
 	spin_lock_init(&changes->lock);
 	INIT_LIST_HEAD(&changes->lookups);
@@ -43,7 +44,7 @@ static void lookup_exclude_all(struct memtug_changes *changes, struct memtug_loo
 {
 	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(changes->buckets); i++) {
+	for (i = 0; changes->nr_busy && i < ARRAY_SIZE(changes->buckets); i++) {
 		if (changes->buckets[i].count)
 			lookup_exclude(lookup, changes->buckets[i].hull);
 	}
@@ -62,8 +63,10 @@ void memtug_change_start(struct memtug_changes *changes, const void *key,
 	struct memtug_lookup *lookup;
 
 	spin_lock(&changes->lock);
-	if (!bucket->count++)
+	if (!bucket->count++) {
 		bucket->hull = extent;
+		changes->nr_busy++;
+	}
 	bucket->hull.start = min(bucket->hull.start, extent.start);
 	bucket->hull.end = max(bucket->hull.end, extent.end);
 
@@ -77,8 +80,8 @@ void memtug_change_end(struct memtug_changes *changes, const void *key)
 	struct memtug_change_bucket *bucket = bucket_of(changes, key);
 
 	spin_lock(&changes->lock);
-	if (bucket->count)
-		bucket->count--;
+	if (bucket->count && !--bucket->count)
+		changes->nr_busy--;
 
 	/* A waiter queues itself before it takes the lock to test. */
 	if (waitqueue_active(&changes->ended))

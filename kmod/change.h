@@ -25,6 +25,7 @@ struct memtug_change_bucket {
 
 struct memtug_changes {
 	spinlock_t lock; /* guards all that follows, and the extent of each look-up */
+	unsigned int nr_busy; /* buckets whose count is not 0 */
 	struct memtug_change_bucket buckets[1 << MEMTUG_CHANGE_HASH_BITS];
 	struct list_head lookups;
 	wait_queue_head_t ended;

@@ -68,6 +68,7 @@ void memtug_client_show(struct memtug_client *client, struct seq_file *out)
 		[MEMTUG_STAT_COPIES] = "copies",
 		[MEMTUG_STAT_COPIED_BYTES] = "copied-bytes",
 		[MEMTUG_STAT_FAULTS] = "faults",
+		[MEMTUG_STAT_HUGE_FAULTS] = "huge-faults",
 		[MEMTUG_STAT_SCRATCH_FAULTS] = "scratch-faults",
 	};
 	struct memtug_usage usage = memtug_usage_read(&memtug_ledger, &client->usage);

@@ -42,6 +42,8 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, u
 #ifndef MEMTUG_HAVE_FOLIOS
 #define folio page
 #define page_folio compound_head
+#define folio_get get_page
+#define folio_mark_accessed mark_page_accessed
 #define folio_test_anon PageAnon
 #define folio_test_hugetlb PageHuge
 #define folio_test_swapbacked PageSwapBacked
@@ -191,6 +193,37 @@ static inline bool memtug_is_dumpable(const struct memtug_dumpable *flag)
 /* On the module's own queue, which is drained before its code goes. */
 #define mmput_async(mm) memtug_queue_mmput(memtug_workqueue, mm)
 void memtug_queue_mmput(struct workqueue_struct *queue, struct mm_struct *mm);
+#endif
+
+/* Spares an array the zeroing of CONFIG_INIT_STACK_ALL_ZERO. */
+#if !defined(__uninitialized) && __has_attribute(__uninitialized__)
+#define __uninitialized __attribute__((__uninitialized__))
+#elif !defined(__uninitialized)
+#define __uninitialized
+#endif
+
+/* arm64 keeps a writable entry read-only until it is dirty, and some CPUs fault to make it so. */
+#ifdef CONFIG_ARM64
+#define memtug_pgprot_dirty(prot) __pgprot(pte_val(pte_mkdirty(__pte(pgprot_val(prot)))))
+#else
+#define memtug_pgprot_dirty(prot) (prot)
+#endif
+
+/*
+ * Huge entries in a mapping of page frames. An architecture that deposits a page table with each
+ * would allocate it under a lock that reclaim takes, so it goes without.
+ */
+#if defined(MEMTUG_HAVE_HUGE_PFNMAP) && defined(CONFIG_ARCH_SUPPORTS_PMD_PFNMAP) && \
+	defined(CONFIG_TRANSPARENT_HUGEPAGE)
+#define MEMTUG_HUGE_PFNMAP
+#define memtug_has_huge_entries() (!arch_needs_pgtable_deposit())
+#else
+#define memtug_has_huge_entries() false
+#endif
+
+#ifdef MEMTUG_HAVE_PMD_PFN_T
+#include <linux/pfn_t.h>
+#define vmf_insert_pfn_pmd(vmf, pfn, write) vmf_insert_pfn_pmd(vmf, pfn_to_pfn_t(pfn), write)
 #endif
 
 #if defined(CONFIG_IO_URING) && defined(MEMTUG_HAVE_URING_USER_DATA) && \

@@ -8,6 +8,7 @@
 
 #include "client.h"
 #include "copy.h"
+#include "live.h"
 #include "space.h"
 #include "trace.h"
 #include "transfer.h"
@@ -158,34 +159,81 @@ static noinline bool copy_slowpath(struct memtug_client *client, struct memtug_i
 	return transfer.begun;
 }
 
-static __always_inline size_t copy_pinned_bytes(const struct memtug_region *region,
-						const struct memtug_ioc_copy *request, bool to_user)
+/* Moves @total bytes, from @offset in the first of @page, unless the region is gone. */
+static __always_inline size_t copy_page_bytes(struct memtug_region *region, struct page **page,
+					      size_t offset, void __user *user, size_t total,
+					      bool to_user)
+{
+	size_t left = total, length, moved;
+
+	if (!memtug_region_enter(region))
+		return 0;
+	if (!memtug_space_seems_dead(region->space)) {
+		pagefault_disable();
+		do {
+			length = min_t(size_t, left, PAGE_SIZE - offset);
+			moved = memtug_move_user_bytes(*page++, offset, user, length, to_user);
+			user += moved;
+			left -= moved;
+			offset = 0;
+		} while (left && moved == length);
+		pagefault_enable();
+	}
+	memtug_region_leave(region);
+	return total - left;
+}
+
+static __always_inline size_t copy_pinned_bytes(struct memtug_region *region,
+						const struct memtug_ioc_copy *request, bool get)
 {
 	u64 start = offset_in_page(region->segments[0].address) + request->offset;
-	struct page **page = region->pages + (start >> PAGE_SHIFT);
-	void __user *user = memtug_user_ptr(request->local);
-	size_t offset = offset_in_page(start), left = request->length, length, moved;
 
-	pagefault_disable();
-	do {
-		length = min_t(size_t, left, PAGE_SIZE - offset);
-		moved = memtug_move_user_bytes(*page++, offset, user, length, to_user);
-		user += moved;
-		left -= moved;
-		offset = 0;
-	} while (left && moved == length);
-	pagefault_enable();
-	return request->length - left;
+	return copy_page_bytes(region, region->pages + (start >> PAGE_SHIFT), offset_in_page(start),
+			       memtug_user_ptr(request->local), request->length, get);
+}
+
+/* Moves what it can of a request whose first byte is at @address, in at most @count pages. */
+static __always_inline size_t copy_live_pages(struct memtug_region *region,
+					      const struct memtug_ioc_copy *request, u64 address,
+					      unsigned long count, bool get)
+{
+	struct page *pages[MEMTUG_CHUNK_PAGES] __uninitialized;
+	size_t offset = offset_in_page(address), moved;
+	long got;
+
+	got = memtug_live_get_pages(region, address - offset, count, !get, pages);
+	if (got <= 0)
+		return 0;
+	got = min_t(unsigned long, got, count);
+	moved = copy_page_bytes(region, pages, offset, memtug_user_ptr(request->local),
+				min_t(size_t, request->length, got * PAGE_SIZE - offset), get);
+	memtug_live_put_pages(region, got, !get, pages);
+	return moved;
+}
+
+/* Finding the pages may sleep, so the caller holds a reference on the region. */
+static __always_inline size_t copy_live_bytes(struct memtug_region *region,
+					      const struct memtug_ioc_copy *request, bool get)
+{
+	u64 address = region->segments[0].address + request->offset;
+	unsigned long count = PFN_UP(offset_in_page(address) + request->length);
+
+	/* Most short gets lie in one page, and a constant count rids them of every loop. */
+	if (get && count == 1)
+		return copy_live_pages(region, request, address, 1, true);
+	return copy_live_pages(region, request, address,
+			       min_t(unsigned long, count, MEMTUG_CHUNK_PAGES), get);
 }
 
 /*
- * The common case: one chunk, between a plain buffer that is present and the first range of a pinned
- * region. It runs under RCU and takes no reference. It reports no errors, but returns the bytes it
- * moved and leaves the rest to copy_slowpath().
+ * The common case: one chunk, between a plain buffer that is present and the first range of a
+ * region. If that is pinned, it runs under RCU and takes no reference. It reports no errors, but
+ * returns the bytes it moved and leaves the rest to copy_slowpath().
  */
 static __always_inline size_t copy_fastpath(const struct memtug_ioc_copy *request, bool get)
 {
 	struct memtug_region *region;
+	bool live = false;
 	size_t moved = 0;
 	u64 end;
 
@@ -196,15 +244,20 @@ static __always_inline size_t copy_fastpath(const struct memtug_ioc_copy *reques
 
 	rcu_read_lock();
 	region = memtug_region_find_rcu(request->cookie);
-	if (region && !memtug_region_has(region, MEMTUG_REGION_SINGLE_USE | MEMTUG_REGION_LIVE) &&
+	if (region && !memtug_region_has(region, MEMTUG_REGION_SINGLE_USE) &&
 	    !memtug_policy_check(&region->policy, get ? MEMTUG_REGION_READ : MEMTUG_REGION_WRITE) &&
-	    !memtug_range_check(request->offset, request->length, region->segments[0].length) &&
-	    memtug_region_enter(region)) {
-		if (!memtug_space_seems_dead(region->space))
+	    !memtug_range_check(request->offset, request->length, region->segments[0].length)) {
+		if (memtug_region_has(region, MEMTUG_REGION_LIVE))
+			live = kref_get_unless_zero(&region->ref);
+		else
 			moved = copy_pinned_bytes(region, request, get);
-		memtug_region_leave(region);
 	}
 	rcu_read_unlock();
+
+	if (live) {
+		moved = copy_live_bytes(region, request, get);
+		memtug_region_put(region);
+	}
 	return moved;
 }
 

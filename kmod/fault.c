@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The VMA operations of a window, which is one mapping of a region. A fault on a pinned region is
- * answered here, under the window's lock, and one on a live region in mirror.c.
+ * answered here, under the window's lock, and one on a live region in mirror.c. Before either,
+ * huge.c is asked for a huge entry.
  */
 #include <linux/mm.h>
 
 #include "fault.h"
+#include "huge.h"
 #include "mirror.h"
 #include "window.h"
 
@@ -32,6 +34,7 @@ static vm_fault_t window_fault(struct vm_fault *vmf)
 		.vma = vmf->vma,
 		.index = memtug_window_index(window, vmf->address),
 	};
+	int err;
 
 	/* A refused mremap() that runs out of memory can leave a second VMA, which nobody watches. */
 	if (fill.vma->vm_start != window->start)
@@ -41,8 +44,9 @@ static vm_fault_t window_fault(struct vm_fault *vmf)
 			return VM_FAULT_SIGBUS;
 		return memtug_fill_status(&fill);
 	}
-	if (memtug_fill_prepare(&fill))
-		return VM_FAULT_OOM;
+	err = memtug_fill_prepare(&fill);
+	if (err)
+		return err == -EEXIST ? VM_FAULT_NOPAGE : VM_FAULT_OOM;
 	if (memtug_window_is_live(window))
 		return memtug_mirror_fault(&fill, vmf->flags);
 	return window_fault_pinned(&fill);
@@ -76,6 +80,9 @@ static int window_mremap(struct vm_area_struct *vma)
 
 const struct vm_operations_struct memtug_window_vm_ops = {
 	.fault = window_fault,
+#ifdef MEMTUG_HUGE_PFNMAP
+	.huge_fault = memtug_huge_fault,
+#endif
 	.pfn_mkwrite = window_pfn_mkwrite,
 	.may_split = window_may_split,
 	.mremap = window_mremap,

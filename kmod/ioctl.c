@@ -272,7 +272,7 @@ long memtug_ioctl(struct file *file, unsigned int command, unsigned long argumen
 {
 	unsigned int index = command - _IO(MEMTUG_IOC_TYPE, 0);
 	const struct command *entry;
-	struct call call;
+	struct call call __uninitialized;
 
 	if (index >= ARRAY_SIZE(commands))
 		return -ENOTTY;

@@ -5,35 +5,48 @@
 #ifndef MEMTUG_LIVE_H
 #define MEMTUG_LIVE_H
 
-#include <linux/bitmap.h>
-
 #include "region.h"
 #include "space.h"
 
-#define MEMTUG_SCAN_PAGES 512
+int memtug_live_check_access(struct memtug_region *region, const struct vm_area_struct *vma,
+			     bool write);
+int memtug_live_fault_in_and_lock(struct memtug_region *region, unsigned long address, bool write);
+long memtug_live_look_up_pages(struct memtug_region *region, u64 address, unsigned long count,
+			       bool write, struct page **pages);
+void memtug_live_unpin_pages(struct memtug_region *region, unsigned long count,
+			     struct page **pages);
 
-/* A scan for the owner's present pages around one address. It holds no reference on them. */
-struct memtug_scan {
-	struct memtug_region *region;
-	unsigned long address;
-	bool write; /* the page at @address has to be writable */
-	bool may_write; /* the others are wanted writable where they are */
-	struct memtug_extent extent; /* in: where to look; out: the run that was found */
+static __always_inline void memtug_put_pages(struct page **pages, long count)
+{
+	while (count-- > 0)
+		put_page(pages[count]);
+}
 
-	unsigned long base; /* the address that index 0 below stands for */
-	struct page **pages; /* room for MEMTUG_SCAN_PAGES */
-	DECLARE_BITMAP(writable, MEMTUG_SCAN_PAGES);
-	struct memtug_lookup lookup;
-};
+/*
+ * Like memtug_live_look_up_pages(), but tries the cache first. Pages to be written never come from
+ * there, as each must be pinned and dirtied.
+ */
+static __always_inline long memtug_live_get_pages(struct memtug_region *region, u64 address,
+						  unsigned long count, bool write,
+						  struct page **pages)
+{
+	long got = 0;
 
-long memtug_live_get_pages(struct memtug_region *region, u64 address, unsigned long count,
-			   bool write, struct page **pages);
-void memtug_live_put_pages(struct memtug_region *region, unsigned long count, bool write,
-			   struct page **pages);
+	if (!write && address <= ULONG_MAX)
+		got = memtug_tlb_get_pages(&region->space->tlb, address, count, pages);
+	if (got && memtug_is_dumpable(&region->dumpable))
+		return got;
+	memtug_put_pages(pages, got);
+	return memtug_live_look_up_pages(region, address, count, write, pages);
+}
 
-int memtug_scan_begin(struct memtug_scan *scan);
-bool memtug_scan_end(struct memtug_scan *scan);
-int memtug_scan_fault_in(struct memtug_scan *scan, struct memtug_extent ahead);
-int memtug_scan_fault_in_nowait(struct memtug_scan *scan);
+static __always_inline void memtug_live_put_pages(struct memtug_region *region, unsigned long count,
+						  bool write, struct page **pages)
+{
+	if (write)
+		memtug_live_unpin_pages(region, count, pages);
+	else
+		memtug_put_pages(pages, count);
+}
 
 #endif

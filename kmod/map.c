@@ -140,6 +140,7 @@ static void window_free(struct memtug_window *window)
 	memtug_client_put(window->client);
 	memtug_region_put(window->region);
 	mutex_destroy(&window->lock);
+	mutex_destroy(&window->table_lock);
 	kfree(window);
 }
 
@@ -155,6 +156,8 @@ static int window_file_mmap(struct file *file, struct vm_area_struct *vma)
 
 	vm_flags_mod(vma, VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP,
 		     VM_EXEC | VM_MAYEXEC | (window->writable ? 0 : VM_MAYWRITE));
+	if (memtug_has_huge_entries())
+		vm_flags_mod(vma, VM_HUGEPAGE, 0);
 	vma->vm_ops = &memtug_window_vm_ops;
 	vma->vm_private_data = window;
 
@@ -176,6 +179,14 @@ static const struct file_operations window_fops = {
 	.release = window_file_release,
 };
 
+/* Puts the mapping as far into a huge page as its file offset is. */
+static const struct file_operations aligned_window_fops = {
+	.owner = THIS_MODULE,
+	.get_unmapped_area = thp_get_unmapped_area,
+	.mmap = window_file_mmap,
+	.release = window_file_release,
+};
+
 static struct memtug_window *window_alloc(struct memtug_client *client,
 					  struct memtug_region *region)
 {
@@ -189,6 +200,7 @@ static struct memtug_window *window_alloc(struct memtug_client *client,
 	INIT_LIST_HEAD(&window->revoker.node);
 	window->revoker.revoke = window_revoke;
 	INIT_DELAYED_WORK(&window->scratch_expiry, expire_scratch);
+	mutex_init(&window->table_lock);
 	mutex_init(&window->lock);
 	return window;
 }
@@ -207,7 +219,6 @@ static int place_live(struct memtug_window *window, struct memtug_cursor cursor,
 		return -EXDEV;
 	if (memtug_range_check(address, length, TASK_SIZE_MAX))
 		return -ENXIO;
-	window->owner_start = address & PAGE_MASK;
 	return 0;
 }
 
@@ -229,6 +240,7 @@ static int window_place(struct memtug_window *window, struct memtug_ioc_map *req
 	if (err)
 		return err;
 
+	window->owner_start = memtug_cursor_address(&cursor) & PAGE_MASK;
 	request->address = offset_in_page(memtug_cursor_address(&cursor));
 	window->nr_pages = memtug_range_pages(request->address, request->length);
 	window->writable = request->flags & MEMTUG_MAP_WRITE;
@@ -292,15 +304,24 @@ static int mmap_error(int err)
 	return err == -ENOMEM || err == -EAGAIN ? -ENOMEM : -EINVAL;
 }
 
+static bool window_spans_huge_page(const struct memtug_window *window)
+{
+	return memtug_has_huge_entries() &&
+	       ALIGN(window->owner_start, PMD_SIZE) + PMD_SIZE <=
+		       memtug_window_owner_address(window, window->nr_pages);
+}
+
 /* Hands the window to a file, which frees it, whether or not this succeeds. */
 static int window_mmap(struct memtug_window *window, struct memtug_ioc_map *request)
 {
 	unsigned long prot = PROT_READ | (window->writable ? PROT_WRITE : 0);
 	unsigned long flags = MAP_SHARED | (request->flags & MEMTUG_MAP_FIXED ? MAP_FIXED : 0);
+	bool align = !request->map_address && window_spans_huge_page(window);
 	unsigned long start;
 	struct file *file;
 
-	file = anon_inode_getfile("[memtug]", &window_fops, window, O_RDWR);
+	file = anon_inode_getfile("[memtug]", align ? &aligned_window_fops : &window_fops, window,
+				  O_RDWR);
 	if (IS_ERR(file)) {
 		window_free(window);
 		return -ENOMEM;
@@ -310,7 +331,8 @@ static int window_mmap(struct memtug_window *window, struct memtug_ioc_map *requ
 	window->mapping.a_ops = file->f_mapping->a_ops;
 	file->f_mapping = &window->mapping;
 
-	start = vm_mmap(file, request->map_address, window_length(window), prot, flags, 0);
+	start = vm_mmap(file, request->map_address, window_length(window), prot, flags,
+			align ? window->owner_start & ~PMD_MASK : 0);
 	request->map_address = start;
 	request->map_length = window_length(window);
 	request->address += start;

@@ -12,21 +12,9 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "live.h"
 #include "mirror.h"
 
 #define MIN_AHEAD_PAGES 16UL
-
-static unsigned long owner_address(const struct memtug_window *window, pgoff_t index)
-{
-	return window->owner_start + (index << PAGE_SHIFT);
-}
-
-static struct memtug_extent to_extent(const struct memtug_window *window, struct memtug_span span)
-{
-	return (struct memtug_extent){ owner_address(window, span.first),
-				       owner_address(window, span.end) };
-}
 
 /* The pages that a holder which is sweeping through the window, either way, will want next. */
 struct memtug_span memtug_mirror_ahead(struct memtug_window *window, pgoff_t index)
@@ -47,8 +35,8 @@ struct memtug_span memtug_mirror_ahead(struct memtug_window *window, pgoff_t ind
 
 static void mirror_set_scan_range(struct memtug_scan *scan, const struct memtug_fill *fill)
 {
-	scan->address = owner_address(fill->window, fill->index);
-	scan->extent = to_extent(fill->window, fill->span);
+	scan->address = memtug_window_owner_address(fill->window, fill->index);
+	scan->extent = memtug_window_owner_extent(fill->window, fill->span);
 	scan->may_write = fill->window->writable;
 }
 
@@ -63,7 +51,8 @@ static int mirror_insert_ptes(struct memtug_fill *fill, struct memtug_scan *scan
 		fill->span = memtug_span_overlap(fill->span,
 						 memtug_window_owner_span(window, scan->extent));
 		memtug_fill_pages(fill, scan->pages, scan->writable,
-				  (owner_address(window, fill->span.first) - scan->base) >>
+				  (memtug_window_owner_address(window, fill->span.first) -
+				   scan->base) >>
 					  PAGE_SHIFT);
 		window->last_filled = fill->span;
 		err = 0;
@@ -72,21 +61,34 @@ static int mirror_insert_ptes(struct memtug_fill *fill, struct memtug_scan *scan
 	return err;
 }
 
+/* The caller holds the holder's mmap lock, which is also the owner's if a process maps itself. */
+bool memtug_mirror_trylock_owner(const struct memtug_fill *fill)
+{
+	struct mm_struct *owner = fill->window->region->space->mm;
+
+	return owner == fill->vma->vm_mm || mmap_read_trylock(owner);
+}
+
+void memtug_mirror_unlock_owner(const struct memtug_fill *fill)
+{
+	struct mm_struct *owner = fill->window->region->space->mm;
+
+	if (owner != fill->vma->vm_mm)
+		mmap_read_unlock(owner);
+}
+
 /* With the holder's mmap lock held. -EAGAIN says that waiting may help. */
 static int mirror_try_nowait(struct memtug_fill *fill, struct memtug_scan *scan, bool can_wait)
 {
-	struct mm_struct *owner = scan->region->space->mm;
-	bool foreign = owner != fill->vma->vm_mm;
 	int err;
 
-	if (foreign && !mmap_read_trylock(owner))
+	if (!memtug_mirror_trylock_owner(fill))
 		return -EAGAIN;
 	mirror_set_scan_range(scan, fill);
 	err = memtug_scan_begin(scan);
 	if (err == -EAGAIN && !can_wait)
 		err = memtug_scan_fault_in_nowait(scan);
-	if (foreign)
-		mmap_read_unlock(owner);
+	memtug_mirror_unlock_owner(fill);
 	return err ?: mirror_insert_ptes(fill, scan);
 }
 
@@ -124,10 +126,12 @@ static void mirror_defer_error(const struct memtug_fill *fill, int err)
 	mutex_unlock(&window->lock);
 }
 
-/* Drops the holder's mmap lock, and the reference on the owner's mm. */
-static void mirror_wait_and_insert(struct memtug_fill *fill, struct memtug_scan *scan)
+/*
+ * Drops the holder's mmap lock, faults the page in, and drops the reference on the owner's mm. After
+ * success the scan has begun. The caller holds a reference on the window's file.
+ */
+static int mirror_unlock_and_fault_in(struct memtug_fill *fill, struct memtug_scan *scan)
 {
-	struct file *file = get_file(fill->vma->vm_file);
 	struct memtug_window *window = fill->window;
 	struct memtug_span ahead;
 	int err;
@@ -137,13 +141,35 @@ static void mirror_wait_and_insert(struct memtug_fill *fill, struct memtug_scan 
 	ahead = memtug_span_overlap(memtug_mirror_ahead(window, fill->index), fill->span);
 	mutex_unlock(&window->lock);
 
-	mirror_set_scan_range(scan, fill);
-	err = memtug_scan_fault_in(scan, to_extent(window, ahead));
+	err = memtug_scan_fault_in(scan, memtug_window_owner_extent(window, ahead));
 	/* The holder can keep its own mmap lock for long, and must not keep the owner alive so. */
 	memtug_space_mmput(scan->region->space);
 	mirror_defer_error(fill, err);
-	if (!err)
+	return err;
+}
+
+static void mirror_wait_and_insert(struct memtug_fill *fill, struct memtug_scan *scan)
+{
+	struct file *file = get_file(fill->vma->vm_file);
+
+	mirror_set_scan_range(scan, fill);
+	if (!mirror_unlock_and_fault_in(fill, scan))
 		mirror_relock_and_insert(fill, scan, file);
+	fput(file);
+}
+
+/*
+ * Waits until the owner has the page, for a fault that will then be retried. It drops the holder's
+ * mmap lock and the reference on the owner's mm, and allocates no page table.
+ */
+void memtug_mirror_wait(struct memtug_fill *fill, struct memtug_scan *scan)
+{
+	struct file *file = get_file(fill->vma->vm_file);
+
+	memtug_fill_set_span(fill, MEMTUG_FILL_BYTES);
+	scan->extent = memtug_window_owner_extent(fill->window, memtug_span_page(fill->index));
+	if (!mirror_unlock_and_fault_in(fill, scan))
+		memtug_scan_end(scan);
 	fput(file);
 }
 

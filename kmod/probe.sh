@@ -62,6 +62,9 @@ probes() {
 	probe MM_DUMPABLE sched/coredump.h '*(int *)p = get_dumpable(p) == SUID_DUMP_USER'
 	probe EXEC_STATE sched/exec_state.h \
 		'((struct task_exec_state *)p)->dumpable = TASK_DUMPABLE_OWNER'
+	probe HUGE_PFNMAP mm.h \
+		'follow_pfnmap_start(p); ((struct vm_operations_struct *)p)->huge_fault(p, 0)'
+	probe PMD_PFN_T pfn_t.h 'vmf_insert_pfn_pmd(p, pfn_to_pfn_t(0), false)'
 	probe URING_CMD io_uring.h '((struct io_uring_cmd *)p)->flags = 0'
 	probe URING_CMD_HEADER io_uring/cmd.h '((struct io_uring_cmd *)p)->flags = 0'
 	probe URING_USER_DATA io_uring_types.h 'cmd_to_io_kiocb(p)->cqe.user_data = 0'

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Address spaces. Each is subscribed to once, however many regions and mappings it has. The
- * notifier ends its regions at exit or exec, and passes changes of its page tables on to watchers.
+ * notifier ends its regions at exit or exec, and passes changes of its page tables on to its cache
+ * of pages and to watchers.
  *
  * A look-up in a live region needs an mmget() reference, which puts off the teardown and so that
  * notifier. It can wait for a page indefinitely, and overlapping look-ups could go on for ever. So
@@ -89,10 +90,11 @@ static bool caller_is_zapping(struct memtug_space *space)
 static int space_change_start(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
 {
 	struct memtug_space *space = container_of(notifier, struct memtug_space, notifier);
+	struct memtug_extent extent = { range->start, range->end };
 
-	/* First, so that a fault either sees this change or has its watcher found below. */
-	memtug_change_start(&space->changes, current,
-			    (struct memtug_extent){ range->start, range->end });
+	/* First, so that a look-up either sees this change or has its result removed below. */
+	memtug_change_start(&space->changes, current, extent);
+	memtug_tlb_invalidate(&space->tlb, extent);
 
 	if (RB_EMPTY_ROOT(&space->watchers.rb_root) || range->start >= range->end ||
 	    !mmu_notifier_range_blockable(range) || caller_is_zapping(space))
@@ -138,6 +140,8 @@ static void space_release(struct mmu_notifier *notifier, struct mm_struct *mm)
 		.event = MMU_NOTIFY_RELEASE,
 	};
 
+	/* The teardown that follows calls no notifier. */
+	memtug_tlb_invalidate(&space->tlb, (struct memtug_extent){ 0, ULONG_MAX });
 	memtug_region_list_end(&space->regions);
 	space_notify_watchers(space, &everything);
 }
@@ -146,6 +150,7 @@ static void space_put_subscription(struct memtug_space *space)
 {
 	if (!atomic_dec_and_test(&space->subscriptions))
 		return;
+	memtug_tlb_destroy(&space->tlb);
 	kfree(space);
 	if (atomic_dec_and_test(&nr_spaces))
 		wake_up_var(&nr_spaces);
@@ -176,7 +181,8 @@ static const struct mmu_notifier_ops reaper_ops = {
 static void space_queue_exit_poll(struct memtug_space *space)
 {
 	lockdep_assert_held(&space->lock);
-	if (queue_delayed_work(memtug_workqueue, &space->exit_poll, msecs_to_jiffies(EXIT_POLL_MS)))
+	if (!delayed_work_pending(&space->exit_poll) &&
+	    queue_delayed_work(memtug_workqueue, &space->exit_poll, msecs_to_jiffies(EXIT_POLL_MS)))
 		memtug_space_get(space);
 }
 
@@ -265,6 +271,7 @@ static struct memtug_space *space_create(void)
 	space->mm = current->mm;
 	memtug_region_list_init(&space->regions);
 	memtug_changes_init(&space->changes);
+	memtug_tlb_init(&space->tlb, space->mm, &space->changes);
 	init_rwsem(&space->watchers_lock);
 	space->watchers = RB_ROOT_CACHED;
 	spin_lock_init(&space->lock);
@@ -404,8 +411,15 @@ void memtug_space_zap(struct memtug_space *space, struct vm_area_struct *vma, un
 
 int memtug_spaces_init(void)
 {
+	int err = memtug_tlbs_init();
+
+	if (err)
+		return err;
 	memtug_workqueue = alloc_workqueue("memtug", WQ_UNBOUND, 0);
-	return memtug_workqueue ? 0 : -ENOMEM;
+	if (memtug_workqueue)
+		return 0;
+	memtug_tlbs_exit();
+	return -ENOMEM;
 }
 
 /*
@@ -417,4 +431,5 @@ void memtug_spaces_exit(void)
 	wait_var_event(&nr_spaces, !atomic_read(&nr_spaces));
 	synchronize_rcu();
 	destroy_workqueue(memtug_workqueue);
+	memtug_tlbs_exit();
 }

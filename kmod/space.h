@@ -14,6 +14,7 @@
 
 #include "change.h"
 #include "region_list.h"
+#include "tlb.h"
 
 struct memtug_space {
 	struct kref ref;
@@ -34,6 +35,8 @@ struct memtug_space {
 	unsigned int nr_mmgets; /* between memtug_space_mmget() and memtug_space_mmput() */
 	bool dead; /* those calls had the last reference on @mm, and have dropped it */
 	struct delayed_work exit_poll; /* holds a reference while it is queued or running */
+
+	struct memtug_tlb tlb;
 };
 
 /* Is told before the page tables of a range change, or go. @changing may sleep but not allocate. */

@@ -45,13 +45,13 @@ TOTAL(pinned_bytes, node_usage().pinned_bytes);
 TOTAL(copies, node_stat(MEMTUG_STAT_COPIES));
 TOTAL(copied_bytes, node_stat(MEMTUG_STAT_COPIED_BYTES));
 TOTAL(faults, node_stat(MEMTUG_STAT_FAULTS));
+TOTAL(huge_faults, node_stat(MEMTUG_STAT_HUGE_FAULTS));
 TOTAL(scratch_faults, node_stat(MEMTUG_STAT_SCRATCH_FAULTS));
 
 static struct attribute *totals[] = {
-	&dev_attr_regions.attr,	       &dev_attr_mappings.attr,
-	&dev_attr_pinned_bytes.attr,   &dev_attr_copies.attr,
-	&dev_attr_copied_bytes.attr,   &dev_attr_faults.attr,
-	&dev_attr_scratch_faults.attr, NULL,
+	&dev_attr_regions.attr,	    &dev_attr_mappings.attr,	   &dev_attr_pinned_bytes.attr,
+	&dev_attr_copies.attr,	    &dev_attr_copied_bytes.attr,   &dev_attr_faults.attr,
+	&dev_attr_huge_faults.attr, &dev_attr_scratch_faults.attr, NULL,
 };
 
 static const struct attribute_group totals_group = { .attrs = totals };

@@ -4,12 +4,14 @@
  * One fault fills as much of its page table as it can.
  *
  * Entries are inserted under the window's lock, which reclaim may take, so the page table is
- * allocated before that. The holder's mmap lock is held from then until the insertion.
+ * allocated before that. The holder's mmap lock is held from then until the insertion, so the table
+ * stays, and no huge entry can take its place.
  */
 #include <linux/mm.h>
 
 #include "client.h"
-#include "live.h"
+#include "compat.h"
+#include "pin.h"
 #include "trace.h"
 #include "window.h"
 
@@ -46,29 +48,70 @@ static int fill_exclude_present_pte(pte_t *pte, unsigned long address, void *dat
 	return 0;
 }
 
-/* Allocates the page table, and finds the run of empty entries in it that is worth filling. */
-int memtug_fill_prepare(struct memtug_fill *fill)
+/* Sets the span to the window's part of the aligned block of @size bytes around the fault. */
+void memtug_fill_set_span(struct memtug_fill *fill, unsigned long size)
 {
 	struct memtug_window *window = fill->window;
-	unsigned long address = memtug_window_address(window, fill->index);
-	unsigned long block = min_t(unsigned long, PMD_SIZE, MEMTUG_SCAN_PAGES << PAGE_SHIFT);
-	unsigned long base = round_down(address, block);
-	unsigned long start = max(base, window->start);
-	unsigned long end = min(base + block, memtug_window_address(window, window->nr_pages));
+	unsigned long base = round_down(memtug_window_address(window, fill->index), size);
 
-	fill->span = (struct memtug_span){ memtug_window_index(window, start),
-					   memtug_window_index(window, end) };
-	return apply_to_page_range(fill->vma->vm_mm, start, end - start, fill_exclude_present_pte,
-				   fill);
+	fill->span.first = memtug_window_index(window, max(base, window->start));
+	fill->span.end = min(memtug_window_index(window, base + size), window->nr_pages);
+}
+
+static int fill_apply(const struct memtug_fill *fill, pte_fn_t fn, void *data)
+{
+	return apply_to_page_range(fill->vma->vm_mm,
+				   memtug_window_address(fill->window, fill->span.first),
+				   (fill->span.end - fill->span.first) << PAGE_SHIFT, fn, data);
+}
+
+/* Has another thread put an entry there? Only a huge one matters, as it has no page table. */
+static bool fill_is_too_late(const struct memtug_fill *fill)
+{
+#ifdef MEMTUG_HUGE_PFNMAP
+	struct follow_pfnmap_args args = {
+		.vma = fill->vma,
+		.address = memtug_window_address(fill->window, fill->index),
+	};
+
+	if (!follow_pfnmap_start(&args)) {
+		follow_pfnmap_end(&args);
+		return true;
+	}
+#endif
+	return false;
+}
+
+/*
+ * Allocates the page table, and finds the run of empty entries in it that is worth filling. Fails
+ * with -ENOMEM, or with -EEXIST if the access only needs to be tried again.
+ */
+int memtug_fill_prepare(struct memtug_fill *fill)
+{
+	int err = -EEXIST;
+
+	memtug_fill_set_span(fill, MEMTUG_FILL_BYTES);
+	mutex_lock(&fill->window->table_lock);
+	if (!fill_is_too_late(fill))
+		err = fill_apply(fill, fill_exclude_present_pte, fill);
+	mutex_unlock(&fill->window->table_lock);
+	return err;
+}
+
+/* Only a writable entry may be dirty, since mprotect() takes that as leave to make it writable. */
+static pgprot_t fill_protection(const struct memtug_fill *fill, bool writable)
+{
+	vm_flags_t flags = fill->vma->vm_flags & ~(writable ? 0 : VM_WRITE);
+
+	return flags & VM_WRITE ? memtug_pgprot_dirty(vm_get_page_prot(flags)) :
+				  vm_get_page_prot(flags);
 }
 
 static vm_fault_t window_insert_pte(const struct memtug_fill *fill, pgoff_t index,
 				    struct page *page, bool writable)
 {
-	vm_flags_t flags = fill->vma->vm_flags & ~(writable ? 0 : VM_WRITE);
-
 	return vmf_insert_pfn_prot(fill->vma, memtug_window_address(fill->window, index),
-				   page_to_pfn(page), vm_get_page_prot(flags));
+				   page_to_pfn(page), fill_protection(fill, writable));
 }
 
 /* Makes the entries about to be inserted known to whoever zaps. */
@@ -79,6 +122,16 @@ static void window_mark_present(const struct memtug_fill *fill)
 	lockdep_assert_held(&window->lock);
 	window->vma = fill->vma;
 	window->present = memtug_span_hull(window->present, fill->span);
+}
+
+/* Counts a fault that shows the owner's pages, and marks its span as one that may need a zap. */
+void memtug_fill_record(const struct memtug_fill *fill)
+{
+	struct memtug_window *window = fill->window;
+
+	window_mark_present(fill);
+	memtug_stats_add(window->client->stats, MEMTUG_STAT_FAULTS, 1);
+	trace_memtug_fault(window->region->id, fill->index, fill->span.end - fill->span.first, 0);
 }
 
 /* Answers an access that cannot succeed for @reason. The caller holds the window's lock. */
@@ -109,6 +162,40 @@ vm_fault_t memtug_fill_scratch(const struct memtug_fill *fill, int reason)
 	return VM_FAULT_NOPAGE;
 }
 
+/* The pages that are still to be given entries. */
+struct pte_batch {
+	struct mm_struct *mm;
+	struct page **pages;
+	const unsigned long *writable;
+	unsigned long next;
+	pgprot_t protection[2]; /* read-only, and as writable as the VMA */
+};
+
+static bool batch_next_is_writable(const struct pte_batch *batch)
+{
+	return !batch->writable || test_bit(batch->next, batch->writable);
+}
+
+/*
+ * On x86, vmf_insert_pfn_prot() searches the resource tree for each page's caching mode, which is
+ * nine tenths of its cost. Ordinary memory is write-back, so its entries are set directly. Other
+ * architectures do no such search, and do not all export what set_pte_at() needs.
+ */
+static int batch_set_pte(pte_t *pte, unsigned long address, void *data)
+{
+	struct pte_batch *batch = data;
+	struct page *page = batch->pages[batch->next];
+	pgprot_t protection = batch->protection[batch_next_is_writable(batch)];
+
+	if (!memtug_page_is_ordinary(page))
+		return -EMEDIUMTYPE;
+	if (pte_none(ptep_get(pte)))
+		set_pte_at(batch->mm, address, pte,
+			   pte_mkspecial(pfn_pte(page_to_pfn(page), protection)));
+	batch->next++;
+	return 0;
+}
+
 /*
  * Fills the span from @pages, starting at element @first. Each is as writable as the VMA, unless the
  * bitmap @writable says otherwise. The caller holds the window's lock.
@@ -116,16 +203,22 @@ vm_fault_t memtug_fill_scratch(const struct memtug_fill *fill, int reason)
 void memtug_fill_pages(const struct memtug_fill *fill, struct page **pages,
 		       const unsigned long *writable, unsigned long first)
 {
-	struct memtug_window *window = fill->window;
-	pgoff_t i, count = fill->span.end - fill->span.first;
+	struct pte_batch batch = {
+		.mm = fill->vma->vm_mm,
+		.pages = pages,
+		.writable = writable,
+		.next = first,
+		.protection = { fill_protection(fill, false), fill_protection(fill, true) },
+	};
+	pgoff_t index;
 
-	window_mark_present(fill);
-	for (i = 0; i < count; i++)
-		window_insert_pte(fill, fill->span.first + i, pages[first + i],
-				  !writable || test_bit(first + i, writable));
-
-	memtug_stats_add(window->client->stats, MEMTUG_STAT_FAULTS, 1);
-	trace_memtug_fault(window->region->id, fill->index, count, 0);
+	memtug_fill_record(fill);
+	if (IS_ENABLED(CONFIG_X86))
+		fill_apply(fill, batch_set_pte, &batch);
+	for (index = fill->span.first + batch.next - first; index < fill->span.end; index++) {
+		window_insert_pte(fill, index, pages[batch.next], batch_next_is_writable(&batch));
+		batch.next++;
+	}
 }
 
 /* The status page lasts as long as the VMA, so nobody needs to zap it. */

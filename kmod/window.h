@@ -8,8 +8,10 @@
 #include <linux/fs.h>
 #include <linux/workqueue.h>
 
-#include "region.h"
-#include "space.h"
+#include "scan.h"
+
+/* The most that one fault gives small entries. */
+#define MEMTUG_FILL_BYTES min_t(unsigned long, PMD_SIZE, MEMTUG_SCAN_PAGES << PAGE_SHIFT)
 
 /* The pages from @first up to, but not including, @end. */
 struct memtug_span {
@@ -35,7 +37,7 @@ struct memtug_window {
 	unsigned long start; /* in the holder */
 	pgoff_t nr_pages; /* not counting the status page, which follows them */
 	pgoff_t region_page; /* pinned: where the first page is in the region's array */
-	unsigned long owner_start; /* live: where it is in the owner */
+	unsigned long owner_start; /* where it is, or was, in the owner */
 	struct memtug_watcher owner_watcher; /* live */
 	struct delayed_work scratch_expiry; /* live */
 	bool writable;
@@ -44,6 +46,9 @@ struct memtug_window {
 	struct memtug_ioc_map_status *status; /* likewise */
 
 	struct memtug_revoker revoker; /* under the region's lock */
+
+	/* Held to allocate a page table, or to insert a huge entry in the place of one. */
+	struct mutex table_lock;
 
 	struct mutex lock; /* guards the page table entries, the status and what follows */
 	struct vm_area_struct *vma; /* while set, it and its page tables exist */
@@ -64,9 +69,11 @@ struct memtug_fill {
 
 void memtug_window_zap(struct memtug_window *window, struct memtug_span span);
 
+void memtug_fill_set_span(struct memtug_fill *fill, unsigned long size);
 int memtug_fill_prepare(struct memtug_fill *fill);
 void memtug_fill_pages(const struct memtug_fill *fill, struct page **pages,
 		       const unsigned long *writable, unsigned long first);
+void memtug_fill_record(const struct memtug_fill *fill);
 vm_fault_t memtug_fill_scratch(const struct memtug_fill *fill, int reason);
 vm_fault_t memtug_fill_status(const struct memtug_fill *fill);
 
@@ -106,6 +113,19 @@ static inline pgoff_t memtug_window_index(const struct memtug_window *window, un
 static inline bool memtug_window_is_live(const struct memtug_window *window)
 {
 	return memtug_region_has(window->region, MEMTUG_REGION_LIVE);
+}
+
+static inline unsigned long memtug_window_owner_address(const struct memtug_window *window,
+							pgoff_t index)
+{
+	return window->owner_start + (index << PAGE_SHIFT);
+}
+
+static inline struct memtug_extent memtug_window_owner_extent(const struct memtug_window *window,
+							      struct memtug_span span)
+{
+	return (struct memtug_extent){ memtug_window_owner_address(window, span.first),
+				       memtug_window_owner_address(window, span.end) };
 }
 
 /* The pages of a live window that show any of @extent, which overlaps it in the owner. */
