@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Copies and mappings of a live region follow the owner through each change to its memory. Before
- * the change the peer has written every page through its mapping, so that a stale entry would show.
+ * the change the peer has written every page through its mapping and read it with a get, so that a
+ * stale entry would show, in its page tables or in the module's cache.
  */
 #include <linux/falloc.h>
 
@@ -27,6 +28,8 @@ static void watch(FIXTURE_DATA(region) *self, char *start, size_t len)
 	peer_hold(&peer, region_make(self->fd, self->kind | RIGHTS_ALL, mem, len), len);
 	if (peer_does(&peer, STORES, 0, len, SEED_OWNER) || !pattern_holds(mem, len, SEED_OWNER, 0))
 		die("the peer's first stores did not arrive");
+	if (peer_does(&peer, GETS, 0, len, SEED_OWNER))
+		die("the peer's first get failed");
 }
 
 static void watch_private_memory(FIXTURE_DATA(region) *self)
