@@ -6,8 +6,9 @@
  * hardware the same figures are times, and cache misses then count too. It prints one line for each
  * figure with its limit, and exits with 1 if any is missed, or 2 if it could not measure.
  *
- * A cost is the median of many calls, less that of reading the clock, and includes entering the
- * kernel. Faults are counted while one process touches each page of another's resident small pages
+ * A cost includes entering the kernel. That of a get is a mean, and is compared with
+ * process_vm_readv() (CMA). Others are the median of many calls, less that of reading the clock.
+ * Faults are counted while one process touches each page of another's resident small pages
  * through a new mapping. A query is of a random cookie, and the page that is unmapped lies between
  * two regions that another process maps.
  */
@@ -21,6 +22,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -30,6 +32,11 @@
 #define MIB (1UL << 20)
 #define TOUCHED_MIB 64
 #define GET_BYTES 4096
+#define WALKED_BYTES (8 * MIB)
+#define WALKED_GETS ((int)(WALKED_BYTES / GET_BYTES))
+#define SCATTER 789 /* an odd stride visits every page */
+#define SMALL_ENTRIES_LIMIT 4
+#define THP_DIR "/sys/kernel/mm/transparent_hugepage"
 #define SAMPLES 1001
 #define FEW 10
 #define MANY_COOKIES 100000
@@ -61,6 +68,22 @@ static void report_growth(const char *what, int count, long few, long many, doub
 
 	snprintf(text, sizeof(text), "%s: %ld with %d, %ld with %d", what, many, count, few, FEW);
 	report(text, (double)many / (double)few, limit);
+}
+
+/* The number after @key at the start of a line, or 0. */
+static size_t file_number(const char *path, const char *key)
+{
+	FILE *file = fopen(path, "r");
+	size_t number = 0;
+	char line[256];
+
+	must(file, path);
+	while (fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, key, strlen(key)))
+			number = strtoull(line + strlen(key), NULL, 10);
+	}
+	fclose(file);
+	return number;
 }
 
 static int open_device(void)
@@ -231,68 +254,148 @@ static void measure_first_touch(const char *kind_name, __u32 kind)
 	close(fd);
 }
 
+/* Memory from the C library's allocator, all in transparent huge pages. */
+static char *huge_memory(size_t len)
+{
+	size_t huge = file_number(THP_DIR "/hpage_pmd_size", "");
+	char *mem = aligned_alloc(huge ?: page, len);
+
+	must(mem, "aligned_alloc");
+	madvise(mem, len, MADV_HUGEPAGE);
+	memset(mem, 1, len);
+	must(file_number("/proc/self/smaps_rollup", "AnonHugePages:") >= len / 1024,
+	     "getting transparent huge pages");
+	return mem;
+}
+
+/* The module asks for huge entries only of a kernel that has them. */
+static bool has_huge_entries(volatile char *mem)
+{
+	FILE *smaps = fopen("/proc/self/smaps", "r");
+	bool inside = false, huge = false;
+	char line[512], *end;
+
+	must(smaps, "/proc/self/smaps");
+	while (fgets(line, sizeof(line), smaps)) {
+		uintptr_t start = strtoull(line, &end, 16);
+
+		if (*end == '-')
+			inside = start == (uintptr_t)mem;
+		else if (inside && !strncmp(line, "VmFlags:", 8))
+			huge = strstr(line, " hg");
+	}
+	fclose(smaps);
+	return huge;
+}
+
+/* The dearest of loads and stores, forwards and backwards, with the loop that touches each page. */
+static void measure_huge_touch(const char *kind_name, __u32 kind, double limit)
+{
+	const size_t len = TOUCHED_MIB * MIB;
+	struct partner owner;
+	int fd = open_device();
+	bool huge = false;
+	char what[100];
+	long most = 0;
+	__u64 cookie;
+
+	if (partner_start(&owner)) {
+		send_word(&owner, offer(fd, kind | MAPPABLE, huge_memory(len), len));
+		receive_word(&owner);
+	}
+	cookie = receive_word(&owner);
+	for (int way = 0; way < 4; way++) {
+		volatile char *mem = map(fd, cookie, len);
+		long start = nanoseconds(), cost;
+
+		touch_pages(mem, len, way & 1, way & 2);
+		cost = nanoseconds() - start;
+		most = MAX(most, cost);
+		huge = has_huge_entries(mem);
+		munmap((char *)mem, len);
+	}
+	snprintf(what, sizeof(what),
+		 "millions, first touch of %d MiB of huge pages, %s, %s entries", TOUCHED_MIB,
+		 kind_name, huge ? "huge" : "small");
+	report(what, (double)most / 1e6, huge ? limit : SMALL_ENTRIES_LIMIT);
+	partner_stop(&owner);
+	close(fd);
+}
+
 static struct {
 	int fd;
 	pid_t owner;
-	struct memtug_ioc_copy copy;
-	struct iovec local, remote;
+	char *remote; /* WALKED_BYTES in the owner, which are also the region */
+	char *local;
+	__u64 cookie;
+	size_t order[WALKED_GETS]; /* the offset of each get */
 } transfer;
 
-static long sample_get(void)
+static void get_by_ioctl(size_t offset)
 {
-	long start = nanoseconds();
+	struct memtug_ioc_copy copy = {
+		.size = sizeof(copy),
+		.flags = MEMTUG_COPY_GET,
+		.cookie = transfer.cookie,
+		.offset = offset,
+		.length = GET_BYTES,
+		.local = (uintptr_t)transfer.local,
+	};
 
-	must(!ioctl(transfer.fd, MEMTUG_IOC_COPY, &transfer.copy), "get");
-	return nanoseconds() - start;
+	must(!ioctl(transfer.fd, MEMTUG_IOC_COPY, &copy), "get");
 }
 
-static long sample_cma(void)
+static void get_by_cma(size_t offset)
 {
-	long start = nanoseconds();
+	struct iovec local = { transfer.local, GET_BYTES };
+	struct iovec remote = { transfer.remote + offset, GET_BYTES };
 
-	must(process_vm_readv(transfer.owner, &transfer.local, 1, &transfer.remote, 1, 0) ==
-		     GET_BYTES,
+	must(process_vm_readv(transfer.owner, &local, 1, &remote, 1, 0) == GET_BYTES,
 	     "process_vm_readv");
-	return nanoseconds() - start;
 }
 
-static void report_get(const char *way, long (*sample)(void))
+/* The mean, so that a rare but dear get counts. */
+static long mean_get_cost(void (*get)(size_t offset))
 {
-	char *buf = memset(transfer.local.iov_base, 0, GET_BYTES);
-	long cost = median_cost(sample);
+	long start, cost;
 
-	must(!memchr(buf, 0, GET_BYTES), "wrong data");
-	printf("4 KiB get by %s: %ld\n", way, cost);
+	memset(transfer.local, 0, GET_BYTES);
+	start = nanoseconds();
+	for (int i = 0; i < WALKED_GETS; i++)
+		get(transfer.order[i]);
+	cost = (nanoseconds() - start) / WALKED_GETS;
+	must(!memchr(transfer.local, 0, GET_BYTES), "wrong data");
+	return cost;
 }
 
-/* Bare system calls, between aligned buffers of two processes. These figures have no limit. */
-static void measure_get(void)
+/* Bare system calls, between aligned buffers. A new owner has had none of its pages read. */
+static void measure_get(const char *pattern, __u32 kind, size_t stride, bool again, double limit)
 {
 	struct partner owner;
+	char what[100];
+	long ours, cma;
 
 	transfer.fd = open_device();
-	transfer.remote = (struct iovec){ resident_memory(GET_BYTES), GET_BYTES };
 	if (partner_start(&owner)) {
-		char *mem = memset(transfer.remote.iov_base, 2, GET_BYTES);
+		char *mem = resident_memory(WALKED_BYTES);
 
-		send_word(&owner, offer(transfer.fd, MAPPABLE, mem, GET_BYTES));
-		send_word(&owner,
-			  offer(transfer.fd, MAPPABLE | MEMTUG_REGION_LIVE, mem, GET_BYTES));
+		send_word(&owner, (uintptr_t)mem);
+		send_word(&owner, offer(transfer.fd, kind | MAPPABLE, mem, WALKED_BYTES));
 		receive_word(&owner);
 	}
 	transfer.owner = owner.pid;
-	transfer.local = (struct iovec){ resident_memory(GET_BYTES), GET_BYTES };
-	transfer.copy = (struct memtug_ioc_copy){
-		.size = sizeof(transfer.copy),
-		.flags = MEMTUG_COPY_GET,
-		.length = GET_BYTES,
-		.local = (uintptr_t)transfer.local.iov_base,
-	};
-	transfer.copy.cookie = receive_word(&owner);
-	report_get("ioctl, pinned region", sample_get);
-	transfer.copy.cookie = receive_word(&owner);
-	report_get("ioctl, live region", sample_get);
-	report_get("process_vm_readv", sample_cma);
+	transfer.remote = (char *)(uintptr_t)receive_word(&owner);
+	transfer.cookie = receive_word(&owner);
+	transfer.local = resident_memory(GET_BYTES);
+	for (size_t i = 0; i < WALKED_GETS; i++)
+		transfer.order[i] = i * stride % WALKED_GETS * GET_BYTES;
+
+	if (again)
+		mean_get_cost(get_by_ioctl);
+	ours = mean_get_cost(get_by_ioctl);
+	cma = mean_get_cost(get_by_cma);
+	snprintf(what, sizeof(what), "4 KiB get, %s: %ld, CMA %ld", pattern, ours, cma);
+	report(what, (double)ours / (double)cma, limit);
 	partner_stop(&owner);
 	close(transfer.fd);
 }
@@ -381,7 +484,13 @@ static void measure_munmap(const char *what, bool mapped)
 int main(void)
 {
 	page = sysconf(_SC_PAGESIZE);
-	measure_get();
+	measure_get("pinned", 0, 1, true, 0.5);
+	measure_get("live, the same page again", MEMTUG_REGION_LIVE, 0, true, 0.5);
+	measure_get("live, through 8 MiB again", MEMTUG_REGION_LIVE, 1, true, 0.6);
+	measure_get("live, each page once", MEMTUG_REGION_LIVE, 1, false, 1);
+	measure_get("live, each page once, scattered", MEMTUG_REGION_LIVE, SCATTER, false, 1);
+	measure_huge_touch("pinned", 0, 0.5);
+	measure_huge_touch("live", MEMTUG_REGION_LIVE, 1);
 	measure_first_touch("pinned", 0);
 	measure_first_touch("live", MEMTUG_REGION_LIVE);
 	measure_look_up();
