@@ -145,7 +145,7 @@ int group_abort_mismatch(struct memtug_group *group, int rank, const struct sign
 			group,
 			fail(-EBADE,
 			     "members %d and %d have disagreed on one of the last %d collectives",
-			     rank, group->rank, EAGER_PERIOD),
+			     rank, group->rank, 3 * EAGER_PERIOD),
 			rank);
 	error_set(0, "member %d is in %s, but member %d in %s", rank, their_text, group->rank,
 		  our_text);

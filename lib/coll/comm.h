@@ -117,6 +117,7 @@ struct memtug_group {
 	uint32_t history; /* for signatures */
 	uint64_t round;
 	uint64_t eager_rounds;
+	uint64_t reached; /* a round at which all have arrived, by the time that the next begins */
 	uint64_t staging_used[2]; /* where the last round in each staging buffer ended */
 	uint64_t staged_at; /* where this round starts in its staging buffer */
 	uint64_t swaps; /* rounds that have used the slots */

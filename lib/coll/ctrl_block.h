@@ -19,9 +19,11 @@
  * the two writes the slot that it read in the last such round, and reads the other.
  *
  * In an eager group, a short collective with a root is one eager round, in which a member waits only
- * for those whose data it reads. Every EAGER_PERIOD-th round is a full one, which bounds how far any
- * member runs ahead. So flags, and the data of eager rounds, form rings. Those are one longer than
- * the period, since a member may still be reading one full round when another arrives at the next.
+ * for those whose data it reads. So flags, and the data of eager rounds, form rings. Two periods after
+ * the last round that all are known to have reached, each member checks, before it sets its next
+ * flag, that all have arrived one period back. That bounds how far it runs ahead, and never waits for
+ * a member that is less than a period behind. The rings are two longer than two periods, since a full
+ * round may follow with no check while a member still reads the round that it is known to have reached.
  */
 #ifndef COLL_CTRL_BLOCK_H
 #define COLL_CTRL_BLOCK_H
@@ -45,8 +47,8 @@ struct signature {
 	uint16_t uneven; /* 0, or the kind with the "v" */
 };
 
-#define ARRIVAL_FLAGS 32 /* a group that is not eager uses two */
-#define EAGER_PERIOD (ARRIVAL_FLAGS - 1)
+#define ARRIVAL_FLAGS 64 /* a group that is not eager uses two */
+#define EAGER_PERIOD (ARRIVAL_FLAGS / 2 - 1)
 #define EAGER_MAX UINT64_C(4096) /* what a member can stage in an eager round */
 
 #define FLAG_PAYLOAD 32

@@ -48,8 +48,10 @@ static force_inline bool fastpath_begin(struct coll_task *task)
 
 	if (unlikely(task->steps != 1))
 		return false;
+	task->eager = task_is_eager(task);
+	if (task->eager && unlikely(laggards_check_is_due(group)))
+		return false;
 	round_begin(group);
-	task->eager = task_is_eager(task, group->round);
 	staging_advance(task);
 	return true;
 }

@@ -59,11 +59,17 @@ static force_inline void flag_prefetch_next(const struct memtug_group *group)
 	prefetch_to_write(&group->ctrl->arrival[(group->round + 1) & group->flag_mask]);
 }
 
-/* For a task that has been planned, and whose first round will have the number @round. */
-static force_inline bool task_is_eager(const struct coll_task *task, uint64_t round)
+/* For a task that has been planned. */
+static force_inline bool task_is_eager(const struct coll_task *task)
 {
-	return task_in(task, KINDS_ROOTED) && task->group->eager && round % EAGER_PERIOD &&
-	       task->staged <= EAGER_MAX && task->steps == 1 && !task->may_map;
+	return task_in(task, KINDS_ROOTED) && task->group->eager && task->staged <= EAGER_MAX &&
+	       task->steps == 1 && !task->may_map;
+}
+
+/* Whether the next round, if it is eager, must first make sure that no member is too far behind. */
+static force_inline bool laggards_check_is_due(const struct memtug_group *group)
+{
+	return group->round + 1 - group->reached >= UINT64_C(2) * EAGER_PERIOD;
 }
 
 static force_inline void round_end_eager(struct memtug_group *group, struct signature signature)

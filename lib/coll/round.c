@@ -144,13 +144,39 @@ static noinline int round_sync_eager(struct coll_task *task)
 	return 0;
 }
 
+/*
+ * Waits until all have arrived a period before the next round, and compares their signatures of then.
+ * They cannot reuse those flags before this member has arrived at the next round.
+ */
+static noinline int round_await_laggards(struct coll_task *task)
+{
+	struct memtug_group *group = task->group;
+	uint64_t wanted = group->reached + EAGER_PERIOD, index = wanted & group->flag_mask;
+	const struct signature *ours = &group->ctrl->arrival[index].signature;
+
+	for (task->cursor = 0; task->cursor < group->size; task->cursor++) {
+		const struct ctrl_flag *flag = &group->locals[task->cursor].ctrl->arrival[index];
+		struct signature theirs;
+
+		if (flag_poll(group, flag, wanted, task->may_spin) < wanted)
+			return -EINPROGRESS;
+		read_once(&theirs, sizeof(theirs), &flag->signature, sizeof(theirs));
+		if (memcmp(&theirs, ours, sizeof(theirs)))
+			return group_abort_mismatch(group, task->cursor, &theirs, ours);
+	}
+	group->reached = wanted;
+	return 0;
+}
+
 /* A member that awaits this flag only because it disagrees finds it when its sleep times out. */
 static noinline void wake_receivers(const struct coll_task *task)
 {
 	const struct memtug_group *group = task->group;
+	bool checked_later = group->round - group->reached == EAGER_PERIOD;
+	bool sends = task_sends(task, group->rank);
 
-	for (int rank = 0; task_sends(task, group->rank) && rank < group->size; rank++)
-		if (task_receives(task, rank))
+	for (int rank = 0; (sends || checked_later) && rank < group->size; rank++)
+		if (checked_later || task_receives(task, rank))
 			wake_member(group, rank);
 }
 
@@ -162,7 +188,9 @@ static force_inline int round_copy_in(struct coll_task *task)
 	if (unlikely(group->abort_number <= group->ended + 1))
 		return group_error(group);
 	if (task->phase == PHASE_NEW)
-		err = task_select_algorithm(task, group->round + 1);
+		err = task_select_algorithm(task);
+	if (!err && task->eager && laggards_check_is_due(group))
+		err = round_await_laggards(task);
 	if (err)
 		return err;
 	round_begin(group);
@@ -220,7 +248,7 @@ int task_step(struct coll_task *task)
 
 void task_skip_copy_in(struct coll_task *task)
 {
-	task_select_algorithm(task, task->group->round);
+	task_select_algorithm(task);
 	task_set_phase(task, task->eager ? PHASE_AWAIT_SENDERS : PHASE_FAN_IN);
 }
 

@@ -83,7 +83,7 @@ static int select_by_kind(struct coll_task *task)
 
 static const struct coll_algorithm after_survey = { .plan = select_by_kind };
 
-int task_select_algorithm(struct coll_task *task, uint64_t round)
+int task_select_algorithm(struct coll_task *task)
 {
 	int err;
 
@@ -94,6 +94,6 @@ int task_select_algorithm(struct coll_task *task, uint64_t round)
 		return err;
 	}
 	err = select_by_kind(task);
-	task->eager = task_is_eager(task, round);
+	task->eager = task_is_eager(task);
 	return err;
 }

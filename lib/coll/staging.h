@@ -44,6 +44,8 @@ static force_inline void staging_advance(const struct coll_task *task)
 
 	group->swaps += task->swaps;
 	group->staged_at = 0;
+	if (!task->eager)
+		group->reached = group->round;
 	if (task->staged <= PREFETCH_MAX || task->staged > group->staging_size || task->swaps ||
 	    task->eager)
 		return;

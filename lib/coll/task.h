@@ -117,8 +117,8 @@ extern const struct coll_algorithm coll_zcopy_setup;
 /* round.c: runs up to one round. Returns TASK_MORE, -EINPROGRESS, or the task's final status. */
 int task_step(struct coll_task *task);
 
-/* select.c: these call the algorithm's plan. @round is the number that the first will have. */
-int task_select_algorithm(struct coll_task *task, uint64_t round);
+/* select.c: these call the algorithm's plan. */
+int task_select_algorithm(struct coll_task *task);
 int task_set_algorithm(struct coll_task *task, const struct coll_algorithm *algorithm,
 		       const struct coll_algorithm *next_algorithm);
 

@@ -57,7 +57,8 @@ struct memtug_place {
 
 /*
  * As in MPI, a member of a short broadcast, scatter, gather or reduce waits only for those whose data
- * it receives. So a sender may be up to 30 collectives ahead, and hears of a fault that much later.
+ * it receives. A sender never waits for a member that is up to 30 collectives behind. It may get 62
+ * ahead, and hears of a fault that much later.
  * It takes effect if all members give it and share a node, and new groups inherit it.
  */
 #define MEMTUG_GROUP_EAGER (1u << 2)

@@ -4,7 +4,9 @@
 #include "harness.h"
 #include "noise.h"
 
-#define AHEAD 30 /* as group.h has it */
+/* As group.h has them: what a root may end while a reader has yet to start the first of those. */
+#define AHEAD_MIN 31
+#define AHEAD 61
 
 FIXTURE(eager)
 {
@@ -117,16 +119,37 @@ static void stall_a_reader(struct team_member *me, struct coll_case *cases, int 
 
 static void stall_among_broadcasts(struct team_member *me)
 {
-	struct coll_case cases[2 * (AHEAD + 1)];
+	struct coll_case cases[AHEAD + AHEAD_MIN + 1];
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		cases[i] = numbered_broadcast(me->group, i);
-	stall_a_reader(me, cases, AHEAD, ARRAY_SIZE(cases) - 1);
+	stall_a_reader(me, cases, AHEAD_MIN - 1, ARRAY_SIZE(cases) - 1);
 }
 
 TEST_F(eager, a_root_stops_before_it_overwrites_what_a_reader_has_yet_to_read)
 {
 	team_run(&self->team, stall_among_broadcasts);
+}
+
+static void keep_a_lead(struct team_member *me)
+{
+	int lead = me->rank ? 0 : AHEAD_MIN - 1;
+
+	for (int i = 0; i < lead; i++)
+		MUST(broadcast_number(me->group, i));
+	/* The others start each broadcast only once the root has ended one that is 30 later. */
+	for (int i = 0; i < 2 * AHEAD; i++) {
+		if (!me->rank)
+			MUST(broadcast_number(me->group, i + lead));
+		team_barrier(me, (i + 1) * me->size);
+		if (me->rank)
+			MUST(broadcast_number(me->group, i));
+	}
+}
+
+TEST_F(eager, a_root_never_waits_for_a_reader_that_is_not_far_behind)
+{
+	team_run(&self->team, keep_a_lead);
 }
 
 static void stall_between_allgathers(struct team_member *me)
