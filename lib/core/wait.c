@@ -119,7 +119,8 @@ static int sleeper_sleep(struct sleeper *sleeper, int poller, int limit_ms)
 	pthread_cleanup_pop(false);
 	sleeper_wake(sleeper);
 	pthread_setcancelstate(state, NULL);
-	if (result != -EINTR || (flags & (WAIT_UNINTERRUPTIBLE | WAIT_THROUGH_SIGNALS)))
+	if (result != -EINTR || sleeper->endpoint->wait_hook ||
+	    (flags & (WAIT_UNINTERRUPTIBLE | WAIT_THROUGH_SIGNALS)))
 		return 0;
 	return fail(-EINTR, "a signal whose handler lacks SA_RESTART ended the wait");
 }
@@ -217,6 +218,9 @@ static noinline int wait_idle(struct memtug_endpoint *endpoint, struct waiter *w
 
 	if (err)
 		return err;
+	/* Among threads that all yield, the hook's turn comes sooner that way than after a sleep. */
+	if (endpoint->wait_hook)
+		waiter->spin.yields = 0;
 	if (endpoint->in_callback)
 		err = wait_as_follower(endpoint, waiter, true);
 	else if (spin_should_sleep(&endpoint->host.spin, &waiter->spin, now))

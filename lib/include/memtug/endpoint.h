@@ -113,9 +113,10 @@ typedef int (*memtug_wait_hook_fn)(void *arg);
  * @hook: The function, or null for none.
  * @arg: Passed to @hook.
  *
- * A wait then calls @hook whenever its own progress finds nothing, and sleeps for at most a
- * millisecond at a time. A call that ends within a few microseconds may not call it at all. On a
- * shared endpoint, one of the waiting threads calls it.
+ * A wait then calls @hook whenever its own progress finds nothing. It sleeps only after spin_us, or
+ * while a thread that never yields has its CPU, and then for at most a millisecond at a time. No
+ * signal ends it. A call that ends within a few microseconds may not call @hook at all. On a shared
+ * endpoint, one of the waiting threads calls it.
  *
  * Return: 0 or -EINVAL.
  */

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The function that a wait calls while it is idle. */
+#include <signal.h>
+
 #include "harness.h"
 #include "team.h"
 
@@ -37,13 +39,22 @@ static int release_the_other(void *arg)
 	struct team_member *me = arg;
 
 	CHECK(memtug_endpoint_progress(me->endpoint) >= 0);
-	if (++calls == CALLS)
+	if (++calls == 1)
+		ualarm(3000, 3000);
+	if (calls == CALLS) {
+		ualarm(0, 0);
 		team_barrier(me, 2);
+	}
 	return 0;
+}
+
+static void ignore(int signal)
+{
 }
 
 static void depend_on_the_hook(struct team_member *me)
 {
+	SYS(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore }, NULL));
 	if (me->rank)
 		team_barrier(me, 2);
 	else
