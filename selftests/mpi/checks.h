@@ -43,6 +43,10 @@ int count_of(const MPI_Status *status);
 void check_reached(void);
 void check_descriptors(void);
 void check_rare_polls(void);
+
+/* Gives a communicator the traffic after which memtug takes its collectives. */
+void warm_up(MPI_Comm comm);
+
 void check_sizes(void);
 void check_order(void);
 void check_wildcards(void);
@@ -59,6 +63,11 @@ void check_communicators(void);
 void check_leftovers(void);
 void check_spawn(void);
 void check_collectives(void);
+void check_reductions(void);
+void check_collective_progress(void);
+void check_collective_errors(void);
+void check_collective_threads(void);
+void check_many_communicators(void);
 void check_windows(void);
 void check_atomics(void);
 void check_passive(void);

@@ -70,4 +70,4 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags
 	$(call step,CC)
 	$(Q)$(compile)
 
--include $(wildcard $(BUILD)/obj*/*/*/*.d $(BUILD)/obj*/*/*/*/*.d)
+-include $(wildcard $(BUILD)/obj*/*/*/*.d $(BUILD)/obj*/*/*/*/*.d $(BUILD)/obj/*/*/*/*/*.d)

@@ -12,7 +12,7 @@ $(foreach f,$(mpi_check_sources),$(eval cppflags_$f = $$(mpi_cflags_$$(mpi_abi))
 define mpi_check_rules
 $(mpi_checks_$1): $(call mpi_objects,$1,$(mpi_check_sources))
 	$$(call step,LD)
-	$$(Q)$$(link) $$(mpi_libs_$1)
+	$$(Q)$$(link) $$(mpi_libs_$1) -lm
 endef
 
 $(foreach abi,$(mpi_abis),$(eval $(call mpi_check_rules,$(abi))))

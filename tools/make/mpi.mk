@@ -32,20 +32,12 @@ $(BUILD)/obj-$1/%.o: private mpi_abi := $1
 $(BUILD)/obj-$1/%.o: %.c $(BUILD)/obj/flags $(BUILD)/obj-$1/flags
 	$$(call step,CC)
 	$$(Q)$$(compile)
-
-# The profiling layer.
-$(mpi_dir)/libmemtug-pmpi-$1.so: $(call mpi_objects,$1,$(mpi_sources) $(pmpi_sources)) \
-		$(mpi_leaves) $(shared_lib)
-	$$(call step,LD)
-	$$(Q)$$(call link_memtug,../..) $$(mpi_libs_$1) -shared -Wl,-rpath,'$$$$ORIGIN/..' \
-		-Wl,-z,defs,-z,relro,-z,nodelete
 endef
 
 $(foreach abi,$(mpi_abis),$(eval $(call mpi_abi_rules,$(abi))))
 # Lint reads the sources as for the first MPI.
 mpi_abi := $(firstword $(mpi_abis))
 $(foreach f,$(mpi_sources) $(pmpi_sources),$(eval cppflags_$f = $$(mpi_cflags_$$(mpi_abi))))
-pmpi_libs := $(if $(pmpi_sources),$(mpi_abis:%=$(mpi_dir)/libmemtug-pmpi-%.so))
 
 # The components need Open MPI's internal headers, which not every distribution installs.
 ompi_include := $(call mpi_config,--variable=includedir $(OMPI_PACKAGE))
@@ -87,6 +79,36 @@ $(ompi_object): $(call mpi_objects,openmpi,$(mpi_sources) $(ompi_sources)) $(mpi
 $(ompi_links): $(ompi_object)
 	$(Q)ln -sf $(<F) $@
 endif
+
+# The profiling layer has a file for each name of an MPI's library that lib/mpi/pmpi/preload knows.
+# It must use the library that the program has loaded, so it is linked with an empty one of that name.
+pmpi_sonames_openmpi := libmpi.so.40
+pmpi_sonames_mpich := libmpich.so.12 libmpi.so.12
+pmpi_shared_sources := $(filter lib/mpi/coll_% lib/mpi/summary.c,$(mpi_sources)) $(pmpi_sources)
+pmpi_sources_openmpi := $(if $(ompi_object),lib/mpi/ompi/build.c)
+cppflags_lib/mpi/pmpi/layer.c += $(if $(ompi_object),-DHAVE_OMPI_COMPONENTS)
+
+define pmpi_rules
+$(mpi_dir)/pmpi-$2: $(call mpi_objects,$1,$(pmpi_shared_sources) $(pmpi_sources_$1)) $(shared_lib)
+	$$(call step,LD)
+	$$(Q)$$(CC) -shared -nostdlib -Wl,-soname,$2 -o $(BUILD)/obj-$1/$2 -xc /dev/null
+	$$(Q)$$(call link_memtug,../..) -Wl,--no-as-needed $(BUILD)/obj-$1/$2 -shared \
+		-Wl,-rpath,'$$$$ORIGIN/..',-z,relro,-z,nodelete
+pmpi_libs += $(mpi_dir)/pmpi-$2
+endef
+
+# The preloaded object reads these machines' relocations. Every process loads it, so it has no sanitizer.
+ifneq ($(and $(mpi_abis),$(filter x86_64-% aarch64-%,$(shell $(CC) -dumpmachine))),)
+$(foreach abi,$(mpi_abis),$(foreach name,$(pmpi_sonames_$(abi)),$(eval $(call pmpi_rules,$(abi),$(name)))))
+pmpi_libs += $(mpi_dir)/libmemtug-preload.so
+endif
+
+preload_objects := $(call objects,$(wildcard lib/mpi/pmpi/preload/*.c))
+$(preload_objects): private own_cflags := $(library_cflags)
+$(preload_objects) $(mpi_dir)/libmemtug-preload.so: private sanitize :=
+$(mpi_dir)/libmemtug-preload.so: $(preload_objects)
+	$(call step,LD)
+	$(Q)$(link) -shared -ldl -Wl,-z,defs,-z,relro
 
 mpi_plugins := $(pmpi_libs) $(ompi_object) $(ompi_links)
 
