@@ -70,6 +70,8 @@ void memtug_client_show(struct memtug_client *client, struct seq_file *out)
 		[MEMTUG_STAT_FAULTS] = "faults",
 		[MEMTUG_STAT_HUGE_FAULTS] = "huge-faults",
 		[MEMTUG_STAT_SCRATCH_FAULTS] = "scratch-faults",
+		[MEMTUG_STAT_OFFLOADED_BYTES] = "offloaded-bytes",
+		[MEMTUG_STAT_OFFLOAD_ERRORS] = "offload-errors",
 	};
 	struct memtug_usage usage = memtug_usage_read(&memtug_ledger, &client->usage);
 	enum memtug_stat stat;

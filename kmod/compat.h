@@ -114,6 +114,26 @@ static inline long memtug_pin_remote(struct mm_struct *mm, unsigned long start, 
 #endif
 }
 
+static inline long memtug_pin_own(unsigned long start, unsigned long count, unsigned int flags,
+				  struct page **pages)
+{
+#ifdef MEMTUG_HAVE_PIN_OWN_WITHOUT_VMAS
+	return pin_user_pages(start, count, flags, pages);
+#else
+	return pin_user_pages(start, count, flags, pages, NULL);
+#endif
+}
+
+#ifndef MEMTUG_HAVE_DMAENGINE_GET_DMA_DEVICE
+#define dmaengine_get_dma_device(chan) ((chan)->device->dev)
+#endif
+
+#ifdef MEMTUG_HAVE_CLASS_CALLBACK_WITHOUT_INTERFACE
+#define MEMTUG_CLASS_CALLBACK_ARGS(name) struct device *name
+#else
+#define MEMTUG_CLASS_CALLBACK_ARGS(name) struct device *name, struct class_interface *interface
+#endif
+
 /*
  * A way to read the dumpable flag of an address space from another process. The caller of
  * memtug_dumpable_init() names its own, and keeps the mm_struct from being freed. A zeroed struct

@@ -99,7 +99,7 @@ static int copy_check_request(const struct memtug_ioc_copy *request)
 	if (direction != MEMTUG_COPY_GET && direction != MEMTUG_COPY_PUT)
 		return -EINVAL;
 
-	switch (request->flags & ~direction) {
+	switch (request->flags & ~(direction | MEMTUG_COPY_DMA)) {
 	case 0:
 		return request->nr_iov || request->local_offset ? -EINVAL : 0;
 	case MEMTUG_COPY_IOVEC:
@@ -117,6 +117,13 @@ static void count_copy(struct memtug_client *client, u64 bytes)
 	memtug_stats_add(client->stats, MEMTUG_STAT_COPIED_BYTES, bytes);
 }
 
+static noinline void end_offload(struct memtug_client *client, struct memtug_offload *offload)
+{
+	memtug_stats_add(client->stats, MEMTUG_STAT_OFFLOADED_BYTES, offload->bytes);
+	memtug_stats_add(client->stats, MEMTUG_STAT_OFFLOAD_ERRORS, offload->failed);
+	memtug_offload_end(offload);
+}
+
 enum copy_mode {
 	COPY_EXACT,
 	COPY_CANCELLABLE,
@@ -131,6 +138,7 @@ static noinline bool copy_slowpath(struct memtug_client *client, struct memtug_i
 		.remote.write = request->flags & MEMTUG_COPY_PUT,
 		.local.write = request->flags & MEMTUG_COPY_GET,
 		.left = request->length - request->copied,
+		.offload.resume = request->flags & MEMTUG_COPY_DMA ? U64_MAX : 0,
 		.cancellable = mode == COPY_CANCELLABLE,
 		.clip = mode == COPY_CLIPPED,
 	};
@@ -153,6 +161,8 @@ static noinline bool copy_slowpath(struct memtug_client *client, struct memtug_i
 	request->result = err;
 	request->copied = request->length - transfer.left;
 
+	if (request->flags & MEMTUG_COPY_DMA)
+		end_offload(client, &transfer.offload);
 	if (!err || request->copied)
 		count_copy(client, request->copied);
 	trace_memtug_copy(id, request->flags, request->length, request->copied, err);

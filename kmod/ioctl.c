@@ -14,6 +14,7 @@
 #include "copy.h"
 #include "ioctl.h"
 #include "map.h"
+#include "offload.h"
 #include "region.h"
 
 #define MEMTUG_MAX_BATCH 1024
@@ -67,7 +68,7 @@ static int do_info(struct call *call)
 		.abi_version = MEMTUG_ABI_VERSION,
 		.page_size = PAGE_SIZE,
 		.features = MEMTUG_FEATURE_PINNED | MEMTUG_FEATURE_MAP | MEMTUG_LIVE_FEATURE |
-			    MEMTUG_URING_FEATURE,
+			    MEMTUG_URING_FEATURE | MEMTUG_FEATURE_DMA,
 		.max_iov = MEMTUG_MAX_IOV,
 		.max_batch = MEMTUG_MAX_BATCH,
 		.max_regions = READ_ONCE(memtug_ledger.node_cap.regions),
@@ -291,6 +292,12 @@ long memtug_ioctl(struct file *file, unsigned int command, unsigned long argumen
 /* The rest of a command's flags are io_uring's own. */
 #define URING_USER_FLAGS GENMASK(23, 0)
 
+static bool needs_worker(const struct memtug_ioc_copy *copy)
+{
+	return copy->flags & MEMTUG_COPY_DMA ? copy->length >= MEMTUG_OFFLOAD_MIN_BYTES :
+					       copy->length > URING_INLINE_BYTES;
+}
+
 /*
  * Completes every command before it returns, so none is left over when a ring or a process goes.
  * -EAGAIN has io_uring issue the command again from a worker, in the submitter's address space.
@@ -316,7 +323,7 @@ int memtug_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags)
 		return err;
 
 	if (issue_flags & IO_URING_F_NONBLOCK)
-		return call.arg.copy.length > URING_INLINE_BYTES ? -EAGAIN : do_copy(&call);
+		return needs_worker(&call.arg.copy) ? -EAGAIN : do_copy(&call);
 	memtug_copy_in_worker(call.client, &call.arg.copy);
 	return copy_result_to_user(call.user, &call.arg.copy) ?: call.arg.copy.result;
 }

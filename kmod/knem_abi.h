@@ -12,6 +12,8 @@
 
 #define KNEM_ABI_VERSION 0x0d
 
+#define KNEM_FEATURE_DMA 0x01
+
 /* For copies. */
 #define KNEM_FLAG_DMA 0x01
 #define KNEM_FLAG_ASYNCDMACOMPLETE 0x02

@@ -10,6 +10,7 @@
 #include <linux/uaccess.h>
 
 #include "copy.h"
+#include "dma_pool.h"
 #include "knem_ioctl.h"
 #include "knem_region.h"
 #include "region.h"
@@ -62,13 +63,15 @@ static u8 *awaited_slot(const struct call *call, u32 flags, u32 index)
 }
 
 /* Stores the copy's status at @current_status and in @slot. Either may be NULL. */
-static int run_copy(struct call *call, struct memtug_ioc_copy *copy, u32 __user *current_status,
-		    u8 *slot)
+static int run_copy(struct call *call, struct memtug_ioc_copy *copy, u32 flags,
+		    u32 __user *current_status, u8 *slot)
 {
 	u8 status;
 
 	if (copy->nr_iov > MEMTUG_KNEM_MAX_IOV)
 		return -EMSGSIZE;
+	if (flags & KNEM_FLAG_DMA)
+		copy->flags |= MEMTUG_COPY_DMA;
 	if (!memtug_copy_clipped(call->knem->client, copy))
 		return copy->result;
 
@@ -111,7 +114,7 @@ static int do_copy(struct call *call)
 	struct memtug_ioc_copy copy = between_regions(arg->src_cookie, arg->src_offset,
 						      arg->dst_cookie, arg->dst_offset);
 
-	return run_copy(call, &copy, &call->user->copy.current_status,
+	return run_copy(call, &copy, arg->flags, &call->user->copy.current_status,
 			awaited_slot(call, arg->flags, arg->async_status_index));
 }
 
@@ -122,7 +125,7 @@ static int do_copy_bounded(struct call *call)
 						      arg->dst_cookie, arg->dst_offset);
 
 	copy.length = arg->length;
-	return run_copy(call, &copy, &call->user->bounded.current_status,
+	return run_copy(call, &copy, arg->flags, &call->user->bounded.current_status,
 			awaited_slot(call, arg->flags, arg->async_status_index));
 }
 
@@ -133,7 +136,7 @@ static int do_inline_copy(struct call *call)
 						  arg->write, arg->remote_cookie,
 						  arg->remote_offset);
 
-	return run_copy(call, &copy, &call->user->inline_copy.current_status,
+	return run_copy(call, &copy, arg->flags, &call->user->inline_copy.current_status,
 			awaited_slot(call, arg->flags, arg->async_status_index));
 }
 
@@ -145,7 +148,7 @@ static int do_inline_copy_bounded(struct call *call)
 						  arg->remote_offset);
 
 	copy.length = arg->length;
-	return run_copy(call, &copy, &call->user->inline_bounded.current_status,
+	return run_copy(call, &copy, arg->flags, &call->user->inline_bounded.current_status,
 			awaited_slot(call, arg->flags, arg->async_status_index));
 }
 
@@ -155,7 +158,7 @@ static int do_sync_recv(struct call *call)
 	struct memtug_ioc_copy copy = with_iovecs(arg->recv_iovec_array, arg->recv_iovec_nr, false,
 						  arg->send_cookie, 0);
 
-	return run_copy(call, &copy, &call->user->sync_recv.status, NULL);
+	return run_copy(call, &copy, arg->flags, &call->user->sync_recv.status, NULL);
 }
 
 static int do_async_recv(struct call *call)
@@ -165,7 +168,7 @@ static int do_async_recv(struct call *call)
 						  arg->send_cookie, 0);
 	u8 *slot = status_slot(call, arg->status_index);
 
-	return slot ? run_copy(call, &copy, NULL, slot) : -EINVAL;
+	return slot ? run_copy(call, &copy, arg->flags, NULL, slot) : -EINVAL;
 }
 
 static int do_create(struct call *call)
@@ -193,9 +196,11 @@ static int do_destroy(struct call *call)
 
 static int do_info(struct call *call)
 {
+	bool has_dma = memtug_dma_pool_has_channel();
 	const struct knem_cmd_info info = {
 		.abi = KNEM_ABI_VERSION,
-		.ignored_flags = memtug_knem_ignored_flags(),
+		.features = has_dma ? KNEM_FEATURE_DMA : 0,
+		.ignored_flags = memtug_knem_ignored_flags() | (has_dma ? 0 : KNEM_FLAG_DMA),
 	};
 
 	return copy_to_user(call->user, &info, sizeof(info)) ? -EFAULT : 0;

@@ -156,7 +156,8 @@ int memtug_live_fault_in_and_lock(struct memtug_region *region, unsigned long ad
  * it has had to wait for them.
  *
  * For writing, the owner's mmap lock stays held until memtug_live_put_pages(), so that no store can
- * land after the owner's mprotect() or fork() has returned. The caller must not sleep meanwhile.
+ * land after the owner's mprotect() or fork() has returned. Meanwhile the caller may sleep only for
+ * a DMA engine.
  */
 long memtug_live_look_up_pages(struct memtug_region *region, u64 address, unsigned long count,
 			       bool write, struct page **pages)

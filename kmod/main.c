@@ -9,6 +9,7 @@
 
 #include "client.h"
 #include "compat.h"
+#include "dma_pool.h"
 #include "ioctl.h"
 #include "knem.h"
 #include "region.h"
@@ -28,6 +29,10 @@ module_param_named(allow_grants, memtug_allow_grants, bool, 0644);
 MODULE_PARM_DESC(allow_grants, "Let owners offer regions to other users and groups");
 module_param_named(drain, memtug_draining, bool, 0644);
 MODULE_PARM_DESC(drain, "Refuse new descriptors and regions, so that the module can be unloaded");
+module_param_named(max_dma_channels, memtug_dma_max_channels, uint, 0644);
+MODULE_PARM_DESC(max_dma_channels, "Most DMA channels held for copies that ask; 0 forbids offload");
+module_param_named(dma_timeout_ms, memtug_dma_timeout_ms, uint, 0644);
+MODULE_PARM_DESC(dma_timeout_ms, "Milliseconds after which a DMA channel counts as hung");
 module_param_cb(knem, &memtug_knem_param_ops, &memtug_knem_enabled, 0644);
 MODULE_PARM_DESC(knem, "Provide /dev/knem, for programs that were built for KNEM");
 
@@ -64,11 +69,17 @@ static const struct file_operations device_fops = {
 	.show_fdinfo = device_show_fdinfo,
 };
 
+static const struct attribute_group *sysfs_groups[] = {
+	&memtug_stats_sysfs_group,
+	&memtug_dma_sysfs_group,
+	NULL,
+};
+
 static struct miscdevice device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = "memtug",
 	.fops = &device_fops,
-	.groups = memtug_sysfs_groups,
+	.groups = sysfs_groups,
 	.mode = 0666, /* opening it grants nothing */
 };
 
@@ -91,9 +102,12 @@ static int __init memtug_init(void)
 	err = memtug_spaces_init();
 	if (err)
 		goto exit_regions;
-	err = misc_register(&device);
+	err = memtug_dma_pool_init();
 	if (err)
 		goto exit_spaces;
+	err = misc_register(&device);
+	if (err)
+		goto exit_dma_pool;
 	err = memtug_knem_init();
 	if (err)
 		goto deregister;
@@ -101,6 +115,8 @@ static int __init memtug_init(void)
 
 deregister:
 	misc_deregister(&device);
+exit_dma_pool:
+	memtug_dma_pool_exit();
 exit_spaces:
 	memtug_spaces_exit();
 exit_regions:
@@ -112,6 +128,7 @@ static void __exit memtug_exit(void)
 {
 	memtug_knem_exit();
 	misc_deregister(&device);
+	memtug_dma_pool_exit();
 	memtug_spaces_exit();
 	memtug_regions_exit();
 }

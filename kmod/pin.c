@@ -71,7 +71,7 @@ static int plan_batch(unsigned long start, bool write, unsigned long *count, uns
  * A file system does not expect stores to a page that it has written back. The VMA was checked, but
  * another thread may have replaced it since, and kernels before 6.5 do not refuse such pins.
  */
-static bool are_safe_to_write(struct page **pages, unsigned long count)
+bool memtug_pages_are_safe_to_write(struct page **pages, unsigned long count)
 {
 	unsigned long i;
 
@@ -126,7 +126,7 @@ static long pin_batch(u64 start, unsigned long count, bool write, struct page **
 	pinned = pin_pages(start, count, flags, pages);
 	if (pinned <= 0)
 		return memtug_gup_error(pinned);
-	if (write && !are_safe_to_write(pages, pinned)) {
+	if (write && !memtug_pages_are_safe_to_write(pages, pinned)) {
 		unpin_user_pages(pages, pinned);
 		return -EMEDIUMTYPE;
 	}

@@ -10,6 +10,7 @@
 #include "vec.h"
 
 int memtug_vma_check(const struct vm_area_struct *vma, bool write);
+bool memtug_pages_are_safe_to_write(struct page **pages, unsigned long count);
 int memtug_gup_error(long result);
 int memtug_pin(const struct memtug_vec *vec, bool write, struct page ***pages);
 void memtug_unpin(struct mm_struct *mm, const struct memtug_vec *vec, bool write,

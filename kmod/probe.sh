@@ -65,6 +65,9 @@ probes() {
 	probe HUGE_PFNMAP mm.h \
 		'follow_pfnmap_start(p); ((struct vm_operations_struct *)p)->huge_fault(p, 0)'
 	probe PMD_PFN_T pfn_t.h 'vmf_insert_pfn_pmd(p, pfn_to_pfn_t(0), false)'
+	probe PIN_OWN_WITHOUT_VMAS mm.h 'pin_user_pages(0, 0, 0, p)'
+	probe DMAENGINE_GET_DMA_DEVICE dmaengine.h 'dmaengine_get_dma_device(p)'
+	probe CLASS_CALLBACK_WITHOUT_INTERFACE device.h '((struct class_interface *)p)->remove_dev(p)'
 	probe URING_CMD io_uring.h '((struct io_uring_cmd *)p)->flags = 0'
 	probe URING_CMD_HEADER io_uring/cmd.h '((struct io_uring_cmd *)p)->flags = 0'
 	probe URING_USER_DATA io_uring_types.h 'cmd_to_io_kiocb(p)->cqe.user_data = 0'

@@ -100,4 +100,16 @@ static inline void memtug_region_leave(struct memtug_region *region)
 		wake_up_var(&region->active);
 }
 
+/* The same for a kernel thread, which no user can stop or throttle, around a wait for hardware. */
+static inline bool memtug_region_enter_sleepable(struct memtug_region *region)
+{
+	return atomic_inc_unless_negative(&region->active);
+}
+
+static inline void memtug_region_leave_sleepable(struct memtug_region *region)
+{
+	if (atomic_dec_return(&region->active) == MEMTUG_ENDED_BIAS)
+		wake_up_var(&region->active);
+}
+
 #endif

@@ -47,13 +47,21 @@ TOTAL(copied_bytes, node_stat(MEMTUG_STAT_COPIED_BYTES));
 TOTAL(faults, node_stat(MEMTUG_STAT_FAULTS));
 TOTAL(huge_faults, node_stat(MEMTUG_STAT_HUGE_FAULTS));
 TOTAL(scratch_faults, node_stat(MEMTUG_STAT_SCRATCH_FAULTS));
+TOTAL(offloaded_bytes, node_stat(MEMTUG_STAT_OFFLOADED_BYTES));
+TOTAL(offload_errors, node_stat(MEMTUG_STAT_OFFLOAD_ERRORS));
 
 static struct attribute *totals[] = {
-	&dev_attr_regions.attr,	    &dev_attr_mappings.attr,	   &dev_attr_pinned_bytes.attr,
-	&dev_attr_copies.attr,	    &dev_attr_copied_bytes.attr,   &dev_attr_faults.attr,
-	&dev_attr_huge_faults.attr, &dev_attr_scratch_faults.attr, NULL,
+	&dev_attr_regions.attr,
+	&dev_attr_mappings.attr,
+	&dev_attr_pinned_bytes.attr,
+	&dev_attr_copies.attr,
+	&dev_attr_copied_bytes.attr,
+	&dev_attr_faults.attr,
+	&dev_attr_huge_faults.attr,
+	&dev_attr_scratch_faults.attr,
+	&dev_attr_offloaded_bytes.attr,
+	&dev_attr_offload_errors.attr,
+	NULL,
 };
 
-static const struct attribute_group totals_group = { .attrs = totals };
-
-const struct attribute_group *memtug_sysfs_groups[] = { &totals_group, NULL };
+const struct attribute_group memtug_stats_sysfs_group = { .attrs = totals };

@@ -16,6 +16,8 @@ enum memtug_stat {
 	MEMTUG_STAT_FAULTS,
 	MEMTUG_STAT_HUGE_FAULTS,
 	MEMTUG_STAT_SCRATCH_FAULTS,
+	MEMTUG_STAT_OFFLOADED_BYTES,
+	MEMTUG_STAT_OFFLOAD_ERRORS,
 	MEMTUG_NR_STATS,
 };
 
@@ -24,7 +26,7 @@ struct memtug_stats {
 };
 
 DECLARE_PER_CPU(struct memtug_stats, memtug_node_stats);
-extern const struct attribute_group *memtug_sysfs_groups[];
+extern const struct attribute_group memtug_stats_sysfs_group;
 
 /* Adds to a descriptor's @stats, and to the node's. */
 static inline void memtug_stats_add(struct memtug_stats __percpu *stats, enum memtug_stat stat,

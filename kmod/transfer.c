@@ -194,6 +194,27 @@ static noinline_for_stack int step_with_region(struct memtug_transfer *transfer)
 	return 0;
 }
 
+/* Returns whether anything has been moved. */
+static noinline bool step_with_engine(struct memtug_transfer *transfer)
+{
+	struct memtug_side *target = transfer->remote.write ? &transfer->remote : &transfer->local;
+	struct memtug_side *source = transfer->remote.write ? &transfer->local : &transfer->remote;
+	size_t moved = memtug_offload_move(&transfer->offload, target, source, transfer->left);
+
+	memtug_cursor_advance(&source->cursor, moved);
+	memtug_cursor_advance(&target->cursor, moved);
+	transfer->left -= moved;
+	return moved;
+}
+
+static int run_step(struct memtug_transfer *transfer)
+{
+	if (unlikely(memtug_offload_is_due(&transfer->offload, transfer->left)) &&
+	    step_with_engine(transfer))
+		return 0;
+	return transfer->local.region ? step_with_region(transfer) : step_with_user(transfer);
+}
+
 /* io_uring cancels a worker's command with this flag. A stop or a freeze does not set it. */
 static bool must_stop(const struct memtug_transfer *transfer)
 {
@@ -204,8 +225,7 @@ static bool must_stop(const struct memtug_transfer *transfer)
 static int run_steps(struct memtug_transfer *transfer)
 {
 	for (;;) {
-		int err = transfer->local.region ? step_with_region(transfer) :
-						   step_with_user(transfer);
+		int err = run_step(transfer);
 
 		if (!transfer->left)
 			return 0;

@@ -9,23 +9,17 @@
 #include <linux/nospec.h>
 #include <linux/uaccess.h>
 
-#include "region.h"
+#include "offload.h"
 
 /* The most that is moved between memtug_region_enter() and memtug_region_leave(). */
 #define MEMTUG_CHUNK_PAGES 32
 #define MEMTUG_CHUNK_BYTES (MEMTUG_CHUNK_PAGES * PAGE_SIZE)
 
-/* One end of a copy: a region, or with none the caller's own memory. */
-struct memtug_side {
-	struct memtug_region *region;
-	struct memtug_cursor cursor;
-	bool write;
-};
-
 struct memtug_transfer {
 	struct memtug_side remote;
 	struct memtug_side local;
 	u64 left;
+	struct memtug_offload offload;
 	bool cancellable;
 	bool clip; /* where a side has fewer than @left bytes, move those instead of failing */
 	bool begun; /* it was not refused, and has spent any single-use region */

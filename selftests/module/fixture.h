@@ -21,6 +21,7 @@
 
 #include "child.h"
 #include "device.h"
+#include "engine.h"
 #include "env.h"
 #include "memory.h"
 #include "node.h"
@@ -132,6 +133,7 @@ FIXTURE_TEARDOWN_PARENT(region)
 {
 	int fd;
 
+	mock_unload();
 	node_restore();
 	fd = device_open();
 	for (enum user user = OWNER; user < NR_USERS; user++) {

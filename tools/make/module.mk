@@ -24,4 +24,5 @@ module-locked:
 	$(Q)cp -rsf $(CURDIR)/kmod $(CURDIR)/uapi $(module_tree)
 	$(Q)$(MAKE) -C $(KDIR) M=$(abspath $(module_tree))/kmod modules MEMTUG_VERSION=$(version) $(btf)
 	$(Q)cp $(module_tree)/kmod/memtug.ko $(KO)
+	$(if $(CONFIG_MEMTUG_DMA_MOCK),$(Q)cp $(module_tree)/kmod/tests/memtug_dma_mock.ko $(dir $(KO)))
 	@$(if $(silent),:,echo "The module is $(KO)")

@@ -104,6 +104,8 @@
 #define MEMTUG_FEATURE_LIVE (1ULL << 2)
 /* Copies as io_uring commands. The caller may still be denied io_uring itself. */
 #define MEMTUG_FEATURE_URING (1ULL << 3)
+/* Copies take MEMTUG_COPY_DMA. The node may still have no engine. */
+#define MEMTUG_FEATURE_DMA (1ULL << 4)
 
 /**
  * struct memtug_ioc_info - argument of MEMTUG_IOC_INFO
@@ -259,11 +261,13 @@ struct memtug_ioc_query {
 #define MEMTUG_COPY_IOVEC (1U << 2)
 /* @local is the cookie of a second region, anyone's, which needs the opposite right. */
 #define MEMTUG_COPY_REGION (1U << 3)
+/* Have a DMA engine move what it can, while the caller sleeps. Needs MEMTUG_FEATURE_DMA. */
+#define MEMTUG_COPY_DMA (1U << 4)
 
 /**
  * struct memtug_ioc_copy - argument of MEMTUG_IOC_COPY, and entry of a batch
  * @size: sizeof(struct memtug_ioc_copy)
- * @flags: MEMTUG_COPY_GET or MEMTUG_COPY_PUT, and at most one of IOVEC and REGION
+ * @flags: MEMTUG_COPY_GET or MEMTUG_COPY_PUT, at most one of IOVEC and REGION, and optionally DMA
  * @cookie: the region
  * @offset: where in the region to start
  * @length: bytes to move
@@ -290,6 +294,10 @@ struct memtug_ioc_query {
  * Single use: the first copy to pass the checks spends the cookie, even if it then stops short. All
  * others get ENOENT. A refused copy spends nothing, on either side. The region has ended when the
  * copy that spent it returns.
+ *
+ * DMA: the flag changes who moves the bytes, and no result. The CPU moves whatever no engine can
+ * take, or an engine fails at. A fatal signal, and a region that ends, wait until the engine has
+ * finished the chunk that it has, or has been stopped.
  */
 struct memtug_ioc_copy {
 	__u32 size;

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Finding DMA engines through sysfs, and loading the mock. */
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "engine.h"
+#include "env.h"
+#include "node.h"
+#include "user.h"
+
+/* A test that is not about hangs must not meet one because its guest was kept waiting. */
+#define PATIENT_MS 600000
+
+int engine_count(const char *listing)
+{
+	char *names = file_read("/sys/class/misc/memtug/%s", listing);
+	int count = 0;
+
+	if (!names)
+		die("cannot read %s", listing);
+	for (char *name = strtok(names, " \n"); name; name = strtok(NULL, " \n"))
+		count++;
+	free(names);
+	return count;
+}
+
+static int sum_of_files(const char *pattern)
+{
+	glob_t files;
+	int sum = 0;
+
+	if (glob(pattern, 0, NULL, &files))
+		return 0;
+	for (size_t i = 0; i < files.gl_pathc; i++)
+		sum += (int)file_number(NULL, "%s", files.gl_pathv[i]);
+	globfree(&files);
+	return sum;
+}
+
+int engines_in_use(void)
+{
+	return sum_of_files("/sys/class/dma/*/in_use");
+}
+
+int mock_in_use(int engine)
+{
+	char pattern[128];
+
+	snprintf(pattern, sizeof(pattern), MOCK_DRIVER "/memtug_dma_mock.%d/dma/*/in_use", engine);
+	return sum_of_files(pattern);
+}
+
+bool mock_load(const char *parameters)
+{
+	const char *path = getenv("MEMTUG_TEST_DMA_MOCK");
+
+	if (!path || !node_is_ours())
+		return false;
+	mock_unload();
+	if (engine_count("dma_channels"))
+		return false;
+	as_root() {
+		int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+		if (fd < 0 || syscall(SYS_finit_module, fd, parameters, 0))
+			die("cannot load %s", path);
+		close(fd);
+	}
+	return !node_set(PARAMETER("dma_timeout_ms"), PATIENT_MS);
+}
+
+/* Unbinding takes the channels from the module at once, which would keep the driver loaded. */
+void mock_unload(void)
+{
+	glob_t devices;
+
+	if (access(MOCK_DRIVER, F_OK) || !node_is_ours())
+		return;
+	as_root() {
+		file_write(MOCK_PARAMETER("hold"), "0");
+		if (!glob(MOCK_DRIVER "/memtug_dma_mock.*", 0, NULL, &devices)) {
+			for (size_t i = 0; i < devices.gl_pathc; i++)
+				file_write(MOCK_DRIVER "/unbind", "%s",
+					   strrchr(devices.gl_pathv[i], '/') + 1);
+			globfree(&devices);
+		}
+		if (syscall(SYS_delete_module, "memtug_dma_mock", O_NONBLOCK))
+			die("cannot unload the mock DMA engine");
+	}
+}
+
+bool engine_provide(void)
+{
+	return engine_count("dma_channels") || mock_load("");
+}
+
+long long offloaded_bytes(int fd)
+{
+	return file_number("memtug-offloaded-bytes", "/proc/self/fdinfo/%d", fd);
+}
+
+long long offload_errors(int fd)
+{
+	return file_number("memtug-offload-errors", "/proc/self/fdinfo/%d", fd);
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The node's DMA engines, and the mock driver of kmod/tests that stands in for them. */
+#ifndef SELFTESTS_MODULE_ENGINE_H
+#define SELFTESTS_MODULE_ENGINE_H
+
+#include <stdbool.h>
+
+#define MOCK_PARAMETER(name) "/sys/module/memtug_dma_mock/parameters/" name
+#define MOCK_DRIVER "/sys/bus/platform/drivers/memtug_dma_mock"
+
+/* How many names the module's dma_channels or dma_hung_channels has. */
+int engine_count(const char *listing);
+
+/* How many of the node's channels, or of one of the mock's engines, anybody holds. */
+int engines_in_use(void);
+int mock_in_use(int engine);
+
+/*
+ * Load the file that MEMTUG_TEST_DMA_MOCK names, with @parameters, until mock_unload(). Returns false
+ * if the node is not ours, or has engines of its own, which the module might prefer.
+ */
+bool mock_load(const char *parameters);
+void mock_unload(void);
+
+/* Whether the node has an engine, or can be given the mock. */
+bool engine_provide(void);
+
+/* What engines have moved for a descriptor, and at how many of its copies they have failed. */
+long long offloaded_bytes(int fd);
+long long offload_errors(int fd);
+
+#endif
