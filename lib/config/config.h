@@ -66,6 +66,7 @@ struct config {
 	uint64_t spin_us;
 	uint64_t close_timeout_ms;
 	uint64_t async_threshold;
+	uint64_t dma_threshold;
 	uint64_t registration_cache;
 	uint64_t fast_box_threshold;
 	uint64_t fast_box_count;

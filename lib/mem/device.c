@@ -46,6 +46,7 @@ void device_open(struct device *device)
 		.can_map = features & MEMTUG_FEATURE_MAP,
 		.can_follow = features & MEMTUG_FEATURE_LIVE,
 		.can_queue = features & MEMTUG_FEATURE_URING,
+		.can_offload = features & MEMTUG_FEATURE_DMA,
 	};
 }
 

@@ -20,6 +20,7 @@ struct device {
 	bool can_map;
 	bool can_follow; /* it has live regions */
 	bool can_queue; /* and io_uring commands */
+	bool can_offload; /* and takes requests for a DMA engine */
 };
 
 /* Where a region of the library starts in one of the module. */

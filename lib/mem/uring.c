@@ -77,6 +77,8 @@ bool uring_queue(struct uring *uring, const struct device *device,
 		return false;
 	uring->busy++;
 	*slot = (struct slot){ command_copy(target, write, piece), tag };
+	if (device->can_offload && piece->length >= uring->dma_threshold)
+		slot->copy.flags |= MEMTUG_COPY_DMA;
 	memset(entry, 0, sizeof(*entry));
 	entry->opcode = IORING_OP_URING_CMD;
 	entry->fd = device->fd;

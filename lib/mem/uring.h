@@ -20,6 +20,7 @@ typedef void (*uring_done_fn)(void *tag, int status);
 struct uring {
 	struct uring_state *state;
 	uring_done_fn done; /* set it before the first copy is queued */
+	uint64_t dma_threshold; /* likewise: copies from this length ask for a DMA engine */
 	unsigned int busy; /* copies whose buffers the kernel may still use */
 	int error; /* why it has been given up */
 };

@@ -10,6 +10,7 @@ static void rma_init(struct memtug_endpoint *endpoint)
 {
 	list_init(&rma_endpoint(endpoint)->rdma_puts);
 	endpoint->uring.done = rma_async_piece_done;
+	endpoint->uring.dma_threshold = endpoint->config.dma_threshold;
 }
 
 static void rma_peer_init(struct memtug_peer *peer)

@@ -38,7 +38,7 @@ test_a_node_with_the_module_is_well()
 {
 	need_module
 	exits 0 "$memtug" doctor --json --pin 1M
-	json '.checks | length == 10 and all(.result == "ok")'
+	json '.checks | length == 11 and all(.result == "ok" or (.name == "dma" and .cause == null))'
 }
 
 test_a_node_without_it_is_told_so_once()

@@ -37,8 +37,9 @@ typedef void (*memtug_done_fn)(int status, void *arg);
 /*
  * A hint for a get or a put: have the module do the copy, through io_uring, even if it is short or
  * the region is mapped. Such operations start together at the next progress call, with one system
- * call. Long ones then run in kernel workers while the caller computes. If that cannot be done,
- * the operation runs as usual, and memtug_endpoint_background_obstacle() says why.
+ * call. Long ones then run in kernel workers while the caller computes, or from dma_threshold on a
+ * DMA engine. If that cannot be done, the operation runs as usual, and
+ * memtug_endpoint_background_obstacle() says why.
  */
 #define MEMTUG_OP_BACKGROUND (1u << 0)
 

@@ -275,6 +275,13 @@ static bool diagnose_by_module(const struct failure *failure, struct finding *fi
 	return true;
 }
 
+void diagnose_hung_dma(const char *channels, struct finding *finding)
+{
+	set_cause(finding, "dma-hung",
+		  "Look in the kernel's log, and reload the engine's driver or the module as root.",
+		  "The module has given up %s, for not finishing a copy.", channels);
+}
+
 static bool diagnose_by_uring(const struct failure *failure, struct finding *finding)
 {
 	int disabled = facts_of(failure, failure->trial->origin)->uring_disabled;

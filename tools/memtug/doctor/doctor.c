@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "doctor.h"
+#include "probe/dma.h"
 
 #define PIN_DEFAULT (UINT64_C(16) << 20)
 #define PIN_MAX (UINT64_C(1) << 40)
@@ -56,7 +57,7 @@ struct doctor {
 	bool has_device;
 	enum status status;
 	size_t count;
-	struct finding findings[ARRAY_SIZE(checks) + 4];
+	struct finding findings[ARRAY_SIZE(checks) + 5];
 };
 
 static printf_like(4, 5) struct finding *add_finding(struct doctor *doctor, const char *name,
@@ -191,6 +192,24 @@ static void check_pinning(struct doctor *doctor)
 	add_finding(doctor, "pinning", HEALTH_OK, "a region of %s can be pinned", size.text);
 }
 
+static void check_dma(struct doctor *doctor)
+{
+	char usable[REASON_MAX], hung[REASON_MAX / 2];
+	bool has_channel = dma_describe(DMA_USABLE, usable, sizeof(usable));
+
+	if (!doctor->has_device)
+		add_finding(doctor, "dma", HEALTH_SKIPPED, "it needs the device path");
+	else if (dma_describe(DMA_HUNG, hung, sizeof(hung)))
+		diagnose_hung_dma(hung, add_finding(doctor, "dma", HEALTH_WARNING,
+						    "copies that ask can use %s",
+						    has_channel ? usable : "no channel"));
+	else if (has_channel)
+		add_finding(doctor, "dma", HEALTH_OK, "copies that ask can use %s", usable);
+	else
+		add_finding(doctor, "dma", HEALTH_SKIPPED,
+			    "no DMA channel is free and allowed, so a CPU makes every copy");
+}
+
 static void check_descriptors(struct doctor *doctor)
 {
 	const struct facts *a = &doctor->workers[0].facts, *b = &doctor->workers[1].facts;
@@ -226,6 +245,7 @@ static void run_checks(struct doctor *doctor)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
 		check_path(doctor, &checks[i]);
+	check_dma(doctor);
 	check_pinning(doctor);
 	check_descriptors(doctor);
 	check_calls(doctor);

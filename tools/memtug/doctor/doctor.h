@@ -32,6 +32,7 @@ struct failure {
 void diagnose(const struct failure *failure, struct finding *finding);
 void diagnose_pinning(const struct facts *facts, uint64_t size, struct finding *finding);
 void diagnose_descriptors(const struct facts *facts, uint64_t wanted, struct finding *finding);
+void diagnose_hung_dma(const char *channels, struct finding *finding);
 
 /* This one only if a filter denies a call that is wanted for @uses. Returns whether so. */
 bool diagnose_calls(const struct worker workers[PAIR], unsigned int uses, struct finding *finding);

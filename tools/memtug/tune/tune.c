@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "probe/dma.h"
 #include "tune.h"
 
 #define ROUNDS 5
@@ -18,28 +19,54 @@
 /* A default stays unless it is slower than this at some size: less could be chance. */
 #define MARGIN 1.05
 
+static bool module_is_loaded(void)
+{
+	struct memtug_module_info module = { .size = sizeof(module) };
+
+	return !memtug_module_query(&module);
+}
+
+static bool can_offload(void)
+{
+	char channels[1];
+	struct memtug_endpoint *endpoint;
+	bool can;
+
+	if (!dma_describe(DMA_USABLE, channels, sizeof(channels)))
+		return false;
+	endpoint = open_endpoint(NULL);
+	can = !memtug_endpoint_background_obstacle(endpoint);
+	memtug_endpoint_close(endpoint);
+	return can;
+}
+
 /* clang-format off */
 static const struct tunable tunables[] = {
 	{ "inline_threshold", UP_TO, { "16K", "0" },
 	  { "latency", "rate" }, .sweep = { 64, 16 * KIB, 2 } },
 	{ "piece_size", ONE_OF, { "4K", "8K", "16K", "32K" },
-	  { "bandwidth" }, .sweep = { 16 * KIB, 4 * MIB, 4 }, .single_copy = "never" },
+	  { "bandwidth" }, .sweep = { 16 * KIB, 4 * MIB, 4 },
+	  .with = { "single_copy_threshold=never" } },
 	{ "paths", ONE_OF, { "auto", "device,mapped,cma,copy", "cma,mapped,device,copy" },
-	  { "bandwidth", "get" }, .sweep = { 64 * KIB, 16 * MIB, 4 }, .single_copy = "1K",
-	  .needs_module = true },
+	  { "bandwidth", "get" }, .sweep = { 64 * KIB, 16 * MIB, 4 },
+	  .with = { "single_copy_threshold=1K" }, .applies = module_is_loaded },
 	{ "single_copy_threshold", FROM, { "never", "1K" },
 	  { "bandwidth" }, .sweep = { 64 * KIB, 16 * MIB, 2 } },
 	{ "mapped_threshold", FROM, { "never", "1K" },
-	  { "bandwidth" }, .sweep = { 2 * KIB, 256 * KIB, 2 }, .single_copy = "never",
-	  .memory = MEMORY_SHARED },
+	  { "bandwidth" }, .sweep = { 2 * KIB, 256 * KIB, 2 },
+	  .with = { "single_copy_threshold=never" }, .memory = MEMORY_SHARED },
 	/* Not "never", which also stops the library from trying such stores by itself. */
 	{ "streaming_threshold", FROM, { "1G", "1K" },
 	  { "bandwidth" }, .sweep = { MIB, 64 * MIB, 2 }, .memory = MEMORY_SHARED },
+	{ "dma_threshold", FROM, { "never", "16K" },
+	  { "get", "put" }, .sweep = { 64 * KIB, 16 * MIB, 4 },
+	  .with = { "paths=device", "async_threshold=1" }, .applies = can_offload },
 };
 
 /* clang-format on */
 
-_Static_assert(ARRAY_SIZE(tunables) <= TUNABLES_MAX, "the settings of a variant have no room");
+_Static_assert(ARRAY_SIZE(tunables) + WITH_MAX <= TUNABLES_MAX,
+	       "the settings of a variant have no room");
 
 /* A value of a setting, and the variant that it takes at each size. */
 struct choice {
@@ -152,12 +179,12 @@ static void find_defaults(struct verdict *verdicts)
 	memtug_endpoint_close(endpoint);
 }
 
-static const char *value_in_force(const struct tunable *tuned, const struct tunable *tunable,
-				  const struct verdict *verdict)
+/* Puts @setting in the place of the one that has its name, or else after the last. */
+static void override_setting(const char **settings, const char *setting)
 {
-	if (tuned->single_copy && !strcmp(tunable->name, "single_copy_threshold"))
-		return tuned->single_copy;
-	return *verdict->chosen ? verdict->chosen : verdict->by_default;
+	while (*settings && strncmp(*settings, setting, strcspn(setting, "=") + 1) != 0)
+		settings++;
+	*settings = setting;
 }
 
 static enum status tune_setting(size_t index, struct verdict *verdicts, unsigned int rounds)
@@ -169,9 +196,11 @@ static enum status tune_setting(size_t index, struct verdict *verdicts, unsigned
 
 	for (size_t k = 0; k < ARRAY_SIZE(tunables); k++) {
 		snprintf(texts[k], sizeof(texts[k]), "%s=%.*s", tunables[k].name, SETTING_MAX,
-			 value_in_force(costs.tunable, &tunables[k], &verdicts[k]));
+			 *verdicts[k].chosen ? verdicts[k].chosen : verdicts[k].by_default);
 		settings[k] = texts[k];
 	}
+	for (size_t i = 0; i < WITH_MAX && costs.tunable->with[i]; i++)
+		override_setting(settings, costs.tunable->with[i]);
 	complain("measuring %s", tunables[index].name);
 	status = measure_costs(&costs, settings, index, rounds);
 	if (!status)
@@ -236,9 +265,8 @@ static enum status cannot_write(const char *path)
 
 static enum status tune_all(const char *path, unsigned int rounds, bool json)
 {
-	struct memtug_module_info module = { .size = sizeof(module) };
 	struct verdict verdicts[ARRAY_SIZE(tunables)] = {};
-	bool has_module = !memtug_module_query(&module);
+	bool has_module = module_is_loaded();
 	enum status status = STATUS_OK;
 	FILE *file;
 
@@ -250,7 +278,7 @@ static enum status tune_all(const char *path, unsigned int rounds, bool json)
 	}
 	find_defaults(verdicts);
 	for (size_t k = 0; !status && k < ARRAY_SIZE(tunables); k++)
-		if (has_module || !tunables[k].needs_module)
+		if (!tunables[k].applies || tunables[k].applies())
 			status = tune_setting(k, verdicts, rounds);
 	if (status)
 		return status;

@@ -10,6 +10,7 @@
 #define TESTS_MAX 2
 #define ROUNDS_MAX 25
 #define SETTING_MAX 32
+#define WITH_MAX 2
 #define TUNABLES_MAX 16
 
 enum tunable_kind {
@@ -26,9 +27,9 @@ struct tunable {
 	struct {
 		uint64_t first, last, factor;
 	} sweep;
-	const char *single_copy; /* a single_copy_threshold that lets this take effect, or null */
+	const char *with[WITH_MAX]; /* settings that let this one take effect, as "name=value" */
 	enum memory memory;
-	bool needs_module;
+	bool (*applies)(void); /* on this node; null if always */
 };
 
 struct costs {
