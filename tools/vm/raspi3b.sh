@@ -14,9 +14,9 @@ archive()
 # raspi_pack JOB KERNEL ROOT: writes "initrd" and "dtb" into the job folder.
 raspi_pack()
 (
-	local job=$1 guest=$1/guest
+	local job=$1 guest=$1/guest build=${MEMTUG_BUILD:-$top/build/arm64-guest}
 
-	mkdir -p "$guest"/{modules,run/job,"$top"/{tools,selftests,build}}
+	mkdir -p "$guest"/{modules,run/job,"$top"/{tools,selftests},"$build"}
 	cd "$guest" || exit
 	objcopy=aarch64-linux-gnu-objcopy add_module "$2" bcm2835_wdt
 	cp "$top"/tools/vm/guest/{init-raspi3b,supervise} run
@@ -24,12 +24,12 @@ raspi_pack()
 	find "$job" -maxdepth 1 -type f ! -name swap ! -name disk -exec cp -t run/job {} +
 	cp -r "$top"/tools/{ci,vm} "./$top/tools"
 	cp "$top/selftests/harness.sh" "./$top/selftests"
-	[[ ! -d $top/build/arm64-guest ]] ||
-		tar -C "$top/build" --exclude={obj,linux,'*.a'} -c arm64-guest | tar -C "./$top/build" -x
 	{
 		cd "$3" && find . \( -path ./usr/share -o -path ./usr/include -o -name gconv \) -prune \
 			-o ! -name '*.a' -print | archive
 		cd "$guest" && find . -mindepth 1 | archive
+		[[ ! -d $build ]] || find "$build"/ \( -name obj -o -name kmod \) -prune \
+			-o \( -type d -o -type l -o -perm -u+x \) -print | archive
 	} >"$job/initrd"
 	dtc -q -o "$job/dtb" "$top/tools/vm/raspi3b.dts"
 )
