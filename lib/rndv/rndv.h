@@ -105,6 +105,7 @@ struct rndv_recv_peer {
 	struct rndv_tuner *tuners; /* by size and by the kind of path; null until one is needed */
 	uint64_t silent_since; /* when DATA was first found wanting, or 0 */
 	uint32_t silent_credit; /* the peer's credit then */
+	uint8_t exchanging; /* not 0 if this side was sending too while one of the last few came */
 	uint32_t serial; /* of the last cooperative copy */
 };
 

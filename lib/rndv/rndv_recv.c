@@ -5,6 +5,7 @@
 
 #include "rndv/rndv_recv.h"
 
+#define EXCHANGE_MEMORY 4 /* messages */
 #define BOUNCE_SIZE (64 << 10) /* worth a system call, and still in the cache afterwards */
 
 enum rx_status rndv_recv_create(struct memtug_peer *peer, const void *data, uint64_t length,
@@ -202,8 +203,21 @@ void rndv_recv_release(struct rndv_recv *recv, int status)
 	rndv_recv_put(recv);
 }
 
+/* Two pipelines in an exchange may happen to run one after the other, so one such proves nothing. */
+static void rndv_note_overlap(const struct rndv_recv *recv)
+{
+	uint8_t *exchanging = &rndv_recv_peer(recv->peer)->exchanging;
+
+	if (recv->overlapped || recv->rts_count != recv->peer->endpoint->request_ids)
+		*exchanging = EXCHANGE_MEMORY;
+	else if (*exchanging)
+		--*exchanging;
+}
+
 void rndv_recv_finish(struct rndv_recv *recv, int status, bool send_fin)
 {
+	if (!status && recv->length)
+		rndv_note_overlap(recv);
 	rndv_recv_retire(recv, send_fin);
 	/* A peer's tuners go when it fails. */
 	if (recv->tuner && !status && !recv->peer->link.error)

@@ -42,7 +42,9 @@ struct rndv_recv {
 	bool rkey_open;
 	bool suspect; /* a copy has failed, perhaps on a bad address of the sender's */
 	bool streaming;
-	bool two_way; /* an RTS of ours was out to the sender when the way was chosen */
+	bool two_way; /* the sender is likely to have a message to copy too */
+	bool overlapped; /* this side had sends under way when the way was chosen */
+	uint64_t rts_count; /* and had sent so many RTS */
 
 	const struct buffer *buffer;
 	struct buffer new_buffer; /* after rndv_recv_redirect() */

@@ -7,11 +7,13 @@
 #include "util/hash.h"
 
 #define STREAMED_MIN (UINT64_C(1) << 20) /* a shorter message stays in any last-level cache */
+#define STREAMED_EXCHANGE_MIN (UINT64_C(8) << 20) /* below this, its trials only lose there */
 
 /* What a pipeline is compared with. */
 enum rival {
 	RIVAL_NONE,
 	RIVAL_KERNEL,
+	RIVAL_KERNEL_IN_EXCHANGE, /* each side has to copy, so none is left free to fill a pipeline */
 	RIVAL_MAPPED,
 	RIVALS,
 };
@@ -43,9 +45,11 @@ void rndv_follow_turn(struct memtug_peer *peer, struct rndv_turn turn)
 		rndv_tuner_follow(&tuners[turn.tuner - 1], turn.turns);
 }
 
-static bool may_try_streaming(const struct rndv_recv *recv)
+static bool may_try_streaming(const struct rndv_recv *recv, enum rival rival)
 {
-	return recv->length >= STREAMED_MIN && !recv->streaming && !recv->buffer->runs &&
+	uint64_t least = rival == RIVAL_KERNEL_IN_EXCHANGE ? STREAMED_EXCHANGE_MIN : STREAMED_MIN;
+
+	return recv->length >= least && !recv->streaming && !recv->buffer->runs &&
 	       !recv->peer->link.remote &&
 	       recv->peer->endpoint->config.streaming_threshold != UINT64_MAX;
 }
@@ -55,19 +59,21 @@ static bool tuner_picks_pipeline(struct rndv_recv *recv, enum rival rival)
 {
 	struct rndv_options options = {
 		.ways = (rival != RIVAL_NONE) << RNDV_WAY_SINGLE |
-			may_try_streaming(recv) << RNDV_WAY_STREAMED | 1 << RNDV_WAY_PIPELINE,
-		.mapped = rival == RIVAL_MAPPED,
+			may_try_streaming(recv, rival) << RNDV_WAY_STREAMED |
+			1 << RNDV_WAY_PIPELINE,
+		.single_first = rival == RIVAL_MAPPED || rival == RIVAL_KERNEL_IN_EXCHANGE,
 	};
 
 	if (options.ways != 1 << RNDV_WAY_PIPELINE)
 		recv->tuner = find_tuner(recv, rival);
 	if (!recv->tuner)
-		return !options.mapped;
+		return !options.single_first;
+	recv->tuner->for_exchanges = rival == RIVAL_KERNEL_IN_EXCHANGE;
 	recv->started = clock_now();
 	recv->way = rndv_tuner_choose(recv->tuner, options);
 	recv->streaming |= recv->way == RNDV_WAY_STREAMED;
 	/* Such a message has come by rendezvous only because it can be mapped. */
-	if (recv->way == RNDV_WAY_PIPELINE && options.mapped &&
+	if (recv->way == RNDV_WAY_PIPELINE && rival == RIVAL_MAPPED &&
 	    recv->message_length < recv->peer->endpoint->config.single_copy_threshold)
 		recv->unasked = rndv_tuner_skip(recv->tuner, options);
 	return recv->way != RNDV_WAY_SINGLE;
@@ -83,16 +89,23 @@ static bool prefers_pipeline(struct rndv_recv *recv, int path)
 	    (!recv->source->token && recv->source->key.cookie))
 		return false;
 	if (path != MEMTUG_PATH_MAPPED)
-		return recv->buffer->runs || tuner_picks_pipeline(recv, RIVAL_KERNEL);
+		return recv->buffer->runs ||
+		       tuner_picks_pipeline(recv, rndv_recv_peer(recv->peer)->exchanging ?
+							  RIVAL_KERNEL_IN_EXCHANGE :
+							  RIVAL_KERNEL);
 	return !link_is_self(&recv->peer->link) && tuner_picks_pipeline(recv, RIVAL_MAPPED);
 }
 
 static void rndv_select(struct rndv_recv *recv)
 {
+	const struct memtug_endpoint *endpoint = recv->peer->endpoint;
 	int path = rndv_recv_open_rkey(recv) ? rkey_path(recv->source, false) : MEMTUG_PATH_COPY;
 
 	/* Then the sender has a message of ours to copy, and no time to help. */
-	recv->two_way = !list_empty(&rndv_send_peer(recv->peer)->waiting);
+	recv->two_way = !list_empty(&rndv_send_peer(recv->peer)->waiting) ||
+			rndv_recv_peer(recv->peer)->exchanging;
+	recv->rts_count = endpoint->request_ids;
+	recv->overlapped = endpoint->pending && list_empty(&endpoint->ended);
 	if (recv->net_key.conduit && rndv_rdma_start(recv))
 		return;
 	/* A read would have met a bad address with an error, and so must what takes its place. */

@@ -10,20 +10,24 @@
 #define PIPELINE_CHARGE 6
 #define SINGLE_CHARGE 9
 
-/* Noise only ever adds time, so this is the least of the samples. Returns 0 if there is none. */
+/*
+ * Noise only ever adds time, so this is the least of the samples, or 0 if there is none. But in an
+ * exchange a quick message may only be making up for a slow one, so given enough they count in pairs.
+ */
 static uint64_t way_cost(const struct rndv_tuner *tuner, enum rndv_way way)
 {
 	const uint32_t *costs = tuner->costs[way];
-	uint64_t least = costs[0];
+	bool pairs = tuner->for_exchanges && costs[RNDV_SAMPLES - 1];
+	uint64_t least = pairs ? UINT64_MAX : costs[0];
 
 	for (int i = 1; i < RNDV_SAMPLES && costs[i]; i++)
-		least = min_u64(least, costs[i]);
+		least = min_u64(least, pairs ? ((uint64_t)costs[i - 1] + costs[i]) / 2 : costs[i]);
 	return least;
 }
 
 static enum rndv_way fastest_way(const struct rndv_tuner *tuner, struct rndv_options options)
 {
-	enum rndv_way best = options.mapped ? RNDV_WAY_SINGLE : RNDV_WAY_PIPELINE;
+	enum rndv_way best = options.single_first ? RNDV_WAY_SINGLE : RNDV_WAY_PIPELINE;
 
 	for (enum rndv_way way = 0; way < RNDV_WAYS; way++)
 		if ((options.ways & 1u << way) && way_cost(tuner, way) &&
@@ -51,7 +55,7 @@ static uint32_t turns_until_trial(const struct rndv_tuner *tuner, struct rndv_op
 	uint32_t period, since;
 
 	if (way == best || !(options.ways & 1u << way) ||
-	    (options.mapped && tuner->turns < PERIOD_MIN))
+	    (options.single_first && tuner->turns < PERIOD_MIN))
 		return UINT32_MAX;
 	period = trial_period(tuner, way, best);
 	since = (tuner->turns - (way + 1) * TRIAL_TURNS) % period;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Choosing the way of a rendezvous, for each peer and size of message.
+ * Choosing the way of a rendezvous, for each peer and size of message, and apart for exchanges.
  *
  * The time of the transfer itself would mislead. A cooperative copy leaves half of the data in the
  * sender's cache, for the receiving program to fetch. Any single copy leaves the sender's buffer in
@@ -37,13 +37,14 @@ struct rndv_tuner {
 	uint32_t turns;
 	uint32_t heard_at; /* @turns when the peer last told of its own */
 	uint8_t last_way;
+	bool for_exchanges; /* the caller sets this */
 	bool settled; /* the message before that one went the same way */
 };
 
 /* What one message could do. */
 struct rndv_options {
 	unsigned int ways; /* a bit for each, with that of RNDV_WAY_PIPELINE */
-	bool mapped; /* a single copy is the likely winner, so it starts, and trials begin later */
+	bool single_first; /* a single copy is the likely winner, so it starts, and trials begin later */
 };
 
 /* What is known of a message that has ended well. */

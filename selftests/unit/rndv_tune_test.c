@@ -53,10 +53,13 @@ static const struct machine small_cache = { { 50, 20, 40 }, { 10, 10, 10 }, 0 };
 
 TEST(what_the_program_pays_afterwards_counts)
 {
-	for (int mapped = 0; mapped < 2; mapped++) {
-		EXPECT_GE(share(FRESH(ALL_WAYS, mapped), &quick_copy, RNDV_WAY_SINGLE), 95);
-		EXPECT_GE(share(FRESH(ALL_WAYS, mapped), &small_cache, RNDV_WAY_STREAMED), 95);
-		EXPECT_GE(share(FRESH(ALL_WAYS, mapped), &costly_aftermath, RNDV_WAY_PIPELINE), 95);
+	for (int single_first = 0; single_first < 2; single_first++) {
+		EXPECT_GE(share(FRESH(ALL_WAYS, single_first), &quick_copy, RNDV_WAY_SINGLE), 95);
+		EXPECT_GE(share(FRESH(ALL_WAYS, single_first), &small_cache, RNDV_WAY_STREAMED),
+			  95);
+		EXPECT_GE(share(FRESH(ALL_WAYS, single_first), &costly_aftermath,
+				RNDV_WAY_PIPELINE),
+			  95);
 	}
 }
 
@@ -78,6 +81,18 @@ TEST(pauses_do_not_hide_the_faster_way)
 	EXPECT_GE(share(FRESH(UNSTREAMED, false), &pipeline_wins, RNDV_WAY_PIPELINE), 95);
 	EXPECT_GE(share(FRESH(UNSTREAMED, false), &single_wins, RNDV_WAY_SINGLE), 95);
 	EXPECT_GE(share(FRESH(UNSTREAMED, false), &close_in_bursts, RNDV_WAY_PIPELINE), 95);
+}
+
+TEST(in_an_exchange_a_quick_message_after_a_slow_one_proves_nothing)
+{
+	static const struct machine by_turns[] = { { { 35, 0, 18 }, { 0, 0, 0 }, 0 },
+						   { { 35, 0, 82 }, { 0, 0, 0 }, 0 } };
+	struct program program = { .options = { UNSTREAMED, true }, .tuner.for_exchanges = true };
+	unsigned int singles = 0;
+
+	for (unsigned int i = 0; i < TURNS; i++)
+		singles += run_one(&program, &by_turns[i % 2]) == RNDV_WAY_SINGLE;
+	EXPECT_GE(singles * 100 / TURNS, 90);
 }
 
 TEST(the_choice_follows_a_machine_that_changes)
