@@ -334,7 +334,8 @@ int config_load(struct config *config, const struct memtug_options *options)
 		       size_through(struct memtug_options, log_arg));
 	if (err)
 		return err;
-	if (known.flags & ~(MEMTUG_ENDPOINT_SHARED | MEMTUG_ENDPOINT_PROGRESS_THREAD))
+	if (known.flags &
+	    ~(MEMTUG_ENDPOINT_SHARED | MEMTUG_ENDPOINT_PROGRESS_THREAD | MEMTUG_ENDPOINT_NO_CANCEL))
 		return fail(-EINVAL, "the options have unknown flags %#x", known.flags);
 	config->flags = known.flags;
 	config->log.fn = known.log;

@@ -58,6 +58,7 @@ struct memtug_endpoint {
 	memtug_wait_hook_fn wait_hook;
 	void *wait_hook_arg;
 	unsigned int handlers; /* that the user has set for messages */
+	unsigned int short_polls; /* left before memtug_endpoint_poll() must do all its work */
 	unsigned int waits; /* calls that are in endpoint_wait_as() */
 	uint64_t self_copies; /* pending sends to itself that the user was told had ended */
 	unsigned int memory_holds; /* see memtug_memory_hold(); each is also among @users */

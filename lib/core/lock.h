@@ -11,7 +11,8 @@
  * sleeps on the endpoint's descriptor, in the user's own event loop, is woken then too, and when
  * nobody is left to lead.
  *
- * Cancellation is off for a thread from when it takes the lock until its public call returns.
+ * Cancellation is off for a thread from when it takes the lock until its public call returns, unless
+ * the program has promised MEMTUG_ENDPOINT_NO_CANCEL.
  *
  * Documentation/architecture.md has the lock order.
  */
@@ -35,7 +36,7 @@ struct follower {
 
 struct endpoint_lock {
 	_Atomic pthread_t holder;
-	pthread_mutex_t mutex;
+	atomic_int mutex; /* a futex */
 	struct list followers; /* that have yet to be woken */
 	atomic_uint contenders;
 	unsigned int depth;

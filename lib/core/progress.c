@@ -14,6 +14,7 @@
 
 #define RECORDS_MAX 64 /* from one peer */
 #define CALLBACKS_MAX 256
+#define SHORT_POLLS_MAX 15 /* in a row, that look only at the rings */
 
 enum flow {
 	FLOW_MORE,
@@ -308,4 +309,89 @@ int memtug_endpoint_progress(struct memtug_endpoint *endpoint)
 	if (unlikely(!endpoint || !endpoint_is_exclusive(endpoint) || endpoint->in_callback))
 		return progress_checked(endpoint);
 	return endpoint_progress(endpoint);
+}
+
+static noinline int poll_fully(struct memtug_endpoint *endpoint)
+{
+	int count = memtug_endpoint_progress(endpoint);
+
+	endpoint->short_polls = count >= 0 && endpoint_awaits_records(endpoint) ? SHORT_POLLS_MAX :
+										  0;
+	return count;
+}
+
+/* A ring that is ready but cannot be read must not keep the others from their turn. */
+static noinline int poll_ring(struct memtug_endpoint *endpoint, struct link *ready)
+{
+	return endpoint_progress_from(endpoint, ready) ?: poll_fully(endpoint);
+}
+
+static noinline int poll_spinning(struct memtug_endpoint *endpoint)
+{
+	struct link *ready = endpoint_may_spin(endpoint) ? endpoint_spin(endpoint) : NULL;
+
+	return ready ? poll_ring(endpoint, ready) : poll_fully(endpoint);
+}
+
+/* Whether this call of memtug_endpoint_poll() may look at the rings alone. */
+static force_inline bool poll_is_short(struct memtug_endpoint *endpoint)
+{
+	return likely(endpoint->short_polls-- && !endpoint->in_callback &&
+		      list_empty(&endpoint->sending) && list_empty(&endpoint->ended) &&
+		      list_empty(&endpoint->busy_clients) && !doorbell_rung(endpoint->host.bell));
+}
+
+static force_inline struct link *poll_find_record(const struct memtug_endpoint *endpoint)
+{
+	const struct list *active = &endpoint->host.active;
+
+	for (struct list *node = active->next; node != active; node = node->next)
+		if (ring_ready(&container_of(node, struct link, active)->rx))
+			return container_of(node, struct link, active);
+	return NULL;
+}
+
+/* It spins with the lock held, so only while no other thread wants that or waits. */
+static noinline int poll_shared(struct memtug_endpoint *endpoint, bool spin)
+{
+	struct endpoint_lock *lock;
+	struct link *ready;
+	int count;
+
+	if (!endpoint)
+		return fail_null("endpoint");
+	guard_endpoint(endpoint, return fail_inherited());
+	lock = endpoint->lock;
+	if (!lock || lock->led || lock->has_thread || lock->fd_in_use || !poll_is_short(endpoint))
+		return poll_fully(endpoint);
+	ready = poll_find_record(endpoint);
+	if (!ready && spin && !atomic_load_explicit(&lock->contenders, memory_order_relaxed) &&
+	    endpoint_may_spin(endpoint))
+		ready = endpoint_spin(endpoint);
+	if (!ready)
+		return 0;
+	if (!spin && ready->active.next != &endpoint->host.active)
+		return poll_fully(endpoint);
+	lock->runner = pthread_self();
+	count = endpoint_progress_from(endpoint, ready);
+	endpoint->events += count;
+	return count ?: poll_fully(endpoint);
+}
+
+int memtug_endpoint_poll(struct memtug_endpoint *endpoint, int spin)
+{
+	struct link *ready;
+
+	if (unlikely(!endpoint || !endpoint_is_exclusive(endpoint)))
+		return poll_shared(endpoint, spin);
+	if (!poll_is_short(endpoint))
+		return poll_fully(endpoint);
+	if (spin)
+		return poll_spinning(endpoint);
+	ready = poll_find_record(endpoint);
+	if (!ready)
+		return 0;
+	/* A caller that seldom polls should get every peer's records. */
+	return ready->active.next == &endpoint->host.active ? poll_ring(endpoint, ready) :
+							      poll_fully(endpoint);
 }

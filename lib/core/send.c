@@ -36,6 +36,13 @@ static uint64_t piece_size(const struct memtug_peer *peer, uint64_t length)
 		       peer->endpoint->config.piece_size);
 }
 
+bool peer_takes_at_once(struct memtug_peer *peer, uint64_t length)
+{
+	uint64_t piece = min_u64(piece_size(peer, length), peer->endpoint->config.eager_threshold);
+
+	return fifo_takes_stream(&peer->link, length, (length + piece - 1) / piece);
+}
+
 static bool send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
 		       uint64_t *sent, uint64_t length, bool backward, int64_t *budget)
 {

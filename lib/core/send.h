@@ -44,6 +44,9 @@ static force_inline bool peer_may_send_now(const struct memtug_peer *peer)
 bool peer_send_control(struct memtug_peer *peer, uint8_t kind, uint8_t id, const void *data,
 		       uint32_t length);
 
+/* Whether all the pieces of @length bytes, at least one, are likely to find room now. */
+bool peer_takes_at_once(struct memtug_peer *peer, uint64_t length);
+
 /* Sends the next piece of the first @length bytes of @buffer, if there is room, and adds to *@sent. */
 bool peer_send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
 		     uint64_t *sent, uint64_t length, int64_t *budget);

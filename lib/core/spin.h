@@ -4,7 +4,7 @@
  *
  * An idle progress call takes a third as long as a cache line's crossing, and a message that comes
  * during one waits for the next. A spin sees it within a few cycles. It is short and does no
- * housekeeping, so its caller must still make progress calls. It is for an endpoint with no lock.
+ * housekeeping, so its caller must still make progress calls. On a shared endpoint it keeps the lock.
  */
 #ifndef CORE_SPIN_H
 #define CORE_SPIN_H

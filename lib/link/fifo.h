@@ -106,6 +106,12 @@ void *fifo_reserve_part(struct link *link, uint64_t *length);
  */
 bool fifo_has_room(struct link *link, uint32_t records, uint32_t length);
 
+/*
+ * Whether @length bytes in so many @pieces are all likely to find room now, and to leave some in the
+ * ring for control records.
+ */
+bool fifo_takes_stream(struct link *link, uint64_t length, uint64_t pieces);
+
 /* Whether @length bytes take a fragment, and none will come back from this peer. */
 bool fifo_starved(const struct link *link, uint64_t length);
 

@@ -120,6 +120,17 @@ static bool over_quota(const struct link *link)
 	return quota->cap - quota->used <= (link->fragments ? quota->cap / 8 : 0);
 }
 
+uint64_t fragment_spare(const struct link *link)
+{
+	const struct fragment_quota *quota = link->pool ? link->pool->quota : NULL;
+
+	if (!quota || quota->cap - quota->used <= quota->cap / 8)
+		return 0;
+	return min_u64(min_u64(link->host->config->credits, link->pool->slots.cap) -
+			       link->fragments,
+		       quota->cap - quota->used - quota->cap / 8);
+}
+
 bool fragment_starved(const struct link *link)
 {
 	return link->pool && !link->fragments && over_quota(link);

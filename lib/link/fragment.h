@@ -64,6 +64,9 @@ static inline uint64_t fragment_offset(const struct fragment_pool *pool, int slo
 	return slots_offset(&pool->slots, slot) + pool->fragment[slot].start;
 }
 
+/* How many more the peer could get, with none taken back first. */
+uint64_t fragment_spare(const struct link *link);
+
 /* Whether the peer has none, because other peers have them all. */
 bool fragment_starved(const struct link *link);
 

@@ -288,6 +288,28 @@ bool fifo_has_room(struct link *link, uint32_t records, uint32_t length)
 	return length < link->fast_below && link->tx.limit - link->tx.head >= cells;
 }
 
+static bool has_room_for_stream(const struct link *link, uint64_t length, uint64_t pieces)
+{
+	uint64_t cells = link->tx.limit - link->tx.head;
+
+	if (!fifo_has_fast_box(link))
+		return cells > pieces + 1 && fragment_spare(link) >= pieces;
+	/* It is one record, or reserve_spread() gives about a third of it to the box. */
+	return cells * RING_CELL >=
+		       (pieces > 1 ? length / 2 : length) + (link->tx.mask + 1) * RING_CELL / 8 &&
+	       (pieces == 1 || fragment_spare(link) >= pieces);
+}
+
+bool fifo_takes_stream(struct link *link, uint64_t length, uint64_t pieces)
+{
+	if (!prepare_to_write(link))
+		return false;
+	if (has_room_for_stream(link, length, pieces))
+		return true;
+	fifo_refresh(link);
+	return has_room_for_stream(link, length, pieces);
+}
+
 bool fifo_starved(const struct link *link, uint64_t length)
 {
 	return link->hello_sent && !link->error && !link->gone && !link->fragments &&

@@ -70,6 +70,7 @@ struct msg {
 	uint8_t via; /* the conduit that the user named, or 0 */
 	uint8_t hold; /* an enum msg_hold */
 	bool sync; /* it must not end before it has matched */
+	bool background; /* the sender may make no progress for long */
 	bool detachable; /* msg_send_detach() may not wait for another node, so there is no RDMA */
 	bool internal; /* it is the library's own, so no flush reports its loss */
 	bool owned; /* the buffer is the library's, to be freed */

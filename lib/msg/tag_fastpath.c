@@ -117,3 +117,13 @@ int memtug_tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer
 		return 0;
 	return tag_receive_wait(endpoint, source, tag, ignore, data, room, op, timeout_ms, handle);
 }
+
+int memtug_tag_try_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+			   uint64_t tag, uint64_t ignore, void *data, uint64_t room,
+			   const struct memtug_op *op)
+{
+	return receive_fast(endpoint, source, tag, ignore, data, room, op ? op : &op_defaults,
+			    MEMTUG_FOREVER) ?
+		       0 :
+		       -EAGAIN;
+}

@@ -9,6 +9,8 @@
  */
 #include "msg/tag.h"
 
+#define MAY_BE_RNDV (MEMTUG_OP_SYNC | MEMTUG_OP_BACKGROUND) /* even if it is short */
+
 /* Taking credit is what sets the flag, so nothing else would clear it. */
 static enum throttle throttle_of(struct link *link)
 {
@@ -39,12 +41,24 @@ static bool tag_wants_rkey(const struct memtug_peer *peer, const struct buffer *
 		!rndv_may_skip(peer));
 }
 
+/* Whether a message in the background would be left waiting for its sender, unless it has an rkey. */
+static bool tag_would_stall(struct memtug_peer *peer, const struct msg *msg)
+{
+	uint64_t length = msg->buffer.length;
+
+	if (!msg->background || !length || msg->buffer.runs || peer->link.remote ||
+	    peer->endpoint->config.paths.path[0] == MEMTUG_PATH_COPY)
+		return false;
+	return msg->sync || payload_is_throttled(&peer->link, length) ||
+	       !peer_takes_at_once(peer, length);
+}
+
 static enum msg_rndv tag_select_rndv(struct memtug_peer *peer, const struct msg *msg)
 {
 	const struct config *config = &peer->endpoint->config;
 	uint64_t length = msg->buffer.length;
 
-	if (tag_wants_rkey(peer, &msg->buffer))
+	if (tag_wants_rkey(peer, &msg->buffer) || tag_would_stall(peer, msg))
 		return msg->detachable && peer->link.remote ? MSG_RNDV_PIPELINE : MSG_RNDV_RKEY;
 	if (msg->sync || payload_is_throttled(&peer->link, length) || length > MSG_FRAGMENTED_MAX ||
 	    (length > config->eager_threshold && length >= config->single_copy_threshold))
@@ -76,6 +90,7 @@ static force_inline struct msg tag_describe(uint64_t tag, struct buffer buffer,
 		.trailer = tag_trailer_size(tag_record_id(ctx)),
 		.via = ctx->via,
 		.sync = ctx->flags & MEMTUG_OP_SYNC,
+		.background = ctx->flags & MEMTUG_OP_BACKGROUND,
 		.internal = ctx->space == TAG_INTERNAL_SPACE,
 	};
 }
@@ -95,7 +110,7 @@ static force_inline bool tag_is_quick(const struct memtug_peer *peer, const stru
 				      struct memtug_request **handle)
 {
 	return likely(!peer->link.throttled) && op_is_quick(op, peer->endpoint, handle) &&
-	       likely(!op || !(op->flags & MEMTUG_OP_SYNC));
+	       likely(!op || !(op->flags & MAY_BE_RNDV));
 }
 
 /* As msg_is_short(), with the options. @handle is the caller's, if it reports by a request. */
@@ -136,7 +151,7 @@ static force_inline bool tag_send_cells(struct memtug_peer *peer, uint64_t tag, 
 bool tag_send_now(struct memtug_peer *peer, uint64_t tag, const struct buffer *buffer,
 		  const struct op_ctx *ctx)
 {
-	return !(ctx->flags & MEMTUG_OP_SYNC) &&
+	return !(ctx->flags & MAY_BE_RNDV) &&
 	       tag_send_fast(peer, tag, buffer->base, buffer->length, ctx);
 }
 
@@ -164,7 +179,7 @@ static noinline int tag_send_buffer(struct memtug_peer *peer, uint64_t tag, cons
 		err = op_begin(&ctx, peer->endpoint, op, request);
 	if (unlikely(err))
 		return err;
-	if (unlikely((ctx.flags & MEMTUG_OP_SYNC) || !tag_send_fast(peer, tag, data, length, &ctx)))
+	if (unlikely((ctx.flags & MAY_BE_RNDV) || !tag_send_fast(peer, tag, data, length, &ctx)))
 		return tag_send_slow(peer, tag, buffer, ctx);
 	op_complete(&ctx, peer);
 	return 0;

@@ -40,6 +40,9 @@ typedef void (*memtug_done_fn)(int status, void *arg);
  * call. Long ones then run in kernel workers while the caller computes, or from dma_threshold on a
  * DMA engine. If that cannot be done, the operation runs as usual, and
  * memtug_endpoint_background_obstacle() says why.
+ *
+ * For a contiguous tagged send on this node: unless the whole message finds room at once, it goes by
+ * rendezvous, so that its receiver can copy it while the caller computes.
  */
 #define MEMTUG_OP_BACKGROUND (1u << 0)
 

@@ -71,6 +71,19 @@ MEMTUG_API int memtug_endpoint_address(const struct memtug_endpoint *endpoint, v
 MEMTUG_API int memtug_endpoint_progress(struct memtug_endpoint *endpoint);
 
 /**
+ * memtug_endpoint_poll() - Make progress, for a loop that calls this again and again.
+ * @endpoint: The endpoint.
+ * @spin: If not 0, an idle call watches the peers' rings for a fraction of a microsecond first.
+ *
+ * It is several times cheaper than memtug_endpoint_progress() when idle, and quicker to take a message.
+ * To that end, all but every sixteenth call may leave out sockets, housekeeping and the module's
+ * background copies.
+ *
+ * Return: As memtug_endpoint_progress().
+ */
+MEMTUG_API int memtug_endpoint_poll(struct memtug_endpoint *endpoint, int spin);
+
+/**
  * memtug_endpoint_wait() - Make progress until that has done something.
  * @endpoint: The endpoint.
  * @timeout_ms: How long to wait, or MEMTUG_FOREVER.

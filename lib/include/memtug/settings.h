@@ -44,6 +44,9 @@ typedef void (*memtug_log_fn)(enum memtug_log_level level, const char *text, voi
  */
 #define MEMTUG_ENDPOINT_PROGRESS_THREAD (1u << 1)
 
+/* The endpoint is shared, and no thread is cancelled within a call. That makes its lock cheaper. */
+#define MEMTUG_ENDPOINT_NO_CANCEL (1u << 2)
+
 /**
  * struct memtug_options - How to open an endpoint.
  * @size: sizeof(struct memtug_options).

@@ -223,6 +223,26 @@ MEMTUG_API int memtug_tag_receive(struct memtug_endpoint *endpoint, struct memtu
 				  const struct memtug_op *op, struct memtug_request **request);
 
 /**
+ * memtug_tag_try_receive() - Receive a short message if that takes no request, or else do nothing.
+ * @endpoint: The receiver.
+ * @source: The sender, or null for any.
+ * @tag: The tag to match.
+ * @ignore: The bits of the tag that need not match.
+ * @buffer: Where the payload goes.
+ * @length: The room there.
+ * @op: Null, or options with no counter and no callback.
+ *
+ * This is the fast path of memtug_tag_receive_wait(), for a caller that waits in its own way. It may
+ * spin for a few microseconds. It can fail even though the message is there, so follow a failure with
+ * one of the other receives, which also reports any bad argument.
+ *
+ * Return: 0 or -EAGAIN.
+ */
+MEMTUG_API int memtug_tag_try_receive(struct memtug_endpoint *endpoint, struct memtug_peer *source,
+				      uint64_t tag, uint64_t ignore, void *buffer, uint64_t length,
+				      const struct memtug_op *op);
+
+/**
  * memtug_tag_receive_vector() - Post a receive that fills several buffers in turn.
  * @endpoint: The receiver.
  * @source: The sender, or null for any.
