@@ -49,7 +49,7 @@ static const char *node_join(const struct node_options *options)
 	const char *settings[16] = { "conduits=" };
 	const struct memtug_options endpoint = {
 		.size = sizeof(endpoint),
-		.flags = options->threads ? MEMTUG_ENDPOINT_SHARED : 0,
+		.flags = options->threads ? MEMTUG_ENDPOINT_NO_CANCEL : 0,
 		.settings = settings,
 	};
 	const struct memtug_job_options job = {

@@ -65,6 +65,8 @@ test_two_nodes()
 {
 	use_mpi openmpi
 	make_second_node
+	# Neighbours are then on different nodes.
+	mpirun+=(--map-by node)
 	ranks=4
 	MEMTUG_TEST_SCALE=25 passes --multiple "${two_sided[@]}" thread_messages
 	in_use messages 2

@@ -26,14 +26,19 @@
 #include "opal/mca/pmix/pmix-internal.h"
 #define MODEX_SCOPE PMIX_GLOBAL
 #define MODEX_UINT32 PMIX_UINT32
+#define MODEX_STRING PMIX_STRING
+#define MODEX_LOCAL_PEERS PMIX_LOCAL_PEERS
 #else
 #include "opal/mca/pmix/pmix.h"
 #define MODEX_SCOPE OPAL_PMIX_GLOBAL
 #define MODEX_UINT32 OPAL_UINT32
+#define MODEX_STRING OPAL_STRING
+#define MODEX_LOCAL_PEERS OPAL_PMIX_LOCAL_PEERS
 #endif
 
 #define JOIN_TAG (-9) /* below MPI_ANY_TAG, and above those of Open MPI's collectives */
 
+#define LOCALS_MAX 4096 /* a node with more ranks is left to Open MPI */
 #define LONG_ROUNDS 256 /* progress calls in one, each of which moves about 1 MiB */
 #define EAGER_LIMIT_MIN 4096
 #define EAGER_LIMIT_MAX (1 << 20)
@@ -51,12 +56,12 @@ static struct {
 	void (*start)(void);
 } base;
 
-/* The ranks of MPI_COMM_WORLD on this node. */
-struct locals {
-	int *ranks;
+/* The ranks of MPI_COMM_WORLD on this node, in rising order. */
+static struct {
+	int ranks[LOCALS_MAX];
 	int count;
 	int me;
-};
+} locals;
 
 static void modex_publish(char *key)
 {
@@ -81,15 +86,6 @@ static bool modex_has(opal_process_name_t name, char *key, bool local)
 	return !err && value;
 }
 
-/* Open MPI has made a proc for each process of this node, and perhaps for no other. */
-static bool is_local(ompi_group_t *group, int rank)
-{
-	ompi_proc_t *proc = ompi_group_peer_lookup_existing(group, rank);
-
-	return proc &&
-	       (proc == ompi_proc_local() || OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags));
-}
-
 /* The name of a member, with no proc made for it. */
 static opal_process_name_t name_of(ompi_group_t *group, int rank)
 {
@@ -102,62 +98,99 @@ static opal_process_name_t name_of(ompi_group_t *group, int rank)
 	return (proc ?: ompi_group_peer_lookup(group, rank))->super.proc_name;
 }
 
-/* Counts them, and lists them too if there is room for that. */
-static void locals_find(struct locals *locals)
+static int compare_ints(const void *a, const void *b)
 {
-	ompi_group_t *world = MPI_COMM_WORLD->c_local_group;
+	return *(const int *)a - *(const int *)b;
+}
 
-	locals->count = 0;
-	for (int rank = 0; rank < world->grp_proc_count; rank++) {
-		if (!is_local(world, rank))
-			continue;
-		if (rank == world->grp_my_rank)
-			locals->me = locals->count;
-		if (locals->ranks)
-			locals->ranks[locals->count] = rank;
-		locals->count++;
+/* Takes a list such as "0,2,4", which must have this rank. */
+static bool locals_parse(const char *text, int me)
+{
+	const int *found;
+	char *end;
+
+	for (locals.count = 0; *text; text = end + (*end == ',')) {
+		if (locals.count == LOCALS_MAX)
+			return false;
+		locals.ranks[locals.count++] = (int)strtol(text, &end, 10);
+		if (end == text)
+			return false;
 	}
+	qsort(locals.ranks, locals.count, sizeof(int), compare_ints);
+	found = bsearch(&me, locals.ranks, locals.count, sizeof(int), compare_ints);
+	locals.me = found ? (int)(found - locals.ranks) : 0;
+	return found;
+}
+
+/*
+ * The launcher gives all the ranks of a node the same list. What Open MPI knows of its peers'
+ * places would not do, since that depends on whom each rank has looked up so far.
+ */
+static void locals_find(void)
+{
+	opal_process_name_t job = { .jobid = OMPI_PROC_MY_NAME->jobid,
+				    .vpid = OMPI_NAME_WILDCARD->vpid };
+	int me = ompi_comm_rank(MPI_COMM_WORLD), err = OMPI_ERROR;
+	char *text = NULL;
+
+	if (locals.count)
+		return;
+	if (ompi_comm_size(MPI_COMM_WORLD) > 1) {
+		OPAL_MODEX_RECV_VALUE(err, MODEX_LOCAL_PEERS, &job, &text, MODEX_STRING);
+	}
+	if (err || !text || !locals_parse(text, me)) {
+		locals.ranks[0] = me;
+		locals.count = 1;
+		locals.me = 0;
+	}
+	free(text);
+}
+
+static bool is_local(opal_process_name_t name)
+{
+	int rank = (int)name.vpid;
+
+	locals_find();
+	return name.jobid == OMPI_PROC_MY_NAME->jobid &&
+	       bsearch(&rank, locals.ranks, locals.count, sizeof(int), compare_ints);
 }
 
 /* The lowest rank of this node that has not published @key, or -1. */
 static int first_local_without(char *key)
 {
-	ompi_group_t *world = MPI_COMM_WORLD->c_local_group;
-
-	for (int rank = 0; rank < world->grp_proc_count; rank++)
-		if (rank != world->grp_my_rank && is_local(world, rank) &&
-		    !modex_has(name_of(world, rank), key, true))
-			return rank;
+	locals_find();
+	for (int i = 0; i < locals.count; i++)
+		if (i != locals.me &&
+		    !modex_has(name_of(MPI_COMM_WORLD->c_local_group, locals.ranks[i]), key, true))
+			return locals.ranks[i];
 	return -1;
 }
 
-static int locals_send(const struct locals *locals, int to, const void *data, size_t size)
+static int locals_send(int to, const void *data, size_t size)
 {
-	return MCA_PML_CALL(send(data, size, MPI_BYTE, locals->ranks[to], JOIN_TAG,
+	return MCA_PML_CALL(send(data, size, MPI_BYTE, locals.ranks[to], JOIN_TAG,
 				 MCA_PML_BASE_SEND_STANDARD, MPI_COMM_WORLD));
 }
 
-static int locals_receive(const struct locals *locals, int from, void *buffer, size_t size)
+static int locals_receive(int from, void *buffer, size_t size)
 {
-	return MCA_PML_CALL(recv(buffer, size, MPI_BYTE, locals->ranks[from], JOIN_TAG,
+	return MCA_PML_CALL(recv(buffer, size, MPI_BYTE, locals.ranks[from], JOIN_TAG,
 				 MPI_COMM_WORLD, MPI_STATUS_IGNORE));
 }
 
 static int locals_allgather(const void *mine, void *all, size_t size, void *arg)
 {
-	const struct locals *locals = arg;
 	int err = 0;
 
-	if (locals->me) {
-		err = locals_send(locals, 0, mine, size) ?:
-			      locals_receive(locals, 0, all, locals->count * size);
+	if (locals.me) {
+		err = locals_send(0, mine, size) ?: locals_receive(0, all, locals.count * size);
 		return err ? -ECOMM : 0;
 	}
 	memcpy(all, mine, size);
-	for (int i = 1; i < locals->count && !err; i++)
-		err = locals_receive(locals, i, (char *)all + i * size, size);
-	for (int i = 1; i < locals->count && !err; i++)
-		err = locals_send(locals, i, all, locals->count * size);
+	for (int i = 1; i < locals.count && !err; i++)
+		err = locals_receive(i, (char *)all + i * size, size);
+	for (int i = 1; i < locals.count && !err; i++)
+		err = locals_send(i, all, locals.count * size);
 	return err ? -ECOMM : 0;
 }
 
@@ -191,7 +224,7 @@ static const char *base_obstacle(void)
 
 static int base_progress(void)
 {
-	int done = memtug_endpoint_progress(mpi_node.endpoint);
+	int done = memtug_endpoint_poll(mpi_node.endpoint, false);
 
 	if (done <= 0)
 		return 0;
@@ -237,25 +270,20 @@ static void base_join(void)
 {
 	char exempt[sizeof("unexpected_exempt=1048576")];
 	const char *settings[3];
-	struct locals locals = { 0 };
 	struct node_options options = {
+		.rank = locals.me,
+		.size = locals.count,
 		.world_rank = ompi_comm_rank(MPI_COMM_WORLD),
 		.threads = ompi_mpi_thread_multiple,
 		.parts = base.parts,
 		.obstacle = base_obstacle(),
 		.settings = settings,
 		.allgather = locals_allgather,
-		.allgather_arg = &locals,
 	};
 	bool yielded;
 
 	base.tried = true;
 	base_settings(settings, exempt, sizeof(exempt));
-	locals_find(&locals);
-	locals.ranks = __builtin_alloca(locals.count * sizeof(*locals.ranks));
-	locals_find(&locals);
-	options.rank = locals.me;
-	options.size = locals.count;
 	/* Ranks may share a CPU, and each exchange would then last a time slice. */
 	yielded = opal_progress_set_yield_when_idle(true);
 	if (node_open(&options))
@@ -367,5 +395,5 @@ int base_node_rank(ompi_group_t *group, int rank)
 bool base_peer_has_coll(ompi_group_t *group, int rank)
 {
 	return modex_is_complete() &&
-	       modex_has(name_of(group, rank), key_coll, is_local(group, rank));
+	       modex_has(name_of(group, rank), key_coll, is_local(name_of(group, rank)));
 }

@@ -26,6 +26,7 @@ static int pml_stop(void)
 {
 	pml.stopped = true;
 	mca_pml = pml.stock;
+	pml_waits_stop();
 	pml_requests_stop();
 	pml_routes_stop();
 	base_close();
@@ -63,7 +64,8 @@ static void pml_begin(void)
 		return;
 	}
 	pml.may_mix = !strcmp(stock, "ob1");
-	pml.try_max = min_u64(memtug_endpoint_eager_limit(mpi_node.endpoint), TRY_MAX);
+	pml.try_max = min_u64(memtug_endpoint_eager_limit(mpi_node.endpoint),
+			      min_u64(base_eager_limit(), TRY_MAX));
 	/* The other ranks may be sending through memtug already, so there is no way back. */
 	if (pml_routes_start() || pml_requests_start()) {
 		opal_output(0, "memtug: out of memory in MPI_Init");
@@ -71,6 +73,7 @@ static void pml_begin(void)
 	}
 	memtug_endpoint_set_match_handler(mpi_node.endpoint, pml_wildcard_match);
 	pml_install();
+	pml_waits_start();
 	summary_active("messages");
 }
 

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The pml's probes. A claimed message keeps its communicator until it is received. */
-#include "mpi/ompi/pml.h"
+#include "mpi/ompi/pml_request.h"
 
 #include "ompi/message/message.h"
-#include "opal/runtime/opal_progress.h"
 
 static int message_create(ompi_communicator_t *comm, struct memtug_claim *claim,
 			  const ompi_status_public_t *status, ompi_message_t **result)
@@ -69,7 +68,8 @@ static int probe_once(int rank, int tag, ompi_communicator_t *comm, int *found,
 		return err;
 	if (message)
 		*message = MPI_MESSAGE_NULL;
-	opal_progress();
+	if (!pml_skips_progress())
+		opal_progress();
 	return err;
 }
 
@@ -78,10 +78,13 @@ static int probe_until_found(int rank, int tag, ompi_communicator_t *comm, ompi_
 {
 	int err, found;
 
-	do
+	for (;;) {
 		err = probe_once(rank, tag, comm, &found, message, status);
-	while (!err && !found);
-	return err;
+		if (err || found)
+			return err;
+		if (!opal_progress_yield_when_idle)
+			memtug_endpoint_poll(mpi_node.endpoint, true);
+	}
 }
 
 int pml_iprobe(int rank, int tag, ompi_communicator_t *comm, int *found,

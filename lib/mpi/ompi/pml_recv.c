@@ -52,24 +52,13 @@ void pml_recv_done(int status, void *arg)
 						       &request->ompi.req_status));
 }
 
-static force_inline int recv_post(struct pml_request *request, memtug_done_fn done, uint32_t flags)
+int pml_recv_post(struct pml_request *request, const struct memtug_op *op)
 {
-	const struct memtug_op op = { .size = sizeof(op),
-				      .flags = flags,
-				      .done = done,
-				      .arg = request,
-				      .envelope = &request->envelope };
-
-	return post(pml_pattern(request->route, request->rank, request->tag), &request->buffer, &op,
+	return post(pml_pattern(request->route, request->rank, request->tag), &request->buffer, op,
 		    &request->handle);
 }
 
-int pml_recv_post(struct pml_request *request, memtug_done_fn done, uint32_t flags)
-{
-	return recv_post(request, done, flags);
-}
-
-static force_inline int recv_start(struct pml_request *request)
+static force_inline int recv_start(struct pml_request *request, bool cancellable)
 {
 	int err;
 
@@ -77,7 +66,8 @@ static force_inline int recv_start(struct pml_request *request)
 		return pml_wildcard_start(request);
 	pml_request_activate(request);
 	request->envelope.flags = 0;
-	err = recv_post(request, pml_recv_done, 0);
+	err = post(pml_pattern(request->route, request->rank, request->tag), &request->buffer,
+		   &request->op, cancellable ? &request->handle : NULL);
 	if (unlikely(err))
 		pml_recv_done(err, request);
 	/* A synchronous sender waits for the callback, and the program may compute for long now. */
@@ -95,7 +85,7 @@ static int recv_restart(size_t count, ompi_request_t **requests)
 
 		memtug_request_free(request->handle);
 		request->handle = NULL;
-		err = recv_start(request);
+		err = recv_start(request, true);
 	}
 	return err;
 }
@@ -147,7 +137,7 @@ int pml_irecv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag
 	if (unlikely(!request))
 		return OMPI_ERR_OUT_OF_RESOURCE;
 	*result = &request->ompi;
-	return recv_start(request);
+	return recv_start(request, true);
 }
 
 int pml_irecv_init(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
@@ -165,6 +155,18 @@ int pml_irecv_init(void *data, size_t count, ompi_datatype_t *type, int rank, in
 	return OMPI_SUCCESS;
 }
 
+static noinline int recv_by_request(void *data, size_t count, ompi_datatype_t *type, int rank,
+				    int tag, ompi_communicator_t *comm,
+				    ompi_status_public_t *status)
+{
+	struct pml_request *request = recv_create(data, count, type, rank, tag, comm,
+						  pml_route_of(comm), false);
+
+	if (!request)
+		return OMPI_ERR_OUT_OF_RESOURCE;
+	return recv_start(request, false) ?: pml_request_finish(&request->ompi, status);
+}
+
 int pml_recv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
 	     ompi_communicator_t *comm, ompi_status_public_t *status)
 {
@@ -173,31 +175,31 @@ int pml_recv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
 	const struct memtug_op op = { .size = sizeof(op), .envelope = &envelope };
 	struct memtug_request *handle;
 	struct pml_buffer buffer;
-	ompi_request_t *request;
-	int err;
+	struct pml_pattern from;
+	int err = 0;
 
 	if (unlikely(!route))
 		return pml.stock.pml_recv(data, count, type, rank, tag, comm, status);
 	if (mpi_node.threads || is_wildcard(route, rank))
-		return pml_irecv(data, count, type, rank, tag, comm, &request) ?:
-			       pml_request_finish(request, status);
+		return recv_by_request(data, count, type, rank, tag, comm, status);
 	pml_buffer_init(&buffer, data, count, type);
-	err = post(pml_pattern(route, rank, tag), &buffer, &op, &handle) ?: pml_wait(handle);
+	from = pml_pattern(route, rank, tag);
+	if (unlikely(buffer.type || opal_progress_yield_when_idle) ||
+	    memtug_tag_try_receive(mpi_node.endpoint, from.source, from.tag, from.ignore,
+				   buffer.base, buffer.length, &op))
+		err = post(from, &buffer, &op, &handle) ?: pml_wait(handle);
 	return recv_end(err, route, &envelope, status);
 }
 
 static int receive_claim(struct pml_request *request, struct memtug_claim *claim)
 {
-	const struct memtug_op op = { .size = sizeof(op),
-				      .done = pml_recv_done,
-				      .arg = request,
-				      .envelope = &request->envelope };
+	const struct memtug_op *op = &request->op;
 	struct pml_buffer *buffer = &request->buffer;
 
 	if (buffer->type)
-		return memtug_claim_receive_generic(claim, pml_unpack, buffer, buffer->length, &op,
+		return memtug_claim_receive_generic(claim, pml_unpack, buffer, buffer->length, op,
 						    NULL);
-	return memtug_claim_receive(claim, buffer->base, buffer->length, &op, NULL);
+	return memtug_claim_receive(claim, buffer->base, buffer->length, op, NULL);
 }
 
 int pml_imrecv(void *data, size_t count, ompi_datatype_t *type, ompi_message_t **message,

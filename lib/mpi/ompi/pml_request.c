@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The pool of the pml's requests, and waiting for them. */
+/* The pool of the pml's requests. */
 #include "mpi/ompi/pml_request.h"
-
-#define OWN_POLLS 16 /* of the endpoint, for each of everything that Open MPI has to poll */
 
 opal_free_list_t pml_requests;
 
@@ -46,12 +44,13 @@ static void request_release(struct pml_request *request)
 	OBJ_RELEASE(comm);
 }
 
-static int request_free(ompi_request_t **pointer)
+int pml_request_free(ompi_request_t **pointer)
 {
 	struct pml_request *request = pml_request_of(*pointer);
 
 	*pointer = MPI_REQUEST_NULL;
-	if (likely(!pml_request_add_holders(request, -1)))
+	if (likely(atomic_load_explicit(&request->holders, memory_order_acquire) == 1) ||
+	    !pml_request_add_holders(request, -1))
 		request_release(request);
 	return OMPI_SUCCESS;
 }
@@ -79,8 +78,12 @@ static int orphans_release(void)
 static void request_construct(struct pml_request *request)
 {
 	request->ompi.req_type = OMPI_REQUEST_PML;
-	request->ompi.req_free = request_free;
+	request->ompi.req_free = pml_request_free;
 	request->handle = NULL;
+	request->op = (struct memtug_op){ .size = sizeof(request->op),
+					  .done = pml_recv_done,
+					  .arg = request,
+					  .envelope = &request->envelope };
 	request->envelope = (struct memtug_envelope){ .size = sizeof(request->envelope) };
 	request->wildcard = (struct pml_wildcard){ 0 };
 }
@@ -99,34 +102,6 @@ int pml_requests_start(void)
 void pml_requests_stop(void)
 {
 	opal_progress_unregister(orphans_release);
-}
-
-int pml_request_finish(ompi_request_t *request, ompi_status_public_t *status)
-{
-	int error;
-
-	ompi_request_wait_completion(request);
-	error = request->req_status.MPI_ERROR;
-	if (status != MPI_STATUS_IGNORE) {
-		OMPI_COPY_STATUS(status, request->req_status, false);
-	}
-	ompi_request_free(&request);
-	return error;
-}
-
-int pml_wait(struct memtug_request *handle)
-{
-	int status;
-
-	for (unsigned int polls = 1; (status = memtug_request_status(handle)) == -EINPROGRESS;
-	     polls++) {
-		if (polls % OWN_POLLS && !opal_progress_yield_when_idle)
-			memtug_endpoint_progress(mpi_node.endpoint);
-		else
-			opal_progress();
-	}
-	memtug_request_free(handle);
-	return status;
 }
 
 /* Other components start requests through the pml, and they may be the stock pml's. */

@@ -33,6 +33,7 @@ struct pml_request {
 	bool is_long_receive;
 	const struct pml_route *route;
 	struct memtug_request *handle; /* of a receive, to cancel it by */
+	struct memtug_op op; /* for a receive, whose callback and envelope never change */
 	struct memtug_envelope envelope;
 	struct pml_buffer buffer;
 	struct pml_wildcard wildcard;
@@ -92,7 +93,11 @@ static force_inline void pml_request_activate(struct pml_request *request)
 {
 	request->ompi.req_complete = REQUEST_PENDING;
 	request->ompi.req_state = OMPI_REQUEST_ACTIVE;
-	pml_request_add_holders(request, 1);
+	/* Only a persistent request can still be held by the thread that ended its last operation. */
+	if (request->ompi.req_persistent)
+		pml_request_add_holders(request, 1);
+	else
+		atomic_store_explicit(&request->holders, 2, memory_order_relaxed);
 	if (unlikely(request->is_long_receive))
 		base_long_receives++;
 }
@@ -111,16 +116,24 @@ static force_inline void pml_request_complete(struct pml_request *request, int e
 		pml_request_orphan(request);
 }
 
+int pml_request_free(ompi_request_t **pointer);
+int pml_start(size_t count, ompi_request_t **requests);
+
+/* pml_wait.c */
+void pml_waits_start(void);
+void pml_waits_stop(void);
+
+/* Without threads: waits for an operation of memtug's, frees it, and returns how it ended. */
+int pml_wait(struct memtug_request *handle);
+
 /* Waits for a request, copies its status unless that is ignored, and frees it. Returns its error. */
 int pml_request_finish(ompi_request_t *request, ompi_status_public_t *status);
 
-/* Without threads: waits for an operation of memtug's and frees it. Returns how it ended. */
-int pml_wait(struct memtug_request *handle);
-
-int pml_start(size_t count, ompi_request_t **requests);
+/* For a test or a probe that has found nothing: whether to leave out opal_progress() this time. */
+bool pml_skips_progress(void);
 
 /* pml_recv.c: these two start and end the receive in memtug. */
-int pml_recv_post(struct pml_request *request, memtug_done_fn done, uint32_t flags);
+int pml_recv_post(struct pml_request *request, const struct memtug_op *op);
 void pml_recv_done(int status, void *request);
 
 /* pml_wildcard.c */

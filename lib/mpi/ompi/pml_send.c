@@ -127,7 +127,9 @@ static void bsend_done(int status, void *copy)
  */
 static int bsend(struct target to, struct pml_buffer *buffer)
 {
-	struct memtug_op op = { .size = sizeof(op), .done = bsend_done };
+	struct memtug_op op = { .size = sizeof(op),
+				.flags = MEMTUG_OP_BACKGROUND,
+				.done = bsend_done };
 	int err;
 
 	for (int i = 0; i < BSEND_POLLS && !op.arg && buffer->length; i++)
@@ -187,6 +189,8 @@ static void send_start(struct pml_request *request)
 		pml_request_complete(request, err);
 		return;
 	}
+	if (request->buffer.length > pml.try_max)
+		op.flags = MEMTUG_OP_BACKGROUND;
 	err = start_unbuffered(to, &request->buffer, request->mode, &op, NULL);
 	if (unlikely(err))
 		send_done(err, request);

@@ -109,9 +109,14 @@ static int wildcard_post_stock(struct pml_request *request)
 static void wildcard_post_ours(struct pml_request *request)
 {
 	struct pml_wildcard *wildcard = &request->wildcard;
+	const struct memtug_op op = { .size = sizeof(op),
+				      .flags = MEMTUG_OP_CONDITIONAL,
+				      .done = wildcard_ours_done,
+				      .arg = request,
+				      .envelope = &request->envelope };
 	int err = atomic_load(&wildcard->events) & WILDCARD_STOCK_ENDING ?
 			  -ECANCELED :
-			  pml_recv_post(request, wildcard_ours_done, MEMTUG_OP_CONDITIONAL);
+			  pml_recv_post(request, &op);
 
 	if (err) {
 		ompi_request_cancel(wildcard->stock);
