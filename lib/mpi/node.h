@@ -2,7 +2,7 @@
 /*
  * The process's one endpoint, and the job of the MPI ranks on its node.
  *
- * Point-to-point, collectives and windows all use it. It never opens a conduit: traffic between
+ * Point-to-point and windows use it. It never opens a conduit: traffic between
  * nodes stays with the MPI. It is open on all of the node's ranks or on none.
  *
  * Only node_open() and node_close() change it, during MPI_Init and MPI_Finalize, so any thread may

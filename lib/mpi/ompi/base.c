@@ -51,8 +51,7 @@ static char key_coll[] = "memtug.coll";
 static struct {
 	int users;
 	unsigned int asked; /* the parts that Open MPI has opened */
-	unsigned int parts; /* those that can go on */
-	bool tried; /* to open the job */
+	unsigned int parts; /* those of them that want the node's job */
 	void (*start)(void);
 } base;
 
@@ -155,13 +154,14 @@ static bool is_local(opal_process_name_t name)
 	       bsearch(&rank, locals.ranks, locals.count, sizeof(int), compare_ints);
 }
 
-/* The lowest rank of this node that has not published @key, or -1. */
-static int first_local_without(char *key)
+/* The lowest rank of this node that has not asked for the job, or -1. */
+static int first_local_absent(void)
 {
 	locals_find();
 	for (int i = 0; i < locals.count; i++)
 		if (i != locals.me &&
-		    !modex_has(name_of(MPI_COMM_WORLD->c_local_group, locals.ranks[i]), key, true))
+		    !modex_has(name_of(MPI_COMM_WORLD->c_local_group, locals.ranks[i]), key_loaded,
+			       true))
 			return locals.ranks[i];
 	return -1;
 }
@@ -282,7 +282,6 @@ static void base_join(void)
 	};
 	bool yielded;
 
-	base.tried = true;
 	base_settings(settings, exempt, sizeof(exempt));
 	/* Ranks may share a CPU, and each exchange would then last a time slice. */
 	yielded = opal_progress_set_yield_when_idle(true);
@@ -297,13 +296,7 @@ static bool modex_is_complete(void)
 	return !opal_pmix_base_async_modex || opal_pmix_collect_all_data || !ompi_async_mpi_init;
 }
 
-void base_join_early(void)
-{
-	if (!base.tried && modex_is_complete() && first_local_without(key_coll) < 0)
-		base_join();
-}
-
-static void base_join_late(void)
+static void base_try_join(void)
 {
 	int absent;
 
@@ -312,12 +305,12 @@ static void base_join_late(void)
 			 "async_mpi_init leaves the ranks no way to agree");
 		return;
 	}
-	absent = first_local_without(key_loaded);
+	absent = first_local_absent();
 	if (absent < 0)
 		base_join();
 	else
 		snprintf(mpi_node.obstacle, sizeof(mpi_node.obstacle),
-			 "rank %d has not loaded memtug's components", absent);
+			 "rank %d has not loaded the pml or osc component", absent);
 }
 
 static void decline_parts(unsigned int parts, const char *why)
@@ -331,9 +324,8 @@ static void decline_parts(unsigned int parts, const char *why)
 
 static void base_init_done(int argc, char **argv, int requested, int *provided)
 {
-	if (!base.tried)
-		base_join_late();
-	base.tried = true;
+	if (base.parts)
+		base_try_join();
 	decline_parts(base.parts & ~mpi_node.parts,
 		      mpi_node.endpoint ? "another rank of the node does without that component" :
 					  mpi_node.obstacle);
@@ -360,14 +352,15 @@ int base_open(enum base_part part)
 		obstacle = "the program did not start with MPI_Init";
 	if (obstacle)
 		return base_decline(part, obstacle);
-	if (!base.parts) {
-		ompi_hook_base_register_callbacks(&base_hook);
-		modex_publish(key_loaded);
-	}
-	if (part == BASE_COLL)
-		modex_publish(key_coll);
+	ompi_hook_base_register_callbacks(&base_hook);
 	base.asked |= part;
-	base.parts |= part;
+	if (part == BASE_COLL) {
+		modex_publish(key_coll);
+	} else {
+		if (!base.parts)
+			modex_publish(key_loaded);
+		base.parts |= part;
+	}
 	base.users++;
 	return OMPI_SUCCESS;
 }

@@ -3,8 +3,8 @@
  * What the Open MPI components share: opening the node's job, and keeping it progressing.
  *
  * A component calls base_open() first thing in its open function, and base_close() in its close
- * function. One that registers variables must first ask build_obstacle(). The job opens at the end
- * of MPI_Init, or before if the coll component asks, and closes with the last component. While it
+ * function. One that registers variables must first ask build_obstacle(). The job is for the pml
+ * and osc. It opens at the end of MPI_Init, and closes with the last component. While it
  * is open, opal_progress() makes progress on its endpoint. If a part cannot be used, this file tells
  * the summary why.
  */
@@ -36,9 +36,6 @@ void base_close(void);
 /* In place of base_open(), for a component that has a reason of its own to withdraw. */
 int base_decline(enum base_part part, const char *why);
 
-/* For coll, when it is asked about MPI_COMM_WORLD: opens the job now if every rank has coll. */
-void base_join_early(void);
-
 /* Has @start called at the end of MPI_Init, when no message is under way on MPI_COMM_WORLD. */
 void base_on_start(void (*start)(void));
 
@@ -52,8 +49,7 @@ static inline bool base_has(enum base_part part)
 int base_node_rank(ompi_group_t *group, int rank);
 
 /*
- * Whether a member of @group, on any node, has loaded the coll component. That does not mean that
- * its node's job has opened. It may have to ask the other node's daemon.
+ * Whether a member of @group, on any node, has loaded the coll component. It may have to ask the other node's daemon.
  */
 bool base_peer_has_coll(ompi_group_t *group, int rank);
 
