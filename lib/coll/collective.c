@@ -101,18 +101,6 @@ int memtug_barrier(struct memtug_group *group)
 	return fastpath_end(&task);
 }
 
-int memtug_scan(struct memtug_group *group, const void *send, void *receive, uint64_t count,
-		int type, int reduction)
-{
-	return coll_run_blocking(group, MEMTUG_SCAN, send, receive, count, type, reduction, 0);
-}
-
-int memtug_exscan(struct memtug_group *group, const void *send, void *receive, uint64_t count,
-		  int type, int reduction)
-{
-	return coll_run_blocking(group, MEMTUG_EXSCAN, send, receive, count, type, reduction, 0);
-}
-
 int memtug_reduce_scatterv(struct memtug_group *group, const void *send, void *receive,
 			   const uint64_t *counts, int type, int reduction)
 {

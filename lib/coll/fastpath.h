@@ -96,10 +96,14 @@ static force_inline bool fastpath_sync(const struct coll_task *task)
 	for (int i = 0; i < group->awaited_count; i++) {
 		int rank = group->awaited[i];
 
-		if (task->eager && !(task_receives(task, group->rank) && task_sends(task, rank)))
+		if (task->eager && !task_reads(task, group->rank, rank))
 			continue;
 		if (!fastpath_has_arrived(group, rank, task->signature))
 			return false;
+		/* It may have staged its next collective too. exchange.c does this for a broadcast. */
+		if (task->eager && !task_is(task, MEMTUG_BROADCAST))
+			__builtin_prefetch(&group->locals[rank].ctrl->arrival[(group->round + 1) &
+									      group->flag_mask]);
 	}
 	if (!fastpath_none_aborted(group))
 		return false;

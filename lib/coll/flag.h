@@ -62,8 +62,15 @@ static force_inline void flag_prefetch_next(const struct memtug_group *group)
 /* For a task that has been planned. */
 static force_inline bool task_is_eager(const struct coll_task *task)
 {
-	return task_in(task, KINDS_ROOTED) && task->group->eager && task->staged <= EAGER_MAX &&
-	       task->steps == 1 && !task->may_map;
+	return task_in(task, KINDS_ROOTED | KINDS_SCANNING) && task->group->eager &&
+	       task->staged <= EAGER_MAX && task->steps == 1 && !task->may_map;
+}
+
+/* Whether member @reader needs the data of another, @sender. */
+static force_inline bool task_reads(const struct coll_task *task, int reader, int sender)
+{
+	return task_receives(task, reader) && task_sends(task, sender) &&
+	       (!task_in(task, KINDS_SCANNING) || sender < reader);
 }
 
 /* Whether the next round, if it is eager, must first make sure that no member is too far behind. */
@@ -79,6 +86,8 @@ static force_inline void round_end_eager(struct memtug_group *group, struct sign
 
 	group->history = (uint32_t)hash_mix(hash_mix(group->history, signature.count), rest);
 	group->eager_rounds++;
+	/* Not the next flag, for which a reader may be polling already. */
+	prefetch_to_write(&group->ctrl->arrival[(group->round + 4) & group->flag_mask]);
 }
 
 #endif

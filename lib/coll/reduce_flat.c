@@ -215,3 +215,15 @@ fastpath_call int memtug_allreduce(struct memtug_group *group, const void *send,
 {
 	return flat_run(group, MEMTUG_ALLREDUCE, send, receive, count, type, reduction, 0);
 }
+
+fastpath_call int memtug_scan(struct memtug_group *group, const void *send, void *receive,
+			      uint64_t count, int type, int reduction)
+{
+	return flat_run(group, MEMTUG_SCAN, send, receive, count, type, reduction, 0);
+}
+
+fastpath_call int memtug_exscan(struct memtug_group *group, const void *send, void *receive,
+				uint64_t count, int type, int reduction)
+{
+	return flat_run(group, MEMTUG_EXSCAN, send, receive, count, type, reduction, 0);
+}

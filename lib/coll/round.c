@@ -130,7 +130,7 @@ static noinline int round_sync_eager(struct coll_task *task)
 	int err;
 
 	for (; task_receives(task, group->rank) && task->cursor < group->size; task->cursor++) {
-		if (task->cursor == group->rank || !task_sends(task, task->cursor))
+		if (task->cursor == group->rank || !task_reads(task, group->rank, task->cursor))
 			continue;
 		err = round_await_arrival(task, task->cursor);
 		if (err)
@@ -176,7 +176,7 @@ static noinline void wake_receivers(const struct coll_task *task)
 	bool sends = task_sends(task, group->rank);
 
 	for (int rank = 0; (sends || checked_later) && rank < group->size; rank++)
-		if (checked_later || task_receives(task, rank))
+		if (checked_later || task_reads(task, rank, group->rank))
 			wake_member(group, rank);
 }
 

@@ -56,8 +56,8 @@ struct memtug_place {
 };
 
 /*
- * As in MPI, a member of a short broadcast, scatter, gather or reduce waits only for those whose data
- * it receives. A sender never waits for a member that is up to 30 collectives behind. It may get 62
+ * As in MPI, a member of a short broadcast, scatter, gather, reduce or scan waits only for those whose
+ * data it receives. A sender never waits for a member that is up to 30 collectives behind. It may get 62
  * ahead, and hears of a fault that much later.
  * It takes effect if all members give it and share a node, and new groups inherit it.
  */

@@ -36,7 +36,8 @@ CHECKED_TEARDOWN(eager)
 static void run_in_any_order(struct team_member *me)
 {
 	static const int rooted[] = { MEMTUG_BROADCAST, MEMTUG_BROADCAST, MEMTUG_SCATTER,
-				      MEMTUG_GATHER, MEMTUG_REDUCE };
+				      MEMTUG_GATHER,	MEMTUG_REDUCE,	  MEMTUG_SCAN,
+				      MEMTUG_EXSCAN };
 	uint64_t state = me->size;
 	int kind = 0, root = 0;
 
@@ -150,6 +151,23 @@ static void keep_a_lead(struct team_member *me)
 TEST_F(eager, a_root_never_waits_for_a_reader_that_is_not_far_behind)
 {
 	team_run(&self->team, keep_a_lead);
+}
+
+static void scan_in_turn(struct team_member *me)
+{
+	int sum = 1;
+
+	for (int rank = 0; rank < me->size; rank++) {
+		if (rank == me->rank)
+			MUST(memtug_scan(me->group, &sum, &sum, 1, MEMTUG_INT32, MEMTUG_SUM));
+		team_barrier(me, (rank + 1) * me->size);
+	}
+	CHECK_EQ(me->rank + 1, sum);
+}
+
+TEST_F(eager, a_scan_waits_for_no_higher_rank)
+{
+	team_run(&self->team, scan_in_turn);
 }
 
 static void stall_between_allgathers(struct team_member *me)
