@@ -45,6 +45,7 @@ void membership_profile(const struct memtug_group *group, struct member_profile 
 		.oversubscribed = attr->oversubscribed,
 		.eager = attr->eager,
 		.trusts_all = trusts_all(group),
+		.only_yields = !!group->endpoint->wait_hook,
 	};
 	while (!shares_memory(group, profile->neighbour))
 		profile->neighbour++;
@@ -116,7 +117,20 @@ static bool is_oversubscribed(const struct memtug_group *group,
 	return false;
 }
 
-static int fill_locals(struct memtug_group *group, struct memtug_place *places, int *parents)
+/*
+ * On shared CPUs each level of a tree costs a turn of the scheduler. Members that sleep would each
+ * have to wake all the others without it, but those that only yield lose nothing.
+ */
+static bool crowd_is_flat(const struct memtug_group *group, const struct member_profile *profiles)
+{
+	for (int rank = 0; rank < group->size; rank++)
+		if (!profiles[rank].only_yields)
+			return false;
+	return group->oversubscribed;
+}
+
+static int fill_locals(struct memtug_group *group, const struct member_profile *profiles,
+		       struct memtug_place *places, int *parents)
 {
 	int err;
 
@@ -130,7 +144,9 @@ static int fill_locals(struct memtug_group *group, struct memtug_place *places, 
 		group->locals[i].link = peer && i != group->local_rank ? &peer->link : NULL;
 		places[i] = group->members[rank].place;
 	}
-	group->tree = group->nodes > 1 || !tree_flat_is_faster(places, group->local_size);
+	group->oversubscribed = is_oversubscribed(group, profiles);
+	group->tree = group->nodes > 1 || !(tree_flat_is_faster(places, group->local_size) ||
+					    crowd_is_flat(group, profiles));
 	err = tree_build(places, group->local_size, parents);
 	for (int i = 0; !err && i < group->local_size; i++) {
 		group->locals[i].parent = parents[i];
@@ -140,7 +156,7 @@ static int fill_locals(struct memtug_group *group, struct memtug_place *places, 
 	return err;
 }
 
-static int build_local_node(struct memtug_group *group)
+static int build_local_node(struct memtug_group *group, const struct member_profile *profiles)
 {
 	int count = node_size(group, group->node), err;
 	struct memtug_place *places = calloc(count, sizeof(*places));
@@ -150,7 +166,7 @@ static int build_local_node(struct memtug_group *group)
 	group->awaited = calloc(count, sizeof(*group->awaited));
 	group->local_size = group->locals ? count : 0;
 	err = places && parents && group->locals && group->awaited ?
-		      fill_locals(group, places, parents) :
+		      fill_locals(group, profiles, places, parents) :
 		      fail_memory();
 	free(places);
 	free(parents);
@@ -190,8 +206,7 @@ int membership_build(struct memtug_group *group, const struct member_profile *pr
 	group->eager &= group->nodes == 1;
 	group->swaps_slots &= group->nodes == 1;
 	group->flag_mask = group->eager ? ARRIVAL_FLAGS - 1 : 1;
-	err = build_local_node(group);
+	err = build_local_node(group, profiles);
 	group_set_thresholds(group);
-	group->oversubscribed = !err && is_oversubscribed(group, profiles);
 	return err;
 }

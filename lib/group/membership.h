@@ -12,7 +12,8 @@ struct member_profile {
 	int32_t neighbour; /* the lowest rank that it can share memory with */
 	int32_t first_cpu;
 	int32_t cpus;
-	uint16_t oversubscribed;
+	uint8_t oversubscribed;
+	uint8_t only_yields; /* its waits have a hook, and seldom sleep */
 	uint8_t eager;
 	uint8_t trusts_all;
 };

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The function that a wait calls while it is idle. */
+#include <sched.h>
 #include <signal.h>
 
 #include "harness.h"
@@ -73,6 +74,43 @@ static void depend_on_the_hook(struct team_member *me)
 TEST_F(hook, runs_while_a_collective_waits_until_it_is_removed)
 {
 	team_run(&self->team, depend_on_the_hook);
+}
+
+static int find_nothing(void *arg)
+{
+	return 0;
+}
+
+static void share_one_cpu(int rank)
+{
+	cpu_set_t cpus, first;
+	int cpu = 0;
+
+	SYS(sched_getaffinity(0, sizeof(cpus), &cpus));
+	while (!CPU_ISSET(cpu, &cpus))
+		cpu++;
+	CPU_ZERO(&first);
+	CPU_SET(cpu, &first);
+	SYS(sched_setaffinity(0, sizeof(first), &first));
+}
+
+static void make_a_second_group(struct team_member *me)
+{
+	struct memtug_group *second;
+
+	CHECK(group_info(me->group).flags & MEMTUG_GROUP_TREE);
+	MUST(memtug_endpoint_set_wait_hook(me->endpoint, find_nothing, NULL));
+	MUST(memtug_group_duplicate(me->group, &second));
+	CHECK(!(group_info(second).flags & MEMTUG_GROUP_TREE));
+	MUST(memtug_barrier(second));
+}
+
+TEST_F(hook, members_that_share_a_cpu_do_without_a_tree)
+{
+	self->team.size = 5;
+	self->team.place = place_in_a_chain;
+	self->team.before_joining = share_one_cpu;
+	team_run(&self->team, make_a_second_group);
 }
 
 TEST_HARNESS_MAIN
