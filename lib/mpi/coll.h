@@ -43,6 +43,9 @@ struct mpi_coll {
 	uint32_t slot[2];
 	uint32_t passes[2];
 
+	struct coll_tuner *tuner; /* at rank 0 only */
+	struct tuned_class *timed; /* of the call that is under way, if it is being timed */
+
 	uint64_t traffic; /* about the microseconds of the calls that came before the group */
 	uint64_t vote_at;
 	int local_rank; /* among the members on this node, who form the group */

@@ -5,8 +5,6 @@
 
 #include "mpi/coll_comm.h"
 
-#define WHY_ODD_TYPE "a long buffer of a rank is not contiguous"
-
 /* One block of @count elements. Others may follow it. */
 struct coll_buffer {
 	char *base;

@@ -29,7 +29,7 @@
 #define TRAFFIC_PER_RANK 16 /* before the first vote */
 #define DOUBLINGS_MAX 11
 #define TRAFFIC_BYTES 4096 /* count as one more call */
-#define EAGER_CALLS 62 /* by then a group, too, would have made a sender wait for its readers */
+#define CROWDED_SHORT_TOTAL (UINT64_C(512) << 10)
 #define SET_UP_MS 20000
 #define NEVER INT64_MAX
 
@@ -97,6 +97,7 @@ void coll_close(struct mpi_coll *coll)
 	memtug_job_leave(coll->job);
 	free(coll->scratch[0]);
 	free(coll->lengths);
+	free(coll->tuner);
 	holders_remove(coll);
 	*coll = (struct mpi_coll){ .obstacle = "the communicator's group has been closed" };
 }
@@ -173,9 +174,15 @@ static int create_group(struct mpi_coll *coll, struct memtug_group **group)
 		       memtug_group_set_timeout(*group, MEMTUG_FOREVER);
 }
 
-static bool allocate_scratch(struct mpi_coll *coll)
+/* Where ranks outnumber CPUs, a vote costs each a turn on one, which is worth packing far more. */
+static bool allocate_scratch(struct mpi_coll *coll, const struct memtug_group *group)
 {
-	coll->scratch_size = max_u64(SHORT_TOTAL, SHORT_BLOCK * coll->local_size);
+	struct memtug_group_info info = { .size = sizeof(info) };
+
+	memtug_group_query(group, &info);
+	coll->scratch_size = max_u64(info.flags & MEMTUG_GROUP_CROWDED ? CROWDED_SHORT_TOTAL :
+									 SHORT_TOTAL,
+				     SHORT_BLOCK * coll->local_size);
 	coll->scratch[0] = aligned_alloc(CACHE_LINE, 2 * coll->scratch_size);
 	coll->lengths = calloc(coll->local_size, 4 * sizeof(*coll->lengths));
 	if (coll->scratch[0])
@@ -199,8 +206,8 @@ static void open_group(struct mpi_coll *coll)
 	const char *obstacle = host_find_locals(coll);
 
 	groups_made++;
-	if (!obstacle && all_succeeded(coll, join_job(coll) ?: !allocate_scratch(coll)) &&
-	    all_succeeded(coll, create_group(coll, &group))) {
+	if (!obstacle && all_succeeded(coll, join_job(coll)) &&
+	    all_succeeded(coll, create_group(coll, &group) ?: !allocate_scratch(coll, group))) {
 		coll->group = group;
 		return;
 	}
@@ -231,8 +238,8 @@ static void vote_on_group(struct mpi_coll *coll, bool for_sums)
 bool coll_consider(struct mpi_coll *coll, enum memtug_collective_kind kind, uint64_t bytes,
 		   bool rounds)
 {
-	/* A vote waits for every rank, which the program may not expect of this call. */
-	bool may_vote = KINDS_AWAITING_ALL >> kind & 1 || coll->traffic >= EAGER_CALLS;
+	/* A vote waits for every rank, which a program may not expect of other calls. */
+	bool may_vote = KINDS_AWAITING_ALL >> kind & 1;
 	bool pinned = rounds && coll->pinned >> kind & 1, settles = rounds && !pinned;
 
 	coll->traffic += 1 + bytes / TRAFFIC_BYTES;

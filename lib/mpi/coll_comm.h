@@ -13,6 +13,8 @@
 /* Calls that never wait would otherwise leave the MPI's own traffic standing for ever. */
 #define PROGRESS_PERIOD 16
 
+#define WHY_ODD_TYPE "a long buffer of a rank is not contiguous"
+
 extern const char *const coll_names[] __attribute__((__visibility__("hidden")));
 
 /* For a communicator with no group: counts the call, and makes the group if it is time to. */
@@ -73,5 +75,21 @@ static force_inline int coll_done(struct mpi_coll *coll, enum memtug_collective_
 /* For a long call. Returns 0 if every rank is @able, and otherwise COLL_PASS or an error. */
 int coll_vote(struct mpi_coll *coll, enum memtug_collective_kind kind, bool able, const char *why,
 	      uint64_t bytes);
+
+/*
+ * coll_tune.c: the same for a call that moves @bytes from this rank or to it, which a rank is @able
+ * to do if its buffers are contiguous. A very long one may be left to the MPI as the faster.
+ */
+int coll_vote_tuned(struct mpi_coll *coll, enum memtug_collective_kind kind, bool able,
+		    uint64_t bytes);
+void coll_tune_record(struct mpi_coll *coll);
+
+/* Every call ends with this, whoever has run it. */
+static force_inline int coll_finish(struct mpi_coll *coll, int result)
+{
+	if (unlikely(coll->timed))
+		coll_tune_record(coll);
+	return result;
+}
 
 #endif

@@ -23,7 +23,7 @@ const char *host_find_locals(struct mpi_coll *coll);
 int host_maximum(struct mpi_coll *coll, int64_t *value);
 int host_allgather(struct mpi_coll *coll, const void *mine, void *all, int length);
 
-/* Makes the MPI's own progress, as a memtug_wait_hook_fn. */
+/* Makes the MPI's own progress, as a memtug_wait_hook_fn. It does not yield the CPU. */
 int host_progress(void *coll);
 
 /* Returns @class, having seen to it that the communicator's error handler is called. */

@@ -55,7 +55,7 @@ static force_inline int bcast_body(struct mpi_coll *coll, const struct coll_buff
 	bool direct = buffer->type.dense && length <= buffer->length;
 	int err = 0;
 
-	if (length > SHORT_TOTAL)
+	if (length > coll->scratch_size)
 		err = coll_vote(coll, MEMTUG_BROADCAST, direct, WHY_ODD_TYPE, length);
 	else if (unlikely(!direct))
 		return bcast_packed(coll, *buffer, length, root);
@@ -198,7 +198,7 @@ static force_inline int move_run(struct mpi_coll *coll, struct move *move, const
 		return err ?: COLL_PASS;
 	direct = move_is_direct(coll, move);
 	if (move->length * coll->size > coll->scratch_size)
-		err = coll_vote(coll, move->kind, direct, WHY_ODD_TYPE, move->length);
+		err = coll_vote_tuned(coll, move->kind, direct, move->length * (coll->size - 1));
 	else if (unlikely(!direct))
 		return move_packed(coll, *move);
 	return err ?: move_bytes(coll, move, buffer_data(&move->out), buffer_data(&move->in));

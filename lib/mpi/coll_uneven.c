@@ -20,7 +20,7 @@
 struct slot_header {
 	uint32_t length; /* of this block */
 	uint16_t longest; /* of the sender's blocks, or UINT16_MAX */
-	uint8_t filled; /* the per cent of those that are not empty */
+	uint8_t filled; /* among many ranks, the per cent of those that are not empty */
 	bool direct; /* the sender could take part in a long call */
 };
 
@@ -40,6 +40,23 @@ struct exchange {
 	struct uneven out, in;
 };
 
+/* Member by member, since clearing a whole exchange would take a fifth of a short call's time. */
+static void uneven_clear(struct uneven *side)
+{
+	side->blocks = NULL;
+	side->buffer = BUFFER_UNUSED;
+	side->longest = 0;
+	side->filled = 0;
+}
+
+static void exchange_init(struct exchange *exchange, enum memtug_collective_kind kind, int root,
+			  bool sends)
+{
+	exchange->kind = kind;
+	exchange->root = root;
+	exchange->sends = sends;
+}
+
 static int uneven_describe(struct mpi_coll *coll, struct uneven *side,
 			   const struct coll_blocks *blocks)
 {
@@ -48,7 +65,8 @@ static int uneven_describe(struct mpi_coll *coll, struct uneven *side,
 
 	if (!blocks->counts || !blocks->offsets)
 		return COLL_PASS;
-	*side = (struct uneven){ .blocks = blocks };
+	side->blocks = blocks;
+	side->filled = 0;
 	for (int rank = 0; rank < coll->size; rank++) {
 		int64_t count = blocks_count(blocks, rank), offset = blocks_offset(blocks, rank);
 
@@ -75,6 +93,16 @@ static force_inline struct coll_buffer uneven_block(const struct uneven *side, i
 		return side->buffer;
 	return buffer_part(&side->buffer, blocks_offset(side->blocks, rank) - side->first,
 			   blocks_count(side->blocks, rank));
+}
+
+/* How many bytes go to, or come from, the other ranks. */
+static uint64_t uneven_others(const struct mpi_coll *coll, const struct uneven *side)
+{
+	uint64_t bytes = 0;
+
+	for (int rank = 0; rank < coll->size; rank++)
+		bytes += rank == coll->rank ? 0 : uneven_block(side, rank).length;
+	return bytes;
 }
 
 /* Fills in @lengths, and the offsets that follow them, for memtug's own call. */
@@ -105,7 +133,7 @@ static int single_describe(struct mpi_coll *coll, struct exchange *exchange, str
 {
 	int err;
 
-	*single = (struct uneven){ 0 };
+	uneven_clear(single);
 	exchange->in_place = many->blocks && base == MPI_IN_PLACE;
 	if (exchange->in_place) {
 		single->buffer = uneven_block(many, coll->rank);
@@ -135,15 +163,18 @@ static int allgatherv_padded(struct mpi_coll *coll, const struct exchange *excha
 	return err;
 }
 
-int coll_allgatherv(struct mpi_coll *coll, const void *send, int64_t count, MPI_Datatype type,
-		    const struct coll_blocks *receive)
+__attribute__((__flatten__)) int coll_allgatherv(struct mpi_coll *coll, const void *send,
+						 int64_t count, MPI_Datatype type,
+						 const struct coll_blocks *receive)
 {
-	struct exchange exchange = { .kind = MEMTUG_ALLGATHERV };
+	struct exchange exchange;
 	const struct coll_buffer *out = &exchange.out.buffer;
 	const struct uneven *in = &exchange.in;
-	int err = uneven_describe(coll, &exchange.in, receive) ?:
-			  single_describe(coll, &exchange, &exchange.out, in, send, count, type);
+	int err;
 
+	exchange_init(&exchange, MEMTUG_ALLGATHERV, 0, true);
+	err = uneven_describe(coll, &exchange.in, receive) ?:
+		      single_describe(coll, &exchange, &exchange.out, in, send, count, type);
 	if (err || !in->longest || !coll_ready(coll, MEMTUG_ALLGATHERV, in->longest, false))
 		return err ?: COLL_PASS;
 	if (out->length > uneven_block(in, coll->rank).length)
@@ -151,7 +182,7 @@ int coll_allgatherv(struct mpi_coll *coll, const void *send, int64_t count, MPI_
 	if (in->longest <= SHORT_BLOCK)
 		return allgatherv_padded(coll, &exchange);
 	uneven_list(coll, in, coll->lengths);
-	return coll_vote(coll, MEMTUG_ALLGATHERV, exchange_is_direct(&exchange) && out->length == coll->lengths[coll->rank], WHY_ODD_TYPE, out->length) ?:
+	return coll_vote_tuned(coll, MEMTUG_ALLGATHERV, exchange_is_direct(&exchange) && out->length == coll->lengths[coll->rank], uneven_others(coll, in)) ?:
 		       coll_done(coll, MEMTUG_ALLGATHERV, out->length,
 				 memtug_allgatherv(coll->group, buffer_data(out), out->length,
 						   buffer_data(&in->buffer), coll->lengths,
@@ -167,7 +198,7 @@ static int exchange_slots(struct mpi_coll *coll, const struct exchange *exchange
 {
 	struct slot_header header = {
 		.longest = min_u64(exchange->out.longest, UINT16_MAX),
-		.filled = exchange->out.filled * 100 / coll->size,
+		.filled = coll->size > SPARSE_RANKS ? exchange->out.filled * 100 / coll->size : 100,
 		.direct = exchange_is_direct(exchange),
 	};
 	bool fits = exchange->out.longest + sizeof(header) <= slot;
@@ -227,7 +258,8 @@ static int unpack_slots(struct mpi_coll *coll, const struct exchange *exchange, 
 }
 
 /* As for a message, a block may be shorter than its receiver expects. The headers have said. */
-static int exchange_long(struct mpi_coll *coll, const struct exchange *exchange, uint64_t slot)
+static noinline int exchange_long(struct mpi_coll *coll, const struct exchange *exchange,
+				  uint64_t slot)
 {
 	uint64_t *sent = coll->lengths, *received = sent + 2 * (size_t)coll->size;
 	char *out = buffer_data(&exchange->out.buffer), *in = buffer_data(&exchange->in.buffer);
@@ -253,19 +285,6 @@ static uint32_t slot_for(uint64_t length)
 	return needed <= SLOT_MIN ? SLOT_MIN : align_up(needed + needed / 8, CACHE_LINE);
 }
 
-/* Returns 0 if the call is to go on as a long one. */
-static int exchange_vote(struct mpi_coll *coll, const struct exchange *exchange,
-			 struct slot_header sum)
-{
-	if (!sum.direct)
-		return coll_pass(exchange->kind, WHY_ODD_TYPE, 0);
-	/* The headers have told only of the root. */
-	if (exchange->kind == MEMTUG_SCATTERV)
-		return coll_vote(coll, exchange->kind, exchange_is_direct(exchange), WHY_ODD_TYPE,
-				 0);
-	return 0;
-}
-
 static int exchange_run(struct mpi_coll *coll, const struct exchange *exchange)
 {
 	uint32_t *next_slot = &coll->slot[exchange->kind == MEMTUG_SCATTERV];
@@ -285,7 +304,7 @@ static int exchange_run(struct mpi_coll *coll, const struct exchange *exchange)
 		return err;
 	sum = sum_headers(coll, exchange_senders(coll, exchange), slot);
 	wanted = slot_for(sum.longest);
-	if (coll->size > SPARSE_RANKS && sum.filled < 50)
+	if (sum.filled < 50)
 		*passes = PASSES;
 	if (sum.longest + sizeof(sum) <= slot) {
 		*next_slot = wanted <= slot / 4 || slot <= 2 * SLOT_MIN ? wanted : slot;
@@ -299,19 +318,27 @@ static int exchange_run(struct mpi_coll *coll, const struct exchange *exchange)
 	if (*next_slot)
 		return exchange_slots(coll, exchange, wanted) ?:
 								unpack_slots(coll, exchange, wanted);
-	err = exchange_vote(coll, exchange, sum);
-	*passes = err ? PASSES : 0;
+	if (!sum.direct) {
+		*passes = PASSES;
+		return coll_pass(exchange->kind, WHY_ODD_TYPE, 0);
+	}
+	/* A scatter's headers have told only of the root. */
+	if (exchange->kind == MEMTUG_SCATTERV || sum.longest == UINT16_MAX)
+		err = coll_vote_tuned(coll, exchange->kind, exchange_is_direct(exchange),
+				      uneven_others(coll, exchange->sends ? &exchange->out :
+									    &exchange->in));
 	return err ?: exchange_long(coll, exchange, slot);
 }
 
-int coll_scatterv(struct mpi_coll *coll, const struct coll_blocks *send, void *receive,
-		  int64_t count, MPI_Datatype type, int root)
+__attribute__((__flatten__)) int coll_scatterv(struct mpi_coll *coll,
+					       const struct coll_blocks *send, void *receive,
+					       int64_t count, MPI_Datatype type, int root)
 {
-	struct exchange exchange = { .kind = MEMTUG_SCATTERV, .root = root };
+	struct exchange exchange;
 	int err = root < 0 || root >= coll->size ? COLL_PASS : 0;
 
-	exchange.sends = coll->rank == root;
-	exchange.out.buffer = BUFFER_UNUSED;
+	exchange_init(&exchange, MEMTUG_SCATTERV, root, coll->rank == root);
+	uneven_clear(&exchange.out);
 	if (exchange.sends)
 		err = uneven_describe(coll, &exchange.out, send);
 	return err ?:
@@ -319,12 +346,14 @@ int coll_scatterv(struct mpi_coll *coll, const struct coll_blocks *send, void *r
 		       exchange_run(coll, &exchange);
 }
 
-int coll_alltoallv(struct mpi_coll *coll, const struct coll_blocks *send,
-		   const struct coll_blocks *receive)
+__attribute__((__flatten__)) int coll_alltoallv(struct mpi_coll *coll,
+						const struct coll_blocks *send,
+						const struct coll_blocks *receive)
 {
-	struct exchange exchange = { .kind = MEMTUG_ALLTOALLV, .sends = true };
+	struct exchange exchange;
 	int err = uneven_describe(coll, &exchange.in, receive);
 
+	exchange_init(&exchange, MEMTUG_ALLTOALLV, 0, true);
 	exchange.in_place = send->base == MPI_IN_PLACE;
 	if (err || (send->base == receive->base && send->counts == receive->counts &&
 		    send->type == receive->type && host_refuses_alias(MEMTUG_ALLTOALLV, 1)))

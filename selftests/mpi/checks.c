@@ -96,6 +96,7 @@ static const struct {
 	{ "leftovers", check_leftovers },
 	{ "spawn", check_spawn },
 	{ "collectives", check_collectives },
+	{ "collective_layouts", check_collective_layouts },
 	{ "reductions", check_reductions },
 	{ "collective_progress", check_collective_progress },
 	{ "collective_errors", check_collective_errors },

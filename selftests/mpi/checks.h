@@ -63,6 +63,7 @@ void check_communicators(void);
 void check_leftovers(void);
 void check_spawn(void);
 void check_collectives(void);
+void check_collective_layouts(void);
 void check_reductions(void);
 void check_collective_progress(void);
 void check_collective_errors(void);

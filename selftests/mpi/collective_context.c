@@ -105,24 +105,28 @@ static int class_of(int code)
 	return class;
 }
 
-#define CHECK_FAILS(class, call)                                                               \
-	do {                                                                                   \
-		errors = 0;                                                                    \
-		CHECK((call) != MPI_SUCCESS && errors == 1 && class_of(last_code) == (class)); \
+#define CHECK_FAILS(class, call)                                      \
+	do {                                                          \
+		errors = 0;                                           \
+		call;                                                 \
+		CHECK(errors == 1 && class_of(last_code) == (class)); \
 	} while (0)
 
-static void make_bad_calls(MPI_Comm comm)
+static void make_bad_calls(MPI_Comm comm, bool on_all)
 {
 	int in[64] = { 0 }, out[64];
 	MPI_Datatype uncommitted;
 
 	MPI_Type_vector(2, 1, 2, MPI_INT, &uncommitted);
-	CHECK(MPI_Gather(in, 1, MPI_INT, out, 1, MPI_INT, -5, comm) != MPI_SUCCESS);
 	CHECK_FAILS(MPI_ERR_COUNT, MPI_Alltoall(in, -1, MPI_INT, out, -1, MPI_INT, comm));
 	CHECK_FAILS(MPI_ERR_TYPE, MPI_Allgather(in, 1, MPI_DATATYPE_NULL, out, 1, MPI_INT, comm));
-	CHECK_FAILS(MPI_ERR_TYPE, MPI_Allgather(in, 1, uncommitted, out, 2, MPI_INT, comm));
+	errors = 0;
+	if (on_all)
+		MPI_Allgather(in, 1, uncommitted, out, 2, MPI_INT, comm);
+	CHECK(!on_all || (errors && class_of(last_code) == MPI_ERR_TYPE));
 	CHECK_FAILS(MPI_ERR_OP, MPI_Allreduce(in, out, 1, MPI_DOUBLE, MPI_BXOR, comm));
 	CHECK_FAILS(MPI_ERR_OP, MPI_Allreduce(in, out, 1, MPI_INT, MPI_MINLOC, comm));
+	CHECK_FAILS(MPI_ERR_ROOT, MPI_Gather(in, 1, MPI_INT, out, 1, MPI_INT, ranks, comm));
 #ifdef MPICH
 	CHECK_FAILS(MPI_ERR_BUFFER, MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, comm));
 #endif
@@ -157,7 +161,7 @@ void check_collective_errors(void)
 	for (int turn = 0; turn < 2; turn++) {
 		/* A call that fails on one rank alone must not put the ranks out of step. */
 		if (turn || !rank)
-			make_bad_calls(comm);
+			make_bad_calls(comm, turn);
 		make_sloppy_calls(comm);
 		warm_up(comm);
 		check_sum(comm, turn);

@@ -338,8 +338,7 @@ static enum layout pick_layout(const struct trial *t, bool mixed, int pick)
 #endif
 }
 
-/* A long call with an odd layout keeps the next few with the MPI, so those come last. */
-static void run_on(MPI_Comm comm)
+static void run_on(MPI_Comm comm, bool mixed)
 {
 	static const int lengths[] = { 0, 2, 6, 8, 60, 1000, 1030, 2, 3000, 9000, 70000 };
 	struct trial t = { .comm = comm };
@@ -348,18 +347,24 @@ static void run_on(MPI_Comm comm)
 	MPI_Comm_size(comm, &t.size);
 	CHECK(t.size <= RANKS_MAX);
 	warm_up(comm);
-	for (int mixed = 0; mixed < 2; mixed++) {
-		for (size_t i = 0; i < sizeof(lengths) / sizeof(*lengths); i++) {
-			t.length = lengths[i];
-			for (int turn = 0; turn < (mixed && t.length < 3000 ? LAYOUTS : 1);
-			     turn++) {
-				t.sent = pick_layout(&t, mixed, t.self + t.salt);
-				t.received = pick_layout(&t, mixed, t.self + t.salt / 2);
-				if (t.length <= scaled(70000, 9000))
-					try_all(&t);
-			}
+	for (size_t i = 0; i < sizeof(lengths) / sizeof(*lengths); i++) {
+		t.length = lengths[i];
+		for (int turn = 0; turn < (mixed && t.length < 3000 ? LAYOUTS : 1); turn++) {
+			t.sent = pick_layout(&t, mixed, t.self + t.salt);
+			t.received = pick_layout(&t, mixed, t.self + t.salt / 2);
+			if (t.length <= scaled(70000, 9000))
+				try_all(&t);
 		}
 	}
+}
+
+/* memtug and the MPI take turns at these, so that each is timed. */
+static void repeat_a_very_long_call(void)
+{
+	struct trial t = { .comm = WORLD, .self = rank, .size = ranks, .length = 70000 };
+
+	for (; ranks < 5 && t.salt < 5; t.salt++)
+		try_alltoall(&t);
 }
 
 void warm_up(MPI_Comm comm)
@@ -378,8 +383,15 @@ void check_collectives(void)
 {
 	MPI_Comm reversed_half;
 
-	run_on(WORLD);
+	run_on(WORLD, false);
+	repeat_a_very_long_call();
 	MPI_Comm_split(WORLD, rank % 2, -rank, &reversed_half);
-	run_on(reversed_half);
+	run_on(reversed_half, false);
 	MPI_Comm_free(&reversed_half);
+}
+
+/* Run this after check_collectives(), since it leaves the next few uneven calls with the MPI. */
+void check_collective_layouts(void)
+{
+	run_on(WORLD, true);
 }

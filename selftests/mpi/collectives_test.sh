@@ -6,7 +6,8 @@
 # shellcheck source=selftests/mpi/common.sh
 . "$(dirname "$0")/common.sh"
 
-groups=(collective_progress collective_errors reductions collectives many_communicators)
+groups=(collective_progress collective_errors reductions collectives collective_layouts
+	many_communicators)
 preload=$built/lib/memtug/libmemtug-preload.so
 
 # runs ARGUMENT...: those of the launcher.
@@ -49,6 +50,8 @@ passes_everything()
 	use "$1"
 	runs -n "$2" "$checks" "${groups[@]}"
 	passed "${groups[@]}"
+	has err 'MPI_Allreduce .*NaN'
+	has err 'MPI_Alltoall .*very long'
 	served_all
 }
 

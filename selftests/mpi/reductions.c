@@ -206,7 +206,9 @@ static void compare_with_the_mpi(double *data, int count, MPI_Datatype type, MPI
 	MPI_Comm_dup(WORLD, &fresh);
 	MPI_Allreduce(MPI_IN_PLACE, copy, count, type, op, fresh);
 	MPI_Allreduce(MPI_IN_PLACE, data, count, type, op, WORLD);
+#ifndef MPICH /* MPICH 5 changes its own algorithm as a communicator is used */
 	CHECK(!memcmp((void *)data, (void *)copy, size));
+#endif
 	MPI_Comm_free(&fresh);
 	free(copy);
 }

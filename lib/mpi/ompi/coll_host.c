@@ -10,7 +10,6 @@
 
 #include "ompi/datatype/ompi_datatype.h"
 #include "opal/mca/base/mca_base_var.h"
-#include "opal/runtime/opal_progress.h"
 
 /* How many ranks of the job, from 0, have their answer kept. Asking Open MPI takes microseconds. */
 #define KNOWN_RANKS 4096
@@ -76,12 +75,6 @@ int host_allgather(struct mpi_coll *coll, const void *mine, void *all, int lengt
 		return nodes_allgather_locally(module_of(coll), mine, all, length);
 	return CALL_STOCK(module_of(coll), allgather, mine, length, MPI_BYTE, all, length, MPI_BYTE,
 			  coll->comm);
-}
-
-int host_progress(void *coll)
-{
-	opal_progress();
-	return 0;
 }
 
 /* The caller of a module's function calls the handler. */

@@ -10,7 +10,8 @@
 	struct mpi_coll *coll = &module->coll;                                    \
 	int result = coll_stands_aside(coll, MEMTUG_##kind) ? COLL_PASS : (call); \
                                                                                   \
-	return result != COLL_PASS ? result : CALL_STOCK(module, name, __VA_ARGS__)
+	return coll_finish(coll,                                                  \
+			   result != COLL_PASS ? result : CALL_STOCK(module, name, __VA_ARGS__))
 
 static int module_barrier(MPI_Comm comm, mca_coll_base_module_t *base)
 {

@@ -81,15 +81,7 @@ int host_allgather(struct mpi_coll *coll, const void *mine, void *all, int lengt
 	return STOCK(Allgather)(mine, length, MPI_BYTE, all, length, MPI_BYTE, coll->comm);
 }
 
-#ifdef OPEN_MPI
-void opal_progress(void);
-
-int host_progress(void *coll)
-{
-	opal_progress();
-	return 0;
-}
-#else
+#ifndef OPEN_MPI
 /* MPICH makes progress in a probe that finds nothing, unless that is on MPI_COMM_SELF. */
 int host_progress(void *coll)
 {

@@ -6,11 +6,14 @@
 #include "mpi/pmpi/layer.h"
 
 /* The body of a wrapper: memtug's @call, or else the MPI's own with the remaining arguments. */
-#define SERVE(kind, name, call, ...)                                                       \
-	struct mpi_coll *coll = comm_find(comm);                                           \
-	int result = !coll || coll_stands_aside(coll, MEMTUG_##kind) ? COLL_PASS : (call); \
-                                                                                           \
-	return result != COLL_PASS ? result : STOCK(name)(__VA_ARGS__)
+#define SERVE(kind, name, call, ...)                         \
+	struct mpi_coll *coll = comm_find(comm);             \
+	int result;                                          \
+                                                             \
+	if (!coll || coll_stands_aside(coll, MEMTUG_##kind)) \
+		return STOCK(name)(__VA_ARGS__);             \
+	result = (call);                                     \
+	return coll_finish(coll, result != COLL_PASS ? result : STOCK(name)(__VA_ARGS__))
 
 #define IS_LARGE(count_t) (sizeof(count_t) > sizeof(int))
 
