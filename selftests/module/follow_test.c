@@ -8,6 +8,7 @@
 
 #include "fixture.h"
 #include "peer.h"
+#include "thp.h"
 
 RUN_ON_LIVE_REGIONS;
 
@@ -220,13 +221,13 @@ TEST_F(region, a_peers_writes_reach_a_file_on_disk)
 TEST_F(region, huge_pages_collapse_and_split)
 {
 	peer_start(&peer);
-	mem = memory_aligned(HUGE_SIZE);
-	madvise(mem, HUGE_SIZE, MADV_NOHUGEPAGE);
-	watch(self, mem, HUGE_SIZE);
-	madvise(mem, HUGE_SIZE, MADV_HUGEPAGE);
-	for (int tries = 0; tries < 10 && madvise(mem, HUGE_SIZE, MADV_COLLAPSE); tries++)
+	mem = thp_reserve(THP_SIZE);
+	thp_replace(mem, THP_SIZE, false);
+	watch(self, mem, THP_SIZE);
+	madvise(mem, THP_SIZE, MADV_HUGEPAGE);
+	for (int tries = 0; tries < 10 && madvise(mem, THP_SIZE, MADV_COLLAPSE); tries++)
 		usleep(10000);
-	SKIP_UNLESS(memory_smaps(mem, "AnonHugePages") == HUGE_SIZE,
+	SKIP_UNLESS(memory_smaps(mem, "AnonHugePages") == (long long)THP_SIZE,
 		    "the kernel gave no transparent huge page");
 	pattern_fill(mem, AREA, SEED_LATER, 0);
 	EXPECT_PEER_READS(0, AREA, SEED_LATER);
@@ -238,7 +239,7 @@ TEST_F(region, huge_pages_collapse_and_split)
 	EXPECT_EQ(0, memory_smaps(mem, "AnonHugePages"));
 	EXPECT_PEER_READS(0, PAGE, SEED_ZEROES);
 	EXPECT_PEER_READS(PAGE, AREA, SEED_PEER);
-	EXPECT_TRUE(peer_writes(HUGE_SIZE - AREA, AREA));
+	EXPECT_TRUE(peer_writes(THP_SIZE - AREA, AREA));
 }
 
 /* Breaking copy-on-write would take a huge page from a pool that may have none to spare. */

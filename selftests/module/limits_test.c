@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "fixture.h"
+#include "thp.h"
 
 RUN_ON_PINNED_REGIONS;
 
@@ -250,14 +251,14 @@ TEST_F(region, kernel_memory_counts_against_the_cgroup)
 static void get_from_each_table(FIXTURE_DATA(region) *self, uint64_t cookie)
 {
 	for (size_t i = 0; i < NR_TABLES; i++)
-		if (region_get(self->fd, cookie, i * HUGE_SIZE, self->buf, 1))
+		if (region_get(self->fd, cookie, i * THP_SIZE, self->buf, 1))
 			die("MEMTUG_IOC_COPY");
 }
 
 /* Otherwise a holder over its limit would be put to sleep with the owner's mmap lock held. */
 TEST_F(region, a_holder_is_not_charged_for_the_owners_page_tables)
 {
-	const size_t len = NR_TABLES * HUGE_SIZE;
+	const size_t len = NR_TABLES * THP_SIZE;
 	long long charged;
 	uint64_t cookie;
 

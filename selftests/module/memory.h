@@ -13,7 +13,7 @@
 #include "child.h"
 #include "env.h"
 
-/* The size of a transparent or default hugetlb page where pages are 4 KiB. */
+/* The size of the hugetlb pages that tests use. thp.h has that of transparent ones. */
 #define HUGE_SIZE (2 * MIB)
 
 /* A pattern is an endless sequence of bytes, named by a seed. */

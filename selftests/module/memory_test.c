@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "fixture.h"
+#include "thp.h"
 
 RUN_ON_PINNED_REGIONS;
 RUN_ON_LIVE_REGIONS;
@@ -157,17 +158,18 @@ static void check_huge_pages(struct __test_metadata *_metadata, FIXTURE_DATA(reg
 
 TEST_F(region, transparent_huge_pages_work_and_stay_huge)
 {
-	char *mem = memory_aligned(2 * HUGE_SIZE);
+	char *pages = thp_reserve(2 * THP_SIZE);
+	/* Where huge pages are longer, only the part around their boundary is used. */
+	char *mem = pages + THP_SIZE - HUGE_SIZE;
 	uint64_t cookie;
 
-	madvise(mem, 2 * HUGE_SIZE, MADV_HUGEPAGE);
-	pattern_fill(mem, 2 * HUGE_SIZE, SEED_OTHER, 0);
-	SKIP_UNLESS(memory_smaps(mem, "AnonHugePages") == 2 * HUGE_SIZE,
+	SKIP_UNLESS(thp_replace(pages, 2 * THP_SIZE, true),
 		    "the kernel gave no transparent huge pages");
+	pattern_fill(mem, 2 * HUGE_SIZE, SEED_OTHER, 0);
 
 	cookie = region_make(self->fd, self->kind | RIGHTS_RW, mem + PAGE, HUGE_SIZE);
 	EXPECT_TRUE(region_holds(self->fd, cookie, 0, AREA, SEED_OTHER, PAGE));
-	EXPECT_EQ(2 * HUGE_SIZE, memory_smaps(mem, "AnonHugePages"));
+	EXPECT_EQ(2 * THP_SIZE, memory_smaps(mem, "AnonHugePages"));
 	EXPECT_EQ(0, region_deregister(self->fd, cookie));
 	check_huge_pages(_metadata, self, mem);
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Registering, querying and deregistering, as far as both kinds of region behave alike. */
 #include "fixture.h"
+#include "thp.h"
 
 RUN_ON_PINNED_REGIONS;
 RUN_ON_LIVE_REGIONS;
@@ -69,6 +70,9 @@ TEST_F(region, the_most_ranges_work_and_one_more_is_refused)
 	struct memtug_ioc_iovec *iov = (void *)memory_fresh((most + 1) * sizeof(*iov));
 	int64_t cookie;
 
+	/* Each range is charged a page. */
+	SKIP_UNLESS(CHARGE(most * PAGE + AREA) <= USUAL_MEMLOCK || thp_allow_pins(most * PAGE),
+		    "needs root to pin so many pages of this size");
 	for (uint32_t i = 0; i <= most; i++)
 		iov[i] = range(self->mem + i, 1);
 	EXPECT_REFUSED(EMSGSIZE, register_ranges(self, iov, most + 1));
