@@ -24,7 +24,7 @@ PAIR_TESTS = ("latency", "bandwidth", "exchange", "rate", "strided")
 
 
 def paired(mine: list[Json], stock: list[Json]) -> Json:
-    """Of as many measurements of one piece of work by each. The median of the pairs' ratios counts."""
+    """Takes as many measurements from each. The median of the pairs' ratios counts."""
     ratios = [advantage(a["unit"], a["median"], b["median"]) for a, b in zip(mine, stock)]
     ours, theirs = ({"median": median(r["median"] for r in each)} for each in (mine, stock))
     return mine[0] | ours | dict(peer=stock[0] | theirs, ratio=median(ratios))
@@ -53,7 +53,7 @@ class MpiRunner(Runner):
                 results = self.run_application(job)
             else:
                 results = self.take_turns(job)
-        return [r | dict(ranks=job.ranks, against="stock") for r in results]
+        return [dict(ranks=job.ranks, against="stock") | r for r in results]
 
     def open_mpi_options(self, job: Job, crowded: bool, spread: bool) -> list[str]:
         options = f"--oversubscribe --mca mpi_yield_when_idle {int(crowded)} --bind-to none"
@@ -143,7 +143,7 @@ class MpiRunner(Runner):
         added = max(whole["median"] - whole["peer"]["median"], 1e6)
         limit = whole | dict(median=ADDED_NS_MAX)
         row = dict(test="time added to a job", median=added, peer=limit, ratio=ADDED_NS_MAX / added)
-        return [whole | row]
+        return [whole | row | dict(against="the limit")]
 
     def run_application(self, job: Job) -> list[Json]:
         name, quick = job.arguments, self.options.quick

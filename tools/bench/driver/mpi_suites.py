@@ -50,4 +50,5 @@ def jobs_of(name: str, quick: bool) -> dict[str, list[Job]]:
 
 
 def mpi_suites(quick: bool) -> dict[str, list[Job]]:
-    return {suite: [job for name in MPIS for job in jobs_of(name, quick)[suite]] for suite in SUITES}
+    tables = [jobs_of(name, quick) for name in MPIS]
+    return {suite: [job for table in tables for job in table[suite]] for suite in SUITES}

@@ -3,9 +3,10 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Iterator
 
@@ -32,13 +33,23 @@ def connect(pid: int, enter: list[str]) -> None:
     raise OSError("the cable to the second node did not come up")
 
 
+def end_processes_on(pid: int) -> None:
+    """A launcher that is interrupted may leave its ranks on the other node spinning."""
+    network = os.readlink(f"/proc/{pid}/ns/net")
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.readlink(process / "ns/net") == network and process.name != str(pid):
+                os.kill(int(process.name), signal.SIGKILL)
+
+
 @contextmanager
 def second_node(folder: Path) -> Iterator[str]:
     """Gives a program that stands in for ssh. The caller has a network namespace of its own."""
     command = ["unshare", "--net", "--uts", "sh", "-c", "echo; exec cat"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as node:
         assert node.stdout
-        node.stdout.readline()
+        if not node.stdout.readline():
+            raise OSError("cannot make a namespace for the second node")
         enter = ["nsenter", "-t", str(node.pid), "-n", "-u"]
         bare = ["env", "-i", f"PATH={os.environ['PATH']}", f"HOME={folder}", "UCX_TLS=tcp,self"]
         agent = folder / "agent"
@@ -51,4 +62,5 @@ def second_node(folder: Path) -> Iterator[str]:
             connect(node.pid, enter)
             yield str(agent)
         finally:
+            end_processes_on(node.pid)
             output_of("ip", "link", "del", DEVICE)

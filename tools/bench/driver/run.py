@@ -99,7 +99,7 @@ def run_job(runner: Runner, job: Job) -> list[Json]:
 def with_tests(jobs: list[Job], pattern: str) -> Iterator[Job]:
     """A job's arguments start with the list of its tests."""
     for job in jobs:
-        tests, *rest = job.arguments.split()
+        tests, *rest = job.arguments.split() or [""]
         if kept := [name for name in tests.split(",") if re.fullmatch(pattern, name)]:
             # Alone, a test of one size refuses any other.
             one_size = kept in (["barrier"], ["atomic"])
