@@ -18,6 +18,9 @@
 #define ENV_LIST "mca_base_env_list"
 #define ENV_LIST_VARIABLE "OMPI_MCA_" ENV_LIST
 
+/* Open MPI 5 sends what this lists. */
+#define HARVEST_VARIABLE "PMIX_MCA_pmdl_ompi_include_envars"
+
 struct words {
 	char **word; /* ends with a null; each is allocated */
 	size_t count;
@@ -58,6 +61,12 @@ void forward_by_environment(void)
 		free(alias);
 	}
 	words_free(&names);
+	if (!profiling_library())
+		return;
+	if (!getenv(HARVEST_VARIABLE))
+		env_set(HARVEST_VARIABLE, "OMPI_*,OPAL_*");
+	env_append(HARVEST_VARIABLE, "LD_PRELOAD", ",");
+	env_append(HARVEST_VARIABLE, "ASAN_OPTIONS", ",");
 }
 
 /* Whether the user sets or sends @name with -x. Open MPI 5 refuses two values for one name. */
