@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "shm/name.h"
+#include "shm/segment.h"
 #include "shm/socket_foreign.h"
 #include "shm/socket_list.h"
 #include "util/hash.h"
@@ -14,6 +15,13 @@
 #define BACK_OFF_US 256 /* the most, at first; it doubles up to BACK_OFF_DOUBLINGS times */
 #define BACK_OFF_DOUBLINGS 7
 
+static bool has_control_character(const char *text)
+{
+	while ((unsigned char)*text >= ' ' && *text != '\177')
+		text++;
+	return *text;
+}
+
 int name_init(struct name *name, int directory, enum name_kind kind, const char *text, uid_t user)
 {
 	if (!text)
@@ -22,8 +30,8 @@ int name_init(struct name *name, int directory, enum name_kind kind, const char 
 		return fail(-EINVAL, "the name is empty");
 	if (strnlen(text, MEMTUG_NAME_MAX + 1) > MEMTUG_NAME_MAX)
 		return fail(-ENAMETOOLONG, "the name is longer than %d bytes", MEMTUG_NAME_MAX);
-	if (!name_is_text(text))
-		return fail(-EINVAL, "the name has a control character, or is not UTF-8");
+	if (has_control_character(text))
+		return fail(-EINVAL, "the name has a control character");
 	if (user == (uid_t)-1)
 		return fail(-EINVAL, "-1 is no user");
 	*name = (struct name){ .directory = directory, .kind = kind, .user = user };
@@ -84,19 +92,19 @@ static bool is_holder(const struct name *name, int fd)
 	       !socket_peer_has_exited(fd, peer.pid);
 }
 
-/* Returns as name_call(), for the socket with @suffix. */
+/* Returns as name_call(), for the socket with @suffix. An abstract one that is full may be anybody's. */
 static int connect_if_holder(const struct name *name, uint64_t suffix)
 {
 	struct socket_name file = socket_name_of(name, suffix);
-	bool abstract = name->directory == SOCKET_ABSTRACT;
 	uid_t owner;
 	int fd;
 
-	if (!abstract && !(file_is_socket(name, file.text, &owner) && owner == name->user))
+	if (name->directory != SOCKET_ABSTRACT &&
+	    !(file_is_socket(name, file.text, &owner) && owner == name->user))
 		return -ENOENT;
 	fd = connect_or_sweep(name, file.text);
 	if (fd == -EAGAIN)
-		return !abstract || socket_list_has_listener(file.text, name->user) ? fd : -ENOENT;
+		return fd;
 	if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM || fd == -ENOBUFS)
 		return fail(fd, "cannot connect to \"%s\": %s", name->text, error_name(fd));
 	if (fd >= 0 && is_holder(name, fd))
@@ -108,6 +116,8 @@ static int connect_if_holder(const struct name *name, uint64_t suffix)
 struct search {
 	const struct name *name;
 	const struct name_socket *own; /* does not count, if it is open */
+	bool owned; /* only the user's sockets are visited */
+	bool unsure; /* one that was full may have been the user's */
 	int result;
 };
 
@@ -117,17 +127,24 @@ static bool search_next(uint64_t suffix, void *arg)
 
 	if (search->own->fd < 0 || suffix != search->own->suffix)
 		search->result = connect_if_holder(search->name, suffix);
+	if (search->result == -EAGAIN && !search->owned) {
+		search->unsure = true;
+		search->result = -ENOENT;
+	}
 	return search->result == -ENOENT;
 }
 
 /* Returns as name_call(). */
 static int find_holder(const struct name *name, const struct name_socket *own)
 {
-	struct search search = { name, own, -ENOENT };
+	struct search search = { name, own, name->directory != SOCKET_ABSTRACT, .result = -ENOENT };
 	int err = 0;
 
 	if (name->directory != SOCKET_ABSTRACT || search_next(name->user, &search))
 		err = socket_list(name->directory, prefix_of(name).text, search_next, &search);
+	search.owned = true;
+	if (!err && search.result == -ENOENT && search.unsure)
+		socket_list_owned(name->user, prefix_of(name).text, search_next, &search);
 	return err ? err : search.result;
 }
 
@@ -179,8 +196,7 @@ static void add_label(const struct name *name, struct name_socket *socket)
 	char label[sizeof(NAME_LABEL) + 2 + MEMTUG_NAME_MAX];
 
 	snprintf(label, sizeof(label), NAME_LABEL "%c:%s", name->kind, name->text);
-	fd_private_begin();
-	socket->label = fd_private_end(memfd_create(label, MFD_CLOEXEC));
+	socket->label = segment_file_create(label, 0, false);
 }
 
 static int back_off(unsigned int tries)
@@ -308,7 +324,7 @@ static int fail_refused(const struct name *name, struct name_packet *answer)
 	err = answer->error == -EACCES || answer->error == -EUSERS ? answer->error : -ECONNREFUSED;
 	answer->text[sizeof(answer->text) - 1] = '\0';
 	return fail(err, "\"%s\" refused the connection: %s", name->text,
-		    name_is_text(answer->text) ? answer->text : error_name(err));
+		    has_control_character(answer->text) ? error_name(err) : answer->text);
 }
 
 int name_read_answer(const struct name *name, int fd, struct name_packet *answer,

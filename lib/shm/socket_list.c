@@ -82,37 +82,38 @@ bool socket_list_works(void)
 	return !access(PROC_LIST, R_OK);
 }
 
-static bool describes(struct nlmsghdr *message, const char *name, uid_t user)
+/* Returns whether to go on. */
+static bool visit_if_owned(const struct filter *filter, struct nlmsghdr *message, uid_t user)
 {
 	struct unix_diag_msg *socket = NLMSG_DATA(message);
 	int left = (int)(message->nlmsg_len - NLMSG_LENGTH(sizeof(*socket)));
-	bool named = false, owned = false;
+	struct socket_name name = { "" };
+	bool owned = false;
 
 	for (struct rtattr *at = (void *)(socket + 1); RTA_OK(at, left); at = RTA_NEXT(at, left)) {
-		const char *data = RTA_DATA(at);
-
-		if (at->rta_type == UNIX_DIAG_NAME && RTA_PAYLOAD(at) == 1 + strlen(name))
-			named = !*data && !memcmp(data + 1, name, strlen(name));
+		if (at->rta_type == UNIX_DIAG_NAME && RTA_PAYLOAD(at) < sizeof(name.text))
+			memcpy(name.text, RTA_DATA(at), RTA_PAYLOAD(at));
 		else if (at->rta_type == UNIX_DIAG_UID)
-			owned = !memcmp(data, &user, sizeof(user));
+			owned = !memcmp(RTA_DATA(at), &user, sizeof(user));
 	}
-	return named && owned && socket->udiag_type == SOCK_SEQPACKET;
+	return !owned || *name.text || visit_if_named(filter, name.text + 1);
 }
 
-static bool search_dump(int fd, struct nlmsghdr *buffer, const char *name, uid_t user)
+static bool read_dump(int fd, struct nlmsghdr *buffer, const struct filter *filter, uid_t user)
 {
 	for (ssize_t left; (left = recv(fd, buffer, DUMP_SIZE, MSG_DONTWAIT)) > 0;) {
 		for (struct nlmsghdr *at = buffer; NLMSG_OK(at, left); at = NLMSG_NEXT(at, left)) {
 			if (at->nlmsg_type != SOCK_DIAG_BY_FAMILY)
-				return false;
-			if (describes(at, name, user))
+				return at->nlmsg_type == NLMSG_DONE && !*(int *)NLMSG_DATA(at);
+			if (!visit_if_owned(filter, at, user))
 				return true;
 		}
 	}
 	return false;
 }
 
-bool socket_list_has_listener(const char *name, uid_t user)
+bool socket_list_owned(uid_t user, const char *prefix, bool (*visit)(uint64_t suffix, void *arg),
+		       void *arg)
 {
 	struct {
 		struct nlmsghdr header;
@@ -127,10 +128,10 @@ bool socket_list_has_listener(const char *name, uid_t user)
 	};
 	int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 	struct nlmsghdr *buffer = malloc(DUMP_SIZE);
-	bool found = fd >= 0 && buffer && send(fd, &request, sizeof(request), 0) > 0 &&
-		     search_dump(fd, buffer, name, user);
+	bool listed = fd >= 0 && buffer && send(fd, &request, sizeof(request), 0) > 0 &&
+		      read_dump(fd, buffer, &(struct filter){ prefix, visit, arg }, user);
 
 	free(buffer);
 	fd_close(&fd);
-	return found;
+	return listed;
 }

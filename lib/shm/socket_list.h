@@ -16,9 +16,10 @@ int socket_list(int directory, const char *prefix, bool (*visit)(uint64_t suffix
 bool socket_list_works(void);
 
 /*
- * Whether @user listens on the abstract socket @name, for when its backlog is too full to connect
- * and ask. It is false if the kernel has no unix_diag.
+ * Like socket_list(), for the abstract sockets that @user listens on. This tells whose a socket is
+ * when its backlog is too full to connect and ask. Returns false if the kernel has no unix_diag.
  */
-bool socket_list_has_listener(const char *name, uid_t user);
+bool socket_list_owned(uid_t user, const char *prefix, bool (*visit)(uint64_t suffix, void *arg),
+		       void *arg);
 
 #endif

@@ -407,11 +407,8 @@ TEST_F(hostile, half_made_handshakes_give_way)
 TEST_F(hostile, a_full_backlog_does_not_free_the_name)
 {
 	int fd, listener = listener_of(self)->socket.fd;
-	struct sockaddr_storage address = { 0 };
 
-	ASSERT_EQ(0, getsockname(listener, (struct sockaddr *)&address,
-				 &(socklen_t){ sizeof(address) }));
-	if (!socket_list_has_listener((char *)&address + sizeof(sa_family_t) + 1, geteuid()))
+	if (!socket_list_owned(geteuid(), "no such prefix", NULL, NULL))
 		SKIP(return, "needs unix_diag");
 	ASSERT_EQ(0, listen(listener, 4));
 	while ((fd = connect_only(listener)) >= 0)

@@ -165,10 +165,27 @@ TEST_F(name, a_client_may_start_first_and_the_server_hears_it_come_and_go)
 	EXPECT_EQ(-ETIMEDOUT, memtug_endpoint_client_event(server->endpoint, 1, &gone));
 }
 
+TEST_F(name, a_progress_thread_answers_lookups)
+{
+	struct node *server = node_with(node_local(), MEMTUG_ENDPOINT_PROGRESS_THREAD,
+					self->settings);
+	struct node *client = node_with(node_local(), MEMTUG_ENDPOINT_PROGRESS_THREAD,
+					self->settings);
+	struct memtug_client_event event = MEMTUG_INIT(event);
+	struct memtug_peer *peer;
+
+	ASSERT_EQ(0, listen_as(server, self->name, 0, 0));
+	ASSERT_EQ(0, memtug_peer_lookup(client->endpoint, self->name, PATIENCE_MS, &peer));
+	ASSERT_EQ(0, memtug_peer_disconnect(peer));
+	for (int i = 0; i < 2; i++) {
+		ASSERT_EQ(0, memtug_endpoint_client_event(server->endpoint, PATIENCE_MS, &event));
+		EXPECT_EQ(i ? -ECONNRESET : 0, event.status);
+	}
+}
+
 TEST_F(name, odd_names_are_refused_or_stay_text)
 {
-	const char *const bad[] = { NULL,	"",	"a\nb",	    "\033[2J",
-				    "\xc2\x9b", "\xff", "\xc0\xaf", "\xe2\x82" };
+	const char *const bad[] = { NULL, "", "a\nb", "\033[2J", "\177" };
 	struct node *node = node_open(self->settings), *client = node_open(self->settings);
 	const char *longest = text("%-*s", MEMTUG_NAME_MAX, self->name);
 	const char *const good[] = { longest, text("../../%s", self->name),
@@ -227,12 +244,14 @@ TEST_F(name, a_name_is_free_after_a_crash_and_the_next_server_is_found)
 	kill(*child, SIGKILL);
 }
 
+static const char *race_name;
+
 static void race(struct node *node, void *arg)
 {
 	uint32_t *ready = arg, *winners = ready + 1, rounds = scaled(60, 10);
 
 	for (uint32_t round = 0; round < rounds; round++) {
-		const char *name = text("race %d/%u", getppid(), round);
+		const char *name = text("%s/%u", race_name, round);
 		int result;
 
 		INCREMENT(*ready);
@@ -248,6 +267,7 @@ TEST_F(name, racing_listeners_have_one_winner)
 	uint32_t rounds = scaled(60, 10), *words = shared((rounds + 1) * sizeof(*words));
 	struct node *racers[RACERS];
 
+	race_name = self->name;
 	for (int i = 0; i < RACERS; i++)
 		node_post(racers[i] = node_spawn(self->settings), race, words);
 	for (int i = 0; i < RACERS; i++)

@@ -7,11 +7,13 @@
  */
 #include <dirent.h>
 #include <errno.h>
+#include <locale.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <wctype.h>
 
 #include "procfs.h"
 #include "bench/rank.h"
@@ -97,6 +99,21 @@ static const char *role_of(char kind)
 	return kind == NAME_PUBLISHER ? "publisher" : kind == NAME_SUBSCRIBER ? "subscriber" : NULL;
 }
 
+/* Whether a name is UTF-8 that is safe to print, whatever the user's locale. */
+static bool is_printable(const char *name)
+{
+	locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), before = uselocale(utf8);
+	wchar_t wide[MEMTUG_NAME_MAX + 1];
+	bool printable = mbstowcs(wide, name, ARRAY_SIZE(wide)) < ARRAY_SIZE(wide);
+
+	for (const wchar_t *at = wide; printable && *at; at++)
+		printable = iswprint(*at);
+	uselocale(before);
+	if (utf8)
+		freelocale(utf8);
+	return printable;
+}
+
 /* @label is the rest of a descriptor's link, after NAME_LABEL. Any process can make one up. */
 static void add_name(struct process *process, char *label)
 {
@@ -107,13 +124,16 @@ static void add_name(struct process *process, char *label)
 	if (length <= 2 + strlen(end) || length > 2 + MEMTUG_NAME_MAX + strlen(end))
 		return;
 	label[length - strlen(end)] = '\0';
-	if (!role_of(*label) || !name_is_text(label + 2) || count == NAMES_MAX)
+	if (!role_of(*label) || count == NAMES_MAX)
 		return;
 	names = reallocarray(process->names, count + 1, sizeof(*names));
 	if (!names)
 		return;
 	names[count].role = role_of(*label);
-	strcpy(names[count].text, label + 2);
+	if (is_printable(label + 2))
+		strcpy(names[count].text, label + 2);
+	else
+		copy_printable(names[count].text, sizeof(names->text), label + 2);
 	process->names = names;
 	process->name_count++;
 }
