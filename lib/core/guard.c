@@ -10,6 +10,7 @@
 #define SHARE_MIN (UINT64_C(128) << 10) /* once its user has twice the limit */
 #define LAST_WORDS (UINT64_C(8) << 20) /* more than a client can leave in its segment */
 #define PEER_COST (UINT64_C(8) << 10) /* of one that has gone, but has left a message */
+#define ANSWER_PARTS 4 /* sends that may make up one answer, whatever their length */
 #define BACKLOG_MAX 1024 /* operations, and then as many messages */
 
 static uint64_t limit_of(const struct memtug_peer *peer)
@@ -97,6 +98,32 @@ bool guard_may_hold(struct memtug_peer *peer)
 			  fail(-ECONNABORTED, "the client has left more messages than are kept"),
 			  MEMTUG_LOG_WARNING);
 	return false;
+}
+
+void guard_owe(struct memtug_peer *peer, uint64_t length)
+{
+	peer->client->owed += length + peer->endpoint->request_size;
+	peer->client->user->owed += length + peer->endpoint->request_size;
+}
+
+void guard_settle(struct memtug_peer *peer, uint64_t length)
+{
+	peer->client->owed -= length + peer->endpoint->request_size;
+	peer->client->user->owed -= length + peer->endpoint->request_size;
+}
+
+bool guard_owes_too_much(const struct memtug_peer *peer)
+{
+	uint64_t limit = limit_of(peer);
+
+	return peer->client->owed >
+	       (peer->client->user->owed > 2 * limit ? 0 : limit / CLIENT_SHARES);
+}
+
+bool guard_may_owe(const struct memtug_peer *peer)
+{
+	return peer->pending <= ANSWER_PARTS ||
+	       peer->client->owed < 2 * (limit_of(peer) / CLIENT_SHARES);
 }
 
 /* Returns the client that has left the most, if all together have left too much. */

@@ -8,6 +8,7 @@
  *   not against unexpected_limit, which would hold other peers up. At its share the client is left
  *   unread. What a user's clients leave behind has a budget too, beyond which the most is dropped.
  * - Answers. While many operations on a client have not ended, few more of its messages are read.
+ *   Copies of messages to it, from sends that could not wait, have a share too.
  * - Time. A client is disconnected if the oldest thing that some protocol needs from it stands still.
  *
  * shm/listener.h limits its connections, and link/named.h its descriptors and shared memory.
@@ -28,6 +29,7 @@ struct user_account {
 	uid_t uid;
 	uint32_t clients;
 	uint64_t held;
+	uint64_t owed;
 	uint64_t arriving; /* buffers of long active messages */
 };
 
@@ -47,6 +49,7 @@ struct server_client {
 	struct user_account *user;
 	struct list guarded;
 	uint64_t held; /* bytes of messages that wait for a receive or a handler */
+	uint64_t owed; /* and of copies of messages to it */
 	uint32_t backlog_messages; /* read since its pending operations became many */
 	struct stall stalls[PROTOCOLS_MAX]; /* by protocol number; the first is the peer's queue */
 };
@@ -94,6 +97,14 @@ static inline void guard_uncharge(struct memtug_peer *peer, uint64_t bytes)
 	peer->client->held -= bytes;
 	peer->client->user->held -= bytes;
 }
+
+/* A copy of a message of @length is kept for the client; or has been freed. */
+void guard_owe(struct memtug_peer *peer, uint64_t length);
+void guard_settle(struct memtug_peer *peer, uint64_t length);
+
+/* Whether those copies are beyond its share; and whether there may be one more all the same. */
+bool guard_owes_too_much(const struct memtug_peer *peer);
+bool guard_may_owe(const struct memtug_peer *peer);
 
 static inline uint64_t guard_max_message(const struct memtug_peer *peer)
 {

@@ -74,6 +74,7 @@ struct msg {
 	bool detachable; /* msg_send_detach() may not wait for another node, so there is no RDMA */
 	bool internal; /* it is the library's own, so no flush reports its loss */
 	bool owned; /* the buffer is the library's, to be freed */
+	bool owed; /* that buffer counts against a guarded client */
 	bool self_copy; /* it is one of the endpoint's self_copies */
 };
 
@@ -226,7 +227,10 @@ void msg_release_queue(struct memtug_peer *peer);
 /* Moves a send that has not ended to a copy of its data. Returns false if it cannot. */
 bool msg_send_detach(struct memtug_request *request);
 
-/* The same for a send to the endpoint itself, for which no flush waits from then on. */
+/* How many of its bytes have been sent. */
+uint64_t msg_send_position(struct memtug_request *request);
+
+/* Like msg_send_detach(), for a send to the endpoint itself, for which no flush waits from then on. */
 bool msg_send_detach_self(struct memtug_request *request);
 
 /* For a message that will not be queued: whether it may be tried. Returns 0 or the user's error. */

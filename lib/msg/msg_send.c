@@ -2,6 +2,7 @@
 /* Sending a message of any class: eager, in fragments or by rendezvous. */
 #include <stdlib.h>
 
+#include "core/server.h"
 #include "link/remote.h"
 #include "msg/msg.h"
 
@@ -147,6 +148,8 @@ static void msg_send_release(struct memtug_request *request)
 
 	if (unlikely(send->msg.self_copy))
 		request->endpoint->self_copies--;
+	if (unlikely(send->msg.owed))
+		guard_settle(request->peer, send->msg.buffer.length);
 	rndv_send_release(&send->rndv);
 	msg_release(&send->msg);
 }
@@ -204,7 +207,15 @@ bool msg_send_detach(struct memtug_request *request)
 	msg_release(msg);
 	msg->buffer = (struct buffer){ copy, length, NULL };
 	msg->owned = true;
+	msg->owed = request->peer->link.guarded;
+	if (msg->owed)
+		guard_owe(request->peer, length);
 	return true;
+}
+
+uint64_t msg_send_position(struct memtug_request *request)
+{
+	return request->id ? msg_send_of(request)->rndv.sent : msg_send_of(request)->sent;
 }
 
 bool msg_send_detach_self(struct memtug_request *request)

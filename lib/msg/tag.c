@@ -10,11 +10,13 @@ static void tag_init(struct memtug_endpoint *endpoint)
 	list_init(&tag_endpoint(endpoint)->throttled);
 	hold_init(endpoint);
 	overtake_init(endpoint);
+	backlog_init(endpoint);
 }
 
 static void tag_peer_init(struct memtug_peer *peer)
 {
 	list_init(&tag_peer(peer)->throttled);
+	list_init(&tag_peer(peer)->backed_up);
 	tag_peer(peer)->peer = peer;
 }
 
@@ -82,6 +84,7 @@ static void tag_cancel(struct memtug_endpoint *endpoint)
 static void tag_peer_failed(struct memtug_peer *peer)
 {
 	limit_peer_failed(peer);
+	backlog_end(peer);
 	end_receives(tag_endpoint(peer->endpoint), peer, peer->link.error);
 }
 

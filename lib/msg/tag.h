@@ -74,6 +74,9 @@ struct tag_endpoint {
 	struct endpoint_client holder; /* busy while some peer may be holding messages back */
 	struct list open_matches; /* see tag_overtake.c */
 	struct endpoint_client overtaker; /* busy while there are any */
+	struct list backed_up; /* see tag_backlog.c */
+	bool caught_up; /* one has left that list since its messages were last offered */
+	struct endpoint_client backlog; /* busy while there is either */
 };
 
 /* As struct lane_wants. */
@@ -90,6 +93,7 @@ struct tag_peer {
 	enum throttle throttle;
 	bool failed;
 	bool lagging; /* see tag_overtake.c */
+	struct list backed_up; /* on the endpoint's list */
 	struct tag_set
 		wants; /* the peer's, when they were last found to want nothing in its queue */
 };
@@ -353,10 +357,26 @@ bool overtake_repost(struct memtug_request *request);
 /* The user would like the receive to end, so it must not be posted again. */
 void overtake_cancel(struct memtug_request *request);
 
-/* The message for a receive, given the @oldest that matches, which is a guarded client's. */
+/* The message for a receive, or null, given the @oldest that matches, which is a guarded client's. */
 struct memtug_claim *overtake_choose(struct unexpected_queue *queue,
 				     const struct tag_pattern *pattern,
 				     struct memtug_claim *oldest);
+
+/* tag_backlog.c */
+void backlog_init(struct memtug_endpoint *endpoint);
+void backlog_end(struct memtug_peer *peer);
+
+static inline bool tag_is_backed_up(const struct memtug_peer *peer)
+{
+	return peer && peer->link.guarded && list_linked(&tag_peer(peer)->backed_up);
+}
+
+/* For a blocking send that a guarded client holds up: returns whether it now goes on from a copy. */
+bool backlog_detach(struct memtug_request *request);
+
+/* In place of posted_take(), for a client that is backed up. */
+struct memtug_request *backlog_take_receive(struct posted_queue *posted,
+					    const struct memtug_peer *peer, uint64_t tag);
 
 /* tag_hold.c, for the receiver. Only peers under THROTTLE_UNWANTED are concerned. */
 void hold_init(struct memtug_endpoint *endpoint);

@@ -41,7 +41,8 @@ static force_inline bool take_record(const struct receive *receive, struct memtu
 	struct msg_header header;
 	bool taken;
 
-	if (unlikely(!link->rx_fast || source->deferred || msg_reassembly(source)->length))
+	if (unlikely(!link->rx_fast || link->guarded || source->deferred ||
+		     msg_reassembly(source)->length))
 		return false;
 	if (likely(tag_peek_short(&header, &cursor, 0)))
 		taken = take_message(receive, source, &header, cursor.cell + RING_HEADER);

@@ -53,6 +53,13 @@ static force_inline void recv_store(const struct buffer *buffer, const void *dat
 		buffer_write(buffer, 0, data, length, false);
 }
 
+static force_inline struct memtug_request *take_receive(struct posted_queue *posted,
+							struct memtug_peer *peer, uint64_t tag)
+{
+	return unlikely(tag_is_backed_up(peer)) ? backlog_take_receive(posted, peer, tag) :
+						  posted_take(posted, peer, tag);
+}
+
 /* Finds the message's space, and the receive that waits for it or else null. */
 static force_inline enum rx_status find_receive(struct memtug_peer *peer,
 						const struct msg_header *header,
@@ -66,7 +73,7 @@ static force_inline enum rx_status find_receive(struct memtug_peer *peer,
 	*space = space_get(tag_endpoint(peer->endpoint), tag_space_of(header));
 	if (unlikely(!*space))
 		return RX_RETRY;
-	*request = posted_take(&(*space)->posted, peer, header->tag);
+	*request = take_receive(&(*space)->posted, peer, header->tag);
 	return *request || limit_admits(peer) ? RX_DONE : RX_RETRY;
 }
 
@@ -248,7 +255,7 @@ bool tag_take_oldest(struct unexpected_queue *queue, const struct tag_pattern *p
 
 	if (!pattern_matches(pattern, message->peer, message->header.tag) || message->rndv ||
 	    message->status || length > room || length != message->capacity ||
-	    is_being_reassembled(message))
+	    is_being_reassembled(message) || message->payer)
 		return false;
 	copy_bytes(data, message->data, length);
 	if (envelope)
@@ -285,8 +292,8 @@ void tag_offer_to_posted(struct memtug_claim *message)
 {
 	struct tag_space *space =
 		tag_endpoint(message->endpoint)->spaces[tag_space_of(&message->header)];
-	struct memtug_request *next = posted_take(&space->posted, message->peer,
-						  message->header.tag);
+	struct memtug_request *next = take_receive(&space->posted, message->peer,
+						   message->header.tag);
 
 	if (next) {
 		recv_unpost(space, next);

@@ -92,15 +92,16 @@ static bool is_whole(const struct memtug_claim *message)
 	       (!message->rndv && msg_reassembly(message->peer)->owner != message);
 }
 
-static bool is_lagging(const struct memtug_claim *message)
+/* Its sender is backed up; or has failed, and the clean-up has yet to get to this message. */
+static bool is_unavailable(const struct memtug_claim *message)
 {
-	return message->peer && tag_peer(message->peer)->lagging;
+	return tag_is_backed_up(message->peer) ||
+	       (!is_whole(message) && message->peer->link.rx_closed);
 }
 
-/* Its sender has failed, and the clean-up that is under way has yet to get to it. */
-static bool is_lost(const struct memtug_claim *message)
+static bool is_lagging(const struct memtug_claim *message)
 {
-	return !is_whole(message) && message->peer->link.rx_closed;
+	return message->peer && (tag_peer(message->peer)->lagging || is_unavailable(message));
 }
 
 static struct memtug_claim *find_unless(struct unexpected_queue *queue,
@@ -119,9 +120,10 @@ static struct memtug_claim *find_unless(struct unexpected_queue *queue,
 struct memtug_claim *overtake_choose(struct unexpected_queue *queue,
 				     const struct tag_pattern *pattern, struct memtug_claim *oldest)
 {
-	if (pattern->source || !is_lagging(oldest) || is_whole(oldest))
+	if (pattern->source || !is_lagging(oldest) || (is_whole(oldest) && !is_unavailable(oldest)))
 		return oldest;
-	return find_unless(queue, pattern, is_lagging) ?: oldest;
+	return find_unless(queue, pattern, is_lagging) ?:
+							 find_unless(queue, pattern, is_unavailable);
 }
 
 /* Gives a receive that has lost its message another, or else the first place in its queue. */
@@ -150,8 +152,8 @@ bool overtake_repost(struct memtug_request *request)
 	if (match.cancelled || request->endpoint->closing)
 		request_end(request, -ECANCELED);
 	else
-		rematch(&match,
-			find_unless(&space_of(request)->unexpected, &match.pattern, is_lost));
+		rematch(&match, find_unless(&space_of(request)->unexpected, &match.pattern,
+					    is_unavailable));
 	return true;
 }
 

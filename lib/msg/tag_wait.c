@@ -6,6 +6,7 @@
  * the user's buffer without that peer's help: a send goes on from a copy, and a receive puts its
  * message back among the unexpected ones.
  */
+#include "core/server.h"
 #include "msg/tag.h"
 
 #define GRACE_MS 250 /* for a peer that is running to finish, or to answer a CANCEL */
@@ -89,20 +90,24 @@ static int keep_interrupt(struct memtug_endpoint *endpoint, unsigned int taken, 
 	return result;
 }
 
-static int blocking_finish(struct memtug_request *request, int timeout_ms,
-			   struct memtug_request **handle)
+static force_inline int blocking_wait(struct memtug_request *request, int timeout_ms)
+{
+	if (request_has_ended(request))
+		return 0;
+	return endpoint_wait_as(request->endpoint,
+				&(struct waiter){ .over = request_has_ended,
+						  .arg = request,
+						  .timeout_ms = timeout_ms,
+						  .flags = WAIT_CANCELLABLE | WAIT_FOR_PEERS,
+						  .undo = blocking_undo });
+}
+
+/* The wait has ended with @status. @taken is as for keep_interrupt(). */
+static force_inline int blocking_end(struct memtug_request *request, unsigned int taken, int status,
+				     struct memtug_request **handle)
 {
 	struct memtug_endpoint *endpoint = request->endpoint;
-	unsigned int taken = endpoint->interrupts_taken;
-	int status = 0;
 
-	if (!request_has_ended(request))
-		status = endpoint_wait_as(endpoint, &(struct waiter){ .over = request_has_ended,
-								      .arg = request,
-								      .timeout_ms = timeout_ms,
-								      .flags = WAIT_CANCELLABLE |
-									       WAIT_FOR_PEERS,
-								      .undo = blocking_undo });
 	/* Another thread may have ended it just as the wait gave up. */
 	if (unlikely(!request_has_ended(request)))
 		return keep_interrupt(endpoint, taken, status,
@@ -110,6 +115,37 @@ static int blocking_finish(struct memtug_request *request, int timeout_ms,
 	status = request->status;
 	request_free(request);
 	return likely(!status) ? 0 : status_error(status);
+}
+
+static int blocking_finish(struct memtug_request *request, int timeout_ms,
+			   struct memtug_request **handle)
+{
+	unsigned int taken = request->endpoint->interrupts_taken;
+
+	return blocking_end(request, taken, blocking_wait(request, timeout_ms), handle);
+}
+
+/* A client that is behind, or lets the send stand still, may be left a copy: see tag_backlog.c. */
+static noinline int blocking_finish_guarded(struct memtug_request *request, int timeout_ms,
+					    struct memtug_request **handle)
+{
+	uint64_t deadline = timeout_ms < 0 ? UINT64_MAX : clock_now() + timeout_ms * NS_PER_MS;
+	unsigned int taken = request->endpoint->interrupts_taken;
+	bool held_up = !request_has_ended(request) && request->peer->client->owed;
+	int status = 0;
+
+	for (uint64_t position = 0; !request_has_ended(request);) {
+		if (held_up && backlog_detach(request)) {
+			request_free(request);
+			return 0;
+		}
+		status = blocking_wait(request, timeout_ms ? OVERTAKE_MS : 0);
+		if (status != -ETIMEDOUT || clock_now() >= deadline)
+			break;
+		held_up = msg_send_position(request) - position < PROGRESS_UNIT;
+		position = msg_send_position(request);
+	}
+	return blocking_end(request, taken, status, handle);
 }
 
 /* Gives a send to the endpoint itself some time to find its receive; or all that it can use. */
@@ -161,6 +197,8 @@ int tag_send_wait(struct memtug_peer *peer, uint64_t tag, const void *data, uint
 	if (unlikely(link_is_self(&peer->link)))
 		return blocking_finish_self(request, ctx.flags & MEMTUG_OP_SYNC, timeout_ms,
 					    handle);
+	if (unlikely(peer->link.guarded) && !(ctx.flags & MEMTUG_OP_SYNC))
+		return blocking_finish_guarded(request, timeout_ms, handle);
 	return blocking_finish(request, timeout_ms, handle);
 }
 

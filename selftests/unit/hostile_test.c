@@ -296,6 +296,62 @@ TEST_F(hostile, a_slow_message_that_was_overtaken_still_arrives_whole)
 	memtug_request_free(request);
 }
 
+/* The server takes a request from anybody, and waits for its answer to go. Returns who had asked. */
+static struct memtug_peer *serve_one(FIXTURE_DATA(hostile) *self, uint64_t length, int timeout_ms)
+{
+	struct memtug_envelope envelope = MEMTUG_INIT(envelope);
+	struct memtug_op op = MEMTUG_INIT(op, .envelope = &envelope);
+
+	if (memtug_tag_receive_wait(self->server, NULL, 0, 0, room, 64, &op, timeout_ms, NULL))
+		return NULL;
+	if (envelope.peer != self->honest.seen && memtug_send(envelope.peer, 0, payload, length))
+		return NULL;
+	return envelope.peer;
+}
+
+static void check_served_past(struct __test_metadata *_metadata, FIXTURE_DATA(hostile) *self,
+			      uint64_t length)
+{
+	uint64_t requests = flood(self, &self->rogue, TAG_EAGER, 0, 16, 400), answered = 0;
+	struct memtug_request *request;
+	struct memtug_peer *peer;
+
+	UNTIL(self->rogue.seen->link.rx.tail == self->rogue.peer->link.tx.head);
+	ASSERT_EQ(0, memtug_send(self->honest.peer, 0, "", 1));
+	while ((peer = serve_one(self, length, 90000)) == self->rogue.seen)
+		answered++;
+	ASSERT_EQ(self->honest.seen, peer);
+	EXPECT_LE(answered * length, 7 * MIB);
+	EXPECT_EQ(NULL, serve_one(self, length, 1));
+
+	/* It was only slow, and has lost nothing. */
+	ASSERT_EQ(0, memtug_tag_receive(self->server, NULL, 0, 0, room, 64, NULL, &request));
+	for (uint64_t i = 0; i < answered; i++) {
+		struct memtug_request *answer;
+
+		ASSERT_EQ(0, memtug_tag_receive(self->rogue.endpoint, NULL, 0, 0, payload, length,
+						NULL, &answer));
+		UNTIL((memtug_endpoint_progress(self->rogue.endpoint),
+		       !memtug_request_status(answer)));
+		memtug_request_free(answer);
+	}
+	UNTIL(!memtug_request_status(request) && !self->rogue.seen->client->owed);
+	memtug_request_free(request);
+	while (!memtug_tag_receive_wait(self->server, NULL, 0, 0, room, 64, NULL, 0, NULL))
+		answered++;
+	EXPECT_EQ(requests, answered + 1);
+}
+
+TEST_F(hostile, a_server_that_waits_for_each_send_gets_past_one_that_takes_no_short_answer)
+{
+	check_served_past(_metadata, self, 30000);
+}
+
+TEST_F(hostile, or_no_long_one)
+{
+	check_served_past(_metadata, self, 2 * MIB);
+}
+
 /* Each of five clients keeps one kind of operation waiting, and goes on writing something else. */
 TEST_F(hostile, whatever_it_keeps_waiting_it_is_disconnected_in_time)
 {
