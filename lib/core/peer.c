@@ -25,6 +25,7 @@ static struct link *peer_create(struct link_host *host, uint64_t id)
 	if (!peer)
 		return NULL;
 	peer->endpoint = host_endpoint(host);
+	peer->own_uid = geteuid();
 	list_init(&peer->queue);
 	list_init(&peer->sending);
 	list_init(&peer->faulty);
@@ -280,7 +281,7 @@ int memtug_peer_query(const struct memtug_peer *peer, struct memtug_peer_info *i
 	result.flags = link_flags(&peer->link);
 	result.pending = peer->pending;
 	result.pid = peer->link.pid;
-	result.uid = peer->link.named ? peer->link.named->uid : geteuid();
+	result.uid = peer->link.named ? peer->link.named->uid : peer->own_uid;
 	return abi_write(info, &result, sizeof(result),
 			 size_through(struct memtug_peer_info, pending));
 }

@@ -40,6 +40,7 @@ struct memtug_peer {
 	struct list faulty;
 	struct rkey_owner owner;
 	struct server_client *client; /* null unless it looked this endpoint up by name */
+	uid_t own_uid; /* this process's when it made the handle, and so any unnamed peer's */
 	uint64_t queue_moves; /* changes whenever the head of @queue gets any further */
 };
 

@@ -47,14 +47,14 @@ struct link_names {
 };
 
 /* The server lasts as long as the host. */
-int link_host_listen(struct link_host *host, const char *name, const struct admission *admission,
-		     struct link_server **server);
+int link_host_listen(struct link_host *host, const char *text, const struct admission *admission,
+		     struct link_server **result);
 
 /*
  * Takes a lookup as far as it can go now. Returns 0 with the link; -EINPROGRESS if the server has
  * yet to answer; -ENOENT if there is none; -EAGAIN if it is too busy; or an error.
  */
-int link_host_lookup(struct link_host *host, const char *name, uid_t user, struct link **link);
+int link_host_lookup(struct link_host *host, const char *text, uid_t user, struct link **link);
 
 /* The rest is for this layer. */
 
@@ -68,7 +68,7 @@ bool named_poll(struct link_host *host);
 void named_review(struct link_host *host);
 
 /* Makes a link to the endpoint that calls itself @id. It has no lane and no socket yet. */
-int named_link_create(struct link_host *host, uint64_t id, const char *name, struct link **link);
+int named_link_create(struct link_host *host, uint64_t id, const char *name, struct link **result);
 
 /* Gives the link its socket. */
 int named_link_watch(struct link *link, int fd);
