@@ -73,6 +73,7 @@ static inline uint64_t stamp_of(uint64_t sequence)
 
 struct pool_head {
 	struct pool_layout layout;
+
 	_Alignas(LINE_PAIR) _Atomic uint32_t sleep;
 	_Alignas(LINE_PAIR) struct descriptor ring[]; /* by sequence, modulo queue_length */
 };

@@ -185,12 +185,10 @@ static void end_pending(struct listener *listener, struct connection *connection
 	listener->pending_count--;
 }
 
-static void drop_oldest_pending(struct listener *listener)
+static void drop_pending(struct listener *listener, struct list *node)
 {
-	struct connection *oldest = connection_of(listener->pending.next);
-
-	end_pending(listener, oldest);
-	connection_free(oldest);
+	end_pending(listener, connection_of(node));
+	connection_free(connection_of(node));
 }
 
 /* Returns false if the request has yet to come. Otherwise the connection is no longer the caller's. */
@@ -235,7 +233,7 @@ static void handle_accepted(struct listener *listener, int fd, listener_serve_fn
 	}
 	list_append(&listener->pending, &connection->node);
 	if (++listener->pending_count > PENDING_MAX)
-		drop_oldest_pending(listener);
+		drop_pending(listener, listener->pending.next);
 }
 
 bool listener_poll(struct listener *listener, unsigned int budget, listener_serve_fn *serve)
@@ -270,8 +268,8 @@ int listener_open(struct listener *listener, const struct name *name,
 
 void listener_close(struct listener *listener)
 {
-	while (listener->pending_count)
-		drop_oldest_pending(listener);
+	list_for_each(node, &listener->pending)
+		drop_pending(listener, node);
 	epoll_ctl(listener->connections->poller, EPOLL_CTL_DEL, listener->socket.fd, NULL);
 	name_release(&listener->name, &listener->socket);
 }

@@ -39,8 +39,7 @@ struct name_packet {
 	uint32_t release; /* every release looks for it here */
 	int32_t error; /* of an answer that refuses */
 	uint64_t id; /* of the sender's endpoint, or the suffix of a subscriber */
-	uint64_t
-		size; /* of the segment that a client would like to be lent, or that comes with this */
+	uint64_t size; /* of the segment that a client would like, or is lent */
 	char text[208]; /* the name, or the reason for @error */
 };
 

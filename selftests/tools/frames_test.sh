@@ -16,16 +16,16 @@ starts_first()
 {
 	local name="caméra \"$$\" %s/$1" first
 
-	"$built/examples/frames" "$1" "$name" >"$1" &
+	"$built/examples/frames" "$1" "$name" >"$1.out" &
 	first=$!
 	eventually is_shown "$first" caméra
 	has out "^ +$3 $name\$"
 	is_shown "$first" caméra --json
 	json ".processes[0].names == [{role: \"$3\", name: \"${name//\"/\\\"}\"}]"
-	"$built/examples/frames" "$2" "$name" >"$2"
+	"$built/examples/frames" "$2" "$name" >"$2.out"
 	wait "$first"
-	for frame in {0..29}; do echo "frame $frame has shade $frame"; done | diff - <(head -30 viewer)
-	has viewer 'has closed or died$'
+	for frame in {0..29}; do echo "frame $frame has shade $frame"; done | diff - <(head -30 viewer.out)
+	has viewer.out 'has closed or died$'
 }
 
 test_the_camera_may_start_first()

@@ -33,8 +33,7 @@
 
 static struct {
 	atomic_ulong received[SUBSCRIBERS];
-	atomic_bool
-		audit; /* the publisher clears it once it has no subscriber, and all its buffers */
+	atomic_bool audit; /* the publisher clears it once it is alone with all its buffers */
 } * board;
 
 static char name[64];

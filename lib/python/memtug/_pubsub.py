@@ -126,7 +126,7 @@ class Publisher(_core.Publisher):
     """The one publisher of a name, among this user's. Samples have up to `max_length` bytes.
 
     A subscriber that is `queue_length` samples behind loses its oldest, or with `wait` holds the
-    publisher up. It may hold `max_held` samples. Other users can subscribe only if they are allowed.
+    publisher up. It may hold `max_held` samples. Other users subscribe only if allowed.
     """
 
     def __init__(

@@ -341,7 +341,7 @@ TEST_F(name, a_group_counts_whether_it_is_primary_or_supplementary)
 	outsider = user_node(SECOND_USER, self->settings);
 	server = node_open(self->settings);
 	ASSERT_EQ(0, listen_as(server, self->name, MEMTUG_ALLOW_GROUP, GROUP));
-	EXPECT_EQ(0, lookup(member, self->name, geteuid())->result);
+	ASSERT_EQ(0, lookup(member, self->name, geteuid())->result);
 	EXPECT_EQ(FIRST_USER, next_event(server).uid);
 	EXPECT_EQ(0, lookup(primary, self->name, geteuid())->result);
 	EXPECT_EQ(-EACCES, lookup(outsider, self->name, geteuid())->result);

@@ -112,7 +112,8 @@ def measure(options: Options, suites: list[str], run: Json) -> None:
     if len(CPUS) < 2:
         sys.exit("two CPUs are needed")
     options.isolated = machine.isolate_network()
-    wanted = f"memtug|limits|scale|publish|kills|{'' if options.peers == 'none' else options.pattern}"
+    peers = "" if options.peers == "none" else options.pattern
+    wanted = f"memtug|limits|scale|publish|kills|{peers}"
     installed = installed_contenders(options).items()
     contenders = {name: each for name, each in installed if re.fullmatch(wanted, name)}
     run["contenders"] = {name: each.description for name, each in contenders.items()}
