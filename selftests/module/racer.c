@@ -94,13 +94,27 @@ static const char *visit_stamp(const struct racer *racer, const struct pass *pas
 	return store_is_right(pass, offset) ? NULL : "store";
 }
 
+static bool move_is_refused(const struct mapping *map)
+{
+	const int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
+	char *elsewhere = memory_fresh(map->size);
+	bool refused = mremap(map->start, map->size, map->size, flags, elsewhere) == MAP_FAILED;
+
+	munmap(elsewhere - PAGE, map->size + 2 * PAGE);
+	return refused;
+}
+
 bool racer_disturb_mapping(const struct mapping *map)
 {
-	struct child child;
-	char *elsewhere = memory_fresh(map->size);
 	bool refused = munmap(map->start + PAGE, PAGE) && mprotect(map->start, PAGE, PROT_READ) &&
 		       madvise(map->start, map->size, MADV_DONTNEED);
+	static unsigned int calls;
+	struct child child;
 
+	/* Only now and then, as these remove entries, and so would hide a stale one. */
+	if (calls++ % 16 == 0 &&
+	    (!move_is_refused(map) || mprotect(map->start, map->size, PROT_NONE)))
+		return false;
 	in_child(&child)
 		_exit(try_read(map->mem) != SIGSEGV);
 	if (child_wait(&child) || mprotect(map->start, map->size, PROT_READ))
@@ -110,13 +124,6 @@ bool racer_disturb_mapping(const struct mapping *map)
 	if (mprotect(map->start, map->size, PROT_READ | PROT_WRITE))
 		return false;
 	try_write(map->mem + PAGE / 2, 0);
-	if (mprotect(map->start, map->size, PROT_NONE) ||
-	    mprotect(map->start, map->size, PROT_READ | PROT_WRITE))
-		return false;
-
-	refused &= mremap(map->start, map->size, map->size, MREMAP_MAYMOVE | MREMAP_FIXED,
-			  elsewhere) == MAP_FAILED;
-	munmap(elsewhere - PAGE, map->size + 2 * PAGE);
 	return refused;
 }
 

@@ -81,6 +81,15 @@ static void race(struct __test_metadata *_metadata, FIXTURE_DATA(region) *self, 
 		race(_metadata, self, kinds, name, NULL); \
 	}
 
+/* The owner would otherwise get back the pages that it has just freed, and nothing would be stale. */
+static void take_freed_pages(size_t len)
+{
+	char *other = thp_reserve(len);
+
+	thp_replace(other, len, len == THP_SIZE);
+	racer_spoil(&racer, other);
+}
+
 CHANGE(munmap_and_mmap)
 {
 	ENTER(UNSETTLED);
@@ -127,6 +136,7 @@ CHANGE(madvise_dontneed)
 {
 	ENTER(UNSETTLED);
 	ASSERT_EQ(0, madvise(mem, len, MADV_DONTNEED));
+	take_freed_pages(len);
 }
 
 RACE(madvise_dontneed, SMALL | HUGE)
@@ -136,6 +146,7 @@ CHANGE(a_store_to_the_zero_page)
 {
 	ENTER(UNSETTLED_READING);
 	ASSERT_EQ(0, madvise(mem, len, MADV_DONTNEED));
+	take_freed_pages(len);
 	ENTER(UNSETTLED_READING);
 	ADVANCE();
 	EXPECT_TRUE(pattern_holds(memory_fresh(PAGE), PAGE, SEED_ZEROES, 0));
@@ -150,22 +161,39 @@ static int page_out(char *mem, size_t len)
 	return madvise(mem, len, MADV_PAGEOUT);
 }
 
+/* A fault in a writable mapping dirties the pages again, so the second time the racer pauses. */
 CHANGE(madvise_free)
 {
-	ENTER(UNSETTLED_READING);
-	ASSERT_EQ(0, madvise(mem, len, MADV_FREE));
-	ASSERT_EQ(0, page_out(mem, len));
+	for (int paused = 0; paused < 2; paused++) {
+		ADVANCE();
+		ASSERT_TRUE(racer_enter(&racer, paused ? RACER_PAUSED : RACER_UNSETTLED_READING));
+		ASSERT_EQ(0, madvise(mem, len, MADV_FREE));
+		ASSERT_EQ(0, page_out(mem, len));
+		take_freed_pages(len);
+	}
 }
 
 RACE(madvise_free, SMALL | HUGE)
 
-/* First while the racer stores, and then with only what it has stored to keep the pages dirty. */
+/* A page stays in the swap cache while it is written out. Mapped again, it is then freed at once. */
+static bool try_to_evict(char *mem, size_t len)
+{
+	unsigned char resident;
+
+	for (size_t at = 0; at < len; at += PAGE)
+		try_read(mem + at);
+	return !page_out(mem, len) && !mincore(mem, PAGE, &resident) && !(resident & 1);
+}
+
+/* The racer brings pages back before they are freed, so for that it pauses, with its entries. */
 CHANGE(swap)
 {
 	ASSERT_EQ(0, page_out(mem, len));
 	ADVANCE();
-	ENTER(READING);
-	ASSERT_EQ(0, page_out(mem, len));
+	ENTER(PAUSED);
+	for (int tries = 0; tries < 20 && !try_to_evict(mem, len); tries++)
+		usleep(20000);
+	take_freed_pages(len);
 	EXPECT_TRUE(racer_has_answered(&racer));
 }
 
@@ -192,6 +220,7 @@ CHANGE(a_split_that_keeps_the_data)
 	ADVANCE();
 	ENTER(UNSETTLED);
 	ASSERT_EQ(0, madvise(mem + len - PAGE, PAGE, MADV_DONTNEED));
+	thp_replace(thp_reserve(AREA), AREA, false);
 }
 
 RACE(a_split_that_keeps_the_data, HUGE)
