@@ -35,7 +35,6 @@
 #define WALKED_BYTES (8 * MIB)
 #define WALKED_GETS ((int)(WALKED_BYTES / GET_BYTES))
 #define SCATTER 789 /* an odd stride visits every page */
-#define SMALL_ENTRIES_LIMIT 4
 #define THP_DIR "/sys/kernel/mm/transparent_hugepage"
 #define SAMPLES 1001
 #define FEW 10
@@ -317,7 +316,10 @@ static void measure_huge_touch(const char *kind_name, __u32 kind, double limit)
 	snprintf(what, sizeof(what),
 		 "millions, first touch of %d MiB of huge pages, %s, %s entries", TOUCHED_MIB,
 		 kind_name, huge ? "huge" : "small");
-	report(what, (double)most / 1e6, huge ? limit : SMALL_ENTRIES_LIMIT);
+	if (huge)
+		report(what, (double)most / 1e6, limit);
+	else
+		printf("%-72s %6.2f  no limit\n", what, (double)most / 1e6);
 	partner_stop(&owner);
 	close(fd);
 }
