@@ -12,6 +12,8 @@
 #define MARK_READ 1
 #define MARK_WRITE 2 /* which implies the other */
 
+static atomic_bool no_advice; /* the kernel is too old for it */
+
 unsigned char *page_marks_alloc(uintptr_t start, uint64_t length)
 {
 	return calloc(((start + length - 1) >> MARK_SHIFT) - (start >> MARK_SHIFT) + 1, 1);
@@ -41,7 +43,6 @@ bool page_check_each(const char *start, uint64_t length, bool write)
 static bool pages_allow(struct range pages, const char *start, uint64_t length, bool write)
 {
 	int advice = write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-	static atomic_bool no_advice;
 
 	if (!atomic_load_explicit(&no_advice, memory_order_relaxed)) {
 		if (!madvise((void *)pages.start, pages.length, advice))

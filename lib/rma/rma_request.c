@@ -205,6 +205,7 @@ int memtug_remote_test(struct memtug_remote *remote)
 		return -EINPROGRESS;
 	remote->peer->unflushed = 0;
 	/* A put through a mapping is plain stores, which may still be in this CPU's buffer. */
-	atomic_thread_fence(memory_order_seq_cst);
+	if (remote->rkey.address)
+		atomic_thread_fence(memory_order_seq_cst);
 	return unlikely(remote->error) ? remote_take_error(remote) : 0;
 }

@@ -5,6 +5,8 @@
 
 #include "window.h"
 
+#define EPOCH_CELLS 5000
+
 static MPI_Group group_of(int member)
 {
 	MPI_Group world, group;
@@ -110,6 +112,19 @@ static void read_and_write(struct window window, int round)
 	CHECK(cells[0] == cells[1]);
 }
 
+/* MPI forbids this, but it works on Open MPI, and programs do it. */
+static void put_from_one_variable(struct window window)
+{
+	const int *cells = (const int *)window.memory;
+
+	MPI_Win_fence(0, window.handle);
+	for (int i = 0; i < EPOCH_CELLS; i++)
+		MPI_Put(&i, 1, MPI_INT, right, i, 1, MPI_INT, window.handle);
+	MPI_Win_fence(MPI_MODE_NOSUCCEED, window.handle);
+	for (int i = 0; i < EPOCH_CELLS; i++)
+		CHECK(cells[i] == i);
+}
+
 static void run_epochs(struct window window)
 {
 	for (int round = 0; round < scaled(48, 12); round++)
@@ -118,11 +133,13 @@ static void run_epochs(struct window window)
 	mix_with_messages(window);
 	for (int round = 0; round < scaled(600, 30); round++)
 		read_and_write(window, round);
+	MPI_Barrier(WORLD);
+	put_from_one_variable(window);
 }
 
 void check_window_epochs(void)
 {
-	on_each_flavor(6 * sizeof(int), sizeof(int), run_epochs);
+	on_each_flavor(EPOCH_CELLS * sizeof(int), sizeof(int), run_epochs);
 }
 
 static int class_of(int error)

@@ -173,31 +173,32 @@ TEST_F(coop, a_served_put_is_not_made_again)
 	EXPECT_TRUE(is_zero(region_bytes));
 }
 
-static void *keep_running(void *over)
+static void *keep_running(void *running)
 {
-	while (!atomic_load((atomic_bool *)over))
+	atomic_store((atomic_bool *)running, true);
+	while (atomic_load((atomic_bool *)running))
 		;
 	return NULL;
 }
 
 TEST_F(coop, a_claimed_put_is_waited_for_while_its_owner_runs_and_holds_up_no_other)
 {
-	atomic_bool over = false;
+	atomic_bool running = false;
 	pthread_t runner;
 	_Atomic uint64_t *word =
 		&container_of(self->owner->host.all.next, struct link, all)->lane->served;
 
 	START_PUT();
 	*word |= COOP_CLAIMED;
-	ASSERT_EQ(0, pthread_create(&runner, NULL, keep_running, &over));
-	while (process_was_off_cpu(getpid()) > 0)
-		;
+	ASSERT_EQ(0, pthread_create(&runner, NULL, keep_running, &running));
+	while (!running)
+		sched_yield();
 	EXPECT_EQ(-ETIMEDOUT, memtug_peer_flush(self->peer, 5));
 	EXPECT_TRUE(is_zero(region_bytes));
 	EXPECT_EQ(0, memtug_put(self->remote, LENGTH - 1, "x", 1, NULL, NULL));
 	EXPECT_EQ(-ETIMEDOUT, memtug_peer_flush(self->peer, 0));
 	EXPECT_EQ('x', region_bytes[LENGTH - 1]);
-	over = true;
+	running = false;
 	pthread_join(runner, NULL);
 	EXPECT_EQ(0, memtug_peer_flush(self->peer, PATIENCE_MS));
 	EXPECT_EQ(0, memcmp(expected, region_bytes, LENGTH - 1));

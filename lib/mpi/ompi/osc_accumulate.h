@@ -13,6 +13,11 @@
 
 typedef struct ompi_op_t ompi_op_t;
 
+/* Open MPI's own. Its header, like ompi/op/op.h, needs another that Open MPI does not install. */
+int ompi_osc_base_sndrcv_op(const void *origin, int32_t origin_count, ompi_datatype_t *origin_type,
+			    void *target, int32_t target_count, ompi_datatype_t *target_type,
+			    ompi_op_t *op);
+
 /* An operation on an array of a predefined type, which has no padding. */
 struct accumulate {
 	const char *operand; /* unused by MPI_NO_OP */

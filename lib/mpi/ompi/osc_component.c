@@ -133,16 +133,13 @@ static int select_other(ompi_win_t *win, void **base, size_t size, int disp_unit
 /* Locks cost nothing until they are used, so the hint is only kept for MPI_Win_get_info. */
 static info_text keep_no_locks(opal_infosubscriber_t *object, info_text key, info_text value)
 {
-	static char yes[] = "true", no[] = "false";
-
-	return opal_str_to_bool(value) ? yes : no;
+	return (info_text)(opal_str_to_bool(value) ? "true" : "false");
 }
 
 static int component_select(ompi_win_t *win, void **base, size_t size, int disp_unit,
 			    ompi_communicator_t *comm, struct opal_info_t *info, int flavor,
 			    int *model)
 {
-	static char key[] = "no_locks", no[] = "false";
 	struct osc_window *window;
 	const char *obstacle = window_create(win, base, size, disp_unit, comm, flavor, &window);
 
@@ -153,7 +150,8 @@ static int component_select(ompi_win_t *win, void **base, size_t size, int disp_
 	summary_through(call_name(flavor), "", size);
 	window->module = module_template;
 	win->w_osc_module = &window->module;
-	opal_infosubscribe_subscribe(&win->super, key, no, keep_no_locks);
+	opal_infosubscribe_subscribe(&win->super, (info_text) "no_locks", (info_text) "false",
+				     keep_no_locks);
 	*model = MPI_WIN_UNIFIED;
 	return OMPI_SUCCESS;
 }

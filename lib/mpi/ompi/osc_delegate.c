@@ -29,7 +29,6 @@
 #define OPERAND_MAX 4096
 #define BACKLOG_SIZE (16 << 10)
 #define PATIENCE_NS 6000 /* a few times what a get and a put would take */
-#define POLLS_PER_CLOCK 8
 #define LOCK_TRIES 256
 
 #define RECORD_FETCH (1u << 0)
@@ -45,14 +44,17 @@ struct record {
 	uint16_t type; /* Fortran handles, which are alike in every process */
 	uint16_t op;
 	uint16_t flags;
-	_Alignas(8) char operands[]; /* the one to compare with comes second */
+	char operands[]; /* the one to compare with comes second */
 };
+
+_Static_assert(sizeof(struct record) % 16 == 0, "the operands are aligned");
 
 /* The origin's records for one target that may not have been applied. */
 struct osc_backlog {
 	uint32_t sent; /* the last one's number */
 	uint32_t used;
 	bool abandoned; /* the last were taken over, and the target may not have seen them yet */
+
 	_Alignas(16) char records[BACKLOG_SIZE];
 };
 
@@ -192,7 +194,7 @@ static bool backlog_await(const struct osc_target *target, const struct osc_pair
 
 		if (done == target->backlog->sent || is_after(seen, done))
 			return done == target->backlog->sent;
-		if (target->path == MEMTUG_PATH_COPY || (polls + 1) % POLLS_PER_CLOCK)
+		if (target->path == MEMTUG_PATH_COPY)
 			continue;
 		if (!deadline || done != before)
 			deadline = clock_now() + PATIENCE_NS;

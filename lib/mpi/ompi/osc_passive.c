@@ -13,15 +13,18 @@
  */
 #include "mpi/ompi/osc_window.h"
 
-#include "util/clock.h"
+#include "util/spin.h"
 
 #define LOCK_WRITER (1u << 31)
-#define PROGRESS_PERIOD_NS 2000
+#define PROGRESS_PERIOD_NS 4000
 
-/* A progress call costs several short operations on shared memory, which nobody has to serve. */
-static force_inline void window_progress(struct osc_window *window)
+/*
+ * A progress call costs as much as several short operations, so it is made only now and then. But a
+ * rank that is @idle may be spinning on its own region, for a change that another has asked it to make.
+ */
+static force_inline void window_progress(struct osc_window *window, bool idle)
 {
-	if (!window->has_regions) {
+	if (!window->has_regions || !idle) {
 		uint64_t now = clock_now();
 
 		if (now < atomic_load_explicit(&window->progress_due, memory_order_relaxed))
@@ -35,7 +38,7 @@ static force_inline void window_progress(struct osc_window *window)
 /* Stores to a part that this process can address may still be in the CPU's buffer. */
 static force_inline void window_flush_stores(struct osc_window *window)
 {
-	window_progress(window);
+	window_progress(window, true);
 	atomic_thread_fence(memory_order_seq_cst);
 }
 
@@ -137,7 +140,7 @@ int osc_unlock(int rank, ompi_win_t *win)
 	else
 		atomic_fetch_sub(&window->segment->ranks[rank].lock,
 				 epoch == EPOCH_EXCLUSIVE ? LOCK_WRITER : 1);
-	window_progress(window);
+	window_progress(window, rank == window->rank);
 	return err;
 }
 
@@ -177,7 +180,6 @@ int osc_sync(ompi_win_t *win)
 int osc_flush(int rank, ompi_win_t *win)
 {
 	struct osc_window *window = window_of(win);
-	int err;
 
 	if (rank == MPI_PROC_NULL)
 		return OMPI_SUCCESS;
@@ -185,9 +187,13 @@ int osc_flush(int rank, ompi_win_t *win)
 		return MPI_ERR_RANK;
 	if (!((window->epoch | window->targets[rank].epoch) & EPOCH_PASSIVE))
 		return OMPI_ERR_RMA_SYNC;
-	err = window->has_regions ? window_complete(window, rank) : OMPI_SUCCESS;
-	window_flush_stores(window);
-	return err;
+	if (window->targets[rank].base) {
+		window_flush_stores(window);
+		return OMPI_SUCCESS;
+	}
+	window_progress(window, !atomic_load_explicit(&window->targets[rank].unflushed,
+						      memory_order_relaxed));
+	return window_complete(window, rank);
 }
 
 int osc_flush_all(ompi_win_t *win)

@@ -7,11 +7,6 @@
 #define CHUNK_SIZE (128 << 10) /* stays in the cache between its get and its put */
 #define STACK_CHUNK_SIZE 4096
 
-/* Its header, like ompi/op/op.h, needs another that Open MPI does not install. */
-int ompi_osc_base_sndrcv_op(const void *origin, int32_t origin_count, ompi_datatype_t *origin_type,
-			    void *target, int32_t target_count, ompi_datatype_t *target_type,
-			    ompi_op_t *op);
-
 static force_inline void reduce_array(ompi_op_t *op, const void *operand, void *data,
 				      uint64_t count, ompi_datatype_t *element)
 {
@@ -91,8 +86,8 @@ static int chunks_apply(struct osc_target *target, struct accumulate chunk, char
 
 int accumulate_on_region(struct osc_target *target, const struct accumulate *acc)
 {
-	uint64_t room = accumulate_length(acc);
 	own_line char stack[STACK_CHUNK_SIZE];
+	uint64_t room = accumulate_length(acc);
 	char *buffer;
 	int err;
 

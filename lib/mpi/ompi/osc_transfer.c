@@ -3,7 +3,8 @@
  * Gets and puts. A target that this process can address is copied to within the call. Any other takes
  * memtug's contiguous, strided or vectored operations, which end by the next synchronisation.
  *
- * Cost rule: a contiguous operation with no request takes no allocation, lock or atomic here.
+ * Cost rule: a contiguous operation with no request takes no atomic here, and no allocation but
+ * its target's first.
  */
 #include "mpi/ompi/osc_transfer.h"
 
@@ -14,12 +15,13 @@
 #include "mpi/summary.h"
 
 #define PIECES_PER_CALL 256
+#define BOUNCE_MAX 256
+#define BOUNCE_SIZE 8192
 
-/* The request of MPI_Rget or MPI_Rput. */
+/* The request of an MPI_Rget or MPI_Rput that needs its target. Any other ends within its call. */
 struct osc_request {
 	ompi_request_t request;
-	atomic_int
-		parts; /* operations that have not ended, and one for the call that starts them */
+	atomic_int parts; /* operations that have not ended, and the call that starts them */
 	struct memtug_op op;
 };
 
@@ -113,6 +115,39 @@ static force_inline int operation_start(struct osc_target *target, bool write,
 	return osc_error(err);
 }
 
+static force_inline void copy_contiguous(char *to, const char *from, uint64_t length)
+{
+	if (likely(length == sizeof(uint64_t)))
+		memcpy(to, from, sizeof(uint64_t));
+	else
+		memtug_copy(to, from, length);
+}
+
+/*
+ * Open MPI reads a put's buffer within the call, and networks do so for short ones. So programs get
+ * away with putting from a variable that they then change, and a put that is gathered needs a copy.
+ */
+static force_inline int start_bounced_put(struct osc_target *target, struct memtug_piece piece)
+{
+	int err = OMPI_SUCCESS;
+
+	OPAL_THREAD_LOCK(&target->mutex);
+	if (unlikely(!target->bounce))
+		target->bounce = malloc(BOUNCE_SIZE);
+	if (unlikely(piece.length > BOUNCE_SIZE - target->bounce_used)) {
+		err = target_wait(target);
+		target->bounce_used = 0;
+	}
+	if (likely(target->bounce)) {
+		copy_contiguous(target->bounce + target->bounce_used, piece.buffer, piece.length);
+		piece.buffer = target->bounce + target->bounce_used;
+		target->bounce_used += piece.length;
+	}
+	err = err ?: operation_start(target, true, (struct operation){ &piece, NULL, 1 }, NULL);
+	OPAL_THREAD_UNLOCK(&target->mutex);
+	return err;
+}
+
 /* Copies the blocks of the innermost @dimensions. */
 static void copy_strided(const struct strided_layout *layout, size_t dimensions, bool write,
 			 char *local, char *remote)
@@ -172,14 +207,6 @@ static noinline int start_derived(struct osc_target *target, bool write, struct 
 	copy_strided(&layout, layout.dimensions, write, layout.block.buffer,
 		     target->base + layout.block.offset);
 	return OMPI_SUCCESS;
-}
-
-static force_inline void copy_contiguous(char *to, const char *from, uint64_t length)
-{
-	if (likely(length == sizeof(uint64_t)))
-		memcpy(to, from, sizeof(uint64_t));
-	else
-		memtug_copy(to, from, length);
 }
 
 /* As with a message, the source may be shorter than the destination. */
@@ -248,8 +275,17 @@ static force_inline int transfer(ompi_win_t *win, bool write, struct osc_data lo
 	if (unlikely(err))
 		return err;
 	summary_through(write ? "MPI_Put" : "MPI_Get", target_way(target), length);
-	if (request && !target->base)
+	if (request && !target->base && target->path == MEMTUG_PATH_COPY)
 		return transfer_start_request(win, target, write, local, remote, request);
+	if (request)
+		return transfer_start(target, write, local, remote, NULL) ?:
+			       target->base				  ? OMPI_SUCCESS :
+									    target_wait(target);
+	if (write && !target->base && length <= BOUNCE_MAX && target->path != MEMTUG_PATH_MAPPED &&
+	    data_is_contiguous(local) && data_is_contiguous(remote))
+		return start_bounced_put(target, (struct memtug_piece){
+							 data_start(local),
+							 (uintptr_t)data_start(remote), length });
 	return transfer_start(target, write, local, remote, NULL);
 }
 

@@ -44,6 +44,7 @@ static void window_destroy(struct osc_window *window)
 	for (int rank = 0; rank < window->size; rank++) {
 		memtug_remote_close(window->targets[rank].remote);
 		free(window->targets[rank].backlog);
+		free(window->targets[rank].bounce);
 		OBJ_DESTRUCT(&window->targets[rank].mutex);
 	}
 	memtug_region_deregister(window->region);
@@ -119,7 +120,8 @@ static const char *backing_directory(void)
 	int variable = mca_base_var_find("ompi", "osc", "rdma", "backing_directory");
 	const char *const *value = NULL;
 
-	if (variable >= 0 && !mca_base_var_get_value(variable, &value, NULL, NULL) && *value)
+	if (variable >= 0 && !mca_base_var_get_value(variable, &value, NULL, NULL) && value &&
+	    *value)
 		return *value;
 	return access("/dev/shm", W_OK) ? opal_process_info.proc_session_dir : "/dev/shm";
 }
@@ -206,7 +208,7 @@ const char *window_create(ompi_win_t *win, void **base, size_t size, int disp_un
 
 	if (window && window->shmem)
 		mine.failed = !window_expose(window, has_regions ? *base : NULL, size);
-	if (!parts_exchange(window, mine, comm))
+	if (!parts_exchange(window, mine, comm) || !window || !window->shmem)
 		obstacle = "a rank could not register its memory";
 	else if (!segment_share(window, comm))
 		obstacle = "a rank could not map shared memory";

@@ -6,8 +6,8 @@
  * MPI_Win_allocate, the data too. The memory of MPI_Win_create is a memtug region instead, which
  * the others open when they first use it. No lock or epoch needs anything of its target.
  *
- * Locking: under MPI_THREAD_MULTIPLE a target's mutex guards the opening of its region, and its
- * delegated accumulates. The accumulate lock in the segment comes after it. Both may be held around
+ * Locking: under MPI_THREAD_MULTIPLE a target's mutex guards the opening of its region, its
+ * bounce buffer and its delegated accumulates. The accumulate lock in the segment comes after it. Both may be held around
  * opal_progress(), whose handlers take no such mutex and only try that lock.
  */
 #ifndef MPI_OMPI_OSC_WINDOW_H
@@ -45,6 +45,7 @@ struct osc_pair_block {
 	own_line atomic_uint posts; /* calls of MPI_Win_post that have named the origin */
 	atomic_uint seen; /* the last delegated accumulate that the target has looked at */
 	atomic_uint done; /* the last that either side has applied; under the accumulate lock */
+
 	_Alignas(16) char fetched[OSC_FETCH_MAX];
 };
 
@@ -75,6 +76,8 @@ struct osc_target {
 	enum memtug_path path;
 	atomic_bool unflushed; /* it may have operations that have not ended */
 	unsigned int posts_taken;
+	unsigned int bounce_used;
+	char *bounce; /* copies of the buffers of short puts */
 	struct osc_backlog *backlog; /* see osc_delegate.c */
 	opal_mutex_t mutex;
 };
@@ -93,7 +96,7 @@ struct osc_window {
 	int rank;
 	int size;
 	atomic_int locks; /* held by MPI_Win_lock */
-	_Atomic uint64_t progress_due; /* see osc_passive.c */
+	atomic_uint_least64_t progress_due; /* see osc_passive.c */
 	unsigned int completes_due;
 	struct osc_members access;
 	struct osc_members exposure;
