@@ -20,6 +20,8 @@
 
 /* A shorter run is not worth its interrupt. */
 #define MIN_RUN 512
+/* idxd waits, with no time-out, for room in its queue. A DSA with all eight queues has 16 in each. */
+#define MAX_UNORDERED_RUNS 16
 /* A time-out is made of several waits, so that one leap of the clock does not use it up. */
 #define TIMEOUT_PARTS 4
 
@@ -198,11 +200,18 @@ static int engine_drain(struct memtug_dma_engine *engine)
 	return 0;
 }
 
+static bool is_unordered(struct dma_chan *chan)
+{
+	return dma_has_cap(DMA_COMPLETION_NO_ORDER, chan->device->cap_mask);
+}
+
 /* Fails with -EBUSY if the driver has no descriptor for it. */
 static int run_submit(struct memtug_dma_engine *engine, struct memtug_dma_run *run)
 {
 	struct dma_async_tx_descriptor *descriptor;
 
+	if (is_unordered(engine->chan) && atomic_read(&engine->pending) > MAX_UNORDERED_RUNS)
+		return -EBUSY;
 	descriptor = dmaengine_prep_dma_memcpy(engine->chan, run->to, run->from, run->length,
 					       DMA_PREP_INTERRUPT | DMA_CTRL_ACK);
 	if (!descriptor)
@@ -300,8 +309,7 @@ bool memtug_dma_engine_stop(struct memtug_dma_engine *engine)
 
 	WRITE_ONCE(engine->failed, true);
 	dmaengine_pause(chan);
-	stopped = !dmaengine_terminate_sync(chan) ||
-		  !dma_has_cap(DMA_COMPLETION_NO_ORDER, chan->device->cap_mask);
+	stopped = !dmaengine_terminate_sync(chan) || !is_unordered(chan);
 	engine->chan = NULL;
 	dma_release_channel(chan);
 	return stopped;

@@ -9,7 +9,7 @@
  */
 #include <linux/dma-direct.h>
 #include <linux/dmaengine.h>
-#include <linux/highmem.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/platform_device.h>
 #include <linux/slab.h>
@@ -92,17 +92,13 @@ static bool is_to_fail(void)
 	return fails;
 }
 
-static void *map_address(struct engine *engine, dma_addr_t address)
+static void *address_to_pointer(struct engine *engine, dma_addr_t address)
 {
 	struct page *page = pfn_to_page(PHYS_PFN(dma_to_phys(engine->dma.dev, address)));
 
 	WARN_ONCE(!page_count(page), "the engine was given a page that is now free");
-	return kmap(page) + offset_in_page(address);
-}
-
-static void unmap_address(struct engine *engine, dma_addr_t address)
-{
-	kunmap(pfn_to_page(PHYS_PFN(dma_to_phys(engine->dma.dev, address))));
+	BUILD_BUG_ON(IS_ENABLED(CONFIG_HIGHMEM));
+	return page_address(page) + offset_in_page(address);
 }
 
 static void move_bytes(struct engine *engine, const struct descriptor *descriptor, bool wrong)
@@ -111,7 +107,8 @@ static void move_bytes(struct engine *engine, const struct descriptor *descripto
 
 	for (at = 0; at < descriptor->length; at += length) {
 		dma_addr_t to = descriptor->to + at, from = descriptor->from + at;
-		void *target = map_address(engine, to), *source = map_address(engine, from);
+		void *target = address_to_pointer(engine, to),
+		     *source = address_to_pointer(engine, from);
 
 		length = PAGE_SIZE - max(offset_in_page(to), offset_in_page(from));
 		length = min(length, descriptor->length - at);
@@ -119,8 +116,6 @@ static void move_bytes(struct engine *engine, const struct descriptor *descripto
 		/* Only the report gives away an error that spares the last bytes. */
 		if (wrong)
 			memset(target, 0xee, silent ? length : length / 2);
-		unmap_address(engine, from);
-		unmap_address(engine, to);
 	}
 }
 
@@ -184,6 +179,8 @@ static struct dma_async_tx_descriptor *mock_prep(struct dma_chan *chan, dma_addr
 	WARN_ON_ONCE(!is_dma_copy_aligned(chan->device, from, to, length));
 	WARN_ON_ONCE(!IS_ALIGNED(to | length, L1_CACHE_BYTES));
 	WARN_ON_ONCE(!length || length > max_segment || !(flags & DMA_PREP_INTERRUPT));
+	WARN_ONCE(unordered && READ_ONCE(engine_of(chan)->nr_descriptors) >= 16,
+		  "idxd would block");
 	if (length > max_length || READ_ONCE(engine_of(chan)->nr_descriptors) >= descriptors)
 		return NULL;
 	descriptor = kzalloc(sizeof(*descriptor), GFP_KERNEL);

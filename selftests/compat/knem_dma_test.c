@@ -26,7 +26,7 @@ TEST_F(region, the_dma_flag_is_offered_and_obeyed_where_there_is_an_engine)
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
 		struct knem_cmd_inline_copy get = inline_request(&iov, 1, false, copy.dst_cookie,
 								 0);
-		long long before = offloaded_bytes(fd);
+		size_t before = offloaded_bytes(fd);
 
 		get.flags = flags[i];
 		pattern_fill(buf, BLOCK, SEED_PEER, 0);

@@ -35,23 +35,22 @@ static inline struct ends ends_make(FIXTURE_DATA(region) *self, size_t len)
 
 /*
  * Gets @len bytes from @offset in the region to @at in the buffer, and then restores the buffer.
- * Returns how many of them an engine moved, or -1 unless exactly those bytes arrived.
+ * Returns how many of them an engine moved, or SIZE_MAX unless exactly those bytes arrived.
  */
-static inline long long ends_get(int fd, const struct ends *ends, size_t offset, size_t at,
-				 size_t len)
+static inline size_t ends_get(int fd, const struct ends *ends, size_t offset, size_t at, size_t len)
 {
 	struct memtug_ioc_copy copy = copy_request(DMA_GET, ends->cookie, offset,
 						   to_u64(ends->buf + at), len);
-	long long before = offloaded_bytes(fd);
+	size_t before = offloaded_bytes(fd);
 	bool right = !copy_run(fd, &copy) &&
 		     pattern_holds(ends->buf + at, len, SEED_OWNER, offset) &&
 		     pattern_holds_around(ends->buf, ends->len, SEED_PEER, at, len);
 
 	pattern_fill(ends->buf + at, len, SEED_PEER, at);
-	return right ? offloaded_bytes(fd) - before : -1;
+	return right ? offloaded_bytes(fd) - before : SIZE_MAX;
 }
 
-static inline long long ends_get_all(int fd, const struct ends *ends)
+static inline size_t ends_get_all(int fd, const struct ends *ends)
 {
 	return ends_get(fd, ends, 0, 0, ends->len);
 }

@@ -158,11 +158,12 @@ TEST_F(region, the_cpu_copies_what_is_beyond_an_engines_limits)
 	static const struct {
 		const char *mock;
 		size_t offset, at, len;
-		long long least, most; /* that the engine moves */
+		size_t least, most; /* that the engine moves */
 	} cases[] = {
 		{ "align=8", 1, 257, BLOCK, BLOCK * 3 / 4, BLOCK - 256 },
 		{ "align=8", 0, 64, BLOCK, 0, 0 },
-		{ "descriptors=3 max_segment=1024 unordered=1", 0, 0, BLOCK, BLOCK, BLOCK },
+		{ "descriptors=3 max_segment=1024", 0, 0, BLOCK, BLOCK, BLOCK },
+		{ "max_segment=1024 " LIKE_IDXD, 0, 0, BLOCK, BLOCK, BLOCK },
 		{ "max_segment=512", 0, 0, 3 * BLOCK, 3 * BLOCK, 3 * BLOCK },
 		{ "descriptors=0", 0, 0, BLOCK, 0, 0 },
 		{ "max_length=1024", 0, 0, BLOCK, 0, 0 },
@@ -171,12 +172,12 @@ TEST_F(region, the_cpu_copies_what_is_beyond_an_engines_limits)
 	struct ends ends = ends_make(self, 3 * BLOCK);
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		long long offloaded;
+		size_t offloaded;
 
 		NEED_MOCK(cases[i].mock);
 		offloaded = ends_get(self->fd, &ends, cases[i].offset, cases[i].at, cases[i].len);
 		EXPECT_TRUE(offloaded >= cases[i].least && offloaded <= cases[i].most)
-		TH_LOG("%s: %lld", cases[i].mock, offloaded);
+		TH_LOG("%s: %zu", cases[i].mock, offloaded);
 	}
 	EXPECT_EQ(0, offload_errors(self->fd));
 }

@@ -2,6 +2,7 @@
 /* Copies with MEMTUG_COPY_DMA on whatever engine the node has, or else on the mock. */
 #include <linux/magic.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/vfs.h>
 
 #include "dma.h"
@@ -18,7 +19,7 @@ TEST_F(region, only_a_long_copy_that_asks_is_offloaded_and_counted)
 {
 	const char *total = "/sys/class/misc/memtug/offloaded_bytes";
 	struct ends ends = ends_make(self, 2 * STEP + BLOCK);
-	long long before = file_number(NULL, "%s", total);
+	size_t before = file_number(NULL, "%s", total);
 	struct memtug_ioc_copy put = whole(DMA_PUT, &ends);
 
 	EXPECT_TRUE(self->info.features & MEMTUG_FEATURE_DMA);
@@ -31,7 +32,7 @@ TEST_F(region, only_a_long_copy_that_asks_is_offloaded_and_counted)
 	EXPECT_TRUE(pattern_holds(ends.mem, ends.len, SEED_PEER, 0));
 	EXPECT_EQ(2 * ends.len, offloaded_bytes(self->fd));
 	EXPECT_EQ(0, offload_errors(self->fd));
-	EXPECT_LE(before + 2 * ends.len, file_number(NULL, "%s", total));
+	EXPECT_LE(before + 2 * ends.len, (size_t)file_number(NULL, "%s", total));
 }
 
 TEST_F(region, any_offsets_and_lengths_arrive_exactly)
@@ -43,11 +44,10 @@ TEST_F(region, any_offsets_and_lengths_arrive_exactly)
 	for (size_t from = 0; from < ARRAY_SIZE(offsets); from++) {
 		for (size_t to = 0; to < ARRAY_SIZE(offsets); to++) {
 			size_t len = BLOCK / 2 + 5 * from + to;
-			long long moved = ends_get(self->fd, &ends, offsets[from], offsets[to],
-						   len);
+			size_t moved = ends_get(self->fd, &ends, offsets[from], offsets[to], len);
 
 			/* An engine may need both sides to be aligned alike. */
-			EXPECT_LE(from == to ? (long long)(len * 3 / 4) : 0, moved)
+			EXPECT_TRUE(moved <= len && (from != to || moved >= len * 3 / 4))
 			TH_LOG("from %zu to %zu", offsets[from], offsets[to]);
 		}
 	}
@@ -236,7 +236,7 @@ struct rounds {
 	int fd;
 	const struct ends *ends;
 	uint64_t source;
-	_Atomic bool done;
+	atomic_bool done;
 };
 
 /* Writes the churning memory as a region and as a buffer in turn. Returns null if nothing is lost. */
@@ -287,7 +287,7 @@ TEST_F(region, a_channel_is_held_only_while_copies_ask_for_it)
 	EXPECT_EQ(BLOCK, ends_get_all(self->fd, &ends));
 	close(self->fd);
 	ASSERT_TRUE(eventually(module_is_idle()));
-	ASSERT_EQ(0, module_reload("max_dma_channels=0"));
+	ASSERT_EQ(0, module_reload("max_dma_channels=0 dma_timeout_ms=" PATIENT_MS));
 	others = engines_in_use();
 	self->fd = device_open();
 	ends = ends_make(self, BLOCK);

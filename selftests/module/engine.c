@@ -14,9 +14,6 @@
 #include "node.h"
 #include "user.h"
 
-/* A test that is not about hangs must not meet one because its guest was kept waiting. */
-#define PATIENT_MS 600000
-
 int engine_count(const char *listing)
 {
 	char *names = file_read("/sys/class/misc/memtug/%s", listing);
@@ -24,7 +21,7 @@ int engine_count(const char *listing)
 
 	if (!names)
 		die("cannot read %s", listing);
-	for (char *name = strtok(names, " \n"); name; name = strtok(NULL, " \n"))
+	for (char *name = strtok(names, "\n "); name; name = strtok(NULL, "\n "))
 		count++;
 	free(names);
 	return count;
@@ -56,6 +53,11 @@ int mock_in_use(int engine)
 	return sum_of_files(pattern);
 }
 
+static bool be_patient(void)
+{
+	return !node_is_ours() || !node_set_text(PARAMETER("dma_timeout_ms"), PATIENT_MS);
+}
+
 bool mock_load(const char *parameters)
 {
 	const char *path = getenv("MEMTUG_TEST_DMA_MOCK");
@@ -72,7 +74,7 @@ bool mock_load(const char *parameters)
 			die("cannot load %s", path);
 		close(fd);
 	}
-	return !node_set(PARAMETER("dma_timeout_ms"), PATIENT_MS);
+	return be_patient();
 }
 
 /* Unbinding takes the channels from the module at once, which would keep the driver loaded. */
@@ -97,15 +99,15 @@ void mock_unload(void)
 
 bool engine_provide(void)
 {
-	return engine_count("dma_channels") || mock_load("");
+	return engine_count("dma_channels") ? be_patient() : mock_load("");
 }
 
-long long offloaded_bytes(int fd)
+size_t offloaded_bytes(int fd)
 {
 	return file_number("memtug-offloaded-bytes", "/proc/self/fdinfo/%d", fd);
 }
 
-long long offload_errors(int fd)
+size_t offload_errors(int fd)
 {
 	return file_number("memtug-offload-errors", "/proc/self/fdinfo/%d", fd);
 }

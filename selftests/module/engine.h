@@ -4,9 +4,13 @@
 #define SELFTESTS_MODULE_ENGINE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #define MOCK_PARAMETER(name) "/sys/module/memtug_dma_mock/parameters/" name
 #define MOCK_DRIVER "/sys/bus/platform/drivers/memtug_dma_mock"
+
+/* A test that is not about hangs must not meet one because its guest was kept waiting. */
+#define PATIENT_MS "600000"
 
 /* How many names the module's dma_channels or dma_hung_channels has. */
 int engine_count(const char *listing);
@@ -26,7 +30,7 @@ void mock_unload(void);
 bool engine_provide(void);
 
 /* What engines have moved for a descriptor, and at how many of its copies they have failed. */
-long long offloaded_bytes(int fd);
-long long offload_errors(int fd);
+size_t offloaded_bytes(int fd);
+size_t offload_errors(int fd);
 
 #endif

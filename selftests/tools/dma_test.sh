@@ -7,26 +7,31 @@
 
 totals=/sys/class/misc/memtug
 mock=/sys/bus/platform/drivers/memtug_dma_mock
+timeout=/sys/module/memtug/parameters/dma_timeout_ms
 
 unload_mock()
 {
 	echo memtug_dma_mock.0 >"$mock/unbind"
 	rmmod memtug_dma_mock
+	echo "$usual_timeout" >$timeout
 }
 
+# need_mock TIMEOUT_MS [PARAMETER...]
 need_mock()
 {
 	have_module || skip "needs the module"
 	[[ ${MEMTUG_TEST_DISRUPTIVE-} && ${MEMTUG_TEST_DMA_MOCK-} && -z $(<$totals/dma_channels) ]] ||
 		skip "needs the mock DMA engine, and no other"
-	insmod "$MEMTUG_TEST_DMA_MOCK" "$@"
+	usual_timeout=$(<$timeout)
+	echo "$1" >$timeout
+	insmod "$MEMTUG_TEST_DMA_MOCK" "${@:2}"
 	trap unload_mock EXIT
 }
 
 need_engine()
 {
 	have_module || skip "needs the module"
-	[[ $(<$totals/dma_channels) ]] || need_mock
+	[[ $(<$totals/dma_channels) ]] || need_mock 600000
 }
 
 # moves TEST SIZE: runs a benchmark, which checks its data, and succeeds if an engine took part.
@@ -60,7 +65,7 @@ test_background_transfers_are_offloaded_from_the_threshold()
 
 test_a_hung_engine_loses_no_data_and_the_doctor_names_it()
 {
-	need_mock hold=1
+	need_mock 40 hold=1
 	need_background
 	! MEMTUG_ASYNC_THRESHOLD=1 MEMTUG_DMA_THRESHOLD=16K moves get 64K || fail "it was not hung"
 	exits 0 "$memtug" doctor --pin 1M

@@ -14,14 +14,14 @@ archive()
 # raspi_pack JOB KERNEL ROOT: writes "initrd" and "dtb" into the job folder.
 raspi_pack()
 (
-	local job=$1 guest=$1/guest build=${MEMTUG_BUILD:-$top/build/arm64-guest}
+	local folder=$1 guest=$1/guest build=${MEMTUG_BUILD:-$top/build/arm64-guest}
 
 	mkdir -p "$guest"/{modules,run/job,"$top"/{tools,selftests},"$build"}
 	cd "$guest" || exit
 	objcopy=aarch64-linux-gnu-objcopy add_module "$2" bcm2835_wdt
 	cp "$top"/tools/vm/guest/{init-raspi3b,supervise} run
 	cp "$3/bin/busybox" run
-	find "$job" -maxdepth 1 -type f ! -name swap ! -name disk -exec cp -t run/job {} +
+	find "$folder" -maxdepth 1 -type f ! -name swap ! -name disk -exec cp -t run/job {} +
 	cp -r "$top"/tools/{ci,vm} "./$top/tools"
 	cp "$top/selftests/harness.sh" "./$top/selftests"
 	{
@@ -30,8 +30,8 @@ raspi_pack()
 		cd "$guest" && find . -mindepth 1 | archive
 		[[ ! -d $build ]] || find "$build"/ \( -name obj -o -name kmod \) -prune \
 			-o \( -type d -o -type l -o -perm -u+x \) -print | archive
-	} >"$job/initrd"
-	dtc -q -o "$job/dtb" "$top/tools/vm/raspi3b.dts"
+	} >"$folder/initrd"
+	dtc -q -o "$folder/dtb" "$top/tools/vm/raspi3b.dts"
 )
 
 # raspi_unpack JOB: takes the results from the console's log, and shows the command's output.

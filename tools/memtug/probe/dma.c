@@ -45,8 +45,8 @@ unsigned int dma_describe(const char *listing, char *text, size_t size)
 
 	*text = '\0';
 	read_text(names, sizeof(names), "/sys/class/misc/memtug/%s", listing);
-	for (char *name = strtok_r(names, " \n", &rest); name;
-	     name = strtok_r(NULL, " \n", &rest)) {
+	for (char *name = strtok_r(names, "\n ", &rest); name;
+	     name = strtok_r(NULL, "\n ", &rest)) {
 		find_kind(name, kind);
 		if (alike && strcmp(kind, last_kind) != 0) {
 			append_entry(text, size, first, alike, last_kind);
