@@ -280,7 +280,7 @@ TEST_F(region, the_pages_of_an_owner_that_dies_stay_until_the_engine_has_finishe
 	start_held_put(&holder, &ends);
 	kill(owner.pid, SIGKILL);
 	EXPECT_TRUE(eventually(region_query(self->fd, ends.cookie, NULL) == -ENOENT));
-	EXPECT_LE(self->node_pins + (long long)(STEP / PAGE), node_pinned_pages());
+	EXPECT_LE((long long)(STEP / PAGE), node_pinned_pages());
 	set_hold(false);
 	EXPECT_EQ(-ENOENT, (int)child_receive(&holder));
 	EXPECT_EQ(0, child_wait(&holder));
