@@ -191,8 +191,8 @@ CHANGE(swap)
 	ASSERT_EQ(0, page_out(mem, len));
 	ADVANCE();
 	ENTER(PAUSED);
-	for (int tries = 0; tries < 20 && !try_to_evict(mem, len); tries++)
-		usleep(20000);
+	for (int tries = 0; tries < 3 && !try_to_evict(mem, len); tries++)
+		usleep(100000);
 	take_freed_pages(len);
 	EXPECT_TRUE(racer_has_answered(&racer));
 }
