@@ -135,8 +135,8 @@ static void unexpected_arrived(void *owner, int status, enum memtug_path path)
 
 	message->rndv = NULL;
 	message->status = status;
-	if (message->peer)
-		tag_peer(message->peer)->lagging = false;
+	if (message->payer)
+		tag_peer(message->payer)->lagging = false;
 	/*
 	 * Only a removal would drop it otherwise, and the user has no handle to remove. Nor may a
 	 * guarded client fail a receive from any source.
