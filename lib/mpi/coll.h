@@ -73,7 +73,7 @@ void coll_close(struct mpi_coll *coll);
 void coll_close_all(void);
 
 int coll_barrier(struct mpi_coll *coll);
-int coll_bcast(struct mpi_coll *coll, void *buffer, int64_t count, MPI_Datatype type, int root);
+int coll_bcast(struct mpi_coll *coll, void *base, int64_t count, MPI_Datatype type, int root);
 
 int coll_gather(struct mpi_coll *coll, const void *send, int64_t send_count, MPI_Datatype send_type,
 		void *receive, int64_t receive_count, MPI_Datatype receive_type, int root);

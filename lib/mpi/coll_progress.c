@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Open MPI's progress, which the component and the profiling layer reach by the same two symbols. */
 #include "mpi/coll_host.h"
+#include "mpi/ompi_symbols.h"
 
 #ifdef OPEN_MPI
-void opal_progress(void);
-extern bool opal_progress_yield_when_idle;
-
 /*
  * memtug's wait yields by itself, and a call that does not wait should not. Only a thread that has
  * seen the flag set writes it, so it always ends as it began.

@@ -29,7 +29,9 @@ FNR == 1 {
 		complain("includes by a relative path, which gets round the include rules")
 	else if (header == "linux/memtug.h" && FILENAME !~ uapi_users)
 		complain("uses the module's interface directly; that is lib/mem's job")
-	else if (header ~ /^mpi\/[a-z]+\// && FILENAME !~ "^(lib/" folder "|selftests)/")
+	# The profiling layer asks whether the components fit, so as to stand aside for them.
+	else if (header ~ /^mpi\/[a-z]+\// && header != "mpi/ompi/build.h" &&
+		 FILENAME !~ "^(lib/" folder "|selftests)/")
 		complain("only lib/" folder " may include its own headers")
 	else if (header ~ /^(ompi|opal|orte)[\/_]/ && FILENAME !~ /^lib\/mpi\/ompi\//)
 		complain("uses Open MPI's internal headers; that is lib/mpi/ompi's job")

@@ -9,7 +9,6 @@
 	struct coll_module *module = (struct coll_module *)base;                  \
 	struct mpi_coll *coll = &module->coll;                                    \
 	int result = coll_stands_aside(coll, MEMTUG_##kind) ? COLL_PASS : (call); \
-                                                                                  \
 	return coll_finish(coll,                                                  \
 			   result != COLL_PASS ? result : CALL_STOCK(module, name, __VA_ARGS__))
 
@@ -136,19 +135,22 @@ static int module_reduce_scatter(const void *send, void *receive, const int *cou
 	      receive, counts, type, op, comm);
 }
 
+#define FOR_EACH_COLLECTIVE(do_it)                                                     \
+	do_it(barrier), do_it(bcast), do_it(gather), do_it(scatter), do_it(allgather), \
+		do_it(alltoall), do_it(scatterv), do_it(allgatherv), do_it(alltoallv), \
+		do_it(reduce), do_it(allreduce), do_it(scan), do_it(exscan),           \
+		do_it(reduce_scatter_block), do_it(reduce_scatter)
+#define HAS_STOCK(name) (!!comm->c_coll->coll_##name)
+#define INSTALL(name) (module->super.coll_##name = module_##name)
+
 /* Open MPI enables modules from the lowest priority up, and installs each one's functions after. */
 static int module_enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 {
 	struct coll_module *module = (struct coll_module *)base;
-	bool complete = true;
+	const bool found[] = { FOR_EACH_COLLECTIVE(HAS_STOCK) };
 
-#define SAVE_STOCK(name)                                                  \
-	module->stock.name = comm->c_coll->coll_##name;                   \
-	module->stock.name##_module = comm->c_coll->coll_##name##_module; \
-	complete &= !!module->stock.name;
-
-	FOR_EACH_COLLECTIVE(SAVE_STOCK)
-	return complete ? OMPI_SUCCESS : OMPI_ERR_NOT_FOUND;
+	module->stock = *comm->c_coll;
+	return memchr(found, false, sizeof(found)) ? OMPI_ERR_NOT_FOUND : OMPI_SUCCESS;
 }
 
 static void module_construct(struct coll_module *module)
@@ -176,11 +178,7 @@ mca_coll_base_module_t *coll_module_new(ompi_communicator_t *comm, bool spans_no
 	module->super.coll_module_enable = module_enable;
 	module->super.coll_barrier = module_barrier;
 	module->super.coll_allreduce = module_allreduce;
-	if (spans_nodes)
-		return &module->super;
-
-#define INSTALL(name) module->super.coll_##name = module_##name;
-
-	FOR_EACH_COLLECTIVE(INSTALL)
+	if (!spans_nodes)
+		FOR_EACH_COLLECTIVE(INSTALL);
 	return &module->super;
 }

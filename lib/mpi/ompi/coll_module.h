@@ -12,23 +12,11 @@
 
 #include "mpi/coll_comm.h"
 
-#define FOR_EACH_COLLECTIVE(do_it)                                                                \
-	do_it(barrier) do_it(bcast) do_it(gather) do_it(scatter) do_it(allgather) do_it(alltoall) \
-		do_it(scatterv) do_it(allgatherv) do_it(alltoallv) do_it(reduce) do_it(allreduce) \
-			do_it(scan) do_it(exscan) do_it(reduce_scatter_block)                     \
-				do_it(reduce_scatter)
-
-#define STOCK_MEMBERS(name)                      \
-	mca_coll_base_module_##name##_fn_t name; \
-	mca_coll_base_module_t *name##_module;
-
 struct coll_module {
 	mca_coll_base_module_t super;
 	struct mpi_coll coll;
-	/* The communicator's list of modules holds these for as long as this one. */
-	struct {
-		FOR_EACH_COLLECTIVE(STOCK_MEMBERS)
-	} stock;
+	/* The communicator's list of modules holds those of this table for as long as this one. */
+	mca_coll_base_comm_coll_t stock;
 
 	/* For a communicator that spans nodes. The lists are of its ranks, in order. */
 	bool spans_nodes;
@@ -39,7 +27,7 @@ struct coll_module {
 };
 
 #define CALL_STOCK(module, name, ...) \
-	(module)->stock.name(__VA_ARGS__, (module)->stock.name##_module)
+	(module)->stock.coll_##name(__VA_ARGS__, (module)->stock.coll_##name##_module)
 
 static inline struct coll_module *module_of(struct mpi_coll *coll)
 {

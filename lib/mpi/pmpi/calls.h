@@ -15,7 +15,7 @@
 			do_it(Allreduce, 6) do_it(Scan, 6) do_it(Exscan, 6)                       \
 				do_it(Reduce_scatter_block, 6) do_it(Reduce_scatter, 6)
 
-#define CALL_IDS(name, arguments) CALL_##name, CALL_##name##_c,
+#define CALL_IDS(name, ...) CALL_##name, CALL_##name##_c,
 
 enum call_id {
 	FOR_EACH_COUNTED_CALL(CALL_IDS) CALL_Barrier,

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "mpi/ompi/build.h"
+#include "mpi/ompi_symbols.h"
 #include "mpi/pmpi/presence.h"
 
 /* The releases whose MPI_Init is known to wait for every rank of the node. */
@@ -61,9 +62,6 @@ static int layer_stop(MPI_Comm comm, int key, void *value, void *arg)
 static const char *options_obstacle(void)
 {
 #ifdef OPEN_MPI
-	extern bool ompi_async_mpi_init __attribute__((__weak__));
-	extern bool ompi_ftmpi_enabled __attribute__((__weak__));
-
 	if (&ompi_async_mpi_init && ompi_async_mpi_init)
 		return "async_mpi_init leaves the ranks no way to agree";
 	if (&ompi_ftmpi_enabled && ompi_ftmpi_enabled)

@@ -7,16 +7,24 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+struct gnu_hash_table {
+	uint32_t buckets;
+	uint32_t first_symbol;
+	uint32_t bloom_words;
+	uint32_t bloom_shift;
+	uintptr_t bloom[];
+};
+
 struct rebinding {
-	const ElfW(Addr) * from;
-	const ElfW(Addr) * to;
+	const Elf64_Addr *from;
+	const Elf64_Addr *to;
 	size_t count;
 };
 
-static ElfW(Addr) dynamic_value(const struct dl_phdr_info *object, ElfW(Sxword) tag)
+static Elf64_Addr dynamic_value(const struct dl_phdr_info *object, Elf64_Sxword tag)
 {
 	for (int i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Dyn) *entry = (void *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
+		const Elf64_Dyn *entry = (void *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
 
 		for (; object->dlpi_phdr[i].p_type == PT_DYNAMIC && entry->d_tag; entry++)
 			if (entry->d_tag == tag)
@@ -26,9 +34,9 @@ static ElfW(Addr) dynamic_value(const struct dl_phdr_info *object, ElfW(Sxword) 
 }
 
 /* The dynamic linker adds the object's base to these, unless the section is read-only. */
-static void *dynamic_table(const struct dl_phdr_info *object, ElfW(Sxword) tag)
+static void *dynamic_table(const struct dl_phdr_info *object, Elf64_Sxword tag)
 {
-	ElfW(Addr) address = dynamic_value(object, tag);
+	Elf64_Addr address = dynamic_value(object, tag);
 
 	return (void *)(address && address < object->dlpi_addr ? object->dlpi_addr + address :
 								 address);
@@ -36,7 +44,7 @@ static void *dynamic_table(const struct dl_phdr_info *object, ElfW(Sxword) tag)
 
 const char *elf_soname(const struct dl_phdr_info *object)
 {
-	ElfW(Addr) offset = dynamic_value(object, DT_SONAME);
+	Elf64_Addr offset = dynamic_value(object, DT_SONAME);
 
 	return offset ? (const char *)dynamic_table(object, DT_STRTAB) + offset : NULL;
 }
@@ -50,14 +58,11 @@ static uint32_t gnu_hash(const char *name)
 	return hash;
 }
 
-static ElfW(Sym) * find_function(const struct dl_phdr_info *object, const char *name)
+static Elf64_Sym *find_function(const struct dl_phdr_info *object, const char *name)
 {
-	const struct {
-		uint32_t buckets, first_symbol, bloom_words, bloom_shift;
-		ElfW(Addr) bloom[];
-	} *table = dynamic_table(object, DT_GNU_HASH);
+	const struct gnu_hash_table *table = dynamic_table(object, DT_GNU_HASH);
 	const char *strings = dynamic_table(object, DT_STRTAB);
-	ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
+	Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
 	const uint32_t *buckets, *chain;
 
 	if (!table || !table->buckets)
@@ -65,7 +70,7 @@ static ElfW(Sym) * find_function(const struct dl_phdr_info *object, const char *
 	buckets = (const uint32_t *)(table->bloom + table->bloom_words);
 	chain = buckets + table->buckets;
 	for (uint32_t index = buckets[gnu_hash(name) % table->buckets]; index; index++) {
-		ElfW(Sym) *symbol = &symbols[index];
+		Elf64_Sym *symbol = &symbols[index];
 
 		if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
 		    !strcmp(strings + symbol->st_name, name))
@@ -76,9 +81,9 @@ static ElfW(Sym) * find_function(const struct dl_phdr_info *object, const char *
 	return NULL;
 }
 
-ElfW(Addr) elf_function(const struct dl_phdr_info *object, const char *name)
+Elf64_Addr elf_function(const struct dl_phdr_info *object, const char *name)
 {
-	const ElfW(Sym) *symbol = find_function(object, name);
+	const Elf64_Sym *symbol = find_function(object, name);
 
 	return symbol ? object->dlpi_addr + symbol->st_value : 0;
 }
@@ -89,7 +94,7 @@ static int protection_of(const struct dl_phdr_info *object, uintptr_t address, u
 	int protection = 0;
 
 	for (int i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+		const Elf64_Phdr *segment = &object->dlpi_phdr[i];
 		uintptr_t start = object->dlpi_addr + segment->p_vaddr,
 			  end = start + segment->p_memsz;
 
@@ -103,7 +108,7 @@ static int protection_of(const struct dl_phdr_info *object, uintptr_t address, u
 	return protection;
 }
 
-static bool write_word(const struct dl_phdr_info *object, ElfW(Addr) * word, ElfW(Addr) value)
+static bool write_word(const struct dl_phdr_info *object, Elf64_Addr *word, Elf64_Addr value)
 {
 	uintptr_t page_size = getauxval(AT_PAGESZ);
 	int protection = protection_of(object, (uintptr_t)word, page_size);
@@ -116,17 +121,17 @@ static bool write_word(const struct dl_phdr_info *object, ElfW(Addr) * word, Elf
 	return !read_only || !mprotect(page, page_size, protection);
 }
 
-bool elf_redefine(const struct dl_phdr_info *object, const char *name, ElfW(Addr) address)
+bool elf_redefine(const struct dl_phdr_info *object, const char *name, Elf64_Addr address)
 {
-	ElfW(Sym) *symbol = find_function(object, name);
+	Elf64_Sym *symbol = find_function(object, name);
 
 	return symbol && write_word(object, &symbol->st_value, address - object->dlpi_addr);
 }
 
 /* Whether a relocation stores a symbol's address in a word. */
-static bool stores_address(const ElfW(Rela) * relocation)
+static bool stores_address(const Elf64_Rela *relocation)
 {
-	uint64_t type = ELF64_R_TYPE((uint64_t)relocation->r_info);
+	uint64_t type = ELF64_R_TYPE(relocation->r_info);
 
 #if defined(__aarch64__)
 	return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
@@ -136,10 +141,10 @@ static bool stores_address(const ElfW(Rela) * relocation)
 }
 
 static bool rebind_table(const struct dl_phdr_info *object, const struct rebinding *rebinding,
-			 const ElfW(Rela) * table, size_t first, size_t bytes)
+			 const Elf64_Rela *table, size_t first, size_t bytes)
 {
 	for (size_t i = first; table && i < bytes / sizeof(*table); i++) {
-		ElfW(Addr) *word = (void *)(object->dlpi_addr + table[i].r_offset);
+		Elf64_Addr *word = (void *)(object->dlpi_addr + table[i].r_offset);
 
 		if (!stores_address(&table[i]) || (uintptr_t)word % sizeof(*word) || !*word)
 			continue;
@@ -161,7 +166,7 @@ static int rebind_object(struct dl_phdr_info *object, size_t size, void *rebindi
 			     dynamic_value(object, DT_PLTRELSZ));
 }
 
-bool elf_rebind(const ElfW(Addr) * from, const ElfW(Addr) * to, size_t count)
+bool elf_rebind(const Elf64_Addr *from, const Elf64_Addr *to, size_t count)
 {
 	return !dl_iterate_phdr(rebind_object, &(struct rebinding){ from, to, count });
 }

@@ -19,12 +19,12 @@
 const char *elf_soname(const struct dl_phdr_info *object);
 
 /* The address of a function that @object itself exports, or 0. */
-ElfW(Addr) elf_function(const struct dl_phdr_info *object, const char *name);
+Elf64_Addr elf_function(const struct dl_phdr_info *object, const char *name);
 
 /* Makes a function that @object exports lie at @address. Returns false if that cannot be done. */
-bool elf_redefine(const struct dl_phdr_info *object, const char *name, ElfW(Addr) address);
+bool elf_redefine(const struct dl_phdr_info *object, const char *name, Elf64_Addr address);
 
 /* In every loaded object, changes each reference to @from[i] into @to[i]. Likewise. */
-bool elf_rebind(const ElfW(Addr) * from, const ElfW(Addr) * to, size_t count);
+bool elf_rebind(const Elf64_Addr *from, const Elf64_Addr *to, size_t count);
 
 #endif

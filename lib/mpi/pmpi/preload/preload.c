@@ -19,8 +19,8 @@
 
 #include "mpi/pmpi/calls.h"
 #include "mpi/pmpi/preload/elf.h"
+#include "mpi/pmpi/preload/exports.h"
 
-#define EXPORT __attribute__((__visibility__("default")))
 #define SYMBOL_MAX 32
 
 static struct call_table calls;
@@ -55,9 +55,9 @@ static const struct pmpi_layer *load_layer(void)
 	void *handle;
 	Dl_info self;
 
-	if (!dladdr(&calls, &self) || !(slash = strrchr(self.dli_fname, '/')) ||
-	    snprintf(path, sizeof(path), "%.*s/pmpi-%s", (int)(slash - self.dli_fname),
-		     self.dli_fname, soname) >= (int)sizeof(path))
+	slash = dladdr(&calls, &self) ? strrchr(self.dli_fname, '/') : NULL;
+	if (!slash || snprintf(path, sizeof(path), "%.*s/pmpi-%s", (int)(slash - self.dli_fname),
+			       self.dli_fname, soname) >= (int)sizeof(path))
 		return NULL;
 	handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 	if (handle)
@@ -105,9 +105,10 @@ static int stub_Session_init(uintptr_t info, uintptr_t handler, void *session)
 	return init(info, handler, session);
 }
 
-#define ENTRY(name) [CALL_##name] = { #name, (any_fn)stub_##name },
-#define ENTRIES(name, count) ENTRY(name) ENTRY(name##_c)
+#define ENTRY(name) { #name, (any_fn)stub_##name },
+#define ENTRIES(name, ...) ENTRY(name) ENTRY(name##_c)
 
+/* In the order of enum call_id. */
 static const struct {
 	const char *name;
 	any_fn function;
@@ -117,7 +118,7 @@ static const struct {
 /* The MPI_ name is an alias of the PMPI_ one, or else a function that calls it. */
 static bool redefine_call(const struct dl_phdr_info *library, enum call_id call)
 {
-	ElfW(Addr) stock, stub = (ElfW(Addr))stubs[call].function;
+	Elf64_Addr stock, stub = (Elf64_Addr)stubs[call].function;
 	char name[SYMBOL_MAX] = "PMPI_";
 
 	strcat(name, stubs[call].name);
@@ -131,13 +132,13 @@ static bool redefine_call(const struct dl_phdr_info *library, enum call_id call)
 
 static bool attach(const struct dl_phdr_info *library)
 {
-	ElfW(Addr) from[CALLS], to[CALLS];
+	Elf64_Addr from[CALLS], to[CALLS];
 
 	for (enum call_id call = 0; call < CALLS; call++) {
 		if (!redefine_call(library, call))
 			return false;
-		from[call] = (ElfW(Addr))calls.stock[call];
-		to[call] = (ElfW(Addr))stubs[call].function;
+		from[call] = (Elf64_Addr)calls.stock[call];
+		to[call] = (Elf64_Addr)stubs[call].function;
 	}
 	return elf_rebind(from, to, CALLS);
 }
@@ -164,7 +165,7 @@ static int consider_object(struct dl_phdr_info *object, size_t size, void *arg)
 	const char *name = known_soname(object);
 	struct search *search = arg;
 
-	if (name && elf_function(object, "PMPI_Bcast") == (ElfW(Addr))stub_Bcast)
+	if (name && elf_function(object, "PMPI_Bcast") == (Elf64_Addr)stub_Bcast)
 		search->settled = true;
 	if (name && !search->soname) {
 		search->library = *object;
@@ -204,15 +205,13 @@ static __attribute__((__constructor__)) void look_for_mpi(void)
  * objects that are being loaded have been relocated and before their constructors. That tells us of
  * each dlopen(), which we could not wrap without changing where it searches.
  */
-EXPORT void __gmon_start__(void);
-EXPORT void __gmon_start__(void)
+void __gmon_start__(void)
 {
 	look_for_mpi();
 }
 
 /* AddressSanitizer would refuse to run after another library, lest that define malloc(). */
-EXPORT const char *__asan_default_options(void);
-EXPORT const char *__asan_default_options(void)
+const char *__asan_default_options(void)
 {
 	return "verify_asan_link_order=0";
 }
