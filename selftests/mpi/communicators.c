@@ -68,6 +68,11 @@ void check_communicators(void)
 /* Open MPI drops what a freed communicator had not received, and gives its context id to the next. */
 void check_leftovers(void)
 {
+	MPI_Request forgotten;
+
+	/* It is still posted in MPI_Finalize, when its source goes. */
+	MPI_Irecv(NULL, 0, MPI_BYTE, left, 32000, WORLD, &forgotten);
+	MPI_Request_free(&forgotten);
 	for (int i = 0; i < 3; i++) {
 		MPI_Comm comm;
 

@@ -28,6 +28,7 @@ test_everything_on_the_best_path()
 	mpirun+=(--mca btl_tcp_if_include lo)
 	passes "${two_sided[@]}" "${pml_only[@]}" "${one_sided[@]}" rare_polls spawn
 	in_use messages 5
+	! grep 'a message failed' err || fail "a receive that was left posted raised an error"
 }
 
 test_everything_on_the_copy_path()

@@ -39,14 +39,14 @@
 #define JOIN_TAG (-9) /* below MPI_ANY_TAG, and above those of Open MPI's collectives */
 
 #define LOCALS_MAX 4096 /* a node with more ranks is left to Open MPI */
-#define LONG_ROUNDS 256 /* progress calls in one, each of which moves about 1 MiB */
+#define LONG_ROUNDS 4096 /* progress calls in one: enough to give up on a sender, and copy 1 GiB */
 #define EAGER_LIMIT_MIN 4096
 #define EAGER_LIMIT_MAX (1 << 20)
 
 atomic_int base_long_receives;
 
-static char key_loaded[] = "memtug.loaded";
-static char key_coll[] = "memtug.coll";
+static const char key_loaded[] = "memtug.loaded";
+static const char key_coll[] = "memtug.coll";
 
 static struct {
 	int users;
@@ -62,26 +62,26 @@ static struct {
 	int me;
 } locals;
 
-static void modex_publish(char *key)
+static void modex_publish(const char *key)
 {
 	uint32_t value = 1;
 	int err;
 
-	OPAL_MODEX_SEND_VALUE(err, MODEX_SCOPE, key, &value, MODEX_UINT32);
+	OPAL_MODEX_SEND_VALUE(err, MODEX_SCOPE, (char *)key, &value, MODEX_UINT32);
 	(void)err;
 }
 
 /* All ranks have committed their keys by now, so there is no need to wait for one on this node. */
-static bool modex_has(opal_process_name_t name, char *key, bool local)
+static bool modex_has(opal_process_name_t name, const char *key, bool local)
 {
 	uint32_t value = 0, *pointer = &value;
 	int err;
 
 	if (local) {
 		OPAL_MODEX_RECV_VALUE_IMMEDIATE(err, key, &name, &pointer, MODEX_UINT32);
-	} else {
-		OPAL_MODEX_RECV_VALUE(err, key, &name, &pointer, MODEX_UINT32);
+		return !err && value;
 	}
+	OPAL_MODEX_RECV_VALUE(err, key, &name, &pointer, MODEX_UINT32);
 	return !err && value;
 }
 
@@ -134,9 +134,8 @@ static void locals_find(void)
 
 	if (locals.count)
 		return;
-	if (ompi_comm_size(MPI_COMM_WORLD) > 1) {
+	if (ompi_comm_size(MPI_COMM_WORLD) > 1)
 		OPAL_MODEX_RECV_VALUE(err, MODEX_LOCAL_PEERS, &job, &text, MODEX_STRING);
-	}
 	if (err || !text || !locals_parse(text, me)) {
 		locals.ranks[0] = me;
 		locals.count = 1;

@@ -37,9 +37,8 @@ static int probe_ours(int rank, int tag, ompi_communicator_t *comm, int *found,
 	if (err)
 		return err == -ETIMEDOUT || err == -EDEADLK ? MPI_SUCCESS : pml_error(err);
 	pml_status_set(&status, route, &envelope);
-	if (result != MPI_STATUS_IGNORE) {
+	if (result != MPI_STATUS_IGNORE)
 		OMPI_COPY_STATUS(result, status, false);
-	}
 	return message ? message_create(comm, claim, &status, message) : MPI_SUCCESS;
 }
 

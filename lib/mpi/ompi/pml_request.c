@@ -2,6 +2,8 @@
 /* The pool of the pml's requests. */
 #include "mpi/ompi/pml_request.h"
 
+#include "ompi/runtime/mpiruntime.h"
+
 opal_free_list_t pml_requests;
 
 /*
@@ -18,7 +20,9 @@ int pml_error(int err)
 		return MPI_ERR_BUFFER;
 	if (err == -ENOMEM || err == -EAGAIN)
 		return MPI_ERR_NO_MEM;
-	opal_output(0, "memtug: a message failed: %s", memtug_last_error());
+	/* A receive may have been left posted, and its peer be quicker to finalize. */
+	if (ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_STARTED)
+		opal_output(0, "memtug: a message failed: %s", memtug_last_error());
 	return MPI_ERR_OTHER;
 }
 

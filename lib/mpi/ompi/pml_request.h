@@ -134,13 +134,13 @@ bool pml_skips_progress(void);
 
 /* pml_recv.c: these two start and end the receive in memtug. */
 int pml_recv_post(struct pml_request *request, const struct memtug_op *op);
-void pml_recv_done(int status, void *request);
+void pml_recv_done(int status, void *arg);
 
 /* pml_wildcard.c */
 void pml_wildcard_init(struct pml_request *request, void *data, size_t count,
 		       ompi_datatype_t *type);
 void pml_wildcard_release(struct pml_request *request);
 int pml_wildcard_start(struct pml_request *request);
-int pml_wildcard_match(void *request);
+int pml_wildcard_match(void *arg);
 
 #endif

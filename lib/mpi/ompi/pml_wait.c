@@ -68,9 +68,8 @@ int pml_request_finish(ompi_request_t *request, ompi_status_public_t *status)
 	wait_early(1, &request);
 	ompi_request_wait_completion(request);
 	error = request->req_status.MPI_ERROR;
-	if (status != MPI_STATUS_IGNORE) {
+	if (status != MPI_STATUS_IGNORE)
 		OMPI_COPY_STATUS(status, request->req_status, false);
-	}
 	ompi_request_free(&request);
 	return error;
 }
