@@ -30,6 +30,7 @@ struct uneven {
 	int64_t first; /* the element at which that span starts */
 	uint64_t longest;
 	int filled;
+	bool may_overlap; /* a block lies within the span of those before it */
 };
 
 struct exchange {
@@ -46,6 +47,7 @@ static void uneven_clear(struct uneven *side)
 	side->blocks = NULL;
 	side->buffer = BUFFER_UNUSED;
 	side->longest = 0;
+	side->may_overlap = false;
 	side->filled = 0;
 }
 
@@ -66,6 +68,7 @@ static int uneven_describe(struct mpi_coll *coll, struct uneven *side,
 	if (!blocks->counts || !blocks->offsets)
 		return COLL_PASS;
 	side->blocks = blocks;
+	side->may_overlap = false;
 	side->filled = 0;
 	for (int rank = 0; rank < coll->size; rank++) {
 		int64_t count = blocks_count(blocks, rank), offset = blocks_offset(blocks, rank);
@@ -75,6 +78,7 @@ static int uneven_describe(struct mpi_coll *coll, struct uneven *side,
 		if (!count)
 			continue;
 		side->filled++;
+		side->may_overlap |= offset < end && offset + count > first;
 		longest = count > longest ? count : longest;
 		first = offset < first ? offset : first;
 		end = offset + count > end ? offset + count : end;
@@ -120,7 +124,9 @@ static bool exchange_is_direct(const struct exchange *exchange)
 {
 	const struct coll_buffer *out = &exchange->out.buffer, *in = &exchange->in.buffer;
 
-	return out->type.dense && in->type.dense && exchange->out.longest <= UINT32_MAX &&
+	/* Received blocks must not overlap, but an MPI lets them, and memtug does not. */
+	return out->type.dense && in->type.dense && !exchange->in.may_overlap &&
+	       exchange->out.longest <= UINT32_MAX &&
 	       (exchange->in_place || !out->length ||
 		!range_meets((struct range){ buffer_data(out), out->length }, buffer_data(in),
 			     in->length));

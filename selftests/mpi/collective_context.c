@@ -133,6 +133,23 @@ static void make_bad_calls(MPI_Comm comm, bool on_all)
 	MPI_Type_free(&uncommitted);
 }
 
+/* This breaks MPI's rules, but MPICH's own test suite does it. */
+static void gather_into_one_block(MPI_Comm comm)
+{
+	int *counts = allocate(ranks * sizeof(int)), *offsets = allocate(ranks * sizeof(int));
+	char *out = allocate(16 * KIB), *in = memset(allocate(16 * KIB), 1, 16 * KIB);
+
+	for (int i = 0; i < ranks; i++)
+		counts[i] = 16 * KIB;
+	errors = 0;
+	MPI_Allgatherv(out, 16 * KIB, MPI_CHAR, in, counts, offsets, MPI_CHAR, comm);
+	CHECK(!errors && !memcmp(in, out, 16 * KIB));
+	free(counts);
+	free(offsets);
+	free(out);
+	free(in);
+}
+
 /* These break MPI's rules, but Open MPI runs them. */
 static void make_sloppy_calls(MPI_Comm comm)
 {
@@ -163,6 +180,7 @@ void check_collective_errors(void)
 		if (turn || !rank)
 			make_bad_calls(comm, turn);
 		make_sloppy_calls(comm);
+		gather_into_one_block(comm);
 		warm_up(comm);
 		check_sum(comm, turn);
 	}
