@@ -44,8 +44,9 @@ static bool take_reply(struct rma_coop *coop, void *buffer, uint64_t length)
 enum coop_trip rma_coop_round_trip(struct rma_coop *coop, const struct rkey *rkey, bool write,
 				   const struct memtug_piece *piece)
 {
-	if ((rkey_wants_checks(rkey) && !page_check_range(&(struct page_check){ .write = !write },
-							  piece->buffer, piece->length)) ||
+	struct page_check check = { .write = !write };
+
+	if ((rkey_wants_checks(rkey) && !page_check_range(&check, piece->buffer, piece->length)) ||
 	    !coop_send_piece(coop, rkey, write, piece))
 		return COOP_TRIP_UNSENT;
 	if (!await_record(&coop->peer->link, coop_patience(coop_cost(write, 0, piece->length))))

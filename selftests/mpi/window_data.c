@@ -98,9 +98,7 @@ void check_window_datatypes(void)
 
 #define ELEMENTS_MAX 40000 /* enough to be taken in several chunks */
 
-#define SET_AS(mpi_type, c_type, value) \
-	if (type == (mpi_type))         \
-	*(c_type *)at = (c_type)(value)
+#define SET_AS(mpi_type, c_type, value) (type == (mpi_type) ? *(c_type *)at = (c_type)(value) : 0)
 
 #define PAIR_SET_AS(mpi_type, c_type)     \
 	if (type == (mpi_type)) {         \

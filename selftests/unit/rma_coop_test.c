@@ -183,10 +183,10 @@ static void *keep_running(void *running)
 
 TEST_F(coop, a_claimed_put_is_waited_for_while_its_owner_runs_and_holds_up_no_other)
 {
-	atomic_bool running = false;
-	pthread_t runner;
 	_Atomic uint64_t *word =
 		&container_of(self->owner->host.all.next, struct link, all)->lane->served;
+	atomic_bool running = false;
+	pthread_t runner;
 
 	START_PUT();
 	*word |= COOP_CLAIMED;
