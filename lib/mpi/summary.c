@@ -24,8 +24,8 @@ struct count {
 	enum summary_kind kind;
 	const char *what;
 	const char *detail;
-	_Atomic uint64_t calls;
-	_Atomic uint64_t bytes;
+	atomic_uint_least64_t calls;
+	atomic_uint_least64_t bytes;
 };
 
 bool summary_counting;

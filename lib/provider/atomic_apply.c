@@ -21,79 +21,81 @@
 	 OP(CSWAP_GT))
 #define INTEGER_OPS (REAL_OPS | OP(BOR) | OP(BAND) | OP(BXOR) | OP(MSWAP))
 
-/* The cases of a switch on the operation. They change x, given the operand y and z to compare with. */
+/* What each operation makes of x, given the operand y and z to compare with. They form one chain. */
 /* clang-format off */
-#define COMMON_CASES						\
-	case FI_LOR: x = x || y; break;				\
-	case FI_LAND: x = x && y; break;			\
-	case FI_LXOR: x = !x != !y; break;			\
-	case FI_ATOMIC_WRITE: x = y; break;			\
-	case FI_CSWAP: x = z == x ? y : x; break;		\
-	case FI_CSWAP_NE: x = z != x ? y : x; break;
-#define ORDERED_CASES						\
-	case FI_MIN: x = y < x ? y : x; break;			\
-	case FI_MAX: x = y > x ? y : x; break;			\
-	case FI_CSWAP_LE: x = z <= x ? y : x; break;		\
-	case FI_CSWAP_LT: x = z < x ? y : x; break;		\
-	case FI_CSWAP_GE: x = z >= x ? y : x; break;		\
-	case FI_CSWAP_GT: x = z > x ? y : x; break;
-#define COMPLEX_CASES COMMON_CASES				\
-	case FI_SUM: x += y; break;				\
-	case FI_PROD: x *= y; break;
-#define REAL_CASES COMPLEX_CASES ORDERED_CASES
-#define INTEGER_CASES COMMON_CASES ORDERED_CASES		\
-	case FI_SUM: __builtin_add_overflow(x, y, &x); break;	\
-	case FI_PROD: __builtin_mul_overflow(x, y, &x); break;	\
-	case FI_BOR: x |= y; break;				\
-	case FI_BAND: x &= y; break;				\
-	case FI_BXOR: x ^= y; break;				\
-	case FI_MSWAP: x = (y & z) | (x & ~z); break;
+#define RESULT(name, value) op == FI_##name ? (__typeof__(x))(value) :
+
+#define COMMON_RESULTS						\
+	RESULT(LOR, x || y)					\
+	RESULT(LAND, x && y)					\
+	RESULT(LXOR, !x != !y)					\
+	RESULT(ATOMIC_WRITE, y)					\
+	RESULT(CSWAP, z == x ? y : x)				\
+	RESULT(CSWAP_NE, z != x ? y : x)
+#define ORDERED_RESULTS						\
+	RESULT(MIN, y < x ? y : x)				\
+	RESULT(MAX, y > x ? y : x)				\
+	RESULT(CSWAP_LE, z <= x ? y : x)			\
+	RESULT(CSWAP_LT, z < x ? y : x)				\
+	RESULT(CSWAP_GE, z >= x ? y : x)			\
+	RESULT(CSWAP_GT, z > x ? y : x)
+#define COMPLEX_RESULTS COMMON_RESULTS				\
+	RESULT(SUM, x + y)					\
+	RESULT(PROD, x * y)
+#define REAL_RESULTS COMPLEX_RESULTS ORDERED_RESULTS
+#define INTEGER_RESULTS COMMON_RESULTS ORDERED_RESULTS		\
+	RESULT(SUM, ((void)__builtin_add_overflow(x, y, &z), z))	\
+	RESULT(PROD, ((void)__builtin_mul_overflow(x, y, &z), z))	\
+	RESULT(BOR, x | y)					\
+	RESULT(BAND, x & y)					\
+	RESULT(BXOR, x ^ y)					\
+	RESULT(MSWAP, (y & z) | (x & ~z))
 
 #ifdef __SIZEOF_INT128__
 #define WIDE_TYPES(X)						\
-	X(TYPE_INT128, int128, __int128, INTEGER)		\
-	X(TYPE_UINT128, uint128, unsigned __int128, INTEGER)
+	X(TYPE_INT128, __int128_t, INTEGER)			\
+	X(TYPE_UINT128, __uint128_t, INTEGER)
 #else
-#define WIDE_TYPES(X)
+#define WIDE_TYPES(...)
 #endif
 
-#define TYPES(X)								\
-	X(FI_INT8, int8, int8_t, INTEGER)					\
-	X(FI_UINT8, uint8, uint8_t, INTEGER)					\
-	X(FI_INT16, int16, int16_t, INTEGER)					\
-	X(FI_UINT16, uint16, uint16_t, INTEGER)					\
-	X(FI_INT32, int32, int32_t, INTEGER)					\
-	X(FI_UINT32, uint32, uint32_t, INTEGER)					\
-	X(FI_INT64, int64, int64_t, INTEGER)					\
-	X(FI_UINT64, uint64, uint64_t, INTEGER)					\
-	X(FI_FLOAT, float, float, REAL)						\
-	X(FI_DOUBLE, double, double, REAL)					\
-	X(FI_LONG_DOUBLE, long_double, long double, REAL)			\
-	X(FI_FLOAT_COMPLEX, float_complex, float _Complex, COMPLEX)		\
-	X(FI_DOUBLE_COMPLEX, double_complex, double _Complex, COMPLEX)		\
-	X(FI_LONG_DOUBLE_COMPLEX, long_complex, long double _Complex, COMPLEX)	\
+#define TYPES(X)							\
+	X(FI_INT8, int8_t, INTEGER)					\
+	X(FI_UINT8, uint8_t, INTEGER)					\
+	X(FI_INT16, int16_t, INTEGER)					\
+	X(FI_UINT16, uint16_t, INTEGER)					\
+	X(FI_INT32, int32_t, INTEGER)					\
+	X(FI_UINT32, uint32_t, INTEGER)					\
+	X(FI_INT64, int64_t, INTEGER)					\
+	X(FI_UINT64, uint64_t, INTEGER)					\
+	X(FI_FLOAT, float, REAL)					\
+	X(FI_DOUBLE, double, REAL)					\
+	X(FI_LONG_DOUBLE, long double, REAL)				\
+	X(FI_FLOAT_COMPLEX, float _Complex, COMPLEX)			\
+	X(FI_DOUBLE_COMPLEX, double _Complex, COMPLEX)			\
+	X(FI_LONG_DOUBLE_COMPLEX, long double _Complex, COMPLEX)	\
 	WIDE_TYPES(X)
 /* clang-format on */
 
 typedef void combine_fn(unsigned int op, void *value, const void *operand, const void *compare);
 
-#define DEFINE_COMBINE(id, name, type, kind)                                          \
-	static void combine_##name(unsigned int op, void *value, const void *operand, \
-				   const void *compare)                               \
-	{                                                                             \
-		type x, y, z;                                                         \
-                                                                                      \
-		memcpy(&x, value, sizeof(x));                                         \
-		memcpy(&y, operand, sizeof(y));                                       \
-		memcpy(&z, compare, sizeof(z));                                       \
-		switch (op) {                                                         \
-			kind##_CASES                                                  \
-		}                                                                     \
-		memcpy(value, &x, sizeof(x));                                         \
+#define DEFINE_COMBINE(id, type, kind)                                              \
+	static void combine_##id(unsigned int op, void *value, const void *operand, \
+				 const void *compare)                               \
+	{                                                                           \
+		type x, y, z;                                                       \
+		memcpy(&x, value, sizeof(x));                                       \
+		memcpy(&y, operand, sizeof(y));                                     \
+		memcpy(&z, compare, sizeof(z));                                     \
+		x = kind##_RESULTS x;                                               \
+		memcpy(value, &x, sizeof(x));                                       \
 	}
 TYPES(DEFINE_COMBINE)
 
-#define DESCRIBE_TYPE(id, name, type, kind) [id] = { combine_##name, sizeof(type), kind##_OPS },
+/* clang-format off */
+#define DESCRIBE_TYPE(id, type, kind) \
+	[id] = { combine_##id, sizeof(type), kind##_OPS },
+/* clang-format on */
 static const struct {
 	combine_fn *combine;
 	unsigned int width;
@@ -111,7 +113,6 @@ size_t atomic_width(unsigned int type, unsigned int op)
 #define APPLY_TO_WORD(word)                                                                 \
 	do {                                                                                \
 		word before = __atomic_load_n((word *)target, __ATOMIC_SEQ_CST), after;     \
-                                                                                            \
 		do {                                                                        \
 			after = before;                                                     \
 			combine(op, &after, operand, compare);                              \

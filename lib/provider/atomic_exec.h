@@ -14,8 +14,9 @@ struct atomic_request {
 	uint8_t op; /* an enum fi_op */
 	uint8_t fetches;
 	uint8_t wants_rkey;
-	char values
-		[]; /* @length bytes of operands, and as many to compare with if @op takes them */
+
+	/* @length bytes of operands, and as many to compare with if @op takes them. */
+	char values[];
 };
 
 size_t atomic_request_size(unsigned int op, size_t length);

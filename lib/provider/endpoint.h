@@ -6,6 +6,7 @@
 #include "wait.h"
 
 TAILQ_HEAD(operations, operation);
+TAILQ_HEAD(held_receives, held_receive);
 
 /* Its entries are the operations that have ended, so it never overflows and never allocates. */
 struct cq {
@@ -51,7 +52,7 @@ struct endpoint {
 	struct counter *counters[TRANSFER_KINDS];
 	struct operations receives; /* those that fi_cancel() may find */
 	bool holds_receives; /* a multi-receive buffer for any source is in use */
-	TAILQ_HEAD(, held_receive) held_receives;
+	struct held_receives held_receives;
 	size_t min_multi_recv;
 
 	LIST_ENTRY(endpoint) link;

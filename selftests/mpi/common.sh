@@ -17,7 +17,6 @@ fi
 
 unset "${!OMPI_@}" "${!FI_@}"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-unused='no rank on this node used memtug'
 
 # use_prefix VARIABLE: the programs were linked with Debian's library, and the other has its interface.
 use_prefix()
@@ -42,7 +41,7 @@ use_mpi()
 	openmpi5) use_prefix MEMTUG_TEST_OPENMPI5 ;;
 	mpich5) use_prefix MEMTUG_TEST_MPICH5 ;;
 	esac
-	command -v "${mpirun[0]}" >/dev/null && [[ -x $checks ]] || skip "$mpi is not installed"
+	[[ $(command -v "${mpirun[0]}") && -x $checks ]] || skip "$mpi is not installed"
 	[[ $mpi == mpich* ]] || mpirun+=(--oversubscribe --bind-to none)
 	[[ $mpi != openmpi || ${MEMTUG_TEST_ISOLATED-} ]] || mpirun+=(--mca oob_tcp_if_include lo)
 	[[ $mpi != openmpi5 ]] || mpirun+=(-x LD_LIBRARY_PATH)

@@ -8,6 +8,8 @@
 # The group "reached" fails on a rank that lacks this variable, or our plug-ins.
 export MEMTUG_TEST_WORDS="it's a=b \$c"
 
+unused='no rank on this node used memtug'
+
 # A job script that calls the launcher with the arguments. Its own are passed on to none.
 write_script()
 {

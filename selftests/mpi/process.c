@@ -2,6 +2,7 @@
 /* What a rank finds in its own process, and what it needs of the time between its calls. */
 #include <dirent.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "checks.h"
@@ -56,7 +57,7 @@ void check_descriptors(void)
 }
 
 /* Ranks 0 and 1 take turns, through memory that MPI does not look at. Returns the turns of this one. */
-static int test_in_turns(MPI_Request *request, _Atomic int *turn)
+static int test_in_turns(MPI_Request *request, atomic_int *turn)
 {
 	int done = 0, calls = 0;
 
@@ -76,7 +77,7 @@ void check_rare_polls(void)
 	const int length = 64 * MIB;
 	char *buffer = allocate(length + GUARD);
 	MPI_Request request;
-	_Atomic int *turn;
+	atomic_int *turn;
 	MPI_Win window;
 
 	MPI_Win_allocate_shared(rank ? 0 : sizeof(*turn), 1, MPI_INFO_NULL, WORLD, &turn, &window);

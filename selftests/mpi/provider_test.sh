@@ -19,7 +19,7 @@ set_up()
 
 choose_for_open_mpi()
 {
-	use_mpi "${1-openmpi}"
+	use_mpi openmpi
 	export OMPI_MCA_opal_common_ofi_provider_include=memtug OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi
 	export OMPI_MCA_btl=self,ofi OMPI_MCA_osc=sm,rdma OMPI_MCA_osc_rdma_btls=ofi
 	export OMPI_MCA_coll=^memtug

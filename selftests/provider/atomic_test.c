@@ -62,7 +62,6 @@ static bool is_valid(struct test_ep *tep, enum fi_datatype type, enum fi_op op)
 		const struct outcome *outcome = &outcomes[i / 2];                                 \
 		type value = outcome->before, operand = 10, compare = outcome->compare, old = 99; \
 		size_t at = 32 + i % 2;                                                           \
-                                                                                                  \
 		CHECK_EQ(kind <= outcome->kinds, is_valid(A, id, outcome->op));                   \
 		if (kind > outcome->kinds)                                                        \
 			continue;                                                                 \
@@ -91,7 +90,7 @@ TEST_F(atomics, every_operation_works_on_every_type_that_defines_it)
 	CHECK_TYPE(FI_INT64, int64_t, INTEGERS)
 	CHECK_TYPE(FI_UINT64, uint64_t, INTEGERS)
 	CHECK_TYPE(FI_LONG_DOUBLE_COMPLEX + 1, __int128, INTEGERS)
-	CHECK_TYPE(FI_LONG_DOUBLE_COMPLEX + 2, unsigned __int128, INTEGERS)
+	CHECK_TYPE(FI_LONG_DOUBLE_COMPLEX + 2, __uint128_t, INTEGERS)
 	CHECK_TYPE(FI_FLOAT, float, REALS)
 	CHECK_TYPE(FI_DOUBLE, double, REALS)
 	CHECK_TYPE(FI_LONG_DOUBLE, long double, REALS)
@@ -105,6 +104,7 @@ TEST_F(atomics, signs_wrapping_and_imaginary_parts_count)
 {
 	struct {
 		int32_t integer[2];
+
 		double complex number;
 	} memory = { { -1, INT32_MAX }, 1 + 2 * I }, old;
 	struct fid_mr *mr;

@@ -219,14 +219,19 @@ FIXTURE_TEARDOWN(ofi)
 TEST_F(ofi, an_endpoint_that_holds_on_to_its_memory_still_closes)
 {
 	char memory[64];
-	const struct mem_span span = { memory, sizeof(memory), memory, sizeof(memory) };
+	const struct mem_span span = { .start = memory,
+				       .length = sizeof(memory),
+				       .enclosing = memory,
+				       .enclosing_length = sizeof(memory) };
 	struct net_mr *source, *destination;
 	struct net_rkey rkey;
 
 	mock.provider = "cxi";
 	mock.mr_mode = FI_MR_ENDPOINT | FI_MR_LOCAL | FI_MR_PROV_KEY;
 	ASSERT_EQ(0, memtug_conduit_open(self->endpoint, "kind=fabric", &self->conduit));
-	{
+
+	/* The conduit has a thread, which polls it. */
+	do {
 		net_guard(self->conduit->net);
 		int objects, regions;
 
@@ -239,7 +244,7 @@ TEST_F(ofi, an_endpoint_that_holds_on_to_its_memory_still_closes)
 		EXPECT_EQ(objects, mock.open_objects);
 		ofi_driver.mr_dereg(destination);
 		ofi_driver.mr_dereg(source);
-	}
+	} while (0);
 	ASSERT_EQ(0, memtug_conduit_close(self->conduit));
 	EXPECT_EQ(0, mock.open_objects);
 }
@@ -250,7 +255,9 @@ TEST_F(ofi, a_name_stays_while_any_route_leads_to_it)
 
 	mock.provider = "efa";
 	ASSERT_EQ(0, memtug_conduit_open(self->endpoint, "kind=fabric", &self->conduit));
-	{
+
+	/* The conduit has a thread, which polls it. */
+	do {
 		net_guard(self->conduit->net);
 
 		ASSERT_EQ(0, ofi_driver.resolve(self->conduit, &self->conduit->addr, &first));
@@ -259,7 +266,7 @@ TEST_F(ofi, a_name_stays_while_any_route_leads_to_it)
 		EXPECT_EQ(1, mock.names);
 		ofi_driver.unresolve(self->conduit, &second);
 		EXPECT_EQ(0, mock.names);
-	}
+	} while (0);
 }
 
 TEST_F(ofi, a_provider_that_aborts_is_opened_only_by_name)

@@ -19,6 +19,8 @@ from .nodes import ADDRESSES, DEVICE, second_node
 from .rows import advantage
 
 ADDED_NS_MAX = 50e6
+# UCX looks for interfaces in /sys, which shows those of the namespace that mounted it.
+OWN_SYSFS = ["unshare", "--mount", "sh", "-c", 'mount -t sysfs sysfs /sys && exec "$@"', "-"]
 # On two nodes, these have ranks 0 and 1 on different ones, and the other ranks sleep.
 PAIR_TESTS = ("latency", "bandwidth", "exchange", "rate", "strided")
 
@@ -85,6 +87,7 @@ class MpiRunner(Runner):
         else:
             options = self.open_mpi_options(job, job.ranks > len(CPUS) and not spread, spread)
         ranks = ["-n", str(job.ranks), "env", *contender.env.split()]
+        ranks += OWN_SYSFS * (job.label == "mpich" and job.nodes > 1)
         return start + contender.launcher + options + ranks + self.binding(job, program) + program
 
     def binding(self, job: Job, program: list[str]) -> list[str]:

@@ -33,12 +33,11 @@ def connect(pid: int, enter: list[str]) -> None:
     raise OSError("the cable to the second node did not come up")
 
 
-def end_processes_on(pid: int) -> None:
+def end_processes_on(network: str) -> None:
     """A launcher that is interrupted may leave its ranks on the other node spinning."""
-    network = os.readlink(f"/proc/{pid}/ns/net")
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if os.readlink(process / "ns/net") == network and process.name != str(pid):
+            if os.readlink(process / "ns/net") == network:
                 os.kill(int(process.name), signal.SIGKILL)
 
 
@@ -50,6 +49,8 @@ def second_node(folder: Path) -> Iterator[str]:
         assert node.stdout
         if not node.stdout.readline():
             raise OSError("cannot make a namespace for the second node")
+        # While this is open, no other namespace can get the same number.
+        network = os.open(f"/proc/{node.pid}/ns/net", os.O_RDONLY)
         enter = ["nsenter", "-t", str(node.pid), "-n", "-u"]
         bare = ["env", "-i", f"PATH={os.environ['PATH']}", f"HOME={folder}", "UCX_TLS=tcp,self"]
         agent = folder / "agent"
@@ -62,5 +63,6 @@ def second_node(folder: Path) -> Iterator[str]:
             connect(node.pid, enter)
             yield str(agent)
         finally:
-            end_processes_on(node.pid)
             output_of("ip", "link", "del", DEVICE)
+            end_processes_on(os.readlink(f"/proc/self/fd/{network}"))
+            os.close(network)

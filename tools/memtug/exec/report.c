@@ -185,7 +185,7 @@ void report_print_if_unused(void)
 	}
 	complain("no rank on this node used memtug: %s",
 		 *reasons ? reasons :
-			    "none started here with Open MPI or MPICH as a shared library");
+			    "none finished MPI_Init in a shared library of Open MPI or MPICH");
 }
 
 static const char *format_bytes(uint64_t bytes, struct size_text *buffer)
