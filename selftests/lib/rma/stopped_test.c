@@ -21,6 +21,7 @@ static char *pages;
 /* The owner's own store to the second page comes here. The kernel's, by cma, just fails. */
 static void stop_in_the_copy(int number)
 {
+	/* NOLINTNEXTLINE(bugprone-signal-handler): on Linux these are safe here. */
 	mprotect(pages + PAGE, PAGE, PROT_READ | PROT_WRITE);
 	__atomic_store_n(&story->trapped, true, __ATOMIC_RELEASE);
 	kill(getpid(), SIGSTOP);
