@@ -47,6 +47,7 @@ struct pml {
 	struct memtug_peer *_Atomic *peers; /* by rank in the node; null until first used */
 	size_t try_max; /* the longest message that is sent with no request */
 	bool may_mix; /* the stock pml can take part in a wildcard receive */
+	atomic_bool wildcard_was_remote; /* the last one, and so probably the next */
 	bool stopped;
 	mca_pml_base_module_t stock;
 };

@@ -167,6 +167,15 @@ static noinline int recv_by_request(void *data, size_t count, ompi_datatype_t *t
 	return recv_start(request, false) ?: pml_request_finish(&request->ompi, status);
 }
 
+/* A try spins for a few microseconds. Now and then it fails, which gives other nodes their turn. */
+static force_inline bool may_try(const struct pml_buffer *buffer, const struct pml_route *route,
+				 int rank)
+{
+	return likely(!buffer->type && !opal_progress_yield_when_idle) &&
+	       !(is_wildcard(route, rank) &&
+		 atomic_load_explicit(&pml.wildcard_was_remote, memory_order_relaxed));
+}
+
 int pml_recv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
 	     ompi_communicator_t *comm, ompi_status_public_t *status)
 {
@@ -176,18 +185,21 @@ int pml_recv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
 	struct memtug_request *handle;
 	struct pml_buffer buffer;
 	struct pml_pattern from;
-	int err = 0;
+	int err;
 
 	if (unlikely(!route))
 		return pml.stock.pml_recv(data, count, type, rank, tag, comm, status);
-	if (mpi_node.threads || is_wildcard(route, rank))
+	if (mpi_node.threads)
 		return recv_by_request(data, count, type, rank, tag, comm, status);
 	pml_buffer_init(&buffer, data, count, type);
 	from = pml_pattern(route, rank, tag);
-	if (unlikely(buffer.type || opal_progress_yield_when_idle) ||
-	    memtug_tag_try_receive(mpi_node.endpoint, from.source, from.tag, from.ignore,
-				   buffer.base, buffer.length, &op))
-		err = post(from, &buffer, &op, &handle) ?: pml_wait(handle);
+	if (may_try(&buffer, route, rank) &&
+	    !memtug_tag_try_receive(mpi_node.endpoint, from.source, from.tag, from.ignore,
+				    buffer.base, buffer.length, &op))
+		return recv_end(0, route, &envelope, status);
+	if (is_wildcard(route, rank))
+		return recv_by_request(data, count, type, rank, tag, comm, status);
+	err = post(from, &buffer, &op, &handle) ?: pml_wait(handle);
 	return recv_end(err, route, &envelope, status);
 }
 

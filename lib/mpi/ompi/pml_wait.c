@@ -47,6 +47,13 @@ static force_inline bool is_ours_and_pending(const ompi_request_t *request)
 	return !REQUEST_COMPLETE(request) && request->req_free == pml_request_free;
 }
 
+static force_inline bool awaits_this_node(ompi_request_t *request)
+{
+	return is_ours_and_pending(request) &&
+	       (likely(!pml_request_of(request)->wildcard.type) ||
+		!atomic_load_explicit(&pml.wildcard_was_remote, memory_order_relaxed));
+}
+
 /* It is bounded, since Open MPI's wait for several requests ends as soon as any has failed. */
 static force_inline void wait_early(size_t count, ompi_request_t **requests)
 {
@@ -56,7 +63,7 @@ static force_inline void wait_early(size_t count, ompi_request_t **requests)
 		return;
 	atomic_store_explicit(&spinning, true, memory_order_relaxed);
 	for (size_t i = 0; i < count; i++)
-		while (is_ours_and_pending(requests[i]) && spins < EARLY_SPINS)
+		while (awaits_this_node(requests[i]) && spins < EARLY_SPINS)
 			spin(spins++);
 	atomic_store_explicit(&spinning, false, memory_order_relaxed);
 }

@@ -48,6 +48,7 @@ static void wildcard_note(struct pml_request *request, enum wildcard_event event
 
 	if ((atomic_fetch_or(&wildcard->events, event) | event) != WILDCARD_ALL || pml.stopped)
 		return;
+	atomic_store_explicit(&pml.wildcard_was_remote, !wildcard->withdrawn, memory_order_relaxed);
 	if (wildcard->withdrawn) {
 		pml_recv_done(wildcard->status, request);
 		return;
@@ -81,8 +82,11 @@ static int wildcard_stock_done(ompi_request_t *stock)
 	if (stock->req_status._cancelled)
 		wildcard->withdrawn = true;
 	if ((atomic_fetch_or(&wildcard->events, WILDCARD_STOCK_ENDING) & WILDCARD_POSTED) &&
-	    !stock->req_status._cancelled)
+	    !stock->req_status._cancelled) {
 		memtug_request_cancel(request->handle);
+		/* Its callback would otherwise wait for another turn of the network's system calls. */
+		memtug_endpoint_progress(mpi_node.endpoint);
+	}
 	wildcard_note(request, WILDCARD_STOCK_ENDED);
 	return 1;
 }
