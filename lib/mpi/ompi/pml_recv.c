@@ -58,6 +58,15 @@ int pml_recv_post(struct pml_request *request, const struct memtug_op *op)
 		    &request->handle);
 }
 
+static force_inline void recv_posted(struct pml_request *request, int err)
+{
+	if (unlikely(err))
+		pml_recv_done(err, request);
+	/* A synchronous sender waits for the callback, and the program may compute for long now. */
+	else if (!mpi_node.threads && unlikely(request->envelope.flags))
+		memtug_endpoint_progress(mpi_node.endpoint);
+}
+
 static force_inline int recv_start(struct pml_request *request, bool cancellable)
 {
 	int err;
@@ -68,11 +77,7 @@ static force_inline int recv_start(struct pml_request *request, bool cancellable
 	request->envelope.flags = 0;
 	err = post(pml_pattern(request->route, request->rank, request->tag), &request->buffer,
 		   &request->op, cancellable ? &request->handle : NULL);
-	if (unlikely(err))
-		pml_recv_done(err, request);
-	/* A synchronous sender waits for the callback, and the program may compute for long now. */
-	else if (!mpi_node.threads && unlikely(request->envelope.flags))
-		memtug_endpoint_progress(mpi_node.endpoint);
+	recv_posted(request, err);
 	return OMPI_SUCCESS;
 }
 
@@ -125,8 +130,8 @@ static force_inline struct pml_request *recv_create(void *data, size_t count, om
 	return request;
 }
 
-int pml_irecv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
-	      ompi_communicator_t *comm, ompi_request_t **result)
+static noinline int irecv_any(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
+			      ompi_communicator_t *comm, ompi_request_t **result)
 {
 	const struct pml_route *route = pml_route_from(comm, rank);
 	struct pml_request *request;
@@ -138,6 +143,40 @@ int pml_irecv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag
 		return OMPI_ERR_OUT_OF_RESOURCE;
 	*result = &request->ompi;
 	return recv_start(request, true);
+}
+
+/* The commonest receive has its own copy of irecv_any(), in which the compiler knows every answer. */
+int pml_irecv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
+	      ompi_communicator_t *comm, ompi_request_t **result)
+{
+	const struct pml_route *route = pml_route_from(comm, rank);
+	size_t length = count * type->super.size;
+	struct pml_request *request;
+	struct pml_pattern from;
+
+	if (unlikely(!route || mpi_node.threads || is_wildcard(route, rank) ||
+		     !(type->super.flags & OPAL_DATATYPE_FLAG_NO_GAPS) ||
+		     length - 1 >= BASE_LONG_MIN))
+		return irecv_any(data, count, type, rank, tag, comm, result);
+	from = pml_pattern(route, rank, tag);
+	request = (void *)opal_free_list_get_st(&pml_requests);
+	if (unlikely(!request))
+		return OMPI_ERR_OUT_OF_RESOURCE;
+	OMPI_REQUEST_INIT(&request->ompi, false);
+	request->ompi.req_state = OMPI_REQUEST_ACTIVE;
+	request->ompi.req_cancel = recv_cancel;
+	request->ompi.req_mpi_object.comm = comm;
+	OBJ_RETAIN(comm);
+	atomic_store_explicit(&request->holders, 2, memory_order_relaxed);
+	request->route = route;
+	request->is_long_receive = false;
+	request->buffer.type = NULL;
+	request->envelope.flags = 0;
+	*result = &request->ompi;
+	recv_posted(request, memtug_tag_receive(mpi_node.endpoint, from.source, from.tag,
+						from.ignore, pml_address(data, type->super.true_lb),
+						length, &request->op, &request->handle));
+	return OMPI_SUCCESS;
 }
 
 int pml_irecv_init(void *data, size_t count, ompi_datatype_t *type, int rank, int tag,
