@@ -57,6 +57,7 @@ make selftests          the test programs, in $(BUILD)/selftests/; SUITES="..." 
 make fuzzers            the libFuzzer targets, in $(BUILD)/fuzz/
 make install            the library, headers and tool; honours PREFIX, LIBDIR and DESTDIR
 make uninstall          remove those again
+make install-python     the Python package, in PYTHONDIR
 make install-dkms       the module's source for DKMS, and its udev rule
 make deb, make rpm      packages, in $(BUILD)/deb/ and $(BUILD)/rpm/
 make dist               $(BUILD)/memtug-VERSION.tar.gz

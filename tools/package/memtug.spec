@@ -4,13 +4,21 @@
 # Not every distribution installs the headers that a libfabric provider needs.
 %bcond_without provider
 %bcond_without pmix
+%bcond_without mpi
+%bcond_without python
 
 # The static library is made by a partial link, whose symbols are then made local.
 %global _lto_cflags %{nil}
 # libxpmem lies outside the search path, and must not answer for the real one.
 %global __provides_exclude_from ^%{_libdir}/(memtug|libfabric)/
+# A plug-in for MPI is loaded only by its own MPI, so none of those is a dependency.
+%global __requires_exclude ^libmpi
+%global pythondir %(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_path("platlib").replace("/local/", "/"))')
 %global options PREFIX=%{_prefix} BINDIR=%{_bindir} LIBDIR=%{_libdir} MANDIR=%{_mandir} V=1 \\\
-	LIBURING=1 LIBFABRIC=1 HWLOC=1 MAN=1 PROVIDER=%{with provider} PMIX=%{with pmix}
+	LIBURING=1 LIBFABRIC=1 HWLOC=1 MAN=1 PROVIDER=%{with provider} PMIX=%{with pmix} MPI=%{with mpi} \\\
+	DOCDIR=%{_docdir}/memtug PYTHONDIR=%{pythondir}
+# These distributions keep each MPI in a folder of its own.
+%global find_mpi export PKG_CONFIG_PATH=$PKG_CONFIG_PATH:%{_libdir}/openmpi/lib/pkgconfig:%{_libdir}/mpich/lib/pkgconfig
 
 Name: memtug
 Version: @VERSION@
@@ -25,6 +33,12 @@ BuildRequires: kernel-devel lowdown perl
 BuildRequires: pkgconfig(hwloc) pkgconfig(libfabric) pkgconfig(liburing)
 %if %{with pmix}
 BuildRequires: pkgconfig(pmix)
+%endif
+%if %{with mpi}
+BuildRequires: mpich-devel openmpi-devel
+%endif
+%if %{with python}
+BuildRequires: python3-Cython python3-devel >= 3.11 python3-setuptools
 %endif
 Requires: %{name}-libs%{?_isa} = %{version}-%{release}
 
@@ -52,7 +66,25 @@ Summary: The memtug provider for libfabric
 Requires: %{name}-libs%{?_isa} = %{version}-%{release}
 
 %description provider
-With this plug-in for libfabric, unmodified MPI programs run on memtug.
+With this plug-in, programs that use libfabric can run on memtug.
+%endif
+
+%if %{with mpi}
+%package mpi
+Summary: The memtug plug-ins for MPI
+Requires: %{name}%{?_isa} = %{version}-%{release}
+
+%description mpi
+With these, "memtug exec" speeds up unmodified programs on Open MPI and MPICH.
+%endif
+
+%if %{with python}
+%package -n python3-memtug
+Summary: The memtug package for Python
+Requires: python3-numpy
+
+%description -n python3-memtug
+Messages, get, put and collectives for Python, and a torch.distributed backend.
 %endif
 
 %package xpmem
@@ -78,11 +110,13 @@ kernel, and the files that load it at boot.
 
 %build
 %{?set_build_flags}
-%make_build %{options}
+%{find_mpi}
+%make_build %{options} all %{?with_python:python}
 
 %install
 %{?set_build_flags}
-%make_install install-dkms %{options}
+%{find_mpi}
+%make_install install-dkms %{?with_python:install-python} %{options}
 # As programs, libraries get stripped and have their dependencies found.
 find %{buildroot}%{_libdir} -type f -name '*.so*' -exec chmod 755 {} + -exec chrpath -d {} +
 chrpath -d %{buildroot}%{_bindir}/memtug
@@ -106,7 +140,7 @@ if dkms status -m memtug -v %{version} | grep -q .; then
 fi
 
 %files
-%doc README.md Documentation
+%{_docdir}/memtug
 %{_bindir}/memtug
 %{_datadir}/bash-completion/completions/memtug
 %{_mandir}/man[145]/*
@@ -117,7 +151,6 @@ fi
 
 %files devel
 %license LICENSES/GPL-2.0 LICENSES/Linux-syscall-note
-%doc tools/examples
 %dir %{_includedir}/memtug
 %{_includedir}/linux/memtug.h
 %{_includedir}/memtug.h
@@ -134,10 +167,25 @@ fi
 %{_libdir}/libfabric
 %endif
 
+%if %{with mpi}
+%files mpi
+%dir %{_libdir}/memtug
+%{_libdir}/memtug/libmemtug-*
+%{_libdir}/memtug/openmpi
+%{_libdir}/memtug/pmpi-*
+%endif
+
+%if %{with python}
+%files -n python3-memtug
+%{pythondir}/memtug*
+%endif
+
 %files xpmem
 %dir %{_includedir}/memtug
 %{_includedir}/memtug/xpmem
-%{_libdir}/memtug
+%dir %{_libdir}/memtug
+%{_libdir}/memtug/libxpmem.*
+%{_libdir}/memtug/pkgconfig
 
 %files dkms
 %license LICENSES/GPL-2.0 LICENSES/Linux-syscall-note
