@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* A name is UTF-8 text of 1 to this many bytes, with no control character. */
+/* A name is 1 to this many bytes, with no ASCII control character. */
 #define MEMTUG_NAME_MAX 200
 
 /* Who may connect to a name, besides its own user. Root is no exception. */

@@ -344,6 +344,9 @@ MEMTUG_API int memtug_endpoint_set_match_handler(struct memtug_endpoint *endpoin
  * If @request is null, the peer has a quarter of a second more to finish or let go. Only a send can
  * return -EINPROGRESS then. Its buffer is free, and the next flush tells whether the message was
  * taken, or was withdrawn (-ECANCELED).
+ *
+ * A server's send that a foreign client holds up, while another peer's message waits, goes on from a
+ * copy and returns 0. It needs progress from then on, and the next flush tells whether it was taken.
  */
 
 /**
