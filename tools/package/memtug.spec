@@ -12,7 +12,7 @@
 # libxpmem lies outside the search path, and must not answer for the real one.
 %global __provides_exclude_from ^%{_libdir}/(memtug|libfabric)/
 # A plug-in for MPI is loaded only by its own MPI, so none of those is a dependency.
-%global __requires_exclude ^libmpi
+%global __requires_exclude ^lib(mpi|open-)
 %global pythondir %(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_path("platlib").replace("/local/", "/"))')
 %global options PREFIX=%{_prefix} BINDIR=%{_bindir} LIBDIR=%{_libdir} MANDIR=%{_mandir} V=1 \\\
 	LIBURING=1 LIBFABRIC=1 HWLOC=1 MAN=1 PROVIDER=%{with provider} PMIX=%{with pmix} MPI=%{with mpi} \\\
