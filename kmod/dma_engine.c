@@ -87,9 +87,20 @@ static size_t max_run_of(struct dma_chan *chan)
 	return min_t(size_t, dma_get_max_seg_size(device), dma_max_mapping_size(device));
 }
 
+/* Other drivers that cannot terminate, such as mv_xor, leave a released channel running. */
+static bool hang_is_survivable(struct dma_chan *chan)
+{
+	const char *driver = dev_driver_string(chan->device->dev);
+
+	return chan->device->device_terminate_all ||
+	       dma_has_cap(DMA_COMPLETION_NO_ORDER, chan->device->cap_mask) ||
+	       !strcmp(driver, "ioatdma") || !strcmp(driver, "memtug_dma_mock");
+}
+
 bool memtug_dma_engine_suits(struct dma_chan *chan)
 {
-	return granule_of(chan) <= MIN_RUN && max_run_of(chan) >= MIN_RUN;
+	return granule_of(chan) <= MIN_RUN && max_run_of(chan) >= MIN_RUN &&
+	       hang_is_survivable(chan);
 }
 
 /* Takes over @chan, which the caller has requested. */
@@ -306,10 +317,12 @@ bool memtug_dma_engine_stop(struct memtug_dma_engine *engine)
 {
 	struct dma_chan *chan = engine->chan;
 	bool stopped;
+	int err;
 
 	WRITE_ONCE(engine->failed, true);
 	dmaengine_pause(chan);
-	stopped = !dmaengine_terminate_sync(chan) || !is_unordered(chan);
+	err = dmaengine_terminate_sync(chan);
+	stopped = !err || (err == -ENOSYS && !is_unordered(chan));
 	engine->chan = NULL;
 	dma_release_channel(chan);
 	return stopped;

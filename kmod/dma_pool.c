@@ -12,6 +12,7 @@
  * Lock order: watch_lock; the driver core's locks around our notifiers; pool_lock; dmaengine's own
  * lock; queue_lock. pool_lock is held while waiting for a queue, so the work item never takes it.
  */
+#include <linux/module.h>
 #include <linux/pci.h>
 #include <linux/platform_device.h>
 #include <linux/sched/signal.h>
@@ -288,27 +289,53 @@ static bool is_near(const struct device *device, int node)
 struct search {
 	bool (*take)(struct dma_chan *chan, void *arg);
 	void *arg;
+	struct module *driver; /* of the channel last taken, with a reference */
 };
+
+/*
+ * Asked for a channel whose driver is being unloaded, dmaengine unlinks the controller, and crashes
+ * when the driver has it do so again.
+ */
+static bool search_hold_driver(struct search *search, struct dma_chan *chan)
+{
+	if (!try_module_get(chan->device->owner))
+		return false;
+	module_put(search->driver);
+	search->driver = chan->device->owner;
+	return true;
+}
+
+/* idxd lists a channel before it registers it, and without dmaengine's lock. */
+static bool is_registered(const struct dma_chan *chan)
+{
+	struct dma_chan_dev *dev = READ_ONCE(chan->dev);
+
+	return dev && dev->chan && device_is_registered(&dev->device);
+}
 
 static bool search_filter(struct dma_chan *chan, void *arg)
 {
 	struct search *search = arg;
 
-	return controller_is_watched(chan->device->dev) && chan->dev->chan && !has_hung(chan) &&
-	       memtug_dma_engine_suits(chan) && search->take(chan, search->arg);
+	return controller_is_watched(chan->device->dev) && is_registered(chan) && !has_hung(chan) &&
+	       memtug_dma_engine_suits(chan) && search->take(chan, search->arg) &&
+	       search_hold_driver(search, chan);
 }
 
 /* Offers @take each usable channel that nobody holds, and requests the first that it wants. */
 static struct dma_chan *search_free_channels(bool (*take)(struct dma_chan *, void *), void *arg)
 {
-	struct search search = { take, arg };
+	struct search search = { .take = take, .arg = arg };
+	struct dma_chan *chan;
 	dma_cap_mask_t mask;
 
 	if (!READ_ONCE(memtug_dma_max_channels))
 		return NULL;
 	dma_cap_zero(mask);
 	dma_cap_set(DMA_MEMCPY, mask);
-	return dma_request_channel(mask, search_filter, &search);
+	chan = dma_request_channel(mask, search_filter, &search);
+	module_put(search.driver);
+	return chan;
 }
 
 static bool note_class(struct dma_chan *chan, void *arg)
