@@ -274,7 +274,7 @@ static void base_join(void)
 		.size = locals.count,
 		.world_rank = ompi_comm_rank(MPI_COMM_WORLD),
 		.threads = ompi_mpi_thread_multiple,
-		.parts = base.parts,
+		.parts = base.parts | (ompi_mpi_thread_multiple ? 0 : BASE_SERIAL),
 		.obstacle = base_obstacle(),
 		.settings = settings,
 		.allgather = locals_allgather,

@@ -27,6 +27,7 @@ enum base_part {
 	BASE_PML = 1 << 0,
 	BASE_COLL = 1 << 1,
 	BASE_OSC = 1 << 2,
+	BASE_SERIAL = 1 << 3, /* no component: the rank does without MPI_THREAD_MULTIPLE */
 };
 
 /* OMPI_SUCCESS, or the code by which an open function quietly withdraws its component. */

@@ -63,7 +63,8 @@ static void pml_begin(void)
 		base_close();
 		return;
 	}
-	pml.may_mix = !strcmp(stock, "ob1");
+	/* ob1 would cancel a receive that another thread has just matched: see pml_wildcard.c. */
+	pml.may_mix = !strcmp(stock, "ob1") && base_has(BASE_SERIAL);
 	pml.try_max = min_u64(memtug_endpoint_eager_limit(mpi_node.endpoint),
 			      min_u64(base_eager_limit(), TRY_MAX));
 	/* The other ranks may be sending through memtug already, so there is no way back. */
