@@ -47,6 +47,12 @@ static bool kernel_has_list(void)
 	       !syscall(SYS_get_robust_list, 0, &head, &size) && head;
 }
 
+/* Any other thread changes its id in exec, after which the kernel leaves its mutexes held. */
+static bool is_main_thread(void)
+{
+	return syscall(SYS_gettid) == syscall(SYS_getpid);
+}
+
 static bool mutex_hold(pthread_mutex_t *mutex)
 {
 	pthread_mutexattr_t attributes;
@@ -116,7 +122,7 @@ struct lifeline *lifeline_hold(int fd, uint64_t offset)
 
 	fork_lock();
 	lifelines_collect();
-	if (lifelines.held < HELD_MAX && kernel_has_list())
+	if (lifelines.held < HELD_MAX && is_main_thread() && kernel_has_list())
 		lifeline = lifeline_create(fd, offset);
 	lifelines.held += !!lifeline;
 	fork_unlock();
