@@ -322,7 +322,7 @@ bool memtug_dma_engine_stop(struct memtug_dma_engine *engine)
 	WRITE_ONCE(engine->failed, true);
 	dmaengine_pause(chan);
 	err = dmaengine_terminate_sync(chan);
-	stopped = !err || (err == -ENOSYS && !is_unordered(chan));
+	stopped = !err || (!chan->device->device_terminate_all && !is_unordered(chan));
 	engine->chan = NULL;
 	dma_release_channel(chan);
 	return stopped;
