@@ -169,7 +169,7 @@ TEST_F(region, transparent_huge_pages_work_and_stay_huge)
 
 	cookie = region_make(self->fd, self->kind | RIGHTS_RW, mem + PAGE, HUGE_SIZE);
 	EXPECT_TRUE(region_holds(self->fd, cookie, 0, AREA, SEED_OTHER, PAGE));
-	EXPECT_EQ(2 * THP_SIZE, memory_smaps(mem, "AnonHugePages"));
+	EXPECT_EQ((long long)(2 * THP_SIZE), memory_smaps(mem, "AnonHugePages"));
 	EXPECT_EQ(0, region_deregister(self->fd, cookie));
 	check_huge_pages(_metadata, self, mem);
 }

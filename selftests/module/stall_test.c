@@ -236,6 +236,7 @@ TEST_F(region, handled_signals_fail_no_call)
 static void signal_again_soon(int number)
 {
 	if (__atomic_fetch_add(&signals_handled, 1, __ATOMIC_RELAXED) < MOST_SIGNALS)
+		/* NOLINTNEXTLINE(bugprone-signal-handler): it is a bare system call. */
 		setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 200 }, NULL);
 }
 

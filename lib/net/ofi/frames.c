@@ -281,7 +281,7 @@ int frames_open(struct ofi_conduit *conduit)
 	return replenish_receives(conduit);
 }
 
-static void for_each_buffer(struct ofi_conduit *conduit, void (*visit)(struct buffer *buffer))
+static void visit_buffers(struct ofi_conduit *conduit, void (*visit)(struct buffer *buffer))
 {
 	struct list *lists[] = { &conduit->posted, &conduit->draining, &conduit->unposted,
 				 &conduit->idle_sends, &conduit->busy_sends };
@@ -306,10 +306,10 @@ static void buffer_destroy(struct buffer *buffer)
 
 void frames_deregister(struct ofi_conduit *conduit)
 {
-	for_each_buffer(conduit, buffer_deregister);
+	visit_buffers(conduit, buffer_deregister);
 }
 
 void frames_close(struct ofi_conduit *conduit)
 {
-	for_each_buffer(conduit, buffer_destroy);
+	visit_buffers(conduit, buffer_destroy);
 }
