@@ -44,7 +44,7 @@ make module             $(BUILD)/memtug.ko for the running kernel, or for KDIR=F
 make demo               move and check data between two processes, with and without the module
 make bench              memtug beside its peers and the machine's limits; BENCH=--help lists options
 make check              the quick check: lint of changes, sanitized host tests, the module's tests
-make check-all          that and every other job, as in CI; "make check JOBS=..." picks some
+make check-all          that and the other jobs of CI; "make check JOBS=..." picks some
 make check-debug        KUnit and the module's tests on a kernel with KASAN, lockdep and kmemleak
 make check-packages     the Debian and RPM packages from build to removal; any prefix; arm64
 make check-abi          compare the interfaces with the released ones; update-abi records additions
