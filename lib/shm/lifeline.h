@@ -3,7 +3,7 @@
  * A lifeline: a word in shared memory that shows, with no system call, that its owner has neither
  * exited nor called exec.
  *
- * It is a robust mutex that one of the owner's threads holds, and that nobody ever waits for. The
+ * It is a robust mutex that the owner's main thread holds, and that nobody ever waits for. The
  * kernel takes the thread's id out of it when the thread ends, and in exec before the address space
  * is replaced. A line that is not held proves nothing: the thread alone may have ended.
  */

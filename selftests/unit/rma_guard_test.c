@@ -133,13 +133,12 @@ TEST_F(lifeline, is_let_go_by_exec)
 	waitpid(child, NULL, 0);
 }
 
-TEST_F(lifeline, may_outlive_its_thread_or_be_released_by_another)
+TEST_F(lifeline, is_held_by_the_main_thread_alone_and_released_by_any)
 {
 	for (int round = 0; round < 100; round++) {
 		ASSERT_EQ(0, in_thread(hold, self));
-		ASSERT_NE(NULL, self->held);
+		ASSERT_EQ(NULL, self->held);
 		EXPECT_FALSE(lifeline_is_held(self->segment.base));
-		release(self);
 		hold(self);
 		ASSERT_NE(NULL, self->held);
 		ASSERT_EQ(0, in_thread(release, self));
