@@ -7,6 +7,7 @@
 
 #include "mem/device.h"
 #include "input.h"
+#include "net/contact.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/system.h"
@@ -58,9 +59,21 @@ int stand_in_random_fill(void *buffer, size_t size)
 	return 0;
 }
 
+/* An endpoint's id is a hash of its secret, which is the next two words drawn. */
+static bool is_own_id(uint64_t id)
+{
+	for (uint64_t word = first_id; word - first_id < sandbox.drawn; word++) {
+		const uint64_t secret[] = { word, word + 1 };
+
+		if (id == word || id == contact_id_of(secret))
+			return true;
+	}
+	return false;
+}
+
 int stand_in_socket_connect(int directory, uint64_t id)
 {
-	if (directory != SOCKET_ABSTRACT || id - first_id >= sandbox.drawn)
+	if (directory != SOCKET_ABSTRACT || !is_own_id(id))
 		return fail(-ECONNREFUSED, "nothing listens at the peer's address");
 	return real_socket_connect(directory, id);
 }
