@@ -217,8 +217,33 @@ void fifo_review_box(struct link *link)
 		switch_ring(link, record, link->lane_segment, link->lane->cells, LANE_CELLS);
 }
 
-/* Returns whether the link can be written, which fixes the ring for the record to come. */
-static bool prepare_to_write(struct link *link)
+/* Whether a record of @length would take a lane's last cell, which a switch record needs. */
+static bool fills_lane(const struct link *link, uint64_t length)
+{
+	uint32_t cells = length <= ring_max_length(&link->tx) ? ring_cells(length) : 1;
+	uint32_t to_end = LANE_CELLS - (link->tx.head & link->tx.mask);
+
+	return link->tx.limit - link->tx.head <= cells + (cells > to_end ? to_end : 0);
+}
+
+/*
+ * A few records fill a lane, long before a burst has reached the threshold. The rest would then wait
+ * for their sender's progress, and ranks count on sending many and going off to compute.
+ */
+static bool has_earned_box(struct link *link, uint64_t length)
+{
+	uint64_t threshold = link->host->config->fast_box_threshold;
+
+	if (link->traffic >= threshold)
+		return true;
+	if (likely(!fills_lane(link, length)) || !link_is_rank(link) || threshold > LANE_CELLS)
+		return false;
+	fifo_refresh(link);
+	return fills_lane(link, length);
+}
+
+/* Returns whether the link can be written, which fixes the ring for a record of @length. */
+static bool prepare_to_write(struct link *link, uint64_t length)
 {
 	if (unlikely(!link->hello_sent))
 		link_connect(link);
@@ -227,7 +252,7 @@ static bool prepare_to_write(struct link *link)
 	/* A sender that seldom writes may never make progress. One on a fast box soon has to. */
 	if (!fifo_has_fast_box(link) && link_check(link))
 		return false;
-	if (!fifo_has_fast_box(link) && link->traffic >= link->host->config->fast_box_threshold)
+	if (!fifo_has_fast_box(link) && has_earned_box(link, length))
 		promote_to_fast_box(link);
 	return !link->error;
 }
@@ -265,7 +290,7 @@ void *fifo_reserve(struct link *link, uint64_t length)
 {
 	if (link->remote)
 		return remote_link_reserve(link, length);
-	if (!prepare_to_write(link))
+	if (!prepare_to_write(link, length))
 		return NULL;
 	return length <= inline_limit(link) ? reserve_cells(link, length) :
 					      reserve_fragment(link, length);
@@ -275,7 +300,7 @@ void *fifo_reserve_control(struct link *link, uint32_t length)
 {
 	if (link->remote)
 		return remote_link_reserve(link, length);
-	return prepare_to_write(link) ? reserve_cells(link, length) : NULL;
+	return prepare_to_write(link, length) ? reserve_cells(link, length) : NULL;
 }
 
 bool fifo_has_room(struct link *link, uint32_t records, uint32_t length)
@@ -302,7 +327,7 @@ static bool has_room_for_stream(const struct link *link, uint64_t length, uint64
 
 bool fifo_takes_stream(struct link *link, uint64_t length, uint64_t pieces)
 {
-	if (!prepare_to_write(link))
+	if (!prepare_to_write(link, length))
 		return false;
 	if (has_room_for_stream(link, length, pieces))
 		return true;
@@ -349,7 +374,7 @@ void *fifo_reserve_part(struct link *link, uint64_t *length)
 
 	*length = min_u64(*length,
 			  link->remote ? REMOTE_PART_MAX : link->host->config->eager_threshold);
-	if (min_u64(*length, link->fast_below) >= SPREAD_MIN && prepare_to_write(link))
+	if (min_u64(*length, link->fast_below) >= SPREAD_MIN && prepare_to_write(link, *length))
 		room = reserve_spread(link, length);
 	else
 		room = fifo_reserve(link, *length);
