@@ -92,6 +92,12 @@ static force_inline void fifo_commit_fast(struct link *link, uint8_t kind, uint8
 /* For at most eager_threshold bytes, in the ring or in a fragment as the settings say. */
 void *fifo_reserve(struct link *link, uint64_t length);
 
+/*
+ * The same, for a record that is committed at once. Among ranks, those of a few KiB share fragments,
+ * and a hundred or so can follow a full fast box. So they arrive while their sender computes.
+ */
+void *fifo_reserve_message(struct link *link, uint64_t length);
+
 /* For at most FIFO_CONTROL_MAX bytes, always in the ring. */
 void *fifo_reserve_control(struct link *link, uint32_t length);
 

@@ -169,11 +169,29 @@ int fragment_get(struct link *link)
 	return slot;
 }
 
+int fragment_append(struct link *link, uint64_t length)
+{
+	struct fragment_pool *pool = link->pool;
+	int slot = (int)link->newest_fragment;
+
+	if (!link->fragments || pool->fragment[slot].end + length > pool->slots.stride) {
+		slot = fragment_get(link);
+		if (slot == NO_SLOT)
+			return NO_SLOT;
+		if (link->fragments)
+			pool->fragment[slot].end = 0;
+	}
+	fragment_place(pool, slot, length);
+	return slot;
+}
+
 void fragment_sent(struct link *link, int slot)
 {
 	struct fragment_pool *pool = link->pool;
 
 	pool->fragment[slot].until = link->tx.head;
+	if (link->fragments && link->newest_fragment == (uint32_t)slot)
+		return;
 	if (link->fragments++)
 		pool->fragment[link->newest_fragment].next = slot;
 	else

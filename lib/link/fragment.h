@@ -64,6 +64,12 @@ static inline uint64_t fragment_offset(const struct fragment_pool *pool, int slo
 	return slots_offset(&pool->slots, slot) + pool->fragment[slot].start;
 }
 
+/*
+ * Returns a slot in which @length bytes have been placed, or NO_SLOT. That is the peer's newest if it
+ * has room, so it must be sent before any credit is taken.
+ */
+int fragment_append(struct link *link, uint64_t length);
+
 /* How many more the peer could get, with none taken back first. */
 uint64_t fragment_spare(const struct link *link);
 

@@ -15,6 +15,16 @@
 #define QUIET_PERIODS 2 /* with less than fast_box_threshold cells each, before a demotion */
 #define SPREAD_MIN 8192 /* a shorter piece is not worth a fragment's credit */
 
+/* A box holds many more of shorter records, and the sender of a longer one may use rendezvous. */
+#define SHARING_MIN 1024
+#define SHARING_MAX (4096 + FIFO_TRAILER_MAX)
+
+/* The cells of a rank's fast box that only fifo_reserve_message() takes. */
+static uint32_t overflow_cells(const struct link *link)
+{
+	return link_is_rank(link) ? (link->tx.mask + 1) / 32 : 0;
+}
+
 void fifo_init(struct link *link)
 {
 	link->lane_slot = NO_SLOT;
@@ -99,7 +109,7 @@ void fifo_refresh(struct link *link)
 		sleep_count_traffic(link->host, 1);
 	link->credited = consumed;
 	link_count_ring(link, STATS_OUT, link->tx.head);
-	ring_credit(&link->tx, consumed);
+	ring_credit(&link->tx, consumed - overflow_cells(link));
 	fragment_reclaim(link);
 	if (link->leaving && !ring_before(consumed, link->switched)) {
 		link->leaving = false;
@@ -166,6 +176,7 @@ static void switch_ring(struct link *link, struct ring_switch *record,
 	if (link->peer_bell)
 		doorbell_ring(link->peer_bell, link->peer_bell_bit);
 	link->tx = next;
+	link->tx.limit -= overflow_cells(link);
 	link->switched = next.head;
 	link->leaving = true;
 	link->fast_below = fifo_has_fast_box(link) ? inline_limit(link) + 1 : 0;
@@ -275,6 +286,11 @@ static void *reserve_cells(struct link *link, uint32_t length)
 	return ring_reserve(&link->tx, length);
 }
 
+static void *fragment_room(const struct link *link)
+{
+	return link->pool->slots.segment->base + fragment_offset(link->pool, link->fragment_slot);
+}
+
 static void *reserve_fragment(struct link *link, uint64_t length)
 {
 	if (!reserve_cells(link, sizeof(struct fragment_ref)))
@@ -283,7 +299,7 @@ static void *reserve_fragment(struct link *link, uint64_t length)
 	if (link->fragment_slot == NO_SLOT)
 		return NULL;
 	fragment_place(link->pool, link->fragment_slot, length);
-	return link->pool->slots.segment->base + fragment_offset(link->pool, link->fragment_slot);
+	return fragment_room(link);
 }
 
 void *fifo_reserve(struct link *link, uint64_t length)
@@ -294,6 +310,33 @@ void *fifo_reserve(struct link *link, uint64_t length)
 		return NULL;
 	return length <= inline_limit(link) ? reserve_cells(link, length) :
 					      reserve_fragment(link, length);
+}
+
+/* Gives credit for one more of the cells that overflow_cells() holds back, if any is left. */
+static bool take_overflow_cell(struct link *link)
+{
+	uint32_t oldest = link->leaving ? link->switched : link->credited;
+
+	if (link->error || link->tx.head - oldest > link->tx.mask)
+		return false;
+	if (link->tx.limit == link->tx.head)
+		link->tx.limit++;
+	return true;
+}
+
+void *fifo_reserve_message(struct link *link, uint64_t length)
+{
+	void *room;
+
+	if (!link_is_rank(link) || link->remote || length <= SHARING_MIN || length > SHARING_MAX)
+		return fifo_reserve(link, length);
+	if (!prepare_to_write(link, length))
+		return NULL;
+	room = length <= inline_limit(link) ? reserve_cells(link, length) : NULL;
+	if (room || !(reserve_cells(link, sizeof(struct fragment_ref)) || take_overflow_cell(link)))
+		return room;
+	link->fragment_slot = fragment_append(link, length);
+	return link->fragment_slot == NO_SLOT ? NULL : fragment_room(link);
 }
 
 void *fifo_reserve_control(struct link *link, uint32_t length)

@@ -35,7 +35,7 @@ static void msg_release(struct msg *msg)
 static bool msg_send_eager(struct memtug_peer *peer, const struct msg *msg)
 {
 	uint64_t length = msg->buffer.length, size = length + msg->trailer;
-	char *room = fifo_reserve(link_via(&peer->link, msg->via), size);
+	char *room = fifo_reserve_message(link_via(&peer->link, msg->via), size);
 
 	if (!room)
 		return false;
