@@ -83,6 +83,9 @@ const char *presence_announce(void)
 	const char *rank = identify_job();
 	struct sockaddr_un address;
 
+	/* Hydra's proxy also serves the parents, who would be mistaken for this job's ranks. */
+	if (getenv("PMI_SPAWNED"))
+		return "the process was spawned";
 	if (!rank)
 		return "no launcher that memtug knows has started the program";
 	own_socket = fd_above_stdio(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
