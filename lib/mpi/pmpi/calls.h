@@ -30,6 +30,7 @@ typedef void (*any_fn)(void);
 struct call_table {
 	any_fn stock[CALLS]; /* the MPI's own functions; null for one that it lacks */
 	any_fn target[CALLS]; /* where a program's call goes: at first, to the same */
+	bool has_session; /* the program has called MPI_Session_init before MPI_Init */
 };
 
 /* The layer exports just this, under the name "memtug_pmpi_layer". */

@@ -44,7 +44,11 @@ static bool layer_prepare(struct call_table *calls)
 	if (!build_obstacle())
 		return false;
 #endif
-	obstacle = mpi_is_known() ? presence_announce() : "memtug does not know this MPI";
+	/* MPI_Init need not wait for the other ranks then, and the layer relies on that wait. */
+	if (calls->has_session)
+		obstacle = "the program started with MPI_Session_init";
+	else
+		obstacle = mpi_is_known() ? presence_announce() : "memtug does not know this MPI";
 	if (obstacle)
 		summary_declined("collectives", "%s", obstacle);
 	return !obstacle;

@@ -96,12 +96,12 @@ static int stub_Init_thread(int *argc, char ***argv, int required, int *provided
 	return after_init(layer, init(argc, argv, required, provided));
 }
 
-/* After this, MPI_Init need not wait for the other ranks, and the layer relies on that wait. */
 static int stub_Session_init(uintptr_t info, uintptr_t handler, void *session)
 {
 	int (*init)(uintptr_t, uintptr_t, void *) = (void *)calls.stock[CALL_Session_init];
 
-	may_start = false;
+	if (may_start)
+		calls.has_session = true;
 	return init(info, handler, session);
 }
 
