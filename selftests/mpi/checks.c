@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Usage: checks [--multiple] GROUP.... Rank 0 prints "passed GROUP" for each. */
+/* Usage: checks [--multiple | --session] GROUP.... Rank 0 prints "passed GROUP" for each. */
 #include <stdio.h>
 
 #include "checks.h"
@@ -80,6 +80,7 @@ static const struct {
 	{ "reached", check_reached },
 	{ "descriptors", check_descriptors },
 	{ "rare_polls", check_rare_polls },
+	{ "bursts", check_bursts },
 	{ "sizes", check_sizes },
 	{ "order", check_order },
 	{ "wildcards", check_wildcards },
@@ -95,6 +96,8 @@ static const struct {
 	{ "communicators", check_communicators },
 	{ "leftovers", check_leftovers },
 	{ "spawn", check_spawn },
+	{ "ports", check_ports },
+	{ "sessions", check_sessions },
 	{ "collectives", check_collectives },
 	{ "collective_layouts", check_collective_layouts },
 	{ "reductions", check_reductions },
@@ -106,6 +109,7 @@ static const struct {
 	{ "atomics", check_atomics },
 	{ "passive", check_passive },
 	{ "thread_messages", check_thread_messages },
+	{ "thread_wildcards", check_thread_wildcards },
 	{ "window-datatypes", check_window_datatypes },
 	{ "window-operations", check_window_operations },
 	{ "window-epochs", check_window_epochs },
@@ -134,16 +138,21 @@ static void run(const char *name)
 int main(int argc, char **argv)
 {
 	bool multiple = argc > 1 && !strcmp(argv[1], "--multiple");
+	bool session = argc > 1 && !strcmp(argv[1], "--session");
 	int wanted = multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, level;
 
+	if (session)
+		session_open();
 	MPI_Init_thread(&argc, &argv, wanted, &level);
 	MPI_Comm_rank(WORLD, &rank);
 	MPI_Comm_size(WORLD, &ranks);
 	CHECK(level >= wanted && (ranks >= 2 || argc == 1));
 	left = (rank + ranks - 1) % ranks;
 	right = (rank + 1) % ranks;
-	for (int i = 1 + multiple; i < argc; i++)
+	for (int i = 1 + multiple + session; i < argc; i++)
 		run(argv[i]);
 	MPI_Finalize();
+	if (session)
+		session_close();
 	return 0;
 }

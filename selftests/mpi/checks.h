@@ -43,9 +43,14 @@ int count_of(const MPI_Status *status);
 void check_reached(void);
 void check_descriptors(void);
 void check_rare_polls(void);
+void check_bursts(void);
 
 /* Gives a communicator the traffic after which memtug takes its collectives. */
 void warm_up(MPI_Comm comm);
+
+/* A session, with a communicator of all ranks. Both fail with an MPI that has none. */
+void session_open(void);
+void session_close(void);
 
 void check_sizes(void);
 void check_order(void);
@@ -62,6 +67,8 @@ void check_datatypes(void);
 void check_communicators(void);
 void check_leftovers(void);
 void check_spawn(void);
+void check_ports(void);
+void check_sessions(void);
 void check_collectives(void);
 void check_collective_layouts(void);
 void check_reductions(void);
@@ -73,6 +80,7 @@ void check_windows(void);
 void check_atomics(void);
 void check_passive(void);
 void check_thread_messages(void);
+void check_thread_wildcards(void);
 void check_window_datatypes(void);
 void check_window_operations(void);
 void check_window_epochs(void);

@@ -89,6 +89,36 @@ test_the_layer_with_threads()
 	served Allreduce
 }
 
+test_a_session_within_the_world_and_one_around_it()
+{
+	use mpich
+	runs -n 2 "$checks" sessions
+	served Allreduce
+	runs -n 2 "$checks" --session collective_progress
+	none_served
+	has err 'started with MPI_Session_init'
+}
+
+# More ranks are spawned than there were, so only some share a number with a parent.
+connects()
+{
+	use "$1"
+	runs -n 2 "$checks" ports spawn
+	passed ports spawn
+	served Allreduce
+}
+
+# MPICH cannot make such connections over UCX, which is all that Debian's has.
+test_ports_and_spawned_ranks_on_mpich_5()
+{
+	MPIR_CVAR_CH4_NETMOD=ofi connects mpich5
+}
+
+test_ports_and_spawned_ranks_on_open_mpi_5()
+{
+	OMPI_MCA_btl_tcp_if_include=lo connects openmpi5
+}
+
 test_many_ranks_on_one_core()
 {
 	use openmpi

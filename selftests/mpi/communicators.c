@@ -84,6 +84,17 @@ void check_leftovers(void)
 	}
 }
 
+/* Enough for memtug to take the collectives, if it will. */
+static void count_members(MPI_Comm comm)
+{
+	int size, sum = 1;
+
+	warm_up(comm);
+	MPI_Comm_size(comm, &size);
+	MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
+	CHECK(sum == size);
+}
+
 /* The children run this too. The merged communicator has peers both in the job and outside it. */
 void check_spawn(void)
 {
@@ -95,11 +106,74 @@ void check_spawn(void)
 	child = inter != MPI_COMM_NULL;
 	CHECK(readlink("/proc/self/exe", program, sizeof(program) - 1) > 0);
 	if (!child)
-		MPI_Comm_spawn(program, (char *[]){ group, NULL }, 2, MPI_INFO_NULL, 0, WORLD,
+		MPI_Comm_spawn(program, (char *[]){ group, NULL }, 3, MPI_INFO_NULL, 0, WORLD,
 			       &inter, MPI_ERRCODES_IGNORE);
 	greet_all(inter);
 	MPI_Intercomm_merge(inter, child, &merged);
+	count_members(merged);
+	count_members(WORLD);
 	greet_and_free(merged);
 	greet_all(WORLD);
 	MPI_Comm_disconnect(&inter);
+}
+
+/* The odd ranks connect to the even ones, who are of the same job all the same. */
+void check_ports(void)
+{
+	char port[MPI_MAX_PORT_NAME] = "";
+	MPI_Comm half, inter, merged;
+
+	MPI_Comm_split(WORLD, rank % 2, rank, &half);
+	if (!rank)
+		MPI_Open_port(MPI_INFO_NULL, port);
+	MPI_Bcast(port, sizeof(port), MPI_CHAR, 0, WORLD);
+	(rank % 2 ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, half, &inter);
+	greet_all(inter);
+	MPI_Intercomm_merge(inter, rank % 2, &merged);
+	count_members(merged);
+	greet_and_free(merged);
+	MPI_Comm_disconnect(&inter);
+	if (!rank)
+		MPI_Close_port(port);
+	MPI_Comm_free(&half);
+}
+
+#ifdef MPI_SESSION_NULL
+static MPI_Session session;
+static MPI_Comm session_comm;
+
+void session_open(void)
+{
+	MPI_Group all;
+
+	MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+	MPI_Group_from_session_pset(session, "mpi://WORLD", &all);
+	MPI_Comm_create_from_group(all, "checks", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL,
+				   &session_comm);
+	MPI_Group_free(&all);
+	count_members(session_comm);
+}
+
+void session_close(void)
+{
+	count_members(session_comm);
+	MPI_Comm_free(&session_comm);
+	MPI_Session_finalize(&session);
+}
+#else
+void session_open(void)
+{
+	fail(__FILE__, __LINE__, "an MPI with sessions");
+}
+
+void session_close(void)
+{
+}
+#endif
+
+void check_sessions(void)
+{
+	session_open();
+	count_members(WORLD);
+	session_close();
 }

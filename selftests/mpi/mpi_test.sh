@@ -26,8 +26,8 @@ test_everything_on_the_best_path()
 	use_mpi openmpi
 	# The spawned ranks reach their parents by TCP.
 	mpirun+=(--mca btl_tcp_if_include lo)
-	passes "${two_sided[@]}" "${pml_only[@]}" "${one_sided[@]}" rare_polls spawn
-	in_use messages 5
+	passes bursts "${two_sided[@]}" "${pml_only[@]}" "${one_sided[@]}" rare_polls ports spawn
+	in_use messages 6
 	! grep 'a message failed' err || fail "a receive that was left posted raised an error"
 }
 
@@ -52,7 +52,7 @@ test_small_limits()
 test_thread_multiple()
 {
 	ranks=2
-	passes --multiple threads wildcards modes atomics
+	passes --multiple threads thread_wildcards wildcards modes atomics
 }
 
 test_many_ranks_on_one_core()
@@ -62,16 +62,29 @@ test_many_ranks_on_one_core()
 	MEMTUG_TEST_SCALE=10 passes descriptors wildcards collectives atomics
 }
 
-test_two_nodes()
+use_two_nodes()
 {
 	use_mpi openmpi
 	make_second_node
-	# Neighbours are then on different nodes.
-	mpirun+=(--map-by node)
 	ranks=4
-	MEMTUG_TEST_SCALE=25 passes --multiple "${two_sided[@]}" thread_messages
-	in_use messages 2
+}
+
+# Each rank has one neighbour on its own node, and one on the other.
+test_two_nodes()
+{
+	use_two_nodes
+	MEMTUG_TEST_SCALE=25 passes "${two_sided[@]}"
+	has err '^  sends .* derived datatypes$'
 	crossed 1000000
+}
+
+# ob1 could lose a message to a cancelled receive then, so it keeps communicators that span nodes.
+test_two_nodes_with_threads()
+{
+	use_two_nodes
+	MEMTUG_TEST_SCALE=25 passes --multiple thread_wildcards thread_messages
+	in_use messages 2
+	! grep -E '^  sends .* contiguous$' err || fail "a receive could have waited with both pmls"
 }
 
 # A program that is not built with the sanitizer cannot load components that are.

@@ -2,8 +2,10 @@
 /* What a rank finds in its own process, and what it needs of the time between its calls. */
 #include <dirent.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "checks.h"
 
@@ -96,4 +98,66 @@ void check_rare_polls(void)
 	CHECK(rank > 1 || (test_in_turns(&request, turn) <= 20 && holds(buffer, length, 1)));
 	MPI_Win_free(&window);
 	free(buffer);
+}
+
+static atomic_int signals;
+
+static void count_signal(int number)
+{
+	signals++;
+}
+
+static void await_signal(void)
+{
+	for (int ms = 0; !signals; ms++) {
+		CHECK(ms < 10000);
+		usleep(1000);
+	}
+	signals--;
+}
+
+/* Each of ranks 0 and 1 is outside MPI for as long as the other is inside. */
+static void pass_burst(int sender, pid_t other, int count, int length, bool blocking)
+{
+	MPI_Request *sends = allocate(count * sizeof(MPI_Request));
+	char *data = allocate((size_t)count * (length + GUARD)), *at = data;
+
+	if (rank != sender)
+		await_signal();
+	for (int i = 0; i < count; i++, at += length + GUARD) {
+		sends[i] = MPI_REQUEST_NULL;
+		fill(at, length, rank == sender ? i : -1);
+		if (rank != sender)
+			MPI_Recv(at, length, MPI_BYTE, sender, 0, WORLD, MPI_STATUS_IGNORE);
+		else if (blocking)
+			MPI_Send(at, length, MPI_BYTE, !rank, 0, WORLD);
+		else
+			MPI_Isend(at, length, MPI_BYTE, !rank, 0, WORLD, &sends[i]);
+		CHECK(holds(at, length, i));
+	}
+	CHECK(!kill(other, SIGUSR1));
+	if (rank == sender)
+		await_signal();
+	MPI_Waitall(count, sends, MPI_STATUSES_IGNORE);
+	/* Each takes what is left of the other's acknowledgements. */
+	if (!blocking)
+		MPI_Sendrecv(NULL, 0, MPI_BYTE, !rank, 0, NULL, 0, MPI_BYTE, !rank, 0, WORLD,
+			     MPI_STATUS_IGNORE);
+	free(sends);
+	free(data);
+}
+
+/* Open MPI needs only one side at a time for some 125 messages. Run this first, while ranks are quiet. */
+void check_bursts(void)
+{
+	int own = getpid(), other;
+
+	if (rank > 1)
+		return;
+	signal(SIGUSR1, count_signal);
+	MPI_Sendrecv(&own, 1, MPI_INT, !rank, 0, &other, 1, MPI_INT, !rank, 0, WORLD,
+		     MPI_STATUS_IGNORE);
+	pass_burst(0, other, 12, 200, true);
+	pass_burst(1, other, 120, 4000, false);
+	pass_burst(0, other, 80, 20 * KIB, false);
 }

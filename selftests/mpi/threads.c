@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* MPI_THREAD_MULTIPLE: threads send and receive at once, each with its own tag and its own slot. */
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "checks.h"
 
@@ -47,7 +48,7 @@ static void *talk(void *arg)
 	return NULL;
 }
 
-void check_thread_messages(void)
+static void run_threads(void *(*function)(void *))
 {
 	pthread_t threads[THREADS];
 	int level;
@@ -55,9 +56,43 @@ void check_thread_messages(void)
 	MPI_Query_thread(&level);
 	CHECK(level == MPI_THREAD_MULTIPLE);
 	for (intptr_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_create(&threads[i], NULL, talk, (void *)i));
+		CHECK(!pthread_create(&threads[i], NULL, function, (void *)i));
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
+}
+
+void check_thread_messages(void)
+{
+	run_threads(talk);
+}
+
+static atomic_int *arrivals; /* of each number, from all ranks */
+
+static void *send_to_all_and_take_any(void *arg)
+{
+	int rounds = scaled(400, 100), got;
+
+	for (int i = 0; i < rounds * ranks; i++) {
+		int number = i / ranks;
+
+		MPI_Sendrecv(&number, 1, MPI_INT, (rank + i) % ranks, 0, &got, 1, MPI_INT,
+			     MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+		CHECK(got >= 0 && got < rounds);
+		arrivals[got]++;
+	}
+	return NULL;
+}
+
+/* Any message suits any thread's receive, and must reach exactly one. */
+void check_thread_wildcards(void)
+{
+	int rounds = scaled(400, 100);
+
+	arrivals = allocate(rounds * sizeof(*arrivals));
+	run_threads(send_to_all_and_take_any);
+	for (int i = 0; i < rounds; i++)
+		CHECK(arrivals[i] == THREADS * ranks);
+	free(arrivals);
 }
 
 void check_threads(void)
