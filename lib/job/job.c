@@ -47,9 +47,11 @@ static int read_options(struct memtug_job_options *known, const struct memtug_jo
 		return err;
 	if (known->flags & ~MEMTUG_JOB_ONE_NODE)
 		return fail(-EINVAL, "the job's options have unknown flags %#x", known->flags);
-	if (!known->allgather && (known->rank || known->ranks))
-		return fail(-EINVAL, "the options give a rank or a size, but no allgather");
-	if (known->allgather &&
+	if (known->name && (known->allgather || !*known->name))
+		return fail(-EINVAL, "the job's name is empty, or comes with an allgather");
+	if (!known->allgather && !known->name && (known->rank || known->ranks))
+		return fail(-EINVAL, "the options give a rank or a size, but no allgather or name");
+	if ((known->allgather || known->name) &&
 	    (known->rank < 0 || known->rank >= known->ranks || known->ranks > MEMTUG_RANKS_MAX))
 		return fail(-EINVAL, "there is no rank %d of %d", known->rank, known->ranks);
 	return 0;
@@ -78,7 +80,7 @@ static int job_bootstrap(struct memtug_job *job, struct memtug_job_options *opti
 	if (!err)
 		err = prepare_node(job->endpoint);
 	if (!options->allgather)
-		return join_by_launcher(job, options->endpoint, err);
+		return join_by_launcher(job, options, err);
 	job->launcher = "callback";
 	job->rank = options->rank;
 	job->ranks = options->ranks;
@@ -186,9 +188,8 @@ int memtug_job_join(const struct memtug_job_options *options, struct memtug_job 
 	job = calloc(1, sizeof(*job));
 	if (!job) {
 		err = fail(-ENOMEM, "no memory for a job");
-		return known.allgather ?
-			       err :
-			       join_by_launcher(&(struct memtug_job){ 0 }, known.endpoint, err);
+		return known.allgather ? err :
+					 join_by_launcher(&(struct memtug_job){ 0 }, &known, err);
 	}
 	job->nodes.count = 1;
 	job->claim = -1;

@@ -18,6 +18,7 @@
 #include "util/hash.h"
 #include "util/procfs.h"
 
+#define NAMED_LAUNCHER "memtug"
 #define WAYS_OUT                                                                          \
 	"use memtug run, PMIx or an allgather callback; set MEMTUG_JOB, MEMTUG_RANK and " \
 	"MEMTUG_SIZE; or set MEMTUG_LAUNCHER=none for a job of one"
@@ -103,6 +104,16 @@ struct launch_id launch_id_read(const struct launcher *launcher)
 	return id;
 }
 
+/* The same as that of ranks that have @name in MEMTUG_JOB. */
+static struct launch_id launch_id_of_name(const char *name)
+{
+	struct launch_id id = { HASH_START, HASH_START, .exit_fd = -1 };
+
+	launch_id_mix(&id, NAMED_LAUNCHER, strlen(NAMED_LAUNCHER));
+	launch_id_mix(&id, name, strlen(name));
+	return id;
+}
+
 static int check_node_count(const struct launcher *launcher)
 {
 	int nodes, err = read_number(launcher->nodes_var, 1, MEMTUG_RANKS_MAX, &nodes);
@@ -177,14 +188,20 @@ static int follow_launcher(const struct launcher *launcher)
 }
 
 /* Returns -EMFILE if it lacked descriptors. */
-static int report_failure(const struct memtug_options *options, int failure, const char *reason)
+static int report_failure(const struct memtug_job_options *options, int failure, const char *reason)
 {
 	const struct launcher *launcher = NULL;
 	struct config config = { 0 };
-	int rank = 0, ranks = 0, err = config_load(&config, options);
+	int rank = 0, ranks = 0, err = config_load(&config, options->endpoint);
 
-	if (!err)
+	if (!err && !options->name) {
 		launcher = launcher_detect(launcher_names[config.launcher]);
+	} else if (!err && options->ranks > 1) {
+		struct launch_id id = launch_id_of_name(options->name);
+
+		err = bootstrap_report_failure(&id, config.socket_dir, options->rank,
+					       options->ranks, failure, reason);
+	}
 	if (launcher && launcher->bootstrap == BOOTSTRAP_SOCKET &&
 	    !read_rank(launcher, &rank, &ranks) && ranks > 1) {
 		struct launch_id id = launch_id_read(launcher);
@@ -212,20 +229,21 @@ static bool close_inherited_pipes(void)
 }
 
 /* Closes the endpoint, to have its descriptors, and tells the other ranks. Returns @err. */
-static int abandon_join(struct memtug_job *job, const struct memtug_options *options, int err)
+static int abandon_join(struct memtug_job *job, const struct memtug_job_options *options, int err)
 {
 	char reason[ERROR_TEXT_MAX];
 
 	snprintf(reason, sizeof(reason), "%s", memtug_last_error());
 	memtug_endpoint_close(job->endpoint);
 	job->endpoint = NULL;
-	if (report_failure(options, err, reason) == -EMFILE && close_inherited_pipes())
+	if (report_failure(options, err, reason) == -EMFILE && !options->name &&
+	    close_inherited_pipes())
 		report_failure(options, err, reason);
 	error_set(0, "%s", reason);
 	return err;
 }
 
-static int join_as_rank(struct memtug_job *job, const struct memtug_options *options,
+static int join_as_rank(struct memtug_job *job, const struct memtug_job_options *options,
 			const struct launcher *launcher, bool named)
 {
 	bool pmix = launcher->bootstrap == BOOTSTRAP_PMIX;
@@ -248,7 +266,7 @@ static int join_as_rank(struct memtug_job *job, const struct memtug_options *opt
 	return err;
 }
 
-static int detect_and_join(struct memtug_job *job, const struct memtug_options *options)
+static int detect_and_join(struct memtug_job *job, const struct memtug_job_options *options)
 {
 	const char *name = launcher_names[job->endpoint->config.launcher];
 	const struct launcher *launcher = launcher_detect(name);
@@ -269,7 +287,20 @@ static int detect_and_join(struct memtug_job *job, const struct memtug_options *
 	return bootstrap_join(job, &(struct launch_id){ .exit_fd = -1 });
 }
 
-int join_by_launcher(struct memtug_job *job, const struct memtug_options *options, int err)
+static int join_by_name(struct memtug_job *job, const struct memtug_job_options *options)
 {
-	return err ? abandon_join(job, options, err) : detect_and_join(job, options);
+	struct launch_id id = launch_id_of_name(options->name);
+	int err = options->ranks > 1 ? bootstrap_check_descriptors(options->rank) : 0;
+
+	job->launcher = NAMED_LAUNCHER;
+	job->rank = options->rank;
+	job->ranks = options->ranks;
+	return err ? abandon_join(job, options, err) : bootstrap_join(job, &id);
+}
+
+int join_by_launcher(struct memtug_job *job, const struct memtug_job_options *options, int err)
+{
+	if (err)
+		return abandon_join(job, options, err);
+	return options->name ? join_by_name(job, options) : detect_and_join(job, options);
 }

@@ -21,10 +21,10 @@ struct launch_id {
 };
 
 /*
- * join.c: finds out which launcher started this process, and joins in its way. The endpoint was
- * opened with @options; or that failed with @err, and this only tells the others.
+ * join.c: joins by the name in @options, or else in the way of whichever launcher started this
+ * process. If opening the endpoint has failed with @err, this only tells the others.
  */
-int join_by_launcher(struct memtug_job *job, const struct memtug_options *options, int err);
+int join_by_launcher(struct memtug_job *job, const struct memtug_job_options *options, int err);
 
 /* join.c */
 struct launch_id launch_id_read(const struct launcher *launcher);

@@ -38,8 +38,10 @@ typedef int (*memtug_allgather_fn)(const void *mine, void *all, size_t size, voi
  * @endpoint: For memtug_endpoint_open(), or null. Its settings also govern the join.
  * @allgather: The program's own way to reach the other ranks. By default the launcher's is used.
  * @allgather_arg: Passed to @allgather.
- * @rank: With @allgather, this process's rank, from 0. Otherwise zero.
- * @ranks: With @allgather, the number of ranks. Otherwise zero.
+ * @rank: With @allgather or @name, this process's rank, from 0. Otherwise zero.
+ * @ranks: With @allgather or @name, the number of ranks. Otherwise zero.
+ * @name: Null, or in place of a launcher and of @allgather, a text that no other job on this machine
+ *        has. It is what MEMTUG_JOB would be, and no launcher's variables are read.
  */
 struct memtug_job_options {
 	uint32_t size;
@@ -49,6 +51,7 @@ struct memtug_job_options {
 	void *allgather_arg;
 	int32_t rank;
 	int32_t ranks;
+	const char *name;
 };
 
 /**
@@ -57,7 +60,7 @@ struct memtug_job_options {
  * @job: Receives the handle. Release it with memtug_job_leave().
  *
  * Every rank calls this, and it returns once all have. It finds them through
- * &memtug_job_options.allgather, or else through whatever started the process: memtug run, torchrun,
+ * the options' allgather or name, or else through whatever started the process: memtug run, torchrun,
  * DeepSpeed, a PMIx launcher such as mpirun, Flux, MPICH's Hydra or srun. A process with no
  * launcher's variables is a job of one.
  *

@@ -105,6 +105,9 @@ TEST_F(job, bad_options_are_refused)
 		{ .flags = MEMTUG_JOB_ONE_NODE << 1 },
 		{ .rank = 1 },
 		{ .ranks = 1 },
+		{ .name = "no ranks" },
+		{ .name = "", .ranks = 1 },
+		{ .name = "both", .allgather = allgather, .ranks = 1 },
 		{ .allgather = allgather },
 		{ .allgather = allgather, .rank = -1, .ranks = 2 },
 		{ .allgather = allgather, .rank = 2, .ranks = 2 },
@@ -240,6 +243,28 @@ TEST_F(job, a_callback_is_preferred_to_any_launcher)
 	join_and_check_localities(members, 3, 0);
 	members_work(members, 3);
 	EXPECT_STREQ("callback", members[0]->launcher);
+}
+
+static struct member *member_named(const char *job, int rank, int ranks, const char *variables)
+{
+	const char *name = text("%s.%d", job, getpid());
+	struct member *member = member_fork(variables);
+
+	member->options.name = name;
+	member->options.rank = rank;
+	member->options.ranks = ranks;
+	return member;
+}
+
+TEST_F(job, a_name_stands_for_the_variables_of_a_launcher)
+{
+	struct member *members[] = {
+		member_named("named", 0, 3, "MEMTUG_JOB=other MEMTUG_RANK=4 MEMTUG_SIZE=9"),
+		member_of("named", 1, 3, ""),
+		member_named("named", 2, 3, "PALS_RANKID=7"),
+	};
+
+	members_join_and_work(members, 3);
 }
 
 TEST_F(job, the_error_of_each_call_back_is_returned)
