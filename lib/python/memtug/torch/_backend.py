@@ -20,6 +20,7 @@ import torch
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 from torch.distributed import ReduceOp
+from torch.nn.parallel import DistributedDataParallel
 
 import memtug
 from memtug._types import Reduction
@@ -73,6 +74,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         super().__init__(rank, size)
         forward_queries()
         forward_gather_single()
+        replace_fp16_hook()
         self._rank, self._size = rank, size
         self._options = c10d.Backend.Options("memtug", timeout)
         self._timeout = timeout
@@ -267,9 +269,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
 
     def scatter(self, outputs: Tensors, inputs: list[Tensors], options: Options) -> Work | None:
         copies, tensor, root = Copies(), only(outputs), options.rootRank
-        data = (
-            plain(joined(self._blocks(inputs, tensor, even=True))) if root == self._rank else None
-        )
+        data = joined(self._blocks(inputs, tensor, even=True)) if root == self._rank else None
         out = copies.destination(tensor)
         request = self._group_for(options).scatter(data, out, root, block=False)
         return self._work(request, options, outputs, copies)
@@ -280,11 +280,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         copies, tensor = Copies(), only(outputs)
         blocks, op = self._blocks(inputs, tensor), reduction(options, tensor)
         request = self._group_for(options).reduce_scatter(
-            plain(joined(blocks)),
-            copies.destination(tensor),
-            op,
-            counts=uneven(blocks),
-            block=False,
+            joined(blocks), copies.destination(tensor), op, counts=uneven(blocks), block=False
         )
         return self._work(request, options, outputs, copies)
 
@@ -333,7 +329,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
     def alltoall(self, outputs: Tensors, inputs: Tensors, options: Options) -> Work | None:
         copies, model = Copies(), inputs[0]
         request = self._group_for(options).alltoall(
-            plain(joined(self._blocks([inputs], model))),
+            joined(self._blocks([inputs], model)),
             copies.destinations(self._blocks([outputs], model)),
             counts=sizes(inputs),
             out_counts=sizes(outputs),
@@ -387,6 +383,11 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         return late
 
 
+def backend_for(group: c10d.ProcessGroup, device: torch.device) -> Backend | None:
+    backend = group._get_backend(device) if device in group._device_types else None
+    return backend if isinstance(backend, Backend) else None
+
+
 @functools.cache
 def forward_gather_single() -> None:
     """PyTorch passes this one collective to no backend that is written in Python."""
@@ -397,13 +398,38 @@ def forward_gather_single() -> None:
         group: c10d.ProcessGroup, output: Tensor, input: Tensor, opts: Options = None
     ) -> Any:
         options = opts or c10d.GatherOptions()
-        if input.is_cpu and input.device in group._device_types:
-            backend = group._get_backend(torch.device("cpu"))
-            if isinstance(backend, Backend):
-                return backend.gather_single(output, input, options)
+        if backend := backend_for(group, input.device):
+            return backend.gather_single(output, input, options)
         return original(group, output, input, options)
 
     c10d.ProcessGroup.gather_single = method
+
+
+@functools.cache
+def replace_fp16_hook() -> None:
+    """DDP's own hook needs a future of a C++ type, which Python cannot make."""
+    original = DistributedDataParallel._register_builtin_comm_hook
+
+    def compress(group: c10d.ProcessGroup, bucket: c10d.GradBucket) -> Any:
+        buffer = bucket.buffer()
+        reals = torch.view_as_real(buffer) if buffer.is_complex() else buffer
+
+        def decompress(future: Any) -> Tensor:
+            reals.copy_(future.value()[0])
+            return buffer
+
+        return group.allreduce([reals.half().div_(group.size())]).get_future().then(decompress)
+
+    @functools.wraps(original)
+    def method(model: DistributedDataParallel, comm_hook_type: c10d.BuiltinCommHookType) -> None:
+        ours = backend_for(model.process_group, model.device)
+        if ours and comm_hook_type == c10d.BuiltinCommHookType.FP16_COMPRESS:
+            model.logger._set_comm_hook_name(str(comm_hook_type))
+            c10d._register_comm_hook(model.reducer, model.process_group, compress)
+        else:
+            original(model, comm_hook_type)
+
+    DistributedDataParallel._register_builtin_comm_hook = method
 
 
 @atexit.register

@@ -32,6 +32,7 @@ def plain(tensor: Tensor) -> Tensor:
 
 
 def joined(tensors: Sequence[Tensor]) -> Tensor:
+    """A plain copy of them all, in order."""
     return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
 
 

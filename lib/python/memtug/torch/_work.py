@@ -97,7 +97,7 @@ class Work(dist.Work):  # type: ignore[misc]
         return self._error if self.is_completed() else None
 
     def _source_rank(self) -> int:
-        return self._request.envelope.source
+        return int(self._request.envelope.source)
 
     source_rank = _source_rank
 
