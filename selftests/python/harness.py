@@ -24,6 +24,10 @@ def add_test(name, size, main):
     TESTS[name] = size, main
 
 
+def processes(size):
+    return lambda test: add_test(test.__name__, size, test)
+
+
 @contextlib.contextmanager
 def raises(kind, pattern=""):
     caught = []

@@ -10,17 +10,20 @@ import multiprocessing
 import operator
 import os
 import pickle
+import re
+import resource
 import signal
 import subprocess
 import sys
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import PATIENCE, add_test, die, eventually, raises, run_tests
+from harness import PATIENCE, add_test, die, eventually, processes, raises, run_tests
 
 import memtug
 
@@ -166,7 +169,8 @@ def bad_buffers_and_arguments_are_refused(job):
 @ranks(1)
 def blank_and_copied_objects_are_harmless(job):
     kinds = [kind for kind in vars(memtug._core).values() if isinstance(kind, type)]
-    makers = [lambda kind=kind: kind.__new__(kind) for kind in [*kinds, memtug.Job, memtug.Group]]
+    kinds += memtug.Job, memtug.Endpoint, memtug.Group
+    makers = [lambda kind=kind: kind.__new__(kind) for kind in kinds]
     real = job, job.group(), job.register(b"x"), job.receive(bytearray(1), tag=9, block=False)
     makers += [lambda thing=thing: copy.copy(thing) for thing in real]
     tried = 0
@@ -179,7 +183,7 @@ def blank_and_copied_objects_are_harmless(job):
             for arguments in (), (0,), (bytearray(8),), (bytearray(8), 0):
                 try:
                     tried += 1
-                    name.startswith("_") or getattr(thing, name)(*arguments)
+                    re.search("^_|_async$", name) or getattr(thing, name)(*arguments)
                 except Exception:
                     pass
     assert tried
@@ -650,7 +654,7 @@ def spawned_rank(rank, name):
     with memtug.join(rank=rank, size=2, name=name) as job:
         total = np.array([rank + 1])
         job.group().allreduce(total)
-        assert total == 3 and "MEMTUG_JOB" not in os.environ
+        assert total == 3
 
 
 @ranks(1)
@@ -663,25 +667,25 @@ def a_spawned_process_can_be_a_rank(job):
     assert process.exitcode == 0
 
 
-@ranks(2)
-def a_join_by_name_lends_its_rank_to_no_other_thread(job):
-    name = bytearray(f"threads-{os.getpid():010}".encode())
-    job.group().broadcast(name)
-    options = {"size": 2, "name": name.decode()}
-    if job.rank == 1:
-        job.receive(bytearray(), 0)
-        memtug.join(rank=1, **options)
-    else:
-        thread = threading.Thread(target=memtug.join, kwargs={"rank": 0, **options})
-        thread.start()
-        eventually(lambda: "MEMTUG_SIZE" in os.environ)
-        for second in {"rank": 0, "size": 1, "name": options["name"] + "x"}, {}:
-            with raises(memtug.Error, "another thread"):
-                memtug.join(**second)
-        job.send(b"", 1)
-        thread.join()
-    meet(memtug._core.open_jobs()[1])
-    assert memtug.join().size == 1
+@ranks(1)
+def threads_may_join_by_name_at_once(job):
+    def total(name, rank):
+        with memtug.join(rank=rank, size=2, name=f"{name}-{os.getpid()}") as other:
+            other.group().allreduce(value := np.array([name + rank]))
+            return int(value[0])
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(total, [10, 20, 20, 10], [0, 0, 1, 1])) == [21, 41, 41, 21]
+
+
+@processes(2)
+def a_rank_that_cannot_start_tells_the_others_of_its_name(rank, name):
+    if rank:
+        os.close(lowest_free := os.dup(0))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free + 3,) * 2)
+    with raises(memtug.Error, "" if rank else "rank 1 failed to start") as caught:
+        memtug.join(rank=rank, size=2, name=name)
+    assert caught[0].errno == errno.EMFILE
 
 
 @ranks(1)

@@ -9,13 +9,9 @@ import signal
 import threading
 
 import numpy as np
-from harness import PATIENCE, add_test, die, raises, run_tests
+from harness import PATIENCE, die, processes, raises, run_tests
 
 import memtug
-
-
-def processes(size):
-    return lambda test: add_test(test.__name__, size, test)
 
 
 @processes(3)

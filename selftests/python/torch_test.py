@@ -140,7 +140,7 @@ def every_collective_is_right_however_it_is_awaited(rank):
 
 @ranks(3, MEMTUG_NODE="alone", MEMTUG_CONDUITS="provider=tcp,interface=lo")
 def every_collective_is_right_across_nodes(rank):
-    assert memtug._core.open_jobs()[0].nodes == 3
+    assert memtug._core.open_endpoints()[0].nodes == 3
     check_collectives(rank, torch.clone, by_future)
     dist.all_reduce(long := torch.full([1 << 20], rank))
     assert (long == 3).all()
@@ -177,7 +177,7 @@ def reductions_agree_with_gloo(rank):
 
 @ranks(2)
 def the_package_takes_tensors(rank):
-    with memtug._core.open_jobs()[0].group(tag=1) as group:
+    with memtug._core.open_endpoints()[0].group(tag=1) as group:
         tensor = transposed(values(rank, 2, 3).bfloat16())
         group.allreduce(tensor, op="max")
         equal(tensor, values(1, 2, 3).bfloat16())
@@ -185,11 +185,13 @@ def the_package_takes_tensors(rank):
         assert parameter == 2
         with raises(BufferError, "negated"):
             group.allreduce(torch.tensor([2j]).conj().imag)
+    dist.reduce_scatter(got := torch.zeros(1) * 1j, [torch.tensor([1j]).conj()] * 2)
+    assert got == -2j
 
 
 @ranks(2)
 def an_operation_keeps_the_storage_that_its_tensor_drops(rank):
-    job = memtug._core.open_jobs()[0]
+    job = memtug._core.open_endpoints()[0]
     starts = [
         lambda tensor: dist.irecv(tensor, 1),
         lambda tensor: job.receive(tensor, 1, block=False),
@@ -216,7 +218,7 @@ def an_operation_keeps_the_storage_that_its_tensor_drops(rank):
 
 @ranks(2)
 def a_tensor_cannot_be_resized_while_it_is_in_use(rank):
-    job, tensor = memtug._core.open_jobs()[0], values(0, 4)
+    job, tensor = memtug._core.open_endpoints()[0], values(0, 4)
     with job.register(tensor[:2]):
         job.register(tensor[2:]).close()
         with raises(RuntimeError, "not resizable"):
@@ -410,6 +412,11 @@ def training_gives_the_losses_that_gloo_gives(rank):
         model.register_comm_hook(group, default_hooks.fp16_compress_hook)
         return model
 
+    def compressed_in_cpp(group):
+        model = plain(group)
+        model._register_builtin_comm_hook(dist.BuiltinCommHookType.FP16_COMPRESS)
+        return model
+
     def low_rank(group):
         model = DistributedDataParallel(network(), process_group=group)
         state = powerSGD_hook.PowerSGDState(group, start_powerSGD_iter=2)
@@ -420,7 +427,7 @@ def training_gives_the_losses_that_gloo_gives(rank):
         return fully_shard(network(), mesh=DeviceMesh.from_group(group, "cpu"))
 
     gloo = dist.new_group(backend="gloo")
-    for wrap in plain, searching, compressed, low_rank, sharded:
+    for wrap in plain, searching, compressed, compressed_in_cpp, low_rank, sharded:
         assert losses(wrap(dist.group.WORLD), rank) == losses(wrap(gloo), rank), wrap
 
 
@@ -447,7 +454,7 @@ def a_store_can_be_used_again(rank, folder):
         dist.init_process_group("memtug", store=store, rank=rank, world_size=size)
         dist.barrier()
         dist.destroy_process_group()
-        assert not memtug._core.open_jobs()
+        assert not memtug._core.open_endpoints()
         if size == 2:
             store.set("left by two", "1")
 

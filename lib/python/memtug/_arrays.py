@@ -29,7 +29,9 @@ def array_in(
     return numpy.ndarray(shape, plain_type(dtype), buffer)
 
 
-def allocate(owner: _core.Endpoint, shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+def allocate(
+    owner: _core.BaseEndpoint[Any], shape: int | Sequence[int], dtype: DTypeLike
+) -> NDArray[Any]:
     lengths = [operator.index(length) for length in numpy.atleast_1d(shape)]
     if min(lengths, default=0) < 0:
         raise ValueError("negative dimensions are not allowed")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Awaiting a request, a publisher or a subscriber."""
+"""Awaiting a request, and the calls that wait without one."""
 
 import asyncio
 import contextlib
@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 # For what wakes nobody: a close, or another task's call that has taken the wake-up.
 RETRY_SECONDS = 0.1
+POLL_SECONDS = 0.03
 
 
 async def wait(request: Request) -> Request:
@@ -35,6 +36,23 @@ async def wait(request: Request) -> Request:
             raise
     request.wait()
     return request
+
+
+async def poll(attempt: Callable[[], T]) -> T:
+    """Repeats a call that does not wait, soon at first and then less often."""
+    seconds = 0.001
+    while True:
+        with contextlib.suppress(TimedOut):
+            return attempt()
+        await asyncio.sleep(seconds)
+        seconds = min(2 * seconds, POLL_SECONDS)
+
+
+async def in_thread(call: Callable[[float], T]) -> T:
+    """Repeats a call that takes a timeout, so that its thread ends soon after a cancellation."""
+    while True:
+        with contextlib.suppress(TimedOut):
+            return await asyncio.to_thread(call, RETRY_SECONDS)
 
 
 async def retry(port: Publisher | Subscriber, attempt: Callable[[], T]) -> T:

@@ -28,7 +28,10 @@ from posix.unistd cimport usleep
 
 from memtug.libmemtug cimport *
 
-from memtug._types import Envelope, error_for
+from collections import deque
+from operator import index
+
+from memtug._types import ClientEvent, Envelope, error_for
 
 cdef extern from "<errno.h>":
     enum: ECANCELED
@@ -53,6 +56,26 @@ cdef int check(int status) except -1:
     return status
 
 
+cdef int check_name(int status) except -1:
+    """The same, for a call that takes a name."""
+    if status == -EINVAL or status == -ENAMETOOLONG:
+        raise ValueError(error_text(status))
+    return check(status)
+
+
+cdef int allow(uint32_t *flags, uint32_t *uid, uint32_t *gid, user, group, bint anyone) except -1:
+    """Fills in who may connect to a name."""
+    if user is not None:
+        flags[0] |= MEMTUG_ALLOW_USER
+        uid[0] = user
+    if group is not None:
+        flags[0] |= MEMTUG_ALLOW_GROUP
+        gid[0] = group
+    if anyone:
+        flags[0] |= MEMTUG_ALLOW_ANYONE
+    return 0
+
+
 cdef double now() noexcept:
     cdef timespec time
 
@@ -66,6 +89,12 @@ cdef double seconds_of(timeout) except -1:
     if not seconds >= 0:
         raise ValueError(f"a timeout is None or at least 0, not {timeout}")
     return seconds
+
+
+cdef int milliseconds_of(timeout) except -2:
+    cdef double ms = ceil(seconds_of(timeout) * 1000)
+
+    return MEMTUG_FOREVER if ms > INT_MAX else max(1, <int>ms)
 
 
 cdef double deadline_after(double seconds) noexcept:
@@ -107,6 +136,8 @@ include "core/storage.pxi"
 include "core/buffer.pxi"
 include "core/fork.pxi"
 include "core/endpoint.pxi"
+include "core/job.pxi"
+include "core/names.pxi"
 include "core/request.pxi"
 include "core/handle.pxi"
 include "core/memory.pxi"

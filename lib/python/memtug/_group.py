@@ -21,23 +21,23 @@ class Group(_core.Group):
     The two buffers may overlap.
     """
 
-    def __init__(self, endpoint: _core.Endpoint) -> None:
-        self._endpoint = endpoint
+    def __init__(self, job: _core.Job) -> None:
+        self._job = job
 
     def _make(self, call: Callable[[], None]) -> None:
-        call_without_signals(call, self.close, self._endpoint._interrupt)
+        call_without_signals(call, self.close, self._job._interrupt)
 
     def split(self, color: int | None, key: int = 0) -> Group | None:
         """Returns the group of those that give this color, in order of key; or None for None."""
         if color is not None and color < 0:
             raise ValueError(f"a color is None or at least 0, not {color}")
-        part = Group(self._endpoint)
+        part = Group(self._job)
         part._make(lambda: part._derive(self, False, NO_COLOR if color is None else color, key))
         return None if color is None else part
 
     def shrink(self) -> Group:
         """Returns a group of the living members, who all call this. It breaks this group."""
-        survivors = Group(self._endpoint)
+        survivors = Group(self._job)
         survivors._make(lambda: survivors._derive(self, True, 0, 0))
         return survivors
 

@@ -5,41 +5,18 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import grp
-import pwd
 import weakref
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from memtug import _core
-from memtug._types import Buffer, PeerFailed, Settings, error_for, setting_texts
+from memtug._arguments import group_id, name_bytes, setting_texts, user_id
+from memtug._types import Buffer, PeerFailed, Settings, error_for
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 Shape = int | Sequence[int] | None
-
-
-def name_bytes(name: str) -> bytes:
-    if not isinstance(name, str):
-        raise TypeError(f"a name is a str, not a {type(name).__name__}")
-    if "\0" in name:
-        raise ValueError("the name has a control character")
-    return name.encode()
-
-
-def user_id(user: int | str | None) -> int | None:
-    try:
-        return pwd.getpwnam(user).pw_uid if isinstance(user, str) else user
-    except KeyError:
-        raise ValueError(f"there is no user {user!r}") from None
-
-
-def group_id(group: int | str | None) -> int | None:
-    try:
-        return grp.getgrnam(group).gr_gid if isinstance(group, str) else group
-    except KeyError:
-        raise ValueError(f"there is no group {group!r}") from None
 
 
 class Lent:

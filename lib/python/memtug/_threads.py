@@ -8,8 +8,9 @@ import queue
 import signal
 import threading
 from collections.abc import Callable
+from typing import Any
 
-from memtug._core import Endpoint, Request
+from memtug._core import BaseEndpoint, Request
 
 Callback = Callable[[Request], object]
 
@@ -73,7 +74,7 @@ class Watcher:
         self._stopping = False
         self.thread: threading.Thread | None = None
 
-    def add(self, endpoint: Endpoint, request: Request, callback: Callback) -> None:
+    def add(self, endpoint: BaseEndpoint[Any], request: Request, callback: Callback) -> None:
         key = object()
         with self._lock:
             if not self.thread:
@@ -111,7 +112,7 @@ class Watcher:
             if request._poll():
                 self._call(key)
 
-    def _run(self, endpoint: Endpoint) -> None:
+    def _run(self, endpoint: BaseEndpoint[Any]) -> None:
         # On waking, this thread should take a free CPU if there is one, but not the program's.
         with contextlib.suppress(OSError):
             if os.sched_getscheduler(0) == os.SCHED_OTHER:

@@ -5,23 +5,32 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
-    from memtug._core import Request
+    from memtug._core import Peer, Request
 
 # Any object with the buffer protocol or DLPack. Python 3.11 has no type that says so.
 Buffer: TypeAlias = Any
 Settings: TypeAlias = Mapping[str, str | int]
 Reduction: TypeAlias = Literal["sum", "product", "min", "max", "and", "or", "xor", "average"]
+PeerT = TypeVar("PeerT")  # int for a job's ranks, and otherwise Peer
 
 
-class Envelope(NamedTuple):
+class Envelope(NamedTuple, Generic[PeerT]):
     """A message's sender, its tag, and its length in bytes as it was sent."""
 
-    source: int
+    source: PeerT
     tag: int
     length: int
+
+
+class ClientEvent(NamedTuple):
+    """A client of a name has come; or it has gone, and `gone` is the error that tells how."""
+
+    peer: Peer
+    name: str
+    gone: Error | None
 
 
 class Error(RuntimeError):
@@ -31,7 +40,7 @@ class Error(RuntimeError):
 
 
 class PeerFailed(Error):
-    """A publisher has gone; or a rank has died, closed its job or group, or cannot be reached."""
+    """A rank, a peer or a publisher has died, closed, been disconnected, or cannot be reached."""
 
 
 class TimedOut(Error):
@@ -49,7 +58,7 @@ class Truncated(Error):
 
 
 class Cancelled(Error):
-    """The operation was withdrawn, or its group or job was closed before it ended."""
+    """The operation was withdrawn, or its group, job or endpoint was closed before it ended."""
 
 
 class Closed(Error):
@@ -67,13 +76,6 @@ CLASSES: dict[int, type[Error]] = {
     errno.ECANCELED: Cancelled,
     errno.EBADF: Closed,
 }
-
-
-def setting_texts(settings: Settings | None) -> list[bytes]:
-    texts = [f"{setting}={value}".encode() for setting, value in (settings or {}).items()]
-    if any(b"\0" in text for text in texts):
-        raise ValueError("a setting holds a null byte")
-    return texts
 
 
 def error_for(code: int, message: str) -> Error:

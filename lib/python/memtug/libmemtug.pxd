@@ -5,7 +5,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 cdef extern from "<memtug.h>" nogil:
     enum:
-        MEMTUG_FOREVER, MEMTUG_KEY_MAX, MEMTUG_NO_COLOR
+        MEMTUG_ADDRESS_MAX, MEMTUG_FOREVER, MEMTUG_KEY_MAX, MEMTUG_NO_COLOR
         MEMTUG_ENDPOINT_SHARED, MEMTUG_ENDPOINT_PROGRESS_THREAD
         MEMTUG_ACCESS_READ, MEMTUG_ACCESS_WRITE
         MEMTUG_UINT8, MEMTUG_UINT16, MEMTUG_UINT32, MEMTUG_UINT64
@@ -43,6 +43,7 @@ cdef extern from "<memtug.h>" nogil:
         void *allgather_arg
         int rank
         int ranks
+        const char *name
 
     int memtug_job_join(const memtug_job_options *options, memtug_job **job)
     int memtug_job_leave(memtug_job *job)
@@ -53,10 +54,44 @@ cdef extern from "<memtug.h>" nogil:
     int memtug_job_peer(memtug_job *job, int rank, memtug_peer **peer)
     int memtug_job_rank_of(const memtug_job *job, const memtug_peer *peer)
 
+    int memtug_endpoint_open(const memtug_options *options, memtug_endpoint **endpoint)
+    int memtug_endpoint_close(memtug_endpoint *endpoint)
+    int memtug_endpoint_address(const memtug_endpoint *endpoint, void *address, size_t size)
     int memtug_endpoint_wait(memtug_endpoint *endpoint, int timeout_ms)
     void memtug_endpoint_interrupt(memtug_endpoint *endpoint)
+    int memtug_peer_add(memtug_endpoint *endpoint, const void *address, size_t size, memtug_peer **peer)
     int memtug_peer_connect(memtug_peer *peer, int timeout_ms)
     int memtug_peer_status(const memtug_peer *peer)
+    int memtug_peer_disconnect(memtug_peer *peer)
+    int memtug_peer_remove(memtug_peer *peer)
+
+    struct memtug_peer_info:
+        uint32_t size
+        int pid
+        uint32_t uid
+
+    int memtug_peer_query(const memtug_peer *peer, memtug_peer_info *info)
+
+    struct memtug_listen_options:
+        uint32_t size
+        uint32_t flags
+        uint32_t uid
+        uint32_t gid
+        uint32_t max_clients
+        int timeout_ms
+
+    struct memtug_client_event:
+        uint32_t size
+        int status
+        memtug_peer *peer
+        const char *name
+
+    int memtug_endpoint_listen(memtug_endpoint *endpoint, const char *name,
+                               const memtug_listen_options *options)
+    int memtug_endpoint_client_event(memtug_endpoint *endpoint, int timeout_ms,
+                                     memtug_client_event *event)
+    int memtug_peer_lookup_user(memtug_endpoint *endpoint, const char *name, uint32_t uid,
+                                int timeout_ms, memtug_peer **peer)
 
     struct memtug_envelope:
         uint32_t size
@@ -83,6 +118,8 @@ cdef extern from "<memtug.h>" nogil:
                             const memtug_op *op)
     int memtug_tag_send(memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
                         const memtug_op *op, memtug_request **request)
+    int memtug_tag_send_wait(memtug_peer *peer, uint64_t tag, const void *data, uint64_t length,
+                             const memtug_op *op, int timeout_ms, memtug_request **request)
     int memtug_tag_receive(memtug_endpoint *endpoint, memtug_peer *source, uint64_t tag,
                            uint64_t ignore, void *buffer, uint64_t length, const memtug_op *op,
                            memtug_request **request)
@@ -141,7 +178,7 @@ cdef extern from "<memtug.h>" nogil:
                                 const memtug_op *op, memtug_request **request)
 
     enum:
-        MEMTUG_ALLOW_USER, MEMTUG_ALLOW_GROUP, MEMTUG_ALLOW_ANYONE
+        MEMTUG_ALLOW_USER, MEMTUG_ALLOW_GROUP, MEMTUG_ALLOW_ANYONE, MEMTUG_LISTEN_DISTRUST
         MEMTUG_PUBLISHER_WAIT, MEMTUG_SUBSCRIBER_USER
 
     struct memtug_publisher

@@ -2,8 +2,6 @@
 # Groups, and the checks that keep a collective inside its buffers.
 
 from array import array
-from collections import deque
-from operator import index
 
 cdef enum:
     REDUCES = 1
@@ -75,12 +73,6 @@ cdef bint overlap(Buffer one, Buffer other) noexcept:
     return one.data < other.data + other.length and other.data < one.data + one.length
 
 
-cdef int milliseconds_of(timeout) except -2:
-    cdef double ms = ceil(seconds_of(timeout) * 1000)
-
-    return MEMTUG_FOREVER if ms > INT_MAX else max(1, <int>ms)
-
-
 @cython.no_gc_clear
 cdef class Group(Handle):
     cdef readonly int rank
@@ -106,7 +98,7 @@ cdef class Group(Handle):
     cdef void release(self, void *handle) noexcept:
         memtug_group_destroy(<memtug_group *>handle)
 
-    cdef int adopt(self, Endpoint owner, memtug_group *group, int status) except -1:
+    cdef int adopt(self, BaseEndpoint owner, memtug_group *group, int status) except -1:
         """Follows the library's call, and leaves the endpoint."""
         if not status and group and not self.handle and self.owner is None:
             self.owner = owner
@@ -117,7 +109,7 @@ cdef class Group(Handle):
         owner.leave()
         return check(status)
 
-    def _create(self, Endpoint owner not None, ranks, uint64_t tag, timeout):
+    def _create(self, Job owner not None, ranks, uint64_t tag, timeout):
         cdef Buffer members = None if ranks is None else borrow(array("i", ranks), False)
         cdef int *listed = NULL if members is None else <int *>members.data
         cdef int count = 0 if members is None else members.length // sizeof(int)

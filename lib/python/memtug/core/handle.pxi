@@ -3,7 +3,7 @@
 
 @cython.no_gc_clear
 cdef class Handle:
-    cdef Endpoint owner
+    cdef BaseEndpoint owner
     cdef void *handle  # null once it has been released
     cdef bint closing
     cdef int users  # calls that are in the library, and views
@@ -56,7 +56,7 @@ cdef class Handle:
         return not self.is_open()
 
     def close(self):
-        """Releases it. Closing the job does that too."""
+        """Releases it. Closing its job or endpoint does that too."""
         if not self.is_open():
             return
         self.closing = True

@@ -19,9 +19,9 @@ cdef class Memory:
 @cython.final
 @cython.no_gc_clear
 cdef class Allocation(Memory):
-    cdef Endpoint owner
+    cdef BaseEndpoint owner
 
-    def __cinit__(self, Endpoint owner not None, Py_ssize_t length):
+    def __cinit__(self, BaseEndpoint owner not None, Py_ssize_t length):
         cdef int status
 
         self.owner = owner
@@ -58,7 +58,7 @@ cdef class View(Memory):
         self.remote = remote
         self.length = remote.length
         self.readonly = memtug_remote_path(<memtug_remote *>remote.handle, MEMTUG_ACCESS_WRITE) < 0
-        if remote.rank == remote.owner.rank:
+        if remote.in_this_endpoint:
             self.own = buffer_of_region(remote.owner, self.start, self.length)
         else:
             track_mapping(&self.mapping, self.start, self.length)
@@ -69,7 +69,7 @@ cdef class View(Memory):
             self.remote.drop_user()
 
 
-cdef Buffer buffer_of_region(Endpoint owner, void *start, Py_ssize_t length):
+cdef Buffer buffer_of_region(BaseEndpoint owner, void *start, Py_ssize_t length):
     cdef Buffer buffer
 
     for handle in list(owner.handles):
@@ -82,12 +82,12 @@ cdef Buffer buffer_of_region(Endpoint owner, void *start, Py_ssize_t length):
 @cython.final
 @cython.no_gc_clear
 cdef class Region(Handle):
-    """Memory that ranks with the key can reach. It keeps its buffer until it is closed."""
+    """Memory that peers with the key can reach. It keeps its buffer until it is closed."""
 
     cdef Buffer buffer
     cdef readonly bytes key
 
-    def __cinit__(self, Endpoint owner not None, memory, bint writable):
+    def __cinit__(self, BaseEndpoint owner not None, memory, bint writable):
         cdef unsigned int access = MEMTUG_ACCESS_READ | (MEMTUG_ACCESS_WRITE if writable else 0)
         cdef char key[MEMTUG_KEY_MAX]
         cdef Buffer buffer = borrow(memory, writable)
@@ -121,20 +121,24 @@ cdef class Region(Handle):
 @cython.final
 @cython.no_gc_clear
 cdef class Remote(Handle):
-    """A rank's region, opened with its key. Offsets and its length are in bytes."""
+    """A peer's region, opened with its key. Offsets and its length are in bytes."""
 
-    cdef readonly int rank
+    cdef bint in_this_endpoint
+    cdef readonly object peer
     cdef readonly Py_ssize_t length
 
-    def __cinit__(self, Endpoint owner not None, int rank, key):
+    def __cinit__(self, BaseEndpoint owner not None, peer, key):
         cdef Buffer given = borrow(key, False)
+        cdef memtug_peer *handle = owner.handle_of(peer)
         cdef memtug_remote *remote
         cdef int status
 
         self.owner = owner
-        self.rank = rank
+        self.peer = owner.peer_of(handle)
+        self.in_this_endpoint = owner.is_self(handle)
         while True:
-            status = memtug_remote_open(owner.peer(rank), given.data, given.length, &remote)
+            owner.check()
+            status = memtug_remote_open(handle, given.data, given.length, &remote)
             if status != -EAGAIN:
                 break
             owner.pause()

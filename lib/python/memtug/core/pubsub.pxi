@@ -105,13 +105,8 @@ cdef class Publisher(Port):
             raise ValueError(f"max_length must be positive, not {max_length}")
         memset(&options, 0, sizeof(options))
         options.size = sizeof(options)
-        options.flags = (MEMTUG_PUBLISHER_WAIT if wait else 0) | (MEMTUG_ALLOW_ANYONE if anyone else 0)
-        if user is not None:
-            options.flags |= MEMTUG_ALLOW_USER
-            options.uid = user
-        if group is not None:
-            options.flags |= MEMTUG_ALLOW_GROUP
-            options.gid = group
+        options.flags = MEMTUG_PUBLISHER_WAIT if wait else 0
+        allow(&options.flags, &options.uid, &options.gid, user, group, anyone)
         options.queue_length = queue_length
         options.max_held = max_held
         options.max_subscribers = max_subscribers
@@ -119,7 +114,7 @@ cdef class Publisher(Port):
         check_unopened(self)
         with nogil:
             status = memtug_publisher_open(text, max_length, &options, &publisher)
-        check_opened(status)
+        check_name(status)
         self.handle = publisher
         self.max_length = max_length
 
@@ -167,7 +162,7 @@ cdef class Subscriber(Port):
         check_unopened(self)
         with nogil:
             status = memtug_subscriber_open(text, &options, &subscriber)
-        check_opened(status)
+        check_name(status)
         self.handle = subscriber
 
     cdef void shut(self) noexcept:
@@ -186,12 +181,6 @@ cdef int check_unopened(Port port) except -1:
     if port.handle or port.closing:
         raise ValueError("it is opened only once")
     return 0
-
-
-cdef int check_opened(int status) except -1:
-    if status == -EINVAL or status == -ENAMETOOLONG:
-        raise ValueError(error_text(status))
-    return check(status)
 
 
 @cython.final

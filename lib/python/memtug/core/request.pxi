@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Operations that may not have ended, and waiting for them.
 
-cdef str NOBODY_LEFT = "every other rank has gone, so no message can come"
 cdef double GRACE = 0.25  # seconds for a peer to answer a cancellation, or to finish
 
 
@@ -11,7 +10,7 @@ cdef double GRACE = 0.25  # seconds for a peer to answer a cancellation, or to f
 cdef class Request:
     """An operation, which may have ended. It keeps its buffers until it has. It can be awaited."""
 
-    cdef Endpoint owner
+    cdef BaseEndpoint owner
     cdef Group group  # of a collective; or for a receive, one whose members must stay alive
     cdef memtug_request *handle  # freed only with this object, since any thread may wait for it
     cdef memtug_op op
@@ -19,8 +18,8 @@ cdef class Request:
     cdef Buffer source
     cdef Buffer destination
     cdef bint running
-    cdef bint owed  # closing the job waits for it
-    cdef int sender  # of a receive; -1 while any will do
+    cdef bint owed  # closing the endpoint waits for it
+    cdef object sender  # of a receive; None while any will do
     cdef int status
     cdef str reason
 
@@ -64,12 +63,12 @@ cdef class Request:
             return 0
         if status:
             self.reason = self.explain(status)
-        if self.found.peer and self.sender < 0:
+        if self.found.peer and self.sender is None:
             if self.owner.is_open():
-                self.sender = memtug_job_rank_of(self.owner.job, self.found.peer)
+                self.sender = self.owner.peer_of(self.found.peer)
             else:
                 status = -EBADF
-                self.reason = "the job was closed as the message came"
+                self.reason = f"the {self.owner.kind()} was closed as the message came"
         if self.destination is not None and (not status or self.found.peer):
             self.destination.unpack()
         self.status = status
@@ -94,11 +93,12 @@ cdef class Request:
         if self.group is not None and self.group.is_open():
             if memtug_group_status(<memtug_group *>self.group.handle) == -ECONNRESET:
                 return error_text(-ECONNRESET)
-        return NOBODY_LEFT if self.owner.others_have_gone() else None
+        return self.owner.why_alone()
 
     cdef int end_if_hopeless(self) except -1:
         """The library leaves a receive from any source to the user of a shared endpoint."""
-        cdef str reason = None if self.poll() or self.sender >= 0 else self.why_hopeless()
+        cdef bint from_any = self.op.envelope and self.sender is None
+        cdef str reason = self.why_hopeless() if not self.poll() and from_any else None
 
         if reason is None:
             return 0
@@ -156,7 +156,7 @@ cdef class Request:
         try:
             ended = self.wait_for(seconds_of(timeout))
         except (KeyboardInterrupt, SystemExit):
-            # The program is to stop, so closing the job must not take up the same wait.
+            # The program is to stop, so closing the endpoint must not take up the same wait.
             self.owed = False
             raise
         if not ended:
@@ -176,7 +176,7 @@ cdef class Request:
         self.poll()
 
     def add_done_callback(self, callback):
-        """Calls callback(request) now if it has ended, or else from a thread of the job's.
+        """Calls callback(request) now if it has ended, or else from a thread of the package's.
 
         So a callback may run before one that was added earlier.
         """
@@ -202,7 +202,7 @@ cdef class Request:
     @property
     def envelope(self):
         """The source, tag and length of the message that a receive has taken."""
-        if not self.poll() or not self.found.peer or self.sender < 0:
+        if not self.poll() or not self.found.peer or self.sender is None:
             raise ValueError("the request has received no message")
         return Envelope(self.sender, self.found.tag, self.found.length)
 
