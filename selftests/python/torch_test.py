@@ -296,7 +296,7 @@ def work_goes_on_while_the_program_does_something_else(rank):
 def timeouts_and_mistakes_are_errors(rank):
     groups, tensor = [dist.new_group() for _ in range(5)], torch.zeros(4)
     if rank == 0:
-        with raises(RuntimeError, "waited 20 ms for member 1"):
+        with raises(RuntimeError, " timeout .*waited 20 ms for member 1"):
             dist.barrier(groups[0], timeout=BRIEF)
         for group in groups[1:3]:
             dist.set_timeout(BRIEF, group)

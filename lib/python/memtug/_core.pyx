@@ -34,7 +34,7 @@ from operator import index
 from memtug._types import ClientEvent, Envelope, error_for
 
 cdef extern from "<errno.h>":
-    enum: ECANCELED
+    enum: ECANCELED, ETIME
 
 cdef enum:
     # A signal that comes while a wait spins, or that goes to another thread, is seen this much later.

@@ -50,7 +50,8 @@ cdef class Request:
 
         if self.group is not None and self.group.is_open():
             if memtug_group_status(<memtug_group *>self.group.handle) == status:
-                return error_text(status)
+                text = error_text(status)
+                return f"the group's timeout has run out: {text}" if status == -ETIME else text
         if self.found.peer and self.found.length > <uint64_t>self.destination.length:
             return f"{text}: {self.found.length} bytes came for {self.destination.length}"
         return text

@@ -353,7 +353,10 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         return self.recv(tensors, None, tag)
 
     def monitored_barrier(self, options: Options, wait_all_ranks: bool) -> None:
-        """Rank 0 hears from every rank, and tells them all whether any was late."""
+        """Rank 0 hears from every rank, and tells them all whether any was late.
+
+        Programs tell these errors apart by their first words, which are therefore gloo's.
+        """
         self._barriers += 1
         tag = USER_TAGS + self._barriers
         seconds = self._seconds(options.timeout)
@@ -362,12 +365,17 @@ class Backend(c10d.Backend):  # type: ignore[misc]
             verdict = bytearray(1)
             self._job.receive(verdict, 0, tag, timeout=seconds + self._seconds(UNSET))
             if verdict[0]:
-                raise RuntimeError("another rank failed to pass monitoredBarrier; rank 0 names it")
+                raise RuntimeError(
+                    f"Rank {self._rank} successfully reached monitoredBarrier, but received errors "
+                    "while waiting for send/recv from rank 0. Another was late, and rank 0 names it"
+                )
             return
         late = self._late_ranks(tag, time.monotonic() + seconds)
         for rank in range(1, self._size):
             with contextlib.suppress(memtug.PeerFailed):
                 self._job.send(bytes([bool(late)]), rank, tag, block=False)
+        if late and not seconds:
+            raise RuntimeError("Rank 0 timed out in monitoredBarrier, which was given no time")
         if late:
             who = f"Ranks {', '.join(map(str, late))}" if wait_all_ranks else f"Rank {late[0]}"
             raise RuntimeError(f"{who} failed to pass monitoredBarrier in {seconds * 1000:.0f} ms")
