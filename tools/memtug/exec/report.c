@@ -226,9 +226,12 @@ void report_print_summary(void)
 		[SUMMARY_THROUGH] = "Through memtug", [SUMMARY_PATH] = "By path",
 		[SUMMARY_BYPASS] = "Left to MPI",     [OBSTACLE] = "Not available",
 	};
+	static char buffer[16384];
 
 	if (!rank_count)
 		return;
+	/* In front of each rank, several print at once. One write keeps each summary together. */
+	setvbuf(stderr, buffer, _IOFBF, sizeof(buffer));
 	if (rank_count < job_size)
 		complain("summary of %zu of the job's %" PRIu32
 			 " ranks; those on other nodes, or without memtug, are not counted",
@@ -242,4 +245,5 @@ void report_print_summary(void)
 			fprintf(stderr, "%s:\n", headings[row->sum.kind]);
 		print_row(row);
 	}
+	setvbuf(stderr, NULL, _IONBF, 0);
 }
