@@ -81,6 +81,7 @@ static const struct {
 	{ "descriptors", check_descriptors },
 	{ "rare_polls", check_rare_polls },
 	{ "bursts", check_bursts },
+	{ "probed_receives", check_probed_receives },
 	{ "sizes", check_sizes },
 	{ "order", check_order },
 	{ "wildcards", check_wildcards },

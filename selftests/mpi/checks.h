@@ -44,6 +44,7 @@ void check_reached(void);
 void check_descriptors(void);
 void check_rare_polls(void);
 void check_bursts(void);
+void check_probed_receives(void);
 
 /* Gives a communicator the traffic after which memtug takes its collectives. */
 void warm_up(MPI_Comm comm);

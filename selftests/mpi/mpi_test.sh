@@ -55,6 +55,13 @@ test_thread_multiple()
 	passes --multiple threads thread_wildcards wildcards modes atomics
 }
 
+# A receive does not wait long for a sender that loses its CPU while it helps.
+test_a_receive_that_has_matched_releases_its_sender()
+{
+	ranks=2
+	MEMTUG_SENDER_HELP=off passes --multiple probed_receives
+}
+
 test_many_ranks_on_one_core()
 {
 	taskset -pc "$(taskset -pc $BASHPID | grep -oE '[0-9]+$')" $BASHPID

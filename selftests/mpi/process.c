@@ -107,6 +107,17 @@ static void count_signal(int number)
 	signals++;
 }
 
+/* Between ranks 0 and 1, who may then signal each other. Real-time signals are never merged. */
+static pid_t exchange_pids(void)
+{
+	int own = getpid(), other;
+
+	signal(SIGRTMIN, count_signal);
+	MPI_Sendrecv(&own, 1, MPI_INT, !rank, 0, &other, 1, MPI_INT, !rank, 0, WORLD,
+		     MPI_STATUS_IGNORE);
+	return other;
+}
+
 static void await_signal(void)
 {
 	for (int ms = 0; !signals; ms++) {
@@ -135,7 +146,7 @@ static void pass_burst(int sender, pid_t other, int count, int length, bool bloc
 			MPI_Isend(at, length, MPI_BYTE, !rank, 0, WORLD, &sends[i]);
 		CHECK(holds(at, length, i));
 	}
-	CHECK(!kill(other, SIGUSR1));
+	CHECK(!kill(other, SIGRTMIN));
 	if (rank == sender)
 		await_signal();
 	MPI_Waitall(count, sends, MPI_STATUSES_IGNORE);
@@ -150,14 +161,44 @@ static void pass_burst(int sender, pid_t other, int count, int length, bool bloc
 /* Open MPI needs only one side at a time for some 125 messages. Run this first, while ranks are quiet. */
 void check_bursts(void)
 {
-	int own = getpid(), other;
+	pid_t other;
 
 	if (rank > 1)
 		return;
-	signal(SIGUSR1, count_signal);
-	MPI_Sendrecv(&own, 1, MPI_INT, !rank, 0, &other, 1, MPI_INT, !rank, 0, WORLD,
-		     MPI_STATUS_IGNORE);
+	other = exchange_pids();
 	pass_burst(0, other, 12, 200, true);
 	pass_burst(1, other, 120, 4000, false);
 	pass_burst(0, other, 80, 20 * KIB, false);
+}
+
+/* A send ends once its message has been probed for and given a receive, with no further call. */
+static void receive_and_leave(pid_t other, int length, bool matched_probe)
+{
+	char *data = allocate(length + GUARD);
+	MPI_Message message;
+	MPI_Request request;
+
+	fill(data, length, rank);
+	if (!rank) {
+		MPI_Ssend(data, length, MPI_BYTE, 1, 0, WORLD);
+		CHECK(!kill(other, SIGRTMIN));
+	} else if (matched_probe) {
+		MPI_Mprobe(0, 0, WORLD, &message, MPI_STATUS_IGNORE);
+		MPI_Imrecv(data, length, MPI_BYTE, &message, &request);
+	} else {
+		MPI_Probe(0, 0, WORLD, MPI_STATUS_IGNORE);
+		MPI_Irecv(data, length, MPI_BYTE, 0, 0, WORLD, &request);
+	}
+	if (rank) {
+		await_signal();
+		MPI_Wait(&request, MPI_STATUS_IGNORE);
+	}
+	CHECK(holds(data, length, 0));
+	free(data);
+}
+
+void check_probed_receives(void)
+{
+	for (int i = 0; i < 4 && rank < 2; i++)
+		receive_and_leave(exchange_pids(), i < 2 ? 8 : 4 * MIB, i % 2);
 }

@@ -39,7 +39,6 @@
 #define JOIN_TAG (-9) /* below MPI_ANY_TAG, and above those of Open MPI's collectives */
 
 #define LOCALS_MAX 4096 /* a node with more ranks is left to Open MPI */
-#define LONG_ROUNDS 4096 /* progress calls in one: enough to give up on a sender, and copy 1 GiB */
 #define EAGER_LIMIT_MIN 4096
 #define EAGER_LIMIT_MAX (1 << 20)
 
@@ -227,8 +226,8 @@ static int base_progress(void)
 
 	if (done <= 0)
 		return 0;
-	for (int i = 0;
-	     i < LONG_ROUNDS && atomic_load_explicit(&base_long_receives, memory_order_relaxed);
+	for (int i = 0; i < BASE_LONG_ROUNDS &&
+			atomic_load_explicit(&base_long_receives, memory_order_relaxed);
 	     i++)
 		if (memtug_endpoint_progress(mpi_node.endpoint) <= 0)
 			break;

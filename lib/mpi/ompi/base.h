@@ -65,6 +65,7 @@ size_t base_eager_limit(void);
  * move a whole message, so while there are any, progress goes on for as long as it finds work.
  */
 #define BASE_LONG_MIN (1 << 20)
+#define BASE_LONG_ROUNDS 4096 /* progress calls: enough to give up on a sender, and copy 1 GiB */
 extern atomic_int base_long_receives __attribute__((__visibility__("hidden")));
 
 #endif

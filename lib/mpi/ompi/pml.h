@@ -48,6 +48,7 @@ struct pml {
 	size_t try_max; /* the longest message that is sent with no request */
 	bool may_mix; /* the stock pml can take part in a wildcard receive */
 	atomic_bool wildcard_was_remote; /* the last one, and so probably the next */
+	atomic_bool has_probed; /* and found a message, which is probably received next */
 	bool stopped;
 	mca_pml_base_module_t stock;
 };

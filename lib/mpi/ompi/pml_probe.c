@@ -36,6 +36,7 @@ static int probe_ours(int rank, int tag, ompi_communicator_t *comm, int *found,
 	*found = !err;
 	if (err)
 		return err == -ETIMEDOUT || err == -EDEADLK ? MPI_SUCCESS : pml_error(err);
+	atomic_store_explicit(&pml.has_probed, !message, memory_order_relaxed);
 	pml_status_set(&status, route, &envelope);
 	if (result != MPI_STATUS_IGNORE)
 		OMPI_COPY_STATUS(result, status, false);

@@ -4,6 +4,10 @@
 
 #include "ompi/message/message.h"
 
+#include "util/spin.h"
+
+#define PATIENCE_NS 200000 /* enough for a sender to copy its chunk of a long message */
+
 static noinline int post_derived(struct pml_pattern from, struct pml_buffer *buffer,
 				 const struct memtug_op *op, struct memtug_request **handle)
 {
@@ -58,23 +62,55 @@ int pml_recv_post(struct pml_request *request, const struct memtug_op *op)
 		    &request->handle);
 }
 
+/*
+ * For a receive that has matched. Its sender may be waiting for it to end, and the program may compute
+ * for long now. The stock pml would have ended it, if its data is contiguous.
+ */
+static noinline void recv_hasten(struct pml_request *request)
+{
+	uint64_t deadline = 0;
+
+	atomic_store_explicit(&pml.has_probed, false, memory_order_relaxed);
+	for (int rounds = 0; rounds < BASE_LONG_ROUNDS && !REQUEST_COMPLETE(&request->ompi);) {
+		int done = memtug_endpoint_progress(mpi_node.endpoint);
+
+		if (done > 0) {
+			rounds++;
+			deadline = 0;
+		} else if (done || request->buffer.type || (deadline && clock_now() > deadline)) {
+			return;
+		} else if (!deadline) {
+			deadline = clock_now() + PATIENCE_NS;
+		}
+	}
+}
+
+/* Without a probe, a program cannot know that a long message has come, and gains by the overlap. */
 static force_inline void recv_posted(struct pml_request *request, int err)
 {
+	const struct memtug_envelope *envelope = &request->envelope;
+
 	if (unlikely(err))
 		pml_recv_done(err, request);
-	/* A synchronous sender waits for the callback, and the program may compute for long now. */
-	else if (!mpi_node.threads && unlikely(request->envelope.flags))
-		memtug_endpoint_progress(mpi_node.endpoint);
+	else if (unlikely(__atomic_load_n(&envelope->flags, __ATOMIC_RELAXED)) ||
+		 (unlikely(atomic_load_explicit(&pml.has_probed, memory_order_relaxed)) &&
+		  __atomic_load_n(&envelope->length, __ATOMIC_RELAXED)))
+		recv_hasten(request);
 }
 
 static force_inline int recv_start(struct pml_request *request, bool cancellable)
 {
 	int err;
 
-	if (unlikely(request->wildcard.type))
-		return pml_wildcard_start(request);
-	pml_request_activate(request);
 	request->envelope.flags = 0;
+	request->envelope.length = 0;
+	if (unlikely(request->wildcard.type)) {
+		err = pml_wildcard_start(request);
+		if (!err)
+			recv_posted(request, 0);
+		return err;
+	}
+	pml_request_activate(request);
 	err = post(pml_pattern(request->route, request->rank, request->tag), &request->buffer,
 		   &request->op, cancellable ? &request->handle : NULL);
 	recv_posted(request, err);
@@ -172,6 +208,7 @@ int pml_irecv(void *data, size_t count, ompi_datatype_t *type, int rank, int tag
 	request->is_long_receive = false;
 	request->buffer.type = NULL;
 	request->envelope.flags = 0;
+	request->envelope.length = 0;
 	*result = &request->ompi;
 	recv_posted(request, memtug_tag_receive(mpi_node.endpoint, from.source, from.tag,
 						from.ignore, pml_address(data, type->super.true_lb),
@@ -271,6 +308,8 @@ int pml_imrecv(void *data, size_t count, ompi_datatype_t *type, ompi_message_t *
 	err = receive_claim(request, (*message)->req_ptr);
 	if (err)
 		pml_recv_done(err, request);
+	else
+		recv_hasten(request);
 	ompi_message_return(*message);
 	*message = MPI_MESSAGE_NULL;
 	OBJ_RELEASE(comm);
