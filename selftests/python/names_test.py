@@ -128,14 +128,18 @@ def an_endpoint_may_be_its_own_client(rank, name):
 
 @processes(1)
 def a_server_forgets_only_the_clients_that_are_of_no_more_use(rank, name):
-    def visit(tag):
+    def visit(*tags):
         client, peer = client_of(name, progress_thread=False)
         with client:
-            client.send(b"x", peer, tag)
+            for tag in tags:
+                client.send(b"x", peer, tag)
 
     with server_of(name) as server:
-        unseen = server.receive(bytearray(1), tag=1, block=False)
-        for tag in 1, 2, 3:
+        # Among many, the end of a request goes unseen until somebody asks.
+        unseen, *_ = [server.receive(bytearray(1), tag=1, block=False) for _ in range(40)]
+        visit(1, 0)
+        server.receive(bytearray(1))
+        for tag in 2, 3:
             visit(tag)
         server.probe(tag=2)
         held = server.receive(bytearray(1), tag=3).envelope.source

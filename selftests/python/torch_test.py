@@ -185,6 +185,10 @@ def the_package_takes_tensors(rank):
         assert parameter == 2
         with raises(BufferError, "negated"):
             group.allreduce(torch.tensor([2j]).conj().imag)
+        for size in 0, 15:
+            (tensor := torch.ones(4)).untyped_storage().resize_(size)
+            with raises(BufferError, "too small"):
+                group.allreduce(tensor)
     dist.reduce_scatter(got := torch.zeros(1) * 1j, [torch.tensor([1j]).conj()] * 2)
     assert got == -2j
 

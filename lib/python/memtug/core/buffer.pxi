@@ -116,6 +116,19 @@ cdef int code_of_format(const char *format) noexcept:
     return DL_BOOL if format[0] == c'?' else DL_OPAQUE
 
 
+cdef bint lies_within(const DLTensor *tensor, uintptr_t start, size_t length) noexcept:
+    """For a tensor of PyTorch's, whose strides are given and are never negative."""
+    cdef uintptr_t first = <uintptr_t>tensor.data + tensor.byte_offset
+    cdef size_t items = 1
+    cdef int i
+
+    for i in range(tensor.ndim):
+        if not tensor.shape[i]:
+            return True
+        items += (tensor.shape[i] - 1) * tensor.strides[i]
+    return first >= start and first - start + items * (tensor.bits * tensor.lanes // 8) <= length
+
+
 cdef object capsule_of(source):
     if PyCapsule_CheckExact(source):
         return source
@@ -220,13 +233,19 @@ cdef class Buffer:
         return 0 if contiguous or not self.length else self.pack(&layout)
 
     cdef int borrow_from_torch(self, torch, tensor) except -1:
+        cdef const DLTensor *described
+
         if tensor.is_neg() or tensor.is_conj():
             raise BufferError("the tensor's memory holds its values negated or conjugated: resolve that")
         # A capsule of the tensor itself would lose its storage to set_(), or to assigning .data.
         tensor = tensor.detach()
-        self.borrow_tensor(self.consume(torch.utils.dlpack.to_dlpack(tensor)))
-        self.loan = loan_of(torch, tensor.untyped_storage())
-        return 0
+        described = self.consume(torch.utils.dlpack.to_dlpack(tensor))
+        if described.device_type == DL_CPU:
+            storage = tensor.untyped_storage()
+            self.loan = loan_of(torch, storage)
+            if not lies_within(described, storage.data_ptr(), storage.nbytes()):
+                raise BufferError("the tensor's storage is too small for it, or has been freed")
+        return self.borrow_tensor(described)
 
     cdef int pack(self, const Layout *layout) except -1:
         """A destination is packed too, since an operation may write only a part of it."""
