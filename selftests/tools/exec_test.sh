@@ -16,7 +16,9 @@ install_in()
 	cp -P "$built"/lib/libmemtug.so* "$1/lib"
 	memtug=$PWD/$1/bin/memtug lib=$(realpath "$1/lib")
 	components=$lib/memtug/openmpi preload=$lib/memtug/libmemtug-preload.so
-	export HOME=$PWD
+	# A packaged tool has no run path, and a list may be unable to hold the folder's own name.
+	ln -sfn "$lib" libraries
+	export HOME=$PWD LD_LIBRARY_PATH=$PWD/libraries
 }
 
 # The maths library stands in for the profiling layer, since any program can preload it.
