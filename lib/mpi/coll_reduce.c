@@ -7,6 +7,8 @@
  */
 #include "mpi/coll_reduce.h"
 
+#include <stdlib.h>
+
 /* Beyond these, having every rank combine all operands loses to the MPI's tree. */
 #define GATHERED_RANKS 16
 #define GATHERED_BYTES 4096
@@ -229,11 +231,18 @@ static int reduce_scatter_run(struct mpi_coll *coll, const struct reduce_call *c
 	uint64_t width = reduction->type->size, bytes = call->sent * width;
 	uint64_t own = call->received * width;
 	int type = reduction->element, op = reduction->op, err;
-	char *result = call->receive;
+	char *result = call->receive, *allocated = NULL;
 
-	/* In place, memtug leaves the result in the rank's own block, and MPI at the start. */
-	if (range_meets((struct range){ call->send, bytes }, result, own))
-		result = (char *)call->send + first * width;
+	/*
+	 * In place, memtug would leave the result in the rank's own block. MPI wants it at the start,
+	 * and programs find the rest unchanged. Only a rank with no memory lets that go.
+	 */
+	if ((first || result != call->send) &&
+	    range_meets((struct range){ call->send, bytes }, result, own)) {
+		allocated = own > coll->scratch_size ? malloc(own) : NULL;
+		result = own > coll->scratch_size ? allocated : coll->scratch[1];
+		result = result ?: (char *)call->send + first * width;
+	}
 	if (!counts) {
 		err = memtug_reduce_scatter(coll->group, call->send, result,
 					    call->received * reduction->lanes, type, op);
@@ -250,6 +259,7 @@ static int reduce_scatter_run(struct mpi_coll *coll, const struct reduce_call *c
 	}
 	if (!err && own && result != call->receive)
 		memmove(call->receive, result, own);
+	free(allocated);
 	return coll_done(coll, call->kind, bytes, err);
 }
 

@@ -80,6 +80,16 @@ static void check_result(const struct operand *operand, const char *got, int own
 	free(wanted);
 }
 
+/* In place, all that lies behind the @kept elements of the result is still the rank's input. */
+static void check_rest(const struct operand *operand, const char *got, int count, int kept)
+{
+	char *input = make_input(operand, rank, count);
+	size_t start = (size_t)kept * operand->width;
+
+	CHECK(!memcmp(got + start, input + start, (size_t)count * operand->width - start));
+	free(input);
+}
+
 static void try_reduce_scatters(const struct operand *operand, int count, bool in_place)
 {
 	int *counts = allocate(ranks * sizeof(*counts)), first = 0;
@@ -100,6 +110,7 @@ static void try_reduce_scatters(const struct operand *operand, int count, bool i
 						 operand->type, operand->op, WORLD);
 		check_result(operand, out, ranks, uneven ? first : rank * count,
 			     uneven ? counts[rank] : count);
+		check_rest(operand, in, ranks * count, in_place ? count : 0);
 		free(in);
 		if (!in_place)
 			free(out);
