@@ -182,9 +182,9 @@ test_the_providers_path_hides_no_other_provider()
 	lacks out FI_PROVIDER_PATH
 	mkdir -p site/libfabric
 	touch site/libfabric/libother-fi.so
-	LD_LIBRARY_PATH=$PWD/site exits 0 "$memtug" exec env
+	LD_LIBRARY_PATH=$PWD/site:$LD_LIBRARY_PATH exits 0 "$memtug" exec env
 	lacks out FI_PROVIDER_PATH
-	LD_LIBRARY_PATH=$PWD/site FI_PROVIDER=memtug exits 0 "$memtug" exec env
+	LD_LIBRARY_PATH=$PWD/site:$LD_LIBRARY_PATH FI_PROVIDER=memtug exits 0 "$memtug" exec env
 	has_line out "FI_PROVIDER_PATH=$lib/libfabric"
 }
 
