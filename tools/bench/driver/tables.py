@@ -189,8 +189,9 @@ def sections(run: Json) -> Iterator[tuple[str, str, list[str]]]:
     for suite in grouped(best, lambda row: row.suite):
         if suite[0].suite not in ("guest", "offsets"):
             yield suite[0].suite, f"Suite {suite[0].suite}", ratios(suite)
-    if not select(best, suite="scale"):
-        yield "scale", "", []
+    for name in "scale", "pubsub":
+        if not select(best, suite=name):
+            yield name, "", []
     title = "The module, in instructions of an emulated guest: not times"
     yield "counts", title, instruction_counts(select(best, suite="guest"))
     yield "offsets", "The worst offset, against buffers on page boundaries", offset_table(costs)
