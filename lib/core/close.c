@@ -4,6 +4,7 @@
 
 #include "core/memory.h"
 #include "core/request.h"
+#include "core/server.h"
 #include "link/remote.h"
 
 struct drain {
@@ -42,6 +43,8 @@ void endpoint_drain(struct memtug_endpoint *endpoint, uint64_t limit_ms)
 	endpoint->closing = true;
 	endpoint->on_failure = NULL;
 	endpoint->interrupts_taken = endpoint->interrupts;
+	if (endpoint->host.names)
+		link_host_unlisten(&endpoint->host);
 	protocols_call(endpoint, closing, endpoint);
 	for (uint64_t i = 0; i < endpoint->requests; i++) {
 		while (awaits_flush(endpoint->request_table[i])) {
@@ -53,6 +56,7 @@ void endpoint_drain(struct memtug_endpoint *endpoint, uint64_t limit_ms)
 				.flags = WAIT_THROUGH_SIGNALS,
 			};
 
+			server_dismiss_clients(endpoint);
 			if (endpoint_wait_as(endpoint, &waiter))
 				return;
 		}

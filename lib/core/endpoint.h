@@ -122,9 +122,13 @@ void endpoint_exit_unregister(struct memtug_endpoint *endpoint);
 /* protocol.c: enters the protocols in the endpoint's tables. */
 void protocols_register(struct memtug_endpoint *endpoint, const struct protocol *const *protocols);
 
-/* Each allocates a zeroed object, with the state of every protocol behind it, or returns null. */
+/*
+ * Each allocates a zeroed object, with the state of every protocol behind it, or returns null. The
+ * second uses the memory of @old, if there is one.
+ */
 struct memtug_endpoint *protocols_alloc_endpoint(const struct protocol *const *protocols);
-struct memtug_peer *protocols_alloc_peer(const struct protocol *const *protocols);
+struct memtug_peer *protocols_alloc_peer(const struct protocol *const *protocols,
+					 struct memtug_peer *old);
 
 /* progress.c: the body of a progress call. The caller holds the lock, and is no callback. */
 int endpoint_progress(struct memtug_endpoint *endpoint);

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The limits on a foreign client's memory and time: see core/server.h. */
-#include <stdlib.h>
-
 #include "core/server.h"
 
 /* A share must exceed what an honest client has on its way when it is told to hold back. */
@@ -10,7 +8,10 @@
 #define SHARE_MIN (UINT64_C(128) << 10) /* once its user has twice the limit */
 #define LAST_WORDS (UINT64_C(8) << 20) /* more than a client can leave in its segment */
 #define PEER_COST (UINT64_C(8) << 10) /* of one that has gone, but has left a message */
-#define ANSWER_PARTS 4 /* sends that may make up one answer, whatever their length */
+#define OWED_LIMITS 16 /* the budget for a user's copies, as a multiple of the limit */
+#define COPY_COST_MIN 4096 /* so that the budget bounds their requests too */
+#define GRACE_NS (250 * NS_PER_MS) /* before a client is late with its copies */
+#define NS_PER_SETTLED_BYTE 16 /* and what it gains by finishing one */
 #define BACKLOG_MAX 1024 /* operations, and then as many messages */
 
 static uint64_t limit_of(const struct memtug_peer *peer)
@@ -18,50 +19,6 @@ static uint64_t limit_of(const struct memtug_peer *peer)
 	uint64_t limit = peer->endpoint->config.unexpected_limit;
 
 	return min_u64(max_u64(limit, LIMIT_MIN), UINT64_MAX / 4);
-}
-
-static struct user_account *account_get(struct memtug_endpoint *endpoint, uid_t uid)
-{
-	struct user_account *user;
-
-	list_for_each(node, &endpoint->user_accounts) {
-		user = container_of(node, struct user_account, node);
-		if (user->uid == uid)
-			return user;
-	}
-	user = calloc(1, sizeof(*user));
-	if (!user)
-		return NULL;
-	user->uid = uid;
-	list_insert(&endpoint->user_accounts, &user->node);
-	return user;
-}
-
-int guard_open(struct server_client *client)
-{
-	struct memtug_endpoint *endpoint = client->peer->endpoint;
-	struct user_account *user = account_get(endpoint, client->peer->link.named->uid);
-
-	if (!user)
-		return fail(-ENOMEM, "no memory for a client");
-	client->user = user;
-	list_append(&endpoint->guarded_clients, &client->guarded);
-	if (++user->clients > endpoint->config.max_peers + UINT64_C(2) * BACKLOG_MAX)
-		return fail(-EUSERS, "it has yet to remove the handles of user %u's past clients",
-			    user->uid);
-	return 0;
-}
-
-void guard_close(struct server_client *client)
-{
-	struct user_account *user = client->user;
-
-	user->held -= client->held;
-	list_remove(&client->guarded);
-	if (--user->clients)
-		return;
-	list_remove(&user->node);
-	free(user);
 }
 
 /* A program may answer each message, and the answers pile up if the client does not take them. */
@@ -102,14 +59,23 @@ bool guard_may_hold(struct memtug_peer *peer)
 
 void guard_owe(struct memtug_peer *peer, uint64_t length)
 {
-	peer->client->owed += length + peer->endpoint->request_size;
-	peer->client->user->owed += length + peer->endpoint->request_size;
+	struct server_client *client = peer->client;
+	uint64_t cost = max_u64(length, COPY_COST_MIN);
+
+	if (!client->owed)
+		client->due = clock_now() + GRACE_NS;
+	client->owed += cost;
+	client->user->owed += cost;
 }
 
 void guard_settle(struct memtug_peer *peer, uint64_t length)
 {
-	peer->client->owed -= length + peer->endpoint->request_size;
-	peer->client->user->owed -= length + peer->endpoint->request_size;
+	struct server_client *client = peer->client;
+	uint64_t cost = max_u64(length, COPY_COST_MIN);
+
+	client->due = min_u64(client->due + cost * NS_PER_SETTLED_BYTE, clock_now() + GRACE_NS);
+	client->owed -= cost;
+	client->user->owed -= cost;
 }
 
 bool guard_owes_too_much(const struct memtug_peer *peer)
@@ -122,8 +88,89 @@ bool guard_owes_too_much(const struct memtug_peer *peer)
 
 bool guard_may_owe(const struct memtug_peer *peer)
 {
-	return peer->pending <= ANSWER_PARTS ||
-	       peer->client->owed < 2 * (limit_of(peer) / CLIENT_SHARES);
+	const struct user_account *user = peer->client->user;
+	uint64_t now = clock_now();
+
+	if (user->owed / OWED_LIMITS < limit_of(peer))
+		return true;
+	list_for_each(node, &peer->endpoint->guarded_clients) {
+		struct server_client *client = container_of(node, struct server_client, guarded);
+		struct link *link = &client->peer->link;
+
+		if (client->user == user && client->owed && !link->rx_closed &&
+		    link->named->server->timeout_s &&
+		    now >= client->due + guard_patience_ns(client->owed))
+			link_drop(
+				link,
+				fail(-ECONNABORTED,
+				     "the client has fallen too far behind while others waited; %s",
+				     "see timeout_ms in memtug_listen_options"),
+				MEMTUG_LOG_WARNING);
+	}
+	return false;
+}
+
+bool guard_others_wait(const struct memtug_endpoint *endpoint, const struct memtug_peer *peer)
+{
+	for_each_protocol(protocol, endpoint) {
+		if (protocol->others_wait && protocol->others_wait(endpoint, peer))
+			return true;
+	}
+	if (endpoint->client_events_wanted)
+		list_for_each(node, &endpoint->client_events)
+			if (container_of(node, struct server_client, event)->peer != peer)
+				return true;
+	return false;
+}
+
+struct slice {
+	const struct waiter *waiter;
+	const struct memtug_endpoint *endpoint;
+	uint64_t runs;
+};
+
+static bool slice_is_over(const void *arg)
+{
+	const struct slice *slice = arg;
+
+	if (slice->waiter->over(slice->waiter->arg))
+		return true;
+	/* A wait that is over does not report an interrupt. */
+	return slice->endpoint->productive_runs != slice->runs &&
+	       !endpoint_is_interrupted(slice->endpoint);
+}
+
+static void slice_undo(const void *arg)
+{
+	const struct waiter *waiter = ((const struct slice *)arg)->waiter;
+
+	if (waiter->undo)
+		waiter->undo(waiter->arg);
+}
+
+int guard_wait(struct memtug_endpoint *endpoint, const struct waiter *waiter,
+	       bool (*give_way)(const void *arg, uint64_t waited_ns))
+{
+	uint64_t start = clock_now(), limit = waiter->timeout_ms * NS_PER_MS;
+
+	for (int ms = 0;; ms = SLOW_MS) {
+		struct slice slice = { waiter, endpoint, endpoint->productive_runs };
+		int err = endpoint_wait_as(endpoint, &(struct waiter){ .over = slice_is_over,
+								       .arg = &slice,
+								       .timeout_ms = ms,
+								       .flags = waiter->flags,
+								       .undo = slice_undo });
+		uint64_t waited = clock_now() - start;
+
+		if (waiter->over(waiter->arg))
+			return 0;
+		if (err && err != -ETIMEDOUT)
+			return err;
+		if (give_way(waiter->arg, waited))
+			return 0;
+		if (waiter->timeout_ms >= 0 && waited >= limit)
+			return -ETIMEDOUT;
+	}
 }
 
 /* Returns the client that has left the most, if all together have left too much. */
@@ -191,7 +238,10 @@ void guard_check_stalls(struct memtug_endpoint *endpoint)
 		struct link *link = &client->peer->link;
 		uint32_t timeout_s = link->named->server->timeout_s;
 
-		if (!link->rx_closed && timeout_s && longest_stall(client) >= timeout_s)
+		/* A close waits that long in all, and not for each step. */
+		if (!link->rx_closed && timeout_s &&
+		    (longest_stall(client) >= timeout_s ||
+		     (endpoint->closing && client->closing_seconds++ >= timeout_s)))
 			link_drop(link,
 				  fail(-ECONNABORTED,
 				       "the client has kept an operation waiting for %u s; %s",

@@ -18,12 +18,23 @@ static void peer_request_fd(struct rkey_owner *owner, const struct segment_id *i
 	link_request_fd(&container_of(owner, struct memtug_peer, owner)->link, id);
 }
 
-static struct link *peer_create(struct link_host *host, uint64_t id)
-{
-	struct memtug_peer *peer = protocols_alloc_peer(host_endpoint(host)->protocols);
+static void peer_uninit(struct memtug_peer *peer);
 
+static struct link *peer_create(struct link_host *host, uint64_t id,
+				const struct connection *caller)
+{
+	struct memtug_peer *old = caller ? server_find_handle(host_endpoint(host), caller->uid) :
+					   NULL;
+	struct memtug_peer *peer;
+
+	if (old) {
+		clients_peer_removed(old);
+		peer_uninit(old);
+	}
+	peer = protocols_alloc_peer(host_endpoint(host)->protocols, old);
 	if (!peer)
 		return NULL;
+	peer->reused = old;
 	peer->endpoint = host_endpoint(host);
 	peer->own_uid = geteuid();
 	list_init(&peer->queue);
@@ -104,13 +115,13 @@ bool peers_remain(struct memtug_endpoint *endpoint)
 	       !list_empty(&endpoint->host.changed);
 }
 
-static bool peer_in_use(struct memtug_peer *peer)
+bool peer_is_referenced(struct memtug_peer *peer)
 {
 	for_each_protocol(protocol, peer->endpoint) {
 		if (protocol->peer_in_use && protocol->peer_in_use(peer))
 			return true;
 	}
-	return peer->known || server_has_event(peer);
+	return false;
 }
 
 bool peer_may_write(struct memtug_peer *peer)
@@ -151,12 +162,17 @@ static void peer_disown(struct memtug_peer *peer)
 	peer->known = peer->handler_told = false;
 }
 
-void peer_destroy(struct memtug_peer *peer)
+static void peer_uninit(struct memtug_peer *peer)
 {
 	peer_disown(peer);
 	server_peer_destroy(peer);
 	rkey_owner_destroy(&peer->owner);
 	link_destroy(&peer->link);
+}
+
+void peer_destroy(struct memtug_peer *peer)
+{
+	peer_uninit(peer);
 	free(peer);
 }
 
@@ -193,7 +209,11 @@ void peer_reap(struct memtug_peer *peer)
 	peer->endpoint->lost_peer |= peer->link.error != -ECANCELED;
 	peer_cancel(peer);
 	peer_report_failure(peer);
-	if (gone && link_try_release(&peer->link) && !peer_in_use(peer))
+	if (!gone || !link_try_release(&peer->link))
+		return;
+	if (peer->known || peer->reused || server_has_event(peer) || peer_is_referenced(peer))
+		server_keep_handle(peer);
+	else
 		peer_destroy(peer);
 }
 
@@ -232,6 +252,16 @@ int memtug_peer_remove(struct memtug_peer *peer)
 	return 0;
 }
 
+void peer_disconnect(struct memtug_peer *peer, int err)
+{
+	/* A write of such a peer's cannot be cut off, so its words are read until it has gone. */
+	if (peer_may_map(peer))
+		link_give_up(&peer->link, err, MEMTUG_LOG_INFO);
+	else
+		link_drop(&peer->link, err, MEMTUG_LOG_INFO);
+	peer->endpoint->events++;
+}
+
 int memtug_peer_disconnect(struct memtug_peer *peer)
 {
 	if (!peer)
@@ -240,13 +270,7 @@ int memtug_peer_disconnect(struct memtug_peer *peer)
 	guard_endpoint(peer->endpoint, return fail_inherited());
 	if (peer->link.error && peer->link.rx_closed)
 		return 0;
-	error_set(0, "this side has disconnected the peer");
-	/* A write of such a peer's cannot be cut off, so its words are read until it has gone. */
-	if (peer_may_map(peer))
-		link_give_up(&peer->link, -ECONNABORTED, MEMTUG_LOG_INFO);
-	else
-		link_drop(&peer->link, -ECONNABORTED, MEMTUG_LOG_INFO);
-	peer->endpoint->events++;
+	peer_disconnect(peer, fail(-ECONNABORTED, "this side has disconnected the peer"));
 	return 0;
 }
 

@@ -24,6 +24,7 @@ struct memtug_peer {
 	bool handler_told; /* of the failure, since the user was given the handle */
 	bool failure_seen; /* by the user, so the close need not tell of it */
 	bool unacked; /* a message of the user's may still be on its way to another node */
+	bool reused; /* a past client had this handle: see core/server.h */
 	bool reserved; /* the head of the queue keeps the place of a message that is being built */
 	void *state[PROTOCOLS_MAX]; /* by protocol number */
 	void *context;
@@ -72,7 +73,7 @@ bool peers_remain(struct memtug_endpoint *endpoint);
  */
 static inline void peer_release(struct memtug_peer *peer)
 {
-	if (peer->link.error && !peer->handler_told)
+	if (peer->link.error && (!peer->handler_told || peer->client))
 		list_include(&peer->link.host->changed, &peer->link.changed);
 }
 
@@ -85,6 +86,12 @@ void peer_cancel(struct memtug_peer *peer);
 /* Cancels, reports the failure, releases what can be, and frees a peer that the user never had. */
 void peer_reap(struct memtug_peer *peer);
 void peer_destroy(struct memtug_peer *peer);
+
+/* Whether a protocol has something of the peer's for the user. */
+bool peer_is_referenced(struct memtug_peer *peer);
+
+/* As memtug_peer_disconnect(), with @err and memtug_last_error() as the peer's failure. */
+void peer_disconnect(struct memtug_peer *peer, int err);
 
 /* Whether the peer may still be writing to a user's buffer, on a path that cannot be cut off. */
 bool peer_may_write(struct memtug_peer *peer);

@@ -4,9 +4,12 @@
 
 #include "core/request.h"
 
-/* Allocates @size bytes with each protocol's state behind them, and notes its place in @state. */
+/*
+ * Allocates @size bytes with each protocol's state behind them, and notes its place in @state. If
+ * there is an @old object of that kind, it is cleared instead.
+ */
 static void *alloc_with_state(const struct protocol *const *protocols, size_t size, bool of_peer,
-			      void **state)
+			      void *old, void **state)
 {
 	size_t offset[PROTOCOLS_MAX] = { 0 };
 	char *object;
@@ -16,7 +19,7 @@ static void *alloc_with_state(const struct protocol *const *protocols, size_t si
 		offset[protocols[i]->number] = size;
 		size += of_peer ? protocols[i]->peer_size : protocols[i]->endpoint_size;
 	}
-	object = calloc(1, size);
+	object = old ? memset(old, 0, size) : calloc(1, size);
 	for (int i = 0; i < PROTOCOLS_MAX; i++)
 		state[i] = object && offset[i] ? object + offset[i] : NULL;
 	return object;
@@ -26,17 +29,18 @@ struct memtug_endpoint *protocols_alloc_endpoint(const struct protocol *const *p
 {
 	void *state[PROTOCOLS_MAX];
 	struct memtug_endpoint *endpoint = alloc_with_state(protocols, sizeof(*endpoint), false,
-							    state);
+							    NULL, state);
 
 	if (endpoint)
 		memcpy(endpoint->state, state, sizeof(state));
 	return endpoint;
 }
 
-struct memtug_peer *protocols_alloc_peer(const struct protocol *const *protocols)
+struct memtug_peer *protocols_alloc_peer(const struct protocol *const *protocols,
+					 struct memtug_peer *old)
 {
 	void *state[PROTOCOLS_MAX];
-	struct memtug_peer *peer = alloc_with_state(protocols, sizeof(*peer), true, state);
+	struct memtug_peer *peer = alloc_with_state(protocols, sizeof(*peer), true, old, state);
 
 	if (peer)
 		memcpy(peer->state, state, sizeof(state));

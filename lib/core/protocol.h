@@ -87,6 +87,10 @@ struct protocol {
 	uint64_t (*peer_awaited)(struct memtug_peer *peer);
 	bool blocks_queue; /* the head of the peer's queue may be waiting for that too */
 
+	/* Whether messages wait for the program, other than those of @peer, which may be null. */
+	bool (*others_wait)(const struct memtug_endpoint *endpoint, const struct memtug_peer *peer);
+	/* Move the sends that a guarded client has held up for so long, and only a flush reports, to copies. */
+	void (*peer_copy_sends)(struct memtug_peer *peer, uint64_t waited_ns);
 	/* Drop the messages that a guarded client has left behind. */
 	void (*peer_discard)(struct memtug_peer *peer);
 };

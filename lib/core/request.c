@@ -36,7 +36,7 @@ int requests_grow(struct memtug_endpoint *endpoint, uint64_t most)
 		return fail(-ENOMEM, "no memory for a request");
 	request->endpoint = endpoint;
 	request->id = 0;
-	request->live = false;
+	request->live = request->held = false;
 	request->index = endpoint->requests;
 	request->next_spare = endpoint->spare_requests;
 	endpoint->spare_requests = request;

@@ -18,14 +18,16 @@
 #include "shm/doorbell.h"
 #include "shm/stats.h"
 
+struct connection;
 struct link;
 struct link_host;
 struct link_names;
 struct link_node;
 
 struct link_ops {
-	/* Allocates a zeroed link, inside whatever the layer above keeps for a peer. */
-	struct link *(*create)(struct link_host *host, uint64_t id);
+	/* Allocates a zeroed link, inside the layer above's peer. Only a client has a @caller. */
+	struct link *(*create)(struct link_host *host, uint64_t id,
+			       const struct connection *caller);
 	/* The descriptor of a segment that the peer may map, or -1. It stays the callee's. */
 	int (*segment_fd)(struct link *link, const struct segment_id *id);
 	/* The reply to link_request_fd(): a descriptor, which stays the caller's, or -1. */

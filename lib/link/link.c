@@ -49,9 +49,10 @@ void link_host_set_job(struct link_host *host, link_member_fn *is_member, const 
 	}
 }
 
-struct link *link_create(struct link_host *host, const struct address *address, uint64_t id)
+struct link *link_create(struct link_host *host, const struct address *address, uint64_t id,
+			 const struct connection *caller)
 {
-	struct link *link = host->ops->create(host, id);
+	struct link *link = host->ops->create(host, id, caller);
 
 	if (!link)
 		return NULL;
@@ -83,7 +84,7 @@ int link_find(struct link_host *host, const struct address *address, struct link
 			return fail(-EBADMSG, "the address has the wrong secret");
 		return 0;
 	}
-	*link = link_create(host, address, address->id);
+	*link = link_create(host, address, address->id, NULL);
 	if (!*link) {
 		tdelete(address, &host->by_id, compare_ids);
 		return fail(-ENOMEM, "no memory for a peer");

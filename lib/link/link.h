@@ -116,7 +116,8 @@ struct link {
 int link_find(struct link_host *host, const struct address *address, struct link **link);
 
 /* For this layer: a link that no address finds, to the endpoint that calls itself @id. Or null. */
-struct link *link_create(struct link_host *host, const struct address *address, uint64_t id);
+struct link *link_create(struct link_host *host, const struct address *address, uint64_t id,
+			 const struct connection *caller);
 
 /* For an endpoint that is closing: ends the link, and releases what it holds. */
 void link_close(struct link *link);

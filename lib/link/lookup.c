@@ -150,7 +150,7 @@ static int read_answer(struct link_host *host, struct call *call, struct link **
 	if (err == -EAGAIN && !socket_peer_has_exited(call->fd, call->pid))
 		return -EINPROGRESS;
 	if (!err)
-		err = named_link_create(host, answer.id, call->name.text, link);
+		err = named_link_create(host, answer.id, call->name.text, NULL, link);
 	if (!err)
 		err = connect_server(*link, call, &answer, &fds);
 	socket_fds_close(&fds);

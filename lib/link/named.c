@@ -24,17 +24,20 @@ int named_init(struct link_host *host)
 	return 0;
 }
 
+void link_host_unlisten(struct link_host *host)
+{
+	list_for_each(node, &host->names->servers)
+		listener_close(&container_of(node, struct link_server, node)->listener);
+}
+
 void named_destroy(struct link_host *host)
 {
 	if (!host->names)
 		return;
 	lookup_drop_calls(host, true);
-	list_for_each(node, &host->names->servers) {
-		struct link_server *server = container_of(node, struct link_server, node);
-
-		listener_close(&server->listener);
-		free(server);
-	}
+	link_host_unlisten(host);
+	list_for_each(node, &host->names->servers)
+		free(container_of(node, struct link_server, node));
 	connections_destroy(&host->names->connections);
 	free(host->names);
 	host->names = NULL;
@@ -65,7 +68,8 @@ int link_host_listen(struct link_host *host, const char *text, const struct admi
 	return 0;
 }
 
-int named_link_create(struct link_host *host, uint64_t id, const char *name, struct link **result)
+int named_link_create(struct link_host *host, uint64_t id, const char *name,
+		      const struct connection *caller, struct link **result)
 {
 	struct address address = { 0 };
 	struct named_link *named;
@@ -77,7 +81,7 @@ int named_link_create(struct link_host *host, uint64_t id, const char *name, str
 	if (!id || id == host->address.id)
 		return fail(-EPROTO, "the peer claims to be this endpoint, or none");
 	named = calloc(1, sizeof(*named) + strlen(name) + 1);
-	link = named ? link_create(host, &address, id) : NULL;
+	link = named ? link_create(host, &address, id, caller) : NULL;
 	if (!link) {
 		free(named);
 		return fail(-ENOMEM, "no memory for a peer");
@@ -152,7 +156,7 @@ static void serve_client(struct listener *listener, struct connection *connectio
 {
 	struct link_server *server = container_of(listener, struct link_server, listener);
 	struct link *link;
-	int err = named_link_create(server->host, request->id, "", &link);
+	int err = named_link_create(server->host, request->id, "", connection, &link);
 
 	if (err) {
 		name_refuse(connection->fd, err);

@@ -46,6 +46,9 @@ struct link_names {
 	uint64_t polls; /* changes when a call may have been answered */
 };
 
+/* Gives up every name. The clients that have connected stay. */
+void link_host_unlisten(struct link_host *host);
+
 /* The server lasts as long as the host. */
 int link_host_listen(struct link_host *host, const char *text, const struct admission *admission,
 		     struct link_server **result);
@@ -68,7 +71,8 @@ bool named_poll(struct link_host *host);
 void named_review(struct link_host *host);
 
 /* Makes a link to the endpoint that calls itself @id. It has no lane and no socket yet. */
-int named_link_create(struct link_host *host, uint64_t id, const char *name, struct link **result);
+int named_link_create(struct link_host *host, uint64_t id, const char *name,
+		      const struct connection *caller, struct link **result);
 
 /* Gives the link its socket. */
 int named_link_watch(struct link *link, int fd);

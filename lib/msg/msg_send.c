@@ -148,8 +148,10 @@ static void msg_send_release(struct memtug_request *request)
 
 	if (unlikely(send->msg.self_copy))
 		request->endpoint->self_copies--;
-	if (unlikely(send->msg.owed))
+	if (unlikely(send->msg.owed)) {
 		guard_settle(request->peer, send->msg.buffer.length);
+		request->peer->client->copied_sends--;
+	}
 	rndv_send_release(&send->rndv);
 	msg_release(&send->msg);
 }
@@ -208,8 +210,10 @@ bool msg_send_detach(struct memtug_request *request)
 	msg->buffer = (struct buffer){ copy, length, NULL };
 	msg->owned = true;
 	msg->owed = request->peer->link.guarded;
-	if (msg->owed)
+	if (msg->owed) {
 		guard_owe(request->peer, length);
+		request->peer->client->copied_sends++;
+	}
 	return true;
 }
 

@@ -201,5 +201,7 @@ const struct protocol tag_protocol = {
 	.peer_in_use = tag_peer_in_use,
 	.peer_failed = tag_peer_failed,
 	.peer_removed = tag_peer_removed,
+	.others_wait = backlog_others_wait,
+	.peer_copy_sends = backlog_copy_sends,
 	.peer_discard = tag_peer_discard,
 };

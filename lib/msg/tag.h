@@ -52,6 +52,9 @@ struct unexpected_queue {
 	/* The first is shared: it has every wildcard of the patterns that have no mask of their own. */
 	struct tag_mask masks[1 + UNEXPECTED_MASKS];
 	unsigned int mask_count;
+	/* The orders of the last message that was passed over for its backlog, and of the other. */
+	uint64_t passed;
+	uint64_t passed_by;
 };
 
 struct tag_space {
@@ -93,6 +96,8 @@ struct tag_peer {
 	enum throttle throttle;
 	bool failed;
 	bool lagging; /* see tag_overtake.c */
+	uint32_t messages; /* a guarded client's unexpected ones */
+	uint32_t put_back; /* and those among them that have that flag */
 	struct list backed_up; /* on the endpoint's list */
 	struct tag_set
 		wants; /* the peer's, when they were last found to want nothing in its queue */
@@ -210,6 +215,7 @@ struct memtug_claim {
 	struct index_entry *entries;
 	struct rndv_recv *rndv; /* if the sender has its data */
 	int status; /* why the data will never come */
+	uint32_t put_back; /* by a receive, and its guarded client has yet to finish it */
 	uint64_t held;
 	uint64_t capacity; /* of @data: 0 for an RTS, and otherwise all that is wanted */
 	char data[];
@@ -339,13 +345,11 @@ void limit_uncharge(struct memtug_claim *message, uint64_t bytes);
 void limit_peer_failed(struct memtug_peer *peer);
 void limit_orphan(struct memtug_claim *message);
 
-/* Whether a guarded client may be given the memory for tag_put_back(). */
-bool limit_may_unmatch(const struct memtug_peer *peer);
-
-/* tag_overtake.c. A guarded client has this long, and more for what it has sent of a message. */
-#define OVERTAKE_MS 5
-
+/* tag_overtake.c */
 void overtake_init(struct memtug_endpoint *endpoint);
+
+/* Messages that were passed over may be received now. */
+void overtake_look_again(struct memtug_endpoint *endpoint);
 
 /* A receive, still as posted, has matched a guarded client's long message; and has done with it. */
 void overtake_watch(struct memtug_request *request);
@@ -371,8 +375,19 @@ static inline bool tag_is_backed_up(const struct memtug_peer *peer)
 	return peer && peer->link.guarded && list_linked(&tag_peer(peer)->backed_up);
 }
 
-/* For a blocking send that a guarded client holds up: returns whether it now goes on from a copy. */
-bool backlog_detach(struct memtug_request *request);
+/* The copies that are kept for a guarded client have grown. */
+void backlog_update(struct memtug_peer *peer);
+
+/* For guard_wait() on the request of a send: returns whether that now goes on from a copy. */
+bool backlog_copy_send(const void *arg, uint64_t waited_ns);
+
+/* As in struct protocol. */
+bool backlog_others_wait(const struct memtug_endpoint *endpoint, const struct memtug_peer *peer);
+void backlog_copy_sends(struct memtug_peer *peer, uint64_t waited_ns);
+
+/* A receive has put a guarded client's message back; and any such client's has ended or matched. */
+void backlog_add_unfinished(struct memtug_claim *message);
+void backlog_remove_unfinished(struct memtug_claim *message);
 
 /* In place of posted_take(), for a client that is backed up. */
 struct memtug_request *backlog_take_receive(struct posted_queue *posted,

@@ -74,8 +74,12 @@ static void want_from(struct memtug_peer *peer, struct tag_set more)
 
 static void want_from_all(struct tag_endpoint *tags, struct tag_set more)
 {
-	list_for_each(node, &tags->throttled)
-		want_from(container_of(node, struct tag_peer, throttled)->peer, more);
+	list_for_each(node, &tags->throttled) {
+		struct memtug_peer *peer = container_of(node, struct tag_peer, throttled)->peer;
+
+		if (!tag_is_backed_up(peer) || peer->endpoint->closing)
+			want_from(peer, more);
+	}
 }
 
 void hold_want(struct memtug_endpoint *endpoint, unsigned int space,

@@ -86,11 +86,6 @@ static noinline bool limit_admits_guarded(struct memtug_peer *peer)
 	return true;
 }
 
-bool limit_may_unmatch(const struct memtug_peer *peer)
-{
-	return peer->client->user->held <= guard_max_message(peer);
-}
-
 bool limit_admits(struct memtug_peer *peer)
 {
 	uint64_t used = limit_used(peer->endpoint), limit = limit_of(peer);
@@ -162,18 +157,23 @@ static uint64_t *account_of(const struct memtug_claim *message)
 	return message->peer && !tag_peer(message->peer)->failed ? &tags->held : &tags->leftovers;
 }
 
-static noinline void limit_charge_payer(struct memtug_peer *peer, uint64_t bytes)
+static noinline void limit_charge_payer(const struct memtug_claim *message, uint64_t bytes)
 {
+	struct memtug_peer *peer = message->payer;
+
+	tag_peer(peer)->messages += message->held == bytes;
 	tag_peer(peer)->held += bytes;
 	guard_charge(peer, bytes);
 	if (peer->client->held > guard_share(peer) / 2 && !peer->link.error)
 		limit_throttle(peer, THROTTLE_UNWANTED);
 }
 
-static noinline void limit_uncharge_payer(struct memtug_peer *peer, uint64_t bytes)
+static noinline void limit_uncharge_payer(const struct memtug_claim *message, uint64_t bytes)
 {
+	struct memtug_peer *peer = message->payer;
 	struct tag_peer *state = tag_peer(peer);
 
+	state->messages -= !message->held;
 	state->held -= bytes;
 	guard_uncharge(peer, bytes);
 	if (!state->held)
@@ -188,7 +188,7 @@ void limit_charge(struct memtug_claim *message, uint64_t bytes)
 
 	message->held += bytes;
 	if (unlikely(message->payer)) {
-		limit_charge_payer(message->payer, bytes);
+		limit_charge_payer(message, bytes);
 		return;
 	}
 	*account_of(message) += bytes;
@@ -209,7 +209,7 @@ void limit_uncharge(struct memtug_claim *message, uint64_t bytes)
 
 	message->held -= bytes;
 	if (unlikely(message->payer)) {
-		limit_uncharge_payer(message->payer, bytes);
+		limit_uncharge_payer(message, bytes);
 		return;
 	}
 	*account_of(message) -= bytes;

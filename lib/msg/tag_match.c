@@ -6,6 +6,7 @@
  *
  * Cost rule: an eager message that matches the first posted receive takes no allocation and no hash.
  */
+#include "core/server.h"
 #include "msg/tag.h"
 
 void envelope_fill(struct memtug_envelope *envelope, struct memtug_peer *peer,
@@ -135,8 +136,10 @@ static void unexpected_arrived(void *owner, int status, enum memtug_path path)
 
 	message->rndv = NULL;
 	message->status = status;
-	if (message->payer)
+	if (message->payer) {
 		tag_peer(message->payer)->lagging = false;
+		backlog_remove_unfinished(message);
+	}
 	/*
 	 * Only a removal would drop it otherwise, and the user has no handle to remove. Nor may a
 	 * guarded client fail a receive from any source.
@@ -229,8 +232,11 @@ void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *m
 	bool arriving = is_being_reassembled(message);
 
 	recv_set_matched(request, peer, &message->header);
-	if (unlikely(message->payer) && (rndv || arriving) && message->order)
-		overtake_watch(request);
+	if (unlikely(message->payer) && (rndv || arriving)) {
+		backlog_remove_unfinished(message);
+		if (message->order)
+			overtake_watch(request);
+	}
 	if (!message->status && (!rndv || rndv_recv_has_started(rndv))) {
 		/* The rest was dropped, if the message has been taken back from a shorter receive. */
 		buffer->length = min_u64(buffer->length, message->capacity);
@@ -274,6 +280,7 @@ struct memtug_claim *tag_put_back(struct memtug_request *request)
 	uint64_t capacity = min_u64(receive->length, receive->buffer.length);
 	struct memtug_peer *peer = receive->message.peer;
 	struct rndv_recv *rndv = request->owner;
+	uint64_t from = 0, to = capacity;
 	struct memtug_claim *message;
 
 	if (rndv && !rndv_recv_pipeline_only(rndv))
@@ -281,10 +288,17 @@ struct memtug_claim *tag_put_back(struct memtug_request *request)
 	message = unexpected_add(peer, &space->unexpected, &header, capacity, rndv, receive->order);
 	if (!message)
 		return NULL;
-	buffer_read(&receive->buffer, 0, message->data, capacity, false);
+	/* A client that has sent little must not cost a copy of it all. */
+	if (message->payer && rndv)
+		from = rndv->state == RNDV_PIPELINE ? min_u64(rndv->back, to) : to;
+	else if (message->payer)
+		to = min_u64(msg_reassembly(peer)->filled, to);
+	if (from < to)
+		buffer_read(&receive->buffer, from, message->data + from, to - from, false);
+	if (message->payer)
+		backlog_add_unfinished(message);
 	unexpected_continue(message);
 	overtake_forget(request);
-	tag_peer(peer)->lagging = peer->link.guarded;
 	return message;
 }
 
@@ -306,7 +320,7 @@ bool tag_unmatch(struct memtug_request *request)
 	struct memtug_peer *peer = tag_recv(request)->message.peer;
 	struct memtug_claim *message;
 
-	if (peer->link.guarded && !limit_may_unmatch(peer)) {
+	if (peer->link.guarded && !guard_may_owe(peer)) {
 		link_drop(&peer->link,
 			  fail(-ECONNABORTED, "the client's user has too many unfinished messages"),
 			  MEMTUG_LOG_WARNING);

@@ -5,8 +5,10 @@
  * A long message is matched before its data has come, and such a client may never send that. So
  * the receive keeps its pattern. If the data is slow and another peer's message fits the pattern, the
  * slow one goes back among the unexpected messages, where it goes on arriving, and the receive takes
- * the other. Until its message is whole, the client is lagging, and other receives pass it over too.
+ * the other. Until its message is whole, other receives pass the client over too: see tag_backlog.c.
  * If the client fails, the receive is posted again, since its message was never sent.
+ *
+ * Nor may a client's backlog of messages keep the others waiting. It gets every other receive.
  *
  * The endpoint's lock covers everything here.
  */
@@ -16,7 +18,7 @@
 #include "mem/runs.h"
 #include "msg/tag.h"
 
-#define NS_PER_BYTE 16 /* a message that comes faster is not slow */
+#define BACKLOG_MIN 16 /* messages */
 
 /* A receive from any source that waits for the data of a guarded client. */
 struct open_match {
@@ -69,10 +71,17 @@ void overtake_watch(struct memtug_request *request)
 	client_set_busy(&tags->overtaker, true);
 }
 
+void overtake_look_again(struct memtug_endpoint *endpoint)
+{
+	list_for_each(node, &tag_endpoint(endpoint)->open_matches)
+		match_of(node)->searched = 0;
+}
+
 void overtake_forget(struct memtug_request *request)
 {
 	struct open_match *match = match_find(request);
 
+	overtake_look_again(request->endpoint);
 	if (match)
 		list_remove(&match->node);
 	free(match);
@@ -117,13 +126,55 @@ static struct memtug_claim *find_unless(struct unexpected_queue *queue,
 	return NULL;
 }
 
+static bool is_in_backlog(const struct memtug_claim *message)
+{
+	return message->payer && tag_peer(message->payer)->messages >= BACKLOG_MIN;
+}
+
+static bool is_lagging_or_in_backlog(const struct memtug_claim *message)
+{
+	return is_in_backlog(message) || is_lagging(message);
+}
+
+/* This saves a search of the whole queue. */
+static bool all_are_in_backlogs(const struct memtug_endpoint *endpoint)
+{
+	list_for_each(node, &endpoint->guarded_clients) {
+		const struct memtug_peer *peer =
+			container_of(node, struct server_client, guarded)->peer;
+
+		if (tag_peer(peer)->messages && tag_peer(peer)->messages < BACKLOG_MIN)
+			return false;
+	}
+	return !tag_endpoint(endpoint)->held && !tag_endpoint(endpoint)->leftovers;
+}
+
+/* One message may pass @first. A probe and the receive after it get the same one. */
+static struct memtug_claim *take_turns(struct unexpected_queue *queue,
+				       const struct tag_pattern *pattern,
+				       struct memtug_claim *first)
+{
+	struct memtug_claim *other;
+
+	if (!first || !is_in_backlog(first) || all_are_in_backlogs(first->endpoint))
+		return first;
+	other = find_unless(queue, pattern, is_lagging_or_in_backlog);
+	if (!other || (queue->passed == first->order && queue->passed_by != other->order))
+		return first;
+	queue->passed = first->order;
+	queue->passed_by = other->order;
+	return other;
+}
+
 struct memtug_claim *overtake_choose(struct unexpected_queue *queue,
 				     const struct tag_pattern *pattern, struct memtug_claim *oldest)
 {
-	if (pattern->source || !is_lagging(oldest) || (is_whole(oldest) && !is_unavailable(oldest)))
+	if (pattern->source)
 		return oldest;
-	return find_unless(queue, pattern, is_lagging) ?:
-							 find_unless(queue, pattern, is_unavailable);
+	if (is_lagging(oldest) && (!is_whole(oldest) || is_unavailable(oldest)))
+		oldest = find_unless(queue, pattern, is_lagging) ?:
+				 find_unless(queue, pattern, is_unavailable);
+	return take_turns(queue, pattern, oldest);
 }
 
 /* Gives a receive that has lost its message another, or else the first place in its queue. */
@@ -166,7 +217,7 @@ static uint64_t patience_end(const struct open_match *match)
 			   rndv->state == RNDV_PIPELINE ? rndv->length - rndv->back :
 							  0;
 
-	return match->since + OVERTAKE_MS * NS_PER_MS + arrived * NS_PER_BYTE;
+	return match->since + guard_patience_ns(arrived);
 }
 
 /* Returns whether the receive has taken another message. Any open match may have gone then. */
@@ -178,11 +229,12 @@ static bool try_overtake(struct open_match *match)
 	struct open_match copy = *match;
 	struct memtug_claim *other, *slow;
 
-	if (match->searched == queue->order || !limit_may_unmatch(peer))
+	if (match->searched == queue->order)
 		return false;
-	match->searched = queue->order;
 	other = find_unless(queue, &match->pattern, is_lagging);
-	slow = other ? tag_put_back(request) : NULL;
+	if (!other)
+		match->searched = queue->order;
+	slow = other && guard_may_owe(peer) ? tag_put_back(request) : NULL;
 	if (!slow)
 		return false;
 	rematch(&copy, other);
@@ -202,10 +254,14 @@ static int overtake_progress(struct endpoint_client *client)
 		uint64_t end = patience_end(match);
 
 		sender->lagging |= now >= end;
-		if (!sender->lagging)
-			client->deadline = min_u64(client->deadline ?: end, end);
-		else if (try_overtake(match))
+		if (sender->lagging && try_overtake(match))
 			return 1;
+		/* One that has found another message, but no memory for this one, tries again. */
+		if (sender->lagging)
+			end = now + guard_patience_ns(0);
+		if (!sender->lagging ||
+		    match->searched != space_of(match->request)->unexpected.order)
+			client->deadline = min_u64(client->deadline ?: end, end);
 	}
 	client_set_busy(client, !list_empty(&tags->open_matches));
 	return 0;

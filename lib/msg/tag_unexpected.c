@@ -50,6 +50,7 @@ struct memtug_claim *unexpected_add(struct memtug_peer *peer, struct unexpected_
 	message->entries = NULL;
 	message->rndv = rndv;
 	message->status = 0;
+	message->put_back = false;
 	message->held = 0;
 	message->capacity = capacity;
 	if (unlikely(order)) {

@@ -32,7 +32,12 @@ static void blocking_let_go(struct memtug_request *request, int grace_ms)
 							   .flags = WAIT_UNINTERRUPTIBLE });
 		if (request_has_ended(request) ||
 		    (request->peer ? msg_send_detach(request) : tag_unmatch(request)))
-			return;
+			break;
+	}
+	/* This copy cannot be refused, but the budget still costs late clients their connections. */
+	if (!request_has_ended(request) && request->peer && request->peer->link.guarded) {
+		guard_may_owe(request->peer);
+		backlog_update(request->peer);
 	}
 }
 
@@ -43,7 +48,7 @@ static int grace_for(struct memtug_request *request)
 
 	if (request_has_ended(request))
 		return 0;
-	return (peer ?: tag_recv(request)->message.peer)->link.guarded ? OVERTAKE_MS : GRACE_MS;
+	return (peer ?: tag_recv(request)->message.peer)->link.guarded ? SLOW_MS : GRACE_MS;
 }
 
 /* The wait has ended with @err. Returns that if nothing was sent or received. */
@@ -90,16 +95,18 @@ static int keep_interrupt(struct memtug_endpoint *endpoint, unsigned int taken, 
 	return result;
 }
 
+#define BLOCKING_WAITER(request, timeout)                              \
+	(&(struct waiter){ .over = request_has_ended,                  \
+			   .arg = (request),                           \
+			   .timeout_ms = (timeout),                    \
+			   .flags = WAIT_CANCELLABLE | WAIT_FOR_PEERS, \
+			   .undo = blocking_undo })
+
 static force_inline int blocking_wait(struct memtug_request *request, int timeout_ms)
 {
 	if (request_has_ended(request))
 		return 0;
-	return endpoint_wait_as(request->endpoint,
-				&(struct waiter){ .over = request_has_ended,
-						  .arg = request,
-						  .timeout_ms = timeout_ms,
-						  .flags = WAIT_CANCELLABLE | WAIT_FOR_PEERS,
-						  .undo = blocking_undo });
+	return endpoint_wait_as(request->endpoint, BLOCKING_WAITER(request, timeout_ms));
 }
 
 /* The wait has ended with @status. @taken is as for keep_interrupt(). */
@@ -125,27 +132,20 @@ static int blocking_finish(struct memtug_request *request, int timeout_ms,
 	return blocking_end(request, taken, blocking_wait(request, timeout_ms), handle);
 }
 
-/* A client that is behind, or lets the send stand still, may be left a copy: see tag_backlog.c. */
+/* A client that is slow may be left a copy: see tag_backlog.c. */
 static noinline int blocking_finish_guarded(struct memtug_request *request, int timeout_ms,
 					    struct memtug_request **handle)
 {
-	uint64_t deadline = timeout_ms < 0 ? UINT64_MAX : clock_now() + timeout_ms * NS_PER_MS;
 	unsigned int taken = request->endpoint->interrupts_taken;
-	bool held_up = !request_has_ended(request) && request->peer->client->owed;
 	int status = 0;
 
-	for (uint64_t position = 0; !request_has_ended(request);) {
-		if (held_up && backlog_detach(request)) {
-			request_free(request);
-			return 0;
-		}
-		status = blocking_wait(request, timeout_ms ? OVERTAKE_MS : 0);
-		if (status != -ETIMEDOUT || clock_now() >= deadline)
-			break;
-		held_up = msg_send_position(request) - position < PROGRESS_UNIT;
-		position = msg_send_position(request);
-	}
-	return blocking_end(request, taken, status, handle);
+	if (!request_has_ended(request))
+		status = guard_wait(request->endpoint, BLOCKING_WAITER(request, timeout_ms),
+				    backlog_copy_send);
+	if (status || request_has_ended(request))
+		return blocking_end(request, taken, status, handle);
+	request_free(request);
+	return 0;
 }
 
 /* Gives a send to the endpoint itself some time to find its receive; or all that it can use. */
@@ -215,10 +215,14 @@ int tag_receive_wait(struct memtug_endpoint *endpoint, struct memtug_peer *sourc
 		return fail_null("endpoint");
 	guard_endpoint(endpoint, return fail_inherited());
 	err = blocking_check(&ctx, endpoint, op, timeout_ms) ?: buffer_init(&buffer, data, room);
-	if (!err)
-		err = tag_receive_held(endpoint,
-				       &(struct tag_pattern){ source, tag & ~ignore, ignore },
-				       &buffer, ctx, &request);
+	if (err)
+		return err;
+	/* A client's backlog could otherwise keep the program from ever hearing of the others. */
+	if (unlikely(!list_empty(&endpoint->guarded_clients)) &&
+	    clock_coarse() != endpoint->host.ticked)
+		endpoint_progress(endpoint);
+	err = tag_receive_held(endpoint, &(struct tag_pattern){ source, tag & ~ignore, ignore },
+			       &buffer, ctx, &request);
 	return err ? err : blocking_finish(request, timeout_ms, handle);
 }
 

@@ -38,6 +38,11 @@ static void rma_peer_failed(struct memtug_peer *peer)
 	rma_emul_cancel(peer, peer->link.error);
 }
 
+static bool rma_peer_in_use(struct memtug_peer *peer)
+{
+	return !list_empty(&rma_peer(peer)->remotes);
+}
+
 /* The transfers that are left are on the io_uring, and cannot end before the kernel lets go. */
 static void rma_peer_removed(struct memtug_peer *peer)
 {
@@ -86,6 +91,7 @@ const struct protocol rma_protocol = {
 	.peer_init = rma_peer_init,
 	.send = rma_send,
 	.peer_failed = rma_peer_failed,
+	.peer_in_use = rma_peer_in_use,
 	.peer_removed = rma_peer_removed,
 	.peer_awaited = rma_peer_awaited,
 	.blocks_queue = true,

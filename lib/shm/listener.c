@@ -239,6 +239,8 @@ static void handle_accepted(struct listener *listener, int fd, listener_serve_fn
 bool listener_poll(struct listener *listener, unsigned int budget, listener_serve_fn *serve)
 {
 	connections_sweep(listener->connections);
+	if (listener->socket.fd < 0)
+		return true;
 	list_for_each(node, &listener->pending)
 		read_request(listener, connection_of(node), serve);
 	while (budget--) {
@@ -268,6 +270,8 @@ int listener_open(struct listener *listener, const struct name *name,
 
 void listener_close(struct listener *listener)
 {
+	if (listener->socket.fd < 0)
+		return;
 	list_for_each(node, &listener->pending)
 		drop_pending(listener, node);
 	epoll_ctl(listener->connections->poller, EPOLL_CTL_DEL, listener->socket.fd, NULL);

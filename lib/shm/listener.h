@@ -69,7 +69,7 @@ void connection_close(struct connection *connection);
 /* Checks what the user has asked for. */
 int admission_check(const struct admission *admission);
 
-/* Claims the name. Release with listener_close(), unless this fails. */
+/* Claims the name. Unless this fails, release with listener_close(), which may be repeated. */
 int listener_open(struct listener *listener, const struct name *name,
 		  const struct admission *admission, struct connections *connections);
 void listener_close(struct listener *listener);

@@ -314,15 +314,14 @@ static void check_served_past(struct __test_metadata *_metadata, FIXTURE_DATA(ho
 {
 	uint64_t requests = flood(self, &self->rogue, TAG_EAGER, 0, 16, 400), answered = 0;
 	struct memtug_request *request;
-	struct memtug_peer *peer;
 
 	UNTIL(self->rogue.seen->link.rx.tail == self->rogue.peer->link.tx.head);
-	ASSERT_EQ(0, memtug_send(self->honest.peer, 0, "", 1));
-	while ((peer = serve_one(self, length, 90000)) == self->rogue.seen)
+	ASSERT_EQ(0, memtug_send(self->honest.peer, 1, "", 1));
+	while (serve_one(self, length, 1))
 		answered++;
-	ASSERT_EQ(self->honest.seen, peer);
 	EXPECT_LE(answered * length, 7 * MIB);
-	EXPECT_EQ(NULL, serve_one(self, length, 1));
+	ASSERT_EQ(0, memtug_send(self->honest.peer, 0, "", 1));
+	ASSERT_EQ(self->honest.seen, serve_one(self, length, 90000));
 
 	/* It was only slow, and has lost nothing. */
 	ASSERT_EQ(0, memtug_tag_receive(self->server, NULL, 0, 0, room, 64, NULL, &request));
@@ -350,6 +349,199 @@ TEST_F(hostile, a_server_that_waits_for_each_send_gets_past_one_that_takes_no_sh
 TEST_F(hostile, or_no_long_one)
 {
 	check_served_past(_metadata, self, 2 * MIB);
+}
+
+TEST_F(hostile, its_backlog_of_requests_gets_every_other_turn)
+{
+	ASSERT_EQ(1000, flood(self, &self->rogue, TAG_EAGER, 0, 16, 1000));
+	UNTIL(self->rogue.seen->link.rx.tail == self->rogue.peer->link.tx.head);
+	for (int i = 0; i < 3; i++)
+		ASSERT_EQ(0, memtug_send(self->honest.peer, 0, "", 1));
+	/* The server has yet to read those, and each receive finds a message at once. */
+	for (uint64_t tick = clock_coarse(); tick == clock_coarse();)
+		usleep(1000);
+	for (int i = 0; i < 6; i++)
+		EXPECT_EQ(i % 2 ? self->rogue.seen : self->honest.seen, serve_one(self, 0, 0));
+}
+
+#define LONG (32 * MIB)
+
+static char *filled(char value)
+{
+	return memset(malloc(LONG), value, LONG);
+}
+
+static bool is_all(const char *data, char value)
+{
+	return *data == value && !memcmp(data, data + 1, LONG - 1);
+}
+
+/* As the server's wait hook: a client makes progress, but only now and then. */
+static int dribble(void *endpoint)
+{
+	static uint64_t last;
+
+	if (clock_now() - last >= 2 * NS_PER_MS) {
+		memtug_endpoint_progress(endpoint);
+		last = clock_now();
+	}
+	return 0;
+}
+
+static void finish(struct __test_metadata *_metadata, FIXTURE_DATA(hostile) *self,
+		   struct memtug_request *request)
+{
+	UNTIL((memtug_endpoint_progress(self->rogue.endpoint),
+	       memtug_request_status(request) != -EINPROGRESS));
+	EXPECT_EQ(0, memtug_request_status(request));
+	memtug_request_free(request);
+}
+
+TEST_F(hostile, a_server_gets_past_one_that_dribbles_however_it_waits_for_an_answer_to_go)
+{
+	struct memtug_peer *rogue = self->rogue.seen;
+	char *answer = filled(0), *got = filled(0);
+
+	ASSERT_EQ(0, memtug_endpoint_set_wait_hook(self->server, dribble, self->rogue.endpoint));
+	for (char way = 1; way <= 4; way++) {
+		struct memtug_request *taken, *ahead = NULL;
+
+		ASSERT_EQ(0, memtug_tag_receive(self->rogue.endpoint, NULL, 0, 0, got, LONG, NULL,
+						&taken));
+		if (way == 2)
+			ASSERT_EQ(0, memtug_tag_receive(self->server, NULL, 0, 0, room, 8, NULL,
+							&ahead));
+		ASSERT_EQ(0, memtug_send(self->honest.peer, 0, "", 1));
+		memset(answer, way, LONG);
+		ASSERT_EQ(0, way <= 2 ? memtug_send(rogue, 0, answer, LONG) :
+					memtug_tag_send(rogue, 0, answer, LONG, NULL, NULL));
+		ASSERT_EQ(0, way == 3 ? memtug_peer_flush(rogue, MEMTUG_FOREVER) :
+					memtug_endpoint_flush(self->server, MEMTUG_FOREVER));
+		EXPECT_EQ(1, rogue->pending);
+		memset(answer, 0, LONG);
+		if (!ahead)
+			EXPECT_EQ(self->honest.seen, serve_one(self, 0, 0));
+		memtug_request_free(ahead);
+		/* With nothing else to do, a flush waits for the copy too. */
+		EXPECT_EQ(-ETIMEDOUT, memtug_endpoint_flush(self->server, 0));
+		finish(_metadata, self, taken);
+		EXPECT_TRUE(is_all(got, way));
+	}
+	free(answer);
+	free(got);
+}
+
+TEST_F(hostile, or_a_request_which_it_then_leaves_alone_until_that_is_whole)
+{
+	char *request = filled('r'), *got = filled(0);
+	struct memtug_request *late;
+
+	ASSERT_EQ(0, memtug_endpoint_set_wait_hook(self->server, dribble, self->rogue.endpoint));
+	ASSERT_EQ(0, memtug_tag_send(self->rogue.peer, 0, request, LONG, NULL, NULL));
+	/* These are more than its share, and must neither overtake nor block the first. */
+	for (int i = 0; i < 200; i++)
+		ASSERT_EQ(0, memtug_tag_send(self->rogue.peer, 0, payload, 30000, NULL, NULL));
+	UNTIL(self->rogue.seen->client->held);
+	ASSERT_EQ(0, memtug_send(self->honest.peer, 0, "first", 6));
+	ASSERT_EQ(0,
+		  memtug_tag_receive_wait(self->server, NULL, 0, 0, got, LONG, NULL, 90000, NULL));
+	EXPECT_STREQ("first", got);
+	memset(got, 0, LONG);
+	ASSERT_EQ(0, memtug_tag_receive(self->server, NULL, 0, 0, got, LONG, NULL, &late));
+	EXPECT_TRUE(is_all(got, 0));
+	finish(_metadata, self, late);
+	EXPECT_TRUE(is_all(got, 'r'));
+	EXPECT_EQ(0, self->rogue.seen->client->owed);
+	free(request);
+	free(got);
+}
+
+TEST_F(hostile, one_that_takes_nothing_is_disconnected_once_its_copies_fill_the_budget)
+{
+	uint64_t sent = 0;
+	int err;
+
+	self->rogue.seen->link.named->server->timeout_s = 3600;
+	ASSERT_EQ(0, memtug_send(self->honest.peer, 0, "", 1));
+	while (!(err = memtug_tag_send_wait(self->rogue.seen, 0, payload, 2 * MIB, NULL, 90000,
+					    NULL)))
+		sent += 2 * MIB;
+	EXPECT_EQ(-ECONNABORTED, err);
+	EXPECT_EQ(256 * MIB, sent);
+	EXPECT_EQ(0, self->honest.seen->client->user->owed);
+}
+
+static int watch_close(void *arg)
+{
+	FIXTURE_DATA(hostile) *self = arg;
+	static uint64_t last;
+
+	memtug_endpoint_progress(self->honest.endpoint);
+	if (memtug_peer_status(self->honest.peer) && !self->honest.endpoint->address_given)
+		memtug_endpoint_listen(self->honest.endpoint, self->name.text, NULL);
+	/* Often enough that no single answer stands still for a second. */
+	if (clock_now() - last >= 100 * NS_PER_MS) {
+		memtug_tag_receive_wait(self->rogue.endpoint, NULL, 0, 0, NULL, 0, NULL, 0, NULL);
+		last = clock_now();
+	}
+	return 0;
+}
+
+TEST_F(hostile, a_close_waits_for_it_only_once_and_lets_the_others_and_the_name_go_first)
+{
+	self->rogue.seen->link.named->server->timeout_s = 1;
+	self->server->config.close_timeout_ms = UINT64_MAX;
+	for (int i = 0; i < 200; i++)
+		ASSERT_EQ(0, memtug_tag_send(self->rogue.seen, 0, payload, 2 * MIB, NULL, NULL));
+	ASSERT_EQ(0, memtug_endpoint_set_wait_hook(self->server, watch_close, self));
+	EXPECT_EQ(-ECONNABORTED, memtug_endpoint_close(self->server));
+	ASSERT_TRUE(self->honest.endpoint->address_given);
+	self->server = self->honest.endpoint;
+	self->honest.endpoint = NULL;
+	ASSERT_EQ(0, connect_client(self, &self->honest));
+}
+
+/* A client comes, asks and goes, and the server takes no event. Returns its handle of that client. */
+static struct memtug_peer *visit(FIXTURE_DATA(hostile) *self, struct memtug_endpoint *endpoint)
+{
+	struct memtug_envelope from = MEMTUG_INIT(from);
+	struct memtug_op op = MEMTUG_INIT(op, .envelope = &from);
+	struct memtug_peer *peer;
+
+	while (memtug_peer_lookup(endpoint, self->name.text, 0, &peer))
+		memtug_endpoint_wait(self->server, 1);
+	memtug_send(peer, 0, "", 1);
+	memtug_peer_disconnect(peer);
+	memtug_peer_remove(peer);
+	memtug_tag_receive_wait(self->server, NULL, 0, 0, room, 1, &op, 90000, NULL);
+	while (!list_linked(&from.peer->client->past))
+		memtug_endpoint_wait(self->server, 1);
+	return from.peer;
+}
+
+TEST_F(hostile, handles_that_are_never_removed_serve_again_unless_the_program_has_a_use_for_them)
+{
+	struct user_account *user = self->honest.seen->client->user;
+	struct memtug_endpoint *visitor = open_endpoint();
+	struct memtug_peer *kept = visit(self, visitor), *plain = visit(self, visitor);
+
+	memtug_peer_set_context(kept, self);
+	ASSERT_EQ(0, memtug_peer_disconnect(self->rogue.seen));
+	UNTIL(list_linked(&self->rogue.seen->client->past));
+	user->departures += 4094;
+	EXPECT_NE(plain, visit(self, visitor));
+	EXPECT_EQ(plain, visit(self, visitor));
+	for (int i = 0; i < 10; i++) {
+		user->departures += 4096;
+		visit(self, visitor);
+	}
+	EXPECT_EQ(5, user->clients);
+	EXPECT_EQ(self, memtug_peer_context(kept));
+	EXPECT_EQ(-ECONNABORTED, memtug_peer_status(self->rogue.seen));
+	/* The program may still have it from its first client. */
+	for (int i = 0; i < 2; i++)
+		EXPECT_EQ(0, memtug_peer_remove(plain));
+	memtug_endpoint_close(visitor);
 }
 
 /* Each of five clients keeps one kind of operation waiting, and goes on writing something else. */

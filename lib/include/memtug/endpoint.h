@@ -271,7 +271,8 @@ MEMTUG_API int memtug_peer_status(const struct memtug_peer *peer);
  *
  * Afterwards gets have their data, puts are visible at the target, messages no longer depend on
  * this endpoint, and completion callbacks have run. Handlers need not have. Receives are not waited
- * for.
+ * for. While other peers' messages wait, a send that a foreign client holds up counts as ended once
+ * it goes on from a copy, which needs later progress.
  *
  * Return: 0; -ETIMEDOUT, which leaves the operations running; -EDEADLK from a handler or a
  * callback; or the first error, since the last flush, of an operation that had no request,

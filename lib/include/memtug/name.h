@@ -29,8 +29,9 @@ extern "C" {
  * @max_clients: Most connections of one foreign user. From 16 up, one process gets half of them.
  *               The default is 128, or an eighth of RLIMIT_NOFILE or of max_peers if that is less.
  * @timeout_ms: How long an operation may wait for a foreign client that does not move it on,
- *              before the client is disconnected. It is rounded up to seconds. The default is 5000,
- *              and MEMTUG_FOREVER turns it off.
+ *              before the client is disconnected. It is rounded up to seconds. The default is 5000.
+ *              With MEMTUG_FOREVER no client is disconnected for being slow, and one that has
+ *              fallen far behind holds up the sends to it.
  * @max_message: The longest active message from a foreign client, and the memory that one user's
  *               may take as they arrive. The default is 256 MiB. Tagged messages have no limit.
  *
@@ -52,7 +53,11 @@ struct memtug_listen_options {
  * @name: Any text: see MEMTUG_NAME_MAX. Each user has names of their own.
  * @options: Null for the defaults, under which only this user can connect.
  *
- * The name is free again as soon as the endpoint has closed or its process has ended.
+ * The name is free again as soon as the endpoint begins to close, or its process has ended.
+ *
+ * A client's handle lasts until memtug_peer_remove(). A program need not call that: once a client
+ * has gone, and 4,096 more of its user's have, its handle may be given to a new one of those. That
+ * never happens while it has a context, a remote, a message, or an event to follow its arrival.
  *
  * Return: 0; -EADDRINUSE if an endpoint of this user has the name; -EINVAL or -ENAMETOOLONG; or the
  * error of a resource that ran out.
@@ -95,7 +100,7 @@ MEMTUG_API int memtug_peer_lookup_user(struct memtug_endpoint *endpoint, const c
  * struct memtug_client_event - A client has come or gone.
  * @size: sizeof(struct memtug_client_event).
  * @status: 0 if it has come. If it has gone, its memtug_peer_status().
- * @peer: Its handle. Release that with memtug_peer_remove() once it has gone.
+ * @peer: Its handle. Once it has gone, memtug_peer_remove() releases that.
  * @name: The name that it looked up. The text lasts as long as the endpoint.
  * @pid: Its process, or 0 if this pid namespace does not show that.
  * @uid: Its effective user when it connected, on the kernel's word.
@@ -117,7 +122,7 @@ struct memtug_client_event {
  *
  * Each client is reported once as it comes, and once after it has gone, unless its handle has been
  * removed by then. Its messages need not wait for either. Until the first call, only the last 64
- * clients that have gone are remembered.
+ * clients that have gone are remembered, and after it the last 4,096 of each user.
  *
  * Return: 0, -ETIMEDOUT, -EINVAL, or -EDEADLK from a handler or a callback.
  */
