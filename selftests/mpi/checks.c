@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Usage: checks [--multiple | --session] GROUP.... Rank 0 prints "passed GROUP" for each. */
+#include <dirent.h>
 #include <stdio.h>
 
 #include "checks.h"
@@ -13,6 +14,18 @@ _Noreturn void fail(const char *file, int line, const char *what)
 	fprintf(stderr, "%s:%d: rank %d: expected %s\n", file, line, rank, what);
 	MPI_Abort(WORLD, 1);
 	abort();
+}
+
+int count_descriptors(void)
+{
+	DIR *folder = opendir("/proc/self/fd");
+	int count = 0;
+
+	CHECK(folder);
+	while (readdir(folder))
+		count++;
+	closedir(folder);
+	return count;
 }
 
 int scaled(int count, int least)

@@ -46,6 +46,8 @@ void check_rare_polls(void);
 void check_bursts(void);
 void check_probed_receives(void);
 
+int count_descriptors(void);
+
 /* Gives a communicator the traffic after which memtug takes its collectives. */
 void warm_up(MPI_Comm comm);
 

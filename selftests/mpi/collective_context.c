@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Collectives among the rest of MPI: its progress, its errors, threads, and many communicators. */
-#include <dirent.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -210,18 +209,6 @@ void check_collective_threads(void)
 		CHECK(!pthread_create(&threads[i], NULL, sum_in_thread, &comms[i]));
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
-}
-
-static int count_descriptors(void)
-{
-	DIR *folder = opendir("/proc/self/fd");
-	int count = 0;
-
-	CHECK(folder);
-	while (readdir(folder))
-		count++;
-	closedir(folder);
-	return count;
 }
 
 static void use_an_intercommunicator(void)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a rank finds in its own process, and what it needs of the time between its calls. */
-#include <dirent.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -29,18 +28,6 @@ void check_reached(void)
 	for (int i = 0; i < 100; i++)
 		MPI_Barrier(WORLD);
 	CHECK(maps_show("/memfd:memtug") || maps_show("/memtug/pmpi-"));
-}
-
-static int count_descriptors(void)
-{
-	DIR *folder = opendir("/proc/self/fd");
-	int count = 0;
-
-	CHECK(folder);
-	while (readdir(folder))
-		count++;
-	closedir(folder);
-	return count;
 }
 
 /* On one node, a rank holds no more descriptors for having talked to every other. */

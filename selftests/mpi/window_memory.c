@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Windows over unusual memory, what windows cost, and a target that makes no MPI call. */
-#include <dirent.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -161,17 +160,13 @@ void check_window_memory(void)
 static int count_resources(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
-	DIR *descriptors = opendir("/proc/self/fd");
 	int count = 0;
 
-	CHECK(maps && descriptors);
+	CHECK(maps);
 	for (int c; (c = getc(maps)) != EOF;)
 		count += c == '\n';
-	while (readdir(descriptors))
-		count++;
 	fclose(maps);
-	closedir(descriptors);
-	return count;
+	return count + count_descriptors();
 }
 
 static void hold_many(int count)
