@@ -7,9 +7,11 @@
  * forges nothing must fail no connection.
  */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "core/server.h"
 #include "link/pair.h"
+#include "msg/tag.h"
 #include "tamper.h"
 #include "traffic.h"
 
@@ -90,12 +92,42 @@ static void change_course(void)
 	sandbox_pass_time(1000);
 }
 
+/* Another peer's message makes the server turn away from a slow one. It sends that to itself. */
+static void compete(void)
+{
+	char address[MEMTUG_ADDRESS_MAX], byte = (char)message_byte(1);
+	struct memtug_peer *self;
+
+	REQUIRE(memtug_endpoint_address(victim.endpoint, address, sizeof(address)) > 0);
+	REQUIRE(!memtug_peer_add(victim.endpoint, address, sizeof(address), &self));
+	memtug_tag_try_send(self, choose(2), &byte, 1, NULL);
+	sandbox_pass_time(SLOW_MS + 1);
+}
+
+/* What a flush does with an answer that has been held up. */
+static void leave_copy(void)
+{
+	uint64_t length = choose(2) ? 5000 : 70000;
+	char *answer = malloc(length);
+
+	REQUIRE(answer);
+	memset(answer, message_byte(length), length);
+	memtug_tag_send(victim.peer, choose(2), answer, length, NULL, NULL);
+	backlog_copy_sends(victim.peer, UINT64_MAX);
+	free(answer);
+	memtug_endpoint_flush(victim.endpoint, 0);
+}
+
 static void misbehave(void)
 {
 	static void (*const ways[])(void) = { mark_a_kind,   mark_a_kind,  traffic_forge,
 					      traffic_forge, scribble,	   forge_packet,
 					      forge_request, change_course };
 
+	if (choose(2)) {
+		(one_in(3) ? leave_copy : compete)();
+		return;
+	}
 	tampered = true;
 	CHOOSE(ways)();
 }
