@@ -83,9 +83,16 @@ static void forge_packet(void)
 		send_damaged(rogue.peer->link.socket, &packet, sizeof(packet));
 }
 
+static void handle_late(struct memtug_peer *peer, const void *data, uint64_t length, void *arg)
+{
+	check_message(data, length, length);
+}
+
 static void change_course(void)
 {
-	if (one_in(4))
+	if (one_in(3))
+		memtug_am_set_handler(victim.endpoint, UNHANDLED_ID, handle_late, NULL);
+	else if (one_in(4))
 		memtug_peer_disconnect(victim.peer);
 	else
 		victim.peer->link.named->server->timeout_s = 1;

@@ -138,6 +138,18 @@ static void post_receive(struct side *side)
 		release(operation);
 }
 
+/* Four blocks, which the owner is sent as rows. */
+static int transfer_strided(struct operation *operation, struct memtug_remote *remote)
+{
+	struct memtug_piece block = { .buffer = operation->buffer,
+				      .length = operation->length / 8 };
+	struct memtug_stride stride = { 4, 2 * block.length, block.length + choose(3) };
+
+	return (choose(2) ? memtug_get_strided : memtug_put_strided)(remote, &block, &stride, 1,
+								     &operation->op,
+								     &operation->request);
+}
+
 void traffic_transfer(struct side *side, struct memtug_remote *remote)
 {
 	static const uint64_t lengths[] = { 8, 100, 3000, REGION_SIZE };
@@ -152,7 +164,7 @@ void traffic_transfer(struct side *side, struct memtug_remote *remote)
 	update.offset = align_down(offset, 8);
 	update.op = choose(6);
 	update.width = 4 << choose(2);
-	switch (choose(4)) {
+	switch (choose(6)) {
 	case 0:
 		err = memtug_get(remote, offset, operation->buffer, operation->length,
 				 &operation->op, &operation->request);
@@ -164,6 +176,10 @@ void traffic_transfer(struct side *side, struct memtug_remote *remote)
 	case 2:
 		err = memtug_put_notify(remote, offset, operation->buffer, operation->length,
 					remote, &update, &operation->op, &operation->request);
+		break;
+	case 3:
+	case 4:
+		err = transfer_strided(operation, remote);
 		break;
 	default:
 		err = memtug_atomic(remote, &update, choose(2) ? operation->buffer : NULL,
