@@ -6,7 +6,7 @@ on the slower rank. Each row gives the medians of its samples.
 """
 
 import argparse
-import functools
+import bisect
 import re
 import statistics
 import tempfile
@@ -25,13 +25,13 @@ import memtug
 import memtug.torch
 
 KIB, MIB = 1 << 10, 1 << 20
-# The width of the layers, and the batches to try.
-MODELS = [(256, [16, 64, 128]), (512, [16, 32, 64]), (1024, [1, 4])]
+WIDTHS = 256, 512, 1024  # of a model's layers
+BATCHES = range(1, 256)
 WORLD = MPI.COMM_WORLD
 RANK = WORLD.rank
 
 Run = Callable[[int], object]  # makes that many calls
-Row = tuple[str, Run, Run]  # a title, memtug, and its rival
+Row = tuple[str, list[Run]]  # a title; memtug, its rival, and perhaps the same with nothing sent
 
 
 def seconds_per_call(run: Run, calls: int) -> float:
@@ -72,13 +72,12 @@ def ping_pong(send: Callable[..., object], receive: Callable[..., object]) -> Ru
 def messages() -> Iterator[Row]:
     with memtug.join(rank=RANK, size=2, allgather=WORLD.allgather) as job:
         ours, theirs = ping_pong(job.send, job.receive), ping_pong(WORLD.Send, WORLD.Recv)
-        yield "8-byte round trip, against mpi4py", ours, theirs
+        yield "8-byte round trip, against mpi4py", [ours, theirs]
 
 
 def collectives(groups: list[Any]) -> Iterator[Row]:
     def row(title: str, call: Callable[..., object], *arguments: Any) -> Row:
-        ours, theirs = (repeated(call, *arguments, group=group) for group in groups)
-        return title, ours, theirs
+        return title, [repeated(call, *arguments, group=group) for group in groups]
 
     yield row("All-reduce, 4 KiB", dist.all_reduce, torch.zeros(4 * KIB // 4))
     for size in 1, 8, 64:
@@ -94,7 +93,7 @@ def train(model: Any, inputs: Any) -> None:
     model(inputs).square().mean().backward()
 
 
-def training(groups: list[Any], width: int, batches: list[int]) -> Row:
+def training(groups: list[Any], width: int) -> Row:
     """Takes the batch at which gloo doubles the step of a model that sends no gradients."""
 
     def network(group: Any) -> Any:
@@ -107,15 +106,13 @@ def training(groups: list[Any], width: int, batches: list[int]) -> Row:
     ours, theirs, silent = map(network, [*groups, groups[0]])
     silent.register_comm_hook(None, noop_hook)
 
-    @functools.cache
     def share_of_gloo(batch: int) -> float:
         without, with_gloo = compare(steps([silent, theirs], batch), 5, 0.02)
         return 1 - without / with_gloo
 
-    batch = min(batches, key=lambda batch: abs(share_of_gloo(batch) - 0.5))
-    first, second = steps([ours, theirs], batch)
-    title = f"DDP step, {16 * width**2 // MIB} MiB of gradients, {share_of_gloo(batch):.0%} in gloo"
-    return title, first, second
+    batch = 1 + bisect.bisect(BATCHES, -0.5, key=lambda batch: -share_of_gloo(batch))
+    title = f"DDP step, {16 * width**2 // MIB} MiB of gradients"
+    return title, steps([ours, theirs, silent], batch)
 
 
 def duration(seconds: float) -> str:
@@ -136,13 +133,15 @@ def main() -> None:
         suites = {
             "messages": messages(),
             "collectives": collectives(groups),
-            "training": (training(groups, *model) for model in MODELS),
+            "training": (training(groups, width) for width in WIDTHS),
         }
         if RANK == 0:
             print("| Test | memtug | Rival | Ratio |\n|---|---|---|---|")
         for name, rows in suites.items():
-            for title, *runs in rows if re.search(options.only, name) else ():
-                ours, theirs = compare(runs, options.samples, 0.03)
+            for title, runs in rows if re.search(options.only, name) else ():
+                ours, theirs, *silent = compare(runs, options.samples, 0.03)
+                if silent:
+                    title += f", {1 - silent[0] / theirs:.0%} in gloo"
                 ratio = theirs / ours
                 if RANK == 0:
                     print(f"| {title} | {duration(ours)} | {duration(theirs)} | {ratio:.2f} × |")
