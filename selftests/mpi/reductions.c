@@ -110,7 +110,9 @@ static void try_reduce_scatters(const struct operand *operand, int count, bool i
 						 operand->type, operand->op, WORLD);
 		check_result(operand, out, ranks, uneven ? first : rank * count,
 			     uneven ? counts[rank] : count);
-		check_rest(operand, in, ranks * count, in_place ? count : 0);
+		/* Among more ranks, some of Open MPI's own algorithms work in the rest. */
+		if (ranks < 4)
+			check_rest(operand, in, ranks * count, in_place ? count : 0);
 		free(in);
 		if (!in_place)
 			free(out);
