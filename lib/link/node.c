@@ -125,12 +125,16 @@ void node_release(struct link *link)
 	link->pool = NULL;
 }
 
+/*
+ * Nothing is written through these. But AMD's CPUs hand a line over only to a reader that may write
+ * it, and "rep movsb" is twice as slow on lines that its own core still shares.
+ */
 static struct view map_window(struct link *link, struct view *view, uint64_t offset, uint64_t size)
 {
 	int err;
 
 	view_unmap(view);
-	err = view_map(view, link->host->node->fd, offset, size, 1, false);
+	err = view_map(view, link->host->node->fd, offset, size, 1, true);
 	if (err) {
 		node_close(link, err);
 		link_fail(link, err);

@@ -6,8 +6,12 @@
 
 #define STREAMING_FROM_MIN (4ul << 20)
 #define STREAMING_FROM_MAX (32ul << 20) /* one core cannot count on more of a shared cache */
+
 #define REP_MOVSB_FROM 8192
-#define CPUID_ERMS (1u << 9)
+#define REP_MOVSB_FROM_FSRM 2048
+#define CPUID_ERMS (1u << 9) /* in ebx of leaf 7 */
+#define CPUID_FSRM (1u << 4) /* in edx: it starts quickly */
+#define AMD_FAMILY_ZEN5 0x1a
 
 /* Every sanitizer's run-time library defines this, whether or not memtug was built for it. */
 extern char sanitizer_memcpy __asm__("__interceptor_memcpy") __attribute__((__weak__));
@@ -35,17 +39,20 @@ const struct copy_kernels *const copy_kernels_all[] = {
 
 static const struct copy_kernels *kernels = &copy_libc;
 static size_t streaming_from = SIZE_MAX;
+static size_t rep_movsb_from = SIZE_MAX;
 
 #ifdef __x86_64__
 #include <cpuid.h>
 
-static size_t rep_movsb_from = SIZE_MAX;
+static size_t rep_movsb_alias_window;
 
 void copy_rep_movsb(void *to, const void *from, size_t length)
 {
 	size_t head = -(uintptr_t)to % CACHE_LINE;
 
-	memcpy(to, from, CACHE_LINE);
+	/* A plain store would wait for its line, and the rest would wait for that. */
+	if (head)
+		memcpy(to, from, CACHE_LINE);
 	to = (char *)to + head;
 	from = (const char *)from + head;
 	length -= head;
@@ -53,15 +60,26 @@ void copy_rep_movsb(void *to, const void *from, size_t length)
 }
 
 /*
- * Intel's takes the lines that it overwrites without reading them. AMD's Zen 3 and 4 claim the same
- * feature, but are ten times slower if the destination lies a few bytes further into its page.
+ * It takes the lines that it overwrites without reading them, which doubles the speed where another
+ * core has them. AMD's Zen 3 and 4 are ten times slower if the destination lies a few bytes further
+ * into its page than the source.
  */
-static bool rep_movsb_is_fast(void)
+static void choose_rep_movsb(void)
 {
 	unsigned int a, b, c, d;
 
-	return __builtin_cpu_is("intel") && __get_cpuid_count(7, 0, &a, &b, &c, &d) &&
-	       (b & CPUID_ERMS);
+	if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & CPUID_ERMS))
+		return;
+	rep_movsb_from = d & CPUID_FSRM ? REP_MOVSB_FROM_FSRM : REP_MOVSB_FROM;
+	__cpuid(1, a, b, c, d);
+	if (!__builtin_cpu_is("intel") && (a >> 8 & 0xf) + (a >> 20 & 0xff) < AMD_FAMILY_ZEN5)
+		rep_movsb_alias_window = CACHE_LINE;
+}
+
+bool copy_suits_rep_movsb(const void *to, const void *from, size_t length)
+{
+	return length >= rep_movsb_from &&
+	       ((uintptr_t)to - (uintptr_t)from - 1) % ALIAS_PERIOD >= rep_movsb_alias_window;
 }
 #endif
 
@@ -85,8 +103,7 @@ static __attribute__((__constructor__)) void choose_copy_kernels(void)
 		return;
 #ifdef __x86_64__
 	__builtin_cpu_init();
-	if (rep_movsb_is_fast())
-		rep_movsb_from = REP_MOVSB_FROM;
+	choose_rep_movsb();
 #endif
 	while (!(*best)->usable())
 		best++;
@@ -100,11 +117,16 @@ void copy_long(void *to, const void *from, size_t length)
 	if (unlikely(length >= streaming_from))
 		kernels->streaming(to, from, length);
 #ifdef __x86_64__
-	else if (length >= rep_movsb_from)
+	else if (copy_suits_rep_movsb(to, from, length))
 		copy_rep_movsb(to, from, length);
 #endif
 	else
 		kernels->cached(to, from, length);
+}
+
+bool copy_has_rep_movsb(void)
+{
+	return rep_movsb_from != SIZE_MAX;
 }
 
 size_t copy_cache_size(void)

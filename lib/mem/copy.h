@@ -47,6 +47,9 @@ static force_inline void copy_bytes(void *to, const void *from, size_t length)
 		copy_long(to, from, length);
 }
 
+/* Whether copy_long() overwrites lines without first fetching them from the core that has them. */
+bool copy_has_rep_movsb(void);
+
 /* The length from which copy_long() streams. */
 size_t copy_cache_size(void);
 

@@ -5,6 +5,8 @@
 
 #include "mem/copy.h"
 
+#define ALIAS_PERIOD 4096 /* a CPU first compares addresses by their low 12 bits */
+
 /* Both copies take more than COPY_SHORT_MAX bytes. */
 struct copy_kernels {
 	const char *name;
@@ -20,5 +22,6 @@ extern const struct copy_kernels *const copy_kernels_all[];
 
 /* Only on x86-64, where every CPU can run it. It takes more than COPY_SHORT_MAX bytes. */
 void copy_rep_movsb(void *to, const void *from, size_t length);
+bool copy_suits_rep_movsb(const void *to, const void *from, size_t length);
 
 #endif

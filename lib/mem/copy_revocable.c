@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "mem/copy_kernels.h"
 #include "mem/copy_revocable.h"
 
 #if __has_include(<sys/rseq.h>) && defined(__LP64__) && (defined(__x86_64__) || defined(__aarch64__))
@@ -30,6 +31,20 @@ static force_inline uint64_t copy_sequence(struct rseq *area, char *to, uint64_t
 
 	/* clang-format off */
 #ifdef __x86_64__
+	if (count == 1 && copy_suits_rep_movsb(to, from, size)) {
+		__asm__ volatile(DESCRIPTOR
+			"	lea 9b(%%rip), %[word]; mov %[word], %[cs]\n"
+			"1:	mov %[number], %k[word]; sub (%[below]), %k[word]; js 8f\n"
+			"	rep movsb\n"
+			"7:	jmp 8f\n"
+			"	.byte 0x0f, 0xb9, 0x3d; .long %c[signature]\n"
+			"8:	movq $0, %[cs]\n"
+			: "+&D"(to), "+&S"(from), "+&c"(size), [word] "=&r"(word), [cs] "+m"(area->rseq_cs)
+			: [below] "r"(revocation.below), [number] "r"(revocation.number),
+			  [signature] "i"(RSEQ_SIG)
+			: "cc", "memory");
+		return size != 0;
+	}
 	__asm__ volatile(DESCRIPTOR
 		"	lea 9b(%%rip), %[word]; mov %[word], %[cs]\n"
 		"1:	mov %[number], %k[word]; sub (%[below]), %k[word]; js 8f\n"

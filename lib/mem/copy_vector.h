@@ -29,7 +29,6 @@
  * A load waits for an earlier store whose address has the same low 12 bits. Going forward, that
  * holds up every load if the destination lies less than a store buffer's worth past the source.
  */
-#define ALIAS_PERIOD 4096
 #define ALIAS_WINDOW 512
 
 typedef char bytes_v __attribute__((__vector_size__(VECTOR_BYTES)));
