@@ -14,6 +14,7 @@
 
 #define RECORDS_MAX 64 /* from one peer */
 #define CALLBACKS_MAX 256
+#define AWAIT_SPINS 8
 #define SHORT_POLLS_MAX 15 /* in a row, that look only at the rings */
 
 enum flow {
@@ -247,6 +248,19 @@ static noinline int progress_run(struct memtug_endpoint *endpoint)
 	count += link_host_poll(&endpoint->host);
 	count += progress_receive(endpoint, !tick);
 	return progress_finish(endpoint, count);
+}
+
+struct link *endpoint_await_record(struct memtug_endpoint *endpoint)
+{
+	for (int spins = 0; spins < AWAIT_SPINS && endpoint_may_spin(endpoint); spins++) {
+		struct link *ready = endpoint_spin(endpoint);
+
+		if (ready)
+			return ready;
+		if (list_empty(&endpoint->host.active) || doorbell_rung(endpoint->host.bell))
+			break;
+	}
+	return NULL;
 }
 
 int endpoint_progress_from(struct memtug_endpoint *endpoint, struct link *link)

@@ -62,6 +62,9 @@ static force_inline struct link *endpoint_spin(struct memtug_endpoint *endpoint)
 	return NULL;
 }
 
+/* progress.c: spins for a few microseconds, unless the endpoint has other work. Returns as above. */
+struct link *endpoint_await_record(struct memtug_endpoint *endpoint);
+
 /* progress.c: a progress call that receives only from the link that a spin has just returned. */
 int endpoint_progress_from(struct memtug_endpoint *endpoint, struct link *link);
 

@@ -67,6 +67,16 @@ static force_inline void fifo_write_ahead(struct link *link, bool touch)
 	}
 }
 
+/*
+ * Before a long copy into a record. The line that ends it, and the next, which the commit reads, then
+ * come during the copy, and not one by one after it.
+ */
+static force_inline void fifo_prefetch_end(char *room, uint64_t length)
+{
+	prefetch_to_write(room + length - 1);
+	prefetch_to_write(room + length - 1 + RING_CELL);
+}
+
 /* For a reader that is slower than its writer, and has found @taken records in a row. */
 static force_inline void fifo_read_ahead(const struct ring_cursor *cursor, uint32_t taken)
 {

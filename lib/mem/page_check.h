@@ -5,6 +5,9 @@
  * A bad address is then -EFAULT, as from a copy by the kernel, and not a signal, for which the
  * library may install no handler. Each check is a system call unless its pages are remembered. It
  * says nothing of a page that another thread unmaps, or another process truncates, during the copy.
+ *
+ * Asking about each page costs about as much as copying it. From Linux 6.11 one question covers a whole
+ * anonymous mapping, though it shows neither a protection key nor a guard region.
  */
 #ifndef MEM_PAGE_CHECK_H
 #define MEM_PAGE_CHECK_H
@@ -13,27 +16,30 @@
 
 #define MARK_SHIFT 12 /* no page is smaller */
 
-/* What is known of one run of checks in one direction. Start it as all zeroes but for @write. */
+/* How to check in one direction, and what is known already. */
 struct page_check {
 	bool write;
-	struct range last; /* the pages of the last system call */
+	int *maps; /* a descriptor of /proc/self/maps, which starts as 0; release with page_maps_close() */
+	struct range *found; /* by the last system call; it starts empty */
 	/* Unless null, what is known for good: a byte for each 4 KiB, from the one that holds @base. */
 	unsigned char *marks;
 	uintptr_t base;
 };
 
+void page_maps_close(int *maps);
+
 /* Marks for a range whose mappings will not change, or null if there is no memory. Use free(). */
 unsigned char *page_marks_alloc(uintptr_t start, uint64_t length);
 
-/* These return whether the access would raise no signal. They fault the pages in. */
-bool page_check_range(struct page_check *check, const char *start, uint64_t length);
-bool page_check_blocks(struct page_check *check, const char *start, uint64_t length, uint64_t count,
-		       uint64_t step);
+/* These return whether the access would raise no signal. They may fault the pages in. */
+bool page_check_range(const struct page_check *check, const char *start, uint64_t length);
+bool page_check_blocks(const struct page_check *check, const char *start, uint64_t length,
+		       uint64_t count, uint64_t step);
 
 /* Checks up to @bytes of @iter's local buffers. Returns how many that was, or 0 if any is bad. */
-uint64_t page_check_iter(struct iov_iter iter, uint64_t bytes, bool write);
+uint64_t page_check_iter(const struct page_check *check, struct iov_iter iter, uint64_t bytes);
 
-/* For Linux before 5.14, and for tests: the same with a system call for each page. */
+/* The same with a system call for each page, which Linux before 5.14 always needs. */
 bool page_check_each(const char *start, uint64_t length, bool write);
 
 #endif

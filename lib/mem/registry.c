@@ -41,6 +41,7 @@ void registry_destroy(struct registry *registry)
 		registry_remove(registry->by_slot[slot]);
 	rcache_trim(&registry->rcache, 0);
 	destroy_table(registry);
+	page_maps_close(&registry->maps);
 }
 
 static int create_table(struct registry *registry)
@@ -413,15 +414,16 @@ int registry_resolve(const struct registry *registry, const struct region_ref *r
 	return 0;
 }
 
-int registry_resolve_present(const struct registry *registry, const struct region_ref *ref,
+int registry_resolve_present(struct registry *registry, const struct region_ref *ref,
 			     uint64_t length, unsigned int access, char **address)
 {
 	int err = registry_resolve(registry, ref, length, access, address);
+	struct range found = { 0 };
 	struct page_check check;
 
 	if (err || !length || registry->by_slot[ref->slot]->pages_stay)
 		return err;
-	check = region_page_check(registry->by_slot[ref->slot], access);
+	check = region_page_check(registry, registry->by_slot[ref->slot], access, &found);
 	return page_check_range(&check, *address, length) ? 0 : -EFAULT;
 }
 

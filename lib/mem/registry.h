@@ -64,6 +64,8 @@ struct registry {
 	struct lifeline *lifeline; /* in the table, if it could be held */
 	struct slots slots;
 	struct memtug_region **by_slot;
+	int maps; /* for checks of pages */
+	struct range *found; /* by "write": what those have found, while that holds; or null */
 };
 
 void registry_init(struct registry *registry, const struct config *config,
@@ -138,17 +140,29 @@ const struct memtug_region *registry_find(const struct registry *registry, uint3
 int registry_resolve(const struct registry *registry, const struct region_ref *ref, uint64_t length,
 		     unsigned int access, char **address);
 
-/* Starts the checks that come before this process copies a region's bytes for a peer. */
-static inline struct page_check region_page_check(const struct memtug_region *region,
-						  unsigned int access)
+/* For checking the buffers of this process's own operations. @found starts empty. */
+static inline struct page_check local_page_check(struct registry *registry, bool write,
+						 struct range *found)
 {
-	return (struct page_check){ .write = access == MEMTUG_ACCESS_WRITE,
+	return (struct page_check){ .write = write, .maps = &registry->maps, .found = found };
+}
+
+/* The same, before this process copies a region's bytes for a peer. */
+static inline struct page_check region_page_check(struct registry *registry,
+						  const struct memtug_region *region,
+						  unsigned int access, struct range *found)
+{
+	bool write = access == MEMTUG_ACCESS_WRITE;
+
+	return (struct page_check){ .write = write,
+				    .maps = &registry->maps,
+				    .found = registry->found ? &registry->found[write] : found,
 				    .marks = region->page_marks,
 				    .base = region->key.address };
 }
 
 /* As registry_resolve(), for bytes that are about to be copied; or -EFAULT if they are not there. */
-int registry_resolve_present(const struct registry *registry, const struct region_ref *ref,
+int registry_resolve_present(struct registry *registry, const struct region_ref *ref,
 			     uint64_t length, unsigned int access, char **address);
 
 /* The descriptor of the table or of an arena, or -1 if the peer of that id may not have it. */

@@ -21,7 +21,7 @@
 struct rkey_context {
 	const struct config *config;
 	const struct device *device;
-	const struct registry *own;
+	struct registry *own;
 	struct map_cache maps;
 	bool must_fence; /* no owner's membarrier reaches this process */
 };

@@ -27,6 +27,7 @@ struct stage {
 	bool write;
 	bool checks;
 	struct page_check check; /* of the local buffers */
+	struct range found;
 	bool joinable; /* the last piece ends at @used */
 	unsigned int piece_count;
 	unsigned int row_count;
@@ -154,7 +155,8 @@ static int move_staged(struct stage *stage, struct rkey *rkey, bool write, struc
 
 	stage->write = write;
 	stage->checks = rkey_wants_checks(rkey);
-	stage->check = (struct page_check){ .write = !write };
+	stage->found = (struct range){ 0 };
+	stage->check = local_page_check(rkey->owner->context->own, !write, &stage->found);
 	stage_reset(stage);
 	while (!result && taken < *bytes && !iov_iter_done(iter)) {
 		struct block_row row;

@@ -9,7 +9,6 @@
 #include "core/spin.h"
 #include "msg/tag.h"
 
-#define SPINS 8 /* a few microseconds */
 #define STREAK_MAX 64 /* messages in a row with no progress call */
 
 struct receive {
@@ -56,20 +55,6 @@ static force_inline bool take_record(const struct receive *receive, struct memtu
 	return taken;
 }
 
-/* Returns a peer that has a record, or null if the receive had better be posted. */
-static noinline struct memtug_peer *await_record(struct memtug_endpoint *endpoint)
-{
-	for (int spins = 0; spins < SPINS && endpoint_may_spin(endpoint); spins++) {
-		struct link *ready = endpoint_spin(endpoint);
-
-		if (ready)
-			return link_peer(ready);
-		if (list_empty(&endpoint->host.active) || doorbell_rung(endpoint->host.bell))
-			break;
-	}
-	return NULL;
-}
-
 static force_inline bool receive_now(struct memtug_endpoint *endpoint,
 				     const struct receive *receive)
 {
@@ -91,9 +76,14 @@ static force_inline bool receive_now(struct memtug_endpoint *endpoint,
 		return false;
 	if (source && !source->link.rx_fast)
 		return false;
-	if (!source || !ring_ready(&source->link.rx))
-		source = await_record(endpoint);
-	return source && take_record(receive, source);
+	if (!source || !ring_ready(&source->link.rx)) {
+		struct link *ready = endpoint_await_record(endpoint);
+
+		if (!ready)
+			return false;
+		source = link_peer(ready);
+	}
+	return take_record(receive, source);
 }
 
 static force_inline bool receive_fast(struct memtug_endpoint *endpoint, struct memtug_peer *source,

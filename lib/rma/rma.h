@@ -166,4 +166,7 @@ bool transfer_step(struct memtug_peer *peer, struct rma_transfer *transfer, int6
 void transfer_issued(struct rma_transfer *transfer);
 void transfer_part_done(struct rma_transfer *transfer, int status);
 
+/* rma_run.c: a record_batch_fn, for the records whose handlers copy to or from a region. */
+int rma_handle_run(struct memtug_peer *peer, uint8_t id, uint32_t length, int most);
+
 #endif

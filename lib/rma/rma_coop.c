@@ -9,8 +9,10 @@
 
 /* The two sides' copies overlap only if there are several parts, but each part costs a record. */
 #define PART_MIN (UINT64_C(8) << 10)
-#define PART_MAX (ROWS_GET_MAX - UINT64_C(2) * CACHE_LINE) /* which still fits in the ring */
-#define PARTS_MIN 4 /* in the window, and left of the piece, for them to be that long */
+#define PART_ROWS \
+	(ROWS_GET_MAX - UINT64_C(2) * CACHE_LINE) /* of many pieces; it fits in the ring */
+#define PART_MAX (2 * PART_ROWS)
+#define PARTS_MIN 4 /* in the window, and in what is left of a piece */
 
 #define SHARE_SIZE (UINT64_C(32) << 10)
 #define CHECK_SIZE (UINT64_C(256) << 10) /* of local buffers, at a time */
@@ -173,15 +175,15 @@ static void add_part(struct rma_coop *coop, struct rma_transfer *transfer, uint6
 /* The owner cannot wait for room to reply, and dead requests should not fill the ring. */
 static uint64_t ring_window(const struct config *config)
 {
-	return config->fast_box_size / 8 * 3;
+	return config->fast_box_size / 2;
 }
 
 static uint64_t part_size(const struct rma_coop *coop, const struct config *config)
 {
-	bool wide = min_u64(coop->cursor.piece.length, ring_window(config)) >
-		    (PARTS_MIN + 1) * PART_MAX;
+	uint64_t least = coop->cursor.total > 1 ? PART_ROWS : PART_MIN;
+	uint64_t most = min_u64(max_u64(ring_window(config) / PARTS_MIN, PART_MIN), PART_MAX);
 
-	return min_u64(wide ? PART_MAX : PART_MIN,
+	return min_u64(min_u64(max_u64(coop->cursor.piece.length / PARTS_MIN, least), most),
 		       config->eager_threshold - sizeof(struct coop_reply));
 }
 
@@ -202,7 +204,8 @@ static uint64_t send_piece(struct rma_coop *coop, const struct rma_transfer *tra
 static uint64_t send_rows(struct rma_coop *coop, const struct rma_transfer *transfer,
 			  uint64_t bytes)
 {
-	struct rows_part rows = { .bytes = bytes, .piece_max = UINT64_MAX };
+	struct rows_part rows = { .bytes = transfer->write ? bytes : min_u64(bytes, PART_ROWS),
+				  .piece_max = UINT64_MAX };
 
 	if (!rows_reserve(coop->peer, transfer, coop->sent, &coop->cursor, &rows))
 		return 0;
@@ -225,14 +228,15 @@ static uint64_t send_part(struct rma_coop *coop, struct rma_transfer *transfer)
 }
 
 /*
- * To fill the ring may take the owner twice as long as this side takes to empty it. So while it has
- * enough to do and no reply is waiting, this side reads a share of a long get by cma.
+ * With plain stores, the owner may take twice as long to fill the ring as this side takes to empty it.
+ * So while it has enough to do and no reply is waiting, this side reads a share of a long get by cma.
  */
 static uint64_t share_of_get(const struct rma_coop *coop, const struct rma_transfer *transfer)
 {
 	uint64_t share = min_u64(coop->cursor.piece.length, SHARE_SIZE);
 
-	if (transfer->write || share < 2 * PART_MIN || ring_ready(&coop->peer->link.rx))
+	if (copy_has_rep_movsb() || transfer->write || share < 2 * PART_MIN ||
+	    ring_ready(&coop->peer->link.rx))
 		return 0;
 	if (share < coop->cursor.piece.length)
 		return coop->bytes_out >= ring_window(&coop->peer->endpoint->config) ? share : 0;
@@ -242,9 +246,13 @@ static uint64_t share_of_get(const struct rma_coop *coop, const struct rma_trans
 /* A buffer that is not there is left to cma, which reports it. */
 static bool next_part_is_there(struct rma_coop *coop, const struct rma_transfer *transfer)
 {
+	struct range found = { 0 };
+	struct page_check check = local_page_check(&coop->peer->endpoint->registry,
+						   !transfer->write, &found);
+
 	if (!rkey_wants_checks(transfer->rkey) || coop->checked >= PART_MAX)
 		return true;
-	coop->checked = page_check_iter(coop->cursor, CHECK_SIZE, !transfer->write);
+	coop->checked = page_check_iter(&check, coop->cursor, CHECK_SIZE);
 	if (coop->checked && coop->checked < CHECK_SIZE)
 		coop->checked = UINT64_MAX;
 	return coop->checked;

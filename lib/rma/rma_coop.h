@@ -21,7 +21,8 @@
  * asleep: its copy is a revocable one, which stores nothing more once it has left its CPU. A get needs
  * no claim, since the owner writes only to its own ring, and a late reply is dropped.
  *
- * Unless the region is stable, each side checks its pages before it copies: see mem/page_check.h.
+ * Unless the region is stable, each side checks its pages before it copies: see mem/page_check.h. An
+ * owner whose endpoint is shared cannot rely on a check, and declines.
  *
  * Such a transfer is not in the peer's queue, so it waits for no message. It counts as one that has
  * left that queue, and goes back to it if cma stops working.
@@ -113,6 +114,7 @@ struct rma_coop {
 	struct list queue; /* requests with something left to start */
 	unsigned int queued;
 	struct rma_transfer *batch; /* the last of them, if more pieces may join it */
+	uint64_t batch_bytes;
 	struct iov_iter cursor;
 	uint64_t checked; /* how many of its next bytes are known to be there */
 	struct coop_probe probe;
@@ -215,6 +217,5 @@ static inline void coop_end_trial(struct rma_coop *coop)
 
 /* rma_coop_target.c */
 enum rx_status rma_coop_handle(struct memtug_peer *peer, const struct ring_record *record);
-int rma_coop_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int most);
 
 #endif

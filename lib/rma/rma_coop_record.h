@@ -15,6 +15,8 @@ static force_inline void coop_fill(char *room, const void *head, size_t head_siz
 
 	if (length >= COOP_MANY_LINES) {
 		first = -(uintptr_t)(room + head_size) % CACHE_LINE;
+		if (length >= TUNED_COPY_MIN)
+			fifo_prefetch_end(room, head_size + length);
 		if (streaming && length >= TUNED_COPY_MIN)
 			copy_streaming(room + head_size + first, data + first, length - first);
 		else

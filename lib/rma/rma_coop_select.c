@@ -200,9 +200,6 @@ enum coop_plan rma_coop_plan(struct rma_coop *coop, const struct rkey *rkey, boo
 
 	if (!lone && !iter->total && only_flush_reports && length <= GATHER_LENGTH_MAX)
 		return COOP_PLAN_GATHER;
-	/* To check a page on each side costs as much as the system call that the ring would save. */
-	if (lone && length <= COOP_SHORT_MAX && rkey_wants_checks(rkey))
-		return COOP_PLAN_NONE;
 	by_ring = coop_takes_ring(coop, iter, choose_ring(coop, write, iter));
 	/* A handler's own record is still at the head of the ring. */
 	if (by_ring && lone && !coop->peer->endpoint->in_callback && !coop->peer->deferred)

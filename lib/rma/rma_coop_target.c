@@ -144,6 +144,15 @@ static void serve_put(struct memtug_peer *peer, const struct ring_record *record
 	send_status(&peer->link, number, served ? COOP_SERVED : COOP_DECLINED);
 }
 
+/* On a shared endpoint, another thread could unmap pages between their check and the copy. */
+static bool pages_may_go(const struct memtug_endpoint *endpoint, const struct rows_head *head)
+{
+	const struct memtug_region *region =
+		endpoint->lock ? registry_find(&endpoint->registry, head->slot, head->token) : NULL;
+
+	return region && !region->pages_stay && !(region->key.flags & RKEY_STABLE);
+}
+
 enum rx_status rma_coop_handle(struct memtug_peer *peer, const struct ring_record *record)
 {
 	struct rows_head head;
@@ -162,22 +171,13 @@ enum rx_status rma_coop_handle(struct memtug_peer *peer, const struct ring_recor
 	}
 	if (!is_next(&peer->link, head.number))
 		return RX_DONE;
-	if (record->id == COOP_GET_PIECE)
+	if (pages_may_go(peer->endpoint, &head))
+		send_status(&peer->link, head.number, COOP_DECLINED);
+	else if (record->id == COOP_GET_PIECE)
 		serve_get_piece(peer, record, head.number);
 	else if (record->id == COOP_GET)
 		serve_get(peer, record, head.number);
 	else
 		serve_put(peer, record, head.number);
 	return RX_DONE;
-}
-
-int rma_coop_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int most)
-{
-	struct ring_record record;
-
-	if (unlikely(peer->link.error || ring_peek(&peer->link.rx, &record) <= 0 ||
-		     rma_coop_handle(peer, &record) != RX_DONE))
-		return 0;
-	fifo_consume_inline(&peer->link, &record);
-	return 1;
 }

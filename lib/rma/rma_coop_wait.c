@@ -41,15 +41,25 @@ static bool take_reply(struct rma_coop *coop, void *buffer, uint64_t length)
 	return true;
 }
 
+static bool buffer_is_there(const struct rma_coop *coop, const struct rkey *rkey,
+			    const struct memtug_piece *piece, bool written)
+{
+	struct range found = { 0 };
+	struct page_check check = local_page_check(&coop->peer->endpoint->registry, written,
+						   &found);
+
+	return !rkey_wants_checks(rkey) || page_check_range(&check, piece->buffer, piece->length);
+}
+
+/* A get checks its buffer while the request is on its way. If that fails, cma finds the cause. */
 enum coop_trip rma_coop_round_trip(struct rma_coop *coop, const struct rkey *rkey, bool write,
 				   const struct memtug_piece *piece)
 {
-	struct page_check check = { .write = !write };
-
-	if ((rkey_wants_checks(rkey) && !page_check_range(&check, piece->buffer, piece->length)) ||
+	if ((write && !buffer_is_there(coop, rkey, piece, false)) ||
 	    !coop_send_piece(coop, rkey, write, piece))
 		return COOP_TRIP_UNSENT;
-	if (!await_record(&coop->peer->link, coop_patience(coop_cost(write, 0, piece->length))))
+	if ((!write && !buffer_is_there(coop, rkey, piece, true)) ||
+	    !await_record(&coop->peer->link, coop_patience(coop_cost(write, 0, piece->length))))
 		return COOP_TRIP_OVERDUE;
 	if (!take_reply(coop, piece->buffer, write ? 0 : piece->length))
 		return COOP_TRIP_SENT;

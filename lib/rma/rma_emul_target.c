@@ -115,7 +115,7 @@ enum rx_status rma_emul_handle_put(struct memtug_peer *peer, const struct ring_r
 static int resolve_word(struct memtug_peer *peer, const struct atomic_record *atomic, uint8_t id,
 			char **word)
 {
-	const struct registry *registry = &peer->endpoint->registry;
+	struct registry *registry = &peer->endpoint->registry;
 	int err = id & ATOMIC_AFTER_PUT ? rma_peer(peer)->emul->last_put_status : 0;
 
 	if (!err && (id & ATOMIC_FETCH))

@@ -12,11 +12,13 @@
 #include "rma/rma_coop.h"
 
 #define GATHER_PIECES 32
-#define GATHER_LENGTH_MAX 1024
+#define GATHER_LENGTH_MAX 8192
+#define GATHER_BYTES (32 << 10) /* beyond this, starting later costs more than is saved */
 
 /* Makes a batch of the transfer of one piece that has just been queued, or else starts it. */
 static inline void rma_gather_open(struct rma_coop *coop, struct rma_transfer *transfer)
 {
+	coop->batch_bytes = transfer->iter.piece.length;
 	transfer->gathered = iov_iter_make_vector(&transfer->iter, GATHER_PIECES);
 	if (transfer->gathered)
 		coop->batch = transfer;
@@ -35,7 +37,9 @@ static force_inline bool rma_gather_add(struct memtug_remote *remote, bool write
 	    piece->length - 1 >= GATHER_LENGTH_MAX)
 		return false;
 	coop->lone = false;
-	if (iov_iter_append(&batch->iter, piece) == GATHER_PIECES) {
+	coop->batch_bytes += piece->length;
+	if (iov_iter_append(&batch->iter, piece) == GATHER_PIECES ||
+	    coop->batch_bytes >= GATHER_BYTES) {
 		coop->batch = NULL;
 		rma_coop_issue(coop);
 	}

@@ -153,13 +153,13 @@ void rma_rdma_unexpose(struct rma_rdma *rdma)
 static int rdma_resolve(const struct memtug_peer *peer, const struct get_record *get,
 			unsigned int access, struct mem_span *span)
 {
-	const struct registry *registry = &peer->endpoint->registry;
+	struct registry *registry = &peer->endpoint->registry;
 	char *start;
 	/* A software provider would meet a bad page with a signal, which no stranger may cause. */
-	int err = (peer->link.trusted || peer_is_trusted(peer) ?
-			   registry_resolve :
-			   registry_resolve_present)(registry, &get->ref, get->length, access,
-						     &start);
+	int err = peer->link.trusted || peer_is_trusted(peer) ?
+			  registry_resolve(registry, &get->ref, get->length, access, &start) :
+			  registry_resolve_present(registry, &get->ref, get->length, access,
+						   &start);
 
 	if (!err)
 		*span = region_span(registry->by_slot[get->ref.slot], start, get->length);

@@ -137,24 +137,21 @@ static force_inline bool reader_next(struct rows_reader *reader)
 	return reader->bytes;
 }
 
-static int reader_check(struct rows_reader *reader, const struct memtug_region *region,
-			unsigned int access, const char *start)
+static int reader_check(struct rows_reader *reader, struct registry *registry, unsigned int access,
+			const char *start)
 {
-	struct page_check check = region_page_check(region, access);
+	struct page_check check = region_page_check(registry, registry->by_slot[reader->head.slot],
+						    access, &reader->checked);
 	const struct wire_row *row = &reader->row;
 
-	check.last = reader->checked;
-	if (!page_check_blocks(&check, start, row->length, row->count, row->step))
-		return -EFAULT;
-	reader->checked = check.last;
-	return 0;
+	return page_check_blocks(&check, start, row->length, row->count, row->step) ? 0 : -EFAULT;
 }
 
 /* Finds the first block of the present row. */
 static force_inline int reader_resolve(struct rows_reader *reader, const struct memtug_peer *peer,
 				       unsigned int access, char **start)
 {
-	const struct registry *registry = &peer->endpoint->registry;
+	struct registry *registry = &peer->endpoint->registry;
 	const struct wire_row *row = &reader->row;
 	struct region_ref ref = { reader->head.token, row->offset, reader->head.slot, 0 };
 	uint64_t extent;
@@ -166,7 +163,7 @@ static force_inline int reader_resolve(struct rows_reader *reader, const struct 
 	err = registry_resolve(registry, &ref, extent, access, start);
 	if (err || registry->by_slot[ref.slot]->pages_stay)
 		return err;
-	return reader_check(reader, registry->by_slot[ref.slot], access, *start);
+	return reader_check(reader, registry, access, *start);
 }
 
 uint64_t rows_get_length(const struct ring_record *record)

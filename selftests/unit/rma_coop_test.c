@@ -428,6 +428,23 @@ TEST_F(coop, an_owner_survives_transfers_to_pages_that_have_gone_or_are_read_onl
 	munmap(memory + getpagesize(), LENGTH - getpagesize());
 }
 
+TEST_F(coop, an_owner_with_threads_copies_only_for_a_stable_region)
+{
+	char *memory = map_pages();
+	uint64_t served = self->coop->probe.served;
+
+	ASSERT_EQ(0, lock_create(self->owner));
+	ASSERT_EQ(0, start(self, variant, true) ?: finish(self));
+	EXPECT_GT(self->coop->probe.served, served);
+	ASSERT_EQ(0, reach(self, memory, 0));
+	ASSERT_EQ(0, start(self, variant, true));
+	memtug_endpoint_progress(self->owner);
+	EXPECT_EQ(0, memory[0]);
+	EXPECT_EQ(0, finish(self));
+	EXPECT_EQ(buffer[0], memory[0]);
+	munmap(memory, LENGTH);
+}
+
 TEST_F(coop, a_stable_region_on_demand_may_have_pages_that_allow_less)
 {
 	char *memory = map_pages();

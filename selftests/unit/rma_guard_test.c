@@ -38,29 +38,76 @@ TEST(a_revocable_copy_moves_its_blocks_and_nothing_else)
 	}
 }
 
-static bool check_by_advice(const char *start, uint64_t length, bool write)
+TEST(a_long_revocable_copy_is_whole_or_revoked)
 {
-	return page_check_range(&(struct page_check){ .write = write }, start, length);
+	static unsigned char from[20000], to[sizeof(from) + 1];
+	_Atomic uint32_t below = 2;
+
+	if (!copy_revocable_works())
+		SKIP(return, "needs restartable sequences");
+	for (size_t i = 0; i < sizeof(from); i++)
+		from[i] = i % 255 + 1;
+	EXPECT_FALSE(
+		copy_revocable(to, 0, from, sizeof(from), 1, (struct revocation){ &below, 1 }));
+	EXPECT_EQ(0, to[0]);
+	EXPECT_TRUE(copy_revocable(to, 0, from, sizeof(from), 1, (struct revocation){ &below, 2 }));
+	EXPECT_EQ(0, memcmp(to, from, sizeof(from)));
+	EXPECT_EQ(0, to[sizeof(from)]);
 }
 
-TEST(both_ways_to_check_pages_find_the_bad_ones_and_change_nothing)
+/* Checks as a kernel would that can describe its mappings, or else as one that cannot. */
+static bool check(int maps, const char *start, uint64_t length, bool write)
 {
-	bool (*const ways[])(const char *, uint64_t, bool) = { check_by_advice, page_check_each };
-	size_t page = getpagesize();
-	char *pages = mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+	struct range found = { 0 };
+	bool allowed = page_check_range(
+		&(struct page_check){ .write = write, .maps = &maps, .found = &found }, start,
+		length);
+
+	page_maps_close(&maps);
+	return allowed;
+}
+
+static bool check_by_mapping(const char *start, uint64_t length, bool write)
+{
+	return check(0, start, length, write);
+}
+
+static bool check_by_advice(const char *start, uint64_t length, bool write)
+{
+	return check(-1, start, length, write);
+}
+
+TEST(each_way_to_check_pages_finds_the_bad_ones_and_changes_nothing)
+{
+	bool (*const ways[])(const char *, uint64_t, bool) = { check_by_mapping, check_by_advice,
+							       page_check_each };
+	size_t part = 4 * getpagesize();
+	int fd = memfd_create("short", 0);
+	char *pages = mmap(NULL, 3 * part, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
 			   0);
+	char *file = mmap(NULL, part, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
 
 	pages[1] = 7;
-	ASSERT_EQ(0, mprotect(pages + page, page, PROT_READ) ||
-			     mprotect(pages + 2 * page, page, PROT_NONE));
+	ASSERT_EQ(0, mprotect(pages + part, part, PROT_READ) ||
+			     mprotect(pages + 2 * part, part, PROT_NONE) ||
+			     ftruncate(fd, part / 2));
 	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
-		EXPECT_TRUE(ways[i](pages + 1, page - 1, true));
-		EXPECT_FALSE(ways[i](pages + 1, page, true));
-		EXPECT_TRUE(ways[i](pages + 1, 2 * page - 1, false));
-		EXPECT_FALSE(ways[i](pages + 1, 2 * page, false));
+		EXPECT_TRUE(ways[i](pages + 1, part - 1, true));
+		EXPECT_FALSE(ways[i](pages + 1, part, true));
+		EXPECT_FALSE(ways[i](pages + part, part, true));
+		EXPECT_FALSE(ways[i](pages + part, 1, true));
+		EXPECT_TRUE(ways[i](pages + 1, 2 * part - 1, false));
+		EXPECT_FALSE(ways[i](pages + 1, 2 * part, false));
+		EXPECT_FALSE(ways[i](pages + 2 * part, part, false));
+		EXPECT_FALSE(ways[i](pages + 2 * part, 1, false));
+		EXPECT_FALSE(ways[i]((char *)1, 1, false));
+		EXPECT_TRUE(ways[i](file, part / 2, true));
+		EXPECT_FALSE(ways[i](file, part, false));
 		EXPECT_EQ(7, pages[1]);
 	}
-	munmap(pages, 3 * page);
+	munmap(pages, 3 * part);
+	munmap(file, part);
+	close(fd);
 }
 
 FIXTURE(lifeline)
