@@ -70,6 +70,8 @@ def all_suites(quick: bool, installed: Collection[str]) -> dict[str, list[Job]]:
         "regions": with_module(beside(unaided, "get,put", *regions))
         + beside(polled, "get-polled,put-polled,atomic", *regions)
         + beside(polled, bursts, "8 256 4K 64K", "8")
+        + beside("ucx-eager ompi", f"get-polled,put-polled,{bursts},atomic --stable",
+                 "8 256 4K 64K", "8", label="stable")
         + beside(allocators, f"get,put,atomic {SHARED}", *regions)
         + beside(allocators, f"{bursts} {SHARED}", "8 256 4K 64K", "8")
         # Data that stays in the origin's cache leaves only the library's own cost.

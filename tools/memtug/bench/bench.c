@@ -47,6 +47,7 @@ static void print_help(void)
 	     "                  1, 8, 16 and 63 bytes past a page boundary\n"
 	     "  --bare          neither write nor read the data, as most benchmarks do\n"
 	     "  --eager         run collectives in a group with MEMTUG_GROUP_EAGER\n"
+	     "  --stable        register the region with MEMTUG_ACCESS_STABLE\n"
 	     "  --json          print one JSON object a line\n"
 	     "  --path PATH     auto, or force mapped, device, cma or copy;\n"
 	     "                  with mapped the memory is by default shared\n"
@@ -132,6 +133,9 @@ static void take_option(struct bench *bench, int option, const char *value)
 	case 'e':
 		bench->plan.eager = true;
 		break;
+	case 'S':
+		bench->plan.stable = true;
+		break;
 	case 'b':
 		bench->bare = true;
 		break;
@@ -200,6 +204,7 @@ enum status bench_main_beside(const struct transport *other, int argc, char **ar
 		{ "offsets", no_argument, NULL, 'o' },
 		{ "bare", no_argument, NULL, 'b' },
 		{ "eager", no_argument, NULL, 'e' },
+		{ "stable", no_argument, NULL, 'S' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{},

@@ -32,6 +32,7 @@ struct plan {
 	unsigned int contender_count;
 	bool permits_cma;
 	bool eager; /* for memtug's group */
+	bool stable; /* for its region */
 };
 
 struct usage {

@@ -9,12 +9,11 @@ static void export_region(const struct buffers *buffers, char *key)
 {
 	const struct rank *rank = buffers->rank;
 	struct port *port = rank->port;
+	unsigned int hint = rank->plan->stable ? MEMTUG_ACCESS_STABLE : 0;
 
-	/* MPI and UCX ask the same of the memory that is exposed through them. */
 	port_check(rank,
 		   memtug_region_register(port->endpoint, buffers->start[0], buffers->length,
-					  MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE |
-						  MEMTUG_ACCESS_STABLE,
+					  MEMTUG_ACCESS_READ | MEMTUG_ACCESS_WRITE | hint,
 					  &port->region),
 		   "register its memory");
 	port_check(rank, memtug_region_key(port->region, key, MEMTUG_KEY_MAX), "make a key");
