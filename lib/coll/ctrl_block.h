@@ -16,7 +16,8 @@
  *
  * A line that one core has read is costly for another to write. So where members trust each other,
  * each pair also has two slots, in memory that both may write. In a round that uses them, each of
- * the two writes the slot that it read in the last such round, and reads the other.
+ * the two writes the slot that it read in the last such round, and reads the other. A broadcast between
+ * two uses them too, since readers may write them: see map_window() in link/node.c.
  *
  * In an eager group, a short collective with a root is one eager round, in which a member waits only
  * for those whose data it reads. So flags, and the data of eager rounds, form rings. Two periods after

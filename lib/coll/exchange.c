@@ -10,11 +10,11 @@
 
 /*
  * Readers wait for the first fragment, and each fragment costs a round and a fence, which are worth
- * a copy of about 16 KiB. The sum is least at the geometric mean of that and the block.
+ * a copy of about 64 KiB. The sum is least at the geometric mean of that and the block.
  */
 static uint64_t pipeline_frag_size(uint64_t block)
 {
-	return UINT64_C(128) << (64 - __builtin_clzll(block | 4096)) / 2;
+	return UINT64_C(256) << (64 - __builtin_clzll(block | 4096)) / 2;
 }
 
 static bool is_all_mapped(const struct coll_task *task)
@@ -39,6 +39,18 @@ static uint64_t staged_frag_size(const struct coll_task *task)
 							   SWAP_FRAG_MAX);
 }
 
+/* A slot has one reader. An eager round does not wait for it, and so cannot swap. */
+static force_inline bool suits_slots(const struct coll_task *task)
+{
+	if (task_is(task, MEMTUG_ALLTOALL))
+		return task->staged > FLAG_PAYLOAD;
+	if (task->group->size != 2)
+		return false;
+	if (task_is(task, MEMTUG_BROADCAST))
+		return task->staged > (task->group->eager ? EAGER_MAX : PREFETCH_MAX);
+	return task_is(task, MEMTUG_ALLGATHER) && task->staged > FLAG_PAYLOAD;
+}
+
 static int exchange_plan(struct coll_task *task)
 {
 	const struct memtug_group *group = task->group;
@@ -53,9 +65,7 @@ static int exchange_plan(struct coll_task *task)
 								  length);
 	}
 	task->staged = task->frag_size * (task_sends_per_rank(task) ? group->size - 1 : 1);
-	task->swaps = group->swaps_slots && task->staged > FLAG_PAYLOAD &&
-		      (task_is(task, MEMTUG_ALLTOALL) ||
-		       (task_is(task, MEMTUG_ALLGATHER) && group->size == 2));
+	task->swaps = group->swaps_slots && suits_slots(task);
 	/* One more round says that nobody reads the inputs now. */
 	task->steps = frag_count(length, task->frag_size) + task->mapped;
 	return 0;
