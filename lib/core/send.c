@@ -44,14 +44,23 @@ bool peer_takes_at_once(struct memtug_peer *peer, uint64_t length)
 }
 
 static bool send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
-		       uint64_t *sent, uint64_t length, bool backward, int64_t *budget)
+		       uint64_t *sent, uint64_t length, uint64_t piece, bool backward,
+		       int64_t *budget)
 {
-	uint64_t size = min_u64(length - *sent, piece_size(peer, length));
-	void *room = fifo_reserve_part(&peer->link, &size);
+	uint64_t size = min_u64(length - *sent, piece);
+	char *room = fifo_reserve_part(&peer->link, &size);
+	uint64_t offset, first;
 
 	if (!room)
 		return false;
-	peer_pack(peer, room, buffer, backward ? length - *sent - size : *sent, size);
+	offset = backward ? length - *sent - size : *sent;
+	/* In a ring, the line that it shares with the header goes last, since the reader polls that. */
+	first = min_u64(-(uintptr_t)room % CACHE_LINE,
+			buffer->runs || peer->link.remote ? 0 : size);
+	if (first)
+		fifo_prefetch_end(room, size);
+	peer_pack(peer, room + first, buffer, offset + first, size - first);
+	buffer_read(buffer, offset, room, first, false);
 	fifo_commit(&peer->link, kind, 0, size);
 	*sent += size;
 	budget_spend(budget, size);
@@ -59,13 +68,14 @@ static bool send_piece(struct memtug_peer *peer, uint8_t kind, const struct buff
 }
 
 bool peer_send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
-		     uint64_t *sent, uint64_t length, int64_t *budget)
+		     uint64_t *sent, uint64_t length, bool in_stream, int64_t *budget)
 {
-	return send_piece(peer, kind, buffer, sent, length, false, budget);
+	return send_piece(peer, kind, buffer, sent, length,
+			  piece_size(peer, in_stream ? UINT32_MAX : length), false, budget);
 }
 
 bool peer_send_piece_backward(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
 			      uint64_t *sent, uint64_t length, int64_t *budget)
 {
-	return send_piece(peer, kind, buffer, sent, length, true, budget);
+	return send_piece(peer, kind, buffer, sent, length, piece_size(peer, length), true, budget);
 }

@@ -47,9 +47,10 @@ bool peer_send_control(struct memtug_peer *peer, uint8_t kind, uint8_t id, const
 /* Whether all the pieces of @length bytes, at least one, are likely to find room now. */
 bool peer_takes_at_once(struct memtug_peer *peer, uint64_t length);
 
-/* Sends the next piece of the first @length bytes of @buffer, if there is room, and adds to *@sent. */
+/* Sends the next piece of the first @length bytes of @buffer, if there is room, and adds to *@sent.
+ * Pieces are as long as they can be @in_stream. */
 bool peer_send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
-		     uint64_t *sent, uint64_t length, int64_t *budget);
+		     uint64_t *sent, uint64_t length, bool in_stream, int64_t *budget);
 
 /* The same, but it takes the pieces from the last to the first. */
 bool peer_send_piece_backward(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
@@ -94,7 +95,7 @@ static inline void stores_end(struct autotune *tuner, struct stores_trial trial,
 	atomic_thread_fence(memory_order_seq_cst);
 	ns = clock_now() - trial.start;
 	/* The reader pays for non-temporal stores too, and that is not seen from here. */
-	autotune_record(tuner, trial.streaming, length, trial.streaming ? ns * 3 / 2 : ns);
+	autotune_record(tuner, trial.streaming, length, trial.streaming ? 2 * ns : ns);
 }
 
 #endif

@@ -391,7 +391,7 @@ bool fifo_starved(const struct link *link, uint64_t length)
 static void *reserve_spread(struct link *link, uint64_t *length)
 {
 	const struct config *config = link->host->config;
-	uint64_t part = min_u64(*length, inline_limit(link));
+	uint64_t part = min_u64(*length, ring_max_length(&link->tx));
 	void *room = link->fragment_due > 0 ? reserve_fragment(link, *length) : NULL;
 
 	if (room) {

@@ -71,6 +71,7 @@ struct msg {
 	uint8_t hold; /* an enum msg_hold */
 	bool sync; /* it must not end before it has matched */
 	bool background; /* the sender may make no progress for long */
+	bool blocking; /* its call waits for it */
 	bool detachable; /* msg_send_detach() may not wait for another node, so there is no RDMA */
 	bool internal; /* it is the library's own, so no flush reports its loss */
 	bool owned; /* the buffer is the library's, to be freed */
@@ -82,6 +83,7 @@ enum msg_rndv {
 	MSG_RNDV_NO,
 	MSG_RNDV_PIPELINE,
 	MSG_RNDV_RKEY, /* register the buffer first */
+	MSG_RNDV_OPTIONAL, /* the same, unless the receiver has found that fragments will do */
 };
 
 struct msg_class {
@@ -103,6 +105,7 @@ struct msg_send {
 	struct msg msg;
 	uint64_t sent; /* in fragments */
 	bool started; /* its first record has gone */
+	bool in_stream; /* see msg_continues_stream() */
 };
 
 /* The fragmented message that is arriving from a peer. */
@@ -116,18 +119,43 @@ struct reassembly {
 	uint64_t ended_in;
 };
 
-/* Whether this progress call has ended one of the peer's fragmented messages. */
+static inline void reassembly_note_end(struct reassembly *reassembly,
+				       const struct memtug_endpoint *endpoint)
+{
+	reassembly->ended_in = endpoint->productive_runs + 1;
+}
+
+/* Whether this progress call has ended one of the peer's long messages. */
 static inline bool reassembly_just_ended(const struct reassembly *reassembly,
 					 const struct memtug_endpoint *endpoint)
 {
 	return reassembly->ended_in == endpoint->productive_runs + 1;
 }
 
+struct msg_peer {
+	struct reassembly reassembly;
+	uint32_t heard; /* a sum of what had arrived, when the last long message was sent */
+};
+
+struct msg_endpoint {
+	uint32_t long_arrivals; /* from any peer */
+};
+
 extern const struct protocol msg_protocol;
+
+static inline struct msg_peer *msg_peer(const struct memtug_peer *peer)
+{
+	return peer->state[MSG_PROTOCOL];
+}
+
+static inline struct msg_endpoint *msg_endpoint(const struct memtug_endpoint *endpoint)
+{
+	return endpoint->state[MSG_PROTOCOL];
+}
 
 static inline struct reassembly *msg_reassembly(const struct memtug_peer *peer)
 {
-	return peer->state[MSG_PROTOCOL];
+	return &msg_peer(peer)->reassembly;
 }
 
 static force_inline void msg_write_trailer(char *end, uint8_t trailer, uint64_t tag,
@@ -147,12 +175,15 @@ static force_inline void msg_write_eager(struct memtug_peer *peer, char *room, c
 					 uint64_t length, uint8_t trailer, uint64_t tag,
 					 uint64_t immediate)
 {
-	msg_write_trailer(room + length + trailer, trailer, tag, immediate);
 	if (length <= RING_SHORT_MAX) {
+		msg_write_trailer(room + length + trailer, trailer, tag, immediate);
 		copy_short(room, data, length);
 		return;
 	}
+	if (length >= TUNED_COPY_MIN)
+		fifo_prefetch_end(room, length + trailer);
 	peer_copy(peer, room + RING_SHORT_MAX, data + RING_SHORT_MAX, length - RING_SHORT_MAX);
+	msg_write_trailer(room + length + trailer, trailer, tag, immediate);
 	memcpy(room, data, RING_SHORT_MAX);
 }
 

@@ -16,9 +16,11 @@ enum rx_status msg_handle_first(struct memtug_peer *peer, const struct ring_reco
 	rx = match(peer,
 		   &(struct msg_header){ first.tag, first.immediate, first.length, record->id },
 		   NULL);
-	if (rx == RX_DONE)
-		reassembly->length = first.length;
-	return rx;
+	if (rx != RX_DONE)
+		return rx;
+	reassembly->length = first.length;
+	msg_endpoint(peer->endpoint)->long_arrivals++;
+	return RX_DONE;
 }
 
 static void reassembly_end(struct reassembly *reassembly, int status)
@@ -46,7 +48,7 @@ static enum rx_status msg_handle_middle(struct memtug_peer *peer, const struct r
 		buffer_write(buffer, offset, record->data, record->length, false);
 	if (reassembly->filled == reassembly->length) {
 		reassembly_end(reassembly, 0);
-		reassembly->ended_in = peer->endpoint->productive_runs + 1;
+		reassembly_note_end(reassembly, peer->endpoint);
 	}
 	return RX_DONE;
 }
@@ -93,7 +95,8 @@ static uint64_t msg_peer_awaited(struct memtug_peer *peer)
 
 const struct protocol msg_protocol = {
 	.number = MSG_PROTOCOL,
-	.peer_size = sizeof(struct reassembly),
+	.endpoint_size = sizeof(struct msg_endpoint),
+	.peer_size = sizeof(struct msg_peer),
 	.request_size = sizeof(struct msg_send),
 	.records = { { .handle = msg_handle_middle, .outlives_sender = true } },
 	.peer_failed = msg_peer_failed,

@@ -24,6 +24,18 @@ static bool msg_is_eager(const struct memtug_peer *peer, const struct msg *msg)
 	       (msg->buffer.length <= msg->class->eager_max || peer->link.remote);
 }
 
+/*
+ * Whether a long message follows another with no answer between them, and passes none on; or crosses
+ * one of the peer's. Neither side then waits for the other, and short pieces would only cost records.
+ */
+static bool msg_continues_stream(struct memtug_peer *peer)
+{
+	uint32_t before = msg_peer(peer)->heard;
+
+	msg_peer(peer)->heard = peer->link.rx.tail + msg_endpoint(peer->endpoint)->long_arrivals;
+	return msg_peer(peer)->heard == before || ring_ready(&peer->link.rx);
+}
+
 static void msg_release(struct msg *msg)
 {
 	buffer_release(&msg->buffer);
@@ -77,7 +89,9 @@ static bool msg_start_copy(struct memtug_peer *peer, struct msg_send *send)
 {
 	const struct msg *msg = &send->msg;
 
-	if (msg_is_eager(peer, msg)) {
+	send->in_stream = !msg_is_eager(peer, msg) && msg_continues_stream(peer);
+	if (msg_is_eager(peer, msg) ||
+	    (send->in_stream && msg->buffer.length <= peer->endpoint->config.eager_threshold)) {
 		if (msg_send_eager(peer, msg)) {
 			send->sent = msg->buffer.length;
 			return true;
@@ -96,6 +110,9 @@ static int msg_start(struct memtug_peer *peer, struct msg_send *send)
 	const struct msg_class *class = send->msg.class;
 	enum msg_rndv rndv = class->select_rndv(peer, &send->msg);
 
+	send->rndv.optional = rndv == MSG_RNDV_OPTIONAL;
+	if (send->rndv.optional)
+		rndv = rndv_may_skip(peer) ? MSG_RNDV_NO : MSG_RNDV_RKEY;
 	/* Fragments would meet a bad address with a signal, so a message that may need them looks. */
 	if (rndv == MSG_RNDV_RKEY &&
 	    rndv_send_register(&send->rndv, class->ordered ? BUFFER_PROBED : 0))
@@ -135,7 +152,8 @@ static enum step msg_send_step(struct memtug_request *request, int64_t *budget)
 			return STEP_BLOCKED;
 		link_via(&peer->link, msg->via);
 		if (!peer_send_piece(peer, MSG_MIDDLE, &msg->buffer, &send->sent,
-				     msg->buffer.length, budget))
+				     msg->buffer.length,
+				     send->in_stream || ring_ready(&peer->link.rx), budget))
 			return STEP_BLOCKED;
 	}
 	request_end(request, err);
@@ -333,7 +351,8 @@ static bool msg_send_fragments_now(struct memtug_peer *peer, const struct msg *m
 int msg_try_send(struct memtug_peer *peer, const struct msg *msg)
 {
 	msg_track_unacked(peer, msg);
-	if (msg->buffer.length > msg->class->eager_max && msg_send_fragments_now(peer, msg))
+	if (msg->buffer.length > msg->class->eager_max && !msg_continues_stream(peer) &&
+	    msg_send_fragments_now(peer, msg))
 		return 0;
 	return msg_send_eager(peer, msg) ? 0 : msg_no_room(peer);
 }

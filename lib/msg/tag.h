@@ -423,6 +423,18 @@ enum rx_status tag_handle_eager(struct memtug_peer *peer, const struct ring_reco
 enum rx_status tag_handle_first(struct memtug_peer *peer, const struct ring_record *record);
 enum rx_status tag_handle_rts(struct memtug_peer *peer, const struct ring_record *record);
 
+#define TAG_AWAITING_MIN 2048 /* a shorter message costs little to keep */
+
+/*
+ * Whether an unexpected message should wait for the next progress call. The program has yet to see the
+ * last one end, and if it then posts a receive, that saves a copy.
+ */
+static inline bool tag_awaits_receive(const struct memtug_peer *peer, uint64_t length)
+{
+	return length >= TAG_AWAITING_MIN && !peer->link.gone &&
+	       reassembly_just_ended(msg_reassembly(peer), peer->endpoint);
+}
+
 /* Keeps an eager message that has found no receive. Returns false if there is no memory. */
 bool tag_keep_eager(struct memtug_peer *peer, struct tag_space *space,
 		    const struct msg_header *header, const void *data);

@@ -150,7 +150,7 @@ int tag_handle_batch(struct memtug_peer *peer, uint8_t id, uint32_t length, int 
 	if (unlikely(!space || msg_reassembly(peer)->length || !list_empty(&space->posted.indexed)))
 		return 0;
 	if (list_empty(&space->posted.unindexed))
-		return keep_all(peer, space, id, most);
+		return tag_awaits_receive(peer, length) ? 0 : keep_all(peer, space, id, most);
 	first = first_for(&space->posted, peer);
 	if (unlikely(!first))
 		return 0;

@@ -102,7 +102,12 @@ enum rx_status tag_handle_eager(struct memtug_peer *peer, const struct ring_reco
 	if (unlikely(rx != RX_DONE))
 		return rx;
 	if (unlikely(!request))
-		return tag_keep_eager(peer, space, &header, record->data) ? RX_DONE : RX_RETRY;
+		return !tag_awaits_receive(peer, header.length) &&
+				       tag_keep_eager(peer, space, &header, record->data) ?
+			       RX_DONE :
+			       RX_RETRY;
+	if (header.length >= TAG_AWAITING_MIN)
+		reassembly_note_end(msg_reassembly(peer), peer->endpoint);
 	recv_set_matched(request, peer, &header);
 	recv_store(&tag_recv(request)->buffer, record->data, header.length);
 	recv_finish(request);
@@ -190,9 +195,7 @@ static enum rx_status tag_match(struct memtug_peer *peer, const struct msg_heade
 		recv_continue(request, peer, header, rndv, ++space->unexpected.order);
 		return RX_DONE;
 	}
-	/* The program has yet to see the last one end. If it then posts a receive, that saves a copy. */
-	if (!rndv && !peer->link.gone &&
-	    reassembly_just_ended(msg_reassembly(peer), peer->endpoint))
+	if (!rndv && tag_awaits_receive(peer, header->length))
 		return RX_RETRY;
 	if (rndv && peer->endpoint->closing) {
 		rndv_recv_release(rndv, -ECONNRESET);

@@ -37,8 +37,7 @@ static bool tag_wants_rkey(const struct memtug_peer *peer, const struct buffer *
 	return rndv_wants_rkey(peer, buffer->length) ||
 	       (peer->link.trusted && buffer->length >= config->mapped_threshold &&
 		config->paths.path[0] == MEMTUG_PATH_MAPPED &&
-		heap_find(&endpoint->registry.heap, buffer->base, buffer->length) &&
-		!rndv_may_skip(peer));
+		heap_find(&endpoint->registry.heap, buffer->base, buffer->length));
 }
 
 /* Whether a message in the background would be left waiting for its sender, unless it has an rkey. */
@@ -53,11 +52,23 @@ static bool tag_would_stall(struct memtug_peer *peer, const struct msg *msg)
 	       !peer_takes_at_once(peer, length);
 }
 
+/* Whether fragments could stand in for a rendezvous, since the sender will be there for them all. */
+static bool tag_could_fragment(struct memtug_peer *peer, const struct msg *msg)
+{
+	uint64_t length = msg->buffer.length;
+
+	return !msg->sync && !peer->link.remote && length <= MSG_FRAGMENTED_MAX &&
+	       !payload_is_throttled(&peer->link, length) &&
+	       (msg->blocking || peer_takes_at_once(peer, length));
+}
+
 static enum msg_rndv tag_select_rndv(struct memtug_peer *peer, const struct msg *msg)
 {
 	const struct config *config = &peer->endpoint->config;
 	uint64_t length = msg->buffer.length;
 
+	if (tag_wants_rkey(peer, &msg->buffer) && tag_could_fragment(peer, msg))
+		return MSG_RNDV_OPTIONAL;
 	if (tag_wants_rkey(peer, &msg->buffer) || tag_would_stall(peer, msg))
 		return msg->detachable && peer->link.remote ? MSG_RNDV_PIPELINE : MSG_RNDV_RKEY;
 	if (msg->sync || payload_is_throttled(&peer->link, length) || length > MSG_FRAGMENTED_MAX ||
@@ -248,6 +259,7 @@ int tag_send_held(struct memtug_peer *peer, uint64_t tag, const struct buffer *b
 	int err = op_need_request(&ctx, peer->endpoint);
 
 	ctx.handle = request;
+	msg.blocking = true;
 	msg.detachable = detachable;
 	return err ? err : msg_send(peer, &msg, &ctx);
 }

@@ -49,6 +49,7 @@ enum rndv_record {
 struct rndv_rts {
 	uint64_t id;
 	uint64_t length;
+	uint64_t optional; /* the sender could as well have sent fragments */
 	/* Left out if the data can only be pipelined. */
 	union {
 		struct rkey_wire key;
@@ -74,7 +75,7 @@ struct rndv_cts_pipeline {
 	uint64_t id;
 	uint64_t length; /* from the start, and at least 1 */
 	uint16_t suspect; /* a copy has failed, perhaps on a bad address of the sender's */
-	uint16_t unasked; /* so many more below single_copy_threshold may as well be fragmented */
+	uint16_t unasked; /* so many more of the optional ones may as well be fragmented */
 	struct rndv_turn turn;
 };
 

@@ -31,6 +31,8 @@ enum rx_status rndv_recv_create(struct memtug_peer *peer, const void *data, uint
 		.message_length = rts.length,
 		.path = MEMTUG_PATH_COPY,
 		.has_rkey = has_rkey,
+		.optional = rts.optional,
+		.arrived_in = peer->endpoint->productive_runs,
 	};
 	if (has_rkey)
 		recv->source->key = rts.key;

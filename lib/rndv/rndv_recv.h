@@ -39,11 +39,13 @@ struct rndv_recv {
 	enum memtug_path path;
 	bool indexed; /* by its id, while it is on the unmatched list */
 	bool has_rkey;
+	bool optional; /* as its RTS says */
 	bool rkey_open;
 	bool suspect; /* a copy has failed, perhaps on a bad address of the sender's */
 	bool streaming;
 	bool two_way; /* the sender is likely to have a message to copy too */
 	bool overlapped; /* this side had sends under way when the way was chosen */
+	uint64_t arrived_in; /* the count of productive progress calls, when its RTS came */
 	uint64_t rts_count; /* and had sent so many RTS */
 
 	const struct buffer *buffer;

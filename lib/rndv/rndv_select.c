@@ -61,7 +61,8 @@ static bool tuner_picks_pipeline(struct rndv_recv *recv, enum rival rival)
 		.ways = (rival != RIVAL_NONE) << RNDV_WAY_SINGLE |
 			may_try_streaming(recv, rival) << RNDV_WAY_STREAMED |
 			1 << RNDV_WAY_PIPELINE,
-		.single_first = rival == RIVAL_MAPPED || rival == RIVAL_KERNEL_IN_EXCHANGE,
+		.single_first = rival == RIVAL_MAPPED || (rival == RIVAL_KERNEL_IN_EXCHANGE &&
+							  recv->length < STREAMED_EXCHANGE_MIN),
 	};
 
 	if (options.ways != 1 << RNDV_WAY_PIPELINE)
@@ -72,9 +73,9 @@ static bool tuner_picks_pipeline(struct rndv_recv *recv, enum rival rival)
 	recv->started = clock_now();
 	recv->way = rndv_tuner_choose(recv->tuner, options);
 	recv->streaming |= recv->way == RNDV_WAY_STREAMED;
-	/* Such a message has come by rendezvous only because it can be mapped. */
-	if (recv->way == RNDV_WAY_PIPELINE && rival == RIVAL_MAPPED &&
-	    recv->message_length < recv->peer->endpoint->config.single_copy_threshold)
+	/* Fragments save the round trip. But one that came before its receive would cost a third copy. */
+	if (recv->way == RNDV_WAY_PIPELINE && recv->optional &&
+	    recv->arrived_in == recv->peer->endpoint->productive_runs)
 		recv->unasked = rndv_tuner_skip(recv->tuner, options);
 	return recv->way != RNDV_WAY_SINGLE;
 }

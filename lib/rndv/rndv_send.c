@@ -65,6 +65,7 @@ uint32_t rndv_send_pack_rts(const struct rndv_send *send, struct rndv_rts *rts)
 {
 	rts->id = request_next_id(&send->request);
 	rts->length = send->buffer->length;
+	rts->optional = send->optional;
 	if (send->pin) {
 		rts->net_key = send->net_key;
 		return offsetof(struct rndv_rts, net_key) + sizeof(rts->net_key);

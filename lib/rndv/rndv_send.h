@@ -16,6 +16,7 @@ struct rndv_send {
 	struct memtug_region *region; /* behind the rkey */
 	struct net_mr *pin; /* in place of @region, for another node */
 	uint8_t via; /* the conduit that the user named, or 0 */
+	bool optional; /* for its RTS */
 
 	/* Set up when the RTS goes. */
 	bool matched;
@@ -57,6 +58,7 @@ static inline void rndv_send_init(struct rndv_send *send, const struct buffer *b
 	send->region = NULL;
 	send->pin = NULL;
 	send->via = via;
+	send->optional = false;
 }
 
 void rndv_send_release(struct rndv_send *send);

@@ -73,6 +73,7 @@ struct bare_rts {
 	uint64_t immediate;
 	uint64_t id;
 	uint64_t length;
+	uint64_t optional;
 };
 
 struct too_much {

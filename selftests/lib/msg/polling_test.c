@@ -100,4 +100,31 @@ TEST_F(polling, background_sends_arrive_while_their_sender_makes_no_progress)
 		EXPECT_EQ(0, outcome(sends[i]));
 }
 
+/* Where the pipeline wins, the receiver lets its sender go without a rendezvous. */
+TEST_F(polling, long_sends_still_need_no_sender_and_synchronous_ones_a_receive)
+{
+	SKIP_IF(cma_skip_reason());
+	for (int round = 0; round < 4; round++) {
+		struct tag_op *sends[3];
+
+		for (int i = 0; i < 5; i++) {
+			struct tag_op *receive = RECEIVE(self->to, .length = 256 * KIB);
+
+			ASSERT_EQ(0, outcome(SEND(self->from, self->to, .length = 256 * KIB)) ?:
+					     outcome(receive));
+		}
+		for (size_t i = 0; i < ARRAY_SIZE(sends); i++)
+			sends[i] = SEND(self->from, self->to, .tag = i,
+					.length = i ? MIB : 256 * KIB,
+					.flags = i ? 0 : MEMTUG_OP_SYNC);
+		EXPECT_EQ(-EINPROGRESS, sends[0]->status);
+		node_pause(self->from);
+		for (size_t i = 0; i < ARRAY_SIZE(sends); i++)
+			ASSERT_EQ(0, outcome(RECEIVE(self->to, .tag = i, .length = MIB)));
+		self->from->paused = false;
+		for (size_t i = 0; i < ARRAY_SIZE(sends); i++)
+			EXPECT_EQ(0, outcome(sends[i]));
+	}
+}
+
 TEST_HARNESS_MAIN
