@@ -10,6 +10,7 @@
 #include "client.h"
 #include "compat.h"
 #include "dma_pool.h"
+#include "dma_sysfs.h"
 #include "ioctl.h"
 #include "knem.h"
 #include "region.h"

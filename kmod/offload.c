@@ -131,7 +131,7 @@ static int step_run(struct memtug_offload_step *step, const struct memtug_side *
 		step->job.regions[1] = target->region;
 		if (copy->length >= MEMTUG_OFFLOAD_MIN_BYTES &&
 		    memtug_pages_are_safe_to_write(step->to.pages, step->to.count))
-			err = memtug_dma_pool_run(&step->job);
+			err = memtug_dma_queues_run(&step->job);
 		hold_put(&step->to, target);
 	}
 	hold_put(&step->from, source);
@@ -140,7 +140,7 @@ static int step_run(struct memtug_offload_step *step, const struct memtug_side *
 
 static int offload_prepare(struct memtug_offload *offload)
 {
-	int err = memtug_dma_pool_wait();
+	int err = memtug_dma_pool_provide() ? memtug_dma_queues_wait() : -ENODEV;
 
 	if (err || offload->step)
 		return err;
