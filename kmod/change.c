@@ -102,6 +102,18 @@ void memtug_lookup_begin(struct memtug_changes *changes, struct memtug_lookup *l
 	spin_unlock(&changes->lock);
 }
 
+/* Like memtug_lookup_end(), but the look-up goes on. */
+struct memtug_extent memtug_lookup_peek(struct memtug_changes *changes,
+					const struct memtug_lookup *lookup)
+{
+	struct memtug_extent extent;
+
+	spin_lock(&changes->lock);
+	extent = lookup->extent;
+	spin_unlock(&changes->lock);
+	return extent;
+}
+
 /* Returns the part of the look-up that holds good until the next change starts. */
 struct memtug_extent memtug_lookup_end(struct memtug_changes *changes, struct memtug_lookup *lookup)
 {

@@ -46,6 +46,8 @@ int memtug_changes_wait(struct memtug_changes *changes, unsigned long address);
 
 void memtug_lookup_begin(struct memtug_changes *changes, struct memtug_lookup *lookup,
 			 unsigned long address, struct memtug_extent extent);
+struct memtug_extent memtug_lookup_peek(struct memtug_changes *changes,
+					const struct memtug_lookup *lookup);
 struct memtug_extent memtug_lookup_end(struct memtug_changes *changes,
 				       struct memtug_lookup *lookup);
 

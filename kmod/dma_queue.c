@@ -42,15 +42,15 @@ static DECLARE_WAIT_QUEUE_HEAD(room_wait);
 static DECLARE_WAIT_QUEUE_HEAD(stopped_wait);
 static struct workqueue_struct *workqueue;
 
-static bool job_enter(struct memtug_dma_job *job, unsigned int side)
+static bool side_enter(const struct memtug_side *side)
 {
-	return !job->regions[side] || memtug_region_enter_sleepable(job->regions[side]);
+	return !side->region || memtug_region_enter_sleepable(side->region);
 }
 
-static void job_leave(struct memtug_dma_job *job, unsigned int side)
+static void side_leave(const struct memtug_side *side)
 {
-	if (job->regions[side])
-		memtug_region_leave_sleepable(job->regions[side]);
+	if (side->region)
+		memtug_region_leave_sleepable(side->region);
 }
 
 static void channel_set_state(struct channel *channel, enum memtug_dma_state state)
@@ -104,16 +104,23 @@ static void channel_recover(struct channel *channel)
 
 static void channel_run_job(struct channel *channel, struct memtug_dma_job *job)
 {
-	if (!job_enter(job, 0))
+	struct memtug_dma_copy *copy = &job->copy;
+
+	copy->length = memtug_source_valid_bytes(job->source, &job->lookup, copy->length);
+	if (!copy->length) {
+		job->result = -EAGAIN;
 		return;
-	if (job_enter(job, 1)) {
-		job->result = memtug_dma_engine_run(&channel->engine, &job->copy);
+	}
+	if (!side_enter(job->source))
+		return;
+	if (side_enter(job->target)) {
+		job->result = memtug_dma_engine_run(&channel->engine, copy);
 		if (job->result == -ETIMEDOUT)
 			channel_recover(channel);
-		memtug_dma_engine_finish(&channel->engine, &job->copy);
-		job_leave(job, 1);
+		memtug_dma_engine_finish(&channel->engine, copy);
+		side_leave(job->target);
 	}
-	job_leave(job, 0);
+	side_leave(job->source);
 }
 
 static void channel_work(struct work_struct *work)
@@ -320,8 +327,8 @@ int memtug_dma_queues_wait(void)
 
 /*
  * Runs @job, whose copy then says how far it got. That is nowhere if a region has ended.
- * -EAGAIN says that no channel has room after all; another error, that the channel is of no use
- * for these pages.
+ * -EAGAIN says that no channel has room after all, or that the source has changed; another error,
+ * that the channel is of no use for these pages.
  *
  * The wait is not killable, since the caller's locks and pins must outlast the engine's accesses.
  */

@@ -6,12 +6,13 @@
 #define MEMTUG_DMA_QUEUE_H
 
 #include "dma_engine.h"
-#include "region.h"
+#include "side.h"
 
 struct memtug_dma_job {
 	struct memtug_dma_copy copy;
-	struct memtug_region
-		*regions[2]; /* that hold its pages; NULL for the caller's own memory */
+	const struct memtug_side *target;
+	const struct memtug_side *source;
+	struct memtug_lookup lookup; /* of the source's pages */
 
 	/* Private to the queue. */
 	struct list_head node;

@@ -18,7 +18,7 @@
 #include "offload.h"
 #include "pin.h"
 
-/* A channel can fill up, or be given back, while a step finds its pages. */
+/* While a step finds its pages, a channel can fill up or be given back, and the source change. */
 #define STEP_TRIES 3
 
 /* The pages of one side, where they are not a pinned region's. */
@@ -124,17 +124,19 @@ static int step_run(struct memtug_offload_step *step, const struct memtug_side *
 	struct memtug_dma_copy *copy = &step->job.copy;
 	int err = 0;
 
+	step->job.target = target;
+	step->job.source = source;
+	memtug_source_begin_lookup(source, &step->job.lookup, copy->length);
 	copy->length = hold_get(&step->from, source, copy->length, &copy->from);
 	if (copy->length >= MEMTUG_OFFLOAD_MIN_BYTES) {
 		copy->length = hold_get(&step->to, target, copy->length, &copy->to);
-		step->job.regions[0] = source->region;
-		step->job.regions[1] = target->region;
 		if (copy->length >= MEMTUG_OFFLOAD_MIN_BYTES &&
 		    memtug_pages_are_safe_to_write(step->to.pages, step->to.count))
 			err = memtug_dma_queues_run(&step->job);
 		hold_put(&step->to, target);
 	}
 	hold_put(&step->from, source);
+	memtug_source_end_lookup(source, &step->job.lookup);
 	return copy->failed ? -EIO : err;
 }
 

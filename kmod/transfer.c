@@ -169,58 +169,32 @@ static int enter_and_move_chunk(struct memtug_region *target, const struct chunk
 	return err;
 }
 
-static void source_begin_lookup(const struct memtug_side *source, struct memtug_lookup *lookup)
-{
-	unsigned long start = memtug_cursor_address(&source->cursor) & PAGE_MASK;
-	struct memtug_extent extent = { start, start + MEMTUG_CHUNK_BYTES };
-
-	if (memtug_region_has(source->region, MEMTUG_REGION_LIVE))
-		memtug_lookup_begin(&source->region->space->changes, lookup, start, extent);
-}
-
-/*
- * The wait for the target's pages can be as long as its owner likes. Returns how many bytes of a
- * source are still its owner's to give.
- */
-static size_t source_end_lookup(const struct memtug_side *source, struct memtug_lookup *lookup)
-{
-	u64 address = memtug_cursor_address(&source->cursor);
-	struct memtug_region *region = source->region;
-	unsigned long end;
-
-	if (!memtug_region_has(region, MEMTUG_REGION_LIVE))
-		return SIZE_MAX;
-	end = memtug_lookup_end(&region->space->changes, lookup).end;
-	return end > address && memtug_is_dumpable(&region->dumpable) ? end - address : 0;
-}
-
 static noinline_for_stack int step_with_region(struct memtug_transfer *transfer)
 {
 	struct memtug_side *target = transfer->remote.write ? &transfer->remote : &transfer->local;
 	struct memtug_side *source = transfer->remote.write ? &transfer->local : &transfer->remote;
 	struct memtug_lookup lookup;
 	struct chunk from, to;
-	size_t valid;
 	int err;
 
-	source_begin_lookup(source, &lookup);
+	memtug_source_begin_lookup(source, &lookup, MEMTUG_CHUNK_BYTES);
 	err = chunk_get(&from, source, transfer->left);
-	if (err) {
-		source_end_lookup(source, &lookup);
-		return err;
-	}
+	if (err)
+		goto end_lookup;
 	err = chunk_get(&to, target, from.length);
-	valid = source_end_lookup(source, &lookup);
-	if (!err) {
-		to.length = min(to.length, valid);
-		if (valid)
-			err = enter_and_move_chunk(target->region, &to, source->region, &from);
-		chunk_put(&to, target);
-	}
+	if (err)
+		goto put_source;
+	to.length = memtug_source_valid_bytes(source, &lookup, to.length);
+	if (to.length)
+		err = enter_and_move_chunk(target->region, &to, source->region, &from);
+	chunk_put(&to, target);
+put_source:
 	chunk_put(&from, source);
+end_lookup:
+	memtug_source_end_lookup(source, &lookup);
 	if (err)
 		return err;
-	if (!valid)
+	if (!to.length)
 		return memtug_changes_wait(&source->region->space->changes, lookup.address);
 
 	memtug_cursor_advance(&source->cursor, to.length);

@@ -285,6 +285,11 @@ struct memtug_ioc_query {
  * bytes and left the rest of the destination alone. The bytes of a copy become visible in no
  * particular order, and no access is atomic.
  *
+ * Live regions: a copy that starts after the owner's munmap(), madvise() or the like has returned
+ * never reaches the old pages, and a queued command starts when it runs. One that overlaps such a
+ * call may reach either, like process_vm_readv(), but the old ones only for the chunk that the CPU
+ * or an engine is moving just then: pages that change while a copy waits are looked up again.
+ *
  * Zero length: the checks are made, an offset may equal the size, no buffer is looked at and no
  * cookie is spent.
  *
