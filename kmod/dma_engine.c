@@ -24,6 +24,7 @@
 #define MAX_UNORDERED_RUNS 16
 /* A time-out is made of several waits, so that one leap of the clock does not use it up. */
 #define TIMEOUT_PARTS 4
+#define REMOVAL_POLL_MS 100
 
 unsigned int memtug_dma_timeout_ms = 1000;
 
@@ -87,14 +88,24 @@ static size_t max_run_of(struct dma_chan *chan)
 	return min_t(size_t, dma_get_max_seg_size(device), dma_max_mapping_size(device));
 }
 
-/* Other drivers that cannot terminate, such as mv_xor, leave a released channel running. */
+static bool is_unordered(struct dma_chan *chan)
+{
+	return dma_has_cap(DMA_COMPLETION_NO_ORDER, chan->device->cap_mask);
+}
+
+/* ioatdma cannot terminate, but resets a channel that is released. No capability says so. */
+static bool stops_on_release(struct dma_chan *chan)
+{
+	return !strcmp(dev_driver_string(chan->device->dev), "ioatdma");
+}
+
+/*
+ * idxd's channels, which complete out of order, are queues of a shared engine that still reports after
+ * a release. Other drivers that cannot stop, such as mv_xor, free the descriptors under the engine.
+ */
 static bool hang_is_survivable(struct dma_chan *chan)
 {
-	const char *driver = dev_driver_string(chan->device->dev);
-
-	return chan->device->device_terminate_all ||
-	       dma_has_cap(DMA_COMPLETION_NO_ORDER, chan->device->cap_mask) ||
-	       !strcmp(driver, "ioatdma") || !strcmp(driver, "memtug_dma_mock");
+	return chan->device->device_terminate_all || stops_on_release(chan) || is_unordered(chan);
 }
 
 bool memtug_dma_engine_suits(struct dma_chan *chan)
@@ -108,6 +119,7 @@ void memtug_dma_engine_init(struct memtug_dma_engine *engine, struct dma_chan *c
 {
 	engine->chan = chan;
 	engine->chan_device = get_device(&chan->dev->device);
+	engine->controller = get_device(chan->device->dev);
 	engine->device = get_device(dmaengine_get_dma_device(chan));
 	engine->granule = granule_of(chan);
 	engine->max_run = max_run_of(chan);
@@ -121,6 +133,7 @@ void memtug_dma_engine_destroy(struct memtug_dma_engine *engine)
 	if (engine->chan)
 		dma_release_channel(engine->chan);
 	put_device(engine->device);
+	put_device(engine->controller);
 	put_device(engine->chan_device);
 }
 
@@ -209,11 +222,6 @@ static int engine_drain(struct memtug_dma_engine *engine)
 	}
 	atomic_set(&engine->pending, 1);
 	return 0;
-}
-
-static bool is_unordered(struct dma_chan *chan)
-{
-	return dma_has_cap(DMA_COMPLETION_NO_ORDER, chan->device->cap_mask);
 }
 
 /* Fails with -EBUSY if the driver has no descriptor for it. */
@@ -307,38 +315,51 @@ int memtug_dma_engine_run(struct memtug_dma_engine *engine, struct memtug_dma_co
 	return err == -ETIMEDOUT ? err : engine_drain(engine) ?: err;
 }
 
-/*
- * Stops an engine that has hung, and gives its channel back. Returns false if it may still be running.
- *
- * ptdma halts only when it is paused. ioatdma cannot terminate, but resets a channel that is released.
- * idxd does neither: its channels, which complete out of order, are queues of a shared engine.
- */
+/* Stops an engine that has hung, and gives its channel back. Returns false if it may still run. */
 bool memtug_dma_engine_stop(struct memtug_dma_engine *engine)
 {
 	struct dma_chan *chan = engine->chan;
 	bool stopped;
-	int err;
 
 	WRITE_ONCE(engine->failed, true);
+	/* ptdma halts only when it is paused. */
 	dmaengine_pause(chan);
-	err = dmaengine_terminate_sync(chan);
-	stopped = !err || (!chan->device->device_terminate_all && !is_unordered(chan));
+	stopped = !dmaengine_terminate_sync(chan) || stops_on_release(chan);
 	engine->chan = NULL;
 	dma_release_channel(chan);
 	return stopped;
 }
 
+/* Is a driver leaving @device, or any device below it? */
+static int is_unbinding(struct device *device, void *unused)
+{
+	return READ_ONCE(device->links.status) == DL_DEV_UNBINDING ||
+	       device_for_each_child(device, NULL, is_unbinding);
+}
+
+/*
+ * A driver removes a channel first, and only then disables the hardware, which may take any time.
+ * idxd does both as it leaves the device of a queue, which lies below the controller.
+ */
+static bool engine_is_gone(struct memtug_dma_engine *engine)
+{
+	if (device_is_registered(engine->chan_device))
+		return false;
+	/* The unbinding began before the removal. */
+	smp_rmb();
+	return !is_unbinding(engine->controller, NULL);
+}
+
 /*
  * Waits for an engine that could not be stopped, since returning would let it overwrite whatever the
- * pages hold next. If its channel is removed, the driver goes on to disable the queue, and drops the
- * descriptors without a report.
+ * pages hold next. A driver that disables it drops the descriptors without a report.
  */
 void memtug_dma_engine_outwait(struct memtug_dma_engine *engine)
 {
-	unsigned int parts = TIMEOUT_PARTS;
-
-	while (parts && !wait_for_completion_timeout(&engine->idle, timeout_part()))
-		parts -= !device_is_registered(engine->chan_device);
+	while (!engine_is_gone(engine)) {
+		if (wait_for_completion_timeout(&engine->idle, msecs_to_jiffies(REMOVAL_POLL_MS)))
+			return;
+	}
 }
 
 /*

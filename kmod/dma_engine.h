@@ -42,14 +42,14 @@ struct memtug_dma_run {
 struct memtug_dma_engine {
 	struct dma_chan *chan; /* NULL once it has been given back */
 	struct device *chan_device; /* in the dma class; names the channel even after that */
+	struct device *controller;
 	struct device *device; /* what pages are mapped for */
 	size_t granule; /* a run's destination starts and ends on a multiple of this */
 	size_t max_run;
 	bool may_bounce;
 
 	/* The copy under way. */
-	atomic_t
-		pending; /* descriptors that have not been reported, plus one until they are awaited */
+	atomic_t pending; /* descriptors not yet reported, plus one until they are awaited */
 	struct completion idle;
 	bool failed;
 	unsigned int nr_runs;

@@ -223,9 +223,7 @@ void memtug_dma_queues_close(struct device *device)
 	struct channel *channel, *next;
 
 	list_for_each_entry_safe(channel, next, &channels, node) {
-		struct device *own = channel->engine.chan_device;
-
-		if (own == device || own->parent == device)
+		if (channel->engine.chan_device == device || channel->engine.controller == device)
 			channel_close(channel);
 	}
 }
@@ -257,7 +255,7 @@ void memtug_dma_queues_visit(enum memtug_dma_state state, memtug_dma_visitor *vi
 /* Lower is better. A channel on another node is used only when those here are busy. */
 static unsigned int channel_cost(const struct channel *channel, int node)
 {
-	return 2 * channel->depth + !memtug_dma_is_near(channel->engine.chan_device->parent, node);
+	return 2 * channel->depth + !memtug_dma_is_near(channel->engine.controller, node);
 }
 
 static struct channel *best_channel(int node)

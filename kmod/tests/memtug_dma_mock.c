@@ -5,16 +5,20 @@
  * and of one whose pages have been freed.
  *
  * Each engine is a controller with one channel. Its lock is held while it copies, so whoever drops
- * descriptors knows that none is running.
+ * descriptors knows that none is running. An unordered one has the channel only while a second driver
+ * is bound to its queue, which is a device below it.
  */
+#include <linux/delay.h>
 #include <linux/dma-direct.h>
 #include <linux/dmaengine.h>
 #include <linux/mm.h>
+#include <linux/mod_devicetable.h>
 #include <linux/module.h>
 #include <linux/platform_device.h>
 #include <linux/slab.h>
 
 #define MAX_ENGINES 4
+#define QUEUE_NAME KBUILD_MODNAME "_queue"
 
 struct descriptor {
 	struct dma_async_tx_descriptor tx;
@@ -26,6 +30,8 @@ struct descriptor {
 
 struct engine {
 	struct dma_device dma;
+	struct dma_chan unregistered;
+	struct platform_device *queue;
 	struct work_struct work;
 	struct mutex lock; /* guards what follows */
 	struct list_head submitted;
@@ -40,8 +46,11 @@ struct channel {
 
 static unsigned int engines = 1, align, max_segment = SZ_64K, max_length = UINT_MAX;
 static unsigned int descriptors = UINT_MAX, address_bits = 64, fail, queued;
-static bool terminate = true, unordered, hold, silent;
+static bool terminate = true, stubborn, unordered, early, hold, linger, silent;
+static char *name = KBUILD_MODNAME;
 
+module_param(name, charp, 0444);
+MODULE_PARM_DESC(name, "What the driver calls itself");
 module_param(engines, uint, 0444);
 MODULE_PARM_DESC(engines, "How many; engine N is on NUMA node N, if there is one");
 module_param(align, uint, 0444);
@@ -56,6 +65,12 @@ module_param(address_bits, uint, 0444);
 MODULE_PARM_DESC(address_bits, "The width of the addresses that an engine reaches");
 module_param(terminate, bool, 0444);
 MODULE_PARM_DESC(terminate, "Have a terminate operation");
+module_param(stubborn, bool, 0444);
+MODULE_PARM_DESC(stubborn, "Fail to terminate, and go on after a release");
+module_param(early, bool, 0444);
+MODULE_PARM_DESC(early, "Like idxd for a moment: also list a channel that is not registered");
+module_param(linger, bool, 0644);
+MODULE_PARM_DESC(linger, "Finish neither disabling a queue nor unloading while this is set");
 module_param(unordered, bool, 0444);
 MODULE_PARM_DESC(unordered, "Like idxd: complete out of order, and go on after a release");
 module_param(fail, uint, 0644);
@@ -212,13 +227,15 @@ static enum dma_status mock_status(struct dma_chan *chan, dma_cookie_t cookie,
 
 static int mock_terminate(struct dma_chan *chan)
 {
+	if (stubborn)
+		return -EIO;
 	drop_descriptors(engine_of(chan));
 	return 0;
 }
 
 static void mock_free_resources(struct dma_chan *chan)
 {
-	if (!unordered)
+	if (!unordered && !stubborn)
 		drop_descriptors(engine_of(chan));
 }
 
@@ -262,6 +279,21 @@ static void set_running(int id, struct engine *engine)
 	mutex_unlock(&mock_lock);
 }
 
+static void engine_remove(void *arg)
+{
+	struct platform_device *device = arg;
+	struct engine *engine = platform_get_drvdata(device);
+
+	set_running(device->id, NULL);
+	if (early)
+		list_del(&engine->unregistered.device_node);
+	platform_device_unregister(engine->queue);
+	dma_async_device_unregister(&engine->dma);
+	drop_descriptors(engine);
+	cancel_work_sync(&engine->work);
+}
+
+/* Removals are actions, because the type of a driver's remove operation differs between kernels. */
 static int mock_probe(struct platform_device *device)
 {
 	struct engine *engine = devm_kzalloc(&device->dev, sizeof(*engine), GFP_KERNEL);
@@ -276,26 +308,46 @@ static int mock_probe(struct platform_device *device)
 	engine_init(engine, channel, &device->dev);
 	platform_set_drvdata(device, engine);
 	err = dma_async_device_register(&engine->dma);
-	if (!err)
-		set_running(device->id, engine);
-	return err;
+	if (err)
+		return err;
+
+	set_running(device->id, engine);
+	engine->unregistered.device = &engine->dma;
+	if (early)
+		list_add(&engine->unregistered.device_node, &engine->dma.channels);
+	if (unordered)
+		engine->queue = platform_device_register_data(&device->dev, QUEUE_NAME, device->id,
+							      NULL, 0);
+	return devm_add_action_or_reset(&device->dev, engine_remove, device) ?:
+		       PTR_ERR_OR_ZERO(engine->queue);
 }
 
-static void engine_remove(void *arg)
+static void wait_while_lingering(void)
 {
-	struct platform_device *device = arg;
-	struct engine *engine = platform_get_drvdata(device);
+	while (READ_ONCE(linger))
+		msleep(20);
+}
 
-	set_running(device->id, NULL);
-	dma_async_device_unregister(&engine->dma);
+/* Like idxd, this frees the channel first, and then waits for the hardware to drain. */
+static void queue_remove(void *arg)
+{
+	struct engine *engine = arg;
+	struct dma_chan *chan = list_last_entry(&engine->dma.channels, struct dma_chan, device_node);
+
+	dma_async_device_channel_unregister(&engine->dma, chan);
+	list_del(&chan->device_node);
+	devm_kfree(engine->dma.dev, container_of(chan, struct channel, chan));
+	wait_while_lingering();
 	drop_descriptors(engine);
-	cancel_work_sync(&engine->work);
 }
 
-/* An action, because the type of a driver's remove operation differs between kernels. */
-static int mock_probe_and_watch(struct platform_device *device)
+static int queue_probe(struct platform_device *queue)
 {
-	return mock_probe(device) ?: devm_add_action_or_reset(&device->dev, engine_remove, device);
+	struct engine *engine = dev_get_drvdata(queue->dev.parent);
+
+	if (list_empty(&engine->dma.channels))
+		return -ENODEV;
+	return devm_add_action_or_reset(&queue->dev, queue_remove, engine);
 }
 
 static int set_hold(const char *text, const struct kernel_param *param)
@@ -315,32 +367,10 @@ static const struct kernel_param_ops hold_ops = { .set = set_hold, .get = param_
 module_param_cb(hold, &hold_ops, &hold, 0644);
 MODULE_PARM_DESC(hold, "Run no descriptor while this is set");
 
-/* As idxd does when a queue is disabled. */
-static ssize_t remove_channel_store(struct device *device, struct device_attribute *attribute,
-				    const char *text, size_t length)
-{
-	struct engine *engine = dev_get_drvdata(device);
-	struct dma_chan *chan;
-
-	if (list_empty(&engine->dma.channels))
-		return -ENODEV;
-	chan = list_first_entry(&engine->dma.channels, struct dma_chan, device_node);
-	dma_async_device_channel_unregister(&engine->dma, chan);
-	list_del(&chan->device_node);
-	devm_kfree(engine->dma.dev, container_of(chan, struct channel, chan));
-	drop_descriptors(engine);
-	return length;
-}
-static DEVICE_ATTR_WO(remove_channel);
-
-static struct attribute *engine_attrs[] = { &dev_attr_remove_channel.attr, NULL };
-ATTRIBUTE_GROUPS(engine);
-
-static struct platform_driver driver = {
-	.probe = mock_probe_and_watch,
-	.driver.name = KBUILD_MODNAME,
-	.driver.dev_groups = engine_groups,
-};
+static const struct platform_device_id engine_ids[] = { { .name = KBUILD_MODNAME }, {} };
+static struct platform_driver engine_driver = { .probe = mock_probe, .id_table = engine_ids };
+static struct platform_driver queue_driver = { .probe = queue_probe, .driver.name = QUEUE_NAME };
+static struct platform_driver *const drivers[] = { &engine_driver, &queue_driver };
 
 static void remove_engines(void)
 {
@@ -348,7 +378,7 @@ static void remove_engines(void)
 
 	for (id = 0; id < MAX_ENGINES; id++)
 		platform_device_unregister(devices[id]);
-	platform_driver_unregister(&driver);
+	platform_unregister_drivers(drivers, ARRAY_SIZE(drivers));
 }
 
 static int __init mock_init(void)
@@ -359,7 +389,8 @@ static int __init mock_init(void)
 	if (engines > MAX_ENGINES || !address_bits || address_bits > 64)
 		return -EINVAL;
 	info.dma_mask = DMA_BIT_MASK(address_bits);
-	err = platform_driver_register(&driver);
+	engine_driver.driver.name = name;
+	err = platform_register_drivers(drivers, ARRAY_SIZE(drivers));
 	for (; !err && info.id < engines; info.id++) {
 		devices[info.id] = platform_device_register_full(&info);
 		err = PTR_ERR_OR_ZERO(devices[info.id]);
@@ -371,6 +402,7 @@ static int __init mock_init(void)
 
 static void __exit mock_exit(void)
 {
+	wait_while_lingering();
 	remove_engines();
 }
 

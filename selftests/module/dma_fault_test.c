@@ -2,6 +2,7 @@
 /* DMA engines that are limited, slow, failing, hung or removed, as the mock driver plays them. */
 #include <poll.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "dma.h"
@@ -10,31 +11,16 @@ RUN_ON_PINNED_REGIONS;
 RUN_ON_LIVE_REGIONS;
 
 /* The mock as ioatdma, which resets a channel when it is released, and as idxd, which does not. */
-#define LIKE_IOATDMA "terminate=0"
+#define LIKE_IOATDMA "terminate=0 name=ioatdma"
 #define LIKE_IDXD "terminate=0 unordered=1"
-#define REMOVE_CHANNEL MOCK_DRIVER "/memtug_dma_mock.0/remove_channel"
+/* The file and the text that unbind a driver from the first engine, and from its queue. */
+#define UNBIND_ENGINE MOCK_DEVICE ".0/driver/unbind", "memtug_dma_mock.0"
+#define UNBIND_QUEUE MOCK_DEVICE "_queue.0/driver/unbind", "memtug_dma_mock_queue.0"
 
 /*
  * A copy holds its destination's mmap lock while the engine has it. So whatever is to wait for a
  * paused engine runs in a child, and the test itself stays free to act.
  */
-
-static bool engine_has_work(void)
-{
-	return file_number(NULL, MOCK_PARAMETER("queued")) > 0;
-}
-
-static void mock_set(const char *path, const char *text)
-{
-	as_root()
-		if (file_write(path, "%s", text))
-			die("cannot write %s", path);
-}
-
-static void set_hold(bool hold)
-{
-	mock_set(MOCK_PARAMETER("hold"), hold ? "1" : "0");
-}
 
 static bool sleeps_in_kernel(pid_t pid)
 {
@@ -63,7 +49,7 @@ static bool is_kept_waiting(const struct child *child)
  */
 static void start_held_put(struct child *holder, const struct ends *ends)
 {
-	set_hold(true);
+	mock_hold(true);
 	in_child(holder) {
 		struct memtug_ioc_copy put = copy_request(DMA_PUT, ends->cookie, 0,
 							  to_u64(ends->buf), ends->len);
@@ -71,7 +57,7 @@ static void start_held_put(struct child *holder, const struct ends *ends)
 		child_send(holder, copy_run(device_open(), &put));
 		child_send(holder, put.copied);
 	}
-	if (!eventually(engine_has_work()))
+	if (!eventually(mock_has_work()))
 		die("the copy did not reach the engine");
 }
 
@@ -121,6 +107,11 @@ static bool looks(int fd, const struct ends *ends)
 	return pattern_holds(ends->mem, ends->len, SEED_PEER, 0);
 }
 
+static bool deregisters_and_looks(int fd, const struct ends *ends)
+{
+	return !region_deregister(fd, ends->cookie) && looks(fd, ends);
+}
+
 static bool protects(int fd, const struct ends *ends)
 {
 	return !mprotect(ends->mem, ends->len, PROT_READ) && looks(fd, ends);
@@ -168,6 +159,8 @@ TEST_F(region, the_cpu_copies_what_is_beyond_an_engines_limits)
 		{ "descriptors=0", 0, 0, BLOCK, 0, 0 },
 		{ "max_length=1024", 0, 0, BLOCK, 0, 0 },
 		{ "address_bits=12", 0, 0, BLOCK, 0, 0 },
+		{ "terminate=0", 0, 0, BLOCK, 0, 0 },
+		{ "early=1", 0, 0, BLOCK, BLOCK, BLOCK },
 	};
 	struct ends ends = ends_make(self, 3 * BLOCK);
 
@@ -204,7 +197,7 @@ TEST_F(region, a_hung_engine_is_stopped_and_not_used_again)
 		NEED_MOCK(mocks[i]);
 		ASSERT_EQ(0, node_set(PARAMETER("dma_timeout_ms"), 40));
 		EXPECT_EQ(0, ends_get_all(self->fd, &ends));
-		EXPECT_FALSE(engine_has_work());
+		EXPECT_FALSE(mock_has_work());
 		EXPECT_EQ(0, mock_in_use(0));
 		EXPECT_EQ(1, engine_count("dma_hung_channels"));
 		EXPECT_EQ(0, engine_count("dma_channels"));
@@ -218,13 +211,13 @@ TEST_F(region, a_hung_engine_is_stopped_and_not_used_again)
 
 TEST_F(region, an_engine_that_cannot_be_stopped_is_awaited_and_holds_up_nobody_else)
 {
-	struct ends other = ends_make(self, BLOCK);
+	static const char *const mocks[] = { LIKE_IDXD, "stubborn=1" };
+	struct ends other = ends_make(self, BLOCK), ends = unregistered_ends(BLOCK);
 
-	for (int removed = 0; removed < 2; removed++) {
-		struct ends ends = unregistered_ends(BLOCK);
+	for (size_t i = 0; i < ARRAY_SIZE(mocks); i++) {
 		struct child owner, holder;
 
-		NEED_MOCK(LIKE_IDXD);
+		NEED_MOCK(mocks[i]);
 		ASSERT_EQ(0, node_set(PARAMETER("dma_timeout_ms"), 200));
 		start_owner(&owner, &ends, self->kind, looks);
 		start_held_put(&holder, &ends);
@@ -232,15 +225,38 @@ TEST_F(region, an_engine_that_cannot_be_stopped_is_awaited_and_holds_up_nobody_e
 		EXPECT_TRUE(eventually(mock_in_use(0) == 0));
 		EXPECT_FALSE(has_answered(&holder, 300));
 
-		if (removed)
-			mock_set(REMOVE_CHANNEL, "1");
-		else
-			set_hold(false);
+		mock_hold(false);
 		EXPECT_EQ(0, child_receive(&holder));
 		EXPECT_TRUE(child_step(&owner, 0));
 		EXPECT_EQ(0, child_wait(&holder));
 		child_kill(&owner);
 	}
+}
+
+TEST_F(region, a_hung_engines_pages_stay_pinned_until_its_driver_has_disabled_it)
+{
+	struct ends ends = unregistered_ends(BLOCK);
+	struct child owner, holder, admin;
+
+	NEED_MOCK(LIKE_IDXD " linger=1");
+	ASSERT_EQ(0, node_set(PARAMETER("dma_timeout_ms"), 40));
+	start_owner(&owner, &ends, self->kind, deregisters_and_looks);
+	start_held_put(&holder, &ends);
+	child_send(&owner, 0);
+	ASSERT_TRUE(eventually(engine_count("dma_hung_channels")));
+	in_child(&admin)
+		mock_set(UNBIND_QUEUE);
+	EXPECT_TRUE(eventually(!engine_count("dma_hung_channels")));
+	EXPECT_FALSE(has_answered(&owner, 300));
+	EXPECT_FALSE(has_answered(&holder, 0));
+	EXPECT_LE((long long)(BLOCK / PAGE), node_pinned_pages() - self->node_pins);
+
+	mock_set(MOCK_PARAMETER("linger"), "0");
+	EXPECT_EQ(0, child_wait(&admin));
+	EXPECT_EQ(0, child_receive(&holder));
+	EXPECT_TRUE(child_receive(&owner));
+	EXPECT_EQ(0, child_wait(&holder));
+	child_kill(&owner);
 }
 
 TEST_F(region, deregistration_and_close_wait_for_the_engine_and_not_for_a_stopped_holder)
@@ -259,7 +275,7 @@ TEST_F(region, deregistration_and_close_wait_for_the_engine_and_not_for_a_stoppe
 		EXPECT_TRUE(eventually(region_query(self->fd, ends.cookie, NULL) == -ENOENT));
 		EXPECT_TRUE(is_kept_waiting(&owner));
 		EXPECT_TRUE(usage_is(self->fd, 2, 0, CHARGE(AREA + ends.len)));
-		set_hold(false);
+		mock_hold(false);
 		EXPECT_TRUE(child_receive(&owner));
 		kill(holder.pid, SIGCONT);
 		EXPECT_EQ(-ENOENT, (int)child_receive(&holder));
@@ -281,7 +297,7 @@ TEST_F(region, the_pages_of_an_owner_that_dies_stay_until_the_engine_has_finishe
 	kill(owner.pid, SIGKILL);
 	EXPECT_TRUE(eventually(region_query(self->fd, ends.cookie, NULL) == -ENOENT));
 	EXPECT_LE((long long)(STEP / PAGE), node_pinned_pages());
-	set_hold(false);
+	mock_hold(false);
 	EXPECT_EQ(-ENOENT, (int)child_receive(&holder));
 	EXPECT_EQ(0, child_wait(&holder));
 	EXPECT_EQ(-SIGKILL, child_wait(&owner));
@@ -297,7 +313,7 @@ TEST_F(region, a_killed_holder_finishes_only_the_step_that_the_engine_has)
 	start_held_put(&holder, &ends);
 	kill(holder.pid, SIGKILL);
 	EXPECT_TRUE(is_kept_waiting(&holder));
-	set_hold(false);
+	mock_hold(false);
 	EXPECT_EQ(-SIGKILL, child_wait(&holder));
 	EXPECT_TRUE(child_step(&owner, 0));
 	child_kill(&owner);
@@ -322,7 +338,7 @@ TEST_F(region, a_copy_sleeps_while_the_engine_works)
 	EXPECT_FALSE(has_answered(&holder, 100));
 	EXPECT_TRUE(sleeps_in_kernel(holder.pid));
 	EXPECT_EQ(switches, context_switches(holder.pid));
-	set_hold(false);
+	mock_hold(false);
 	EXPECT_EQ(0, child_wait(&holder));
 	child_kill(&owner);
 }
@@ -340,7 +356,7 @@ static void *get_in_thread(void *arg)
 static void start_held_get(struct child *holder, struct ends *ends,
 			   bool (*act)(int fd, const struct ends *ends))
 {
-	set_hold(true);
+	mock_hold(true);
 	in_child(holder) {
 		pthread_t thread;
 
@@ -348,7 +364,7 @@ static void start_held_get(struct child *holder, struct ends *ends,
 		child_receive(holder);
 		child_step(holder, act(-1, ends));
 	}
-	if (!eventually(engine_has_work()))
+	if (!eventually(mock_has_work()))
 		die("the copy did not reach the engine");
 }
 
@@ -370,7 +386,7 @@ TEST_F(region, a_change_to_the_destination_waits_for_the_engine)
 		}
 		child_send(&changer, 0);
 		EXPECT_TRUE(is_kept_waiting(&changer));
-		set_hold(false);
+		mock_hold(false);
 		EXPECT_TRUE(child_receive(&changer));
 		EXPECT_TRUE(!self->kind || !child_wait(&holder));
 		child_kill(&changer);
@@ -383,8 +399,8 @@ TEST_F(region, a_channel_is_given_back_before_its_driver_removes_it)
 	static const struct {
 		const char *mock, *path, *text;
 	} removals[] = {
-		{ "", MOCK_DRIVER "/unbind", "memtug_dma_mock.0" },
-		{ LIKE_IDXD, REMOVE_CHANNEL, "1" },
+		{ "", UNBIND_ENGINE },
+		{ LIKE_IDXD, UNBIND_QUEUE },
 	};
 	struct ends ends = unregistered_ends(STEP + BLOCK);
 
@@ -399,7 +415,7 @@ TEST_F(region, a_channel_is_given_back_before_its_driver_removes_it)
 			child_send(&admin, 0);
 		}
 		EXPECT_TRUE(is_kept_waiting(&admin));
-		set_hold(false);
+		mock_hold(false);
 		EXPECT_EQ(0, child_wait(&admin));
 		EXPECT_EQ(0, child_receive(&holder));
 		EXPECT_TRUE(child_step(&owner, 0));
@@ -407,6 +423,31 @@ TEST_F(region, a_channel_is_given_back_before_its_driver_removes_it)
 		EXPECT_EQ(0, child_wait(&holder));
 		child_kill(&owner);
 	}
+}
+
+static bool mock_is_unloading(void)
+{
+	char *state = file_read(MOCK_MODULE "/initstate");
+	bool going = state && strstr(state, "going");
+
+	free(state);
+	return going;
+}
+
+/* Were it asked for that channel, dmaengine would crash as the unloading went on. */
+TEST_F(region, a_driver_that_is_being_unloaded_is_not_asked_for_a_channel)
+{
+	struct ends ends = ends_make(self, BLOCK);
+	struct child admin;
+
+	NEED_MOCK("linger=1");
+	in_child(&admin)
+		as_root()
+			EXPECT_EQ(0, syscall(SYS_delete_module, "memtug_dma_mock", O_NONBLOCK));
+	EXPECT_TRUE(eventually(mock_is_unloading()));
+	EXPECT_EQ(0, ends_get_all(self->fd, &ends));
+	mock_set(MOCK_PARAMETER("linger"), "0");
+	EXPECT_EQ(0, child_wait(&admin));
 }
 
 TEST_F(region, a_copy_takes_a_channel_on_its_own_node)
@@ -426,7 +467,7 @@ TEST_F(region, a_copy_takes_a_channel_on_its_own_node)
 		start_held_put(&holder, &held);
 		EXPECT_EQ(1, mock_in_use(node));
 		EXPECT_EQ(0, mock_in_use(!node));
-		set_hold(false);
+		mock_hold(false);
 		EXPECT_EQ(0, child_wait(&holder));
 		child_kill(&owner);
 	}

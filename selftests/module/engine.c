@@ -49,7 +49,7 @@ int mock_in_use(int engine)
 {
 	char pattern[128];
 
-	snprintf(pattern, sizeof(pattern), MOCK_DRIVER "/memtug_dma_mock.%d/dma/*/in_use", engine);
+	snprintf(pattern, sizeof(pattern), MOCK_DEVICE ".%d/dma/*/in_use", engine);
 	return sum_of_files(pattern);
 }
 
@@ -80,21 +80,37 @@ bool mock_load(const char *parameters)
 /* Unbinding takes the channels from the module at once, which would keep the driver loaded. */
 void mock_unload(void)
 {
-	glob_t devices;
+	char path[128];
 
-	if (access(MOCK_DRIVER, F_OK) || !node_is_ours())
+	if (access(MOCK_MODULE, F_OK) || !node_is_ours())
 		return;
 	as_root() {
 		file_write(MOCK_PARAMETER("hold"), "0");
-		if (!glob(MOCK_DRIVER "/memtug_dma_mock.*", 0, NULL, &devices)) {
-			for (size_t i = 0; i < devices.gl_pathc; i++)
-				file_write(MOCK_DRIVER "/unbind", "%s",
-					   strrchr(devices.gl_pathv[i], '/') + 1);
-			globfree(&devices);
+		file_write(MOCK_PARAMETER("linger"), "0");
+		for (int engine = 0; engine < file_number(NULL, MOCK_PARAMETER("engines")); engine++) {
+			snprintf(path, sizeof(path), MOCK_DEVICE ".%d/driver/unbind", engine);
+			file_write(path, "memtug_dma_mock.%d", engine);
 		}
 		if (syscall(SYS_delete_module, "memtug_dma_mock", O_NONBLOCK))
 			die("cannot unload the mock DMA engine");
 	}
+}
+
+void mock_set(const char *path, const char *text)
+{
+	as_root()
+		if (file_write(path, "%s", text))
+			die("cannot write %s", path);
+}
+
+void mock_hold(bool hold)
+{
+	mock_set(MOCK_PARAMETER("hold"), hold ? "1" : "0");
+}
+
+bool mock_has_work(void)
+{
+	return file_number(NULL, MOCK_PARAMETER("queued")) > 0;
 }
 
 bool engine_provide(void)

@@ -6,8 +6,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define MOCK_PARAMETER(name) "/sys/module/memtug_dma_mock/parameters/" name
-#define MOCK_DRIVER "/sys/bus/platform/drivers/memtug_dma_mock"
+#define MOCK_MODULE "/sys/module/memtug_dma_mock"
+#define MOCK_PARAMETER(name) MOCK_MODULE "/parameters/" name
+/* With a dot and a number, this names an engine. */
+#define MOCK_DEVICE "/sys/bus/platform/devices/memtug_dma_mock"
 
 /* A test that is not about hangs must not meet one because its guest was kept waiting. */
 #define PATIENT_MS "600000"
@@ -25,6 +27,15 @@ int mock_in_use(int engine);
  */
 bool mock_load(const char *parameters);
 void mock_unload(void);
+
+/* Write one of the mock's files, as root. */
+void mock_set(const char *path, const char *text);
+
+/* Pause the mock's engines, or let them go on. */
+void mock_hold(bool hold);
+
+/* Whether they have descriptors outstanding. */
+bool mock_has_work(void);
 
 /* Whether the node has an engine, or can be given the mock. */
 bool engine_provide(void);
