@@ -234,29 +234,50 @@ void memtug_space_mmput(struct memtug_space *space)
 	spin_unlock(&space->lock);
 }
 
-/*
- * Subscribing locks every mapping of the address space, and gives up at any pending signal. A timer
- * that fires more often than that takes would have it start again for ever, so signals wait.
- */
-static int space_register_notifier(struct memtug_space *space, struct mmu_notifier *notifier,
-				   const struct mmu_notifier_ops *ops)
+/* Registers whichever notifiers are not yet. Any pending signal makes that fail with -EINTR. */
+static int space_subscribe(struct memtug_space *space)
 {
-	sigset_t all_but_kill, blocked;
-	int err;
+	struct mmu_notifier *notifiers[] = { &space->notifier, &space->reaper_notifier };
+	unsigned int i;
+	int err = 0;
 
-	notifier->ops = ops;
 	if (mmap_write_lock_killable(space->mm))
 		return -EINTR;
-	siginitsetinv(&all_but_kill, sigmask(SIGKILL) | sigmask(SIGSTOP));
-	sigprocmask(SIG_BLOCK, &all_but_kill, &blocked);
-	err = __mmu_notifier_register(notifier, space->mm);
-	sigprocmask(SIG_SETMASK, &blocked, NULL);
+	for (i = 0; i < ARRAY_SIZE(notifiers) && !err; i++) {
+		if (notifiers[i]->mm)
+			continue;
+		err = __mmu_notifier_register(notifiers[i], space->mm);
+		if (!err)
+			atomic_inc(&space->subscriptions);
+	}
 	mmap_write_unlock(space->mm);
-	if (!err)
-		atomic_inc(&space->subscriptions);
+	return err;
+}
 
-	/* A stop or io_uring's task work still interrupts, and only a fatal signal may fail a call. */
-	return err == -EINTR ? -ERESTARTNOINTR : err;
+static void space_subscribe_work(struct work_struct *work)
+{
+	struct memtug_space *space = container_of(work, struct memtug_space, subscriber.work);
+
+	space->subscriber.result = space_subscribe(space);
+	mmput(space->mm);
+	complete(&space->subscriber.done);
+	memtug_space_put(space);
+}
+
+/*
+ * Subscribing locks every mapping of the address space. Signals, stops or io_uring's task work that
+ * come more often than that takes would have it start again for ever. None reaches a kernel thread.
+ */
+static int space_subscribe_in_worker(struct memtug_space *space)
+{
+	INIT_WORK(&space->subscriber.work, space_subscribe_work);
+	init_completion(&space->subscriber.done);
+	memtug_space_get(space);
+	mmget(space->mm);
+	queue_work(memtug_workqueue, &space->subscriber.work);
+	if (wait_for_completion_killable(&space->subscriber.done))
+		return -EINTR;
+	return space->subscriber.result;
 }
 
 static struct memtug_space *space_create(void)
@@ -267,8 +288,12 @@ static struct memtug_space *space_create(void)
 	space = kzalloc(sizeof(*space), GFP_KERNEL_ACCOUNT);
 	if (!space)
 		return ERR_PTR(-ENOMEM);
+	atomic_inc(&nr_spaces);
 	kref_init(&space->ref);
 	space->mm = current->mm;
+	space->notifier.ops = &space_ops;
+	space->reaper_notifier.ops = &reaper_ops;
+	atomic_set(&space->subscriptions, 1);
 	memtug_region_list_init(&space->regions);
 	memtug_changes_init(&space->changes);
 	memtug_tlb_init(&space->tlb, space->mm, &space->changes);
@@ -278,15 +303,11 @@ static struct memtug_space *space_create(void)
 	INIT_LIST_HEAD(&space->zappers);
 	INIT_DELAYED_WORK(&space->exit_poll, space_poll_exit);
 
-	err = space_register_notifier(space, &space->notifier, &space_ops);
+	err = space_subscribe(space);
+	if (err == -EINTR && !fatal_signal_pending(current))
+		err = space_subscribe_in_worker(space);
 	if (err) {
-		kfree(space);
-		return ERR_PTR(err);
-	}
-	atomic_inc(&nr_spaces);
-	err = space_register_notifier(space, &space->reaper_notifier, &reaper_ops);
-	if (err) {
-		mmu_notifier_put(&space->notifier);
+		memtug_space_put(space);
 		return ERR_PTR(err);
 	}
 	return space;
@@ -333,8 +354,11 @@ static void space_destroy(struct kref *ref)
 	spin_unlock(&spaces_lock);
 
 	/* Unlike mmu_notifier_unregister() this does not wait, so a callback may get here. */
-	mmu_notifier_put(&space->reaper_notifier);
-	mmu_notifier_put(&space->notifier);
+	if (space->reaper_notifier.mm)
+		mmu_notifier_put(&space->reaper_notifier);
+	if (space->notifier.mm)
+		mmu_notifier_put(&space->notifier);
+	space_put_subscription(space);
 }
 
 void memtug_space_put(struct memtug_space *space)

@@ -5,6 +5,7 @@
 #ifndef MEMTUG_SPACE_H
 #define MEMTUG_SPACE_H
 
+#include <linux/completion.h>
 #include <linux/interval_tree.h>
 #include <linux/kref.h>
 #include <linux/mm_types.h>
@@ -22,7 +23,12 @@ struct memtug_space {
 	struct mm_struct *mm; /* held by mmgrab() only */
 	struct mmu_notifier notifier;
 	struct mmu_notifier reaper_notifier;
-	atomic_t subscriptions; /* the last one to go frees the space */
+	atomic_t subscriptions; /* those two, and one for @ref; the last to go frees the space */
+	struct {
+		struct work_struct work;
+		struct completion done;
+		int result;
+	} subscriber; /* if the caller was interrupted */
 	struct memtug_region_list regions;
 	struct memtug_changes changes;
 	bool reaped; /* the OOM reaper has been here: watchers that come later miss changes */

@@ -241,14 +241,20 @@ static void signal_again_soon(int number)
 }
 
 /* The first call of an address space locks all of its mappings, which takes longer than that. */
-TEST_F(region, a_fast_timer_does_not_keep_a_first_registration_from_finishing)
+static void map_many(void)
 {
 	int file = memory_file(PAGE, SEED_OTHER);
+
+	for (unsigned int i = 0; i < scaled(4000); i++)
+		memory_of_file(file, PAGE, PROT_READ, MAP_PRIVATE);
+}
+
+TEST_F(region, a_fast_timer_does_not_keep_a_first_registration_from_finishing)
+{
 	struct child child;
 
 	in_child(&child) {
-		for (unsigned int i = 0; i < scaled(4000); i++)
-			memory_of_file(file, PAGE, PROT_READ, MAP_PRIVATE);
+		map_many();
 		signal(SIGALRM, signal_again_soon);
 		raise(SIGALRM);
 		EXPECT_LT(0, region_register(self->fd, self->kind | RIGHTS_RW, self->buf, AREA));
@@ -256,6 +262,62 @@ TEST_F(region, a_fast_timer_does_not_keep_a_first_registration_from_finishing)
 	}
 	EXPECT_EQ(0, child_wait(&child));
 }
+
+/* A stop counts only if it has interrupted the call, which then has made no region yet. */
+TEST_F(region, frequent_stops_do_not_keep_a_first_registration_from_finishing)
+{
+	volatile enum { BEFORE, INSIDE, AFTER } *phase = memory_shared(PAGE);
+	unsigned int stops = 0;
+	struct child child;
+
+	in_child(&child) {
+		map_many();
+		child_send(&child, 0);
+		*phase = INSIDE;
+		EXPECT_LT(0, region_register(self->fd, self->kind | RIGHTS_RW, self->buf, AREA));
+		*phase = AFTER;
+		child_idle();
+	}
+	child_receive(&child);
+	while (*phase != AFTER && stops < MOST_SIGNALS) {
+		child_stop(&child);
+		stops += *phase == INSIDE && usage_is(self->fd, 1, 0, CHARGE(AREA));
+		kill(child.pid, SIGCONT);
+		usleep(1000);
+	}
+	EXPECT_GT(MOST_SIGNALS, stops);
+	EXPECT_TRUE(child_kill(&child));
+}
+
+#ifdef HAVE_LIBURING
+/* Each time-out interrupts the submitter with task work, which starts the next. */
+TEST_F(region, io_uring_task_work_does_not_keep_a_first_registration_from_finishing)
+{
+	const struct __kernel_timespec soon = { .tv_nsec = 1000000 };
+	struct child child;
+
+	NEED_RINGS();
+	in_child(&child) {
+		struct io_uring_cqe completion;
+		unsigned int expired = 0;
+		struct ring ring;
+
+		map_many();
+		ASSERT_EQ(0, ring_open(&ring, 0));
+		for (int i = 0; i < MOST_SIGNALS; i++)
+			*ring_queue(&ring) = (struct io_uring_sqe){ .opcode = IORING_OP_TIMEOUT,
+								    .flags = IOSQE_IO_HARDLINK,
+								    .addr = to_u64(&soon),
+								    .len = 1 };
+		ring_submit(&ring, 0);
+		EXPECT_LT(0, region_register(self->fd, self->kind | RIGHTS_RW, self->buf, AREA));
+		while (ring_peek(&ring, &completion))
+			expired++;
+		EXPECT_GT(MOST_SIGNALS, expired);
+	}
+	EXPECT_EQ(0, child_wait(&child));
+}
+#endif
 
 TEST_F(region, a_stuck_copy_outlasts_a_signal_and_a_stop)
 {
