@@ -20,8 +20,8 @@ static u64 bytes_from(const struct memtug_vec *vec, u64 offset)
 	return vec->length - min(offset, vec->length);
 }
 
-static int copy_check_and_run(struct memtug_transfer *transfer, struct memtug_ioc_copy *request,
-			      const struct memtug_vec *local)
+static int copy_check_and_begin(struct memtug_transfer *transfer, struct memtug_ioc_copy *request,
+				const struct memtug_vec *local)
 {
 	const struct memtug_vec *remote = &transfer->remote.region->vec;
 	int err;
@@ -31,7 +31,7 @@ static int copy_check_and_run(struct memtug_transfer *transfer, struct memtug_io
 				       bytes_from(local, request->local_offset));
 		transfer->left = request->length;
 		if (!transfer->left)
-			return memtug_transfer_run(transfer);
+			return memtug_transfer_begin(transfer);
 	}
 	err = memtug_range_check(request->offset, request->length, remote->length);
 	if (!err)
@@ -41,7 +41,15 @@ static int copy_check_and_run(struct memtug_transfer *transfer, struct memtug_io
 
 	transfer->remote.cursor = memtug_vec_seek(remote, request->offset + request->copied);
 	transfer->local.cursor = memtug_vec_seek(local, request->local_offset + request->copied);
-	return memtug_transfer_run(transfer);
+	return memtug_transfer_begin(transfer);
+}
+
+static int copy_check_and_run(struct memtug_transfer *transfer, struct memtug_ioc_copy *request,
+			      const struct memtug_vec *local)
+{
+	int err = copy_check_and_begin(transfer, request, local);
+
+	return transfer->begun ? memtug_transfer_run(transfer) : err;
 }
 
 static int side_get_region(struct memtug_side *side, u64 cookie)
@@ -130,11 +138,10 @@ enum copy_mode {
 	COPY_CLIPPED,
 };
 
-/* Carries on from @request->copied. Returns whether the transfer began. */
-static noinline bool copy_slowpath(struct memtug_client *client, struct memtug_ioc_copy *request,
-				   enum copy_mode mode)
+static void transfer_init(struct memtug_transfer *transfer, const struct memtug_ioc_copy *request,
+			  enum copy_mode mode)
 {
-	struct memtug_transfer transfer = {
+	*transfer = (struct memtug_transfer){
 		.remote.write = request->flags & MEMTUG_COPY_PUT,
 		.local.write = request->flags & MEMTUG_COPY_GET,
 		.left = request->length - request->copied,
@@ -142,9 +149,31 @@ static noinline bool copy_slowpath(struct memtug_client *client, struct memtug_i
 		.cancellable = mode == COPY_CANCELLABLE,
 		.clip = mode == COPY_CLIPPED,
 	};
+}
+
+/* Sets the request's result and count. @id is the region's, or 0 if none was found. */
+static void copy_report(struct memtug_client *client, struct memtug_transfer *transfer,
+			struct memtug_ioc_copy *request, u64 id, int err)
+{
+	request->result = err;
+	request->copied = request->length - transfer->left;
+
+	if (request->flags & MEMTUG_COPY_DMA)
+		end_offload(client, &transfer->offload);
+	if (!err || request->copied)
+		count_copy(client, request->copied);
+	trace_memtug_copy(id, request->flags, request->length, request->copied, err);
+}
+
+/* Carries on from @request->copied. Returns whether the transfer began. */
+static noinline bool copy_slowpath(struct memtug_client *client, struct memtug_ioc_copy *request,
+				   enum copy_mode mode)
+{
+	struct memtug_transfer transfer __uninitialized;
 	u64 id = 0;
 	int err;
 
+	transfer_init(&transfer, request, mode);
 	err = transfer.clip ? 0 : copy_check_request(request);
 	if (!err)
 		err = side_get_region(&transfer.remote, request->cookie);
@@ -158,14 +187,7 @@ static noinline bool copy_slowpath(struct memtug_client *client, struct memtug_i
 		id = transfer.remote.region->id;
 		memtug_region_put(transfer.remote.region);
 	}
-	request->result = err;
-	request->copied = request->length - transfer.left;
-
-	if (request->flags & MEMTUG_COPY_DMA)
-		end_offload(client, &transfer.offload);
-	if (!err || request->copied)
-		count_copy(client, request->copied);
-	trace_memtug_copy(id, request->flags, request->length, request->copied, err);
+	copy_report(client, &transfer, request, id, err);
 	return transfer.begun;
 }
 
@@ -305,4 +327,35 @@ bool memtug_copy_clipped(struct memtug_client *client, struct memtug_ioc_copy *r
 {
 	request->copied = 0;
 	return copy_slowpath(client, request, COPY_CLIPPED);
+}
+
+/*
+ * The first half of memtug_copy_clipped(), for a request with MEMTUG_COPY_REGION. Returns false, having
+ * spent nothing, unless it is allowed and both regions are pinned. Otherwise memtug_copy_finish() must
+ * follow, which any task may call, since it then waits for no page and no mmap lock.
+ */
+bool memtug_copy_begin_pinned(struct memtug_transfer *transfer, struct memtug_ioc_copy *request)
+{
+	request->copied = 0;
+	transfer_init(transfer, request, COPY_CLIPPED);
+	if (side_get_region(&transfer->remote, request->cookie))
+		return false;
+	if (!side_get_region(&transfer->local, request->local)) {
+		if (!memtug_side_is_live(&transfer->remote) && !memtug_side_is_live(&transfer->local) &&
+		    !copy_check_and_begin(transfer, request, &transfer->local.region->vec))
+			return true;
+		memtug_region_put(transfer->local.region);
+	}
+	memtug_region_put(transfer->remote.region);
+	return false;
+}
+
+void memtug_copy_finish(struct memtug_client *client, struct memtug_transfer *transfer,
+			struct memtug_ioc_copy *request)
+{
+	int err = memtug_transfer_run(transfer);
+
+	copy_report(client, transfer, request, transfer->remote.region->id, err);
+	memtug_region_put(transfer->local.region);
+	memtug_region_put(transfer->remote.region);
 }

@@ -35,6 +35,7 @@ static int knem_open(struct inode *inode, struct file *file)
 		kfree(knem);
 		return err;
 	}
+	memtug_knem_queue_init(&knem->queue, knem->client);
 	file->private_data = knem;
 	return nonseekable_open(inode, file);
 }
@@ -50,6 +51,7 @@ static int knem_release(struct inode *inode, struct file *file)
 {
 	struct memtug_knem_file *knem = file->private_data;
 
+	memtug_knem_queue_stop(&knem->queue);
 	memtug_client_close(knem->client);
 	statuses_free(knem->statuses);
 	kfree(knem);
@@ -163,10 +165,18 @@ static int set_running(bool run)
 
 int memtug_knem_init(void)
 {
-	return set_running(true);
+	int err = memtug_knem_queues_init();
+
+	if (err)
+		return err;
+	err = set_running(true);
+	if (err)
+		memtug_knem_queues_exit();
+	return err;
 }
 
 void memtug_knem_exit(void)
 {
 	set_running(false);
+	memtug_knem_queues_exit();
 }

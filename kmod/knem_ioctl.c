@@ -3,8 +3,7 @@
  * KNEM's commands, as requests of the module's own. Each struct is read once, and only its out field
  * is written back.
  *
- * Every copy has ended when its call returns. A copy that is refused fails the call; one that stops
- * short does not, and says so in its status.
+ * A copy that is refused fails the call; one that stops short does not, and says so in its status.
  */
 #include <linux/mman.h>
 #include <linux/uaccess.h>
@@ -54,31 +53,40 @@ static u8 *status_slot(const struct call *call, u32 index)
 }
 
 /*
- * The asynchronous flags are ignored, and the client is told so. One that did not ask waits for its
- * slot to change even so. Without those flags the index is uninitialised.
+ * A client that gives an asynchronous flag may wait for its slot to change, even if the copy has ended
+ * during the call. Without those flags the index is uninitialised.
  */
 static u8 *awaited_slot(const struct call *call, u32 flags, u32 index)
 {
 	return flags & KNEM_FLAG_ANY_ASYNC_MASK ? status_slot(call, index) : NULL;
 }
 
+/* Nothing would wake a client that asks to be notified through the descriptor. */
+static bool asks_for_asynchronous_dma(u32 flags)
+{
+	return (flags & KNEM_FLAG_DMA) && !(flags & KNEM_FLAG_NOTIFY_FD) &&
+	       (flags & (KNEM_FLAG_ASYNCDMACOMPLETE | KNEM_FLAG_DMATHREAD));
+}
+
 /* Stores the copy's status at @current_status and in @slot. Either may be NULL. */
 static int run_copy(struct call *call, struct memtug_ioc_copy *copy, u32 flags,
 		    u32 __user *current_status, u8 *slot)
 {
-	u8 status;
+	u8 status = KNEM_STATUS_PENDING;
 
 	if (copy->nr_iov > MEMTUG_KNEM_MAX_IOV)
 		return -EMSGSIZE;
 	if (flags & KNEM_FLAG_DMA)
 		copy->flags |= MEMTUG_COPY_DMA;
-	if (!memtug_copy_clipped(call->knem->client, copy))
-		return copy->result;
-
-	status = copy->result ? KNEM_STATUS_FAILED : KNEM_STATUS_SUCCESS;
-	if (slot) {
-		/* A thread that sees the status must then see the bytes. */
-		smp_store_release(slot, status);
+	if (!slot || !asks_for_asynchronous_dma(flags) ||
+	    !memtug_knem_queue_copy(&call->knem->queue, copy, slot)) {
+		if (!memtug_copy_clipped(call->knem->client, copy))
+			return copy->result;
+		status = memtug_knem_status(copy->result);
+		if (slot) {
+			/* A thread that sees the status must then see the bytes. */
+			smp_store_release(slot, status);
+		}
 	}
 	return current_status ? put_user(status, current_status) : 0;
 }
@@ -189,8 +197,11 @@ static int do_send(struct call *call)
 	return memtug_knem_create(call->knem->client, &request, &call->user->send.send_cookie);
 }
 
+/* With KNEM, a client may destroy a region as soon as it has started a copy. */
 static int do_destroy(struct call *call)
 {
+	if (memtug_knem_queue_wait(&call->knem->queue, call->arg.cookie))
+		return -EINTR;
 	return memtug_region_deregister(call->arg.cookie) ? -EINVAL : 0;
 }
 
@@ -200,7 +211,7 @@ static int do_info(struct call *call)
 	const struct knem_cmd_info info = {
 		.abi = KNEM_ABI_VERSION,
 		.features = has_dma ? KNEM_FEATURE_DMA : 0,
-		.ignored_flags = memtug_knem_ignored_flags() | (has_dma ? 0 : KNEM_FLAG_DMA),
+		.ignored_flags = memtug_knem_ignored_flags() | (has_dma ? 0 : KNEM_FLAG_ANY_DMA_MASK),
 	};
 
 	return copy_to_user(call->user, &info, sizeof(info)) ? -EFAULT : 0;

@@ -8,6 +8,7 @@
 #include <linux/fs.h>
 
 #include "client.h"
+#include "knem_async.h"
 
 /* The array that a client maps, to learn how its asynchronous copies ended. */
 struct memtug_knem_statuses {
@@ -18,6 +19,7 @@ struct memtug_knem_statuses {
 struct memtug_knem_file {
 	struct memtug_client *client;
 	struct memtug_knem_statuses *statuses; /* set once, by mmap(), and freed with the file */
+	struct memtug_knem_queue queue;
 };
 
 long memtug_knem_ioctl(struct file *file, unsigned int command, unsigned long argument);

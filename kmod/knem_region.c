@@ -15,7 +15,7 @@
 
 u32 memtug_knem_ignored_flags(void)
 {
-	return (KNEM_FLAG_ANY_COPY_MASK & ~KNEM_FLAG_DMA) |
+	return (KNEM_FLAG_ANY_COPY_MASK & ~KNEM_FLAG_ANY_DMA_MASK) |
 	       (READ_ONCE(memtug_allow_grants) ? 0 : KNEM_FLAG_ANY_USER_ACCESS);
 }
 

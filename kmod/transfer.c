@@ -227,7 +227,7 @@ static int run_step(struct memtug_transfer *transfer)
 /* io_uring cancels a worker's command with this flag. A stop or a freeze does not set it. */
 static bool must_stop(const struct memtug_transfer *transfer)
 {
-	return fatal_signal_pending(current) ||
+	return fatal_signal_pending(current) || READ_ONCE(transfer->abandoned) ||
 	       (transfer->cancellable && test_thread_flag(TIF_NOTIFY_SIGNAL));
 }
 
@@ -251,20 +251,26 @@ static bool is_single_use(const struct memtug_region *region)
 	return memtug_region_has(region, MEMTUG_REGION_SINGLE_USE);
 }
 
-/* Moves what is left, and spends and ends single-use regions. All else has been checked. */
+/* Spends any single-use region. All else has been checked. */
+int memtug_transfer_begin(struct memtug_transfer *transfer)
+{
+	struct memtug_region *region = transfer->remote.region;
+	struct memtug_region *other = transfer->local.region ?: region;
+	int err = 0;
+
+	if (is_single_use(region) || is_single_use(other))
+		err = memtug_region_spend(region, other);
+	transfer->begun = !err;
+	return err;
+}
+
+/* Moves what is left of a transfer that has begun, and ends any single-use region. */
 int memtug_transfer_run(struct memtug_transfer *transfer)
 {
 	struct memtug_region *region = transfer->remote.region;
 	struct memtug_region *other = transfer->local.region ?: region;
-	int err;
+	int err = transfer->left ? run_steps(transfer) : 0;
 
-	if (is_single_use(region) || is_single_use(other)) {
-		err = memtug_region_spend(region, other);
-		if (err)
-			return err;
-	}
-	transfer->begun = true;
-	err = transfer->left ? run_steps(transfer) : 0;
 	if (is_single_use(region))
 		memtug_region_end(region);
 	if (is_single_use(other))

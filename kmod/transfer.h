@@ -21,10 +21,12 @@ struct memtug_transfer {
 	u64 left;
 	struct memtug_offload offload;
 	bool cancellable;
+	bool abandoned; /* another task wants it to stop */
 	bool clip; /* where a side has fewer than @left bytes, move those instead of failing */
 	bool begun; /* it was not refused, and has spent any single-use region */
 };
 
+int memtug_transfer_begin(struct memtug_transfer *transfer);
 int memtug_transfer_run(struct memtug_transfer *transfer);
 
 /*

@@ -88,6 +88,11 @@ static inline struct knem_cmd_inline_copy inline_request(const struct knem_cmd_p
 	return request;
 }
 
+static inline volatile uint8_t *map_statuses(int fd, size_t count, off_t offset)
+{
+	return mmap(NULL, count, PROT_RW, MAP_SHARED, fd, offset);
+}
+
 /* Makes a copy, and yields its status or -errno. */
 #define knem_run(fd, command, request) \
 	(device_call(fd, command, request) ?: (int)(request)->current_status)

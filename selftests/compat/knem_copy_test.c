@@ -24,11 +24,6 @@ static struct knem_cmd_copy_bounded bounded_request(uint64_t source, uint64_t so
 	return request;
 }
 
-static volatile uint8_t *map_statuses(int fd, size_t count, off_t offset)
-{
-	return mmap(NULL, count, PROT_RW, MAP_SHARED, fd, offset);
-}
-
 /* Whether @self->buf has @len of the owner's bytes, from @from on, at @at, and is otherwise whole. */
 static bool arrived(FIXTURE_DATA(region) *self, size_t at, size_t from, size_t len)
 {
