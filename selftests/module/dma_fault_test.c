@@ -393,6 +393,56 @@ TEST_F(region, a_change_to_the_destination_waits_for_the_engine)
 	}
 }
 
+static bool reuses(int fd, const struct ends *ends)
+{
+	pattern_fill(memory_move_away(ends->mem, ends->len), ends->len, SEED_OTHER, 0);
+	return replaces(fd, ends);
+}
+
+static bool takes_its_mmap_lock(int fd, const struct ends *ends)
+{
+	return memory_fresh(PAGE);
+}
+
+/*
+ * A held put keeps the channel, and a live target's mmap lock once the target's owner wants that too.
+ * While a copy waits for either, its source's owner moves the pages away and reuses them.
+ */
+TEST_F(region, a_copy_that_waits_reads_no_page_that_its_source_has_given_up_meanwhile)
+{
+	static const uint32_t flags[] = { DMA_GET, MEMTUG_COPY_GET };
+
+	NEED_MOCK("");
+	for (size_t i = 0; i < (self->kind ? ARRAY_SIZE(flags) : 1); i++) {
+		struct ends from = unregistered_ends(BLOCK), to = unregistered_ends(BLOCK);
+		struct child source, target, blocker, holder;
+
+		start_owner(&source, &from, MEMTUG_REGION_LIVE, reuses);
+		start_owner(&target, &to, self->kind, takes_its_mmap_lock);
+		start_held_put(&blocker, &to);
+		child_send(&target, 0);
+		EXPECT_EQ(!!self->kind, is_kept_waiting(&target));
+		in_child(&holder) {
+			struct memtug_ioc_copy copy = copy_request(flags[i] | MEMTUG_COPY_REGION,
+								   from.cookie, 0, to.cookie, BLOCK);
+
+			child_send(&holder, 0);
+			child_send(&holder, copy_run(self->fd, &copy));
+		}
+		child_receive(&holder);
+		EXPECT_TRUE(is_kept_waiting(&holder));
+		EXPECT_TRUE(child_step(&source, 0));
+		mock_hold(false);
+		EXPECT_EQ(0, child_receive(&holder));
+		EXPECT_TRUE(region_holds(self->fd, to.cookie, 0, BLOCK, SEED_LATER, 0));
+		EXPECT_EQ(0, child_wait(&holder));
+		EXPECT_EQ(0, child_wait(&blocker));
+		child_kill(&source);
+		child_kill(&target);
+	}
+	EXPECT_EQ(BLOCK, offloaded_bytes(self->fd));
+}
+
 /* The core warns if an ordinary driver goes with a channel in use, and KASAN of any later use. */
 TEST_F(region, a_channel_is_given_back_before_its_driver_removes_it)
 {

@@ -138,6 +138,15 @@ void memory_replace(void *mem, size_t len, uint64_t seed)
 	pattern_fill(mem, len, seed, 0);
 }
 
+char *memory_move_away(void *mem, size_t len)
+{
+	char *away = memory_fresh(len);
+
+	if (mremap(mem, len, len, MREMAP_MAYMOVE | MREMAP_FIXED, away) != away)
+		die("mremap");
+	return away;
+}
+
 char *memory_named(const char *name)
 {
 	char *maps = file_read("/proc/self/maps");

@@ -53,6 +53,9 @@ char *memory_of_file(int file, size_t len, int prot, int flags);
 /* Put a new private mapping, filled with a pattern, at @mem. */
 void memory_replace(void *mem, size_t len, uint64_t seed);
 
+/* Move the pages at @mem to another address, which this returns, and leave a hole. */
+char *memory_move_away(void *mem, size_t len);
+
 /* The start of a mapping in /proc/self/maps, such as "[vvar]"; NULL if there is none. */
 char *memory_named(const char *name);
 

@@ -166,7 +166,7 @@ TEST_F(region, linked_commands_of_every_form_run_in_order_and_stop_at_a_failure)
 	EXPECT_TRUE(pattern_holds_around(self->buf, AREA, SEED_PEER, 0, 100));
 }
 
-TEST_F(region, a_linked_command_runs_as_submitted_after_its_entry_is_reused)
+TEST_F(region, a_linked_command_runs_as_submitted_after_its_entry_and_the_owners_pages_change)
 {
 	struct memtug_ioc_copy copy = short_get(self, 0, AREA);
 	struct io_uring_sqe *gate, *entry;
@@ -187,10 +187,11 @@ TEST_F(region, a_linked_command_runs_as_submitted_after_its_entry_is_reused)
 	ASSERT_EQ(2, ring_submit(&ring, 0));
 
 	memset(entry, 0xff, sizeof(*entry));
+	memory_replace(self->mem, AREA, SEED_LATER);
 	ASSERT_EQ(1, write(ends[1], "", 1));
 	EXPECT_EQ(1, ring_wait(&ring));
 	EXPECT_EQ(0, ring_wait(&ring));
-	EXPECT_TRUE(pattern_holds(self->buf, AREA, SEED_OWNER, 0));
+	EXPECT_TRUE(pattern_holds(self->buf, AREA, self->kind ? SEED_LATER : SEED_OWNER, 0));
 }
 
 TEST_F(region, malformed_commands_are_refused)
