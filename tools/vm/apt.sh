@@ -10,11 +10,28 @@
 
 # The entry whose lists the functions below use.
 lists=apt
+# The exit status when the archive has answered, and lacks what was asked for.
+readonly NOT_IN_ARCHIVE=3
 
 # Run as root, apt remarks at every turn that its own user cannot reach the cache.
 apt_private()
 {
 	"apt-$1" -c "$cache/$lists/apt.conf" "${@:2}" 2> >(grep -v 'performed unsandboxed' >&2)
+}
+
+# fetch ARGUMENT...: apt-get, with a transcript in the current folder for fetch_failed.
+fetch()
+{
+	LC_ALL=C apt_private get -q "$@" >fetch.log
+}
+
+# fetch_failed MESSAGE: the line after each of apt's "Err:" lines gives the reason.
+fetch_failed()
+{
+	say "$1"
+	awk 'reason { if ($1 == 404) missing = 1; else other = 1 } { reason = /^Err:/ }
+		END { exit other || !missing }' fetch.log || exit 1
+	exit $NOT_IN_ARCHIVE
 }
 
 # Prepares the current folder for a set of lists.
@@ -122,7 +139,7 @@ pkgCacheGen::Essential "none";
 EOF
 	printf 'Package: *\nPin: release n=*-backports\nPin-Priority: 500\n' >preferences
 	# A suite that has left the archive is missed only if its packages are.
-	apt_private get -qq update || true
+	fetch update || true
 }
 
 fill_trixie_lists()
@@ -136,6 +153,7 @@ fill_trixie_lists()
 fill_bullseye_lists()
 {
 	fill_other_lists amd64 bullseye:amd64 bullseye-security:amd64
+	apt_private cache show linux-image-amd64 &>/dev/null || fetch_failed "apt has no lists of Debian 11"
 	resolve 5.10 -amd64
 }
 
@@ -168,14 +186,14 @@ extract()
 
 download_failed()
 {
-	die "the download failed; if Debian has moved on, run: tools/vm/kernel --update"
+	fetch_failed "the download failed; if Debian has moved on, run: tools/vm/kernel --update"
 }
 
 # unpack PACKAGE...: download and extract into ./root.
 unpack()
 {
 	say "downloading $* into $PWD"
-	apt_private get -qq download "$@" || download_failed
+	fetch download "$@" || download_failed
 	extract
 }
 
@@ -184,7 +202,7 @@ unpack_with_dependencies()
 {
 	say "downloading $* and what they need into $PWD"
 	mkdir partial
-	apt_private get -qq -o Dir::Cache::archives="$PWD" -o Debug::NoLocking=1 \
+	fetch -y -o Dir::Cache::archives="$PWD" -o Debug::NoLocking=1 \
 		--download-only --no-install-recommends install "$@" || download_failed
 	rmdir partial
 	extract
