@@ -287,8 +287,8 @@ struct memtug_ioc_query {
  *
  * Live regions: a copy that starts after the owner's munmap(), madvise() or the like has returned
  * never reaches the old pages, and a queued command starts when it runs. One that overlaps such a
- * call may reach either, like process_vm_readv(), but the old ones only for the chunk that the CPU
- * or an engine is moving just then: pages that change while a copy waits are looked up again.
+ * call may reach either, like process_vm_readv(), but the old ones for one chunk at most. A source
+ * that changes while a copy waits for its target, or for a DMA channel, is looked up again.
  *
  * Zero length: the checks are made, an offset may equal the size, no buffer is looked at and no
  * cookie is spent.
