@@ -341,7 +341,8 @@ bool memtug_copy_begin_pinned(struct memtug_transfer *transfer, struct memtug_io
 	if (side_get_region(&transfer->remote, request->cookie))
 		return false;
 	if (!side_get_region(&transfer->local, request->local)) {
-		if (!memtug_side_is_live(&transfer->remote) && !memtug_side_is_live(&transfer->local) &&
+		if (!memtug_side_is_live(&transfer->remote) &&
+		    !memtug_side_is_live(&transfer->local) &&
 		    !copy_check_and_begin(transfer, request, &transfer->local.region->vec))
 			return true;
 		memtug_region_put(transfer->local.region);

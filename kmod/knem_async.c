@@ -90,7 +90,8 @@ static bool copy_pin_and_begin(struct queued_copy *copy, struct memtug_client *c
 	struct memtug_ioc_copy *request = &copy->request;
 	const struct memtug_policy policy = {
 		.flags = MEMTUG_REGION_SINGLE_USE |
-			 (request->flags & MEMTUG_COPY_GET ? MEMTUG_REGION_WRITE : MEMTUG_REGION_READ),
+			 (request->flags & MEMTUG_COPY_GET ? MEMTUG_REGION_WRITE :
+							     MEMTUG_REGION_READ),
 		.owner = current_euid(),
 		.user = INVALID_UID,
 		.group = INVALID_GID,

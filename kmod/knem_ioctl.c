@@ -211,7 +211,8 @@ static int do_info(struct call *call)
 	const struct knem_cmd_info info = {
 		.abi = KNEM_ABI_VERSION,
 		.features = has_dma ? KNEM_FEATURE_DMA : 0,
-		.ignored_flags = memtug_knem_ignored_flags() | (has_dma ? 0 : KNEM_FLAG_ANY_DMA_MASK),
+		.ignored_flags = memtug_knem_ignored_flags() |
+				 (has_dma ? 0 : KNEM_FLAG_ANY_DMA_MASK),
 	};
 
 	return copy_to_user(call->user, &info, sizeof(info)) ? -EFAULT : 0;

@@ -332,7 +332,8 @@ static void wait_while_lingering(void)
 static void queue_remove(void *arg)
 {
 	struct engine *engine = arg;
-	struct dma_chan *chan = list_last_entry(&engine->dma.channels, struct dma_chan, device_node);
+	struct dma_chan *chan = list_last_entry(&engine->dma.channels, struct dma_chan,
+						device_node);
 
 	dma_async_device_channel_unregister(&engine->dma, chan);
 	list_del(&chan->device_node);

@@ -38,8 +38,8 @@ TEST_F(region, an_asynchronous_copy_returns_before_the_engine_has_run)
 	NEED_MOCK("hold=1");
 	slots[0] = KNEM_STATUS_FAILED;
 	EXPECT_EQ(KNEM_STATUS_PENDING, start_copy(fd, false, cookie, buf, BLOCK, ASYNC_DMA, 0));
-	EXPECT_EQ(KNEM_STATUS_PENDING,
-		  start_copy(fd, true, cookie, later, BLOCK, KNEM_FLAG_DMA | KNEM_FLAG_DMATHREAD, 1));
+	EXPECT_EQ(KNEM_STATUS_PENDING, start_copy(fd, true, cookie, later, BLOCK,
+						  KNEM_FLAG_DMA | KNEM_FLAG_DMATHREAD, 1));
 	EXPECT_EQ(KNEM_STATUS_PENDING, knem_run(fd, KNEM_CMD_COPY, &copy));
 	EXPECT_EQ(-EINVAL, knem_run(fd, KNEM_CMD_COPY, &copy));
 	EXPECT_EQ(-EINVAL, start_copy(fd, false, cookie ^ 1, buf, BLOCK, ASYNC_DMA, 3));
@@ -120,8 +120,8 @@ TEST_F(region, a_client_that_dies_with_copies_pending_waits_only_for_the_engine)
 		int own = open(KNEM_PATH, O_RDWR);
 
 		map_statuses(own, PAGE, 0);
-		EXPECT_EQ(KNEM_STATUS_PENDING,
-			  start_copy(own, false, copy.src_cookie, memory_fresh(len), len, ASYNC_DMA, 1));
+		EXPECT_EQ(KNEM_STATUS_PENDING, start_copy(own, false, copy.src_cookie,
+							  memory_fresh(len), len, ASYNC_DMA, 1));
 		child_step(&client, knem_run(own, KNEM_CMD_COPY, &copy));
 	}
 	EXPECT_EQ(KNEM_STATUS_PENDING, child_receive(&client));

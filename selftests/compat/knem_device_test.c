@@ -56,7 +56,8 @@ TEST_F(region, info_gives_the_abi_and_the_flags_that_are_ignored)
 	EXPECT_EQ(KNEM_ABI_VERSION, info.abi);
 	EXPECT_EQ(has_dma ? KNEM_FEATURE_DMA : 0, info.features);
 	EXPECT_EQ(0, info.forced_flags);
-	EXPECT_EQ(KNEM_FLAG_ANY_COPY_MASK & ~(has_dma ? KNEM_FLAG_ANY_DMA_MASK : 0), info.ignored_flags);
+	EXPECT_EQ(KNEM_FLAG_ANY_COPY_MASK & ~(has_dma ? KNEM_FLAG_ANY_DMA_MASK : 0),
+		  info.ignored_flags);
 	EXPECT_EQ(-EFAULT, device_call(fd, KNEM_CMD_GET_INFO, NULL));
 	EXPECT_EQ(-ENOTTY, device_call(fd, KNEM_CMD_GET_INFO + 15, &info));
 	EXPECT_EQ(-ENOTTY, device_call(fd, MEMTUG_IOC_INFO, &self->info));

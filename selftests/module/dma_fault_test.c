@@ -424,7 +424,8 @@ TEST_F(region, a_copy_that_waits_reads_no_page_that_its_source_has_given_up_mean
 		EXPECT_EQ(!!self->kind, is_kept_waiting(&target));
 		in_child(&holder) {
 			struct memtug_ioc_copy copy = copy_request(flags[i] | MEMTUG_COPY_REGION,
-								   from.cookie, 0, to.cookie, BLOCK);
+								   from.cookie, 0, to.cookie,
+								   BLOCK);
 
 			child_send(&holder, 0);
 			child_send(&holder, copy_run(self->fd, &copy));

@@ -87,7 +87,8 @@ void mock_unload(void)
 	as_root() {
 		file_write(MOCK_PARAMETER("hold"), "0");
 		file_write(MOCK_PARAMETER("linger"), "0");
-		for (int engine = 0; engine < file_number(NULL, MOCK_PARAMETER("engines")); engine++) {
+		for (int engine = 0; engine < file_number(NULL, MOCK_PARAMETER("engines"));
+		     engine++) {
 			snprintf(path, sizeof(path), MOCK_DEVICE ".%d/driver/unbind", engine);
 			file_write(path, "memtug_dma_mock.%d", engine);
 		}

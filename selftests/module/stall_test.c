@@ -266,7 +266,11 @@ TEST_F(region, a_fast_timer_does_not_keep_a_first_registration_from_finishing)
 /* A stop counts only if it has interrupted the call, which then has made no region yet. */
 TEST_F(region, frequent_stops_do_not_keep_a_first_registration_from_finishing)
 {
-	volatile enum { BEFORE, INSIDE, AFTER } *phase = memory_shared(PAGE);
+	volatile enum {
+		BEFORE,
+		INSIDE,
+		AFTER
+	} *phase = memory_shared(PAGE);
 	unsigned int stops = 0;
 	struct child child;
 
