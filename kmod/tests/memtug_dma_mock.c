@@ -287,7 +287,7 @@ static void engine_remove(void *arg)
 	set_running(device->id, NULL);
 	if (early)
 		list_del(&engine->unregistered.device_node);
-	platform_device_unregister(engine->queue);
+	platform_device_unregister(xchg(&engine->queue, NULL));
 	dma_async_device_unregister(&engine->dma);
 	drop_descriptors(engine);
 	cancel_work_sync(&engine->work);
@@ -337,7 +337,9 @@ static void queue_remove(void *arg)
 
 	dma_async_device_channel_unregister(&engine->dma, chan);
 	list_del(&chan->device_node);
-	devm_kfree(engine->dma.dev, container_of(chan, struct channel, chan));
+	/* If the engine is going too, the core is already freeing its memory. */
+	if (engine->queue)
+		devm_kfree(engine->dma.dev, container_of(chan, struct channel, chan));
 	wait_while_lingering();
 	drop_descriptors(engine);
 }

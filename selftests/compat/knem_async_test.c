@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* KNEM's asynchronous DMA copies, on a mock engine that the test pauses. */
-#include <pthread.h>
-
 #include "dma.h"
 #include "knem.h"
 
@@ -75,31 +73,24 @@ TEST_F(region, a_copy_that_cannot_pin_both_sides_ends_during_its_call)
 	EXPECT_TRUE(usage_is(self->fd, 0, 0, 0));
 }
 
-static void *destroy_in_thread(void *arg)
-{
-	const int64_t *fd_and_cookie = arg;
-
-	return to_pointer(knem_destroy((int)fd_and_cookie[0], fd_and_cookie[1]));
-}
-
 TEST_F(region, destroying_a_region_lets_the_descriptors_pending_copy_finish)
 {
 	const size_t len = STEP + BLOCK;
 	int fd = KNEM_START();
 	char *buf = memory_fresh(len);
-	int64_t args[] = { fd, knem_create(fd, memory_filled(len, SEED_OWNER), len, PROT_READ, 0) };
+	int64_t cookie = knem_create(fd, memory_filled(len, SEED_OWNER), len, PROT_READ, 0);
 	volatile uint8_t *slots = map_statuses(fd, PAGE, 0);
-	pthread_t thread;
-	void *result;
+	struct child admin;
 
 	NEED_MOCK("hold=1");
-	ASSERT_EQ(KNEM_STATUS_PENDING, start_copy(fd, false, args[1], buf, len, ASYNC_DMA, 0));
-	ASSERT_EQ(0, pthread_create(&thread, NULL, destroy_in_thread, args));
-	/* Time for a wrong module to end the region. A right one passes however long this is. */
-	usleep(50000);
-	mock_hold(false);
-	pthread_join(thread, &result);
-	EXPECT_EQ(NULL, result);
+	ASSERT_EQ(KNEM_STATUS_PENDING, start_copy(fd, false, cookie, buf, len, ASYNC_DMA, 0));
+	in_child(&admin) {
+		/* Time for a wrong module to end the region. A right one passes in any case. */
+		usleep(50000);
+		mock_hold(false);
+	}
+	EXPECT_EQ(0, knem_destroy(fd, cookie));
+	EXPECT_EQ(0, child_wait(&admin));
 	EXPECT_EQ(KNEM_STATUS_SUCCESS, slots[0]);
 	EXPECT_TRUE(pattern_holds(buf, len, SEED_OWNER, 0));
 }

@@ -4,6 +4,7 @@
  * fault that userfaultfd never answers, so a module that waited for them would time the test out.
  */
 #include <sys/time.h>
+#include <time.h>
 
 #include "fixture.h"
 
@@ -263,31 +264,43 @@ TEST_F(region, a_fast_timer_does_not_keep_a_first_registration_from_finishing)
 	EXPECT_EQ(0, child_wait(&child));
 }
 
-/* A stop counts only if it has interrupted the call, which then has made no region yet. */
+static double cpu_seconds(pid_t pid)
+{
+	struct timespec time;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time))
+		die("cannot read the child's CPU time");
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+/* The child gets a millisecond of CPU between two stops. It shares the parent's CPU, and gives way. */
 TEST_F(region, frequent_stops_do_not_keep_a_first_registration_from_finishing)
 {
-	volatile enum {
-		BEFORE,
-		INSIDE,
-		AFTER
-	} *phase = memory_shared(PAGE);
-	unsigned int stops = 0;
+	volatile bool *done = memory_shared(PAGE);
 	struct child child;
+	unsigned int stops;
+	cpu_set_t cpus;
 
+	CPU_ZERO(&cpus);
+	CPU_SET(sched_getcpu(), &cpus);
+	ASSERT_EQ(0, sched_setaffinity(0, sizeof(cpus), &cpus));
 	in_child(&child) {
 		map_many();
+		ASSERT_EQ(0, setpriority(PRIO_PROCESS, 0, 19));
 		child_send(&child, 0);
-		*phase = INSIDE;
 		EXPECT_LT(0, region_register(self->fd, self->kind | RIGHTS_RW, self->buf, AREA));
-		*phase = AFTER;
+		*done = true;
 		child_idle();
 	}
 	child_receive(&child);
-	while (*phase != AFTER && stops < MOST_SIGNALS) {
+	for (stops = 0; !*done && stops < MOST_SIGNALS; stops++) {
+		double until = cpu_seconds(child.pid) + 0.001;
+
+		while (!*done && cpu_seconds(child.pid) < until)
+			usleep(500);
 		child_stop(&child);
-		stops += *phase == INSIDE && usage_is(self->fd, 1, 0, CHARGE(AREA));
 		kill(child.pid, SIGCONT);
-		usleep(1000);
 	}
 	EXPECT_GT(MOST_SIGNALS, stops);
 	EXPECT_TRUE(child_kill(&child));
