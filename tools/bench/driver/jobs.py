@@ -106,10 +106,10 @@ class Runner:
         return start + command + options.split()
 
     @contextmanager
-    def started(self, command: list[str]) -> Iterator[Popen[str]]:
+    def started(self, command: list[str], seconds: int = 300) -> Iterator[Popen[str]]:
         """Ends with SIGTERM what still runs, since timeout passes that on to all of its group."""
         print("+ env", shlex.join(command), file=self.log, flush=True)
-        command = f"timeout -k 5 300 env {COMMON_ENV}".split() + command
+        command = f"timeout -k 5 {seconds} env {COMMON_ENV}".split() + command
         with Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, text=True) as process:
             try:
                 yield process

@@ -130,16 +130,24 @@ class MpiRunner(Runner):
             raise JobFailed
         return [paired(list(a), list(b)) for a, b in zip(zip(*runs[True]), zip(*runs[False]))]
 
-    def run_whole(self, job: Job, ours: bool, program: list[str]) -> str:
-        with self.started(self.mpi_command(job, ours, program)) as process:
+    def run_whole(self, job: Job, ours: bool, program: list[str], seconds: int = 300) -> str:
+        with self.started(self.mpi_command(job, ours, program), seconds) as process:
             return self.finish(process)
 
     def time_whole_job(self, job: Job) -> list[Json]:
         """The result is the time that memtug adds, against what it may."""
 
-        def measure(ours: bool) -> list[Json]:
+        # On UCX's tcp, MPICH 4.0 now and then hangs in MPI_Finalize, with or without memtug.
+        may_hang = job.label == "mpich" and job.nodes > 1
+
+        def measure(ours: bool, tries: int = 4 if may_hang else 1) -> list[Json]:
             start = time.monotonic_ns()
-            self.run_whole(job, ours, [self.halo_program(job), "1"])
+            try:
+                self.run_whole(job, ours, [self.halo_program(job), "1"], 3 if may_hang else 300)
+            except JobFailed:
+                if tries == 1:
+                    raise
+                return measure(ours, tries - 1)
             return [dict(test="job", size=0, unit="ns", median=time.monotonic_ns() - start)]
 
         [whole] = self.alternate(min(self.options.samples, 3 if self.options.quick else 9), measure)
