@@ -356,6 +356,12 @@ bool fifo_has_room(struct link *link, uint32_t records, uint32_t length)
 	return length < link->fast_below && link->tx.limit - link->tx.head >= cells;
 }
 
+/* An eighth of a fast box is left for control records. */
+static bool box_has_room(const struct link *link, uint64_t length)
+{
+	return link->tx.limit - link->tx.head >= length / RING_CELL + (link->tx.mask + 1) / 8;
+}
+
 static bool has_room_for_stream(const struct link *link, uint64_t length, uint64_t pieces)
 {
 	uint64_t cells = link->tx.limit - link->tx.head;
@@ -363,8 +369,7 @@ static bool has_room_for_stream(const struct link *link, uint64_t length, uint64
 	if (!fifo_has_fast_box(link))
 		return cells > pieces + 1 && fragment_spare(link) >= pieces;
 	/* It is one record, or reserve_spread() gives about a third of it to the box. */
-	return cells * RING_CELL >=
-		       (pieces > 1 ? length / 2 : length) + (link->tx.mask + 1) * RING_CELL / 8 &&
+	return box_has_room(link, pieces > 1 ? length / 2 : length) &&
 	       (pieces == 1 || fragment_spare(link) >= pieces);
 }
 
@@ -392,19 +397,22 @@ static void *reserve_spread(struct link *link, uint64_t *length)
 {
 	const struct config *config = link->host->config;
 	uint64_t part = min_u64(*length, ring_max_length(&link->tx));
-	void *room = link->fragment_due > 0 ? reserve_fragment(link, *length) : NULL;
+	bool due = link->fragment_due > 0;
+	/* With the padding that it may need, it must not take the room for control records. */
+	bool tight = !box_has_room(link, 2 * part);
+	void *room = due || tight ? reserve_fragment(link, *length) : NULL;
 
 	if (room) {
-		link->fragment_due -= (int64_t)*length;
+		link->fragment_due -= due ? (int64_t)*length : 0;
 		return room;
 	}
-	if (link->fragment_due > 0 && part < *length)
+	if (due && part < *length)
 		return NULL;
 	part = part < *length ? align_down(part, CACHE_LINE) : part;
 	room = reserve_cells(link, part);
 	if (!room)
 		return NULL;
-	if (link->fragment_due <= 0)
+	if (!due)
 		link->fragment_due += (int64_t)(part * config->credits * config->eager_threshold /
 						((link->tx.mask + 1) * RING_CELL));
 	*length = part;

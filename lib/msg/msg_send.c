@@ -91,7 +91,8 @@ static bool msg_start_copy(struct memtug_peer *peer, struct msg_send *send)
 
 	send->in_stream = !msg_is_eager(peer, msg) && msg_continues_stream(peer);
 	if (msg_is_eager(peer, msg) ||
-	    (send->in_stream && msg->buffer.length <= peer->endpoint->config.eager_threshold)) {
+	    (send->in_stream && !msg->background &&
+	     msg->buffer.length <= peer->endpoint->config.eager_threshold)) {
 		if (msg_send_eager(peer, msg)) {
 			send->sent = msg->buffer.length;
 			return true;

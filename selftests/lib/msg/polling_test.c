@@ -100,6 +100,28 @@ TEST_F(polling, background_sends_arrive_while_their_sender_makes_no_progress)
 		EXPECT_EQ(0, outcome(sends[i]));
 }
 
+/* Short messages move the point in the ring at which a long one finds it nearly full. */
+TEST_F(polling, a_stream_of_background_sends_arrives_wherever_the_ring_ends)
+{
+	SKIP_IF(cma_skip_reason());
+	for (int i = 0; i < WARM; i++)
+		node_tell(self->from, self->to, 8, FROM_MALLOC);
+	for (uint64_t length = 20 * KIB; length < 60 * KIB; length += 499) {
+		struct tag_op *sends[16];
+
+		for (size_t i = 0; i < ARRAY_SIZE(sends); i++)
+			sends[i] = SEND(self->from, self->to, .tag = i,
+					.length = i < 7 ? 7 * KIB + length % 1000 * 8 : length,
+					.flags = MEMTUG_OP_BACKGROUND);
+		node_pause(self->from);
+		for (size_t i = 0; i < ARRAY_SIZE(sends); i++)
+			ASSERT_EQ(0, outcome(RECEIVE(self->to, .tag = i, .length = 60 * KIB)));
+		self->from->paused = false;
+		for (size_t i = 0; i < ARRAY_SIZE(sends); i++)
+			EXPECT_EQ(0, outcome(sends[i]));
+	}
+}
+
 /* Where the pipeline wins, the receiver lets its sender go without a rendezvous. */
 TEST_F(polling, long_sends_still_need_no_sender_and_synchronous_ones_a_receive)
 {
