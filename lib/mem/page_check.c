@@ -113,7 +113,8 @@ static noinline bool check_by_kernel(const struct page_check *check, const char 
 	struct range mapping = { 0 };
 
 	/* One page is quicker to check by itself, but a second check suggests that more will follow. */
-	if ((pages.length > page_size() || check->found->length) && !memcheck_running())
+	if (check->maps && (pages.length > page_size() || check->found->length) &&
+	    !memcheck_running())
 		mapping = find_anonymous_mapping(check, start);
 	if (range_holds(mapping, start, length))
 		pages = mapping;

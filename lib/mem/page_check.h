@@ -19,13 +19,14 @@
 /* How to check in one direction, and what is known already. */
 struct page_check {
 	bool write;
-	int *maps; /* a descriptor of /proc/self/maps, which starts as 0; release with page_maps_close() */
+	int *maps; /* a descriptor of /proc/self/maps, 0 at first; or null, to check each page */
 	struct range *found; /* by the last system call; it starts empty */
 	/* Unless null, what is known for good: a byte for each 4 KiB, from the one that holds @base. */
 	unsigned char *marks;
 	uintptr_t base;
 };
 
+/* Releases such a descriptor. */
 void page_maps_close(int *maps);
 
 /* Marks for a range whose mappings will not change, or null if there is no memory. Use free(). */

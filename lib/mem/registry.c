@@ -415,7 +415,7 @@ int registry_resolve(const struct registry *registry, const struct region_ref *r
 }
 
 int registry_resolve_present(struct registry *registry, const struct region_ref *ref,
-			     uint64_t length, unsigned int access, char **address)
+			     uint64_t length, unsigned int access, bool trusted, char **address)
 {
 	int err = registry_resolve(registry, ref, length, access, address);
 	struct range found = { 0 };
@@ -423,7 +423,7 @@ int registry_resolve_present(struct registry *registry, const struct region_ref 
 
 	if (err || !length || registry->by_slot[ref->slot]->pages_stay)
 		return err;
-	check = region_page_check(registry, registry->by_slot[ref->slot], access, &found);
+	check = region_page_check(registry, registry->by_slot[ref->slot], access, trusted, &found);
 	return page_check_range(&check, *address, length) ? 0 : -EFAULT;
 }
 

@@ -147,15 +147,16 @@ static inline struct page_check local_page_check(struct registry *registry, bool
 	return (struct page_check){ .write = write, .maps = &registry->maps, .found = found };
 }
 
-/* The same, before this process copies a region's bytes for a peer. */
+/* The same, before this process copies a region's bytes for a peer, which may be @trusted. */
 static inline struct page_check region_page_check(struct registry *registry,
 						  const struct memtug_region *region,
-						  unsigned int access, struct range *found)
+						  unsigned int access, bool trusted,
+						  struct range *found)
 {
 	bool write = access == MEMTUG_ACCESS_WRITE;
 
 	return (struct page_check){ .write = write,
-				    .maps = &registry->maps,
+				    .maps = trusted ? &registry->maps : NULL,
 				    .found = registry->found ? &registry->found[write] : found,
 				    .marks = region->page_marks,
 				    .base = region->key.address };
@@ -163,7 +164,7 @@ static inline struct page_check region_page_check(struct registry *registry,
 
 /* As registry_resolve(), for bytes that are about to be copied; or -EFAULT if they are not there. */
 int registry_resolve_present(struct registry *registry, const struct region_ref *ref,
-			     uint64_t length, unsigned int access, char **address);
+			     uint64_t length, unsigned int access, bool trusted, char **address);
 
 /* The descriptor of the table or of an arena, or -1 if the peer of that id may not have it. */
 int registry_segment_fd(const struct registry *registry, const struct segment_id *id, uint64_t peer,

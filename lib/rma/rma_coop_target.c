@@ -101,7 +101,7 @@ static force_inline char *find_piece(const struct memtug_peer *peer,
 		return NULL;
 	ref = (struct region_ref){ piece->head.token, piece->offset, piece->head.slot, 0 };
 	if (registry_resolve_present(&peer->endpoint->registry, &ref, piece->length, access,
-				     &address))
+				     peer->link.trusted, &address))
 		return NULL;
 	return address;
 }

@@ -86,7 +86,7 @@ static int emul_put_piece(struct memtug_peer *peer, const struct ring_record *re
 		return -EPROTO;
 	length = record->length - sizeof(ref);
 	err = registry_resolve_present(&peer->endpoint->registry, &ref, length, MEMTUG_ACCESS_WRITE,
-				       &target);
+				       peer->link.trusted, &target);
 	if (!err)
 		copy_bytes(target, (const char *)record->data + sizeof(ref), length);
 	return err;
@@ -124,7 +124,7 @@ static int resolve_word(struct memtug_peer *peer, const struct atomic_record *at
 	if (err)
 		return err;
 	return registry_resolve_present(registry, &atomic->ref, atomic->width, MEMTUG_ACCESS_WRITE,
-					word);
+					peer->link.trusted, word);
 }
 
 enum rx_status rma_emul_handle_atomic(struct memtug_peer *peer, const struct ring_record *record)
@@ -166,7 +166,7 @@ static int emul_find_data(const struct memtug_peer *peer, const struct emul_repl
 	/* All that is left must lie in the region, but only this record's pages need be there. */
 	return registry_resolve(&peer->endpoint->registry, &reply->get.ref, reply->get.length, MEMTUG_ACCESS_READ, source) ?:
 		       registry_resolve_present(&peer->endpoint->registry, &reply->get.ref, length,
-						MEMTUG_ACCESS_READ, source);
+						MEMTUG_ACCESS_READ, peer->link.trusted, source);
 }
 
 /* Sends one record of data, or finds out that a status is due. Returns false if there is no room. */

@@ -159,7 +159,7 @@ static int rdma_resolve(const struct memtug_peer *peer, const struct get_record 
 	int err = peer->link.trusted || peer_is_trusted(peer) ?
 			  registry_resolve(registry, &get->ref, get->length, access, &start) :
 			  registry_resolve_present(registry, &get->ref, get->length, access,
-						   &start);
+						   peer->link.trusted, &start);
 
 	if (!err)
 		*span = region_span(registry->by_slot[get->ref.slot], start, get->length);

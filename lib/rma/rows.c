@@ -137,11 +137,12 @@ static force_inline bool reader_next(struct rows_reader *reader)
 	return reader->bytes;
 }
 
-static int reader_check(struct rows_reader *reader, struct registry *registry, unsigned int access,
-			const char *start)
+static int reader_check(struct rows_reader *reader, const struct memtug_peer *peer,
+			unsigned int access, const char *start)
 {
+	struct registry *registry = &peer->endpoint->registry;
 	struct page_check check = region_page_check(registry, registry->by_slot[reader->head.slot],
-						    access, &reader->checked);
+						    access, peer->link.trusted, &reader->checked);
 	const struct wire_row *row = &reader->row;
 
 	return page_check_blocks(&check, start, row->length, row->count, row->step) ? 0 : -EFAULT;
@@ -151,7 +152,7 @@ static int reader_check(struct rows_reader *reader, struct registry *registry, u
 static force_inline int reader_resolve(struct rows_reader *reader, const struct memtug_peer *peer,
 				       unsigned int access, char **start)
 {
-	struct registry *registry = &peer->endpoint->registry;
+	const struct registry *registry = &peer->endpoint->registry;
 	const struct wire_row *row = &reader->row;
 	struct region_ref ref = { reader->head.token, row->offset, reader->head.slot, 0 };
 	uint64_t extent;
@@ -163,7 +164,7 @@ static force_inline int reader_resolve(struct rows_reader *reader, const struct 
 	err = registry_resolve(registry, &ref, extent, access, start);
 	if (err || registry->by_slot[ref.slot]->pages_stay)
 		return err;
-	return reader_check(reader, registry, access, *start);
+	return reader_check(reader, peer, access, *start);
 }
 
 uint64_t rows_get_length(const struct ring_record *record)
