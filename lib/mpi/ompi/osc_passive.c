@@ -16,7 +16,7 @@
 #include "util/spin.h"
 
 #define LOCK_WRITER (1u << 31)
-#define PROGRESS_PERIOD_NS 4000
+#define PROGRESS_PERIOD 128 /* calls within a tick */
 
 /*
  * A progress call costs as much as several short operations, so it is made only now and then. But a
@@ -25,12 +25,14 @@
 static force_inline void window_progress(struct osc_window *window, bool idle)
 {
 	if (!window->has_regions || !idle) {
-		uint64_t now = clock_now();
+		unsigned int calls = atomic_load_explicit(&window->calls, memory_order_relaxed) + 1;
+		uint64_t tick = clock_coarse();
 
-		if (now < atomic_load_explicit(&window->progress_due, memory_order_relaxed))
+		atomic_store_explicit(&window->calls, calls, memory_order_relaxed);
+		if (calls % PROGRESS_PERIOD &&
+		    tick == atomic_load_explicit(&window->progressed, memory_order_relaxed))
 			return;
-		atomic_store_explicit(&window->progress_due, now + PROGRESS_PERIOD_NS,
-				      memory_order_relaxed);
+		atomic_store_explicit(&window->progressed, tick, memory_order_relaxed);
 	}
 	opal_progress();
 }
