@@ -88,7 +88,7 @@ enum msg_rndv {
 
 struct msg_class {
 	unsigned int protocol;
-	uint64_t eager_max; /* on this node, longer ones are fragmented even if they fit a record */
+	uint64_t eager_max; /* on this node, longer ones are fragmented, except in a stream */
 	/*
 	 * Messages are delivered in the order sent. So a rendezvous holds later ones back and cannot be
 	 * cancelled, and without an rkey it would be no faster than fragments.

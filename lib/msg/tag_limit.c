@@ -3,7 +3,7 @@
  * The bound on the memory of unexpected messages.
  *
  * Past unexpected_limit, a peer that holds more than a small share is throttled. An eighth further
- * on its records are left unread, and a fifth further on those of every peer are.
+ * on its records are left unread, and a sixth further on those of every peer are.
  *
  * That must never cause a deadlock. So a peer is always read while anything here could be waiting for
  * a later record of its. It is then told to send by rendezvous and, since each RTS takes memory too,
@@ -124,7 +124,7 @@ static enum throttle limit_choose_throttle(const struct memtug_peer *peer, bool 
 	uint64_t limit = limit_of(peer), held = tag_endpoint(peer->endpoint)->held;
 	enum throttle present = tag_peer(peer)->throttle;
 
-	if (!is_past_share(peer) && held <= limit + limit / 5)
+	if (!is_past_share(peer) && held <= limit + limit / 6)
 		return present;
 	if (peer->endpoint->config.unexpected_exempt)
 		return THROTTLE_PAYLOAD;

@@ -8,6 +8,8 @@
 
 #define STREAMED_MIN (UINT64_C(1) << 20) /* a shorter message stays in any last-level cache */
 #define STREAMED_EXCHANGE_MIN (UINT64_C(8) << 20) /* below this, its trials only lose there */
+#define UNASKED_LIMIT_MIN \
+	(UINT64_C(12) << 20) /* of unexpected_limit, for its margin to hold 1 MiB */
 
 /* What a pipeline is compared with. */
 enum rival {
@@ -75,6 +77,7 @@ static bool tuner_picks_pipeline(struct rndv_recv *recv, enum rival rival)
 	recv->streaming |= recv->way == RNDV_WAY_STREAMED;
 	/* Fragments save the round trip. But one that came before its receive would cost a third copy. */
 	if (recv->way == RNDV_WAY_PIPELINE && recv->optional &&
+	    recv->peer->endpoint->config.unexpected_limit >= UNASKED_LIMIT_MIN &&
 	    recv->arrived_in == recv->peer->endpoint->productive_runs)
 		recv->unasked = rndv_tuner_skip(recv->tuner, options);
 	return recv->way != RNDV_WAY_SINGLE;

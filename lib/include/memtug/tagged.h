@@ -64,7 +64,7 @@ struct memtug_envelope {
  * @data: The payload.
  * @length: Its length.
  *
- * This is memtug_tag_send_wait() with no options and no time-out. A long message waits for its receive,
+ * This is memtug_tag_send_wait() with no options and no time-out. A long message may wait for its receive,
  * so ranks that all send first need memtug_tag_send_receive().
  *
  * Return: 0, or an error listed under "Blocking calls".
@@ -96,7 +96,7 @@ MEMTUG_API int64_t memtug_receive(struct memtug_peer *source, uint64_t tag, void
  * @op: Options, or null. MEMTUG_OP_IMMEDIATE, MEMTUG_OP_SYNC and the space apply.
  * @request: Receives a request, or is null. Release it with memtug_request_free().
  *
- * The send ends when the message no longer depends on this endpoint. A long one depends on it until
+ * The send ends when the message no longer depends on this endpoint. A long one may do so until
  * a receive has taken the data, and so may any past the receiver's unexpected_limit. Later messages
  * do not wait for that. The send ends with -EFAULT if a kernel path finds a bad address in @data.
  * It succeeds even if its receive is too short or has a bad buffer.
@@ -359,7 +359,7 @@ MEMTUG_API int memtug_endpoint_set_match_handler(struct memtug_endpoint *endpoin
  * @timeout_ms: How long to wait, or MEMTUG_FOREVER.
  * @request: Receives a request only with -EINPROGRESS. May be null.
  *
- * A long message waits for its receive, so ranks that all send first need memtug_tag_send_receive().
+ * A long message may wait for its receive, so ranks that all send first need memtug_tag_send_receive().
  * One to the endpoint itself is copied if it finds no receive, or with MEMTUG_OP_SYNC is -EDEADLK.
  *
  * Return: 0, -ETIMEDOUT, or another error listed under "Blocking calls".
