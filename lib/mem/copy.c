@@ -9,6 +9,7 @@
 
 #define REP_MOVSB_FROM 8192
 #define REP_MOVSB_FROM_FSRM 2048
+#define REALIGN_SIZE 8192
 #define CPUID_ERMS (1u << 9) /* in ebx of leaf 7 */
 #define CPUID_FSRM (1u << 4) /* in edx: it starts quickly */
 #define AMD_FAMILY_ZEN5 0x1a
@@ -44,7 +45,7 @@ static size_t rep_movsb_from = SIZE_MAX;
 #ifdef __x86_64__
 #include <cpuid.h>
 
-static size_t rep_movsb_alias_window;
+static bool rep_movsb_minds_alias, rep_movsb_crawls_on_alias;
 
 void copy_rep_movsb(void *to, const void *from, size_t length)
 {
@@ -61,8 +62,8 @@ void copy_rep_movsb(void *to, const void *from, size_t length)
 
 /*
  * It takes the lines that it overwrites without reading them, which doubles the speed where another
- * core has them. AMD's Zen 3 and 4 are ten times slower if the destination lies a few bytes further
- * into its page than the source.
+ * core has them. AMD's does read them if the destination lies less than a line further into its page
+ * than the source, and before Zen 5 it is then ten times slower.
  */
 static void choose_rep_movsb(void)
 {
@@ -72,14 +73,37 @@ static void choose_rep_movsb(void)
 		return;
 	rep_movsb_from = d & CPUID_FSRM ? REP_MOVSB_FROM_FSRM : REP_MOVSB_FROM;
 	__cpuid(1, a, b, c, d);
-	if (!__builtin_cpu_is("intel") && (a >> 8 & 0xf) + (a >> 20 & 0xff) < AMD_FAMILY_ZEN5)
-		rep_movsb_alias_window = CACHE_LINE;
+	rep_movsb_minds_alias = !__builtin_cpu_is("intel");
+	rep_movsb_crawls_on_alias = rep_movsb_minds_alias &&
+				    (a >> 8 & 0xf) + (a >> 20 & 0xff) < AMD_FAMILY_ZEN5;
+}
+
+static bool is_alias(const void *to, const void *from)
+{
+	return ((uintptr_t)to - (uintptr_t)from - 1) % ALIAS_PERIOD < CACHE_LINE - 1;
+}
+
+/* Goes by way of a buffer that stays in the cache, and whose lines start where those of @to do. */
+static noinline void copy_realigned(char *to, const char *from, size_t length)
+{
+	_Alignas(CACHE_LINE) char buffer[REALIGN_SIZE];
+
+	while (length >= REALIGN_SIZE / 2) {
+		size_t lead = (uintptr_t)to % CACHE_LINE,
+		       part = min_u64(length, REALIGN_SIZE - lead);
+
+		kernels->cached(buffer + lead, from, part);
+		copy_rep_movsb(to, buffer + lead, part);
+		to += part;
+		from += part;
+		length -= part;
+	}
+	copy_bytes(to, from, length);
 }
 
 bool copy_suits_rep_movsb(const void *to, const void *from, size_t length)
 {
-	return length >= rep_movsb_from &&
-	       ((uintptr_t)to - (uintptr_t)from - 1) % ALIAS_PERIOD >= rep_movsb_alias_window;
+	return length >= rep_movsb_from && !(rep_movsb_crawls_on_alias && is_alias(to, from));
 }
 #endif
 
@@ -122,6 +146,17 @@ void copy_long(void *to, const void *from, size_t length)
 #endif
 	else
 		kernels->cached(to, from, length);
+}
+
+void copy_long_to_peer(void *to, const void *from, size_t length)
+{
+#ifdef __x86_64__
+	if (unlikely(is_alias(to, from)) && rep_movsb_minds_alias && length < streaming_from) {
+		copy_realigned(to, from, length);
+		return;
+	}
+#endif
+	copy_long(to, from, length);
 }
 
 bool copy_has_rep_movsb(void)

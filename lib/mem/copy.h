@@ -47,6 +47,9 @@ static force_inline void copy_bytes(void *to, const void *from, size_t length)
 		copy_long(to, from, length);
 }
 
+/* As copy_long(), where @to is likely to be in another core's cache, at any offset. */
+void copy_long_to_peer(void *to, const void *from, size_t length);
+
 /* Whether copy_long() overwrites lines without first fetching them from the core that has them. */
 bool copy_has_rep_movsb(void);
 

@@ -59,6 +59,8 @@ static force_inline bool rkey_copy_mapped(const struct rkey *rkey, bool write, u
 		return false;
 	if (likely(length == sizeof(uint64_t)))
 		memcpy(to, from, sizeof(uint64_t));
+	else if (write && length > COPY_SHORT_MAX)
+		copy_long_to_peer(to, from, length);
 	else
 		copy_bytes(to, from, length);
 	if (unlikely(rkey_mapped_end(rkey, write)))

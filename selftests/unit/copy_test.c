@@ -49,6 +49,7 @@ FIXTURE_VARIANT(copy)
 };
 
 FIXTURE_VARIANT_ADD(copy, chosen){ "chosen", copy_bytes_called, copy_streaming };
+FIXTURE_VARIANT_ADD(copy, to_peer){ "to_peer", copy_long_to_peer, NULL };
 FIXTURE_VARIANT_ADD(copy, wide){ "wide", copy_vectors_cached, copy_vectors_streaming };
 #if defined(__x86_64__)
 FIXTURE_VARIANT_ADD(copy, rep_movsb){ "rep_movsb", copy_rep_movsb, NULL };
