@@ -10,6 +10,7 @@
 #include "link/fifo.h"
 #include "link/handshake.h"
 #include "link/node.h"
+#include "mem/copy.h"
 
 int node_lane_for(const struct link *link)
 {
@@ -127,14 +128,14 @@ void node_release(struct link *link)
 
 /*
  * Nothing is written through these. But AMD's CPUs hand a line over only to a reader that may write
- * it, and "rep movsb" is twice as slow on lines that its own core still shares.
+ * it, and "rep movsb" is twice as slow on lines that its own core still shares. Plain stores are faster on those.
  */
 static struct view map_window(struct link *link, struct view *view, uint64_t offset, uint64_t size)
 {
 	int err;
 
 	view_unmap(view);
-	err = view_map(view, link->host->node->fd, offset, size, 1, true);
+	err = view_map(view, link->host->node->fd, offset, size, 1, copy_has_rep_movsb());
 	if (err) {
 		node_close(link, err);
 		link_fail(link, err);

@@ -120,6 +120,7 @@ class Runner:
         output, errors = process.communicate()
         print(errors, end="", file=self.log, flush=True)
         if process.returncode or "no rank on this node used memtug" in errors:
+            print(f"status {process.returncode} from {process.args!r}", file=self.log, flush=True)
             raise JobFailed(errors)
         return output
 
