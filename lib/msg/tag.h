@@ -345,6 +345,9 @@ void limit_uncharge(struct memtug_claim *message, uint64_t bytes);
 void limit_peer_failed(struct memtug_peer *peer);
 void limit_orphan(struct memtug_claim *message);
 
+/* tag_recv.c: whether a request is a receive that has matched a message from @peer. */
+bool tag_recv_is_from(struct memtug_request *request, const struct memtug_peer *peer);
+
 /* tag_overtake.c */
 void overtake_init(struct memtug_endpoint *endpoint);
 

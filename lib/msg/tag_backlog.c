@@ -14,12 +14,19 @@
 #include "core/server.h"
 #include "msg/tag.h"
 
-/* A receive that was posted ahead keeps its message in a request that the program has yet to free. */
-static bool receive_has_ended(const struct memtug_endpoint *endpoint)
+/*
+ * A receive that was posted ahead keeps its message in a request that the program has yet to free.
+ * One from @peer itself is probably what is being answered.
+ */
+static bool receive_has_ended(const struct memtug_endpoint *endpoint,
+			      const struct memtug_peer *peer)
 {
-	for (uint64_t i = 0; i < endpoint->requests; i++)
-		if (!endpoint->request_table[i]->live && endpoint->request_table[i]->held)
+	for (uint64_t i = 0; i < endpoint->requests; i++) {
+		struct memtug_request *request = endpoint->request_table[i];
+
+		if (!request->live && request->held && !tag_recv_is_from(request, peer))
 			return true;
+	}
 	return false;
 }
 
@@ -33,7 +40,7 @@ bool backlog_others_wait(const struct memtug_endpoint *endpoint, const struct me
 			return true;
 	}
 	return tag_endpoint(endpoint)->held || tag_endpoint(endpoint)->leftovers ||
-	       receive_has_ended(endpoint);
+	       receive_has_ended(endpoint, peer);
 }
 
 static bool is_behind(const struct memtug_peer *peer)

@@ -109,6 +109,7 @@ enum rx_status tag_handle_eager(struct memtug_peer *peer, const struct ring_reco
 	if (header.length >= TAG_AWAITING_MIN)
 		reassembly_note_end(msg_reassembly(peer), peer->endpoint);
 	recv_set_matched(request, peer, &header);
+	tag_recv(request)->message.peer = peer;
 	recv_store(&tag_recv(request)->buffer, record->data, header.length);
 	recv_finish(request);
 	return RX_DONE;
@@ -246,12 +247,14 @@ void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *m
 		recv_store(buffer, message->data,
 			   arriving ? msg_reassembly(peer)->filled : message->capacity);
 	}
-	if (message->status)
+	if (message->status) {
 		request_end(request, message->status);
-	else if (rndv || arriving)
+	} else if (rndv || arriving) {
 		recv_continue(request, peer, &message->header, rndv, message->order);
-	else
+	} else {
+		tag_recv(request)->message.peer = peer;
 		recv_finish(request);
+	}
 	unexpected_free(message);
 }
 
@@ -323,7 +326,8 @@ bool tag_unmatch(struct memtug_request *request)
 	struct memtug_peer *peer = tag_recv(request)->message.peer;
 	struct memtug_claim *message;
 
-	if (peer->link.guarded && !guard_may_owe(peer)) {
+	/* A client that owes nothing is not to blame for the others of its user. */
+	if (peer->link.guarded && !guard_may_owe(peer) && peer->client->owed) {
 		link_drop(&peer->link,
 			  fail(-ECONNABORTED, "the client's user has too many unfinished messages"),
 			  MEMTUG_LOG_WARNING);

@@ -154,16 +154,17 @@ static struct memtug_claim *take_turns(struct unexpected_queue *queue,
 				       const struct tag_pattern *pattern,
 				       struct memtug_claim *first)
 {
-	struct memtug_claim *other;
+	struct memtug_claim *other = NULL;
 
-	if (!first || !is_in_backlog(first) || all_are_in_backlogs(first->endpoint))
-		return first;
-	other = find_unless(queue, pattern, is_lagging_or_in_backlog);
-	if (!other || (queue->passed == first->order && queue->passed_by != other->order))
-		return first;
+	if (!first)
+		return NULL;
+	if (is_in_backlog(first) && !all_are_in_backlogs(first->endpoint))
+		other = find_unless(queue, pattern, is_lagging_or_in_backlog);
+	if (other && queue->passed == first->order && queue->passed_by != other->order)
+		other = NULL;
 	queue->passed = first->order;
-	queue->passed_by = other->order;
-	return other;
+	queue->passed_by = other ? other->order : 0;
+	return other ?: first;
 }
 
 struct memtug_claim *overtake_choose(struct unexpected_queue *queue,

@@ -36,6 +36,11 @@ static const struct request_type receive_type = {
 	.uses_memory = receive_uses_memory,
 };
 
+bool tag_recv_is_from(struct memtug_request *request, const struct memtug_peer *peer)
+{
+	return peer && request->type == &receive_type && tag_recv(request)->message.peer == peer;
+}
+
 /* Sends that wait for their peers must not keep the program from receiving, so they do not count. */
 static int recv_need_request(struct op_ctx *ctx, struct memtug_endpoint *endpoint)
 {

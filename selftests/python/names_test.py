@@ -57,6 +57,20 @@ def a_server_answers_its_clients_and_hears_them_come_and_go(rank, name):
 
 
 @processes(1)
+def a_peer_that_is_kept_never_becomes_another_client(rank, name):
+    with server_of(name) as server:
+        first = None
+        for _ in range(4300):
+            client, peer = client_of(name, progress_thread=False)
+            client.send(b"x", peer)
+            source = server.receive(bytearray(1)).envelope.source
+            assert source is not first
+            first = first or source
+            client.close()
+        assert not first.connected
+
+
+@processes(1)
 def a_client_that_is_dropped_or_loses_its_server_finds_the_next(rank, name):
     server = server_of(name)
     client, first = client_of(name)

@@ -364,6 +364,31 @@ TEST_F(hostile, its_backlog_of_requests_gets_every_other_turn)
 		EXPECT_EQ(i % 2 ? self->rogue.seen : self->honest.seen, serve_one(self, 0, 0));
 }
 
+TEST_F(hostile, a_receive_gets_what_a_probe_has_found_though_another_has_come)
+{
+	struct memtug_envelope found = MEMTUG_INIT(found);
+	struct memtug_op op = MEMTUG_INIT(op, .envelope = &found);
+
+	ASSERT_EQ(100, flood(self, &self->rogue, TAG_EAGER, 0, 16, 100));
+	UNTIL(self->rogue.seen->link.rx.tail == self->rogue.peer->link.tx.head);
+	ASSERT_EQ(0, memtug_tag_probe(self->server, NULL, 0, 0, &op, 0, NULL));
+	ASSERT_EQ(0, memtug_send(self->honest.peer, 0, "", 1));
+	UNTIL(self->honest.seen->link.rx.tail == self->honest.peer->link.tx.head);
+	EXPECT_EQ(found.peer, serve_one(self, 0, 0));
+}
+
+TEST_F(hostile, its_own_request_is_no_reason_to_copy_the_answer)
+{
+	struct memtug_request *request;
+
+	ASSERT_EQ(0, memtug_tag_receive(self->server, NULL, 0, 0, room, 64, NULL, &request));
+	ASSERT_EQ(0, memtug_send(self->rogue.peer, 0, "", 1));
+	UNTIL(!memtug_request_status(request));
+	EXPECT_FALSE(guard_others_wait(self->server, self->rogue.seen));
+	EXPECT_TRUE(guard_others_wait(self->server, self->honest.seen));
+	memtug_request_free(request);
+}
+
 #define LONG (32 * MIB)
 
 static char *filled(char value)

@@ -64,6 +64,7 @@ cdef extern from "<memtug.h>" nogil:
     int memtug_peer_status(const memtug_peer *peer)
     int memtug_peer_disconnect(memtug_peer *peer)
     int memtug_peer_remove(memtug_peer *peer)
+    void memtug_peer_set_context(memtug_peer *peer, void *context)
 
     struct memtug_peer_info:
         uint32_t size

@@ -103,6 +103,8 @@ cdef class Endpoint(BaseEndpoint):
         peer.pid = info.pid
         peer.uid = info.uid
         self.peers[<uintptr_t>handle] = peer
+        # Without one, the library would in the end give the handle to another client.
+        memtug_peer_set_context(handle, <void *>peer)
         return peer
 
     cdef bint is_self(self, memtug_peer *handle) noexcept:
