@@ -31,6 +31,9 @@ struct zapper {
 
 struct workqueue_struct *memtug_workqueue;
 
+/* Its items wait for mmap locks, which users can hold for ever, so nothing else may queue here. */
+static struct workqueue_struct *subscribe_workqueue;
+
 static atomic_t nr_spaces;
 static DEFINE_HASHTABLE(spaces, 8);
 static DEFINE_SPINLOCK(spaces_lock);
@@ -258,8 +261,13 @@ static void space_subscribe_work(struct work_struct *work)
 {
 	struct memtug_space *space = container_of(work, struct memtug_space, subscriber.work);
 
-	space->subscriber.result = space_subscribe(space);
-	mmput(space->mm);
+	/* The caller may have been killed, and its address space torn down. */
+	space->subscriber.result = -EINTR;
+	if (mmget_not_zero(space->mm)) {
+		space->subscriber.result = space_subscribe(space);
+		mmput(space->mm);
+	}
+	mmdrop(space->mm);
 	complete(&space->subscriber.done);
 	memtug_space_put(space);
 }
@@ -273,8 +281,8 @@ static int space_subscribe_in_worker(struct memtug_space *space)
 	INIT_WORK(&space->subscriber.work, space_subscribe_work);
 	init_completion(&space->subscriber.done);
 	memtug_space_get(space);
-	mmget(space->mm);
-	queue_work(memtug_workqueue, &space->subscriber.work);
+	mmgrab(space->mm);
+	queue_work(subscribe_workqueue, &space->subscriber.work);
 	if (wait_for_completion_killable(&space->subscriber.done))
 		return -EINTR;
 	return space->subscriber.result;
@@ -440,8 +448,16 @@ int memtug_spaces_init(void)
 	if (err)
 		return err;
 	memtug_workqueue = alloc_workqueue("memtug", WQ_UNBOUND, 0);
-	if (memtug_workqueue)
-		return 0;
+	if (!memtug_workqueue)
+		goto exit_tlbs;
+	subscribe_workqueue = alloc_workqueue("memtug_subscribe", WQ_UNBOUND, 0);
+	if (!subscribe_workqueue)
+		goto destroy_workqueue;
+	return 0;
+
+destroy_workqueue:
+	destroy_workqueue(memtug_workqueue);
+exit_tlbs:
 	memtug_tlbs_exit();
 	return -ENOMEM;
 }
@@ -454,6 +470,7 @@ void memtug_spaces_exit(void)
 {
 	wait_var_event(&nr_spaces, !atomic_read(&nr_spaces));
 	synchronize_rcu();
+	destroy_workqueue(subscribe_workqueue);
 	destroy_workqueue(memtug_workqueue);
 	memtug_tlbs_exit();
 }
