@@ -25,7 +25,7 @@ struct memtug_ledger memtug_ledger = {
 };
 
 /* A user with a range of subordinate ids must not get a cap for each of them. */
-static kuid_t accountable_uid(void)
+kuid_t memtug_accountable_uid(void)
 {
 	const struct user_namespace *ns;
 	kuid_t uid = current_uid();
@@ -87,7 +87,7 @@ static int charge_caps(struct memtug_ledger *ledger, struct memtug_charge *charg
 	fresh = kzalloc(sizeof(*fresh), GFP_KERNEL_ACCOUNT);
 	if (!fresh)
 		return -ENOMEM;
-	fresh->uid = accountable_uid();
+	fresh->uid = memtug_accountable_uid();
 
 	spin_lock(&ledger->lock);
 	account = find_account(ledger, fresh->uid) ?: fresh;
@@ -182,7 +182,7 @@ struct memtug_usage memtug_usage_of_caller(struct memtug_ledger *ledger)
 	struct memtug_usage usage = {};
 
 	spin_lock(&ledger->lock);
-	account = find_account(ledger, accountable_uid());
+	account = find_account(ledger, memtug_accountable_uid());
 	if (account)
 		usage = account->usage;
 	spin_unlock(&ledger->lock);

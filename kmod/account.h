@@ -41,6 +41,7 @@ struct memtug_charge {
 
 extern struct memtug_ledger memtug_ledger;
 
+kuid_t memtug_accountable_uid(void);
 int memtug_charge(struct memtug_ledger *ledger, struct memtug_charge *charge);
 void memtug_uncharge(struct memtug_ledger *ledger, struct memtug_charge *charge);
 struct memtug_usage memtug_usage_read(struct memtug_ledger *ledger,

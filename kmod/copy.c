@@ -329,10 +329,15 @@ bool memtug_copy_clipped(struct memtug_client *client, struct memtug_ioc_copy *r
 	return copy_slowpath(client, request, COPY_CLIPPED);
 }
 
+static bool side_suits_background(const struct memtug_side *side)
+{
+	return !memtug_side_is_live(side) && memtug_offload_suits(&side->region->vec);
+}
+
 /*
  * The first half of memtug_copy_clipped(), for a request with MEMTUG_COPY_REGION. Returns false, having
- * spent nothing, unless it is allowed and both regions are pinned. Otherwise memtug_copy_finish() must
- * follow, which any task may call, since it then waits for no page and no mmap lock.
+ * spent nothing, unless it is allowed and both regions are pinned and suit an engine. Otherwise
+ * memtug_copy_finish() must follow, which any task may call, since it waits for no page or mmap lock.
  */
 bool memtug_copy_begin_pinned(struct memtug_transfer *transfer, struct memtug_ioc_copy *request)
 {
@@ -341,8 +346,8 @@ bool memtug_copy_begin_pinned(struct memtug_transfer *transfer, struct memtug_io
 	if (side_get_region(&transfer->remote, request->cookie))
 		return false;
 	if (!side_get_region(&transfer->local, request->local)) {
-		if (!memtug_side_is_live(&transfer->remote) &&
-		    !memtug_side_is_live(&transfer->local) &&
+		if (side_suits_background(&transfer->remote) &&
+		    side_suits_background(&transfer->local) &&
 		    !copy_check_and_begin(transfer, request, &transfer->local.region->vec))
 			return true;
 		memtug_region_put(transfer->local.region);

@@ -20,7 +20,9 @@ struct memtug_knem_queue {
 
 	spinlock_t lock; /* guards what follows */
 	struct list_head copies; /* the first may be running */
-	unsigned int depth;
+	unsigned int depth; /* counts copies that are about to be queued too */
+	struct list_head busy_node; /* listed while the depth is not zero */
+	kuid_t user; /* who raised the depth from zero */
 };
 
 int memtug_knem_queues_init(void);

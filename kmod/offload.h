@@ -24,6 +24,12 @@ size_t memtug_offload_move(struct memtug_offload *offload, const struct memtug_s
 			   const struct memtug_side *source, u64 left);
 void memtug_offload_end(struct memtug_offload *offload);
 
+/* Whether the segments are, on average, long enough for an engine. */
+static inline bool memtug_offload_suits(const struct memtug_vec *vec)
+{
+	return vec->length && vec->length >= (u64)vec->nr_segments * MEMTUG_OFFLOAD_MIN_BYTES;
+}
+
 static inline bool memtug_offload_is_due(const struct memtug_offload *offload, u64 left)
 {
 	return left <= offload->resume && left >= MEMTUG_OFFLOAD_MIN_BYTES;

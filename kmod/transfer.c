@@ -233,6 +233,8 @@ static bool must_stop(const struct memtug_transfer *transfer)
 
 static int run_steps(struct memtug_transfer *transfer)
 {
+	if (READ_ONCE(transfer->abandoned))
+		return -EINTR;
 	for (;;) {
 		int err = run_step(transfer);
 

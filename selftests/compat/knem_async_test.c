@@ -73,6 +73,39 @@ TEST_F(region, a_copy_that_cannot_pin_both_sides_ends_during_its_call)
 	EXPECT_TRUE(usage_is(self->fd, 0, 0, 0));
 }
 
+TEST_F(region, a_user_has_copies_pending_on_only_four_descriptors)
+{
+	int fds[5] = { KNEM_START() };
+	char *buf = memory_fresh(BLOCK), *tail = memory_fresh(BLOCK);
+	char *mem = memory_filled(BLOCK, SEED_OWNER);
+	int64_t cookie = knem_create(fds[0], mem, BLOCK, PROT_READ, 0);
+	struct knem_cmd_param_iovec iov = piece(tail, BLOCK);
+	/* The region's end cuts this copy short, so it does not wait for the paused engine. */
+	struct knem_cmd_inline_copy last = inline_request(&iov, 1, false, cookie, BLOCK - PAGE);
+	volatile uint8_t *slots[5];
+
+	NEED_MOCK("hold=1");
+	last.flags = ASYNC_DMA;
+	last.async_status_index = 1;
+	for (int i = 0; i < 5; i++) {
+		if (i)
+			fds[i] = open(KNEM_PATH, O_RDWR);
+		slots[i] = map_statuses(fds[i], PAGE, 0);
+	}
+	for (int i = 0; i < 4; i++)
+		EXPECT_EQ(KNEM_STATUS_PENDING,
+			  start_copy(fds[i], false, cookie, buf, BLOCK, ASYNC_DMA, 0));
+	EXPECT_EQ(KNEM_STATUS_SUCCESS, knem_run(fds[4], KNEM_CMD_INLINE_COPY, &last));
+	EXPECT_EQ(0, memcmp(tail, mem + BLOCK - PAGE, PAGE));
+	EXPECT_EQ(KNEM_STATUS_PENDING, knem_run(fds[0], KNEM_CMD_INLINE_COPY, &last));
+
+	mock_hold(false);
+	for (int i = 0; i < 4; i++)
+		EXPECT_TRUE(eventually(slots[i][0] == KNEM_STATUS_SUCCESS));
+	EXPECT_EQ(KNEM_STATUS_PENDING, knem_run(fds[4], KNEM_CMD_INLINE_COPY, &last));
+	EXPECT_TRUE(eventually(slots[4][1] == KNEM_STATUS_SUCCESS));
+}
+
 TEST_F(region, destroying_a_region_lets_the_descriptors_pending_copy_finish)
 {
 	const size_t len = STEP + BLOCK;
