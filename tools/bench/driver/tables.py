@@ -2,9 +2,12 @@
 """The report's sections, as lines of Markdown that also read well on a terminal."""
 
 import math
+import re
+from statistics import geometric_mean
 from typing import Callable, Iterator
 
 from . import LINE_NS_FACTOR, Json, KiB, MiB, grouped, targets
+from .mpi_suites import MPIS, SUITES
 from .rows import Row, against_fastest, rows_of, select
 
 # The test, size and memory of the rows that performance.md shows. The README has the named ones.
@@ -134,6 +137,42 @@ def verdicts(wanted: list[targets.Target], rows: list[Row], costs: list[Row]) ->
     return table(["Target", "Reach", "Aim", "Ratio", "", "Rows short", "Worst row"], lines)
 
 
+def mpi_figures(best: list[Row]) -> list[str]:
+    """A column for each MPI. A cell that covers several rows has their geometric mean."""
+
+    def mean(rows: list[Row]) -> str:
+        return fixed(geometric_mean(row.ratio for row in rows), 2)
+
+    def short(rows: list[Row]) -> str:
+        ratios = [row.ratio for row in rows]
+        count = sum(ratio < targets.EVERY_ROW.reach for ratio in ratios)
+        return f"{count} of {len(ratios)}, down to {fixed(min(ratios), 2)}" if count else "none"
+
+    def longest(rows: list[Row]) -> str:
+        return figure_text(max(row.mine for row in rows), "ns")
+
+    work, one_way = re.compile("(?!time added)"), ["latency", "bandwidth"]
+    collectives = "barrier", "bcast", "allreduce", "alltoall"
+    figures: list[tuple[str, Callable[[list[Row]], str], Json]] = [
+        ("latency, 8 B", mean, dict(suite="mpi", test="latency", size=8)),
+        ("rate, 8 B", mean, dict(suite="mpi", test="rate", size=8)),
+        ("messages from 256 KiB", mean, dict(suite="mpi", test=one_way, size=targets.LONG)),
+        *((test, mean, dict(suite="mpi", test=test)) for test in collectives),
+        ("LAMMPS", mean, dict(suite="mpi-apps", test=re.compile("LAMMPS"))),
+        ("HPC Challenge", mean, dict(suite="mpi-apps", test=re.compile("HPCC"))),
+        ("all rows on two nodes", mean, dict(suite=SUITES[1::2], test=work)),
+        ("rows below 0.95, one node", short, dict(suite=SUITES[::2], test=work)),
+        ("rows below 0.95, two nodes", short, dict(suite=SUITES[1::2], test=work)),
+        ("time added to a job", longest, dict(suite=SUITES, test=re.compile("time added"))),
+    ]
+    lines = []
+    for name, cell, wanted in figures:
+        columns = [select(best, label=mpi, **wanted) for mpi in MPIS]
+        if any(columns):
+            lines.append([name, *(cell(rows) if rows else "" for rows in columns)])
+    return table(["Test", *MPIS], lines)
+
+
 def instruction_counts(guest: list[Row]) -> list[str]:
     paths, lines = ["mapped", "device", "cma"], []
     for work in grouped(guest, lambda each: (each.test, each.size)):
@@ -205,3 +244,4 @@ def sections(run: Json) -> Iterator[tuple[str, str, list[str]]]:
     yield "offset", "", offset_table(sorted(costs, key=lambda row: -row.offset_cost)[:1])
     yield "slower", "", ranges(losses) or ["There are none."] * bool(peers)
     yield "layers", "", ratios(layers)
+    yield "mpi-figures", "", mpi_figures([row for row in best if row.against])
