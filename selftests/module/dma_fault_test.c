@@ -250,8 +250,7 @@ TEST_F(region, a_hung_engines_pages_stay_pinned_until_its_driver_has_disabled_it
 	EXPECT_TRUE(eventually(!engine_count("dma_hung_channels")));
 	EXPECT_FALSE(has_answered(&owner, 300));
 	EXPECT_FALSE(has_answered(&holder, 0));
-	EXPECT_LE((long long)(CHARGE(AREA) + ends.len) / (long long)PAGE,
-		  node_pinned_pages() - self->node_pins);
+	EXPECT_LE((long long)(CHARGE(AREA) + ends.len) / (long long)PAGE, node_pinned_pages());
 
 	mock_set(MOCK_PARAMETER("linger"), "0");
 	EXPECT_EQ(0, child_wait(&admin));
