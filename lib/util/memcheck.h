@@ -12,6 +12,7 @@
 
 #define MEMCHECK_DEFINE 0x4d430002 /* make a range addressable and initialised */
 #define MEMCHECK_DEFINE_IF_ADDRESSABLE 0x4d43000b
+#define MEMCHECK_CHANGE_SILENCE 0x1801 /* of this thread's error reports, by 1 or -1 */
 
 /* Returns 0 unless memcheck is there to answer. */
 static inline uintptr_t memcheck_request(uintptr_t request, const void *start, uint64_t length)
@@ -40,6 +41,11 @@ static inline uintptr_t memcheck_request(uintptr_t request, const void *start, u
 static inline void memcheck_written(const void *start, uint64_t length)
 {
 	memcheck_request(MEMCHECK_DEFINE_IF_ADDRESSABLE, start, length);
+}
+
+static inline void memcheck_silence(bool on)
+{
+	memcheck_request(MEMCHECK_CHANGE_SILENCE, (void *)(on ? 1L : -1L), 0);
 }
 
 static inline bool memcheck_running(void)

@@ -11,6 +11,7 @@
 #include <sys/uio.h>
 
 #include "util/error.h"
+#include "util/memcheck.h"
 #include "util/system.h"
 
 /* Up to this length, faulting a range in costs less than reading the list of mappings. */
@@ -25,8 +26,13 @@ static char *page_of(uintptr_t address)
 static bool is_mapped(void *address, uint64_t length)
 {
 	char *start = page_of((uintptr_t)address);
+	int err;
 
-	return !msync(start, (char *)address - start + length, MS_ASYNC);
+	/* Valgrind takes this for a read, and the first page may start before the program's block. */
+	memcheck_silence(true);
+	err = msync(start, (char *)address - start + length, MS_ASYNC);
+	memcheck_silence(false);
+	return !err;
 }
 
 /* For kernels before Linux 5.14. cma has to pin the page, and a futex call only reads it. */
