@@ -47,8 +47,10 @@ bool peer_send_control(struct memtug_peer *peer, uint8_t kind, uint8_t id, const
 /* Whether all the pieces of @length bytes, at least one, are likely to find room now. */
 bool peer_takes_at_once(struct memtug_peer *peer, uint64_t length);
 
-/* Sends the next piece of the first @length bytes of @buffer, if there is room, and adds to *@sent.
- * Pieces are as long as they can be @in_stream. */
+/*
+ * Sends the next piece of the first @length bytes of @buffer, if there is room, and adds to *@sent.
+ * Pieces are as long as they can be @in_stream.
+ */
 bool peer_send_piece(struct memtug_peer *peer, uint8_t kind, const struct buffer *buffer,
 		     uint64_t *sent, uint64_t length, bool in_stream, int64_t *budget);
 

@@ -75,9 +75,10 @@ const struct protocol rma_protocol = {
 	.request_size = sizeof(struct rma_request),
 	.records = {
 		[RECORD_NUMBER(RMA_GET)] = { .handle = rma_emul_handle_get },
-		[RECORD_NUMBER(RMA_PUT)] = { .handle = rma_emul_handle_put, .handle_batch = rma_handle_run },
+		[RECORD_NUMBER(RMA_PUT)] = { .handle = rma_emul_handle_put,
+					     .handle_batch = rma_handle_run },
 		[RECORD_NUMBER(RMA_ATOMIC)] = { .handle = rma_emul_handle_atomic,
- .handle_batch = rma_handle_run },
+						.handle_batch = rma_handle_run },
 		[RECORD_NUMBER(RMA_DATA)] = { .handle = rma_emul_handle_data },
 		[RECORD_NUMBER(RMA_STATUS)] = { .handle = rma_emul_handle_status },
 		[RECORD_NUMBER(RMA_RKEY)] = { .handle = rma_rdma_handle_rkey },

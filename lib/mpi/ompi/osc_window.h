@@ -96,7 +96,7 @@ struct osc_window {
 	int rank;
 	int size;
 	atomic_int locks; /* held by MPI_Win_lock */
-	_Atomic uint64_t progressed; /* the tick of its last progress call */
+	atomic_uint_least64_t progressed; /* the tick of its last progress call */
 	atomic_uint calls; /* that could have made one */
 	unsigned int completes_due;
 	struct osc_members access;
