@@ -128,7 +128,8 @@ void node_release(struct link *link)
 
 /*
  * Nothing is written through these. But AMD's CPUs hand a line over only to a reader that may write
- * it, and "rep movsb" is twice as slow on lines that its own core still shares. Plain stores are faster on those.
+ * it, and "rep movsb" is twice as slow on lines that its own core still shares. Plain stores are
+ * faster on those.
  */
 static struct view map_window(struct link *link, struct view *view, uint64_t offset, uint64_t size)
 {

@@ -9,8 +9,7 @@
 
 /* The two sides' copies overlap only if there are several parts, but each part costs a record. */
 #define PART_MIN (UINT64_C(8) << 10)
-#define PART_ROWS \
-	(ROWS_GET_MAX - UINT64_C(2) * CACHE_LINE) /* of many pieces; it fits in the ring */
+#define PART_ROWS (ROWS_GET_MAX - UINT64_C(2) * CACHE_LINE) /* for many pieces, in the ring */
 #define PART_MAX (2 * PART_ROWS)
 #define PARTS_MIN 4 /* in the window, and in what is left of a piece */
 
