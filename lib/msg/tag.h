@@ -119,6 +119,7 @@ struct tag_recv {
 	struct index_entry *entry; /* in its space's index */
 	uint64_t order; /* among those in the index; or its long message's, among unexpected ones */
 	uint64_t length; /* of its message */
+	const struct memtug_peer *sender; /* once @matched is set; only to compare with */
 	unsigned int space;
 	bool matched;
 	bool conditional;

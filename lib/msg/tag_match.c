@@ -23,6 +23,7 @@ static force_inline void recv_set_matched(struct memtug_request *request, struct
 	struct tag_recv *receive = tag_recv(request);
 
 	receive->matched = true;
+	receive->sender = peer;
 	receive->length = header->length;
 	if (receive->envelope)
 		envelope_fill(receive->envelope, peer, header);
@@ -109,7 +110,6 @@ enum rx_status tag_handle_eager(struct memtug_peer *peer, const struct ring_reco
 	if (header.length >= TAG_AWAITING_MIN)
 		reassembly_note_end(msg_reassembly(peer), peer->endpoint);
 	recv_set_matched(request, peer, &header);
-	tag_recv(request)->message.peer = peer;
 	recv_store(&tag_recv(request)->buffer, record->data, header.length);
 	recv_finish(request);
 	return RX_DONE;
@@ -247,14 +247,12 @@ void tag_match_unexpected(struct memtug_request *request, struct memtug_claim *m
 		recv_store(buffer, message->data,
 			   arriving ? msg_reassembly(peer)->filled : message->capacity);
 	}
-	if (message->status) {
+	if (message->status)
 		request_end(request, message->status);
-	} else if (rndv || arriving) {
+	else if (rndv || arriving)
 		recv_continue(request, peer, &message->header, rndv, message->order);
-	} else {
-		tag_recv(request)->message.peer = peer;
+	else
 		recv_finish(request);
-	}
 	unexpected_free(message);
 }
 

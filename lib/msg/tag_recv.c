@@ -38,7 +38,8 @@ static const struct request_type receive_type = {
 
 bool tag_recv_is_from(struct memtug_request *request, const struct memtug_peer *peer)
 {
-	return peer && request->type == &receive_type && tag_recv(request)->message.peer == peer;
+	return request->type == &receive_type && tag_recv(request)->matched &&
+	       tag_recv(request)->sender == peer;
 }
 
 /* Sends that wait for their peers must not keep the program from receiving, so they do not count. */
