@@ -315,7 +315,9 @@ int main(int argc, char **argv)
 		{ "fork", step_fork },	     { "exhaust", step_exhaust }, { NULL, NULL },
 	};
 
+	/* Ranks share both streams, and their lines must not mix. */
 	setlinebuf(stdout);
+	setlinebuf(stderr);
 	while (*++argv) {
 		size_t i = 0;
 
